@@ -1,0 +1,45 @@
+# One Makefile for the whole tree. Each folder lists its own files in a fragment.
+ACLOCAL_AMFLAGS = -I m4
+
+# Components and the command see the installed headers alone; the runtime also sees its own.
+PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/runtime/include
+AM_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+RUNTIME_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/runtime $(LIBCONFIG_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes
+MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$'
+
+include_HEADERS = runtime/include/tutti.h
+pkginclude_HEADERS = \
+	runtime/include/tutti/algorithm.h \
+	runtime/include/tutti/cl.h \
+	runtime/include/tutti/component.h \
+	runtime/include/tutti/ec.h \
+	runtime/include/tutti/mc.h \
+	runtime/include/tutti/plan.h \
+	runtime/include/tutti/tl.h
+
+# Unit tests link the runtime whole; libtutti exports only its tutti_* names.
+noinst_LTLIBRARIES = libruntime.la
+libruntime_la_SOURCES =
+libruntime_la_CPPFLAGS = $(RUNTIME_CPPFLAGS)
+libruntime_la_LIBADD = $(LIBCONFIG_LIBS) -lltdl -lm
+
+lib_LTLIBRARIES = libtutti.la
+libtutti_la_SOURCES =
+libtutti_la_LIBADD = libruntime.la
+libtutti_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^tutti_'
+
+moduledir = $(libdir)/tutti
+module_LTLIBRARIES =
+check_LTLIBRARIES =
+check_PROGRAMS =
+EXTRA_DIST = autogen.sh
+
+# Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
+all-local: libtutti.la
+	@ln -sfn ../modules/.libs .libs/tutti
+
+include runtime/runtime.mk
+include components/components.mk
+include contrib/cli/cli.mk
+include tests/tests.mk

@@ -1,0 +1,1 @@
+# The modules. Each is modules/<kind>_<name>.la.

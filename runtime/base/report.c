@@ -1,0 +1,112 @@
+/* Each thread's last error, and the process's log on standard error. */
+#include "base/report.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+
+enum { WARNINGS_REMEMBERED = 256 };
+
+static _Thread_local char last_error[ERROR_TEXT_MAX];
+static _Atomic tutti_log_level_t log_level = TUTTI_LOG_WARN;
+
+const char *tutti_last_error(void)
+{
+    return last_error;
+}
+
+void tutti_set_error(const char *format, ...)
+{
+    char text[ERROR_TEXT_MAX]; /* the arguments may point into last_error */
+    int saved_errno = errno;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    memcpy(last_error, text, strlen(text) + 1);
+    errno = saved_errno;
+}
+
+void log_set_level(tutti_log_level_t level)
+{
+    log_level = level;
+}
+
+void tutti_log(tutti_log_level_t level, const char *format, ...)
+{
+    static const char *const labels[] = {"", "error", "warning", "info", "debug"};
+    char text[ERROR_TEXT_MAX];
+    va_list arguments;
+
+    if (level > log_level)
+        return;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "tutti[%d] %s: %s\n", (int)getpid(), labels[level], text);
+}
+
+static bool first_sighting(uint64_t hash)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t seen[WARNINGS_REMEMBERED];
+    static unsigned count;
+    bool first = true;
+
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < WARNINGS_REMEMBERED; i++)
+        first &= seen[i] != hash;
+    if (first)
+        seen[count++ % WARNINGS_REMEMBERED] = hash;
+    pthread_mutex_unlock(&lock);
+    return first;
+}
+
+void log_warn_once(const char *format, ...)
+{
+    char text[ERROR_TEXT_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (first_sighting(hash_bytes(0, text, strlen(text))))
+        tutti_log(TUTTI_LOG_WARN, "%s", text);
+}
+
+rank_list_t rank_list(const bool *marked, int size)
+{
+    enum { ROOM_FOR_THE_END = 48 };
+    rank_list_t list;
+    int total = 0;
+
+    for (int rank = 0; rank < size; rank++)
+        total += marked[rank];
+    char *at = stpcpy(list.text, total == 0 ? "no rank" : total == 1 ? "rank" : "ranks");
+    char separator = ' ';
+
+    for (int first = 0; first < size; first++) {
+        if (!marked[first])
+            continue;
+        if (at > list.text + sizeof list.text - ROOM_FOR_THE_END) {
+            sprintf(at, ",... (%d in all)", total);
+            break;
+        }
+        int last = first;
+        while (last + 1 < size && marked[last + 1])
+            last++;
+        at += sprintf(at, "%c%d", separator, first);
+        if (last > first)
+            at += sprintf(at, "-%d", last);
+        separator = ',';
+        first = last;
+    }
+    return list;
+}

@@ -1,0 +1,21 @@
+/* Errors and the log. tutti_fail and tutti_log themselves are in tutti/component.h. */
+#pragma once
+
+#include <tutti/component.h>
+
+enum { ERROR_TEXT_MAX = 2048 };
+
+#define out_of_memory() tutti_fail(TUTTI_ERR_NO_MEMORY, "out of memory in %s", __func__)
+
+void log_set_level(tutti_log_level_t level);
+
+/* Warns, unless this process has given the same warning before. */
+void log_warn_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+typedef struct {
+    char text[192];
+} rank_list_t;
+
+/* "rank 2" or "ranks 0-1,3", for the ranks that are marked; a long list ends in "... (N in all)".
+ */
+rank_list_t rank_list(const bool *marked, int size);

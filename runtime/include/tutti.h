@@ -1,0 +1,249 @@
+/* Tutti's public API: teams of ranks, and the collectives that they call together. */
+#ifndef TUTTI_H
+#define TUTTI_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Results ---- */
+
+typedef enum {
+    TUTTI_OK = 0,
+    TUTTI_IN_PROGRESS = 1,
+    TUTTI_ERR_INVALID = -1,     /* a bad argument; nothing has changed */
+    TUTTI_ERR_UNSUPPORTED = -2, /* no component can do it */
+    TUTTI_ERR_STATE = -3,       /* not now: before init, after finalize, request still running */
+    TUTTI_ERR_NO_MEMORY = -4,
+    TUTTI_ERR_CONFIG = -5,   /* a bad setting, or ranks whose settings disagree */
+    TUTTI_ERR_MISMATCH = -6, /* ranks made unlike calls, or a message outgrew its receive */
+    TUTTI_ERR_PEER_LOST = -7,
+    TUTTI_ERR_TIMEOUT = -8,
+    TUTTI_ERR_ABORTED = -9,
+    TUTTI_ERR_SYSTEM = -10
+} tutti_status_t;
+
+/* This thread's latest error: what happened, to which ranks, and what to do. Never NULL. */
+const char *tutti_last_error(void);
+const char *tutti_status_name(tutti_status_t status);
+const char *tutti_version(void);
+
+/* ---- Data ---- */
+
+typedef enum {
+    TUTTI_INT8,
+    TUTTI_UINT8,
+    TUTTI_INT16,
+    TUTTI_UINT16,
+    TUTTI_INT32,
+    TUTTI_UINT32,
+    TUTTI_INT64,
+    TUTTI_UINT64,
+    TUTTI_FLOAT16,
+    TUTTI_FLOAT32,
+    TUTTI_FLOAT64,
+    TUTTI_BFLOAT16,
+    TUTTI_BOOL,
+    TUTTI_FLOAT8_E4M3,
+    TUTTI_FLOAT8_E5M2,
+    TUTTI_COMPLEX64,
+    TUTTI_COMPLEX128
+} tutti_dtype_t;
+
+/* Integers take every op; floats SUM to AVG; complex numbers SUM, PROD and AVG; TUTTI_BOOL all but
+ * AVG. Any other pair is TUTTI_ERR_INVALID. */
+typedef enum {
+    TUTTI_SUM,
+    TUTTI_PROD,
+    TUTTI_MIN,
+    TUTTI_MAX,
+    TUTTI_AVG,
+    TUTTI_BAND,
+    TUTTI_BOR,
+    TUTTI_BXOR,
+    TUTTI_LAND,
+    TUTTI_LOR,
+    TUTTI_LXOR
+} tutti_op_t;
+
+typedef enum {
+    TUTTI_BARRIER,
+    TUTTI_ALLREDUCE,
+    TUTTI_ALLGATHER,
+    TUTTI_REDUCE_SCATTER,
+    TUTTI_ALLTOALL,
+    TUTTI_BCAST,
+    TUTTI_REDUCE,
+    TUTTI_GATHER,
+    TUTTI_SCATTER,
+    TUTTI_ALLGATHERV,
+    TUTTI_REDUCE_SCATTERV,
+    TUTTI_ALLTOALLV,
+    TUTTI_SEND,
+    TUTTI_RECV
+} tutti_collective_t;
+
+/* Anything but AUTO is a promise about both buffers that every rank makes alike. */
+typedef enum {
+    TUTTI_MEMORY_AUTO,
+    TUTTI_MEMORY_HOST,
+    TUTTI_MEMORY_CUDA,
+    TUTTI_MEMORY_ZE
+} tutti_memory_t;
+
+/* Names are in lower case. Past the last value they are NULL, and the size is 0. */
+size_t tutti_dtype_size(tutti_dtype_t dtype);
+const char *tutti_dtype_name(tutti_dtype_t dtype);
+const char *tutti_op_name(tutti_op_t op);
+const char *tutti_collective_name(tutti_collective_t collective);
+int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype);
+
+/* ---- Teams ---- */
+
+#define TUTTI_MAX_TEAM_SIZE 131072
+
+/* The team never queues a copy or a kernel on a device; a rank's own block goes by loopback. */
+#define TUTTI_NO_DEVICE_WORK 0x1U
+
+typedef struct tutti_team tutti_team_t;
+
+/* Start from TUTTI_CONFIG_INIT. A field left zero takes its default. */
+typedef struct {
+    size_t size;                 /* sizeof(tutti_config_t) */
+    const char *name;            /* the team's name in messages */
+    const char *file;            /* a libconfig file; TUTTI_CONFIG_FILE replaces it */
+    const char *const *settings; /* "TUTTI_TIMEOUT=5s" or "timeout=5s", ending with NULL */
+    unsigned long constraints;   /* TUTTI_NO_DEVICE_WORK, or 0 */
+} tutti_config_t;
+
+#define TUTTI_CONFIG_INIT                                                                          \
+    {                                                                                              \
+        sizeof(tutti_config_t), NULL, NULL, NULL, 0                                                \
+    }
+
+/* An address and a secret: plain bytes to hand to the other ranks by any means. */
+typedef struct {
+    unsigned char bytes[128];
+} tutti_id_t;
+
+/* Joins the launcher's job, or makes a job of one rank. A NULL config means the defaults. */
+tutti_status_t tutti_init(const tutti_config_t *config);
+tutti_team_t *tutti_world(void);     /* NULL before init and after finalize */
+tutti_status_t tutti_finalize(void); /* init may follow again */
+
+/* Rank 0 makes the id, and it serves one team. Neither call needs tutti_init. */
+tutti_status_t tutti_id_create(tutti_id_t *id);
+tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t *id, int rank,
+                                 int size, tutti_team_t **team);
+
+/* Gathers `bytes` from every rank into `all`, in rank order, and returns 0 on success. */
+typedef int (*tutti_allgather_fn)(const void *mine, void *all, size_t bytes, void *context);
+
+/* Makes a team through the caller's own allgather, which is not used once this returns. */
+tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgather_fn allgather,
+                                      void *context, int rank, int size, tutti_team_t **team);
+
+/* Collective. Ranks of one color form a team, ordered by key and then rank; color < 0 gets NULL. */
+tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part);
+
+/* Local: peers still finish the calls that this rank has finished. Its running requests end with
+ * TUTTI_ERR_ABORTED, and must still be freed. */
+tutti_status_t tutti_team_destroy(tutti_team_t *team);
+
+int tutti_team_rank(const tutti_team_t *team); /* -1 for NULL */
+int tutti_team_size(const tutti_team_t *team); /* -1 for NULL */
+
+/* ---- Blocking calls ----
+ * Counts and offsets are in elements; a count is per rank where a buffer has a block for each.
+ * In place means src == dst, or the rank's own block inside the larger buffer. */
+
+#define TUTTI_ANY_PEER (-1)
+
+tutti_status_t tutti_barrier(tutti_team_t *team);
+tutti_status_t tutti_allreduce(tutti_team_t *team, const void *src, void *dst, size_t count,
+                               tutti_dtype_t dtype, tutti_op_t op);
+tutti_status_t tutti_allgather(tutti_team_t *team, const void *src, void *dst, size_t count,
+                               tutti_dtype_t dtype);
+tutti_status_t tutti_reduce_scatter(tutti_team_t *team, const void *src, void *dst, size_t count,
+                                    tutti_dtype_t dtype, tutti_op_t op);
+tutti_status_t tutti_alltoall(tutti_team_t *team, const void *src, void *dst, size_t count,
+                              tutti_dtype_t dtype);
+tutti_status_t tutti_alltoallv(tutti_team_t *team, const void *src, const size_t *send_counts,
+                               const size_t *send_offsets, void *dst, const size_t *recv_counts,
+                               const size_t *recv_offsets, tutti_dtype_t dtype);
+tutti_status_t tutti_allgatherv(tutti_team_t *team, const void *src, void *dst,
+                                const size_t *counts, const size_t *offsets, tutti_dtype_t dtype);
+tutti_status_t tutti_reduce_scatterv(tutti_team_t *team, const void *src, void *dst,
+                                     const size_t *counts, tutti_dtype_t dtype, tutti_op_t op);
+tutti_status_t tutti_bcast(tutti_team_t *team, void *buffer, size_t count, tutti_dtype_t dtype,
+                           int root);
+tutti_status_t tutti_reduce(tutti_team_t *team, const void *src, void *dst, size_t count,
+                            tutti_dtype_t dtype, tutti_op_t op, int root);
+tutti_status_t tutti_gather(tutti_team_t *team, const void *src, void *dst, size_t count,
+                            tutti_dtype_t dtype, int root);
+tutti_status_t tutti_scatter(tutti_team_t *team, const void *src, void *dst, size_t count,
+                             tutti_dtype_t dtype, int root);
+
+/* A tag is any int from 0 up. Messages of one pair and tag keep their order. A send to another
+ * rank may wait for its receive; a send to the rank itself never does. */
+tutti_status_t tutti_send(tutti_team_t *team, const void *buffer, size_t count, tutti_dtype_t dtype,
+                          int peer, int tag);
+tutti_status_t tutti_recv(tutti_team_t *team, void *buffer, size_t count, tutti_dtype_t dtype,
+                          int peer, int tag);
+
+/* ---- Calls by descriptor: blocking, non-blocking and persistent ---- */
+
+typedef struct tutti_request tutti_request_t;
+
+/* Runs once per start, with no lock held, on whichever thread ended the request, and before a test
+ * or wait reports the end. It may start other requests, but must not block, nor free or start its
+ * own. On an error, tutti_last_error() has the text. */
+typedef void (*tutti_callback_fn)(tutti_status_t status, void *context);
+
+/* Set `size` and `collective`, zero the rest, and fill what the blocking form takes. */
+typedef struct {
+    size_t size; /* sizeof(tutti_call_t) */
+    tutti_collective_t collective;
+    tutti_dtype_t dtype;
+    tutti_op_t op;
+    int root; /* or the peer of a send or recv */
+    int tag;
+    tutti_memory_t memory;
+    const void *src; /* send's buffer */
+    void *dst;       /* bcast's and recv's buffer */
+    size_t count;
+    const size_t *src_counts, *src_offsets; /* alltoallv; reduce_scatterv has src_counts alone */
+    const size_t *dst_counts, *dst_offsets; /* alltoallv and allgatherv */
+    void *stream;                           /* the device stream to order the call after */
+    double timeout;                         /* seconds; 0 takes TUTTI_TIMEOUT */
+    tutti_callback_fn callback;
+    void *context; /* for the callback */
+} tutti_call_t;
+
+tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call);
+
+/* Creates a request and starts it. The descriptor and its arrays are copied. */
+tutti_status_t tutti_post(tutti_team_t *team, const tutti_call_t *call, tutti_request_t **request);
+
+/* A persistent request: create it once, and start it whenever its last run has ended. */
+tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call,
+                                    tutti_request_t **request);
+tutti_status_t tutti_request_start(tutti_request_t *request);
+
+/* Both drive all of the process's teams. Test gives TUTTI_IN_PROGRESS, or the result. */
+tutti_status_t tutti_request_test(tutti_request_t *request);
+tutti_status_t tutti_request_wait(tutti_request_t *request);
+
+/* Who sent the message that a finished recv took, and how many elements. Either may be NULL. */
+tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count);
+
+/* TUTTI_ERR_STATE while the request runs. */
+tutti_status_t tutti_request_free(tutti_request_t *request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

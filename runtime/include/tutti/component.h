@@ -1,0 +1,107 @@
+/* What every component is: a descriptor in a module, with a table of settings. */
+#ifndef TUTTI_COMPONENT_H
+#define TUTTI_COMPONENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <tutti.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes only when old modules cannot work. Structs grow at their end instead: each carries its
+ * size, and the loader reads what an older module lacks as zero. */
+#define TUTTI_ABI_VERSION 1
+
+/* ---- Settings ---- */
+
+/* Each type's comment is the C type of the field that it fills. */
+typedef enum {
+    TUTTI_SETTING_BOOL,     /* bool */
+    TUTTI_SETTING_INT,      /* int */
+    TUTTI_SETTING_SIZE,     /* size_t, in bytes */
+    TUTTI_SETTING_DURATION, /* int64_t, in nanoseconds; TUTTI_FOREVER for "inf" */
+    TUTTI_SETTING_CHOICE,   /* int, an index into `choices` */
+    TUTTI_SETTING_TEXT,     /* const char *, NULL when unset */
+    TUTTI_SETTING_FILTER    /* const char *, "a,b" or "^a,b" with no blanks; NULL when unset */
+} tutti_setting_type_t;
+
+#define TUTTI_SETTING_TEAM_WIDE 0x1U /* ranks that differ in it fail to make a team */
+#define TUTTI_SETTING_SECRET 0x2U    /* its value is never shown */
+
+/* A table ends with an entry whose name is NULL. */
+typedef struct {
+    const char *name; /* "slot_size" in tl/shm is tl.shm.slot_size and TUTTI_TL_SHM_SLOT_SIZE */
+    tutti_setting_type_t type;
+    unsigned flags;
+    size_t offset;              /* of its field in the component's settings struct */
+    const char *preset;         /* the default, as a user would type it; NULL leaves it zero */
+    int64_t minimum, maximum;   /* for INT, SIZE and DURATION */
+    const char *const *choices; /* for CHOICE, ending with NULL */
+    const char *help;
+} tutti_setting_t;
+
+/* Whether a FILTER's value lets `name` pass, in any letter case. NULL lets everything pass. */
+bool tutti_filter_allows(const char *filter, const char *name);
+
+/* ---- Descriptors ---- */
+
+typedef enum {
+    TUTTI_KIND_TL,
+    TUTTI_KIND_MC,
+    TUTTI_KIND_EC,
+    TUTTI_KIND_CL,
+    TUTTI_KIND_ALGORITHM
+} tutti_kind_t;
+
+/* The first member of tutti_tl_t, tutti_mc_t, tutti_ec_t, tutti_cl_t and tutti_algorithm_t. */
+typedef struct {
+    uint32_t abi_version;
+    uint32_t size; /* of the whole descriptor */
+    tutti_kind_t kind;
+    int score;        /* higher wins and 0 disables; every component has a `score` setting */
+    const char *name; /* lower case, digits and underscores */
+    const char *summary;
+    const tutti_setting_t *settings; /* may be NULL */
+    size_t settings_size;            /* of the struct that they fill */
+} tutti_component_t;
+
+#define TUTTI_COMPONENT(type, kind_, name_, score_, summary_)                                      \
+    .abi_version = TUTTI_ABI_VERSION, .size = sizeof(type), .kind = (kind_), .score = (score_),    \
+    .name = (name_), .summary = (summary_)
+
+/* A module's one exported symbol: its descriptors, ending with NULL. */
+#define TUTTI_MODULE(...)                                                                          \
+    __attribute__((visibility("default")))                                                         \
+    const tutti_component_t *const tutti_module[] = {__VA_ARGS__, NULL}
+
+/* ---- What the runtime offers to components ---- */
+
+#define TUTTI_FOREVER INT64_MAX
+
+typedef enum {
+    TUTTI_LOG_OFF,
+    TUTTI_LOG_ERROR,
+    TUTTI_LOG_WARN,
+    TUTTI_LOG_INFO,
+    TUTTI_LOG_DEBUG
+} tutti_log_level_t;
+
+/* Sets this thread's tutti_last_error(), which may be among the arguments. Keeps errno. */
+void tutti_set_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* Sets the error's text and evaluates to `status`: `return tutti_fail(TUTTI_ERR_SYSTEM, ...)`. */
+#define tutti_fail(status, ...) (tutti_set_error(__VA_ARGS__), (tutti_status_t)(status))
+
+void tutti_log(tutti_log_level_t level, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
+
+/* Nanoseconds on the monotonic clock, which is the clock of every deadline. */
+int64_t tutti_now(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

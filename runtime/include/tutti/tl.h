@@ -1,0 +1,123 @@
+/* A transport (TL) reaches peers and moves tagged bytes. It knows of no team or collective: peers
+ * are indices into the addresses that it was given. One thread at a time calls into a context, and
+ * only connect and close may block. */
+#ifndef TUTTI_TL_H
+#define TUTTI_TL_H
+
+#include <tutti/component.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TUTTI_TL_ADDRESS_MAX 4096
+#define TUTTI_TL_TAG_BITS 44 /* a 64-bit wire tag keeps 20 bits for the source */
+
+/* Valid during open only, but `settings` and the strings outlive the context. */
+typedef struct {
+    size_t size;
+    const void *settings;
+    int self, peers;        /* this end's index, and how many ends there are in all */
+    uint64_t host;          /* ends that differ in it must not share memory */
+    const char *interfaces; /* a filter of network interfaces, or NULL */
+} tutti_tl_params_t;
+
+/* Open fills this in, and it arrives zeroed. */
+typedef struct {
+    size_t size;
+    size_t slot_bytes; /* what a rank should send at once: one round's messages for one tile */
+    int depth;         /* tiles worth keeping in flight, from 1 to TUTTI_TL_MAX_DEPTH */
+    double latency_ns, message_ns, byte_ns; /* for the cost model: fixed figures, not measured */
+} tutti_tl_traits_t;
+
+#define TUTTI_TL_MAX_DEPTH 4
+
+typedef struct {
+    const void *bytes;
+    size_t length; /* 0: the transport did not start there */
+} tutti_tl_address_t;
+
+/* One send or receive. The caller owns it, and keeps it in place until `status` leaves
+ * TUTTI_IN_PROGRESS or the context is closed. */
+typedef struct {
+    void *buffer; /* a send does not write to it */
+    size_t bytes;
+    uint64_t tag;
+    int peer;
+    tutti_status_t status; /* TUTTI_ERR_MISMATCH: the message was longer than `bytes` */
+    size_t received;       /* the message's whole length; SIZE_MAX if too long and unknown */
+    void *state[12];       /* the transport's own */
+} tutti_transfer_t;
+
+/* Lending hands over bytes in place, in order for each pair, apart from tagged traffic. While
+ * readers hold nothing else, a sender can have this much out at once: */
+#define TUTTI_LEND_SLOTS 4     /* times slot_bytes, plus any padding for alignment */
+#define TUTTI_LEND_MESSAGES 16 /* to each peer */
+
+typedef struct {
+    /* Room for one message to all of `readers`, or NULL until they have released enough. */
+    void *(*reserve)(void *context, const int *readers, int count, size_t bytes);
+    /* Sends what was reserved last. */
+    void (*publish)(void *context, uint64_t tag);
+    /* The oldest message from `peer` that is not released, or NULL. */
+    const void *(*peek)(void *context, int peer, uint64_t *tag);
+    void (*release)(void *context, int peer);
+    /* After reserve gave NULL: a peer that it waits for. */
+    int (*creditor)(void *context);
+} tutti_tl_lending_t;
+
+typedef struct {
+    tutti_component_t component;
+
+    tutti_status_t (*open)(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
+                           void **context);
+    /* Writes at most TUTTI_TL_ADDRESS_MAX bytes, and returns how many. */
+    size_t (*address)(void *context, void *address);
+    /* Every end calls this with all the addresses, which are valid during the call only. Two ends
+     * reach each other when they get the same `domain`, which is never 0. */
+    tutti_status_t (*connect)(void *context, const tutti_tl_address_t *addresses, int64_t deadline,
+                              uint64_t *domain);
+    /* Until the deadline it may work to deliver the sends that have completed; with a deadline of 0
+     * it does not wait. Afterwards nothing touches a transfer or its buffer. */
+    void (*close)(void *context, int64_t deadline);
+
+    /* Both set the transfer's status, at once or in a later progress, and queue what they cannot
+     * start yet. A receive takes the oldest message of its peer and tag, which may be shorter.
+     * `peer` may be this end itself. */
+    void (*send)(void *context, tutti_transfer_t *transfer);
+    void (*recv)(void *context, tutti_transfer_t *transfer);
+    /* A peer whose message with this tag has arrived and has no receive, or -1. */
+    int (*probe)(void *context, uint64_t tag);
+    /* Returns whether anything moved. `idle` says that the caller has waited for a while, so that
+     * work which is better put off, like buffering an unexpected message, is now due. */
+    bool (*progress)(void *context, bool idle);
+
+    /* Optional, before a sleep: a descriptor that turns readable when there is work, or -1 if the
+     * caller must keep polling. The caller looks for work once more after arming, and bounds its
+     * sleep. Disarm, also optional, follows when it has found some. */
+    int (*arm)(void *context);
+    void (*disarm)(void *context);
+
+    tutti_tl_lending_t lending; /* optional, all or none */
+} tutti_tl_t;
+
+/* ---- Tag matching, for a transport that has none of its own ----
+ * It takes each peer's messages in order, in pieces, and buffers those that have no receive yet. */
+
+typedef struct tutti_matcher tutti_matcher_t;
+
+tutti_matcher_t *tutti_matcher_create(int peers); /* NULL: out of memory */
+void tutti_matcher_destroy(tutti_matcher_t *matcher);
+void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer);
+int tutti_matcher_probe(const tutti_matcher_t *matcher, uint64_t tag);
+/* Whether a receive waits for anything from `peer`; for any peer, if that is negative. */
+bool tutti_matcher_expects(const tutti_matcher_t *matcher, int peer);
+/* The next piece of a message of `total` bytes. False: out of memory, and nothing was taken. */
+bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
+                           const void *piece, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

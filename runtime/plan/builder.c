@@ -1,0 +1,214 @@
+/* The plan builder: it takes an algorithm's steps, and refuses those that are malformed. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/report.h"
+#include "plan/plan.h"
+
+static const char *const buffer_names[] = {"SRC", "DST", "TMP"};
+
+__attribute__((format(printf, 2, 3))) static bool spoil(tutti_plan_t *plan, const char *format, ...)
+{
+    va_list arguments;
+
+    if (plan->status == TUTTI_OK) {
+        plan->status = TUTTI_ERR_INVALID;
+        va_start(arguments, format);
+        vsnprintf(plan->mistake, sizeof plan->mistake, format, arguments);
+        va_end(arguments);
+    }
+    return false;
+}
+
+int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer)
+{
+    const collective_info_t *info = &collective_info[plan->collective];
+
+    if (buffer == TUTTI_BUFFER_TMP)
+        return plan->collective == TUTTI_ALLTOALLV ? 0 : plan->blocks;
+
+    layout_t layout = buffer == TUTTI_BUFFER_SRC ? info->src : info->dst;
+    bool root_only = buffer == TUTTI_BUFFER_SRC ? info->src_at_root_only : info->dst_at_root_only;
+
+    if (layout == LAYOUT_NONE || (root_only && plan->rank != plan->root))
+        return 0;
+    return layout == LAYOUT_OWN ? 1 : plan->blocks;
+}
+
+static bool accept_blocks(tutti_plan_t *plan, tutti_blocks_t *blocks)
+{
+    if (blocks->count == 0)
+        return true;
+    if ((unsigned)blocks->buffer > TUTTI_BUFFER_TMP || blocks->count < 0 || blocks->group < 1)
+        return spoil(plan, "a run of %d blocks in groups of %d", blocks->count, blocks->group);
+
+    int available = plan_buffer_blocks(plan, blocks->buffer);
+    if (blocks->count > available)
+        return spoil(plan, "%d blocks from block %d of %s, which has %d on this rank",
+                     blocks->count, blocks->start, buffer_names[blocks->buffer], available);
+    blocks->start = wrap_index(blocks->start, available);
+    return true;
+}
+
+static bool accept_shape(tutti_plan_t *plan, const tutti_step_t *step)
+{
+    int peers = step->peers.count, from = step->from.count, to = step->to.count;
+
+    if (peers < 0 || peers >= plan->size)
+        return spoil(plan, "%d peers in a team of %d", peers, plan->size);
+    if (to > 0 && step->to.buffer == TUTTI_BUFFER_SRC)
+        return spoil(plan, "a write to block %d of SRC, which is read-only", step->to.start);
+    switch (step->kind) {
+    case TUTTI_STEP_SEND:
+        return !(step->flags & TUTTI_STEP_SPREAD) || from % peers == 0 ||
+               spoil(plan, "%d blocks do not spread evenly over %d peers", from, peers);
+    case TUTTI_STEP_RECV:
+        return to % peers == 0 ||
+               spoil(plan, "%d blocks do not divide evenly among %d peers", to, peers);
+    case TUTTI_STEP_REDUCE:
+        if (!collective_info[plan->collective].reduces)
+            return spoil(plan, "a REDUCE in a collective that has no op");
+        return (to > 0 && (from == to || (from == 0 && peers > 0))) ||
+               spoil(plan, "a REDUCE of %d own blocks and %d peers into %d", from, peers, to);
+    case TUTTI_STEP_COPY:
+        return from == to || spoil(plan, "a COPY of %d blocks into %d", from, to);
+    }
+    return spoil(plan, "a step of unknown kind %d", (int)step->kind);
+}
+
+static bool does_nothing(const tutti_step_t *step)
+{
+    if (step->kind == TUTTI_STEP_COPY)
+        return step->from.count == 0 && step->to.count == 0;
+    return step->kind != TUTTI_STEP_REDUCE && step->peers.count == 0;
+}
+
+void tutti_plan_add(tutti_plan_t *plan, const tutti_step_t *step)
+{
+    plan_step_t added = {*step, plan->rounds};
+
+    if (plan->status != TUTTI_OK || does_nothing(step) || !accept_blocks(plan, &added.step.from) ||
+        !accept_blocks(plan, &added.step.to) || !accept_shape(plan, &added.step))
+        return;
+    added.step.peers.start = wrap_index(step->peers.start, plan->size);
+    if (!array_push(&plan->steps, added))
+        plan->status = TUTTI_ERR_NO_MEMORY;
+}
+
+void tutti_plan_next_round(tutti_plan_t *plan)
+{
+    if (plan->status == TUTTI_OK)
+        plan->rounds++;
+}
+
+void tutti_plan_split(tutti_plan_t *plan, int blocks)
+{
+    if (collective_info[plan->collective].dst != LAYOUT_VECTOR)
+        spoil(plan, "a split of a collective whose blocks are fixed");
+    else if (blocks < 1 || blocks > TUTTI_MAX_TEAM_SIZE || plan->steps.count > 0)
+        spoil(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
+    else
+        plan->blocks = blocks;
+}
+
+int tutti_plan_root(const tutti_plan_t *plan)
+{
+    return plan->root;
+}
+
+int tutti_plan_parameter(const tutti_plan_t *plan)
+{
+    return plan->parameter;
+}
+
+/* A lone rank folds rather than copies, since a fold also turns truth values into 0 or 1. */
+static void build_alone(tutti_plan_t *plan)
+{
+    const collective_info_t *info = &collective_info[plan->collective];
+
+    if (info->src != LAYOUT_NONE)
+        tutti_plan_add(plan, &(tutti_step_t){
+                                 .kind = info->reduces ? TUTTI_STEP_REDUCE : TUTTI_STEP_COPY,
+                                 .flags = info->reduces ? TUTTI_STEP_FINAL : 0,
+                                 .from = {TUTTI_BUFFER_SRC, 0, 1, 1, 1},
+                                 .to = {TUTTI_BUFFER_DST, 0, 1, 1, 1},
+                             });
+}
+
+tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
+                          int size, int root)
+{
+    layout_t layout = collective_info[candidate->collective].dst;
+
+    *plan = (tutti_plan_t){.collective = candidate->collective,
+                           .rank = rank,
+                           .size = size,
+                           .root = root,
+                           .parameter = candidate->parameter,
+                           .blocks = layout == LAYOUT_NONE     ? 0
+                                     : layout == LAYOUT_VECTOR ? 1
+                                                               : size,
+                           .steps = {plan->steps.items, 0, plan->steps.capacity}};
+    if (size == 1)
+        build_alone(plan);
+    else
+        candidate->build(plan, rank, size, candidate->state);
+
+    if (plan->status == TUTTI_ERR_NO_MEMORY)
+        return out_of_memory();
+    if (plan->status != TUTTI_OK)
+        return tutti_fail(plan->status, "%s algorithm \"%s\", team size %d, rank %d, round %d: %s",
+                          collective_info[plan->collective].name, candidate->name, size, rank,
+                          plan->rounds, plan->mistake);
+    if (plan->steps.count > 0 && plan->steps.items[plan->steps.count - 1].round == plan->rounds)
+        plan->rounds++;
+    return TUTTI_OK;
+}
+
+void plan_free(tutti_plan_t *plan)
+{
+    free(plan->steps.items);
+    *plan = (tutti_plan_t){0};
+}
+
+void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
+{
+    int64_t sent = 0, received = 0, scratch = 0;
+
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        const tutti_step_t *step = &plan->steps.items[i].step;
+
+        if (i > 0 && plan->steps.items[i].round != plan->steps.items[i - 1].round)
+            sent = received = 0;
+        if (step->kind == TUTTI_STEP_SEND)
+            sent += step->from.count;
+        else if (step->kind == TUTTI_STEP_RECV)
+            received += step->to.count;
+        else if (step->kind == TUTTI_STEP_REDUCE)
+            received += (int64_t)step->to.count * step->peers.count;
+        if (step->to.buffer == TUTTI_BUFFER_TMP)
+            scratch += step->to.count;
+        outline->sent = (int)MAX(outline->sent, MIN(sent, INT32_MAX));
+        outline->received = (int)MAX(outline->received, MIN(received, INT32_MAX));
+    }
+    outline->scratch = (int)MAX(outline->scratch, MIN(scratch, plan->blocks));
+}
+
+const char *tutti_algorithm_refusal(const tutti_algorithm_t *algorithm,
+                                    tutti_collective_t collective, int size)
+{
+    if (algorithm->collective != collective_info[collective].plain)
+        return "is for another collective";
+    if (size == 1)
+        return NULL;
+    if ((algorithm->restrictions & TUTTI_ONLY_EQUAL_BLOCKS) && collective_info[collective].uneven)
+        return "needs blocks of one length";
+    if ((algorithm->restrictions & TUTTI_ONLY_EVEN_SIZES) && size % 2 != 0)
+        return "needs an even team size";
+    if ((algorithm->restrictions & TUTTI_ONLY_POWER_OF_TWO_SIZES) && (size & (size - 1)) != 0)
+        return "needs a team size that is a power of two";
+    if (algorithm->max_size > 0 && size > algorithm->max_size)
+        return "needs a smaller team";
+    return NULL;
+}

@@ -1,0 +1,63 @@
+/* A finished plan, as lowering, the checker and the cost model read it. */
+#pragma once
+
+#include <tutti/cl.h>
+
+#include "base/array.h"
+#include "base/vocabulary.h"
+
+/* The most messages that a rank may send to one peer in one round. */
+enum { PLAN_MESSAGES_PER_PAIR = 4 };
+
+typedef struct {
+    tutti_step_t step; /* starts lie in range; no step is one that does nothing */
+    int round;
+} plan_step_t;
+
+struct tutti_plan {
+    tutti_collective_t collective;
+    int rank, size, root, parameter;
+    int blocks; /* of TMP, and of the larger buffer */
+    int rounds;
+    ARRAY(plan_step_t) steps; /* in the order of their rounds */
+    tutti_status_t status;
+    char mistake[160];
+};
+
+/* Writes one rank's plan into `plan`, which is zeroed or holds an earlier one. */
+tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
+                          int size, int root);
+void plan_free(tutti_plan_t *plan);
+
+/* How many blocks this rank has in a buffer. */
+int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer);
+
+static inline int wrap_index(int64_t index, int modulus)
+{
+    if (index >= 0 && index < modulus)
+        return (int)index;
+    index %= modulus;
+    return (int)(index < 0 ? index + modulus : index);
+}
+
+static inline int plan_peer(const tutti_plan_t *plan, tutti_peers_t peers, int i)
+{
+    return wrap_index(peers.start + (int64_t)i * peers.stride, plan->size);
+}
+
+static inline int plan_block(const tutti_plan_t *plan, tutti_blocks_t blocks, int i)
+{
+    return wrap_index(blocks.start + (int64_t)(i / blocks.group) * blocks.stride + i % blocks.group,
+                      plan_buffer_blocks(plan, blocks.buffer));
+}
+
+/* The most that any rank's plan needs, for any root. Tiles are sized from it, so every rank must
+ * come to the same one. */
+typedef struct {
+    int sent;     /* blocks in one round; what goes alike to several peers counts once */
+    int received; /* blocks in one round, from all peers together */
+    int scratch;  /* blocks of TMP in use */
+} plan_outline_t;
+
+/* Widens `outline` to cover `plan`, in time proportional to its steps. */
+void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan);
