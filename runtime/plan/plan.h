@@ -42,7 +42,9 @@ static inline int wrap_index(int64_t index, int modulus)
 
 static inline int plan_peer(const tutti_plan_t *plan, tutti_peers_t peers, int i)
 {
-    return wrap_index(peers.start + (int64_t)i * peers.stride, plan->size);
+    int64_t strides = i + (peers.gap > 0 && i >= peers.gap);
+
+    return wrap_index(peers.start + strides * peers.stride, plan->size);
 }
 
 static inline int plan_block(const tutti_plan_t *plan, tutti_blocks_t blocks, int i)

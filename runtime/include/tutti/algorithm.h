@@ -5,11 +5,34 @@
 
 #include <tutti/plan.h>
 
+/* ---- Arithmetic ---- */
+
+static inline int smaller(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+/* The largest power of `radix` that is at most `limit`. */
+static inline int power_within(int radix, int limit)
+{
+    int power = 1;
+
+    while (power <= limit / radix)
+        power *= radix;
+    return power;
+}
+
+/* How far `rank` lies after `root`, around the team. */
+static inline int distance_from(int root, int rank, int size)
+{
+    return (rank - root + size) % size;
+}
+
 /* ---- Peers ---- */
 
 static inline tutti_peers_t peers_by(int start, int count, int stride)
 {
-    return (tutti_peers_t){start, count, stride};
+    return (tutti_peers_t){start, count, stride, 0};
 }
 
 static inline tutti_peers_t peers(int start, int count)
@@ -20,6 +43,19 @@ static inline tutti_peers_t peers(int start, int count)
 static inline tutti_peers_t peer(int rank)
 {
     return peers(rank, 1);
+}
+
+/* Everyone else, from the next rank on. */
+static inline tutti_peers_t others(int rank, int size)
+{
+    return peers(rank + 1, size - 1);
+}
+
+/* The rest of a group of `members` ranks, `stride` apart, in which `rank` has place `place`. */
+static inline tutti_peers_t group_around(int rank, int place, int members, int stride)
+{
+    return (tutti_peers_t){place == 0 ? rank + stride : rank - place * stride, members - 1, stride,
+                           place};
 }
 
 /* ---- Blocks ---- */

@@ -29,9 +29,10 @@ extern "C" {
 
 typedef struct tutti_plan tutti_plan_t;
 
-/* Peer i is start + i * stride, modulo the team's size. It is never the rank itself. */
+/* Peer i is start + i * stride, modulo the team's size. It is never the rank itself, for which
+ * a `gap` above 0 leaves room: from that index on, the peers lie one stride further. */
 typedef struct {
-    int start, count, stride;
+    int start, count, stride, gap;
 } tutti_peers_t;
 
 typedef enum { TUTTI_BUFFER_SRC, TUTTI_BUFFER_DST, TUTTI_BUFFER_TMP } tutti_buffer_t;
