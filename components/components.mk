@@ -1,1 +1,38 @@
 # The modules. Each is modules/<kind>_<name>.la.
+
+module_LTLIBRARIES += modules/algorithms.la
+modules_algorithms_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DTUTTI_BUNDLE
+modules_algorithms_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_algorithms_la_LIBADD = libtutti.la
+modules_algorithms_la_SOURCES = \
+	components/cl/algorithms/allgather/bruck.c \
+	components/cl/algorithms/allgather/direct.c \
+	components/cl/algorithms/allgather/knomial.c \
+	components/cl/algorithms/allgather/neighbor.c \
+	components/cl/algorithms/allgather/ring.c \
+	components/cl/algorithms/allgather/sparbit.c \
+	components/cl/algorithms/allreduce/double_binary_tree.c \
+	components/cl/algorithms/allreduce/knomial.c \
+	components/cl/algorithms/allreduce/one_shot.c \
+	components/cl/algorithms/allreduce/rabenseifner.c \
+	components/cl/algorithms/allreduce/ring.c \
+	components/cl/algorithms/allreduce/two_shot.c \
+	components/cl/algorithms/alltoall/bruck.c \
+	components/cl/algorithms/alltoall/direct.c \
+	components/cl/algorithms/alltoall/pairwise.c \
+	components/cl/algorithms/barrier/direct.c \
+	components/cl/algorithms/barrier/dissemination.c \
+	components/cl/algorithms/bcast/direct.c \
+	components/cl/algorithms/bcast/scatter_allgather.c \
+	components/cl/algorithms/bcast/tree.c \
+	components/cl/algorithms/gather/direct.c \
+	components/cl/algorithms/gather/tree.c \
+	components/cl/algorithms/reduce/direct.c \
+	components/cl/algorithms/reduce/scatter_gather.c \
+	components/cl/algorithms/reduce/tree.c \
+	components/cl/algorithms/reduce_scatter/direct.c \
+	components/cl/algorithms/reduce_scatter/halving.c \
+	components/cl/algorithms/reduce_scatter/ring.c \
+	components/cl/algorithms/scatter/direct.c \
+	components/cl/algorithms/scatter/tree.c \
+	components/cl/algorithms/bundle.c

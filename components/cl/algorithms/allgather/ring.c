@@ -1,0 +1,14 @@
+/* Ring: in each round pass the newest block to the right. size-1 rounds, one block each. */
+#include <tutti/algorithm.h>
+
+static void build(tutti_plan_t *plan, int rank, int size)
+{
+    plan_copy(plan, src(0), dst(rank));
+    for (int round = 0; round < size - 1; round++) {
+        plan_send(plan, peer(rank + 1), round == 0 ? src(0) : dst(rank - round));
+        plan_recv(plan, peer(rank - 1), dst(rank - round - 1));
+        plan_next_round(plan);
+    }
+}
+
+TUTTI_ALGORITHM(ALLGATHER, ring, "blocks travel around a ring", .build = build);
