@@ -6,6 +6,8 @@ PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/runtime/include
 AM_CPPFLAGS = $(PUBLIC_CPPFLAGS)
 RUNTIME_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/runtime $(LIBCONFIG_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes
+# Programs in the build tree are real executables, with no libtool wrapper around them.
+AM_LDFLAGS = -no-install
 MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$'
 
 include_HEADERS = runtime/include/tutti.h
@@ -29,6 +31,14 @@ libtutti_la_SOURCES =
 libtutti_la_LIBADD = libruntime.la
 libtutti_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^tutti_'
 
+# ./tutti is tied to the build tree, so its objects are linked once more to be installed.
+noinst_PROGRAMS = tutti
+bin_PROGRAMS = bin/tutti
+bin_tutti_SOURCES =
+bin_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
+bin_tutti_LDFLAGS =
+EXTRA_bin_tutti_DEPENDENCIES = tutti
+
 moduledir = $(libdir)/tutti
 module_LTLIBRARIES =
 check_LTLIBRARIES =
@@ -38,6 +48,11 @@ EXTRA_DIST = autogen.sh
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
 all-local: libtutti.la
 	@ln -sfn ../modules/.libs .libs/tutti
+
+# Builds the tests without running them.
+.PHONY: suites
+suites: all
+	@$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS)
 
 include runtime/runtime.mk
 include components/components.mk

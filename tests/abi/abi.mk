@@ -1,0 +1,1 @@
+# What is public stays as it is: the installed files, the symbols and the structs.

@@ -1,0 +1,1 @@
+# One suite for each kind of component, and for the collectives.

@@ -1,0 +1,1 @@
+# Bad input, lost peers and hostile surroundings.

@@ -1,0 +1,51 @@
+/* What this process holds, as /proc tells it. */
+#include <dirent.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+static int count_entries(const char *path)
+{
+    DIR *directory = opendir(path);
+    int count = 0;
+
+    EXPECT(directory);
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        count += entry->d_name[0] != '.';
+    closedir(directory);
+    return count;
+}
+
+int count_descriptors(void)
+{
+    return count_entries("/proc/self/fd") - 1; /* less the one that reads the directory */
+}
+
+int count_threads(void)
+{
+    return count_entries("/proc/self/task");
+}
+
+/* These two avoid read_file(), whose memory would add to what they measure. */
+int count_mappings(const char *part)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[8192];
+    int count = 0;
+
+    EXPECT(maps);
+    while (fgets(line, sizeof line, maps))
+        count += strstr(line, part) != NULL;
+    fclose(maps);
+    return count;
+}
+
+size_t resident_bytes(void)
+{
+    FILE *pages = fopen("/proc/self/statm", "re");
+    char line[256];
+
+    EXPECT(pages && fgets(line, sizeof line, pages));
+    fclose(pages);
+    return strtoul(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}

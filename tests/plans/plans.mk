@@ -1,0 +1,1 @@
+# Plans, their lowering and the checker.

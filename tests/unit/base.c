@@ -1,0 +1,59 @@
+/* The runtime's base: error texts, lists of ranks and the vocabulary. */
+#include "base/report.h"
+#include "base/vocabulary.h"
+#include "harness/harness.h"
+
+TEST(rank_list, joins_neighbours_into_ranges)
+{
+    EXPECT_TEXT(rank_list((bool[]){0, 0, 0}, 3).text, "no rank");
+    EXPECT_TEXT(rank_list((bool[]){0, 0, 1}, 3).text, "rank 2");
+    EXPECT_TEXT(rank_list((bool[]){1, 1, 0, 1}, 4).text, "ranks 0-1,3");
+}
+
+TEST(rank_list, cuts_a_long_list_and_gives_the_total)
+{
+    bool *marked = scratch_memory(TUTTI_MAX_TEAM_SIZE);
+
+    for (int rank = 0; rank < TUTTI_MAX_TEAM_SIZE; rank += 2)
+        marked[rank] = true;
+    EXPECT_CONTAINS(rank_list(marked, TUTTI_MAX_TEAM_SIZE).text, ",... (65536 in all)");
+}
+
+TEST(last_error, may_be_quoted_in_the_next_one)
+{
+    tutti_set_error("rank %d is gone", 2);
+    EXPECT_ERROR(tutti_fail(TUTTI_ERR_PEER_LOST, "allreduce: %s", tutti_last_error()),
+                 TUTTI_ERR_PEER_LOST, "allreduce: rank 2 is gone");
+}
+
+TEST(vocabulary, names_end_after_the_last_value)
+{
+    EXPECT_TEXT(tutti_dtype_name(DTYPE_COUNT - 1), "complex128");
+    EXPECT_TEXT(tutti_op_name(OP_COUNT - 1), "lxor");
+    EXPECT_TEXT(tutti_status_name(TUTTI_ERR_SYSTEM), "TUTTI_ERR_SYSTEM");
+    EXPECT(!tutti_dtype_name((int)DTYPE_COUNT) && !tutti_dtype_name(-1));
+    EXPECT(!tutti_op_name((int)OP_COUNT) && !tutti_collective_name((int)CALL_KIND_COUNT));
+    EXPECT_EQUAL(tutti_dtype_size((int)DTYPE_COUNT), 0);
+}
+
+TEST(vocabulary, ops_fit_only_datatypes_that_have_them)
+{
+    EXPECT(tutti_op_fits(TUTTI_BXOR, TUTTI_UINT8) && tutti_op_fits(TUTTI_AVG, TUTTI_INT32));
+    EXPECT(!tutti_op_fits(TUTTI_BAND, TUTTI_FLOAT32));
+    EXPECT(!tutti_op_fits(TUTTI_MIN, TUTTI_COMPLEX64));
+    EXPECT(!tutti_op_fits(TUTTI_AVG, TUTTI_BOOL));
+}
+
+static void has_a_sum_and_a_size(const void *argument)
+{
+    tutti_dtype_t dtype = (const dtype_info_t *)argument - dtype_info;
+
+    EXPECT(tutti_op_fits(TUTTI_SUM, dtype));
+    EXPECT_EQUAL(__builtin_popcountl(tutti_dtype_size(dtype)), 1);
+}
+
+TEST_GENERATOR(for_each_datatype)
+{
+    for (const dtype_info_t *dtype = dtype_info; dtype < dtype_info + DTYPE_COUNT; dtype++)
+        test_add(has_a_sum_and_a_size, dtype, "vocabulary.has_a_sum_and_a_size/%s", dtype->name);
+}

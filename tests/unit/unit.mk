@@ -1,0 +1,3 @@
+# Single parts of the runtime and of the command.
+SUITES += tests/unit/base
+SUITES += tests/unit/harness
