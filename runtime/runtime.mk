@@ -10,8 +10,16 @@ libruntime_la_SOURCES += \
 
 libruntime_la_SOURCES += \
 	runtime/plan/builder.c \
+	runtime/plan/interpreter.c \
 	runtime/plan/interpreter.h \
+	runtime/plan/lower.c \
 	runtime/plan/lower.h \
+	runtime/plan/lowering.h \
+	runtime/plan/placement.c \
+	runtime/plan/placement.h \
+	runtime/plan/steps.c \
+	runtime/plan/tiling.c \
+	runtime/plan/tiling.h \
 	runtime/plan/plan.h \
 	runtime/plan/program.h
 

@@ -9,6 +9,10 @@
 
 enum { MAX_ROUTES = 8 };
 
+/* A tag's top bit is clear in a collective's messages, and set in those of send and recv. */
+#define POINT_TO_POINT_TAG (UINT64_C(1) << (TUTTI_TL_TAG_BITS - 1))
+#define COLLECTIVE_TAG_MASK (POINT_TO_POINT_TAG - 1)
+
 typedef struct {
     const tutti_tl_t *tl;
     void *context;
@@ -17,6 +21,7 @@ typedef struct {
 typedef struct {
     tutti_transfer_t transfer;
     int route;
+    const op_t *op;
 } flight_t;
 
 typedef struct {

@@ -4,7 +4,7 @@
 #ifndef TUTTI_TL_H
 #define TUTTI_TL_H
 
-#include <tutti/component.h>
+#include <tutti/mc.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,6 +44,7 @@ typedef struct {
     size_t bytes;
     uint64_t tag;
     int peer;
+    unsigned hints;        /* of a receive: TUTTI_COPY_STREAMING, as in tutti/mc.h */
     tutti_status_t status; /* TUTTI_ERR_MISMATCH: the message was longer than `bytes` */
     size_t received;       /* the message's whole length; SIZE_MAX if too long and unknown */
     void *state[12];       /* the transport's own */

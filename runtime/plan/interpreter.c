@@ -1,0 +1,255 @@
+/* The loop that every collective runs in. It keeps its place, so a call can stop wherever it has to
+ * wait, and go on from there. */
+#include "plan/interpreter.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "base/report.h"
+
+tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program)
+{
+    size_t scratch_bytes = program->bank_bytes * (size_t)program->depth;
+
+    if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
+        !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
+        !array_reserve(&interpreter->flights, (size_t)program->transfers))
+        return out_of_memory();
+    if (scratch_bytes <= interpreter->scratch_bytes)
+        return TUTTI_OK;
+
+    if (interpreter->scratch)
+        interpreter->mc->release(interpreter->mc_context, interpreter->scratch);
+    interpreter->scratch = NULL;
+    interpreter->scratch_bytes = 0;
+
+    void *scratch;
+    tutti_status_t status =
+        interpreter->mc->allocate(interpreter->mc_context, scratch_bytes, &scratch);
+    if (status == TUTTI_OK) {
+        interpreter->scratch = scratch;
+        interpreter->scratch_bytes = scratch_bytes;
+    }
+    return status;
+}
+
+void interpreter_free(interpreter_t *interpreter)
+{
+    if (interpreter->scratch)
+        interpreter->mc->release(interpreter->mc_context, interpreter->scratch);
+    free(interpreter->bases.items);
+    free(interpreter->inputs.items);
+    free(interpreter->flights.items);
+}
+
+void interpreter_start(interpreter_t *interpreter, const program_t *program, const void *src,
+                       void *dst, tutti_kernel_fn kernel, uint64_t signature)
+{
+    char **bases = interpreter->bases.items;
+
+    interpreter->program = program;
+    interpreter->next = program->ops.items;
+    interpreter->src = bases[BASE_SRC] = (char *)src;
+    interpreter->dst = bases[BASE_DST] = dst;
+    bases[BASE_SCRATCH] = interpreter->scratch;
+    interpreter->kernel = kernel;
+    interpreter->tag = signature & COLLECTIVE_TAG_MASK;
+    interpreter->pass = interpreter->position = 0;
+    interpreter->flights.count = interpreter->landed = 0;
+}
+
+/* A buffer that is not in use is NULL, and stays so. */
+static char *moved_on(char *buffer, size_t bytes)
+{
+    return buffer ? buffer + bytes : NULL;
+}
+
+static void enter_tile(interpreter_t *interpreter, size_t tile)
+{
+    const program_t *program = interpreter->program;
+    char **bases = interpreter->bases.items;
+
+    interpreter->position = tile * program->stride;
+    bases[BASE_SRC] = moved_on(interpreter->src, interpreter->position);
+    bases[BASE_DST] = moved_on(interpreter->dst, interpreter->position);
+    bases[BASE_SCRATCH] =
+        moved_on(interpreter->scratch, tile % (size_t)program->depth * program->bank_bytes);
+}
+
+static inline char *locate(const interpreter_t *interpreter, place_t place)
+{
+    return interpreter->bases.items[place.base] + place.offset;
+}
+
+static inline uint64_t tag_of(const interpreter_t *interpreter, const op_t *op)
+{
+    if (op->flags & OP_SIZED_TAG)
+        return hash_mix(interpreter->tag, op->limit) & COLLECTIVE_TAG_MASK;
+    return interpreter->tag;
+}
+
+static inline unsigned hints_of(const op_t *op)
+{
+    return op->flags & OP_STREAMING ? TUTTI_COPY_STREAMING : 0;
+}
+
+static void post(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const route_t *route = &interpreter->routes[op->route];
+    flight_t *flight = &interpreter->flights.items[interpreter->flights.count++];
+
+    flight->route = op->route;
+    flight->op = op;
+    flight->transfer.buffer = bytes > 0 ? locate(interpreter, op->from) : NULL;
+    flight->transfer.bytes = bytes;
+    flight->transfer.tag = tag_of(interpreter, op);
+    flight->transfer.peer = op->peer;
+    flight->transfer.hints = hints_of(op);
+    (op->code == OP_SEND ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
+}
+
+static tutti_status_t await(interpreter_t *interpreter)
+{
+    for (; interpreter->landed < interpreter->flights.count; interpreter->landed++) {
+        const flight_t *flight = &interpreter->flights.items[interpreter->landed];
+        const route_t *route = &interpreter->routes[flight->route];
+
+        if (flight->transfer.status == TUTTI_IN_PROGRESS)
+            route->tl->progress(route->context, false);
+        if (flight->transfer.status != TUTTI_OK)
+            return flight->transfer.status;
+    }
+    interpreter->flights.count = interpreter->landed = 0;
+    return TUTTI_OK;
+}
+
+static inline tutti_status_t fold(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const place_t *places = interpreter->program->inputs.items + op->first;
+    const void **inputs = interpreter->inputs.items;
+    tutti_fold_t work = {
+        .inputs = inputs,
+        .input_count = op->count,
+        .divisor = op->flags & OP_FINAL ? interpreter->program->ranks : 1,
+        .bytes = bytes,
+        .output = locate(interpreter, op->to),
+        .second_output = op->flags & OP_FORWARD ? locate(interpreter, op->from) : NULL,
+        .hints = hints_of(op),
+    };
+
+    for (int i = 0; i < op->count; i++)
+        inputs[i] = locate(interpreter, places[i]);
+    return interpreter->kernel(interpreter->ec_context, &work);
+}
+
+static inline tutti_status_t copy(const interpreter_t *interpreter, tutti_copy_fn copier,
+                                  void *context, const op_t *op, size_t bytes)
+{
+    if (bytes == 0)
+        return TUTTI_OK;
+    return copier(context, locate(interpreter, op->to), locate(interpreter, op->from), bytes,
+                  hints_of(op));
+}
+
+static inline tutti_status_t execute(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const route_t *route = &interpreter->routes[op->route];
+    char **bases = interpreter->bases.items;
+    uint64_t tag;
+
+    switch ((opcode_t)op->code) {
+    case OP_RESERVE:
+        bases[BASE_SLOT] = route->tl->lending.reserve(
+            route->context, interpreter->program->readers.items + op->first, op->count, bytes);
+        return bases[BASE_SLOT] ? TUTTI_OK : TUTTI_IN_PROGRESS;
+    case OP_PUBLISH:
+        route->tl->lending.publish(route->context, tag_of(interpreter, op));
+        return TUTTI_OK;
+    case OP_PEEK:
+        bases[op->to.base] = (char *)route->tl->lending.peek(route->context, op->peer, &tag);
+        if (!bases[op->to.base])
+            return TUTTI_IN_PROGRESS;
+        return tag == tag_of(interpreter, op) ? TUTTI_OK : TUTTI_ERR_MISMATCH;
+    case OP_RELEASE:
+        route->tl->lending.release(route->context, op->peer);
+        return TUTTI_OK;
+    case OP_SEND:
+    case OP_RECV:
+        post(interpreter, op, bytes);
+        return TUTTI_OK;
+    case OP_AWAIT:
+        return await(interpreter);
+    case OP_MOVE:
+    case OP_COPY_MC:
+        return copy(interpreter, interpreter->mc->copy, interpreter->mc_context, op, bytes);
+    case OP_COPY_EC:
+        return copy(interpreter, interpreter->ec->copy, interpreter->ec_context, op, bytes);
+    case OP_FOLD:
+        return bytes > 0 ? fold(interpreter, op, bytes) : TUTTI_OK;
+    case OP_TILE:
+        break;
+    }
+    return TUTTI_OK;
+}
+
+static inline tutti_status_t run_pass(interpreter_t *interpreter)
+{
+    const program_t *program = interpreter->program;
+    const op_t *end = program->ops.items + program->ops.count;
+
+    for (const op_t *op = interpreter->next; op != end; op++) {
+        size_t position = interpreter->position, bytes = op->bytes;
+
+        if (__builtin_expect(op->code == OP_TILE, 0)) {
+            size_t tile = interpreter->pass - (size_t)op->first; /* wraps before the first tile */
+
+            if (tile < program->tiles)
+                enter_tile(interpreter, tile);
+            else
+                op += op->count;
+            continue;
+        }
+        if (position > 0) {
+            bytes = op->limit > position ? MIN(bytes, op->limit - position) : 0;
+            if (bytes == 0 && (op->flags & OP_IF_ANY))
+                continue;
+        }
+
+        tutti_status_t status = execute(interpreter, op, bytes);
+        if (status != TUTTI_OK) {
+            interpreter->next = op;
+            return status;
+        }
+    }
+    return TUTTI_OK;
+}
+
+tutti_status_t interpreter_advance(interpreter_t *interpreter)
+{
+    const program_t *program = interpreter->program;
+
+    for (;;) {
+        tutti_status_t status = run_pass(interpreter);
+
+        if (status != TUTTI_OK ||
+            ++interpreter->pass + 1 >= program->tiles + (size_t)program->depth)
+            return status;
+        interpreter->next = program->ops.items;
+        if (program->depth == 1)
+            enter_tile(interpreter, interpreter->pass);
+    }
+}
+
+int interpreter_awaited(const interpreter_t *interpreter)
+{
+    const op_t *op = interpreter->next;
+    const route_t *route = &interpreter->routes[op->route];
+
+    if (op->code == OP_PEEK)
+        return op->peer;
+    if (op->code == OP_RESERVE)
+        return route->tl->lending.creditor(route->context);
+    if (op->code == OP_AWAIT)
+        return interpreter->flights.items[interpreter->landed].transfer.peer;
+    return -1;
+}

@@ -1,0 +1,162 @@
+/* Orders a plan's rounds into a program.
+ *
+ * With one tile in flight, each tile runs all rounds before the next starts. With more, the rounds
+ * are dealt into stages, and one pass over the program runs stage s on the tile that is s behind
+ * the newest. The stages advance together, a round at a time, and share each wait. */
+#include <sys/param.h>
+
+#include "base/report.h"
+#include "plan/lowering.h"
+
+enum { BANK_ALIGNMENT = 64 };
+
+typedef ARRAY(op_t) op_list_t;
+
+static const plan_step_t *first_step_of(const tutti_plan_t *plan, int round)
+{
+    size_t low = 0, high = plan->steps.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (plan->steps.items[middle].round < round)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return plan->steps.items + low;
+}
+
+/* The next round's first send, if it lends just what `fold` makes: the fold then writes straight
+ * into the slot as well, which saves a pass over the data. */
+static const plan_step_t *send_to_forward(const lowering_t *lowering, const plan_step_t *fold)
+{
+    const tutti_plan_t *plan = lowering->plan;
+    const plan_step_t *send = fold + 1, *end = first_step_of(plan, fold->round + 2);
+
+    if (fold->step.kind != TUTTI_STEP_REDUCE || lowering->program->depth > 1)
+        return NULL;
+    while (send != end && (send->round == fold->round ? send->step.kind == TUTTI_STEP_SEND ||
+                                                            send->step.kind == TUTTI_STEP_COPY
+                                                      : send->step.kind != TUTTI_STEP_SEND))
+        send++;
+    if (send == end || send->round == fold->round || send->step.from.count != fold->step.to.count ||
+        ((send->step.flags & TUTTI_STEP_SPREAD) && send->step.peers.count > 1))
+        return NULL;
+    for (int i = 0; i < fold->step.to.count; i++)
+        if (placement_block(&lowering->placement, send->step.from, i) !=
+            placement_block(&lowering->placement, fold->step.to, i))
+            return NULL;
+    for (int i = 0; i < send->step.peers.count; i++)
+        if (lowering->target->route_of[plan_peer(plan, send->step.peers, i)] !=
+            lowering->target->route_of[plan_peer(plan, send->step.peers, 0)])
+            return NULL;
+    return lowering_lends_to(lowering, plan_peer(plan, send->step.peers, 0)) ? send : NULL;
+}
+
+static void lower_round(lowering_t *lowering, int round)
+{
+    const plan_step_t *first = first_step_of(lowering->plan, round);
+    const plan_step_t *end = first_step_of(lowering->plan, round + 1);
+    const plan_step_t *sent = lowering->forwarded;
+
+    lowering->round = round;
+    lowering->forwarded = NULL;
+    lowering->scratch_end = lowering->placement.lasting_bytes;
+    placement_enter_round(&lowering->placement, first, end);
+    for (const plan_step_t *step = first; step != end; step++)
+        if (step != sent)
+            lower_step(lowering, step, send_to_forward(lowering, step));
+    lowering->program->bank_bytes =
+        MAX(lowering->program->bank_bytes, roundup(lowering->scratch_end, BANK_ALIGNMENT));
+}
+
+/* Moves a phase's operations to the end of `list`, marked with their stage. */
+static void take_phase(lowering_t *lowering, phase_t phase, int stage, op_list_t *list)
+{
+    size_t count = lowering->phases[phase].count;
+
+    if (count == 0)
+        return;
+    if (!array_reserve(list, list->count + count + 1)) {
+        lowering->out_of_memory = true;
+        return;
+    }
+    if (lowering->program->depth > 1)
+        list->items[list->count++] = (op_t){.code = OP_TILE, .first = stage, .count = (int)count};
+    memcpy(list->items + list->count, lowering->phases[phase].items, count * sizeof(op_t));
+    list->count += count;
+    lowering->phases[phase].count = 0;
+}
+
+static void append(lowering_t *lowering, const op_t *ops, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        lowering->out_of_memory |= !array_push(&lowering->program->ops, ops[i]);
+}
+
+static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
+{
+    program_t *program = lowering->program;
+    op_list_t before_wait = {0}, after_wait = {0};
+
+    /* Sources are saved as their tile starts. */
+    take_phase(lowering, PHASE_SNAPSHOT, 0, &before_wait);
+    for (int turn = 0; turn < rounds_per_stage; turn++) {
+        int transfers = 0;
+
+        for (int stage = program->depth - 1; stage >= 0; stage--) {
+            lower_round(lowering, stage * rounds_per_stage + turn);
+            for (phase_t phase = 0; phase < PHASES; phase++)
+                take_phase(lowering, phase, stage, phase < PHASE_TAKE ? &before_wait : &after_wait);
+        }
+        for (size_t i = 0; i < before_wait.count; i++)
+            transfers +=
+                before_wait.items[i].code == OP_SEND || before_wait.items[i].code == OP_RECV;
+        program->transfers = MAX(program->transfers, transfers);
+
+        append(lowering, before_wait.items, before_wait.count);
+        append(lowering, &(op_t){.code = OP_AWAIT, .round = turn}, transfers > 0);
+        append(lowering, after_wait.items, after_wait.count);
+        before_wait.count = after_wait.count = 0;
+    }
+    free(before_wait.items);
+    free(after_wait.items);
+}
+
+static void save_source(void *lowering, const block_t *block, place_t to)
+{
+    lower_move(lowering, PHASE_SNAPSHOT, block, to);
+}
+
+tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
+                     const lowering_target_t *target, const lowering_call_t *call,
+                     program_t *program)
+{
+    lowering_t lowering = {plan, target, program,
+                           .tiling = tiling_make(plan, outline, target, call)};
+    /* Ranks must agree on the stages, and in alltoallv they do not know each other's tiles. */
+    bool staged = lowering.tiling.tiles > 1 && plan->collective != TUTTI_ALLTOALLV;
+    int rounds = MAX(plan->rounds, 1);
+    int rounds_per_stage = howmany(rounds, staged ? target->depth : 1);
+
+    *program = (program_t){.ops = {program->ops.items, 0, program->ops.capacity},
+                           .inputs = {program->inputs.items, 0, program->inputs.capacity},
+                           .readers = {program->readers.items, 0, program->readers.capacity},
+                           .tiles = lowering.tiling.tiles,
+                           .stride = lowering.tiling.stride,
+                           .depth = howmany(rounds, rounds_per_stage),
+                           .bases = BASE_PEEKED,
+                           .ranks = plan->size};
+    if (placement_make(&lowering.placement, &lowering.tiling, save_source, &lowering))
+        lower_rounds(&lowering, rounds_per_stage);
+    else
+        lowering.out_of_memory = true;
+
+    placement_free(&lowering.placement);
+    for (phase_t phase = 0; phase < PHASES; phase++)
+        free(lowering.phases[phase].items);
+    free(lowering.segments.items);
+    free(lowering.operands.items);
+    return lowering.out_of_memory ? out_of_memory() : TUTTI_OK;
+}
