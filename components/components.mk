@@ -36,3 +36,29 @@ modules_algorithms_la_SOURCES = \
 	components/cl/algorithms/scatter/direct.c \
 	components/cl/algorithms/scatter/tree.c \
 	components/cl/algorithms/bundle.c
+
+module_LTLIBRARIES += modules/mc_cpu.la
+modules_mc_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_mc_cpu_la_LIBADD = libtutti.la
+modules_mc_cpu_la_SOURCES = components/mc/cpu/copy.c components/mc/cpu/copy.h components/mc/cpu/cpu.c
+
+# A fused multiply-add would round differently from one instruction set to the next.
+module_LTLIBRARIES += modules/ec_cpu.la
+modules_ec_cpu_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
+modules_ec_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_ec_cpu_la_LIBADD = libtutti.la -lm
+modules_ec_cpu_la_SOURCES = \
+	components/ec/cpu/avx2.c \
+	components/ec/cpu/avx512.c \
+	components/ec/cpu/baseline.c \
+	components/ec/cpu/cpu.c \
+	components/ec/cpu/ends.h \
+	components/ec/cpu/float_mode.h \
+	components/ec/cpu/formats.h \
+	components/ec/cpu/isa.h \
+	components/ec/cpu/kernels.h \
+	components/ec/cpu/sweep.h \
+	components/ec/cpu/vector.h \
+	components/ec/element.h \
+	components/ec/pairs.h \
+	components/mc/cpu/copy.c

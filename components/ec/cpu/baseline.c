@@ -1,0 +1,75 @@
+/* The kernels for what every processor of the architecture has: SSE2 on x86-64, NEON on Arm. */
+#include "isa.h"
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define VECTOR_BYTES 16
+#define TARGET
+#include "ends.h"
+#include "kernels.h"
+
+const kernel_table_t baseline_kernels = {EACH_PAIR(TABLE_ENTRY)};
+
+INLINE void stream(char *to, vector_t value)
+{
+#ifdef __x86_64__
+    _mm_stream_si128((__m128i *)to, (__m128i)value);
+#else
+    store(to, value);
+#endif
+}
+
+INLINE void end_streaming(void)
+{
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
+}
+
+INLINE vector_t load_short(const char *from, size_t bytes)
+{
+    return (vector_t)load_ends(from, bytes);
+}
+
+INLINE void store_short(char *to, size_t bytes, vector_t value)
+{
+    store_ends(to, bytes, (ends_t)value);
+}
+
+#ifdef __aarch64__
+INLINE twice_lanes widen_float16(vector_t halves)
+{
+    return (twice_lanes){vcvt_f32_f16(vget_low_f16((float16x8_t)halves)),
+                         vcvt_high_f32_f16((float16x8_t)halves)};
+}
+
+INLINE vector_t round_to_float16(twice_lanes settled)
+{
+    return (vector_t)vcvt_high_f16_f32(vcvt_f16_f32(settled.low), settled.high);
+}
+#else
+/* These are long enough that a call costs little, and inlining them much compile time. */
+OUTLINE float32_lanes decode_lower_halves(vector_t halves)
+{
+    return decode_float16(halves);
+}
+
+OUTLINE vector_t encode_halves(float32_lanes low, float32_lanes high)
+{
+    return encode_float16(low) | encode_float16(high) << 16;
+}
+
+INLINE twice_lanes widen_float16(vector_t halves)
+{
+    return (twice_lanes){decode_lower_halves(halves), decode_lower_halves(halves >> 16)};
+}
+
+INLINE vector_t round_to_float16(twice_lanes settled)
+{
+    return encode_halves(settled.low, settled.high);
+}
+#endif

@@ -1,0 +1,13 @@
+/* The kernels of each instruction set. */
+#pragma once
+
+#include <tutti/ec.h>
+
+enum { DTYPE_LIMIT = TUTTI_COMPLEX128 + 1, OP_LIMIT = TUTTI_LXOR + 1 };
+
+typedef tutti_kernel_fn kernel_table_t[DTYPE_LIMIT][OP_LIMIT];
+
+extern const kernel_table_t baseline_kernels;
+#ifdef __x86_64__
+extern const kernel_table_t avx2_kernels, avx512_kernels;
+#endif

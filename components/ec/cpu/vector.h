@@ -1,0 +1,43 @@
+/* Vectors of VECTOR_BYTES bytes, in functions marked TARGET. The includer defines both, and then
+ * the few operations below that C's vector extension cannot express. */
+#pragma once
+
+#include <stddef.h>
+
+#define LANES(type) __typeof__(type) __attribute__((vector_size(VECTOR_BYTES)))
+#define AS(lanes, value) ((lanes)(value))
+#define MASK(lanes, test) ((lanes)(test))
+#define INLINE TARGET __attribute__((always_inline, unused)) static inline
+#define OUTLINE TARGET __attribute__((noinline)) static
+
+#include "../element.h"
+
+/* Bytes as they lie in memory. */
+typedef uint32_lanes vector_t;
+typedef vector_t unaligned_vector_t __attribute__((aligned(1), may_alias));
+
+/* A vector of 16-bit floats, widened. Lanes are in whatever order narrowing expects. */
+typedef struct {
+    float32_lanes low, high;
+} twice_lanes;
+
+/* A non-temporal store, to an aligned address. */
+INLINE void stream(char *to, vector_t value);
+INLINE void end_streaming(void);
+
+/* These touch just `bytes` bytes, which are fewer than a vector's. Each element stays whole. */
+INLINE vector_t load_short(const char *from, size_t bytes);
+INLINE void store_short(char *to, size_t bytes, vector_t value);
+
+INLINE twice_lanes widen_float16(vector_t halves);
+INLINE vector_t round_to_float16(twice_lanes settled);
+
+INLINE vector_t load(const char *from)
+{
+    return *(const unaligned_vector_t *)from;
+}
+
+INLINE void store(char *to, vector_t value)
+{
+    *(unaligned_vector_t *)to = value;
+}

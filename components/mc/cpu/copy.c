@@ -1,0 +1,80 @@
+/* Copies host memory: short runs with no call, and long ones in the way that suits the processor.
+ */
+#include "copy.h"
+
+#include <string.h>
+
+enum { SHORT_BYTES = 64, LONG_BYTES = 2048 };
+
+/* Copies from `width` to twice `width` bytes. A constant width compiles to two moves. */
+static inline void copy_ends(char *to, const char *from, size_t bytes, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+static inline void copy_short(char *to, const char *from, size_t bytes)
+{
+    if (bytes > 32)
+        copy_ends(to, from, bytes, 32);
+    else if (bytes > 16)
+        copy_ends(to, from, bytes, 16);
+    else if (bytes >= 8)
+        copy_ends(to, from, bytes, 8);
+    else if (bytes >= 4)
+        copy_ends(to, from, bytes, 4);
+    else if (bytes >= 2)
+        copy_ends(to, from, bytes, 2);
+    else if (bytes == 1)
+        *to = *from;
+}
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+enum { LINE_BYTES = 64 };
+
+/* Stores whole cache lines, and leaves the ragged ends to two copies that overlap them. */
+__attribute__((target("avx2"))) static void copy_lines(char *to, const char *from, size_t bytes,
+                                                       bool streaming)
+{
+    size_t last = bytes - LINE_BYTES;
+
+    for (size_t at = -(uintptr_t)to % LINE_BYTES; at <= last; at += LINE_BYTES) {
+        __m256i low = _mm256_loadu_si256((const void *)(from + at));
+        __m256i high = _mm256_loadu_si256((const void *)(from + at + sizeof low));
+        __m256i *line = (__m256i *)(to + at);
+
+        if (streaming) {
+            _mm256_stream_si256(line, low);
+            _mm256_stream_si256(line + 1, high);
+        } else {
+            _mm256_store_si256(line, low);
+            _mm256_store_si256(line + 1, high);
+        }
+    }
+    if (streaming)
+        _mm_sfence();
+    if ((uintptr_t)to % LINE_BYTES)
+        memcpy(to, from, LINE_BYTES);
+    if ((uintptr_t)(to + bytes) % LINE_BYTES)
+        memcpy(to + last, from + last, LINE_BYTES);
+}
+#endif
+
+tutti_status_t copy_host_memory(void *context, void *to, const void *from, size_t bytes,
+                                unsigned hints)
+{
+    (void)context;
+    (void)hints;
+    if (bytes <= SHORT_BYTES)
+        copy_short(to, from, bytes);
+#ifdef __x86_64__
+    else if (bytes >= LONG_BYTES && (hints & TUTTI_COPY_STREAMING) &&
+             __builtin_cpu_supports("avx2"))
+        copy_lines(to, from, bytes, true);
+#endif
+    else
+        memcpy(to, from, bytes);
+    return TUTTI_OK;
+}

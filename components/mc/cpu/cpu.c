@@ -1,0 +1,63 @@
+/* mc/cpu: ordinary host memory. */
+#include "copy.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
+
+static tutti_status_t open_memory(const void *settings, void **context)
+{
+    (void)settings;
+    *context = NULL;
+    return TUTTI_OK;
+}
+
+static void close_memory(void *context)
+{
+    (void)context;
+}
+
+/* Host memory is what no other component claims, so this one is asked last and takes the rest. */
+static bool owns(void *context, const void *pointer)
+{
+    (void)context;
+    (void)pointer;
+    return true;
+}
+
+static tutti_status_t allocate(void *context, size_t bytes, void **memory)
+{
+    bool huge = bytes >= HUGE_PAGE_BYTES;
+
+    (void)context;
+    if (bytes > PTRDIFF_MAX || posix_memalign(memory, huge ? HUGE_PAGE_BYTES : LINE_BYTES, bytes))
+        return tutti_fail(TUTTI_ERR_NO_MEMORY,
+                          "cannot allocate %zu bytes of host memory; free some, or raise the "
+                          "process's memory limit",
+                          bytes);
+    /* Only advice: where the kernel refuses, small pages serve. */
+    if (huge)
+        (void)madvise(*memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    return TUTTI_OK;
+}
+
+static void release(void *context, void *memory)
+{
+    (void)context;
+    free(memory);
+}
+
+static const tutti_mc_t host_memory = {
+    .component = {TUTTI_COMPONENT(tutti_mc_t, TUTTI_KIND_MC, "cpu", 10,
+                                  "allocates and copies host memory")},
+    .memory = TUTTI_MEMORY_HOST,
+    .open = open_memory,
+    .close = close_memory,
+    .owns = owns,
+    .allocate = allocate,
+    .release = release,
+    .copy = copy_host_memory,
+};
+
+TUTTI_MODULE(&host_memory.component);
