@@ -62,3 +62,17 @@ modules_ec_cpu_la_SOURCES = \
 	components/ec/element.h \
 	components/ec/pairs.h \
 	components/mc/cpu/copy.c
+module_LTLIBRARIES += modules/tl_self.la
+modules_tl_self_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_tl_self_la_LIBADD = libtutti.la
+modules_tl_self_la_SOURCES = components/tl/self/self.c
+
+module_LTLIBRARIES += modules/tl_shm.la
+modules_tl_shm_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_tl_shm_la_LIBADD = libtutti.la
+modules_tl_shm_la_SOURCES = \
+	components/tl/shm/handshake.c \
+	components/tl/shm/lanes.c \
+	components/tl/shm/lending.c \
+	components/tl/shm/shm.c \
+	components/tl/shm/shm.h

@@ -3,6 +3,7 @@ libruntime_la_SOURCES += \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
 	runtime/base/hash.h \
+	runtime/base/matcher.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
 	runtime/base/vocabulary.c \

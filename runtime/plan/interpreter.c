@@ -104,7 +104,6 @@ static void post(interpreter_t *interpreter, const op_t *op, size_t bytes)
     flight->transfer.bytes = bytes;
     flight->transfer.tag = tag_of(interpreter, op);
     flight->transfer.peer = op->peer;
-    flight->transfer.hints = hints_of(op);
     (op->code == OP_SEND ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
 }
 

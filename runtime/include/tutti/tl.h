@@ -4,7 +4,7 @@
 #ifndef TUTTI_TL_H
 #define TUTTI_TL_H
 
-#include <tutti/mc.h>
+#include <tutti/component.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,7 +44,6 @@ typedef struct {
     size_t bytes;
     uint64_t tag;
     int peer;
-    unsigned hints;        /* of a receive: TUTTI_COPY_STREAMING, as in tutti/mc.h */
     tutti_status_t status; /* TUTTI_ERR_MISMATCH: the message was longer than `bytes` */
     size_t received;       /* the message's whole length; SIZE_MAX if too long and unknown */
     void *state[12];       /* the transport's own */
@@ -93,17 +92,17 @@ typedef struct {
      * work which is better put off, like buffering an unexpected message, is now due. */
     bool (*progress)(void *context, bool idle);
 
-    /* Optional, before a sleep: a descriptor that turns readable when there is work, or -1 if the
-     * caller must keep polling. The caller looks for work once more after arming, and bounds its
-     * sleep. Disarm, also optional, follows when it has found some. */
+    /* Before a sleep: a descriptor that turns readable when there is work, or -1 if the caller must
+     * keep polling. The caller looks for work once more after arming, and its first sleep is short.
+     * NULL where nothing ever comes from outside the process. */
     int (*arm)(void *context);
-    void (*disarm)(void *context);
 
     tutti_tl_lending_t lending; /* optional, all or none */
 } tutti_tl_t;
 
 /* ---- Tag matching, for a transport that has none of its own ----
- * It takes each peer's messages in order, in pieces, and buffers those that have no receive yet. */
+ * It takes each peer's messages in order, in pieces, and buffers those that have no receive yet.
+ * It uses the `state` of the receives that it is given. */
 
 typedef struct tutti_matcher tutti_matcher_t;
 
@@ -111,8 +110,9 @@ tutti_matcher_t *tutti_matcher_create(int peers); /* NULL: out of memory */
 void tutti_matcher_destroy(tutti_matcher_t *matcher);
 void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer);
 int tutti_matcher_probe(const tutti_matcher_t *matcher, uint64_t tag);
-/* Whether a receive waits for anything from `peer`; for any peer, if that is negative. */
-bool tutti_matcher_expects(const tutti_matcher_t *matcher, int peer);
+/* Whether to deliver what `peer` has sent: a receive waits for something of it, or the caller is
+ * idle and less than 1 GiB is buffered. */
+bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle);
 /* The next piece of a message of `total` bytes. False: out of memory, and nothing was taken. */
 bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
                            const void *piece, size_t bytes);

@@ -1,0 +1,204 @@
+/* The sockets of tl/shm, all abstract: one over which the segment's descriptor is handed on, and a
+ * doorbell that wakes a sleeping member. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum { HANDSHAKE = SOCK_SEQPACKET, DOORBELL = SOCK_DGRAM, PATIENCE_MS = 50 };
+
+typedef struct {
+    struct sockaddr_un address;
+    socklen_t length;
+} endpoint_t;
+
+typedef union {
+    struct cmsghdr header;
+    char room[CMSG_SPACE(sizeof(int))];
+} control_t;
+
+/* Each type of socket has names of its own, so both take the same one. */
+static endpoint_t endpoint_of(name_t name)
+{
+    endpoint_t endpoint = {.address.sun_family = AF_UNIX};
+    int length = snprintf(endpoint.address.sun_path + 1, sizeof endpoint.address.sun_path - 1,
+                          "tutti-shm-%016" PRIx64 "%016" PRIx64, name.random[0], name.random[1]);
+
+    endpoint.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return endpoint;
+}
+
+static int open_socket(int type, name_t name,
+                       int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
+{
+    endpoint_t endpoint = endpoint_of(name);
+    int descriptor = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (descriptor >= 0 &&
+        attach(descriptor, (struct sockaddr *)&endpoint.address, endpoint.length)) {
+        int reason = errno;
+
+        close(descriptor);
+        errno = reason;
+        return -1;
+    }
+    return descriptor;
+}
+
+tutti_status_t handshake_listen(shm_t *shm)
+{
+    address_t *address = &shm->address;
+
+    address->user = geteuid();
+    if (getentropy(&address->name, sizeof address->name) != 0 ||
+        getentropy(&address->secret, sizeof address->secret) != 0 ||
+        (shm->doorbell = open_socket(DOORBELL, address->name, bind)) < 0 ||
+        (shm->listener = open_socket(HANDSHAKE, address->name, bind)) < 0 ||
+        listen(shm->listener, MAX_MEMBERS) != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot open a Unix socket: %m");
+    return TUTTI_OK;
+}
+
+static bool is_same_user(int connection)
+{
+    struct ucred peer;
+    socklen_t length = sizeof peer;
+
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
+           peer.uid == geteuid();
+}
+
+/* A member that does not get the segment finds that out itself, and goes without this transport. */
+static void give_to(const address_t *member, int segment, int64_t deadline)
+{
+    int connection = open_socket(HANDSHAKE, member->name, connect);
+    control_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof segment),
+                                    .cmsg_level = SOL_SOCKET,
+                                    .cmsg_type = SCM_RIGHTS}};
+    struct iovec secret = {(void *)&member->secret, sizeof member->secret};
+    struct msghdr message = {.msg_iov = &secret,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+
+    if (connection < 0)
+        return;
+    memcpy(CMSG_DATA(&control.header), &segment, sizeof segment);
+    /* The kernel limits how many descriptors one user has in flight. */
+    while (is_same_user(connection) && sendmsg(connection, &message, MSG_NOSIGNAL) < 0 &&
+           errno == ETOOMANYREFS && tutti_now() < deadline)
+        poll(NULL, 0, 1);
+    close(connection);
+}
+
+tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline,
+                              int *segment)
+{
+    struct rlimit limit;
+
+    /* Growing a file past this limit would raise SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < shm->segment_bytes)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "%zu bytes of shared memory exceed `ulimit -f`",
+                          shm->segment_bytes);
+    *segment = memfd_create("tutti-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*segment < 0 || ftruncate(*segment, (off_t)shm->segment_bytes) != 0 ||
+        fcntl(*segment, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot make %zu bytes of shared memory: %m",
+                          shm->segment_bytes);
+
+    for (int i = 1; i < shm->member_count; i++) {
+        address_t member;
+
+        memcpy(&member, addresses[shm->members[i].peer].bytes, sizeof member);
+        give_to(&member, *segment, deadline);
+    }
+    return TUTTI_OK;
+}
+
+/* The descriptor that comes with the right secret, or -1. */
+static int receive_segment(const shm_t *shm, int connection, int64_t deadline)
+{
+    uint64_t secret = 0;
+    control_t control = {0};
+    struct iovec body = {&secret, sizeof secret};
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    int segment = -1;
+
+    while (recvmsg(connection, &message, MSG_CMSG_CLOEXEC) < 0) {
+        if (errno != EAGAIN || tutti_now() >= deadline)
+            return -1;
+        poll(&(struct pollfd){connection, POLLIN, 0}, 1, PATIENCE_MS);
+    }
+    if (message.msg_controllen == 0 || control.header.cmsg_type != SCM_RIGHTS)
+        return -1;
+    memcpy(&segment, CMSG_DATA(&control.header), sizeof segment);
+    if (secret == shm->address.secret)
+        return segment;
+    close(segment);
+    return -1;
+}
+
+/* The first member listens until it has served everyone, so if it does not, nothing more comes. */
+static bool may_still_give(const shm_t *shm)
+{
+    int probe = open_socket(HANDSHAKE, shm->members[0].name, connect);
+
+    if (probe < 0)
+        return errno == EAGAIN;
+    close(probe);
+    return true;
+}
+
+tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
+{
+    for (bool hopeful = true;;) {
+        for (int connection; (connection = accept4(shm->listener, NULL, NULL,
+                                                   SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
+            *segment = is_same_user(connection) ? receive_segment(shm, connection, deadline) : -1;
+            close(connection);
+            if (*segment >= 0)
+                return TUTTI_OK;
+        }
+        if (errno == EMFILE || errno == ENFILE)
+            return tutti_fail(TUTTI_ERR_SYSTEM, "cannot take the shared memory: %m");
+        if (!hopeful || tutti_now() >= deadline)
+            return tutti_fail(hopeful ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_SYSTEM,
+                              "rank %d handed over no shared memory", shm->members[0].peer);
+        if (poll(&(struct pollfd){shm->listener, POLLIN, 0}, 1, PATIENCE_MS) <= 0)
+            hopeful = may_still_give(shm);
+    }
+}
+
+int doorbell_arm(void *context)
+{
+    shm_t *shm = context;
+    char ring;
+
+    while (recv(shm->doorbell, &ring, sizeof ring, 0) >= 0)
+        continue;
+    atomic_store(&shm->members[shm->self_member].header->asleep, 1);
+    return shm->doorbell;
+}
+
+void doorbell_ring(const shm_t *shm, const member_t *member)
+{
+    if (!atomic_exchange(&member->header->asleep, 0))
+        return;
+
+    endpoint_t endpoint = endpoint_of(member->name);
+    /* If this fails, the member is gone, or has unread rings, or wakes when its sleep runs out. */
+    sendto(shm->doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&endpoint.address,
+           endpoint.length);
+}

@@ -1,0 +1,140 @@
+/* Lent messages. A reader's release, or its next cell, tells the owner with release order that the
+ * bytes may be written again. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "shm.h"
+
+static bool has_returned(member_t *reader, uint64_t cells)
+{
+    if (reader->returned < cells)
+        reader->returned = atomic_load_explicit(reader->its_cursor, memory_order_acquire);
+    return reader->returned >= cells;
+}
+
+static bool end_oldest_loan(shm_t *shm)
+{
+    const loan_t *loan = &shm->loans[shm->loans_ended & shm->loan_mask];
+
+    if (!has_returned(loan->reader, loan->number)) {
+        shm->creditor = loan->reader->peer;
+        return false;
+    }
+    shm->loans_ended++;
+    return true;
+}
+
+/* Where `bytes` fit in one piece without reaching the oldest loan, or -1. */
+static ptrdiff_t find_room(const shm_t *shm, size_t bytes)
+{
+    bool fits_at_end = shm->slots_next + bytes <= shm->slots_bytes;
+
+    if (shm->loans_made == shm->loans_ended)
+        return fits_at_end ? (ptrdiff_t)shm->slots_next : 0;
+
+    size_t oldest = shm->loans[shm->loans_ended & shm->loan_mask].start;
+    if (oldest >= shm->slots_next)
+        return shm->slots_next + bytes <= oldest ? (ptrdiff_t)shm->slots_next : -1;
+    if (fits_at_end)
+        return (ptrdiff_t)shm->slots_next;
+    return bytes <= oldest ? 0 : -1;
+}
+
+static void *reserve_slot(shm_t *shm, size_t bytes)
+{
+    ptrdiff_t start;
+
+    bytes = roundup(bytes, LINE_PAIR);
+    if (bytes > shm->slots_bytes)
+        return NULL;
+    while (shm->loans_made - shm->loans_ended + (uint32_t)shm->reader_count > shm->loan_mask + 1 ||
+           (start = find_room(shm, bytes)) < 0)
+        if (!end_oldest_loan(shm))
+            return NULL;
+
+    for (int i = 0; i < shm->reader_count; i++) {
+        member_t *reader = shm->member_of[shm->readers[i]];
+
+        shm->loans[shm->loans_made++ & shm->loan_mask] =
+            (loan_t){reader, reader->sent + 1, (size_t)start};
+    }
+    shm->slots_next = (size_t)start + bytes;
+    shm->position = (uint32_t)(start / LINE_PAIR);
+    return shm->slots + start;
+}
+
+static cell_t *next_cell(const shm_t *shm, const member_t *reader)
+{
+    return &reader->cells_to[reader->sent & shm->cell_mask];
+}
+
+void *lending_reserve(void *context, const int *readers, int count, size_t bytes)
+{
+    shm_t *shm = context;
+
+    for (int i = 0; i < count; i++) {
+        member_t *reader = shm->member_of[readers[i]];
+
+        if (reader->sent - reader->returned > shm->cell_mask &&
+            !has_returned(reader, reader->sent - shm->cell_mask)) {
+            shm->creditor = readers[i];
+            return NULL;
+        }
+    }
+    shm->readers = readers;
+    shm->reader_count = count;
+    if (bytes > CELL_PAYLOAD)
+        return reserve_slot(shm, bytes);
+    shm->position = IN_CELL;
+    return count == 1 ? next_cell(shm, shm->member_of[readers[0]])->payload : shm->short_message;
+}
+
+void lending_publish(void *context, uint64_t tag)
+{
+    shm_t *shm = context;
+
+    for (int i = 0; i < shm->reader_count; i++) {
+        member_t *reader = shm->member_of[shm->readers[i]];
+        cell_t *cell = next_cell(shm, reader);
+
+        if (shm->reader_count > 1 && shm->position == IN_CELL)
+            memcpy(cell->payload, shm->short_message, CELL_PAYLOAD);
+        cell->tag = tag;
+        cell->released = (uint32_t)reader->taken;
+        atomic_store_explicit(&cell->stamp,
+                              shm->position << STAMP_BITS | (++reader->sent & STAMP_MASK),
+                              memory_order_release);
+        wake(shm, reader);
+    }
+}
+
+const void *lending_peek(void *context, int peer, uint64_t *tag)
+{
+    shm_t *shm = context;
+    member_t *writer = shm->member_of[peer];
+    const cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
+    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
+
+    if ((stamp & STAMP_MASK) != ((writer->taken + 1) & STAMP_MASK))
+        return NULL;
+    writer->returned =
+        MAX(writer->returned, writer->sent - (uint32_t)(writer->sent - cell->released));
+    *tag = cell->tag;
+
+    size_t position = stamp >> STAMP_BITS;
+    return position == IN_CELL ? (const void *)cell->payload : writer->slots + position * LINE_PAIR;
+}
+
+void lending_release(void *context, int peer)
+{
+    shm_t *shm = context;
+    member_t *writer = shm->member_of[peer];
+
+    atomic_store_explicit(writer->my_cursor, ++writer->taken, memory_order_release);
+    wake(shm, writer);
+}
+
+int lending_creditor(void *context)
+{
+    return ((shm_t *)context)->creditor;
+}

@@ -1,0 +1,240 @@
+/* tl/shm's descriptor, and the life of a context: who shares the segment, and where its parts lie.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+#define KIB ((size_t)1024)
+#define PAGE (4 * KIB)
+
+typedef struct {
+    size_t slot_size;
+} settings_t;
+
+static const tutti_setting_t settings[] = {
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+     .minimum = 4 << 10, .maximum = 64 << 20,
+     .help = "The most that a rank sends at once; it has five such slots. Unset: 64 KiB for each "
+             "peer, from 64 KiB to 512 KiB."},
+    {0},
+};
+
+/* Offsets within an outbox. */
+typedef struct {
+    size_t cells, slots, lanes, lane_stride, end;
+} layout_t;
+
+static size_t power_of_two_within(size_t wanted, size_t least, size_t most)
+{
+    while (most > least && most > wanted)
+        most /= 2;
+    return most;
+}
+
+/* With the default slots an outbox stays under 8 MiB, however many members there are. */
+static layout_t lay_out(shm_t *shm)
+{
+    size_t members = (size_t)shm->member_count;
+    size_t cells = power_of_two_within(4096 / members, TUTTI_LEND_MESSAGES, 64);
+    size_t loans = power_of_two_within(2 * members * cells, 1, SIZE_MAX / 2 + 1);
+    layout_t layout;
+
+    shm->cell_mask = (unsigned)cells - 1;
+    shm->loan_mask = (uint32_t)loans - 1;
+    /* One slot more than promised makes up for the ring's end, which a message may not straddle. */
+    shm->slots_bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
+                                   members * TUTTI_LEND_MESSAGES * LINE_PAIR,
+                               PAGE);
+    shm->lane_bytes = power_of_two_within(2048 * KIB / members, 2 * KIB, 256 * KIB);
+
+    layout.cells = roundup(sizeof(header_t) + members * sizeof(uint64_t), LINE_PAIR);
+    layout.slots = roundup(layout.cells + members * cells * sizeof(cell_t), PAGE);
+    layout.lanes = layout.slots + shm->slots_bytes;
+    layout.lane_stride = sizeof(lane_t) + shm->lane_bytes;
+    layout.end = roundup(layout.lanes + members * layout.lane_stride, PAGE);
+    return layout;
+}
+
+static void find_parts(shm_t *shm, const layout_t *layout)
+{
+    size_t self = (size_t)shm->self_member, cells = (size_t)shm->cell_mask + 1;
+    char *mine = (char *)shm->segment + self * layout->end;
+
+    shm->slots = mine + layout->slots;
+    for (size_t i = 0; i < (size_t)shm->member_count; i++) {
+        member_t *member = &shm->members[i];
+        char *its = (char *)shm->segment + i * layout->end;
+
+        member->header = (header_t *)its;
+        member->my_cursor = &((header_t *)mine)->cursors[i];
+        member->its_cursor = &member->header->cursors[self];
+        member->cells_to = (cell_t *)(mine + layout->cells) + i * cells;
+        member->cells_from = (cell_t *)(its + layout->cells) + self * cells;
+        member->slots = its + layout->slots;
+        member->lane_to = (lane_t *)(mine + layout->lanes + i * layout->lane_stride);
+        member->lane_from = (lane_t *)(its + layout->lanes + self * layout->lane_stride);
+    }
+}
+
+/* Those of this host and user; the handshake then shows whether they really are here. */
+static tutti_status_t find_members(shm_t *shm, const tutti_tl_address_t *addresses)
+{
+    for (int peer = 0; peer < shm->peers; peer++) {
+        address_t address;
+
+        if (addresses[peer].length != sizeof address)
+            continue;
+        memcpy(&address, addresses[peer].bytes, sizeof address);
+        if (address.host != shm->address.host || address.user != shm->address.user)
+            continue;
+        if (shm->member_count == MAX_MEMBERS)
+            return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a team may have %d ranks on one host at most",
+                              MAX_MEMBERS);
+        if (peer == shm->self)
+            shm->self_member = shm->member_count;
+
+        member_t *member = shm->member_of[peer] = &shm->members[shm->member_count++];
+        member->peer = peer;
+        member->name = address.name;
+        STAILQ_INIT(&member->sends);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status_t map_segment(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline)
+{
+    int descriptor = -1;
+    tutti_status_t status = shm->self_member == 0
+                                ? handshake_give(shm, addresses, deadline, &descriptor)
+                                : handshake_take(shm, deadline, &descriptor);
+
+    if (status == TUTTI_OK && lseek(descriptor, 0, SEEK_END) != (off_t)shm->segment_bytes)
+        status = tutti_fail(TUTTI_ERR_CONFIG, "rank %d has shared memory of another size",
+                            shm->members[0].peer);
+    if (status == TUTTI_OK) {
+        void *segment =
+            mmap(NULL, shm->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+
+        if (segment == MAP_FAILED) {
+            status = tutti_fail(TUTTI_ERR_NO_MEMORY, "cannot map %zu bytes of shared memory: %m",
+                                shm->segment_bytes);
+        } else {
+            shm->segment = segment;
+            madvise(segment, shm->segment_bytes, MADV_DONTFORK);
+        }
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    return status;
+}
+
+static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addresses,
+                                  int64_t deadline, uint64_t *domain)
+{
+    shm_t *shm = context;
+    tutti_status_t status = find_members(shm, addresses);
+
+    if (status != TUTTI_OK)
+        return status;
+
+    layout_t layout = lay_out(shm);
+    shm->segment_bytes = layout.end * (size_t)shm->member_count;
+    shm->loans = calloc((size_t)shm->loan_mask + 1, sizeof *shm->loans);
+    shm->senders = calloc((size_t)shm->member_count, sizeof *shm->senders);
+    if (!shm->loans || !shm->senders)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+
+    status = map_segment(shm, addresses, deadline);
+    close(shm->listener);
+    shm->listener = -1;
+    if (status == TUTTI_OK) {
+        find_parts(shm, &layout);
+        *domain = (uint64_t)shm->members[0].peer + 1;
+    }
+    return status;
+}
+
+/* What has been sent lies in the segment, which lives as long as any member maps it. */
+static void shm_close(void *context, int64_t deadline)
+{
+    shm_t *shm = context;
+
+    (void)deadline;
+    if (shm->segment)
+        munmap(shm->segment, shm->segment_bytes);
+    if (shm->listener >= 0)
+        close(shm->listener);
+    if (shm->doorbell >= 0)
+        close(shm->doorbell);
+    tutti_matcher_destroy(shm->matcher);
+    free(shm->senders);
+    free(shm->loans);
+    free(shm->members);
+    free(shm->member_of);
+    free(shm);
+}
+
+static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
+                                void **context)
+{
+    size_t chosen = ((const settings_t *)params->settings)->slot_size,
+           peers = (size_t)params->peers;
+    shm_t *shm = malloc(sizeof *shm);
+
+    if (!shm)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+    *shm = (shm_t){
+        .member_of = calloc(peers, sizeof(member_t *)),
+        .members = calloc(MIN(peers, MAX_MEMBERS), sizeof(member_t)),
+        .matcher = tutti_matcher_create(params->peers),
+        .address.host = params->host,
+        .self = params->self,
+        .peers = params->peers,
+        .slot_bytes = chosen ? chosen : 64 * KIB * MIN(MAX(peers - 1, 1), 8),
+        .listener = -1,
+        .doorbell = -1,
+    };
+
+    tutti_status_t status = shm->member_of && shm->members && shm->matcher
+                                ? handshake_listen(shm)
+                                : tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+    if (status != TUTTI_OK) {
+        shm_close(shm, 0);
+        return status;
+    }
+    traits->slot_bytes = shm->slot_bytes;
+    traits->depth = 1;
+    traits->latency_ns = 150;
+    traits->message_ns = 30;
+    traits->byte_ns = 0.1;
+    *context = shm;
+    return TUTTI_OK;
+}
+
+static size_t shm_address(void *context, void *address)
+{
+    memcpy(address, &((shm_t *)context)->address, sizeof(address_t));
+    return sizeof(address_t);
+}
+
+static const tutti_tl_t shm_tl = {
+    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "shm", 90,
+                                  "shared memory between the ranks of one host"),
+                  .settings = settings, .settings_size = sizeof(settings_t)},
+    .open = shm_start,
+    .address = shm_address,
+    .connect = shm_connect,
+    .close = shm_close,
+    .send = lanes_send,
+    .recv = lanes_recv,
+    .probe = lanes_probe,
+    .progress = lanes_progress,
+    .arm = doorbell_arm,
+    .lending = {lending_reserve, lending_publish, lending_peek, lending_release, lending_creditor},
+};
+
+TUTTI_MODULE(&shm_tl.component);

@@ -1,0 +1,155 @@
+/* tl/shm: the ranks of one host share a segment, in which each has an outbox.
+ *
+ *   header    whether the owner sleeps, and who has opened a lane to it
+ *   cursors   how many of each peer's cells the owner has released
+ *   cells     a ring for each peer: one cache line announces a lent message, or holds a short one
+ *   slots     one ring of bytes for all longer lent messages; one copy serves every reader
+ *   lanes     a ring of bytes for each peer, for tagged messages
+ *
+ * The segment is sparse, so a pair that never talks costs no memory. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+#include <sys/un.h>
+#include <tutti/tl.h>
+
+enum {
+    LINE = 64,
+    LINE_PAIR = 128, /* what is written by unlike cores lies this far apart, for the prefetcher */
+    CELL_PAYLOAD = 48,
+    MAX_MEMBERS = 1024,
+    STAMP_BITS = 10,
+    STAMP_MASK = (1 << STAMP_BITS) - 1,
+    IN_CELL = (1 << (32 - STAMP_BITS)) - 1
+};
+
+typedef struct {
+    _Alignas(LINE) unsigned char payload[CELL_PAYLOAD];
+    uint64_t tag;
+    uint32_t released; /* the writer's cursor for the reader, which saves looking it up */
+    /* The message's number, from 1, and above it its position among the slots, in LINE_PAIRs, or
+     * IN_CELL. Stored last, with release order. */
+    _Atomic uint32_t stamp;
+} cell_t;
+
+typedef struct {
+    _Alignas(LINE_PAIR) _Atomic uint32_t asleep;
+    _Alignas(LINE_PAIR) _Atomic uint32_t lanes_opened;
+    _Atomic uint64_t lane_from[MAX_MEMBERS / 64];
+    _Alignas(LINE_PAIR) _Atomic uint64_t cursors[];
+} header_t;
+
+typedef struct {
+    _Alignas(LINE_PAIR) _Atomic uint64_t written;
+    _Alignas(LINE_PAIR) _Atomic uint64_t read;
+    _Alignas(LINE_PAIR) char bytes[];
+} lane_t;
+
+/* Abstract socket names are made of it. */
+typedef struct {
+    uint64_t random[2];
+} name_t;
+
+typedef struct {
+    uint64_t host;
+    name_t name;
+    uint64_t secret; /* unlike the name, not shown in /proc/net/unix */
+    uint64_t user;
+} address_t;
+
+/* It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) send {
+    STAILQ_ENTRY(send) link;
+    tutti_transfer_t *transfer;
+    size_t written;
+} send_t;
+
+/* A rank of this host, this one included. */
+typedef struct {
+    cell_t *cells_to, *cells_from;
+    const char *slots;
+    header_t *header;
+    _Atomic uint64_t *my_cursor, *its_cursor;
+    uint64_t sent, returned; /* cells to it, and how many it is known to have released */
+    uint64_t taken;          /* cells from it */
+
+    int peer;
+    name_t name;
+    lane_t *lane_to, *lane_from;
+    uint64_t lane_written, lane_room_until;
+    STAILQ_HEAD(, send) sends;
+} member_t;
+
+/* A message among the slots that one reader may still hold. */
+typedef struct {
+    member_t *reader;
+    uint64_t number; /* of its cell */
+    size_t start;
+} loan_t;
+
+typedef struct {
+    member_t **member_of; /* by peer; NULL for those elsewhere */
+    unsigned cell_mask;
+
+    /* The message between reserve and publish. */
+    const int *readers;
+    int reader_count;
+    uint32_t position;
+    _Alignas(16) unsigned char short_message[CELL_PAYLOAD];
+
+    char *slots;
+    size_t slots_bytes, slots_next;
+    loan_t *loans; /* a ring, oldest first */
+    uint32_t loan_mask, loans_made, loans_ended;
+    int creditor;
+
+    tutti_matcher_t *matcher;
+    size_t lane_bytes;
+    int *senders; /* members that have opened a lane to this one */
+    uint32_t sender_count;
+    size_t sends_waiting;
+
+    address_t address;
+    int self, peers;
+    member_t *members;
+    int member_count, self_member;
+    size_t slot_bytes;
+    void *segment;
+    size_t segment_bytes;
+    int listener, doorbell;
+} shm_t;
+
+/* ---- handshake.c ---- */
+
+tutti_status_t handshake_listen(shm_t *shm);
+/* The first member hands a new segment to the others, which take it. Both give its descriptor. */
+tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline,
+                              int *segment);
+tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment);
+
+int doorbell_arm(void *context);
+void doorbell_ring(const shm_t *shm, const member_t *member);
+
+/* There is no fence between the caller's store and this load, since one would cost every message.
+ * A member that fell asleep just then finds the store after its first, short sleep. */
+static inline void wake(const shm_t *shm, const member_t *member)
+{
+    if (__builtin_expect(atomic_load_explicit(&member->header->asleep, memory_order_relaxed), 0))
+        doorbell_ring(shm, member);
+}
+
+/* ---- lending.c ---- */
+
+void *lending_reserve(void *context, const int *readers, int count, size_t bytes);
+void lending_publish(void *context, uint64_t tag);
+const void *lending_peek(void *context, int peer, uint64_t *tag);
+void lending_release(void *context, int peer);
+int lending_creditor(void *context);
+
+/* ---- lanes.c ---- */
+
+void lanes_send(void *context, tutti_transfer_t *transfer);
+void lanes_recv(void *context, tutti_transfer_t *transfer);
+int lanes_probe(void *context, uint64_t tag);
+bool lanes_progress(void *context, bool idle);

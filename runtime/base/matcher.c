@@ -1,0 +1,158 @@
+/* Matches arriving messages with receives, for the transports that only move bytes in order. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <tutti/tl.h>
+
+#define IDLE_BUFFER_LIMIT ((size_t)1 << 30)
+
+/* It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) receive {
+    TAILQ_ENTRY(receive) link;
+    tutti_transfer_t *transfer;
+} receive_t;
+
+typedef struct early {
+    TAILQ_ENTRY(early) link;
+    int peer;
+    uint64_t tag;
+    size_t total;
+    char bytes[];
+} early_t;
+
+/* While a message is part-way here, it goes to either `transfer` or `early`. */
+typedef struct {
+    tutti_transfer_t *transfer;
+    early_t *early;
+    size_t arrived;
+    int receives; /* that wait for this peer, `transfer` included */
+} source_t;
+
+struct tutti_matcher {
+    TAILQ_HEAD(, receive) receives;
+    TAILQ_HEAD(, early) earlies;
+    size_t buffered;
+    source_t sources[];
+};
+
+tutti_matcher_t *tutti_matcher_create(int peers)
+{
+    tutti_matcher_t *matcher = calloc(1, sizeof *matcher + (size_t)peers * sizeof(source_t));
+
+    if (matcher) {
+        TAILQ_INIT(&matcher->receives);
+        TAILQ_INIT(&matcher->earlies);
+    }
+    return matcher;
+}
+
+void tutti_matcher_destroy(tutti_matcher_t *matcher)
+{
+    for (early_t *early = matcher ? TAILQ_FIRST(&matcher->earlies) : NULL, *next; early;
+         early = next) {
+        next = TAILQ_NEXT(early, link);
+        free(early);
+    }
+    free(matcher);
+}
+
+/* What does not fit is dropped. */
+static void store(tutti_transfer_t *transfer, size_t at, const void *piece, size_t bytes)
+{
+    if (at < transfer->bytes && bytes > 0)
+        memcpy((char *)transfer->buffer + at, piece, MIN(bytes, transfer->bytes - at));
+}
+
+static void complete(source_t *source, tutti_transfer_t *transfer, size_t total)
+{
+    source->receives--;
+    transfer->received = total;
+    transfer->status = total > transfer->bytes ? TUTTI_ERR_MISMATCH : TUTTI_OK;
+}
+
+void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer)
+{
+    source_t *source = &matcher->sources[transfer->peer];
+    early_t *early = TAILQ_FIRST(&matcher->earlies);
+
+    transfer->status = TUTTI_IN_PROGRESS;
+    source->receives++;
+    while (early && (early->peer != transfer->peer || early->tag != transfer->tag))
+        early = TAILQ_NEXT(early, link);
+    if (!early) {
+        receive_t *receive = (receive_t *)transfer->state;
+
+        receive->transfer = transfer;
+        TAILQ_INSERT_TAIL(&matcher->receives, receive, link);
+        return;
+    }
+    if (early == source->early) {
+        store(transfer, 0, early->bytes, source->arrived);
+        source->early = NULL;
+        source->transfer = transfer;
+    } else {
+        store(transfer, 0, early->bytes, early->total);
+        complete(source, transfer, early->total);
+    }
+    TAILQ_REMOVE(&matcher->earlies, early, link);
+    matcher->buffered -= sizeof *early + early->total;
+    free(early);
+}
+
+int tutti_matcher_probe(const tutti_matcher_t *matcher, uint64_t tag)
+{
+    for (early_t *early = TAILQ_FIRST(&matcher->earlies); early; early = TAILQ_NEXT(early, link))
+        if (early->tag == tag)
+            return early->peer;
+    return -1;
+}
+
+bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle)
+{
+    const source_t *source = &matcher->sources[peer];
+
+    return source->receives > 0 ||
+           (idle && (source->early || matcher->buffered < IDLE_BUFFER_LIMIT));
+}
+
+static bool begin_message(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total)
+{
+    source_t *source = &matcher->sources[peer];
+
+    for (receive_t *at = TAILQ_FIRST(&matcher->receives); at; at = TAILQ_NEXT(at, link)) {
+        if (at->transfer->peer == peer && at->transfer->tag == tag) {
+            TAILQ_REMOVE(&matcher->receives, at, link);
+            source->transfer = at->transfer;
+            return true;
+        }
+    }
+    source->early = total < PTRDIFF_MAX ? malloc(sizeof(early_t) + total) : NULL;
+    if (!source->early)
+        return false;
+    *source->early = (early_t){.peer = peer, .tag = tag, .total = total};
+    TAILQ_INSERT_TAIL(&matcher->earlies, source->early, link);
+    matcher->buffered += sizeof(early_t) + total;
+    return true;
+}
+
+bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
+                           const void *piece, size_t bytes)
+{
+    source_t *source = &matcher->sources[peer];
+
+    if (!source->transfer && !source->early && !begin_message(matcher, peer, tag, total))
+        return false;
+    if (source->transfer)
+        store(source->transfer, source->arrived, piece, bytes);
+    else if (source->early && bytes > 0)
+        memcpy(source->early->bytes + source->arrived, piece, bytes);
+
+    source->arrived += bytes;
+    if (source->arrived == total) {
+        if (source->transfer)
+            complete(source, source->transfer, total);
+        *source = (source_t){.receives = source->receives};
+    }
+    return true;
+}
