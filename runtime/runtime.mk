@@ -28,4 +28,28 @@ libruntime_la_SOURCES += runtime/bootstrap/exchange.h
 
 libruntime_la_SOURCES += runtime/core/selection.h
 
-libruntime_la_SOURCES += runtime/core/setup.h
+libruntime_la_SOURCES += \
+	runtime/core/catalog.c \
+	runtime/core/catalog.h \
+	runtime/core/config_file.c \
+	runtime/core/config_file.h \
+	runtime/core/core_settings.c \
+	runtime/core/descriptor.c \
+	runtime/core/descriptor.h \
+	runtime/core/layers.c \
+	runtime/core/layers.h \
+	runtime/core/loader.c \
+	runtime/core/loader.h \
+	runtime/core/names.c \
+	runtime/core/pool.c \
+	runtime/core/pool.h \
+	runtime/core/setup.c \
+	runtime/core/setup.h \
+	runtime/core/setup_state.h \
+	runtime/core/signal_guard.c \
+	runtime/core/signal_guard.h \
+	runtime/core/spelling.c \
+	runtime/core/spelling.h \
+	runtime/core/team_wide.c \
+	runtime/core/value.c \
+	runtime/core/value.h

@@ -31,6 +31,9 @@ typedef struct {
 
 typedef struct setup setup_t;
 
+/* Checks a caller's config, which may be NULL or of another release's size, and makes it whole. */
+tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *config);
+
 /* Reads the four layers, loads the modules that are not on demand, checks every value, warns of
  * unknown names and sets the log level. `config` may be NULL. */
 tutti_status_t setup_create(const tutti_config_t *config, setup_t **setup);
