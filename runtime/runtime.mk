@@ -24,7 +24,24 @@ libruntime_la_SOURCES += \
 	runtime/plan/plan.h \
 	runtime/plan/program.h
 
-libruntime_la_SOURCES += runtime/bootstrap/exchange.h
+libruntime_la_SOURCES += \
+	runtime/bootstrap/address.c \
+	runtime/bootstrap/address.h \
+	runtime/bootstrap/callback.c \
+	runtime/bootstrap/door.c \
+	runtime/bootstrap/door.h \
+	runtime/bootstrap/exchange.h \
+	runtime/bootstrap/host.c \
+	runtime/bootstrap/id.c \
+	runtime/bootstrap/joiner.c \
+	runtime/bootstrap/launcher.c \
+	runtime/bootstrap/meeting.c \
+	runtime/bootstrap/meeting.h \
+	runtime/bootstrap/root.c \
+	runtime/bootstrap/socket.c \
+	runtime/bootstrap/socket.h \
+	runtime/bootstrap/tree.c \
+	runtime/bootstrap/tree.h
 
 libruntime_la_SOURCES += runtime/core/selection.h
 

@@ -19,6 +19,7 @@ typedef struct {
     int rank, size; /* -1 where unset */
     const char *root, *token, *launcher, *iface;
     int64_t deadline;
+    const char *host_id;
 } join_options_t;
 
 /* The launcher's job, or a job of one rank where there is no launcher. */

@@ -1,0 +1,214 @@
+/* Addresses: their conversions, the lookup of names, and the choice among this host's. */
+#include "bootstrap/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <sys/un.h>
+
+#include "base/array.h"
+
+/* An abstract name follows a zero byte. */
+#define UNIX_NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
+
+address_t address_unix(const char *name)
+{
+    address_t address = {.kind = ADDRESS_UNIX};
+
+    memcpy(address.bytes, name, strnlen(name, ADDRESS_NAME_MAX));
+    return address;
+}
+
+bool address_is_loopback(const address_t *address)
+{
+    if (address->kind == ADDRESS_IPV6)
+        return memcmp(address->bytes, &in6addr_loopback, sizeof in6addr_loopback) == 0;
+    return address->kind == ADDRESS_IPV4 && address->bytes[0] == IN_LOOPBACKNET;
+}
+
+address_text_t address_text(const address_t *address)
+{
+    address_text_t result = {"no address"};
+    char host[INET6_ADDRSTRLEN];
+
+    if (address->kind == ADDRESS_UNIX)
+        snprintf(result.text, sizeof result.text, "@%.*s", ADDRESS_NAME_MAX, address->bytes);
+    else if (address->kind == ADDRESS_IPV4 && inet_ntop(AF_INET, address->bytes, host, sizeof host))
+        snprintf(result.text, sizeof result.text, "%s:%d", host, address->port);
+    else if (address->kind == ADDRESS_IPV6 &&
+             inet_ntop(AF_INET6, address->bytes, host, sizeof host))
+        snprintf(result.text, sizeof result.text, "[%s]:%d", host, address->port);
+    return result;
+}
+
+socklen_t address_to_system(const address_t *address, struct sockaddr_storage *system)
+{
+    memset(system, 0, sizeof *system);
+    if (address->kind == ADDRESS_UNIX) {
+        struct sockaddr_un local = {.sun_family = AF_UNIX};
+        size_t length = strnlen((const char *)address->bytes, ADDRESS_NAME_MAX);
+
+        memcpy(local.sun_path + 1, address->bytes, length);
+        memcpy(system, &local, sizeof local);
+        return length ? (socklen_t)(UNIX_NAME_OFFSET + length) : sizeof local.sun_family;
+    }
+    if (address->kind == ADDRESS_IPV4) {
+        struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(address->port)};
+
+        memcpy(&four.sin_addr, address->bytes, sizeof four.sin_addr);
+        memcpy(system, &four, sizeof four);
+        return sizeof four;
+    }
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6,
+                               .sin6_port = htons(address->port),
+                               .sin6_scope_id = address->scope};
+
+    memcpy(&six.sin6_addr, address->bytes, sizeof six.sin6_addr);
+    memcpy(system, &six, sizeof six);
+    return address->kind == ADDRESS_IPV6 ? sizeof six : 0;
+}
+
+address_t address_from_system(const struct sockaddr *system, socklen_t length)
+{
+    address_t address = {0};
+    struct sockaddr_in four;
+    struct sockaddr_in6 six;
+    sa_family_t family;
+
+    memcpy(&family, system, sizeof family);
+    if (family == AF_UNIX && length > UNIX_NAME_OFFSET &&
+        length <= UNIX_NAME_OFFSET + ADDRESS_NAME_MAX) {
+        address.kind = ADDRESS_UNIX;
+        memcpy(address.bytes, (const char *)system + UNIX_NAME_OFFSET, length - UNIX_NAME_OFFSET);
+    } else if (family == AF_INET) {
+        memcpy(&four, system, sizeof four);
+        address = (address_t){.kind = ADDRESS_IPV4, .port = ntohs(four.sin_port)};
+        memcpy(address.bytes, &four.sin_addr, sizeof four.sin_addr);
+    } else if (family == AF_INET6) {
+        memcpy(&six, system, sizeof six);
+        address = (address_t){ADDRESS_IPV6, ntohs(six.sin6_port), six.sin6_scope_id, {0}};
+        memcpy(address.bytes, &six.sin6_addr, sizeof six.sin6_addr);
+    }
+    return address;
+}
+
+bool address_split(const char *text, char *host, size_t host_bytes, int *port)
+{
+    const char *colon = strrchr(text, ':');
+    char *end;
+
+    if (!colon)
+        return false;
+    size_t length = (size_t)(colon - text);
+    long number = strtol(colon + 1, &end, 10);
+
+    if (length > 2 && text[0] == '[' && colon[-1] == ']') {
+        text++;
+        length -= 2;
+    } else if (memchr(text, ':', length)) {
+        return false;
+    }
+    if (*end || number < 1 || number > UINT16_MAX || length == 0 || length >= host_bytes)
+        return false;
+    memcpy(host, text, length);
+    host[length] = '\0';
+    *port = (int)number;
+    return true;
+}
+
+tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere)
+{
+    enum { LOOKUPS = 3 };
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST}, *found;
+    int error = getaddrinfo(host, NULL, &hints, &found);
+
+    *anywhere = error != 0 && strcasecmp(host, "localhost") != 0;
+    hints.ai_flags = 0;
+    for (int i = 0; error != 0 && i < LOOKUPS; i++) {
+        error = getaddrinfo(host, NULL, &hints, &found);
+        if (error != EAI_AGAIN && error != EAI_SYSTEM)
+            break;
+    }
+    if (error != 0)
+        return tutti_fail(TUTTI_ERR_CONFIG, "cannot look up \"%s\", the host of rank 0: %s", host,
+                          error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
+    list->count = 0;
+    for (struct addrinfo *at = found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
+        list->items[list->count] = address_from_system(at->ai_addr, at->ai_addrlen);
+        list->items[list->count++].port = (uint16_t)port;
+    }
+    freeaddrinfo(found);
+    return TUTTI_OK;
+}
+
+/* How likely other hosts are to reach an interface's address; 0 if it cannot serve at all. */
+static int merit(const struct ifaddrs *interface, address_t *address)
+{
+    static const char *const private_bridges[] = {"docker", "virbr", "br-", "cni", "podman"};
+
+    if (!interface->ifa_addr || !(interface->ifa_flags & IFF_UP))
+        return 0;
+    *address = address_from_system(interface->ifa_addr, 0);
+    if (address->kind == ADDRESS_NONE || address->scope != 0)
+        return 0;
+    int reach = interface->ifa_flags & IFF_RUNNING ? 4 : 3;
+
+    for (size_t i = 0; i < COUNT_OF(private_bridges); i++)
+        if (strncmp(interface->ifa_name, private_bridges[i], strlen(private_bridges[i])) == 0)
+            reach = 2;
+    if (interface->ifa_flags & IFF_LOOPBACK)
+        reach = 1;
+    return 2 * reach + (address->kind == ADDRESS_IPV4);
+}
+
+static tutti_status_t refuse_filter(const char *iface, const struct ifaddrs *interfaces)
+{
+    char names[1024] = " ", name[IFNAMSIZ + 3];
+    address_t address;
+
+    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
+        size_t used = strlen(names);
+
+        snprintf(name, sizeof name, " %s ", at->ifa_name);
+        if (merit(at, &address) > 0 && !strstr(names, name))
+            snprintf(names + used, sizeof names - used, "%s ", at->ifa_name);
+    }
+    return tutti_fail(TUTTI_ERR_CONFIG,
+                      "TUTTI_IFACE=%s allows no interface of this host that is up and has an "
+                      "address; those are:%.*s",
+                      iface, (int)strlen(names) - 1, names);
+}
+
+tutti_status_t address_of_host(const char *iface, address_t *address)
+{
+    struct ifaddrs *interfaces;
+    int best = 0;
+
+    *address = (address_t){.kind = ADDRESS_IPV4, .bytes = {IN_LOOPBACKNET, 0, 0, 1}};
+    if (getifaddrs(&interfaces) != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot list the network interfaces: %s",
+                          strerror(errno));
+    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
+        address_t candidate;
+        int value = merit(at, &candidate);
+
+        if (value > best && tutti_filter_allows(iface, at->ifa_name)) {
+            best = value;
+            *address = candidate;
+        }
+    }
+    tutti_status_t status = best == 0 && iface ? refuse_filter(iface, interfaces) : TUTTI_OK;
+
+    freeifaddrs(interfaces);
+    return status;
+}
+
+tutti_status_t interfaces_check(const char *iface)
+{
+    address_t address;
+
+    return iface ? address_of_host(iface, &address) : TUTTI_OK;
+}

@@ -1,0 +1,49 @@
+/* Where a socket listens, as plain bytes that can travel to other ranks. */
+#pragma once
+
+#include <sys/socket.h>
+#include <tutti/component.h>
+
+typedef enum { ADDRESS_NONE, ADDRESS_UNIX, ADDRESS_IPV4, ADDRESS_IPV6 } address_kind_t;
+
+enum { ADDRESS_NAME_MAX = 56, ADDRESSES_MAX = 16 };
+
+/* Unused bytes are zero, so memcmp compares two addresses. */
+typedef struct {
+    uint16_t kind, port;
+    uint32_t scope;                        /* of a link-local IPv6 address */
+    unsigned char bytes[ADDRESS_NAME_MAX]; /* an IP address, or an abstract Unix name */
+} address_t;
+
+typedef struct {
+    address_t items[ADDRESSES_MAX];
+    int count;
+} address_list_t;
+
+typedef struct {
+    char text[80];
+} address_text_t;
+
+/* A name past ADDRESS_NAME_MAX is cut. Listening on "" lets the kernel choose a name. */
+address_t address_unix(const char *name);
+
+bool address_is_loopback(const address_t *address);
+address_text_t address_text(const address_t *address);
+
+/* The length is 0 for an address of no known kind. */
+socklen_t address_to_system(const address_t *address, struct sockaddr_storage *system);
+address_t address_from_system(const struct sockaddr *system, socklen_t length);
+
+/* Looks a host up. `anywhere` tells that others may know it by another address than this host does
+ * (a name may mean 127.0.1.1 here alone), so that a listener for it must take every interface. */
+tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere);
+
+/* Splits "host:port" or "[v6]:port". */
+bool address_split(const char *text, char *host, size_t host_bytes, int *port);
+
+/* The best address among the interfaces that TUTTI_IFACE's value allows, with port 0. It is a
+ * loopback address only where there is no other. */
+tutti_status_t address_of_host(const char *iface, address_t *address);
+
+/* TUTTI_ERR_CONFIG, listing the interfaces, if `iface` is set and allows none of them. */
+tutti_status_t interfaces_check(const char *iface);

@@ -1,0 +1,113 @@
+/* What both sides of a meeting share, and how rank 0 gets its address. */
+#include "bootstrap/meeting.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/report.h"
+
+tutti_status_t check_membership(tutti_status_t refusal, const char *rank_name, int rank,
+                                const char *size_name, int size)
+{
+    if (size < 1 || size > TUTTI_MAX_TEAM_SIZE)
+        return tutti_fail(refusal, "%s is %d, but a team has 1 to %d ranks", size_name, size,
+                          TUTTI_MAX_TEAM_SIZE);
+    if (rank < 0 || rank >= size)
+        return tutti_fail(refusal, "%s is %d, but %s is %d, so ranks go from 0 to %d", rank_name,
+                          rank, size_name, size, size - 1);
+    return TUTTI_OK;
+}
+
+tutti_status_t exchange_alone(exchange_t **exchange)
+{
+    tree_t *tree = tree_create(0, 1, TUTTI_FOREVER);
+
+    if (!tree)
+        return out_of_memory();
+    *exchange = &tree->exchange;
+    return TUTTI_OK;
+}
+
+hello_t meeting_hello(const meeting_t *meeting)
+{
+    hello_t hello = {.rank = meeting->rank,
+                     .size = meeting->size,
+                     .host = host_key(meeting->options->host_id),
+                     .pid = getpid()};
+
+    gethostname(hello.host_name, sizeof hello.host_name - 1);
+    return hello;
+}
+
+/* The launcher listens only once a rank has exited, and tells each caller which, and how. */
+tutti_status_t meeting_ask_launcher(const meeting_t *meeting)
+{
+    char text[128] = "";
+
+    if (!meeting->launcher || meeting->launcher[0] != '@')
+        return TUTTI_OK;
+    address_t address = address_unix(meeting->launcher + 1);
+    int64_t deadline = deadline_after(VERDICT_WAIT);
+    int fd = socket_connect(&address, deadline);
+
+    if (fd < 0)
+        return TUTTI_OK;
+    socket_read(fd, text, sizeof text - 1, deadline); /* to the end of the stream */
+    close(fd);
+    return text[0] ? tutti_fail(TUTTI_ERR_PEER_LOST, "%s before all ranks had joined", text)
+                   : TUTTI_OK;
+}
+
+static int listen_at(address_t address, bool anywhere)
+{
+    if (!anywhere)
+        return socket_listen(&address);
+    int fd = socket_listen(&(address_t){.kind = ADDRESS_IPV6, .port = address.port});
+
+    if (fd >= 0 || errno == EADDRINUSE)
+        return fd;
+    return socket_listen(&(address_t){.kind = ADDRESS_IPV4, .port = address.port});
+}
+
+/* If another rank 0 of this job holds the address, saying hello to it fails the job on all ranks,
+ * with the reason. */
+static tutti_status_t challenge_holder(const meeting_t *meeting, exchange_t **exchange)
+{
+    join_options_t options = *meeting->options;
+    meeting_t brief = *meeting;
+
+    if (options.deadline > deadline_after(SECOND))
+        options.deadline = deadline_after(SECOND);
+    brief.options = &options;
+    tutti_status_t status = meeting_join(&brief, exchange);
+
+    if (status == TUTTI_ERR_CONFIG && strstr(tutti_last_error(), "joined as rank 0"))
+        return status;
+    return tutti_fail(TUTTI_ERR_CONFIG,
+                      "rank 0 cannot listen on %s, which another job or program is using; choose "
+                      "another TUTTI_ROOT",
+                      address_text(&meeting->addresses.items[0]).text);
+}
+
+tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange)
+{
+    if (meeting->size == 1)
+        return exchange_alone(exchange);
+    if (meeting->rank != 0)
+        return meeting_join(meeting, exchange);
+    for (int i = 0; i < meeting->addresses.count; i++) {
+        int fd = listen_at(meeting->addresses.items[i], meeting->anywhere);
+
+        if (fd >= 0)
+            return meeting_host(meeting, &fd, 1, exchange);
+        if (errno == EADDRINUSE && meeting->kind == ROOT_NAMED)
+            return challenge_holder(meeting, exchange);
+    }
+    int error = errno;
+
+    return tutti_fail(error == EMFILE || error == ENFILE ? TUTTI_ERR_SYSTEM : TUTTI_ERR_CONFIG,
+                      "rank 0 cannot listen on %s: %s; the root must be a free port on its host",
+                      address_text(&meeting->addresses.items[0]).text, strerror(error));
+}

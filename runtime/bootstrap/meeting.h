@@ -1,0 +1,42 @@
+/* Joining. Every rank says hello to rank 0, which hangs it in a tree below an earlier arrival. */
+#pragma once
+
+#include "bootstrap/tree.h"
+
+typedef enum {
+    ROOT_NAMED,   /* the user named the address; rank 0 will listen there sooner or later */
+    ROOT_DERIVED, /* rank 0 takes the first free one of several ports; others' may be foreign */
+    ROOT_READY    /* it came in an id, and was listening before any rank had it */
+} root_kind_t;
+
+typedef struct {
+    const join_options_t *options;
+    int rank, size;
+    root_kind_t kind;
+    address_list_t addresses;
+    bool anywhere; /* see address_resolve */
+    secret_t secret;
+    const char *launcher; /* TUTTI_LAUNCHER, if it speaks of these ranks */
+} meeting_t;
+
+/* Listens as rank 0, or joins as another. */
+tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange);
+
+/* Rank 0's side, on listeners that it takes over; and the others' side. */
+tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int count,
+                            exchange_t **exchange);
+tutti_status_t meeting_join(const meeting_t *meeting, exchange_t **exchange);
+
+hello_t meeting_hello(const meeting_t *meeting);
+
+/* TUTTI_ERR_PEER_LOST if `tutti run` has seen a rank exit. */
+tutti_status_t meeting_ask_launcher(const meeting_t *meeting);
+
+/* Refuses a size or rank that no team can have. The names say where they came from. */
+tutti_status_t check_membership(tutti_status_t refusal, const char *rank_name, int rank,
+                                const char *size_name, int size);
+
+tutti_status_t exchange_alone(exchange_t **exchange);
+
+/* Whether a launcher has started this job, and all of it on this host. */
+bool launcher_says_one_host(const join_options_t *options);

@@ -1,0 +1,181 @@
+/* Rank 0's side of joining. It grows two branches, each in order of arrival: the ranks that share
+ * its network namespace, which link by Unix sockets, and the others, which link by TCP. */
+#include "base/array.h"
+#include "base/report.h"
+#include "bootstrap/meeting.h"
+
+/* How long a failed root goes on telling the cause to ranks that come late. */
+#define LINGER (500 * MILLISECOND)
+
+typedef struct {
+    int arrivals;
+    ARRAY(place_t) parents; /* what to tell the children of each of the first arrivals */
+} branch_t;
+
+typedef struct {
+    const meeting_t *meeting;
+    tree_t *tree;
+    door_t *door;
+    hello_t self;
+    bool *missing;
+    int hellos, attached; /* both count rank 0 */
+    bool spans_hosts;
+    branch_t branches[2];
+} root_t;
+
+static tutti_status_t check_hello(const root_t *root, const hello_t *hello)
+{
+    if (hello->size != root->self.size)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "ranks disagree on the team's size: rank 0 has size %d, but rank %d (pid "
+                          "%d on %s) has size %d",
+                          root->self.size, hello->rank, hello->pid, hello->host_name, hello->size);
+    if (!root->missing[hello->rank])
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "two processes joined as rank %d, the second being pid %d on %s; give "
+                          "each process its own rank, and each job its own root",
+                          hello->rank, hello->pid, hello->host_name);
+    return TUTTI_OK;
+}
+
+static tutti_status_t place_joiner(root_t *root, link_t *link, const hello_t *hello)
+{
+    branch_t *branch = &root->branches[hello->address.kind == ADDRESS_UNIX];
+    int position = branch->arrivals++;
+    place_t place = {.depth = 1};
+
+    if (position >= FAN_OUT)
+        place = branch->parents.items[position / FAN_OUT - 1];
+    if (position < root->self.size / FAN_OUT &&
+        !array_push(&branch->parents, (place_t){place.depth + 1, hello->rank, hello->address}))
+        return out_of_memory();
+    root->missing[hello->rank] = false;
+    root->spans_hosts |= hello->host != root->self.host;
+    link->passing = place.depth > 1;
+    root->attached += !link->passing;
+    tree_send(root->tree, link, (message_t){MESSAGE_PLACE, 0, sizeof place}, &place);
+    return TUTTI_OK;
+}
+
+static tutti_status_t handle(root_t *root, link_t *link, const message_t *message)
+{
+    hello_t hello;
+    tutti_status_t status;
+
+    if (link->rank == ANONYMOUS) {
+        if (!tree_read_hello(root->tree, link, message, &hello))
+            return TUTTI_OK;
+        root->hellos++;
+        status = check_hello(root, &hello);
+        return status == TUTTI_OK ? place_joiner(root, link, &hello) : status;
+    }
+    status = tree_read(root->tree, link, message, link->passing ? MESSAGE_ATTACHED : 0, NULL, 0);
+    if (status == TUTTI_OK && link->passing) {
+        tree_drop_link(root->tree, link);
+        root->attached++;
+    }
+    return status;
+}
+
+static tutti_status_t blame_missing(root_t *root)
+{
+    for (int i = 0; i < root->tree->link_count; i++)
+        if (root->tree->links[i].passing)
+            root->missing[root->tree->links[i].rank] = true;
+    return tutti_fail(TUTTI_ERR_TIMEOUT,
+                      "timed out while joining: %s of %d never joined%s; check that all have "
+                      "started and can reach rank 0 on %s, or raise TUTTI_TIMEOUT",
+                      rank_list(root->missing, root->self.size).text, root->self.size,
+                      door_refusals(root->door) ? ", and a caller had another TUTTI_TOKEN" : "",
+                      root->self.host_name);
+}
+
+static tutti_status_t collect(root_t *root)
+{
+    int64_t next_question = deadline_after(10 * MILLISECOND);
+    tutti_status_t status = TUTTI_OK;
+
+    while (status == TUTTI_OK && root->attached < root->self.size) {
+        link_t *from;
+        message_t message;
+
+        status = tree_listen(root->tree, root->door, &from, &message);
+        if (from) {
+            status = handle(root, from, &message);
+        } else if (status == TUTTI_OK && tree_overdue(root->tree, 0)) {
+            status = blame_missing(root);
+        } else if (status == TUTTI_OK && tutti_now() >= next_question) {
+            status = meeting_ask_launcher(root->meeting);
+            next_question = deadline_after(10 * MILLISECOND);
+        }
+    }
+    return status;
+}
+
+/* Without this, a rank that comes a moment after the failure would wait out its whole timeout. */
+static void tell_latecomers(root_t *root, tutti_status_t status)
+{
+    int64_t end = deadline_after(LINGER);
+    struct pollfd door = {door_descriptor(root->door), POLLIN, 0};
+    char cause[ERROR_TEXT_MAX];
+    int fd;
+
+    memcpy(cause, tutti_last_error(), strlen(tutti_last_error()) + 1);
+    if (end > root->tree->deadline)
+        end = root->tree->deadline;
+    while (root->hellos < root->self.size && tutti_now() < end && poll_until(&door, 1, end) > 0 &&
+           door_admit(root->door, &fd) == TUTTI_OK) {
+        if (fd < 0)
+            continue;
+        tree_add_link(root->tree, fd, ANONYMOUS);
+        tree_fail(root->tree, status);
+        root->hellos++;
+    }
+    tutti_set_error("%s", cause);
+}
+
+static tutti_status_t hold_meeting(root_t *root)
+{
+    const meeting_t *meeting = root->meeting;
+    tree_t *tree = root->tree;
+
+    for (int rank = 1; rank < meeting->size; rank++)
+        root->missing[rank] = true;
+    tutti_status_t status = collect(root);
+
+    if (status != TUTTI_OK) {
+        tree_fail(tree, status);
+        if (status == TUTTI_ERR_CONFIG || (status == TUTTI_ERR_PEER_LOST && !meeting->launcher))
+            tell_latecomers(root, status);
+        return status;
+    }
+    tree_drop_anonymous(tree);
+    if (root->spans_hosts && meeting->kind != ROOT_READY && !meeting->options->token)
+        log_warn_once("this job spans several hosts and has no secret, so anyone who can reach "
+                      "rank 0 could join it; set TUTTI_TOKEN to the same random text on all ranks");
+    return TUTTI_OK;
+}
+
+tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int count,
+                            exchange_t **exchange)
+{
+    root_t root = {.meeting = meeting, .self = meeting_hello(meeting), .hellos = 1, .attached = 1};
+    tutti_status_t status = door_open(&meeting->secret, listeners, count, &root.door);
+
+    if (status != TUTTI_OK)
+        return status;
+    root.tree = tree_create(0, meeting->size, meeting->options->deadline);
+    root.missing = calloc((size_t)meeting->size, sizeof *root.missing);
+    status = root.tree && root.missing ? hold_meeting(&root) : out_of_memory();
+    door_close(root.door); /* before any rank goes on, and might call for the next meeting */
+    free(root.missing);
+    free(root.branches[0].parents.items);
+    free(root.branches[1].parents.items);
+    if (status != TUTTI_OK) {
+        free(root.tree);
+        return status;
+    }
+    tree_send_down(root.tree, (message_t){.kind = MESSAGE_START}, NULL);
+    *exchange = &root.tree->exchange;
+    return TUTTI_OK;
+}
