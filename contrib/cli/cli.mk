@@ -1,3 +1,11 @@
 tutti_SOURCES = contrib/cli/commands.h contrib/cli/main.c
 tutti_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(JANSSON_CFLAGS)
 tutti_LDADD = libtutti.la $(JANSSON_LIBS) -lm
+
+tutti_SOURCES += \
+	contrib/cli/run.c \
+	contrib/cli/run.h \
+	contrib/cli/run_cores.c \
+	contrib/cli/run_job.c \
+	contrib/cli/run_output.c \
+	contrib/cli/run_ranks.c
