@@ -76,3 +76,7 @@ modules_tl_shm_la_SOURCES = \
 	components/tl/shm/lending.c \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h
+module_LTLIBRARIES += modules/cl_basic.la
+modules_cl_basic_la_SOURCES = components/cl/basic/basic.c
+modules_cl_basic_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_cl_basic_la_LIBADD = libtutti.la

@@ -37,6 +37,7 @@ typedef struct {
     const char *refusal; /* NULL, or why it cannot serve this team: "needs an even team size" */
     void (*build)(tutti_plan_t *plan, int rank, int size, const void *state);
     const void *state; /* like the strings, valid until the CL's context is closed */
+    int parameter_minimum, parameter_maximum; /* what TUTTI_TUNE may put in `parameter` */
 } tutti_candidate_t;
 
 typedef tutti_status_t (*tutti_offer_fn)(void *selection, const tutti_candidate_t *candidate);

@@ -1,0 +1,95 @@
+/* cl/basic: each algorithm as it stands, over the whole team. */
+#include <limits.h>
+#include <sys/param.h>
+#include <tutti/cl.h>
+
+/* Several algorithms come to the same plan on a small team. These few percent give such a tie to
+ * the plainest of them. */
+enum { PLAIN_PERCENT = 103 };
+static const char plain_algorithms[] = "direct,one_shot,two_shot";
+
+/* What is tried where the user has left a parameter open. */
+static const int useful_parameters[] = {2, 4, 8};
+
+static const tutti_collective_t v_forms[][2] = {{TUTTI_ALLGATHER, TUTTI_ALLGATHERV},
+                                                {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV},
+                                                {TUTTI_ALLTOALL, TUTTI_ALLTOALLV}};
+
+static void build(tutti_plan_t *plan, int rank, int size, const void *state)
+{
+    const tutti_algorithm_t *algorithm = state;
+
+    algorithm->build(plan, rank, size);
+}
+
+static tutti_candidate_t candidate_of(const tutti_cl_algorithm_t *entry,
+                                      tutti_collective_t collective, int ranks)
+{
+    const tutti_algorithm_t *algorithm = entry->algorithm;
+    bool plain = tutti_filter_allows(plain_algorithms, algorithm->component.name);
+    int64_t score = (int64_t)entry->score * (plain ? PLAIN_PERCENT : 100) / 100;
+
+    return (tutti_candidate_t){.size = sizeof(tutti_candidate_t),
+                               .name = algorithm->component.name,
+                               .aliases = algorithm->aliases,
+                               .collective = collective,
+                               .parameter_name = algorithm->parameter.name,
+                               .parameter = entry->parameter,
+                               .score = (int)MIN(score, INT_MAX),
+                               .claims = algorithm->claims,
+                               .refusal = tutti_algorithm_refusal(algorithm, collective, ranks),
+                               .build = build,
+                               .state = algorithm,
+                               .parameter_minimum = algorithm->parameter.minimum,
+                               .parameter_maximum = algorithm->parameter.maximum};
+}
+
+static tutti_status_t offer_variants(tutti_candidate_t candidate, int ranks, tutti_offer_fn offer,
+                                     void *selection)
+{
+    tutti_status_t status = TUTTI_OK;
+
+    if (!candidate.parameter_name || candidate.parameter != 0)
+        return offer(selection, &candidate);
+    for (size_t i = 0; i < sizeof useful_parameters / sizeof *useful_parameters; i++) {
+        int value = MIN(MAX(useful_parameters[i], candidate.parameter_minimum),
+                        candidate.parameter_maximum);
+
+        if (i > 0 && value == candidate.parameter)
+            continue;
+        candidate.parameter = value;
+        status = offer(selection, &candidate);
+        /* Every radix from the team's size up gives one plan. */
+        if (status != TUTTI_OK || candidate.refusal || value >= ranks)
+            break;
+    }
+    return status;
+}
+
+static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shape,
+                                 tutti_offer_fn offer, void *selection, void **context)
+{
+    tutti_status_t status = TUTTI_OK;
+
+    (void)settings;
+    *context = NULL;
+    for (int i = 0; i < shape->algorithm_count && status == TUTTI_OK; i++) {
+        const tutti_cl_algorithm_t *entry = &shape->algorithms[i];
+        tutti_collective_t collective = entry->algorithm->collective;
+
+        status = offer_variants(candidate_of(entry, collective, shape->ranks), shape->ranks, offer,
+                                selection);
+        for (size_t v = 0; v < sizeof v_forms / sizeof *v_forms && status == TUTTI_OK; v++)
+            if (v_forms[v][0] == collective)
+                status = offer_variants(candidate_of(entry, v_forms[v][1], shape->ranks),
+                                        shape->ranks, offer, selection);
+    }
+    return status;
+}
+
+static const tutti_cl_t basic = {
+    .component = {TUTTI_COMPONENT(tutti_cl_t, TUTTI_KIND_CL, "basic", 100,
+                                  "each algorithm over the whole team")},
+    .open = open_basic};
+
+TUTTI_MODULE(&basic.component);
