@@ -43,7 +43,24 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/tree.c \
 	runtime/bootstrap/tree.h
 
-libruntime_la_SOURCES += runtime/core/selection.h
+libruntime_la_SOURCES += \
+	runtime/base/span.c \
+	runtime/base/span.h \
+	runtime/core/cost.c \
+	runtime/core/cost.h \
+	runtime/core/explain.c \
+	runtime/core/offers.c \
+	runtime/core/offers.h \
+	runtime/core/scores.c \
+	runtime/core/scores.h \
+	runtime/core/selection.c \
+	runtime/core/selection.h \
+	runtime/core/tune.c \
+	runtime/core/tune.h \
+	runtime/plan/survey.c \
+	runtime/plan/survey.h
+# Ranks on unlike CPUs must get the same bits from the cost model.
+libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
 
 libruntime_la_SOURCES += \
 	runtime/core/catalog.c \

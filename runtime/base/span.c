@@ -1,0 +1,65 @@
+/* Reads lists and numbers out of text without copying it. */
+#include "base/span.h"
+
+#include <ctype.h>
+#include <string.h>
+
+span_t span_of(const char *text)
+{
+    return (span_t){text, text ? strlen(text) : 0};
+}
+
+static span_t trimmed(const char *from, const char *to)
+{
+    while (from < to && isspace((unsigned char)*from))
+        from++;
+    while (from < to && isspace((unsigned char)to[-1]))
+        to--;
+    return (span_t){from, (size_t)(to - from)};
+}
+
+bool span_cut(span_t text, char separator, span_t *head, span_t *tail)
+{
+    const char *end = text.at + text.length, *found = memchr(text.at, separator, text.length);
+
+    *head = trimmed(text.at, found ? found : end);
+    *tail = trimmed(found ? found + 1 : end, end);
+    return found;
+}
+
+bool span_next(span_t *list, char separator, span_t *item)
+{
+    while (list->length > 0) {
+        span_cut(*list, separator, item, list);
+        if (item->length > 0)
+            return true;
+    }
+    return false;
+}
+
+bool span_listed(span_t name, const char *list)
+{
+    span_t rest = span_of(list), item;
+
+    while (span_next(&rest, ',', &item))
+        if (item.length == name.length && strncasecmp(item.at, name.at, name.length) == 0)
+            return true;
+    return false;
+}
+
+bool span_take_digits(span_t *text, size_t *value)
+{
+    size_t digits = 0;
+
+    for (*value = 0; digits < text->length && isdigit((unsigned char)text->at[digits]); digits++)
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, text->at[digits] - '0', value))
+            return false;
+    *text = trimmed(text->at + digits, text->at + text->length);
+    return digits > 0;
+}
+
+bool span_number(span_t text, size_t *value)
+{
+    return span_take_digits(&text, value) && text.length == 0;
+}

@@ -1,0 +1,232 @@
+/* Prices plans. The first tile takes the sum of its rounds, each as long as its slowest sender, the
+ * wire and its slowest receiver. Later tiles follow at the pace of the busiest rank or link. */
+#include "core/cost.h"
+
+#include <sys/param.h>
+
+#include "base/report.h"
+
+#define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
+#define PASS_NS 0.03        /* for a byte that a copy or a fold reads from its own core's memory */
+#define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
+#define CROWDED_SLOWDOWN 2  /* of all work, where ranks are crowded */
+#define SMALLEST_TILE 16.0
+
+/* Blocks over a host's network link, which carries both directions at once. */
+typedef struct {
+    double out, in;
+} traffic_t;
+
+/* One rank's part in a round, or the most that any rank has. */
+typedef struct {
+    double latency_ns;
+    line_t sending, receiving; /* a core's time; copies and folds count as receiving */
+    traffic_t traffic;
+    double blocks_sent;
+} load_t;
+
+typedef struct {
+    load_t most;
+    traffic_t largest_host;
+} round_t;
+
+typedef struct {
+    const survey_t *survey;
+    const topology_t *topology;
+    ARRAY(round_t) rounds;
+    line_t busiest;         /* the most work of any rank, over all rounds */
+    traffic_t most_traffic; /* likewise */
+    double blocks_sent;
+    int blocks;
+} tally_t;
+
+static bool same_blocks(tutti_blocks_t a, tutti_blocks_t b)
+{
+    return a.buffer == b.buffer && a.start == b.start && a.count == b.count &&
+           (a.count == 1 || (a.stride == b.stride && a.group == b.group));
+}
+
+/* A link that does not lend has both ends copy, at half of its cost each. */
+static double end_byte_ns(const link_t *link)
+{
+    return link->lends ? link->byte_ns : link->byte_ns / 2;
+}
+
+/* `folded`: the round before made these blocks, so its fold can write them to the slot too. */
+static void add_send(load_t *load, const topology_t *topology, const tutti_step_t *step, int local,
+                     bool folded)
+{
+    const link_t *link = &topology->local;
+    bool spread = step->flags & TUTTI_STEP_SPREAD;
+    int remote = step->peers.count - local;
+    int copies = link->lends && !spread ? MIN(local, 1) : local;
+    double blocks = (double)step->from.count / (spread ? step->peers.count : 1);
+    double saved = link->lends && folded && !spread ? MIN(PASS_NS, link->byte_ns) : 0;
+
+    load->sending.fixed += copies * link->message_ns + remote * topology->remote.message_ns;
+    load->sending.per_byte += copies * blocks * (end_byte_ns(link) - saved);
+    load->traffic.out += remote * blocks;
+    load->blocks_sent += step->peers.count * blocks;
+}
+
+static void add_receive(load_t *load, const topology_t *topology, const tutti_step_t *step,
+                        int local)
+{
+    const link_t *link = &topology->local;
+    bool folds = step->kind == TUTTI_STEP_REDUCE;
+    int remote = step->peers.count - local;
+    double blocks = (double)step->to.count / (folds ? 1 : step->peers.count);
+    /* Looks at several peers' slots overlap in the memory system. */
+    double message_ns = link->lends ? link->message_ns / 2 : link->message_ns;
+
+    load->receiving.fixed += local * message_ns + remote * topology->remote.message_ns;
+    load->receiving.per_byte += local * blocks * end_byte_ns(link);
+    if (folds)
+        load->receiving.per_byte += (step->peers.count * blocks + step->from.count) * PASS_NS;
+    load->traffic.in += remote * blocks;
+    if (local > 0)
+        load->latency_ns = MAX(load->latency_ns, link->latency_ns);
+    if (remote > 0)
+        load->latency_ns = MAX(load->latency_ns, topology->remote.latency_ns);
+}
+
+/* Takes the steps of one round from *next on. `fold` is the plan's latest REDUCE, or NULL. */
+static load_t round_load(const tally_t *tally, const tutti_plan_t *plan, size_t *next,
+                         const plan_step_t **fold)
+{
+    const plan_step_t *steps = plan->steps.items, *earlier = *fold;
+    int round = steps[*next].round;
+    load_t load = {0};
+
+    for (; *next < plan->steps.count && steps[*next].round == round; ++*next) {
+        const tutti_step_t *step = &steps[*next].step;
+        int local = survey_local_peers(tally->survey, plan, step->peers);
+
+        if (step->kind == TUTTI_STEP_SEND)
+            add_send(&load, tally->topology, step, local,
+                     earlier && earlier->round == round - 1 &&
+                         same_blocks(earlier->step.to, step->from));
+        else if (step->kind == TUTTI_STEP_COPY)
+            load.receiving.per_byte += step->to.count * PASS_NS;
+        else
+            add_receive(&load, tally->topology, step, local);
+        if (step->kind == TUTTI_STEP_REDUCE)
+            *fold = &steps[*next];
+    }
+    return load;
+}
+
+static line_t line_max(line_t a, line_t b)
+{
+    return (line_t){MAX(a.fixed, b.fixed), MAX(a.per_byte, b.per_byte)};
+}
+
+static line_t line_sum(line_t a, line_t b)
+{
+    return (line_t){a.fixed + b.fixed, a.per_byte + b.per_byte};
+}
+
+static traffic_t traffic_max(traffic_t a, traffic_t b)
+{
+    return (traffic_t){MAX(a.out, b.out), MAX(a.in, b.in)};
+}
+
+static void traffic_add(traffic_t *total, traffic_t traffic, double times)
+{
+    total->out += times * traffic.out;
+    total->in += times * traffic.in;
+}
+
+static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double share)
+{
+    tally_t *tally = context;
+    const plan_step_t *fold = NULL;
+    line_t work = {0};
+    traffic_t traffic = {0};
+    double blocks_sent = 0;
+
+    while (tally->rounds.count < (size_t)plan->rounds)
+        if (!array_push(&tally->rounds, (round_t){0}))
+            return out_of_memory();
+    for (size_t next = 0; next < plan->steps.count;) {
+        round_t *round = &tally->rounds.items[plan->steps.items[next].round];
+        load_t load = round_load(tally, plan, &next, &fold);
+
+        round->most.latency_ns = MAX(round->most.latency_ns, load.latency_ns);
+        round->most.sending = line_max(round->most.sending, load.sending);
+        round->most.receiving = line_max(round->most.receiving, load.receiving);
+        round->most.traffic = traffic_max(round->most.traffic, load.traffic);
+        traffic_add(&round->largest_host, load.traffic, share);
+        work = line_sum(work, line_sum(load.sending, load.receiving));
+        traffic_add(&traffic, load.traffic, 1);
+        blocks_sent += load.blocks_sent;
+    }
+    tally->busiest = line_max(tally->busiest, work);
+    tally->most_traffic = traffic_max(tally->most_traffic, traffic);
+    tally->blocks_sent = MAX(tally->blocks_sent, blocks_sent);
+    tally->blocks = plan->blocks;
+    return TUTTI_OK;
+}
+
+static double wire_ns(const topology_t *topology, traffic_t one_rank, traffic_t largest_host)
+{
+    traffic_t traffic = traffic_max(one_rank, largest_host);
+
+    return MAX(traffic.out, traffic.in) * topology->remote.byte_ns;
+}
+
+/* As lowering cuts them: a round's sends fit a slot, and the tiles in flight fit the scratch. */
+static double tile_bytes(const link_t *link, size_t scratch_bytes, const plan_outline_t *outline)
+{
+    double held = 1 + outline->scratch + 2 * ((double)outline->sent + outline->received);
+    double by_slot = (double)link->slot_bytes / MAX(outline->sent, 1);
+    double by_scratch = (double)scratch_bytes / MAX(link->depth, 1) / held;
+
+    return MAX(MIN(by_slot, by_scratch), SMALLEST_TILE);
+}
+
+static cost_t price(const tally_t *tally, const link_t *link, double tile)
+{
+    const topology_t *topology = tally->topology;
+    double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
+    line_t path = {0};
+    traffic_t host_traffic = {0};
+
+    for (size_t i = 0; i < tally->rounds.count; i++) {
+        const round_t *round = &tally->rounds.items[i];
+        line_t work = line_sum(round->most.sending, round->most.receiving);
+        bool switches = topology->crowded && round->most.latency_ns > 0;
+
+        path.fixed +=
+            round->most.latency_ns + (switches ? TASK_SWITCH_NS : 0) + slowdown * work.fixed;
+        path.per_byte +=
+            slowdown * work.per_byte + wire_ns(topology, round->most.traffic, round->largest_host);
+        traffic_add(&host_traffic, round->largest_host, 1);
+    }
+
+    double wire = wire_ns(topology, tally->most_traffic, host_traffic);
+    double busy =
+        slowdown * tally->busiest.fixed / tile + MAX(slowdown * tally->busiest.per_byte, wire);
+    double waiting = (path.fixed / tile + path.per_byte) / MAX(link->depth, 1);
+
+    return (cost_t){.rounds = (int)tally->rounds.count,
+                    .blocks = tally->blocks,
+                    .blocks_sent = tally->blocks_sent,
+                    .first_tile = {CALL_NS + path.fixed, path.per_byte},
+                    .tile_bytes = tile,
+                    .next_byte_ns = MAX(busy, waiting)};
+}
+
+tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t scratch_bytes,
+                           const tutti_candidate_t *candidate, plan_outline_t *outline,
+                           cost_t *cost)
+{
+    const link_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
+    tally_t tally = {.survey = survey, .topology = topology};
+    tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
+
+    if (status == TUTTI_OK)
+        *cost = price(&tally, link, tile_bytes(link, scratch_bytes, outline));
+    free(tally.rounds.items);
+    return status;
+}

@@ -1,0 +1,52 @@
+/* Asks what selection would do for a team, without making one. `tutti explain` is built on it. */
+#ifndef TUTTI_EXPLAIN_H
+#define TUTTI_EXPLAIN_H
+
+#include <tutti/plan.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    size_t size; /* sizeof(tutti_question_t) */
+    tutti_collective_t collective;
+    tutti_dtype_t dtype;
+    tutti_memory_t memory;
+    size_t bytes;     /* the message size, as TUTTI_TUNE counts it */
+    int ranks, hosts; /* ranks fill the hosts in order, as evenly as they can */
+    bool crowded;     /* ranks outnumber cores */
+} tutti_question_t;
+
+typedef struct {
+    const char *name, *cl;
+    const char *parameter_name; /* NULL if there is none */
+    int parameter;
+    const char *refusal; /* NULL, or why it cannot serve; what follows is then 0 */
+    int score;           /* the highest wins; INT_MAX where TUTTI_TUNE forces it */
+    int rounds, blocks;  /* `blocks` is the count of TMP, and of the larger buffer */
+    double bytes_sent;   /* by the rank that sends most */
+    double modelled_ns;
+} tutti_verdict_t;
+
+typedef struct tutti_explanation tutti_explanation_t;
+
+/* Reads the settings as a team would; `config` may be NULL. Fails if nothing serves the call. */
+tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_t *question,
+                             tutti_explanation_t **explanation);
+void tutti_explanation_free(tutti_explanation_t *explanation);
+
+/* The candidates from the winner down; NULL past the last. */
+const tutti_verdict_t *tutti_explanation_verdict(const tutti_explanation_t *explanation, int index);
+
+typedef void (*tutti_step_fn)(void *context, int round, const tutti_step_t *step);
+
+/* Visits the steps of one rank's plan under the winner, in order. */
+tutti_status_t tutti_explanation_plan(const tutti_explanation_t *explanation, int rank, int root,
+                                      tutti_step_fn visit, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
