@@ -9,3 +9,5 @@ tutti_SOURCES += \
 	contrib/cli/run_job.c \
 	contrib/cli/run_output.c \
 	contrib/cli/run_ranks.c
+tutti_SOURCES += contrib/cli/explain.c contrib/cli/explain.h contrib/cli/explain_svg.c
+tutti_SOURCES += contrib/cli/explain_text.c
