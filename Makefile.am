@@ -5,7 +5,9 @@ ACLOCAL_AMFLAGS = -I m4
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/runtime/include
 AM_CPPFLAGS = $(PUBLIC_CPPFLAGS)
 RUNTIME_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/runtime $(LIBCONFIG_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes
+# The -f flags, with -Bsymbolic-functions below, keep a small call clear of the PLT.
+AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR) $(SANITIZE) \
+	-fno-plt -fno-semantic-interposition
 # Programs in the build tree are real executables, with no libtool wrapper around them.
 AM_LDFLAGS = -no-install
 MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$'
@@ -30,32 +32,33 @@ libruntime_la_LIBADD = $(LIBCONFIG_LIBS) -lltdl -lm
 lib_LTLIBRARIES = libtutti.la
 libtutti_la_SOURCES =
 libtutti_la_LIBADD = libruntime.la
-libtutti_la_LDFLAGS = -version-info 0:0:0 -export-symbols-regex '^tutti_'
+libtutti_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -Wl,-Bsymbolic-functions \
+	-Wl,--version-script=$(srcdir)/runtime/libtutti.map
+EXTRA_libtutti_la_DEPENDENCIES = runtime/libtutti.map
 
 # ./tutti is tied to the build tree, so its objects are linked once more to be installed.
 noinst_PROGRAMS = tutti
 bin_PROGRAMS = bin/tutti
 bin_tutti_SOURCES =
 bin_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
-bin_tutti_LDFLAGS =
+bin_tutti_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call relative,$(bindir),$(libdir))'
 EXTRA_bin_tutti_DEPENDENCIES = tutti
 
 moduledir = $(libdir)/tutti
 module_LTLIBRARIES =
 check_LTLIBRARIES =
 check_PROGRAMS =
-EXTRA_DIST = autogen.sh
+CLEANFILES =
+EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
+	contrib/build contrib/install-deps contrib/quickstart contrib/test
 
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
 all-local: libtutti.la
-	@ln -sfn ../modules/.libs .libs/tutti
-
-# Builds the tests without running them.
-.PHONY: suites
-suites: all
-	@$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS)
+	@test -L .libs/tutti || ln -s ../modules/.libs .libs/tutti
 
 include runtime/runtime.mk
 include components/components.mk
 include contrib/cli/cli.mk
+include contrib/examples/examples.mk
+include contrib/package/package.mk
 include tests/tests.mk

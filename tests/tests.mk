@@ -11,7 +11,7 @@ TEST_CPPFLAGS = $(RUNTIME_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS) $(JANSSON
 	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"'
 tests/%.o tests/%.lo: AM_CPPFLAGS = $(TEST_CPPFLAGS)
 
-WITH_RUNTIME = tests/harness/libharness.la libtutti-whole.la
+WITH_RUNTIME = tests/harness/libharness.la tests/whole/libtutti.la
 WITH_LIBTUTTI = tests/harness/libharness.la libtutti.la
 LDADD = $(WITH_RUNTIME)
 
@@ -26,12 +26,31 @@ tests_harness_libharness_la_SOURCES = \
 	tests/harness/suite.c
 tests_harness_libharness_la_LIBADD = $(CMOCKA_LIBS) $(JANSSON_LIBS)
 
-# The runtime with every symbol exported. It lies beside libtutti, so it finds the same modules,
-# and comes first in a suite's search order, so they bind to it. -rpath makes it a shared library.
-check_LTLIBRARIES += libtutti-whole.la
-libtutti_whole_la_SOURCES =
-libtutti_whole_la_LIBADD = libruntime.la
-libtutti_whole_la_LDFLAGS = -avoid-version -rpath /nowhere
+# libtutti with its internal symbols left visible. It has the real one's name, so modules bind to it
+# and a suite holds one copy of the runtime. -rpath is what makes libtool build a shared library.
+check_LTLIBRARIES += tests/whole/libtutti.la
+tests_whole_libtutti_la_SOURCES =
+tests_whole_libtutti_la_LIBADD = libruntime.la
+tests_whole_libtutti_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -rpath /nowhere \
+	-Wl,--version-script=tests/whole/libtutti.map
+EXTRA_tests_whole_libtutti_la_DEPENDENCIES = tests/whole/libtutti.map
+CLEANFILES += tests/whole/libtutti.map
+
+tests/whole/libtutti.map: runtime/libtutti.map
+	$(AM_V_GEN)$(MKDIR_P) $(@D)/.libs && ln -sfn ../../../modules/.libs $(@D)/.libs/tutti && \
+		sed '/local:/d' $< >$@
+
+# `make suites` builds the tests without running them, and contrib/test asks for their names.
+.PHONY: suites list-suites missing-cmocka
+suites: all $(check_LTLIBRARIES) $(check_PROGRAMS)
+list-suites:
+	@printf '%s\n' $(SUITES)
+
+if !HAVE_CMOCKA
+$(tests_harness_libharness_la_OBJECTS): missing-cmocka
+missing-cmocka:
+	@echo 'The tests need CMocka: run contrib/install-deps --tests and configure again.' >&2; false
+endif
 
 MOCK_FLAGS = $(MODULE_LDFLAGS) -rpath /nowhere
 
