@@ -1,1 +1,13 @@
 # One suite for each kind of component, and for the collectives.
+
+SUITES += tests/conformance/ec tests/conformance/mc
+SUBJECT_FILES = tests/conformance/subject.c tests/conformance/subject.h
+tests_conformance_mc_SOURCES = tests/conformance/mc.c $(SUBJECT_FILES)
+tests_conformance_ec_SOURCES = \
+	tests/conformance/ec.c \
+	tests/conformance/reference.c \
+	tests/conformance/reference.h \
+	tests/conformance/trial.c \
+	tests/conformance/trial.h \
+	$(SUBJECT_FILES)
+tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm

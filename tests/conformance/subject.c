@@ -1,0 +1,203 @@
+/* Finds the ECs and MCs to test, opens them around each test, and checks the copy that both have.
+ */
+#include "subject.h"
+
+#include "core/setup.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { NAME_BYTES = 64, MAX_CASES = 1024 };
+
+typedef struct {
+    tutti_kind_t kind;
+    char component[NAME_BYTES];
+    char setting[3 * NAME_BYTES]; /* "ec.cpu.isa=avx2", or empty */
+    subject_test_fn test;
+} test_case_t;
+
+static uint64_t random_state;
+
+uint64_t next_random(void)
+{
+    uint64_t value = random_state += 0x9E3779B97F4A7C15;
+
+    value = (value ^ value >> 31) * 0xD6E8FEB86659FD93;
+    return value ^ value >> 32;
+}
+
+/* The one of that name or, given none, the MC of that type of memory. */
+static const component_t *find(setup_t *setup, tutti_kind_t kind, const char *name,
+                               tutti_memory_t memory)
+{
+    const component_t *components;
+    int count;
+
+    EXPECT_OK(setup_components(setup, kind, true, &components, &count));
+    for (int i = 0; i < count; i++) {
+        const tutti_component_t *descriptor = components[i].descriptor;
+
+        if (name ? strcmp(descriptor->name, name) == 0
+                 : ((const tutti_mc_t *)descriptor)->memory == memory)
+            return &components[i];
+    }
+    FAIL("there is no component for %s", name ? name : "this executor's memory");
+}
+
+/* A component that this machine cannot run says so when it opens. */
+static void skip_if_unavailable(tutti_status_t status, setup_t *setup)
+{
+    if (status == TUTTI_ERR_CONFIG || status == TUTTI_ERR_UNSUPPORTED) {
+        const char *reason = scratch_text("%s", tutti_last_error());
+
+        setup_release(setup);
+        test_skip("%s", reason);
+    }
+    EXPECT_OK(status);
+}
+
+static void run_case(const void *argument)
+{
+    const test_case_t *test_case = argument;
+    tutti_config_t config = TUTTI_CONFIG_INIT;
+    subject_t subject = {0};
+    setup_t *setup;
+
+    config.settings = STRINGS(test_case->setting[0] ? test_case->setting : NULL);
+    EXPECT_OK(setup_create(&config, &setup));
+
+    const component_t *found = find(setup, test_case->kind, test_case->component, 0);
+
+    if (test_case->kind == TUTTI_KIND_EC) {
+        subject.ec = (const tutti_ec_t *)found->descriptor;
+        skip_if_unavailable(subject.ec->open(found->settings, &subject.ec_context), setup);
+        found = find(setup, TUTTI_KIND_MC, NULL, subject.ec->memory);
+    }
+    subject.mc = (const tutti_mc_t *)found->descriptor;
+    skip_if_unavailable(subject.mc->open(found->settings, &subject.mc_context), setup);
+
+    random_state = 0;
+    test_case->test(&subject);
+
+    if (subject.ec)
+        subject.ec->close(subject.ec_context);
+    subject.mc->close(subject.mc_context);
+    setup_release(setup);
+}
+
+static void add_case(const tutti_component_t *component, const char *isa, subject_test_fn test,
+                     const char *name)
+{
+    static test_case_t cases[MAX_CASES];
+    static int count;
+    const char *kind = component->kind == TUTTI_KIND_EC ? "ec" : "mc";
+
+    EXPECT(count < MAX_CASES);
+
+    test_case_t *added = &cases[count++];
+
+    *added = (test_case_t){.kind = component->kind, .test = test};
+    snprintf(added->component, sizeof added->component, "%s", component->name);
+    if (isa)
+        snprintf(added->setting, sizeof added->setting, "%s.%s.isa=%s", kind, component->name, isa);
+    test_add(run_case, added, "%s_%s%s%s.%s", kind, component->name, isa ? "_" : "", isa ? isa : "",
+             name);
+}
+
+static const char *const *instruction_sets(const tutti_component_t *component)
+{
+    for (const tutti_setting_t *setting = component->settings; setting && setting->name; setting++)
+        if (strcmp(setting->name, "isa") == 0)
+            return setting->choices;
+    return NULL;
+}
+
+void add_subject_tests(tutti_kind_t kind, subject_test_fn test, const char *name)
+{
+    const component_t *components;
+    setup_t *setup;
+    int count;
+
+    EXPECT_OK(setup_create(NULL, &setup));
+    EXPECT_OK(setup_components(setup, kind, true, &components, &count));
+    EXPECT(count > 0);
+    for (int i = 0; i < count; i++) {
+        const char *const *isa = instruction_sets(components[i].descriptor);
+
+        if (!isa)
+            add_case(components[i].descriptor, NULL, test, name);
+        for (; isa && *isa; isa++)
+            if (strcmp(*isa, "auto") != 0)
+                add_case(components[i].descriptor, *isa, test, name);
+    }
+    setup_release(setup);
+}
+
+char *place(const subject_t *subject, const void *host, size_t bytes)
+{
+    void *memory;
+
+    EXPECT_OK(subject->mc->allocate(subject->mc_context, bytes, &memory));
+    EXPECT_OK(subject->mc->copy(subject->mc_context, memory, host, bytes, 0));
+    return memory;
+}
+
+void fetch_and_release(const subject_t *subject, void *host, char *memory, size_t bytes)
+{
+    EXPECT_OK(subject->mc->copy(subject->mc_context, host, memory, bytes, 0));
+    subject->mc->release(subject->mc_context, memory);
+}
+
+char *fenced_page(const subject_t *subject, size_t *bytes)
+{
+    static char *pages;
+
+    if (subject->mc->memory != TUTTI_MEMORY_HOST)
+        test_skip("only host memory can be fenced with mprotect");
+    *bytes = (size_t)sysconf(_SC_PAGESIZE);
+    if (!pages)
+        pages = mmap(NULL, 3 * *bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(pages != MAP_FAILED);
+    EXPECT_EQUAL(mprotect(pages + *bytes, *bytes, PROT_READ | PROT_WRITE), 0);
+    return memset(pages + *bytes, 0, *bytes);
+}
+
+/* Copies within one block, so that any stray write shows. */
+static void check_copy(const subject_t *subject, size_t to, size_t from, size_t bytes,
+                       unsigned hints)
+{
+    size_t words = ((to > from ? to : from) + bytes) / 8 + 32;
+    uint64_t *wanted = test_malloc(8 * words), *actual = test_malloc(8 * words);
+    tutti_copy_fn copy = subject->ec ? subject->ec->copy : subject->mc->copy;
+    void *context = subject->ec ? subject->ec_context : subject->mc_context;
+
+    for (size_t i = 0; i < words; i++)
+        wanted[i] = next_random();
+
+    char *memory = place(subject, wanted, 8 * words);
+
+    EXPECT_OK(copy(context, memory + to, memory + from, bytes, hints));
+    fetch_and_release(subject, actual, memory, 8 * words);
+    memcpy((char *)wanted + to, (char *)wanted + from, bytes);
+    EXPECT_THAT(memcmp(actual, wanted, 8 * words) == 0,
+                "a copy of %zu bytes from offset %zu to %zu, with hints %u, went wrong", bytes,
+                from, to, hints);
+    test_free(wanted);
+    test_free(actual);
+}
+
+void check_copies(const subject_t *subject)
+{
+    static const size_t skews[] = {0, 1, 8, 31, 32, 63, 200, 4095};
+
+    for (size_t bytes = 0; bytes < 1 << 20; bytes += bytes < 300 ? 1 : bytes / 2) {
+        size_t gap = (bytes / 4096 + 2) * 4096;
+
+        for (size_t i = 0; i < sizeof skews / sizeof *skews; i++) {
+            size_t start = i % 2 ? 64 + next_random() % 64 : 64;
+
+            check_copy(subject, start + gap + skews[i], start, bytes, 0);
+            check_copy(subject, start + skews[i], start + gap, bytes, TUTTI_COPY_STREAMING);
+        }
+    }
+}
