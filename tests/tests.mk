@@ -8,7 +8,8 @@ TESTS = $(SUITES)
 check_PROGRAMS += $(SUITES)
 
 TEST_CPPFLAGS = $(RUNTIME_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS) $(JANSSON_CFLAGS) \
-	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"'
+	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"' \
+	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 tests/%.o tests/%.lo: AM_CPPFLAGS = $(TEST_CPPFLAGS)
 
 WITH_RUNTIME = tests/harness/libharness.la tests/whole/libtutti.la
@@ -41,10 +42,14 @@ tests/whole/libtutti.map: runtime/libtutti.map
 		sed '/local:/d' $< >$@
 
 # `make suites` builds the tests without running them, and contrib/test asks for their names.
-.PHONY: suites list-suites missing-cmocka
+.PHONY: suites list-suites lint-flags missing-cmocka
 suites: all $(check_LTLIBRARIES) $(check_PROGRAMS)
 list-suites:
 	@printf '%s\n' $(SUITES)
+
+# One set of flags under which clang-tidy can read every file.
+lint-flags:
+	@printf '%s\n' -std=gnu11 -I. $(TEST_CPPFLAGS)
 
 if !HAVE_CMOCKA
 $(tests_harness_libharness_la_OBJECTS): missing-cmocka
