@@ -15,6 +15,7 @@ MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_mo
 include_HEADERS = runtime/include/tutti.h
 pkginclude_HEADERS = \
 	runtime/include/tutti/algorithm.h \
+	runtime/include/tutti/check.h \
 	runtime/include/tutti/cl.h \
 	runtime/include/tutti/component.h \
 	runtime/include/tutti/ec.h \

@@ -87,3 +87,14 @@ libruntime_la_SOURCES += \
 	runtime/core/team_wide.c \
 	runtime/core/value.c \
 	runtime/core/value.h
+
+libruntime_la_SOURCES += \
+	runtime/core/check_modules.c \
+	runtime/plan/check.c \
+	runtime/plan/check.h \
+	runtime/plan/check_mocks.c \
+	runtime/plan/check_mocks.h \
+	runtime/plan/check_plans.c \
+	runtime/plan/check_programs.c \
+	runtime/plan/check_values.c \
+	runtime/plan/check_values.h

@@ -11,3 +11,4 @@ tutti_SOURCES += \
 	contrib/cli/run_ranks.c
 tutti_SOURCES += contrib/cli/explain.c contrib/cli/explain.h contrib/cli/explain_svg.c
 tutti_SOURCES += contrib/cli/explain_text.c
+tutti_SOURCES += contrib/cli/check.c

@@ -6,7 +6,12 @@
 #include "base/report.h"
 #include "plan/plan.h"
 
-static const char *const buffer_names[] = {"SRC", "DST", "TMP"};
+const char *plan_buffer_name(tutti_buffer_t buffer)
+{
+    static const char *const names[] = {"SRC", "DST", "TMP"};
+
+    return names[buffer];
+}
 
 __attribute__((format(printf, 2, 3))) static bool spoil(tutti_plan_t *plan, const char *format, ...)
 {
@@ -46,7 +51,7 @@ static bool accept_blocks(tutti_plan_t *plan, tutti_blocks_t *blocks)
     int available = plan_buffer_blocks(plan, blocks->buffer);
     if (blocks->count > available)
         return spoil(plan, "%d blocks from block %d of %s, which has %d on this rank",
-                     blocks->count, blocks->start, buffer_names[blocks->buffer], available);
+                     blocks->count, blocks->start, plan_buffer_name(blocks->buffer), available);
     blocks->start = wrap_index(blocks->start, available);
     return true;
 }

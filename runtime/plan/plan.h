@@ -29,6 +29,8 @@ tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate
                           int size, int root);
 void plan_free(tutti_plan_t *plan);
 
+const char *plan_buffer_name(tutti_buffer_t buffer);
+
 /* How many blocks this rank has in a buffer. */
 int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer);
 

@@ -1,0 +1,89 @@
+/* Finds the algorithms that the checker is asked about, and reports on each. */
+#include <errno.h>
+#include <limits.h>
+#include <tutti/check.h>
+
+#include "base/report.h"
+#include "core/loader.h"
+#include "core/setup.h"
+#include "plan/check.h"
+
+typedef struct {
+    tutti_verdict_fn report;
+    void *context;
+    int checked, broken;
+} tally_t;
+
+static tutti_status_t judge(tally_t *tally, const tutti_component_t *component)
+{
+    if (component->kind != TUTTI_KIND_ALGORITHM)
+        return TUTTI_OK;
+
+    const tutti_algorithm_t *algorithm = (const tutti_algorithm_t *)component;
+    coverage_t coverage = {0};
+    tutti_status_t status = check_algorithm(algorithm, TUTTI_MAX_TEAM_SIZE, &coverage);
+
+    if (status == TUTTI_ERR_NO_MEMORY)
+        return status;
+    tally->checked++;
+    tally->broken += status != TUTTI_OK;
+    tally->report(tally->context,
+                  &(tutti_verdict_t){sizeof(tutti_verdict_t), algorithm,
+                                     status == TUTTI_OK ? NULL : tutti_last_error(), coverage.teams,
+                                     coverage.runs, coverage.largest_team, coverage.largest_run});
+    return TUTTI_OK;
+}
+
+static tutti_status_t judge_module(tally_t *tally, const char *path)
+{
+    char absolute[PATH_MAX];
+    pool_t pool = {0};
+    module_t module = realpath(path, absolute) ? loader_open(&pool, absolute)
+                                               : (module_t){.problem = strerror(errno)};
+    tutti_status_t status = TUTTI_OK;
+
+    if (module.problem)
+        status = tutti_fail(TUTTI_ERR_CONFIG, "cannot load %s: %s", path, module.problem);
+    for (size_t i = 0; i < module.count && status == TUTTI_OK; i++)
+        status = judge(tally, &module.descriptors[i].component);
+    pool_free(&pool);
+    return status;
+}
+
+static tutti_status_t judge_allowed(tally_t *tally)
+{
+    const component_t *components = NULL;
+    setup_t *setup;
+    int count = 0;
+
+    TRY(setup_create(NULL, &setup));
+
+    tutti_status_t status =
+        setup_components(setup, TUTTI_KIND_ALGORITHM, true, &components, &count);
+
+    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        for (int i = 0; i < count && status == TUTTI_OK; i++)
+            if ((int)((const tutti_algorithm_t *)components[i].descriptor)->collective ==
+                collective)
+                status = judge(tally, components[i].descriptor);
+    setup_release(setup);
+    return status;
+}
+
+tutti_status_t tutti_check(const char *path, tutti_verdict_fn report, void *context)
+{
+    tally_t tally = {report, context, 0, 0};
+
+    if (!report)
+        return tutti_fail(TUTTI_ERR_INVALID, "tutti_check needs a function to report to");
+    TRY(path ? judge_module(&tally, path) : judge_allowed(&tally));
+    if (tally.checked == 0 && path)
+        return tutti_fail(TUTTI_ERR_CONFIG, "%s holds no algorithm; TUTTI_ALGORITHM declares one",
+                          path);
+    if (tally.checked == 0)
+        return tutti_fail(TUTTI_ERR_CONFIG, "no algorithm is available; `tutti info` says why");
+    if (tally.broken > 0)
+        return tutti_fail(TUTTI_ERR_INVALID, "broken algorithms: %d of %d", tally.broken,
+                          tally.checked);
+    return TUTTI_OK;
+}

@@ -1,0 +1,83 @@
+/* The checker proves a candidate right without moving data. A first pass follows symbols through
+ * all ranks' plans; a second runs their lowered programs on components that move those symbols. A
+ * broken plan is TUTTI_ERR_INVALID, and the error's text says where it breaks. */
+#pragma once
+
+#include "base/hash.h"
+#include "plan/plan.h"
+
+/* Sizes up to this are all checked, with every root. */
+enum { CHECK_EVERY_SIZE = 17 };
+
+typedef struct {
+    long teams, runs;              /* sets of plans proved, and runs of lowered programs */
+    int largest_team, largest_run; /* in ranks */
+} coverage_t;
+
+/* Checks one team, as thoroughly as the work budget allows, and adds that to `coverage`. Of the
+ * shape only the ranks and hosts count, and `host_of` may be NULL for one host. */
+tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
+                               coverage_t *coverage);
+
+/* The algorithm over a whole team, with its least parameter. */
+tutti_candidate_t check_candidate_of(const tutti_algorithm_t *algorithm,
+                                     tutti_collective_t collective);
+
+/* Checks each form of the collective, team size and parameter that the algorithm serves. */
+tutti_status_t check_algorithm(const tutti_algorithm_t *algorithm, int largest_size,
+                               coverage_t *coverage);
+
+/* ---- Between the passes ---- */
+
+/* Returns a failure, from a function that owns nothing. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        tutti_status_t status_ = (call);                                                           \
+        if (status_ != TUTTI_OK)                                                                   \
+            return status_;                                                                        \
+    } while (0)
+
+/* Says whose data a value is made of, and by which tree of folds. */
+typedef uint64_t symbol_t;
+
+enum { SYMBOL_BITS = 40 };
+
+static inline symbol_t symbol_join(symbol_t left, symbol_t right)
+{
+    return hash_mix(left, right) >> (64 - SYMBOL_BITS);
+}
+
+static inline symbol_t symbol_of_rank(int rank)
+{
+    return symbol_join(1, (symbol_t)rank);
+}
+
+/* A fold's symbol is this, joined with each input's in turn. */
+static inline symbol_t symbol_of_fold(bool scales)
+{
+    return scales ? 2 : 3;
+}
+
+/* All ranks' plans for one call. */
+typedef struct {
+    const tutti_candidate_t *candidate;
+    const collective_info_t *info;
+    int size, root, blocks;
+    tutti_plan_t *plans;
+    symbol_t *results; /* [rank * blocks + block of DST], from the first pass */
+} ensemble_t;
+
+enum { NOWHERE = -1 };
+
+/* Fails with a text that names the algorithm, the team, and the rank and round unless NOWHERE. */
+tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+/* The first pass. */
+tutti_status_t check_plans(ensemble_t *ensemble);
+
+enum { CHECK_SCENARIOS = 18 };
+
+/* The second pass, in one scenario. */
+tutti_status_t check_programs(const ensemble_t *ensemble, const plan_outline_t *outline,
+                              int scenario);
