@@ -20,6 +20,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/component.h \
 	runtime/include/tutti/ec.h \
 	runtime/include/tutti/explain.h \
+	runtime/include/tutti/inspect.h \
 	runtime/include/tutti/mc.h \
 	runtime/include/tutti/plan.h \
 	runtime/include/tutti/tl.h

@@ -70,6 +70,7 @@ libruntime_la_SOURCES += \
 	runtime/core/core_settings.c \
 	runtime/core/descriptor.c \
 	runtime/core/descriptor.h \
+	runtime/core/inspect.c \
 	runtime/core/layers.c \
 	runtime/core/layers.h \
 	runtime/core/loader.c \

@@ -62,6 +62,7 @@ MOCK_FLAGS = $(MODULE_LDFLAGS) -rpath /nowhere
 include tests/abi/abi.mk
 include tests/conformance/conformance.mk
 include tests/faults/faults.mk
+include tests/fuzz/fuzz.mk
 include tests/mocks/mocks.mk
 include tests/plans/plans.mk
 include tests/unit/unit.mk

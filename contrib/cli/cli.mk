@@ -12,3 +12,10 @@ tutti_SOURCES += \
 tutti_SOURCES += contrib/cli/explain.c contrib/cli/explain.h contrib/cli/explain_svg.c
 tutti_SOURCES += contrib/cli/explain_text.c
 tutti_SOURCES += contrib/cli/check.c
+tutti_SOURCES += contrib/cli/info.c
+
+# The reference table of docs/settings.md comes from the settings tables; a test keeps it current.
+EXTRA_DIST += contrib/update-settings-doc
+.PHONY: settings-doc
+settings-doc: all
+	$(srcdir)/contrib/update-settings-doc ./tutti

@@ -1,1 +1,3 @@
 # What is public stays as it is: the installed files, the symbols and the structs.
+SUITES += tests/abi/descriptors
+SUITES += tests/abi/loader

@@ -2,3 +2,30 @@
 #     check_LTLIBRARIES += tests/mocks/name.la
 #     tests_mocks_name_la_LDFLAGS = $(MOCK_FLAGS)
 #     tests_mocks_name_la_LIBADD = libtutti.la
+
+# The loader's mocks have a folder of their own, from which a test copies the ones it wants.
+LOADER_MOCK = tests/mocks/loader/module.c tests/mocks/loader/module.h
+check_LTLIBRARIES += tests/mocks/loader/good.la
+tests_mocks_loader_good_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_good_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+tests_mocks_loader_good_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/future.la
+tests_mocks_loader_future_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_future_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DABI_AHEAD=1
+tests_mocks_loader_future_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/rival.la
+tests_mocks_loader_rival_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_rival_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DNAME='"cpu"'
+tests_mocks_loader_rival_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/unresolved.la
+tests_mocks_loader_unresolved_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_unresolved_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DUNRESOLVED
+tests_mocks_loader_unresolved_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/grabbing.la
+tests_mocks_loader_grabbing_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_grabbing_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DGRABS_SIGNALS
+tests_mocks_loader_grabbing_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/foreign.la
+tests_mocks_loader_foreign_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_foreign_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Dtutti_module=other_symbol
+tests_mocks_loader_foreign_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere

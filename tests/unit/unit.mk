@@ -1,3 +1,7 @@
 # Single parts of the runtime and of the command.
 SUITES += tests/unit/base
 SUITES += tests/unit/harness
+SUITES += tests/unit/config_file
+SUITES += tests/unit/info
+SUITES += tests/unit/settings
+SUITES += tests/unit/values

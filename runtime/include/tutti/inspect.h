@@ -1,0 +1,48 @@
+/* Lists the components and settings that a team made now would have, as `tutti info` shows them. */
+#ifndef TUTTI_INSPECT_H
+#define TUTTI_INSPECT_H
+
+#include <tutti.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Both structs may grow at their end. They and their strings are valid during the callback. */
+
+typedef struct {
+    size_t size;
+    const char *kind;    /* "tl"; NULL, like the name, for a module that did not load */
+    const char *name;    /* "shm", or "allgather/ring" for an algorithm */
+    const char *summary; /* "" where it is not known */
+    const char *file;
+    int score;               /* -1 where it is not known */
+    const char *unavailable; /* NULL, or why teams cannot or will not use it */
+} tutti_component_info_t;
+
+typedef struct {
+    size_t size;
+    const char *component; /* "tl/shm", or NULL for the runtime's own */
+    const char *variable;  /* "TUTTI_TL_SHM_SLOT_SIZE" */
+    const char *key;       /* "tl.shm.slot_size" */
+    const char *value;     /* NULL where unset, and "(hidden)" for a secret */
+    const char *origin;    /* "the default", "my.cfg line 3", "tutti_config_t", "the environment" */
+    const char *preset;    /* the default, or NULL */
+    const char *allowed, *help;
+    unsigned flags; /* TUTTI_SETTING_* of tutti/component.h */
+} tutti_setting_info_t;
+
+typedef void (*tutti_component_info_fn)(const tutti_component_info_t *component, void *context);
+typedef void (*tutti_setting_info_fn)(const tutti_setting_info_t *setting, void *context);
+
+/* Reads the settings as tutti_init would, loads every module that they allow, and reports each
+ * component and then each setting. A bad setting is TUTTI_ERR_CONFIG, and then nothing is reported.
+ * Any argument may be NULL. */
+tutti_status_t tutti_inspect(const tutti_config_t *config, tutti_component_info_fn on_component,
+                             tutti_setting_info_fn on_setting, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,86 @@
+/* Descriptors from older, newer and faulty modules. */
+#include "core/descriptor.h"
+#include "harness/harness.h"
+
+static void build(tutti_plan_t *plan, int rank, int size)
+{
+    (void)plan;
+    (void)rank;
+    (void)size;
+}
+
+static const tutti_algorithm_t sound = {
+    .component = {TUTTI_COMPONENT(tutti_algorithm_t, TUTTI_KIND_ALGORITHM, "mine", 100, NULL),
+                  .settings_size = 8},
+    .collective = TUTTI_ALLGATHER,
+    .build = build,
+    .parameter = {"radix", 2, 8},
+};
+
+static const char *problem_of(const tutti_algorithm_t *algorithm, descriptor_t *padded)
+{
+    pool_t pool = {0};
+    const char *problem = descriptor_accept(&pool, &algorithm->component, padded);
+
+    problem = scratch_text("%s", problem ? problem : "none");
+    pool_free(&pool);
+    return problem;
+}
+
+#define EXPECT_PROBLEM(change, part)                                                               \
+    do {                                                                                           \
+        tutti_algorithm_t changed = sound;                                                         \
+        changed.change;                                                                            \
+        EXPECT_CONTAINS(problem_of(&changed, &(descriptor_t){0}), part);                           \
+    } while (0)
+
+#define TABLE(...) ((const tutti_setting_t[]){__VA_ARGS__, {0}})
+
+TEST(descriptors, what_an_older_one_lacks_reads_as_zero)
+{
+    tutti_algorithm_t older = sound;
+    descriptor_t padded;
+
+    memset(&padded, 0xff, sizeof padded);
+    older.component.size = offsetof(tutti_algorithm_t, parameter);
+    EXPECT_TEXT(problem_of(&older, &padded), "none");
+    EXPECT(padded.algorithm.build == build && !padded.algorithm.parameter.name);
+    EXPECT_EQUAL(padded.component.size, sizeof older);
+    EXPECT_TEXT(padded.component.summary, "");
+}
+
+TEST(descriptors, what_a_newer_one_adds_is_ignored)
+{
+    tutti_algorithm_t newer[8] = {sound};
+    descriptor_t padded;
+
+    newer->component.size = sizeof newer;
+    EXPECT_TEXT(problem_of(newer, &padded), "none");
+    EXPECT_EQUAL(padded.algorithm.parameter.maximum, 8);
+    EXPECT_EQUAL(padded.component.size, sizeof sound);
+}
+
+TEST(descriptors, a_faulty_one_is_refused_with_the_reason)
+{
+    EXPECT_PROBLEM(component.abi_version = 0, "ABI version 0");
+    EXPECT_PROBLEM(component.size = 8, "size as 8");
+    EXPECT_PROBLEM(component.size = sizeof(tutti_component_t), "lacks the operation build");
+    EXPECT_PROBLEM(component.kind = (tutti_kind_t)99, "unknown kind 99");
+    EXPECT_PROBLEM(component.name = NULL, "name");
+    EXPECT_PROBLEM(component.name = "My ring", "name");
+    EXPECT_PROBLEM(component.score = -1, "score");
+    EXPECT_PROBLEM(collective = TUTTI_ALLGATHERV, "no collective");
+    EXPECT_PROBLEM(collective = TUTTI_SEND, "no collective");
+    EXPECT_PROBLEM(parameter.maximum = 1, "range");
+}
+
+TEST(descriptors, a_faulty_table_of_settings_is_refused)
+{
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "score"}), "every component has");
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "a"}, {.name = "a"}), "twice");
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "a", .type = 99}), "unknown type");
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "a", .offset = 8}), "no field");
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "a", .type = TUTTI_SETTING_CHOICE}),
+                   "no choices");
+    EXPECT_PROBLEM(component.settings = TABLE({.name = "a", .preset = "maybe"}), "default");
+}
