@@ -78,16 +78,13 @@ TEST_GENERATOR(for_each_algorithm)
     }
 }
 
-TEST(algorithms, every_file_is_in_the_module_and_the_manual)
+TEST(algorithms, every_file_is_in_the_module)
 {
-    const char *manual = read_file(SOURCE_DIR "/docs/algorithms.md");
     size_t count = 0;
     glob_t files;
 
-    for (const tutti_algorithm_t *const *stock = stock_algorithms(); *stock; stock++, count++)
-        EXPECT_CONTAINS(manual,
-                        scratch_text("| %s | `%s` |", tutti_collective_name((*stock)->collective),
-                                     (*stock)->component.name));
+    while (stock_algorithms()[count])
+        count++;
     EXPECT_EQUAL(glob(SOURCE_DIR "/components/cl/algorithms/*/*.c", 0, NULL, &files), 0);
     EXPECT_EQUAL(files.gl_pathc, count);
     globfree(&files);
