@@ -23,26 +23,39 @@ INLINE void end_streaming(void)
 
 INLINE vector_t load_short(const char *from, size_t bytes)
 {
-    if (bytes <= 16)
+    if (LIKELY(bytes <= 16))
         return (vector_t)_mm256_zextsi128_si256((__m128i)load_ends(from, bytes));
     return (vector_t)_mm256_loadu2_m128i((const void *)(from + bytes - 16), (const void *)from);
 }
 
 INLINE void store_short(char *to, size_t bytes, vector_t value)
 {
-    if (bytes <= 16)
+    if (LIKELY(bytes <= 16))
         store_ends(to, bytes, (ends_t)_mm256_castsi256_si128((__m256i)value));
     else
         _mm256_storeu2_m128i((void *)(to + bytes - 16), (void *)to, (__m256i)value);
 }
 
-INLINE twice_lanes widen_float16(vector_t halves)
+INLINE int has_nan_float32(float32_lanes a, float32_lanes b)
 {
-    return (twice_lanes){_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)halves)),
-                         _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)halves, 1))};
+    return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 }
 
-INLINE vector_t round_to_float16(twice_lanes settled)
+INLINE int has_nan_float64(float64_lanes a, float64_lanes b)
+{
+    return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_UNORD_Q));
+}
+
+/* Written by lanes, so that the compiler converts each half straight from memory. */
+INLINE twice_lanes widen_float16(vector_t halves)
+{
+    typedef LANES(__int128) int128_lanes;
+    int128_lanes both = (int128_lanes)halves;
+
+    return (twice_lanes){_mm256_cvtph_ps((__m128i)both[0]), _mm256_cvtph_ps((__m128i)both[1])};
+}
+
+INLINE vector_t narrow_float16(twice_lanes settled)
 {
     return (vector_t)_mm256_set_m128i(_mm256_cvtps_ph(settled.high, _MM_FROUND_TO_NEAREST_INT),
                                       _mm256_cvtps_ph(settled.low, _MM_FROUND_TO_NEAREST_INT));

@@ -30,13 +30,23 @@ INLINE void store_short(char *to, size_t bytes, vector_t value)
     _mm512_mask_storeu_epi8(to, (1ULL << bytes) - 1, (__m512i)value);
 }
 
+INLINE int has_nan_float32(float32_lanes a, float32_lanes b)
+{
+    return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q);
+}
+
+INLINE int has_nan_float64(float64_lanes a, float64_lanes b)
+{
+    return _mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q);
+}
+
 INLINE twice_lanes widen_float16(vector_t halves)
 {
     return (twice_lanes){_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)halves)),
                          _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)halves, 1))};
 }
 
-INLINE vector_t round_to_float16(twice_lanes settled)
+INLINE vector_t narrow_float16(twice_lanes settled)
 {
     __m256i low = _mm512_cvtps_ph(settled.low, _MM_FROUND_TO_NEAREST_INT);
     __m256i high = _mm512_cvtps_ph(settled.high, _MM_FROUND_TO_NEAREST_INT);

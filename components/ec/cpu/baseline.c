@@ -14,21 +14,51 @@
 
 const kernel_table_t baseline_kernels = {EACH_PAIR(TABLE_ENTRY)};
 
+#ifdef __x86_64__
 INLINE void stream(char *to, vector_t value)
 {
-#ifdef __x86_64__
     _mm_stream_si128((__m128i *)to, (__m128i)value);
-#else
-    store(to, value);
-#endif
 }
 
 INLINE void end_streaming(void)
 {
-#ifdef __x86_64__
     _mm_sfence();
-#endif
 }
+
+INLINE int has_nan_float32(float32_lanes a, float32_lanes b)
+{
+    return _mm_movemask_ps(_mm_cmpunord_ps(a, b));
+}
+
+INLINE int has_nan_float64(float64_lanes a, float64_lanes b)
+{
+    return _mm_movemask_pd(_mm_cmpunord_pd(a, b));
+}
+#else
+INLINE void stream(char *to, vector_t value)
+{
+    store(to, value);
+}
+
+INLINE void end_streaming(void)
+{
+}
+
+INLINE bool any_lane(uint64_lanes mask)
+{
+    return mask[0] | mask[1];
+}
+
+INLINE int has_nan_float32(float32_lanes a, float32_lanes b)
+{
+    return any_lane((uint64_lanes)((a != a) | (b != b)));
+}
+
+INLINE int has_nan_float64(float64_lanes a, float64_lanes b)
+{
+    return any_lane((uint64_lanes)((a != a) | (b != b)));
+}
+#endif
 
 INLINE vector_t load_short(const char *from, size_t bytes)
 {
@@ -47,7 +77,7 @@ INLINE twice_lanes widen_float16(vector_t halves)
                          vcvt_high_f32_f16((float16x8_t)halves)};
 }
 
-INLINE vector_t round_to_float16(twice_lanes settled)
+INLINE vector_t narrow_float16(twice_lanes settled)
 {
     return (vector_t)vcvt_high_f16_f32(vcvt_f16_f32(settled.low), settled.high);
 }
@@ -68,7 +98,7 @@ INLINE twice_lanes widen_float16(vector_t halves)
     return (twice_lanes){decode_lower_halves(halves), decode_lower_halves(halves >> 16)};
 }
 
-INLINE vector_t round_to_float16(twice_lanes settled)
+INLINE vector_t narrow_float16(twice_lanes settled)
 {
     return encode_halves(settled.low, settled.high);
 }

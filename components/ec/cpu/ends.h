@@ -21,7 +21,7 @@ typedef uint16_t unaligned16_t __attribute__((aligned(1), may_alias));
 
 INLINE ends_t load_ends(const char *from, size_t bytes)
 {
-    if (bytes >= 8)
+    if (LIKELY(bytes >= 8))
         return LOAD_ENDS(unaligned64_t, from, bytes);
     if (bytes >= 4)
         return LOAD_ENDS(unaligned32_t, from, bytes);
@@ -32,7 +32,7 @@ INLINE ends_t load_ends(const char *from, size_t bytes)
 
 INLINE void store_ends(char *to, size_t bytes, ends_t ends)
 {
-    if (bytes >= 8)
+    if (LIKELY(bytes >= 8))
         STORE_ENDS(unaligned64_t, to, bytes, ends);
     else if (bytes >= 4)
         STORE_ENDS(unaligned32_t, to, bytes, ends);

@@ -1,5 +1,5 @@
 /* How each datatype gets from memory into an accumulator and back, a vector at a time. A format has
- * widen_<format>() and narrow_<format>(); an accumulator has its ops and divide_<accumulator>(). */
+ * widen and narrow; an accumulator has its ops, divide, has_nan and settle. */
 #pragma once
 
 #include "vector.h"
@@ -8,20 +8,29 @@
 
 /* ---- Types that accumulate as they are ---- */
 
-#define DEFINE_FORMAT(format, type, widened, narrowed)                                             \
+#define DEFINE_FORMAT(format, type, widened)                                                       \
     INLINE type##_lanes widen_##format(vector_t value)                                             \
     {                                                                                              \
         return (type##_lanes)(widened);                                                            \
     }                                                                                              \
     INLINE vector_t narrow_##format(type##_lanes value)                                            \
     {                                                                                              \
-        return (vector_t)(narrowed);                                                               \
+        return (vector_t)value;                                                                    \
     }
 
 /* `exact` holds the divisor, and truncates to the true quotient. It is a float where one is wide
  * enough, since processors divide vectors of those. */
 #define DEFINE_INTEGER(type, bits, exact)                                                          \
-    DEFINE_FORMAT(type, type, value, value)                                                        \
+    DEFINE_FORMAT(type, type, value)                                                               \
+    INLINE int has_nan_##type(type##_lanes a, type##_lanes b)                                      \
+    {                                                                                              \
+        (void)a, (void)b;                                                                          \
+        return 0;                                                                                  \
+    }                                                                                              \
+    INLINE type##_lanes settle_##type(type##_lanes a)                                              \
+    {                                                                                              \
+        return a;                                                                                  \
+    }                                                                                              \
     OUTLINE uint##bits##_lanes divide_##type(uint##bits##_lanes sum, int divisor)                  \
     {                                                                                              \
         type##_lanes lanes = (type##_lanes)sum;                                                    \
@@ -33,7 +42,7 @@
 #define DEFINE_INTEGERS(bits, signed_exact, unsigned_exact)                                        \
     DEFINE_INTEGER(int##bits, bits, signed_exact)                                                  \
     DEFINE_INTEGER(uint##bits, bits, unsigned_exact)                                               \
-    DEFINE_FORMAT(truth##bits, uint32, truth_uint##bits((uint##bits##_lanes)value), value)
+    DEFINE_FORMAT(truth##bits, uint32, truth_uint##bits((uint##bits##_lanes)value))
 
 DEFINE_INTEGERS(8, float, float)
 DEFINE_INTEGERS(16, float, float)
@@ -42,7 +51,7 @@ DEFINE_INTEGERS(64, int64_t, uint64_t)
 
 /* The complex product is (ac - bd, ad + bc), on lanes that alternate real and imaginary parts. */
 #define DEFINE_FLOAT(type, scalar, complex)                                                        \
-    DEFINE_FORMAT(type, type, value, settle_##type(value))                                         \
+    DEFINE_FORMAT(type, type, value)                                                               \
     INLINE type##_lanes divide_##type(type##_lanes sum, int divisor)                               \
     {                                                                                              \
         return sum / (scalar)divisor;                                                              \
@@ -77,6 +86,14 @@ typedef struct {
     DEFINE_WIDE_OP(prod, wide, half)                                                               \
     DEFINE_WIDE_OP(min, wide, half)                                                                \
     DEFINE_WIDE_OP(max, wide, half)                                                                \
+    INLINE int has_nan_##wide(wide##_lanes a, wide##_lanes b)                                      \
+    {                                                                                              \
+        return has_nan_##half(a.low, a.high) | has_nan_##half(b.low, b.high);                      \
+    }                                                                                              \
+    INLINE wide##_lanes settle_##wide(wide##_lanes a)                                              \
+    {                                                                                              \
+        return (wide##_lanes){settle_##half(a.low), settle_##half(a.high)};                        \
+    }                                                                                              \
     INLINE wide##_lanes divide_##wide(wide##_lanes sum, int divisor)                               \
     {                                                                                              \
         return (wide##_lanes){divide_##half(sum.low, divisor), divide_##half(sum.high, divisor)};  \
@@ -84,11 +101,6 @@ typedef struct {
 
 DEFINE_WIDE(twice, float32)
 DEFINE_WIDE(fourfold, twice)
-
-INLINE vector_t narrow_float16(twice_lanes value)
-{
-    return round_to_float16((twice_lanes){settle_float32(value.low), settle_float32(value.high)});
-}
 
 /* Splitting into even and odd elements needs no shuffle. */
 INLINE twice_lanes widen_bfloat16(vector_t value)
@@ -98,8 +110,7 @@ INLINE twice_lanes widen_bfloat16(vector_t value)
 
 INLINE vector_t narrow_bfloat16(twice_lanes value)
 {
-    return round_to_bfloat16(settle_float32(value.low)) >> 16 |
-           (round_to_bfloat16(settle_float32(value.high)) & 0xFFFF0000);
+    return round_to_bfloat16(value.low) >> 16 | (round_to_bfloat16(value.high) & 0xFFFF0000);
 }
 
 INLINE twice_lanes widen_scaled(uint16_lanes halves, float scale)
@@ -109,23 +120,23 @@ INLINE twice_lanes widen_scaled(uint16_lanes halves, float scale)
     return (twice_lanes){value.low * scale, value.high * scale};
 }
 
-INLINE uint16_lanes narrow_scaled(twice_lanes value, float scale)
-{
-    return (uint16_lanes)narrow_float16(
-        (twice_lanes){round_to_odd(value.low / scale), round_to_odd(value.high / scale)});
-}
-
+/* Even and odd elements each take the upper byte of 16-bit lanes in turn. */
 #define DEFINE_FLOAT8(format, scale)                                                               \
     INLINE fourfold_lanes widen_##format(vector_t value)                                           \
     {                                                                                              \
-        return (fourfold_lanes){                                                                   \
-            widen_scaled(format##_to_float16((uint16_lanes)value << 8), scale),                    \
-            widen_scaled(format##_to_float16((uint16_lanes)value), scale)};                        \
+        uint16_lanes even = (uint16_lanes)value << 8, odd = (uint16_lanes)value;                   \
+        return (fourfold_lanes){widen_scaled(format##_to_float16(even), scale),                    \
+                                widen_scaled(format##_to_float16(odd), scale)};                    \
     }                                                                                              \
-    OUTLINE vector_t narrow_##format(fourfold_lanes value)                                         \
+    OUTLINE uint16_lanes encode_##format(float32_lanes low, float32_lanes high)                    \
     {                                                                                              \
-        return (vector_t)(float16_to_##format(narrow_scaled(value.low, scale)) >> 8 |              \
-                          float16_to_##format(narrow_scaled(value.high, scale)));                  \
+        twice_lanes cut = {round_to_odd(low / (scale)), round_to_odd(high / (scale))};             \
+        return float16_to_##format((uint16_lanes)narrow_float16(cut));                             \
+    }                                                                                              \
+    INLINE vector_t narrow_##format(fourfold_lanes value)                                          \
+    {                                                                                              \
+        return (vector_t)(encode_##format(value.low.low, value.low.high) >> 8 |                    \
+                          encode_##format(value.high.low, value.high.high));                       \
     }
 
 DEFINE_FLOAT8(e4m3, E4M3_SCALE)

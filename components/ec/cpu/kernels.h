@@ -5,13 +5,21 @@
 #include "formats.h"
 #include "sweep.h"
 
-#define DEFINE_FOLD_VECTOR(name, format, type, combine, finish)                                    \
-    TARGET static vector_t name##_vector(const tutti_fold_t *fold, size_t at)                      \
+/* A vector at a time, and then what is left. */
+#define DEFINE_FOLD_SPAN(name, format, type, combine, finish)                                      \
+    INLINE void name##_vector(const tutti_fold_t *fold, size_t at, size_t bytes)                   \
     {                                                                                              \
-        type##_lanes a = widen_##format(load_input(fold, 0, at));                                  \
+        type##_lanes a = widen_##format(load_input(fold, 0, at, bytes));                           \
         for (int i = 1; i < fold->input_count; i++)                                                \
-            a = combine(a, widen_##format(load_input(fold, i, at)));                               \
-        return narrow_##format(finish(a, fold->divisor));                                          \
+            a = combine(a, widen_##format(load_input(fold, i, at, bytes)));                        \
+        store_outputs(fold, at, bytes, narrow_##format(settle_##type(finish(a, fold->divisor))));  \
+    }                                                                                              \
+    OUTLINE void name##_span(const tutti_fold_t *fold, size_t at, size_t end)                      \
+    {                                                                                              \
+        for (; end - at >= VECTOR_BYTES; at += VECTOR_BYTES)                                       \
+            name##_vector(fold, at, VECTOR_BYTES);                                                 \
+        if (LIKELY(at < end))                                                                      \
+            name##_vector(fold, at, end - at);                                                     \
     }
 
 /* A block stays in registers while every input is folded into it, so memory is passed over once.
@@ -34,21 +42,24 @@
                 c = combine(c, widen_##format(load_nth(next, 2)));                                 \
                 d = combine(d, widen_##format(load_nth(next, 3)));                                 \
             }                                                                                      \
-            finish_block(fold.output, fold.second_output, at, streaming,                           \
-                         narrow_##format(finish(a, fold.divisor)),                                 \
-                         narrow_##format(finish(b, fold.divisor)),                                 \
-                         narrow_##format(finish(c, fold.divisor)),                                 \
-                         narrow_##format(finish(d, fold.divisor)));                                \
+            a = finish(a, fold.divisor), b = finish(b, fold.divisor);                              \
+            c = finish(c, fold.divisor), d = finish(d, fold.divisor);                              \
+            if (UNLIKELY(has_nan_##type(a, b) | has_nan_##type(c, d))) {                           \
+                a = settle_##type(a), b = settle_##type(b);                                        \
+                c = settle_##type(c), d = settle_##type(d);                                        \
+            }                                                                                      \
+            finish_block(fold.output, fold.second_output, at, streaming, narrow_##format(a),       \
+                         narrow_##format(b), narrow_##format(c), narrow_##format(d));              \
             at += BLOCK_BYTES;                                                                     \
         } while (at < end);                                                                        \
     }
 
 /* fold_<name>() evaluates `body`, which chooses the kernel and the way to run it. */
 #define DEFINE_KERNEL(name, bytes, format, type, combine, finish, body)                            \
-    DEFINE_FOLD_VECTOR(name, format, type, combine, finish)                                        \
+    DEFINE_FOLD_SPAN(name, format, type, combine, finish)                                          \
     DEFINE_FOLD_BLOCKS(name, format, type, combine, finish)                                        \
-    static const kernel_t name##_kernel = {name##_vector, name##_blocks, bytes};                   \
-    TARGET static tutti_status_t fold_##name(void *context, const tutti_fold_t *fold)              \
+    static const kernel_t name##_kernel = {name##_span, name##_blocks, bytes};                     \
+    OUTLINE tutti_status_t fold_##name(void *context, const tutti_fold_t *fold)                    \
     {                                                                                              \
         (void)context;                                                                             \
         return body;                                                                               \
@@ -70,7 +81,7 @@
                   fold->divisor > 1 ? sweep_floats(fold, &name##_kernel)                           \
                                     : fold_sum_##format(context, fold))
 
-#define DEFINE_SIGNED_KERNELS(type, bits)                                                          \
+#define DEFINE_KERNELS_BY_SIGN(type, bits)                                                         \
     DEFINE_EXACT(min_##type, (bits) / 8, type, type, min_##type)                                   \
     DEFINE_EXACT(max_##type, (bits) / 8, type, type, max_##type)                                   \
     DEFINE_AVERAGE(avg_##type, (bits) / 8, uint##bits, uint##bits, divide_##type)
@@ -81,8 +92,8 @@
     DEFINE_EXACT(land_uint##bits, (bits) / 8, truth##bits, uint32, band_uint32)                    \
     DEFINE_EXACT(lor_uint##bits, (bits) / 8, truth##bits, uint32, bor_uint32)                      \
     DEFINE_EXACT(lxor_uint##bits, (bits) / 8, truth##bits, uint32, bxor_uint32)                    \
-    DEFINE_SIGNED_KERNELS(int##bits, bits)                                                         \
-    DEFINE_SIGNED_KERNELS(uint##bits, bits)
+    DEFINE_KERNELS_BY_SIGN(int##bits, bits)                                                        \
+    DEFINE_KERNELS_BY_SIGN(uint##bits, bits)
 
 #define DEFINE_FLOAT_KERNELS(format, bytes, type)                                                  \
     DEFINE_ROUNDED(sum_##format, bytes, format, type, sum_##type)                                  \

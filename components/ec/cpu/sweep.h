@@ -9,18 +9,33 @@
 enum { BLOCK_BYTES = 4 * VECTOR_BYTES };
 
 typedef struct {
-    /* The result at offset `at`; all of it, if the fold is shorter than a vector. */
-    vector_t (*fold_vector)(const tutti_fold_t *fold, size_t at);
-    /* Folds and stores one or more whole blocks. */
+    /* Each folds and stores the bytes from `at` to `end`: any elements, or whole blocks. */
+    void (*fold_span)(const tutti_fold_t *fold, size_t at, size_t end);
     void (*fold_blocks)(const tutti_fold_t *fold, size_t at, size_t end, bool streaming);
     size_t element_bytes;
 } kernel_t;
 
-INLINE vector_t load_input(const tutti_fold_t *fold, int index, size_t at)
+/* `bytes` is at most a vector's. */
+INLINE vector_t load_input(const tutti_fold_t *fold, int index, size_t at, size_t bytes)
 {
-    if (fold->bytes < VECTOR_BYTES)
-        return load_short(fold->inputs[index], fold->bytes);
-    return load((const char *)fold->inputs[index] + at);
+    const char *from = (const char *)fold->inputs[index] + at;
+
+    return bytes == VECTOR_BYTES ? load(from) : load_short(from, bytes);
+}
+
+INLINE void store_output(char *to, size_t bytes, vector_t value)
+{
+    if (bytes == VECTOR_BYTES)
+        store(to, value);
+    else
+        store_short(to, bytes, value);
+}
+
+INLINE void store_outputs(const tutti_fold_t *fold, size_t at, size_t bytes, vector_t value)
+{
+    store_output((char *)fold->output + at, bytes, value);
+    if (fold->second_output)
+        store_output((char *)fold->second_output + at, bytes, value);
 }
 
 INLINE vector_t load_nth(const char *block, size_t index)
@@ -47,7 +62,7 @@ INLINE void stream_block(char *to, vector_t a, vector_t b, vector_t c, vector_t 
 INLINE void finish_block(char *output, char *second_output, size_t at, bool streaming, vector_t a,
                          vector_t b, vector_t c, vector_t d)
 {
-    if (__builtin_expect(streaming, false))
+    if (UNLIKELY(streaming))
         stream_block(output + at, a, b, c, d);
     else
         store_block(output + at, a, b, c, d);
@@ -55,57 +70,30 @@ INLINE void finish_block(char *output, char *second_output, size_t at, bool stre
         store_block(second_output + at, a, b, c, d);
 }
 
-INLINE void store_outputs(const tutti_fold_t *fold, size_t at, vector_t result)
-{
-    store((char *)fold->output + at, result);
-    if (fold->second_output)
-        store((char *)fold->second_output + at, result);
-}
-
-/* The first and the last vector cover the ragged ends, and what lies between is stored at aligned
- * addresses. The two overlap the rest and an output may be an input, so they are folded first and
- * stored last. An output that is not aligned even to its elements never gets aligned. */
+/* Blocks start where the output is aligned, which streaming needs. An output that is not aligned
+ * even to its elements has no such place. */
 OUTLINE void sweep_long(const tutti_fold_t *fold, const kernel_t *kernel)
 {
-    size_t last = fold->bytes - VECTOR_BYTES;
     size_t skew = -(uintptr_t)fold->output % VECTOR_BYTES;
     bool aligns = (skew & (kernel->element_bytes - 1)) == 0;
-    size_t start = aligns ? skew : 0;
-    size_t at = start + (fold->bytes - start) / BLOCK_BYTES * BLOCK_BYTES;
-    vector_t head = {0}, tail = {0};
-    bool ragged = at < fold->bytes;
+    bool streaming = aligns && (fold->hints & TUTTI_COPY_STREAMING);
+    size_t start = aligns ? skew : 0, end = fold->bytes - (fold->bytes - start) % BLOCK_BYTES;
 
     if (start > 0)
-        head = kernel->fold_vector(fold, 0);
-    if (ragged)
-        tail = kernel->fold_vector(fold, last);
-    if (at > start) {
-        bool streaming = aligns && (fold->hints & TUTTI_COPY_STREAMING);
-
-        kernel->fold_blocks(fold, start, at, streaming);
-        if (streaming)
-            end_streaming();
-    }
-    for (; at < last; at += VECTOR_BYTES)
-        store_outputs(fold, at, kernel->fold_vector(fold, at));
-    if (start > 0)
-        store_outputs(fold, 0, head);
-    if (ragged)
-        store_outputs(fold, last, tail);
+        kernel->fold_span(fold, 0, start);
+    kernel->fold_blocks(fold, start, end, streaming);
+    if (end < fold->bytes)
+        kernel->fold_span(fold, end, fold->bytes);
+    if (streaming)
+        end_streaming();
 }
 
-OUTLINE tutti_status_t sweep(const tutti_fold_t *fold, const kernel_t *kernel)
+INLINE tutti_status_t sweep(const tutti_fold_t *fold, const kernel_t *kernel)
 {
-    if (fold->bytes >= VECTOR_BYTES) {
+    if (LIKELY(fold->bytes < 2 * BLOCK_BYTES))
+        kernel->fold_span(fold, 0, fold->bytes);
+    else
         sweep_long(fold, kernel);
-        return TUTTI_OK;
-    }
-
-    vector_t result = kernel->fold_vector(fold, 0);
-
-    store_short(fold->output, fold->bytes, result);
-    if (fold->second_output)
-        store_short(fold->second_output, fold->bytes, result);
     return TUTTI_OK;
 }
 
@@ -121,7 +109,7 @@ OUTLINE tutti_status_t sweep_in_default_mode(const tutti_fold_t *fold, const ker
 
 INLINE tutti_status_t sweep_floats(const tutti_fold_t *fold, const kernel_t *kernel)
 {
-    if ((float_mode() & ~(uint64_t)FLOAT_MODE_FLAGS) != DEFAULT_FLOAT_MODE)
+    if (UNLIKELY((float_mode() & ~(uint64_t)FLOAT_MODE_FLAGS) != DEFAULT_FLOAT_MODE))
         return sweep_in_default_mode(fold, kernel);
     return sweep(fold, kernel);
 }

@@ -2,6 +2,7 @@
  * the few operations below that C's vector extension cannot express. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define LANES(type) __typeof__(type) __attribute__((vector_size(VECTOR_BYTES)))
@@ -9,6 +10,9 @@
 #define MASK(lanes, test) ((lanes)(test))
 #define INLINE TARGET __attribute__((always_inline, unused)) static inline
 #define OUTLINE TARGET __attribute__((noinline)) static
+
+#define LIKELY(test) __builtin_expect(!!(test), 1)
+#define UNLIKELY(test) __builtin_expect(!!(test), 0)
 
 #include "../element.h"
 
@@ -29,8 +33,12 @@ INLINE void end_streaming(void);
 INLINE vector_t load_short(const char *from, size_t bytes);
 INLINE void store_short(char *to, size_t bytes, vector_t value);
 
+/* Not 0 if any lane of either is a NaN. */
+INLINE int has_nan_float32(float32_lanes a, float32_lanes b);
+INLINE int has_nan_float64(float64_lanes a, float64_lanes b);
+
 INLINE twice_lanes widen_float16(vector_t halves);
-INLINE vector_t round_to_float16(twice_lanes settled);
+INLINE vector_t narrow_float16(twice_lanes settled);
 
 INLINE vector_t load(const char *from)
 {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { SHORT_BYTES = 64, LONG_BYTES = 2048 };
+enum { SHORT_BYTES = 64 };
 
 /* Copies from `width` to twice `width` bytes. A constant width compiles to two moves. */
 static inline void copy_ends(char *to, const char *from, size_t bytes, size_t width)
@@ -32,7 +32,7 @@ static inline void copy_short(char *to, const char *from, size_t bytes)
 #ifdef __x86_64__
 #include <immintrin.h>
 
-enum { LINE_BYTES = 64 };
+enum { LINE_BYTES = 64, LONG_BYTES = 2048, PAGE_BYTES = 4096 };
 
 /* Stores whole cache lines, and leaves the ragged ends to two copies that overlap them. */
 __attribute__((target("avx2"))) static void copy_lines(char *to, const char *from, size_t bytes,
@@ -60,21 +60,35 @@ __attribute__((target("avx2"))) static void copy_lines(char *to, const char *fro
     if ((uintptr_t)(to + bytes) % LINE_BYTES)
         memcpy(to + last, from + last, LINE_BYTES);
 }
+
+/* glibc copies long runs with `rep movsb`. On AMD's Zen 3 that is over ten times slower when the
+ * destination lies just past the source within a page, as a slot and a block from malloc may. */
+__attribute__((noinline)) static void copy_long(char *to, const char *from, size_t bytes,
+                                                unsigned hints)
+{
+    size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE_BYTES;
+    bool streaming = hints & TUTTI_COPY_STREAMING, shadowed = lead > 0 && lead < LINE_BYTES;
+
+    if (bytes >= LONG_BYTES && (streaming || shadowed) && __builtin_cpu_supports("avx2"))
+        copy_lines(to, from, bytes, streaming);
+    else
+        memcpy(to, from, bytes);
+}
+#else
+static void copy_long(char *to, const char *from, size_t bytes, unsigned hints)
+{
+    (void)hints;
+    memcpy(to, from, bytes);
+}
 #endif
 
 tutti_status_t copy_host_memory(void *context, void *to, const void *from, size_t bytes,
                                 unsigned hints)
 {
     (void)context;
-    (void)hints;
     if (bytes <= SHORT_BYTES)
         copy_short(to, from, bytes);
-#ifdef __x86_64__
-    else if (bytes >= LONG_BYTES && (hints & TUTTI_COPY_STREAMING) &&
-             __builtin_cpu_supports("avx2"))
-        copy_lines(to, from, bytes, true);
-#endif
     else
-        memcpy(to, from, bytes);
+        copy_long(to, from, bytes, hints);
     return TUTTI_OK;
 }
