@@ -24,4 +24,5 @@ typedef struct {
 /* Also checks that nothing but the outputs changed. Passes over a pair that the executor lacks. */
 void run_trial(const subject_t *subject, const trial_t *trial);
 
-#define TRY(...) run_trial(subject, &(trial_t){__VA_ARGS__})
+/* Fields go in order or by name, and those left out are zero. */
+#define TRY(...) run_trial(subject, &(trial_t){.dtype = __VA_ARGS__})
