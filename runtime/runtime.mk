@@ -44,8 +44,8 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/tree.h
 
 libruntime_la_SOURCES += \
-	runtime/base/span.c \
-	runtime/base/span.h \
+	runtime/core/span.c \
+	runtime/core/span.h \
 	runtime/core/cost.c \
 	runtime/core/cost.h \
 	runtime/core/explain.c \

@@ -3,14 +3,15 @@
 #include "core/cost.h"
 
 #include <sys/param.h>
+#include <tutti/tl.h>
 
 #include "base/report.h"
+#include "plan/tiling.h"
 
 #define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
 #define PASS_NS 0.03        /* for a byte that a copy or a fold reads from its own core's memory */
 #define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
 #define CROWDED_SLOWDOWN 2  /* of all work, where ranks are crowded */
-#define SMALLEST_TILE 16.0
 
 /* Blocks over a host's network link, which carries both directions at once. */
 typedef struct {
@@ -175,17 +176,7 @@ static double wire_ns(const topology_t *topology, traffic_t one_rank, traffic_t 
     return MAX(traffic.out, traffic.in) * topology->remote.byte_ns;
 }
 
-/* As lowering cuts them: a round's sends fit a slot, and the tiles in flight fit the scratch. */
-static double tile_bytes(const link_t *link, size_t scratch_bytes, const plan_outline_t *outline)
-{
-    double held = 1 + outline->scratch + 2 * ((double)outline->sent + outline->received);
-    double by_slot = (double)link->slot_bytes / MAX(outline->sent, 1);
-    double by_scratch = (double)scratch_bytes / MAX(link->depth, 1) / held;
-
-    return MAX(MIN(by_slot, by_scratch), SMALLEST_TILE);
-}
-
-static cost_t price(const tally_t *tally, const link_t *link, double tile)
+static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
 {
     const topology_t *topology = tally->topology;
     double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
@@ -207,7 +198,7 @@ static cost_t price(const tally_t *tally, const link_t *link, double tile)
     double wire = wire_ns(topology, tally->most_traffic, host_traffic);
     double busy =
         slowdown * tally->busiest.fixed / tile + MAX(slowdown * tally->busiest.per_byte, wire);
-    double waiting = (path.fixed / tile + path.per_byte) / MAX(link->depth, 1);
+    double waiting = (path.fixed / tile + path.per_byte) / tiles_in_flight;
 
     return (cost_t){.rounds = (int)tally->rounds.count,
                     .blocks = tally->blocks,
@@ -224,9 +215,15 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     const link_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
     tally_t tally = {.survey = survey, .topology = topology};
     tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
+    lowering_target_t target = {.slot_bytes = link->slot_bytes,
+                                .scratch_bytes = scratch_bytes,
+                                .depth = MAX(link->depth, 1)};
+    /* Data flows away from a root or toward it, so a lender runs ahead into its other slots. */
+    bool runs_ahead = link->lends && collective_info[candidate->collective].rooted;
 
     if (status == TUTTI_OK)
-        *cost = price(&tally, link, tile_bytes(link, scratch_bytes, outline));
+        *cost = price(&tally, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
+                      runs_ahead ? TUTTI_LEND_SLOTS : target.depth);
     free(tally.rounds.items);
     return status;
 }

@@ -117,7 +117,8 @@ bool offer_is_covered(const offer_t *offer, const rule_t *rule)
     return !offer->on_request || rule->score == 0;
 }
 
-/* Of the candidates that the rule names, the first that takes its parameter, or else any. */
+/* Of the candidates that the rule names, the first that takes its parameter, or else the nearest.
+ */
 static const offer_t *find_named(const offers_t *offers, const rule_t *rule, unsigned collectives)
 {
     const offer_t *found = NULL;
@@ -130,7 +131,8 @@ static const offer_t *find_named(const offers_t *offers, const rule_t *rule, uns
                 continue;
             if (!rule->parameter || takes_parameter(&offer->choice.candidate, rule->parameter))
                 return offer;
-            found = offer;
+            if (!found || offer->choice.candidate.parameter_name)
+                found = offer;
         }
     return found;
 }

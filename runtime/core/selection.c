@@ -4,6 +4,8 @@
 #include "base/report.h"
 #include "core/scores.h"
 
+static const char not_available[] = "is not available";
+
 static tutti_status_t parse_tune(setup_t *setup, int ranks, tune_t *tune)
 {
     return tune_parse(tune, setup_core(setup)->tune, setup_origin(setup, "tune"), ranks);
@@ -79,41 +81,59 @@ static tutti_status_t price_offers(selection_t *selection, unsigned collectives)
     return status;
 }
 
-static void warn_if_unserved(const selection_t *selection, const rule_t *rule, int collective)
+/* NULL if a candidate of the rule's serves the collective; otherwise why none does. */
+static const char *why_unserved(const selection_t *selection, const rule_t *rule, int collective)
 {
-    const char *refusal = NULL;
-    span_t name = rule_algorithm(rule, collective);
+    const char *refusal = not_available;
 
-    for (size_t i = 0; i < selection->offers.of[collective].count; i++) {
+    for (size_t i = 0; i < selection->offers.of[collective].count && refusal; i++) {
         const offer_t *offer = &selection->offers.of[collective].items[i];
 
-        if (!offer_is_covered(offer, rule))
-            continue;
-        refusal = offer->choice.candidate.refusal;
-        if (!refusal)
-            return;
+        if (offer_is_covered(offer, rule))
+            refusal = offer->choice.candidate.refusal;
     }
-    /* A section for every collective applies where its name exists, and needs no second warning
-     * for a v form. */
-    if (rule->every_collective && (!refusal || collective_info[collective].uneven))
-        return;
-    log_warn_once("TUTTI_TUNE asks for %s by \"%.*s\", which %s; a team of %d takes the next best",
-                  collective_info[collective].name, (int)name.length, name.at,
-                  refusal ? refusal : "is not available", selection->topology.ranks);
+    return refusal;
 }
 
-static void report(const selection_t *selection, tutti_collective_t collective)
+static void warn(const selection_t *selection, const char *calls, span_t name, const char *refusal)
 {
-    for (size_t i = 0; i < selection->tune.rules.count; i++) {
+    log_warn_once("TUTTI_TUNE asks for %s by \"%.*s\", which %s; a team of %d takes the next best",
+                  calls, (int)name.length, name.at, refusal, selection->topology.ranks);
+}
+
+/* A section for every collective applies where its name exists, and needs no second warning for a
+ * v form. */
+static void warn_if_unserved(const selection_t *selection, const rule_t *rule, unsigned collectives)
+{
+    bool exists = false;
+
+    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        const char *refusal = why_unserved(selection, rule, collective);
+        bool excused = rule->every_collective &&
+                       (refusal == not_available || collective_info[collective].uneven);
+
+        exists |= refusal != not_available;
+        if (refusal && !excused && (collectives & rule->collectives) >> collective & 1)
+            warn(selection, collective_info[collective].name, rule_algorithm(rule, collective),
+                 refusal);
+    }
+    if (rule->every_collective && !exists)
+        warn(selection, "collectives", rule->algorithm, not_available);
+}
+
+static void report(const selection_t *selection, unsigned collectives)
+{
+    /* Every algorithm gives a lone rank the same plan. */
+    for (size_t i = 0; i < selection->tune.rules.count && selection->topology.ranks > 1; i++) {
         const rule_t *rule = &selection->tune.rules.items[i];
 
-        /* Every algorithm gives a lone rank the same plan. */
-        if (rule->fits_team && rule->algorithm.at && rule->score > 0 &&
-            rule->collectives >> collective & 1 && selection->topology.ranks > 1)
-            warn_if_unserved(selection, rule, collective);
+        if (rule->fits_team && rule->algorithm.at && rule->score > 0)
+            warn_if_unserved(selection, rule, collectives);
     }
-    if (setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO)
-        scores_log(selection, collective);
+    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        if (setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO &&
+            collectives >> collective & 1)
+            scores_log(selection, collective);
 }
 
 static tutti_status_t fill(selection_t *selection, const topology_t *topology, unsigned collectives)
@@ -148,9 +168,8 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
         selection_destroy(made);
         return status;
     }
-    for (int collective = 0; speak && collective < COLLECTIVE_COUNT; collective++)
-        if (collectives >> collective & 1)
-            report(made, collective);
+    if (speak)
+        report(made, collectives);
     *selection = made;
     return TUTTI_OK;
 }

@@ -5,7 +5,7 @@
 #include <tutti/component.h>
 
 #include "base/array.h"
-#include "base/span.h"
+#include "core/span.h"
 
 enum {
     TUNE_MAX_LENGTH = 16384,

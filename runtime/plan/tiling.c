@@ -12,7 +12,7 @@ static size_t divide_up(size_t amount, size_t parts)
 
 /* A round's sends must fit a slot, and all tiles in flight the scratch: TMP, messages being packed
  * or awaited, snapshots of them, and the sources that an in-place call overwrites too early. */
-static size_t largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
+size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
                             const lowering_target_t *target, size_t element_bytes)
 {
     bool all_sources = collective_info[plan->collective].plain == TUTTI_ALLTOALL;
@@ -62,7 +62,7 @@ tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
 {
     const collective_info_t *info = &collective_info[plan->collective];
     size_t element_bytes = MAX(call->element_bytes, 1);
-    size_t largest = largest_piece(plan, outline, target, element_bytes);
+    size_t largest = tiling_largest_piece(plan, outline, target, element_bytes);
     tiling_t tiling = {plan, call, .vector = info->dst == LAYOUT_VECTOR,
                        .output_bytes = output_elements(plan, call) * element_bytes};
     size_t elements = call->count;

@@ -18,6 +18,10 @@ typedef struct {
     size_t output_bytes;
 } tiling_t;
 
+/* The most bytes of one block that a tile takes. */
+size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
+                            const lowering_target_t *target, size_t element_bytes);
+
 tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
                      const lowering_target_t *target, const lowering_call_t *call);
 

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <tutti/cl.h>
 
-/* Several algorithms come to the same plan on a small team. These few percent give such a tie to
- * the plainest of them. */
-enum { PLAIN_PERCENT = 103 };
+/* Several algorithms come to the same plan on a small team. A few percent give such a tie to the
+ * plainest of them; more on one host, where fewer rounds also suffer less from a late rank. */
+enum { PLAIN_PERCENT = 103, PLAIN_PERCENT_ON_ONE_HOST = 115 };
 static const char plain_algorithms[] = "direct,one_shot,two_shot";
 
 /* What is tried where the user has left a parameter open. */
@@ -23,11 +23,12 @@ static void build(tutti_plan_t *plan, int rank, int size, const void *state)
 }
 
 static tutti_candidate_t candidate_of(const tutti_cl_algorithm_t *entry,
-                                      tutti_collective_t collective, int ranks)
+                                      tutti_collective_t collective, const tutti_shape_t *shape)
 {
     const tutti_algorithm_t *algorithm = entry->algorithm;
     bool plain = tutti_filter_allows(plain_algorithms, algorithm->component.name);
-    int64_t score = (int64_t)entry->score * (plain ? PLAIN_PERCENT : 100) / 100;
+    int plain_percent = shape->hosts == 1 ? PLAIN_PERCENT_ON_ONE_HOST : PLAIN_PERCENT;
+    int64_t score = (int64_t)entry->score * (plain ? plain_percent : 100) / 100;
 
     return (tutti_candidate_t){.size = sizeof(tutti_candidate_t),
                                .name = algorithm->component.name,
@@ -37,7 +38,8 @@ static tutti_candidate_t candidate_of(const tutti_cl_algorithm_t *entry,
                                .parameter = entry->parameter,
                                .score = (int)MIN(score, INT_MAX),
                                .claims = algorithm->claims,
-                               .refusal = tutti_algorithm_refusal(algorithm, collective, ranks),
+                               .refusal =
+                                   tutti_algorithm_refusal(algorithm, collective, shape->ranks),
                                .build = build,
                                .state = algorithm,
                                .parameter_minimum = algorithm->parameter.minimum,
@@ -77,12 +79,12 @@ static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shap
         const tutti_cl_algorithm_t *entry = &shape->algorithms[i];
         tutti_collective_t collective = entry->algorithm->collective;
 
-        status = offer_variants(candidate_of(entry, collective, shape->ranks), shape->ranks, offer,
-                                selection);
+        status =
+            offer_variants(candidate_of(entry, collective, shape), shape->ranks, offer, selection);
         for (size_t v = 0; v < sizeof v_forms / sizeof *v_forms && status == TUTTI_OK; v++)
             if (v_forms[v][0] == collective)
-                status = offer_variants(candidate_of(entry, v_forms[v][1], shape->ranks),
-                                        shape->ranks, offer, selection);
+                status = offer_variants(candidate_of(entry, v_forms[v][1], shape), shape->ranks,
+                                        offer, selection);
     }
     return status;
 }

@@ -1,8 +1,10 @@
 /* Reads lists and numbers out of text without copying it. */
-#include "base/span.h"
+#include "core/span.h"
 
 #include <ctype.h>
 #include <string.h>
+
+#include "core/spelling.h"
 
 span_t span_of(const char *text)
 {
@@ -11,9 +13,9 @@ span_t span_of(const char *text)
 
 static span_t trimmed(const char *from, const char *to)
 {
-    while (from < to && isspace((unsigned char)*from))
+    while (from < to && strchr(BLANKS, *from))
         from++;
-    while (from < to && isspace((unsigned char)to[-1]))
+    while (from < to && strchr(BLANKS, to[-1]))
         to--;
     return (span_t){from, (size_t)(to - from)};
 }
@@ -37,12 +39,23 @@ bool span_next(span_t *list, char separator, span_t *item)
     return false;
 }
 
+static bool spelled_alike(span_t one, span_t other)
+{
+    size_t same = 0;
+
+    if (one.length != other.length)
+        return false;
+    while (same < one.length && ascii_lower(one.at[same]) == ascii_lower(other.at[same]))
+        same++;
+    return same == one.length;
+}
+
 bool span_listed(span_t name, const char *list)
 {
     span_t rest = span_of(list), item;
 
     while (span_next(&rest, ',', &item))
-        if (item.length == name.length && strncasecmp(item.at, name.at, name.length) == 0)
+        if (spelled_alike(item, name))
             return true;
     return false;
 }
