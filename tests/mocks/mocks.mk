@@ -29,3 +29,6 @@ check_LTLIBRARIES += tests/mocks/loader/foreign.la
 tests_mocks_loader_foreign_la_SOURCES = $(LOADER_MOCK)
 tests_mocks_loader_foreign_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Dtutti_module=other_symbol
 tests_mocks_loader_foreign_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
+check_LTLIBRARIES += tests/mocks/candidates/candidates.la
+tests_mocks_candidates_candidates_la_LDFLAGS = $(MOCK_FLAGS)
+tests_mocks_candidates_candidates_la_LIBADD = libtutti.la

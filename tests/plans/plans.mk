@@ -8,3 +8,4 @@ SUITES += tests/plans/check_command
 check_LTLIBRARIES += tests/plans/careless.la
 tests_plans_careless_la_LDFLAGS = $(MOCK_FLAGS)
 tests_plans_careless_la_LIBADD = libtutti.la
+SUITES += tests/plans/survey

@@ -5,3 +5,5 @@ SUITES += tests/unit/config_file
 SUITES += tests/unit/info
 SUITES += tests/unit/settings
 SUITES += tests/unit/values
+SUITES += tests/unit/selection tests/unit/tune tests/unit/explain
+EXTRA_DIST += tests/unit/selecting.h

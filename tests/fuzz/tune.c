@@ -1,0 +1,60 @@
+/* Any text as TUTTI_TUNE: it is refused as a bad setting, or its rules bind to the candidates of a
+ * team, and what is disabled or refused never wins. */
+#include <assert.h>
+
+#include "core/scores.h"
+
+static const topology_t topology = {.ranks = 6, .hosts = 1, .host_of = (const int[6]){0}};
+
+static void check_winner(const selection_t *selection, tutti_collective_t collective, size_t bytes)
+{
+    query_t query = query_of(collective, bytes, TUTTI_FLOAT32, TUTTI_MEMORY_AUTO);
+    standing_t winner = scores_winner(selection, &query);
+
+    if (!winner.offer) {
+        assert(scores_refuse(selection, &query) == TUTTI_ERR_CONFIG);
+        return;
+    }
+    assert(!winner.disabled && !winner.offer->choice.candidate.refusal);
+    assert(!winner.rule || (winner.rule->score > 0 && winner.rule->fits_team &&
+                            offer_is_covered(winner.offer, winner.rule)));
+}
+
+static tutti_status_t check(selection_t *selection, const char *text)
+{
+    tutti_status_t status = tune_parse(&selection->tune, text, "the fuzzer", topology.ranks);
+
+    if (status == TUTTI_OK)
+        status = offers_open(&selection->offers, selection->setup, &topology);
+    if (status == TUTTI_OK)
+        status = offers_check_rules(&selection->offers, &selection->tune);
+    if (status == TUTTI_OK)
+        status = offers_bind_rules(&selection->offers, &selection->tune);
+    for (size_t i = 0; status == TUTTI_OK && i < selection->tune.rules.count; i++) {
+        const rule_t *rule = &selection->tune.rules.items[i];
+
+        assert(rule->first <= rule->last);
+        if (rule->collectives)
+            check_winner(selection, __builtin_ctz(rule->collectives), rule->last);
+    }
+    return status;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static setup_t *setup;
+
+    if (!setup && setup_create(NULL, &setup) != TUTTI_OK)
+        abort();
+
+    selection_t selection = {.setup = setup, .topology = topology};
+    char *text = strndup((const char *)data, size);
+    tutti_status_t status = check(&selection, text);
+
+    assert(status == TUTTI_OK ||
+           (status == TUTTI_ERR_CONFIG && strstr(tutti_last_error(), "the fuzzer")));
+    offers_close(&selection.offers);
+    tune_free(&selection.tune);
+    free(text);
+    return 0;
+}
