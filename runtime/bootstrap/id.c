@@ -105,7 +105,7 @@ static tutti_status_t open_listeners(const join_options_t *options, id_fields_t 
     tutti_status_t status = listen_for(&local, &listeners[0]);
 
     memcpy(fields->local_name, local.bytes, sizeof fields->local_name - 1);
-    if (status != TUTTI_OK || (!options->iface && launcher_says_one_host(options)))
+    if (status != TUTTI_OK || (options->launcher && !options->iface)) /* `tutti run` has one host */
         return status;
     status = address_of_host(options->iface, &outer);
     if (status != TUTTI_OK || address_is_loopback(&outer))

@@ -1,8 +1,18 @@
 /* Finds out what started this process, and joins its job. */
+#include <ctype.h>
+#include <limits.h>
 #include <netdb.h>
-#include <string.h>
+#include <stdio.h>
 
-#include "bootstrap/meeting.h"
+#include "base/array.h"
+#include "bootstrap/derived.h"
+
+/* A launcher is known by its variables. */
+typedef struct {
+    const char *rank, *size;
+    const char *local_size, *host_count; /* either tells a one-host job */
+    tutti_status_t (*join)(const member_t *member, exchange_t **exchange);
+} launcher_t;
 
 static tutti_status_t parse_root(const char *root, meeting_t *meeting)
 {
@@ -23,18 +33,20 @@ static tutti_status_t parse_root(const char *root, meeting_t *meeting)
     return TUTTI_OK;
 }
 
-static tutti_status_t join_by_hand(const join_options_t *options, exchange_t **exchange)
+static tutti_status_t join_by_hand(const join_options_t *options, int rank, int size,
+                                   exchange_t **exchange)
 {
     meeting_t meeting = {.options = options,
-                         .rank = options->rank,
-                         .size = options->size,
+                         .rank = rank,
+                         .size = size,
                          .kind = ROOT_NAMED,
                          .secret = secret_from_text(options->token, NULL),
+                         .guessable = !options->token,
                          .launcher = options->launcher};
-    const char *unset = options->rank < 0                     ? "TUTTI_RANK"
-                        : options->size < 0                   ? "TUTTI_SIZE"
-                        : !options->root && options->size > 1 ? "TUTTI_ROOT"
-                                                              : NULL;
+    const char *unset = rank < 0                     ? "TUTTI_RANK"
+                        : size < 0                   ? "TUTTI_SIZE"
+                        : !options->root && size > 1 ? "TUTTI_ROOT"
+                                                     : NULL;
 
     if (unset)
         return tutti_fail(TUTTI_ERR_CONFIG,
@@ -42,21 +54,163 @@ static tutti_status_t join_by_hand(const join_options_t *options, exchange_t **e
                           "TUTTI_SIZE and TUTTI_ROOT (rank 0's host:port)",
                           unset);
     tutti_status_t status =
-        check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", meeting.rank, "TUTTI_SIZE", meeting.size);
+        check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size);
 
     if (status == TUTTI_OK && options->root)
         status = parse_root(options->root, &meeting);
     return status == TUTTI_OK ? meeting_attend(&meeting, exchange) : status;
 }
 
-bool launcher_says_one_host(const join_options_t *options)
+/* Copies a variable without the blanks around it; false if that leaves nothing. */
+static bool read_text(const char *name, char text[NI_MAXHOST])
 {
-    return options->launcher != NULL;
+    const char *value = name ? getenv(name) : NULL;
+
+    while (value && isspace((unsigned char)*value))
+        value++;
+    snprintf(text, NI_MAXHOST, "%s", value ? value : "");
+    for (size_t end = strlen(text); end > 0 && isspace((unsigned char)text[end - 1]);)
+        text[--end] = '\0';
+    return text[0] != '\0';
+}
+
+static bool is_set(const char *name)
+{
+    char text[NI_MAXHOST];
+
+    return read_text(name, text);
+}
+
+static bool read_number(const char *name, int *number)
+{
+    char text[NI_MAXHOST], *end;
+
+    if (!read_text(name, text))
+        return false;
+    long value = strtol(text, &end, 10);
+
+    *number = (int)value;
+    return *end == '\0' && value >= INT_MIN && value <= INT_MAX;
+}
+
+/* The framework's store owns the master's port, which thereby names the job on that host. */
+static tutti_status_t join_beside_master(const member_t *member, const char *host, int port,
+                                         exchange_t **exchange)
+{
+    char job[32];
+
+    snprintf(job, sizeof job, "master %d", port);
+    return join_derived(member, host, job, port, exchange);
+}
+
+static tutti_status_t join_torchrun(const member_t *member, exchange_t **exchange)
+{
+    char host[NI_MAXHOST];
+    int port;
+
+    if (!read_text("MASTER_ADDR", host) || !read_number("MASTER_PORT", &port) || port < 1 ||
+        port > UINT16_MAX)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "RANK and WORLD_SIZE are set, so MASTER_ADDR must be rank 0's host, and "
+                          "MASTER_PORT a port from 1 to 65535");
+    return join_beside_master(member, host, port, exchange);
+}
+
+static tutti_status_t join_paddle(const member_t *member, exchange_t **exchange)
+{
+    char master[NI_MAXHOST], host[NI_MAXHOST];
+    int port;
+
+    if (!read_text("PADDLE_MASTER", master) && read_text("PADDLE_TRAINER_ENDPOINTS", master))
+        master[strcspn(master, ",")] = '\0';
+    if (!address_split(master, host, sizeof host, &port))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "PADDLE_TRAINER_ID is set, so PADDLE_MASTER must be rank 0's host:port, "
+                          "but it is \"%.200s\"",
+                          master);
+    return join_beside_master(member, host, port, exchange);
+}
+
+static tutti_status_t join_pmix(const member_t *member, exchange_t **exchange)
+{
+    char job[NI_MAXHOST];
+
+    if (member->one_host && !store_has_pmix() && read_text("PMIX_NAMESPACE", job))
+        return join_derived(member, NULL, job, 0, exchange);
+    return join_by_store(member, store_share_by_pmix, exchange);
+}
+
+static tutti_status_t join_slurm(const member_t *member, exchange_t **exchange)
+{
+    char nodes[NI_MAXHOST], host[NI_MAXHOST], job[48];
+    int job_id, step_id;
+
+    if (is_set("PMIX_RANK") && store_has_pmix())
+        return join_pmix(member, exchange);
+    if (!read_number("SLURM_JOB_ID", &job_id) || !read_number("SLURM_STEP_ID", &step_id) ||
+        !read_text("SLURM_STEP_NODELIST", nodes) || !first_of_hostlist(nodes, host, sizeof host))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "SLURM_PROCID is set, but SLURM_JOB_ID, SLURM_STEP_ID and "
+                          "SLURM_STEP_NODELIST are not as srun sets them");
+    snprintf(job, sizeof job, "slurm %d.%d", job_id, step_id);
+    return join_derived(member, host, job, 0, exchange);
+}
+
+static tutti_status_t join_pmi(const member_t *member, exchange_t **exchange)
+{
+    /* Some of Slurm's plugins set PMI_RANK, and serve no PMI_FD. */
+    if (!is_set("PMI_FD") && is_set("SLURM_STEP_NUM_TASKS"))
+        return join_slurm(member, exchange);
+    return join_by_store(member, store_share_by_pmi, exchange);
+}
+
+/* Each may run inside those after it. An sbatch script has no step, and so is one rank. */
+static const launcher_t launchers[] = {
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", NULL, join_torchrun},
+    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE", NULL, join_paddle},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, join_pmix},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_NODES", join_pmi},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_STEP_NUM_NODES", join_slurm},
+};
+
+static const launcher_t *find_launcher(void)
+{
+    for (size_t i = 0; i < COUNT_OF(launchers); i++)
+        if (is_set(launchers[i].rank) && is_set(launchers[i].size))
+            return &launchers[i];
+    return NULL;
+}
+
+static bool on_one_host(const launcher_t *launcher)
+{
+    int size, count;
+
+    if (read_number(launcher->local_size, &count))
+        return read_number(launcher->size, &size) && count == size;
+    return read_number(launcher->host_count, &count) && count == 1;
 }
 
 tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange)
 {
-    if (options->rank >= 0 || options->size >= 0 || options->root)
-        return join_by_hand(options, exchange);
-    return exchange_alone(exchange);
+    const launcher_t *launcher = find_launcher();
+    member_t member = {.options = options};
+
+    if (options->rank >= 0 || options->size >= 0 || (options->root && !launcher))
+        return join_by_hand(options, options->rank, options->size, exchange);
+    if (!launcher)
+        return exchange_alone(exchange);
+    if (!read_number(launcher->rank, &member.rank) || !read_number(launcher->size, &member.size))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "%s=%.100s and %s=%.100s must be a rank and a size of up to %d",
+                          launcher->rank, getenv(launcher->rank), launcher->size,
+                          getenv(launcher->size), TUTTI_MAX_TEAM_SIZE);
+    tutti_status_t status = check_membership(TUTTI_ERR_CONFIG, launcher->rank, member.rank,
+                                             launcher->size, member.size);
+
+    if (status != TUTTI_OK)
+        return status;
+    if (options->root)
+        return join_by_hand(options, member.rank, member.size, exchange);
+    member.one_host = on_one_host(launcher);
+    return member.size == 1 ? exchange_alone(exchange) : launcher->join(&member, exchange);
 }

@@ -16,6 +16,7 @@ typedef struct {
     address_list_t addresses;
     bool anywhere; /* see address_resolve */
     secret_t secret;
+    bool guessable;       /* no token went into the secret */
     const char *launcher; /* TUTTI_LAUNCHER, if it speaks of these ranks */
 } meeting_t;
 
@@ -37,6 +38,3 @@ tutti_status_t check_membership(tutti_status_t refusal, const char *rank_name, i
                                 const char *size_name, int size);
 
 tutti_status_t exchange_alone(exchange_t **exchange);
-
-/* Whether a launcher has started this job, and all of it on this host. */
-bool launcher_says_one_host(const join_options_t *options);

@@ -150,7 +150,7 @@ static tutti_status_t hold_meeting(root_t *root)
         return status;
     }
     tree_drop_anonymous(tree);
-    if (root->spans_hosts && meeting->kind != ROOT_READY && !meeting->options->token)
+    if (root->spans_hosts && meeting->guessable)
         log_warn_once("this job spans several hosts and has no secret, so anyone who can reach "
                       "rank 0 could join it; set TUTTI_TOKEN to the same random text on all ranks");
     return TUTTI_OK;

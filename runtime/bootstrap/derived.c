@@ -1,0 +1,125 @@
+/* Derives the root of a launcher's job: a Unix socket on one host, and else one of a few ports. */
+#include "bootstrap/derived.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/hash.h"
+
+/* Below the ports that the kernel and Kubernetes hand out, and those that frameworks default to. */
+enum { FIRST_PORT = 20000, PORT_COUNT = 7000, PORTS_TRIED = 4 };
+
+static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int reserved_port,
+                                   meeting_t *meeting)
+{
+    address_list_t found, *list = &meeting->addresses;
+    tutti_status_t status = address_resolve(host, 0, &found, &meeting->anywhere);
+
+    for (uint64_t attempt = 0; status == TUTTI_OK && attempt < PORTS_TRIED; attempt++) {
+        int port = FIRST_PORT + (int)(hash_mix(job_hash, attempt) % PORT_COUNT);
+
+        for (int i = 0; i < found.count && i < ADDRESSES_MAX / PORTS_TRIED; i++) {
+            list->items[list->count] = found.items[i];
+            list->items[list->count++].port = (uint16_t)(port + (port == reserved_port));
+        }
+    }
+    return status;
+}
+
+static tutti_status_t meet(const member_t *member, const char *host, const char *job,
+                           const char *token, int reserved_port, exchange_t **exchange)
+{
+    meeting_t meeting = {.options = member->options,
+                         .rank = member->rank,
+                         .size = member->size,
+                         .kind = ROOT_DERIVED,
+                         .secret = secret_from_text(token, job),
+                         .guessable = !token};
+    uint64_t job_hash = hash_bytes(0, job, strlen(job));
+    tutti_status_t status = TUTTI_OK;
+
+    if (host) {
+        status = derive_ports(host, job_hash, reserved_port, &meeting);
+    } else {
+        char name[ADDRESS_NAME_MAX];
+
+        snprintf(name, sizeof name, "tutti-%016" PRIx64, job_hash);
+        meeting.kind = ROOT_NAMED;
+        meeting.addresses = (address_list_t){{address_unix(name)}, 1};
+    }
+    return status == TUTTI_OK ? meeting_attend(&meeting, exchange) : status;
+}
+
+tutti_status_t join_derived(const member_t *member, const char *host, const char *job,
+                            int reserved_port, exchange_t **exchange)
+{
+    return meet(member, member->one_host ? NULL : host, job, member->options->token, reserved_port,
+                exchange);
+}
+
+/* "TOKEN,JOB,ADDRESS:1", or "TOKEN,JOB,-" on one host. A user who names an interface or a host id
+ * may have put the ranks of one machine in several network namespaces. */
+static tutti_status_t write_ticket(const member_t *member, char *ticket)
+{
+    const join_options_t *options = member->options;
+    bool local = member->one_host && !options->iface && !options->host_id;
+    address_t address = {0};
+    secret_t random[2];
+    uint64_t words[4];
+    tutti_status_t status = secret_create(&random[0]);
+
+    if (status == TUTTI_OK)
+        status = secret_create(&random[1]);
+    if (status == TUTTI_OK && !local)
+        status = address_of_host(options->iface, &address);
+    if (status != TUTTI_OK)
+        return status;
+    memcpy(words, random, sizeof words);
+    address.port = 1;
+    snprintf(ticket, STORE_TEXT_MAX, "%016" PRIx64 "%016" PRIx64 ",%016" PRIx64 ",%s", words[0],
+             words[1], words[2], local ? "-" : address_text(&address).text);
+    return TUTTI_OK;
+}
+
+tutti_status_t join_by_store(const member_t *member, store_share_fn share, exchange_t **exchange)
+{
+    static char kept[STORE_TEXT_MAX]; /* for later inits, which never run at the same time */
+    char ticket[STORE_TEXT_MAX] = "", token[33], job[17], root[80], host[sizeof root];
+    int port;
+
+    if (!kept[0]) {
+        tutti_status_t status = member->rank == 0 ? write_ticket(member, ticket) : TUTTI_OK;
+
+        if (status == TUTTI_OK)
+            status = share(member->rank, ticket, member->options->deadline);
+        if (status != TUTTI_OK)
+            return status;
+        memcpy(kept, ticket, sizeof kept);
+    }
+    if (sscanf(kept, "%32[^,],%16[^,],%79s", token, job, root) != 3)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "the launcher gave rank %d a damaged address of rank 0",
+                          member->rank);
+    return meet(member, address_split(root, host, sizeof host, &port) ? host : NULL, job, token, 0,
+                exchange);
+}
+
+bool first_of_hostlist(const char *list, char *host, size_t host_bytes)
+{
+    size_t length = 0;
+
+    while (*list && *list != ',') {
+        bool range = *list == '[';
+        const char *start = list + range;
+        size_t part = range ? strspn(start, "0123456789") : strcspn(start, "[,");
+        const char *last = range ? strchr(start, ']') : start + part - 1;
+
+        if (part == 0 || !last || length + part >= host_bytes)
+            return false;
+        memcpy(host + length, start, part);
+        length += part;
+        list = last + 1;
+    }
+    host[length] = '\0';
+    return length > 0;
+}

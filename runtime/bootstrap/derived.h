@@ -1,0 +1,22 @@
+/* Meetings for launchers that name no root: its address is derived from what all ranks know. */
+#pragma once
+
+#include "bootstrap/meeting.h"
+#include "bootstrap/store.h"
+
+/* A rank of a launcher's job. */
+typedef struct {
+    const join_options_t *options;
+    int rank, size;
+    bool one_host;
+} member_t;
+
+/* `job` tells this job from the others on rank 0's `host`. `reserved_port` is never bound. */
+tutti_status_t join_derived(const member_t *member, const char *host, const char *job,
+                            int reserved_port, exchange_t **exchange);
+
+/* The store carries rank 0's address and a random secret. */
+tutti_status_t join_by_store(const member_t *member, store_share_fn share, exchange_t **exchange);
+
+/* The first host of a Slurm list such as "gpu[03-05,09],login". */
+bool first_of_hostlist(const char *list, char *host, size_t host_bytes);

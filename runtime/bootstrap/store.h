@@ -1,0 +1,25 @@
+/* The key-value stores of MPI launchers and Slurm. Rank 0 passes one short text through them. */
+#pragma once
+
+#include <tutti/component.h>
+
+enum { STORE_TEXT_MAX = 160 };
+
+#define STORE_KEY "tutti.ticket"
+
+/* Collective, and for one use in a process: every rank gets rank 0's `text`, which has no blanks.
+ * The launcher takes a second goodbye, or none, for a failure, and an MPI library in the same
+ * process shares the connection; so it stays open until the process exits. */
+typedef tutti_status_t (*store_share_fn)(int rank, char *text, int64_t deadline);
+
+tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline);
+tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline);
+
+/* Whether this build knows PMIx, and its library loads. */
+bool store_has_pmix(void);
+
+#define store_timed_out(rank)                                                                      \
+    tutti_fail(TUTTI_ERR_TIMEOUT,                                                                  \
+               "timed out while joining: rank %d waited at the launcher for ranks that never "     \
+               "called tutti_init; check that all do, or raise TUTTI_TIMEOUT",                     \
+               rank)

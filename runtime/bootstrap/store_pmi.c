@@ -1,0 +1,127 @@
+/* PMI-1, the line protocol on PMI_FD that MPICH, Intel MPI and `srun --mpi=pmi2` serve. */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "bootstrap/socket.h"
+#include "bootstrap/store.h"
+
+enum { LINE_BYTES = 1024, NAME_BYTES = 256 };
+
+typedef struct {
+    int fd, rank;
+    int64_t deadline;
+    char reply[LINE_BYTES];
+} session_t;
+
+/* The connection that is owed a goodbye. */
+static struct {
+    int fd;
+    pid_t pid;
+    ino_t inode;
+} owed;
+
+/* Byte by byte, since what follows the line may be meant for an MPI library. */
+static bool read_line(session_t *session)
+{
+    for (size_t i = 0; i < sizeof session->reply; i++) {
+        if (!socket_read(session->fd, &session->reply[i], 1, session->deadline))
+            return false;
+        if (session->reply[i] == '\n') {
+            session->reply[i] = '\0';
+            return true;
+        }
+    }
+    errno = EMSGSIZE;
+    return false;
+}
+
+/* Finds " name=" in the reply, and copies its value. */
+static bool field(const session_t *session, const char *name, char *value, size_t bytes)
+{
+    const char *start = strstr(session->reply, name);
+
+    if (!start)
+        return false;
+    start += strlen(name);
+    return (size_t)snprintf(value, bytes, "%.*s", (int)strcspn(start, " "), start) < bytes;
+}
+
+static tutti_status_t refused(const session_t *session)
+{
+    return tutti_fail(TUTTI_ERR_SYSTEM, "the launcher's PMI gave rank %d the answer \"%s\"",
+                      session->rank, session->reply);
+}
+
+__attribute__((format(printf, 3, 4))) static tutti_status_t
+ask(session_t *session, const char *answer, const char *format, ...)
+{
+    char line[LINE_BYTES], value[NAME_BYTES];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (!socket_write(session->fd, line, strlen(line), session->deadline) || !read_line(session))
+        return errno == ETIMEDOUT
+                   ? store_timed_out(session->rank)
+                   : tutti_fail(TUTTI_ERR_SYSTEM,
+                                "rank %d cannot talk to the launcher on PMI_FD=%d: %s; it serves "
+                                "one program for each rank, and only until MPI_Finalize",
+                                session->rank, session->fd, strerror(errno));
+    if (!field(session, "cmd=", value, sizeof value) || strcmp(value, answer) != 0 ||
+        (field(session, " rc=", value, sizeof value) && strcmp(value, "0") != 0))
+        return refused(session);
+    return TUTTI_OK;
+}
+
+/* A destructor runs after the exit handlers, one of which may be MPI_Finalize. That says goodbye
+ * too, and closes the descriptor, whose number may then be another file's. */
+__attribute__((destructor)) static void say_goodbye(void)
+{
+    session_t session = {.fd = owed.fd, .deadline = deadline_after(SECOND)};
+    struct stat file;
+
+    if (owed.pid == getpid() && fstat(owed.fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
+        file.st_ino == owed.inode)
+        ask(&session, "finalize_ack", "cmd=finalize\n");
+}
+
+tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
+{
+    const char *number = getenv("PMI_FD");
+    char *end = NULL, space[NAME_BYTES];
+    session_t session = {number ? (int)strtol(number, &end, 10) : -1, rank, deadline, ""};
+    struct stat file;
+
+    if (end == number || fstat(session.fd, &file) != 0 || !S_ISSOCK(file.st_mode))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "PMI_RANK is set, but PMI_FD names no open socket; call tutti_init "
+                          "before MPI_Finalize, in the process that the launcher started, or set "
+                          "TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT");
+    tutti_status_t status =
+        ask(&session, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
+
+    if (status == TUTTI_OK)
+        status = ask(&session, "my_kvsname", "cmd=get_my_kvsname\n");
+    if (status == TUTTI_OK && !field(&session, " kvsname=", space, sizeof space))
+        status = refused(&session);
+    if (status == TUTTI_OK && rank == 0)
+        status = ask(&session, "put_result", "cmd=put kvsname=%s key=" STORE_KEY " value=%s\n",
+                     space, text);
+    if (status == TUTTI_OK)
+        status = ask(&session, "barrier_out", "cmd=barrier_in\n");
+    if (status == TUTTI_OK)
+        status = ask(&session, "get_result", "cmd=get kvsname=%s key=" STORE_KEY "\n", space);
+    if (status != TUTTI_OK)
+        return status;
+    owed.fd = session.fd;
+    owed.pid = getpid();
+    owed.inode = file.st_ino;
+    return field(&session, " value=", text, STORE_TEXT_MAX) ? TUTTI_OK : refused(&session);
+}
