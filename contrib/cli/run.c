@@ -90,7 +90,7 @@ static int run_main(int argc, char **argv)
         return EXIT_USAGE;
     }
     options.command = argv + optind;
-    return run_job(&options);
+    return supervise_job(&options);
 }
 
 COMMAND("run", "start the ranks of a program on this host", run_main);

@@ -58,7 +58,7 @@ typedef struct {
 } run_options_t;
 
 /* Runs the job to its end, and returns the launcher's exit status. */
-int run_job(const run_options_t *options);
+int supervise_job(const run_options_t *options);
 
 typedef struct {
     pid_t pid; /* 0 before it starts and after it has ended */

@@ -306,7 +306,7 @@ static sigset_t block_signals(void)
     return signals;
 }
 
-int run_job(const run_options_t *options)
+int supervise_job(const run_options_t *options)
 {
     sigset_t signals = block_signals();
     pid_t self = getpid();

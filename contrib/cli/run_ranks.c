@@ -87,6 +87,7 @@ static _Noreturn void become_rank(const run_options_t *options, int number, int 
     dup2(pipes[0][1], STDOUT_FILENO);
     dup2(pipes[1][1], STDERR_FILENO);
     setrlimit(RLIMIT_NOFILE, &users_limit);
+    signal(SIGINT, SIG_DFL); /* a script starts its background jobs with this ignored */
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     execvp(options->command[0], options->command);

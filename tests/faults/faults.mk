@@ -1,1 +1,2 @@
 # Bad input, lost peers and hostile surroundings.
+SUITES += tests/faults/joining

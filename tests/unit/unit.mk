@@ -7,3 +7,6 @@ SUITES += tests/unit/settings
 SUITES += tests/unit/values
 SUITES += tests/unit/selection tests/unit/tune tests/unit/explain
 EXTRA_DIST += tests/unit/selecting.h
+SUITES += tests/unit/sockets
+SUITES += tests/unit/run
+tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
