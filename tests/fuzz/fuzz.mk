@@ -18,6 +18,7 @@ fuzzers/%.o: %.c $(FUZZ_INCLUDED)
 	$(AM_V_CC)$(FUZZ_COMPILE) -c -o $@ $<
 
 # With -rdynamic, the modules that a target loads call its own copy of the runtime.
+# They still name libtutti, which the run must let them find.
 fuzzers/%.fuzzer: fuzzers/tests/fuzz/%.o $(FUZZ_OBJECTS)
 	$(AM_V_CCLD)$(FUZZ_COMPILE) -fsanitize=fuzzer -rdynamic -o $@ $^ $(libruntime_la_LIBADD)
 	@ln -sfn ../modules/.libs fuzzers/tutti
@@ -25,7 +26,8 @@ fuzzers/%.fuzzer: fuzzers/tests/fuzz/%.o $(FUZZ_OBJECTS)
 # Each run starts from the seeds alone. A failing input is left in fuzzers/.
 fuzz-%: fuzzers/%.fuzzer all
 	@cd fuzzers && rm -rf $*.corpus && mkdir $*.corpus && \
-	if ./$*.fuzzer -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -artifact_prefix=$*- \
+	if LD_LIBRARY_PATH=../.libs ./$*.fuzzer \
+		-seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=60 -artifact_prefix=$*- \
 		$(addprefix -dict=,$(wildcard $(FUZZ_DIR)/$*.dict)) \
 		$*.corpus $(wildcard $(FUZZ_DIR)/$*.seeds) >$*.log 2>&1; \
 	then echo "fuzz $*: $$(grep '^Done' $*.log)"; else tail -n 80 $*.log; exit 1; fi
