@@ -1,6 +1,7 @@
 /* Reads a config file. libconfig parses it, from a string that has been made safe for it: version
  * 1.5 calls exit when a read fails, as on a folder or an @include of one, wraps integers at 32 bits
- * without a word, and takes quadratic time in the number of keys. */
+ * without a word, leaks a string that is out of place, and takes quadratic time in the number of
+ * keys. */
 #include "core/config_file.h"
 
 #include <errno.h>
@@ -14,6 +15,8 @@
 #include "base/report.h"
 #include "core/spelling.h"
 
+#define NO_BREAK_SPACE "\u00a0"
+#define HINT "write each setting once, as key = \"value\";"
 #define DIGITS "0123456789"
 #define WORD DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_.+-"
 
@@ -79,12 +82,23 @@ static const char *read_text(const reader_t *reader, char **text)
 typedef struct {
     char *out;
     int depth, keys;
+    bool in_list[CONFIG_FILE_MAX_DEPTH + 1]; /* by depth */
     char previous; /* how the last token began, blanks and comments aside */
 } screen_t;
 
 static bool is_comment(const char *token)
 {
     return *token == '#' || (*token == '/' && (token[1] == '/' || token[1] == '*'));
+}
+
+static bool is_no_break_space(const char *token)
+{
+    return strncmp(token, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0;
+}
+
+static bool value_is_next(const screen_t *screen)
+{
+    return strchr(screen->in_list[screen->depth] ? ",[(" : "=:", screen->previous);
 }
 
 /* Of the comment, string, word or single character at `token`; 0 if it never ends. */
@@ -106,6 +120,8 @@ static size_t token_length(const char *token)
             end += *end == '\\' && end[1] ? 2 : 1;
         return *end ? (size_t)(end + 1 - token) : 0;
     }
+    if (is_no_break_space(token))
+        return strlen(NO_BREAK_SPACE);
     return strchr(WORD, *token) ? strspn(token, WORD) : 1;
 }
 
@@ -113,7 +129,7 @@ static size_t token_length(const char *token)
  * variable's value, with its unit if it has one. */
 static void write_token(screen_t *screen, const char *token, size_t length)
 {
-    if (strchr(DIGITS "+-.", *token) && strchr("=:,[(", screen->previous)) {
+    if (strchr(DIGITS "+-.", *token) && value_is_next(screen)) {
         while (token[length - 1] == 'L')
             length--;
         *screen->out++ = '"';
@@ -121,34 +137,48 @@ static void write_token(screen_t *screen, const char *token, size_t length)
         return;
     }
     for (size_t i = 0; i < length; i++)
-        *screen->out++ =
-            (char)(token[i] == '.' && *token != '"' && !is_comment(token) ? DOT : token[i]);
+        *screen->out++ = (char)(token[i] == '.' && *token != '"' ? DOT : token[i]);
 }
 
-/* Returns the problem, or NULL. */
+/* These two return the problem, or NULL. */
+static const char *count_token(screen_t *screen, char first)
+{
+    if (strchr("{[(", first)) {
+        if (screen->depth == CONFIG_FILE_MAX_DEPTH)
+            return "groups and lists nest deeper than the limit of 8";
+        screen->in_list[++screen->depth] = first != '{';
+    }
+    if (strchr("}])", first) && screen->depth)
+        screen->depth--;
+    if (strchr("=:", first) && ++screen->keys > CONFIG_FILE_MAX_KEYS)
+        return "there are more keys than the limit of 2048";
+    screen->previous = first;
+    return NULL;
+}
+
 static const char *screen_token(screen_t *screen, const char *token, size_t length)
 {
     if (!length)
         return *token == '"' ? "syntax error: a quote is never closed"
                              : "syntax error: a comment is never closed";
-    if (*token == '@')
-        return "syntax error: @ outside quotes; @include is not supported";
+    if (is_comment(token) || is_no_break_space(token) || strchr(BLANKS, *token)) {
+        for (size_t i = 0; i < length; i++)
+            *screen->out++ = token[i] == '\n' ? '\n' : ' ';
+        return NULL;
+    }
+    if (strncmp(token, "@include", strlen("@include")) == 0)
+        return "@include is not supported; put the settings in this file";
     if (*token & 0x80)
-        return "syntax error: a character outside quotes is not ASCII, like a curly quote or a "
-               "no-break space";
-    screen->depth += !!strchr("{[(", *token) - !!strchr("}])", *token);
-    if (screen->depth > CONFIG_FILE_MAX_DEPTH)
-        return "groups and lists nest deeper than the limit of 8";
-    screen->keys += !!strchr("=:", *token);
-    if (screen->keys > CONFIG_FILE_MAX_KEYS)
-        return "there are more keys than the limit of 2048";
+        return "syntax error: a curly quote, or other text that is not ASCII, is outside "
+               "\"quotes\"";
+    if (!strchr(WORD "\"=:;,{}[]()", *token) ||
+        (*token == '"' && screen->previous != '"' && !value_is_next(screen)))
+        return "syntax error; " HINT;
     write_token(screen, token, length);
-    if (!is_comment(token) && !strchr(BLANKS, *token))
-        screen->previous = *token;
-    return NULL;
+    return count_token(screen, *token);
 }
 
-/* `out` has room for twice the text and 2 bytes more, since a digit after a comma gains quotes. */
+/* `out` has room for twice the text and a NUL, since a digit after a comma gains quotes. */
 static tutti_status_t screen_text(const reader_t *reader, const char *text, char *out)
 {
     screen_t screen = {.out = out, .previous = ';'};
@@ -165,8 +195,6 @@ static tutti_status_t screen_text(const reader_t *reader, const char *text, char
         for (; length; length--)
             line += *text++ == '\n';
     }
-    if (screen.out != out && screen.out[-1] != '\n')
-        *screen.out = '\n'; /* libconfig 1.5 needs one to end a comment */
     return TUTTI_OK;
 }
 
@@ -248,8 +276,7 @@ static tutti_status_t parse(const reader_t *reader, const char *text)
         status = visit_group(reader, config_root_setting(&tree), "");
     else
         status = refuse(reader, config_error_line(&tree),
-                        pool_print(reader->pool, "%s; write each setting once, as key = \"value\";",
-                                   config_error_text(&tree)));
+                        pool_print(reader->pool, "%s; " HINT, config_error_text(&tree)));
     config_destroy(&tree);
     return status;
 }
@@ -265,7 +292,7 @@ tutti_status_t config_file_read(pool_t *pool, const char *path, const char *name
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "cannot read the config file \"%.1000s\" (TUTTI_CONFIG_FILE in %s): %s",
                           path, named_in, problem);
-    char *screened = pool_allocate(pool, 2 * strlen(text) + 2);
+    char *screened = pool_allocate(pool, 2 * strlen(text) + 1);
     if (!screened)
         return out_of_memory();
     tutti_status_t status = screen_text(&reader, text, screened);

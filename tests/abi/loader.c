@@ -73,6 +73,22 @@ TEST(loader, a_module_on_the_path_gets_its_settings)
     EXPECT(!strstr(run_tutti("info").out, "replaced"));
 }
 
+TEST(loader, modules_are_found_beside_a_moved_library_through_a_relative_symlink)
+{
+    static const char script[] =
+        "cd \"$1\" && mkdir -p moved/tutti links && mv mock.so moved/tutti &&"
+        "cp \"$2\"/.libs/libtutti.so.0 moved &&"
+        "ln -s ../moved/libtutti.so.0 links &&"
+        "LD_LIBRARY_PATH=links \"$2\"/tutti info";
+
+    install("good", "mock.so");
+    unsetenv("TUTTI_COMPONENT_PATH");
+    outcome_t shown =
+        run_command(STRINGS("sh", "-c", script, "sh", scratch_directory(), BUILD_DIR));
+    EXPECT_CONTAINS(shown.out, "/moved/tutti/mock.so\n    mc/mock");
+    EXPECT(!strstr(shown.out, "mc/cpu"));
+}
+
 TEST(loader, another_abi_version_is_skipped)
 {
     install("future", "mc_mock.so");

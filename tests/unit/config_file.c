@@ -44,7 +44,7 @@ TEST(config_file, every_spelling_gives_the_same_settings)
         "tl: { shm: { score: 9999 } }",
         "\xef\xbb\xbfTimeOut = 1500ms\r\nSCRATCH-SIZE = 0x100000L\r\nReproducible = 1 # \"\r\n"
         "iface = (\"a\", \"\", \"b\")\r\nTL.shm.score = 9999 // no newline follows",
-        "# lone returns\rTUTTI_TIMEOUT=1.5\rscratch_size=1MiB\rreproducible=TRUE\r"
+        "# lone returns\rTUTTI_TIMEOUT\u00a0=1.5\rscratch_size=1MiB\rreproducible=TRUE\r"
         "iface=\" a, b \"\r/* @include { */ tl_shm_score=9999\rtoken=\"\"",
     };
 
@@ -96,6 +96,9 @@ TEST(config_file, a_mistake_is_reported_with_its_line)
     expect_refused("\r\nself_copy = loopback;\r\n", "line 2: syntax error");
     expect_refused("\ntimeout = 1 2;", "line 2: syntax error");
     expect_refused("\n\"timeout\" = \"1\";", "line 2: syntax error");
+    expect_refused("size = 1,\n\"x\";", "line 2: syntax error");
+    expect_refused("size = 1;\n/.timeout = 2;", "line 2: syntax error");
+    expect_refused("token = 'abc';", "line 1: syntax error");
     expect_refused("\ntoken = \"abc;\n\n", "line 2: syntax error: a quote is never closed");
     expect_refused("\n/* timeout = 1;\n", "line 2: syntax error: a comment is never closed");
     expect_refused("token = \u201cabc\u201d;", "curly quote");
