@@ -104,3 +104,38 @@ libruntime_la_SOURCES += \
 	runtime/plan/check_programs.c \
 	runtime/plan/check_values.c \
 	runtime/plan/check_values.h
+
+libruntime_la_SOURCES += \
+	runtime/base/thread.c \
+	runtime/base/thread.h \
+	runtime/core/call/arguments.c \
+	runtime/core/call/arguments.h \
+	runtime/core/call/blocking.c \
+	runtime/core/call/cache.c \
+	runtime/core/call/cache.h \
+	runtime/core/call/call.c \
+	runtime/core/call/call.h \
+	runtime/core/call/prepare.c \
+	runtime/core/call/prepare.h \
+	runtime/core/team/agreement.c \
+	runtime/core/team/agreement.h \
+	runtime/core/team/crowding.c \
+	runtime/core/team/crowding.h \
+	runtime/core/team/join.c \
+	runtime/core/team/routes.c \
+	runtime/core/team/routes.h \
+	runtime/core/team/split.c \
+	runtime/core/team/team.c \
+	runtime/core/team/team.h \
+	runtime/engine/engine.c \
+	runtime/engine/engine.h \
+	runtime/engine/failure.c \
+	runtime/engine/lock.c \
+	runtime/engine/messages.c \
+	runtime/engine/progress_thread.c \
+	runtime/engine/progress_thread.h \
+	runtime/engine/request.h \
+	runtime/engine/roster.c \
+	runtime/engine/roster.h \
+	runtime/engine/wait.c \
+	runtime/engine/wait.h

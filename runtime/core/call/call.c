@@ -1,0 +1,282 @@
+/* Calls by descriptor: blocking, non-blocking and persistent. Every call comes through here. */
+#include "core/call/call.h"
+
+#include "base/clock.h"
+#include "core/call/prepare.h"
+#include "engine/wait.h"
+
+enum { SPARE_REQUESTS = 256 };
+
+/* A later release's descriptor is welcome while it asks for nothing new. */
+static tutti_status_t check_descriptor(const tutti_team_t *team, const tutti_call_t *call)
+{
+    enum { LARGEST_PLAUSIBLE = 4096 };
+
+    if (!call || call->size < sizeof *call || call->size > LARGEST_PLAUSIBLE)
+        return tutti_fail(TUTTI_ERR_INVALID, "the call is NULL, or its `size` is not "
+                                             "sizeof(tutti_call_t)");
+    for (size_t i = sizeof *call; i < call->size; i++)
+        if (((const char *)call)[i] != 0)
+            return tutti_fail(TUTTI_ERR_UNSUPPORTED, "the call sets a field that Tutti %s lacks",
+                              tutti_version());
+    if (!team) {
+        const char *name = tutti_collective_name(call->collective);
+
+        return team_missing(name ? name : "a call");
+    }
+    return TUTTI_OK;
+}
+
+static inline int64_t timeout_of(const engine_t *engine, double seconds)
+{
+    if (seconds == 0)
+        return engine->params.timeout;
+    return seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND)
+                                                        : TUTTI_FOREVER;
+}
+
+/* Under the lock: fills in what the engine wants of a request's maker. */
+static inline tutti_status_t describe(tutti_team_t *team, const tutti_call_t *call,
+                                      tutti_request_t *request)
+{
+    engine_t *engine = &team->engine;
+    arguments_t arguments;
+
+    if (!engine_is_usable(engine))
+        return engine_refusal(engine);
+
+    tutti_status_t status = arguments_check(&engine->params, call, &arguments);
+    if (status != TUTTI_OK)
+        return status;
+    if (call->memory > TUTTI_MEMORY_HOST)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "%s: no component serves device memory",
+                          tutti_collective_name(call->collective));
+    request->engine = engine;
+    request->generation = engine->generation;
+    request->src = arguments.src;
+    request->dst = arguments.dst;
+    request->timeout = timeout_of(engine, call->timeout);
+    request->callback = call->callback;
+    request->context = call->context;
+    request->unattended = false;
+    request->prepared = NULL;
+    if (call->collective < TUTTI_SEND)
+        return prepare(team, &arguments, &request->prepared);
+    request->message = arguments.summary;
+    return TUTTI_OK;
+}
+
+/* Of a request that has ended. */
+static inline tutti_status_t result_of(const tutti_request_t *request)
+{
+    engine_t *engine = request->engine;
+    tutti_status_t status = atomic_load_explicit(&request->status, memory_order_acquire);
+
+    if (status == TUTTI_OK)
+        return status;
+    engine_lock(engine);
+    tutti_set_error("%s", engine->generation == request->generation
+                              ? engine->error
+                              : "the request failed, and its team has since been destroyed");
+    engine_unlock(engine);
+    return status;
+}
+
+tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
+{
+    tutti_request_t request;
+    tutti_status_t status;
+
+    if (__builtin_expect(!team || !call || call->size != sizeof *call, 0) &&
+        (status = check_descriptor(team, call)) != TUTTI_OK)
+        return status;
+
+    engine_lock(&team->engine);
+    status = describe(team, call, &request);
+    if (status == TUTTI_OK) {
+        engine_submit(&team->engine, &request);
+        if (!request_ended(&request))
+            engine_spin(&team->engine, &request);
+    }
+    engine_unlock(&team->engine);
+    if (status != TUTTI_OK)
+        return status;
+    if (!request_ended(&request))
+        wait_for(&request);
+    return result_of(&request);
+}
+
+tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const void *src, int to,
+                         void *dst, int from)
+{
+    engine_t *engine = &team->engine;
+    tutti_request_t recv = {.engine = engine,
+                            .dst = dst,
+                            .timeout = engine->params.timeout,
+                            .generation = engine->generation,
+                            .message = {TUTTI_RECV, TUTTI_UINT8, .root = from, bytes, tag}};
+    tutti_request_t send = {.engine = engine,
+                            .src = src,
+                            .timeout = engine->params.timeout,
+                            .generation = engine->generation,
+                            .message = {TUTTI_SEND, TUTTI_UINT8, .root = to, bytes, tag}};
+
+    engine_lock(engine);
+    tutti_status_t status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
+    if (status == TUTTI_OK) {
+        engine_submit(engine, &recv);
+        engine_submit(engine, &send);
+    }
+    engine_unlock(engine);
+    if (status != TUTTI_OK)
+        return status;
+    wait_for(&send);
+    wait_for(&recv);
+    status = result_of(&send);
+    return status == TUTTI_OK ? result_of(&recv) : status;
+}
+
+/* ---- Requests ---- */
+
+static tutti_status_t no_request(const char *function)
+{
+    return tutti_fail(TUTTI_ERR_INVALID, "%s: the request is NULL", function);
+}
+
+/* Under the lock. */
+static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *call,
+                                     tutti_request_t **made)
+{
+    tutti_request_t *request = team->spare_requests;
+
+    if (request) {
+        team->spare_requests = request->next;
+        team->spare_count--;
+    } else if (!(request = malloc(sizeof *request))) {
+        return out_of_memory();
+    }
+
+    tutti_status_t status = describe(team, call, request);
+    if (status != TUTTI_OK) {
+        free(request);
+        return status;
+    }
+    if (request->prepared)
+        request->prepared->holders++;
+    request->unattended = true;
+    request->posted = false;
+    atomic_init(&request->status, TUTTI_OK);
+    *made = request;
+    return TUTTI_OK;
+}
+
+static tutti_status_t make_request(tutti_team_t *team, const tutti_call_t *call, bool start,
+                                   tutti_request_t **request)
+{
+    if (!request)
+        return no_request(start ? "tutti_post" : "tutti_request_create");
+    *request = NULL;
+
+    tutti_status_t status = check_descriptor(team, call);
+    if (status != TUTTI_OK)
+        return status;
+    engine_lock(&team->engine);
+    status = create_request(team, call, request);
+    if (status == TUTTI_OK && start)
+        engine_submit(&team->engine, *request);
+    engine_unlock(&team->engine);
+    if (start)
+        sleepers_wake();
+    return status;
+}
+
+tutti_status_t tutti_post(tutti_team_t *team, const tutti_call_t *call, tutti_request_t **request)
+{
+    return make_request(team, call, true, request);
+}
+
+tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call,
+                                    tutti_request_t **request)
+{
+    return make_request(team, call, false, request);
+}
+
+tutti_status_t tutti_request_start(tutti_request_t *request)
+{
+    if (!request)
+        return no_request(__func__);
+
+    engine_t *engine = request->engine;
+    tutti_status_t status = TUTTI_OK;
+
+    engine_lock(engine);
+    if (engine->generation != request->generation)
+        status = tutti_fail(TUTTI_ERR_STATE, "the request's team has been destroyed or finalized");
+    else if (!engine_is_usable(engine))
+        status = engine_refusal(engine);
+    else if (!request_ended(request))
+        status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
+    else
+        engine_submit(engine, request);
+    engine_unlock(engine);
+    sleepers_wake();
+    return status;
+}
+
+static tutti_status_t await(tutti_request_t *request, void (*drive)(tutti_request_t *))
+{
+    if (!request_ended(request)) {
+        if (request->engine->inherited)
+            return engine_refusal(request->engine);
+        drive(request);
+    }
+    return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
+}
+
+tutti_status_t tutti_request_test(tutti_request_t *request)
+{
+    return request ? await(request, wait_poll) : no_request(__func__);
+}
+
+tutti_status_t tutti_request_wait(tutti_request_t *request)
+{
+    return request ? await(request, wait_for) : no_request(__func__);
+}
+
+tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count)
+{
+    if (!request)
+        return no_request(__func__);
+    if (request->prepared || request->message.collective != TUTTI_RECV)
+        return tutti_fail(TUTTI_ERR_INVALID, "the request is not a recv");
+    if (request->status != TUTTI_OK || !request->posted)
+        return tutti_fail(TUTTI_ERR_STATE, "the recv has not taken a message");
+    if (peer)
+        *peer = request->transfer.peer;
+    if (count)
+        *count = request->transfer.received / dtype_info[request->message.dtype].bytes;
+    return TUTTI_OK;
+}
+
+tutti_status_t tutti_request_free(tutti_request_t *request)
+{
+    if (!request)
+        return TUTTI_OK;
+    if (!request_ended(request))
+        return tutti_fail(TUTTI_ERR_STATE, "the request is still running; wait for it first");
+
+    tutti_team_t *team = (tutti_team_t *)request->engine;
+
+    engine_lock(&team->engine);
+    if (request->prepared)
+        prepared_release(request->prepared);
+    if (team->engine.open && team->spare_count < SPARE_REQUESTS) {
+        request->next = team->spare_requests;
+        team->spare_requests = request;
+        team->spare_count++;
+    } else {
+        free(request);
+    }
+    engine_unlock(&team->engine);
+    return TUTTI_OK;
+}

@@ -1,0 +1,136 @@
+/* Makes a program where the cache has none, and looks up the v forms, whose key is their arrays. */
+#include "core/call/prepare.h"
+
+#include "base/hash.h"
+
+enum { ARRAYS = 4 };
+
+typedef struct {
+    const size_t *of[ARRAYS];
+    size_t length;
+} arrays_t;
+
+static uint64_t hash_arrays(const arrays_t *arrays)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < ARRAYS; i++)
+        for (size_t rank = 0; arrays->of[i] && rank < arrays->length; rank++)
+            hash = hash_mix(hash, arrays->of[i][rank]);
+    return hash;
+}
+
+static bool same_arrays(const arrays_t *arrays, const size_t *copy)
+{
+    for (int i = 0; i < ARRAYS; i++, copy += arrays->length)
+        if (arrays->of[i] && memcmp(copy, arrays->of[i], arrays->length * sizeof *copy) != 0)
+            return false;
+    return true;
+}
+
+static size_t *copy_arrays(const arrays_t *arrays)
+{
+    size_t *copy = calloc(arrays->length, ARRAYS * sizeof *copy);
+
+    for (int i = 0; copy && i < ARRAYS; i++)
+        if (arrays->of[i])
+            memcpy(copy + i * arrays->length, arrays->of[i], arrays->length * sizeof *copy);
+    return copy;
+}
+
+static tutti_status_t find_kernel(const tutti_team_t *team, prepared_t *prepared)
+{
+    const interpreter_t *interpreter = &team->engine.interpreter;
+    const summary_t *summary = &prepared->summary;
+
+    if (!collective_info[summary->collective].reduces)
+        return TUTTI_OK;
+    prepared->kernel =
+        interpreter->ec->kernel(interpreter->ec_context, summary->dtype, summary->op);
+    if (prepared->kernel)
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED, "ec/%s cannot %s %s", interpreter->ec->component.name,
+                      tutti_op_name(summary->op), tutti_dtype_name(summary->dtype));
+}
+
+static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *arguments,
+                                   program_t *program)
+{
+    const summary_t *summary = &arguments->summary;
+    const engine_params_t *params = &team->engine.params;
+    lowering_call_t call = {.element_bytes = dtype_info[summary->dtype].bytes,
+                            .count =
+                                collective_info[summary->collective].uneven ? 0 : summary->count,
+                            .src_counts = arguments->src_counts,
+                            .src_offsets = arguments->src_offsets,
+                            .dst_counts = arguments->dst_counts,
+                            .dst_offsets = arguments->dst_offsets,
+                            .in_place = arguments->in_place};
+    const choice_t *choice;
+    tutti_plan_t plan = {0};
+    tutti_status_t status = selection_choose(team->selection, summary->collective, summary->count,
+                                             summary->dtype, summary->memory, &choice);
+
+    if (status == TUTTI_OK)
+        status = plan_build(&plan, &choice->candidate, params->rank, params->size, summary->root);
+    if (status == TUTTI_OK)
+        status = lower(&plan, &choice->outline, &team->target, &call, program);
+    if (status == TUTTI_OK)
+        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles", params->rank,
+                  tutti_collective_name(summary->collective), (size_t)summary->count,
+                  tutti_dtype_name(summary->dtype), choice->candidate.name, program->tiles);
+    plan_free(&plan);
+    return status;
+}
+
+static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t *arguments,
+                                    prepared_t **made)
+{
+    prepared_t *prepared = malloc(sizeof *prepared);
+
+    if (!prepared)
+        return out_of_memory();
+    *prepared = (prepared_t){.summary = arguments->summary,
+                             .hash = hash_bytes(0, &arguments->summary, sizeof(summary_t)),
+                             .holders = 1};
+
+    tutti_status_t status = find_kernel(team, prepared);
+    if (status == TUTTI_OK)
+        status = make_program(team, arguments, &prepared->program);
+    if (status == TUTTI_OK)
+        *made = prepared;
+    else
+        prepared_release(prepared);
+    return status;
+}
+
+tutti_status_t prepare_slowly(tutti_team_t *team, const arguments_t *arguments,
+                              prepared_t **prepared)
+{
+    cache_entry_t entry = {.key = key_of(arguments)};
+    arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
+                        arguments->dst_offsets},
+                       (size_t)team->engine.params.size};
+
+    if (collective_info[arguments->summary.collective].uneven) {
+        entry.key.count = hash_arrays(&arrays);
+
+        const cache_entry_t *found = cache_find(&team->cache, entry.key);
+        if (found && same_arrays(&arrays, found->arrays)) {
+            *prepared = found->prepared;
+            return TUTTI_OK;
+        }
+        entry.arrays = copy_arrays(&arrays);
+        if (!entry.arrays)
+            return out_of_memory();
+    }
+
+    tutti_status_t status = make_prepared(team, arguments, &entry.prepared);
+    if (status != TUTTI_OK) {
+        free(entry.arrays);
+        return status;
+    }
+    cache_insert(&team->cache, entry);
+    *prepared = entry.prepared;
+    return TUTTI_OK;
+}

@@ -1,0 +1,285 @@
+/* Puts a team together from its parts, and takes it apart. */
+#include "core/team/team.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "config.h"
+#include "core/team/crowding.h"
+#include "core/team/routes.h"
+#include "engine/progress_thread.h"
+#include "engine/roster.h"
+
+/* So many destroyed teams wait before one's memory is used again. */
+enum { QUARANTINE = 16 };
+
+#define UNKNOWN_CACHE_BYTES (16L << 20)
+
+static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
+static tutti_team_t *oldest_retired, *newest_retired;
+static int retired_count;
+
+/* What a team is made of, before its engine takes over. */
+typedef struct {
+    crowding_t crowding;
+    routing_t routing;
+    interpreter_t interpreter;
+    selection_t *selection;
+    bool holds_progress_thread;
+} parts_t;
+
+static tutti_status_t open_host_mc(setup_t *setup, interpreter_t *interpreter)
+{
+    const component_t *list;
+    int count = 0;
+    tutti_status_t status = setup_components(setup, TUTTI_KIND_MC, false, &list, &count);
+
+    for (int i = 0; i < count; i++) {
+        const tutti_mc_t *mc = (const tutti_mc_t *)list[i].descriptor;
+
+        if (mc->memory == TUTTI_MEMORY_HOST) {
+            status = mc->open(list[i].settings, &interpreter->mc_context);
+            interpreter->mc = status == TUTTI_OK ? mc : NULL;
+            return status;
+        }
+    }
+    return status != TUTTI_OK ? status
+                              : tutti_fail(TUTTI_ERR_CONFIG, "no MC serves host memory; see "
+                                                             "TUTTI_MCS and `tutti info`");
+}
+
+static tutti_status_t open_host_ec(setup_t *setup, interpreter_t *interpreter)
+{
+    const component_t *list;
+    int count = 0;
+    tutti_status_t status = setup_components(setup, TUTTI_KIND_EC, false, &list, &count);
+
+    for (int i = 0; i < count; i++) {
+        const tutti_ec_t *ec = (const tutti_ec_t *)list[i].descriptor;
+
+        if (ec->memory == TUTTI_MEMORY_HOST) {
+            status = ec->open(list[i].settings, &interpreter->ec_context);
+            interpreter->ec = status == TUTTI_OK ? ec : NULL;
+            return status;
+        }
+    }
+    return status != TUTTI_OK ? status
+                              : tutti_fail(TUTTI_ERR_CONFIG, "no EC serves host memory; see "
+                                                             "TUTTI_ECS and `tutti info`");
+}
+
+static void close_mc_and_ec(const interpreter_t *interpreter)
+{
+    if (interpreter->mc)
+        interpreter->mc->close(interpreter->mc_context);
+    if (interpreter->ec)
+        interpreter->ec->close(interpreter->ec_context);
+}
+
+static tutti_status_t make_local_parts(const council_t *council, setup_t *setup, parts_t *parts)
+{
+    tutti_status_t status = open_host_mc(setup, &parts->interpreter);
+
+    parts->routing.topology.crowded = parts->crowding.anywhere;
+    if (status == TUTTI_OK)
+        status = open_host_ec(setup, &parts->interpreter);
+    if (status == TUTTI_OK)
+        status = selection_create(setup, &parts->routing.topology, council->rank == 0,
+                                  &parts->selection);
+    if (status == TUTTI_OK && setup_core(setup)->progress_thread) {
+        status = progress_thread_hold();
+        parts->holds_progress_thread = status == TUTTI_OK;
+    }
+    return status;
+}
+
+/* A team of two may be half of a job that has four ranks on two cores. */
+static bool another_team_is_crowded(void)
+{
+    bool crowded = false;
+
+    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled)
+        crowded |= engine->crowded;
+    return crowded;
+}
+
+static tutti_status_t make_parts(const council_t *council, setup_t *setup, parts_t *parts)
+{
+    char *terms;
+
+    if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
+        return out_of_memory();
+
+    tutti_status_t status = council_compare(council, terms);
+    free(terms);
+    if (status == TUTTI_OK)
+        status = crowding_survey(council, another_team_is_crowded(), &parts->crowding);
+    if (status == TUTTI_OK)
+        status = routing_agree(council, setup, &parts->routing);
+    if (status == TUTTI_OK)
+        status = council_succeed(council, make_local_parts(council, setup, parts));
+    return status;
+}
+
+static copier_t copier_of(const team_recipe_t *recipe)
+{
+    self_copy_t wish = setup_core(recipe->setup)->self_copy;
+
+    if (wish == SELF_COPY_LOOPBACK || (recipe->constraints & TUTTI_NO_DEVICE_WORK))
+        return COPY_BY_LOOPBACK;
+    return wish == SELF_COPY_EC ? COPY_BY_EC : COPY_BY_MC;
+}
+
+/* A call reads about as much as it writes, and the machine's ranks share the last cache. */
+static size_t streaming_bytes(int neighbours)
+{
+    long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+
+    return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
+}
+
+static void assemble(tutti_team_t *team, const council_t *council, const team_recipe_t *recipe,
+                     parts_t *parts)
+{
+    const routing_t *routing = &parts->routing;
+    const core_settings_t *core = setup_core(recipe->setup);
+    engine_params_t params = {
+        .rank = council->rank,
+        .size = council->size,
+        .timeout = core->timeout,
+        .crowded = parts->crowding.here,
+        .networked = routing->topology.hosts > 1,
+        .route_count = routing->count,
+        .self_route = routing->self_route,
+        .route_of = routing->route_of,
+    };
+
+    snprintf(params.name, sizeof params.name, "%s", recipe->name);
+    memcpy(parts->interpreter.routes, routing->routes, sizeof routing->routes);
+    free((void *)routing->topology.host_of);
+
+    engine_lock(&team->engine);
+    team->target = (lowering_target_t){
+        .route_of = routing->route_of,
+        .lending_routes = routing->lending,
+        .copier = copier_of(recipe),
+        .streaming_bytes = streaming_bytes(parts->crowding.neighbours),
+        .slot_bytes = routing->slot_bytes,
+        .scratch_bytes = core->scratch_size,
+        .depth = routing->depth,
+    };
+    team->selection = parts->selection;
+    team->setup = setup_retain(recipe->setup);
+    team->constraints = recipe->constraints;
+    team->splits = 0;
+    team->holds_progress_thread = parts->holds_progress_thread;
+    engine_open(&team->engine, &params, &parts->interpreter);
+    engine_unlock(&team->engine);
+}
+
+tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
+{
+    exchange_t *exchange = recipe->exchange;
+    council_t council = {exchange, recipe->deadline, exchange->rank, exchange->size};
+    parts_t parts = {0};
+    tutti_status_t status = make_parts(&council, recipe->setup, &parts);
+
+    exchange->close(exchange);
+    if (status == TUTTI_OK) {
+        assemble(team, &council, recipe, &parts);
+        return TUTTI_OK;
+    }
+    routing_discard(&parts.routing);
+    close_mc_and_ec(&parts.interpreter);
+    selection_destroy(parts.selection);
+    if (parts.holds_progress_thread)
+        progress_thread_release();
+    return status;
+}
+
+tutti_status_t team_close(tutti_team_t *team)
+{
+    engine_t *engine = &team->engine;
+
+    engine_lock(engine);
+    if (!engine->open || engine->inherited) {
+        tutti_status_t status = engine_refusal(engine);
+
+        engine_unlock(engine);
+        return status;
+    }
+    engine_close(engine);
+    close_mc_and_ec(&engine->interpreter);
+    cache_clear(&team->cache);
+    for (tutti_request_t *spare; (spare = team->spare_requests); free(spare))
+        team->spare_requests = spare->next;
+    team->spare_count = 0;
+    selection_destroy(team->selection);
+    setup_release(team->setup);
+
+    bool held_progress_thread = team->holds_progress_thread;
+    engine_unlock(engine);
+    if (held_progress_thread)
+        progress_thread_release();
+    return TUTTI_OK;
+}
+
+static void retire(tutti_team_t *team)
+{
+    pthread_mutex_lock(&retired_lock);
+    team->next_retired = NULL;
+    *(retired_count++ > 0 ? &newest_retired->next_retired : &oldest_retired) = team;
+    newest_retired = team;
+    pthread_mutex_unlock(&retired_lock);
+}
+
+static tutti_team_t *find_memory(void)
+{
+    tutti_team_t *team = NULL;
+
+    pthread_mutex_lock(&retired_lock);
+    if (retired_count > QUARANTINE) {
+        team = oldest_retired;
+        oldest_retired = team->next_retired;
+        retired_count--;
+    }
+    pthread_mutex_unlock(&retired_lock);
+    return team ? team : calloc(1, sizeof *team);
+}
+
+tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **team)
+{
+    tutti_team_t *made = find_memory();
+
+    if (!made) {
+        recipe->exchange->close(recipe->exchange);
+        return out_of_memory();
+    }
+
+    tutti_status_t status = team_open(made, recipe);
+    if (status == TUTTI_OK)
+        *team = made;
+    else
+        retire(made);
+    return status;
+}
+
+tutti_status_t team_destroy(tutti_team_t *team)
+{
+    tutti_status_t status = team_close(team);
+
+    if (status == TUTTI_OK)
+        retire(team);
+    return status;
+}
+
+int tutti_team_rank(const tutti_team_t *team)
+{
+    return team && team->engine.open ? team->engine.params.rank : -1;
+}
+
+int tutti_team_size(const tutti_team_t *team)
+{
+    return team && team->engine.open ? team->engine.params.size : -1;
+}

@@ -1,0 +1,42 @@
+/* The slow ends of an engine's lock: waiting for it, and running callbacks once it is given up. */
+#include <sched.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "engine/engine.h"
+#include "engine/wait.h"
+
+enum { YIELDS_BEFORE_SLEEP = 200 };
+
+/* A holder never waits for a peer, but it may be moving a gigabyte. */
+void engine_lock_contended(engine_t *engine)
+{
+    for (unsigned tries = 0;
+         atomic_load_explicit(&engine->locked, memory_order_relaxed) || !engine_try_lock(engine);
+         tries++) {
+        if (tries < YIELDS_BEFORE_SLEEP)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = 50 * MICROSECOND}, NULL);
+    }
+}
+
+void engine_unlock_and_call_back(engine_t *engine)
+{
+    tutti_request_t *request = engine->finished.first;
+
+    queue_clear(&engine->finished);
+    atomic_store_explicit(&engine->locked, false, memory_order_release);
+    while (request) {
+        tutti_request_t *next = request->next;
+
+        if (request->callback) {
+            if (request->result != TUTTI_OK)
+                tutti_set_error("%s", engine->error);
+            request->callback(request->result, request->context);
+        }
+        atomic_store(&request->status, request->result);
+        request = next;
+    }
+    sleepers_wake();
+}

@@ -1,0 +1,91 @@
+/* A request is one call on its way through the engine. A blocking call keeps one on its stack. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "plan/interpreter.h"
+
+typedef struct engine engine_t;
+
+/* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
+typedef struct {
+    uint8_t collective, dtype, op, memory;
+    int32_t root;    /* or the peer of a send or recv */
+    uint64_t count;  /* of a v form: the sum of the counts, but 0 for alltoallv */
+    uint64_t detail; /* a hash of allgatherv's or reduce_scatterv's counts; the tag of a message */
+} summary_t;
+
+/* All that the engine needs of a collective but its buffers. The team's lock guards `holders`. */
+typedef struct {
+    program_t program;
+    tutti_kernel_fn kernel;
+    summary_t summary;
+    uint64_t hash; /* of the summary */
+    int holders;
+} prepared_t;
+
+static inline void prepared_release(prepared_t *prepared)
+{
+    if (--prepared->holders == 0) {
+        program_free(&prepared->program);
+        free(prepared);
+    }
+}
+
+struct tutti_request {
+    /* Its maker sets these. */
+    engine_t *engine;
+    prepared_t *prepared; /* NULL for a send or recv */
+    const void *src;
+    void *dst;
+    int64_t timeout;
+    tutti_callback_fn callback;
+    void *context;
+    bool unattended; /* no thread is bound to wait for it */
+
+    /* Once `status` has left TUTTI_IN_PROGRESS, the engine does not touch the request again. */
+    _Atomic tutti_status_t status;
+    tutti_status_t result; /* held back until the callback has run */
+    tutti_request_t *next;
+    uint64_t number, signature;
+    int64_t waiting_since; /* 0 until somebody has looked at the clock */
+
+    unsigned generation; /* of the engine, when it was made */
+
+    /* A send or recv alone. Its maker sets `message`. */
+    summary_t message;
+    bool posted;
+    tutti_transfer_t transfer;
+};
+
+static inline bool request_ended(const tutti_request_t *request)
+{
+    return atomic_load_explicit(&request->status, memory_order_acquire) != TUTTI_IN_PROGRESS;
+}
+
+typedef struct {
+    tutti_request_t *first, **end;
+} request_queue_t;
+
+static inline void queue_clear(request_queue_t *queue)
+{
+    *queue = (request_queue_t){NULL, &queue->first};
+}
+
+static inline void queue_append(request_queue_t *queue, tutti_request_t *request)
+{
+    request->next = NULL;
+    *queue->end = request;
+    queue->end = &request->next;
+}
+
+/* `link` is the pointer to the request within the queue. */
+static inline tutti_request_t *queue_take(request_queue_t *queue, tutti_request_t **link)
+{
+    tutti_request_t *request = *link;
+
+    *link = request->next;
+    if (!request->next)
+        queue->end = link;
+    return request;
+}

@@ -1,0 +1,239 @@
+/* How a thread waits. A wait that is making progress keeps starting over. */
+#include "engine/wait.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "engine/roster.h"
+
+/* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
+ * progress thread shares its core with the computation, and sleeps much sooner. */
+#define SPIN_TIME (20 * MICROSECOND)
+#define SLEEP_AFTER (2 * MILLISECOND)
+#define SERVER_SLEEPS_AFTER (50 * MICROSECOND)
+
+/* The shortest nap covers a peer that missed the arming; the longest bounds a timeout's delay. */
+#define SHORTEST_NAP (100 * MICROSECOND)
+#define UNARMED_NAP MILLISECOND
+#define LONGEST_NAP (50 * MILLISECOND)
+
+typedef struct waiter {
+    int64_t moved_at, nap;
+    int alarm; /* an eventfd, while it is among the sleepers; else -1 */
+    LIST_ENTRY(waiter) link;
+    ARRAY(struct pollfd) watched;
+} waiter_t;
+
+_Atomic int sleeper_count;
+static LIST_HEAD(, waiter) sleepers;
+static pthread_mutex_t sleepers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void forget_sleepers_in_child(void)
+{
+    LIST_INIT(&sleepers);
+    sleeper_count = 0;
+    pthread_mutex_init(&sleepers_lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_sleepers_in_child);
+}
+
+void sleepers_wake_all(void)
+{
+    pthread_mutex_lock(&sleepers_lock);
+    for (waiter_t *waiter = LIST_FIRST(&sleepers); waiter; waiter = LIST_NEXT(waiter, link))
+        eventfd_write(waiter->alarm, 1);
+    pthread_mutex_unlock(&sleepers_lock);
+}
+
+/* Out of descriptors, a waiter still takes short naps. */
+static void join_sleepers(waiter_t *waiter)
+{
+    waiter->alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (waiter->alarm < 0)
+        return;
+    pthread_mutex_lock(&sleepers_lock);
+    LIST_INSERT_HEAD(&sleepers, waiter, link);
+    sleeper_count++;
+    pthread_mutex_unlock(&sleepers_lock);
+}
+
+static void leave_sleepers(waiter_t *waiter)
+{
+    if (waiter->alarm < 0)
+        return;
+    pthread_mutex_lock(&sleepers_lock);
+    LIST_REMOVE(waiter, link);
+    sleeper_count--;
+    pthread_mutex_unlock(&sleepers_lock);
+    close(waiter->alarm);
+    waiter->alarm = -1;
+}
+
+static bool watch(waiter_t *waiter, int descriptor)
+{
+    return descriptor >= 0 && array_push(&waiter->watched, (struct pollfd){descriptor, POLLIN, 0});
+}
+
+static bool arm_routes(waiter_t *waiter, const engine_t *engine)
+{
+    const route_t *routes = engine->interpreter.routes;
+    bool armed = true;
+
+    for (int i = 0; !engine->inherited && i < engine->params.route_count; i++)
+        if (routes[i].tl->arm)
+            armed &= watch(waiter, routes[i].tl->arm(routes[i].context));
+    return armed;
+}
+
+/* Arms every team, and drives it once more, so that nothing from before the arming is missed.
+ * Returns how long it is safe to sleep. */
+static int64_t prepare_to_sleep(waiter_t *waiter, int64_t now)
+{
+    bool armed = true, moved = false;
+
+    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+        if (!engine_try_lock(engine)) {
+            armed = false;
+            continue;
+        }
+        armed &= arm_routes(waiter, engine);
+        moved |= engine_drive(engine, now);
+        engine_unlock(engine);
+    }
+    return moved ? 0 : armed ? waiter->nap : MIN(waiter->nap, UNARMED_NAP);
+}
+
+/* False where there was no alarm to watch. */
+static bool reset_watch(waiter_t *waiter)
+{
+    eventfd_t rings;
+
+    if (waiter->alarm < 0)
+        join_sleepers(waiter);
+    else
+        eventfd_read(waiter->alarm, &rings);
+    waiter->watched.count = 0;
+    return watch(waiter, waiter->alarm);
+}
+
+static void nap(waiter_t *waiter, int64_t duration)
+{
+    struct timespec limit = {duration / SECOND, duration % SECOND};
+    int ready = ppoll(waiter->watched.items, waiter->watched.count, &limit, NULL);
+
+    /* A transport that has rung is armed afresh next time, so a peer may miss that again. */
+    waiter->nap = ready > 0 ? SHORTEST_NAP : MIN(4 * waiter->nap, LONGEST_NAP);
+}
+
+/* A blocking call has its own thread to drive it. */
+static bool drive_unattended(const engine_t *except, int64_t now)
+{
+    bool moved = false;
+
+    if (roster_unattended() == (except ? except->unattended : 0))
+        return false;
+    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+        if (engine != except && engine->unattended > 0 && engine_try_lock(engine)) {
+            moved |= engine_drive(engine, now);
+            engine_unlock(engine);
+        }
+    }
+    return moved;
+}
+
+static void note_progress(waiter_t *waiter, int64_t now)
+{
+    waiter->moved_at = now;
+    waiter->nap = SHORTEST_NAP;
+}
+
+/* True if it found work instead. `request`, if any, may be ended by another thread meanwhile. */
+static bool sleep_once(waiter_t *waiter, const tutti_request_t *request, int64_t now)
+{
+    bool alarmed = reset_watch(waiter);
+    int64_t duration = prepare_to_sleep(waiter, now);
+
+    if (duration == 0 || (request && atomic_load(&request->status) != TUTTI_IN_PROGRESS))
+        return true;
+    nap(waiter, alarmed ? duration : MIN(duration, UNARMED_NAP));
+    return false;
+}
+
+void wait_poll(tutti_request_t *request)
+{
+    engine_t *engine = request->engine;
+    int64_t now = tutti_now();
+
+    if (engine_try_lock(engine)) {
+        engine_drive(engine, now);
+        engine_unlock(engine);
+    }
+    drive_unattended(engine, now);
+}
+
+void wait_for(tutti_request_t *request)
+{
+    engine_t *engine = request->engine;
+    waiter_t waiter = {.alarm = -1};
+    bool moved = true;
+
+    while (!request_ended(request)) {
+        int64_t now = tutti_now();
+
+        if (moved) {
+            note_progress(&waiter, now);
+            leave_sleepers(&waiter);
+        }
+
+        int64_t stalled = now - waiter.moved_at;
+        if (stalled >= SLEEP_AFTER) {
+            moved = sleep_once(&waiter, request, now);
+            continue;
+        }
+        if (engine->polls == 0 || stalled >= SPIN_TIME)
+            sched_yield();
+
+        engine_lock(engine);
+        moved = engine_drive(engine, now);
+        if (stalled < SPIN_TIME && roster_unattended() == engine->unattended)
+            engine_spin(engine, request);
+        engine_unlock(engine);
+        moved |= drive_unattended(engine, now);
+    }
+    leave_sleepers(&waiter);
+    free(waiter.watched.items);
+}
+
+void wait_serve(const _Atomic bool *stop)
+{
+    waiter_t waiter = {.alarm = -1};
+
+    for (bool moved = true; !*stop;) {
+        int64_t now = tutti_now();
+
+        if (moved)
+            note_progress(&waiter, now);
+        if (roster_unattended() == 0) {
+            bool alarmed = reset_watch(&waiter);
+
+            if (roster_unattended() == 0 && !*stop)
+                nap(&waiter, alarmed ? 3600 * SECOND : UNARMED_NAP);
+            moved = true;
+        } else if (now - waiter.moved_at >= SERVER_SLEEPS_AFTER) {
+            moved = sleep_once(&waiter, NULL, now);
+        } else if (!(moved = drive_unattended(NULL, now))) {
+            sched_yield();
+        }
+    }
+    leave_sleepers(&waiter);
+    free(waiter.watched.items);
+}
