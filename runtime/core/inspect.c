@@ -14,7 +14,7 @@ static const char *why_unavailable(setup_t *setup, const entry_t *entry)
 
         return pool_print(&setup->pool, "left out by %s in %s", filter->variable, filter->origin);
     }
-    if (!entry->component.score)
+    if (entry->bindings && !entry->component.score)
         return pool_print(&setup->pool, "disabled by a score of 0 in %s", entry->bindings->origin);
     return NULL;
 }
