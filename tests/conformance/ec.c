@@ -1,4 +1,5 @@
 /* What every executor must do. */
+#include "core/setup.h"
 #include "trial.h"
 
 #include <fenv.h>
@@ -266,4 +267,43 @@ EC_TEST(the_callers_float_mode_is_ignored_and_kept)
     EXPECT_OK(status);
     EXPECT(sum > 1);
     assert_memory_equal(actual, wanted, sizeof wanted);
+}
+
+/* ---- ec/cpu's choice of instruction set ---- */
+
+static tutti_status_t open_cpu_executor(const char *isa)
+{
+    tutti_config_t config = TUTTI_CONFIG_INIT;
+    const component_t *found;
+    setup_t *setup;
+    void *context;
+    int count;
+
+    config.settings = STRINGS("TUTTI_ECS=cpu", scratch_text("TUTTI_EC_CPU_ISA=%s", isa));
+    EXPECT_OK(setup_create(&config, &setup));
+    EXPECT_OK(setup_components(setup, TUTTI_KIND_EC, false, &found, &count));
+    EXPECT_EQUAL(count, 1);
+
+    const tutti_ec_t *executor = (const tutti_ec_t *)found->descriptor;
+    tutti_status_t status = executor->open(found->settings, &context);
+
+    if (status == TUTTI_OK)
+        executor->close(context);
+    setup_release(setup);
+    return status;
+}
+
+/* Without this, an instruction set that was wrongly refused would only be skipped. */
+TEST(ec_cpu, opens_just_the_instruction_sets_that_the_processor_has)
+{
+    static const char *const needs[][2] = {{"avx2", " avx2"}, {"avx512", " avx512bw"}};
+    const char *processor = read_file("/proc/cpuinfo");
+
+    EXPECT_OK(open_cpu_executor("auto"));
+    EXPECT_OK(open_cpu_executor("baseline"));
+    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
+        if (strstr(processor, needs[i][1]))
+            EXPECT_OK(open_cpu_executor(needs[i][0]));
+        else
+            EXPECT_ERROR(open_cpu_executor(needs[i][0]), TUTTI_ERR_CONFIG, "TUTTI_EC_CPU_ISA");
 }
