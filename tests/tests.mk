@@ -49,7 +49,7 @@ list-suites:
 
 # One set of flags under which clang-tidy can read every file.
 lint-flags:
-	@printf '%s\n' -std=gnu11 -I. $(TEST_CPPFLAGS)
+	@printf '%s\n' -std=gnu11 -I. $(TEST_CPPFLAGS) $$(pkg-config --cflags mpich)
 
 if !HAVE_CMOCKA
 $(tests_harness_libharness_la_OBJECTS): missing-cmocka

@@ -1,1 +1,2 @@
 # The examples.
+EXTRA_DIST += contrib/examples/mpi.c

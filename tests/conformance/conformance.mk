@@ -11,3 +11,7 @@ tests_conformance_ec_SOURCES = \
 	tests/conformance/trial.h \
 	$(SUBJECT_FILES)
 tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm
+
+SUITES += tests/conformance/launchers
+check_PROGRAMS += tests/conformance/member
+tests_conformance_member_LDADD = libtutti.la

@@ -1,0 +1,208 @@
+/* A program joins the job of whatever launcher starts it. */
+#include <unistd.h>
+
+#include "bootstrap/derived.h"
+#include "harness/harness.h"
+
+#define MEMBER BUILD_DIR "/tests/conformance/member"
+
+/* Runs ranks whose variables, in which $R is the rank, take the place of `tutti run`'s. */
+static outcome_t imitate(const char *ranks, const char *variables)
+{
+    return run_tutti("run", "-n", ranks, "sh", "-c",
+                     scratch_text("R=$TUTTI_RANK; unset TUTTI_RANK TUTTI_SIZE TUTTI_ROOT "
+                                  "TUTTI_LAUNCHER; %s exec \"$0\"",
+                                  variables),
+                     (MEMBER));
+}
+
+static void expect_joined(outcome_t outcome, const char *out)
+{
+    EXPECT_EXIT(outcome, 0);
+    EXPECT_TEXT(outcome.out, out);
+}
+
+TEST(launchers, tutti_run)
+{
+    expect_joined(run_tutti("run", "-n", "3", (MEMBER)), "joined 3\n");
+}
+
+static void exit_before_joining(const void *rank)
+{
+    outcome_t outcome = run_tutti("run", "-n", "3", "--keep-going", "sh", "-c",
+                                  "[ $TUTTI_RANK = $1 ] || exec \"$0\"", (MEMBER), rank);
+    const char *message =
+        scratch_text("rank %s exited with status 0 before all ranks", (const char *)rank);
+
+    EXPECT_EXIT(outcome, 1);
+    EXPECT_CONTAINS(outcome.err, message);
+    EXPECT_CONTAINS(strstr(outcome.err, message) + 1, message);
+}
+
+TEST_GENERATOR(add_early_exits)
+{
+    test_add(exit_before_joining, "0", "launchers.tutti_run_tells_of_a_root_that_exits");
+    test_add(exit_before_joining, "2", "launchers.tutti_run_tells_of_a_rank_that_exits");
+}
+
+/* Stands for the framework's store: it holds the master's port, and must hear from nobody. */
+static int hold_port(int *port)
+{
+    address_t address = {.kind = ADDRESS_IPV4, .bytes = {127, 0, 0, 1}, .port = (uint16_t)*port};
+    int fd = socket_listen(&address);
+
+    *port = address.port;
+    return fd;
+}
+
+static void imitate_framework(const void *variables)
+{
+    int port = 0, store = hold_port(&port);
+
+    expect_joined(imitate("3", scratch_text("P=%d; %s", port, (const char *)variables)),
+                  "joined 3\n");
+    EXPECT(store >= 0 && socket_accept(store) < 0);
+    close(store);
+}
+
+TEST_GENERATOR(add_frameworks)
+{
+    static const char *const cases[][2] = {
+        {"torchrun", "RANK=$R WORLD_SIZE=3 MASTER_ADDR=localhost MASTER_PORT=$P"},
+        {"torchrun_on_one_host", "RANK=$R WORLD_SIZE=3 LOCAL_WORLD_SIZE=3 MASTER_ADDR=unused "
+                                 "MASTER_PORT=$P"},
+        {"torchrun_inside_srun", "RANK=$R WORLD_SIZE=' 3 ' MASTER_ADDR=127.0.0.1 MASTER_PORT=$P "
+                                 "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"},
+        {"paddle", "PADDLE_TRAINER_ID=$R PADDLE_TRAINERS_NUM=3 PADDLE_MASTER=127.0.0.1:$P"},
+        {"srun", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=$P SLURM_STEP_ID=0 "
+                 "SLURM_STEP_NODELIST='127.0.0.[1-2]'"},
+        {"srun_with_a_named_root", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 TUTTI_ROOT=@test-$P"},
+    };
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        test_add(imitate_framework, cases[i][1], "launchers.%s", cases[i][0]);
+}
+
+TEST(launchers, an_sbatch_script_is_one_rank)
+{
+    expect_joined(imitate("1", "SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1"), "joined 1\n");
+}
+
+TEST(launchers, refuse_bad_variables)
+{
+    static const char *const cases[][2] = {
+        {"RANK=0 WORLD_SIZE=2", "MASTER_ADDR must be"},
+        {"RANK=x WORLD_SIZE=2", "RANK=x"},
+        {"RANK=2 WORLD_SIZE=2", "RANK is 2, but WORLD_SIZE is 2"},
+        {"RANK=0 WORLD_SIZE=4294967298", "up to 131072"},
+        {"PADDLE_TRAINER_ID=0 PADDLE_TRAINERS_NUM=2 PADDLE_MASTER=x", "host:port"},
+        {"PMI_RANK=0 PMI_SIZE=2 PMI_FD=0", "PMI_FD names no open socket"},
+        {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_NODELIST"},
+    };
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        outcome_t outcome = imitate("1", cases[i][0]);
+
+        EXPECT_CONTAINS(outcome.err, "TUTTI_ERR_CONFIG");
+        EXPECT_CONTAINS(outcome.err, cases[i][1]);
+    }
+}
+
+static void join_past_a_taken_port(int rank, int size, void *job)
+{
+    join_options_t options = {.deadline = deadline_after(40 * SECOND)};
+    exchange_t *exchange;
+
+    EXPECT_OK(
+        join_derived(&(member_t){&options, rank, size, false}, "127.0.0.1", job, 0, &exchange));
+    exchange->close(exchange);
+}
+
+/* A joiner that has no time says which port it tried first; a silent server then takes that. */
+TEST(launchers, a_derived_root_moves_off_a_taken_port)
+{
+    char *job = scratch_text("job %d", getpid());
+    exchange_t *exchange;
+
+    EXPECT_ERROR(join_derived(&(member_t){&(join_options_t){0}, 1, 2, false}, "127.0.0.1", job, 0,
+                              &exchange),
+                 TUTTI_ERR_TIMEOUT, "127.0.0.1:");
+    int port = (int)strtol(strstr(tutti_last_error(), ".1:") + 3, NULL, 10),
+        taken = hold_port(&port);
+
+    run_ranks(2, join_past_a_taken_port, job);
+    close(taken);
+}
+
+/* ---- The real mpiruns, kept to loopback ---- */
+
+static outcome_t mpirun(const char *flavour, const char *program, const char *word,
+                        const char *variable)
+{
+    const char *launcher = scratch_text("mpirun.%s", flavour);
+    const char *flags = strcmp(flavour, "mpich") == 0
+                            ? "-hosts 127.0.0.1 -iface lo"
+                            : "--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo "
+                              "--mca pml ob1 --mca btl self,vader";
+
+    if (run_command(STRINGS("sh", "-c", "command -v $0", launcher)).status != 0)
+        test_skip("%s is not installed", launcher);
+    return run_command(
+        STRINGS("sh", "-c", "exec $0 $1 -n 3 \"$2\" $3", launcher, flags, program, word),
+        .environment = STRINGS("UCX_TLS=self,sm", "ASAN_OPTIONS=detect_leaks=0", variable));
+}
+
+static const char *compile(const char *flavour, const char *source)
+{
+    const char *compiler = scratch_text("mpicc.%s", flavour);
+    const char *program = scratch_text("%s/program", scratch_directory());
+
+    if (SANITIZED)
+        test_skip("MPI is not built with the sanitizers");
+    if (run_command(STRINGS("sh", "-c", "$0 -E -include mpi.h -xc /dev/null", compiler)).status !=
+        0)
+        test_skip("%s is not installed", compiler);
+    EXPECT_EXIT(run_command(STRINGS(compiler, "-DWITH_MPI", source, "-o", program,
+                                    ("-I" SOURCE_DIR "/runtime/include"), ("-L" BUILD_DIR "/.libs"),
+                                    ("-Wl,-rpath," BUILD_DIR "/.libs"), "-ltutti")),
+                0);
+    return program;
+}
+
+static void on_one_host(const void *flavour)
+{
+    expect_joined(mpirun(flavour, MEMBER, "", NULL), "joined 3\n");
+}
+
+static void over_tcp(const void *flavour)
+{
+    if (strcmp(flavour, "openmpi") == 0 && !store_has_pmix())
+        test_skip("this build has no PMIx");
+    expect_joined(mpirun(flavour, MEMBER, "", "TUTTI_IFACE=lo"), "joined 3\n");
+}
+
+static void beside_mpi(const void *flavour)
+{
+    const char *program = compile(flavour, SOURCE_DIR "/tests/conformance/member.c");
+
+    expect_joined(mpirun(flavour, program, "0", NULL), "joined 3\n");
+    expect_joined(mpirun(flavour, program, "1", NULL), "joined 3\n");
+}
+
+static void embedded_in_mpi(const void *flavour)
+{
+    expect_joined(mpirun(flavour, compile(flavour, SOURCE_DIR "/contrib/examples/mpi.c"), "", NULL),
+                  "the ranks add up to 3 by Tutti, and to 3 by MPI\n");
+}
+
+TEST_GENERATOR(add_mpiruns)
+{
+    static const char *const flavours[] = {"openmpi", "mpich"};
+
+    for (size_t i = 0; i < sizeof flavours / sizeof *flavours; i++) {
+        test_add(on_one_host, flavours[i], "%s.starts_a_job", flavours[i]);
+        test_add(over_tcp, flavours[i], "%s.carries_a_tcp_address", flavours[i]);
+        test_add(beside_mpi, flavours[i], "%s.serves_mpi_and_tutti_in_either_order", flavours[i]);
+        test_add(embedded_in_mpi, flavours[i], "%s.runs_the_example", flavours[i]);
+    }
+}
