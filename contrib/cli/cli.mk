@@ -19,3 +19,11 @@ EXTRA_DIST += contrib/update-settings-doc
 .PHONY: settings-doc
 settings-doc: all
 	$(srcdir)/contrib/update-settings-doc ./tutti
+
+tutti_SOURCES += \
+	contrib/cli/bench.c \
+	contrib/cli/bench.h \
+	contrib/cli/bench_cases.c \
+	contrib/cli/bench_options.c \
+	contrib/cli/bench_table.c \
+	contrib/cli/bench_values.c

@@ -10,3 +10,4 @@ EXTRA_DIST += tests/unit/selecting.h
 SUITES += tests/unit/sockets
 SUITES += tests/unit/run
 tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
+SUITES += tests/unit/bench

@@ -1,0 +1,204 @@
+/* `tutti bench`: times a collective over a range of sizes, and checks its results. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "commands.h"
+
+typedef struct {
+    bench_options_t options;
+    bench_buffers_t buffers;
+    bench_case_t row;
+    int measurements;
+    double bus_bandwidth; /* summed over them */
+    uint64_t wrong;
+} bench_t;
+
+static double seconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static bool repeat(const bench_t *bench, const tutti_call_t *call, int times)
+{
+    for (int i = 0; i < times; i++)
+        if (case_call(&bench->row, call) != TUTTI_OK)
+            return false;
+    return true;
+}
+
+static bool time_calls(const bench_t *bench, const tutti_call_t *call, double *seconds)
+{
+    case_fill(&bench->row, &bench->buffers, call, 0);
+    if (!repeat(bench, call, bench->options.warmups) || tutti_barrier(tutti_world()) != TUTTI_OK)
+        return false;
+
+    double start = seconds_now();
+
+    if (!repeat(bench, call, bench->options.iterations))
+        return false;
+    *seconds = (seconds_now() - start) / bench->options.iterations;
+    return tutti_allreduce(tutti_world(), seconds, seconds, 1, TUTTI_FLOAT64, TUTTI_MAX) ==
+           TUTTI_OK;
+}
+
+static bool check_calls(const bench_t *bench, const tutti_call_t *call, uint64_t *wrong)
+{
+    uint64_t mine = 0;
+
+    for (int round = bench->options.checks; round > 0; round--) {
+        case_fill(&bench->row, &bench->buffers, call, round);
+        if (!repeat(bench, call, 1))
+            return false;
+        mine += case_count_wrong(&bench->row, &bench->buffers, call, round);
+    }
+    if (tutti_allreduce(tutti_world(), &mine, wrong, 1, TUTTI_UINT64, TUTTI_SUM) != TUTTI_OK)
+        return false;
+    *wrong = MAX(*wrong, mine); /* a faulty allreduce must not hide its own fault */
+    return true;
+}
+
+static bool measure(bench_t *bench, bool in_place, bench_result_t *result)
+{
+    tutti_call_t call = case_describe(&bench->row, &bench->buffers, in_place);
+
+    if (in_place && call.collective == TUTTI_RECV)
+        return true;
+    if (!time_calls(bench, &call, &result->seconds) || !check_calls(bench, &call, &result->wrong))
+        return false;
+    result->measured = true;
+    result->checked = bench->options.checks > 0;
+    result->bandwidth = (double)bench->row.bytes / result->seconds;
+    result->bus_bandwidth = result->bandwidth * case_bus_factor(&bench->row);
+    bench->measurements++;
+    bench->bus_bandwidth += result->bus_bandwidth;
+    bench->wrong += result->wrong;
+    return true;
+}
+
+static size_t next_size(const bench_options_t *options, size_t bytes)
+{
+    size_t next;
+
+    if (options->step)
+        return bytes + options->step;
+    return __builtin_mul_overflow(bytes, options->factor, &next) ? SIZE_MAX : MAX(next, 1);
+}
+
+static bool sweep_sizes(bench_t *bench)
+{
+    const bench_options_t *options = &bench->options;
+
+    for (size_t bytes = options->minimum; bytes <= options->maximum;
+         bytes = next_size(options, bytes)) {
+        bench_result_t results[2] = {0};
+
+        case_resize(&bench->row, bytes);
+        if (!measure(bench, false, &results[0]) || !measure(bench, true, &results[1]))
+            return false;
+        if (bench->row.rank == 0)
+            table_row(&bench->row, results);
+    }
+    return true;
+}
+
+static bool chosen(int option, int value)
+{
+    return option == EVERY || option == value;
+}
+
+static bool sweep(bench_t *bench)
+{
+    const bench_options_t *options = &bench->options;
+    bench_case_t *row = &bench->row;
+
+    for (row->dtype = 0; tutti_dtype_name(row->dtype); row->dtype++)
+        for (row->op = 0; tutti_op_name(row->op); row->op++)
+            for (row->root = 0; row->root < row->size; row->root++)
+                if (chosen(options->dtype, row->dtype) && chosen(options->op, row->op) &&
+                    chosen(options->root, row->root) && tutti_op_fits(row->op, row->dtype) &&
+                    !sweep_sizes(bench))
+                    return false;
+    return true;
+}
+
+static int report_failure(void)
+{
+    fprintf(stderr, "tutti bench: %s\n", tutti_last_error());
+    return EXIT_FAILURE;
+}
+
+static int run(bench_t *bench)
+{
+    bool prints = bench->row.rank == 0;
+
+    if (prints)
+        table_begin(&bench->options, bench->row.size);
+    if (!sweep(bench))
+        return report_failure();
+    if (prints)
+        table_end(&(bench_result_t){.checked = bench->options.checks > 0,
+                                    .wrong = bench->wrong,
+                                    .bus_bandwidth = bench->bus_bandwidth / bench->measurements});
+    /* A launcher stops the job when one rank fails, so none leaves before the table is out. */
+    if (tutti_barrier(tutti_world()) != TUTTI_OK)
+        return report_failure();
+    if (prints && ferror(stdout)) {
+        fputs("tutti bench: the table could not be written\n", stderr);
+        return EXIT_FAILURE;
+    }
+    return bench->wrong ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run_with_buffers(bench_t *bench)
+{
+    size_t page = sysconf(_SC_PAGESIZE), bytes = roundup(bench->options.maximum + 1, page);
+    bench_buffers_t buffers = {aligned_alloc(page, bytes), aligned_alloc(page, bytes),
+                               calloc(bench->row.size, sizeof(size_t)),
+                               calloc(bench->row.size, sizeof(size_t))};
+    int status = EXIT_FAILURE;
+
+    bench->buffers = buffers;
+    if (buffers.src && buffers.dst && buffers.counts && buffers.offsets)
+        status = run(bench);
+    else
+        fprintf(stderr, "tutti bench: rank %d has no memory for two buffers of %zu bytes\n",
+                bench->row.rank, bytes);
+    free(buffers.src);
+    free(buffers.dst);
+    free(buffers.counts);
+    free(buffers.offsets);
+    return status;
+}
+
+static int bench_main(int argc, char **argv)
+{
+    bench_t bench = {0};
+    int status = EXIT_USAGE;
+
+    if (!options_parse(argc, argv, &bench.options))
+        return EXIT_USAGE;
+    if (bench.options.help) {
+        options_print_help();
+        return EXIT_SUCCESS;
+    }
+    if (tutti_init(NULL) != TUTTI_OK)
+        return report_failure();
+    bench.row = (bench_case_t){.collective = bench.options.collective,
+                               .rank = tutti_team_rank(tutti_world()),
+                               .size = tutti_team_size(tutti_world())};
+    if (bench.options.root < bench.row.size)
+        status = run_with_buffers(&bench);
+    else
+        fprintf(stderr, "tutti bench: -r is %d, but the job's last rank is %d\n",
+                bench.options.root, bench.row.size - 1);
+    return tutti_finalize() == TUTTI_OK ? status : report_failure();
+}
+
+COMMAND("bench", "measure a collective's latency and bandwidth, and check its results", bench_main);

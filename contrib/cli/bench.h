@@ -1,0 +1,83 @@
+/* What the files of `tutti bench` share. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <tutti.h>
+
+enum { EVERY = -1 }; /* for a datatype, an op or a root */
+
+/* ---- bench_cases.c: the collectives, their buffers and their calls ---- */
+
+typedef enum {
+    HOLDS_ALL,     /* the whole message */
+    HOLDS_OWN,     /* the rank's block of it */
+    HOLDS_PER_RANK /* a block for each rank */
+} holds_t;
+
+typedef struct {
+    const char *name;
+    tutti_collective_t collective; /* TUTTI_RECV stands for sendrecv */
+    holds_t src, dst;
+    int passes; /* times that (size-1)/size of the message crosses a link; 0: all of it, once */
+    bool reduces, rooted, dst_at_root_only, uneven;
+} bench_collective_t;
+
+extern const bench_collective_t bench_collectives[]; /* ends with a NULL name */
+
+/* One row of the table. */
+typedef struct {
+    const bench_collective_t *collective;
+    tutti_dtype_t dtype;
+    tutti_op_t op;
+    int root, rank, size;
+    size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
+} bench_case_t;
+
+typedef struct {
+    char *src, *dst;          /* each of the largest size */
+    size_t *counts, *offsets; /* of each rank's block */
+} bench_buffers_t;
+
+void case_resize(bench_case_t *row, size_t bytes);
+double case_bus_factor(const bench_case_t *row);
+tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
+tutti_status_t case_call(const bench_case_t *row, const tutti_call_t *call);
+void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
+               int round);
+uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
+                          const tutti_call_t *call, int round);
+
+/* ---- bench_values.c: inputs whose result is known ---- */
+
+/* A seed stands for one block in one round. A reduction's result ignores `from`. */
+void values_fill(const bench_case_t *row, uint64_t seed, int from, char *block, size_t count);
+uint64_t values_count_wrong(const bench_case_t *row, uint64_t seed, int from, const char *block,
+                            size_t count);
+
+/* ---- bench_options.c ---- */
+
+typedef struct {
+    const bench_collective_t *collective;
+    size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
+    int factor, iterations, warmups, checks;
+    int dtype, op, root;
+    bool help;
+} bench_options_t;
+
+/* False after it has said what is wrong. */
+bool options_parse(int argc, char **argv, bench_options_t *options);
+void options_print_help(void);
+
+/* ---- bench_table.c: the output ---- */
+
+typedef struct {
+    bool measured, checked;
+    double seconds;                  /* of one call, on the slowest rank */
+    double bandwidth, bus_bandwidth; /* bytes a second */
+    uint64_t wrong;                  /* elements, on all ranks together */
+} bench_result_t;
+
+void table_begin(const bench_options_t *options, int size);
+void table_row(const bench_case_t *row, const bench_result_t results[2]); /* then in place */
+void table_end(const bench_result_t *total);

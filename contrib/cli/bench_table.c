@@ -1,0 +1,61 @@
+/* The table that `tutti bench` prints, in the columns of nccl-tests. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "bench.h"
+
+#define CASE_COLUMNS "%12s %12s %11s %6s %5s"
+#define RESULT_COLUMNS " %10s %7s %7s %6s"
+
+static const double GIGABYTE = 1e9, MICROSECONDS = 1e6;
+
+void table_begin(const bench_options_t *options, int size)
+{
+    printf("# tutti %s: %s on %d rank%s, %d warm-up, %d timed and %d checked calls a size\n",
+           tutti_version(), options->collective->name, size, size == 1 ? "" : "s", options->warmups,
+           options->iterations, options->checks);
+    if (size == 1)
+        printf("# One rank has no peer to talk to. Try: tutti run -n 2 tutti bench %s\n",
+               options->collective->name);
+    printf("#\n#%76s%32s\n", "out-of-place", "in-place");
+    printf("#" CASE_COLUMNS RESULT_COLUMNS RESULT_COLUMNS "\n", "size", "count", "type", "redop",
+           "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong");
+    printf("#" CASE_COLUMNS RESULT_COLUMNS " %10s %7s %7s\n", "(B)", "(elements)", "", "", "",
+           "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)");
+}
+
+static void print_result(const bench_result_t *result)
+{
+    if (result->measured)
+        printf(" %10.2f %7.2f %7.2f", result->seconds * MICROSECONDS, result->bandwidth / GIGABYTE,
+               result->bus_bandwidth / GIGABYTE);
+    else
+        printf(" %10s %7s %7s", "N/A", "N/A", "N/A");
+    if (result->checked)
+        printf(" %6" PRIu64, result->wrong);
+    else
+        printf(" %6s", "N/A");
+}
+
+void table_row(const bench_case_t *row, const bench_result_t results[2])
+{
+    const bench_collective_t *collective = row->collective;
+
+    printf(" %12zu %12zu %11s %6s %5d", row->bytes, row->count,
+           collective->collective == TUTTI_BARRIER ? "none" : tutti_dtype_name(row->dtype),
+           collective->reduces ? tutti_op_name(row->op) : "none",
+           collective->rooted ? row->root : -1);
+    print_result(&results[0]);
+    print_result(&results[1]);
+    putchar('\n');
+    fflush(stdout);
+}
+
+void table_end(const bench_result_t *total)
+{
+    if (total->checked)
+        printf("# Out of bounds values : %" PRIu64 " %s\n", total->wrong,
+               total->wrong ? "FAILED" : "OK");
+    printf("# Avg bus bandwidth    : %g\n", total->bus_bandwidth / GIGABYTE);
+    fflush(stdout);
+}
