@@ -1,2 +1,4 @@
 # The examples.
 EXTRA_DIST += contrib/examples/mpi.c
+noinst_PROGRAMS += contrib/examples/hello
+contrib_examples_hello_LDADD = libtutti.la
