@@ -13,7 +13,7 @@ static const char usage[] =
     "on mock transports, in place and not, in one tile and in several.\n"
     "Exits with 1 if a plan is broken, or a module does not load or holds no algorithm.\n";
 
-static void print_verdict(void *context, const tutti_verdict_t *verdict)
+static void print_verdict(void *context, const tutti_check_verdict_t *verdict)
 {
     const char *collective = tutti_collective_name(verdict->algorithm->collective);
     const char *name = verdict->algorithm->component.name;

@@ -9,7 +9,7 @@
 #include "plan/check.h"
 
 typedef struct {
-    tutti_verdict_fn report;
+    tutti_check_verdict_fn report;
     void *context;
     int checked, broken;
 } tally_t;
@@ -28,9 +28,10 @@ static tutti_status_t judge(tally_t *tally, const tutti_component_t *component)
     tally->checked++;
     tally->broken += status != TUTTI_OK;
     tally->report(tally->context,
-                  &(tutti_verdict_t){sizeof(tutti_verdict_t), algorithm,
-                                     status == TUTTI_OK ? NULL : tutti_last_error(), coverage.teams,
-                                     coverage.runs, coverage.largest_team, coverage.largest_run});
+                  &(tutti_check_verdict_t){sizeof(tutti_check_verdict_t), algorithm,
+                                           status == TUTTI_OK ? NULL : tutti_last_error(),
+                                           coverage.teams, coverage.runs, coverage.largest_team,
+                                           coverage.largest_run});
     return TUTTI_OK;
 }
 
@@ -70,7 +71,7 @@ static tutti_status_t judge_allowed(tally_t *tally)
     return status;
 }
 
-tutti_status_t tutti_check(const char *path, tutti_verdict_fn report, void *context)
+tutti_status_t tutti_check(const char *path, tutti_check_verdict_fn report, void *context)
 {
     tally_t tally = {report, context, 0, 0};
 

@@ -15,14 +15,14 @@ typedef struct {
     const char *problem; /* NULL, or the team size, rank, round and block at which it breaks */
     long teams, runs;    /* sets of plans proved, and runs of their lowered programs */
     int largest_team, largest_run; /* in ranks */
-} tutti_verdict_t;
+} tutti_check_verdict_t;
 
-typedef void (*tutti_verdict_fn)(void *context, const tutti_verdict_t *verdict);
+typedef void (*tutti_check_verdict_fn)(void *context, const tutti_check_verdict_t *verdict);
 
 /* Reports on each algorithm in the module at `path`, or if that is NULL on each that the settings
  * allow. TUTTI_ERR_INVALID: one is broken. TUTTI_ERR_CONFIG: there is none, or the module does not
  * load. */
-tutti_status_t tutti_check(const char *path, tutti_verdict_fn report, void *context);
+tutti_status_t tutti_check(const char *path, tutti_check_verdict_fn report, void *context);
 
 #ifdef __cplusplus
 }
