@@ -15,3 +15,5 @@ tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm
 SUITES += tests/conformance/launchers
 check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la
+SUITES += tests/conformance/collectives
+SUITES += tests/conformance/tl

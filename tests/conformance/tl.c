@@ -1,0 +1,405 @@
+/* What every transport must do, with no team around it. Ends that the transport does not join, as
+ * under tl/self, each talk to themselves. */
+#include <poll.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <tutti/tl.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "core/setup.h"
+#include "harness/harness.h"
+
+enum { ENDS = 3, PATIENCE_SECONDS = 50 };
+
+typedef struct {
+    char addresses[ENDS][TUTTI_TL_ADDRESS_MAX];
+    size_t lengths[ENDS];
+    uint64_t domains[ENDS];
+    _Atomic int arrivals;
+} board_t;
+
+typedef struct {
+    const tutti_tl_t *tl;
+    void *context;
+    tutti_tl_traits_t traits;
+    board_t *board;
+    int self, next, previous, meetings;
+    int64_t deadline;
+} end_t;
+
+typedef struct {
+    const component_t *component;
+    void (*body)(end_t *end);
+    board_t *board;
+} trial_t;
+
+static void progress(end_t *end, bool idle)
+{
+    EXPECT_THAT(tutti_now() < end->deadline, "end %d has waited too long", end->self);
+    if (!end->tl->progress(end->context, idle))
+        sched_yield();
+}
+
+static void meet(end_t *end)
+{
+    end->board->arrivals++;
+    for (end->meetings++; end->board->arrivals < end->meetings * ENDS;)
+        progress(end, true);
+}
+
+static tutti_status_t finish(end_t *end, const tutti_transfer_t *transfer)
+{
+    for (int polls = 0; transfer->status == TUTTI_IN_PROGRESS; polls++)
+        progress(end, polls > 100);
+    return transfer->status;
+}
+
+static tutti_transfer_t *start(end_t *end, bool send, int peer, uint64_t tag, void *buffer,
+                               size_t bytes)
+{
+    tutti_transfer_t *transfer = scratch_memory(sizeof *transfer);
+
+    memset(transfer, 0xEE, sizeof *transfer);
+    transfer->buffer = buffer;
+    transfer->bytes = bytes;
+    transfer->tag = tag;
+    transfer->peer = peer;
+    (send ? end->tl->send : end->tl->recv)(end->context, transfer);
+    return transfer;
+}
+
+#define send_to(end, ...) start(end, true, __VA_ARGS__)
+#define recv_from(end, ...) start(end, false, __VA_ARGS__)
+
+static char *pattern(size_t bytes, size_t seed)
+{
+    char *data = scratch_memory(bytes + 1);
+
+    for (size_t i = 0; i < bytes; i++)
+        data[i] = (char)((i * 2654435761U + seed * 40503U) >> 11);
+    return data;
+}
+
+static void run_end(int rank, int size, void *argument)
+{
+    const trial_t *trial = argument;
+    board_t *board = trial->board;
+    end_t end = {(const tutti_tl_t *)trial->component->descriptor, .traits.size = sizeof end.traits,
+                 .board = board, .self = rank,
+                 .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
+    tutti_tl_params_t params = {sizeof params, trial->component->settings, rank, size, 1, "lo"};
+    tutti_tl_address_t addresses[ENDS];
+
+    EXPECT_OK(end.tl->open(&params, &end.traits, &end.context));
+    EXPECT(end.traits.slot_bytes > 0 && end.traits.depth >= 1 &&
+           end.traits.depth <= TUTTI_TL_MAX_DEPTH);
+    board->lengths[rank] = end.tl->address(end.context, board->addresses[rank]);
+    ranks_meet();
+    for (int peer = 0; peer < size; peer++)
+        addresses[peer] = (tutti_tl_address_t){board->addresses[peer], board->lengths[peer]};
+    EXPECT_OK(end.tl->connect(end.context, addresses, end.deadline, &board->domains[rank]));
+    ranks_meet();
+
+    bool joined = board->domains[0] == board->domains[1];
+    EXPECT(board->domains[rank] != 0 && joined == (board->domains[0] == board->domains[2]));
+    end.next = joined ? (rank + 1) % size : rank;
+    end.previous = joined ? (rank + size - 1) % size : rank;
+    trial->body(&end);
+    if (end.context) {
+        meet(&end);
+        end.tl->close(end.context, end.deadline);
+    }
+}
+
+static void carries_any_length_at_any_alignment(end_t *end)
+{
+    for (size_t bytes = 0; bytes < 9 << 20; bytes = 3 * bytes + 1) {
+        char *got = (char *)scratch_memory(bytes + 2) + 1;
+        tutti_transfer_t *recv = recv_from(end, end->previous, bytes, got, bytes);
+
+        EXPECT_OK(finish(end, send_to(end, end->next, bytes,
+                                      bytes ? pattern(bytes, (size_t)end->self) : NULL, bytes)));
+        EXPECT_OK(finish(end, recv));
+        EXPECT_EQUAL(recv->received, bytes);
+        assert_memory_equal(got, pattern(bytes, (size_t)end->previous), bytes + 1);
+    }
+}
+
+static void reaches_the_end_itself(end_t *end)
+{
+    end->next = end->previous = end->self;
+    carries_any_length_at_any_alignment(end);
+}
+
+/* More than any queue holds, of mixed lengths, and half of the receives come late. */
+static void keeps_the_order_of_a_pair(end_t *end)
+{
+    enum { MESSAGES = 3000, LONG = 300000 };
+    tutti_transfer_t *sends[MESSAGES], *recvs[MESSAGES];
+    char *data = pattern(LONG + MESSAGES, 0);
+
+    for (int i = 0; i < MESSAGES; i++) {
+        size_t bytes = i % 200 == 7 ? LONG : (size_t)i % 97;
+
+        sends[i] = send_to(end, end->next, 5, data + i, bytes);
+        if (i < MESSAGES / 2)
+            recvs[i] = recv_from(end, end->previous, 5, scratch_memory(bytes + 9), bytes + 9);
+    }
+    meet(end);
+    for (int i = MESSAGES / 2; i < MESSAGES; i++)
+        recvs[i] = recv_from(end, end->previous, 5, scratch_memory(sends[i]->bytes + 9),
+                             sends[i]->bytes + 9);
+    for (int i = 0; i < MESSAGES; i++) {
+        EXPECT_OK(finish(end, sends[i]));
+        EXPECT_OK(finish(end, recvs[i]));
+        EXPECT_EQUAL(recvs[i]->received, sends[i]->bytes);
+        assert_memory_equal(recvs[i]->buffer, data + i, sends[i]->bytes);
+    }
+}
+
+static void matches_on_every_bit_of_the_tag_and_on_the_peer(end_t *end)
+{
+    tutti_transfer_t *sends[2 * TUTTI_TL_TAG_BITS];
+    int words[2 * TUTTI_TL_TAG_BITS], ways = end->next == end->self ? 1 : 2, got;
+
+    for (int i = 0; i < ways * TUTTI_TL_TAG_BITS; i++) {
+        words[i] = 1000 * end->self + i / ways;
+        sends[i] = send_to(end, i % ways ? end->previous : end->next, UINT64_C(1) << i / ways,
+                           &words[i], sizeof got);
+    }
+    for (int i = ways * TUTTI_TL_TAG_BITS - 1; i >= 0; i--) {
+        int peer = i % ways ? end->previous : end->next;
+
+        EXPECT_OK(finish(end, recv_from(end, peer, UINT64_C(1) << i / ways, &got, sizeof got)));
+        EXPECT_EQUAL(got, 1000 * peer + i / ways);
+    }
+    for (int i = 0; i < ways * TUTTI_TL_TAG_BITS; i++)
+        EXPECT_OK(finish(end, sends[i]));
+}
+
+static void refuses_a_message_longer_than_its_receive(end_t *end)
+{
+    for (size_t bytes = 10; bytes <= 1000000; bytes *= 10) {
+        for (int late = 0; late < 2; late++) {
+            char *got = scratch_memory(2 * bytes);
+            tutti_transfer_t *recv = late ? NULL : recv_from(end, end->previous, 1, got, bytes - 1);
+
+            meet(end);
+            tutti_transfer_t *send = send_to(end, end->next, 1, pattern(2 * bytes, 1), 2 * bytes);
+            while (late && end->tl->probe(end->context, 1) < 0)
+                progress(end, true);
+            if (late)
+                recv = recv_from(end, end->previous, 1, got, bytes - 1);
+            EXPECT_STATUS(finish(end, recv), TUTTI_ERR_MISMATCH);
+            EXPECT(recv->received == 2 * bytes || recv->received == SIZE_MAX);
+            assert_memory_equal(got + bytes - 1, scratch_memory(bytes + 1), bytes + 1);
+            finish(end, send); /* its status may go either way */
+        }
+    }
+}
+
+static void probes_without_taking(end_t *end)
+{
+    int word = end->self, got = -1, peer;
+    tutti_transfer_t *send = send_to(end, end->next, 77, &word, sizeof word);
+
+    while ((peer = end->tl->probe(end->context, 77)) < 0)
+        progress(end, false);
+    EXPECT_EQUAL(peer, end->previous);
+    EXPECT_EQUAL(end->tl->probe(end->context, 78), -1);
+    EXPECT_OK(finish(end, recv_from(end, peer, 77, &got, sizeof got)));
+    EXPECT_EQUAL(got, peer);
+    EXPECT_EQUAL(end->tl->probe(end->context, 77), -1);
+    EXPECT_OK(finish(end, send));
+}
+
+static void delivers_what_was_sent_before_a_close(end_t *end)
+{
+    enum { BYTES = 20000 };
+    char *got = scratch_memory(BYTES);
+
+    if (end->self == 0) {
+        EXPECT_OK(finish(end, send_to(end, end->next, 3, pattern(BYTES, 3), BYTES)));
+    }
+    if (end->previous == 0) {
+        EXPECT_OK(finish(end, recv_from(end, 0, 3, got, BYTES)));
+        assert_memory_equal(got, pattern(BYTES, 3), BYTES);
+    }
+    end->tl->close(end->context, end->deadline);
+    end->context = NULL;
+}
+
+static void closes_with_transfers_pending(end_t *end)
+{
+    enum { BYTES = 4 << 20 };
+    char *got = scratch_memory(BYTES);
+    int descriptors;
+
+    recv_from(end, end->previous, 1, got, BYTES);
+    send_to(end, end->next, 2, pattern(BYTES, 2), BYTES);
+    meet(end);
+    descriptors = count_descriptors();
+    end->tl->close(end->context, 0);
+    end->context = NULL;
+    EXPECT(count_descriptors() <= descriptors);
+    assert_memory_equal(got, scratch_memory(BYTES), BYTES);
+}
+
+/* The sleep is far longer than the sender's pause, so only a wake-up ends the test in time. */
+static void wakes_a_sleeper(end_t *end)
+{
+    int word = 42, got = 0;
+
+    for (int turn = 0; turn < ENDS; turn++) {
+        tutti_transfer_t *recv = end->previous == turn ? recv_from(end, turn, 9, &got, 4) : NULL;
+
+        meet(end);
+        if (end->self == turn) {
+            poll(NULL, 0, 20);
+            EXPECT_OK(finish(end, send_to(end, end->next, 9, &word, 4)));
+        }
+        for (int naps = 0; recv && recv->status == TUTTI_IN_PROGRESS;) {
+            struct pollfd watched = {end->tl->arm(end->context), POLLIN, 0};
+            bool moved = end->tl->progress(end->context, true);
+
+            if (!moved && recv->status == TUTTI_IN_PROGRESS)
+                naps =
+                    poll(&watched, 1, watched.fd < 0 || naps == 0 ? 1 : 60000) > 0 ? 0 : naps + 1;
+            EXPECT(tutti_now() < end->deadline);
+        }
+    }
+    EXPECT_EQUAL(got, word);
+}
+
+/* ---- Lending ---- */
+
+static bool lend(end_t *end, const int *readers, int count, size_t bytes, uint64_t tag)
+{
+    void *slot = end->tl->lending.reserve(end->context, readers, count, bytes);
+
+    if (!slot)
+        return false;
+    memset(slot, (int)(tag % 251), bytes);
+    end->tl->lending.publish(end->context, tag);
+    return true;
+}
+
+static bool borrow(end_t *end, int peer, size_t bytes, uint64_t wanted)
+{
+    uint64_t tag;
+    const unsigned char *data = end->tl->lending.peek(end->context, peer, &tag);
+
+    if (!data)
+        return false;
+    EXPECT_EQUAL(tag, wanted);
+    EXPECT(data == end->tl->lending.peek(end->context, peer, &tag));
+    EXPECT(bytes == 0 || (data[0] == wanted % 251 && memcmp(data, data + 1, bytes - 1) == 0));
+    end->tl->lending.release(end->context, peer);
+    return true;
+}
+
+static size_t loan_bytes(const end_t *end, uint64_t number)
+{
+    return number % 64 == 0 ? number * 7919 % end->traits.slot_bytes : number % 131;
+}
+
+/* Every other message goes to both peers. They run far past any ring, or stamp, that could wrap. */
+static void lends_in_order_to_several_readers(end_t *end)
+{
+    enum { MESSAGES = 70000 };
+    const int readers[] = {end->next, end->previous};
+    uint64_t sent = 0, from_previous = 0, from_next = 1;
+
+    while (sent < MESSAGES || from_previous < MESSAGES || from_next < MESSAGES) {
+        uint64_t before = sent + from_previous + from_next;
+
+        if (sent < MESSAGES)
+            sent += lend(end, readers, 1 + (int)(sent % 2), loan_bytes(end, sent), sent);
+        from_previous += borrow(end, end->previous, loan_bytes(end, from_previous), from_previous);
+        from_next += borrow(end, end->next, loan_bytes(end, from_next), from_next) ? 2 : 0;
+        if (sent + from_previous + from_next == before)
+            progress(end, false);
+    }
+}
+
+static void lends_what_it_promises_and_then_names_its_creditor(end_t *end)
+{
+    size_t bytes = TUTTI_LEND_SLOTS * end->traits.slot_bytes / TUTTI_LEND_MESSAGES;
+
+    for (int lap = 0; lap < 20; lap++, bytes = bytes * 7 / 10) {
+        uint64_t lent = 0;
+
+        while (lend(end, &end->next, 1, bytes, lent))
+            EXPECT(++lent < 100000);
+        EXPECT(lent >= TUTTI_LEND_MESSAGES);
+        EXPECT_EQUAL(end->tl->lending.creditor(end->context), end->next);
+        meet(end);
+        for (lent = 0; borrow(end, end->previous, bytes, lent);)
+            lent++;
+        EXPECT(lent >= TUTTI_LEND_MESSAGES);
+        meet(end);
+    }
+}
+
+static void lends_past_a_message_that_nobody_receives(end_t *end)
+{
+    enum { BYTES = 8 << 20 };
+
+    send_to(end, end->next, 1, scratch_memory(BYTES), BYTES);
+    EXPECT(lend(end, &end->next, 1, 1000, 6));
+    while (!borrow(end, end->previous, 1000, 6))
+        progress(end, false);
+    ranks_meet();
+    end->tl->close(end->context, 0);
+    end->context = NULL;
+}
+
+static void run_trial(const void *argument)
+{
+    trial_t trial = *(const trial_t *)argument;
+
+    trial.board = scratch_shared(sizeof *trial.board);
+    run_ranks(ENDS, run_end, .argument = &trial);
+}
+
+static void add(const component_t *component, void (*body)(end_t *), const char *name)
+{
+    static trial_t trials[256];
+    static size_t count;
+
+    EXPECT(count < COUNT_OF(trials));
+    trials[count] = (trial_t){component, body, NULL};
+    test_add(run_trial, &trials[count++], "tl_%s.%s", component->descriptor->name, name);
+}
+
+#define ADD(body) add(&list[i], body, #body)
+
+TEST_GENERATOR(add_transports)
+{
+    static setup_t *setup; /* the tests' arguments live in it */
+    const component_t *list = NULL;
+    int count = 0;
+
+    EXPECT_OK(setup_create(NULL, &setup));
+    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, &list, &count));
+    for (int i = 0; i < count; i++) {
+        const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
+
+        ADD(carries_any_length_at_any_alignment);
+        ADD(reaches_the_end_itself);
+        ADD(keeps_the_order_of_a_pair);
+        ADD(matches_on_every_bit_of_the_tag_and_on_the_peer);
+        ADD(refuses_a_message_longer_than_its_receive);
+        ADD(probes_without_taking);
+        ADD(delivers_what_was_sent_before_a_close);
+        ADD(closes_with_transfers_pending);
+        if (tl->arm)
+            ADD(wakes_a_sleeper);
+        if (tl->lending.reserve) {
+            ADD(lends_in_order_to_several_readers);
+            ADD(lends_what_it_promises_and_then_names_its_creditor);
+            ADD(lends_past_a_message_that_nobody_receives);
+        }
+    }
+}
