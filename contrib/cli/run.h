@@ -30,7 +30,7 @@ bool cores_share(const cores_t *cores, int rank, int size, cpu_mask_t *share);
 /* One of the launcher's own two streams. */
 typedef struct {
     int fd;
-    bool closed;
+    int error;            /* the errno that ended writing, or 0 */
     const void *mid_line; /* the relay whose last line is unfinished, or NULL */
 } outlet_t;
 

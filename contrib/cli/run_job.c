@@ -13,6 +13,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <tutti/component.h>
@@ -115,8 +116,8 @@ static void rank_ended(job_t *job, int number, int how)
     }
     if (status == 0 || job->phase != RUNNING)
         return;
-    if (status != EXIT_SIGNAL + SIGPIPE || !job->outlets[0].closed)
-        outlet_say(&job->outlets[1], "%s", text);
+    if (status != EXIT_SIGNAL + SIGPIPE || !job->outlets[0].error)
+        outlet_say(job->ranks[number].relays[1].outlet, "%s", text);
     if (job->status == 0)
         job->status = status;
     if (!job->options->keep_going)
@@ -209,13 +210,24 @@ static void kill_leftovers(void)
         waitpid(-1, NULL, 0);
 }
 
+/* Streams that lead to one file share an outlet, so that their lines stay apart too. */
+static void connect_outlets(job_t *job)
+{
+    struct stat out, errors;
+    bool joined = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+                  out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+
+    for (int i = 0; i < job->options->size; i++) {
+        job->ranks[i].relays[0] = (relay_t){.fd = -1, .outlet = &job->outlets[0]};
+        job->ranks[i].relays[1] = (relay_t){.fd = -1, .outlet = &job->outlets[joined ? 0 : 1]};
+    }
+}
+
 static void run_ranks(job_t *job)
 {
     int size = job->options->size;
 
-    for (int i = 0; i < size; i++)
-        for (int stream = 0; stream < 2; stream++)
-            job->ranks[i].relays[stream] = (relay_t){.fd = -1, .outlet = &job->outlets[stream]};
+    connect_outlets(job);
     for (int i = 0; i < size && job->phase < STOPPING; i++) {
         int status = rank_start(job->options, i, &job->ranks[i]);
 
@@ -239,6 +251,8 @@ static void run_ranks(job_t *job)
         relay_finish(&job->ranks[i].relays[0]);
         relay_finish(&job->ranks[i].relays[1]);
     }
+    if (job->status == 0 && job->outlets[0].error && job->outlets[0].error != EPIPE)
+        job->status = EXIT_FAILURE;
 }
 
 static int supervise(const run_options_t *options, const sigset_t *signals)

@@ -13,7 +13,7 @@ enum { READ_BYTES = 64 << 10, LINE_BYTES_MAX = 16 << 20 };
 
 static void write_all(outlet_t *outlet, const char *text, size_t bytes)
 {
-    while (bytes > 0 && !outlet->closed) {
+    while (bytes > 0 && !outlet->error) {
         ssize_t put = write(outlet->fd, text, bytes);
 
         if (put >= 0) {
@@ -22,7 +22,7 @@ static void write_all(outlet_t *outlet, const char *text, size_t bytes)
         } else if (errno == EAGAIN) {
             poll(&(struct pollfd){outlet->fd, POLLOUT, 0}, 1, -1);
         } else if (errno != EINTR) {
-            outlet->closed = true;
+            outlet->error = errno;
             if (errno != EPIPE)
                 fprintf(stderr, "tutti run: cannot write the ranks' output: %s\n", strerror(errno));
         }
@@ -94,7 +94,7 @@ bool relay_pump(relay_t *relay)
     if (got < 0 && errno == EAGAIN)
         return false;
     /* Closing the pipe lets a rank meet a closed output just as it would without a launcher. */
-    if (got <= 0 || relay->outlet->closed) {
+    if (got <= 0 || relay->outlet->error) {
         relay_finish(relay);
         return false;
     }

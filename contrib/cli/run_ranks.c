@@ -49,7 +49,7 @@ static bool raise_descriptor_limit(int size)
 
 bool ranks_prepare(const run_options_t *options, char *notice_name, size_t name_bytes)
 {
-    uint64_t random[4];
+    uint64_t random[3];
 
     if (!raise_descriptor_limit(options->size))
         return false;
@@ -57,10 +57,10 @@ bool ranks_prepare(const run_options_t *options, char *notice_name, size_t name_
         perror("tutti run: cannot get random bytes");
         return false;
     }
-    snprintf(notice_name, name_bytes, "tutti-run-%016" PRIx64, random[0]);
+    snprintf(notice_name, name_bytes, "tutti-%016" PRIx64 "-exits", random[0]);
     set_variable("TUTTI_LAUNCHER", "@%s", notice_name);
-    set_variable("TUTTI_ROOT", "@tutti-%016" PRIx64, random[1]);
-    set_variable("TUTTI_TOKEN", "%016" PRIx64 "%016" PRIx64, random[2], random[3]);
+    set_variable("TUTTI_ROOT", "@tutti-%016" PRIx64, random[0]);
+    set_variable("TUTTI_TOKEN", "%016" PRIx64 "%016" PRIx64, random[1], random[2]);
     set_variable("TUTTI_SIZE", "%d", options->size);
     if (options->bind)
         cores_read(&cores);

@@ -67,6 +67,7 @@ static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
     const address_t *telling = &list->items[0]; /* whose error says the most */
     int64_t start = tutti_now(), deadline = meeting->options->deadline;
     int error = 0;
+    bool warned = false;
 
     do {
         for (const address_t *address = list->items; address < list->items + list->count;
@@ -88,6 +89,11 @@ static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
         }
         if (meeting_ask_launcher(meeting) != TUTTI_OK)
             return TUTTI_ERR_PEER_LOST;
+        if (!warned && tutti_now() - start >= JOIN_STALL && tutti_now() < deadline) {
+            tutti_log(TUTTI_LOG_WARN, "rank %d is still trying to reach rank 0 at %s (%s)",
+                      meeting->rank, address_text(telling).text, explain(error));
+            warned = true;
+        }
         back_off(start, deadline);
     } while (tutti_now() < deadline);
     return tutti_fail(TUTTI_ERR_TIMEOUT,

@@ -41,8 +41,7 @@ static tutti_status_t join_by_hand(const join_options_t *options, int rank, int 
                          .size = size,
                          .kind = ROOT_NAMED,
                          .secret = secret_from_text(options->token, NULL),
-                         .guessable = !options->token,
-                         .launcher = options->launcher};
+                         .guessable = !options->token};
     const char *unset = rank < 0                     ? "TUTTI_RANK"
                         : size < 0                   ? "TUTTI_SIZE"
                         : !options->root && size > 1 ? "TUTTI_ROOT"
@@ -56,6 +55,10 @@ static tutti_status_t join_by_hand(const join_options_t *options, int rank, int 
     tutti_status_t status =
         check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size);
 
+    /* `tutti run` names its socket after its root. A job with another root is not its own. */
+    if (options->root && options->launcher &&
+        strncmp(options->launcher, options->root, strlen(options->root)) == 0)
+        meeting.launcher = options->launcher;
     if (status == TUTTI_OK && options->root)
         status = parse_root(options->root, &meeting);
     return status == TUTTI_OK ? meeting_attend(&meeting, exchange) : status;

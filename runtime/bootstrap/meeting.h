@@ -3,6 +3,9 @@
 
 #include "bootstrap/tree.h"
 
+/* How long a rank waits in silence before it warns, once, of whom it is waiting for. */
+#define JOIN_STALL (60 * SECOND)
+
 typedef enum {
     ROOT_NAMED,   /* the user named the address; rank 0 will listen there sooner or later */
     ROOT_DERIVED, /* rank 0 takes the first free one of several ports; others' may be foreign */

@@ -92,7 +92,7 @@ static tutti_status_t blame_missing(root_t *root)
 
 static tutti_status_t collect(root_t *root)
 {
-    int64_t next_question = deadline_after(10 * MILLISECOND);
+    int64_t next_question = deadline_after(10 * MILLISECOND), stall = deadline_after(JOIN_STALL);
     tutti_status_t status = TUTTI_OK;
 
     while (status == TUTTI_OK && root->attached < root->self.size) {
@@ -107,6 +107,11 @@ static tutti_status_t collect(root_t *root)
         } else if (status == TUTTI_OK && tutti_now() >= next_question) {
             status = meeting_ask_launcher(root->meeting);
             next_question = deadline_after(10 * MILLISECOND);
+        }
+        if (status == TUTTI_OK && root->hellos < root->self.size && tutti_now() >= stall) {
+            tutti_log(TUTTI_LOG_WARN, "rank 0 has waited a minute for %s to join",
+                      rank_list(root->missing, root->self.size).text);
+            stall = TUTTI_FOREVER;
         }
     }
     return status;

@@ -43,6 +43,7 @@ TEST(run, keeps_streams_apart_and_unfinished_lines_too)
 
     EXPECT_TEXT(outcome.out, "out\nout");
     EXPECT_TEXT(outcome.err, "err\nerr\n");
+    EXPECT_TEXT(shell("\"$0\" run -n 2 sh -c 'printf x >&$((TUTTI_RANK + 1))' 2>&1").out, "x\nx");
 }
 
 TEST(run, gives_its_input_to_rank_0)
@@ -60,6 +61,9 @@ TEST(run, copes_with_closed_streams)
 
     EXPECT_TEXT(outcome.out, "y\n");
     EXPECT_EXIT(shell("\"$0\" run -n 2 echo lost <&- >&- 2>&-"), 0);
+    outcome = shell("\"$0\" run -n 1 echo lost >/dev/full");
+    EXPECT_EXIT(outcome, 1);
+    EXPECT_CONTAINS(outcome.err, "No space left");
 }
 
 TEST(run, stops_the_rest_and_exits_as_the_first_failure)

@@ -11,3 +11,4 @@ SUITES += tests/unit/sockets
 SUITES += tests/unit/run
 tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
 SUITES += tests/unit/bench
+SUITES += tests/unit/joining_cost

@@ -1,0 +1,64 @@
+/* What joining costs each rank, in writes to sockets, descriptors and heap. */
+#include <malloc.h>
+
+#include "bootstrap/tree.h"
+#include "harness/harness.h"
+
+enum { RANKS_MAX = 80 };
+
+typedef struct {
+    size_t writes, bytes, descriptors, heap;
+} cost_t;
+
+static cost_t cost;
+
+static size_t larger(size_t one, size_t other)
+{
+    return one > other ? one : other;
+}
+
+/* Takes the C library's place. Every step of joining writes, so this also sees the peaks. */
+ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    cost.writes++;
+    cost.bytes += n;
+    cost.heap = larger(cost.heap, mallinfo2().uordblks);
+    cost.descriptors = larger(cost.descriptors, (size_t)count_descriptors());
+    return sendto(fd, buf, n, flags, NULL, 0);
+}
+
+static void join_and_count(int rank, int size, void *costs)
+{
+    join_options_t options = {rank, size, getenv("TUTTI_ROOT"), .deadline = TUTTI_FOREVER};
+    size_t descriptors = (size_t)count_descriptors(), heap = mallinfo2().uordblks;
+    exchange_t *exchange;
+
+    EXPECT_OK(exchange_from_launcher(&options, &exchange));
+    exchange->close(exchange);
+    ((cost_t *)costs)[rank] =
+        (cost_t){cost.writes, cost.bytes, cost.descriptors - descriptors, cost.heap - heap};
+}
+
+static void show(int size, const char *who, cost_t of)
+{
+    print_message(
+        "%2d ranks, %-15s %3zu writes, %5zu bytes, %2zu descriptors, %5zu bytes of heap\n", size,
+        who, of.writes, of.bytes, of.descriptors, of.heap);
+}
+
+TEST(joining, costs_rank_0_a_few_writes_for_each_rank_and_others_a_bounded_number)
+{
+    for (int size = 8; size <= RANKS_MAX; size *= 10) {
+        cost_t *costs = scratch_shared(RANKS_MAX * sizeof *costs), busiest = {0};
+
+        run_ranks(size, join_and_count, costs);
+        for (int rank = 1; rank < size; rank++)
+            if (costs[rank].writes > busiest.writes)
+                busiest = costs[rank];
+        show(size, "rank 0:", costs[0]);
+        show(size, "busiest other:", busiest);
+        EXPECT(costs[0].writes >= (size_t)size && costs[0].writes <= 4 * (size_t)size);
+        EXPECT(busiest.writes <= 4 * FAN_OUT);
+        EXPECT(SANITIZED || costs[0].heap < 16384);
+    }
+}
