@@ -45,7 +45,9 @@ tests/whole/libtutti.map: runtime/libtutti.map
 
 # `make suites` builds the tests without running them, and contrib/test asks for their names.
 .PHONY: suites list-suites lint-flags missing-cmocka
-suites: all $(check_LTLIBRARIES) $(check_PROGRAMS)
+# `all` runs a make of its own, so nothing that it builds may be a prerequisite beside it.
+suites: all
+	@$(MAKE) $(AM_MAKEFLAGS) $(check_LTLIBRARIES) $(check_PROGRAMS)
 list-suites:
 	@printf '%s\n' $(SUITES)
 
