@@ -354,10 +354,9 @@ static tutti_status_t perform(run_t *run, const plan_outline_t *outline, int sce
 tutti_status_t check_programs(const ensemble_t *ensemble, const plan_outline_t *outline,
                               int scenario)
 {
-    const int identity[] = {ensemble->size, ensemble->root, ensemble->candidate->parameter,
-                            scenario};
-    run_t run = {ensemble, hash_bytes(0, identity, sizeof identity),
-                 .actors = calloc((size_t)ensemble->size, sizeof(actor_t)),
+    uint64_t seed = hash_mix(hash_mix(ensemble->size, ensemble->root),
+                             hash_mix(ensemble->candidate->parameter, scenario));
+    run_t run = {ensemble, seed, .actors = calloc((size_t)ensemble->size, sizeof(actor_t)),
                  .route_of = malloc((size_t)ensemble->size)};
     tutti_status_t status =
         run.actors && run.route_of ? perform(&run, outline, scenario) : out_of_memory();
