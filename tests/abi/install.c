@@ -1,33 +1,5 @@
 /* `make install`, after its tree has been moved: users' programs build against it, and run. */
-#include "harness/harness.h"
-
-#define HELLO SOURCE_DIR "/contrib/examples/hello.c"
-
-/* Runs in the scratch directory. $bin and $lib are those of the moved tree. */
-static const char *shell(const char *script)
-{
-    outcome_t outcome = run_command(
-        STRINGS("sh", "-ec", scratch_text("cd \"$scratch\"\n%s", script)),
-        .environment = STRINGS("MAKEFLAGS", "MAKELEVEL", "LD_LIBRARY_PATH", "build=" BUILD_DIR,
-                               "hello=" HELLO, scratch_text("scratch=%s", scratch_directory()),
-                               scratch_text("bin=%s/moved" BINDIR, scratch_directory()),
-                               scratch_text("lib=%s/moved" LIBDIR, scratch_directory())),
-        .deadline = 180);
-
-    EXPECT_EXIT(outcome, 0);
-    return outcome.out;
-}
-
-static void install_and_move(const char *tools)
-{
-    if (SANITIZED)
-        test_skip("a sanitized library does not load into a plain program");
-    if (strcmp(shell(scratch_text("for tool in %s; do command -v $tool >&2 || echo $tool; done",
-                                  tools)),
-               "") != 0)
-        test_skip("it needs %s", tools);
-    shell("make -C \"$build\" install DESTDIR=\"$PWD/first\"; mv first moved");
-}
+#include "abi/installed.h"
 
 static void expect_to_run(const char *program)
 {

@@ -1,0 +1,33 @@
+/* An installed Tutti for a test to use. `make install` relinks in the build tree, so the tests that
+ * call it share one suite, and never run at once. */
+#pragma once
+
+#include "harness/harness.h"
+
+#define HELLO SOURCE_DIR "/contrib/examples/hello.c"
+
+/* Runs in the scratch directory. $bin and $lib are those of the moved tree. */
+static inline const char *shell(const char *script)
+{
+    outcome_t outcome = run_command(
+        STRINGS("sh", "-ec", scratch_text("cd \"$scratch\"\n%s", script)),
+        .environment = STRINGS("MAKEFLAGS", "MAKELEVEL", "LD_LIBRARY_PATH", "build=" BUILD_DIR,
+                               "hello=" HELLO, scratch_text("scratch=%s", scratch_directory()),
+                               scratch_text("bin=%s/moved" BINDIR, scratch_directory()),
+                               scratch_text("lib=%s/moved" LIBDIR, scratch_directory())),
+        .deadline = 180);
+
+    EXPECT_EXIT(outcome, 0);
+    return outcome.out;
+}
+
+static inline void install_and_move(const char *tools)
+{
+    if (SANITIZED)
+        test_skip("a sanitized library does not load into a plain program");
+    if (strcmp(shell(scratch_text("for tool in %s; do command -v $tool >&2 || echo $tool; done",
+                                  tools)),
+               "") != 0)
+        test_skip("it needs %s", tools);
+    shell("make -C \"$build\" install DESTDIR=\"$PWD/first\"; mv first moved");
+}
