@@ -189,11 +189,12 @@ static bool deal(const run_t *run, int rank)
         return false;
     actor->wanted = actor->memory + actor->length;
 
-    for (int block = 0; block < actor->src.blocks; block++)
-        fill(actor->memory, &actor->src, block, home_block(run, &actor->src, rank, block, true),
+    bool broadcasts = ensemble->info->plain == TUTTI_BCAST && rank == ensemble->root;
+    const side_t *source = broadcasts ? &actor->dst : &actor->src;
+
+    for (int block = 0; block < source->blocks; block++)
+        fill(actor->memory, source, block, home_block(run, source, rank, block, true),
              symbol_of_rank(rank));
-    if (ensemble->info->plain == TUTTI_BCAST && rank == ensemble->root)
-        fill(actor->memory, &actor->dst, 0, 0, symbol_of_rank(rank));
     memcpy(actor->wanted, actor->memory, actor->length * sizeof(element_t));
     for (int block = 0; block < actor->dst.blocks; block++)
         fill(actor->wanted, &actor->dst, block, home_block(run, &actor->dst, rank, block, false),
