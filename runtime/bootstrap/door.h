@@ -16,7 +16,7 @@ secret_t secret_from_text(const char *token, const char *job); /* either may be 
 typedef struct door door_t;
 
 /* Takes over the listeners, even if it fails; one that is negative is left out. */
-tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **door);
+tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result);
 void door_close(door_t *door); /* may be NULL */
 
 /* Polls readable when door_admit has work. */

@@ -77,9 +77,10 @@ static tutti_status_t challenge_holder(const meeting_t *meeting, exchange_t **ex
 {
     join_options_t options = *meeting->options;
     meeting_t brief = *meeting;
+    int64_t soon = deadline_after(3 * SECOND);
 
-    if (options.deadline > deadline_after(SECOND))
-        options.deadline = deadline_after(SECOND);
+    if (options.deadline > soon)
+        options.deadline = soon;
     brief.options = &options;
     tutti_status_t status = meeting_join(&brief, exchange);
 

@@ -220,7 +220,9 @@ static tutti_status_t gather_subtree(tree_t *tree, const void *mine, size_t byte
     int64_t patience = tree->exchange.size > FAN_OUT + 1 ? TICK * 2 * (DEPTH_MAX - tree->depth) : 0;
     tutti_status_t status = TUTTI_OK;
 
-    if (!array_reserve(records, sizeof rank + bytes))
+    records->capacity = sizeof rank + bytes;
+    records->items = malloc(records->capacity);
+    if (!records->items)
         return out_of_memory();
     memcpy(mempcpy(records->items, &rank, sizeof rank), mine, bytes);
     records->count = sizeof rank + bytes;

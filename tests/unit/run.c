@@ -68,7 +68,7 @@ TEST(run, copes_with_closed_streams)
 
 TEST(run, stops_the_rest_and_exits_as_the_first_failure)
 {
-    outcome_t outcome = run_script("3", "[ $TUTTI_RANK = 1 ] && exit 7; sleep 1000");
+    outcome_t outcome = run_script("3", "[ $TUTTI_RANK = 1 ] && exit 7; exec sleep 1000");
 
     EXPECT_EXIT(outcome, 7);
     EXPECT_TEXT(outcome.err, "tutti run: rank 1 exited with status 7\n");
