@@ -67,6 +67,19 @@ modules_tl_self_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_self_la_LIBADD = libtutti.la
 modules_tl_self_la_SOURCES = components/tl/self/self.c
 
+if HAVE_UCX
+module_LTLIBRARIES += modules/lazy_tl_ucx.la
+modules_lazy_tl_ucx_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(UCX_CFLAGS)
+modules_lazy_tl_ucx_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_tl_ucx_la_LIBADD = libtutti.la $(UCX_LIBS)
+modules_lazy_tl_ucx_la_SOURCES = \
+	components/tl/ucx/devices.c \
+	components/tl/ucx/library.c \
+	components/tl/ucx/transfers.c \
+	components/tl/ucx/ucx.c \
+	components/tl/ucx/ucx.h
+endif
+
 module_LTLIBRARIES += modules/tl_shm.la
 modules_tl_shm_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_shm_la_LIBADD = libtutti.la

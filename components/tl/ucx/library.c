@@ -1,0 +1,97 @@
+/* Starts UCX with Tutti's defaults, and takes what it logs on Tutti's behalf. */
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <ucs/debug/log_def.h>
+
+#include "ucx.h"
+
+_Thread_local bool inside_ucx;
+
+static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *function,
+                                  ucs_log_level_t level, const ucs_log_component_config_t *config,
+                                  const char *format, va_list arguments)
+{
+    char text[512];
+
+    (void)file, (void)line, (void)function, (void)config;
+    if (!inside_ucx || level == UCS_LOG_LEVEL_FATAL)
+        return UCS_LOG_FUNC_RC_CONTINUE;
+    vsnprintf(text, sizeof text, format, arguments);
+    tutti_log(level == UCS_LOG_LEVEL_ERROR ? TUTTI_LOG_INFO : TUTTI_LOG_DEBUG, "UCX: %s", text);
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+/* Whoever sets up UCX's log wants to see it where UCX puts it. */
+static void divert_log(void)
+{
+    if (!getenv("UCX_LOG_LEVEL") && !getenv("UCX_LOG_FILE"))
+        ucs_log_push_handler(take_log);
+}
+
+typedef struct {
+    const char *transport, *name, *value;
+    const char *tied_to; /* another variable that, when set, also leaves this one to the user */
+} preset_t;
+
+/* Older releases know a transport's setting without its prefix, and newer ones only with it. */
+static void apply(ucp_config_t *config, const preset_t *preset)
+{
+    char variable[64];
+    int prefix = snprintf(variable, sizeof variable, "UCX_");
+
+    snprintf(variable + prefix, sizeof variable - prefix, "%s%s", preset->transport, preset->name);
+    if (getenv(variable) || (preset->tied_to && getenv(preset->tied_to)))
+        return;
+    ucp_config_modify(config, variable + prefix, preset->value);
+    if (*preset->transport)
+        ucp_config_modify(config, preset->name, preset->value);
+}
+
+static void apply_presets(ucp_config_t *config, const devices_t *devices)
+{
+    const preset_t presets[] = {
+        {"", "NET_DEVICES", devices->names, NULL},
+        /* Shared memory is tl/shm's job, and UCX cannot tell which ends count as one host. */
+        {"", "SHM_DEVICES", "", NULL},
+        /* Otherwise a send to a host that does not answer blocks, past any deadline. */
+        {"TCP_", "CONN_NB", "y", NULL},
+        /* Each segment costs a system call, and the default is 8 KiB. */
+        {"TCP_", "TX_SEG_SIZE", "256k", "UCX_TCP_RX_SEG_SIZE"},
+        {"TCP_", "RX_SEG_SIZE", "256k", "UCX_TCP_TX_SEG_SIZE"},
+    };
+
+    for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
+        apply(config, &presets[i]);
+    /* Over TCP a rendezvous adds round trips, which only a long message earns back. */
+    if (!devices->rdma)
+        apply(config, &(preset_t){"", "RNDV_THRESH", "1m", NULL});
+}
+
+tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ucp_params_t params = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .tag_sender_mask = wire_tag(FAREWELL_SOURCE, 0),
+        .estimated_num_eps = (size_t)peers,
+    };
+    ucp_config_t *config;
+
+    pthread_once(&once, divert_log);
+
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    if (status == UCS_OK) {
+        apply_presets(config, devices);
+        status = ucp_init(&params, config, library);
+        ucp_config_release(config);
+    }
+    if (status != UCS_OK)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "UCX says \"%s\"; check the UCX_* variables, and see why with "
+                          "TUTTI_LOG_LEVEL=info",
+                          ucs_status_string(status));
+    return TUTTI_OK;
+}

@@ -1,0 +1,232 @@
+/* tl/ucx's descriptor, and the life of a context. */
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ucx.h"
+
+enum { CLOSING_NAP_MS = 10 };
+
+typedef struct {
+    size_t slot_size;
+} settings_t;
+
+static const tutti_setting_t settings[] = {
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+     "240k", .minimum = 4 << 10, .maximum = 64 << 20,
+     .help = "The most that a rank sends at once."},
+    {0},
+};
+
+static tutti_status_t out_of_memory(void)
+{
+    return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ucx is out of memory");
+}
+
+/* UCX refuses while it has work, which the caller's next progress then finds. */
+static int ucx_arm(void *context)
+{
+    ucx_t *ucx = context;
+
+    inside_ucx = true;
+
+    ucs_status_t status = ucp_worker_arm(ucx->worker);
+
+    inside_ucx = false;
+    return status == UCS_OK ? ucx->descriptor : -1;
+}
+
+static void let_go(ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+}
+
+static bool awaits_delivery(ucx_t *ucx, int index)
+{
+    const peer_t *peer = &ucx->peers[index];
+    ucp_tag_recv_info_t info;
+
+    return UCS_PTR_IS_PTR(peer->flush) && !peer->lost &&
+           ucp_request_check_status(peer->flush) == UCS_INPROGRESS &&
+           !ucp_tag_probe_nb(ucx->worker, wire_tag(FAREWELL_SOURCE, (uint64_t)index), UINT64_MAX, 0,
+                             &info);
+}
+
+/* Waits until each peer has what it was sent, or wants no more. A peer says the latter in a
+ * farewell, since its sockets stay open for as long as a child that it forked holds them. */
+static void deliver(ucx_t *ucx, int64_t deadline)
+{
+    const ucp_request_param_t plain = {0};
+
+    for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++) {
+        if (!peer->endpoint || peer->lost)
+            continue;
+        let_go(ucp_tag_send_nbx(peer->endpoint, NULL, 0,
+                                wire_tag(FAREWELL_SOURCE, (uint64_t)ucx->self), &plain));
+        if (peer->sent_to)
+            peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
+    }
+    for (int index = 0; index < ucx->peer_count; index++) {
+        while (awaits_delivery(ucx, index) && tutti_now() < deadline)
+            if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
+                poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
+        let_go(ucx->peers[index].flush);
+    }
+}
+
+static void close_worker(ucx_t *ucx, int64_t deadline)
+{
+    const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
+
+    transfers_abandon(ucx);
+    if (deadline != 0)
+        deliver(ucx, deadline);
+    for (int index = 0; index < ucx->peer_count; index++)
+        if (ucx->peers[index].endpoint)
+            let_go(ucp_ep_close_nbx(ucx->peers[index].endpoint, &force));
+    if (ucx->own.address)
+        ucp_worker_release_address(ucx->worker, ucx->own.address);
+    ucp_worker_destroy(ucx->worker);
+}
+
+static void ucx_close(void *context, int64_t deadline)
+{
+    ucx_t *ucx = context;
+
+    inside_ucx = true;
+    if (ucx->worker)
+        close_worker(ucx, deadline);
+    if (ucx->library)
+        ucp_cleanup(ucx->library);
+    inside_ucx = false;
+    free(ucx->addresses);
+    free(ucx->peers);
+    free(ucx);
+}
+
+static tutti_status_t open_worker(ucx_t *ucx)
+{
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t status = ucp_worker_create(ucx->library, &params, &ucx->worker);
+
+    ucx->own.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
+    ucx->own.address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
+    if (status == UCS_OK)
+        status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
+    if (status == UCS_OK)
+        status = ucp_worker_query(ucx->worker, &ucx->own);
+    if (status != UCS_OK)
+        return tutti_fail(TUTTI_ERR_SYSTEM,
+                          "UCX cannot make a worker (%s); see why with TUTTI_LOG_LEVEL=info",
+                          ucs_status_string(status));
+    if (ucx->own.address_length > TUTTI_TL_ADDRESS_MAX)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "UCX's address takes %zu bytes, and %d fit; name fewer devices in "
+                          "TUTTI_IFACE or UCX_NET_DEVICES",
+                          ucx->own.address_length, TUTTI_TL_ADDRESS_MAX);
+    return TUTTI_OK;
+}
+
+/* UCX starts a thread, which inherits this mask and so never takes the program's signals. */
+static tutti_status_t start(ucx_t *ucx, const devices_t *devices)
+{
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    inside_ucx = true;
+
+    tutti_status_t status = library_open(devices, ucx->peer_count, &ucx->library);
+
+    if (status == TUTTI_OK)
+        status = open_worker(ucx);
+    inside_ucx = false;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return status;
+}
+
+static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
+                               void **context)
+{
+    devices_t devices;
+    tutti_status_t status = devices_choose(params->interfaces, &devices);
+
+    if (status != TUTTI_OK)
+        return status;
+    if (params->peers > FAREWELL_SOURCE)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "it joins %d ranks at most", FAREWELL_SOURCE);
+
+    ucx_t *ucx = malloc(sizeof *ucx);
+    if (!ucx)
+        return out_of_memory();
+    *ucx = (ucx_t){.self = params->self,
+                   .peer_count = params->peers,
+                   .peers = calloc((size_t)params->peers, sizeof(peer_t)),
+                   .domain = devices.domain};
+    status = ucx->peers ? start(ucx, &devices) : out_of_memory();
+    if (status != TUTTI_OK) {
+        ucx_close(ucx, 0);
+        return status;
+    }
+    traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
+    traits->depth = 2;
+    traits->latency_ns = 3000;
+    traits->message_ns = 3000;
+    traits->byte_ns = 0.3;
+    *context = ucx;
+    return TUTTI_OK;
+}
+
+static size_t ucx_address(void *context, void *address)
+{
+    const ucx_t *ucx = context;
+
+    memcpy(address, ucx->own.address, ucx->own.address_length);
+    return ucx->own.address_length;
+}
+
+static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addresses,
+                                  int64_t deadline, uint64_t *domain)
+{
+    ucx_t *ucx = context;
+    size_t total = 1;
+
+    (void)deadline;
+    for (int index = 0; index < ucx->peer_count; index++)
+        total += addresses[index].length;
+
+    char *next = ucx->addresses = malloc(total);
+    if (!next)
+        return out_of_memory();
+    for (int index = 0; index < ucx->peer_count; index++) {
+        ucx->peers[index].ucx = ucx;
+        if (addresses[index].length > 0)
+            ucx->peers[index].address =
+                memcpy(next, addresses[index].bytes, addresses[index].length);
+        next += addresses[index].length;
+    }
+    *domain = ucx->domain;
+    return TUTTI_OK;
+}
+
+static const tutti_tl_t ucx_tl = {
+    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 50,
+                                  "networks, through UCX: InfiniBand, RoCE and TCP"),
+                  .settings = settings, .settings_size = sizeof(settings_t)},
+    .open = ucx_open,
+    .address = ucx_address,
+    .connect = ucx_connect,
+    .close = ucx_close,
+    .send = transfers_send,
+    .recv = transfers_recv,
+    .probe = transfers_probe,
+    .progress = transfers_progress,
+    .arm = ucx_arm,
+};
+
+TUTTI_MODULE(&ucx_tl.component);

@@ -1,0 +1,67 @@
+/* What the files of tl/ucx share. A context is one UCP worker, with an endpoint to each peer that a
+ * transfer has named. */
+#pragma once
+
+#include <sys/queue.h>
+#include <tutti/tl.h>
+#include <ucp/api/ucp.h>
+
+/* A wire tag is the source above the caller's tag. The last source is kept for farewells. */
+#define FAREWELL_SOURCE ((1 << (64 - TUTTI_TL_TAG_BITS)) - 1)
+
+static inline ucp_tag_t wire_tag(int source, uint64_t tag)
+{
+    return (ucp_tag_t)source << TUTTI_TL_TAG_BITS | tag;
+}
+
+typedef struct ucx ucx_t;
+
+typedef struct {
+    ucx_t *ucx;
+    const ucp_address_t *address; /* NULL: the transport did not start there */
+    ucp_ep_h endpoint;
+    void *flush; /* while closing: the request that ends once it has all that was sent */
+    bool sent_to, lost;
+} peer_t;
+
+/* A transfer that UCX is working on. It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) flight {
+    LIST_ENTRY(flight) link;
+    tutti_transfer_t *transfer;
+    void *request;
+    bool receives;
+} flight_t;
+
+struct ucx {
+    ucp_context_h library;
+    ucp_worker_h worker;
+    int self, peer_count, descriptor;
+    peer_t *peers;
+    char *addresses; /* the peers', end to end */
+    LIST_HEAD(, flight) flights;
+    bool losses; /* some flights may wait for a peer that is lost */
+    uint64_t domain;
+    ucp_worker_attr_t own; /* its address */
+};
+
+/* devices.c */
+typedef struct {
+    char names[1024]; /* as UCX_NET_DEVICES takes them */
+    bool rdma;
+    uint64_t domain;
+} devices_t;
+
+tutti_status_t devices_choose(const char *filter, devices_t *devices);
+
+/* library.c */
+tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
+
+/* Set around every call into UCX. What it logs meanwhile is ours, and not another user's. */
+extern _Thread_local bool inside_ucx;
+
+/* transfers.c */
+void transfers_send(void *context, tutti_transfer_t *transfer);
+void transfers_recv(void *context, tutti_transfer_t *transfer);
+int transfers_probe(void *context, uint64_t tag);
+bool transfers_progress(void *context, bool idle);
+void transfers_abandon(ucx_t *ucx);
