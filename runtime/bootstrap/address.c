@@ -8,6 +8,7 @@
 #include <netdb.h>
 #include <stdio.h>
 #include <sys/un.h>
+#include <tutti/tl.h>
 
 #include "base/array.h"
 
@@ -162,6 +163,13 @@ static int merit(const struct ifaddrs *interface, address_t *address)
     if (interface->ifa_flags & IFF_LOOPBACK)
         reach = 1;
     return 2 * reach + (address->kind == ADDRESS_IPV4);
+}
+
+int tutti_interface_merit(const char *filter, const struct ifaddrs *interface)
+{
+    address_t address;
+
+    return tutti_filter_allows(filter, interface->ifa_name) ? merit(interface, &address) : 0;
 }
 
 static tutti_status_t refuse_filter(const char *iface, const struct ifaddrs *interfaces)

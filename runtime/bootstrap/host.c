@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <tutti/tl.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -21,12 +22,19 @@ uint64_t machine_key(void)
     return hash_bytes(0, text, strlen(text));
 }
 
-uint64_t host_key(const char *host_id)
+uint64_t tutti_loopback_key(void)
 {
     struct stat network;
     uint64_t key = machine_key();
 
     if (stat("/proc/thread-self/ns/net", &network) == 0)
         key = hash_mix(key, network.st_ino);
+    return key;
+}
+
+uint64_t host_key(const char *host_id)
+{
+    uint64_t key = tutti_loopback_key();
+
     return host_id ? hash_bytes(key, host_id, strlen(host_id)) : key;
 }

@@ -100,6 +100,16 @@ typedef struct {
     tutti_tl_lending_t lending; /* optional, all or none */
 } tutti_tl_t;
 
+struct ifaddrs;
+
+/* How likely other hosts are to reach this entry of getifaddrs; 0 if it cannot serve, or `filter`
+ * leaves it out. Joining takes the first with the highest. */
+int tutti_interface_merit(const char *filter, const struct ifaddrs *interface);
+
+/* The same in all processes that reach each other through loopback, whatever their TUTTI_HOST_ID.
+ */
+uint64_t tutti_loopback_key(void);
+
 /* ---- Tag matching, for a transport that has none of its own ----
  * It takes each peer's messages in order, in pieces, and buffers those that have no receive yet.
  * It uses the `state` of the receives that it is given. */
