@@ -46,6 +46,7 @@ TUTTI_OPTIONAL([UCX], [ucx >= 1.13], [tl/ucx])
 TUTTI_OPTIONAL([PMIX], [pmix], [PMIx])
 AM_COND_IF([HAVE_PMIX], [AC_DEFINE([HAVE_PMIX], [1], [The headers of PMIx are there.])])
 AC_SEARCH_LIBS([dlopen], [dl])
+TUTTI_OPTIONAL([OFI], [libfabric >= 1.17], [tl/ofi])
 TUTTI_OPTIONAL([CMOCKA], [cmocka], [tests])
 
 AC_CONFIG_FILES([Makefile])

@@ -1,0 +1,202 @@
+/* Chooses among what libfabric offers: a provider, and one of its devices or interfaces. */
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ofi.h"
+
+#define API_VERSION FI_VERSION(1, 9)
+#define LEAST_TAG_MASK ((UINT64_C(1) << (SOURCE_BITS + 16)) - 1)
+
+enum { ONLY_IF_ASKED = 1, TCP_LAYERED, TCP, HARDWARE };
+
+/* By the start of a provider's name; the first match counts, and any other drives hardware. */
+static const struct {
+    const char *prefix;
+    int grade;
+    bool one_host;
+} grades[] = {
+    {"net;", TCP_LAYERED, false},
+    {"tcp;", TCP_LAYERED, false},
+    {"net", TCP, false},
+    {"tcp", TCP, false},
+    {"shm", ONLY_IF_ASKED, true},
+    {"sm2", ONLY_IF_ASKED, true},
+    {"udp", ONLY_IF_ASKED, false},
+    {"sockets", ONLY_IF_ASKED, false},
+    {"psm3", ONLY_IF_ASKED, false}, /* it offers itself on any Ethernet, over sockets */
+    {"", HARDWARE, false},
+};
+
+static size_t row_of(const struct fi_info *info)
+{
+    size_t row = 0;
+
+    while (strncmp(info->fabric_attr->prov_name, grades[row].prefix, strlen(grades[row].prefix)))
+        row++;
+    return row;
+}
+
+/* The TCP providers complete a send whose last bytes still lie in their staging buffer, where these
+ * stay, and the peer waits, until the sender next calls in. libfabric reads its variables once. */
+static void start_libfabric(void)
+{
+    static const char *const names[] = {"FI_NET_STAGING_SBUF_SIZE", "FI_TCP_STAGING_SBUF_SIZE"};
+    enum { COUNT = sizeof names / sizeof *names };
+    bool ours[COUNT];
+    struct fi_info *list;
+
+    for (int i = 0; i < COUNT; i++)
+        ours[i] = !getenv(names[i]) && setenv(names[i], "0", 0) == 0;
+    if (fi_getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &list) == 0)
+        fi_freeinfo(list);
+    for (int i = 0; i < COUNT; i++)
+        if (ours[i])
+            unsetenv(names[i]);
+}
+
+static int list_offers(struct fi_info **list)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, start_libfabric);
+
+    struct fi_info *hints = fi_allocinfo();
+    if (!hints)
+        return -FI_ENOMEM;
+    hints->caps = FI_MSG | FI_TAGGED;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->control_progress = hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode =
+        FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
+
+    int result = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, list);
+    fi_freeinfo(hints);
+    return result;
+}
+
+/* The format's leading zeros are bits that the provider does not match on. */
+uint64_t provider_tag_mask(const struct fi_info *info)
+{
+    uint64_t format = info->ep_attr->mem_tag_format;
+
+    return format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
+}
+
+/* NULL where the provider's addresses are of its own kind. */
+static const struct sockaddr *ip_address(const struct fi_info *info)
+{
+    uint32_t format = info->addr_format;
+
+    return format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6
+               ? info->src_addr
+               : NULL;
+}
+
+static bool same_host_address(const struct sockaddr *left, const struct sockaddr *right)
+{
+    if (!left || !right || left->sa_family != right->sa_family)
+        return false;
+    if (left->sa_family == AF_INET)
+        return ((const struct sockaddr_in *)left)->sin_addr.s_addr ==
+               ((const struct sockaddr_in *)right)->sin_addr.s_addr;
+    return left->sa_family == AF_INET6 &&
+           IN6_ARE_ADDR_EQUAL(&((const struct sockaddr_in6 *)left)->sin6_addr,
+                              &((const struct sockaddr_in6 *)right)->sin6_addr);
+}
+
+/* Higher is better, and 0 will not do. TUTTI_IFACE has no say over a device without an IP address.
+ */
+static int merit(const struct fi_info *info, const struct ifaddrs *interfaces, const char *filter)
+{
+    const char *asked = getenv("FI_PROVIDER");
+    const struct sockaddr *address = ip_address(info);
+    int grade = grades[row_of(info)].grade, best = address ? 0 : 1;
+
+    if ((grade == ONLY_IF_ASKED && (!asked || !*asked || *asked == '^')) ||
+        provider_tag_mask(info) < LEAST_TAG_MASK ||
+        info->ep_attr->max_msg_size <= sizeof(header_t) || info->rx_attr->size < 2)
+        return 0;
+    for (const struct ifaddrs *at = interfaces; at && best == 0; at = at->ifa_next)
+        if (same_host_address(address, at->ifa_addr))
+            best = tutti_interface_merit(filter, at);
+    return best ? grade << 16 | best : 0;
+}
+
+static bool is_loopback(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    return (hash ^ value) * UINT64_C(0x100000001B3);
+}
+
+static uint64_t reach_of(const struct fi_info *info, uint64_t host)
+{
+    const struct sockaddr *address = ip_address(info);
+    uint64_t hash = mix(grades[row_of(info)].one_host ? host : 1, info->addr_format);
+
+    for (const char *letter = info->fabric_attr->prov_name; *letter; letter++)
+        hash = mix(hash, (uint64_t)*letter);
+    hash = mix(hash, address ? address->sa_family : 0);
+    hash = mix(hash, address && is_loopback(address) ? tutti_loopback_key() : 0);
+    hash = mix(hash, info->ep_attr->protocol);
+    return mix(hash, provider_tag_mask(info)) | UINT64_C(1) << 63;
+}
+
+static tutti_status_t refuse(const char *filter)
+{
+    const char *asked = getenv("FI_PROVIDER");
+
+    return tutti_fail(TUTTI_ERR_CONFIG,
+                      "libfabric has no provider of reliable tagged messages here (FI_PROVIDER is "
+                      "%s, TUTTI_IFACE is %s); FI_LOG_LEVEL=info shows why",
+                      asked ? asked : "unset", filter ? filter : "unset");
+}
+
+tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params)
+{
+    struct fi_info *list, *chosen = NULL;
+    struct ifaddrs *interfaces;
+    int result = list_offers(&list), best = 0;
+
+    if (result == -FI_ENODATA)
+        return refuse(params->interfaces);
+    if (result != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "libfabric cannot list its providers: %s",
+                          fi_strerror(-result));
+    if (getifaddrs(&interfaces) != 0) {
+        tutti_set_error("cannot list the network interfaces: %m");
+        fi_freeinfo(list);
+        return TUTTI_ERR_SYSTEM;
+    }
+    for (struct fi_info *info = list; info; info = info->next) {
+        int value = merit(info, interfaces, params->interfaces);
+
+        if (value > best) {
+            best = value;
+            chosen = info;
+        }
+    }
+    provider->info = chosen ? fi_dupinfo(chosen) : NULL;
+    freeifaddrs(interfaces);
+    fi_freeinfo(list);
+    if (!provider->info)
+        return best ? tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory")
+                    : refuse(params->interfaces);
+
+    int grade = grades[row_of(provider->info)].grade;
+    provider->over_tcp = grade == TCP || grade == TCP_LAYERED;
+    provider->reach = reach_of(provider->info, params->host);
+    return TUTTI_OK;
+}

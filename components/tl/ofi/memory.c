@@ -1,0 +1,137 @@
+/* Packets and buffers, which are kept for reuse, and their registration with the provider. */
+#include <stdlib.h>
+
+#include "ofi.h"
+
+#define SMALLEST_SPARE ((size_t)128)
+#define MOST_SPARE_BYTES ((size_t)16 << 20)
+
+/* A caller's memory is registered for one transfer only: we cannot see it being unmapped, but the
+ * provider's own cache of registrations can. */
+int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes)
+{
+    const provider_t *provider = &ofi->provider;
+    uint64_t access = packet->role == HEAD_OUT || packet->role == PIECE_OUT ? FI_SEND : FI_RECV;
+    struct fid_mr *region;
+
+    if (!ofi->registers)
+        return 0;
+
+    int result = fi_mr_reg(provider->domain, memory, bytes, access, 0, ofi->next_region_key++, 0,
+                           &region, NULL);
+    if (result != 0)
+        return result;
+    if (provider->info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
+        result = fi_mr_bind(region, &provider->endpoint->fid, 0);
+        if (result == 0)
+            result = fi_mr_enable(region);
+    }
+    if (result == 0)
+        packet->region = region;
+    else
+        fi_close(&region->fid);
+    return result;
+}
+
+static void deregister(packet_t *packet)
+{
+    if (packet->region)
+        fi_close(&packet->region->fid);
+    packet->region = NULL;
+}
+
+static int make_packet(ofi_t *ofi, role_t role, packet_t **made)
+{
+    bool carries = role == HEAD_IN || (role == HEAD_OUT && !ofi->gathers);
+    size_t room = carries ? ofi->eager_bytes : 0;
+    packet_t *packet = malloc(sizeof *packet + room);
+
+    if (!packet)
+        return -FI_ENOMEM;
+    *packet = (packet_t){.role = role, .made_before = ofi->last_made};
+
+    int result =
+        carries ? packet_register(ofi, packet, &packet->header, sizeof(header_t) + room) : 0;
+    if (result == 0)
+        *made = ofi->last_made = packet;
+    else
+        free(packet);
+    return result;
+}
+
+int packet_take(ofi_t *ofi, role_t role, void *owner, packet_t **taken)
+{
+    int result = 0;
+
+    if ((*taken = STAILQ_FIRST(&ofi->idle_packets[role])))
+        STAILQ_REMOVE_HEAD(&ofi->idle_packets[role], link);
+    else
+        result = make_packet(ofi, role, taken);
+    if (result == 0)
+        (*taken)->owner = owner;
+    return result;
+}
+
+void packet_return(ofi_t *ofi, packet_t *packet)
+{
+    if (packet->role == PIECE_OUT || packet->role == PIECE_IN)
+        deregister(packet);
+    STAILQ_INSERT_HEAD(&ofi->idle_packets[packet->role], packet, link);
+}
+
+/* Spares come in powers of two. SIZE_CLASSES: too large to keep. */
+static int class_of(size_t bytes)
+{
+    int class = 0;
+
+    if (bytes > MOST_SPARE_BYTES)
+        return SIZE_CLASSES;
+    while (SMALLEST_SPARE << class < bytes)
+        class ++;
+    return class;
+}
+
+void *spare_take(ofi_t *ofi, size_t bytes)
+{
+    int class = class_of(bytes);
+
+    if (class == SIZE_CLASSES)
+        return bytes < PTRDIFF_MAX ? malloc(bytes) : NULL;
+
+    void **spare = ofi->spares[class];
+    if (!spare)
+        return malloc(SMALLEST_SPARE << class);
+    ofi->spares[class] = *spare;
+    ofi->spare_bytes -= SMALLEST_SPARE << class;
+    return spare;
+}
+
+void spare_return(ofi_t *ofi, void *memory, size_t bytes)
+{
+    int class = class_of(bytes);
+
+    if (class == SIZE_CLASSES || ofi->spare_bytes >= MOST_SPARE_BYTES) {
+        free(memory);
+        return;
+    }
+    *(void **)memory = ofi->spares[class];
+    ofi->spares[class] = memory;
+    ofi->spare_bytes += SMALLEST_SPARE << class;
+}
+
+/* Operations end before their regions do, except that a provider may refuse to close an endpoint
+ * while regions are bound to it. No memory is freed until the endpoint has gone. */
+void memory_release(ofi_t *ofi)
+{
+    provider_stop(&ofi->provider);
+    for (packet_t *packet = ofi->last_made; packet; packet = packet->made_before)
+        deregister(packet);
+    provider_stop(&ofi->provider);
+
+    receive_discard(ofi);
+    for (packet_t *packet; (packet = ofi->last_made); free(packet))
+        ofi->last_made = packet->made_before;
+    for (int class = 0; class < SIZE_CLASSES; class ++)
+        for (void **spare; (spare = ofi->spares[class]); free(spare))
+            ofi->spares[class] = *spare;
+}

@@ -1,0 +1,277 @@
+/* tl/ofi's descriptor, the life of a context, and the loop that reads its completions. */
+#include "ofi.h"
+
+#include <poll.h>
+#include <rdma/fi_cm.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+enum { POSTED_HEADS = 16, COMPLETIONS_AT_ONCE = 32, NAME_MAX_BYTES = 256, CLOSING_NAP_MS = 10 };
+
+typedef struct {
+    size_t slot_size;
+} settings_t;
+
+static const tutti_setting_t settings[] = {
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+     "256K", .minimum = 4 << 10, .maximum = 64 << 20,
+     .help = "The most that a rank sends at once."},
+    {0},
+};
+
+typedef struct {
+    size_t eager_bytes;
+    double latency_ns, message_ns, byte_ns;
+} network_t;
+
+/* Over TCP a copy costs less than a second system call, up to this size. */
+static const network_t tcp = {64 << 10, 5000, 3000, 0.25};
+static const network_t hardware = {8 << 10, 2500, 300, 0.08};
+
+/* Only as much of `name` travels as the provider has filled. */
+typedef struct {
+    uint64_t reach, key, eager_bytes, piece_bytes;
+    char name[NAME_MAX_BYTES];
+} address_t;
+
+void transfer_end(tutti_transfer_t *transfer, int error)
+{
+    if (error == 0)
+        transfer->status = TUTTI_OK;
+    else if (error == -FI_ENOMEM)
+        transfer->status = tutti_fail(TUTTI_ERR_NO_MEMORY,
+                                      "tl/ofi is out of memory, or may lock no more (ulimit -l)");
+    else if (error == -FI_EMFILE || error == -FI_EINVAL || error == -FI_EFAULT)
+        transfer->status =
+            tutti_fail(TUTTI_ERR_SYSTEM, "libfabric refused a transfer with rank %d: %s",
+                       transfer->peer, fi_strerror(-error));
+    else
+        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "the connection to rank %d is lost: %s",
+                                      transfer->peer, fi_strerror(-error));
+}
+
+static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
+{
+    if (packet->role == HEAD_IN)
+        receive_head(ofi, packet, length);
+    else if (packet->role == PIECE_IN)
+        receive_piece(ofi, packet, error);
+    else
+        send_completed(ofi, packet, error);
+}
+
+static bool read_completions(ofi_t *ofi)
+{
+    struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
+    ssize_t count = fi_cq_read(ofi->provider.queue, entries, COMPLETIONS_AT_ONCE);
+
+    for (ssize_t i = 0; i < count; i++)
+        dispatch(ofi, entries[i].op_context, entries[i].len, 0);
+    if (count != -FI_EAVAIL)
+        return count > 0;
+
+    struct fi_cq_err_entry failure = {0};
+    if (fi_cq_readerr(ofi->provider.queue, &failure, 0) != 1)
+        return false;
+    if (failure.op_context) /* else it belongs to no operation of ours */
+        dispatch(ofi, failure.op_context, 0, failure.err ? -abs(failure.err) : -FI_EIO);
+    return true;
+}
+
+static bool ofi_progress(void *context, bool idle)
+{
+    ofi_t *ofi = context;
+    bool moved = read_completions(ofi);
+
+    moved |= send_backlog(ofi);
+    return receive_advance(ofi, idle && !moved) || moved;
+}
+
+/* Nothing signals that a provider which has said FI_EAGAIN is ready now. */
+static int ofi_arm(void *context)
+{
+    const ofi_t *ofi = context;
+
+    return TAILQ_EMPTY(&ofi->backlog) ? provider_arm(&ofi->provider) : -1;
+}
+
+static void flush(ofi_t *ofi, int64_t deadline)
+{
+    send_flushes(ofi);
+    while (ofi->flushes > 0 && tutti_now() < deadline) {
+        if (!ofi_progress(ofi, true))
+            poll(&(struct pollfd){ofi_arm(ofi), POLLIN, 0}, 1, CLOSING_NAP_MS);
+    }
+}
+
+static void ofi_close(void *context, int64_t deadline)
+{
+    ofi_t *ofi = context;
+
+    if (deadline != 0)
+        flush(ofi, deadline);
+    memory_release(ofi);
+    provider_close(&ofi->provider);
+    free(ofi->names);
+    free(ofi->peers);
+    free(ofi);
+}
+
+/* Heads take at most half of the receive queue, which leaves room for pieces. */
+static int make_inbox(ofi_t *ofi)
+{
+    size_t count = MIN(POSTED_HEADS, ofi->provider.info->rx_attr->size / 2);
+    packet_t *packets[POSTED_HEADS];
+
+    for (size_t i = 0; i < count; i++) {
+        int result = packet_take(ofi, HEAD_IN, NULL, &packets[i]);
+
+        if (result != 0)
+            return result;
+    }
+    while (count > 0)
+        packet_return(ofi, packets[--count]);
+    receive_advance(ofi, false);
+    return 0;
+}
+
+static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addresses,
+                                  int64_t deadline, uint64_t *domain)
+{
+    ofi_t *ofi = context;
+
+    (void)deadline;
+    for (int i = 0; i < ofi->peer_count; i++) {
+        peer_t *peer = &ofi->peers[i];
+        address_t address = {0};
+
+        if (addresses[i].length > 0)
+            memcpy(&address, addresses[i].bytes, MIN(addresses[i].length, sizeof address));
+        peer->lost = address.reach != ofi->provider.reach;
+        if (peer->lost)
+            continue;
+        peer->key = address.key;
+        memcpy(ofi->names + (size_t)i * ofi->name_bytes, address.name, ofi->name_bytes);
+        ofi->eager_bytes = MIN(ofi->eager_bytes, address.eager_bytes);
+        ofi->piece_bytes = MIN(ofi->piece_bytes, address.piece_bytes);
+    }
+
+    int result = make_inbox(ofi);
+    if (result != 0)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY,
+                          "tl/ofi cannot set up its buffers: %s; see ulimit -l",
+                          fi_strerror(-result));
+    *domain = ofi->provider.reach;
+    return TUTTI_OK;
+}
+
+static size_t ofi_address(void *context, void *bytes)
+{
+    const ofi_t *ofi = context;
+    address_t address = {ofi->provider.reach, ofi->key, ofi->eager_bytes, ofi->piece_bytes, ""};
+    size_t length = offsetof(address_t, name) + ofi->name_bytes;
+
+    memcpy(address.name, ofi->names + (size_t)ofi->self * ofi->name_bytes, ofi->name_bytes);
+    memcpy(bytes, &address, length);
+    return length;
+}
+
+static tutti_status_t make_peers(ofi_t *ofi)
+{
+    char name[NAME_MAX_BYTES] = "";
+    size_t length = sizeof name;
+    int result = fi_getname(&ofi->provider.endpoint->fid, name, &length);
+
+    if (result != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "libfabric gives no address for its endpoint: %s",
+                          fi_strerror(-result));
+    /* Only addresses that are text differ in length. */
+    ofi->name_bytes = ofi->provider.info->addr_format == FI_ADDR_STR ? sizeof name : length;
+    ofi->names = calloc((size_t)ofi->peer_count, ofi->name_bytes);
+    ofi->peers = calloc((size_t)ofi->peer_count, sizeof *ofi->peers);
+    if (!ofi->names || !ofi->peers)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+    memcpy(ofi->names + (size_t)ofi->self * ofi->name_bytes, name, length);
+    for (int i = 0; i < ofi->peer_count; i++) {
+        ofi->peers[i].address = FI_ADDR_NOTAVAIL;
+        STAILQ_INIT(&ofi->peers[i].sends);
+        TAILQ_INIT(&ofi->peers[i].receives);
+    }
+    return TUTTI_OK;
+}
+
+static void adopt_limits(ofi_t *ofi, const network_t *network)
+{
+    const struct fi_info *info = ofi->provider.info;
+
+    ofi->piece_bytes = info->ep_attr->max_msg_size;
+    ofi->eager_bytes = MIN(network->eager_bytes, ofi->piece_bytes - sizeof(header_t));
+    ofi->tag_mask = provider_tag_mask(info);
+    ofi->registers = info->domain_attr->mr_mode & FI_MR_LOCAL;
+    ofi->gathers = !ofi->registers && info->tx_attr->iov_limit >= 2;
+}
+
+static tutti_status_t start(ofi_t *ofi, const tutti_tl_params_t *params)
+{
+    if (params->peers > 1 << SOURCE_BITS)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "tl/ofi joins %d ranks at most", 1 << SOURCE_BITS);
+    if (getentropy(&ofi->key, sizeof ofi->key) != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "the system gives no random bytes: %m");
+    ofi->key |= 1;
+
+    tutti_status_t status = provider_choose(&ofi->provider, params);
+    if (status == TUTTI_OK)
+        status = provider_open(&ofi->provider, params->peers);
+    return status == TUTTI_OK ? make_peers(ofi) : status;
+}
+
+static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
+                               void **context)
+{
+    ofi_t *ofi = malloc(sizeof *ofi);
+
+    if (!ofi)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+    *ofi = (ofi_t){.self = params->self, .peer_count = params->peers};
+    TAILQ_INIT(&ofi->backlog);
+    TAILQ_INIT(&ofi->arrivals);
+    TAILQ_INIT(&ofi->unfetched);
+    STAILQ_INIT(&ofi->held);
+    for (role_t role = 0; role < ROLES; role++)
+        STAILQ_INIT(&ofi->idle_packets[role]);
+
+    tutti_status_t status = start(ofi, params);
+    if (status != TUTTI_OK) {
+        ofi_close(ofi, 0);
+        return status;
+    }
+
+    const network_t *network = ofi->provider.over_tcp ? &tcp : &hardware;
+    adopt_limits(ofi, network);
+    traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
+    traits->depth = 1;
+    traits->latency_ns = network->latency_ns;
+    traits->message_ns = network->message_ns;
+    traits->byte_ns = network->byte_ns;
+    *context = ofi;
+    return TUTTI_OK;
+}
+
+static const tutti_tl_t ofi_tl = {
+    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 40,
+                                  "networks, through libfabric"),
+                  .settings = settings, .settings_size = sizeof(settings_t)},
+    .open = ofi_open,
+    .address = ofi_address,
+    .connect = ofi_connect,
+    .close = ofi_close,
+    .send = send_start,
+    .recv = receive_start,
+    .probe = receive_probe,
+    .progress = ofi_progress,
+    .arm = ofi_arm,
+};
+
+TUTTI_MODULE(&ofi_tl.component);

@@ -1,0 +1,138 @@
+/* tl/ofi moves messages over one reliable-datagram endpoint of libfabric.
+ *
+ * A message opens with a head, which lands in a buffer that is always posted, and carries the bytes
+ * if they are few. Otherwise the body follows at once, in tagged pieces, and the head tells the
+ * receiver where to post for them: in the caller's buffer, so with no copy and no round trip.
+ *
+ * Callers' receives are not handed to the provider as they are, because the TCP provider stops
+ * reading a connection at a message that nobody receives, and drops it at one that is too long. */
+#ifndef TUTTI_TL_OFI_H
+#define TUTTI_TL_OFI_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <sys/queue.h>
+#include <tutti/tl.h>
+
+enum { SOURCE_BITS = 64 - TUTTI_TL_TAG_BITS, SIZE_CLASSES = 24 };
+
+typedef struct {
+    uint64_t key; /* the receiver's, since another job may have had its address before */
+    uint64_t tag, total;
+    uint32_t source, sequence;
+} header_t;
+
+typedef enum { HEAD_OUT, PIECE_OUT, HEAD_IN, PIECE_IN, ROLES } role_t;
+
+/* One operation of the provider's. */
+typedef struct packet {
+    struct fi_context2 context; /* first: a completion points here */
+    STAILQ_ENTRY(packet) link;
+    struct packet *made_before;
+    role_t role;
+    void *owner;           /* the message that it is a part of */
+    size_t length;         /* of a head that has arrived */
+    struct fid_mr *region; /* a head's own memory, or a piece's share of the message */
+    header_t header;
+    char payload[];
+} packet_t;
+
+typedef STAILQ_HEAD(packet_queue, packet) packet_queue_t;
+
+typedef struct peer {
+    fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
+    uint64_t key;
+    uint32_t next_sent, next_received;
+    bool lost;
+    STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
+    TAILQ_ENTRY(peer) backlog_link;
+    TAILQ_HEAD(, receive) receives; /* whose head has not come */
+} peer_t;
+
+/* What provider.c has chosen and opened. */
+typedef struct {
+    struct fi_info *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_wait *wait_set;
+    struct fid_cq *queue;
+    struct fid_av *addresses;
+    struct fid_ep *endpoint;
+    int descriptor; /* -1: it has to be polled */
+    bool over_tcp;
+    uint64_t reach; /* ends that differ in it cannot talk */
+} provider_t;
+
+typedef struct {
+    provider_t provider;
+    int self, peer_count;
+    peer_t *peers;
+    char *names; /* the peers' addresses, name_bytes each */
+    size_t name_bytes;
+    uint64_t key, tag_mask, next_region_key;
+    size_t eager_bytes, piece_bytes; /* the most in a head, and in a piece */
+    bool registers, gathers;
+
+    TAILQ_HEAD(, peer) backlog; /* the peers that have sends waiting */
+    int flushes;                /* under way */
+
+    TAILQ_HEAD(, arrival) arrivals, unfetched; /* the latter have pieces still to be posted for */
+    packet_queue_t held;                       /* heads whose turn has not come */
+    size_t buffered;
+
+    packet_queue_t idle_packets[ROLES];
+    packet_t *last_made;
+    void *spares[SIZE_CLASSES];
+    size_t spare_bytes;
+} ofi_t;
+
+static inline uint64_t body_tag(const ofi_t *ofi, int source, uint32_t sequence)
+{
+    return ((uint64_t)sequence << SOURCE_BITS | (uint64_t)source) & ofi->tag_mask;
+}
+
+static inline void *descriptor_of(const packet_t *packet)
+{
+    return packet->region ? fi_mr_desc(packet->region) : NULL;
+}
+
+/* Throughout, an int or ssize_t result is 0 or one of libfabric's negative error numbers. */
+
+/* choice.c */
+tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params);
+uint64_t provider_tag_mask(const struct fi_info *info);
+
+/* provider.c */
+tutti_status_t provider_open(provider_t *provider, int peers);
+void provider_stop(provider_t *provider);
+void provider_close(provider_t *provider);
+int provider_arm(const provider_t *provider);
+
+/* memory.c */
+int packet_take(ofi_t *ofi, role_t role, void *owner, packet_t **taken);
+int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes);
+void packet_return(ofi_t *ofi, packet_t *packet);
+void *spare_take(ofi_t *ofi, size_t bytes);
+void spare_return(ofi_t *ofi, void *memory, size_t bytes);
+void memory_release(ofi_t *ofi);
+
+/* send.c */
+void send_start(void *context, tutti_transfer_t *transfer);
+bool send_backlog(ofi_t *ofi);
+void send_completed(ofi_t *ofi, packet_t *packet, int error);
+void send_flushes(ofi_t *ofi);
+
+/* receive.c */
+void receive_start(void *context, tutti_transfer_t *transfer);
+int receive_probe(void *context, uint64_t tag);
+bool receive_advance(ofi_t *ofi, bool idle);
+void receive_head(ofi_t *ofi, packet_t *packet, size_t length);
+void receive_piece(ofi_t *ofi, packet_t *packet, int error);
+void receive_discard(ofi_t *ofi);
+
+/* ofi.c */
+void transfer_end(tutti_transfer_t *transfer, int error);
+
+#endif

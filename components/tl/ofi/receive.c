@@ -1,0 +1,275 @@
+/* Matches heads with receives, and fetches bodies: into the receive's buffer where it can. */
+#include <rdma/fi_tagged.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "ofi.h"
+
+#define IDLE_BUFFER_LIMIT ((size_t)1 << 30)
+
+/* It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) receive {
+    TAILQ_ENTRY(receive) link;
+    tutti_transfer_t *transfer;
+} receive_t;
+
+/* A message whose head is here, but not yet both its bytes and its receive. */
+typedef struct arrival {
+    TAILQ_ENTRY(arrival) link, unfetched_link;
+    tutti_transfer_t *transfer;
+    char *stash; /* its bytes, where they could not wait for the receive or do not fit it */
+    uint64_t tag;
+    size_t total, posted;
+    uint32_t sequence;
+    int peer;
+    int holds; /* one for each piece under way, and one until the last is posted */
+    int error;
+} arrival_t;
+
+static void deliver(tutti_transfer_t *transfer, const void *bytes, size_t total)
+{
+    if (bytes && total > 0 && transfer->bytes > 0)
+        memcpy(transfer->buffer, bytes, MIN(total, transfer->bytes));
+    transfer->received = total;
+    transfer->status = total > transfer->bytes ? TUTTI_ERR_MISMATCH : TUTTI_OK;
+}
+
+static bool make_stash(ofi_t *ofi, arrival_t *arrival)
+{
+    arrival->stash = spare_take(ofi, arrival->total);
+    ofi->buffered += arrival->stash ? arrival->total : 0;
+    return arrival->stash != NULL;
+}
+
+static void forget(ofi_t *ofi, arrival_t *arrival)
+{
+    TAILQ_REMOVE(&ofi->arrivals, arrival, link);
+    if (arrival->stash) {
+        ofi->buffered -= arrival->total;
+        spare_return(ofi, arrival->stash, arrival->total);
+    }
+    spare_return(ofi, arrival, sizeof *arrival);
+}
+
+static void finish_if_whole(ofi_t *ofi, arrival_t *arrival)
+{
+    if (arrival->holds > 0 || !arrival->transfer)
+        return;
+    if (arrival->error != 0)
+        transfer_end(arrival->transfer, arrival->error);
+    else
+        deliver(arrival->transfer, arrival->stash, arrival->total);
+    forget(ofi, arrival);
+}
+
+static void release(ofi_t *ofi, arrival_t *arrival, int error)
+{
+    if (error != 0)
+        arrival->error = error;
+    arrival->holds--;
+    finish_if_whole(ofi, arrival);
+}
+
+/* ---- Bodies ---- */
+
+static int post_piece(ofi_t *ofi, arrival_t *arrival, char *into)
+{
+    size_t bytes = MIN(arrival->total - arrival->posted, ofi->piece_bytes);
+    packet_t *packet;
+    int result = packet_take(ofi, PIECE_IN, arrival, &packet);
+
+    if (result != 0)
+        return result;
+    result = packet_register(ofi, packet, into + arrival->posted, bytes);
+    if (result == 0)
+        result = (int)fi_trecv(ofi->provider.endpoint, into + arrival->posted, bytes,
+                               descriptor_of(packet), FI_ADDR_UNSPEC,
+                               body_tag(ofi, arrival->peer, arrival->sequence), 0, packet);
+    if (result != 0) {
+        packet_return(ofi, packet);
+        return result;
+    }
+    arrival->posted += bytes;
+    arrival->holds++;
+    return 0;
+}
+
+/* A body with no receive is left where it is, which holds its sender back, unless a message that is
+ * wanted may lie behind it or there is nothing better to do. Returns whether anything moved. */
+static bool fetch(ofi_t *ofi, arrival_t *arrival, bool idle)
+{
+    const tutti_transfer_t *transfer = arrival->transfer;
+    size_t before = arrival->posted;
+    int result = arrival->error;
+
+    if (!arrival->stash && !(transfer && arrival->total <= transfer->bytes)) {
+        bool due =
+            transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
+            (idle && arrival->total <= IDLE_BUFFER_LIMIT - MIN(ofi->buffered, IDLE_BUFFER_LIMIT));
+
+        if (!due || (!make_stash(ofi, arrival) && !transfer))
+            return false;
+        if (!arrival->stash)
+            result = -FI_ENOMEM;
+    }
+    while (result == 0 && arrival->posted < arrival->total)
+        result = post_piece(ofi, arrival, arrival->stash ? arrival->stash : transfer->buffer);
+    if (result == -FI_EAGAIN)
+        return arrival->posted != before;
+    TAILQ_REMOVE(&ofi->unfetched, arrival, unfetched_link);
+    release(ofi, arrival, result);
+    return true;
+}
+
+void receive_piece(ofi_t *ofi, packet_t *packet, int error)
+{
+    arrival_t *arrival = packet->owner;
+
+    packet_return(ofi, packet);
+    release(ofi, arrival, error);
+}
+
+/* ---- Heads ---- */
+
+static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet, bool whole)
+{
+    const header_t *header = &packet->header;
+    arrival_t *arrival = spare_take(ofi, sizeof *arrival);
+
+    if (!arrival)
+        return NULL;
+    *arrival = (arrival_t){.tag = header->tag,
+                           .total = header->total,
+                           .sequence = header->sequence,
+                           .peer = (int)header->source,
+                           .holds = !whole};
+    TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
+    if (!whole) {
+        TAILQ_INSERT_TAIL(&ofi->unfetched, arrival, unfetched_link);
+    } else if (make_stash(ofi, arrival)) {
+        memcpy(arrival->stash, packet->payload, arrival->total);
+    } else {
+        forget(ofi, arrival);
+        return NULL;
+    }
+    return arrival;
+}
+
+/* False if it must wait: for memory, or for an earlier head, since a provider matches a peer's
+ * messages in order but may complete them in any. */
+static bool take_head(ofi_t *ofi, const packet_t *packet)
+{
+    const header_t *header = &packet->header;
+    peer_t *peer = &ofi->peers[header->source];
+    bool whole = packet->length - sizeof *header == header->total;
+    receive_t *receive = TAILQ_FIRST(&peer->receives);
+
+    if (header->sequence != peer->next_received)
+        return false;
+    while (receive && receive->transfer->tag != header->tag)
+        receive = TAILQ_NEXT(receive, link);
+
+    arrival_t *arrival = NULL;
+    if (!(receive && whole) && !(arrival = note_arrival(ofi, packet, whole)))
+        return false;
+    peer->next_received++;
+    if (!receive)
+        return true;
+    TAILQ_REMOVE(&peer->receives, receive, link);
+    if (arrival)
+        arrival->transfer = receive->transfer;
+    else
+        deliver(receive->transfer, packet->payload, header->total);
+    return true;
+}
+
+void receive_head(ofi_t *ofi, packet_t *packet, size_t length)
+{
+    const header_t *header = &packet->header;
+    bool ours = length >= sizeof *header && header->key == ofi->key &&
+                header->source < (uint32_t)ofi->peer_count;
+
+    packet->length = length;
+    if (!ours || take_head(ofi, packet))
+        packet_return(ofi, packet);
+    else
+        STAILQ_INSERT_TAIL(&ofi->held, packet, link);
+}
+
+static bool take_held_head(ofi_t *ofi)
+{
+    for (packet_t *packet = STAILQ_FIRST(&ofi->held); packet; packet = STAILQ_NEXT(packet, link)) {
+        if (take_head(ofi, packet)) {
+            STAILQ_REMOVE(&ofi->held, packet, packet, link);
+            packet_return(ofi, packet);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void post_for_heads(ofi_t *ofi)
+{
+    packet_queue_t *unposted = &ofi->idle_packets[HEAD_IN];
+
+    for (packet_t *packet; (packet = STAILQ_FIRST(unposted));) {
+        if (fi_recv(ofi->provider.endpoint, &packet->header, sizeof(header_t) + ofi->eager_bytes,
+                    descriptor_of(packet), FI_ADDR_UNSPEC, packet) != 0)
+            return;
+        STAILQ_REMOVE_HEAD(unposted, link);
+    }
+}
+
+bool receive_advance(ofi_t *ofi, bool idle)
+{
+    bool moved = false;
+
+    while (take_held_head(ofi))
+        moved = true;
+    post_for_heads(ofi);
+    for (arrival_t *arrival = TAILQ_FIRST(&ofi->unfetched), *next; arrival; arrival = next) {
+        next = TAILQ_NEXT(arrival, unfetched_link);
+        moved |= fetch(ofi, arrival, idle);
+    }
+    return moved;
+}
+
+/* ---- The caller's side ---- */
+
+void receive_start(void *context, tutti_transfer_t *transfer)
+{
+    ofi_t *ofi = context;
+    arrival_t *arrival = TAILQ_FIRST(&ofi->arrivals);
+
+    transfer->status = TUTTI_IN_PROGRESS;
+    while (arrival &&
+           (arrival->transfer || arrival->peer != transfer->peer || arrival->tag != transfer->tag))
+        arrival = TAILQ_NEXT(arrival, link);
+    if (arrival) {
+        arrival->transfer = transfer;
+        finish_if_whole(ofi, arrival);
+    } else {
+        receive_t *receive = (receive_t *)transfer->state;
+
+        receive->transfer = transfer;
+        TAILQ_INSERT_TAIL(&ofi->peers[transfer->peer].receives, receive, link);
+    }
+}
+
+int receive_probe(void *context, uint64_t tag)
+{
+    const ofi_t *ofi = context;
+
+    for (arrival_t *at = TAILQ_FIRST(&ofi->arrivals); at; at = TAILQ_NEXT(at, link))
+        if (!at->transfer && at->tag == tag)
+            return at->peer;
+    return -1;
+}
+
+void receive_discard(ofi_t *ofi)
+{
+    for (arrival_t *arrival = TAILQ_FIRST(&ofi->arrivals), *next; arrival; arrival = next) {
+        next = TAILQ_NEXT(arrival, link);
+        forget(ofi, arrival);
+    }
+}

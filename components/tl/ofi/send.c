@@ -1,0 +1,204 @@
+/* Sends each peer's messages in order, a head and then any pieces, as the provider takes them. */
+#include <rdma/fi_tagged.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "ofi.h"
+
+enum { TCP_STAGING_BYTES = 9000 };
+
+/* It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) outgoing {
+    STAILQ_ENTRY(outgoing) link;
+    tutti_transfer_t *transfer;
+    size_t posted; /* bytes */
+    uint32_t sequence;
+    int holds; /* one for each packet under way, and one until the last is posted */
+    int error;
+    bool announced;
+} outgoing_t;
+
+_Static_assert(sizeof(outgoing_t) <= sizeof((tutti_transfer_t *)0)->state, "it must fit");
+
+static void release(outgoing_t *outgoing, int error)
+{
+    if (error != 0)
+        outgoing->error = error;
+    if (--outgoing->holds == 0)
+        transfer_end(outgoing->transfer, outgoing->error);
+}
+
+/* A completed send must arrive even if this end closes at once. Over TCP the kernel sees to that;
+ * elsewhere the completion waits for the peer's side. For the same reason nothing is injected
+ * without a completion. */
+static uint64_t flags_for(const ofi_t *ofi)
+{
+    return FI_COMPLETION | (ofi->provider.over_tcp ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+}
+
+static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const header_t *header,
+                     const void *payload, size_t bytes)
+{
+    packet_t *packet;
+    int result = packet_take(ofi, HEAD_OUT, owner, &packet);
+
+    if (result != 0)
+        return result;
+
+    struct iovec parts[] = {{&packet->header, sizeof *header}, {(void *)payload, bytes}};
+    void *descriptors[] = {descriptor_of(packet), NULL};
+    struct fi_msg message = {parts, descriptors, 1, peer->address, .context = packet};
+
+    packet->header = *header;
+    if (bytes > 0 && ofi->gathers) {
+        message.iov_count++;
+    } else if (bytes > 0) {
+        memcpy(packet->payload, payload, bytes);
+        parts[0].iov_len += bytes;
+    }
+
+    bool inlined = sizeof *header + bytes <= ofi->provider.info->tx_attr->inject_size;
+    result = (int)fi_sendmsg(ofi->provider.endpoint, &message,
+                             flags_for(ofi) | (inlined ? FI_INJECT : 0));
+    if (result != 0)
+        packet_return(ofi, packet);
+    return result;
+}
+
+static int announce(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
+{
+    const tutti_transfer_t *transfer = outgoing->transfer;
+    size_t bytes = transfer->bytes <= ofi->eager_bytes ? transfer->bytes : 0;
+    header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
+                       outgoing->sequence};
+    int result = post_head(ofi, peer, outgoing, &header, transfer->buffer, bytes);
+
+    if (result == 0) {
+        outgoing->announced = true;
+        outgoing->posted = bytes;
+    }
+    return result;
+}
+
+static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
+{
+    const tutti_transfer_t *transfer = outgoing->transfer;
+    struct iovec part = {(char *)transfer->buffer + outgoing->posted,
+                         MIN(transfer->bytes - outgoing->posted, ofi->piece_bytes)};
+    packet_t *packet;
+    int result = packet_take(ofi, PIECE_OUT, outgoing, &packet);
+
+    if (result != 0)
+        return result;
+    result = packet_register(ofi, packet, part.iov_base, part.iov_len);
+    if (result == 0) {
+        void *descriptor = descriptor_of(packet);
+        struct fi_msg_tagged message = {&part,
+                                        &descriptor,
+                                        1,
+                                        peer->address,
+                                        body_tag(ofi, ofi->self, outgoing->sequence),
+                                        .context = packet};
+
+        result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi));
+    }
+    if (result == 0)
+        outgoing->posted += part.iov_len;
+    else
+        packet_return(ofi, packet);
+    return result;
+}
+
+/* A provider may connect to whatever its table holds, so a peer enters at the first send. */
+static int look_up(ofi_t *ofi, peer_t *peer)
+{
+    if (peer->lost)
+        return -FI_ENOTCONN;
+    if (peer->address != FI_ADDR_NOTAVAIL)
+        return 0;
+
+    const char *name = ofi->names + (size_t)(peer - ofi->peers) * ofi->name_bytes;
+    int inserted = fi_av_insert(ofi->provider.addresses, name, 1, &peer->address, 0, NULL);
+    return inserted == 1 ? 0 : inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
+}
+
+/* The receiver cannot get past a message that broke off, so one failure ends all later sends. */
+static bool post_queued(ofi_t *ofi, peer_t *peer)
+{
+    bool moved = false;
+
+    for (outgoing_t *outgoing; (outgoing = STAILQ_FIRST(&peer->sends)); moved = true) {
+        int result = look_up(ofi, peer);
+
+        if (result == 0)
+            result = (outgoing->announced ? post_piece : announce)(ofi, peer, outgoing);
+        if (result == -FI_EAGAIN)
+            return moved;
+        outgoing->holds += result == 0;
+        peer->lost |= result != 0;
+        if (result != 0 || outgoing->posted == outgoing->transfer->bytes) {
+            STAILQ_REMOVE_HEAD(&peer->sends, link);
+            release(outgoing, result);
+        }
+    }
+    TAILQ_REMOVE(&ofi->backlog, peer, backlog_link);
+    return moved;
+}
+
+void send_start(void *context, tutti_transfer_t *transfer)
+{
+    ofi_t *ofi = context;
+    peer_t *peer = &ofi->peers[transfer->peer];
+    outgoing_t *outgoing = (outgoing_t *)transfer->state;
+    bool first = STAILQ_EMPTY(&peer->sends);
+
+    transfer->status = TUTTI_IN_PROGRESS;
+    *outgoing = (outgoing_t){.transfer = transfer, .sequence = peer->next_sent++, .holds = 1};
+    STAILQ_INSERT_TAIL(&peer->sends, outgoing, link);
+    if (first) {
+        TAILQ_INSERT_TAIL(&ofi->backlog, peer, backlog_link);
+        post_queued(ofi, peer);
+    }
+}
+
+bool send_backlog(ofi_t *ofi)
+{
+    bool moved = false;
+
+    for (peer_t *peer = TAILQ_FIRST(&ofi->backlog), *next; peer; peer = next) {
+        next = TAILQ_NEXT(peer, backlog_link);
+        moved |= post_queued(ofi, peer);
+    }
+    return moved;
+}
+
+void send_completed(ofi_t *ofi, packet_t *packet, int error)
+{
+    outgoing_t *outgoing = packet->owner;
+
+    packet_return(ofi, packet);
+    if (!outgoing) {
+        ofi->flushes--;
+        return;
+    }
+    if (error != 0)
+        ofi->peers[outgoing->transfer->peer].lost = true;
+    release(outgoing, error);
+}
+
+/* Where a TCP provider's staging buffer is on after all, a close would drop the ends of completed
+ * sends with it. A head too long for that buffer completes only once they are in the kernel, and
+ * its receiver drops it for want of a key. A peer that has gone takes none, and is not waited for.
+ */
+void send_flushes(ofi_t *ofi)
+{
+    static const char padding[TCP_STAGING_BYTES];
+
+    for (int i = 0; ofi->provider.over_tcp && i < ofi->peer_count; i++) {
+        const peer_t *peer = &ofi->peers[i];
+
+        if (i != ofi->self && peer->address != FI_ADDR_NOTAVAIL && !peer->lost)
+            ofi->flushes += post_head(ofi, peer, NULL, &(header_t){0}, padding,
+                                      MIN(sizeof padding, ofi->eager_bytes)) == 0;
+    }
+}
