@@ -22,6 +22,8 @@ tests_harness_libharness_la_SOURCES = \
 	tests/harness/exercise.c \
 	tests/harness/exercise.h \
 	tests/harness/harness.h \
+	tests/harness/hosts.c \
+	tests/harness/hosts.h \
 	tests/harness/internal.h \
 	tests/harness/ranks.c \
 	tests/harness/resources.c \

@@ -99,6 +99,7 @@ typedef struct {
 } outcome_t;
 
 typedef void (*rank_fn)(int rank, int size, void *argument);
+typedef struct hosts hosts_t; /* see hosts.h */
 
 typedef struct {
     int size;
@@ -107,6 +108,8 @@ typedef struct {
     const char *const *environment; /* applied after TUTTI_RANK, _SIZE, _ROOT and _TIMEOUT */
     uint64_t may_die;               /* a bit for each rank that may end in any way */
     double deadline;                /* seconds; 0 takes the default */
+    const char *placement; /* a digit for each rank, its host, which gives its TUTTI_HOST_ID */
+    const hosts_t *hosts;  /* where those hosts are; with NULL, all are here and use loopback */
 } job_t;
 
 /* Forks the ranks, which tutti_init(NULL) would join, and returns an outcome for each. If one

@@ -25,3 +25,4 @@ void suite_leave(void);
 
 char *read_descriptor(int descriptor);
 void scratch_release(void);
+void hosts_release(void);

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "hosts.h"
 #include "internal.h"
 
 /* Set before the fork, for ranks_meet(). */
@@ -17,6 +18,21 @@ void ranks_meet(void)
         usleep(200);
 }
 
+static void enter_host(const job_t *job, int rank)
+{
+    int host = job->placement[rank] - '0';
+
+    EXPECT_EQUAL(strlen(job->placement), job->size);
+    environment_apply(STRINGS(scratch_text("TUTTI_HOST_ID=host%d", host), "TUTTI_TOKEN=test"));
+    if (!job->hosts) {
+        environment_apply(STRINGS("TUTTI_IFACE=lo"));
+        return;
+    }
+    hosts_enter(job->hosts, host);
+    environment_apply(STRINGS(
+        scratch_text("TUTTI_ROOT=%s:7000", hosts_address(job->hosts, job->placement[0] - '0'))));
+}
+
 static void enter_job(const job_t *job, int rank, uint64_t name)
 {
     /* Half of the deadline, so that a hang ends in Tutti's own account of it. */
@@ -26,6 +42,8 @@ static void enter_job(const job_t *job, int rank, uint64_t name)
                               scratch_text("TUTTI_SIZE=%d", job->size),
                               scratch_text("TUTTI_ROOT=@tutti-test-%jx", (uintmax_t)name),
                               scratch_text("TUTTI_TIMEOUT=%.0fms", timeout * 1000)));
+    if (job->placement)
+        enter_host(job, rank);
     environment_apply(job->environment);
 }
 

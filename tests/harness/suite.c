@@ -133,6 +133,7 @@ static int end_test(void **state)
 {
     (void)state;
     clear_settings();
+    hosts_release();
     scratch_release();
     return 0;
 }

@@ -12,3 +12,4 @@ SUITES += tests/unit/run
 tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
 SUITES += tests/unit/bench
 SUITES += tests/unit/joining_cost
+SUITES += tests/unit/hosts
