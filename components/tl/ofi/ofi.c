@@ -16,8 +16,7 @@ typedef struct {
 
 static const tutti_setting_t settings[] = {
     {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
-     "256K", .minimum = 4 << 10, .maximum = 64 << 20,
-     .help = "The most that a rank sends at once."},
+     "1M", .minimum = 4 << 10, .maximum = 64 << 20, .help = "The most that a rank sends at once."},
     {0},
 };
 
@@ -26,8 +25,9 @@ typedef struct {
     double latency_ns, message_ns, byte_ns;
 } network_t;
 
-/* Over TCP a copy costs less than a second system call, up to this size. */
-static const network_t tcp = {64 << 10, 5000, 3000, 0.25};
+/* The first is measured on loopback, where copying a head costs less than a second system call. The
+ * second is typical of 100 Gbit/s. */
+static const network_t tcp = {128 << 10, 2000, 2500, 0.25};
 static const network_t hardware = {8 << 10, 2500, 300, 0.08};
 
 /* Only as much of `name` travels as the provider has filled. */
@@ -251,7 +251,7 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     const network_t *network = ofi->provider.over_tcp ? &tcp : &hardware;
     adopt_limits(ofi, network);
     traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
-    traits->depth = 1;
+    traits->depth = 2;
     traits->latency_ns = network->latency_ns;
     traits->message_ns = network->message_ns;
     traits->byte_ns = network->byte_ns;
