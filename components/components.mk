@@ -37,7 +37,12 @@ modules_algorithms_la_SOURCES = \
 	components/cl/algorithms/scatter/tree.c \
 	components/cl/algorithms/bundle.c
 
-OFI_FILES = \
+if HAVE_OFI
+module_LTLIBRARIES += modules/lazy_tl_ofi.la
+modules_lazy_tl_ofi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
+modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
+modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/ofi/choice.c \
 	components/tl/ofi/memory.c \
 	components/tl/ofi/ofi.c \
@@ -45,12 +50,6 @@ OFI_FILES = \
 	components/tl/ofi/provider.c \
 	components/tl/ofi/receive.c \
 	components/tl/ofi/send.c
-if HAVE_OFI
-module_LTLIBRARIES += modules/lazy_tl_ofi.la
-modules_lazy_tl_ofi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
-modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS)
-modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
-modules_lazy_tl_ofi_la_SOURCES = $(OFI_FILES)
 endif
 
 module_LTLIBRARIES += modules/mc_cpu.la

@@ -12,6 +12,10 @@ tests_conformance_ec_SOURCES = \
 	$(SUBJECT_FILES)
 tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm
 
+if HAVE_OFI
+SUITES += tests/conformance/ofi
+endif
+
 SUITES += tests/conformance/launchers
 check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la

@@ -3,6 +3,14 @@
 #     tests_mocks_name_la_LDFLAGS = $(MOCK_FLAGS)
 #     tests_mocks_name_la_LIBADD = libtutti.la
 
+# libfabric loads the files on FI_PROVIDER_PATH whose names end in "fi.so".
+if HAVE_OFI
+check_LTLIBRARIES += tests/mocks/fabric/strict_fi.la
+tests_mocks_fabric_strict_fi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
+tests_mocks_fabric_strict_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
+tests_mocks_fabric_strict_fi_la_LIBADD = $(OFI_LIBS)
+endif
+
 # The loader's mocks have a folder of their own, from which a test copies the ones it wants.
 LOADER_MOCK = tests/mocks/loader/module.c tests/mocks/loader/module.h
 check_LTLIBRARIES += tests/mocks/loader/good.la

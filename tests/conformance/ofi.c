@@ -1,0 +1,181 @@
+/* What is particular to tl/ofi: its choice of provider, and its way with each kind of them. */
+#include <poll.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+
+#include "harness/exercise.h"
+
+#define OFI "TUTTI_TLS=self,ofi", "TUTTI_IFACE=lo"
+#define STRICT "FI_PROVIDER", ("FI_PROVIDER_PATH=" BUILD_DIR "/tests/mocks/fabric/.libs")
+
+static void expect_conformance(const char *const *environment)
+{
+    outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*"),
+                                    .environment = environment, .deadline = 300);
+
+    EXPECT_EXIT(outcome, 0);
+    EXPECT_CONTAINS(outcome.out, "tl_ofi.keeps_the_order_of_a_pair");
+}
+
+TEST(ofi, conforms_under_a_provider_that_demands_all_it_may)
+{
+    expect_conformance(STRINGS(STRICT));
+}
+
+/* In 1.17 this is tcp under ofi_rxm, the layer that verbs needs too. */
+TEST(ofi, conforms_under_the_provider_named_tcp)
+{
+    expect_conformance(STRINGS("FI_PROVIDER=tcp"));
+}
+
+static void run_collectives(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    exercise_all(tutti_world(), 3);
+    exercise_all(tutti_world(), 5000);
+}
+
+TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
+{
+    const outcome_t *outcomes =
+        run_world(3, run_collectives, .environment = STRINGS(OFI, STRICT, "TUTTI_LOG_LEVEL=info"));
+
+    EXPECT_CONTAINS(outcomes[0].err, "uses the provider strict on lo");
+}
+
+static void barrier(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    EXPECT_OK(tutti_barrier(tutti_world()));
+}
+
+TEST(ofi, takes_the_unlayered_tcp_provider_by_default)
+{
+    const char *log = run_world(2, barrier,
+                                .environment = STRINGS(OFI, "FI_PROVIDER=net,tcp,udp,shm,sockets",
+                                                       "TUTTI_LOG_LEVEL=info"))
+                          ->err;
+
+    EXPECT_THAT(strstr(log, "provider net on lo") || strstr(log, "provider tcp on lo"), "%s", log);
+}
+
+static void expect_refusal(int rank, int size, void *reason)
+{
+    (void)rank, (void)size;
+    EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_CONFIG, reason);
+}
+
+TEST(ofi, names_the_variable_when_no_provider_is_left)
+{
+    run_ranks(2, expect_refusal, "FI_PROVIDER is nosuch",
+              .environment = STRINGS(OFI, "FI_PROVIDER=nosuch"));
+}
+
+TEST(ofi, takes_no_slow_or_one_host_provider_unasked)
+{
+    run_ranks(2, expect_refusal, "no provider",
+              .environment = STRINGS(OFI, "FI_PROVIDER=^net,tcp,verbs,efa,cxi,opx,psm2,ucx"));
+}
+
+static void join_with_own_provider(int rank, int size, void *argument)
+{
+    (void)argument;
+    if (rank == 1)
+        unsetenv("FI_PROVIDER_PATH");
+    expect_refusal(rank, size, "no transport reaches");
+}
+
+TEST(ofi, does_not_join_unlike_providers)
+{
+    run_ranks(2, join_with_own_provider, .environment = STRINGS(OFI, STRICT));
+}
+
+static void look_at_variables(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    EXPECT(!getenv("FI_TCP_STAGING_SBUF_SIZE"));
+    EXPECT_TEXT(getenv("FI_NET_STAGING_SBUF_SIZE"), "512");
+}
+
+TEST(ofi, leaves_the_environment_as_it_was)
+{
+    run_world(2, look_at_variables,
+              .environment =
+                  STRINGS(OFI, "FI_TCP_STAGING_SBUF_SIZE", "FI_NET_STAGING_SBUF_SIZE=512"));
+}
+
+/* ---- A send that has completed arrives, though its socket was full at the time ---- */
+
+enum { WORDS = 500, STILL_MS = 100, DESCRIPTORS = 64 };
+
+typedef struct {
+    bool sender_stays; /* outside Tutti, until all has arrived */
+    _Atomic int sent;
+    _Atomic bool draining, done;
+} flood_t;
+
+static long bytes_in_sockets(void)
+{
+    long total = 0;
+
+    for (int descriptor = 0, bytes; descriptor < DESCRIPTORS; descriptor++)
+        total += ioctl(descriptor, TIOCOUTQ, &bytes) == 0 ? bytes : 0;
+    return total;
+}
+
+/* It stops after a send that the kernel has not taken, or that had to wait for the receiver. */
+static void send_until_full(flood_t *flood)
+{
+    int words[WORDS] = {0};
+    long before, now = 0;
+
+    do {
+        words[WORDS - 1] = flood->sent;
+        EXPECT_OK(tutti_send(tutti_world(), words, WORDS, TUTTI_INT32, 1, 0));
+        flood->sent++;
+        before = now;
+        now = bytes_in_sockets();
+    } while (!flood->draining && (now == 0 || now != before));
+    flood->done = true;
+}
+
+static void receive_late(flood_t *flood)
+{
+    int words[WORDS];
+
+    for (int seen = -1; seen != flood->sent; poll(NULL, 0, STILL_MS))
+        seen = flood->sent;
+    flood->draining = true;
+    for (int received = 0; !flood->done || received < flood->sent; sched_yield()) {
+        if (received < flood->sent) {
+            EXPECT_OK(tutti_recv(tutti_world(), words, WORDS, TUTTI_INT32, 0, 0));
+            EXPECT_EQUAL(words[WORDS - 1], received++);
+        }
+    }
+}
+
+static void flood_a_late_peer(int rank, int size, void *argument)
+{
+    flood_t *flood = argument;
+
+    barrier(rank, size, NULL);
+    (rank == 0 ? send_until_full : receive_late)(flood);
+    if (flood->sender_stays)
+        ranks_meet();
+}
+
+TEST(ofi, keeps_no_part_of_a_completed_send)
+{
+    flood_t *flood = scratch_shared(sizeof *flood);
+
+    flood->sender_stays = true;
+    run_world(2, flood_a_late_peer, flood, .environment = STRINGS(OFI, "FI_PROVIDER=net,tcp"));
+}
+
+TEST(ofi, empties_a_staging_buffer_that_the_user_asked_for_when_it_closes)
+{
+    run_world(2, flood_a_late_peer, scratch_shared(sizeof(flood_t)),
+              .environment = STRINGS(OFI, "FI_PROVIDER=net,tcp", "FI_NET_STAGING_SBUF_SIZE=9000",
+                                     "FI_TCP_STAGING_SBUF_SIZE=9000"));
+}
