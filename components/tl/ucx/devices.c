@@ -1,39 +1,16 @@
 /* Which network devices UCX may use. Left alone it takes them all, a container bridge that leads
  * nowhere included. */
-#include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "ucx.h"
 
 #define RDMA_DEVICES "/sys/class/infiniband/"
-
-typedef enum { UNUSABLE, LOOPBACK, PRIVATE_BRIDGE, NETWORK } reach_t;
-
-static reach_t reach_of(const struct ifaddrs *interface)
-{
-    static const char *const bridges[] = {"docker", "virbr", "br-", "cni", "podman"};
-    const struct sockaddr_in6 *address = (const struct sockaddr_in6 *)interface->ifa_addr;
-
-    if (!address || !(interface->ifa_flags & IFF_RUNNING))
-        return UNUSABLE;
-    if (address->sin6_family != AF_INET &&
-        (address->sin6_family != AF_INET6 || address->sin6_scope_id != 0))
-        return UNUSABLE;
-    for (size_t i = 0; i < sizeof bridges / sizeof *bridges; i++)
-        if (strncmp(interface->ifa_name, bridges[i], strlen(bridges[i])) == 0)
-            return PRIVATE_BRIDGE;
-    return interface->ifa_flags & IFF_LOOPBACK ? LOOPBACK : NETWORK;
-}
 
 static void add_name(devices_t *devices, const char *name)
 {
@@ -45,26 +22,28 @@ static void add_name(devices_t *devices, const char *name)
                  name);
 }
 
-/* The interfaces that reach farthest, among those that the filter allows. */
-static reach_t add_interfaces(const char *filter, devices_t *devices)
+/* Those with the most merit. Returns whether that is loopback. */
+static bool add_interfaces(const char *filter, devices_t *devices)
 {
     struct ifaddrs *interfaces;
-    reach_t best = UNUSABLE;
+    bool loopback = false;
+    int best = 0;
 
     if (getifaddrs(&interfaces) != 0)
-        return UNUSABLE;
+        return false;
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        reach_t reach = tutti_filter_allows(filter, at->ifa_name) ? reach_of(at) : UNUSABLE;
+        int merit = tutti_interface_merit(filter, at);
 
-        if (reach > best) {
-            best = reach;
+        if (merit > best) {
+            best = merit;
+            loopback = at->ifa_flags & IFF_LOOPBACK;
             devices->names[0] = '\0';
         }
-        if (reach == best && reach != UNUSABLE)
+        if (merit == best && merit > 0)
             add_name(devices, at->ifa_name);
     }
     freeifaddrs(interfaces);
-    return best;
+    return loopback;
 }
 
 /* An RDMA device goes by the names of its interfaces, or by its own where it has none. */
@@ -102,22 +81,6 @@ static void add_rdma_ports(const char *filter, devices_t *devices)
     globfree(&found);
 }
 
-/* Loopback joins the ends in one network namespace of one running kernel. */
-static uint64_t loopback_domain(void)
-{
-    struct stat space = {0};
-    uint64_t boot = 0;
-    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-
-    if (file >= 0) {
-        if (TEMP_FAILURE_RETRY(read(file, &boot, sizeof boot)) < 0)
-            boot = 0;
-        close(file);
-    }
-    stat("/proc/self/ns/net", &space);
-    return (boot ^ space.st_ino) | UINT64_C(1) << 63;
-}
-
 tutti_status_t devices_choose(const char *filter, devices_t *devices)
 {
     *devices = (devices_t){.domain = 1};
@@ -126,14 +89,14 @@ tutti_status_t devices_choose(const char *filter, devices_t *devices)
         return TUTTI_OK;
     }
 
-    reach_t reach = add_interfaces(filter, devices);
+    bool loopback = add_interfaces(filter, devices);
 
     add_rdma_ports(filter, devices);
-    if (reach == LOOPBACK && !devices->rdma)
-        devices->domain = loopback_domain();
+    if (loopback && !devices->rdma)
+        devices->domain = tutti_loopback_key() | 2;
     if (!devices->names[0])
         return tutti_fail(TUTTI_ERR_CONFIG,
-                          "no network interface is running and has an address (TUTTI_IFACE is %s)",
+                          "no network interface is up and has an address (TUTTI_IFACE is %s)",
                           filter ? filter : "unset");
     return TUTTI_OK;
 }

@@ -8,6 +8,9 @@
 
 _Thread_local bool inside_ucx;
 
+static _Atomic int open_count;
+static bool spoiled;
+
 static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *function,
                                   ucs_log_level_t level, const ucs_log_component_config_t *config,
                                   const char *format, va_list arguments)
@@ -22,9 +25,17 @@ static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *f
     return UCS_LOG_FUNC_RC_STOP;
 }
 
-/* Whoever sets up UCX's log wants to see it where UCX puts it. */
-static void divert_log(void)
+/* UCX accepts connections on a thread that runs while any context is open. A child lacks that
+ * thread, and would hand its sockets to the parent's. */
+static void spoil_in_child(void)
 {
+    spoiled = open_count > 0;
+}
+
+/* Whoever sets up UCX's log wants to see it where UCX puts it. */
+static void set_up_process(void)
+{
+    pthread_atfork(NULL, NULL, spoil_in_child);
     if (!getenv("UCX_LOG_LEVEL") && !getenv("UCX_LOG_FILE"))
         ucs_log_push_handler(take_log);
 }
@@ -54,18 +65,21 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         {"", "NET_DEVICES", devices->names, NULL},
         /* Shared memory is tl/shm's job, and UCX cannot tell which ends count as one host. */
         {"", "SHM_DEVICES", "", NULL},
+        /* With this one UCX would start though it has no network, and reach nobody. */
+        {"", "SELF_DEVICES", "", NULL},
         /* Otherwise a send to a host that does not answer blocks, past any deadline. */
         {"TCP_", "CONN_NB", "y", NULL},
-        /* Each segment costs a system call, and the default is 8 KiB. */
-        {"TCP_", "TX_SEG_SIZE", "256k", "UCX_TCP_RX_SEG_SIZE"},
-        {"TCP_", "RX_SEG_SIZE", "256k", "UCX_TCP_TX_SEG_SIZE"},
+        /* Each segment costs a system call, and the default is 8 KiB. Four of these hold a slot. */
+        {"TCP_", "TX_SEG_SIZE", "264k", "UCX_TCP_RX_SEG_SIZE"},
+        {"TCP_", "RX_SEG_SIZE", "264k", "UCX_TCP_TX_SEG_SIZE"},
     };
 
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
         apply(config, &presets[i]);
-    /* Over TCP a rendezvous adds round trips, which only a long message earns back. */
+    /* Over TCP a rendezvous adds a round trip and saves no copy. It still keeps a huge message
+     * from being buffered whole. */
     if (!devices->rdma)
-        apply(config, &(preset_t){"", "RNDV_THRESH", "1m", NULL});
+        apply(config, &(preset_t){"", "RNDV_THRESH", "8m", NULL});
 }
 
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library)
@@ -80,7 +94,11 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
     };
     ucp_config_t *config;
 
-    pthread_once(&once, divert_log);
+    pthread_once(&once, set_up_process);
+    if (spoiled)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                          "this process was forked from one that was using UCX; fork before the "
+                          "first team is made, or start a new program");
 
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status == UCS_OK) {
@@ -93,5 +111,12 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
                           "UCX says \"%s\"; check the UCX_* variables, and see why with "
                           "TUTTI_LOG_LEVEL=info",
                           ucs_status_string(status));
+    open_count++;
     return TUTTI_OK;
+}
+
+void library_close(ucp_context_h library)
+{
+    ucp_cleanup(library);
+    open_count--;
 }

@@ -3,7 +3,7 @@
 
 #define WHOLE_TAG (~(ucp_tag_t)0)
 
-enum { MOST_DRAINS = 4096 };
+enum { MOST_DRAINS = 4096, LONG_MESSAGE = 32 << 10, MOST_AHEAD = 64 << 20 };
 
 _Static_assert(sizeof(flight_t) <= sizeof((tutti_transfer_t *)0)->state, "a flight must fit");
 
@@ -96,10 +96,25 @@ static void note_request(flight_t *flight, ucs_status_ptr_t request)
     }
 }
 
+/* UCX buffers whatever arrives early, without limit. So now and then a long message waits for its
+ * receive, which keeps a fast sender from filling a slow peer's memory. */
+static ucs_status_ptr_t start_send(peer_t *peer, const tutti_transfer_t *transfer,
+                                   const ucp_request_param_t *params)
+{
+    ucp_tag_t tag = wire_tag(peer->ucx->self, transfer->tag);
+
+    if (!reach(peer))
+        return UCS_STATUS_PTR(UCS_ERR_NOT_CONNECTED);
+    peer->ahead += transfer->bytes;
+    if (peer->ahead < MOST_AHEAD || transfer->bytes < LONG_MESSAGE)
+        return ucp_tag_send_nbx(peer->endpoint, transfer->buffer, transfer->bytes, tag, params);
+    peer->ahead = 0;
+    return ucp_tag_send_sync_nbx(peer->endpoint, transfer->buffer, transfer->bytes, tag, params);
+}
+
 void transfers_send(void *context, tutti_transfer_t *transfer)
 {
     ucx_t *ucx = context;
-    peer_t *peer = &ucx->peers[transfer->peer];
     ucp_request_param_t params = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
         .cb.send = on_sent,
@@ -107,11 +122,7 @@ void transfers_send(void *context, tutti_transfer_t *transfer)
     };
 
     inside_ucx = true;
-    peer->sent_to = true;
-    note_request(params.user_data,
-                 reach(peer) ? ucp_tag_send_nbx(peer->endpoint, transfer->buffer, transfer->bytes,
-                                                wire_tag(ucx->self, transfer->tag), &params)
-                             : UCS_STATUS_PTR(UCS_ERR_NOT_CONNECTED));
+    note_request(params.user_data, start_send(&ucx->peers[transfer->peer], transfer, &params));
     inside_ucx = false;
 }
 

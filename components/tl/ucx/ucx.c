@@ -15,8 +15,7 @@ typedef struct {
 
 static const tutti_setting_t settings[] = {
     {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
-     "240k", .minimum = 4 << 10, .maximum = 64 << 20,
-     .help = "The most that a rank sends at once."},
+     "1m", .minimum = 4 << 10, .maximum = 64 << 20, .help = "The most that a rank sends at once."},
     {0},
 };
 
@@ -55,8 +54,9 @@ static bool awaits_delivery(ucx_t *ucx, int index)
                              &info);
 }
 
-/* Waits until each peer has what it was sent, or wants no more. A peer says the latter in a
- * farewell, since its sockets stay open for as long as a child that it forked holds them. */
+/* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
+ * says the latter in a farewell, since its sockets stay open for as long as a child that it forked
+ * holds them. */
 static void deliver(ucx_t *ucx, int64_t deadline)
 {
     const ucp_request_param_t plain = {0};
@@ -66,8 +66,7 @@ static void deliver(ucx_t *ucx, int64_t deadline)
             continue;
         let_go(ucp_tag_send_nbx(peer->endpoint, NULL, 0,
                                 wire_tag(FAREWELL_SOURCE, (uint64_t)ucx->self), &plain));
-        if (peer->sent_to)
-            peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
+        peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }
     for (int index = 0; index < ucx->peer_count; index++) {
         while (awaits_delivery(ucx, index) && tutti_now() < deadline)
@@ -101,7 +100,7 @@ static void ucx_close(void *context, int64_t deadline)
     if (ucx->worker)
         close_worker(ucx, deadline);
     if (ucx->library)
-        ucp_cleanup(ucx->library);
+        library_close(ucx->library);
     inside_ucx = false;
     free(ucx->addresses);
     free(ucx->peers);
@@ -175,9 +174,10 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     }
     traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
     traits->depth = 2;
-    traits->latency_ns = 3000;
-    traits->message_ns = 3000;
-    traits->byte_ns = 0.3;
+    /* TCP's figures are loopback's, and RDMA's those of a nominal 100 Gbit/s link. */
+    traits->latency_ns = devices.rdma ? 1500 : 4000;
+    traits->message_ns = devices.rdma ? 300 : 3500;
+    traits->byte_ns = devices.rdma ? 0.08 : 0.4;
     *context = ucx;
     return TUTTI_OK;
 }

@@ -20,8 +20,9 @@ typedef struct {
     ucx_t *ucx;
     const ucp_address_t *address; /* NULL: the transport did not start there */
     ucp_ep_h endpoint;
-    void *flush; /* while closing: the request that ends once it has all that was sent */
-    bool sent_to, lost;
+    void *flush;  /* while closing: the request that ends once it has all that was sent */
+    size_t ahead; /* bytes sent since a send last waited for its receive */
+    bool lost;
 } peer_t;
 
 /* A transfer that UCX is working on. It lies in the transfer's `state`. */
@@ -55,6 +56,7 @@ tutti_status_t devices_choose(const char *filter, devices_t *devices);
 
 /* library.c */
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
+void library_close(ucp_context_h library);
 
 /* Set around every call into UCX. What it logs meanwhile is ours, and not another user's. */
 extern _Thread_local bool inside_ucx;
