@@ -1,4 +1,4 @@
-/* Saves and restores the process's signal handlers. */
+/* Saves and restores the process's signal handlers, and the thread's signal stack. */
 #include "core/signal_guard.h"
 
 #include <errno.h>
@@ -9,9 +9,11 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct sigaction saved[NSIG];
 static int guards;
+static _Thread_local stack_t saved_stack;
 
 void signal_guard_enter(void)
 {
+    sigaltstack(NULL, &saved_stack);
     pthread_mutex_lock(&lock);
     if (guards++ == 0)
         for (int number = 1; number < NSIG; number++)
@@ -34,5 +36,6 @@ void signal_guard_leave(void)
     }
     guards--;
     pthread_mutex_unlock(&lock);
+    sigaltstack(&saved_stack, NULL);
     errno = saved_errno;
 }
