@@ -26,9 +26,19 @@ static title_t title_of(const engine_t *engine, const tutti_request_t *request)
     return title;
 }
 
+static void lose_peer(engine_t *engine, const tutti_request_t *request, int peer)
+{
+    engine_poison(engine, TUTTI_ERR_PEER_LOST,
+                  "%s: rank %d has died, has left the team, or cannot be reached from rank %d; "
+                  "see its output, and check TUTTI_IFACE",
+                  title_of(engine, request).text, peer, engine->params.rank);
+}
+
 void failure_of_collective(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
 {
-    if (status == TUTTI_ERR_MISMATCH)
+    if (status == TUTTI_ERR_PEER_LOST)
+        lose_peer(engine, request, interpreter_awaited(&engine->interpreter));
+    else if (status == TUTTI_ERR_MISMATCH)
         engine_poison(engine, status,
                       "%s: rank %d made another call than rank %d; all ranks must make the same "
                       "calls, in the same order",
@@ -44,6 +54,10 @@ void failure_of_message(engine_t *engine, const tutti_request_t *request)
     const tutti_transfer_t *transfer = &request->transfer;
     char length[32] = "more";
 
+    if (transfer->status == TUTTI_ERR_PEER_LOST) {
+        lose_peer(engine, request, transfer->peer);
+        return;
+    }
     if (transfer->status != TUTTI_ERR_MISMATCH) {
         engine_poison(engine, transfer->status, "%s failed between rank %d and rank %d: %s",
                       title_of(engine, request).text, engine->params.rank, transfer->peer,
