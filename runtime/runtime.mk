@@ -127,6 +127,8 @@ libruntime_la_SOURCES += \
 	runtime/core/team/split.c \
 	runtime/core/team/team.c \
 	runtime/core/team/team.h \
+	runtime/engine/attendant.c \
+	runtime/engine/attendant.h \
 	runtime/engine/engine.c \
 	runtime/engine/engine.h \
 	runtime/engine/failure.c \

@@ -8,6 +8,7 @@
 #include "config.h"
 #include "core/team/crowding.h"
 #include "core/team/routes.h"
+#include "engine/attendant.h"
 #include "engine/progress_thread.h"
 #include "engine/roster.h"
 
@@ -26,7 +27,7 @@ typedef struct {
     routing_t routing;
     interpreter_t interpreter;
     selection_t *selection;
-    bool holds_progress_thread;
+    bool holds_progress_thread, holds_attendant;
 } parts_t;
 
 static tutti_status_t open_host_mc(setup_t *setup, interpreter_t *interpreter)
@@ -90,6 +91,10 @@ static tutti_status_t make_local_parts(const council_t *council, setup_t *setup,
     if (status == TUTTI_OK && setup_core(setup)->progress_thread) {
         status = progress_thread_hold();
         parts->holds_progress_thread = status == TUTTI_OK;
+    }
+    if (status == TUTTI_OK && parts->routing.topology.hosts > 1) {
+        status = attendant_hold();
+        parts->holds_attendant = status == TUTTI_OK;
     }
     return status;
 }
@@ -195,6 +200,8 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     selection_destroy(parts.selection);
     if (parts.holds_progress_thread)
         progress_thread_release();
+    if (parts.holds_attendant)
+        attendant_release();
     return status;
 }
 
@@ -218,8 +225,11 @@ tutti_status_t team_close(tutti_team_t *team)
     selection_destroy(team->selection);
     setup_release(team->setup);
 
-    bool held_progress_thread = team->holds_progress_thread;
+    bool held_progress_thread = team->holds_progress_thread,
+         held_attendant = engine->params.networked;
     engine_unlock(engine);
+    if (held_attendant)
+        attendant_release();
     if (held_progress_thread)
         progress_thread_release();
     return TUTTI_OK;
