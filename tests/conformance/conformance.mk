@@ -21,3 +21,15 @@ check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la
 SUITES += tests/conformance/collectives
 SUITES += tests/conformance/tl
+
+SUITES += tests/conformance/network
+tests_conformance_network_SOURCES = \
+	tests/conformance/network.c \
+	tests/conformance/network.h \
+	tests/conformance/network_life.c \
+	tests/conformance/network_traffic.c
+if HAVE_UCX
+SUITES += tests/conformance/ucx
+endif
+check_PROGRAMS += tests/conformance/witness
+tests_conformance_witness_LDADD = libtutti.la

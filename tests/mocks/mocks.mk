@@ -40,6 +40,9 @@ tests_mocks_loader_foreign_la_LDFLAGS = -module -avoid-version -shared -rpath /n
 check_LTLIBRARIES += tests/mocks/candidates/candidates.la
 tests_mocks_candidates_candidates_la_LDFLAGS = $(MOCK_FLAGS)
 tests_mocks_candidates_candidates_la_LIBADD = libtutti.la
+check_LTLIBRARIES += tests/mocks/patchy/patchy.la
+tests_mocks_patchy_patchy_la_LDFLAGS = $(MOCK_FLAGS)
+tests_mocks_patchy_patchy_la_LIBADD = libtutti.la
 check_PROGRAMS += tests/mocks/faulty_tutti
 tests_mocks_faulty_tutti_SOURCES = tests/mocks/faulty_call.c
 tests_mocks_faulty_tutti_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=tutti_call
