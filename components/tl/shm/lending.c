@@ -1,5 +1,9 @@
 /* Lent messages. A reader's release, or its next cell, tells the owner with release order that the
- * bytes may be written again. */
+ * bytes may be written again.
+ *
+ * A line that one core writes and another reads crosses between them twice: once to be read, and
+ * once to be written again. So where it can, a message to one reader goes in a shuttle, which the
+ * reader keeps, and fills with its own next message while the lines are still in its cache. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -83,10 +87,18 @@ void *lending_reserve(void *context, const int *readers, int count, size_t bytes
     }
     shm->readers = readers;
     shm->reader_count = count;
-    if (bytes > CELL_PAYLOAD)
+
+    member_t *first = shm->member_of[readers[0]];
+    if (bytes <= CELL_PAYLOAD) {
+        shm->position = IN_CELL;
+        return count == 1 ? next_cell(shm, first)->payload : shm->short_message;
+    }
+    if (count > 1 || bytes > shm->shuttle_bytes || first->parked_count == 0)
         return reserve_slot(shm, bytes);
-    shm->position = IN_CELL;
-    return count == 1 ? next_cell(shm, shm->member_of[readers[0]])->payload : shm->short_message;
+
+    unsigned shuttle = first->parked[--first->parked_count];
+    shm->position = IN_SHUTTLE + shuttle;
+    return first->shuttles[shuttle];
 }
 
 void lending_publish(void *context, uint64_t tag)
@@ -121,8 +133,11 @@ const void *lending_peek(void *context, int peer, uint64_t *tag)
         MAX(writer->returned, writer->sent - (uint32_t)(writer->sent - cell->released));
     *tag = cell->tag;
 
-    size_t position = stamp >> STAMP_BITS;
-    return position == IN_CELL ? (const void *)cell->payload : writer->slots + position * LINE_PAIR;
+    size_t position = writer->peeked = stamp >> STAMP_BITS;
+    if (position == IN_CELL)
+        return cell->payload;
+    return position >= IN_SHUTTLE ? writer->shuttles[position - IN_SHUTTLE]
+                                  : writer->slots + position * LINE_PAIR;
 }
 
 void lending_release(void *context, int peer)
@@ -130,6 +145,8 @@ void lending_release(void *context, int peer)
     shm_t *shm = context;
     member_t *writer = shm->member_of[peer];
 
+    if (writer->peeked - IN_SHUTTLE < SHUTTLES)
+        writer->parked[writer->parked_count++] = (uint8_t)(writer->peeked - IN_SHUTTLE);
     atomic_store_explicit(writer->my_cursor, ++writer->taken, memory_order_release);
     wake(shm, writer);
 }

@@ -18,14 +18,15 @@ typedef struct {
 static const tutti_setting_t settings[] = {
     {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
      .minimum = 4 << 10, .maximum = 64 << 20,
-     .help = "The most that a rank sends at once; it has five such slots. Unset: 64 KiB for each "
+     .help = "The most that a rank sends at once; its outbox is about seven times that. Unset: 64 "
+             "KiB for each "
              "peer, from 64 KiB to 512 KiB."},
     {0},
 };
 
 /* Offsets within an outbox. */
 typedef struct {
-    size_t cells, slots, lanes, lane_stride, end;
+    size_t cells, shuttles, slots, lanes, lane_stride, end;
 } layout_t;
 
 static size_t power_of_two_within(size_t wanted, size_t least, size_t most)
@@ -49,14 +50,32 @@ static layout_t lay_out(shm_t *shm)
     shm->slots_bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
                                    members * TUTTI_LEND_MESSAGES * LINE_PAIR,
                                PAGE);
-    shm->lane_bytes = power_of_two_within(2048 * KIB / members, 2 * KIB, 256 * KIB);
+    shm->shuttle_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
+    shm->lane_bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
 
     layout.cells = roundup(sizeof(header_t) + members * sizeof(uint64_t), LINE_PAIR);
-    layout.slots = roundup(layout.cells + members * cells * sizeof(cell_t), PAGE);
+    layout.shuttles = roundup(layout.cells + members * cells * sizeof(cell_t), PAGE);
+    layout.slots = roundup(layout.shuttles + (members - 1) * 2 * shm->shuttle_bytes, PAGE);
     layout.lanes = layout.slots + shm->slots_bytes;
     layout.lane_stride = sizeof(lane_t) + shm->lane_bytes;
     layout.end = roundup(layout.lanes + members * layout.lane_stride, PAGE);
     return layout;
+}
+
+/* Both number the pair's shuttles alike: first the two in the outbox of the lower member. */
+static void find_shuttles(shm_t *shm, const layout_t *layout, size_t self, size_t other)
+{
+    member_t *member = &shm->members[other];
+
+    for (size_t i = 0; i < SHUTTLES; i++) {
+        size_t home = i < 2 ? MIN(self, other) : MAX(self, other), away = self + other - home;
+        size_t index = 2 * (away - (away > home)) + i % 2;
+
+        member->shuttles[i] = (char *)shm->segment + home * layout->end + layout->shuttles +
+                              index * shm->shuttle_bytes;
+        if (home == self)
+            member->parked[member->parked_count++] = (uint8_t)i;
+    }
 }
 
 static void find_parts(shm_t *shm, const layout_t *layout)
@@ -77,6 +96,8 @@ static void find_parts(shm_t *shm, const layout_t *layout)
         member->slots = its + layout->slots;
         member->lane_to = (lane_t *)(mine + layout->lanes + i * layout->lane_stride);
         member->lane_from = (lane_t *)(its + layout->lanes + self * layout->lane_stride);
+        if (i != self)
+            find_shuttles(shm, layout, self, i);
     }
 }
 

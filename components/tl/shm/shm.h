@@ -3,7 +3,8 @@
  *   header    whether the owner sleeps, and who has opened a lane to it
  *   cursors   how many of each peer's cells the owner has released
  *   cells     a ring for each peer: one cache line announces a lent message, or holds a short one
- *   slots     one ring of bytes for all longer lent messages; one copy serves every reader
+ *   shuttles  two buffers for each peer, which change hands with the messages in them
+ *   slots     one ring of bytes for all other lent messages; one copy serves every reader
  *   lanes     a ring of bytes for each peer, for tagged messages
  *
  * The segment is sparse, so a pair that never talks costs no memory. */
@@ -21,7 +22,9 @@ enum {
     MAX_MEMBERS = 1024,
     STAMP_BITS = 10,
     STAMP_MASK = (1 << STAMP_BITS) - 1,
-    IN_CELL = (1 << (32 - STAMP_BITS)) - 1
+    IN_CELL = (1 << (32 - STAMP_BITS)) - 1,
+    SHUTTLES = 4, /* of a pair */
+    IN_SHUTTLE = IN_CELL - SHUTTLES
 };
 
 typedef struct {
@@ -29,7 +32,7 @@ typedef struct {
     uint64_t tag;
     uint32_t released; /* the writer's cursor for the reader, which saves looking it up */
     /* The message's number, from 1, and above it its position among the slots, in LINE_PAIRs, or
-     * IN_CELL. Stored last, with release order. */
+     * IN_SHUTTLE plus that one's number, or IN_CELL. Stored last, with release order. */
     _Atomic uint32_t stamp;
 } cell_t;
 
@@ -73,6 +76,9 @@ typedef struct {
     _Atomic uint64_t *my_cursor, *its_cursor;
     uint64_t sent, returned; /* cells to it, and how many it is known to have released */
     uint64_t taken;          /* cells from it */
+    uint32_t peeked;         /* the position of the message in hand */
+    char *shuttles[SHUTTLES];
+    uint8_t parked[SHUTTLES], parked_count; /* the shuttles that are here, the latest last */
 
     int peer;
     name_t name;
@@ -99,7 +105,7 @@ typedef struct {
     _Alignas(16) unsigned char short_message[CELL_PAYLOAD];
 
     char *slots;
-    size_t slots_bytes, slots_next;
+    size_t shuttle_bytes, slots_bytes, slots_next;
     loan_t *loans; /* a ring, oldest first */
     uint32_t loan_mask, loans_made, loans_ended;
     int creditor;
