@@ -10,7 +10,7 @@
 #include "engine/roster.h"
 #include "engine/wait.h"
 
-enum { POLLS_IN_MEMORY = 256, POLLS_ON_NETWORK = 16 };
+enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
 #define IDLE_AFTER (100 * MICROSECOND)
 #define SUPERVISE_EVERY MILLISECOND
@@ -39,8 +39,9 @@ static void close_routes(engine_t *engine, int64_t deadline)
     engine->params.route_count = 0;
 }
 
-void engine_finish(engine_t *engine, request_queue_t *queue, tutti_request_t **link,
-                   tutti_status_t status)
+__attribute__((always_inline)) inline void engine_finish(engine_t *engine, request_queue_t *queue,
+                                                         tutti_request_t **link,
+                                                         tutti_status_t status)
 {
     tutti_request_t *request = queue_take(queue, link);
 
@@ -108,25 +109,32 @@ tutti_status_t engine_refusal(const engine_t *engine)
     return tutti_fail(engine->status, "%s", engine->error);
 }
 
-static inline void advance_collectives(engine_t *engine)
+/* The interpreter's room only grows, so a program that has fitted once always will. */
+static inline tutti_status_t begin(engine_t *engine, const tutti_request_t *request)
 {
-    interpreter_t *interpreter = &engine->interpreter;
+    prepared_t *prepared = request->prepared;
 
+    if (!prepared->fitted) {
+        tutti_status_t status = interpreter_prepare(&engine->interpreter, &prepared->program);
+
+        if (status != TUTTI_OK)
+            return status;
+        prepared->fitted = true;
+    }
+    interpreter_start(&engine->interpreter, &prepared->program, request->src, request->dst,
+                      prepared->kernel, request->signature);
+    engine->running = true;
+    return TUTTI_OK;
+}
+
+static inline void advance_collectives(engine_t *engine, int polls)
+{
     for (tutti_request_t *request; (request = engine->collectives.first);) {
-        tutti_status_t status = TUTTI_OK;
+        tutti_status_t status = engine->running ? TUTTI_OK : begin(engine, request);
 
-        if (!engine->running) {
-            const prepared_t *prepared = request->prepared;
-
-            status = interpreter_prepare(interpreter, &prepared->program);
-            if (status == TUTTI_OK) {
-                interpreter_start(interpreter, &prepared->program, request->src, request->dst,
-                                  prepared->kernel, request->signature);
-                engine->running = true;
-            }
-        }
+        engine->interpreter.polls = polls;
         if (status == TUTTI_OK)
-            status = interpreter_advance(interpreter);
+            status = interpreter_advance(&engine->interpreter);
         if (status == TUTTI_IN_PROGRESS)
             return;
         if (status != TUTTI_OK) {
@@ -148,10 +156,10 @@ static bool progress_routes(engine_t *engine, bool idle)
     return moved;
 }
 
-static inline void advance(engine_t *engine)
+__attribute__((always_inline)) static inline void advance(engine_t *engine, int polls)
 {
     if (engine_is_usable(engine))
-        advance_collectives(engine);
+        advance_collectives(engine, polls);
     if (engine->messages.first && engine_is_usable(engine))
         messages_advance(engine);
     if (!engine_is_usable(engine))
@@ -174,16 +182,19 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
     }
     if (request->unattended)
         roster_count_unattended(engine, 1);
-    advance(engine);
+    advance(engine, request->unattended || !request->prepared ? 0 : engine->polls);
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)
 {
+    if (!engine->messages.first) {
+        advance(engine, engine->polls);
+        return;
+    }
     for (int polls = engine->polls; polls > 0 && !request_ended(request) && !engine->finished.first;
          polls--) {
-        if (engine->messages.first)
-            progress_routes(engine, false);
-        advance(engine);
+        progress_routes(engine, false);
+        advance(engine, 0);
     }
 }
 
@@ -210,7 +221,7 @@ bool engine_drive(engine_t *engine, int64_t now)
     uint64_t ended = engine->ended;
     bool moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
 
-    advance(engine);
+    advance(engine, 0);
 
     /* Spinning also moves a collective on, so its place is compared with the last one seen here. */
     uint64_t place = hash_mix(hash_mix(interpreter->tag, interpreter->pass),

@@ -84,7 +84,8 @@ static inline bool engine_is_usable(const engine_t *engine)
 /* Why it is not usable, as this thread's error. */
 tutti_status_t engine_refusal(const engine_t *engine);
 
-/* Starts a request on a usable engine, and takes it as far as it goes without waiting. */
+/* Starts a request on a usable engine, and takes it as far as it goes. Only for a blocking
+ * collective does it poll, for a moment. */
 void engine_submit(engine_t *engine, tutti_request_t *request);
 
 /* Polls for a moment, or until the request has ended. */

@@ -22,6 +22,7 @@ typedef struct {
     summary_t summary;
     uint64_t hash; /* of the summary */
     int holders;
+    bool fitted; /* the team's interpreter has made room for it */
 } prepared_t;
 
 static inline void prepared_release(prepared_t *prepared)

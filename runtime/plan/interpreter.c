@@ -42,22 +42,6 @@ void interpreter_free(interpreter_t *interpreter)
     free(interpreter->flights.items);
 }
 
-void interpreter_start(interpreter_t *interpreter, const program_t *program, const void *src,
-                       void *dst, tutti_kernel_fn kernel, uint64_t signature)
-{
-    char **bases = interpreter->bases.items;
-
-    interpreter->program = program;
-    interpreter->next = program->ops.items;
-    interpreter->src = bases[BASE_SRC] = (char *)src;
-    interpreter->dst = bases[BASE_DST] = dst;
-    bases[BASE_SCRATCH] = interpreter->scratch;
-    interpreter->kernel = kernel;
-    interpreter->tag = signature & COLLECTIVE_TAG_MASK;
-    interpreter->pass = interpreter->position = 0;
-    interpreter->flights.count = interpreter->landed = 0;
-}
-
 /* A buffer that is not in use is NULL, and stays so. */
 static char *moved_on(char *buffer, size_t bytes)
 {
@@ -214,10 +198,13 @@ static inline tutti_status_t run_pass(interpreter_t *interpreter)
                 continue;
         }
 
-        tutti_status_t status = execute(interpreter, op, bytes);
-        if (status != TUTTI_OK) {
-            interpreter->next = op;
-            return status;
+        tutti_status_t status;
+        for (int polls = interpreter->polls;
+             (status = execute(interpreter, op, bytes)) != TUTTI_OK;) {
+            if (status != TUTTI_IN_PROGRESS || polls-- == 0) {
+                interpreter->next = op;
+                return status;
+            }
         }
     }
     return TUTTI_OK;

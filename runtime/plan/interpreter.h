@@ -30,6 +30,7 @@ typedef struct {
     const tutti_mc_t *mc;
     const tutti_ec_t *ec;
     void *mc_context, *ec_context;
+    int polls; /* how many more times to try an operation that has to wait, before stopping */
 
     /* Room, which only grows. */
     char *scratch;
@@ -52,8 +53,22 @@ typedef struct {
 tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program);
 
 /* `signature` goes into every message, so that unlike calls never exchange data. */
-void interpreter_start(interpreter_t *interpreter, const program_t *program, const void *src,
-                       void *dst, tutti_kernel_fn kernel, uint64_t signature);
+static inline void interpreter_start(interpreter_t *interpreter, const program_t *program,
+                                     const void *src, void *dst, tutti_kernel_fn kernel,
+                                     uint64_t signature)
+{
+    char **bases = interpreter->bases.items;
+
+    interpreter->program = program;
+    interpreter->next = program->ops.items;
+    interpreter->src = bases[BASE_SRC] = (char *)src;
+    interpreter->dst = bases[BASE_DST] = dst;
+    bases[BASE_SCRATCH] = interpreter->scratch;
+    interpreter->kernel = kernel;
+    interpreter->tag = signature & COLLECTIVE_TAG_MASK;
+    interpreter->pass = interpreter->position = 0;
+    interpreter->flights.count = interpreter->landed = 0;
+}
 
 /* TUTTI_OK at the end, TUTTI_IN_PROGRESS where it has to wait, TUTTI_ERR_MISMATCH on meeting a
  * message of another call, or a component's error. */

@@ -36,8 +36,8 @@ explain(const engine_params_t *team, const tutti_call_t *call, const char *forma
     "src and dst overlap; in place means src == dst, or the rank's own block inside the larger "   \
     "buffer"
 
-static inline tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_t *call,
-                                         summary_t *summary)
+static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_t *call,
+                                  summary_t *summary)
 {
     const collective_info_t *info = &collective_info[call->collective];
 
@@ -73,29 +73,28 @@ static inline tutti_status_t check_kinds(const engine_params_t *team, const tutt
     return TUTTI_OK;
 }
 
-static inline bool overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
+/* Tangled buffers are left to the caller, since a v form's blocks may still be apart. */
+static tutti_status_t check_pointers(const engine_params_t *team, const tutti_call_t *call,
+                                     buffer_t src, buffer_t dst, arguments_t *arguments,
+                                     bool *tangled)
 {
-    return a_bytes > 0 && b_bytes > 0 && (uintptr_t)a < (uintptr_t)b + b_bytes &&
-           (uintptr_t)b < (uintptr_t)a + a_bytes;
+    arguments->footprint = (footprint_t){src.bytes, dst.bytes, dst.own - src.own};
+
+    buffers_t buffers = footprint_judge(&arguments->footprint, call->src, call->dst);
+    arguments->in_place = buffers == BUFFERS_IN_PLACE;
+    *tangled = buffers == BUFFERS_TANGLED;
+    if (buffers != BUFFERS_MISSING)
+        return TUTTI_OK;
+    return refuse("%s is NULL, but the count is not 0",
+                  collective_info[call->collective].src == LAYOUT_NONE ||
+                          collective_info[call->collective].dst == LAYOUT_NONE
+                      ? "the buffer"
+                  : src.bytes > 0 && !call->src ? "src"
+                                                : "dst");
 }
 
-static inline tutti_status_t check_pointers(const engine_params_t *team, const tutti_call_t *call,
-                                            buffer_t src, buffer_t dst, arguments_t *arguments)
-{
-    if ((src.bytes > 0 && !call->src) || (dst.bytes > 0 && !call->dst))
-        return refuse("%s is NULL, but the count is not 0", src.bytes == 0 || dst.bytes == 0
-                                                                ? "the buffer"
-                                                            : call->src ? "dst"
-                                                                        : "src");
-    arguments->src = src.bytes > 0 ? call->src : NULL;
-    arguments->dst = dst.bytes > 0 ? call->dst : NULL;
-    arguments->in_place = src.bytes > 0 && dst.bytes > 0 &&
-                          (uintptr_t)call->src + src.own == (uintptr_t)call->dst + dst.own;
-    return TUTTI_OK;
-}
-
-static inline buffer_t even_buffer(const engine_params_t *team, layout_t layout, layout_t other,
-                                   size_t block)
+static buffer_t even_buffer(const engine_params_t *team, layout_t layout, layout_t other,
+                            size_t block)
 {
     if (layout == LAYOUT_PER_RANK)
         return (buffer_t){block * (size_t)team->size,
@@ -103,8 +102,8 @@ static inline buffer_t even_buffer(const engine_params_t *team, layout_t layout,
     return (buffer_t){layout == LAYOUT_NONE ? 0 : block, 0};
 }
 
-static inline tutti_status_t check_even(const engine_params_t *team, const tutti_call_t *call,
-                                        arguments_t *arguments)
+static tutti_status_t check_even(const engine_params_t *team, const tutti_call_t *call,
+                                 arguments_t *arguments)
 {
     const collective_info_t *info = &collective_info[call->collective];
     size_t count = call->collective == TUTTI_BARRIER ? 0 : call->count;
@@ -121,11 +120,9 @@ static inline tutti_status_t check_even(const engine_params_t *team, const tutti
         dst.bytes = 0;
     arguments->summary.count = count;
 
-    tutti_status_t status = check_pointers(team, call, src, dst, arguments);
-    if (status == TUTTI_OK && !arguments->in_place &&
-        overlap(call->src, src.bytes, call->dst, dst.bytes))
-        return refuse(OVERLAP);
-    return status;
+    bool tangled;
+    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &tangled);
+    return status == TUTTI_OK && tangled ? refuse(OVERLAP) : status;
 }
 
 /* ---- The v forms. An empty block lies nowhere, whatever its offset. ---- */
@@ -274,13 +271,15 @@ static tutti_status_t check_uneven(const engine_params_t *team, const tutti_call
     else if (dst_counts)
         src.bytes = dst_counts[team->rank] * element_bytes;
 
-    status = check_pointers(team, call, src, dst, arguments);
+    bool tangled;
+    status = check_pointers(team, call, src, dst, arguments, &tangled);
     if (status != TUTTI_OK)
         return status;
-    if (src_counts && dst_counts && arguments->in_place)
-        arguments->in_place = blocks_coincide(call, team->size);
-    if (ascend(dst_counts, arguments->dst_offsets, team->size) &&
-        (arguments->in_place || !overlap(call->src, src.bytes, call->dst, dst.bytes)))
+    if (src_counts && dst_counts && arguments->in_place && !blocks_coincide(call, team->size)) {
+        arguments->in_place = false;
+        tangled = true;
+    }
+    if (!tangled && ascend(dst_counts, arguments->dst_offsets, team->size))
         return TUTTI_OK;
     return check_ranges(team, call, arguments, src, dst);
 }
@@ -290,8 +289,6 @@ tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *
 {
     if ((unsigned)call->collective >= CALL_KIND_COUNT)
         return tutti_fail(TUTTI_ERR_INVALID, "%d is no collective", (int)call->collective);
-    if (!(call->timeout >= 0))
-        return refuse("a timeout of %g seconds", call->timeout);
 
     tutti_status_t status = check_kinds(team, call, &arguments->summary);
     if (status != TUTTI_OK)

@@ -3,40 +3,54 @@
 
 #define MOST_BYTES ((size_t)16 << 20)
 
-static size_t weight_of(const cache_entry_t *entry)
+/* A v form's arrays are no larger than its program. */
+static size_t weight_of(const prepared_t *prepared)
 {
-    const program_t *program = &entry->prepared->program;
+    const program_t *program = &prepared->program;
 
     return program->ops.capacity * sizeof(op_t) + program->inputs.capacity * sizeof(place_t) +
-           program->readers.capacity * sizeof(int) +
-           (entry->arrays ? 4 * (size_t)program->ranks * sizeof(size_t) : 0);
+           program->readers.capacity * sizeof(int);
 }
 
 static void evict(cache_t *cache, cache_entry_t *entry)
 {
-    if (!entry->prepared)
-        return;
-    cache->bytes -= weight_of(entry);
-    prepared_release(entry->prepared);
+    for (size_t i = 0; i < COUNT_OF(entry->prepared); i++) {
+        if (entry->prepared[i]) {
+            cache->bytes -= weight_of(entry->prepared[i]);
+            prepared_release(entry->prepared[i]);
+        }
+    }
     free(entry->arrays);
     *entry = (cache_entry_t){0};
 }
 
-void cache_insert(cache_t *cache, cache_entry_t entry)
+static void evict_all_but(cache_t *cache, const cache_entry_t *kept)
 {
-    cache_entry_t *set = cache_set(cache, entry.key);
+    for (int set = 0; set < CACHE_SETS; set++)
+        for (int way = 0; way < CACHE_WAYS; way++)
+            if (&cache->entries[set][way] != kept)
+                evict(cache, &cache->entries[set][way]);
+}
 
-    if (cache->bytes + weight_of(&entry) > MOST_BYTES)
-        cache_clear(cache);
+cache_entry_t *cache_add(cache_t *cache, cache_key_t key)
+{
+    cache_entry_t *set = cache_set(cache, key);
+
     evict(cache, &set[CACHE_WAYS - 1]);
     memmove(set + 1, set, (CACHE_WAYS - 1) * sizeof *set);
-    set[0] = entry;
-    cache->bytes += weight_of(&entry);
+    *set = (cache_entry_t){.key = key};
+    return set;
+}
+
+void cache_fill(cache_t *cache, cache_entry_t *entry, bool in_place, prepared_t *prepared)
+{
+    entry->prepared[in_place] = prepared;
+    cache->bytes += weight_of(prepared);
+    if (cache->bytes > MOST_BYTES)
+        evict_all_but(cache, entry);
 }
 
 void cache_clear(cache_t *cache)
 {
-    for (int set = 0; set < CACHE_SETS; set++)
-        for (int way = 0; way < CACHE_WAYS; way++)
-            evict(cache, &cache->entries[set][way]);
+    evict_all_but(cache, NULL);
 }

@@ -27,43 +27,52 @@ static tutti_status_t check_descriptor(const tutti_team_t *team, const tutti_cal
     return TUTTI_OK;
 }
 
-static inline int64_t timeout_of(const engine_t *engine, double seconds)
+static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
 {
-    if (seconds == 0)
-        return engine->params.timeout;
-    return seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND)
-                                                        : TUTTI_FOREVER;
+    if (!(seconds > 0))
+        return tutti_fail(TUTTI_ERR_INVALID, "the call has a timeout of %g seconds", seconds);
+    request->timeout =
+        seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND) : TUTTI_FOREVER;
+    return TUTTI_OK;
 }
 
-/* Under the lock: fills in what the engine wants of a request's maker. */
-static inline tutti_status_t describe(tutti_team_t *team, const tutti_call_t *call,
-                                      tutti_request_t *request)
+__attribute__((noinline)) static tutti_status_t
+check_and_prepare(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request)
 {
-    engine_t *engine = &team->engine;
     arguments_t arguments;
+    tutti_status_t status = arguments_check(&team->engine.params, call, &arguments);
 
-    if (!engine_is_usable(engine))
-        return engine_refusal(engine);
-
-    tutti_status_t status = arguments_check(&engine->params, call, &arguments);
     if (status != TUTTI_OK)
         return status;
     if (call->memory > TUTTI_MEMORY_HOST)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "%s: no component serves device memory",
                           tutti_collective_name(call->collective));
-    request->engine = engine;
-    request->generation = engine->generation;
-    request->src = arguments.src;
-    request->dst = arguments.dst;
-    request->timeout = timeout_of(engine, call->timeout);
-    request->callback = call->callback;
-    request->context = call->context;
-    request->unattended = false;
-    request->prepared = NULL;
     if (call->collective < TUTTI_SEND)
         return prepare(team, &arguments, &request->prepared);
     request->message = arguments.summary;
     return TUTTI_OK;
+}
+
+/* Under the lock: fills in what the engine wants of a request's maker. */
+__attribute__((always_inline)) static inline tutti_status_t
+describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request)
+{
+    engine_t *engine = &team->engine;
+
+    if (!engine_is_usable(engine))
+        return engine_refusal(engine);
+    request->engine = engine;
+    request->generation = engine->generation;
+    request->src = call->src;
+    request->dst = call->dst;
+    request->timeout = engine->params.timeout;
+    request->callback = call->callback;
+    request->context = call->context;
+    request->unattended = false;
+    if (call->timeout != 0 && set_timeout(request, call->timeout) != TUTTI_OK)
+        return TUTTI_ERR_INVALID;
+    request->prepared = prepared_before(team, call);
+    return request->prepared ? TUTTI_OK : check_and_prepare(team, call, request);
 }
 
 /* Of a request that has ended. */
@@ -93,11 +102,8 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
 
     engine_lock(&team->engine);
     status = describe(team, call, &request);
-    if (status == TUTTI_OK) {
+    if (status == TUTTI_OK)
         engine_submit(&team->engine, &request);
-        if (!request_ended(&request))
-            engine_spin(&team->engine, &request);
-    }
     engine_unlock(&team->engine);
     if (status != TUTTI_OK)
         return status;

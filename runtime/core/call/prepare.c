@@ -104,33 +104,41 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
     return status;
 }
 
-tutti_status_t prepare_slowly(tutti_team_t *team, const arguments_t *arguments,
-                              prepared_t **prepared)
+/* NULL: out of memory. */
+static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments)
 {
-    cache_entry_t entry = {.key = key_of(arguments)};
+    const summary_t *summary = &arguments->summary;
+    bool uneven = collective_info[summary->collective].uneven;
     arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
                         arguments->dst_offsets},
                        (size_t)team->engine.params.size};
+    cache_key_t key = cache_key(summary->collective, summary->dtype, summary->op, summary->memory,
+                                summary->root, uneven ? hash_arrays(&arrays) : summary->count);
+    cache_entry_t *entry = cache_find(&team->cache, key);
+    size_t *copy = NULL;
 
-    if (collective_info[arguments->summary.collective].uneven) {
-        entry.key.count = hash_arrays(&arrays);
+    if (entry && (!uneven || same_arrays(&arrays, entry->arrays)))
+        return entry;
+    if (uneven && !(copy = copy_arrays(&arrays)))
+        return NULL;
+    entry = cache_add(&team->cache, key);
+    entry->footprint = arguments->footprint;
+    entry->arrays = copy;
+    return entry;
+}
 
-        const cache_entry_t *found = cache_find(&team->cache, entry.key);
-        if (found && same_arrays(&arrays, found->arrays)) {
-            *prepared = found->prepared;
-            return TUTTI_OK;
-        }
-        entry.arrays = copy_arrays(&arrays);
-        if (!entry.arrays)
-            return out_of_memory();
-    }
+tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, prepared_t **prepared)
+{
+    cache_entry_t *entry = entry_for(team, arguments);
 
-    tutti_status_t status = make_prepared(team, arguments, &entry.prepared);
-    if (status != TUTTI_OK) {
-        free(entry.arrays);
-        return status;
-    }
-    cache_insert(&team->cache, entry);
-    *prepared = entry.prepared;
-    return TUTTI_OK;
+    if (!entry)
+        return out_of_memory();
+    *prepared = entry->prepared[arguments->in_place];
+    if (*prepared)
+        return TUTTI_OK;
+
+    tutti_status_t status = make_prepared(team, arguments, prepared);
+    if (status == TUTTI_OK)
+        cache_fill(&team->cache, entry, arguments->in_place, *prepared);
+    return status;
 }

@@ -4,27 +4,26 @@
 #include "core/call/arguments.h"
 #include "core/team/team.h"
 
-static inline cache_key_t key_of(const arguments_t *arguments)
+/* Both run under the team's lock. The cache holds their result; whoever keeps it past the lock must
+ * hold it too. */
+
+tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, prepared_t **prepared);
+
+/* The program of an earlier call with these very arguments, so that only the pointers are left to
+ * check. NULL sends the call through all the checks, and then to prepare. */
+static inline prepared_t *prepared_before(tutti_team_t *team, const tutti_call_t *call)
 {
-    const summary_t *summary = &arguments->summary;
+    unsigned collective = call->collective, dtype = call->dtype, op = call->op;
+    unsigned memory = call->memory;
 
-    return (cache_key_t){summary->collective | summary->dtype << 4 | summary->op << 9 |
-                             summary->memory << 13 | (unsigned)arguments->in_place << 15 |
-                             (uint64_t)summary->root << 44,
-                         summary->count};
-}
+    if ((collective | dtype | op | memory) >= CACHE_FIELD_LIMIT)
+        return NULL;
 
-tutti_status_t prepare_slowly(tutti_team_t *team, const arguments_t *arguments,
-                              prepared_t **prepared);
-
-/* Under the team's lock. The cache holds the result; whoever keeps it past the lock must too. */
-static inline tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments,
-                                     prepared_t **prepared)
-{
-    const cache_entry_t *entry = cache_find(&team->cache, key_of(arguments));
-
+    const cache_entry_t *entry =
+        cache_find(&team->cache, cache_key(collective, dtype, op, memory, call->root, call->count));
     if (!entry || entry->arrays)
-        return prepare_slowly(team, arguments, prepared);
-    *prepared = entry->prepared;
-    return TUTTI_OK;
+        return NULL;
+
+    buffers_t buffers = footprint_judge(&entry->footprint, call->src, call->dst);
+    return buffers <= BUFFERS_IN_PLACE ? entry->prepared[buffers] : NULL;
 }
