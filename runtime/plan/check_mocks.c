@@ -121,7 +121,7 @@ static void publish(void *context, uint64_t tag)
     end->network->events++;
 }
 
-static const void *peek(void *context, int peer, uint64_t *tag)
+static const void *peek(void *context, int peer, size_t bytes, uint64_t *tag)
 {
     const end_t *end = context;
     const lane_t *lane = lane_of(end, peer, end->rank);

@@ -149,7 +149,7 @@ static inline tutti_status_t execute(interpreter_t *interpreter, const op_t *op,
         route->tl->lending.publish(route->context, tag_of(interpreter, op));
         return TUTTI_OK;
     case OP_PEEK:
-        bases[op->to.base] = (char *)route->tl->lending.peek(route->context, op->peer, &tag);
+        bases[op->to.base] = (char *)route->tl->lending.peek(route->context, op->peer, bytes, &tag);
         if (!bases[op->to.base])
             return TUTTI_IN_PROGRESS;
         return tag == tag_of(interpreter, op) ? TUTTI_OK : TUTTI_ERR_MISMATCH;

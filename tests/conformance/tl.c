@@ -288,12 +288,12 @@ static bool lend(end_t *end, const int *readers, int count, size_t bytes, uint64
 static bool borrow(end_t *end, int peer, size_t bytes, uint64_t wanted)
 {
     uint64_t tag;
-    const unsigned char *data = end->tl->lending.peek(end->context, peer, &tag);
+    const unsigned char *data = end->tl->lending.peek(end->context, peer, bytes, &tag);
 
     if (!data)
         return false;
     EXPECT_EQUAL(tag, wanted);
-    EXPECT(data == end->tl->lending.peek(end->context, peer, &tag));
+    EXPECT(data == end->tl->lending.peek(end->context, peer, bytes, &tag));
     EXPECT(bytes == 0 || (data[0] == wanted % 251 && memcmp(data, data + 1, bytes - 1) == 0));
     end->tl->lending.release(end->context, peer);
     return true;

@@ -9,6 +9,8 @@
 
 #include "shm.h"
 
+enum { PREFETCHED = 8 * LINE };
+
 static bool has_returned(member_t *reader, uint64_t cells)
 {
     if (reader->returned < cells)
@@ -120,13 +122,26 @@ void lending_publish(void *context, uint64_t tag)
     }
 }
 
-const void *lending_peek(void *context, int peer, uint64_t *tag)
+/* A message's first lines would otherwise start to cross only once its cell has. Ranks in step use
+ * two shuttles in turn, so the one before the last is the best guess. */
+static void prefetch(const member_t *writer, size_t bytes)
+{
+    uint32_t shuttle = writer->before_last - IN_SHUTTLE;
+
+    for (size_t at = 0; shuttle < SHUTTLES && at < MIN(bytes, PREFETCHED); at += LINE)
+        __builtin_prefetch(writer->shuttles[shuttle] + at);
+}
+
+const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
 {
     shm_t *shm = context;
     member_t *writer = shm->member_of[peer];
     const cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
-    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
 
+    if (bytes > CELL_PAYLOAD)
+        prefetch(writer, bytes);
+
+    uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
     if ((stamp & STAMP_MASK) != ((writer->taken + 1) & STAMP_MASK))
         return NULL;
     writer->returned =
@@ -147,6 +162,10 @@ void lending_release(void *context, int peer)
 
     if (writer->peeked - IN_SHUTTLE < SHUTTLES)
         writer->parked[writer->parked_count++] = (uint8_t)(writer->peeked - IN_SHUTTLE);
+    if (writer->peeked != IN_CELL) {
+        writer->before_last = writer->last;
+        writer->last = writer->peeked;
+    }
     atomic_store_explicit(writer->my_cursor, ++writer->taken, memory_order_release);
     wake(shm, writer);
 }

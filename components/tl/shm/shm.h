@@ -76,7 +76,7 @@ typedef struct {
     _Atomic uint64_t *my_cursor, *its_cursor;
     uint64_t sent, returned; /* cells to it, and how many it is known to have released */
     uint64_t taken;          /* cells from it */
-    uint32_t peeked;         /* the position of the message in hand */
+    uint32_t peeked, last, before_last; /* positions of the message in hand, and of earlier ones */
     char *shuttles[SHUTTLES];
     uint8_t parked[SHUTTLES], parked_count; /* the shuttles that are here, the latest last */
 
@@ -149,7 +149,7 @@ static inline void wake(const shm_t *shm, const member_t *member)
 
 void *lending_reserve(void *context, const int *readers, int count, size_t bytes);
 void lending_publish(void *context, uint64_t tag);
-const void *lending_peek(void *context, int peer, uint64_t *tag);
+const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag);
 void lending_release(void *context, int peer);
 int lending_creditor(void *context);
 

@@ -59,8 +59,8 @@ typedef struct {
     void *(*reserve)(void *context, const int *readers, int count, size_t bytes);
     /* Sends what was reserved last. */
     void (*publish)(void *context, uint64_t tag);
-    /* The oldest message from `peer` that is not released, or NULL. */
-    const void *(*peek)(void *context, int peer, uint64_t *tag);
+    /* The oldest message from `peer` that is not released, or NULL. `bytes` is a hint. */
+    const void *(*peek)(void *context, int peer, size_t bytes, uint64_t *tag);
     void (*release)(void *context, int peer);
     /* After reserve gave NULL: a peer that it waits for. */
     int (*creditor)(void *context);
