@@ -13,3 +13,5 @@ tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
 SUITES += tests/unit/bench
 SUITES += tests/unit/joining_cost
 SUITES += tests/unit/hosts
+SUITES += tests/unit/messages tests/unit/requests tests/unit/results tests/unit/teams
+tests_unit_results_LDADD = $(WITH_LIBTUTTI) -lm
