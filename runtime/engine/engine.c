@@ -23,7 +23,8 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->params = *params;
     engine->interpreter = *interpreter;
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->inherited = engine->failing = false;
+    engine->running = engine->inherited = false;
+    engine->failing = false;
     engine->calls = engine->signature = 0;
     engine->open = true;
     engine->crowded = params->crowded;
@@ -94,7 +95,8 @@ void engine_close(engine_t *engine)
     wind_down(engine);
     interpreter_free(&engine->interpreter);
     free(engine->params.route_of);
-    engine->open = engine->crowded = false;
+    engine->open = false;
+    engine->crowded = false;
 }
 
 tutti_status_t engine_refusal(const engine_t *engine)

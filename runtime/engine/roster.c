@@ -15,7 +15,8 @@ static void disown_in_child(void)
         engine->unattended = 0;
         queue_clear(&engine->finished);
         if (engine->open) {
-            engine->inherited = engine->failing = true;
+            engine->inherited = true;
+            engine->failing = true;
             engine->status = TUTTI_ERR_STATE;
         }
     }

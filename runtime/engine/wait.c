@@ -23,11 +23,15 @@
 #define UNARMED_NAP MILLISECOND
 #define LONGEST_NAP (50 * MILLISECOND)
 
+/* With more transports than this in one process, a sleeper takes short naps. */
+enum { MOST_WATCHED = 1024 };
+
 typedef struct waiter {
     int64_t moved_at, nap;
     int alarm; /* an eventfd, while it is among the sleepers; else -1 */
     LIST_ENTRY(waiter) link;
-    ARRAY(struct pollfd) watched;
+    nfds_t watched_count;
+    struct pollfd *watched;
 } waiter_t;
 
 _Atomic int sleeper_count;
@@ -80,7 +84,10 @@ static void leave_sleepers(waiter_t *waiter)
 
 static bool watch(waiter_t *waiter, int descriptor)
 {
-    return descriptor >= 0 && array_push(&waiter->watched, (struct pollfd){descriptor, POLLIN, 0});
+    if (descriptor < 0 || waiter->watched_count == MOST_WATCHED)
+        return false;
+    waiter->watched[waiter->watched_count++] = (struct pollfd){descriptor, POLLIN, 0};
+    return true;
 }
 
 static bool arm_routes(waiter_t *waiter, const engine_t *engine)
@@ -121,14 +128,14 @@ static bool reset_watch(waiter_t *waiter)
         join_sleepers(waiter);
     else
         eventfd_read(waiter->alarm, &rings);
-    waiter->watched.count = 0;
+    waiter->watched_count = 0;
     return watch(waiter, waiter->alarm);
 }
 
 static void nap(waiter_t *waiter, int64_t duration)
 {
     struct timespec limit = {duration / SECOND, duration % SECOND};
-    int ready = ppoll(waiter->watched.items, waiter->watched.count, &limit, NULL);
+    int ready = ppoll(waiter->watched, waiter->watched_count, &limit, NULL);
 
     /* A transport that has rung is armed afresh next time, so a peer may miss that again. */
     waiter->nap = ready > 0 ? SHORTEST_NAP : MIN(4 * waiter->nap, LONGEST_NAP);
@@ -183,7 +190,8 @@ void wait_poll(tutti_request_t *request)
 void wait_for(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
-    waiter_t waiter = {.alarm = -1};
+    struct pollfd watched[MOST_WATCHED];
+    waiter_t waiter = {.alarm = -1, .watched = watched};
     bool moved = true;
 
     while (!request_ended(request)) {
@@ -210,12 +218,12 @@ void wait_for(tutti_request_t *request)
         moved |= drive_unattended(engine, now);
     }
     leave_sleepers(&waiter);
-    free(waiter.watched.items);
 }
 
 void wait_serve(const _Atomic bool *stop)
 {
-    waiter_t waiter = {.alarm = -1};
+    struct pollfd watched[MOST_WATCHED];
+    waiter_t waiter = {.alarm = -1, .watched = watched};
 
     for (bool moved = true; !*stop;) {
         int64_t now = tutti_now();
@@ -235,5 +243,4 @@ void wait_serve(const _Atomic bool *stop)
         }
     }
     leave_sleepers(&waiter);
-    free(waiter.watched.items);
 }

@@ -126,6 +126,7 @@ static const void *peek(void *context, int peer, size_t bytes, uint64_t *tag)
     const end_t *end = context;
     const lane_t *lane = lane_of(end, peer, end->rank);
 
+    (void)bytes;
     if (lane->released == lane->published)
         return NULL;
     *tag = lane->loans[lane->released % TUTTI_LEND_MESSAGES]->tag;

@@ -18,7 +18,8 @@ static void warm_up(tutti_team_t *team)
 
 static void bad_values(tutti_team_t *team)
 {
-    REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)17, TUTTI_SUM), "17 is no datatype");
+    REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)17, TUTTI_SUM),
+            "17 is no datatype");
     REFUSED(tutti_allgather(team, data, data + 8, 1, (tutti_dtype_t)-1), "-1 is no datatype");
     REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)(TUTTI_INT32 + 32), TUTTI_SUM),
             "no datatype");
@@ -31,7 +32,8 @@ static void bad_values(tutti_team_t *team)
     REFUSED(tutti_send(team, data, 1, TUTTI_INT32, TUTTI_ANY_PEER, 0), "peer -1");
     REFUSED(tutti_recv(team, data, 1, TUTTI_INT32, -2, 0), "peer -2");
     REFUSED(tutti_recv(team, data, 1, TUTTI_INT32, 1, -1), "tag -1");
-    REFUSED(tutti_allreduce(team, data, data, SIZE_MAX / 4 + 2, TUTTI_INT32, TUTTI_SUM), "overflows");
+    REFUSED(tutti_allreduce(team, data, data, SIZE_MAX / 4 + 2, TUTTI_INT32, TUTTI_SUM),
+            "overflows");
     REFUSED(tutti_alltoall(team, data, data, SIZE_MAX / 2 + 1, TUTTI_INT8), "overflows");
     REFUSED(tutti_send(team, data, SIZE_MAX, TUTTI_INT8, 1, 0), "overflows");
 }
@@ -55,11 +57,14 @@ static void bad_arrays(tutti_team_t *team)
 
     REFUSED(tutti_allgatherv(team, data + 9, data, NULL, apart, TUTTI_INT32), "NULL");
     REFUSED(tutti_allgatherv(team, data + 9, data, twos, NULL, TUTTI_INT32), "NULL");
-    REFUSED(tutti_allgatherv(team, data + 9, data, twos, close, TUTTI_INT32), "blocks of dst overlap");
-    REFUSED(tutti_allgatherv(team, data + 3, data, twos, apart, TUTTI_INT32), "src and dst overlap");
+    REFUSED(tutti_allgatherv(team, data + 9, data, twos, close, TUTTI_INT32),
+            "blocks of dst overlap");
+    REFUSED(tutti_allgatherv(team, data + 3, data, twos, apart, TUTTI_INT32),
+            "src and dst overlap");
     REFUSED(tutti_allgatherv(team, data + 9, data, twos, huge, TUTTI_INT32), "overflows");
     REFUSED(tutti_reduce_scatterv(team, data, data + 9, huge, TUTTI_INT8, TUTTI_SUM), "overflows");
-    REFUSED(tutti_alltoallv(team, data, twos, apart, data + 1, twos, apart, TUTTI_INT32), "overlap");
+    REFUSED(tutti_alltoallv(team, data, twos, apart, data + 1, twos, apart, TUTTI_INT32),
+            "overlap");
     REFUSED(tutti_alltoallv(team, data, twos, close, data, twos, apart, TUTTI_INT32), "overlap");
     REFUSED(tutti_alltoallv(team, data, twos, apart, data + 9, close, apart, TUTTI_INT32),
             "sends itself 2 elements, but receives 0");
@@ -122,8 +127,10 @@ static void odd_but_right(int rank, int size, void *argument)
     (void)argument;
     for (size_t i = 0; i < 12; i++)
         gathered[i] = i - offsets[rank] < counts[rank] ? rank : -1;
-    EXPECT_OK(tutti_allgatherv(team, gathered + offsets[rank], gathered, counts, offsets, TUTTI_INT32));
-    assert_memory_equal(gathered, ((int[]){2, 2, 2, -1, -1, 1, 1, -1, -1, -1, 0, -1}), sizeof gathered);
+    EXPECT_OK(
+        tutti_allgatherv(team, gathered + offsets[rank], gathered, counts, offsets, TUTTI_INT32));
+    assert_memory_equal(gathered, ((int[]){2, 2, 2, -1, -1, 1, 1, -1, -1, -1, 0, -1}),
+                        sizeof gathered);
 
     for (int i = 0; i < 8; i++)
         data[i] = 10 * rank + i;

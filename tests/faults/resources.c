@@ -52,8 +52,8 @@ static void repeat(int rank, int size, void *argument)
     (void)size;
     (void)argument;
     for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++) {
-        drill_t drill = drill_make(tutti_world(), (exercise_t){.collective = i / 2,
-                                                               .count = i % 2 ? 100000 : 3});
+        drill_t drill = drill_make(tutti_world(),
+                                   (exercise_t){.collective = i / 2, .count = i % 2 ? 100000 : 3});
         tutti_request_t *request;
 
         for (int round = 0; round < 5; round++) {
@@ -64,7 +64,8 @@ static void repeat(int rank, int size, void *argument)
             EXPECT_OK(tutti_post(tutti_world(), &drill.call, &request));
             EXPECT_OK(tutti_request_wait(request));
             EXPECT_OK(tutti_request_free(request));
-            EXPECT_THAT((allocations > 0) == (round == 0) || i == 1, "%s made %zu allocations in round %d",
+            EXPECT_THAT((allocations > 0) == (round == 0) || i == 1,
+                        "%s made %zu allocations in round %d",
                         tutti_collective_name(drill.call.collective), allocations, round);
         }
         drill_free(&drill);
@@ -126,7 +127,8 @@ static void expect_flat(void (*work)(int step), int steps)
         }
         work(step);
     }
-    EXPECT_THAT(heap_bytes() < heap + MIB / 16, "the heap grew from %zu to %zu", heap, heap_bytes());
+    EXPECT_THAT(heap_bytes() < heap + MIB / 16, "the heap grew from %zu to %zu", heap,
+                heap_bytes());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
 }

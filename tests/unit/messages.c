@@ -14,8 +14,8 @@ static int *numbers(size_t count, int first)
 
 static tutti_request_t *post(tutti_collective_t kind, int *buffer, size_t count, int peer, int tag)
 {
-    tutti_call_t call = {sizeof call,   kind,          TUTTI_INT32,   .root = peer,
-                         .tag = tag,    .src = buffer, .dst = buffer, .count = count};
+    tutti_call_t call = {sizeof call, kind,          TUTTI_INT32,   .root = peer,
+                         .tag = tag,  .src = buffer, .dst = buffer, .count = count};
     tutti_request_t *request;
 
     EXPECT_OK(tutti_post(tutti_world(), &call, &request));
@@ -89,7 +89,8 @@ static void from_anybody(int rank, int size, void *argument)
     int got[8], seen = 0;
 
     (void)argument;
-    EXPECT_OK(tutti_send(tutti_world(), numbers(8, 100 * rank), (size_t)rank + 1, TUTTI_INT32, 0, 4));
+    EXPECT_OK(
+        tutti_send(tutti_world(), numbers(8, 100 * rank), (size_t)rank + 1, TUTTI_INT32, 0, 4));
     for (int i = 0; rank == 0 && i < size; i++) {
         tutti_request_t *request = post(TUTTI_RECV, got, 8, TUTTI_ANY_PEER, 4);
 
@@ -164,8 +165,9 @@ static void too_long(int rank, int size, void *count)
         tutti_send(tutti_world(), data, sent, TUTTI_INT32, size - 1, 3);
     if (rank == size - 1) {
         data = numbers(sent, 1000);
-        EXPECT_ERROR(tutti_recv(tutti_world(), data, sent - 1, TUTTI_INT32, 0, 3), TUTTI_ERR_MISMATCH,
-                     scratch_text("room for %zu bytes, and rank 0 sent %zu", 4 * sent - 4, 4 * sent));
+        EXPECT_ERROR(
+            tutti_recv(tutti_world(), data, sent - 1, TUTTI_INT32, 0, 3), TUTTI_ERR_MISMATCH,
+            scratch_text("room for %zu bytes, and rank 0 sent %zu", 4 * sent - 4, 4 * sent));
         EXPECT_EQUAL(data[sent - 1], 1000 + sent - 1);
         EXPECT_ERROR(tutti_barrier(tutti_world()), TUTTI_ERR_MISMATCH, "room for");
     }

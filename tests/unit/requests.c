@@ -45,9 +45,9 @@ static void several_in_flight(int rank, int size, void *argument)
 
     (void)argument;
     for (int i = 0; i < IN_FLIGHT; i++) {
-        drills[i] = drill_make(tutti_world(), (exercise_t){i % (TUTTI_ALLTOALLV + 1),
-                                                           i % 5 ? (size_t)i : LARGE, i % size,
-                                                           i >= IN_FLIGHT / 2, 0, (uint32_t)i});
+        drills[i] = drill_make(tutti_world(),
+                               (exercise_t){i % (TUTTI_ALLTOALLV + 1), i % 5 ? (size_t)i : LARGE,
+                                            i % size, i >= IN_FLIGHT / 2, 0, (uint32_t)i});
         drills[i].call.callback = note_turn;
         drills[i].call.context = &turns[i];
         EXPECT_OK(tutti_post(tutti_world(), &drills[i].call, &requests[i]));
@@ -204,7 +204,8 @@ static void wait_crosswise(int rank, int size, void *argument)
 
     (void)argument;
     for (int i = 0; i < size; i++) {
-        drills[i] = drill_make(teams[i], (exercise_t){.collective = TUTTI_ALLREDUCE, .count = LARGE});
+        drills[i] =
+            drill_make(teams[i], (exercise_t){.collective = TUTTI_ALLREDUCE, .count = LARGE});
         EXPECT_OK(tutti_post(teams[i], &drills[i].call, &requests[i]));
     }
     for (int i = 0; i < size; i++) {
@@ -286,7 +287,8 @@ static void use_threads(int rank, int size, void *argument)
     (void)size;
     (void)argument;
     for (int i = 0; i < 3; i++)
-        EXPECT_EQUAL(pthread_create(&threads[i], NULL, i < 2 ? use_team : pass_messages, teams[i]), 0);
+        EXPECT_EQUAL(pthread_create(&threads[i], NULL, i < 2 ? use_team : pass_messages, teams[i]),
+                     0);
     use_team(tutti_world());
     for (int i = 0; i < 3; i++)
         pthread_join(threads[i], NULL);

@@ -44,7 +44,8 @@ static void life_cycle(int rank, int size, void *argument)
         EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_STATE, "already");
         EXPECT_ERROR(tutti_team_destroy(stale), TUTTI_ERR_INVALID, "tutti_finalize");
         EXPECT_ERROR(tutti_barrier(NULL), TUTTI_ERR_INVALID, "NULL");
-        exercise(stale, (exercise_t){.collective = TUTTI_BCAST, .count = 5000, .root = round % size});
+        exercise(stale,
+                 (exercise_t){.collective = TUTTI_BCAST, .count = 5000, .root = round % size});
         EXPECT_OK(tutti_finalize());
     }
 }
@@ -61,7 +62,8 @@ static void by_id(int rank, int size, void *id)
     if (rank == 0)
         EXPECT_OK(tutti_id_create(id));
     ranks_meet();
-    EXPECT_ERROR(tutti_team_create(NULL, id, size, size, &team), TUTTI_ERR_INVALID, "not in a team");
+    EXPECT_ERROR(tutti_team_create(NULL, id, size, size, &team), TUTTI_ERR_INVALID,
+                 "not in a team");
     EXPECT_ERROR(tutti_team_create(NULL, id, 0, 0, &team), TUTTI_ERR_INVALID, "not 0");
     EXPECT_ERROR(tutti_team_create(NULL, id, 0, TUTTI_MAX_TEAM_SIZE + 1, &team), TUTTI_ERR_INVALID,
                  "131072");
@@ -145,8 +147,10 @@ TEST(teams, ranks_whose_settings_disagree_all_fail_and_can_try_again)
 
 TEST(teams, settings_that_leave_the_wire_alone_may_differ)
 {
-    oddity_t oddities[] = {{"self_copy=loopback", NULL}, {"timeout=17m", NULL},
-                           {"reproducible= OFF", NULL},  {"ec.cpu.isa=baseline", NULL},
+    oddity_t oddities[] = {{"self_copy=loopback", NULL},
+                           {"timeout=17m", NULL},
+                           {"reproducible= OFF", NULL},
+                           {"ec.cpu.isa=baseline", NULL},
                            {"tls=shm", NULL}};
 
     for (size_t i = 0; i < sizeof oddities / sizeof *oddities; i++)
@@ -211,7 +215,8 @@ TEST(crowding, the_tightest_quota_of_either_cgroup_version_counts)
 
     const char *second = scratch_file("second", "0::/job/step\n");
     const char *first = scratch_file("first", "4:cpuset:/\n3:cpu,cpuacct:/docker/hidden\n");
-    EXPECT(isinf(crowding_quota(second, mounts, &owner)) && isinf(crowding_quota(first, mounts, &owner)));
+    EXPECT(isinf(crowding_quota(second, mounts, &owner)) &&
+           isinf(crowding_quota(first, mounts, &owner)));
     EXPECT_EQUAL(owner, 0);
 
     scratch_file("job/cpu.max", "150000 100000\n");

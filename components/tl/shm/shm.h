@@ -74,8 +74,8 @@ typedef struct {
     const char *slots;
     header_t *header;
     _Atomic uint64_t *my_cursor, *its_cursor;
-    uint64_t sent, returned; /* cells to it, and how many it is known to have released */
-    uint64_t taken;          /* cells from it */
+    uint64_t sent, returned;            /* cells to it, and how many it is known to have released */
+    uint64_t taken;                     /* cells from it */
     uint32_t peeked, last, before_last; /* positions of the message in hand, and of earlier ones */
     char *shuttles[SHUTTLES];
     uint8_t parked[SHUTTLES], parked_count; /* the shuttles that are here, the latest last */

@@ -308,9 +308,10 @@ tutti_status_t routing_agree(const council_t *council, setup_t *setup, routing_t
     size_t size = (size_t)council->size;
     search_t search = {council, setup, routing, .host_of = calloc(size, sizeof(int))};
 
-    *routing = (routing_t){.route_of = malloc(size),
-                           .topology = {council->size, council->size, search.host_of},
-                           .slot_bytes = SIZE_MAX};
+    *routing = (routing_t){
+        .route_of = malloc(size),
+        .topology = {.ranks = council->size, .hosts = council->size, .host_of = search.host_of},
+        .slot_bytes = SIZE_MAX};
     if (!routing->route_of || !search.host_of)
         return out_of_memory();
     memset(routing->route_of, NO_ROUTE, size);
