@@ -141,3 +141,8 @@ libruntime_la_SOURCES += \
 	runtime/engine/roster.h \
 	runtime/engine/wait.c \
 	runtime/engine/wait.h
+
+libruntime_la_SOURCES += \
+	runtime/health/dump.h \
+	runtime/health/recorder.c \
+	runtime/health/recorder.h

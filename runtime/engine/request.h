@@ -3,17 +3,10 @@
 
 #include <stdatomic.h>
 
+#include "health/recorder.h"
 #include "plan/interpreter.h"
 
 typedef struct engine engine_t;
-
-/* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
-typedef struct {
-    uint8_t collective, dtype, op, memory;
-    int32_t root;    /* or the peer of a send or recv */
-    uint64_t count;  /* of a v form: the sum of the counts, but 0 for alltoallv */
-    uint64_t detail; /* a hash of allgatherv's or reduce_scatterv's counts; the tag of a message */
-} summary_t;
 
 /* All that the engine needs of a collective but its buffers. The team's lock guards `holders`. */
 typedef struct {
