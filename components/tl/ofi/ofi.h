@@ -45,6 +45,7 @@ typedef struct peer {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
     uint64_t key;
     uint32_t next_sent, next_received;
+    size_t eager_run; /* bytes sent in heads since the last body */
     bool lost;
     STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
     TAILQ_ENTRY(peer) backlog_link;

@@ -5,7 +5,7 @@
 
 #include "ofi.h"
 
-#define IDLE_BUFFER_LIMIT ((size_t)1 << 30)
+#define IDLE_BUFFER_LIMIT ((size_t)64 << 20)
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) receive {
@@ -103,9 +103,8 @@ static bool fetch(ofi_t *ofi, arrival_t *arrival, bool idle)
     int result = arrival->error;
 
     if (!arrival->stash && !(transfer && arrival->total <= transfer->bytes)) {
-        bool due =
-            transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
-            (idle && arrival->total <= IDLE_BUFFER_LIMIT - MIN(ofi->buffered, IDLE_BUFFER_LIMIT));
+        bool due = transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
+                   (idle && ofi->buffered < IDLE_BUFFER_LIMIT);
 
         if (!due || (!make_stash(ofi, arrival) && !transfer))
             return false;

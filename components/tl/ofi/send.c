@@ -5,7 +5,7 @@
 
 #include "ofi.h"
 
-enum { TCP_STAGING_BYTES = 9000 };
+enum { TCP_STAGING_BYTES = 9000, TCP_SAVED_BYTES = 128, EAGER_RUN_BYTES = 4 << 20 };
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) outgoing {
@@ -65,10 +65,19 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
     return result;
 }
 
-static int announce(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
+/* A receiver takes every head, and can hold a sender back only at a body, so a long run of short
+ * messages has one now and then. Never a tiny one: 1.17's net sets that aside rather than stop, and
+ * loses it if the connection closes. */
+static bool fits_head(const ofi_t *ofi, const peer_t *peer, size_t bytes)
+{
+    return bytes <= ofi->eager_bytes &&
+           (peer->eager_run < EAGER_RUN_BYTES || bytes <= TCP_SAVED_BYTES);
+}
+
+static int announce(ofi_t *ofi, peer_t *peer, outgoing_t *outgoing)
 {
     const tutti_transfer_t *transfer = outgoing->transfer;
-    size_t bytes = transfer->bytes <= ofi->eager_bytes ? transfer->bytes : 0;
+    size_t bytes = fits_head(ofi, peer, transfer->bytes) ? transfer->bytes : 0;
     header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
                        outgoing->sequence};
     int result = post_head(ofi, peer, outgoing, &header, transfer->buffer, bytes);
@@ -76,6 +85,7 @@ static int announce(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
     if (result == 0) {
         outgoing->announced = true;
         outgoing->posted = bytes;
+        peer->eager_run = bytes == transfer->bytes ? peer->eager_run + bytes : 0;
     }
     return result;
 }
@@ -131,7 +141,8 @@ static bool post_queued(ofi_t *ofi, peer_t *peer)
         int result = look_up(ofi, peer);
 
         if (result == 0)
-            result = (outgoing->announced ? post_piece : announce)(ofi, peer, outgoing);
+            result = outgoing->announced ? post_piece(ofi, peer, outgoing)
+                                         : announce(ofi, peer, outgoing);
         if (result == -FI_EAGAIN)
             return moved;
         outgoing->holds += result == 0;
