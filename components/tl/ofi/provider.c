@@ -3,6 +3,9 @@
 
 #include "ofi.h"
 
+/* Wait sets are deprecated in the releases that have no need of ours. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 /* Before 1.19 the TCP provider's fi_trywait does nothing, so its descriptor stays readable from the
  * first completion on. A wait that takes no time, on a set of our own, does that job instead. */
 static bool needs_wait_set(const provider_t *provider)
