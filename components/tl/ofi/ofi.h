@@ -1,8 +1,9 @@
 /* tl/ofi moves messages over one reliable-datagram endpoint of libfabric.
  *
  * A message opens with a head, which lands in a buffer that is always posted, and carries the bytes
- * if they are few. Otherwise the body follows at once, in tagged pieces, and the head tells the
- * receiver where to post for them: in the caller's buffer, so with no copy and no round trip.
+ * if they are few. Otherwise the rest, the body, follows at once, in tagged pieces, and the head
+ * tells the receiver where to post for them: in the caller's buffer, so with no copy and no round
+ * trip.
  *
  * Callers' receives are not handed to the provider as they are, because the TCP provider stops
  * reading a connection at a message that nobody receives, and drops it at one that is too long. */
@@ -33,7 +34,7 @@ typedef struct packet {
     struct packet *made_before;
     role_t role;
     void *owner;           /* the message that it is a part of */
-    size_t length;         /* of a head that has arrived */
+    size_t payload_bytes;  /* of a head that has arrived */
     struct fid_mr *region; /* a head's own memory, or a piece's share of the message */
     header_t header;
     char payload[];

@@ -13,52 +13,69 @@ typedef struct __attribute__((may_alias)) receive {
     tutti_transfer_t *transfer;
 } receive_t;
 
-/* A message whose head is here, but not yet both its bytes and its receive. */
+/* A message whose head is here, but not yet both its body, if any, and its receive. */
 typedef struct arrival {
     TAILQ_ENTRY(arrival) link, unfetched_link;
     tutti_transfer_t *transfer;
-    char *stash; /* its bytes, where they could not wait for the receive or do not fit it */
+    char *stash; /* the body, where it could not wait for the receive or does not fit it */
     uint64_t tag;
-    size_t total, posted;
+    size_t lead_bytes, body_bytes, posted;
     uint32_t sequence;
     int peer;
     int holds; /* one for each piece under way, and one until the last is posted */
     int error;
+    char lead[]; /* what came in the head */
 } arrival_t;
 
-static void deliver(tutti_transfer_t *transfer, const void *bytes, size_t total)
+/* What does not fit is dropped. */
+static void store(tutti_transfer_t *transfer, size_t at, const void *bytes, size_t count)
 {
-    if (bytes && total > 0 && transfer->bytes > 0)
-        memcpy(transfer->buffer, bytes, MIN(total, transfer->bytes));
+    if (at < transfer->bytes)
+        memcpy((char *)transfer->buffer + at, bytes, MIN(count, transfer->bytes - at));
+}
+
+static void complete(tutti_transfer_t *transfer, size_t total)
+{
     transfer->received = total;
     transfer->status = total > transfer->bytes ? TUTTI_ERR_MISMATCH : TUTTI_OK;
 }
 
-static bool make_stash(ofi_t *ofi, arrival_t *arrival)
+static void *take_buffer(ofi_t *ofi, size_t bytes)
 {
-    arrival->stash = spare_take(ofi, arrival->total);
-    ofi->buffered += arrival->stash ? arrival->total : 0;
-    return arrival->stash != NULL;
+    void *buffer = spare_take(ofi, bytes);
+
+    ofi->buffered += buffer ? bytes : 0;
+    return buffer;
+}
+
+static void return_buffer(ofi_t *ofi, void *buffer, size_t bytes)
+{
+    ofi->buffered -= bytes;
+    spare_return(ofi, buffer, bytes);
 }
 
 static void forget(ofi_t *ofi, arrival_t *arrival)
 {
     TAILQ_REMOVE(&ofi->arrivals, arrival, link);
-    if (arrival->stash) {
-        ofi->buffered -= arrival->total;
-        spare_return(ofi, arrival->stash, arrival->total);
-    }
-    spare_return(ofi, arrival, sizeof *arrival);
+    if (arrival->stash)
+        return_buffer(ofi, arrival->stash, arrival->body_bytes);
+    return_buffer(ofi, arrival, sizeof *arrival + arrival->lead_bytes);
 }
 
 static void finish_if_whole(ofi_t *ofi, arrival_t *arrival)
 {
-    if (arrival->holds > 0 || !arrival->transfer)
+    tutti_transfer_t *transfer = arrival->transfer;
+
+    if (arrival->holds > 0 || !transfer)
         return;
-    if (arrival->error != 0)
-        transfer_end(arrival->transfer, arrival->error);
-    else
-        deliver(arrival->transfer, arrival->stash, arrival->total);
+    if (arrival->error != 0) {
+        transfer_end(transfer, arrival->error);
+    } else {
+        store(transfer, 0, arrival->lead, arrival->lead_bytes);
+        if (arrival->stash)
+            store(transfer, arrival->lead_bytes, arrival->stash, arrival->body_bytes);
+        complete(transfer, arrival->lead_bytes + arrival->body_bytes);
+    }
     forget(ofi, arrival);
 }
 
@@ -74,7 +91,7 @@ static void release(ofi_t *ofi, arrival_t *arrival, int error)
 
 static int post_piece(ofi_t *ofi, arrival_t *arrival, char *into)
 {
-    size_t bytes = MIN(arrival->total - arrival->posted, ofi->piece_bytes);
+    size_t bytes = MIN(arrival->body_bytes - arrival->posted, ofi->piece_bytes);
     packet_t *packet;
     int result = packet_take(ofi, PIECE_IN, arrival, &packet);
 
@@ -95,24 +112,32 @@ static int post_piece(ofi_t *ofi, arrival_t *arrival, char *into)
 }
 
 /* A body with no receive is left where it is, which holds its sender back, unless a message that is
- * wanted may lie behind it or there is nothing better to do. Returns whether anything moved. */
-static bool fetch(ofi_t *ofi, arrival_t *arrival, bool idle)
+ * wanted may lie behind it or there is nothing better to do. NULL: not now, or out of memory. */
+static char *place_for_body(ofi_t *ofi, arrival_t *arrival, bool idle)
 {
     const tutti_transfer_t *transfer = arrival->transfer;
+
+    if (arrival->stash)
+        return arrival->stash;
+    if (transfer && arrival->lead_bytes + arrival->body_bytes <= transfer->bytes)
+        return (char *)transfer->buffer + arrival->lead_bytes;
+    if (transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
+        (idle && ofi->buffered < IDLE_BUFFER_LIMIT))
+        arrival->stash = take_buffer(ofi, arrival->body_bytes);
+    return arrival->stash;
+}
+
+/* Returns whether anything moved. */
+static bool fetch(ofi_t *ofi, arrival_t *arrival, bool idle)
+{
+    char *into = place_for_body(ofi, arrival, idle);
     size_t before = arrival->posted;
-    int result = arrival->error;
+    int result = into ? arrival->error : -FI_ENOMEM;
 
-    if (!arrival->stash && !(transfer && arrival->total <= transfer->bytes)) {
-        bool due = transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
-                   (idle && ofi->buffered < IDLE_BUFFER_LIMIT);
-
-        if (!due || (!make_stash(ofi, arrival) && !transfer))
-            return false;
-        if (!arrival->stash)
-            result = -FI_ENOMEM;
-    }
-    while (result == 0 && arrival->posted < arrival->total)
-        result = post_piece(ofi, arrival, arrival->stash ? arrival->stash : transfer->buffer);
+    if (!into && !arrival->transfer)
+        return false;
+    while (result == 0 && arrival->posted < arrival->body_bytes)
+        result = post_piece(ofi, arrival, into);
     if (result == -FI_EAGAIN)
         return arrival->posted != before;
     TAILQ_REMOVE(&ofi->unfetched, arrival, unfetched_link);
@@ -130,26 +155,23 @@ void receive_piece(ofi_t *ofi, packet_t *packet, int error)
 
 /* ---- Heads ---- */
 
-static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet, bool whole)
+static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet)
 {
     const header_t *header = &packet->header;
-    arrival_t *arrival = spare_take(ofi, sizeof *arrival);
+    arrival_t *arrival = take_buffer(ofi, sizeof *arrival + packet->payload_bytes);
 
     if (!arrival)
         return NULL;
     *arrival = (arrival_t){.tag = header->tag,
-                           .total = header->total,
+                           .lead_bytes = packet->payload_bytes,
+                           .body_bytes = header->total - packet->payload_bytes,
                            .sequence = header->sequence,
-                           .peer = (int)header->source,
-                           .holds = !whole};
+                           .peer = (int)header->source};
+    memcpy(arrival->lead, packet->payload, packet->payload_bytes);
     TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
-    if (!whole) {
+    if (arrival->body_bytes > 0) {
+        arrival->holds = 1;
         TAILQ_INSERT_TAIL(&ofi->unfetched, arrival, unfetched_link);
-    } else if (make_stash(ofi, arrival)) {
-        memcpy(arrival->stash, packet->payload, arrival->total);
-    } else {
-        forget(ofi, arrival);
-        return NULL;
     }
     return arrival;
 }
@@ -160,7 +182,7 @@ static bool take_head(ofi_t *ofi, const packet_t *packet)
 {
     const header_t *header = &packet->header;
     peer_t *peer = &ofi->peers[header->source];
-    bool whole = packet->length - sizeof *header == header->total;
+    bool whole = packet->payload_bytes == header->total;
     receive_t *receive = TAILQ_FIRST(&peer->receives);
 
     if (header->sequence != peer->next_received)
@@ -169,16 +191,18 @@ static bool take_head(ofi_t *ofi, const packet_t *packet)
         receive = TAILQ_NEXT(receive, link);
 
     arrival_t *arrival = NULL;
-    if (!(receive && whole) && !(arrival = note_arrival(ofi, packet, whole)))
+    if (!(receive && whole) && !(arrival = note_arrival(ofi, packet)))
         return false;
     peer->next_received++;
     if (!receive)
         return true;
     TAILQ_REMOVE(&peer->receives, receive, link);
-    if (arrival)
+    if (arrival) {
         arrival->transfer = receive->transfer;
-    else
-        deliver(receive->transfer, packet->payload, header->total);
+    } else {
+        store(receive->transfer, 0, packet->payload, packet->payload_bytes);
+        complete(receive->transfer, packet->payload_bytes);
+    }
     return true;
 }
 
@@ -186,9 +210,10 @@ void receive_head(ofi_t *ofi, packet_t *packet, size_t length)
 {
     const header_t *header = &packet->header;
     bool ours = length >= sizeof *header && header->key == ofi->key &&
-                header->source < (uint32_t)ofi->peer_count;
+                header->source < (uint32_t)ofi->peer_count &&
+                length - sizeof *header <= header->total;
 
-    packet->length = length;
+    packet->payload_bytes = length - sizeof *header;
     if (!ours || take_head(ofi, packet))
         packet_return(ofi, packet);
     else

@@ -5,7 +5,8 @@
 
 #include "ofi.h"
 
-enum { TCP_STAGING_BYTES = 9000, TCP_SAVED_BYTES = 128, EAGER_RUN_BYTES = 4 << 20 };
+enum { TCP_STAGING_BYTES = 9000, TCP_LEAD_BYTES = 15 << 10, TCP_SAVED_BYTES = 128 };
+enum { EAGER_RUN_BYTES = 4 << 20 };
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) outgoing {
@@ -65,19 +66,25 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
     return result;
 }
 
-/* A receiver takes every head, and can hold a sender back only at a body, so a long run of short
+/* How much of a message goes in its head.
+ *
+ * The TCP provider reads ahead, and would meet a body before its receive is posted, which costs a
+ * copy of all of it. A head longer than what it reads ahead keeps the two apart.
+ *
+ * A receiver takes every head, and can hold a sender back only at a body, so a long run of short
  * messages has one now and then. Never a tiny one: 1.17's net sets that aside rather than stop, and
  * loses it if the connection closes. */
-static bool fits_head(const ofi_t *ofi, const peer_t *peer, size_t bytes)
+static size_t head_share(const ofi_t *ofi, const peer_t *peer, size_t bytes)
 {
-    return bytes <= ofi->eager_bytes &&
-           (peer->eager_run < EAGER_RUN_BYTES || bytes <= TCP_SAVED_BYTES);
+    if (bytes > ofi->eager_bytes)
+        return ofi->provider.over_tcp ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes) : 0;
+    return peer->eager_run < EAGER_RUN_BYTES || bytes <= TCP_SAVED_BYTES ? bytes : 0;
 }
 
 static int announce(ofi_t *ofi, peer_t *peer, outgoing_t *outgoing)
 {
     const tutti_transfer_t *transfer = outgoing->transfer;
-    size_t bytes = fits_head(ofi, peer, transfer->bytes) ? transfer->bytes : 0;
+    size_t bytes = head_share(ofi, peer, transfer->bytes);
     header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
                        outgoing->sequence};
     int result = post_head(ofi, peer, outgoing, &header, transfer->buffer, bytes);
