@@ -148,16 +148,16 @@ static uint64_t counter(const char *table, const char *interface, int column)
     return value;
 }
 
-traffic_t hosts_traffic(const hosts_t *hosts, int host)
+byte_counts_t hosts_traffic(const hosts_t *hosts, int host)
 {
     enum { RECEIVED_BYTES = 0, SENT_BYTES = 8 };
     int home = visit(hosts->spaces[host]);
     const char *table = read_file("/proc/thread-self/net/dev");
 
     return_to(home);
-    return (traffic_t){counter(table, " eth0:", SENT_BYTES),
-                       counter(table, " eth0:", RECEIVED_BYTES),
-                       counter(table, " lo:", SENT_BYTES)};
+    return (byte_counts_t){counter(table, " eth0:", SENT_BYTES),
+                           counter(table, " eth0:", RECEIVED_BYTES),
+                           counter(table, " lo:", SENT_BYTES)};
 }
 
 /* The burst holds a few of the 64 KiB packets that a veth takes, so that tbf need not cut them. */

@@ -25,9 +25,9 @@ void hosts_enter(const hosts_t *hosts, int host);
 /* Bytes since the host was made, headers included: over its link, and over its loopback. */
 typedef struct {
     uint64_t sent, received, looped;
-} traffic_t;
+} byte_counts_t;
 
-traffic_t hosts_traffic(const hosts_t *hosts, int host);
+byte_counts_t hosts_traffic(const hosts_t *hosts, int host);
 
 /* Limits what each host sends to a rate in tc's words, such as "1gbit". */
 void hosts_shape(const hosts_t *hosts, const char *rate);
