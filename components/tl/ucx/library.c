@@ -72,14 +72,20 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         /* Each segment costs a system call, and the default is 8 KiB. Four of these hold a slot. */
         {"TCP_", "TX_SEG_SIZE", "264k", "UCX_TCP_RX_SEG_SIZE"},
         {"TCP_", "RX_SEG_SIZE", "264k", "UCX_TCP_TX_SEG_SIZE"},
+        /* UCX aborts if one socket's event closes a socket whose event is in the same batch. */
+        {"TCP_", "MAX_POLL", "1", NULL},
+    };
+    static const preset_t without_rdma[] = {
+        /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered. */
+        {"", "RNDV_THRESH", "8m", NULL},
+        /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
+        {"", "ZCOPY_THRESH", "inf", NULL},
     };
 
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
         apply(config, &presets[i]);
-    /* Over TCP a rendezvous adds a round trip and saves no copy. It still keeps a huge message
-     * from being buffered whole. */
-    if (!devices->rdma)
-        apply(config, &(preset_t){"", "RNDV_THRESH", "8m", NULL});
+    for (size_t i = 0; !devices->rdma && i < sizeof without_rdma / sizeof *without_rdma; i++)
+        apply(config, &without_rdma[i]);
 }
 
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library)
