@@ -4,7 +4,8 @@ ACLOCAL_AMFLAGS = -I m4
 # Components and the command see the installed headers alone; the runtime also sees its own.
 PUBLIC_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/runtime/include
 AM_CPPFLAGS = $(PUBLIC_CPPFLAGS)
-RUNTIME_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/runtime $(LIBCONFIG_CFLAGS) $(PMIX_CFLAGS)
+RUNTIME_CPPFLAGS = $(PUBLIC_CPPFLAGS) -I$(srcdir)/runtime $(LIBCONFIG_CFLAGS) $(JANSSON_CFLAGS) \
+	$(PMIX_CFLAGS)
 # The -f flags, with -Bsymbolic-functions below, keep a small call clear of the PLT.
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes $(WERROR) $(SANITIZE) \
 	-fno-plt -fno-semantic-interposition
@@ -29,7 +30,7 @@ pkginclude_HEADERS = \
 noinst_LTLIBRARIES = libruntime.la
 libruntime_la_SOURCES =
 libruntime_la_CPPFLAGS = $(RUNTIME_CPPFLAGS)
-libruntime_la_LIBADD = $(LIBCONFIG_LIBS) -lltdl -lm
+libruntime_la_LIBADD = $(LIBCONFIG_LIBS) $(JANSSON_LIBS) -lltdl -lm
 
 lib_LTLIBRARIES = libtutti.la
 libtutti_la_SOURCES =

@@ -143,6 +143,7 @@ libruntime_la_SOURCES += \
 	runtime/engine/wait.h
 
 libruntime_la_SOURCES += \
+	runtime/health/dump.c \
 	runtime/health/dump.h \
 	runtime/health/recorder.c \
 	runtime/health/recorder.h

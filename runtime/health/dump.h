@@ -1,6 +1,8 @@
 /* Writes a flight recorder to a file, for `tutti trace`. */
 #pragma once
 
+#include <jansson.h>
+
 #include "health/recorder.h"
 
 /* One rank of one team. */
@@ -21,3 +23,7 @@ typedef struct {
 
 /* Makes the folder if need be, and replaces this rank's earlier file for the team at one stroke. */
 tutti_status_t dump_write(const char *folder, const dump_subject_t *subject);
+
+/* Any bytes as a JSON string: in text that is not UTF-8, those above 127 are spelled "\xff".
+ * NULL gives null. */
+json_t *dump_text(const char *text);
