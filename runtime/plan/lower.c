@@ -2,7 +2,8 @@
  *
  * With one tile in flight, each tile runs all rounds before the next starts. With more, the rounds
  * are dealt into stages, and one pass over the program runs stage s on the tile that is s behind
- * the newest. The stages advance together, a round at a time, and share each wait. */
+ * the newest. The stages advance together, a round at a time, and share each wait. Those that have
+ * no tagged transfer in their round finish it while the others' transfers are under way. */
 #include <sys/param.h>
 
 #include "base/report.h"
@@ -95,32 +96,49 @@ static void append(lowering_t *lowering, const op_t *ops, size_t count)
         lowering->out_of_memory |= !array_push(&lowering->program->ops, ops[i]);
 }
 
+static int count_ops(const lowering_t *lowering, opcode_t code)
+{
+    int count = 0;
+
+    for (phase_t phase = 0; phase < PHASES; phase++)
+        for (size_t i = 0; i < lowering->phases[phase].count; i++)
+            count += lowering->phases[phase].items[i].code == code;
+    return count;
+}
+
 static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
 {
     program_t *program = lowering->program;
-    op_list_t before_wait = {0}, after_wait = {0};
+    op_list_t before_wait = {0}, meanwhile = {0}, after_wait = {0};
 
     /* Sources are saved as their tile starts. */
     take_phase(lowering, PHASE_SNAPSHOT, 0, &before_wait);
     for (int turn = 0; turn < rounds_per_stage; turn++) {
         int transfers = 0;
+        bool peeks_late = false; /* lent messages are read in order, so later stages wait too */
 
         for (int stage = program->depth - 1; stage >= 0; stage--) {
             lower_round(lowering, stage * rounds_per_stage + turn);
-            for (phase_t phase = 0; phase < PHASES; phase++)
-                take_phase(lowering, phase, stage, phase < PHASE_TAKE ? &before_wait : &after_wait);
+
+            int posted = count_ops(lowering, OP_SEND) + count_ops(lowering, OP_RECV);
+            bool waits = posted > 0 || peeks_late;
+
+            peeks_late |= waits && count_ops(lowering, OP_PEEK) > 0;
+            for (phase_t phase = 0; phase < PHASE_TAKE; phase++)
+                take_phase(lowering, phase, stage, &before_wait);
+            take_phase(lowering, PHASE_TAKE, stage, waits ? &after_wait : &meanwhile);
+            transfers += posted;
         }
-        for (size_t i = 0; i < before_wait.count; i++)
-            transfers +=
-                before_wait.items[i].code == OP_SEND || before_wait.items[i].code == OP_RECV;
         program->transfers = MAX(program->transfers, transfers);
 
         append(lowering, before_wait.items, before_wait.count);
+        append(lowering, meanwhile.items, meanwhile.count);
         append(lowering, &(op_t){.code = OP_AWAIT, .round = turn}, transfers > 0);
         append(lowering, after_wait.items, after_wait.count);
-        before_wait.count = after_wait.count = 0;
+        before_wait.count = meanwhile.count = after_wait.count = 0;
     }
     free(before_wait.items);
+    free(meanwhile.items);
     free(after_wait.items);
 }
 
@@ -138,7 +156,7 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
     /* Ranks must agree on the stages, and in alltoallv they do not know each other's tiles. */
     bool staged = lowering.tiling.tiles > 1 && plan->collective != TUTTI_ALLTOALLV;
     int rounds = MAX(plan->rounds, 1);
-    int rounds_per_stage = howmany(rounds, staged ? target->depth : 1);
+    int rounds_per_stage = howmany(rounds, staged ? tiling_depth(plan, target) : 1);
 
     *program = (program_t){.ops = {program->ops.items, 0, program->ops.capacity},
                            .inputs = {program->inputs.items, 0, program->inputs.capacity},
