@@ -11,6 +11,7 @@ libruntime_la_SOURCES += \
 
 libruntime_la_SOURCES += \
 	runtime/plan/builder.c \
+	runtime/plan/embed.c \
 	runtime/plan/interpreter.c \
 	runtime/plan/interpreter.h \
 	runtime/plan/lower.c \
@@ -98,6 +99,7 @@ libruntime_la_SOURCES += \
 	runtime/core/check_modules.c \
 	runtime/plan/check.c \
 	runtime/plan/check.h \
+	runtime/plan/check_layers.c \
 	runtime/plan/check_mocks.c \
 	runtime/plan/check_mocks.h \
 	runtime/plan/check_plans.c \

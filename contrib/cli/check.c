@@ -11,12 +11,14 @@ static const char usage[] =
     "It covers every team size from 1 to 17 with every root and radix, and chosen sizes up to\n"
     "1024. It follows each block through all ranks' plans, and then runs their lowered programs\n"
     "on mock transports, in place and not, in one tile and in several.\n"
+    "Without a MODULE it also proves the CLs' own plans, on hosts of many shapes.\n"
     "Exits with 1 if a plan is broken, or a module does not load or holds no algorithm.\n";
 
 static void print_verdict(void *context, const tutti_check_verdict_t *verdict)
 {
-    const char *collective = tutti_collective_name(verdict->algorithm->collective);
-    const char *name = verdict->algorithm->component.name;
+    const char *collective = tutti_collective_name(verdict->collective);
+    const char *name =
+        verdict->cl ? verdict->cl->component.name : verdict->algorithm->component.name;
 
     (void)context;
     if (verdict->problem)

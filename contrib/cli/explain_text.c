@@ -6,23 +6,27 @@
 
 enum { RUNS_SHOWN = 4, STEPS_SHOWN = 100 };
 
-static int wrapped(int64_t index, int modulus)
+static int through(tutti_window_t window, int64_t index, int whole)
 {
-    return (int)((index % modulus + modulus) % modulus);
+    int modulus = window.count ?: whole;
+    int place = window.first + (int)((index % modulus + modulus) % modulus);
+
+    return window.table ? window.table[place] : place;
 }
 
 int peer_at(const subject_t *subject, tutti_peers_t peers, int index)
 {
     int64_t strides = index + (peers.gap > 0 && index >= peers.gap);
 
-    return wrapped(peers.start + strides * peers.stride, subject->ranks);
+    return through(peers.window, peers.start + strides * peers.stride, subject->ranks);
 }
 
 static int block_at(const subject_t *subject, tutti_blocks_t blocks, int index)
 {
     int64_t row = (int64_t)(index / blocks.group) * blocks.stride;
 
-    return wrapped(blocks.start + row + index % blocks.group, subject->winner->blocks);
+    return through(blocks.window, blocks.start + row + index % blocks.group,
+                   subject->winner->blocks);
 }
 
 /* Writes numbers as "2-4,7". */
@@ -65,7 +69,7 @@ static const char *numbers_text(numbers_t *list)
 
 label_t blocks_label(const subject_t *subject, tutti_blocks_t blocks, int first, int count)
 {
-    static const char *const buffers[] = {"src", "dst", "tmp"};
+    static const char *const buffers[] = {"src", "dst", "tmp", "inner_src", "inner_dst"};
     numbers_t list = {0};
     label_t label = {"a signal"};
 

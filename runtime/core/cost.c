@@ -11,11 +11,13 @@
 #define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
 #define PASS_NS 0.03        /* for a byte that a copy or a fold reads from its own core's memory */
 #define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
-#define CROWDED_SLOWDOWN 2  /* of all work, where ranks are crowded */
+#define CROWDED_SLOWDOWN 2  /* of all work, a network's too, where ranks are crowded */
+#define LINK_SHARE 0.25     /* of a message's cost, for which a host's ranks queue at its link */
 
 /* Blocks over a host's network link, which carries both directions at once. */
 typedef struct {
     double out, in;
+    double messages; /* outward */
 } traffic_t;
 
 /* One rank's part in a round, or the most that any rank has. */
@@ -35,8 +37,9 @@ typedef struct {
     const survey_t *survey;
     const topology_t *topology;
     ARRAY(round_t) rounds;
-    line_t busiest;         /* the most work of any rank, over all rounds */
-    traffic_t most_traffic; /* likewise */
+    line_t busiest;                  /* the most work of any rank, over all rounds */
+    traffic_t most_traffic;          /* likewise */
+    double host_blocks, lane_blocks; /* over the largest host's link: all, and one rank's most */
     double blocks_sent;
     int blocks;
 } tally_t;
@@ -44,6 +47,7 @@ typedef struct {
 static bool same_blocks(tutti_blocks_t a, tutti_blocks_t b)
 {
     return a.buffer == b.buffer && a.start == b.start && a.count == b.count &&
+           a.window.first == b.window.first &&
            (a.count == 1 || (a.stride == b.stride && a.group == b.group));
 }
 
@@ -67,6 +71,7 @@ static void add_send(load_t *load, const topology_t *topology, const tutti_step_
     load->sending.fixed += copies * link->message_ns + remote * topology->remote.message_ns;
     load->sending.per_byte += copies * blocks * (end_byte_ns(link) - saved);
     load->traffic.out += remote * blocks;
+    load->traffic.messages += remote;
     load->blocks_sent += step->peers.count * blocks;
 }
 
@@ -129,13 +134,14 @@ static line_t line_sum(line_t a, line_t b)
 
 static traffic_t traffic_max(traffic_t a, traffic_t b)
 {
-    return (traffic_t){MAX(a.out, b.out), MAX(a.in, b.in)};
+    return (traffic_t){MAX(a.out, b.out), MAX(a.in, b.in), MAX(a.messages, b.messages)};
 }
 
 static void traffic_add(traffic_t *total, traffic_t traffic, double times)
 {
     total->out += times * traffic.out;
     total->in += times * traffic.in;
+    total->messages += times * traffic.messages;
 }
 
 static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double share)
@@ -166,14 +172,32 @@ static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double
     tally->most_traffic = traffic_max(tally->most_traffic, traffic);
     tally->blocks_sent = MAX(tally->blocks_sent, blocks_sent);
     tally->blocks = plan->blocks;
+    tally->host_blocks += share * (traffic.out + traffic.in);
+    if (share > 0)
+        tally->lane_blocks = MAX(tally->lane_blocks, traffic.out + traffic.in);
     return TUTTI_OK;
 }
 
-static double wire_ns(const topology_t *topology, traffic_t one_rank, traffic_t largest_host)
+/* The busiest link is the largest host's, unless an algorithm is embedded between the hosts. Then
+ * it is that of the host with the heaviest part, which has about as many lanes as the largest. */
+static traffic_t busiest_link(const tally_t *tally, traffic_t one_rank, traffic_t largest_host)
 {
-    traffic_t traffic = traffic_max(one_rank, largest_host);
+    bool has_lanes = tally->survey->plan.embeds && tally->lane_blocks > 0;
+    traffic_t lanes = {0};
 
-    return MAX(traffic.out, traffic.in) * topology->remote.byte_ns;
+    traffic_add(&lanes, one_rank, has_lanes ? tally->host_blocks / tally->lane_blocks : 1);
+    return traffic_max(lanes, largest_host);
+}
+
+static double wire_ns(const topology_t *topology, traffic_t link)
+{
+    return MAX(link.out, link.in) * topology->remote.byte_ns;
+}
+
+/* A rank's own messages are in its sending time already. */
+static double queueing_ns(const topology_t *topology, traffic_t link, traffic_t one_rank)
+{
+    return (link.messages - one_rank.messages) * LINK_SHARE * topology->remote.message_ns;
 }
 
 static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
@@ -186,18 +210,18 @@ static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
     for (size_t i = 0; i < tally->rounds.count; i++) {
         const round_t *round = &tally->rounds.items[i];
         line_t work = line_sum(round->most.sending, round->most.receiving);
+        traffic_t link = busiest_link(tally, round->most.traffic, round->largest_host);
         bool switches = topology->crowded && round->most.latency_ns > 0;
 
         path.fixed +=
             round->most.latency_ns + (switches ? TASK_SWITCH_NS : 0) + slowdown * work.fixed;
-        path.per_byte +=
-            slowdown * work.per_byte + wire_ns(topology, round->most.traffic, round->largest_host);
+        path.fixed += queueing_ns(topology, link, round->most.traffic);
+        path.per_byte += slowdown * (work.per_byte + wire_ns(topology, link));
         traffic_add(&host_traffic, round->largest_host, 1);
     }
 
-    double wire = wire_ns(topology, tally->most_traffic, host_traffic);
-    double busy =
-        slowdown * tally->busiest.fixed / tile + MAX(slowdown * tally->busiest.per_byte, wire);
+    double wire = wire_ns(topology, busiest_link(tally, tally->most_traffic, host_traffic));
+    double busy = slowdown * (tally->busiest.fixed / tile + MAX(tally->busiest.per_byte, wire));
     double waiting = (path.fixed / tile + path.per_byte) / tiles_in_flight;
 
     return (cost_t){.rounds = (int)tally->rounds.count,
@@ -215,7 +239,7 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     const link_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
     tally_t tally = {.survey = survey, .topology = topology};
     tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
-    lowering_target_t target = {.slot_bytes = link->slot_bytes,
+    lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
                                 .scratch_bytes = scratch_bytes,
                                 .depth = MAX(link->depth, 1)};
     /* Data flows away from a root or toward it, so a lender runs ahead into its other slots. */
@@ -223,7 +247,7 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
 
     if (status == TUTTI_OK)
         *cost = price(&tally, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
-                      runs_ahead ? TUTTI_LEND_SLOTS : target.depth);
+                      runs_ahead ? TUTTI_LEND_SLOTS : tiling_depth(&survey->plan, &target));
     free(tally.rounds.items);
     return status;
 }

@@ -8,12 +8,12 @@
 
 const char *plan_buffer_name(tutti_buffer_t buffer)
 {
-    static const char *const names[] = {"SRC", "DST", "TMP"};
+    static const char *const names[] = {"SRC", "DST", "TMP", "INNER_SRC", "INNER_DST"};
 
     return names[buffer];
 }
 
-__attribute__((format(printf, 2, 3))) static bool spoil(tutti_plan_t *plan, const char *format, ...)
+bool plan_spoil(tutti_plan_t *plan, const char *format, ...)
 {
     va_list arguments;
 
@@ -30,6 +30,8 @@ int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer)
 {
     const collective_info_t *info = &collective_info[plan->collective];
 
+    if (buffer > TUTTI_BUFFER_TMP)
+        return plan->embeds ? plan->blocks : 0;
     if (buffer == TUTTI_BUFFER_TMP)
         return plan->collective == TUTTI_ALLTOALLV ? 0 : plan->blocks;
 
@@ -45,14 +47,15 @@ static bool accept_blocks(tutti_plan_t *plan, tutti_blocks_t *blocks)
 {
     if (blocks->count == 0)
         return true;
-    if ((unsigned)blocks->buffer > TUTTI_BUFFER_TMP || blocks->count < 0 || blocks->group < 1)
-        return spoil(plan, "a run of %d blocks in groups of %d", blocks->count, blocks->group);
+    if ((unsigned)blocks->buffer >= PLAN_BUFFERS || blocks->count < 0 || blocks->group < 1)
+        return plan_spoil(plan, "a run of %d blocks in groups of %d", blocks->count, blocks->group);
 
     int available = plan_buffer_blocks(plan, blocks->buffer);
     if (blocks->count > available)
-        return spoil(plan, "%d blocks from block %d of %s, which has %d on this rank",
-                     blocks->count, blocks->start, plan_buffer_name(blocks->buffer), available);
-    blocks->start = wrap_index(blocks->start, available);
+        return plan_spoil(plan, "%d blocks from block %d of %s, which has %d on this rank",
+                          blocks->count, blocks->start, plan_buffer_name(blocks->buffer),
+                          available);
+    blocks->start = wrap_index(blocks->start, blocks->window.count ?: available);
     return true;
 }
 
@@ -61,25 +64,25 @@ static bool accept_shape(tutti_plan_t *plan, const tutti_step_t *step)
     int peers = step->peers.count, from = step->from.count, to = step->to.count;
 
     if (peers < 0 || peers >= plan->size)
-        return spoil(plan, "%d peers in a team of %d", peers, plan->size);
+        return plan_spoil(plan, "%d peers in a team of %d", peers, plan->size);
     if (to > 0 && step->to.buffer == TUTTI_BUFFER_SRC)
-        return spoil(plan, "a write to block %d of SRC, which is read-only", step->to.start);
+        return plan_spoil(plan, "a write to block %d of SRC, which is read-only", step->to.start);
     switch (step->kind) {
     case TUTTI_STEP_SEND:
         return !(step->flags & TUTTI_STEP_SPREAD) || from % peers == 0 ||
-               spoil(plan, "%d blocks do not spread evenly over %d peers", from, peers);
+               plan_spoil(plan, "%d blocks do not spread evenly over %d peers", from, peers);
     case TUTTI_STEP_RECV:
         return to % peers == 0 ||
-               spoil(plan, "%d blocks do not divide evenly among %d peers", to, peers);
+               plan_spoil(plan, "%d blocks do not divide evenly among %d peers", to, peers);
     case TUTTI_STEP_REDUCE:
         if (!collective_info[plan->collective].reduces)
-            return spoil(plan, "a REDUCE in a collective that has no op");
+            return plan_spoil(plan, "a REDUCE in a collective that has no op");
         return (to > 0 && (from == to || (from == 0 && peers > 0))) ||
-               spoil(plan, "a REDUCE of %d own blocks and %d peers into %d", from, peers, to);
+               plan_spoil(plan, "a REDUCE of %d own blocks and %d peers into %d", from, peers, to);
     case TUTTI_STEP_COPY:
-        return from == to || spoil(plan, "a COPY of %d blocks into %d", from, to);
+        return from == to || plan_spoil(plan, "a COPY of %d blocks into %d", from, to);
     }
-    return spoil(plan, "a step of unknown kind %d", (int)step->kind);
+    return plan_spoil(plan, "a step of unknown kind %d", (int)step->kind);
 }
 
 static bool does_nothing(const tutti_step_t *step)
@@ -89,16 +92,28 @@ static bool does_nothing(const tutti_step_t *step)
     return step->kind != TUTTI_STEP_REDUCE && step->peers.count == 0;
 }
 
-void tutti_plan_add(tutti_plan_t *plan, const tutti_step_t *step)
+void plan_append(tutti_plan_t *plan, const tutti_step_t *step, int self)
 {
-    plan_step_t added = {*step, plan->rounds};
+    plan_step_t added = {*step, plan->rounds, self};
 
     if (plan->status != TUTTI_OK || does_nothing(step) || !accept_blocks(plan, &added.step.from) ||
         !accept_blocks(plan, &added.step.to) || !accept_shape(plan, &added.step))
         return;
-    added.step.peers.start = wrap_index(step->peers.start, plan->size);
+    added.step.peers.start = wrap_index(step->peers.start, step->peers.window.count ?: plan->size);
     if (!array_push(&plan->steps, added))
         plan->status = TUTTI_ERR_NO_MEMORY;
+}
+
+static bool is_set(tutti_window_t window)
+{
+    return window.table || window.first || window.count;
+}
+
+void tutti_plan_add(tutti_plan_t *plan, const tutti_step_t *step)
+{
+    if (is_set(step->peers.window) || is_set(step->from.window) || is_set(step->to.window))
+        plan_spoil(plan, "a step with a window, which only embedding makes");
+    plan_append(plan, step, plan->rank);
 }
 
 void tutti_plan_next_round(tutti_plan_t *plan)
@@ -110,9 +125,9 @@ void tutti_plan_next_round(tutti_plan_t *plan)
 void tutti_plan_split(tutti_plan_t *plan, int blocks)
 {
     if (collective_info[plan->collective].dst != LAYOUT_VECTOR)
-        spoil(plan, "a split of a collective whose blocks are fixed");
+        plan_spoil(plan, "a split of a collective whose blocks are fixed");
     else if (blocks < 1 || blocks > TUTTI_MAX_TEAM_SIZE || plan->steps.count > 0)
-        spoil(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
+        plan_spoil(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
     else
         plan->blocks = blocks;
 }
@@ -127,6 +142,11 @@ int tutti_plan_parameter(const tutti_plan_t *plan)
     return plan->parameter;
 }
 
+int tutti_plan_blocks(const tutti_plan_t *plan)
+{
+    return plan->blocks;
+}
+
 /* A lone rank folds rather than copies, since a fold also turns truth values into 0 or 1. */
 static void build_alone(tutti_plan_t *plan)
 {
@@ -136,16 +156,24 @@ static void build_alone(tutti_plan_t *plan)
         tutti_plan_add(plan, &(tutti_step_t){
                                  .kind = info->reduces ? TUTTI_STEP_REDUCE : TUTTI_STEP_COPY,
                                  .flags = info->reduces ? TUTTI_STEP_FINAL : 0,
-                                 .from = {TUTTI_BUFFER_SRC, 0, 1, 1, 1},
-                                 .to = {TUTTI_BUFFER_DST, 0, 1, 1, 1},
+                                 .from = {TUTTI_BUFFER_SRC, 0, 1, 1, 1, {0}},
+                                 .to = {TUTTI_BUFFER_DST, 0, 1, 1, 1, {0}},
                              });
 }
 
-tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
-                          int size, int root)
+static void free_lists(tutti_plan_t *plan)
+{
+    for (size_t i = 0; i < plan->lists.count; i++)
+        free(plan->lists.items[i]);
+    free(plan->lists.items);
+}
+
+void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank, int size,
+                int root)
 {
     layout_t layout = collective_info[candidate->collective].dst;
 
+    free_lists(plan);
     *plan = (tutti_plan_t){.collective = candidate->collective,
                            .rank = rank,
                            .size = size,
@@ -159,27 +187,40 @@ tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate
         build_alone(plan);
     else
         candidate->build(plan, rank, size, candidate->state);
+    for (size_t i = 0; i < plan->inner.count; i++) {
+        plan_free(plan->inner.items[i]);
+        free(plan->inner.items[i]);
+    }
+    free(plan->inner.items);
+    if (plan->status == TUTTI_OK && plan->steps.count > 0 &&
+        plan->steps.items[plan->steps.count - 1].round == plan->rounds)
+        plan->rounds++;
+}
 
+tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
+                          int size, int root)
+{
+    plan_write(plan, candidate, rank, size, root);
     if (plan->status == TUTTI_ERR_NO_MEMORY)
         return out_of_memory();
     if (plan->status != TUTTI_OK)
         return tutti_fail(plan->status, "%s algorithm \"%s\", team size %d, rank %d, round %d: %s",
                           collective_info[plan->collective].name, candidate->name, size, rank,
                           plan->rounds, plan->mistake);
-    if (plan->steps.count > 0 && plan->steps.items[plan->steps.count - 1].round == plan->rounds)
-        plan->rounds++;
     return TUTTI_OK;
 }
 
 void plan_free(tutti_plan_t *plan)
 {
+    free_lists(plan);
     free(plan->steps.items);
     *plan = (tutti_plan_t){0};
 }
 
 void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
 {
-    int64_t sent = 0, received = 0, scratch = 0;
+    int64_t sent = 0, received = 0, written[PLAN_BUFFERS] = {0};
+    int scratch = 0;
 
     for (size_t i = 0; i < plan->steps.count; i++) {
         const tutti_step_t *step = &plan->steps.items[i].step;
@@ -192,12 +233,17 @@ void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
             received += step->to.count;
         else if (step->kind == TUTTI_STEP_REDUCE)
             received += (int64_t)step->to.count * step->peers.count;
-        if (step->to.buffer == TUTTI_BUFFER_TMP)
-            scratch += step->to.count;
+        if (step->to.count > 0)
+            written[step->to.buffer] += step->to.count;
         outline->sent = (int)MAX(outline->sent, MIN(sent, INT32_MAX));
         outline->received = (int)MAX(outline->received, MIN(received, INT32_MAX));
     }
-    outline->scratch = (int)MAX(outline->scratch, MIN(scratch, plan->blocks));
+    written[TUTTI_BUFFER_TMP] = MAX(written[TUTTI_BUFFER_TMP], plan->allowance.scratch);
+    for (int buffer = TUTTI_BUFFER_TMP; buffer < PLAN_BUFFERS; buffer++)
+        scratch += (int)MIN(written[buffer], plan->blocks);
+    outline->scratch = MAX(outline->scratch, scratch);
+    outline->sent = MAX(outline->sent, plan->allowance.sent);
+    outline->received = MAX(outline->received, plan->allowance.received);
 }
 
 const char *tutti_algorithm_refusal(const tutti_algorithm_t *algorithm,

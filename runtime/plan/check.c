@@ -20,7 +20,7 @@ enum {
     BOTH_FORMS = 100,
     /* Past this many values of a parameter, only its maximum is tried. */
     EVERY_PARAMETER = 32,
-    /* Root 0 of a small team runs every scenario; the rest share them out. */
+    /* Root 0 of a small team on one host runs every scenario; the rest share them out. */
     SHARED_SCENARIOS = 2,
     SCENARIO_STRIDE = 7
 };
@@ -62,11 +62,27 @@ static tutti_status_t build(const ensemble_t *ensemble, int rank, tutti_plan_t *
     return status;
 }
 
+/* A window's table may be the plan's own, so its address says nothing. */
+#define SAME_RUN(a, b, last)                                                                       \
+    ((a).start == (b).start && (a).count == (b).count && (a).stride == (b).stride &&               \
+     (a).last == (b).last && (a).window.first == (b).window.first)
+
+static bool same_step(const tutti_step_t *a, const tutti_step_t *b)
+{
+    return a->kind == b->kind && a->flags == b->flags && SAME_RUN(a->peers, b->peers, gap) &&
+           a->from.buffer == b->from.buffer && SAME_RUN(a->from, b->from, group) &&
+           a->to.buffer == b->to.buffer && SAME_RUN(a->to, b->to, group);
+}
+
 static bool are_equal(const tutti_plan_t *a, const tutti_plan_t *b)
 {
-    return a->rounds == b->rounds && a->blocks == b->blocks && a->steps.count == b->steps.count &&
-           (a->steps.count == 0 ||
-            memcmp(a->steps.items, b->steps.items, a->steps.count * sizeof *a->steps.items) == 0);
+    bool same =
+        a->rounds == b->rounds && a->blocks == b->blocks && a->steps.count == b->steps.count;
+
+    for (size_t i = 0; same && i < a->steps.count; i++)
+        same = a->steps.items[i].round == b->steps.items[i].round &&
+               same_step(&a->steps.items[i].step, &b->steps.items[i].step);
+    return same;
 }
 
 /* A real rank builds only its own plan, and may do so again at any time. */
@@ -137,7 +153,7 @@ static int64_t work_of(const ensemble_t *ensemble)
 static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outline_t *outline,
                                     coverage_t *coverage)
 {
-    int scenarios = ensemble->root == 0 ? CHECK_SCENARIOS : SHARED_SCENARIOS;
+    int scenarios = ensemble->root == 0 && !ensemble->host_of ? CHECK_SCENARIOS : SHARED_SCENARIOS;
 
     if (ensemble->size > CHECK_EVERY_SIZE)
         scenarios = (int)MIN(SHARED_SCENARIOS, RUN_BUDGET / work_of(ensemble));
@@ -206,8 +222,8 @@ static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, covera
 tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
                                coverage_t *coverage)
 {
-    ensemble_t ensemble = {candidate, &collective_info[candidate->collective],
-                           .size = shape->ranks};
+    ensemble_t ensemble = {candidate, &collective_info[candidate->collective], .size = shape->ranks,
+                           .host_of = shape->hosts > 1 ? shape->host_of : NULL};
     survey_t survey;
 
     TRY(survey_open(&survey, shape->ranks, shape->hosts, shape->host_of));

@@ -27,6 +27,11 @@ tutti_candidate_t check_candidate_of(const tutti_algorithm_t *algorithm,
 tutti_status_t check_algorithm(const tutti_algorithm_t *algorithm, int largest_size,
                                coverage_t *coverage);
 
+/* Checks what a CL offers for each form of the collective, on teams of many shapes. */
+tutti_status_t check_layer(const tutti_cl_t *cl, const void *settings,
+                           const tutti_cl_algorithm_t *algorithms, int algorithm_count,
+                           tutti_collective_t collective, coverage_t *coverage);
+
 /* ---- Between the passes ---- */
 
 /* Returns a failure, from a function that owns nothing. */
@@ -63,6 +68,7 @@ typedef struct {
     const tutti_candidate_t *candidate;
     const collective_info_t *info;
     int size, root, blocks;
+    const int *host_of; /* NULL for one host */
     tutti_plan_t *plans;
     symbol_t *results; /* [rank * blocks + block of DST], from the first pass */
 } ensemble_t;

@@ -6,7 +6,7 @@
 #define BLOCK "block %d of %s"
 #define BLOCK_OF(spot) (spot).block, plan_buffer_name((spot).buffer)
 
-enum { BUFFERS = TUTTI_BUFFER_TMP + 1, WORD_BITS = 64 };
+enum { WORD_BITS = 64 };
 
 typedef struct {
     tutti_buffer_t buffer;
@@ -28,6 +28,7 @@ typedef struct {
     const tutti_step_t *step;
     int sender, receiver, first, count;
     uint32_t next; /* the pair's next message */
+    int order;     /* in the fold that takes it */
 } message_t;
 
 /* One round's messages from one rank to another. */
@@ -82,7 +83,7 @@ static int home_block(const play_t *play, spot_t spot)
 {
     const collective_info_t *info = play->ensemble->info;
 
-    if (spot.buffer == TUTTI_BUFFER_TMP)
+    if (spot.buffer >= TUTTI_BUFFER_TMP)
         return spot.block;
     if (spot.buffer == TUTTI_BUFFER_SRC)
         return info->src == LAYOUT_OWN ? play->rank : spot.block;
@@ -140,7 +141,7 @@ static tutti_status_t post(play_t *play, const tutti_step_t *step, int peer, int
     if (pair->sent == PLAN_MESSAGES_PER_PAIR)
         return BROKEN(play, "sends more than %d messages to rank %d", PLAN_MESSAGES_PER_PAIR, peer);
     if (!array_push(&play->messages,
-                    (message_t){step, play->rank, peer, spread ? index * count : 0, count, 0}))
+                    (message_t){step, play->rank, peer, spread ? index * count : 0, count, 0, 0}))
         return out_of_memory();
     if (pair->sent++ == 0)
         pair->oldest = number;
@@ -262,20 +263,22 @@ static tutti_status_t fold_block(play_t *play, const tutti_step_t *step, int inp
     return store(play, step->to, i, value);
 }
 
-static int by_sender(const void *left, const void *right)
+static int by_order(const void *left, const void *right)
 {
-    return ((const message_t *)left)->sender - ((const message_t *)right)->sender;
+    return ((const message_t *)left)->order - ((const message_t *)right)->order;
 }
 
-static tutti_status_t reduce(play_t *play, const tutti_step_t *step)
+static tutti_status_t reduce(play_t *play, const tutti_step_t *step, int self)
 {
     int inputs = step->peers.count;
 
-    for (int index = 0; index < inputs; index++)
+    for (int index = 0; index < inputs; index++) {
         TRY(take(play, step, index, 0, step->to.count, &play->inputs[index]));
+        play->inputs[index].order = plan_peer_index(plan_of(play, play->rank), step->peers, index);
+    }
     if (step->from.count > 0)
-        play->inputs[inputs++] = (message_t){.step = step, .sender = play->rank};
-    qsort(play->inputs, (size_t)inputs, sizeof *play->inputs, by_sender);
+        play->inputs[inputs++] = (message_t){.step = step, .sender = play->rank, .order = self};
+    qsort(play->inputs, (size_t)inputs, sizeof *play->inputs, by_order);
     for (int i = 0; i < step->to.count; i++)
         TRY(fold_block(play, step, inputs, i));
     return TUTTI_OK;
@@ -283,11 +286,12 @@ static tutti_status_t reduce(play_t *play, const tutti_step_t *step)
 
 static tutti_status_t close_step(play_t *play, const tutti_step_t *step)
 {
-    play->cursors[play->rank]++;
+    int self = plan_of(play, play->rank)->steps.items[play->cursors[play->rank]++].self;
+
     if (step->kind == TUTTI_STEP_RECV)
         return receive(play, step);
     if (step->kind == TUTTI_STEP_REDUCE)
-        return reduce(play, step);
+        return reduce(play, step, self);
     for (int i = 0; step->kind == TUTTI_STEP_COPY && i < step->to.count; i++)
         TRY(store(play, step->to, i, value_in(play, play->rank, step->from, i)));
     return TUTTI_OK;
@@ -426,11 +430,12 @@ tutti_status_t check_plans(ensemble_t *ensemble)
 {
     size_t size = (size_t)ensemble->size;
     size_t words = ensemble->info->plain == TUTTI_BARRIER ? (size + WORD_BITS - 1) / WORD_BITS : 0;
+    size_t buffers = ensemble->plans[0].embeds ? PLAN_BUFFERS : TUTTI_BUFFER_TMP + 1;
     play_t play = {
         .ensemble = ensemble,
         .size = ensemble->size,
         .values = {.size = ensemble->size, .blocks = ensemble->blocks},
-        .cells = calloc(BUFFERS * size * ensemble->blocks + 1, sizeof(cell_t)),
+        .cells = calloc(buffers * size * ensemble->blocks + 1, sizeof(cell_t)),
         .pairs = calloc(size * size, sizeof(pair_t)),
         .cursors = calloc(size, sizeof(size_t)),
         .named = calloc(size, sizeof(const tutti_step_t *)),

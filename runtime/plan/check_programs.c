@@ -58,7 +58,7 @@ static void choose_call(run_t *run, const plan_outline_t *outline, int scenario)
     const ensemble_t *ensemble = run->ensemble;
     bool tiled = scenario % 2, small = ensemble->size <= CHECK_EVERY_SIZE;
 
-    run->transport = scenario / 2 % TRANSPORTS;
+    run->transport = ensemble->host_of ? MIXED_ROUTES : scenario / 2 % TRANSPORTS;
     run->placing = scenario / 2 / TRANSPORTS;
     run->piece = small ? pieces[draw(run, COUNT_OF(pieces))] : 1;
 
@@ -268,6 +268,11 @@ static lowering_call_t call_of(const run_t *run, int rank)
     return call;
 }
 
+static int host_of(const run_t *run, int rank)
+{
+    return run->ensemble->host_of ? run->ensemble->host_of[rank] : rank / RANKS_PER_HOST;
+}
+
 static tutti_status_t start(run_t *run, const plan_outline_t *outline, int rank)
 {
     actor_t *actor = &run->actors[rank];
@@ -276,7 +281,7 @@ static tutti_status_t start(run_t *run, const plan_outline_t *outline, int rank)
     if (!deal(run, rank))
         return out_of_memory();
     for (int peer = 0; peer < run->ensemble->size; peer++) {
-        bool near = run->transport == MIXED_ROUTES ? peer / RANKS_PER_HOST == rank / RANKS_PER_HOST
+        bool near = run->transport == MIXED_ROUTES ? host_of(run, peer) == host_of(run, rank)
                                                    : run->transport == ROUTE_LENDING;
 
         run->route_of[peer] = near && peer != rank ? ROUTE_LENDING : ROUTE_TAGGED;

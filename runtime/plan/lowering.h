@@ -20,7 +20,7 @@ typedef struct {
 } segment_t;
 
 typedef struct {
-    int rank;
+    int index; /* among the step's peers */
     place_t place;
 } operand_t;
 

@@ -41,7 +41,7 @@ bool placement_copy_is_idle(const placement_t *placement, const tutti_step_t *st
 
 static void lay_out(placement_t *placement, const tiling_t *tiling, tutti_buffer_t buffer)
 {
-    static const int bases[] = {BASE_SRC, BASE_DST, BASE_SCRATCH};
+    static const int bases[] = {BASE_SRC, BASE_DST, BASE_SCRATCH, BASE_SCRATCH, BASE_SCRATCH};
     const lowering_call_t *call = tiling->call;
     bool end_to_end = buffer == TUTTI_BUFFER_SRC && call->src_counts && !call->src_offsets;
     size_t end = 0;
@@ -84,22 +84,32 @@ static place_t lasting_scratch(placement_t *placement, size_t bytes)
     return (place_t){BASE_SCRATCH, placement->lasting_bytes - bytes};
 }
 
+static void place_temporaries(placement_t *placement, tutti_buffer_t buffer)
+{
+    for (int i = 0; i < plan_buffer_blocks(placement->plan, buffer); i++) {
+        block_t *block = &placement->blocks[buffer][i];
+
+        block->place = lasting_scratch(placement, block->first_write != INT_MAX ? block->bytes : 0);
+    }
+}
+
 bool placement_make(placement_t *placement, const tiling_t *tiling,
                     void (*save)(void *context, const block_t *block, place_t to), void *context)
 {
     const tutti_plan_t *plan = tiling->plan;
     size_t each = (size_t)plan->blocks + 1;
-    block_t *all = malloc(3 * each * sizeof *all);
+    tutti_buffer_t last = plan->embeds ? TUTTI_BUFFER_INNER_DST : TUTTI_BUFFER_TMP;
+    block_t *all = malloc((last + 1) * each * sizeof *all);
 
     *placement = (placement_t){plan, {all}, 0};
     if (!all)
         return false;
-    for (tutti_buffer_t buffer = TUTTI_BUFFER_SRC; buffer <= TUTTI_BUFFER_TMP; buffer++) {
+    for (tutti_buffer_t buffer = TUTTI_BUFFER_SRC; buffer <= last; buffer++) {
         placement->blocks[buffer] = all + buffer * each;
         lay_out(placement, tiling, buffer);
     }
 
-    block_t *sources = all, *outputs = all + each, *temporaries = all + 2 * each;
+    block_t *sources = all, *outputs = all + each;
     int source_count = plan_buffer_blocks(plan, TUTTI_BUFFER_SRC);
 
     for (int i = 0; tiling->call->in_place && i < source_count; i++)
@@ -107,9 +117,8 @@ bool placement_make(placement_t *placement, const tiling_t *tiling,
             sources[i].aliased = outputs[alias_of(plan, i)].aliased = true;
     find_lifetimes(placement);
 
-    for (int i = 0; i < plan_buffer_blocks(plan, TUTTI_BUFFER_TMP); i++)
-        temporaries[i].place = lasting_scratch(
-            placement, temporaries[i].first_write != INT_MAX ? temporaries[i].bytes : 0);
+    for (tutti_buffer_t buffer = TUTTI_BUFFER_TMP; buffer <= last; buffer++)
+        place_temporaries(placement, buffer);
     for (int i = 0; i < source_count; i++) {
         if (sources[i].aliased && sources[i].last_read > outputs[alias_of(plan, i)].first_write) {
             place_t saved = lasting_scratch(placement, sources[i].bytes);

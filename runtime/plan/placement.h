@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     const tutti_plan_t *plan;
-    block_t *blocks[TUTTI_BUFFER_TMP + 1];
+    block_t *blocks[PLAN_BUFFERS];
     size_t lasting_bytes; /* of scratch, for TMP and for saved sources */
 } placement_t;
 

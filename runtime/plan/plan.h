@@ -8,11 +8,21 @@
 
 /* The most messages that a rank may send to one peer in one round. */
 enum { PLAN_MESSAGES_PER_PAIR = 4 };
+enum { PLAN_BUFFERS = TUTTI_BUFFER_INNER_DST + 1 };
 
 typedef struct {
     tutti_step_t step; /* starts lie in range; no step is one that does nothing */
     int round;
+    int self; /* the rank's own index among the step's peers, which orders a fold */
 } plan_step_t;
+
+/* The most that any rank's plan needs, for any root. Tiles are sized from it, so every rank must
+ * come to the same one. */
+typedef struct {
+    int sent;     /* blocks in one round; what goes alike to several peers counts once */
+    int received; /* blocks in one round, from all peers together */
+    int scratch;  /* blocks of TMP and its like in use */
+} plan_outline_t;
 
 struct tutti_plan {
     tutti_collective_t collective;
@@ -20,6 +30,10 @@ struct tutti_plan {
     int blocks; /* of TMP, and of the larger buffer */
     int rounds;
     ARRAY(plan_step_t) steps; /* in the order of their rounds */
+    bool embeds;
+    plan_outline_t allowance;    /* what an embedded plan may take on a rank that is not surveyed */
+    ARRAY(tutti_plan_t *) inner; /* while it is being built */
+    ARRAY(int *) lists;          /* of blocks that no run describes */
     tutti_status_t status;
     char mistake[160];
 };
@@ -28,6 +42,12 @@ struct tutti_plan {
 tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
                           int size, int root);
 void plan_free(tutti_plan_t *plan);
+
+/* For embedding. plan_write leaves a mistake in the plan alone; plan_spoil returns false. */
+void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank, int size,
+                int root);
+void plan_append(tutti_plan_t *plan, const tutti_step_t *step, int self);
+bool plan_spoil(tutti_plan_t *plan, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 const char *plan_buffer_name(tutti_buffer_t buffer);
 
@@ -42,26 +62,31 @@ static inline int wrap_index(int64_t index, int modulus)
     return (int)(index < 0 ? index + modulus : index);
 }
 
-static inline int plan_peer(const tutti_plan_t *plan, tutti_peers_t peers, int i)
+static inline int window_at(tutti_window_t window, int index)
+{
+    return window.table ? window.table[window.first + index] : window.first + index;
+}
+
+/* Of peer i, in the peers' window. */
+static inline int plan_peer_index(const tutti_plan_t *plan, tutti_peers_t peers, int i)
 {
     int64_t strides = i + (peers.gap > 0 && i >= peers.gap);
 
-    return wrap_index(peers.start + strides * peers.stride, plan->size);
+    return wrap_index(peers.start + strides * peers.stride, peers.window.count ?: plan->size);
+}
+
+static inline int plan_peer(const tutti_plan_t *plan, tutti_peers_t peers, int i)
+{
+    return window_at(peers.window, plan_peer_index(plan, peers, i));
 }
 
 static inline int plan_block(const tutti_plan_t *plan, tutti_blocks_t blocks, int i)
 {
-    return wrap_index(blocks.start + (int64_t)(i / blocks.group) * blocks.stride + i % blocks.group,
-                      plan_buffer_blocks(plan, blocks.buffer));
-}
+    int64_t index = blocks.start + (int64_t)(i / blocks.group) * blocks.stride + i % blocks.group;
+    int count = blocks.window.count ?: plan_buffer_blocks(plan, blocks.buffer);
 
-/* The most that any rank's plan needs, for any root. Tiles are sized from it, so every rank must
- * come to the same one. */
-typedef struct {
-    int sent;     /* blocks in one round; what goes alike to several peers counts once */
-    int received; /* blocks in one round, from all peers together */
-    int scratch;  /* blocks of TMP in use */
-} plan_outline_t;
+    return window_at(blocks.window, wrap_index(index, count));
+}
 
 /* Widens `outline` to cover `plan`, in time proportional to its steps. */
 void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan);

@@ -281,12 +281,12 @@ static void lower_recv(lowering_t *lowering, share_t share, int peer)
 
 /* ---- Folds and copies ---- */
 
-static int by_rank(const void *a, const void *b)
+static int by_index(const void *a, const void *b)
 {
-    return ((const operand_t *)a)->rank - ((const operand_t *)b)->rank;
+    return ((const operand_t *)a)->index - ((const operand_t *)b)->index;
 }
 
-static void emit_fold(lowering_t *lowering, const segment_t *segment, unsigned flags)
+static void emit_fold(lowering_t *lowering, const segment_t *segment, int self, unsigned flags)
 {
     program_t *program = lowering->program;
     op_t fold = {.code = OP_FOLD,
@@ -300,7 +300,7 @@ static void emit_fold(lowering_t *lowering, const segment_t *segment, unsigned f
 
     for (size_t i = 0; i < lowering->operands.count; i++) {
         operand_t operand = lowering->operands.items[i];
-        bool own = operand.rank == lowering->plan->rank;
+        bool own = operand.index == self;
 
         lowering->out_of_memory |= !array_push(
             &program->inputs, own ? segment->from : shifted(operand.place, segment->at));
@@ -327,14 +327,15 @@ static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t 
     for (int i = 0; i < step->peers.count; i++) {
         int peer = plan_peer(plan, step->peers, i);
 
-        lowering->operands.items[i] = (operand_t){peer, accept(lowering, message, peer, i)};
+        lowering->operands.items[i] =
+            (operand_t){plan_peer_index(plan, step->peers, i), accept(lowering, message, peer, i)};
     }
-    lowering->operands.items[step->peers.count] = (operand_t){.rank = plan->rank};
+    lowering->operands.items[step->peers.count] = (operand_t){.index = share.step->self};
     lowering->operands.count = (size_t)step->peers.count + (step->from.count > 0);
-    qsort(lowering->operands.items, lowering->operands.count, sizeof(operand_t), by_rank);
+    qsort(lowering->operands.items, lowering->operands.count, sizeof(operand_t), by_index);
 
     FOR_EACH_SEGMENT (segment, lowering)
-        emit_fold(lowering, segment,
+        emit_fold(lowering, segment, share.step->self,
                   (step->flags & TUTTI_STEP_FINAL ? OP_FINAL : 0) | (forward ? OP_FORWARD : 0));
     if (forward)
         emit(lowering, PHASE_TAKE, result);

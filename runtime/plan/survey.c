@@ -10,6 +10,7 @@ enum {
     BUDGET_BASE = 4096,
     BUDGET_PER_RANK = 16,
     BUDGET_MAX = 65536,
+    EMBEDDED_WORK = 8, /* such plans are many, take longer to build, and differ only by host */
     PEERS_LOOKED_AT = 64,
     ALWAYS_SURVEYED = 17 /* teams up to this size are never sampled */
 };
@@ -19,7 +20,8 @@ static void find_extreme_hosts(survey_t *survey)
     int largest = 0;
 
     for (int rank = 0; rank < survey->ranks; rank++)
-        survey->host_size[survey_host(survey, rank)]++;
+        if (survey->host_size[survey_host(survey, rank)]++ == 0)
+            survey->first_rank[survey_host(survey, rank)] = rank;
     for (int host = 0; host < survey->hosts; host++)
         if (survey->host_size[host] > survey->host_size[largest])
             largest = host;
@@ -40,10 +42,12 @@ tutti_status_t survey_open(survey_t *survey, int ranks, int hosts, const int *ho
                          .hosts = hosts,
                          .host_of = host_of,
                          .host_size = calloc(hosts, sizeof(int)),
+                         .first_rank = calloc(hosts, sizeof(int)),
                          .largest_host = calloc(ranks, sizeof(int)),
                          .picked = calloc(ranks, sizeof(bool)),
                          .sample = calloc(ranks, sizeof(int))};
-    if (!survey->host_size || !survey->largest_host || !survey->picked || !survey->sample) {
+    if (!survey->host_size || !survey->first_rank || !survey->largest_host || !survey->picked ||
+        !survey->sample) {
         survey_close(survey);
         return out_of_memory();
     }
@@ -54,6 +58,7 @@ tutti_status_t survey_open(survey_t *survey, int ranks, int hosts, const int *ho
 void survey_close(survey_t *survey)
 {
     free(survey->host_size);
+    free(survey->first_rank);
     free(survey->largest_host);
     free(survey->picked);
     free(survey->sample);
@@ -64,7 +69,7 @@ void survey_close(survey_t *survey)
 static bool must_look_at(const survey_t *survey, tutti_peers_t peers)
 {
     return survey->hosts > 1 && survey->largest_size > 1 && peers.count < survey->ranks - 1 &&
-           peers.count <= PEERS_LOOKED_AT;
+           peers.count <= PEERS_LOOKED_AT && peers.window.count == 0;
 }
 
 int survey_local_peers(const survey_t *survey, const tutti_plan_t *plan, tutti_peers_t peers)
@@ -73,6 +78,9 @@ int survey_local_peers(const survey_t *survey, const tutti_plan_t *plan, tutti_p
 
     if (survey->hosts == 1)
         return peers.count;
+    /* An embedded plan runs either within a host or across hosts. */
+    if (peers.window.count > 0 && peers.count > 0)
+        return survey->host_of[plan_peer(plan, peers, 0)] == host ? peers.count : 0;
     if (!must_look_at(survey, peers))
         return (int)((int64_t)peers.count * (survey->host_size[host] - 1) / (survey->ranks - 1));
     for (int i = 0; i < peers.count; i++)
@@ -89,7 +97,7 @@ static int affordable_plans(const survey_t *survey)
     for (size_t i = 0; i < plan->steps.count; i++)
         if (must_look_at(survey, plan->steps.items[i].step.peers))
             peers += plan->steps.items[i].step.peers.count;
-    work += peers / 8;
+    work = (work + peers / 8) * (plan->embeds ? EMBEDDED_WORK : 1);
     return (int)(MIN(BUDGET_BASE + BUDGET_PER_RANK * survey->ranks, BUDGET_MAX) / work);
 }
 
@@ -101,18 +109,30 @@ static void pick(survey_t *survey, int64_t rank, int quota)
     }
 }
 
-/* Trees and butterflies give their heaviest parts to ranks around the powers of their radix. */
+/* The parts of an algorithm are played by ranks, or by hosts where it is embedded. */
+static int count_players(const survey_t *survey)
+{
+    return survey->plan.embeds ? survey->hosts : survey->ranks;
+}
+
+static void pick_player(survey_t *survey, int64_t player, int quota)
+{
+    if (player >= 0 && player < count_players(survey))
+        pick(survey, survey->plan.embeds ? survey->first_rank[player] : player, quota);
+}
+
+/* Trees and butterflies give their heaviest parts to players around the powers of their radix. */
 static void pick_powers(survey_t *survey, int radix, int quota)
 {
     int64_t power = 1;
 
-    while (power * radix <= survey->ranks)
+    while (power * radix <= count_players(survey))
         power *= radix;
     for (; power > 0; power /= radix) {
-        pick(survey, power, quota);
-        pick(survey, power - 1, quota);
-        pick(survey, power + 1, quota);
-        pick(survey, survey->ranks - power, quota);
+        pick_player(survey, power, quota);
+        pick_player(survey, power - 1, quota);
+        pick_player(survey, power + 1, quota);
+        pick_player(survey, count_players(survey) - power, quota);
     }
 }
 
@@ -120,15 +140,14 @@ static void pick_sample(survey_t *survey, int parameter)
 {
     int ranks = survey->ranks, quota = ranks <= ALWAYS_SURVEYED ? ranks : affordable_plans(survey);
     const int *largest = survey->largest_host;
-    const int required[] = {0,
-                            1,
-                            ranks - 1,
-                            survey->on_smallest_host,
-                            largest[0],
-                            largest[survey->largest_size / 2],
+    int players = count_players(survey);
+    const int required[] = {survey->on_smallest_host, largest[0], largest[survey->largest_size / 2],
                             largest[survey->largest_size - 1]};
 
     survey->sample_size = 0;
+    for (int i = 0; i < (players <= ALWAYS_SURVEYED ? players : 2); i++)
+        pick_player(survey, i, ranks);
+    pick_player(survey, players - 1, ranks);
     for (size_t i = 0; i < COUNT_OF(required); i++)
         pick(survey, required[i], ranks);
     if (parameter > 2)
@@ -142,8 +161,8 @@ static void pick_sample(survey_t *survey, int parameter)
 
     for (int i = 0; i < survey->largest_size && survey->sample_size < host_quota; i++)
         pick(survey, largest[i * prime % survey->largest_size], quota);
-    for (int i = 0; i < ranks && survey->sample_size < quota; i++)
-        pick(survey, i * prime % ranks, quota);
+    for (int i = 0; i < players && survey->sample_size < quota; i++)
+        pick_player(survey, i * prime % players, quota);
 }
 
 /* A host's first and last ranks lead it or face its neighbours, so they stand for no other. */
@@ -159,6 +178,21 @@ static double share_of(const survey_t *survey, int rank, int sampled_inside)
     if (inside_largest_host(survey, rank))
         return (double)(survey->largest_size - 2) / sampled_inside;
     return survey_host(survey, rank) == survey_host(survey, survey->largest_host[0]);
+}
+
+/* A root has more to do on a larger host, and rank 0's may be the smallest. */
+static tutti_status_t cover_largest_root(survey_t *survey, const tutti_candidate_t *candidate,
+                                         plan_outline_t *outline)
+{
+    const int ends[] = {survey->largest_host[0], survey->largest_host[survey->largest_size - 1]};
+    tutti_status_t status = TUTTI_OK;
+
+    for (size_t i = 0; i < COUNT_OF(ends) && status == TUTTI_OK; i++) {
+        status = plan_build(&survey->plan, candidate, ends[i], survey->ranks, ends[0]);
+        if (status == TUTTI_OK)
+            plan_outline_cover(outline, &survey->plan);
+    }
+    return status;
 }
 
 tutti_status_t survey_candidate(survey_t *survey, const tutti_candidate_t *candidate,
@@ -185,5 +219,7 @@ tutti_status_t survey_candidate(survey_t *survey, const tutti_candidate_t *candi
         if (status == TUTTI_OK && visit)
             status = visit(context, &survey->plan, share_of(survey, rank, sampled_inside));
     }
+    if (status == TUTTI_OK && survey->plan.embeds && collective_info[candidate->collective].rooted)
+        status = cover_largest_root(survey, candidate, outline);
     return status;
 }

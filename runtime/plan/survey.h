@@ -1,5 +1,6 @@
 /* A survey learns about all ranks' plans by building some of them, at root 0: all in a small team,
- * and in a large one a sample that depends only on the team's shape and the candidate. */
+ * and in a large one a sample that depends only on the team's shape and the candidate.
+ * Where an algorithm is embedded between hosts, the sample is one of hosts. */
 #pragma once
 
 #include "plan/plan.h"
@@ -8,6 +9,7 @@ typedef struct {
     int ranks, hosts;
     const int *host_of;
     int *host_size;    /* by host */
+    int *first_rank;   /* by host */
     int *largest_host; /* its ranks, in order */
     int largest_size;
     int on_smallest_host; /* a rank */

@@ -2,12 +2,20 @@
 #include "plan/tiling.h"
 
 #include <sys/param.h>
+#include <tutti/tl.h>
 
 enum { CACHE_LINE = 64, ALIGNED_FROM = 1024 };
 
 static size_t divide_up(size_t amount, size_t parts)
 {
     return amount / parts + (amount % parts != 0);
+}
+
+/* An embedding plan uses a host's memory and its link in different rounds. Whatever suits either
+ * transport alone, both are busy only while those rounds run side by side. */
+int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target)
+{
+    return plan->embeds ? TUTTI_TL_MAX_DEPTH : target->depth;
 }
 
 /* A round's sends must fit a slot, and all tiles in flight the scratch: TMP, messages being packed
@@ -19,7 +27,7 @@ size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outl
     size_t scratch_blocks = (size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
                             2 * ((size_t)outline->sent + (size_t)outline->received);
     size_t piece = MIN(target->slot_bytes / (size_t)MAX(outline->sent, 1),
-                       target->scratch_bytes / (size_t)target->depth / scratch_blocks);
+                       target->scratch_bytes / (size_t)tiling_depth(plan, target) / scratch_blocks);
 
     return piece >= CACHE_LINE ? piece - piece % CACHE_LINE
                                : MAX(piece - piece % element_bytes, element_bytes);
@@ -94,7 +102,7 @@ extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
         extent.limit = total - extent.offset;
     } else {
         bool source = buffer == TUTTI_BUFFER_SRC;
-        bool own = buffer != TUTTI_BUFFER_TMP && (source ? info->src : info->dst) == LAYOUT_OWN;
+        bool own = buffer < TUTTI_BUFFER_TMP && (source ? info->src : info->dst) == LAYOUT_OWN;
         const size_t *offsets = source ? call->src_offsets : call->dst_offsets;
         const size_t *counts =
             (source && call->src_counts) || !call->dst_counts ? call->src_counts : call->dst_counts;

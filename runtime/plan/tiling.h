@@ -18,6 +18,9 @@ typedef struct {
     size_t output_bytes;
 } tiling_t;
 
+/* How many tiles may be in flight. */
+int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target);
+
 /* The most bytes of one block that a tile takes. */
 size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
                             const lowering_target_t *target, size_t element_bytes);

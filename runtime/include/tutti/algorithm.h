@@ -32,7 +32,7 @@ static inline int distance_from(int root, int rank, int size)
 
 static inline tutti_peers_t peers_by(int start, int count, int stride)
 {
-    return (tutti_peers_t){start, count, stride, 0};
+    return (tutti_peers_t){start, count, stride, 0, {0}};
 }
 
 static inline tutti_peers_t peers(int start, int count)
@@ -54,31 +54,31 @@ static inline tutti_peers_t others(int rank, int size)
 /* The rest of a group of `members` ranks, `stride` apart, in which `rank` has place `place`. */
 static inline tutti_peers_t group_around(int rank, int place, int members, int stride)
 {
-    return (tutti_peers_t){place == 0 ? rank + stride : rank - place * stride, members - 1, stride,
-                           place};
+    return (tutti_peers_t){
+        place == 0 ? rank + stride : rank - place * stride, members - 1, stride, place, {0}};
 }
 
 /* ---- Blocks ---- */
 
 static inline tutti_blocks_t src(int block)
 {
-    return (tutti_blocks_t){TUTTI_BUFFER_SRC, block, 1, 1, 1};
+    return (tutti_blocks_t){TUTTI_BUFFER_SRC, block, 1, 1, 1, {0}};
 }
 
 static inline tutti_blocks_t dst(int block)
 {
-    return (tutti_blocks_t){TUTTI_BUFFER_DST, block, 1, 1, 1};
+    return (tutti_blocks_t){TUTTI_BUFFER_DST, block, 1, 1, 1, {0}};
 }
 
 static inline tutti_blocks_t tmp(int block)
 {
-    return (tutti_blocks_t){TUTTI_BUFFER_TMP, block, 1, 1, 1};
+    return (tutti_blocks_t){TUTTI_BUFFER_TMP, block, 1, 1, 1, {0}};
 }
 
 /* `count` blocks in all from `first` on: `group` in a row, with a new row every `stride`. */
 static inline tutti_blocks_t grouped(tutti_blocks_t first, int count, int stride, int group)
 {
-    return (tutti_blocks_t){first.buffer, first.start, count, stride, group};
+    return (tutti_blocks_t){first.buffer, first.start, count, stride, group, {0}};
 }
 
 static inline tutti_blocks_t strided(tutti_blocks_t first, int count, int stride)

@@ -55,6 +55,34 @@ typedef struct {
 const char *tutti_algorithm_refusal(const tutti_algorithm_t *algorithm,
                                     tutti_collective_t collective, int size);
 
+/* ---- Embedding: an algorithm's plan as some rounds of a larger one ---- */
+
+/* Where the inner plan's ranks and blocks lie in the outer one. Tables outlive the plan.
+ *
+ * Inner block b is the `height` rows from row first + b * pitch. Row r is the places from starts[r]
+ * up to starts[r + 1], and place p is the outer block table[p]. Without `starts` a row is one
+ * place, and without `table` a place is a block. A buffer of one block holds that of its rank. */
+typedef struct {
+    size_t size;
+    tutti_window_t ranks;    /* folds keep this order */
+    tutti_buffer_t src, dst; /* the outer buffers for the inner SRC and DST; TMP stays TMP */
+    const int *table, *starts;
+    int first, pitch, height;
+    int filled; /* inner blocks from this one on are empty, and are not sent */
+    int widest; /* 0, or tiles are sized as if each inner block had this many places */
+    bool final; /* the inner plan's final folds are the outer one's */
+} tutti_embedding_t;
+
+/* Builds an inner plan with the parameter of `plan`, which owns it. A mistake spoils `plan`. */
+const tutti_plan_t *tutti_plan_nest(tutti_plan_t *plan, const tutti_algorithm_t *algorithm,
+                                    int rank, int size, int root);
+/* How many blocks its larger buffer has. */
+int tutti_plan_blocks(const tutti_plan_t *plan);
+/* Adds the inner plan's rounds, at least one, and ends the last. With no embedding the rank sits
+ * them out. In a barrier the inner plan's messages are signals. */
+void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
+                      const tutti_embedding_t *embedding);
+
 #ifdef __cplusplus
 }
 #endif

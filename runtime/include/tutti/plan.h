@@ -29,18 +29,34 @@ extern "C" {
 
 typedef struct tutti_plan tutti_plan_t;
 
+/* A part of the team, or of a buffer. Indices count modulo `count`, and index i stands for
+ * table[first + i], or for first + i without a table. Only embedding (tutti/cl.h) makes windows: in
+ * an algorithm's steps they are zero, which means the whole. */
+typedef struct {
+    const int *table;
+    int first, count;
+} tutti_window_t;
+
 /* Peer i is start + i * stride, modulo the team's size. It is never the rank itself, for which
  * a `gap` above 0 leaves room: from that index on, the peers lie one stride further. */
 typedef struct {
     int start, count, stride, gap;
+    tutti_window_t window;
 } tutti_peers_t;
 
-typedef enum { TUTTI_BUFFER_SRC, TUTTI_BUFFER_DST, TUTTI_BUFFER_TMP } tutti_buffer_t;
+typedef enum {
+    TUTTI_BUFFER_SRC,
+    TUTTI_BUFFER_DST,
+    TUTTI_BUFFER_TMP,
+    TUTTI_BUFFER_INNER_SRC, /* two more like TMP, for what an embedded plan takes and gives */
+    TUTTI_BUFFER_INNER_DST
+} tutti_buffer_t;
 
 /* Block i is start + i / group * stride + i % group, modulo the buffer's block count. */
 typedef struct {
     tutti_buffer_t buffer;
     int start, count, stride, group;
+    tutti_window_t window;
 } tutti_blocks_t;
 
 typedef enum {
