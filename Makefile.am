@@ -53,6 +53,7 @@ check_LTLIBRARIES =
 check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
+	contrib/bench-link \
 	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
 
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.

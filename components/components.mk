@@ -105,6 +105,17 @@ modules_tl_shm_la_SOURCES = \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h
 module_LTLIBRARIES += modules/cl_basic.la
-modules_cl_basic_la_SOURCES = components/cl/basic/basic.c
+modules_cl_basic_la_SOURCES = components/cl/basic/basic.c components/cl/radices.h
 modules_cl_basic_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_cl_basic_la_LIBADD = libtutti.la
+
+module_LTLIBRARIES += modules/cl_hier.la
+modules_cl_hier_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_cl_hier_la_LIBADD = libtutti.la
+modules_cl_hier_la_SOURCES = \
+	components/cl/hier/hier.c \
+	components/cl/hier/lanes.c \
+	components/cl/hier/lanes.h \
+	components/cl/hier/stages.c \
+	components/cl/hier/stages.h \
+	components/cl/radices.h

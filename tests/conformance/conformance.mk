@@ -33,3 +33,4 @@ SUITES += tests/conformance/ucx
 endif
 check_PROGRAMS += tests/conformance/witness
 tests_conformance_witness_LDADD = libtutti.la
+SUITES += tests/conformance/hier

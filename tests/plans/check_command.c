@@ -6,7 +6,7 @@
 static const char diagnosis[] = "BROKEN  allgather algorithm \"careless\", team size 64, rank 0, "
                                 "round 38: the plan ends, and block 1 of DST was never written\n";
 
-TEST(check, proves_every_stock_algorithm_up_to_1024_ranks)
+TEST(check, proves_every_stock_algorithm_up_to_1024_ranks_and_the_hierarchy)
 {
     if (SANITIZED)
         test_skip("it takes a minute under a sanitizer, where the small teams stand for it");
@@ -19,6 +19,10 @@ TEST(check, proves_every_stock_algorithm_up_to_1024_ranks)
         EXPECT_CONTAINS(at, "teams of up to 1024 ranks");
         at = strstr(at, "teams of up to 1024 ranks") + 1;
     }
+    for (const char *const *name =
+             STRINGS("barrier", "allreduce", "allgather", "reduce_scatter", "bcast");
+         *name; name++)
+        EXPECT_CONTAINS(at, scratch_text("ok      %-14s hier ", *name));
 }
 
 TEST(check, names_where_a_module_breaks)

@@ -9,3 +9,4 @@ check_LTLIBRARIES += tests/plans/careless.la
 tests_plans_careless_la_LDFLAGS = $(MOCK_FLAGS)
 tests_plans_careless_la_LIBADD = libtutti.la
 SUITES += tests/plans/survey
+SUITES += tests/plans/hier

@@ -3,13 +3,12 @@
 #include <sys/param.h>
 #include <tutti/cl.h>
 
+#include "../radices.h"
+
 /* Several algorithms come to the same plan on a small team. A few percent give such a tie to the
  * plainest of them; more on one host, where fewer rounds also suffer less from a late rank. */
 enum { PLAIN_PERCENT = 103, PLAIN_PERCENT_ON_ONE_HOST = 115 };
 static const char plain_algorithms[] = "direct,one_shot,two_shot";
-
-/* What is tried where the user has left a parameter open. */
-static const int useful_parameters[] = {2, 4, 8};
 
 static const tutti_collective_t v_forms[][2] = {{TUTTI_ALLGATHER, TUTTI_ALLGATHERV},
                                                 {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV},
@@ -46,28 +45,6 @@ static tutti_candidate_t candidate_of(const tutti_cl_algorithm_t *entry,
                                .parameter_maximum = algorithm->parameter.maximum};
 }
 
-static tutti_status_t offer_variants(tutti_candidate_t candidate, int ranks, tutti_offer_fn offer,
-                                     void *selection)
-{
-    tutti_status_t status = TUTTI_OK;
-
-    if (!candidate.parameter_name || candidate.parameter != 0)
-        return offer(selection, &candidate);
-    for (size_t i = 0; i < sizeof useful_parameters / sizeof *useful_parameters; i++) {
-        int value = MIN(MAX(useful_parameters[i], candidate.parameter_minimum),
-                        candidate.parameter_maximum);
-
-        if (i > 0 && value == candidate.parameter)
-            continue;
-        candidate.parameter = value;
-        status = offer(selection, &candidate);
-        /* Every radix from the team's size up gives one plan. */
-        if (status != TUTTI_OK || candidate.refusal || value >= ranks)
-            break;
-    }
-    return status;
-}
-
 static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shape,
                                  tutti_offer_fn offer, void *selection, void **context)
 {
@@ -80,11 +57,11 @@ static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shap
         tutti_collective_t collective = entry->algorithm->collective;
 
         status =
-            offer_variants(candidate_of(entry, collective, shape), shape->ranks, offer, selection);
+            offer_radices(candidate_of(entry, collective, shape), shape->ranks, offer, selection);
         for (size_t v = 0; v < sizeof v_forms / sizeof *v_forms && status == TUTTI_OK; v++)
             if (v_forms[v][0] == collective)
-                status = offer_variants(candidate_of(entry, v_forms[v][1], shape), shape->ranks,
-                                        offer, selection);
+                status = offer_radices(candidate_of(entry, v_forms[v][1], shape), shape->ranks,
+                                       offer, selection);
     }
     return status;
 }

@@ -1,0 +1,17 @@
+/* The hierarchical plans. Each embeds one algorithm between the hosts, once for each lane, and
+ * one-round algorithms within a host before and after it. */
+#pragma once
+
+#include "lanes.h"
+
+typedef struct {
+    tutti_collective_t collective; /* never a v form */
+    const hosts_t *hosts;
+    const lanes_t *lanes;
+    int most_rounds; /* over which a stage within a host is spread */
+    const tutti_algorithm_t *between;
+    const tutti_algorithm_t *const *within; /* by collective */
+} recipe_t;
+
+/* A candidate's `build`, whose state is a recipe. */
+void stages_build(tutti_plan_t *plan, int rank, int size, const void *recipe);

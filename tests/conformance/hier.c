@@ -1,0 +1,180 @@
+/* cl/hier between real processes, on hosts of many shapes, and what it puts on their links. */
+#include "core/scores.h"
+#include "core/team/team.h"
+#include "harness/exercise.h"
+#include "harness/hosts.h"
+
+#define MIB ((size_t)1 << 20)
+
+static const tutti_collective_t served[] = {
+    TUTTI_BARRIER,        TUTTI_ALLREDUCE,       TUTTI_ALLGATHER, TUTTI_ALLGATHERV,
+    TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV, TUTTI_BCAST};
+
+static void run_counts(tutti_collective_t collective, int *turn)
+{
+    /* With slots of 4 KiB, the last count takes several tiles under any plan. */
+    static const size_t counts[] = {0, 1, 13, 9001};
+    tutti_team_t *team = tutti_world();
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        for (int in_place = 0; in_place < 2; in_place++, ++*turn)
+            exercise(team, (exercise_t){collective, counts[i], *turn % tutti_team_size(team),
+                                        in_place, (size_t)*turn % 7, (uint32_t)*turn});
+}
+
+/* Joining through a network takes far longer than the calls, so one team tries every candidate. */
+static void run_candidates(int rank, int size, void *argument)
+{
+    tutti_team_t *team = tutti_world();
+    int turn = 0;
+
+    (void)rank, (void)size, (void)argument;
+    for (size_t c = 0; c < COUNT_OF(served); c++) {
+        offer_t *offers = team->selection->offers.of[served[c]].items;
+        int tried = 0;
+
+        for (size_t i = 0; i < team->selection->offers.of[served[c]].count; i++) {
+            double weight = offers[i].weight;
+            const choice_t *choice;
+
+            if (offers[i].choice.candidate.refusal || strcmp(offers[i].choice.cl, "hier") != 0)
+                continue;
+            offers[i].weight = 1e9;
+            cache_clear(&team->cache);
+            EXPECT_OK(selection_choose(team->selection, served[c], 13, TUTTI_INT32,
+                                       TUTTI_MEMORY_AUTO, &choice));
+            EXPECT(choice == &offers[i].choice);
+            run_counts(served[c], &turn);
+            offers[i].weight = weight;
+            tried++;
+        }
+        EXPECT(tried >= 2);
+    }
+}
+
+static void every_candidate_gives_right_results(const void *placement)
+{
+    run_world((int)strlen(placement), run_candidates, .placement = placement, .deadline = 200,
+              .environment = STRINGS("TUTTI_TL_SHM_SLOT_SIZE=4k"));
+}
+
+TEST_GENERATOR(add_placements)
+{
+    static const char *const placements[] = {"0011", "01101", "0121102"};
+
+    for (size_t i = 0; i < COUNT_OF(placements); i++)
+        test_add(every_candidate_gives_right_results, placements[i],
+                 "hier.every_candidate_gives_right_results_on_hosts_%s", placements[i]);
+}
+
+static void average(int rank, int size, void *argument)
+{
+    enum { COUNT = 999, RANKS = 9 };
+    static float mine[RANKS * COUNT], mean[COUNT], all[RANKS][COUNT];
+    tutti_team_t *team = tutti_world();
+
+    (void)argument;
+    for (size_t i = 0; i < COUNT_OF(mine); i++)
+        mine[i] = (float)(2 * rank);
+    EXPECT_OK(tutti_allreduce(team, mine, all[0], COUNT, TUTTI_FLOAT32, TUTTI_AVG));
+    EXPECT_OK(tutti_reduce_scatter(team, mine, mean, COUNT, TUTTI_FLOAT32, TUTTI_AVG));
+    for (int i = 0; i < COUNT; i++)
+        EXPECT(all[0][i] == (float)(size - 1) && mean[i] == (float)(size - 1));
+
+    for (int i = 0; i < COUNT; i++)
+        mine[i] = 1.0F / (float)(3 + i + 7 * rank) * (rank % 2 ? 1e4F : -1);
+    EXPECT_OK(tutti_allreduce(team, mine, mean, COUNT, TUTTI_FLOAT32, TUTTI_AVG));
+    EXPECT_OK(tutti_allgather(team, mean, all, COUNT, TUTTI_FLOAT32));
+    for (int peer = 0; peer < size; peer++)
+        assert_memory_equal(all[peer], mean, sizeof mean);
+}
+
+TEST(hier, averages_once_by_the_size_of_the_team_and_to_the_same_bits)
+{
+    run_world(9, average, .placement = "012321031",
+              .environment = STRINGS("TUTTI_TUNE=allreduce:@hier_knomial/2#@hier_lanes"));
+}
+
+static void use_hier_alone(int rank, int size, void *argument)
+{
+    int32_t data[2][4] = {{0}};
+
+    (void)rank, (void)size, (void)argument;
+    exercise(tutti_world(), (exercise_t){TUTTI_ALLREDUCE, .count = 100});
+    EXPECT_ERROR(tutti_alltoall(tutti_world(), data[0], data[1], 1, TUTTI_INT32),
+                 TUTTI_ERR_UNSUPPORTED, "TUTTI_CLS");
+}
+
+TEST(hier, alone_it_serves_its_collectives_and_refuses_the_rest)
+{
+    run_world(4, use_hier_alone, .placement = "0101", .environment = STRINGS("TUTTI_CLS=hier"));
+}
+
+/* ---- The links ---- */
+
+typedef struct {
+    const hosts_t *hosts;
+    exercise_t call;
+    size_t received[3]; /* by each host */
+} crossing_t;
+
+static void count_crossings(int rank, int size, void *argument)
+{
+    const crossing_t *crossing = argument;
+    byte_counts_t before[COUNT_OF(crossing->received)] = {0};
+    int hosts = crossing->received[2] > 0 ? 3 : 2;
+
+    (void)size;
+    for (int host = 0; rank == 0 && host < hosts; host++)
+        before[host] = hosts_traffic(crossing->hosts, host);
+    ranks_meet();
+    exercise(tutti_world(), crossing->call);
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    for (int host = 0; rank == 0 && host < hosts; host++) {
+        byte_counts_t after = hosts_traffic(crossing->hosts, host);
+        size_t received = after.received - before[host].received, due = crossing->received[host];
+
+        EXPECT_THAT(received >= due && received <= (due > 0 ? due + due / 20 : MIB),
+                    "host %d received %zu bytes, for %zu of data", host, received, due);
+        EXPECT(after.looped - before[host].looped < MIB);
+    }
+}
+
+static void expect_crossings(const char *placement, crossing_t crossing)
+{
+    crossing.hosts = hosts_make(crossing.received[2] > 0 ? 3 : 2, AF_INET);
+    run_world((int)strlen(placement), count_crossings, .argument = &crossing,
+              .placement = placement, .hosts = crossing.hosts);
+}
+
+#define INTS(bytes) ((bytes) / sizeof(int32_t))
+
+TEST(link, an_allreduce_on_two_hosts_sends_the_data_once_each_way)
+{
+    expect_crossings("0011", (crossing_t){.call = {TUTTI_ALLREDUCE, INTS(16 * MIB)},
+                                          .received = {16 * MIB, 16 * MIB}});
+}
+
+TEST(link, an_allreduce_on_three_unequal_hosts_sends_four_thirds)
+{
+    expect_crossings("0120121", (crossing_t){.call = {TUTTI_ALLREDUCE, INTS(12 * MIB)},
+                                             .received = {16 * MIB, 16 * MIB, 16 * MIB}});
+}
+
+TEST(link, an_allgather_brings_each_block_to_a_host_once)
+{
+    expect_crossings("01101", (crossing_t){.call = {TUTTI_ALLGATHER, INTS(4 * MIB)},
+                                           .received = {12 * MIB, 8 * MIB}});
+}
+
+TEST(link, a_reduce_scatter_brings_a_host_one_sum_for_each_of_its_ranks)
+{
+    expect_crossings("01101", (crossing_t){.call = {TUTTI_REDUCE_SCATTER, INTS(4 * MIB)},
+                                           .received = {8 * MIB, 12 * MIB}});
+}
+
+TEST(link, a_bcast_crosses_once)
+{
+    expect_crossings("01101", (crossing_t){.call = {TUTTI_BCAST, INTS(8 * MIB), .root = 4},
+                                           .received = {8 * MIB, 0}});
+}
