@@ -44,6 +44,7 @@ modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/ofi/choice.c \
+	components/tl/ofi/knock.c \
 	components/tl/ofi/memory.c \
 	components/tl/ofi/ofi.c \
 	components/tl/ofi/ofi.h \

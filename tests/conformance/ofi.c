@@ -1,8 +1,10 @@
 /* What is particular to tl/ofi: its choice of provider, and its way with each kind of them. */
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "harness/exercise.h"
 
@@ -103,6 +105,37 @@ TEST(ofi, leaves_the_environment_as_it_was)
     run_world(2, look_at_variables,
               .environment =
                   STRINGS(OFI, "FI_TCP_STAGING_SBUF_SIZE", "FI_NET_STAGING_SBUF_SIZE=512"));
+}
+
+/* Rank 0's send waits long enough for it to ask whether rank 1 is there. */
+static void send_to_a_stopped_peer(int rank, int size, void *argument)
+{
+    pid_t *stopped = argument;
+    tutti_request_t *request;
+
+    (void)size;
+    if (rank == 1)
+        *stopped = getpid();
+    ranks_meet();
+    while (rank == 0 && !strstr(read_file(scratch_text("/proc/%d/stat", *stopped)), ") T "))
+        poll(NULL, 0, 1);
+    if (rank == 1)
+        raise(SIGSTOP);
+    EXPECT_OK(tutti_post(tutti_world(),
+                         &(tutti_call_t){sizeof(tutti_call_t), .collective = TUTTI_BARRIER},
+                         &request));
+    for (int turn = 0; rank == 0 && turn < 30; turn++, poll(NULL, 0, 10))
+        EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+    if (rank == 0)
+        kill(*stopped, SIGCONT);
+    EXPECT_OK(tutti_request_wait(request));
+    EXPECT_OK(tutti_request_free(request));
+}
+
+TEST(ofi, does_not_take_a_slow_peer_for_a_dead_one)
+{
+    run_world(2, send_to_a_stopped_peer, scratch_shared(sizeof(pid_t)),
+              .environment = STRINGS(OFI));
 }
 
 /* ---- A send that has completed arrives, though its socket was full at the time ---- */

@@ -48,7 +48,7 @@ void transfer_end(tutti_transfer_t *transfer, int error)
             tutti_fail(TUTTI_ERR_SYSTEM, "libfabric refused a transfer with rank %d: %s",
                        transfer->peer, fi_strerror(-error));
     else
-        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "the connection to rank %d is lost: %s",
+        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "libfabric cannot reach rank %d: %s",
                                       transfer->peer, fi_strerror(-error));
 }
 
@@ -112,6 +112,8 @@ static void ofi_close(void *context, int64_t deadline)
 
     if (deadline != 0)
         flush(ofi, deadline);
+    for (peer_t *peer = TAILQ_FIRST(&ofi->backlog); peer; peer = TAILQ_NEXT(peer, backlog_link))
+        knock_end(&peer->knock);
     memory_release(ofi);
     provider_close(&ofi->provider);
     free(ofi->names);
@@ -149,11 +151,11 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
 
         if (addresses[i].length > 0)
             memcpy(&address, addresses[i].bytes, MIN(addresses[i].length, sizeof address));
-        peer->lost = address.reach != ofi->provider.reach;
+        peer->lost = address.reach == ofi->provider.reach ? 0 : -FI_ENETUNREACH;
         if (peer->lost)
             continue;
         peer->key = address.key;
-        memcpy(ofi->names + (size_t)i * ofi->name_bytes, address.name, ofi->name_bytes);
+        memcpy(name_of(ofi, peer), address.name, ofi->name_bytes);
         ofi->eager_bytes = MIN(ofi->eager_bytes, address.eager_bytes);
         ofi->piece_bytes = MIN(ofi->piece_bytes, address.piece_bytes);
     }
@@ -173,7 +175,7 @@ static size_t ofi_address(void *context, void *bytes)
     address_t address = {ofi->provider.reach, ofi->key, ofi->eager_bytes, ofi->piece_bytes, ""};
     size_t length = offsetof(address_t, name) + ofi->name_bytes;
 
-    memcpy(address.name, ofi->names + (size_t)ofi->self * ofi->name_bytes, ofi->name_bytes);
+    memcpy(address.name, name_of(ofi, &ofi->peers[ofi->self]), ofi->name_bytes);
     memcpy(bytes, &address, length);
     return length;
 }
@@ -193,7 +195,7 @@ static tutti_status_t make_peers(ofi_t *ofi)
     ofi->peers = calloc((size_t)ofi->peer_count, sizeof *ofi->peers);
     if (!ofi->names || !ofi->peers)
         return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
-    memcpy(ofi->names + (size_t)ofi->self * ofi->name_bytes, name, length);
+    memcpy(name_of(ofi, &ofi->peers[ofi->self]), name, length);
     for (int i = 0; i < ofi->peer_count; i++) {
         ofi->peers[i].address = FI_ADDR_NOTAVAIL;
         STAILQ_INIT(&ofi->peers[i].sends);

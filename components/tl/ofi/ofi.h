@@ -42,12 +42,19 @@ typedef struct packet {
 
 typedef STAILQ_HEAD(packet_queue, packet) packet_queue_t;
 
+typedef struct {
+    int64_t due; /* 0: no send is waiting */
+    int socket;
+    bool open;
+} knock_t;
+
 typedef struct peer {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
     uint64_t key;
     uint32_t next_sent, next_received;
     size_t eager_run; /* bytes sent in heads since the last body */
-    bool lost;
+    int lost;         /* why nothing more can go to it, or 0 */
+    knock_t knock;
     STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
     TAILQ_ENTRY(peer) backlog_link;
     TAILQ_HEAD(, receive) receives; /* whose head has not come */
@@ -95,6 +102,11 @@ static inline uint64_t body_tag(const ofi_t *ofi, int source, uint32_t sequence)
     return ((uint64_t)sequence << SOURCE_BITS | (uint64_t)source) & ofi->tag_mask;
 }
 
+static inline char *name_of(const ofi_t *ofi, const peer_t *peer)
+{
+    return ofi->names + (size_t)(peer - ofi->peers) * ofi->name_bytes;
+}
+
 static inline void *descriptor_of(const packet_t *packet)
 {
     return packet->region ? fi_mr_desc(packet->region) : NULL;
@@ -120,6 +132,10 @@ void *spare_take(ofi_t *ofi, size_t bytes);
 void spare_return(ofi_t *ofi, void *memory, size_t bytes);
 void memory_release(ofi_t *ofi);
 
+/* knock.c */
+int knock_again(knock_t *knock, const void *name, size_t bytes); /* -FI_EAGAIN: keep waiting */
+void knock_end(knock_t *knock);
+
 /* send.c */
 void send_start(void *context, tutti_transfer_t *transfer);
 bool send_backlog(ofi_t *ofi);
@@ -132,6 +148,7 @@ int receive_probe(void *context, uint64_t tag);
 bool receive_advance(ofi_t *ofi, bool idle);
 void receive_head(ofi_t *ofi, packet_t *packet, size_t length);
 void receive_piece(ofi_t *ofi, packet_t *packet, int error);
+void receive_give_up(peer_t *peer);
 void receive_discard(ofi_t *ofi);
 
 /* ofi.c */

@@ -272,6 +272,8 @@ void receive_start(void *context, tutti_transfer_t *transfer)
     if (arrival) {
         arrival->transfer = transfer;
         finish_if_whole(ofi, arrival);
+    } else if (ofi->peers[transfer->peer].lost) {
+        transfer_end(transfer, ofi->peers[transfer->peer].lost);
     } else {
         receive_t *receive = (receive_t *)transfer->state;
 
@@ -288,6 +290,14 @@ int receive_probe(void *context, uint64_t tag)
         if (!at->transfer && at->tag == tag)
             return at->peer;
     return -1;
+}
+
+void receive_give_up(peer_t *peer)
+{
+    for (receive_t *receive; (receive = TAILQ_FIRST(&peer->receives));) {
+        TAILQ_REMOVE(&peer->receives, receive, link);
+        transfer_end(receive->transfer, peer->lost);
+    }
 }
 
 void receive_discard(ofi_t *ofi)

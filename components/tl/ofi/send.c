@@ -29,6 +29,15 @@ static void release(outgoing_t *outgoing, int error)
         transfer_end(outgoing->transfer, outgoing->error);
 }
 
+/* The peer cannot get past a message that broke off, so one failure ends all traffic with it. */
+static void lose(peer_t *peer, int error)
+{
+    if (error != 0 && !peer->lost) {
+        peer->lost = error;
+        receive_give_up(peer);
+    }
+}
+
 /* A completed send must arrive even if this end closes at once. Over TCP the kernel sees to that;
  * elsewhere the completion waits for the peer's side. For the same reason nothing is injected
  * without a completion. */
@@ -129,17 +138,14 @@ static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
 /* A provider may connect to whatever its table holds, so a peer enters at the first send. */
 static int look_up(ofi_t *ofi, peer_t *peer)
 {
-    if (peer->lost)
-        return -FI_ENOTCONN;
-    if (peer->address != FI_ADDR_NOTAVAIL)
-        return 0;
+    if (peer->lost || peer->address != FI_ADDR_NOTAVAIL)
+        return peer->lost;
 
-    const char *name = ofi->names + (size_t)(peer - ofi->peers) * ofi->name_bytes;
-    int inserted = fi_av_insert(ofi->provider.addresses, name, 1, &peer->address, 0, NULL);
+    int inserted =
+        fi_av_insert(ofi->provider.addresses, name_of(ofi, peer), 1, &peer->address, 0, NULL);
     return inserted == 1 ? 0 : inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
 }
 
-/* The receiver cannot get past a message that broke off, so one failure ends all later sends. */
 static bool post_queued(ofi_t *ofi, peer_t *peer)
 {
     bool moved = false;
@@ -150,10 +156,13 @@ static bool post_queued(ofi_t *ofi, peer_t *peer)
         if (result == 0)
             result = outgoing->announced ? post_piece(ofi, peer, outgoing)
                                          : announce(ofi, peer, outgoing);
+        if (result == -FI_EAGAIN && ofi->provider.over_tcp)
+            result = knock_again(&peer->knock, name_of(ofi, peer), ofi->name_bytes);
         if (result == -FI_EAGAIN)
             return moved;
+        knock_end(&peer->knock);
         outgoing->holds += result == 0;
-        peer->lost |= result != 0;
+        lose(peer, result);
         if (result != 0 || outgoing->posted == outgoing->transfer->bytes) {
             STAILQ_REMOVE_HEAD(&peer->sends, link);
             release(outgoing, result);
@@ -199,8 +208,7 @@ void send_completed(ofi_t *ofi, packet_t *packet, int error)
         ofi->flushes--;
         return;
     }
-    if (error != 0)
-        ofi->peers[outgoing->transfer->peer].lost = true;
+    lose(&ofi->peers[outgoing->transfer->peer], error);
     release(outgoing, error);
 }
 
