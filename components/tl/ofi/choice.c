@@ -39,22 +39,33 @@ static size_t row_of(const struct fi_info *info)
     return row;
 }
 
-/* The TCP providers complete a send whose last bytes still lie in their staging buffer, where these
- * stay, and the peer waits, until the sender next calls in. libfabric reads its variables once. */
+/* libfabric reads its variables once for the process, so these must be harmless to an MPI in it. */
+static const struct {
+    const char *name, *value;
+    uint32_t since;
+} presets[] = {
+    /* Else a send may complete with its last bytes still in that buffer, where they stay, and the
+     * peer waits, until the sender is next polled. */
+    {"FI_NET_STAGING_SBUF_SIZE", "0", 0},
+    {"FI_TCP_STAGING_SBUF_SIZE", "0", 0},
+    /* Each domain keeps 1,024 buffers of this size, by default 16 KiB, for unexpected messages. */
+    {"FI_TCP_MAX_RX_SIZE", "512", FI_VERSION(1, 20)},
+};
+
 static void start_libfabric(void)
 {
-    static const char *const names[] = {"FI_NET_STAGING_SBUF_SIZE", "FI_TCP_STAGING_SBUF_SIZE"};
-    enum { COUNT = sizeof names / sizeof *names };
+    enum { COUNT = sizeof presets / sizeof *presets };
     bool ours[COUNT];
     struct fi_info *list;
 
     for (int i = 0; i < COUNT; i++)
-        ours[i] = !getenv(names[i]) && setenv(names[i], "0", 0) == 0;
+        ours[i] = fi_version() >= presets[i].since && !getenv(presets[i].name) &&
+                  setenv(presets[i].name, presets[i].value, 0) == 0;
     if (fi_getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &list) == 0)
         fi_freeinfo(list);
     for (int i = 0; i < COUNT; i++)
         if (ours[i])
-            unsetenv(names[i]);
+            unsetenv(presets[i].name);
 }
 
 static int list_offers(struct fi_info **list)
