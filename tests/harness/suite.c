@@ -138,6 +138,15 @@ static int end_test(void **state)
     return 0;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* AddressSanitizer guesses the bounds of a module's thread-local storage from its address, and now
+ * and then so wrongly that the leak check crashes. */
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 int main(int argc, char **argv)
 {
     const char *suite = program_invocation_short_name;
