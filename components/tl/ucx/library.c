@@ -72,6 +72,8 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         /* Each segment costs a system call, and the default is 8 KiB. Four of these hold a slot. */
         {"TCP_", "TX_SEG_SIZE", "264k", "UCX_TCP_RX_SEG_SIZE"},
         {"TCP_", "RX_SEG_SIZE", "264k", "UCX_TCP_TX_SEG_SIZE"},
+        /* Copying a message behind its header measures faster than gathering the two. */
+        {"TCP_", "SENDV_THRESH", "inf", NULL},
         /* UCX aborts if one socket's event closes a socket whose event is in the same batch. */
         {"TCP_", "MAX_POLL", "1", NULL},
     };
