@@ -21,12 +21,13 @@ struct tutti_explanation {
 
 /* ---- The team ---- */
 
-static bool ask_transport(const setup_t *setup, const component_t *component, link_t *link)
+static bool ask_transport(const setup_t *setup, const component_t *component, int peers,
+                          link_t *link)
 {
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     tutti_tl_params_t params = {.size = sizeof params,
                                 .settings = component->settings,
-                                .peers = 1,
+                                .peers = peers,
                                 .interfaces = setup_core(setup)->iface};
     tutti_tl_traits_t traits = {.size = sizeof traits};
     void *context;
@@ -47,7 +48,8 @@ static bool is_among(const component_t *component, const component_t *list, int 
     return false;
 }
 
-/* Within a host a team takes the best transport that lends. Those of networks load on demand. */
+/* Within a host a team takes the best transport that lends, whose slots may grow with the
+ * team. Those of networks load on demand. */
 static tutti_status_t find_links(setup_t *setup, topology_t *topology)
 {
     const component_t *at_hand, *all;
@@ -58,12 +60,12 @@ static tutti_status_t find_links(setup_t *setup, topology_t *topology)
     topology->remote = typical_tcp;
     for (int i = 0; i < at_hand_count && !found; i++)
         found = ((const tutti_tl_t *)at_hand[i].descriptor)->lending.reserve &&
-                ask_transport(setup, &at_hand[i], &topology->local);
+                ask_transport(setup, &at_hand[i], topology->ranks, &topology->local);
     if (status == TUTTI_OK && (topology->hosts > 1 || !found))
         status = setup_components(setup, TUTTI_KIND_TL, true, &all, &count);
     for (int i = 0; i < count; i++)
         if (!is_among(&all[i], at_hand, at_hand_count) &&
-            ask_transport(setup, &all[i], &topology->remote))
+            ask_transport(setup, &all[i], 1, &topology->remote))
             break;
     if (!found)
         topology->local = topology->remote;
