@@ -115,22 +115,22 @@ TEST(hier, alone_it_serves_its_collectives_and_refuses_the_rest)
 typedef struct {
     const hosts_t *hosts;
     exercise_t call;
-    size_t received[3]; /* by each host */
+    size_t received[5]; /* by each host */
+    int count;
 } crossing_t;
 
 static void count_crossings(int rank, int size, void *argument)
 {
     const crossing_t *crossing = argument;
     byte_counts_t before[COUNT_OF(crossing->received)] = {0};
-    int hosts = crossing->received[2] > 0 ? 3 : 2;
 
     (void)size;
-    for (int host = 0; rank == 0 && host < hosts; host++)
+    for (int host = 0; rank == 0 && host < crossing->count; host++)
         before[host] = hosts_traffic(crossing->hosts, host);
     ranks_meet();
     exercise(tutti_world(), crossing->call);
     EXPECT_OK(tutti_barrier(tutti_world()));
-    for (int host = 0; rank == 0 && host < hosts; host++) {
+    for (int host = 0; rank == 0 && host < crossing->count; host++) {
         byte_counts_t after = hosts_traffic(crossing->hosts, host);
         size_t received = after.received - before[host].received, due = crossing->received[host];
 
@@ -142,7 +142,9 @@ static void count_crossings(int rank, int size, void *argument)
 
 static void expect_crossings(const char *placement, crossing_t crossing)
 {
-    crossing.hosts = hosts_make(crossing.received[2] > 0 ? 3 : 2, AF_INET);
+    while (strchr(placement, '0' + crossing.count))
+        crossing.count++;
+    crossing.hosts = hosts_make(crossing.count, AF_INET);
     run_world((int)strlen(placement), count_crossings, .argument = &crossing,
               .placement = placement, .hosts = crossing.hosts);
 }
@@ -177,4 +179,11 @@ TEST(link, a_bcast_crosses_once)
 {
     expect_crossings("01101", (crossing_t){.call = {TUTTI_BCAST, INTS(8 * MIB), .root = 4},
                                            .received = {8 * MIB, 0}});
+}
+
+TEST(link, a_bcast_comes_to_each_of_many_hosts_once)
+{
+    expect_crossings("0123443210",
+                     (crossing_t){.call = {TUTTI_BCAST, INTS(8 * MIB), .root = 6},
+                                  .received = {8 * MIB, 8 * MIB, 8 * MIB, 0, 8 * MIB}});
 }

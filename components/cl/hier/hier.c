@@ -12,18 +12,25 @@
 
 enum { COLLECTIVES = TUTTI_SCATTER + 1, NAME_BYTES = 96 };
 
-/* The stages within a host take one round on a host of any size, so none needs padding. */
-static const char algorithm_within[] = "direct";
+/* The other stages take one round on any number of ranks, so none needs padding. */
+static const char one_round_algorithm[] = "direct";
+
+#define BIT(collective) (1U << TUTTI_##collective)
 
 static const struct {
     tutti_collective_t collective, v_form; /* the same, where it has none */
-    tutti_collective_t within[2];
+    tutti_collective_t between;
+    const char *infix;
+    unsigned direct; /* the collectives of the other stages */
 } served[] = {
-    {TUTTI_BARRIER, TUTTI_BARRIER, {TUTTI_GATHER, TUTTI_BCAST}},
-    {TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, {TUTTI_REDUCE_SCATTER, TUTTI_ALLGATHER}},
-    {TUTTI_ALLGATHER, TUTTI_ALLGATHERV, {TUTTI_GATHER, TUTTI_ALLGATHER}},
-    {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV, {TUTTI_REDUCE_SCATTER, TUTTI_SCATTER}},
-    {TUTTI_BCAST, TUTTI_BCAST, {TUTTI_BCAST, TUTTI_ALLGATHER}},
+    {TUTTI_BARRIER, TUTTI_BARRIER, TUTTI_BARRIER, "", BIT(GATHER) | BIT(BCAST)},
+    {TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, "", BIT(REDUCE_SCATTER) | BIT(ALLGATHER)},
+    {TUTTI_ALLGATHER, TUTTI_ALLGATHERV, TUTTI_ALLGATHER, "", BIT(GATHER) | BIT(ALLGATHER)},
+    {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV, TUTTI_REDUCE_SCATTER, "",
+     BIT(REDUCE_SCATTER) | BIT(SCATTER)},
+    {TUTTI_BCAST, TUTTI_BCAST, TUTTI_BCAST, "", BIT(BCAST) | BIT(ALLGATHER)},
+    {TUTTI_BCAST, TUTTI_BCAST, TUTTI_ALLGATHER, "deal_",
+     BIT(BCAST) | BIT(SCATTER) | BIT(ALLGATHER)},
 };
 
 /* A leader sends the fewest messages, in the fewest rounds. Lanes share the work. */
@@ -44,8 +51,9 @@ typedef struct {
 
 typedef struct {
     hosts_t hosts;
-    const tutti_algorithm_t *within[COLLECTIVES];
-    entry_t entries[]; /* by algorithm and variant */
+    const tutti_algorithm_t *direct[COLLECTIVES];
+    size_t entry_count;
+    entry_t entries[];
 } hier_t;
 
 typedef struct {
@@ -54,24 +62,29 @@ typedef struct {
     void *selection;
 } offering_t;
 
-/* A row of several ranks is one block to the algorithm, so its blocks may differ as in a v form. */
+/* The algorithm's blocks may differ in length, as in a v form, where they are rows of several ranks
+ * or shares of a vector. */
 static const char *refusal_of(const recipe_t *recipe, size_t kind, tutti_collective_t form)
 {
-    int hosts = recipe->hosts->count;
+    int players = recipe_players(recipe);
 
-    for (size_t i = 0; i < COUNT_OF(served[kind].within); i++)
-        if (!recipe->within[served[kind].within[i]])
-            return "needs the `direct` algorithms for its stages within a host";
-    if (tutti_algorithm_refusal(recipe->between, recipe->collective, hosts))
+    for (int collective = 0; collective < COLLECTIVES; collective++)
+        if (served[kind].direct >> collective & 1 && !recipe->direct[collective])
+            return "needs the `direct` algorithms for its other stages";
+    if (players < 2 || tutti_algorithm_refusal(recipe->between, served[kind].between, players))
         return "does not serve this number of hosts";
-    return tutti_algorithm_refusal(recipe->between,
-                                   recipe->lanes->widest > 1 ? served[kind].v_form : form, hosts);
+    if (recipe_deals(recipe))
+        form = TUTTI_ALLGATHERV;
+    else if (recipe->lanes->widest > 1)
+        form = served[kind].v_form;
+    return tutti_algorithm_refusal(recipe->between, form, players);
 }
 
 static tutti_status_t offer_entry(const offering_t *offering, const entry_t *entry,
                                   const tutti_cl_algorithm_t *between, size_t kind, size_t variant)
 {
     const tutti_algorithm_t *algorithm = between->algorithm;
+    int players = recipe_players(&entry->recipe);
     tutti_candidate_t candidate = {
         .size = sizeof candidate,
         .name = entry->name,
@@ -86,14 +99,13 @@ static tutti_status_t offer_entry(const offering_t *offering, const entry_t *ent
         .state = &entry->recipe,
         .parameter_minimum = algorithm->parameter.minimum,
         .parameter_maximum = algorithm->parameter.maximum};
-    tutti_status_t status =
-        offer_radices(candidate, offering->shape->hosts, offering->offer, offering->selection);
+    tutti_status_t status = offer_radices(candidate, players, offering->offer, offering->selection);
 
     if (status != TUTTI_OK || served[kind].v_form == candidate.collective)
         return status;
     candidate.collective = served[kind].v_form;
     candidate.refusal = refusal_of(&entry->recipe, kind, candidate.collective);
-    return offer_radices(candidate, offering->shape->hosts, offering->offer, offering->selection);
+    return offer_radices(candidate, players, offering->offer, offering->selection);
 }
 
 static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier, size_t kind)
@@ -105,20 +117,22 @@ static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier,
         const tutti_cl_algorithm_t *between = &offering->shape->algorithms[i / COUNT_OF(variants)];
         size_t variant = i % COUNT_OF(variants);
         bool shared = variants[variant].shared;
-        entry_t *entry = &hier->entries[i];
 
-        /* A barrier has no work to share. */
-        if (status != TUTTI_OK || between->algorithm->collective != collective ||
-            (shared && collective == TUTTI_BARRIER))
+        /* A barrier has no work to share, and dealing is for large messages. */
+        if (status != TUTTI_OK || between->algorithm->collective != served[kind].between ||
+            (shared ? collective == TUTTI_BARRIER : served[kind].between != collective))
             continue;
+
+        entry_t *entry = &hier->entries[hier->entry_count++];
+
         entry->recipe = (recipe_t){.collective = collective,
                                    .hosts = &hier->hosts,
                                    .lanes = shared ? &hier->hosts.shared : &hier->hosts.leader,
                                    .most_rounds = variants[variant].most_rounds,
                                    .between = between->algorithm,
-                                   .within = hier->within};
-        snprintf(entry->name, sizeof entry->name, "%s_%s", variants[variant].prefix,
-                 between->algorithm->component.name);
+                                   .direct = hier->direct};
+        snprintf(entry->name, sizeof entry->name, "%s_%s%s", variants[variant].prefix,
+                 served[kind].infix, between->algorithm->component.name);
         status = offer_entry(offering, entry, between, kind, variant);
     }
     return status;
@@ -134,6 +148,8 @@ static tutti_status_t refuse_all(const offering_t *offering, const char *refusal
     tutti_status_t status = TUTTI_OK;
 
     for (size_t kind = 0; kind < COUNT_OF(served) && status == TUTTI_OK; kind++) {
+        if (served[kind].between != served[kind].collective)
+            continue;
         candidate.collective = served[kind].collective;
         status = offering->offer(offering->selection, &candidate);
         candidate.collective = served[kind].v_form;
@@ -165,8 +181,8 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
     if (shape->hosts == shape->ranks)
         return refuse_all(&offering, "needs a host with more than one rank");
 
-    hier_t *hier =
-        calloc(1, sizeof *hier + shape->algorithm_count * COUNT_OF(variants) * sizeof(entry_t));
+    size_t most_entries = shape->algorithm_count * COUNT_OF(variants) * COUNT_OF(served);
+    hier_t *hier = calloc(1, sizeof *hier + most_entries * sizeof(entry_t));
 
     if (!hier || !hosts_make(&hier->hosts, shape)) {
         close_hier(hier);
@@ -175,9 +191,9 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
     for (int i = 0; i < shape->algorithm_count; i++) {
         const tutti_algorithm_t *algorithm = shape->algorithms[i].algorithm;
 
-        if (strcmp(algorithm->component.name, algorithm_within) == 0 &&
+        if (strcmp(algorithm->component.name, one_round_algorithm) == 0 &&
             (unsigned)algorithm->collective < COLLECTIVES)
-            hier->within[algorithm->collective] = algorithm;
+            hier->direct[algorithm->collective] = algorithm;
     }
     for (size_t kind = 0; kind < COUNT_OF(served) && status == TUTTI_OK; kind++)
         status = offer_collective(&offering, hier, kind);

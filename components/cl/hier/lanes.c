@@ -16,7 +16,7 @@ static bool deal(const hosts_t *hosts, int ranks, int count, lanes_t *lanes)
     *lanes = (lanes_t){.count = count,
                        .members = calloc(ranks, sizeof(int)),
                        .starts = calloc(rows + 1, sizeof(int)),
-                       .holders = calloc(rows, sizeof(int))};
+                       .holders = calloc(rows, 2 * sizeof(int))};
     if (!lanes->members || !lanes->starts || !lanes->holders)
         return false;
     for (int rank = 0; rank < ranks; rank++)
@@ -28,8 +28,11 @@ static bool deal(const hosts_t *hosts, int ranks, int count, lanes_t *lanes)
     for (int rank = 0; rank < ranks; rank++)
         lanes->members[lanes->starts[row_of(hosts, lanes, rank)] + hosts->seat_of[rank] / count] =
             rank;
-    for (int row = 0; row < rows; row++)
-        lanes->holders[row] = lanes->members[lanes->starts[row]];
+    for (int i = 0; i < 2 * rows; i++) {
+        int lane = i / (2 * hosts->count), host = i % hosts->count;
+
+        lanes->holders[i] = lanes->members[lanes->starts[lane * hosts->count + host]];
+    }
     lanes->even = (int64_t)lanes->widest * rows == ranks;
     return true;
 }

@@ -9,7 +9,7 @@ typedef struct {
     int count;
     int *members; /* all ranks, row by row */
     int *starts;  /* of each row in `members`, and the end of the last */
-    int *holders; /* by row */
+    int *holders; /* by lane and then by host, twice over, so that a window may start at any */
     int widest;   /* of the rows */
     bool even;    /* they all are that wide */
 } lanes_t;
@@ -25,6 +25,13 @@ typedef struct {
 /* `hosts` is zeroed, and needs freeing even after a failure. False: out of memory. */
 bool hosts_make(hosts_t *hosts, const tutti_shape_t *shape);
 void hosts_free(hosts_t *hosts);
+
+/* A lane's holders on `count` hosts, from `first` on and around the end. */
+static inline tutti_window_t lanes_holders(const hosts_t *hosts, const lanes_t *lanes, int lane,
+                                           int first, int count)
+{
+    return (tutti_window_t){lanes->holders, 2 * lane * hosts->count + first, count};
+}
 
 static inline tutti_window_t lanes_row(const lanes_t *lanes, int row)
 {

@@ -13,6 +13,7 @@ typedef struct {
     tutti_plan_t *plan;
     const recipe_t *recipe;
     int host, seat, lane, lanes;
+    int first_host, player; /* between the hosts: which is rank 0, and which rank this one is */
     tutti_window_t on_host, in_row;
     const tutti_plan_t *between;
     int rows; /* in each lane: the blocks of the plan between hosts */
@@ -43,10 +44,10 @@ static void embed(const writer_t *writer, const tutti_plan_t *inner, tutti_embed
     tutti_plan_embed(writer->plan, inner, takes_part ? &map : NULL);
 }
 
-static const tutti_plan_t *nest_within(const writer_t *writer, tutti_collective_t collective,
+static const tutti_plan_t *nest_direct(const writer_t *writer, tutti_collective_t collective,
                                        int rank, int size, int root)
 {
-    return tutti_plan_nest(writer->plan, writer->recipe->within[collective], rank, size, root);
+    return tutti_plan_nest(writer->plan, writer->recipe->direct[collective], rank, size, root);
 }
 
 /* A round's sends must fit a slot. Were a whole tile to pass through a host in one round, it would
@@ -68,7 +69,7 @@ static void across_lanes(const writer_t *writer, tutti_collective_t collective, 
                          tutti_buffer_t dst, bool takes_part)
 {
     const tutti_plan_t *inner =
-        nest_within(writer, collective, writer->seat, writer->on_host.count, 0);
+        nest_direct(writer, collective, writer->seat, writer->on_host.count, 0);
 
     for (int round = 0; round < rounds_within(writer); round++) {
         int first = first_row_of(writer, round);
@@ -95,21 +96,39 @@ static void along_row(const writer_t *writer, tutti_collective_t collective, tut
                              .filled = row.count};
 
     if (writer->recipe->lanes->widest > 1)
-        embed(writer, nest_within(writer, collective, writer->seat / writer->lanes, row.count, 0),
+        embed(writer, nest_direct(writer, collective, writer->seat / writer->lanes, row.count, 0),
               map, src, dst, row.count > 1);
+}
+
+/* Among a lane's holders on `count` hosts. */
+static tutti_embedding_t map_lane(const writer_t *writer, int count)
+{
+    const recipe_t *recipe = writer->recipe;
+    tutti_embedding_t map = map_rows(writer, writer->lane * writer->rows, 1, 1);
+
+    map.ranks =
+        lanes_holders(recipe->hosts, recipe->lanes, writer->lane, writer->first_host, count);
+    map.filled = writer->rows;
+    map.widest = map.starts ? recipe->lanes->widest : 0;
+    map.final = true;
+    return map;
 }
 
 static void between_hosts(const writer_t *writer, tutti_buffer_t src, tutti_buffer_t dst)
 {
-    const recipe_t *recipe = writer->recipe;
-    int hosts = recipe->hosts->count;
-    tutti_embedding_t map = map_rows(writer, writer->lane * writer->rows, 1, 1);
+    int players = recipe_players(writer->recipe);
 
-    map.ranks = (tutti_window_t){recipe->lanes->holders, writer->lane * hosts, hosts};
-    map.filled = writer->rows;
-    map.widest = map.starts ? recipe->lanes->widest : 0;
-    map.final = true;
-    embed(writer, writer->between, map, src, dst, writer->seat < writer->lanes);
+    embed(writer, writer->between, map_lane(writer, players), src, dst,
+          writer->seat < writer->lanes && writer->player < players);
+}
+
+/* The root's host comes last, where no block is left for it. */
+static void deal_to_hosts(const writer_t *writer)
+{
+    int hosts = writer->recipe->hosts->count;
+
+    embed(writer, nest_direct(writer, TUTTI_SCATTER, writer->player, hosts, hosts - 1),
+          map_lane(writer, hosts), DST, DST, writer->seat < writer->lanes);
 }
 
 /* Returns where the holders have their host's sums. */
@@ -122,7 +141,7 @@ static tutti_buffer_t fold_on_host(const writer_t *writer)
 /* The root gives its own host everything, so that nothing comes back to it. */
 static void leave_root(const writer_t *writer, int root_seat, bool takes_part)
 {
-    const tutti_plan_t *inner = nest_within(writer, TUTTI_BCAST, writer->seat,
+    const tutti_plan_t *inner = nest_direct(writer, TUTTI_BCAST, writer->seat,
                                             writer->on_host.count, takes_part ? root_seat : 0);
 
     for (int round = 0; round < rounds_within(writer); round++) {
@@ -160,6 +179,8 @@ static void write_stages(const writer_t *writer)
         break;
     case TUTTI_BCAST:
         leave_root(writer, hosts->seat_of[root], writer->host == hosts->host_of[root]);
+        if (recipe_deals(writer->recipe))
+            deal_to_hosts(writer);
         between_hosts(writer, DST, DST);
         across_lanes(writer, TUTTI_ALLGATHER, DST, DST, writer->host != hosts->host_of[root]);
         break;
@@ -176,14 +197,19 @@ void stages_build(tutti_plan_t *plan, int rank, int size, const void *state)
     const recipe_t *recipe = state;
     const hosts_t *hosts = recipe->hosts;
     int host = hosts->host_of[rank], lane = hosts->seat_of[rank] % recipe->lanes->count;
-    const tutti_plan_t *between = tutti_plan_nest(plan, recipe->between, host, hosts->count,
-                                                  hosts->host_of[tutti_plan_root(plan)]);
+    int root_host = hosts->host_of[tutti_plan_root(plan)], players = recipe_players(recipe);
+    int first_host = recipe_deals(recipe) ? root_host + 1 : 0;
+    int player = (host - first_host + hosts->count) % hosts->count;
+    const tutti_plan_t *between = tutti_plan_nest(plan, recipe->between, player % players, players,
+                                                  recipe_deals(recipe) ? 0 : root_host);
     const writer_t writer = {.plan = plan,
                              .recipe = recipe,
                              .host = host,
                              .seat = hosts->seat_of[rank],
                              .lane = lane,
                              .lanes = recipe->lanes->count,
+                             .first_host = first_host,
+                             .player = player,
                              .on_host = lanes_row(&hosts->leader, host),
                              .in_row = lanes_row(recipe->lanes, lane * hosts->count + host),
                              .between = between,

@@ -10,8 +10,21 @@ typedef struct {
     const lanes_t *lanes;
     int most_rounds; /* over which a stage within a host is spread */
     const tutti_algorithm_t *between;
-    const tutti_algorithm_t *const *within; /* by collective */
+    const tutti_algorithm_t *const *direct; /* by collective */
 } recipe_t;
+
+/* A bcast may have an allgather between its hosts: the root's host deals a share to each of the
+ * others, which then gather among themselves. No link carries the data more than once. */
+static inline bool recipe_deals(const recipe_t *recipe)
+{
+    return recipe->between->collective != recipe->collective;
+}
+
+/* How many hosts run `between`. */
+static inline int recipe_players(const recipe_t *recipe)
+{
+    return recipe->hosts->count - recipe_deals(recipe);
+}
 
 /* A candidate's `build`, whose state is a recipe. */
 void stages_build(tutti_plan_t *plan, int rank, int size, const void *recipe);
