@@ -56,7 +56,7 @@ endif
 module_LTLIBRARIES += modules/mc_cpu.la
 modules_mc_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_mc_cpu_la_LIBADD = libtutti.la
-modules_mc_cpu_la_SOURCES = components/mc/cpu/copy.c components/mc/cpu/copy.h components/mc/cpu/cpu.c
+modules_mc_cpu_la_SOURCES = components/mc/cpu/cpu.c
 
 # A fused multiply-add would round differently from one instruction set to the next.
 module_LTLIBRARIES += modules/ec_cpu.la
@@ -76,8 +76,7 @@ modules_ec_cpu_la_SOURCES = \
 	components/ec/cpu/sweep.h \
 	components/ec/cpu/vector.h \
 	components/ec/element.h \
-	components/ec/pairs.h \
-	components/mc/cpu/copy.c
+	components/ec/pairs.h
 module_LTLIBRARIES += modules/tl_self.la
 modules_tl_self_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_self_la_LIBADD = libtutti.la

@@ -2,6 +2,7 @@ libruntime_la_SOURCES += \
 	runtime/base/array.h \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
+	runtime/base/copy.c \
 	runtime/base/hash.h \
 	runtime/base/matcher.c \
 	runtime/base/report.c \

@@ -1,8 +1,8 @@
 /* Matches arriving messages with receives, for the transports that only move bytes in order. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
+#include <tutti/mc.h>
 #include <tutti/tl.h>
 
 #define IDLE_BUFFER_LIMIT ((size_t)1 << 30)
@@ -60,8 +60,9 @@ void tutti_matcher_destroy(tutti_matcher_t *matcher)
 /* What does not fit is dropped. */
 static void store(tutti_transfer_t *transfer, size_t at, const void *piece, size_t bytes)
 {
-    if (at < transfer->bytes && bytes > 0)
-        memcpy((char *)transfer->buffer + at, piece, MIN(bytes, transfer->bytes - at));
+    if (at < transfer->bytes)
+        tutti_copy_host(NULL, (char *)transfer->buffer + at, piece,
+                        MIN(bytes, transfer->bytes - at), 0);
 }
 
 static void complete(source_t *source, tutti_transfer_t *transfer, size_t total)
@@ -145,8 +146,8 @@ bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, siz
         return false;
     if (source->transfer)
         store(source->transfer, source->arrived, piece, bytes);
-    else if (source->early && bytes > 0)
-        memcpy(source->early->bytes + source->arrived, piece, bytes);
+    else if (source->early)
+        tutti_copy_host(NULL, source->early->bytes + source->arrived, piece, bytes, 0);
 
     source->arrived += bytes;
     if (source->arrived == total) {

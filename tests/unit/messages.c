@@ -61,6 +61,29 @@ TEST(messages, go_to_the_rank_itself)
     run_world(1, ring, .environment = STRINGS("TUTTI_TLS=shm"));
 }
 
+/* The distances within a page at which the copy takes another way, and those around them. */
+static void at_any_distance(int rank, int size, void *argument)
+{
+    enum { PAGE_COUNT = 4096 / sizeof(int), COUNT = 2 * PAGE_COUNT + 5, GAP = 3 * PAGE_COUNT };
+
+    (void)size;
+    (void)argument;
+    for (int lead = -1; lead <= 17; lead++) {
+        int *sent = numbers(2 * (size_t)GAP, 0), *got = sent + GAP + lead;
+        tutti_request_t *request = post(TUTTI_RECV, got, COUNT, rank, 0);
+
+        EXPECT_OK(tutti_send(tutti_world(), sent, COUNT, TUTTI_INT32, rank, 0));
+        expect_received(request, rank, COUNT);
+        assert_memory_equal(got, numbers(COUNT, 0), COUNT * sizeof *got);
+        EXPECT(got[-1] == GAP + lead - 1 && got[COUNT] == GAP + lead + COUNT);
+    }
+}
+
+TEST(messages, land_whole_at_any_distance_from_their_source)
+{
+    run_world(1, at_any_distance);
+}
+
 static void out_of_order(int rank, int size, void *argument)
 {
     int *got = scratch_memory(LARGE * sizeof *got);

@@ -1,5 +1,4 @@
 /* ec/cpu: folds host memory with the widest vectors that the processor has. */
-#include "../../mc/cpu/copy.h"
 #include "isa.h"
 
 #ifdef __x86_64__
@@ -94,7 +93,7 @@ static const tutti_ec_t executor = {
     .open = open_executor,
     .close = close_executor,
     .kernel = find_kernel,
-    .copy = copy_host_memory,
+    .copy = tutti_copy_host,
 };
 
 TUTTI_MODULE(&executor.component);

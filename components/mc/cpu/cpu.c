@@ -1,5 +1,5 @@
 /* mc/cpu: ordinary host memory. */
-#include "copy.h"
+#include <tutti/mc.h>
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -57,7 +57,7 @@ static const tutti_mc_t host_memory = {
     .owns = owns,
     .allocate = allocate,
     .release = release,
-    .copy = copy_host_memory,
+    .copy = tutti_copy_host,
 };
 
 TUTTI_MODULE(&host_memory.component);

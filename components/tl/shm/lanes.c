@@ -1,7 +1,7 @@
 /* Tagged messages. Each pair has a lane of its own, so a message that nobody receives holds up
  * neither lending nor any other pair. A message goes in pieces, which never wrap. */
-#include <string.h>
 #include <sys/param.h>
+#include <tutti/mc.h>
 
 #include "shm.h"
 
@@ -48,7 +48,8 @@ static bool write_piece(shm_t *shm, member_t *reader, send_t *send)
     piece->total = transfer->bytes;
     piece->bytes = bytes;
     if (bytes > 0)
-        memcpy(piece->data, (const char *)transfer->buffer + send->written, bytes);
+        tutti_copy_host(NULL, piece->data, (const char *)transfer->buffer + send->written, bytes,
+                        0);
     send->written += bytes;
     reader->lane_written = end;
     atomic_store_explicit(&reader->lane_to->written, end, memory_order_release);

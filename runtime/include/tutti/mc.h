@@ -15,6 +15,11 @@ extern "C" {
 typedef tutti_status_t (*tutti_copy_fn)(void *context, void *to, const void *from, size_t bytes,
                                         unsigned hints);
 
+/* The copy within host memory, for any component to use in place of memcpy, which is many times
+ * slower at some distances. It ignores `context`, and cannot fail. */
+tutti_status_t tutti_copy_host(void *context, void *to, const void *from, size_t bytes,
+                               unsigned hints);
+
 typedef struct {
     tutti_component_t component;
     tutti_memory_t memory;

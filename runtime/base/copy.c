@@ -1,8 +1,7 @@
 /* Copies host memory: short runs with no call, and long ones in the way that suits the processor.
  */
-#include "copy.h"
-
 #include <string.h>
+#include <tutti/mc.h>
 
 enum { SHORT_BYTES = 64 };
 
@@ -82,8 +81,8 @@ static void copy_long(char *to, const char *from, size_t bytes, unsigned hints)
 }
 #endif
 
-tutti_status_t copy_host_memory(void *context, void *to, const void *from, size_t bytes,
-                                unsigned hints)
+tutti_status_t tutti_copy_host(void *context, void *to, const void *from, size_t bytes,
+                               unsigned hints)
 {
     (void)context;
     if (bytes <= SHORT_BYTES)
