@@ -78,6 +78,29 @@ TEST(resources, a_repeated_call_allocates_nothing)
     run_world(3, repeat);
 }
 
+static void stream(int rank, int size, void *argument)
+{
+    enum { MESSAGES = 100 };
+
+    (void)size;
+    (void)argument;
+    for (int i = 0; rank == 0 && i < MESSAGES; i++)
+        EXPECT_OK(tutti_send(tutti_world(), &i, 1, TUTTI_INT32, 1, 0));
+    ranks_meet();
+    allocations = 0;
+    for (int i = 0, got; rank == 1 && i < MESSAGES; i++) {
+        EXPECT_OK(tutti_recv(tutti_world(), &got, 1, TUTTI_INT32, 0, 0));
+        EXPECT_EQUAL(got, i);
+    }
+    EXPECT_EQUAL(allocations, 0);
+}
+
+TEST(resources, a_receiver_that_lags_its_sender_allocates_nothing)
+{
+    skip_if_sanitized();
+    run_world(2, stream);
+}
+
 static size_t shared_bytes(void)
 {
     size_t total = 0;

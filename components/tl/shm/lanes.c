@@ -78,7 +78,10 @@ static bool pull(shm_t *shm, member_t *writer, bool idle)
     lane_t *lane = writer->lane_from;
     uint64_t start = atomic_load_explicit(&lane->read, memory_order_relaxed), read = start;
 
-    if (!tutti_matcher_wants(shm->matcher, writer->peer, idle))
+    /* A caller that receives from this writer is about to post its next receive. */
+    if (tutti_matcher_wants(shm->matcher, writer->peer, false))
+        idle = false;
+    else if (!tutti_matcher_wants(shm->matcher, writer->peer, idle))
         return false;
     for (uint64_t end = atomic_load_explicit(&lane->written, memory_order_acquire);
          read != end && tutti_matcher_wants(shm->matcher, writer->peer, idle);) {
