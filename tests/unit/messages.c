@@ -1,4 +1,6 @@
 /* Send and recv. */
+#include <sys/mman.h>
+
 #include "harness/exercise.h"
 
 enum { LARGE = 1 << 20 };
@@ -127,6 +129,40 @@ static void from_anybody(int rank, int size, void *argument)
 TEST(messages, any_peer_tells_who_sent_how_much)
 {
     run_world(5, from_anybody);
+}
+
+/* Rank 0 meets the start of a message that is more than it buffers unasked, and never takes it. */
+static void beside_a_giant(int rank, int size, void *argument)
+{
+    const size_t giant = (size_t)1 << 30;
+    int *data = mmap(NULL, giant, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), got = 0;
+    tutti_request_t *request = NULL;
+
+    (void)size;
+    (void)argument;
+    EXPECT(data != MAP_FAILED);
+    join_world();
+    if (rank == 1)
+        request = post(TUTTI_SEND, data, giant / sizeof *data, 0, 1);
+    ranks_meet();
+    if (rank == 0) {
+        request = post(TUTTI_RECV, &got, 1, TUTTI_ANY_PEER, 2);
+        EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+    }
+    ranks_meet();
+    if (rank == 2)
+        EXPECT_OK(tutti_send(tutti_world(), &rank, 1, TUTTI_INT32, 0, 2));
+    if (rank == 0)
+        EXPECT_OK(tutti_request_wait(request));
+    EXPECT_EQUAL(got, rank == 0 ? 2 : 0);
+    ranks_meet();
+    leave_world();
+    EXPECT_OK(tutti_request_free(request));
+}
+
+TEST(messages, any_peer_is_served_however_much_else_has_come)
+{
+    run_ranks(3, beside_a_giant);
 }
 
 static void oldest_first(int rank, int size, void *argument)

@@ -13,6 +13,10 @@ typedef struct {
 
 enum { PIECES_PER_LANE = 4 };
 
+/* Which messages to take from the lanes: those that a receive waits for or behind, also as many
+ * others as the matcher will buffer, or all. */
+typedef enum { TAKE_AWAITED, TAKE_SOME, TAKE_ALL } intake_t;
+
 static size_t footprint(size_t bytes)
 {
     return roundup(sizeof(piece_t) + bytes, LINE);
@@ -72,19 +76,25 @@ static bool push(shm_t *shm, member_t *reader)
     return moved;
 }
 
+static bool takes(const shm_t *shm, const member_t *writer, intake_t intake)
+{
+    return intake == TAKE_ALL ||
+           tutti_matcher_wants(shm->matcher, writer->peer, intake == TAKE_SOME);
+}
+
 /* It stops at what had been written when it began, so that a fast sender cannot keep it here. */
-static bool pull(shm_t *shm, member_t *writer, bool idle)
+static bool pull(shm_t *shm, member_t *writer, intake_t intake)
 {
     lane_t *lane = writer->lane_from;
     uint64_t start = atomic_load_explicit(&lane->read, memory_order_relaxed), read = start;
 
     /* A caller that receives from this writer is about to post its next receive. */
-    if (tutti_matcher_wants(shm->matcher, writer->peer, false))
-        idle = false;
-    else if (!tutti_matcher_wants(shm->matcher, writer->peer, idle))
+    if (intake == TAKE_SOME && takes(shm, writer, TAKE_AWAITED))
+        intake = TAKE_AWAITED;
+    else if (!takes(shm, writer, intake))
         return false;
     for (uint64_t end = atomic_load_explicit(&lane->written, memory_order_acquire);
-         read != end && tutti_matcher_wants(shm->matcher, writer->peer, idle);) {
+         read != end && takes(shm, writer, intake);) {
         const piece_t *piece = (const piece_t *)(lane->bytes + (read & (shm->lane_bytes - 1)));
 
         if (!tutti_matcher_deliver(shm->matcher, writer->peer, piece->tag, piece->total,
@@ -109,17 +119,21 @@ static void find_new_senders(shm_t *shm)
             shm->senders[shm->sender_count++] = member;
 }
 
-bool lanes_progress(void *context, bool idle)
+static bool progress(shm_t *shm, intake_t intake)
 {
-    shm_t *shm = context;
     bool moved = false;
 
     for (int member = 0; shm->sends_waiting > 0 && member < shm->member_count; member++)
         moved |= push(shm, &shm->members[member]);
     find_new_senders(shm);
     for (uint32_t i = 0; i < shm->sender_count; i++)
-        moved |= pull(shm, &shm->members[shm->senders[i]], idle);
+        moved |= pull(shm, &shm->members[shm->senders[i]], intake);
     return moved;
+}
+
+bool lanes_progress(void *context, bool idle)
+{
+    return progress(context, idle ? TAKE_SOME : TAKE_AWAITED);
 }
 
 void lanes_send(void *context, tutti_transfer_t *transfer)
@@ -140,12 +154,13 @@ void lanes_recv(void *context, tutti_transfer_t *transfer)
     tutti_matcher_recv(((shm_t *)context)->matcher, transfer);
 }
 
+/* The message that is sought may lie in any lane, behind any amount of others. */
 int lanes_probe(void *context, uint64_t tag)
 {
     shm_t *shm = context;
     int peer = tutti_matcher_probe(shm->matcher, tag);
 
-    if (peer < 0 && lanes_progress(shm, true))
+    if (peer < 0 && progress(shm, TAKE_ALL))
         peer = tutti_matcher_probe(shm->matcher, tag);
     return peer;
 }
