@@ -66,6 +66,17 @@ TEST(outside, a_stock_algorithm_builds_unchanged_as_a_module_of_its_own)
                     "ok      allreduce      double_binary_tree");
 }
 
+TEST(outside, a_module_in_cxx_exports_its_descriptors)
+{
+    install_and_move("c++ nm pkg-config");
+    scratch_file("own.cc", "#include <tutti/mc.h>\n"
+                           "static tutti_mc_t own;\n"
+                           "TUTTI_MODULE(&own.component);\n");
+    EXPECT_CONTAINS(as_user("c++ -Wall -Wextra -Werror -shared -fPIC -fvisibility=hidden own.cc "
+                            "$(pkg-config --cflags tutti) -o own.so; nm -D --defined-only own.so"),
+                    " tutti_module\n");
+}
+
 TEST(outside, the_example_memory_component_holds_a_jobs_scratch)
 {
     install_and_move("cc pkg-config");

@@ -71,10 +71,15 @@ typedef struct {
     .abi_version = TUTTI_ABI_VERSION, .size = sizeof(type), .kind = (kind_), .score = (score_),    \
     .name = (name_), .summary = (summary_)
 
+#ifdef __cplusplus
+#define TUTTI_EXPORT extern "C" __attribute__((visibility("default")))
+#else
+#define TUTTI_EXPORT __attribute__((visibility("default")))
+#endif
+
 /* A module's one exported symbol: its descriptors, ending with NULL. */
 #define TUTTI_MODULE(...)                                                                          \
-    __attribute__((visibility("default")))                                                         \
-    const tutti_component_t *const tutti_module[] = {__VA_ARGS__, NULL}
+    TUTTI_EXPORT const tutti_component_t *const tutti_module[] = {__VA_ARGS__, NULL}
 
 /* ---- What the runtime offers to components ---- */
 
