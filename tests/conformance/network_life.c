@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "network.h"
 
-#define WITNESS BUILD_DIR "/tests/conformance/witness"
+#define WITNESS (BUILD_DIR "/tests/conformance/witness")
 #define WITH_PATCHY "TUTTI_COMPONENT_PATH=" BUILD_DIR "/tests/mocks/patchy/.libs"
 
 /* ---- Starting ---- */
@@ -16,6 +16,7 @@
 static void become_witness(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* it lacks the harness's suppressions */
     execl(WITNESS, WITNESS, NULL);
     FAIL("cannot run %s", WITNESS);
 }

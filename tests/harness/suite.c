@@ -143,7 +143,13 @@ static int end_test(void **state)
  * and then so wrongly that the leak check crashes. */
 const char *__asan_default_options(void)
 {
-    return "intercept_tls_get_addr=0";
+    return "intercept_tls_get_addr=0:print_suppressions=0";
+}
+
+/* The net provider of libfabric 1.17 leaks a little with each endpoint and connection. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libfabric.so";
 }
 #endif
 
