@@ -76,17 +76,12 @@ static void lower_round(lowering_t *lowering, int round)
 static void take_phase(lowering_t *lowering, phase_t phase, int stage, op_list_t *list)
 {
     size_t count = lowering->phases[phase].count;
+    op_t marker = {.code = OP_TILE, .first = stage, .count = (int)count};
 
-    if (count == 0)
-        return;
-    if (!array_reserve(list, list->count + count + 1)) {
-        lowering->out_of_memory = true;
-        return;
-    }
-    if (lowering->program->depth > 1)
-        list->items[list->count++] = (op_t){.code = OP_TILE, .first = stage, .count = (int)count};
-    memcpy(list->items + list->count, lowering->phases[phase].items, count * sizeof(op_t));
-    list->count += count;
+    if (count > 0 && lowering->program->depth > 1)
+        lowering->out_of_memory |= !array_push(list, marker);
+    for (size_t i = 0; i < count; i++)
+        lowering->out_of_memory |= !array_push(list, lowering->phases[phase].items[i]);
     lowering->phases[phase].count = 0;
 }
 

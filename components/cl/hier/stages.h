@@ -27,4 +27,4 @@ static inline int recipe_players(const recipe_t *recipe)
 }
 
 /* A candidate's `build`, whose state is a recipe. */
-void stages_build(tutti_plan_t *plan, int rank, int size, const void *recipe);
+void stages_build(tutti_plan_t *plan, int rank, int size, const void *state);
