@@ -276,7 +276,10 @@ static void join_again_and_again(int rank, int size, void *rounds)
         leave_world();
     }
     EXPECT_EQUAL(count_descriptors(), descriptors);
-    assert_in_range(mallinfo2().uordblks, 0, heap + (256 << 10));
+
+    /* libfabric 1.17 itself leaks about 650 bytes for an endpoint, and for a connection. */
+    size_t excused = strstr(getenv("TUTTI_TLS") ?: "", "ofi") ? 2048 * (size_t) * (int *)rounds : 0;
+    assert_in_range(mallinfo2().uordblks, 0, heap + (256 << 10) + excused);
 }
 
 NETWORK_TEST(neither_hangs_nor_leaks_over_many_rounds)

@@ -34,7 +34,8 @@ static size_t row_of(const struct fi_info *info)
 {
     size_t row = 0;
 
-    while (strncmp(info->fabric_attr->prov_name, grades[row].prefix, strlen(grades[row].prefix)))
+    while (strncmp(info->fabric_attr->prov_name, grades[row].prefix, strlen(grades[row].prefix)) !=
+           0)
         row++;
     return row;
 }

@@ -65,7 +65,7 @@ static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
 static bool read_completions(ofi_t *ofi)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
-    ssize_t count = fi_cq_read(ofi->provider.queue, entries, COMPLETIONS_AT_ONCE);
+    ssize_t count = provider_poll(&ofi->provider, entries, COMPLETIONS_AT_ONCE);
 
     for (ssize_t i = 0; i < count; i++)
         dispatch(ofi, entries[i].op_context, entries[i].len, 0);

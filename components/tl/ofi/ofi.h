@@ -17,6 +17,10 @@
 #include <sys/queue.h>
 #include <tutti/tl.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 enum { SOURCE_BITS = 64 - TUTTI_TL_TAG_BITS, SIZE_CLASSES = 24 };
 
 typedef struct {
@@ -112,6 +116,15 @@ static inline void *descriptor_of(const packet_t *packet)
     return packet->region ? fi_mr_desc(packet->region) : NULL;
 }
 
+/* 1.17's net leaks a little for each endpoint, and at both ends of each connection. */
+static inline void excuse_leaks(bool excused)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (excused ? __lsan_disable : __lsan_enable)();
+#endif
+    (void)excused;
+}
+
 /* Throughout, an int or ssize_t result is 0 or one of libfabric's negative error numbers. */
 
 /* choice.c */
@@ -122,6 +135,7 @@ uint64_t provider_tag_mask(const struct fi_info *info);
 tutti_status_t provider_open(provider_t *provider, int peers);
 void provider_stop(provider_t *provider);
 void provider_close(provider_t *provider);
+ssize_t provider_poll(const provider_t *provider, struct fi_cq_msg_entry *entries, size_t most);
 int provider_arm(const provider_t *provider);
 
 /* memory.c */

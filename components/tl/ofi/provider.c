@@ -35,7 +35,9 @@ static int open_queue(provider_t *provider)
 
 static int open_endpoint(provider_t *provider)
 {
+    excuse_leaks(true);
     int result = fi_endpoint(provider->domain, provider->info, &provider->endpoint, NULL);
+    excuse_leaks(false);
 
     if (result == 0)
         result = fi_ep_bind(provider->endpoint, &provider->addresses->fid, 0);
@@ -92,6 +94,14 @@ void provider_close(provider_t *provider)
     fi_freeinfo(provider->info);
 }
 
+ssize_t provider_poll(const provider_t *provider, struct fi_cq_msg_entry *entries, size_t most)
+{
+    excuse_leaks(true);
+    ssize_t count = fi_cq_read(provider->queue, entries, most);
+    excuse_leaks(false);
+    return count;
+}
+
 int provider_arm(const provider_t *provider)
 {
     struct fid *queue = &provider->queue->fid;
@@ -99,7 +109,9 @@ int provider_arm(const provider_t *provider)
     if (provider->descriptor < 0)
         return -1;
 
+    excuse_leaks(true);
     bool quiet = provider->wait_set ? fi_wait(provider->wait_set, 0) == -FI_ETIMEDOUT
                                     : fi_trywait(provider->fabric, &queue, 1) == 0;
+    excuse_leaks(false);
     return quiet ? provider->descriptor : -1;
 }

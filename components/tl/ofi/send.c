@@ -68,8 +68,10 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
     }
 
     bool inlined = sizeof *header + bytes <= ofi->provider.info->tx_attr->inject_size;
+    excuse_leaks(true);
     result = (int)fi_sendmsg(ofi->provider.endpoint, &message,
                              flags_for(ofi) | (inlined ? FI_INJECT : 0));
+    excuse_leaks(false);
     if (result != 0)
         packet_return(ofi, packet);
     return result;
@@ -126,7 +128,9 @@ static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
                                         body_tag(ofi, ofi->self, outgoing->sequence),
                                         .context = packet};
 
+        excuse_leaks(true);
         result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi));
+        excuse_leaks(false);
     }
     if (result == 0)
         outgoing->posted += part.iov_len;
