@@ -14,6 +14,22 @@ tutti_SOURCES += contrib/cli/explain_text.c
 tutti_SOURCES += contrib/cli/check.c
 tutti_SOURCES += contrib/cli/info.c
 
+tutti_SOURCES += \
+	contrib/cli/trace.c \
+	contrib/cli/trace.h \
+	contrib/cli/trace_ask.c \
+	contrib/cli/trace_calls.c \
+	contrib/cli/trace_deadlock.c \
+	contrib/cli/trace_file.c \
+	contrib/cli/trace_folder.c \
+	contrib/cli/trace_form.c \
+	contrib/cli/trace_lateness.c \
+	contrib/cli/trace_live.c \
+	contrib/cli/trace_messages.c \
+	contrib/cli/trace_text.c \
+	contrib/cli/trace_timeline.c \
+	contrib/cli/trace_waits.c
+
 # The reference table of docs/settings.md comes from the settings tables; a test keeps it current.
 EXTRA_DIST += contrib/update-settings-doc
 .PHONY: settings-doc

@@ -253,15 +253,14 @@ static json_t *tabulate(writer_t *writer, const excerpt_t *excerpt, int ring)
     return table;
 }
 
-static json_t *tabulate_traffic(writer_t *writer)
+static json_t *tabulate_traffic(writer_t *writer, const uint64_t *sent_to)
 {
     json_t *table = json_object(), *peers = add_array(writer, table, "peer");
     json_t *sends = add_array(writer, table, "sent");
     json_t *receipts = add_array(writer, table, "received");
 
     for (int peer = 0; peer < writer->subject->size; peer++) {
-        const traffic_t *traffic = &writer->subject->recorder->traffic[peer];
-        uint64_t sent = traffic->sent, received = traffic->received;
+        uint64_t sent = sent_to[peer], received = writer->subject->recorder->traffic[peer].received;
 
         if (sent == 0 && received == 0)
             continue;
@@ -296,22 +295,28 @@ static json_t *heading(writer_t *writer)
     return document;
 }
 
-/* NULL: out of memory. The rings are copied first, since the rank may be running on. */
+/* NULL: out of memory. The rank may be running on, so everything is copied first: sends before
+ * the rings and receipts after them, which never makes a message look overdue. */
 static char *compose(const dump_subject_t *subject)
 {
     writer_t writer = {.subject = subject,
-                       .form_by_hash = json_object(),
                        .counts = calloc(2 * (size_t)subject->size, sizeof(uint64_t))};
+
+    if (!writer.counts)
+        return NULL;
+    for (int peer = 0; peer < subject->size; peer++)
+        writer.counts[peer] = subject->recorder->traffic[peer].sent;
+
     excerpt_t calls = take_excerpt(&writer, &subject->recorder->calls);
     excerpt_t messages = take_excerpt(&writer, &subject->recorder->messages);
-    json_t *traffic = tabulate_traffic(&writer);
+    json_t *traffic = tabulate_traffic(&writer, writer.counts);
 
+    writer.form_by_hash = json_object();
     writer.scale = recorder_timescale(subject->recorder);
 
     json_t *document = heading(&writer);
     set(&writer, document, "traffic", traffic);
     writer.forms = add_array(&writer, document, "forms");
-    writer.failed |= !writer.counts;
     if (!writer.failed) {
         set(&writer, document, "collectives", tabulate(&writer, &calls, OF_CALLS));
         set(&writer, document, "messages", tabulate(&writer, &messages, OF_MESSAGES));

@@ -1,3 +1,5 @@
 # Bad input, lost peers and hostile surroundings.
 SUITES += tests/faults/joining
+SUITES += tests/faults/trace_files
+EXTRA_DIST += tests/faults/trace_version_1
 SUITES += tests/faults/arguments tests/faults/resources tests/faults/surroundings

@@ -1,0 +1,271 @@
+/* Finds the first collective whose arguments differ between a team's ranks. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "trace.h"
+
+enum { LINES_SHOWN = 8 };
+
+static const struct {
+    const char *verdict, *meaning;
+    bool is_fault; /* wrong even where all ranks share it */
+    bool is_shown; /* by a form's text */
+} aspects[ASPECTS] = {
+    [ASPECT_CALL] = {"COLLECTIVE_TYPE_MISMATCH", "the collectives differ", false, true},
+    [ASPECT_COUNT] = {"SIZE_OR_SYNTAX_MISMATCH", "the counts differ", false, true},
+    [ASPECT_COUNTS] = {"SIZE_OR_SYNTAX_MISMATCH", "the lists of counts differ", false, true},
+    [ASPECT_SHAPES] = {"SIZE_OR_SYNTAX_MISMATCH", "the shapes differ", false, false},
+    [ASPECT_MISFIT] = {"SIZE_OR_SYNTAX_MISMATCH", "the shapes do not fit it", true, false},
+    [ASPECT_DTYPE] = {"COLLECTIVE_DTYPE_MISMATCH", "the datatypes differ", false, true},
+    [ASPECT_MIXED_DTYPES] = {"COLLECTIVE_DTYPE_MISMATCH", "it mixes datatypes", true, false},
+    [ASPECT_OP] = {"COLLECTIVE_OP_MISMATCH", "the ops differ", false, true},
+    [ASPECT_ROOT] = {"COLLECTIVE_ROOT_MISMATCH", "the roots differ", false, true},
+    [ASPECT_MEMORY] = {"COLLECTIVE_MEMORY_MISMATCH", "the memory types differ", false, true},
+};
+
+/* A rank's part in a call. */
+typedef struct {
+    int rank;
+    const entry_t *entry;
+    uintptr_t key; /* ranks with the same one agree */
+    size_t allies; /* how many have it */
+    int quarrels;  /* pairs of an alltoallv in which it disagrees */
+} part_t;
+
+/* One call, on the ranks whose files have it. */
+typedef struct {
+    team_t *team;
+    int64_t number;
+    part_t *parts;
+    size_t count;
+} call_t;
+
+/* ---- Camps: the ranks that agree with each other ---- */
+
+static int by_camp(const void *left, const void *right)
+{
+    const part_t *a = left, *b = right;
+
+    return COMPARE(b->allies, a->allies) ?: COMPARE(a->key, b->key) ?: COMPARE(a->rank, b->rank);
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    return COMPARE(((const part_t *)left)->rank, ((const part_t *)right)->rank);
+}
+
+/* Puts the largest camp first, and of equal ones that with the lowest rank. */
+static void form_camps(call_t *call)
+{
+    qsort(call->parts, call->count, sizeof(part_t), by_camp);
+    for (size_t first = 0, end = 0; first < call->count; first = end) {
+        while (end < call->count && call->parts[end].key == call->parts[first].key)
+            end++;
+        FOR_EACH (part, call->parts + first, end - first) {
+            part->allies = end - first;
+            part->key = (uintptr_t)call->parts[first].rank;
+        }
+    }
+    qsort(call->parts, call->count, sizeof(part_t), by_camp);
+}
+
+static const char *counts_text(const form_t *form, int size)
+{
+    const int64_t *counts = form->src_counts ? form->src_counts : form->dst_counts;
+    const char *text = "counts";
+
+    for (int rank = 0; counts && rank < MIN(size, 32); rank++)
+        text = phrase("%s %" PRId64, text, counts[rank]);
+    return counts ? phrase("%s%s", text, size > 32 ? " ..." : "") : NULL;
+}
+
+/* `aspect` is ASPECTS where the difference is not in this call. */
+static void print_camps(const call_t *call, aspect_t aspect)
+{
+    size_t first = 0;
+
+    for (int line = 0; first < call->count && line < LINES_SHOWN; line++) {
+        const part_t *leader = &call->parts[first];
+        const form_t *form = leader->entry->form;
+        const char *detail = aspect == ASPECT_COUNTS ? counts_text(form, call->team->dumps->size)
+                             : aspect < ASPECTS && !aspects[aspect].is_shown ? form->aspects[aspect]
+                                                                             : NULL;
+        ranks_t ranks = {0};
+
+        FOR_EACH (part, leader, leader->allies)
+            ranks_add(&ranks, part->rank);
+        printf("    %s: %s%s%s\n", ranks_text(&ranks), form->text, detail ? "; " : "",
+               detail ? detail : "");
+        first += leader->allies;
+    }
+    if (first < call->count)
+        printf("    and %zu more\n", call->count - first);
+}
+
+static void report_camps(call_t *call, aspect_t aspect)
+{
+    bool is_fault = aspect < ASPECTS && aspects[aspect].is_fault;
+    ranks_t culprits = {0};
+
+    form_camps(call);
+    print_camps(call, aspect);
+
+    part_t largest = call->parts[0];
+    if (!is_fault && call->parts[largest.allies].allies == largest.allies) {
+        puts("    no culprit can be named, since no side is the majority");
+        return;
+    }
+    qsort(call->parts, call->count, sizeof(part_t), by_rank);
+    FOR_EACH (part, call->parts, call->count)
+        if (is_fault ? part->entry->form->aspects[aspect] != NULL : part->key != largest.key)
+            ranks_add(&culprits, part->rank);
+    report_culprits(call->team, &culprits);
+}
+
+static bool judge_aspect(call_t *call, aspect_t aspect)
+{
+    const char *wanted =
+        aspects[aspect].is_fault ? NULL : call->parts->entry->form->aspects[aspect];
+    bool differs = false;
+
+    FOR_EACH (part, call->parts, call->count) {
+        part->key = (uintptr_t)part->entry->form->aspects[aspect];
+        differs |= part->key != (uintptr_t)wanted;
+    }
+    if (differs) {
+        report_finding(call->team, aspects[aspect].verdict, "at call #%" PRId64 ", %s",
+                       call->number, aspects[aspect].meaning);
+        report_camps(call, aspect);
+    }
+    return differs;
+}
+
+static bool judge_history(call_t *call)
+{
+    bool differs = false;
+
+    FOR_EACH (part, call->parts, call->count) {
+        part->key = part->entry->history;
+        differs |= part->key != call->parts->key;
+    }
+    if (differs) {
+        report_finding(call->team, "EARLIER_MISMATCH",
+                       "call #%" PRId64 " is alike, but an earlier one that has left the recorders "
+                       "was not",
+                       call->number);
+        report_camps(call, ASPECTS);
+    }
+    return differs;
+}
+
+/* ---- alltoallv, which only the pairs can settle ---- */
+
+static void blame_pairs(const call_t *call, int pairs)
+{
+    ranks_t in_all = {0}, in_some = {0};
+
+    if (pairs > LINES_SHOWN)
+        printf("    and %d more pairs\n", pairs - LINES_SHOWN);
+    FOR_EACH (part, call->parts, call->count) {
+        if (part->quarrels == pairs)
+            ranks_add(&in_all, part->rank);
+        if (part->quarrels > 0)
+            ranks_add(&in_some, part->rank);
+    }
+    if (in_all.count == 1)
+        report_culprits(call->team, &in_all);
+    else
+        printf("    the culprit is among %s\n", ranks_text(&in_some));
+}
+
+static bool judge_pairs(call_t *call)
+{
+    int pairs = 0;
+
+    FOR_EACH (from, call->parts, call->count) {
+        const int64_t *sent = from->entry->form->src_counts;
+
+        FOR_EACH (to, call->parts, sent ? call->count : 0) {
+            const int64_t *expected = to->entry->form->dst_counts;
+
+            if (!expected || sent[to->rank] == expected[from->rank])
+                continue;
+            if (pairs++ == 0)
+                report_finding(call->team, aspects[ASPECT_COUNT].verdict,
+                               "at call #%" PRId64 ", the counts of an alltoallv do not pair up",
+                               call->number);
+            if (pairs <= LINES_SHOWN)
+                printf("    rank %d sends %" PRId64 " to rank %d, which expects %" PRId64 "\n",
+                       from->rank, sent[to->rank], to->rank, expected[from->rank]);
+            from->quarrels++;
+            to->quarrels += to != from;
+        }
+    }
+    if (pairs > 0)
+        blame_pairs(call, pairs);
+    return pairs > 0;
+}
+
+/* One that has succeeded everywhere was settled when it ran. */
+static bool is_undecided(const call_t *call)
+{
+    bool unfinished = false, lacks_counts = call->count < (size_t)call->team->dumps->size;
+
+    FOR_EACH (part, call->parts, call->count) {
+        unfinished |= part->entry->status != TUTTI_OK;
+        lacks_counts |= !part->entry->form->src_counts || !part->entry->form->dst_counts;
+    }
+    return call->parts->entry->form->pairwise && unfinished && lacks_counts;
+}
+
+/* ---- The calls in order ---- */
+
+/* Moves on to the next call that any file has. False: there is none. */
+static bool advance(call_t *call)
+{
+    const team_t *team = call->team;
+    int64_t next = INT64_MAX;
+
+    FOR_EACH (dump, team->dumps, team->count)
+        if (dump->calls.length > 0 && dump->calls.total > call->number)
+            next = MIN(next, ring_number(&dump->calls, dump->calls.entries));
+    call->number = MAX(next, call->number + 1);
+    call->count = 0;
+    FOR_EACH (dump, team->dumps, team->count) {
+        const entry_t *entry = ring_entry(&dump->calls, call->number);
+
+        if (entry)
+            call->parts[call->count++] = (part_t){.rank = dump->rank, .entry = entry};
+    }
+    return call->count > 0;
+}
+
+static bool judge_call(call_t *call)
+{
+    for (aspect_t aspect = 0; aspect < ASPECTS; aspect++) {
+        if (aspect == ASPECT_DTYPE && call->parts->entry->form->pairwise && judge_pairs(call))
+            return true;
+        if (judge_aspect(call, aspect))
+            return true;
+    }
+    return judge_history(call);
+}
+
+bool judge_calls(team_t *team)
+{
+    call_t call = {.team = team, .parts = allocate(team->count, sizeof(part_t))};
+    int64_t undecided = 0;
+
+    while (advance(&call)) {
+        if (judge_call(&call))
+            return true;
+        if (undecided == 0 && is_undecided(&call))
+            undecided = call.number;
+    }
+    if (undecided > 0)
+        printf("  UNDECIDED: alltoallv #%" PRId64 " has not finished, and not every rank's counts "
+               "are on file\n",
+               undecided);
+    return undecided == 0;
+}
