@@ -130,11 +130,13 @@ libruntime_la_SOURCES += \
 	runtime/core/team/split.c \
 	runtime/core/team/team.c \
 	runtime/core/team/team.h \
+	runtime/core/team/watching.c \
+	runtime/core/team/watching.h \
+	runtime/core/team/recovery.c \
 	runtime/engine/attendant.c \
 	runtime/engine/attendant.h \
 	runtime/engine/engine.c \
 	runtime/engine/engine.h \
-	runtime/engine/failure.c \
 	runtime/engine/lock.c \
 	runtime/engine/messages.c \
 	runtime/engine/progress_thread.c \
@@ -142,11 +144,24 @@ libruntime_la_SOURCES += \
 	runtime/engine/request.h \
 	runtime/engine/roster.c \
 	runtime/engine/roster.h \
+	runtime/engine/supervision.c \
 	runtime/engine/wait.c \
 	runtime/engine/wait.h
 
 libruntime_la_SOURCES += \
 	runtime/health/dump.c \
 	runtime/health/dump.h \
+	runtime/health/census.c \
+	runtime/health/connection.c \
+	runtime/health/connection.h \
+	runtime/health/control.c \
+	runtime/health/control.h \
+	runtime/health/health.c \
+	runtime/health/health.h \
+	runtime/health/liveness.c \
+	runtime/health/shrink.c \
+	runtime/health/trace.c \
+	runtime/health/verdict.c \
+	runtime/health/ward.h \
 	runtime/health/recorder.c \
 	runtime/health/recorder.h

@@ -104,19 +104,29 @@ tutti_status_t door_open(const secret_t *secret, const int *listeners, int count
     return TUTTI_OK;
 }
 
-void door_close(door_t *door)
+void door_abandon(door_t *door)
 {
     if (!door)
         return;
     for (int i = 0; i < DOOR_LISTENERS; i++)
         if (door->listeners[i] >= 0)
-            socket_stop_listening(door->listeners[i]);
+            close(door->listeners[i]);
     for (int i = 0; i < DOOR_CALLERS; i++)
         if (door->callers[i].fd >= 0)
             close(door->callers[i].fd);
     if (door->epoll >= 0)
         close(door->epoll);
     free(door);
+}
+
+void door_close(door_t *door)
+{
+    for (int i = 0; door && i < DOOR_LISTENERS; i++) {
+        if (door->listeners[i] >= 0)
+            socket_stop_listening(door->listeners[i]);
+        door->listeners[i] = -1;
+    }
+    door_abandon(door);
 }
 
 int door_descriptor(const door_t *door)

@@ -17,7 +17,8 @@ typedef struct door door_t;
 
 /* Takes over the listeners, even if it fails; one that is negative is left out. */
 tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result);
-void door_close(door_t *door); /* may be NULL */
+void door_close(door_t *door);   /* may be NULL */
+void door_abandon(door_t *door); /* the same in a forked child, whose parent keeps the door */
 
 /* Polls readable when door_admit has work. */
 int door_descriptor(const door_t *door);

@@ -6,6 +6,7 @@
     .name = #field, .type = TUTTI_SETTING_##type_, .offset = offsetof(core_settings_t, field)
 
 static const char *const self_copies[] = {"auto", "mc", "ec", "loopback", NULL};
+static const char *const checks[] = {"normal", "strict", NULL};
 static const char *const log_levels[] = {"off", "error", "warn", "info", "debug", NULL};
 
 const tutti_setting_t core_table[] = {
@@ -26,6 +27,18 @@ const tutti_setting_t core_table[] = {
      .help = "Drive non-blocking calls from a thread of the library's own."},
     {SETTING(timeout, DURATION), .preset = "30m", .minimum = MILLISECOND, .maximum = TUTTI_FOREVER,
      .help = "How long a call, or joining a team, may wait. A bare number is seconds."},
+    {SETTING(check, CHOICE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "normal",
+     .choices = checks,
+     .help = "With strict, no collective returns before all ranks have made the same call."},
+    {SETTING(stall_warning, DURATION), .preset = "1m", .minimum = 100 * MILLISECOND,
+     .maximum = TUTTI_FOREVER, .help = "How long a call waits before a warning says for whom."},
+    {SETTING(link_timeout, DURATION), .preset = "15s", .minimum = 2 * SECOND,
+     .maximum = 3600 * SECOND,
+     .help = "How long another host may be out of reach before its ranks count as lost."},
+    {SETTING(trace_dir, TEXT),
+     .help = "Where flight recorders are written on a failure or a stall."},
+    {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 20,
+     .help = "How many of a team's latest collectives, and of its messages, are recorded."},
     {SETTING(scratch_size, SIZE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "16MiB",
      .minimum = 64 << 10, .maximum = 1 << 30,
      .help = "The scratch memory of one rank in one team. Larger calls are cut into tiles."},

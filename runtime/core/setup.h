@@ -6,6 +6,8 @@
 
 typedef enum { SELF_COPY_AUTO, SELF_COPY_MC, SELF_COPY_EC, SELF_COPY_LOOPBACK } self_copy_t;
 
+typedef enum { CHECK_NORMAL, CHECK_STRICT } check_t;
+
 /* The runtime's own settings. */
 typedef struct {
     const char *config_file, *component_path;
@@ -13,7 +15,10 @@ typedef struct {
     const char *tune;
     int self_copy; /* a self_copy_t */
     bool reproducible, progress_thread;
-    int64_t timeout;
+    int check; /* a check_t */
+    int64_t timeout, stall_warning, link_timeout;
+    const char *trace_dir;
+    int trace_length;
     size_t scratch_size;
     int rank, size; /* -1 where unset */
     const char *root, *token, *launcher, *host_id, *iface;

@@ -1,7 +1,6 @@
 /* Runs a team's requests, and ends them all when it fails. */
 #include "engine/engine.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -15,22 +14,44 @@ enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 #define IDLE_AFTER (100 * MICROSECOND)
 #define SUPERVISE_EVERY MILLISECOND
 
-void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter)
+/* A call that is under way when another rank fails may have all that it needs, so it goes on while
+ * it gets further. Otherwise a barrier could fail for what a rank did after leaving it. */
+#define CONDEMNED_STALL (100 * MILLISECOND)
+#define CONDEMNED_RUN (400 * MILLISECOND)
+
+/* Without the lock, from any thread. The requests end when the engine is next driven. */
+static void condemn(void *context, tutti_status_t status, const char *text)
+{
+    engine_t *engine = context;
+
+    if (atomic_exchange(&engine->failing, true))
+        return;
+    snprintf(engine->error, sizeof engine->error, "%s", text);
+    atomic_store(&engine->status, status);
+    sleepers_wake();
+}
+
+void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
+                 health_t *health)
 {
     queue_clear(&engine->collectives);
     queue_clear(&engine->messages);
     queue_clear(&engine->finished);
     engine->params = *params;
     engine->interpreter = *interpreter;
+    engine->health = health;
+    engine->recorder = health_recorder(health);
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->inherited = false;
-    engine->failing = false;
-    engine->calls = engine->signature = 0;
+    engine->running = engine->agreeing = engine->inherited = false;
+    engine->halted_at = engine->condemned_at = 0;
+    engine->signature = 0;
     engine->open = true;
     engine->crowded = params->crowded;
     engine->generation++;
+    engine->failing = false;
     engine->status = TUTTI_OK;
     roster_enrol(engine);
+    health_attach(health, condemn, engine);
 }
 
 static void close_routes(engine_t *engine, int64_t deadline)
@@ -40,15 +61,34 @@ static void close_routes(engine_t *engine, int64_t deadline)
     engine->params.route_count = 0;
 }
 
+static void record_message_end(recorder_t *recorder, const tutti_request_t *request,
+                               tutti_status_t status)
+{
+    record_slot_t *slot = record_end(&recorder->messages, request->number, status, false);
+
+    if (status != TUTTI_OK || request->message.collective != TUTTI_RECV)
+        return;
+    recorder->traffic[request->transfer.peer].received++;
+    if (slot)
+        record_store(slot, RECORD_WORD(signature), (uint64_t)request->transfer.peer);
+}
+
 __attribute__((always_inline)) inline void engine_finish(engine_t *engine, request_queue_t *queue,
                                                          tutti_request_t **link,
                                                          tutti_status_t status)
 {
     tutti_request_t *request = queue_take(queue, link);
 
-    engine->ended++;
-    if (request->prepared)
+    engine->events++;
+    if (request->prepared) {
+        record_end(&engine->recorder->calls, request->number, status, request->brief);
+        if (status == TUTTI_OK)
+            atomic_store_explicit(&engine->recorder->finished, request->number,
+                                  memory_order_release);
         prepared_release(request->prepared);
+    } else {
+        record_message_end(engine->recorder, request, status);
+    }
     if (request->unattended)
         roster_count_unattended(engine, -1);
     if (request->callback || engine->finished.first) {
@@ -64,35 +104,36 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
 static void wind_down(engine_t *engine)
 {
     close_routes(engine, 0);
-    engine->running = false;
+    engine->running = engine->agreeing = false;
     while (engine->collectives.first)
         engine_finish(engine, &engine->collectives, &engine->collectives.first, engine->status);
     while (engine->messages.first)
         engine_finish(engine, &engine->messages, &engine->messages.first, engine->status);
 }
 
-void engine_poison(engine_t *engine, tutti_status_t status, const char *format, ...)
+void engine_abort(engine_t *engine)
 {
-    va_list arguments;
-
-    if (atomic_exchange(&engine->failing, true))
-        return;
-    va_start(arguments, format);
-    vsnprintf(engine->error, sizeof engine->error, format, arguments);
-    va_end(arguments);
-    atomic_store(&engine->status, status);
-    sleepers_wake();
+    health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
+                engine->params.rank);
+    wind_down(engine);
 }
 
 void engine_close(engine_t *engine)
 {
-    if (engine_is_usable(engine) && !engine->collectives.first && !engine->messages.first)
-        close_routes(engine, deadline_after(engine->params.timeout));
-    engine_poison(engine, TUTTI_ERR_ABORTED, "team \"%s\" was destroyed while this call ran",
-                  engine->params.name);
-    while (engine_is_usable(engine))
-        continue; /* another thread has claimed the error, and is writing it */
+    char text[TEAM_NAME_MAX + 64];
+    bool clean = engine_is_usable(engine) && !engine->collectives.first && !engine->messages.first;
+
+    /* Peers hear of the leaving only once this rank's last bytes are on their way. */
+    close_routes(engine, clean ? deadline_after(engine->params.timeout) : 0);
+    snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
+             engine->params.name);
+    health_attach(engine->health, NULL, NULL);
+    condemn(engine, TUTTI_ERR_ABORTED, text);
     wind_down(engine);
+    health_close(engine->health);
+    if (engine->agreement)
+        prepared_release(engine->agreement);
+    engine->agreement = NULL;
     interpreter_free(&engine->interpreter);
     free(engine->params.route_of);
     engine->open = false;
@@ -112,10 +153,9 @@ tutti_status_t engine_refusal(const engine_t *engine)
 }
 
 /* The interpreter's room only grows, so a program that has fitted once always will. */
-static inline tutti_status_t begin(engine_t *engine, const tutti_request_t *request)
+static inline tutti_status_t begin(engine_t *engine, prepared_t *prepared, const void *src,
+                                   void *dst, uint64_t signature)
 {
-    prepared_t *prepared = request->prepared;
-
     if (!prepared->fitted) {
         tutti_status_t status = interpreter_prepare(&engine->interpreter, &prepared->program);
 
@@ -123,8 +163,8 @@ static inline tutti_status_t begin(engine_t *engine, const tutti_request_t *requ
             return status;
         prepared->fitted = true;
     }
-    interpreter_start(&engine->interpreter, &prepared->program, request->src, request->dst,
-                      prepared->kernel, request->signature);
+    interpreter_start(&engine->interpreter, &prepared->program, src, dst, prepared->kernel,
+                      signature);
     engine->running = true;
     return TUTTI_OK;
 }
@@ -132,7 +172,15 @@ static inline tutti_status_t begin(engine_t *engine, const tutti_request_t *requ
 static inline void advance_collectives(engine_t *engine, int polls)
 {
     for (tutti_request_t *request; (request = engine->collectives.first);) {
-        tutti_status_t status = engine->running ? TUTTI_OK : begin(engine, request);
+        tutti_status_t status = TUTTI_OK;
+
+        if (engine->agreeing && !engine->running)
+            status = begin(engine, engine->agreement, NULL, NULL, ~request->signature);
+        else if (!engine->running && engine_is_usable(engine))
+            status =
+                begin(engine, request->prepared, request->src, request->dst, request->signature);
+        else if (!engine->running)
+            return;
 
         engine->interpreter.polls = polls;
         if (status == TUTTI_OK)
@@ -140,11 +188,13 @@ static inline void advance_collectives(engine_t *engine, int polls)
         if (status == TUTTI_IN_PROGRESS)
             return;
         if (status != TUTTI_OK) {
-            failure_of_collective(engine, request, status);
+            supervise_failure(engine, request, status);
             return;
         }
         engine->running = false;
-        engine_finish(engine, &engine->collectives, &engine->collectives.first, TUTTI_OK);
+        engine->agreeing = engine->agreement && !engine->agreeing;
+        if (!engine->agreeing)
+            engine_finish(engine, &engine->collectives, &engine->collectives.first, TUTTI_OK);
     }
 }
 
@@ -160,31 +210,50 @@ static bool progress_routes(engine_t *engine, bool idle)
 
 __attribute__((always_inline)) static inline void advance(engine_t *engine, int polls)
 {
-    if (engine_is_usable(engine))
+    if (!engine->halted_at)
         advance_collectives(engine, polls);
-    if (engine->messages.first && engine_is_usable(engine))
+    if (engine->messages.first && !engine->halted_at)
         messages_advance(engine);
-    if (!engine_is_usable(engine))
+    if (!engine_is_usable(engine) &&
+        (engine->halted_at || (!engine->running && !engine->messages.first)))
         wind_down(engine);
+}
+
+static void enqueue_message(engine_t *engine, tutti_request_t *request)
+{
+    recorder_t *recorder = engine->recorder;
+
+    request->posted = false;
+    request->number =
+        record_start(&recorder->messages, &request->message, (uint64_t)request->message.root);
+    if (request->message.collective == TUTTI_SEND)
+        recorder->traffic[request->message.root].sent++;
+    queue_append(&engine->messages, request);
 }
 
 void engine_submit(engine_t *engine, tutti_request_t *request)
 {
+    prepared_t *prepared = request->prepared;
+    recorder_t *recorder = engine->recorder;
+
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
     request->waiting_since = 0;
-    if (request->prepared) {
-        request->prepared->holders++;
-        request->number = ++engine->calls;
-        request->signature = engine->signature =
-            hash_mix(engine->signature, request->prepared->hash);
+    engine->events++;
+    if (prepared) {
+        prepared->holders++;
+        if (prepared->counts)
+            recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
+        request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
+        request->number = record_start(&recorder->calls, &prepared->summary, request->signature);
+        request->brief = prepared->small;
         queue_append(&engine->collectives, request);
     } else {
-        request->posted = false;
-        queue_append(&engine->messages, request);
+        enqueue_message(engine, request);
     }
     if (request->unattended)
         roster_count_unattended(engine, 1);
-    advance(engine, request->unattended || !request->prepared ? 0 : engine->polls);
+    advance(engine, request->unattended || !prepared ? 0 : engine->polls);
+    request->brief = false;
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)
@@ -200,45 +269,41 @@ void engine_spin(engine_t *engine, const tutti_request_t *request)
     }
 }
 
-/* Collectives share a clock, which starts again whenever the first of them gets further. */
-static void supervise(engine_t *engine, const request_queue_t *queue, int64_t since, int64_t now)
+/* Spinning also moves requests on, so they are compared with what was last seen here. */
+static bool note_movement(engine_t *engine, bool bytes_moved, int64_t now)
 {
-    for (tutti_request_t *request = queue->first; request; request = request->next) {
-        if (request->waiting_since == 0)
-            request->waiting_since = now;
-        if (now - MAX(since, request->waiting_since) > request->timeout) {
-            failure_by_timeout(engine, request);
-            return;
-        }
-    }
+    const interpreter_t *interpreter = &engine->interpreter;
+    uint64_t place = hash_mix(hash_mix(interpreter->tag, interpreter->pass),
+                              (uintptr_t)interpreter->next + interpreter->landed);
+    bool moved = bytes_moved || place != engine->place || engine->events != engine->events_seen;
+
+    if (place != engine->place)
+        engine->moved_at = now;
+    if (moved)
+        engine->active_at = now;
+    engine->place = place;
+    engine->events_seen = engine->events;
+    return moved;
 }
 
 bool engine_drive(engine_t *engine, int64_t now)
 {
-    const interpreter_t *interpreter = &engine->interpreter;
-
     if (!engine->open || engine->inherited)
         return false;
 
-    uint64_t ended = engine->ended;
-    bool moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
-
+    bool bytes_moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
     advance(engine, 0);
 
-    /* Spinning also moves a collective on, so its place is compared with the last one seen here. */
-    uint64_t place = hash_mix(hash_mix(interpreter->tag, interpreter->pass),
-                              (uintptr_t)interpreter->next + interpreter->landed);
-    if (place != engine->place) {
-        engine->place = place;
-        engine->moved_at = now;
-        moved = true;
-    }
-    if (now - engine->supervised_at > SUPERVISE_EVERY && engine_is_usable(engine)) {
+    bool moved = note_movement(engine, bytes_moved, now);
+    if (engine_is_usable(engine) && now - engine->supervised_at > SUPERVISE_EVERY) {
         engine->supervised_at = now;
-        supervise(engine, &engine->collectives, engine->moved_at, now);
-        supervise(engine, &engine->messages, 0, now);
-        if (!engine_is_usable(engine))
+        supervise(engine, now);
+    }
+    if (!engine_is_usable(engine)) {
+        engine->condemned_at = engine->condemned_at ? engine->condemned_at : now;
+        if (engine->halted_at || now - engine->active_at > CONDEMNED_STALL ||
+            now - engine->condemned_at > CONDEMNED_RUN)
             wind_down(engine);
     }
-    return moved || engine->ended != ended;
+    return moved;
 }

@@ -5,6 +5,7 @@
 
 #include "base/report.h"
 #include "engine/request.h"
+#include "health/health.h"
 
 enum { TEAM_NAME_MAX = 64 };
 
@@ -25,17 +26,23 @@ struct engine {
     _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
     int polls;                     /* how often to look for a message before giving up the lock */
     request_queue_t collectives, messages;
-    request_queue_t finished;  /* their callbacks run when the lock is given up */
-    bool running;              /* the interpreter is on the first collective */
-    uint64_t calls, signature; /* how many collectives have started, and a hash of them all */
-    uint64_t ended;            /* requests of any kind */
+    request_queue_t finished; /* their callbacks run when the lock is given up */
+    bool running;             /* the interpreter is on the first collective */
+    bool agreeing;            /* or rather on the `agreement` that follows it */
+    int64_t halted_at;        /* it awaits a verdict; else 0 */
+    uint64_t signature;       /* a hash of all the collectives that have started */
+    uint64_t events;          /* requests that have started or ended */
+    recorder_t *recorder;
+    prepared_t *agreement; /* under TUTTI_CHECK=strict: a barrier, which ends every call */
     interpreter_t interpreter;
 
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
     _Atomic int unattended; /* running requests that are so */
-    uint64_t place;         /* a hash of where the interpreter stood at `moved_at` */
-    int64_t moved_at, supervised_at;
+    health_t *health;
+    uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
+    int64_t moved_at, active_at, supervised_at;
+    int64_t condemned_at; /* when the failure was first seen by a driver; else 0 */
     bool open, inherited; /* `inherited`: by a forked child */
     unsigned generation;
     _Atomic bool failing; /* somebody has claimed `error` */
@@ -72,9 +79,14 @@ static inline void engine_unlock(engine_t *engine)
 
 /* ---- engine.c: the caller holds the lock, unless it says otherwise ---- */
 
-/* Takes over the interpreter's routes and `params->route_of`; the MC and EC stay the caller's. */
-void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter);
+/* Takes over the health, the interpreter's routes and `params->route_of`. The MC and EC stay the
+ * caller's. */
+void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
+                 health_t *health);
 void engine_close(engine_t *engine);
+
+/* Fails the team on every rank, and ends this rank's requests at once. */
+void engine_abort(engine_t *engine);
 
 static inline bool engine_is_usable(const engine_t *engine)
 {
@@ -94,11 +106,6 @@ void engine_spin(engine_t *engine, const tutti_request_t *request);
 /* Polls everything once, and enforces timeouts. True if anything moved. */
 bool engine_drive(engine_t *engine, int64_t now);
 
-/* Without the lock, from any thread: fails the team, unless it has failed already. Its requests end
- * when it is next driven. */
-void engine_poison(engine_t *engine, tutti_status_t status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
 /* For messages.c: takes a request from its queue, and ends it. */
 void engine_finish(engine_t *engine, request_queue_t *queue, tutti_request_t **link,
                    tutti_status_t status);
@@ -108,8 +115,8 @@ void engine_finish(engine_t *engine, request_queue_t *queue, tutti_request_t **l
 /* Posts the sends and receives that can be, and ends those that are over. */
 void messages_advance(engine_t *engine);
 
-/* ---- failure.c: each poisons the team with a text for people ---- */
+/* ---- supervision.c ---- */
 
-void failure_of_collective(engine_t *engine, const tutti_request_t *request, tutti_status_t status);
-void failure_of_message(engine_t *engine, const tutti_request_t *request);
-void failure_by_timeout(engine_t *engine, const tutti_request_t *request);
+void supervise(engine_t *engine, int64_t now);
+/* Halts the engine. This thread's last error is the component's. */
+void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_status_t status);

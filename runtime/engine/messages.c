@@ -69,7 +69,7 @@ void messages_advance(engine_t *engine)
         } else if (request->transfer.status == TUTTI_OK) {
             engine_finish(engine, &engine->messages, link, TUTTI_OK);
         } else {
-            failure_of_message(engine, request);
+            supervise_failure(engine, request, request->transfer.status);
             return;
         }
     }

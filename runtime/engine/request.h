@@ -13,7 +13,9 @@ typedef struct {
     program_t program;
     tutti_kernel_fn kernel;
     summary_t summary;
-    uint64_t hash; /* of the summary */
+    uint64_t hash;  /* of the summary */
+    size_t *counts; /* of a v form, for the recorder */
+    bool small;     /* it is over in a moment, unless it waits */
     int holders;
     bool fitted; /* the team's interpreter has made room for it */
 } prepared_t;
@@ -22,6 +24,7 @@ static inline void prepared_release(prepared_t *prepared)
 {
     if (--prepared->holders == 0) {
         program_free(&prepared->program);
+        free(prepared->counts);
         free(prepared);
     }
 }
@@ -41,8 +44,9 @@ struct tutti_request {
     _Atomic tutti_status_t status;
     tutti_status_t result; /* held back until the callback has run */
     tutti_request_t *next;
-    uint64_t number, signature;
-    int64_t waiting_since; /* 0 until somebody has looked at the clock */
+    uint64_t number, signature; /* the number is its record's */
+    bool brief;                 /* it is small, and has not had to wait */
+    int64_t waiting_since;      /* 0 until somebody has looked at the clock */
 
     unsigned generation; /* of the engine, when it was made */
 

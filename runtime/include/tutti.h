@@ -148,12 +148,24 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
 /* Collective. Ranks of one color form a team, ordered by key and then rank; color < 0 gets NULL. */
 tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part);
 
+/* Local, and from any thread: this rank's calls on the team end with TUTTI_ERR_ABORTED at once, and
+ * so do its peers'. The team must still be destroyed. */
+tutti_status_t tutti_team_abort(tutti_team_t *team);
+
+/* Collective over the ranks that have neither died nor destroyed the team, which has usually
+ * failed. They get a new team, in the same order. The old one must still be destroyed. */
+tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors);
+
 /* Local: peers still finish the calls that this rank has finished. Its running requests end with
  * TUTTI_ERR_ABORTED, and must still be freed. */
 tutti_status_t tutti_team_destroy(tutti_team_t *team);
 
 int tutti_team_rank(const tutti_team_t *team); /* -1 for NULL */
 int tutti_team_size(const tutti_team_t *team); /* -1 for NULL */
+
+/* Local: writes the flight recorder of each of this process's teams, for `tutti trace`. A NULL
+ * folder means TUTTI_TRACE_DIR. */
+tutti_status_t tutti_trace_write(const char *folder);
 
 /* ---- Blocking calls ----
  * Counts and offsets are in elements; a count is per rank where a buffer has a block for each.

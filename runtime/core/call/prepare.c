@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 
-enum { ARRAYS = 4 };
+enum { ARRAYS = 4, SMALL_BYTES = 16384 };
 
 typedef struct {
     const size_t *of[ARRAYS];
@@ -83,6 +83,20 @@ static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *
     return status;
 }
 
+static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, prepared_t *prepared)
+{
+    if (!collective_info[arguments->summary.collective].uneven)
+        return TUTTI_OK;
+    prepared->counts = calloc(2 * size, sizeof(size_t));
+    if (!prepared->counts)
+        return out_of_memory();
+    if (arguments->src_counts)
+        memcpy(prepared->counts, arguments->src_counts, size * sizeof(size_t));
+    if (arguments->dst_counts)
+        memcpy(prepared->counts + size, arguments->dst_counts, size * sizeof(size_t));
+    return TUTTI_OK;
+}
+
 static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t *arguments,
                                     prepared_t **made)
 {
@@ -90,11 +104,15 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
 
     if (!prepared)
         return out_of_memory();
-    *prepared = (prepared_t){.summary = arguments->summary,
-                             .hash = hash_bytes(0, &arguments->summary, sizeof(summary_t)),
-                             .holders = 1};
+    *prepared = (prepared_t){
+        .summary = arguments->summary,
+        .hash = hash_bytes(0, &arguments->summary, sizeof(summary_t)),
+        .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
+        .holders = 1};
 
     tutti_status_t status = find_kernel(team, prepared);
+    if (status == TUTTI_OK)
+        status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
     if (status == TUTTI_OK)
         status = make_program(team, arguments, &prepared->program);
     if (status == TUTTI_OK)

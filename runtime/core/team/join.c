@@ -8,6 +8,7 @@ typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
 
 static tutti_team_t world;
 static _Atomic world_state_t world_state;
+static _Atomic uint64_t world_job; /* 0 without a world */
 
 typedef struct {
     team_recipe_t recipe;
@@ -37,7 +38,8 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
 
     joining->options = (join_options_t){core->rank,     core->size,  core->root, core->token,
                                         core->launcher, core->iface, deadline,   core->host_id};
-    joining->recipe = (team_recipe_t){setup, NULL, deadline, config.name, config.constraints};
+    joining->recipe =
+        (team_recipe_t){setup, NULL, deadline, config.name, config.constraints, world_job};
     status = interfaces_check(core->iface);
     if (status == TUTTI_OK)
         status = selection_validate(setup);
@@ -64,6 +66,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
             status = team_open(&world, &joining.recipe);
         setup_release(joining.recipe.setup);
     }
+    world_job = status == TUTTI_OK ? health_job(world.engine.health) : 0;
     world_state = status == TUTTI_OK ? WORLD_PRESENT : WORLD_ABSENT;
     return status;
 }
@@ -81,6 +84,7 @@ tutti_status_t tutti_finalize(void)
                           "tutti_finalize was called with no tutti_init before it");
 
     tutti_status_t status = team_close(&world);
+    world_job = 0;
     world_state = status == TUTTI_OK ? WORLD_ABSENT : WORLD_PRESENT;
     return status;
 }

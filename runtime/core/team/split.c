@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "core/call/call.h"
 #include "core/team/team.h"
 
@@ -69,6 +68,7 @@ static tutti_status_t join_part(tutti_team_t *team, wish_t mine, wish_t *wishes,
     const engine_params_t *params = &team->engine.params;
     part_t part = {{.allgather = part_allgather, .close = part_close}, team, wishes};
     char name[TEAM_NAME_MAX];
+    team_recipe_t recipe = team_recipe_like(team, name);
 
     for (int rank = 0; rank < params->size; rank++)
         if (wishes[rank].color == mine.color)
@@ -78,9 +78,8 @@ static tutti_status_t join_part(tutti_team_t *team, wish_t mine, wish_t *wishes,
         part.exchange.rank++;
 
     snprintf(name, sizeof name, "%.40s/%d.%d", params->name, split, mine.color);
-    return team_create(&(team_recipe_t){team->setup, &part.exchange,
-                                        deadline_after(params->timeout), name, team->constraints},
-                       made);
+    recipe.exchange = &part.exchange;
+    return team_create(&recipe, made);
 }
 
 tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part)

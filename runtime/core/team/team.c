@@ -5,9 +5,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "config.h"
+#include "core/call/prepare.h"
 #include "core/team/crowding.h"
 #include "core/team/routes.h"
+#include "core/team/watching.h"
 #include "engine/attendant.h"
 #include "engine/progress_thread.h"
 #include "engine/roster.h"
@@ -23,6 +26,7 @@ static int retired_count;
 
 /* What a team is made of, before its engine takes over. */
 typedef struct {
+    health_t *health;
     crowding_t crowding;
     routing_t routing;
     interpreter_t interpreter;
@@ -109,8 +113,10 @@ static bool another_team_is_crowded(void)
     return crowded;
 }
 
-static tutti_status_t make_parts(const council_t *council, setup_t *setup, parts_t *parts)
+static tutti_status_t make_parts(const council_t *council, const team_recipe_t *recipe,
+                                 parts_t *parts)
 {
+    setup_t *setup = recipe->setup;
     char *terms;
 
     if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
@@ -118,6 +124,8 @@ static tutti_status_t make_parts(const council_t *council, setup_t *setup, parts
 
     tutti_status_t status = council_compare(council, terms);
     free(terms);
+    if (status == TUTTI_OK)
+        status = watching_begin(council, recipe, &parts->health);
     if (status == TUTTI_OK)
         status = crowding_survey(council, another_team_is_crowded(), &parts->crowding);
     if (status == TUTTI_OK)
@@ -179,8 +187,35 @@ static void assemble(tutti_team_t *team, const council_t *council, const team_re
     team->constraints = recipe->constraints;
     team->splits = 0;
     team->holds_progress_thread = parts->holds_progress_thread;
-    engine_open(&team->engine, &params, &parts->interpreter);
+    engine_open(&team->engine, &params, &parts->interpreter, parts->health);
     engine_unlock(&team->engine);
+}
+
+static tutti_status_t become_strict(tutti_team_t *team)
+{
+    prepared_t *barrier;
+
+    engine_lock(&team->engine);
+    tutti_status_t status =
+        prepare(team, &(arguments_t){.summary.collective = TUTTI_BARRIER}, &barrier);
+    if (status == TUTTI_OK) {
+        barrier->holders++;
+        team->engine.agreement = barrier;
+    }
+    engine_unlock(&team->engine);
+    if (status != TUTTI_OK)
+        team_close(team);
+    return status;
+}
+
+team_recipe_t team_recipe_like(const tutti_team_t *team, const char *name)
+{
+    return (team_recipe_t){team->setup,
+                           NULL,
+                           deadline_after(team->engine.params.timeout),
+                           name,
+                           team->constraints,
+                           health_job(team->engine.health)};
 }
 
 tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
@@ -188,14 +223,15 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     exchange_t *exchange = recipe->exchange;
     council_t council = {exchange, recipe->deadline, exchange->rank, exchange->size};
     parts_t parts = {0};
-    tutti_status_t status = make_parts(&council, recipe->setup, &parts);
+    tutti_status_t status = make_parts(&council, recipe, &parts);
 
     exchange->close(exchange);
     if (status == TUTTI_OK) {
         assemble(team, &council, recipe, &parts);
-        return TUTTI_OK;
+        return setup_core(recipe->setup)->check == CHECK_STRICT ? become_strict(team) : TUTTI_OK;
     }
     routing_discard(&parts.routing);
+    health_close(parts.health);
     close_mc_and_ec(&parts.interpreter);
     selection_destroy(parts.selection);
     if (parts.holds_progress_thread)

@@ -29,7 +29,11 @@ typedef struct {
     int64_t deadline;
     const char *name;
     unsigned long constraints;
+    uint64_t job; /* as in health_params_t */
 } team_recipe_t;
+
+/* For a team that descends from this one. It lacks the exchange. */
+team_recipe_t team_recipe_like(const tutti_team_t *team, const char *name);
 
 /* Collective over the exchange: it succeeds on every rank, or on none. */
 tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe);

@@ -1,0 +1,363 @@
+/* A team's health from open to close: its lines, the messages that it takes, and its verdict. */
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "health/ward.h"
+
+wards_t wards;
+
+static void forget_in_child(void)
+{
+    LIST_INIT(&wards);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+void ward_send(const health_t *health, line_t line, int to, message_type_t type, const void *body,
+               size_t bytes)
+{
+    control_send(line,
+                 &(envelope_t){health->params.team, health->params.rank, to, type, (uint32_t)bytes},
+                 body);
+}
+
+void ward_send_to(const health_t *health, int to, message_type_t type, const void *body,
+                  size_t bytes)
+{
+    ward_send(health, control_dial(&health->peers[to].contact), to, type, body, bytes);
+}
+
+/* On the neighbour's own line, so that it has the news before it can see that line end. */
+void ward_spread(const health_t *health, int except, message_type_t type, const void *body,
+                 size_t bytes)
+{
+    for (int i = 0; i < health->neighbour_count; i++) {
+        int rank = health->neighbours[i];
+
+        if (rank != except)
+            ward_send(health, health->peers[rank].its_line, rank, type, body, bytes);
+    }
+}
+
+static size_t verdict_bytes(const verdict_t *verdict)
+{
+    return offsetof(verdict_t, text) + strlen(verdict->text);
+}
+
+/* The caller learns last, since it may exit at once. */
+void ward_condemn(health_t *health, const verdict_t *verdict)
+{
+    if (health->verdict.status != TUTTI_OK)
+        return;
+    health->verdict = *verdict;
+    ward_spread(health, -1, MESSAGE_VERDICT, verdict, verdict_bytes(verdict));
+    tutti_log(TUTTI_LOG_INFO, "%s", verdict->text);
+    trace_dump(health, "failure");
+    if (health->condemn)
+        health->condemn(health->context, verdict->status, verdict->text);
+}
+
+report_t ward_report(health_t *health, const question_t *question)
+{
+    enum { STALL_STAYS_FRESH = 300 * MILLISECOND };
+    recorder_t *recorder = &health->recorder;
+    report_t report = {*question, health->params.rank, health->shrinks,
+                       .finished = recorder->finished, .waits_in = -1};
+    const stall_t *stall = &health->stall;
+    int64_t now = tutti_now();
+    record_t record;
+
+    do
+        report.started = recorder->calls.started;
+    while (report.started > 0 && !record_read(&recorder->calls, report.started, &record));
+    if (report.started > 0)
+        report.latest = record.summary;
+    if (stall->polled_at > 0 && now - stall->polled_at < STALL_STAYS_FRESH &&
+        (stall->number == 0 || stall->number > report.finished)) {
+        report.waits_in = stall->summary.collective;
+        report.waits_for = stall->peer;
+        report.waited = now - stall->since;
+    }
+    report.window_end = MIN(question->number, report.started);
+    while (report.window_length < WINDOW &&
+           record_read(&recorder->calls, report.window_end - report.window_length, &record))
+        report.window[report.window_length++] = (glimpse_t){record.signature, record.summary};
+    report.knows_counts = recorder_read_counts(recorder, report.window_end, question->origin, 1,
+                                               &report.sends, &report.receives);
+    return report;
+}
+
+/* ---- Messages ---- */
+
+static bool is_rank(const health_t *health, int32_t rank)
+{
+    return rank >= 0 && rank < health->params.size;
+}
+
+/* Peers know the secret, and run the same release. This only keeps a fault from spreading. */
+static bool is_sound(const health_t *health, const envelope_t *envelope, const void *body)
+{
+    const report_t *report = body;
+
+    switch ((message_type_t)envelope->type) {
+    case MESSAGE_FAREWELL:
+    case MESSAGE_ANSWER:
+    case MESSAGE_COUNTED:
+        return envelope->bytes == sizeof *report && is_rank(health, report->rank) &&
+               is_rank(health, report->question.origin) && report->window_length <= WINDOW;
+    case MESSAGE_QUESTION:
+    case MESSAGE_CENSUS:
+        return envelope->bytes == sizeof(question_t) &&
+               is_rank(health, ((question_t *)body)->origin);
+    case MESSAGE_DEATH:
+        return envelope->bytes == sizeof(death_t) && is_rank(health, ((death_t *)body)->rank);
+    case MESSAGE_VERDICT:
+        return envelope->bytes > offsetof(verdict_t, text) && envelope->bytes < sizeof(verdict_t);
+    case MESSAGE_LETTER:
+    case MESSAGE_REPLY:
+        return envelope->bytes >= sizeof(letter_t) &&
+               ((letter_t *)body)->length == envelope->bytes - sizeof(letter_t);
+    default:
+        return true;
+    }
+}
+
+static void answer(health_t *health, line_t line, int asker, const question_t *question)
+{
+    report_t report = ward_report(health, question);
+
+    if (health->verdict.status != TUTTI_OK)
+        ward_send(health, line, asker, MESSAGE_VERDICT, &health->verdict,
+                  verdict_bytes(&health->verdict));
+    ward_send(health, line, asker, MESSAGE_ANSWER, &report, sizeof report);
+}
+
+static void adopt_verdict(health_t *health, const void *body, size_t bytes)
+{
+    verdict_t verdict = {0};
+
+    memcpy(&verdict, body, bytes);
+    ward_condemn(health, &verdict);
+}
+
+static void take(health_t *health, line_t line, const envelope_t *envelope, const void *body)
+{
+    peer_t *sender = &health->peers[envelope->from];
+
+    switch ((message_type_t)envelope->type) {
+    case MESSAGE_WATCH:
+        sender->its_line = line;
+        ward_send(health, line, envelope->from, MESSAGE_WATCHING, NULL, 0);
+        break;
+    case MESSAGE_WATCHING:
+        sender->watched = true;
+        break;
+    case MESSAGE_FAREWELL:
+        liveness_farewell(health, body);
+        break;
+    case MESSAGE_UNKNOWN:
+        liveness_learn(health, envelope->from, FATE_LEFT);
+        break;
+    case MESSAGE_DEATH:
+        liveness_learn(health, ((const death_t *)body)->rank, ((const death_t *)body)->fate);
+        break;
+    case MESSAGE_VERDICT:
+        adopt_verdict(health, body, envelope->bytes);
+        break;
+    case MESSAGE_QUESTION:
+        answer(health, line, envelope->from, body);
+        break;
+    case MESSAGE_ANSWER:
+        liveness_answer(health, body);
+        break;
+    case MESSAGE_CENSUS:
+        census_hear(health, line, envelope->from, body);
+        break;
+    case MESSAGE_COUNTED:
+        census_count(health, body);
+        break;
+    case MESSAGE_LETTER:
+    case MESSAGE_REPLY:
+        shrink_hear(health, envelope, body);
+        break;
+    }
+}
+
+static void on_message(line_t line, const envelope_t *envelope, const void *body)
+{
+    health_t *health = LIST_FIRST(&wards);
+
+    while (health && (health->params.team != envelope->team || health->params.rank != envelope->to))
+        health = LIST_NEXT(health, link);
+    if (health && is_rank(health, envelope->from) && is_sound(health, envelope, body))
+        take(health, line, envelope, body);
+    else if (!health && (envelope->type == MESSAGE_WATCH || envelope->type == MESSAGE_QUESTION))
+        control_send(
+            line, &(envelope_t){envelope->team, envelope->to, envelope->from, MESSAGE_UNKNOWN, 0},
+            NULL);
+}
+
+static void on_lost(uint64_t process, bool unreachable)
+{
+    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link))
+        liveness_lost(health, process, unreachable);
+}
+
+static int64_t on_tick(int64_t now)
+{
+    int64_t due = TUTTI_FOREVER;
+
+    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link)) {
+        int64_t liveness = liveness_tick(health, now), census = census_tick(health, now);
+
+        due = MIN(due, MIN(liveness, census));
+    }
+    return due;
+}
+
+/* ---- Life ---- */
+
+static void find_neighbours(health_t *health)
+{
+    int rank = health->params.rank, size = health->params.size;
+
+    for (int step = 1; step < size; step *= 2) {
+        int back = size - step;
+
+        health->neighbours[health->neighbour_count++] = (rank + step) % size;
+        if (back & (back - 1)) /* else it is a step forward as well */
+            health->neighbours[health->neighbour_count++] = (rank + back) % size;
+    }
+}
+
+static void health_free(health_t *health)
+{
+    for (int rank = 0; health->peers && rank < health->params.size; rank++) {
+        free(health->peers[rank].farewell);
+        free(health->peers[rank].letter);
+    }
+    recorder_free(&health->recorder);
+    free(health->census.reports);
+    free(health->reply);
+    free(health->peers);
+    free(health->trace_dir);
+    free(health);
+}
+
+tutti_status_t health_open(const health_params_t *params, health_t **opened, contact_t *contact)
+{
+    static const control_handlers_t handlers = {on_message, on_lost, trace_visit, on_tick};
+    health_t *health = calloc(1, sizeof *health);
+
+    *opened = NULL;
+    if (!health)
+        return out_of_memory();
+    health->params = *params;
+    health->leaver = -1;
+    snprintf(health->name, sizeof health->name, "%s", params->name);
+    health->trace_dir = params->trace_dir ? strdup(params->trace_dir) : NULL;
+    health->peers = calloc((size_t)params->size, sizeof *health->peers);
+    find_neighbours(health);
+
+    tutti_status_t status = recorder_init(&health->recorder, params->size, params->trace_length) &&
+                                    health->peers && (health->trace_dir || !params->trace_dir)
+                                ? control_hold(&handlers)
+                                : out_of_memory();
+    if (status != TUTTI_OK) {
+        health_free(health);
+        return status;
+    }
+    control_lock();
+    LIST_INSERT_HEAD(&wards, health, link);
+    status = control_contact(params->far, params->iface, params->link_timeout, contact);
+    health->peers[params->rank].contact = *contact;
+    control_unlock();
+    *opened = health;
+    return status;
+}
+
+static tutti_status_t await_neighbour(const health_t *health, int rank, int64_t deadline)
+{
+    const peer_t *peer = &health->peers[rank];
+    const contact_t *contact = &peer->contact;
+
+    while (peer->line && !peer->watched && peer->fate == FATE_PRESENT && tutti_now() < deadline)
+        control_wait(deadline);
+    if (peer->watched)
+        return TUTTI_OK;
+    if (!peer->line)
+        return out_of_memory();
+    return tutti_fail(peer->fate == FATE_PRESENT ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
+                      "rank %d (pid %d on host %s) %s%s", rank, contact->pid, contact->host,
+                      contact->place == health->peers[health->params.rank].contact.place
+                          ? "does not answer"
+                          : "does not answer; if TUTTI_IFACE is wrong, that is why: it listens on ",
+                      contact->place == health->peers[health->params.rank].contact.place
+                          ? ""
+                          : address_text(&contact->far).text);
+}
+
+tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline)
+{
+    tutti_status_t status = TUTTI_OK;
+
+    control_lock();
+    for (int rank = 0; rank < health->params.size; rank++)
+        health->peers[rank].contact = contacts[rank];
+    health->linked = true;
+    for (int i = 0; i < health->neighbour_count; i++) {
+        peer_t *peer = &health->peers[health->neighbours[i]];
+
+        peer->line = control_dial(&peer->contact);
+        control_pin(peer->line, 1);
+        ward_send(health, peer->line, health->neighbours[i], MESSAGE_WATCH, NULL, 0);
+    }
+    for (int i = 0; status == TUTTI_OK && i < health->neighbour_count; i++)
+        status = await_neighbour(health, health->neighbours[i], deadline);
+    control_unlock();
+    return status;
+}
+
+void health_attach(health_t *health, condemn_fn condemn, void *context)
+{
+    control_lock();
+    health->condemn = condemn;
+    health->context = context;
+    if (condemn && health->verdict.status != TUTTI_OK)
+        condemn(context, health->verdict.status, health->verdict.text);
+    control_unlock();
+}
+
+void health_close(health_t *health)
+{
+    if (!health)
+        return;
+    control_lock();
+    LIST_REMOVE(health, link);
+    trace_census_done(health, NULL);
+    for (int i = 0; i < health->neighbour_count; i++) {
+        int rank = health->neighbours[i];
+        report_t report = ward_report(health, &(question_t){UINT64_MAX, .origin = rank});
+
+        ward_send(health, health->peers[rank].its_line, rank, MESSAGE_FAREWELL, &report,
+                  sizeof report);
+        control_pin(health->peers[rank].line, -1);
+    }
+    control_unlock();
+    control_release();
+    health_free(health);
+}
+
+recorder_t *health_recorder(health_t *health)
+{
+    return &health->recorder;
+}
+
+uint64_t health_job(const health_t *health)
+{
+    return health->params.job ? health->params.job : health->params.team;
+}

@@ -1,0 +1,78 @@
+/* A team's health, as one rank sees it: who is still there, whether all make the same calls, and,
+ * once something has gone wrong, the verdict that every rank reports. Any thread may call these. */
+#pragma once
+
+#include "bootstrap/exchange.h"
+#include "health/control.h"
+#include "health/recorder.h"
+
+typedef struct health health_t;
+
+/* The strings are copied. */
+typedef struct {
+    const char *name;
+    int rank, size;
+    uint64_t team; /* random, and the same on all ranks */
+    uint64_t job;  /* 0 for a team that descends from no other */
+    bool far;      /* some ranks are out of the reach of Unix sockets */
+    const char *iface, *trace_dir;
+    size_t trace_length;
+    int64_t link_timeout, stall_warning;
+} health_params_t;
+
+/* From here on the rank answers its peers. */
+tutti_status_t health_open(const health_params_t *params, health_t **health, contact_t *contact);
+
+/* Once all have opened: returns when this rank's neighbours know that it watches them. */
+tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline);
+
+/* `condemn` hears the verdict, once, on any thread, and must neither block nor call back.
+ * NULL detaches it. */
+typedef void (*condemn_fn)(void *context, tutti_status_t status, const char *text);
+void health_attach(health_t *health, condemn_fn condemn, void *context);
+
+/* Tells the neighbours that this rank leaves of its own will. `health` may be NULL. */
+void health_close(health_t *health);
+
+recorder_t *health_recorder(health_t *health);
+uint64_t health_job(const health_t *health);
+
+/* ---- What the engine has seen ---- */
+
+/* A request that does not get further. */
+typedef struct {
+    summary_t summary;
+    uint64_t number;     /* of a collective; 0 for a send or recv */
+    int peer;            /* the one awaited, or -1 */
+    bool lent;           /* what that peer sends is here the moment that it is sent */
+    int64_t since;       /* when it last got further */
+    int64_t quiet_since; /* when anything on the team last did */
+    int64_t polled_at;   /* when the latest fruitless look began */
+} stall_t;
+
+/* To be repeated while it lasts, from STALL_REPORTED_AFTER on. */
+#define STALL_REPORTED_AFTER INT64_C(100000000)
+void health_stalled(health_t *health, const stall_t *stall);
+
+/* After each of these three the verdict follows within a second. */
+void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout);
+void health_met_other_call(health_t *health, const stall_t *stall);
+void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
+                            const char *reason);
+
+/* A failure that needs no inquiry: the verdict, unless there is one already, is given at once. */
+void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, const char *format,
+                 ...) __attribute__((format(printf, 4, 5)));
+
+/* ---- Going on ---- */
+
+typedef struct {
+    /* Makes a team over the exchange. A loss meanwhile gives TUTTI_ERR_PEER_LOST, and another try.
+     */
+    tutti_status_t (*make)(void *context, exchange_t *exchange);
+    void (*discard)(void *context);
+    void *context;
+} successor_t;
+
+/* Collective over the ranks that are left. On success, the last team made is theirs to keep. */
+tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline);

@@ -1,0 +1,273 @@
+/* What one rank learns of another: by the kernel's word, by its farewell, or by asking it. Silence
+ * is never held against a rank. */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "health/ward.h"
+
+/* Deaths that come together are named together. */
+#define MOURNING (50 * MILLISECOND)
+/* A rank that has gone may have died, or failed first, and that news may be on its way. */
+#define NEWS_TRAVELS (150 * MILLISECOND)
+/* Its last bytes may be on their way too, over a network. */
+#define BYTES_TRAVEL (700 * MILLISECOND)
+#define LONGEST_PAUSE (400 * MILLISECOND)
+
+void liveness_learn(health_t *health, int rank, fate_t fate)
+{
+    peer_t *peer = &health->peers[rank];
+
+    if (rank == health->params.rank || fate <= peer->fate || peer->fate >= FATE_LEFT)
+        return;
+    if (peer->fate == FATE_PRESENT)
+        peer->fate_at = tutti_now();
+    peer->fate = fate;
+    if (fate < FATE_DEAD)
+        return;
+    ward_spread(health, rank, MESSAGE_DEATH, &(death_t){rank, fate}, sizeof(death_t));
+    if (health->mourn_at == 0)
+        health->mourn_at = deadline_after(MOURNING);
+}
+
+void liveness_lost(health_t *health, uint64_t process, bool unreachable)
+{
+    for (int rank = 0; health->linked && rank < health->params.size; rank++)
+        if (health->peers[rank].contact.process == process)
+            liveness_learn(health, rank,
+                           unreachable                   ? FATE_UNREACHABLE
+                           : health->peers[rank].watched ? FATE_DEAD
+                                                         : FATE_GONE);
+}
+
+void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause)
+{
+    peer_t *peer = &health->peers[rank];
+    int64_t now = tutti_now();
+
+    if (rank == health->params.rank || peer->fate != FATE_PRESENT)
+        return;
+
+    line_t line = control_dial(&peer->contact);
+    if (peer->owes_answer == line || now - peer->asked_at < pause)
+        return;
+    peer->owes_answer = line;
+    peer->asked_at = now;
+    ward_send(health, line, rank, MESSAGE_QUESTION,
+              &(question_t){number, .origin = health->params.rank}, sizeof(question_t));
+}
+
+static void condemn_pair(health_t *health, const stall_t *call, int sender, int receiver,
+                         uint64_t sent, uint64_t expected)
+{
+    verdict_t verdict =
+        verdict_of(health, call, TUTTI_ERR_MISMATCH,
+                   "a pair disagrees on the count: rank %d sends %" PRIu64
+                   " %s to rank %d, which expects %" PRIu64,
+                   sender, sent, tutti_dtype_name(call->summary.dtype), receiver, expected);
+
+    ward_condemn(health, &verdict);
+}
+
+/* A signature covers all earlier calls, so the latest call that both have made tells for them all.
+ * Returns whether they differ. */
+static bool compare(health_t *health, const report_t *report)
+{
+    uint64_t number = MIN(report->window_end, health->recorder.calls.started), sends, receives;
+    int self = health->params.rank;
+    record_t mine;
+
+    if (report->window_end - number >= report->window_length ||
+        !record_read(&health->recorder.calls, number, &mine))
+        return false;
+
+    stall_t call = {.summary = mine.summary, .number = number, .peer = report->rank};
+    if (mine.signature != report->window[report->window_end - number].signature) {
+        census_request(health, FOR_MISMATCH, &call);
+        return true;
+    }
+    if (mine.summary.collective != TUTTI_ALLTOALLV || number != report->window_end ||
+        !report->knows_counts ||
+        !recorder_read_counts(&health->recorder, number, report->rank, 1, &sends, &receives))
+        return false;
+    if (report->sends != receives)
+        condemn_pair(health, &call, report->rank, self, report->sends, receives);
+    else if (sends != report->receives)
+        condemn_pair(health, &call, self, report->rank, sends, report->receives);
+    return health->verdict.status != TUTTI_OK;
+}
+
+/* A rank that only sends can run further ahead than its recorder reaches. Its first messages must
+ * have come by then, so the one that is awaited is not among them. */
+static void check_for_runaway(health_t *health, const report_t *report)
+{
+    const stall_t *stall = &health->stall;
+
+    if (report->window_length > 0 || stall->number == 0 ||
+        stall->number != report->question.number || report->finished <= stall->number ||
+        health->recorder.finished >= stall->number || stall->peer != report->rank)
+        return;
+    if (health->peers[report->rank].ran_away_at <= stall->since)
+        health->peers[report->rank].ran_away_at = tutti_now();
+}
+
+void liveness_answer(health_t *health, const report_t *report)
+{
+    peer_t *peer = &health->peers[report->rank];
+
+    peer->owes_answer = 0;
+    peer->shrinks = report->shrinks;
+    if (health->verdict.status == TUTTI_OK && !compare(health, report))
+        check_for_runaway(health, report);
+}
+
+void liveness_farewell(health_t *health, const report_t *report)
+{
+    peer_t *peer = &health->peers[report->rank];
+
+    liveness_learn(health, report->rank, FATE_LEFT);
+    if (peer->farewell || !(peer->farewell = malloc(sizeof *report)))
+        return;
+    *peer->farewell = *report;
+    if (health->leaver < 0 || report->finished < health->peers[health->leaver].farewell->finished)
+        health->leaver = report->rank;
+    if (health->verdict.status == TUTTI_OK)
+        compare(health, report);
+}
+
+/* The engine has looked for the rank's bytes, in vain, well after it had gone. */
+static bool is_given_up(const stall_t *stall, int64_t gone_at)
+{
+    if (stall->lent)
+        return stall->polled_at - gone_at > NEWS_TRAVELS;
+    return stall->polled_at - MAX(gone_at, stall->quiet_since) > BYTES_TRAVEL;
+}
+
+/* The rank whose leaving keeps this call from ending, or -1. */
+static int find_leaver(const health_t *health, const stall_t *stall)
+{
+    if (stall->number > 0 && health->leaver >= 0 &&
+        health->peers[health->leaver].farewell->finished < stall->number)
+        return health->leaver;
+    if (stall->peer >= 0 && health->peers[stall->peer].fate != FATE_PRESENT &&
+        is_given_up(stall, health->peers[stall->peer].fate_at))
+        return stall->peer;
+    return -1;
+}
+
+static void inquire(health_t *health, const stall_t *stall)
+{
+    int leaver = find_leaver(health, stall);
+    verdict_t verdict;
+
+    if (leaver >= 0) {
+        if (health->peers[leaver].farewell && compare(health, health->peers[leaver].farewell))
+            return;
+        verdict = verdict_on_leaver(health, stall, leaver);
+        ward_condemn(health, &verdict);
+    } else if (stall->peer >= 0 && health->peers[stall->peer].ran_away_at > stall->since &&
+               stall->polled_at - health->peers[stall->peer].ran_away_at > BYTES_TRAVEL) {
+        verdict = verdict_of(health, stall, TUTTI_ERR_MISMATCH,
+                             "rank %d made another call than rank %d, too many calls ago to say "
+                             "which; raise TUTTI_TRACE_LENGTH to see it",
+                             stall->peer, health->params.rank);
+        ward_condemn(health, &verdict);
+    } else if (stall->peer >= 0) {
+        liveness_ask(health, stall->peer, stall->number ? stall->number : UINT64_MAX,
+                     MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
+    }
+}
+
+void health_stalled(health_t *health, const stall_t *stall)
+{
+    control_lock();
+    health->stall = *stall;
+    if (health->verdict.status == TUTTI_OK && health->mourn_at == 0 &&
+        !(health->census.purposes & FOR_VERDICT)) {
+        inquire(health, stall);
+        if (stall->since > health->warned_at &&
+            stall->polled_at - stall->since >= health->params.stall_warning) {
+            health->warned_at = stall->polled_at;
+            census_request(health, FOR_WARNING, stall);
+        }
+    }
+    control_unlock();
+}
+
+void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
+{
+    control_lock();
+    health->stall = *stall;
+    health->census.timeout = timeout;
+    census_request(health, FOR_TIMEOUT, stall);
+    control_unlock();
+}
+
+void health_met_other_call(health_t *health, const stall_t *stall)
+{
+    control_lock();
+    health->stall = *stall;
+    census_request(health, FOR_MISMATCH, stall);
+    health->peers[stall->peer].owes_answer = 0;
+    if (health->peers[stall->peer].farewell)
+        compare(health, health->peers[stall->peer].farewell);
+    liveness_ask(health, stall->peer, stall->number, 0);
+    control_unlock();
+}
+
+/* A peer that fails closes its transports, so such an error is mostly the echo of another. */
+void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
+                            const char *reason)
+{
+    const contact_t *contact = &health->peers[stall->peer].contact;
+
+    control_lock();
+    health->stall = *stall;
+    health->suspicion =
+        verdict_of(health, stall, status,
+                   "the transport failed between rank %d and rank %d (pid %d on host %s): %s",
+                   health->params.rank, stall->peer, contact->pid, contact->host, reason);
+    health->suspicion_due = deadline_after(2 * NEWS_TRAVELS);
+    liveness_ask(health, stall->peer, UINT64_MAX, 0);
+    control_wake();
+    control_unlock();
+}
+
+void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, const char *format,
+                 ...)
+{
+    char text[ERROR_TEXT_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    verdict_t verdict = verdict_of(health, stall, status, "%s", text);
+    control_lock();
+    ward_condemn(health, &verdict);
+    control_unlock();
+}
+
+int64_t liveness_tick(health_t *health, int64_t now)
+{
+    int64_t due = health->mourn_at ? health->mourn_at : health->suspicion_due;
+    int peer = health->stall.peer;
+    verdict_t verdict;
+
+    if (health->verdict.status != TUTTI_OK || due == 0 ||
+        (health->mourn_at == 0 && (health->census.purposes & FOR_VERDICT)))
+        return TUTTI_FOREVER;
+    if (now < due)
+        return due;
+    if (health->mourn_at)
+        verdict = verdict_on_deaths(health);
+    else if (health->peers[peer].fate != FATE_PRESENT)
+        verdict = verdict_on_leaver(health, &health->stall, peer);
+    else
+        verdict = health->suspicion;
+    ward_condemn(health, &verdict);
+    return TUTTI_FOREVER;
+}
