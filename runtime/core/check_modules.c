@@ -74,7 +74,8 @@ static tutti_status_t judge_layers(tally_t *tally, setup_t *setup, const compone
 
     for (int i = 0; entries && i < count; i++)
         entries[i] = (tutti_cl_algorithm_t){(const tutti_algorithm_t *)algorithms[i].descriptor,
-                                            algorithms[i].score, algorithms[i].parameter};
+                                            .score = algorithms[i].score,
+                                            .parameter = algorithms[i].parameter};
     for (int i = 0; i < layer_count && status == TUTTI_OK; i++)
         status = judge_layer(tally, &layers[i], entries, count);
     free(entries);

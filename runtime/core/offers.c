@@ -36,7 +36,7 @@ static tutti_status_t list_algorithms(offers_t *offers, setup_t *setup)
 
     for (int i = 0; status == TUTTI_OK && i < count; i++) {
         tutti_cl_algorithm_t entry = {(const tutti_algorithm_t *)found[i].descriptor,
-                                      found[i].score, found[i].parameter};
+                                      .score = found[i].score, .parameter = found[i].parameter};
 
         if (!array_push(&offers->algorithms, entry))
             status = out_of_memory();

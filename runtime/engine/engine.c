@@ -12,6 +12,7 @@
 enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
 #define IDLE_AFTER (100 * MICROSECOND)
+#define BUSY_CLOSE (200 * MILLISECOND)
 #define SUPERVISE_EVERY MILLISECOND
 
 /* A call that is under way when another rank fails may have all that it needs, so it goes on while
@@ -45,6 +46,7 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->running = engine->agreeing = engine->inherited = false;
     engine->halted_at = engine->condemned_at = 0;
     engine->signature = 0;
+    engine->unposted = 0;
     engine->open = true;
     engine->crowded = params->crowded;
     engine->generation++;
@@ -61,18 +63,6 @@ static void close_routes(engine_t *engine, int64_t deadline)
     engine->params.route_count = 0;
 }
 
-static void record_message_end(recorder_t *recorder, const tutti_request_t *request,
-                               tutti_status_t status)
-{
-    record_slot_t *slot = record_end(&recorder->messages, request->number, status, false);
-
-    if (status != TUTTI_OK || request->message.collective != TUTTI_RECV)
-        return;
-    recorder->traffic[request->transfer.peer].received++;
-    if (slot)
-        record_store(slot, RECORD_WORD(signature), (uint64_t)request->transfer.peer);
-}
-
 __attribute__((always_inline)) inline void engine_finish(engine_t *engine, request_queue_t *queue,
                                                          tutti_request_t **link,
                                                          tutti_status_t status)
@@ -87,7 +77,7 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
                                   memory_order_release);
         prepared_release(request->prepared);
     } else {
-        record_message_end(engine->recorder, request, status);
+        messages_record_end(engine->recorder, request, status);
     }
     if (request->unattended)
         roster_count_unattended(engine, -1);
@@ -121,10 +111,13 @@ void engine_abort(engine_t *engine)
 void engine_close(engine_t *engine)
 {
     char text[TEAM_NAME_MAX + 64];
-    bool clean = engine_is_usable(engine) && !engine->collectives.first && !engine->messages.first;
+    bool busy = engine->collectives.first || engine->messages.first;
 
-    /* Peers hear of the leaving only once this rank's last bytes are on their way. */
-    close_routes(engine, clean ? deadline_after(engine->params.timeout) : 0);
+    /* Peers hear of the leaving only once this rank's last bytes are on their way. A send that
+     * nobody receives must not hold that up for long. */
+    close_routes(engine, !engine_is_usable(engine)
+                             ? 0
+                             : deadline_after(busy ? BUSY_CLOSE : engine->params.timeout));
     snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
              engine->params.name);
     health_attach(engine->health, NULL, NULL);
@@ -219,41 +212,36 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
         wind_down(engine);
 }
 
-static void enqueue_message(engine_t *engine, tutti_request_t *request)
-{
-    recorder_t *recorder = engine->recorder;
-
-    request->posted = false;
-    request->number =
-        record_start(&recorder->messages, &request->message, (uint64_t)request->message.root);
-    if (request->message.collective == TUTTI_SEND)
-        recorder->traffic[request->message.root].sent++;
-    queue_append(&engine->messages, request);
-}
-
-void engine_submit(engine_t *engine, tutti_request_t *request)
+static inline void submit_collective(engine_t *engine, tutti_request_t *request)
 {
     prepared_t *prepared = request->prepared;
     recorder_t *recorder = engine->recorder;
 
+    prepared->holders++;
+    if (prepared->counts)
+        recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
+    request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
+    request->number = record_start(&recorder->calls, &prepared->summary, request->signature);
+    request->brief = prepared->small;
+    queue_append(&engine->collectives, request);
+    advance(engine, request->unattended ? 0 : engine->polls);
+    request->brief = false;
+}
+
+void engine_submit(engine_t *engine, tutti_request_t *request)
+{
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
     request->waiting_since = 0;
     engine->events++;
-    if (prepared) {
-        prepared->holders++;
-        if (prepared->counts)
-            recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
-        request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
-        request->number = record_start(&recorder->calls, &prepared->summary, request->signature);
-        request->brief = prepared->small;
-        queue_append(&engine->collectives, request);
-    } else {
-        enqueue_message(engine, request);
-    }
     if (request->unattended)
         roster_count_unattended(engine, 1);
-    advance(engine, request->unattended || !prepared ? 0 : engine->polls);
-    request->brief = false;
+    if (request->prepared) {
+        submit_collective(engine, request);
+        return;
+    }
+    messages_submit(engine, request);
+    if (!request->unattended && !request_ended(request))
+        engine_spin(engine, request);
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)

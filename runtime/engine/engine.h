@@ -39,6 +39,7 @@ struct engine {
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
     _Atomic int unattended; /* running requests that are so */
+    int unposted;           /* receives among `messages` that no transport has yet */
     health_t *health;
     uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
     int64_t moved_at, active_at, supervised_at;
@@ -97,7 +98,7 @@ static inline bool engine_is_usable(const engine_t *engine)
 tutti_status_t engine_refusal(const engine_t *engine);
 
 /* Starts a request on a usable engine, and takes it as far as it goes. Only for a blocking
- * collective does it poll, for a moment. */
+ * call does it poll, for a moment. */
 void engine_submit(engine_t *engine, tutti_request_t *request);
 
 /* Polls for a moment, or until the request has ended. */
@@ -112,8 +113,11 @@ void engine_finish(engine_t *engine, request_queue_t *queue, tutti_request_t **l
 
 /* ---- messages.c ---- */
 
-/* Posts the sends and receives that can be, and ends those that are over. */
+void messages_submit(engine_t *engine, tutti_request_t *request);
+/* Posts the receives that can be, and ends the sends and receives that are over. */
 void messages_advance(engine_t *engine);
+void messages_record_end(recorder_t *recorder, const tutti_request_t *request,
+                         tutti_status_t status);
 
 /* ---- supervision.c ---- */
 

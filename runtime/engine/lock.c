@@ -21,22 +21,33 @@ void engine_lock_contended(engine_t *engine)
     }
 }
 
+static void call_back(tutti_request_t *request)
+{
+    if (request->callback) {
+        if (request->result != TUTTI_OK)
+            tutti_set_error("%s", request->engine->error);
+        request->callback(request->result, request->context);
+    }
+    atomic_store(&request->status, request->result);
+}
+
+/* A callback may start a request that ends at once. That one's callback waits its turn in the
+ * outermost call here, so that a long chain does not use up the stack. */
 void engine_unlock_and_call_back(engine_t *engine)
 {
-    tutti_request_t *request = engine->finished.first;
+    static _Thread_local request_queue_t *outer;
+    request_queue_t due = engine->finished;
 
     queue_clear(&engine->finished);
     atomic_store_explicit(&engine->locked, false, memory_order_release);
-    while (request) {
-        tutti_request_t *next = request->next;
-
-        if (request->callback) {
-            if (request->result != TUTTI_OK)
-                tutti_set_error("%s", engine->error);
-            request->callback(request->result, request->context);
-        }
-        atomic_store(&request->status, request->result);
-        request = next;
+    if (outer) {
+        *outer->end = due.first;
+        outer->end = due.end;
+        return;
     }
+    outer = &due;
+    while (due.first)
+        call_back(queue_take(&due, &due.first));
+    outer = NULL;
     sleepers_wake();
 }

@@ -52,7 +52,7 @@ struct tutti_request {
 
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;
-    bool posted;
+    bool posted, held_back; /* behind an older receive of its tag */
     tutti_transfer_t transfer;
 };
 

@@ -179,12 +179,16 @@ void wait_poll(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
     int64_t now = tutti_now();
+    bool moved = false;
 
     if (engine_try_lock(engine)) {
-        engine_drive(engine, now);
+        moved = engine_drive(engine, now);
         engine_unlock(engine);
     }
-    drive_unattended(engine, now);
+    moved |= drive_unattended(engine, now);
+    /* A loop of tests would keep the peer that it waits for off the core. */
+    if (engine->crowded && !moved && !request_ended(request))
+        sched_yield();
 }
 
 void wait_for(tutti_request_t *request)

@@ -9,7 +9,7 @@
 #include "health/ward.h"
 
 #define STAGGER (3 * MILLISECOND)
-#define PATIENCE (400 * MILLISECOND) /* with a silent rank */
+#define PATIENCE (600 * MILLISECOND) /* with a silent rank */
 #define RIVAL_LASTS (800 * MILLISECOND)
 
 /* To tell who is in the minority, a mismatch waits for ranks that have yet to make the call. */
@@ -147,6 +147,8 @@ static bool reach_verdict(health_t *health, int64_t age, verdict_t *verdict)
     difference_t difference = verdict_find_difference(health, census->reports);
     int size = health->params.size;
 
+    if (age < PATIENCE && count_silent(health) > 0)
+        return false;
     if (difference.number > 0) {
         if (difference.entered < size &&
             age < (difference.majority > size / 2 ? WAIT_FOR_ALL : WAIT_FOR_MAJORITY))
@@ -159,8 +161,6 @@ static bool reach_verdict(health_t *health, int64_t age, verdict_t *verdict)
                               "rank %d made another call than rank %d, and does not say which",
                               stall->peer, health->params.rank);
     } else {
-        if (age < PATIENCE && count_silent(health) > 0)
-            return false;
         *verdict =
             verdict_on_absence(health, census->reports, stall, "timed out after", census->timeout);
     }

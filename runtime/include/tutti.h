@@ -228,7 +228,7 @@ typedef struct {
     size_t count;
     const size_t *src_counts, *src_offsets; /* alltoallv; reduce_scatterv has src_counts alone */
     const size_t *dst_counts, *dst_offsets; /* alltoallv and allgatherv */
-    void *stream;                           /* the device stream to order the call after */
+    void *stream;                           /* for device memory; NULL is the default stream */
     double timeout;                         /* seconds; 0 takes TUTTI_TIMEOUT */
     tutti_callback_fn callback;
     void *context; /* for the callback */

@@ -154,6 +154,7 @@ static void expect_flat(void (*work)(int step), int steps)
                 heap_bytes());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
+    ranks_meet(); /* a rank that leaves takes its connections along */
 }
 
 /* Every tenth has a count of its own, which the cache must forget again. */

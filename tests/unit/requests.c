@@ -195,6 +195,44 @@ TEST(requests, a_callback_may_start_another)
     run_world(3, chain);
 }
 
+enum { CHAIN = 200000 };
+
+static void start_next(tutti_status_t status, void *link)
+{
+    static int links;
+
+    EXPECT_OK(status);
+    if (++links < CHAIN)
+        EXPECT_OK(tutti_request_start(*(tutti_request_t **)link));
+    else
+        *(tutti_request_t **)link = NULL;
+}
+
+static void long_chain(int rank, int size, void *argument)
+{
+    tutti_request_t *requests[2], *links[2];
+
+    (void)rank;
+    (void)argument;
+    for (int i = 0; i < 2; i++) {
+        tutti_call_t call = sum_of(&size);
+
+        call.callback = start_next;
+        call.context = &links[1 - i];
+        EXPECT_OK(tutti_request_create(tutti_world(), &call, &requests[i]));
+        links[i] = requests[i];
+    }
+    EXPECT_OK(tutti_request_start(requests[0]));
+    EXPECT(links[0] == NULL);
+    finish(requests[0]);
+    finish(requests[1]);
+}
+
+TEST(requests, a_long_chain_of_callbacks_needs_no_stack)
+{
+    run_world(1, long_chain);
+}
+
 /* The calls take many tiles, so neither ends unless both ranks drive it. */
 static void wait_crosswise(int rank, int size, void *argument)
 {

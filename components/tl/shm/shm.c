@@ -255,7 +255,11 @@ static const tutti_tl_t shm_tl = {
     .probe = lanes_probe,
     .progress = lanes_progress,
     .arm = doorbell_arm,
-    .lending = {lending_reserve, lending_publish, lending_peek, lending_release, lending_creditor},
+    .lending = {.reserve = lending_reserve,
+                .publish = lending_publish,
+                .peek = lending_peek,
+                .release = lending_release,
+                .creditor = lending_creditor},
 };
 
 TUTTI_MODULE(&shm_tl.component);

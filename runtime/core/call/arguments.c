@@ -32,9 +32,17 @@ explain(const engine_params_t *team, const tutti_call_t *call, const char *forma
 
 #define refuse(...) (explain(team, call, __VA_ARGS__), TUTTI_ERR_INVALID)
 #define TOO_LARGE "the size overflows; a buffer must be under 16 TiB"
-#define OVERLAP                                                                                    \
-    "src and dst overlap; in place means src == dst, or the rank's own block inside the larger "   \
-    "buffer"
+
+static tutti_status_t refuse_overlap(const engine_params_t *team, const tutti_call_t *call)
+{
+    const collective_info_t *info = &collective_info[call->collective];
+
+    return refuse("src and dst overlap; in place means that %s",
+                  info->src == LAYOUT_OWN   ? "src is the rank's own block of dst"
+                  : info->dst == LAYOUT_OWN ? "dst is the rank's own block of src"
+                  : info->uneven            ? "src == dst, with the same counts and offsets"
+                                            : "src == dst");
+}
 
 static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_t *call,
                                   summary_t *summary)
@@ -122,7 +130,7 @@ static tutti_status_t check_even(const engine_params_t *team, const tutti_call_t
 
     bool tangled;
     tutti_status_t status = check_pointers(team, call, src, dst, arguments, &tangled);
-    return status == TUTTI_OK && tangled ? refuse(OVERLAP) : status;
+    return status == TUTTI_OK && tangled ? refuse_overlap(team, call) : status;
 }
 
 /* ---- The v forms. An empty block lies nowhere, whatever its offset. ---- */
@@ -209,7 +217,7 @@ static tutti_status_t check_ranges(const engine_params_t *team, const tutti_call
         if (range->written && range->start < written_until)
             status = refuse("two blocks of dst overlap");
         else if (range->start < (range->written ? read_until : written_until))
-            status = refuse(OVERLAP);
+            status = refuse_overlap(team, call);
         *until = range->end > *until ? range->end : *until;
     }
     if (ranges != few)

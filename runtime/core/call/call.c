@@ -7,7 +7,8 @@
 
 enum { SPARE_REQUESTS = 256 };
 
-/* A later release's descriptor is welcome while it asks for nothing new. */
+/* A later release's descriptor is welcome while it asks for nothing new. When the struct grows, one
+ * that ends with `context` must still be taken, and padded with zeros. */
 static tutti_status_t check_descriptor(const tutti_team_t *team, const tutti_call_t *call)
 {
     enum { LARGEST_PLAUSIBLE = 4096 };

@@ -22,9 +22,6 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
     setup_t *setup = NULL;
     tutti_status_t status = setup_copy_config(given, &config);
 
-    if (status == TUTTI_OK && (config.constraints & ~(unsigned long)TUTTI_NO_DEVICE_WORK))
-        status = tutti_fail(TUTTI_ERR_INVALID, "the config has unknown constraints, %#lx",
-                            config.constraints);
     if (status == TUTTI_OK && config.name && strlen(config.name) >= TEAM_NAME_MAX)
         status = tutti_fail(TUTTI_ERR_INVALID, "a team's name has at most %d bytes, not %zu",
                             TEAM_NAME_MAX - 1, strlen(config.name));

@@ -14,6 +14,7 @@ typedef struct {
     const tutti_algorithm_t *algorithm;
     int score;
     int parameter; /* 0 where the user has left it open, or there is none */
+    const void *reserved[2];
 } tutti_cl_algorithm_t;
 
 /* It outlives the CL's context. */

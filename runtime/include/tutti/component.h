@@ -40,6 +40,7 @@ typedef struct {
     int64_t minimum, maximum;   /* for INT, SIZE and DURATION */
     const char *const *choices; /* for CHOICE, ending with NULL */
     const char *help;
+    const void *reserved[2]; /* zero */
 } tutti_setting_t;
 
 /* Whether a FILTER's value lets `name` pass, in any letter case. NULL lets everything pass. */
@@ -65,6 +66,7 @@ typedef struct {
     const char *summary;
     const tutti_setting_t *settings; /* may be NULL */
     size_t settings_size;            /* of the struct that they fill */
+    const void *reserved[4];         /* zero */
 } tutti_component_t;
 
 #define TUTTI_COMPONENT(type, kind_, name_, score_, summary_)                                      \

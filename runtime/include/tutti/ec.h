@@ -21,6 +21,7 @@ typedef struct {
     unsigned hints;      /* TUTTI_COPY_STREAMING, of `output` */
 } tutti_fold_t;
 
+/* The outputs are written when it returns. */
 typedef tutti_status_t (*tutti_kernel_fn)(void *context, const tutti_fold_t *fold);
 
 typedef struct {

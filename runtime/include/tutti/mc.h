@@ -11,7 +11,7 @@ extern "C" {
 /* The call's output outgrows the caches, and this copy's part of it will not be read again soon. */
 #define TUTTI_COPY_STREAMING 0x1U
 
-/* The two ranges do not overlap, and may have any alignment. */
+/* The two ranges do not overlap, and may have any alignment. The copy is over when it returns. */
 typedef tutti_status_t (*tutti_copy_fn)(void *context, void *to, const void *from, size_t bytes,
                                         unsigned hints);
 

@@ -64,6 +64,7 @@ typedef struct {
     void (*release)(void *context, int peer);
     /* After reserve gave NULL: a peer that it waits for. */
     int (*creditor)(void *context);
+    void (*reserved[4])(void); /* zero */
 } tutti_tl_lending_t;
 
 typedef struct {

@@ -1,0 +1,379 @@
+/* Ranks that die, leave, stop, come late or abort. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "failing.h"
+
+enum { LARGE = 1 << 20 };
+
+typedef enum { KILLED_IN_A_CALL, EXITS, DIES_WITH_A_CHILD } ending_t;
+
+typedef struct {
+    uint64_t victims;
+    ending_t ending;
+    _Atomic pid_t pids[16];
+    _Atomic int done;
+} story_t;
+
+static story_t *story_of(uint64_t victims, ending_t ending)
+{
+    story_t *story = scratch_shared(sizeof *story);
+
+    story->victims = victims;
+    story->ending = ending;
+    return story;
+}
+
+static void await_count(const _Atomic int *count, int wanted)
+{
+    for (int64_t deadline = deadline_after(50 * SECOND); *count < wanted; poll(NULL, 0, 2))
+        EXPECT(tutti_now() < deadline);
+}
+
+static void *kill_victims(void *argument)
+{
+    story_t *story = argument;
+
+    poll(NULL, 0, 20);
+    for (int rank = 0; rank < 16; rank++)
+        if (story->victims >> rank & 1)
+            kill(story->pids[rank], SIGKILL);
+    return NULL;
+}
+
+static tutti_status_t work_until_it_fails(tutti_team_t *team)
+{
+    drill_t drill = drill_make(team, (exercise_t){.collective = TUTTI_ALLREDUCE, .count = 100000});
+    tutti_status_t status;
+
+    while ((status = tutti_call(team, &drill.call)) == TUTTI_OK)
+        drill_verify(&drill);
+    drill_free(&drill);
+    return status;
+}
+
+static void lose_ranks(int rank, int size, void *argument)
+{
+    story_t *story = argument;
+    bool victim = story->victims >> rank & 1, killer = rank == __builtin_ctzll(~story->victims);
+    char host[64] = "";
+    pthread_t thread;
+    int named = 0;
+
+    story->pids[rank] = getpid();
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    if (victim && story->ending == DIES_WITH_A_CHILD && fork() == 0)
+        await_count(&story->done, size - 1);
+    if (victim && story->ending != KILLED_IN_A_CALL)
+        _exit(0);
+    if (killer && story->ending == KILLED_IN_A_CALL)
+        EXPECT_EQUAL(pthread_create(&thread, NULL, kill_victims, story), 0);
+
+    expect_failure(tutti_world(), work_until_it_fails(tutti_world()), TUTTI_ERR_PEER_LOST,
+                   "has died");
+    gethostname(host, sizeof host - 1);
+    for (int peer = 0; peer < size; peer++) {
+        const char *name =
+            scratch_text("rank %d (pid %d on host %s)", peer, story->pids[peer], host);
+
+        named += strstr(tutti_last_error(), name) != NULL;
+        EXPECT_THAT(story->victims >> peer & 1 || !strstr(tutti_last_error(), name), "%s",
+                    tutti_last_error());
+    }
+    EXPECT_THAT(named > 0, "%s", tutti_last_error());
+    story->done++;
+    if (killer && story->ending == KILLED_IN_A_CALL)
+        pthread_join(thread, NULL);
+}
+
+static void tell(int size, uint64_t victims, ending_t ending, const void *environment)
+{
+    run_world(size, lose_ranks, .argument = story_of(victims, ending), .environment = environment,
+              .may_die = victims);
+}
+
+TRANSPORT_TEST(death, in_a_call_names_the_rank_its_pid_and_host)
+{
+    tell(3, 0x4, KILLED_IN_A_CALL, environment);
+    tell(3, 0x1, KILLED_IN_A_CALL, environment);
+}
+
+TRANSPORT_TEST(death, of_two_at_once_blames_no_other)
+{
+    tell(5, 0xa, KILLED_IN_A_CALL, environment);
+}
+
+TRANSPORT_TEST(death, includes_an_exit_without_finalize)
+{
+    tell(3, 0x2, EXITS, environment);
+}
+
+TRANSPORT_TEST(death, shows_though_a_forked_child_lives)
+{
+    tell(3, 0x2, DIES_WITH_A_CHILD, environment);
+}
+
+TEST(death, reaches_sixteen_ranks)
+{
+    tell(16, 0x0201, KILLED_IN_A_CALL, NULL);
+}
+
+static void leave_early(int rank, int size, void *argument)
+{
+    int word = 0;
+
+    EXPECT_OK(tutti_init(NULL));
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    if (rank != size - 1) {
+        EXPECT_ERROR(argument ? tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, size - 1, 0)
+                              : tutti_barrier(tutti_world()),
+                     TUTTI_ERR_PEER_LOST, scratch_text("rank %d (pid", size - 1));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+TRANSPORT_TEST(leaving, fails_the_calls_that_need_the_rank)
+{
+    run_ranks(3, leave_early, .environment = environment);
+    run_ranks(3, leave_early, .argument = "recv", .environment = environment);
+}
+
+TEST(leaving, fails_ranks_that_are_no_neighbours_too)
+{
+    run_ranks(16, leave_early);
+    run_ranks(16, leave_early, .argument = "recv");
+}
+
+static void finish_late(int rank, int size, void *argument)
+{
+    drill_t drill;
+
+    (void)size;
+    (void)argument;
+    EXPECT_OK(tutti_init(NULL));
+    drill = drill_make(tutti_world(), (exercise_t){.collective = TUTTI_BCAST, .count = 100});
+    poll(NULL, 0, rank == 2 ? 1000 : 0);
+    EXPECT_OK(tutti_call(tutti_world(), &drill.call));
+    drill_verify(&drill);
+    drill_free(&drill);
+    EXPECT_OK(tutti_finalize());
+}
+
+TRANSPORT_TEST(leaving, spares_the_calls_that_the_rank_has_finished)
+{
+    run_ranks(3, finish_late, .environment = environment);
+}
+
+/* ---- Late ranks ---- */
+
+static void time_out(int rank, int size, void *argument)
+{
+    story_t *story = argument;
+    tutti_call_t call = {sizeof call, TUTTI_ALLREDUCE, .timeout = 0.3};
+    tutti_request_t *request = NULL;
+
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    if (!(story->victims >> rank & 1))
+        EXPECT_OK(tutti_post(tutti_world(), &call, &request));
+    ranks_meet();
+    if (request) {
+        EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_TIMEOUT,
+                     "allreduce #2 on team \"world\" timed out after 0.3 s: ");
+        EXPECT_CONTAINS(tutti_last_error(), size == 3 ? ": rank 1 (pid " : ": ranks 3,9 ");
+        EXPECT_CONTAINS(tutti_last_error(), "never entered it (last call: barrier #1)");
+        EXPECT_OK(tutti_request_free(request));
+    }
+    ranks_meet();
+    expect_failure(tutti_world(), TUTTI_OK, TUTTI_ERR_TIMEOUT, "never entered it");
+}
+
+TRANSPORT_TEST(timeout, names_the_rank_that_never_came_and_its_last_call)
+{
+    run_world(3, time_out, .argument = story_of(0x2, 0), .environment = environment);
+}
+
+TEST(timeout, names_late_ranks_and_not_those_that_wait_for_them)
+{
+    run_world(16, time_out, .argument = story_of(0x208, 0),
+              .environment = STRINGS("TUTTI_TUNE=allreduce:@ring"));
+}
+
+static void stop_for_a_while(int rank, int size, void *argument)
+{
+    story_t *story = argument;
+    tutti_call_t call = {sizeof call, TUTTI_BARRIER, .timeout = story->victims ? 0.2 : 0};
+    tutti_request_t *request;
+
+    (void)size;
+    story->pids[rank] = getpid();
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    if (rank == 1) {
+        story->done++;
+        raise(SIGSTOP);
+    }
+    if (rank == 0)
+        while (!strstr(read_file(scratch_text("/proc/%d/status", story->pids[1])), "(stopped)"))
+            poll(NULL, 0, 5);
+    if (rank == 0 && story->victims) {
+        EXPECT_ERROR(tutti_call(tutti_world(), &call), TUTTI_ERR_TIMEOUT, "rank 1 (pid");
+        EXPECT_CONTAINS(tutti_last_error(), "did not answer");
+    } else if (rank == 0) {
+        EXPECT_OK(tutti_post(tutti_world(), &call, &request));
+        for (int64_t end = deadline_after(1500 * MILLISECOND); tutti_now() < end; poll(NULL, 0, 5))
+            EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+    }
+    if (rank == 0)
+        kill(story->pids[1], SIGCONT);
+    if (story->victims) {
+        expect_failure(tutti_world(), tutti_barrier(tutti_world()), TUTTI_ERR_TIMEOUT,
+                       "rank 1 (pid");
+    } else if (rank == 0) {
+        EXPECT_OK(tutti_request_wait(request));
+        EXPECT_OK(tutti_request_free(request));
+    } else {
+        EXPECT_OK(tutti_barrier(tutti_world()));
+    }
+}
+
+TRANSPORT_TEST(timeout, a_stopped_rank_is_not_dead)
+{
+    run_world(3, stop_for_a_while, .argument = story_of(0, 0), .environment = environment);
+}
+
+TEST(timeout, names_a_stopped_rank)
+{
+    run_world(2, stop_for_a_while, .argument = story_of(0x2, 0));
+}
+
+static void stall(int rank, int size, void *argument)
+{
+    const char *folder = getenv("TUTTI_TRACE_DIR");
+    struct stat status;
+
+    (void)size;
+    (void)argument;
+    for (int64_t deadline = deadline_after(50 * SECOND); rank == 1 && stat(folder, &status) != 0;
+         poll(NULL, 0, 10))
+        EXPECT(tutti_now() < deadline);
+    poll(NULL, 0, rank == 1 ? 1200 : 0);
+    EXPECT_OK(tutti_barrier(tutti_world()));
+}
+
+TEST(timeout, a_stall_is_warned_of_once_and_recorded)
+{
+    const outcome_t *outcomes = run_world(
+        2, stall,
+        .environment = STRINGS("TUTTI_STALL_WARNING=200ms",
+                               scratch_text("TUTTI_TRACE_DIR=%s/traces", scratch_directory())));
+
+    EXPECT_CONTAINS(outcomes[0].err, "warning: barrier #1 on team \"world\" has waited ");
+    EXPECT_CONTAINS(outcomes[0].err, "rank 1 (pid");
+    EXPECT_TEXT(strchr(outcomes[0].err, '\n'), "\n");
+    EXPECT_TEXT(outcomes[1].err, "");
+}
+
+/* ---- Abort ---- */
+
+static void *abort_soon(void *team)
+{
+    poll(NULL, 0, 50);
+    EXPECT_OK(tutti_team_abort(team));
+    return NULL;
+}
+
+/* Rank 2 stays out, so nothing but the abort can end the others' calls. */
+static void abort_a_blocked_call(int rank, int size, void *argument)
+{
+    const char *text = "team \"world\": rank 1 has aborted it";
+    char *buffer = scratch_memory(LARGE);
+    pthread_t thread;
+
+    (void)size;
+    (void)argument;
+    if (rank == 1)
+        EXPECT_EQUAL(pthread_create(&thread, NULL, abort_soon, tutti_world()), 0);
+    if (rank != 2)
+        EXPECT_ERROR(tutti_allreduce(tutti_world(), buffer, buffer, LARGE, TUTTI_INT8, TUTTI_SUM),
+                     TUTTI_ERR_ABORTED, text);
+    if (rank == 1)
+        pthread_join(thread, NULL);
+    ranks_meet();
+    expect_failure(tutti_world(), TUTTI_OK, TUTTI_ERR_ABORTED, text);
+    EXPECT_OK(tutti_team_abort(tutti_world()));
+}
+
+TRANSPORT_TEST(abort, frees_a_blocked_call_and_tells_the_peers)
+{
+    run_world(3, abort_a_blocked_call, .environment = environment);
+}
+
+TEST(abort, an_unwritable_trace_folder_does_not_hide_the_error)
+{
+    const outcome_t *outcomes = run_world(
+        3, abort_a_blocked_call,
+        .environment = STRINGS(scratch_text("TUTTI_TRACE_DIR=%s/x", scratch_file("file", ""))));
+
+    EXPECT_CONTAINS(outcomes[0].err, "Not a directory");
+}
+
+static void abort_a_part(int rank, int size, void *argument)
+{
+    tutti_team_t *part;
+
+    (void)size;
+    (void)argument;
+
+    int descriptors = count_descriptors();
+    EXPECT_OK(tutti_team_split(tutti_world(), rank / 2, 0, &part));
+    if (rank == 3)
+        EXPECT_OK(tutti_team_abort(part));
+    if (rank >= 2)
+        expect_failure(part, TUTTI_OK, TUTTI_ERR_ABORTED, "team \"world/1.1\": rank 1 has aborted");
+    else
+        exercise_all(part, 100);
+    EXPECT_OK(tutti_team_destroy(part));
+    exercise_all(tutti_world(), 100);
+    EXPECT_EQUAL(count_descriptors(), descriptors);
+    ranks_meet();
+}
+
+TEST(abort, spares_other_teams)
+{
+    run_world(4, abort_a_part);
+}
+
+/* ---- Forks ---- */
+
+static void use_in_a_child(int rank, int size, void *argument)
+{
+    tutti_team_t *other;
+    int status;
+
+    (void)size;
+    (void)argument;
+    exercise_all(tutti_world(), 10);
+
+    pid_t child = fork();
+    if (child == 0) {
+        EXPECT_ERROR(tutti_barrier(tutti_world()), TUTTI_ERR_STATE, "forked");
+        EXPECT_STATUS(tutti_send(tutti_world(), NULL, 0, TUTTI_INT8, rank, 0), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_abort(tutti_world()), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_split(tutti_world(), 0, 0, &other), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_shrink(tutti_world(), &other), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_finalize(), TUTTI_ERR_STATE);
+        (SANITIZED ? _exit : exit)(0); /* a leak check would miss the parent's other threads */
+    }
+    EXPECT_EQUAL(waitpid(child, &status, 0), child);
+    EXPECT_EQUAL(status, 0);
+    poll(NULL, 0, 150);
+    exercise_all(tutti_world(), 50000);
+}
+
+TRANSPORT_TEST(fork, a_child_cannot_use_a_team_nor_harm_it)
+{
+    run_world(3, use_in_a_child, .environment = environment);
+}

@@ -1,0 +1,210 @@
+/* Ranks that make unlike calls all hear which call it was, what differs, and who stands alone. */
+#include "failing.h"
+
+enum { MOST = 409600 };
+
+typedef struct {
+    const char *name;
+    tutti_call_t usual, odd;
+    const char *difference; /* with the odd rank, and then the others */
+} case_t;
+
+#define CALL(...)                                                                                  \
+    {                                                                                              \
+        .size = sizeof(tutti_call_t), __VA_ARGS__                                                  \
+    }
+#define ALLREDUCE(count_, dtype_, op_) CALL(TUTTI_ALLREDUCE, dtype_, op_, .count = (count_))
+#define FLOATS(count_) ALLREDUCE(count_, TUTTI_FLOAT32, TUTTI_SUM)
+#define ROOTED(collective, root_) CALL(collective, TUTTI_INT32, .root = (root_), .count = 4)
+
+static const case_t cases[] = {
+    {"near", FLOATS(MOST), FLOATS(MOST - 2),
+     "allreduce #3 on team \"world\": the calls differ in the count: %s passed 409598 float32, %s "
+     "passed 409600 float32"},
+    {"far", FLOATS(MOST), FLOATS(1), "the count: %s passed 1 float32, %s passed 409600 float32"},
+    {"zero", FLOATS(1), FLOATS(0), "the count: %s passed 0 float32, %s passed 1 float32"},
+    {"datatype", FLOATS(8), ALLREDUCE(8, TUTTI_INT32, TUTTI_SUM),
+     "the datatype: %s passed 8 int32, %s passed 8 float32"},
+    {"op", FLOATS(8), ALLREDUCE(8, TUTTI_FLOAT32, TUTTI_MAX),
+     "the op: %s passed 8 float32 with op max, %s passed 8 float32 with op sum"},
+    {"second root", ROOTED(TUTTI_BCAST, 0), ROOTED(TUTTI_BCAST, 2),
+     "bcast #3 on team \"world\": the calls differ in the root: %s passed 4 int32 with root 2, %s "
+     "passed 4 int32 with root 0"},
+    {"no root", ROOTED(TUTTI_GATHER, 2), ROOTED(TUTTI_GATHER, 0),
+     "the root: %s passed 4 int32 with root 0, %s passed 4 int32 with root 2"},
+    {"collective", FLOATS(8), CALL(TUTTI_ALLGATHER, TUTTI_FLOAT32, .count = 8),
+     "the collective: %s called allgather, %s called allreduce"},
+    {"skip", FLOATS(8), CALL(TUTTI_BARRIER), "%s called barrier, %s called allreduce"},
+};
+
+/* Whether a rank that is slow to come is counted depends on timing, so every call is under way
+ * before any is waited for. */
+static tutti_status_t call_together(tutti_call_t call)
+{
+    tutti_request_t *request;
+
+    ranks_meet();
+    tutti_status_t status = tutti_post(tutti_world(), &call, &request);
+    ranks_meet();
+    if (status == TUTTI_OK)
+        status = tutti_request_wait(request);
+    EXPECT_OK(tutti_request_free(request));
+    return status;
+}
+
+static void differ(int rank, int size, void *argument)
+{
+    bool strict = argument != NULL;
+    float *src = scratch_memory(MOST * sizeof *src), *dst = scratch_memory(MOST * sizeof *dst);
+
+    for (const case_t *at = cases; at != cases + sizeof cases / sizeof *cases; at++) {
+        tutti_call_t call = rank == 2 ? at->odd : at->usual;
+
+        if (size > 3 && at != cases + 1 && at != cases + 5)
+            continue;
+        EXPECT_OK(tutti_init(NULL));
+        EXPECT_OK(tutti_barrier(tutti_world()));
+        exercise(tutti_world(), (exercise_t){.collective = TUTTI_ALLTOALL, .count = 5});
+        call.src = src;
+        call.dst = dst;
+
+        tutti_status_t status = call_together(call);
+        if (strict || call.collective == TUTTI_ALLREDUCE)
+            EXPECT_STATUS(status, TUTTI_ERR_MISMATCH);
+        expect_failure(tutti_world(), status, TUTTI_ERR_MISMATCH, "#3 on team");
+        EXPECT_CONTAINS(
+            tutti_last_error(),
+            scratch_text(at->difference, "rank 2", size == 3 ? "ranks 0-1" : "ranks 0-1,3-15"));
+        EXPECT_OK(tutti_finalize());
+        EXPECT_EQUAL(count_mappings("memfd:tutti"), 0);
+    }
+}
+
+TRANSPORT_TEST(mismatch, of_each_kind_is_named_on_every_rank)
+{
+    run_ranks(3, differ, .environment = environment);
+}
+
+TEST(mismatch, is_named_on_sixteen_ranks)
+{
+    run_ranks(16, differ);
+}
+
+TEST(mismatch, strict_lets_no_call_return_early)
+{
+    run_ranks(3, differ, .argument = "strict", .environment = STRINGS("TUTTI_CHECK= Strict"));
+}
+
+static void agree(int rank, int size, void *argument)
+{
+    (void)rank;
+    (void)size;
+    (void)argument;
+    exercise_all(tutti_world(), 3);
+    exercise_all(tutti_world(), 70000);
+}
+
+TEST(mismatch, strict_leaves_right_calls_alone)
+{
+    run_world(1, agree, .environment = STRINGS("TUTTI_CHECK=strict"));
+    run_world(5, agree, .environment = STRINGS("TUTTI_CHECK=strict"));
+}
+
+static void pair_differs(int rank, int size, void *argument)
+{
+    size_t sends[3] = {2, 2, 2}, receives[3] = {2, 2, 2}, offsets[3] = {0, 100, 200};
+    int src[300] = {0}, dst[300] = {0};
+
+    (void)size;
+    if (rank == 1)
+        sends[2] = *(size_t *)argument;
+    memset(src, 0xff, sizeof src);
+
+    tutti_status_t status =
+        tutti_alltoallv(tutti_world(), src, sends, offsets, dst, receives, offsets, TUTTI_INT32);
+    EXPECT(rank != 2 || (status != TUTTI_OK && dst[100] == 0 && dst[102] == 0));
+    expect_failure(
+        tutti_world(), status, TUTTI_ERR_MISMATCH,
+        scratch_text("alltoallv #1 on team \"world\": a pair disagrees on the count: rank 1 "
+                     "sends %zu int32 to rank 2, which expects 2",
+                     *(size_t *)argument));
+}
+
+TRANSPORT_TEST(mismatch, of_one_pair_in_alltoallv_is_named)
+{
+    run_world(3, pair_differs, .argument = &(size_t){0}, .environment = environment);
+    run_world(3, pair_differs, .argument = &(size_t){50}, .environment = environment);
+}
+
+static void counts_differ(int rank, int size, void *argument)
+{
+    size_t counts[3] = {1, rank == 0 ? 3 : 2, rank == 0 ? 2 : 3}, offsets[3] = {0, 4, 8};
+    int src[4] = {0}, dst[12];
+
+    (void)size;
+    (void)argument;
+    EXPECT_ERROR(tutti_allgatherv(tutti_world(), src, dst, counts, offsets, TUTTI_INT32),
+                 TUTTI_ERR_MISMATCH, "differ in the counts: rank");
+}
+
+TEST(mismatch, of_counts_with_the_same_sum_is_found)
+{
+    run_world(3, counts_differ);
+}
+
+/* Rank 0 takes itself for the root of every broadcast, and leaves the first one far behind. */
+static void run_ahead(int rank, int size, void *argument)
+{
+    tutti_status_t status = TUTTI_OK;
+    int word = 0;
+
+    (void)size;
+    for (int i = 0; status == TUTTI_OK && i < *(int *)argument; i++)
+        status = tutti_bcast(tutti_world(), &word, 1, rank == 0 ? TUTTI_UINT32 : TUTTI_INT32, 0);
+    expect_failure(tutti_world(), status, TUTTI_ERR_MISMATCH, "rank 0");
+    EXPECT_CONTAINS(tutti_last_error(), "bcast #1 ");
+}
+
+TRANSPORT_TEST(mismatch, is_found_though_the_sender_has_run_ahead)
+{
+    run_world(2, run_ahead, .argument = &(int){40}, .environment = environment);
+    run_world(2, run_ahead, .argument = &(int){3000}, .environment = environment);
+}
+
+static void send_and_leave(int rank, int size, void *argument)
+{
+    int words[2] = {0};
+
+    (void)size;
+    (void)argument;
+    EXPECT_OK(tutti_init(NULL));
+    if (rank == 0)
+        tutti_bcast(tutti_world(), words, 1, TUTTI_INT32, 0);
+    else
+        EXPECT_ERROR(tutti_bcast(tutti_world(), words, 2, TUTTI_INT32, 0), TUTTI_ERR_MISMATCH,
+                     "rank 0 passed 1 int32");
+    EXPECT_OK(tutti_finalize());
+}
+
+TRANSPORT_TEST(mismatch, is_named_though_the_sender_has_finalized)
+{
+    run_ranks(3, send_and_leave, .environment = environment);
+}
+
+static void overflow(int rank, int size, void *argument)
+{
+    int words[2] = {0};
+    tutti_status_t status = TUTTI_OK;
+
+    (void)size;
+    (void)argument;
+    if (rank < 2)
+        status = rank ? tutti_recv(tutti_world(), words, 1, TUTTI_INT32, 0, 5)
+                      : tutti_send(tutti_world(), words, 2, TUTTI_INT32, 1, 5);
+    expect_failure(tutti_world(), status, TUTTI_ERR_MISMATCH, "rank 1 has room for 4 bytes");
+}
+
+TRANSPORT_TEST(mismatch, of_a_message_reaches_every_rank)
+{
+    run_world(3, overflow, .environment = environment);
+}
