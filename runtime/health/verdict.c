@@ -337,10 +337,13 @@ static int find_laggards(const health_t *health, const report_t *reports, const 
 {
     int size = health->params.size, count = 0, rank = stall->peer;
 
-    for (int peer = 0; stall->number > 0 && peer < size; peer++)
-        count += laggards[peer] =
-            reports[peer].started < stall->number &&
-            (reports[peer].question.serial > 0 || health->peers[peer].fate == FATE_PRESENT);
+    /* One that is still inside an earlier call is only waiting too, if another is outside. */
+    for (int inside = 0; stall->number > 0 && inside < 2 && count == 0; inside++)
+        for (int peer = 0; peer < size; peer++)
+            count += laggards[peer] =
+                reports[peer].started < stall->number &&
+                (inside || reports[peer].started == reports[peer].finished) &&
+                (reports[peer].question.serial > 0 || health->peers[peer].fate == FATE_PRESENT);
     if (count > 0 || rank < 0)
         return count;
     /* All have entered, so follow those who wait to one who does not. */

@@ -5,3 +5,4 @@ EXTRA_DIST += tests/faults/trace_version_1
 SUITES += tests/faults/arguments tests/faults/resources tests/faults/surroundings
 SUITES += tests/faults/loss tests/faults/mismatch tests/faults/shrink
 EXTRA_DIST += tests/faults/failing.h
+SUITES += tests/faults/chaos

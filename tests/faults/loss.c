@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "failing.h"
+#include "harness/hosts.h"
 
 enum { LARGE = 1 << 20 };
 
@@ -120,6 +121,28 @@ TRANSPORT_TEST(death, shows_though_a_forked_child_lives)
 TEST(death, reaches_sixteen_ranks)
 {
     tell(16, 0x0201, KILLED_IN_A_CALL, NULL);
+}
+
+static void lose_the_link(int rank, int size, void *hosts)
+{
+    (void)size;
+    exercise_all(tutti_world(), 1000);
+    ranks_meet();
+    if (rank == 0)
+        hosts_cut(hosts, 1);
+    expect_failure(tutti_world(), work_until_it_fails(tutti_world()), TUTTI_ERR_PEER_LOST, "(pid ");
+    EXPECT_THAT(strstr(tutti_last_error(), "rank 2 (pid ") ? rank < 2 : rank == 2, "%s",
+                tutti_last_error());
+}
+
+TRANSPORT_TEST(death, of_a_link_ends_the_same_way)
+{
+    const char *filter = ((const char *const *)environment)[0];
+    const hosts_t *hosts = hosts_make(2, AF_INET);
+
+    run_world(3, lose_the_link, .argument = (void *)hosts, .hosts = hosts, .placement = "001",
+              .environment =
+                  STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter, "TUTTI_LINK_TIMEOUT=2s"));
 }
 
 static void leave_early(int rank, int size, void *argument)
