@@ -58,12 +58,10 @@ void report_culprits(const team_t *team, const ranks_t *culprits)
         printf("    culprit: %s\n", ranks_text(culprits));
 }
 
-const char *entry_text(const dump_t *dump, const entry_t *entry)
+const char *entry_text(const entry_t *entry)
 {
-    const ring_t *calls = &dump->calls;
-
-    if ((uintptr_t)entry - (uintptr_t)calls->entries < (size_t)calls->length * sizeof *entry)
-        return phrase("%s #%" PRId64, entry->form->aspects[ASPECT_CALL], ring_number(calls, entry));
+    if (!entry->is_message)
+        return phrase("%s #%" PRId64, entry->form->aspects[ASPECT_CALL], entry->number);
     return phrase("%s %s %s with %s", entry->form->text, entry->form->sends ? "to" : "from",
                   entry->peer == TUTTI_ANY_PEER ? "any rank" : phrase("rank %d", entry->peer),
                   entry->tag < 0 ? "a tag of Tutti's own" : phrase("tag %" PRId64, entry->tag));
@@ -77,7 +75,7 @@ static void print_team(const team_t *team)
 
     FOR_EACH (dump, team->dumps, team->count) {
         if (dump->calls.length > 0)
-            first = MIN(first, ring_number(&dump->calls, dump->calls.entries));
+            first = MIN(first, dump->calls.entries->number);
         last = MAX(last, dump->calls.total);
     }
     printf("team \"%s\": %d rank%s, %zu file%s, %s\n", team->dumps->name, team->dumps->size,

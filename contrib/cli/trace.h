@@ -71,12 +71,14 @@ typedef struct {
 
 typedef struct {
     const form_t *form;
+    int64_t number;   /* from 1, in each ring */
     int64_t start;    /* since 1970, by its host's clock */
     int64_t duration; /* until it ended, or else until the file was written */
     int64_t tag;      /* negative for one of the runtime's own */
     int peer;
     uint32_t history;
     int8_t status;
+    bool is_message;
     bool unmatched; /* a send or recv for which the peer's file has no partner */
 } entry_t;
 
@@ -159,11 +161,6 @@ static inline entry_t *ring_entry(const ring_t *ring, int64_t number)
     return index >= 0 && index < ring->length ? &ring->entries[index] : NULL;
 }
 
-static inline int64_t ring_number(const ring_t *ring, const entry_t *entry)
-{
-    return ring->total - ring->length + 1 + (entry - ring->entries);
-}
-
 /* ---- Reading (trace_file.c, trace_form.c, trace_folder.c) ---- */
 
 /* Parses within a budget of memory. NULL: `problem` says why. */
@@ -180,8 +177,8 @@ dump_t *team_dump(const team_t *team, int rank);      /* NULL if the file is mis
 
 void report_finding(team_t *team, const char *verdict, const char *format, ...) PRINTF_LIKE(3, 4);
 void report_culprits(const team_t *team, const ranks_t *culprits);
-const char *entry_text(const dump_t *dump, const entry_t *entry); /* "allreduce #4" */
-const char *process_text(const dump_t *dump);                     /* "pid 7 on node3" */
+const char *entry_text(const entry_t *entry); /* "allreduce #4" */
+const char *process_text(const dump_t *dump); /* "pid 7 on node3" */
 
 /* After a death or a mismatch, ranks stop wherever they are, and that tells nothing. */
 static inline bool was_cut_short(const team_t *team)

@@ -229,7 +229,7 @@ static bool advance(call_t *call)
 
     FOR_EACH (dump, team->dumps, team->count)
         if (dump->calls.length > 0 && dump->calls.total > call->number)
-            next = MIN(next, ring_number(&dump->calls, dump->calls.entries));
+            next = MIN(next, dump->calls.entries->number);
     call->number = MAX(next, call->number + 1);
     call->count = 0;
     FOR_EACH (dump, team->dumps, team->count) {

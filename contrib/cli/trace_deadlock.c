@@ -22,8 +22,7 @@ static bool next_absentee(step_t *step)
         step->entry = first_unfinished(&dump->calls);
     while (step->entry && step->peers_tried < team->count) {
         step->peer = &team->dumps[step->peers_tried++];
-        if (!step->peer->outdated &&
-            step->peer->calls.total < ring_number(&dump->calls, step->entry))
+        if (!step->peer->outdated && step->peer->calls.total < step->entry->number)
             return true;
     }
     step->peers_tried = team->count;
@@ -71,7 +70,7 @@ static void report_circle(const step_t *first, const step_t *last)
         printf("DEADLOCK: ranks of team \"%s\" wait on each other\n", first->dump->name);
     for (const step_t *step = first; step <= last && step - first < LINES_SHOWN; step++)
         printf("  on team \"%s\", rank %d (%s) waits in %s for rank %d (%s)\n", step->dump->name,
-               step->dump->rank, process_text(step->dump), entry_text(step->dump, step->entry),
+               step->dump->rank, process_text(step->dump), entry_text(step->entry),
                step->peer->rank, process_text(step->peer));
     if (last - first >= LINES_SHOWN)
         printf("  and %td more\n", last + 1 - first - LINES_SHOWN);

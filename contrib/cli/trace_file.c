@@ -158,6 +158,7 @@ static void read_ring(reader_t *reader, const json_t *table, ring_t *ring)
         entry_t *entry = &ring->entries[row];
         int64_t start = cell(reader, starts, row, -SPAN_MAX, SPAN_MAX);
 
+        entry->number = ring->total - ring->length + 1 + (int64_t)row;
         entry->form = &reader->forms[cell(reader, forms, row, 0, reader->form_count - 1)];
         entry->status = (int8_t)cell(reader, statuses, row, INT8_MIN, TUTTI_IN_PROGRESS);
         entry->start = reader->dump->time + start;
@@ -191,6 +192,7 @@ static void read_messages(reader_t *reader, const json_t *table)
         entry_t *entry = &ring->entries[row];
         const char *own_tag = json_string_value(json_array_get(tags.values, row));
 
+        entry->is_message = true;
         entry->peer = (int)cell(reader, peers, row, entry->form->sends ? 0 : TUTTI_ANY_PEER,
                                 reader->dump->size - 1);
         entry->tag = own_tag ? (int64_t)strtoull(own_tag, NULL, 16) | INT64_MIN

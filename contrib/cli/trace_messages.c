@@ -211,7 +211,7 @@ static int64_t judge_sends(const dump_t *sender, const traffic_t *traffic, int *
                    count, plural(count), sender->rank);
     if (send)
         printf("    %s: %s\n", have_whole_rings(sender, receiver) ? "the first" : "probably",
-               entry_text(sender, send));
+               entry_text(send));
     blame_unless_waiting(receiver);
     return 0;
 }
@@ -226,7 +226,7 @@ static void judge_receives(const dump_t *dump, int *found)
             ++*found > FINDINGS_SHOWN)
             continue;
         report_finding(dump->team, "UNMATCHED_RECV", "rank %d has waited %s in %s, with no send",
-                       dump->rank, duration_text((double)entry->duration), entry_text(dump, entry));
+                       dump->rank, duration_text((double)entry->duration), entry_text(entry));
         blame_unless_waiting(sender);
     }
 }
@@ -239,9 +239,8 @@ static void judge_overflow(const dump_t *receiver, int *found)
         return;
     report_finding(receiver->team, "SIZE_OR_SYNTAX_MISMATCH",
                    "a message is longer than its receive");
-    printf("    rank %d: %s\n    rank %d: %s\n", overflow->sender->rank,
-           entry_text(overflow->sender, overflow->send), receiver->rank,
-           entry_text(receiver, overflow->recv));
+    printf("    rank %d: %s\n    rank %d: %s\n", overflow->sender->rank, entry_text(overflow->send),
+           receiver->rank, entry_text(overflow->recv));
 }
 
 void judge_messages(team_t *team)

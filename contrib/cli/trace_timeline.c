@@ -36,14 +36,13 @@ static void emit_name(timeline_t *timeline, const char *what, const dump_t *dump
                              dump->process->index + 1, "tid", track, "args", "name", name));
 }
 
-static void emit_entry(timeline_t *timeline, const dump_t *dump, const ring_t *ring,
-                       const entry_t *entry, int track)
+static void emit_entry(timeline_t *timeline, const dump_t *dump, const entry_t *entry, int track)
 {
     json_t *arguments =
-        json_pack("{sI ss ss}", "number", (json_int_t)ring_number(ring, entry), "call",
-                  entry->form->text, "status", tutti_status_name((tutti_status_t)entry->status));
+        json_pack("{sI ss ss}", "number", (json_int_t)entry->number, "call", entry->form->text,
+                  "status", tutti_status_name((tutti_status_t)entry->status));
 
-    if (ring == &dump->messages) {
+    if (entry->is_message) {
         json_object_set_new(arguments, "peer", json_integer(entry->peer));
         json_object_set_new(arguments, "tag",
                             entry->tag < 0 ? json_string("Tutti's own") : json_integer(entry->tag));
@@ -70,7 +69,7 @@ static void emit_ring(timeline_t *timeline, const dump_t *dump, const ring_t *ri
                       phrase("%s, rank %d: %s", dump->name, dump->rank, what));
         }
         lane->busy_until = entry->start + entry->duration;
-        emit_entry(timeline, dump, ring, entry, lane->track);
+        emit_entry(timeline, dump, entry, lane->track);
     }
 }
 
@@ -91,7 +90,7 @@ static void emit_folder(FILE *out, const folder_t *folder)
     fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", out);
     FOR_EACH (dump, folder->dumps, folder->dump_count) {
         if (dump == (dump->process->world ?: dump->process->dumps))
-            emit_name(&timeline, "process_name", dump, 0,
+            emit_name(&timeline, "process_name", dump, dump->process->index + 1,
                       phrase("rank %d (%s)", dump->rank, process_text(dump)));
         emit_ring(&timeline, dump, &dump->calls, "collectives");
         emit_ring(&timeline, dump, &dump->messages, "messages");

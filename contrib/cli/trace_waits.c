@@ -32,7 +32,7 @@ static void find_outdated(const team_t *team)
     FOR_EACH (dump, team->dumps, team->count) {
         FOR_EACH (entry, dump->calls.entries, dump->calls.length)
             if (entry->status == TUTTI_OK && entry->form->synchronizes)
-                dump->synchronized = ring_number(&dump->calls, entry);
+                dump->synchronized = entry->number;
         entered_by_all = MAX(entered_by_all, dump->synchronized);
     }
     FOR_EACH (dump, team->dumps, team->count)
@@ -91,7 +91,7 @@ static int64_t find_stuck_call(const team_t *team)
         const entry_t *call = first_unfinished(&dump->calls);
 
         if (is_stuck(dump, call))
-            number = MIN(number, ring_number(&dump->calls, call));
+            number = MIN(number, call->number);
     }
     return number == INT64_MAX ? 0 : number;
 }
@@ -127,10 +127,9 @@ static void print_absentee(const dump_t *dump)
     const dump_t *elsewhere = stuck_dump(dump->process);
 
     printf("    rank %d: %s", dump->rank,
-           last ? phrase("its last call is %s", entry_text(dump, last)) : "no call is on file");
+           last ? phrase("its last call is %s", entry_text(last)) : "no call is on file");
     if (elsewhere)
-        printf("; it waits in %s on team \"%s\"", entry_text(elsewhere, elsewhere->wait),
-               elsewhere->name);
+        printf("; it waits in %s on team \"%s\"", entry_text(elsewhere->wait), elsewhere->name);
     puts(dump->outdated ? "; it went on after it wrote its file" : "");
 }
 
@@ -243,6 +242,6 @@ void judge_trouble(team_t *team)
         report_finding(team, "TEAM_FAILED", "the files show no cause beyond the error above");
     else if (stuck && stuck->stalled)
         report_finding(team, "STALLED", "rank %d has waited %s in %s%s", stuck->rank,
-                       duration_text((double)stuck->wait->duration), entry_text(stuck, stuck->wait),
+                       duration_text((double)stuck->wait->duration), entry_text(stuck->wait),
                        stuck->awaited < 0 ? "" : phrase(", last for rank %d", stuck->awaited));
 }
