@@ -37,9 +37,11 @@ typedef struct {
 
 json_t *dump_text(const char *text)
 {
-    json_t *string = text ? json_string(text) : json_null();
-    char *spelled = string ? NULL : malloc(4 * strlen(text) + 1), *at = spelled;
+    if (!text)
+        return json_null();
 
+    json_t *string = json_string(text);
+    char *spelled = string ? NULL : malloc(4 * strlen(text) + 1), *at = spelled;
     if (!spelled)
         return string;
     for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++)
