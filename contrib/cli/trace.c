@@ -43,7 +43,7 @@ const char *process_text(const dump_t *dump)
     const dump_t *world = dump->process->world;
     const char *place = phrase("pid %d on %s", dump->pid, dump->host);
 
-    if (!world || world == dump)
+    if (!world || world->rank == dump->rank)
         return place;
     return phrase("rank %d of \"%s\", %s", world->rank, world->name, place);
 }

@@ -39,25 +39,24 @@ static void find_outdated(const team_t *team)
         dump->outdated = dump->calls.total < entered_by_all;
 }
 
-/* A job with a short timeout has shown that less than the usual patience is long for it. */
+/* A timeout or a stall warning that comes sooner than PATIENCE shows what is long for this job. */
 void prepare_waits(const job_t *job)
 {
-    int64_t patience = PATIENCE;
+    int64_t longest = 0;
 
     FOR_EACH (team, job->teams, job->count) {
-        int64_t longest = 0;
-
         find_outdated(*team);
         FOR_EACH (dump, (*team)->dumps, (*team)->count) {
-            dump->wait = dump->outdated ? NULL : longest_wait(dump);
-            if (dump->wait && dump->status == TUTTI_ERR_TIMEOUT)
-                longest = MAX(longest, dump->wait->duration);
+            const entry_t *wait = longest_wait(dump);
+
+            dump->wait = dump->outdated ? NULL : wait;
+            if (wait &&
+                (dump->status == TUTTI_ERR_TIMEOUT || (dump->stalled && dump->awaited >= 0)))
+                longest = MAX(longest, wait->duration);
         }
-        if (longest > 0)
-            patience = MIN(patience, longest / 2);
     }
     FOR_EACH (team, job->teams, job->count)
-        (*team)->patience = patience;
+        (*team)->patience = longest > 0 ? MIN(longest / 2, PATIENCE) : PATIENCE;
 }
 
 bool is_stuck(const dump_t *dump, const entry_t *entry)
@@ -178,7 +177,7 @@ static const dump_t *any_stuck(const team_t *team)
     return NULL;
 }
 
-/* A rank that dies leaves no file, or one from before the failure. */
+/* A rank that dies leaves no file, or one from before any failure. */
 static ranks_t find_missing(const team_t *team)
 {
     bool lost = team->failed && team->failed->status == TUTTI_ERR_PEER_LOST;
@@ -186,7 +185,9 @@ static ranks_t find_missing(const team_t *team)
     int next = 0;
 
     FOR_EACH (dump, team->dumps, team->count) {
-        ranks_add_range(&missing, next, dump->rank - !(lost && dump->status == TUTTI_OK));
+        bool is_earlier = lost && dump->status == TUTTI_OK && (dump->requested || dump->stalled);
+
+        ranks_add_range(&missing, next, is_earlier ? dump->rank : dump->rank - 1);
         next = dump->rank + 1;
     }
     ranks_add_range(&missing, next, team->dumps->size - 1);
@@ -213,7 +214,7 @@ void judge_missing(team_t *team)
     report_finding(team, "MISSING_FILE", "%s left no usable file%s", ranks_text(&missing),
                    team->failed ? " of the failure" : "");
     if (in_trouble && !explained) {
-        puts("    a rank writes none if it has died or is stopped, or was not waiting at a stall");
+        puts("    a rank writes none if it has died or is stopped, or cannot write to the folder");
         report_culprits(team, &missing);
     }
 }

@@ -37,7 +37,7 @@ const tutti_setting_t core_table[] = {
      .help = "How long another host may be out of reach before its ranks count as lost."},
     {SETTING(trace_dir, TEXT),
      .help = "Where flight recorders are written on a failure or a stall."},
-    {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 20,
+    {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 18,
      .help = "How many of a team's latest collectives, and of its messages, are recorded."},
     {SETTING(scratch_size, SIZE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "16MiB",
      .minimum = 64 << 10, .maximum = 1 << 30,

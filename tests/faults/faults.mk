@@ -1,6 +1,6 @@
 # Bad input, lost peers and hostile surroundings.
 SUITES += tests/faults/joining
-SUITES += tests/faults/trace_files
+SUITES += tests/faults/trace_files tests/faults/trace_jobs
 EXTRA_DIST += tests/faults/trace_version_1
 SUITES += tests/faults/arguments tests/faults/resources tests/faults/surroundings
 SUITES += tests/faults/loss tests/faults/mismatch tests/faults/shrink
