@@ -55,18 +55,18 @@ static bool is_absent(const health_t *health, int rank)
     return health->peers[rank].fate != FATE_PRESENT || has_moved_on(health, rank);
 }
 
-static tutti_status_t post(const shrink_t *shrink, int to, message_type_t type, letter_t head,
-                           const void *bytes)
+static tutti_status_t post(const shrink_t *shrink, int to, message_type_t type,
+                           const letter_t *head, const void *bytes)
 {
-    letter_t *letter = malloc(sizeof *letter + head.length);
+    letter_t *letter = malloc(sizeof *letter + head->length);
 
     if (!letter)
         return out_of_memory();
-    *letter = head;
+    *letter = *head;
     letter->shrinks = shrink->health->shrinks;
-    if (head.length > 0)
-        memcpy(letter->bytes, bytes, head.length);
-    ward_send_to(shrink->health, to, type, letter, sizeof *letter + head.length);
+    if (head->length > 0)
+        memcpy(letter->bytes, bytes, head->length);
+    ward_send_to(shrink->health, to, type, letter, sizeof *letter + head->length);
     free(letter);
     return TUTTI_OK;
 }
@@ -99,7 +99,7 @@ static tutti_status_t write_to_leader(shrink_t *shrink, uint32_t step, const voi
     health_t *health = shrink->health;
     letter_t head = {++health->ticket, step == CONVENE ? shrink->ready : shrink->attempt, 0, step,
                      length};
-    tutti_status_t status = post(shrink, shrink->leader, MESSAGE_LETTER, head, bytes);
+    tutti_status_t status = post(shrink, shrink->leader, MESSAGE_LETTER, &head, bytes);
     char leader[64];
 
     snprintf(leader, sizeof leader, "rank %d, or for a rank that it waits for", shrink->leader);
@@ -129,7 +129,7 @@ static tutti_status_t reply(const shrink_t *shrink, int rank, uint32_t kind, con
 
     free(peer->letter);
     peer->letter = NULL;
-    return post(shrink, rank, MESSAGE_REPLY, head, bytes);
+    return post(shrink, rank, MESSAGE_REPLY, &head, bytes);
 }
 
 static tutti_status_t reply_to_members(const shrink_t *shrink, uint32_t kind, const void *bytes,
