@@ -23,7 +23,7 @@ typedef struct {
 /* One rank's part in a round, or the most that any rank has. */
 typedef struct {
     double latency_ns;
-    line_t sending, receiving; /* a core's time; copies and folds count as receiving */
+    linear_t sending, receiving; /* a core's time; copies and folds count as receiving */
     traffic_t traffic;
     double blocks_sent;
 } load_t;
@@ -37,7 +37,7 @@ typedef struct {
     const survey_t *survey;
     const topology_t *topology;
     ARRAY(round_t) rounds;
-    line_t busiest;                  /* the most work of any rank, over all rounds */
+    linear_t busiest;                /* the most work of any rank, over all rounds */
     traffic_t most_traffic;          /* likewise */
     double host_blocks, lane_blocks; /* over the largest host's link: all, and one rank's most */
     double blocks_sent;
@@ -122,14 +122,14 @@ static load_t round_load(const tally_t *tally, const tutti_plan_t *plan, size_t 
     return load;
 }
 
-static line_t line_max(line_t a, line_t b)
+static linear_t linear_max(linear_t a, linear_t b)
 {
-    return (line_t){MAX(a.fixed, b.fixed), MAX(a.per_byte, b.per_byte)};
+    return (linear_t){MAX(a.fixed, b.fixed), MAX(a.per_byte, b.per_byte)};
 }
 
-static line_t line_sum(line_t a, line_t b)
+static linear_t linear_sum(linear_t a, linear_t b)
 {
-    return (line_t){a.fixed + b.fixed, a.per_byte + b.per_byte};
+    return (linear_t){a.fixed + b.fixed, a.per_byte + b.per_byte};
 }
 
 static traffic_t traffic_max(traffic_t a, traffic_t b)
@@ -148,7 +148,7 @@ static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double
 {
     tally_t *tally = context;
     const plan_step_t *fold = NULL;
-    line_t work = {0};
+    linear_t work = {0};
     traffic_t traffic = {0};
     double blocks_sent = 0;
 
@@ -160,15 +160,15 @@ static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double
         load_t load = round_load(tally, plan, &next, &fold);
 
         round->most.latency_ns = MAX(round->most.latency_ns, load.latency_ns);
-        round->most.sending = line_max(round->most.sending, load.sending);
-        round->most.receiving = line_max(round->most.receiving, load.receiving);
+        round->most.sending = linear_max(round->most.sending, load.sending);
+        round->most.receiving = linear_max(round->most.receiving, load.receiving);
         round->most.traffic = traffic_max(round->most.traffic, load.traffic);
         traffic_add(&round->largest_host, load.traffic, share);
-        work = line_sum(work, line_sum(load.sending, load.receiving));
+        work = linear_sum(work, linear_sum(load.sending, load.receiving));
         traffic_add(&traffic, load.traffic, 1);
         blocks_sent += load.blocks_sent;
     }
-    tally->busiest = line_max(tally->busiest, work);
+    tally->busiest = linear_max(tally->busiest, work);
     tally->most_traffic = traffic_max(tally->most_traffic, traffic);
     tally->blocks_sent = MAX(tally->blocks_sent, blocks_sent);
     tally->blocks = plan->blocks;
@@ -204,12 +204,12 @@ static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
 {
     const topology_t *topology = tally->topology;
     double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
-    line_t path = {0};
+    linear_t path = {0};
     traffic_t host_traffic = {0};
 
     for (size_t i = 0; i < tally->rounds.count; i++) {
         const round_t *round = &tally->rounds.items[i];
-        line_t work = line_sum(round->most.sending, round->most.receiving);
+        linear_t work = linear_sum(round->most.sending, round->most.receiving);
         traffic_t link = busiest_link(tally, round->most.traffic, round->largest_host);
         bool switches = topology->crowded && round->most.latency_ns > 0;
 

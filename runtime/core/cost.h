@@ -9,12 +9,12 @@
 /* Nanoseconds: fixed + per_byte * the bytes of one block. */
 typedef struct {
     double fixed, per_byte;
-} line_t;
+} linear_t;
 
 typedef struct {
     int rounds, blocks;
     double blocks_sent;  /* by the rank that sends most, counting each peer */
-    line_t first_tile;   /* through every round */
+    linear_t first_tile; /* through every round */
     double tile_bytes;   /* of one block */
     double next_byte_ns; /* for each byte of a block past the first tile */
 } cost_t;

@@ -21,7 +21,7 @@ typedef struct {
 } health_params_t;
 
 /* From here on the rank answers its peers. */
-tutti_status_t health_open(const health_params_t *params, health_t **health, contact_t *contact);
+tutti_status_t health_open(const health_params_t *params, health_t **opened, contact_t *contact);
 
 /* Once all have opened: returns when this rank's neighbours know that it watches them. */
 tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline);

@@ -262,6 +262,10 @@ verdict_t verdict_on_difference(const health_t *health, const report_t *reports,
 {
     party_t parties[MOST_GROUPS];
     int size = health->params.size, count = find_parties(reports, size, number, parties);
+
+    if (count < 1)
+        return verdict_of(health, NULL, TUTTI_ERR_MISMATCH, "the ranks' calls differ");
+
     const summary_t *usual = &parties[count - 1].glimpse->summary;
     verdict_t verdict =
         begin(health, &(stall_t){.summary = *usual, .number = number}, TUTTI_ERR_MISMATCH);
@@ -364,7 +368,7 @@ verdict_t verdict_on_absence(const health_t *health, const report_t *reports, co
     bool *laggards = calloc((size_t)size, sizeof *laggards);
     verdict_t verdict = begin(health, stall, TUTTI_ERR_TIMEOUT);
 
-    add(&verdict, " %s %.4g s: ", what, (double)(duration / MILLISECOND) / 1000);
+    add(&verdict, " %s %.4g s: ", what, (double)duration / SECOND);
     if (!laggards || find_laggards(health, reports, stall, laggards) == 0) {
         if (stall->peer < 0)
             add(&verdict, "no rank has sent it");

@@ -215,7 +215,7 @@ static bool progress(void *context, bool idle)
 const tutti_tl_t mock_tl = {.send = post_send,
                             .recv = post_receive,
                             .progress = progress,
-                            .lending = {reserve, publish, peek, release, creditor}};
+                            .lending = {reserve, publish, peek, release, .creditor = creditor}};
 
 /* ---- The network ---- */
 

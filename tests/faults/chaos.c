@@ -121,7 +121,7 @@ static tutti_status_t make_call(round_t *round, int rank, int number)
 {
     exercise_t exercise = round->call;
     tutti_status_t status = TUTTI_OK;
-    uint64_t state = hash_mix(round->seed, (uint64_t)(number * MOST_RANKS + rank));
+    uint64_t state = hash_mix(round->seed, (uint64_t)number * MOST_RANKS + (uint64_t)rank);
 
     exercise.count += (size_t)number;
     exercise.seed = (uint32_t)number;

@@ -394,7 +394,7 @@ TEST(id, is_not_spent_by_a_bad_call)
 typedef struct {
     pid_t pids[2];
     tutti_id_t id;
-} hosts_t;
+} pair_t;
 
 static void configure(const char *commands)
 {
@@ -402,23 +402,23 @@ static void configure(const char *commands)
 }
 
 /* As on Debian, the root's name means a loopback address on its own host. */
-static void enter_host(int rank, hosts_t *hosts)
+static void enter_host(int rank, pair_t *pair)
 {
     int side = rank % 2;
 
     if (rank < 2) {
         EXPECT(unshare(CLONE_NEWNET) == 0);
-        hosts->pids[side] = getpid();
+        pair->pids[side] = getpid();
     }
     ranks_meet();
     if (rank == 0)
-        configure(scratch_text("link add left type veth peer right netns %d\n", hosts->pids[1]));
+        configure(scratch_text("link add left type veth peer right netns %d\n", pair->pids[1]));
     ranks_meet();
     if (rank < 2)
         configure(scratch_text("link set lo up\naddress add 10.9.0.%d/24 dev %s\nlink set %s up\n",
                                side + 1, side ? "right" : "left", side ? "right" : "left"));
     else
-        EXPECT(setns(open(scratch_text("/proc/%d/ns/net", hosts->pids[side]), O_RDONLY), 0) == 0);
+        EXPECT(setns(open(scratch_text("/proc/%d/ns/net", pair->pids[side]), O_RDONLY), 0) == 0);
     EXPECT(unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
     EXPECT(mount(scratch_text("%s/hosts%d", scratch_directory(), side), "/etc/hosts", NULL, MS_BIND,
                  NULL) == 0);
@@ -427,11 +427,11 @@ static void enter_host(int rank, hosts_t *hosts)
 
 static void join_across_hosts(int rank, int size, void *argument)
 {
-    hosts_t *hosts = argument;
+    pair_t *pair = argument;
     join_options_t options = options_for(rank, size);
     exchange_t *exchange;
 
-    enter_host(rank, hosts);
+    enter_host(rank, pair);
     options.root = "first:7000";
     options.token = "secret";
     int before = count_descriptors();
@@ -440,9 +440,9 @@ static void join_across_hosts(int rank, int size, void *argument)
     EXPECT(rank != 0 || count_descriptors() - before == 2 * FAN_OUT);
     use_and_close(exchange, 100);
     if (rank == 0)
-        EXPECT_OK(exchange_create_id(&options, &hosts->id));
+        EXPECT_OK(exchange_create_id(&options, &pair->id));
     ranks_meet();
-    EXPECT_OK(exchange_from_id(&options, &hosts->id, rank, size, &exchange));
+    EXPECT_OK(exchange_from_id(&options, &pair->id, rank, size, &exchange));
     use_and_close(exchange, 100);
 }
 
@@ -452,7 +452,7 @@ TEST(joining, spans_hosts_by_name_and_by_id)
         test_skip("it takes ip, and the right to make network namespaces");
     scratch_file("hosts0", "127.0.1.1 first\n");
     scratch_file("hosts1", "10.9.0.1 first\n");
-    run_ranks(80, join_across_hosts, scratch_shared(sizeof(hosts_t)));
+    run_ranks(80, join_across_hosts, scratch_shared(sizeof(pair_t)));
 }
 
 static int failing_allgather(const void *mine, void *all, size_t bytes, void *result)

@@ -274,7 +274,7 @@ TEST(timeout, names_a_stopped_rank)
 
 static void stall(int rank, int size, void *argument)
 {
-    const char *folder = getenv("TUTTI_TRACE_DIR");
+    const char *folder = scratch_text("%s", getenv("TUTTI_TRACE_DIR"));
     struct stat status;
 
     (void)size;

@@ -141,7 +141,7 @@ TEST(shrink, waits_for_a_live_rank_but_not_for_one_that_has_left)
 TEST(shrink, the_example_trains_through_a_loss)
 {
     outcome_t outcome =
-        run_tutti("run", "-n", "4", "--keep-going", BUILD_DIR "/contrib/examples/survive");
+        run_tutti("run", "-n", "4", "--keep-going", (BUILD_DIR "/contrib/examples/survive"));
 
     EXPECT_CONTAINS(outcome.out, "rank 1 (pid");
     EXPECT_CONTAINS(outcome.out, "3 ranks have learnt y = 3.000 x + 2.000");

@@ -95,13 +95,13 @@ TEST(plans, stay_short_and_within_the_outline_in_a_large_team)
 static tutti_status_t check_between_hosts(const tutti_algorithm_t *outsider, coverage_t *coverage)
 {
     void *module = dlopen(MODULE_DIR "/cl_hier.so", RTLD_NOW);
-    tutti_cl_algorithm_t algorithms[COLLECTIVE_COUNT + 1] = {{outsider, 100, 0}};
+    tutti_cl_algorithm_t algorithms[COLLECTIVE_COUNT + 1] = {{outsider, .score = 100}};
     int count = 1;
 
     EXPECT_THAT(module, "%s", dlerror());
     for (const tutti_algorithm_t *const *stock = stock_algorithms(); *stock; stock++)
         if (strcmp((*stock)->component.name, "direct") == 0)
-            algorithms[count++] = (tutti_cl_algorithm_t){*stock, 100, 0};
+            algorithms[count++] = (tutti_cl_algorithm_t){*stock, .score = 100};
     return check_layer(*(const tutti_cl_t *const *)dlsym(module, "tutti_module"), NULL, algorithms,
                        count, outsider->collective, coverage);
 }

@@ -241,6 +241,7 @@ static void wait_crosswise(int rank, int size, void *argument)
     tutti_request_t *requests[2];
 
     (void)argument;
+    EXPECT_EQUAL(size, 2);
     for (int i = 0; i < size; i++) {
         drills[i] =
             drill_make(teams[i], (exercise_t){.collective = TUTTI_ALLREDUCE, .count = LARGE});

@@ -252,7 +252,7 @@ static tutti_status_t take_arrays(const engine_params_t *team, const tutti_call_
                       call->src_counts[team->rank], call->dst_counts[team->rank]);
 
     const size_t *shared = arguments->src_counts ? arguments->src_counts : arguments->dst_counts;
-    for (int rank = 0; !pairwise && rank < team->size; rank++) {
+    for (int rank = 0; shared && !pairwise && rank < team->size; rank++) {
         arguments->summary.count += shared[rank];
         arguments->summary.detail = hash_mix(arguments->summary.detail, shared[rank]);
     }

@@ -9,23 +9,26 @@ enum { SPARE_REQUESTS = 256 };
 
 /* A later release's descriptor is welcome while it asks for nothing new. When the struct grows, one
  * that ends with `context` must still be taken, and padded with zeros. */
-static tutti_status_t check_descriptor(const tutti_team_t *team, const tutti_call_t *call)
+static tutti_status_t check_size(const tutti_call_t *call)
 {
     enum { LARGEST_PLAUSIBLE = 4096 };
 
-    if (!call || call->size < sizeof *call || call->size > LARGEST_PLAUSIBLE)
-        return tutti_fail(TUTTI_ERR_INVALID, "the call is NULL, or its `size` is not "
-                                             "sizeof(tutti_call_t)");
+    if (call->size < sizeof *call || call->size > LARGEST_PLAUSIBLE)
+        return tutti_fail(TUTTI_ERR_INVALID, "the call's `size` is %zu, not sizeof(tutti_call_t)",
+                          call->size);
     for (size_t i = sizeof *call; i < call->size; i++)
         if (((const char *)call)[i] != 0)
             return tutti_fail(TUTTI_ERR_UNSUPPORTED, "the call sets a field that Tutti %s lacks",
                               tutti_version());
-    if (!team) {
-        const char *name = tutti_collective_name(call->collective);
-
-        return team_missing(name ? name : "a call");
-    }
     return TUTTI_OK;
+}
+
+static tutti_status_t refuse_null(const tutti_call_t *call)
+{
+    const char *name = call ? tutti_collective_name(call->collective) : NULL;
+
+    return call ? team_missing(name ? name : "a call")
+                : tutti_fail(TUTTI_ERR_INVALID, "the call is NULL");
 }
 
 static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
@@ -97,8 +100,9 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
     tutti_request_t request;
     tutti_status_t status;
 
-    if (__builtin_expect(!team || !call || call->size != sizeof *call, 0) &&
-        (status = check_descriptor(team, call)) != TUTTI_OK)
+    if (!team || !call)
+        return refuse_null(call);
+    if (call->size != sizeof *call && (status = check_size(call)) != TUTTI_OK)
         return status;
 
     engine_lock(&team->engine);
@@ -159,7 +163,7 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
     if (request) {
         team->spare_requests = request->next;
         team->spare_count--;
-    } else if (!(request = malloc(sizeof *request))) {
+    } else if (!(request = calloc(1, sizeof *request))) {
         return out_of_memory();
     }
 
@@ -183,8 +187,10 @@ static tutti_status_t make_request(tutti_team_t *team, const tutti_call_t *call,
     if (!request)
         return no_request(start ? "tutti_post" : "tutti_request_create");
     *request = NULL;
+    if (!team || !call)
+        return refuse_null(call);
 
-    tutti_status_t status = check_descriptor(team, call);
+    tutti_status_t status = check_size(call);
     if (status != TUTTI_OK)
         return status;
     engine_lock(&team->engine);

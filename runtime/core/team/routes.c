@@ -196,7 +196,7 @@ static tutti_status_t take_route(search_t *search, route_t *route, const report_
     int self = search->council->rank, index = routing->count, peers = 0;
     uint64_t domain = reports[self].domain;
 
-    if (domain == 0)
+    if (domain == 0 || !route->tl)
         return TUTTI_OK;
     if (index == MAX_ROUTES)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a team uses at most %d transports", MAX_ROUTES);
@@ -258,14 +258,14 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
         component ? open_transport(search, component, &route, &mine.link) : TUTTI_OK;
     tutti_status_t status = connect_transport(search->council, &route, &mine.domain, &outcome);
 
-    if (status == TUTTI_OK && outcome != TUTTI_OK) {
+    if (status == TUTTI_OK && component && outcome != TUTTI_OK) {
         mine.domain = 0;
         note_trouble(search, component->descriptor->name);
     }
     if (status == TUTTI_OK)
         status = council_gather(search->council, &mine, sizeof mine, &reports);
     if (status == TUTTI_OK) {
-        if (outcome == TUTTI_OK || !component->named)
+        if (outcome == TUTTI_OK || !component || !component->named)
             outcome = weigh_reports(search, &route, reports);
         status = council_succeed(search->council, outcome);
     }

@@ -38,8 +38,8 @@ static void never_called(void)
 
 static const tutti_setting_t settings[] = {
     {"pool_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(mock_settings_t, pool_size),
-     "64KiB", 4096, 1 << 30, NULL, "A size."},
-    {"label", TUTTI_SETTING_TEXT, 0, offsetof(mock_settings_t, label), NULL, 0, 0, NULL, "A text."},
+     "64KiB", 4096, 1 << 30, .help = "A size."},
+    {"label", TUTTI_SETTING_TEXT, 0, offsetof(mock_settings_t, label), .help = "A text."},
     {0},
 };
 
