@@ -54,6 +54,7 @@ check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
 	contrib/bench-link \
+	contrib/python-environment plugins/python pyproject.toml tests/python \
 	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
 
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
@@ -66,3 +67,7 @@ include contrib/cli/cli.mk
 include contrib/examples/examples.mk
 include contrib/package/package.mk
 include tests/tests.mk
+
+# What Python leaves among its sources is no part of a release.
+dist-hook:
+	find $(distdir) -depth \( -name __pycache__ -o -path '*/tutti_ccl/native' \) -exec rm -rf {} +

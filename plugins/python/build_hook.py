@@ -1,0 +1,73 @@
+"""Hatch's build hook: puts the library into a wheel, and `configure` into an sdist."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+GENERATED = ["configure", "Makefile.in", "aclocal.m4", "config.h.in", "build-aux/*", "m4/l*.m4"]
+GENERATORS = ["ACLOCAL", "AUTOCONF", "AUTOHEADER", "AUTOMAKE"]
+
+
+def run(*command: str | Path) -> None:
+    """Ends the build with the command's own words, which a traceback would bury."""
+    status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
+    if status != 0:
+        raise SystemExit(f"tutti-ccl cannot be built: {Path(command[0]).name} failed; see above")
+
+
+def flatten_links(folder: Path) -> None:
+    """A wheel holds no links, and a second copy of the library would be a second runtime."""
+    for link in folder.glob("libtutti.so.*"):
+        if link.is_symlink():
+            link.resolve().replace(link)
+            (folder / "libtutti.so").unlink()
+            (folder / "libtutti.so").write_text(f"INPUT({link.name})\n")
+            return
+
+
+class Hook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root = Path(self.root)
+        self.scratch = tempfile.TemporaryDirectory(prefix="tutti-ccl-")
+        if self.target_name == "sdist":
+            run(root / "autogen.sh")
+            build_data["artifacts"] += [f"/{pattern}" for pattern in GENERATED]
+            return
+
+        native = self.install(root, Path(self.scratch.name))
+        if version == "editable":
+            in_place = root / "plugins/python/tutti_ccl/native"
+            shutil.rmtree(in_place, ignore_errors=True)
+            shutil.move(native, in_place)
+        else:
+            build_data["force_include"][str(native)] = "tutti_ccl/native"
+        build_data["pure_python"] = False
+        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        self.scratch.cleanup()
+
+    def install(self, root: Path, scratch: Path) -> Path:
+        """Builds in TUTTI_CCL_BUILD_DIR, which may hold a build already, or else from scratch."""
+        build = Path(os.environ.get("TUTTI_CCL_BUILD_DIR") or scratch / "build")
+        if (root / "PKG-INFO").exists():
+            # Unpacking an sdist may shuffle its files' times, and its user may have no autotools.
+            os.environ["MAKEFLAGS"] = " ".join(f"{name}=true" for name in GENERATORS)
+        run(root / "contrib/build", build, "all")
+        run(
+            "make",
+            "-sC",
+            build,
+            "install",
+            f"DESTDIR={scratch}",
+            "prefix=/native",
+            "LIBTOOLFLAGS=--silent --no-warnings",
+        )
+        flatten_links(scratch / "native/lib")
+        return scratch / "native"

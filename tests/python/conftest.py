@@ -1,0 +1,50 @@
+"""Gives the Python tests a clean environment, and the filter and the count of contrib/test."""
+
+import os
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("ranks")
+
+LAUNCHERS = ("TUTTI_", "PADDLE_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "MASTER_", "TORCHELASTIC_")
+for name in list(os.environ):
+    if name.startswith(LAUNCHERS) or name in ("RANK", "WORLD_SIZE"):
+        del os.environ[name]
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
+    GLOO_SOCKET_IFNAME="lo",
+    PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    PYTHONPATH=os.pathsep.join(
+        filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    ),
+)
+
+
+def full_name(item):
+    """test_sums in test_teams.py is python_teams.sums."""
+    return f"python_{item.path.stem.removeprefix('test_')}.{item.name.removeprefix('test_')}"
+
+
+def matches(name, globs):
+    return any(fnmatchcase(name, glob) or name == glob for glob in globs.split(":"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--filter", default="", help="as in contrib/test: globs over suite.test")
+    parser.addoption("--list", action="store_true", help="print the tests' names and run none")
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted, _, unwanted = config.getoption("filter").partition("-")
+    items[:] = [
+        item
+        for item in items
+        if matches(full_name(item), wanted or "*") and not matches(full_name(item), unwanted)
+    ]
+    if config.getoption("list"):
+        sys.stdout.writelines(f"{full_name(item)}\n" for item in items)
+        items.clear()
