@@ -71,7 +71,7 @@ static void stay_within_loopback(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;
     setenv("TUTTI_IFACE", "lo", 1);
-    EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_CONFIG, "no transport reaches rank");
+    EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_CONFIG, "has only a loopback address");
 }
 
 NETWORK_TEST(does_not_join_hosts_through_loopback)

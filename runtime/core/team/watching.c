@@ -23,6 +23,18 @@ static tutti_status_t greet(const council_t *council, uint64_t job, health_param
     return TUTTI_OK;
 }
 
+/* Every rank comes to the same finding. */
+static tutti_status_t check_reach(const contact_t *contacts, int size)
+{
+    for (int rank = 0; rank < size; rank++)
+        if (address_is_loopback(&contacts[rank].far))
+            return tutti_fail(TUTTI_ERR_CONFIG,
+                              "the team spans hosts, but rank %d (on host %s) has only a loopback "
+                              "address; let TUTTI_IFACE allow an interface that the others reach",
+                              rank, contacts[rank].host);
+    return TUTTI_OK;
+}
+
 tutti_status_t watching_begin(const council_t *council, const team_recipe_t *recipe,
                               health_t **health)
 {
@@ -42,6 +54,8 @@ tutti_status_t watching_begin(const council_t *council, const team_recipe_t *rec
         status = council_succeed(council, health_open(&params, health, &mine));
     if (status == TUTTI_OK)
         status = council_gather(council, &mine, sizeof mine, &contacts);
+    if (status == TUTTI_OK && params.far)
+        status = check_reach(contacts, council->size);
     if (status == TUTTI_OK)
         status = council_succeed(council, health_link(*health, contacts, council->deadline));
     free(contacts);
