@@ -26,8 +26,10 @@ tutti_SOURCES += \
 	contrib/cli/trace_lateness.c \
 	contrib/cli/trace_live.c \
 	contrib/cli/trace_messages.c \
+	contrib/cli/trace_pickle.c \
 	contrib/cli/trace_text.c \
 	contrib/cli/trace_timeline.c \
+	contrib/cli/trace_torch.c \
 	contrib/cli/trace_waits.c
 
 # The reference table of docs/settings.md comes from the settings tables; a test keeps it current.

@@ -14,12 +14,13 @@
 #include "commands.h"
 
 static const char usage[] =
-    "usage: tutti trace [--timeline FILE] DIR\n"
+    "usage: tutti trace [--timeline FILE] [--torch FOLDER] DIR\n"
     "       tutti trace --pid PID [--json] [--timeout SECONDS]\n\n"
     "Reads the flight recorders in DIR, a job's TUTTI_TRACE_DIR. It names the first call on which\n"
     "ranks disagree, who kept whom waiting, and who is habitually late. Exits with 0 if all\n"
     "matched, 1 for a finding, and 2 for input that it cannot use.\n\n"
     "  --timeline FILE    also write the calls as a timeline that Perfetto opens\n"
+    "  --torch FOLDER     also write the newest job's collectives for PyTorch's torchfrtrace\n"
     "  --pid PID          ask a running job, through one of its processes, who waits for whom\n"
     "  --json             print that answer as JSON\n"
     "  --timeout SECONDS  how long to wait for it (10)\n";
@@ -93,7 +94,7 @@ static bool judge_team(team_t *team)
 
     bool decided = judge_calls(team);
     if (team->findings == 0) {
-        judge_waits(team);
+        decided &= judge_waits(team);
         judge_messages(team);
     }
     judge_missing(team);
@@ -122,7 +123,7 @@ static bool judge_job(const job_t *job)
     return judge_deadlock(job) || found;
 }
 
-static int judge_folder(const char *path, const char *timeline)
+static int judge_folder(const char *path, const char *timeline, const char *torch)
 {
     folder_t folder;
     bool found = false;
@@ -137,7 +138,7 @@ static int judge_folder(const char *path, const char *timeline)
             printf("\nIn \"%s\" and its like: ", job->teams[0]->dumps->file);
         found |= judge_job(job);
     }
-    if (timeline && !timeline_write(&folder, timeline))
+    if ((timeline && !timeline_write(&folder, timeline)) || (torch && !torch_write(&folder, torch)))
         return EXIT_UNUSABLE;
     return found ? EXIT_FINDING : folder.incomplete ? EXIT_UNUSABLE : EXIT_SUCCESS;
 }
@@ -145,7 +146,7 @@ static int judge_folder(const char *path, const char *timeline)
 /* ---- Options ---- */
 
 typedef struct {
-    const char *pid, *timeout, *timeline;
+    const char *pid, *timeout, *timeline, *torch;
     bool json;
 } options_t;
 
@@ -177,23 +178,26 @@ static int report_process(const options_t *options)
 
 static int run(const options_t *options, int count, char **folders)
 {
-    if (options->pid && (count > 0 || options->timeline))
-        return misuse("--pid takes no folder, and writes no timeline");
+    if (options->pid && (count > 0 || options->timeline || options->torch))
+        return misuse("--pid takes no folder, and writes no file");
     if (options->pid)
         return report_process(options);
     if (options->json || options->timeout)
         return misuse("--json and --timeout go with --pid");
     if (count != 1)
         return misuse("name one folder, or a process with --pid");
-    return judge_folder(folders[0], options->timeline);
+    return judge_folder(folders[0], options->timeline, options->torch);
 }
 
 static int trace_main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"pid", required_argument, NULL, 'p'},      {"timeout", required_argument, NULL, 't'},
-        {"timeline", required_argument, NULL, 'l'}, {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option known[] = {{"pid", required_argument, NULL, 'p'},
+                                          {"timeout", required_argument, NULL, 't'},
+                                          {"timeline", required_argument, NULL, 'l'},
+                                          {"json", no_argument, NULL, 'j'},
+                                          {"torch", required_argument, NULL, 'o'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     options_t options = {0};
 
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
@@ -205,6 +209,7 @@ static int trace_main(int argc, char **argv)
         options.pid = option == 'p' ? optarg : options.pid;
         options.timeout = option == 't' ? optarg : options.timeout;
         options.timeline = option == 'l' ? optarg : options.timeline;
+        options.torch = option == 'o' ? optarg : options.torch;
     }
 
     int status = run(&options, argc - optind, argv + optind);

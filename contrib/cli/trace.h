@@ -22,6 +22,7 @@ void *allocate(size_t count, size_t size); /* zeroed; ends the command if there 
 const char *printable(const char *bytes);
 const char *phrase(const char *format, ...) PRINTF_LIKE(1, 2); /* the same, formatted */
 const char *duration_text(double nanoseconds);
+json_t *lasting(json_t *value); /* an equal value, shared by all who ask for one */
 
 static inline const char *plural(int64_t count)
 {
@@ -59,8 +60,12 @@ typedef enum {
     ASPECTS
 } aspect_t;
 
+typedef enum { INPUT, OUTPUT, SIDES } side_t;
+
 /* A call's arguments, which many entries share. */
 typedef struct {
+    int collective;               /* -1 for one that a later release has added */
+    json_t *shapes[SIDES];        /* as in the file */
     const char *aspects[ASPECTS]; /* NULL where one does not apply */
     const char *text;             /* "allreduce of 8 float32, sum" */
     const int64_t *src_counts, *dst_counts;
@@ -170,6 +175,9 @@ json_t *document_load(json_load_callback_t source, void *context, const char **p
 const char *dump_read(int folder, const char *name, dump_t *dump);
 const char *form_read(const json_t *object, const dump_t *dump, form_t *form);
 
+/* Of all the tensors in a list; NaN if there are none, or one's shape is not known. */
+double count_elements(const json_t *shapes);
+
 bool folder_read(const char *path, folder_t *folder); /* false: nothing usable, and it said so */
 dump_t *team_dump(const team_t *team, int rank);      /* NULL if the file is missing */
 
@@ -193,10 +201,11 @@ void match_messages(team_t *team);
 
 const entry_t *first_unfinished(const ring_t *ring);
 bool is_stuck(const dump_t *dump, const entry_t *entry);
-bool is_waiting(const process_t *process); /* stuck in any team */
+bool is_waiting(const process_t *process);                       /* stuck in any team */
+const char *attendance_text(const team_t *team, int64_t number); /* NULL if all are equally far */
 
 bool judge_calls(team_t *team); /* false: a call is UNDECIDED */
-void judge_waits(team_t *team);
+bool judge_waits(team_t *team); /* false: likewise */
 void judge_messages(team_t *team);
 void judge_missing(team_t *team);
 void judge_trouble(team_t *team); /* a failure or a stall that nothing else explains */
@@ -206,5 +215,7 @@ bool judge_deadlock(const job_t *job); /* true: there is one */
 /* ---- The other modes ---- */
 
 bool timeline_write(const folder_t *folder, const char *path);
+bool torch_write(const folder_t *folder, const char *path);
+bool pickle_write(json_t *value, const char *path);                 /* false: see errno */
 json_t *ask_process(int pid, double timeout, const char **problem); /* NULL: `problem` says why */
 int live_report(int pid, double timeout, bool as_json);

@@ -241,10 +241,16 @@ static bool advance(call_t *call)
     return call->count > 0;
 }
 
+/* An all-to-all's datatypes come before its sizes, as they do in PyTorch's torchfrtrace. */
 static bool judge_call(call_t *call)
 {
+    const form_t *form = call->parts->entry->form;
+    bool exchanges = form->pairwise || form->collective == TUTTI_ALLTOALL;
+
     for (aspect_t aspect = 0; aspect < ASPECTS; aspect++) {
-        if (aspect == ASPECT_DTYPE && call->parts->entry->form->pairwise && judge_pairs(call))
+        if (aspect == ASPECT_COUNT && exchanges && judge_aspect(call, ASPECT_DTYPE))
+            return true;
+        if (aspect == ASPECT_COUNT && form->pairwise && judge_pairs(call))
             return true;
         if (judge_aspect(call, aspect))
             return true;
@@ -258,8 +264,13 @@ bool judge_calls(team_t *team)
     int64_t undecided = 0;
 
     while (advance(&call)) {
-        if (judge_call(&call))
+        if (judge_call(&call)) {
+            const char *attendance = attendance_text(team, call.number);
+
+            if (attendance)
+                printf("    %s\n", attendance);
             return true;
+        }
         if (undecided == 0 && is_undecided(&call))
             undecided = call.number;
     }

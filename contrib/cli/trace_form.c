@@ -24,8 +24,8 @@ static const rule_t rules[] = {
     [TUTTI_REDUCE] = {COUNT, COUNT, true, false, false},
     [TUTTI_GATHER] = {COUNT, COUNT_EACH, true, false, false},
     [TUTTI_SCATTER] = {COUNT_EACH, COUNT, false, true, false},
-    [TUTTI_ALLGATHERV] = {ANY, COUNT, false, false, false},
-    [TUTTI_REDUCE_SCATTERV] = {COUNT, ANY, false, false, false},
+    [TUTTI_ALLGATHERV] = {ANY, COUNT, false, true, false},
+    [TUTTI_REDUCE_SCATTERV] = {COUNT, ANY, true, false, false},
 };
 
 /* A form as the file has it. */
@@ -35,13 +35,18 @@ typedef struct {
     json_t *input_shapes, *input_dtypes, *output_shapes, *output_dtypes, *src_counts, *dst_counts;
 } fields_t;
 
-/* A call that a later release has added has no rule, and is compared by its arguments alone. */
-static rule_t rule_for(const char *call)
+static int collective_named(const char *call)
 {
-    for (size_t i = 0; i < LENGTH(rules); i++)
-        if (strcmp(call, tutti_collective_name((tutti_collective_t)i)) == 0)
-            return rules[i];
-    return (rule_t){0};
+    for (tutti_collective_t known = 0; tutti_collective_name(known); known++)
+        if (strcmp(call, tutti_collective_name(known)) == 0)
+            return (int)known;
+    return -1;
+}
+
+/* A call that a later release has added has no rule, and is compared by its arguments alone. */
+static rule_t rule_for(int collective)
+{
+    return (size_t)collective < LENGTH(rules) ? rules[collective] : (rule_t){0};
 }
 
 static size_t element_bytes(const char *dtype)
@@ -57,8 +62,7 @@ static bool is_count(const json_t *value)
     return json_is_integer(value) && json_integer_value(value) >= 0;
 }
 
-/* Of all the tensors in a list; NaN if there are none, or one's shape is not known. */
-static double count_elements(const json_t *shapes)
+double count_elements(const json_t *shapes)
 {
     double total = json_array_size(shapes) > 0 ? 0 : NAN;
 
@@ -190,7 +194,11 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
         !read_counts(fields.dst_counts, dump->size, &form->dst_counts))
         return "in \"forms\": a list does not have a count for each rank";
 
-    rule_t rule = rule_for(fields.call);
+    form->collective = collective_named(fields.call);
+    form->shapes[INPUT] = lasting(fields.input_shapes);
+    form->shapes[OUTPUT] = lasting(fields.output_shapes);
+
+    rule_t rule = rule_for(form->collective);
     sort_aspects(&fields, rule, dump->size, form->aspects);
     form->text = describe(form->aspects);
     form->bytes = (double)fields.count * (double)element_bytes(fields.dtype);

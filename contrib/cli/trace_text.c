@@ -13,7 +13,7 @@ typedef union block {
 } block_t;
 
 static block_t *newest_block;
-static json_t *known_texts;
+static json_t *known_texts, *known_values;
 
 static void *required(void *memory)
 {
@@ -38,6 +38,20 @@ __attribute__((destructor)) static void release(void)
     for (block_t *block; (block = newest_block); free(block))
         newest_block = block->older;
     json_decref(known_texts);
+    json_decref(known_values);
+}
+
+json_t *lasting(json_t *value)
+{
+    char *key = required(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+
+    if (!known_values)
+        known_values = required(json_object());
+    if (!json_object_get(known_values, key))
+        json_object_set_nocheck(known_values, key, value);
+    value = json_object_get(known_values, key);
+    free(key);
+    return required(value);
 }
 
 /* The length of the character at `at` if it controls a terminal or reorders a line, else 0. */

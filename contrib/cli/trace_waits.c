@@ -120,6 +120,24 @@ static attendance_t take_attendance(const team_t *team, int64_t number)
     return all;
 }
 
+const char *attendance_text(const team_t *team, int64_t number)
+{
+    static const char *const states[] = {"had completed it", "had not completed it",
+                                         "had not entered it"};
+    attendance_t all = take_attendance(team, number);
+    const ranks_t *sets[] = {&all.done, &all.inside, &all.absent};
+    const char *text = NULL;
+
+    for (size_t i = 0; i < LENGTH(sets); i++) {
+        if ((size_t)sets[i]->count == team->count)
+            return NULL;
+        if (sets[i]->count > 0)
+            text =
+                phrase("%s%s%s %s", text ?: "", text ? "; " : "", ranks_text(sets[i]), states[i]);
+    }
+    return text;
+}
+
 static void print_absentee(const dump_t *dump)
 {
     const entry_t *last = ring_entry(&dump->calls, dump->calls.total);
@@ -219,20 +237,40 @@ void judge_missing(team_t *team)
     }
 }
 
-void judge_waits(team_t *team)
+/* The first call that some ranks have completed, or else entered, and others have not; or 0. */
+static int64_t find_uneven_call(const team_t *team)
 {
-    int64_t number = was_cut_short(team) ? 0 : find_stuck_call(team), least = INT64_MAX, most = 0;
+    int64_t unfinished = INT64_MAX, unentered = INT64_MAX;
 
-    if (number > 0)
-        judge_stuck_call(team, number);
+    FOR_EACH (dump, team->dumps, team->count) {
+        const entry_t *call = first_unfinished(&dump->calls);
+
+        unentered = MIN(unentered, dump->calls.total + 1);
+        unfinished = MIN(unfinished, call ? call->number : unentered);
+    }
+    return attendance_text(team, unfinished)  ? unfinished
+           : attendance_text(team, unentered) ? unentered
+                                              : 0;
+}
+
+bool judge_waits(team_t *team)
+{
+    int64_t stuck = was_cut_short(team) ? 0 : find_stuck_call(team), least = INT64_MAX, most = 0;
+    int64_t uneven = find_uneven_call(team);
+
+    if (stuck > 0)
+        judge_stuck_call(team, stuck);
+    if (uneven > 0 && team->findings == 0)
+        printf("  UNDECIDED: at call #%" PRId64 ", %s\n", uneven, attendance_text(team, uneven));
     FOR_EACH (dump, team->dumps, team->count) {
         least = MIN(least, dump->calls.total);
         most = MAX(most, dump->calls.total);
     }
-    if (number == 0 && least != most && !team->failed)
+    if (stuck == 0 && least != most && !team->failed)
         printf("  note: the ranks had started from %" PRId64 " to %" PRId64 " calls; none had "
                "waited long, so the files may just be of different moments\n",
                least, most);
+    return uneven == 0;
 }
 
 void judge_trouble(team_t *team)

@@ -89,6 +89,16 @@ TEST(calls, a_tie_has_no_culprit)
     EXPECT_CONTAINS(report(actors, 1), "no side is the majority");
 }
 
+TEST(calls, a_mismatch_tells_who_had_not_got_to_it)
+{
+    actor_t *actors = world(3, 16, 1);
+
+    act(&actors[0], CALL(BCAST), TUTTI_OK, 0);
+    act(&actors[1], USUAL_CALL, RUNNING, 0);
+    EXPECT_CONTAINS(report(actors, 1), "rank 0 had completed it; rank 1 had not completed it; "
+                                       "rank 2 had not entered it\n");
+}
+
 TEST(calls, a_difference_that_has_left_the_rings_is_noticed)
 {
     actor_t *actors = world(3, 4, 0);
@@ -164,6 +174,8 @@ TEST(waits, files_of_different_moments_are_no_finding)
     actors[2].subject.host = actors[1].subject.host = "another";
 
     const char *out = report(actors, 0);
+    EXPECT_CONTAINS(out, "UNDECIDED: at call #21, ranks 1-2 had completed it; rank 0 had not c");
+    EXPECT_LACKS(out, "FULLY_MATCHED");
     EXPECT_CONTAINS(out, "from 21 to 120 calls");
     EXPECT_CONTAINS(out, "only on their way: 1\n");
 }
