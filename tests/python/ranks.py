@@ -27,7 +27,7 @@ GRACE = 3
 
 @contextlib.contextmanager
 def reserved_port():
-    """A port that the kernel gives to nobody else, though a server with SO_REUSEADDR can bind it."""
+    """A port that the kernel gives to nobody else, but a server with SO_REUSEADDR can bind it."""
     with socket.socket() as holder:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))

@@ -1,1 +1,50 @@
-"""Tutti's collectives for Python."""
+"""Tutti's collectives on NumPy arrays and any other buffer.
+
+world = tutti_ccl.init()
+world.allreduce(array)
+"""
+
+from ._buffers import Dtype
+from ._calls import ANY_PEER, Op
+from ._errors import (
+    AbortedError,
+    ConfigError,
+    Error,
+    InvalidError,
+    MismatchError,
+    NoMemoryError,
+    PeerLostError,
+    StateError,
+    SystemCallError,
+    TimedOutError,
+    UnsupportedError,
+)
+from ._request import Received, Request
+from ._team import Team, create_id, create_team, finalize, init, version, world, write_trace
+
+__all__ = [
+    "ANY_PEER",
+    "AbortedError",
+    "ConfigError",
+    "Dtype",
+    "Error",
+    "InvalidError",
+    "MismatchError",
+    "NoMemoryError",
+    "Op",
+    "PeerLostError",
+    "Received",
+    "Request",
+    "StateError",
+    "SystemCallError",
+    "Team",
+    "TimedOutError",
+    "UnsupportedError",
+    "create_id",
+    "create_team",
+    "finalize",
+    "init",
+    "version",
+    "world",
+    "write_trace",
+]

@@ -1,0 +1,119 @@
+"""tutti.h for ctypes, which releases the GIL in every call. The library loads at its first use."""
+
+import ctypes
+import functools
+import itertools
+import operator
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_ulong, c_void_p
+from typing import Any
+
+from . import _errors, _library
+
+IN_PROGRESS = 1
+ID_BYTES = 128
+
+
+class Config(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("file", c_char_p),
+        ("settings", POINTER(c_char_p)),
+        ("constraints", c_ulong),
+    ]
+
+
+class Call(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("collective", c_int),
+        ("dtype", c_int),
+        ("op", c_int),
+        ("root", c_int),
+        ("tag", c_int),
+        ("memory", c_int),
+        ("src", c_void_p),
+        ("dst", c_void_p),
+        ("count", c_size_t),
+        ("src_counts", POINTER(c_size_t)),
+        ("src_offsets", POINTER(c_size_t)),
+        ("dst_counts", POINTER(c_size_t)),
+        ("dst_offsets", POINTER(c_size_t)),
+        ("stream", c_void_p),
+        ("timeout", c_double),
+        ("callback", c_void_p),
+        ("context", c_void_p),
+    ]
+
+
+# Each function's result, and then its arguments.
+PROTOTYPES: dict[str, list[Any]] = {
+    "tutti_last_error": [c_char_p],
+    "tutti_version": [c_char_p],
+    "tutti_dtype_size": [c_size_t, c_int],
+    "tutti_dtype_name": [c_char_p, c_int],
+    "tutti_op_name": [c_char_p, c_int],
+    "tutti_collective_name": [c_char_p, c_int],
+    "tutti_init": [c_int, POINTER(Config)],
+    "tutti_world": [c_void_p],
+    "tutti_finalize": [c_int],
+    "tutti_id_create": [c_int, c_char_p],
+    "tutti_team_create": [c_int, POINTER(Config), c_char_p, c_int, c_int, POINTER(c_void_p)],
+    "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
+    "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
+    "tutti_team_abort": [c_int, c_void_p],
+    "tutti_team_destroy": [c_int, c_void_p],
+    "tutti_team_rank": [c_int, c_void_p],
+    "tutti_team_size": [c_int, c_void_p],
+    "tutti_trace_write": [c_int, c_char_p],
+    "tutti_request_create": [c_int, c_void_p, POINTER(Call), POINTER(c_void_p)],
+    "tutti_request_start": [c_int, c_void_p],
+    "tutti_request_test": [c_int, c_void_p],
+    "tutti_request_received": [c_int, c_void_p, POINTER(c_int), POINTER(c_size_t)],
+    "tutti_request_free": [c_int, c_void_p],
+}
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(_library.shared_object()))
+    for name, (result, *arguments) in PROTOTYPES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def check(status: int) -> None:
+    """On the thread that got the status, since the text is that thread's."""
+    if status < 0:
+        text = library().tutti_last_error().decode(errors="replace")
+        raise _errors.BY_STATUS.get(status, _errors.Error)(text)
+
+
+@functools.cache
+def enumeration(kind: str) -> dict[str, int]:
+    """The library's own names for each "dtype", "op" or "collective", with their values."""
+    names = map(getattr(library(), f"tutti_{kind}_name"), itertools.count())
+    return {name.decode(): value for value, name in enumerate(itertools.takewhile(bool, names))}
+
+
+def value_of(kind: str, name: str) -> int:
+    values = enumeration(kind)
+    try:
+        return values[name.lower()]
+    except (KeyError, AttributeError):
+        raise _errors.InvalidError(f"{name!r} is no {kind}; use {', '.join(values)}") from None
+
+
+def to_int(what: str, number: int) -> int:
+    """ctypes would wrap it in silence."""
+    if not -(2**31) <= operator.index(number) < 2**31:
+        raise _errors.InvalidError(f"the {what} {number} is out of range")
+    return operator.index(number)
+
+
+def to_text(text: bytes) -> bytes:
+    """ctypes would cut it short in silence."""
+    if b"\0" in text:
+        raise _errors.InvalidError(f"{text!r} has a null byte")
+    return text

@@ -1,0 +1,84 @@
+"""Turns an object of the buffer protocol into an address, a count and a datatype."""
+
+import ctypes
+import functools
+import sys
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from ._binding import library, value_of
+from ._errors import InvalidError
+
+# Before Python 3.12 no type stands for the buffer protocol, and NumPy's arrays lack that one.
+Buffer: TypeAlias = Any
+Dtype: TypeAlias = Literal[
+    "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+    "float16", "float32", "float64", "bfloat16", "bool", "float8_e4m3", "float8_e5m2",
+    "complex64", "complex128",
+]  # fmt: skip
+
+NATIVE_ORDER = "@=<" if sys.byteorder == "little" else "@=>!"
+KINDS = {
+    **dict.fromkeys("bhilqn", "int"),
+    **dict.fromkeys("BHILQNc", "uint"),
+    **dict.fromkeys("efd", "float"),
+    **dict.fromkeys(["Zf", "Zd", "F", "D"], "complex"),
+}
+
+# A Py_buffer is 11 words at most, and the address is the first.
+Export = ctypes.c_void_p * 11
+get_buffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, Export, ctypes.c_int)(
+    ("PyObject_GetBuffer", ctypes.pythonapi)
+)
+release_buffer = ctypes.PYFUNCTYPE(None, Export)(("PyBuffer_Release", ctypes.pythonapi))
+
+
+class Region(NamedTuple):
+    """While the view lives, its owner can neither free nor move the memory."""
+
+    view: memoryview
+    address: int | None
+    elements: int
+    dtype: str
+
+
+@functools.lru_cache(maxsize=256)
+def element_of(code: str, width: int, dtype: str | None) -> tuple[str, int]:
+    """The datatype and its size. `dtype` can name what bytes or unsigned integers stand for."""
+    bare = code.lstrip(NATIVE_ORDER)
+    if bare != "?" and bare not in KINDS:
+        raise InvalidError(
+            f"it has elements of the format {code!r}; Tutti takes booleans, and numbers of up to "
+            "64 bits in this machine's byte order"
+        )
+    own = "bool" if bare == "?" else f"{KINDS[bare]}{8 * width}"
+    if dtype is None:
+        return own, width
+    size = library().tutti_dtype_size(value_of("dtype", dtype))
+    if own not in (dtype.lower(), "uint8", f"uint{8 * size}"):
+        raise InvalidError(f"it holds {own}, not {dtype}")
+    return dtype.lower(), size
+
+
+def region_of(what: str, buffer: Buffer, dtype: str | None, written: bool) -> Region:
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        raise TypeError(f"{what} must be a buffer, not {type(buffer).__name__}") from None
+    except (ValueError, BufferError) as error:
+        raise InvalidError(f"{what} cannot be read as a buffer: {error}") from None
+    try:
+        name, size = element_of(view.format, view.itemsize, dtype)
+    except InvalidError as error:
+        raise InvalidError(f"{what}: {error}") from None
+    if written and view.readonly:
+        raise InvalidError(f"{what} is read-only, and the call writes to it")
+    if view.nbytes % size:
+        raise InvalidError(f"{what} has {view.nbytes} bytes, which is no whole number of {name}")
+    if view.nbytes == 0:
+        return Region(view, None, 0, name)
+    if not view.c_contiguous:
+        raise InvalidError(f"{what} is not contiguous in C's order; pass a copy that is")
+    export = Export()
+    get_buffer(view, export, 0)
+    release_buffer(export)
+    return Region(view, export[0], view.nbytes // size, name)
