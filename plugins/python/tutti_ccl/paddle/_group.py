@@ -1,0 +1,174 @@
+"""A Paddle group that is its own process group, with the methods that paddle.distributed calls."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+from paddle import Tensor
+from paddle.distributed.communication.group import Group
+
+from .. import InvalidError, Op, Team
+from ._task import Task
+
+# By the value of paddle.distributed.ReduceOp, and by the name of the enumeration behind it.
+OPS: dict[object, Op] = {
+    0: "sum", 1: "max", 2: "min", 3: "prod", 4: "avg",
+    "SUM": "sum", "MAX": "max", "MIN": "min", "PRODUCT": "prod", "AVG": "avg",
+}  # fmt: skip
+
+
+def op_of(op: object) -> Op:
+    if (key := getattr(op, "name", op)) not in OPS:
+        raise InvalidError(f"{op!r} is no ReduceOp")
+    return OPS[key]
+
+
+def sizes_of(tensors: Sequence[Tensor]) -> list[int]:
+    return [int(tensor.size) for tensor in tensors]
+
+
+def require_alike(tensors: Sequence[Tensor], tensor: Tensor) -> None:
+    if set(sizes_of(tensors)) != {int(tensor.size)}:
+        raise InvalidError(f"each tensor needs {int(tensor.size)} elements: {sizes_of(tensors)}")
+
+
+class ProcessGroup(Group):
+    """Its methods take ranks within the group, and return a task."""
+
+    def __init__(self, team: Team | None, id: int, ranks: list[int]) -> None:
+        super().__init__(team.rank if team else -1, id, ranks, cast(Any, self), f"tutti_{id}")
+        self._team = team
+
+    @property
+    def backend(self) -> str:
+        return "tutti"
+
+    @property
+    def team(self) -> Team:
+        """For what Paddle has no words for, such as abort."""
+        if self._team is None:
+            raise InvalidError(f"this rank is not in the group of ranks {self.ranks}")
+        return self._team
+
+    def is_member(self) -> bool:
+        """Paddle's own denies it in a group of one, and then leaves the outputs unwritten."""
+        return self._team is not None
+
+    def barrier(self, device_id: int = -1) -> Task:
+        return Task().follow(self.team.post.barrier(), sync_op=True)
+
+    def all_reduce(self, tensor: Tensor, op: object = 0, sync_op: bool = True) -> Task:
+        task = Task()
+        data = task.lend(tensor, written=True)
+        return task.follow(self.team.post.allreduce(data, op=op_of(op), dtype=task.dtype), sync_op)
+
+    def broadcast(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
+        task = Task()
+        data = task.lend(tensor, written=src != self.rank)
+        return task.follow(self.team.post.bcast(data, src, dtype=task.dtype), sync_op)
+
+    def reduce(self, tensor: Tensor, dst: int, op: object = 0, sync_op: bool = True) -> Task:
+        task = Task()
+        data = task.lend(tensor, written=dst == self.rank)
+        request = self.team.post.reduce(data, op=op_of(op), root=dst, dtype=task.dtype)
+        return task.follow(request, sync_op)
+
+    def all_gather(self, outputs: list[Tensor], tensor: Tensor, sync_op: bool = True) -> Task:
+        task = Task()
+        src, dst = task.lend(tensor), task.lend_all(outputs, self.nranks, written=True)
+        request = self.team.post.allgatherv(src, dst, sizes_of(outputs), dtype=task.dtype)
+        return task.follow(request, sync_op)
+
+    def all_gather_into_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
+        task = Task()
+        src, dst = task.lend(tensor), task.lend(output, written=True)
+        return task.follow(self.team.post.allgather(src, dst, dtype=task.dtype), sync_op)
+
+    def reduce_scatter(
+        self, output: Tensor, inputs: list[Tensor], op: object = 0, sync_op: bool = True
+    ) -> Task:
+        task = Task()
+        src, dst = task.lend_all(inputs, self.nranks), task.lend(output, written=True)
+        counts = sizes_of(inputs)
+        request = self.team.post.reduce_scatterv(src, dst, counts, op_of(op), dtype=task.dtype)
+        return task.follow(request, sync_op)
+
+    def reduce_scatter_tensor(
+        self, output: Tensor, tensor: Tensor, op: object = 0, sync_op: bool = True
+    ) -> Task:
+        task = Task()
+        src, dst = task.lend(tensor), task.lend(output, written=True)
+        request = self.team.post.reduce_scatter(src, dst, op_of(op), dtype=task.dtype)
+        return task.follow(request, sync_op)
+
+    def all_to_all(self, outputs: list[Tensor], inputs: list[Tensor], sync_op: bool = True) -> Task:
+        task = Task()
+        src = task.lend_all(inputs, self.nranks)
+        dst = task.lend_all(outputs, self.nranks, written=True)
+        counts = sizes_of(inputs), sizes_of(outputs)
+        return task.follow(self.team.post.alltoallv(src, dst, *counts, dtype=task.dtype), sync_op)
+
+    def all_to_all_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
+        task = Task()
+        src, dst = task.lend(tensor), task.lend(output, written=True)
+        return task.follow(self.team.post.alltoall(src, dst, dtype=task.dtype), sync_op)
+
+    def _counts(self, tensor: Tensor, rows: Sequence[int] | None) -> list[int]:
+        if not tensor.shape or (not rows and tensor.shape[0] % self.nranks):
+            raise InvalidError(f"{self.nranks} ranks cannot share the rows of {list(tensor.shape)}")
+        shares = rows or [tensor.shape[0] // self.nranks] * self.nranks
+        return [share * math.prod(tensor.shape[1:]) for share in shares]
+
+    def all_to_all_single(
+        self,
+        output: Tensor,
+        tensor: Tensor,
+        output_rows: Sequence[int] | None = None,
+        input_rows: Sequence[int] | None = None,
+        sync_op: bool = True,
+    ) -> Task:
+        task = Task()
+        src, dst = task.lend(tensor), task.lend(output, written=True)
+        counts = self._counts(tensor, input_rows), self._counts(output, output_rows)
+        return task.follow(self.team.post.alltoallv(src, dst, *counts, dtype=task.dtype), sync_op)
+
+    def gather(
+        self,
+        tensor: Tensor,
+        outputs: list[Tensor],
+        dst: int,
+        sync_op: bool = True,
+        use_calc_stream: bool = False,
+    ) -> Task:
+        task = Task()
+        mine, everyone = task.lend(tensor), None
+        if dst == self.rank:
+            everyone = task.lend_all(outputs, self.nranks, written=True)
+            require_alike(outputs, tensor)
+        return task.follow(self.team.post.gather(mine, everyone, dst, dtype=task.dtype), sync_op)
+
+    def scatter(self, output: Tensor, inputs: list[Tensor], src: int, sync_op: bool = True) -> Task:
+        task = Task()
+        mine, everyone = task.lend(output, written=True), None
+        if src == self.rank:
+            everyone = task.lend_all(inputs, self.nranks)
+            require_alike(inputs, output)
+        return task.follow(self.team.post.scatter(everyone, mine, src, dtype=task.dtype), sync_op)
+
+    def scatter_tensor(
+        self, output: Tensor, tensor: Tensor, src: int, sync_op: bool = True
+    ) -> Task:
+        task = Task()
+        mine = task.lend(output, written=True)
+        everyone = task.lend(tensor) if src == self.rank else None
+        return task.follow(self.team.post.scatter(everyone, mine, src, dtype=task.dtype), sync_op)
+
+    def send(self, tensor: Tensor, dst: int, sync_op: bool = True) -> Task:
+        task = Task()
+        data = task.lend(tensor)
+        return task.follow(self.team.post.send(data, dst, dtype=task.dtype), sync_op)
+
+    def recv(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
+        task = Task()
+        data = task.lend(tensor, written=True)
+        return task.follow(self.team.post.recv(data, src, dtype=task.dtype), sync_op)

@@ -1,0 +1,112 @@
+"""The world group's life cycle. test_paddle.py runs these tests in a process of their own."""
+
+import datetime
+import os
+
+import paddle
+import pytest
+import tutti_ccl
+import tutti_ccl.paddle as dist
+from paddle.distributed.communication.group import Group
+
+
+def paddle_variables():
+    names = "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_MASTER"
+    return [os.environ.get(name) for name in names]
+
+
+@pytest.fixture(autouse=True)
+def no_world_is_left():
+    yield
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def test_there_is_no_world_before_init_or_after_destroy():
+    for _ in range(2):
+        assert dist.group.WORLD is None
+        with pytest.raises(RuntimeError, match="init_process_group"):
+            dist.destroy_process_group()
+        assert dist.init_process_group("tutti", timeout=datetime.timedelta(minutes=1)) is None
+        world, part = dist.group.WORLD, dist.new_group([0])
+        assert isinstance(world, dist.ProcessGroup) and paddle.distributed.is_initialized()
+        assert (world.id, world.rank, world.world_size) == (0, 0, 1)
+        gathered = []
+        dist.all_gather(gathered, paddle.to_tensor(7))
+        assert gathered == [7]
+        dist.destroy_process_group()
+        with pytest.raises(tutti_ccl.StateError):
+            part.barrier()
+
+
+def test_a_second_init_is_refused():
+    dist.init_process_group()
+    world = dist.group.WORLD
+    with pytest.raises(RuntimeError, match="already been initialized"):
+        dist.init_process_group(rank=0, world_size=1)
+    assert dist.group.WORLD is world and paddle_variables() == [None] * 3
+    dist.barrier()
+
+
+def test_arguments_fill_unset_variables_until_destroy():
+    dist.init_process_group(init_method="tcp://127.0.0.1:1", rank=0, world_size=1)
+    assert paddle_variables() == ["0", "1", "127.0.0.1:1"]
+    dist.destroy_process_group()
+    assert paddle_variables() == [None] * 3
+
+
+def test_the_environment_wins_over_arguments(monkeypatch):
+    monkeypatch.setenv("PADDLE_TRAINER_ID", "0")
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "1")
+    with pytest.warns(UserWarning) as caught:
+        dist.init_process_group(rank=3, world_size=4)
+    assert "rank=3, but PADDLE_TRAINER_ID=0" in str(caught.pop().message)
+    assert "world_size=4, but PADDLE_TRAINERS_NUM=1" in str(caught.pop().message)
+    assert (dist.get_rank(), dist.get_world_size()) == (0, 1)
+
+
+def test_the_variables_of_torchrun_are_not_translated(monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    dist.init_process_group()
+    assert dist.get_world_size() == 1 and paddle_variables() == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"backend": "nccl"},
+        {"init_method": "file:///x"},
+        {"rank": 2, "world_size": 2},
+        {"rank": 0, "world_size": 2},
+        {"rank": 0, "world_size": 1, "timeout": datetime.timedelta(seconds=-1)},
+    ],
+)
+def test_a_refused_init_changes_nothing(arguments):
+    with pytest.raises((ValueError, tutti_ccl.ConfigError)):
+        dist.init_process_group(**arguments)
+    assert dist.group.WORLD is None and paddle_variables() == [None] * 3
+
+
+def test_the_world_can_be_assigned_a_group_of_id_0_or_none():
+    dist.init_process_group()
+    world = dist.group.WORLD
+    with pytest.raises(TypeError, match="str"):
+        dist.group.WORLD = "world"
+    with pytest.raises(ValueError, match="id is 0"):
+        dist.group.WORLD = dist.new_group()
+    assert dist.group.WORLD is world
+    dist.group.WORLD = None
+    assert not dist.is_initialized()
+    for other in Group(0, 0, [0]), world:
+        dist.group.WORLD = other
+        assert dist.group.WORLD is other
+    dist.barrier()
+
+
+def test_destroying_a_subgroup_spares_the_world():
+    dist.init_process_group()
+    dist.destroy_process_group(part := dist.new_group())
+    with pytest.raises(ValueError, match="not one of this world's"):
+        dist.destroy_process_group(part)
+    dist.barrier()
