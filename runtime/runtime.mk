@@ -67,7 +67,8 @@ libruntime_la_SOURCES += \
 	runtime/plan/survey.c \
 	runtime/plan/survey.h
 # Ranks on unlike CPUs must get the same bits from the cost model.
-libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off
+# Wide loads of fields that were just stored one by one would stall every small call.
+libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off -fno-tree-slp-vectorize
 
 libruntime_la_SOURCES += \
 	runtime/core/catalog.c \
