@@ -134,14 +134,12 @@ libruntime_la_SOURCES += \
 	runtime/core/team/watching.c \
 	runtime/core/team/watching.h \
 	runtime/core/team/recovery.c \
-	runtime/engine/attendant.c \
-	runtime/engine/attendant.h \
+	runtime/engine/background.c \
+	runtime/engine/background.h \
 	runtime/engine/engine.c \
 	runtime/engine/engine.h \
 	runtime/engine/lock.c \
 	runtime/engine/messages.c \
-	runtime/engine/progress_thread.c \
-	runtime/engine/progress_thread.h \
 	runtime/engine/request.h \
 	runtime/engine/roster.c \
 	runtime/engine/roster.h \

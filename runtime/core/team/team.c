@@ -11,8 +11,7 @@
 #include "core/team/crowding.h"
 #include "core/team/routes.h"
 #include "core/team/watching.h"
-#include "engine/attendant.h"
-#include "engine/progress_thread.h"
+#include "engine/background.h"
 #include "engine/roster.h"
 
 /* So many destroyed teams wait before one's memory is used again. */
@@ -31,7 +30,7 @@ typedef struct {
     routing_t routing;
     interpreter_t interpreter;
     selection_t *selection;
-    bool holds_progress_thread, holds_attendant;
+    unsigned background; /* the threads that it holds */
 } parts_t;
 
 static tutti_status_t open_host_mc(setup_t *setup, interpreter_t *interpreter)
@@ -84,6 +83,8 @@ static void close_mc_and_ec(const interpreter_t *interpreter)
 
 static tutti_status_t make_local_parts(const council_t *council, setup_t *setup, parts_t *parts)
 {
+    unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
+                          (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
     tutti_status_t status = open_host_mc(setup, &parts->interpreter);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
@@ -92,14 +93,9 @@ static tutti_status_t make_local_parts(const council_t *council, setup_t *setup,
     if (status == TUTTI_OK)
         status = selection_create(setup, &parts->routing.topology, council->rank == 0,
                                   &parts->selection);
-    if (status == TUTTI_OK && setup_core(setup)->progress_thread) {
-        status = progress_thread_hold();
-        parts->holds_progress_thread = status == TUTTI_OK;
-    }
-    if (status == TUTTI_OK && parts->routing.topology.hosts > 1) {
-        status = attendant_hold();
-        parts->holds_attendant = status == TUTTI_OK;
-    }
+    if (status == TUTTI_OK)
+        status = background_hold(background);
+    parts->background = status == TUTTI_OK ? background : 0;
     return status;
 }
 
@@ -186,7 +182,7 @@ static void assemble(tutti_team_t *team, const council_t *council, const team_re
     team->setup = setup_retain(recipe->setup);
     team->constraints = recipe->constraints;
     team->splits = 0;
-    team->holds_progress_thread = parts->holds_progress_thread;
+    team->background = parts->background;
     engine_open(&team->engine, &params, &parts->interpreter, parts->health);
     engine_unlock(&team->engine);
 }
@@ -234,10 +230,7 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     health_close(parts.health);
     close_mc_and_ec(&parts.interpreter);
     selection_destroy(parts.selection);
-    if (parts.holds_progress_thread)
-        progress_thread_release();
-    if (parts.holds_attendant)
-        attendant_release();
+    background_release(parts.background);
     return status;
 }
 
@@ -261,13 +254,9 @@ tutti_status_t team_close(tutti_team_t *team)
     selection_destroy(team->selection);
     setup_release(team->setup);
 
-    bool held_progress_thread = team->holds_progress_thread,
-         held_attendant = engine->params.networked;
+    unsigned background = team->background;
     engine_unlock(engine);
-    if (held_attendant)
-        attendant_release();
-    if (held_progress_thread)
-        progress_thread_release();
+    background_release(background);
     return TUTTI_OK;
 }
 

@@ -18,8 +18,8 @@ struct tutti_team {
 
     setup_t *setup;
     unsigned long constraints;
-    int splits; /* so far, for the names of the parts */
-    bool holds_progress_thread;
+    int splits;          /* so far, for the names of the parts */
+    unsigned background; /* the threads that it holds */
     tutti_team_t *next_retired;
 };
 

@@ -1,0 +1,134 @@
+/* The life of the progress thread and of the attendant, and the attendant's work. */
+#include "engine/background.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/thread.h"
+#include "engine/roster.h"
+#include "engine/wait.h"
+
+enum { PAUSE_MS = 100, MOST_POLLS = 64 };
+
+typedef struct {
+    const char *name;
+    void *(*body)(void *worker);
+    pthread_mutex_t lock;
+    int holders;
+    pthread_t thread;
+    _Atomic bool stop;
+    int alarm; /* an eventfd that rings with `stop` */
+} worker_t;
+
+static void *serve(void *worker)
+{
+    wait_serve(&((worker_t *)worker)->stop);
+    return NULL;
+}
+
+static void poll_networks(const engine_t *engine)
+{
+    for (int i = 0; engine->open && !engine->inherited && i < engine->params.route_count; i++) {
+        const route_t *route = &engine->interpreter.routes[i];
+        int polls = 0;
+
+        while (!route->tl->lending.reserve && polls < MOST_POLLS &&
+               route->tl->progress(route->context, true))
+            polls++;
+        if (polls > 0)
+            sleepers_wake(); /* what was to wake one may be gone */
+    }
+}
+
+/* A network transport answers its peers only when it is polled, and a peer needs an answer to
+ * connect and to close. So the attendant polls each one a few times a second, and destroying a team
+ * stays local while other ranks compute, or close their teams in another order. It runs no call. */
+static void *attend(void *worker)
+{
+    while (poll(&(struct pollfd){((worker_t *)worker)->alarm, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
+        for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+            if (engine_try_lock(engine)) {
+                poll_networks(engine);
+                engine_unlock(engine);
+            }
+        }
+    }
+    return NULL;
+}
+
+/* In the order of their bits. */
+static worker_t workers[] = {{"tutti-progress", serve, .lock = PTHREAD_MUTEX_INITIALIZER},
+                             {"tutti-attendant", attend, .lock = PTHREAD_MUTEX_INITIALIZER}};
+
+static void forget_in_child(void)
+{
+    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+        workers[i].holders = 0;
+        pthread_mutex_init(&workers[i].lock, NULL);
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static tutti_status_t start(worker_t *worker)
+{
+    worker->stop = false;
+    worker->alarm = eventfd(0, EFD_CLOEXEC);
+    if (worker->alarm < 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot start the thread %s: %m", worker->name);
+
+    tutti_status_t status = thread_start(&worker->thread, worker->name, worker->body, worker);
+
+    if (status != TUTTI_OK)
+        close(worker->alarm);
+    return status;
+}
+
+static tutti_status_t hold(worker_t *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+
+    tutti_status_t status = worker->holders == 0 ? start(worker) : TUTTI_OK;
+
+    worker->holders += status == TUTTI_OK;
+    pthread_mutex_unlock(&worker->lock);
+    return status;
+}
+
+static void release(worker_t *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    if (--worker->holders == 0) {
+        worker->stop = true;
+        eventfd_write(worker->alarm, 1);
+        sleepers_wake();
+        pthread_join(worker->thread, NULL);
+        close(worker->alarm);
+    }
+    pthread_mutex_unlock(&worker->lock);
+}
+
+tutti_status_t background_hold(unsigned threads)
+{
+    for (size_t i = 0; i < COUNT_OF(workers); i++) {
+        tutti_status_t status = threads >> i & 1 ? hold(&workers[i]) : TUTTI_OK;
+
+        if (status != TUTTI_OK) {
+            background_release(threads & ((1U << i) - 1));
+            return status;
+        }
+    }
+    return TUTTI_OK;
+}
+
+void background_release(unsigned threads)
+{
+    for (size_t i = 0; i < COUNT_OF(workers); i++)
+        if (threads >> i & 1)
+            release(&workers[i]);
+}

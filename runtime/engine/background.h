@@ -1,0 +1,13 @@
+/* The threads that drive engines behind the program's back. Each runs while any team holds it. */
+#pragma once
+
+#include <tutti.h>
+
+enum {
+    BACKGROUND_PROGRESS = 0x1, /* advances non-blocking requests */
+    BACKGROUND_ATTENDANT = 0x2 /* polls the networks now and then */
+};
+
+/* `threads` is a set of those. It holds them all, or none. */
+tutti_status_t background_hold(unsigned threads);
+void background_release(unsigned threads);
