@@ -37,6 +37,9 @@ void health_close(health_t *health);
 recorder_t *health_recorder(health_t *health);
 uint64_t health_job(const health_t *health);
 
+/* For a transport that closes: the team has failed, or the rank is gone. It finds out meanwhile. */
+bool health_is_futile(void *health, int rank);
+
 /* ---- What the engine has seen ---- */
 
 /* A request that does not get further. */

@@ -196,6 +196,18 @@ void health_stalled(health_t *health, const stall_t *stall)
     control_unlock();
 }
 
+bool health_is_futile(void *context, int rank)
+{
+    health_t *health = context;
+
+    control_lock();
+    bool futile = health->verdict.status != TUTTI_OK || health->peers[rank].fate != FATE_PRESENT;
+    if (!futile && !health->peers[rank].watched)
+        liveness_ask(health, rank, 0, LONGEST_PAUSE);
+    control_unlock();
+    return futile;
+}
+
 void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
 {
     control_lock();

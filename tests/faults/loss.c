@@ -118,6 +118,29 @@ TRANSPORT_TEST(death, shows_though_a_forked_child_lives)
     tell(3, 0x2, DIES_WITH_A_CHILD, environment);
 }
 
+/* The child keeps the transport's sockets open, and answers nothing on them. */
+static void finalize_as_a_rank_dies(int rank, int size, void *argument)
+{
+    story_t *story = argument;
+
+    EXPECT_OK(tutti_init(NULL));
+    exercise(tutti_world(), (exercise_t){.collective = TUTTI_ALLTOALL, .count = 10000});
+    ranks_meet();
+    if (rank == 0) {
+        if (fork() == 0)
+            await_count(&story->done, size - 1);
+        _exit(0);
+    }
+    EXPECT_OK(tutti_finalize());
+    story->done++;
+}
+
+TRANSPORT_TEST(death, does_not_hold_up_a_finalize)
+{
+    run_ranks(3, finalize_as_a_rank_dies, .argument = story_of(0x1, DIES_WITH_A_CHILD),
+              .environment = environment, .may_die = 0x1, .deadline = 20);
+}
+
 TEST(death, reaches_sixteen_ranks)
 {
     tell(16, 0x0201, KILLED_IN_A_CALL, NULL);

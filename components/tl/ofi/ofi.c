@@ -100,9 +100,14 @@ static int ofi_arm(void *context)
 static void flush(ofi_t *ofi, int64_t deadline)
 {
     send_flushes(ofi);
-    while (ofi->flushes > 0 && tutti_now() < deadline) {
-        if (!ofi_progress(ofi, true))
-            poll(&(struct pollfd){ofi_arm(ofi), POLLIN, 0}, 1, CLOSING_NAP_MS);
+    for (int i = 0; i < ofi->peer_count; i++) {
+        while (ofi->peers[i].flushing && tutti_now() < deadline) {
+            if (ofi_progress(ofi, true))
+                continue;
+            if (poll(&(struct pollfd){ofi_arm(ofi), POLLIN, 0}, 1, CLOSING_NAP_MS) <= 0 &&
+                ofi->is_futile && ofi->is_futile(ofi->owner, i))
+                break;
+        }
     }
 }
 
@@ -236,7 +241,10 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
 
     if (!ofi)
         return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
-    *ofi = (ofi_t){.self = params->self, .peer_count = params->peers};
+    *ofi = (ofi_t){.self = params->self,
+                   .peer_count = params->peers,
+                   .is_futile = params->is_futile,
+                   .owner = params->owner};
     TAILQ_INIT(&ofi->backlog);
     TAILQ_INIT(&ofi->arrivals);
     TAILQ_INIT(&ofi->unfetched);

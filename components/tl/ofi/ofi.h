@@ -58,6 +58,7 @@ typedef struct peer {
     uint32_t next_sent, next_received;
     size_t eager_run; /* bytes sent in heads since the last body */
     int lost;         /* why nothing more can go to it, or 0 */
+    bool flushing;
     knock_t knock;
     STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
     TAILQ_ENTRY(peer) backlog_link;
@@ -89,7 +90,8 @@ typedef struct {
     bool registers, gathers;
 
     TAILQ_HEAD(, peer) backlog; /* the peers that have sends waiting */
-    int flushes;                /* under way */
+    bool (*is_futile)(void *owner, int peer);
+    void *owner;
 
     TAILQ_HEAD(, arrival) arrivals, unfetched; /* the latter have pieces still to be posted for */
     packet_queue_t held;                       /* heads whose turn has not come */

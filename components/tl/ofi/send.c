@@ -207,28 +207,28 @@ void send_completed(ofi_t *ofi, packet_t *packet, int error)
 {
     outgoing_t *outgoing = packet->owner;
 
+    if (!outgoing)
+        ofi->peers[packet->header.tag].flushing = false;
     packet_return(ofi, packet);
-    if (!outgoing) {
-        ofi->flushes--;
+    if (!outgoing)
         return;
-    }
     lose(&ofi->peers[outgoing->transfer->peer], error);
     release(outgoing, error);
 }
 
 /* Where a TCP provider's staging buffer is on after all, a close would drop the ends of completed
  * sends with it. A head too long for that buffer completes only once they are in the kernel, and
- * its receiver drops it for want of a key. A peer that has gone takes none, and is not waited for.
- */
+ * its receiver drops it for want of a key; its tag only tells this end whose it was. A peer that
+ * has gone takes none, and is not waited for. */
 void send_flushes(ofi_t *ofi)
 {
     static const char padding[TCP_STAGING_BYTES];
 
     for (int i = 0; ofi->provider.over_tcp && i < ofi->peer_count; i++) {
-        const peer_t *peer = &ofi->peers[i];
+        peer_t *peer = &ofi->peers[i];
 
         if (i != ofi->self && peer->address != FI_ADDR_NOTAVAIL && !peer->lost)
-            ofi->flushes += post_head(ofi, peer, NULL, &(header_t){0}, padding,
-                                      MIN(sizeof padding, ofi->eager_bytes)) == 0;
+            peer->flushing = post_head(ofi, peer, NULL, &(header_t){.tag = (uint64_t)i}, padding,
+                                       MIN(sizeof padding, ofi->eager_bytes)) == 0;
     }
 }

@@ -54,6 +54,12 @@ static bool awaits_delivery(ucx_t *ucx, int index)
                              &info);
 }
 
+static bool hears_anything(ucx_t *ucx)
+{
+    return ucp_worker_progress(ucx->worker) || ucp_worker_arm(ucx->worker) != UCS_OK ||
+           poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS) > 0;
+}
+
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
  * says the latter in a farewell, since its sockets stay open for as long as a child that it forked
  * holds them. */
@@ -70,8 +76,8 @@ static void deliver(ucx_t *ucx, int64_t deadline)
     }
     for (int index = 0; index < ucx->peer_count; index++) {
         while (awaits_delivery(ucx, index) && tutti_now() < deadline)
-            if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
-                poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
+            if (!hears_anything(ucx) && ucx->is_futile && ucx->is_futile(ucx->owner, index))
+                break;
         let_go(ucx->peers[index].flush);
     }
 }
@@ -166,6 +172,8 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     *ucx = (ucx_t){.self = params->self,
                    .peer_count = params->peers,
                    .peers = calloc((size_t)params->peers, sizeof(peer_t)),
+                   .is_futile = params->is_futile,
+                   .owner = params->owner,
                    .domain = devices.domain};
     status = ucx->peers ? start(ucx, &devices) : out_of_memory();
     if (status != TUTTI_OK) {

@@ -41,6 +41,8 @@ struct ucx {
     char *addresses; /* the peers', end to end */
     LIST_HEAD(, flight) flights;
     bool losses; /* some flights may wait for a peer that is lost */
+    bool (*is_futile)(void *owner, int peer);
+    void *owner;
     uint64_t domain;
     ucp_worker_attr_t own; /* its address */
 };

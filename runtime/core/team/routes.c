@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     const council_t *council;
     setup_t *setup;
+    health_t *health;
     routing_t *routing;
     int *host_of;
     bool on_demand, complete, lending_seen, network_seen;
@@ -81,9 +82,9 @@ static tutti_status_t open_transport(const search_t *search, const component_t *
     const core_settings_t *core = setup_core(search->setup);
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     tutti_tl_traits_t traits = {.size = sizeof traits};
-    tutti_tl_params_t params = {sizeof params,           component->settings,
-                                search->council->rank,   search->council->size,
-                                host_key(core->host_id), core->iface};
+    tutti_tl_params_t params = {
+        sizeof params,           component->settings, search->council->rank, search->council->size,
+        host_key(core->host_id), core->iface,         health_is_futile,      search->health};
 
     signal_guard_enter();
     tutti_status_t status = tl->open(&params, &traits, &route->context);
@@ -303,10 +304,11 @@ static tutti_status_t refuse_unreached(const search_t *search)
     return status;
 }
 
-tutti_status_t routing_agree(const council_t *council, setup_t *setup, routing_t *routing)
+tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+                             routing_t *routing)
 {
     size_t size = (size_t)council->size;
-    search_t search = {council, setup, routing, .host_of = calloc(size, sizeof(int))};
+    search_t search = {council, setup, health, routing, .host_of = calloc(size, sizeof(int))};
 
     *routing = (routing_t){
         .route_of = malloc(size),

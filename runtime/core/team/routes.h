@@ -3,6 +3,7 @@
 
 #include "core/selection.h"
 #include "core/team/agreement.h"
+#include "health/health.h"
 #include "plan/interpreter.h"
 
 typedef struct {
@@ -19,5 +20,6 @@ typedef struct {
 } routing_t;
 
 /* Whatever comes of it, routing_discard follows, unless an engine has taken the routes over. */
-tutti_status_t routing_agree(const council_t *council, setup_t *setup, routing_t *routing);
+tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+                             routing_t *routing);
 void routing_discard(routing_t *routing);

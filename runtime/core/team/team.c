@@ -125,7 +125,7 @@ static tutti_status_t make_parts(const council_t *council, const team_recipe_t *
     if (status == TUTTI_OK)
         status = crowding_survey(council, another_team_is_crowded(), &parts->crowding);
     if (status == TUTTI_OK)
-        status = routing_agree(council, setup, &parts->routing);
+        status = routing_agree(council, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
         status = council_succeed(council, make_local_parts(council, setup, parts));
     return status;

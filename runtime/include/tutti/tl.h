@@ -13,13 +13,18 @@ extern "C" {
 #define TUTTI_TL_ADDRESS_MAX 4096
 #define TUTTI_TL_TAG_BITS 44 /* a 64-bit wire tag keeps 20 bits for the source */
 
-/* Valid during open only, but `settings` and the strings outlive the context. */
+/* Valid during open only, but what it points to outlives the context. */
 typedef struct {
     size_t size;
     const void *settings;
     int self, peers;        /* this end's index, and how many ends there are in all */
     uint64_t host;          /* ends that differ in it must not share memory */
     const char *interfaces; /* a filter of network interfaces, or NULL */
+
+    /* NULL, or whether it is no use waiting for `peer` any longer. A close that has to wait asks
+     * every few milliseconds, since a network may never tell it that the peer has died. */
+    bool (*is_futile)(void *owner, int peer);
+    void *owner;
 } tutti_tl_params_t;
 
 /* Open fills this in, and it arrives zeroed. */
