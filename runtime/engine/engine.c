@@ -90,9 +90,11 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
     }
 }
 
-/* The routes close first, so that nothing writes to a buffer once its request has ended. */
+/* The routes close first, so that nothing writes to a buffer once its request has ended. The engine
+ * halts, so that a request which is submitted after all never reaches them. */
 static void wind_down(engine_t *engine)
 {
+    engine->halted_at = TUTTI_FOREVER;
     close_routes(engine, 0);
     engine->running = engine->agreeing = false;
     while (engine->collectives.first)

@@ -29,7 +29,7 @@ struct engine {
     request_queue_t finished; /* their callbacks run when the lock is given up */
     bool running;             /* the interpreter is on the first collective */
     bool agreeing;            /* or rather on the `agreement` that follows it */
-    int64_t halted_at;        /* it awaits a verdict; else 0 */
+    int64_t halted_at;        /* it awaits a verdict, or has wound down; else 0 */
     uint64_t signature;       /* a hash of all the collectives that have started */
     uint64_t events;          /* requests that have started or ended */
     recorder_t *recorder;

@@ -146,6 +146,34 @@ TEST(death, reaches_sixteen_ranks)
     tell(16, 0x0201, KILLED_IN_A_CALL, NULL);
 }
 
+static void *die_later(void *microseconds)
+{
+    usleep(*(useconds_t *)microseconds);
+    raise(SIGKILL);
+    return NULL;
+}
+
+static void split_until_it_fails(int rank, int size, void *delay)
+{
+    tutti_status_t status;
+    tutti_team_t *part;
+    pthread_t thread;
+
+    (void)size;
+    ranks_meet();
+    if (rank == 3)
+        EXPECT_EQUAL(pthread_create(&thread, NULL, die_later, delay), 0);
+    while ((status = tutti_team_split(tutti_world(), 0, rank, &part)) == TUTTI_OK)
+        EXPECT_OK(tutti_team_destroy(part));
+    EXPECT_ERROR(status, TUTTI_ERR_PEER_LOST, "rank 3 (pid ");
+}
+
+TEST(death, at_any_moment_of_a_split_is_named)
+{
+    for (useconds_t delay = 200; delay < 10000; delay = delay * 3 / 2)
+        run_world(4, split_until_it_fails, .argument = &delay, .may_die = 0x8);
+}
+
 static void lose_the_link(int rank, int size, void *hosts)
 {
     (void)size;

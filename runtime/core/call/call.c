@@ -135,8 +135,8 @@ tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const v
     engine_lock(engine);
     tutti_status_t status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
     if (status == TUTTI_OK) {
-        engine_submit(engine, &recv);
         engine_submit(engine, &send);
+        engine_submit(engine, &recv);
     }
     engine_unlock(engine);
     if (status != TUTTI_OK)

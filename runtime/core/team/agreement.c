@@ -59,8 +59,12 @@ tutti_status_t council_succeed(const council_t *council, tutti_status_t status)
     if (status != TUTTI_OK)
         snprintf(reason, sizeof reason, "%s", tutti_last_error());
     tutti_status_t shared = council_gather(council, &(int32_t){status}, 4, &statuses);
+    /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
+     */
     if (shared != TUTTI_OK)
-        return status == TUTTI_OK ? shared : tutti_fail(status, "%s", reason);
+        return status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST
+                   ? shared
+                   : tutti_fail(status, "%s", reason);
 
     while (culprit < council->size && statuses[culprit] == TUTTI_OK)
         culprit++;
