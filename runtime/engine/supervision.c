@@ -18,6 +18,7 @@ static stall_t stall_of(const engine_t *engine, const tutti_request_t *request, 
     if (request->prepared) {
         stall.summary = engine->collectives.first->prepared->summary;
         stall.number = engine->collectives.first->number;
+        stall.signature = engine->collectives.first->signature;
         stall.peer = engine->running ? interpreter_awaited(&engine->interpreter) : -1;
         stall.since = MAX(stall.since, engine->moved_at);
     } else {

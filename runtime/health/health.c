@@ -61,6 +61,21 @@ void ward_condemn(health_t *health, const verdict_t *verdict)
         health->condemn(health->context, verdict->status, verdict->text);
 }
 
+/* So many requests may be posted behind a call that its record is gone before it has run. */
+bool ward_recall(const health_t *health, uint64_t number, glimpse_t *glimpse)
+{
+    const stall_t *stall = &health->stalled_call;
+    record_t record;
+
+    if (record_read(&health->recorder.calls, number, &record))
+        *glimpse = (glimpse_t){record.signature, record.summary};
+    else if (number > 0 && number == stall->number)
+        *glimpse = (glimpse_t){stall->signature, stall->summary};
+    else
+        return false;
+    return true;
+}
+
 report_t ward_report(health_t *health, const question_t *question)
 {
     enum { STALL_STAYS_FRESH = 300 * MILLISECOND };
@@ -84,8 +99,9 @@ report_t ward_report(health_t *health, const question_t *question)
     }
     report.window_end = MIN(question->number, report.started);
     while (report.window_length < WINDOW &&
-           record_read(&recorder->calls, report.window_end - report.window_length, &record))
-        report.window[report.window_length++] = (glimpse_t){record.signature, record.summary};
+           ward_recall(health, report.window_end - report.window_length,
+                       &report.window[report.window_length]))
+        report.window_length++;
     report.knows_counts = recorder_read_counts(recorder, report.window_end, question->origin, 1,
                                                &report.sends, &report.receives);
     return report;

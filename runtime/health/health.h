@@ -46,6 +46,7 @@ bool health_is_futile(void *health, int rank);
 typedef struct {
     summary_t summary;
     uint64_t number;     /* of a collective; 0 for a send or recv */
+    uint64_t signature;  /* of a collective */
     int peer;            /* the one awaited, or -1 */
     bool lent;           /* what that peer sends is here the moment that it is sent */
     int64_t since;       /* when it last got further */

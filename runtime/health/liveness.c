@@ -77,10 +77,9 @@ static bool compare(health_t *health, const report_t *report)
 {
     uint64_t number = MIN(report->window_end, health->recorder.calls.started), sends, receives;
     int self = health->params.rank;
-    record_t mine;
+    glimpse_t mine;
 
-    if (report->window_end - number >= report->window_length ||
-        !record_read(&health->recorder.calls, number, &mine))
+    if (report->window_end - number >= report->window_length || !ward_recall(health, number, &mine))
         return false;
 
     stall_t call = {.summary = mine.summary, .number = number, .peer = report->rank};
@@ -106,7 +105,7 @@ static void check_for_runaway(health_t *health, const report_t *report)
     const stall_t *stall = &health->stall;
 
     if (report->window_length > 0 || stall->number == 0 ||
-        stall->number != report->question.number || report->finished <= stall->number ||
+        stall->number != report->question.number || report->finished < stall->number ||
         health->recorder.finished >= stall->number || stall->peer != report->rank)
         return;
     if (health->peers[report->rank].ran_away_at <= stall->since)
@@ -168,7 +167,7 @@ static void inquire(health_t *health, const stall_t *stall)
         verdict = verdict_on_leaver(health, stall, leaver);
         ward_condemn(health, &verdict);
     } else if (stall->peer >= 0 && health->peers[stall->peer].ran_away_at > stall->since &&
-               stall->polled_at - health->peers[stall->peer].ran_away_at > BYTES_TRAVEL) {
+               is_given_up(stall, health->peers[stall->peer].ran_away_at)) {
         verdict = verdict_of(health, stall, TUTTI_ERR_MISMATCH,
                              "rank %d made another call than rank %d, too many calls ago to say "
                              "which; raise TUTTI_TRACE_LENGTH to see it",
@@ -180,10 +179,17 @@ static void inquire(health_t *health, const stall_t *stall)
     }
 }
 
+static void note_stall(health_t *health, const stall_t *stall)
+{
+    health->stall = *stall;
+    if (stall->number > 0)
+        health->stalled_call = *stall;
+}
+
 void health_stalled(health_t *health, const stall_t *stall)
 {
     control_lock();
-    health->stall = *stall;
+    note_stall(health, stall);
     if (health->verdict.status == TUTTI_OK && health->mourn_at == 0 &&
         !(health->census.purposes & FOR_VERDICT)) {
         inquire(health, stall);
@@ -211,7 +217,7 @@ bool health_is_futile(void *context, int rank)
 void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
 {
     control_lock();
-    health->stall = *stall;
+    note_stall(health, stall);
     health->census.timeout = timeout;
     census_request(health, FOR_TIMEOUT, stall);
     control_unlock();
@@ -220,7 +226,7 @@ void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
 void health_met_other_call(health_t *health, const stall_t *stall)
 {
     control_lock();
-    health->stall = *stall;
+    note_stall(health, stall);
     census_request(health, FOR_MISMATCH, stall);
     health->peers[stall->peer].owes_answer = 0;
     if (health->peers[stall->peer].farewell)
@@ -236,7 +242,7 @@ void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status
     const contact_t *contact = &health->peers[stall->peer].contact;
 
     control_lock();
-    health->stall = *stall;
+    note_stall(health, stall);
     health->suspicion =
         verdict_of(health, stall, status,
                    "the transport failed between rank %d and rank %d (pid %d on host %s): %s",

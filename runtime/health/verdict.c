@@ -187,7 +187,8 @@ difference_t verdict_find_difference(const health_t *health, const report_t *rep
         difference_t difference = {number, 0, count > 0 ? parties[count - 1].members : 0};
 
         for (int rank = 0; count > 1 && rank < health->params.size; rank++)
-            difference.entered += reports[rank].started >= number;
+            difference.entered +=
+                glimpse_at(&reports[rank], number) || reports[rank].finished >= number;
         if (count > 1)
             return difference;
     }

@@ -134,7 +134,8 @@ struct health {
     condemn_fn condemn;
     void *context;
 
-    stall_t stall;    /* the latest reported */
+    stall_t stall;        /* the latest reported */
+    stall_t stalled_call; /* the latest on a collective */
     int leaver;       /* of those that said farewell, the one that finished fewest calls; or -1 */
     int64_t mourn_at; /* when to give the verdict on deaths; 0 if there are none */
     verdict_t suspicion; /* a transport's error, which stands if nothing explains it */
@@ -160,6 +161,8 @@ void ward_send_to(const health_t *health, int to, message_type_t type, const voi
 void ward_spread(const health_t *health, int except, message_type_t type, const void *body,
                  size_t bytes);
 void ward_condemn(health_t *health, const verdict_t *verdict);
+/* False if this rank has not made that collective, or has forgotten it. */
+bool ward_recall(const health_t *health, uint64_t number, glimpse_t *glimpse);
 report_t ward_report(health_t *health, const question_t *question);
 
 /* ---- liveness.c ---- */

@@ -171,6 +171,33 @@ TRANSPORT_TEST(mismatch, is_found_though_the_sender_has_run_ahead)
     run_world(2, run_ahead, .argument = &(int){3000}, .environment = environment);
 }
 
+static void post_past_the_recorder(int rank, int size, void *argument)
+{
+    enum { POSTED = 1100 };
+    tutti_request_t *requests[POSTED] = {0};
+    tutti_call_t call = FLOATS(0);
+
+    (void)size;
+    (void)argument;
+    call.src = call.dst = &(float){0};
+    call.count = 1;
+    for (int i = 0; i < POSTED; i++) {
+        call.op = rank == 1 && i == 0 ? TUTTI_MAX : TUTTI_SUM;
+        tutti_post(tutti_world(), &call, &requests[i]); /* the team may have failed already */
+    }
+    for (int i = 0; i < POSTED && requests[i]; i++) {
+        EXPECT_ERROR(tutti_request_wait(requests[i]), TUTTI_ERR_MISMATCH, "allreduce #1 ");
+        EXPECT_OK(tutti_request_free(requests[i]));
+    }
+    EXPECT_ERROR(tutti_barrier(tutti_world()), TUTTI_ERR_MISMATCH,
+                 "rank 1 passed 1 float32 with op max");
+}
+
+TRANSPORT_TEST(mismatch, is_named_behind_more_requests_than_are_recorded)
+{
+    run_world(3, post_past_the_recorder, .environment = environment);
+}
+
 static void send_and_leave(int rank, int size, void *argument)
 {
     int words[2] = {0};
