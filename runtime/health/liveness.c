@@ -156,6 +156,26 @@ static int find_leaver(const health_t *health, const stall_t *stall)
     return -1;
 }
 
+/* For a recv from any peer. Once the neighbours are gone, nobody else's leaving is heard of
+ * unasked. */
+static bool is_left_alone(health_t *health, const stall_t *stall)
+{
+    int64_t last_gone_at = 0;
+    int present = 0;
+
+    for (int i = 0; i < health->neighbour_count; i++)
+        if (health->peers[health->neighbours[i]].fate == FATE_PRESENT)
+            return false;
+    for (int rank = 0; rank < health->params.size && present < MOST_NEIGHBOURS; rank++) {
+        if (rank != health->params.rank && health->peers[rank].fate == FATE_PRESENT) {
+            present++;
+            liveness_ask(health, rank, 0, LONGEST_PAUSE);
+        }
+        last_gone_at = MAX(last_gone_at, health->peers[rank].fate_at);
+    }
+    return health->params.size > 1 && present == 0 && is_given_up(stall, last_gone_at);
+}
+
 static void inquire(health_t *health, const stall_t *stall)
 {
     int leaver = find_leaver(health, stall);
@@ -176,6 +196,11 @@ static void inquire(health_t *health, const stall_t *stall)
     } else if (stall->peer >= 0) {
         liveness_ask(health, stall->peer, stall->number ? stall->number : UINT64_MAX,
                      MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
+    } else if (stall->number == 0 && is_left_alone(health, stall)) {
+        verdict = verdict_of(
+            health, stall, TUTTI_ERR_PEER_LOST,
+            "it is from any peer, but every other rank has finalized, destroyed the team or ended");
+        ward_condemn(health, &verdict);
     }
 }
 

@@ -222,6 +222,27 @@ TEST(leaving, fails_ranks_that_are_no_neighbours_too)
     run_ranks(16, leave_early, .argument = "recv");
 }
 
+static void outstay_the_senders(int rank, int size, void *argument)
+{
+    int word = 0;
+
+    (void)argument;
+    EXPECT_OK(tutti_init(NULL));
+    if (rank > 0)
+        EXPECT_OK(tutti_send(tutti_world(), &word, 1, TUTTI_INT32, 0, 0));
+    for (int i = 1; rank == 0 && i < size; i++)
+        EXPECT_OK(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, TUTTI_ANY_PEER, 0));
+    if (rank == 0)
+        EXPECT_ERROR(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, TUTTI_ANY_PEER, 0),
+                     TUTTI_ERR_PEER_LOST, "every other rank has finalized");
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(leaving, of_all_others_fails_a_recv_from_any_peer)
+{
+    run_ranks(7, outstay_the_senders);
+}
+
 static void finish_late(int rank, int size, void *argument)
 {
     drill_t drill;
