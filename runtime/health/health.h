@@ -78,5 +78,8 @@ typedef struct {
     void *context;
 } successor_t;
 
+/* While it is set, a shrink that has to wait gives TUTTI_ERR_ABORTED. */
+void health_abort_shrink(health_t *health, bool aborted);
+
 /* Collective over the ranks that are left. On success, the last team made is theirs to keep. */
 tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline);

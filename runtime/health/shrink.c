@@ -80,6 +80,10 @@ static tutti_status_t broken_off(shrink_t *shrink)
 
 static tutti_status_t pause_for(const shrink_t *shrink, const char *awaited)
 {
+    if (shrink->health->shrink_aborted)
+        return tutti_fail(TUTTI_ERR_ABORTED,
+                          "team \"%s\" was aborted while its shrink waited for %s",
+                          shrink->health->name, awaited);
     if (tutti_now() >= shrink->deadline)
         return tutti_fail(
             TUTTI_ERR_TIMEOUT,
@@ -322,6 +326,14 @@ static tutti_status_t try_until_agreed(shrink_t *shrink, const successor_t *succ
         if (status != TUTTI_OK && (status != TUTTI_ERR_PEER_LOST || repeats >= MOST_REPEATS))
             return status;
     }
+}
+
+void health_abort_shrink(health_t *health, bool aborted)
+{
+    control_lock();
+    health->shrink_aborted = aborted;
+    control_wake();
+    control_unlock();
 }
 
 tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline)

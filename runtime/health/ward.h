@@ -144,6 +144,7 @@ struct health {
     census_t census;
 
     uint32_t shrinks;
+    bool shrink_aborted;
     uint64_t ticket;
     letter_t *reply;
 };

@@ -138,6 +138,37 @@ TEST(shrink, waits_for_a_live_rank_but_not_for_one_that_has_left)
     run_ranks(2, stay_away, .environment = STRINGS("TUTTI_TIMEOUT"));
 }
 
+static void *abort_until(void *done)
+{
+    for (; !*(_Atomic bool *)done; poll(NULL, 0, 10))
+        EXPECT_OK(tutti_team_abort(tutti_world()));
+    return NULL;
+}
+
+static void abort_the_wait(int rank, int size, void *argument)
+{
+    _Atomic bool done = false;
+    tutti_team_t *team;
+    pthread_t thread;
+
+    (void)argument;
+    if (rank == 0) {
+        EXPECT_EQUAL(pthread_create(&thread, NULL, abort_until, &done), 0);
+        EXPECT_ERROR(tutti_team_shrink(tutti_world(), &team), TUTTI_ERR_ABORTED, "for rank 1");
+        done = true;
+        pthread_join(thread, NULL);
+    }
+    ranks_meet();
+    EXPECT_OK(tutti_team_shrink(tutti_world(), &team));
+    EXPECT_EQUAL(tutti_team_size(team), size);
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+TEST(shrink, is_freed_by_an_abort_and_can_be_tried_again)
+{
+    run_world(2, abort_the_wait);
+}
+
 TEST(shrink, the_example_trains_through_a_loss)
 {
     outcome_t outcome =

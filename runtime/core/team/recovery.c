@@ -24,6 +24,7 @@ tutti_status_t tutti_team_abort(tutti_team_t *team)
 
     if (status == TUTTI_OK) {
         engine_abort(&team->engine);
+        health_abort_shrink(team->engine.health, true);
         engine_unlock(&team->engine);
     }
     return status;
@@ -63,6 +64,7 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
     heir_t heir = {team_recipe_like(team, name), NULL};
 
     snprintf(name, sizeof name, "%.50s/shrunk", team->engine.params.name);
+    health_abort_shrink(health, false);
     engine_drive(&team->engine, tutti_now());
     engine_unlock(&team->engine);
     status =
