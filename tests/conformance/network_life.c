@@ -221,7 +221,6 @@ NETWORK_TEST(serves_or_refuses_a_forked_child)
 
 typedef struct {
     bool after_a_call, amid_a_message;
-    bool may_time_out; /* libfabric tells nothing to a rank that is only receiving */
 } death_t;
 
 static void outlive_rank_1(int rank, int size, void *argument)
@@ -229,9 +228,8 @@ static void outlive_rank_1(int rank, int size, void *argument)
     enum { BYTES = 32 << 20 };
     const death_t *death = argument;
     void *data = scratch_memory(BYTES);
-    tutti_call_t call = {
-        sizeof call, TUTTI_ALLREDUCE, TUTTI_UINT8,    TUTTI_SUM,
-        .src = data, .dst = data,     .count = BYTES, .timeout = death->may_time_out ? 0.5 : 0};
+    tutti_call_t call = {sizeof call, TUTTI_ALLREDUCE, TUTTI_UINT8,   TUTTI_SUM,
+                         .src = data, .dst = data,     .count = BYTES};
     tutti_status_t status = TUTTI_OK;
 
     (void)size;
@@ -244,14 +242,13 @@ static void outlive_rank_1(int rank, int size, void *argument)
         raise(SIGKILL);
     while (status == TUTTI_OK)
         status = tutti_call(tutti_world(), &call);
-    EXPECT(status == TUTTI_ERR_PEER_LOST || (death->may_time_out && status == TUTTI_ERR_TIMEOUT));
+    EXPECT_STATUS(status, TUTTI_ERR_PEER_LOST);
     EXPECT_CONTAINS(tutti_last_error(), "rank 1");
 }
 
 NETWORK_TEST(reports_a_dead_peer_and_prints_nothing)
 {
-    bool ofi = strcmp(tl, "ofi") == 0;
-    death_t deaths[] = {{false, false, false}, {true, false, ofi}, {true, true, ofi}};
+    death_t deaths[] = {{false, false}, {true, false}, {true, true}};
 
     for (int i = 0; i < 3; i++)
         expect_silence(run_world(2, outlive_rank_1, .argument = &deaths[i], .placement = "01",

@@ -45,11 +45,10 @@ void transfer_end(tutti_transfer_t *transfer, int error)
                                       "tl/ofi is out of memory, or may lock no more (ulimit -l)");
     else if (error == -FI_EMFILE || error == -FI_EINVAL || error == -FI_EFAULT)
         transfer->status =
-            tutti_fail(TUTTI_ERR_SYSTEM, "libfabric refused a transfer with rank %d: %s",
-                       transfer->peer, fi_strerror(-error));
+            tutti_fail(TUTTI_ERR_SYSTEM, "libfabric refused a transfer: %s", fi_strerror(-error));
     else
-        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "libfabric cannot reach rank %d: %s",
-                                      transfer->peer, fi_strerror(-error));
+        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "libfabric cannot reach the peer: %s",
+                                      fi_strerror(-error));
 }
 
 static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)

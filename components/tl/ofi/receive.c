@@ -1,7 +1,7 @@
 /* Matches heads with receives, and fetches bodies: into the receive's buffer where it can. */
 #include <rdma/fi_tagged.h>
-#include <string.h>
 #include <sys/param.h>
+#include <tutti/mc.h>
 
 #include "ofi.h"
 
@@ -31,7 +31,8 @@ typedef struct arrival {
 static void store(tutti_transfer_t *transfer, size_t at, const void *bytes, size_t count)
 {
     if (at < transfer->bytes)
-        memcpy((char *)transfer->buffer + at, bytes, MIN(count, transfer->bytes - at));
+        tutti_copy_host(NULL, (char *)transfer->buffer + at, bytes,
+                        MIN(count, transfer->bytes - at), 0);
 }
 
 static void complete(tutti_transfer_t *transfer, size_t total)
@@ -167,7 +168,7 @@ static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet)
                            .body_bytes = header->total - packet->payload_bytes,
                            .sequence = header->sequence,
                            .peer = (int)header->source};
-    memcpy(arrival->lead, packet->payload, packet->payload_bytes);
+    tutti_copy_host(NULL, arrival->lead, packet->payload, packet->payload_bytes, 0);
     TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
     if (arrival->body_bytes > 0) {
         arrival->holds = 1;

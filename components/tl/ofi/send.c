@@ -1,7 +1,7 @@
 /* Sends each peer's messages in order, a head and then any pieces, as the provider takes them. */
 #include <rdma/fi_tagged.h>
-#include <string.h>
 #include <sys/param.h>
+#include <tutti/mc.h>
 
 #include "ofi.h"
 
@@ -63,7 +63,7 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
     if (bytes > 0 && ofi->gathers) {
         message.iov_count++;
     } else if (bytes > 0) {
-        memcpy(packet->payload, payload, bytes);
+        tutti_copy_host(NULL, packet->payload, payload, bytes, 0);
         parts[0].iov_len += bytes;
     }
 
