@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/socket.h>
 #include <tutti/tl.h>
 
 #include "base/array.h"
@@ -373,6 +374,38 @@ static void add(const component_t *component, void (*body)(end_t *), const char 
     test_add(run_trial, &trials[count++], "tl_%s.%s", component->descriptor->name, name);
 }
 
+/* A small send buffer stands in for the hundreds of sleepers that fill the usual one. */
+static void wake_a_crowd(const void *argument)
+{
+    enum { CROWD = 24 };
+    const component_t *component = argument;
+    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
+    tutti_tl_address_t addresses[CROWD];
+    struct pollfd bells[CROWD];
+    void *ends[CROWD];
+    int readers[CROWD];
+
+    for (int i = 0; i < CROWD; i++) {
+        tutti_tl_params_t params = {sizeof params, component->settings, i, CROWD, 1, "lo"};
+        char *address = scratch_memory(TUTTI_TL_ADDRESS_MAX);
+
+        EXPECT_OK(
+            tl->open(&params, &(tutti_tl_traits_t){.size = sizeof(tutti_tl_traits_t)}, &ends[i]));
+        addresses[i] = (tutti_tl_address_t){address, tl->address(ends[i], address)};
+    }
+    for (int i = 0; i < CROWD; i++) {
+        EXPECT_OK(tl->connect(ends[i], addresses, deadline_after(SECOND), &(uint64_t){0}));
+        bells[i] = (struct pollfd){tl->arm(ends[i]), POLLIN, 0};
+        readers[i] = i;
+    }
+    EXPECT_EQUAL(setsockopt(bells[0].fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int)), 0);
+    EXPECT(tl->lending.reserve(ends[0], readers + 1, CROWD - 1, 0));
+    tl->lending.publish(ends[0], 0);
+    EXPECT_EQUAL(poll(bells + 1, CROWD - 1, 0), CROWD - 1);
+    for (int i = 0; i < CROWD; i++)
+        tl->close(ends[i], 0);
+}
+
 #define ADD(body) add(&list[i], body, #body)
 
 TEST_GENERATOR(add_transports)
@@ -396,6 +429,8 @@ TEST_GENERATOR(add_transports)
         ADD(closes_with_transfers_pending);
         if (tl->arm)
             ADD(wakes_a_sleeper);
+        if (strcmp(tl->component.name, "shm") == 0)
+            test_add(wake_a_crowd, &list[i], "tl_shm.wakes_a_crowd");
         if (tl->lending.reserve) {
             ADD(lends_in_order_to_several_readers);
             ADD(lends_what_it_promises_and_then_names_its_creditor);

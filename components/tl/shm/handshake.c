@@ -192,13 +192,22 @@ int doorbell_arm(void *context)
     return shm->doorbell;
 }
 
+/* A ring counts against its sender's buffer until it is read, and a few hundred fill that. One that
+ * fails even from a fresh socket is for a member that is gone, or wakes when its sleep runs out. */
 void doorbell_ring(const shm_t *shm, const member_t *member)
 {
     if (!atomic_exchange(&member->header->asleep, 0))
         return;
 
     endpoint_t endpoint = endpoint_of(member->name);
-    /* If this fails, the member is gone, or has unread rings, or wakes when its sleep runs out. */
-    sendto(shm->doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&endpoint.address,
-           endpoint.length);
+    if (sendto(shm->doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&endpoint.address,
+               endpoint.length) >= 0 ||
+        errno != EAGAIN)
+        return;
+
+    int fresh = open_socket(DOORBELL, member->name, connect);
+    if (fresh >= 0) {
+        send(fresh, "", 1, MSG_NOSIGNAL);
+        close(fresh);
+    }
 }
