@@ -89,7 +89,8 @@ static void run_end(int rank, int size, void *argument)
     end_t end = {(const tutti_tl_t *)trial->component->descriptor, .traits.size = sizeof end.traits,
                  .board = board, .self = rank,
                  .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
-    tutti_tl_params_t params = {sizeof params, trial->component->settings, rank, size, 1, "lo"};
+    tutti_tl_params_t params = {sizeof params,     trial->component->settings, rank, size, 1,
+                                .interfaces = "lo"};
     tutti_tl_address_t addresses[ENDS];
 
     EXPECT_OK(end.tl->open(&params, &end.traits, &end.context));
@@ -386,7 +387,8 @@ static void wake_a_crowd(const void *argument)
     int readers[CROWD];
 
     for (int i = 0; i < CROWD; i++) {
-        tutti_tl_params_t params = {sizeof params, component->settings, i, CROWD, 1, "lo"};
+        tutti_tl_params_t params = {sizeof params,     component->settings, i, CROWD, 1,
+                                    .interfaces = "lo"};
         char *address = scratch_memory(TUTTI_TL_ADDRESS_MAX);
 
         EXPECT_OK(
