@@ -164,7 +164,7 @@ static inline tutti_status_t begin(engine_t *engine, prepared_t *prepared, const
     return TUTTI_OK;
 }
 
-static inline void advance_collectives(engine_t *engine, int polls)
+__attribute__((always_inline)) static inline void advance_collectives(engine_t *engine, int polls)
 {
     for (tutti_request_t *request; (request = engine->collectives.first);) {
         tutti_status_t status = TUTTI_OK;
@@ -219,18 +219,10 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     prepared_t *prepared = request->prepared;
     recorder_t *recorder = engine->recorder;
 
-    request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
-    if (prepared->counts) {
-        recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
-    } else if (prepared->small && !engine->collectives.first && !engine->halted_at &&
-               begin(engine, prepared, request->src, request->dst, request->signature) ==
-                   TUTTI_OK) {
-        /* A small call's messages go out first, and it is recorded while they travel. Wherever the
-         * interpreter stops, the next advance finds it there. */
-        engine->interpreter.polls = 0;
-        interpreter_advance(&engine->interpreter);
-    }
     prepared->holders++;
+    if (prepared->counts)
+        recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
+    request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
     request->number = record_start(&recorder->calls, &prepared->summary, request->signature);
     request->brief = prepared->small;
     queue_append(&engine->collectives, request);

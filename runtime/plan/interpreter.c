@@ -217,13 +217,9 @@ tutti_status_t interpreter_advance(interpreter_t *interpreter)
     for (;;) {
         tutti_status_t status = run_pass(interpreter);
 
-        if (status != TUTTI_OK)
+        if (status != TUTTI_OK ||
+            ++interpreter->pass + 1 >= program->tiles + (size_t)program->depth)
             return status;
-        if (interpreter->pass + 2 >= program->tiles + (size_t)program->depth) {
-            interpreter->next = program->ops.items + program->ops.count;
-            return TUTTI_OK;
-        }
-        interpreter->pass++;
         interpreter->next = program->ops.items;
         if (program->depth == 1)
             enter_tile(interpreter, interpreter->pass);

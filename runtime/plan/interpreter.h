@@ -71,7 +71,7 @@ static inline void interpreter_start(interpreter_t *interpreter, const program_t
 }
 
 /* TUTTI_OK at the end, TUTTI_IN_PROGRESS where it has to wait, TUTTI_ERR_MISMATCH on meeting a
- * message of another call, or a component's error. Called again, it goes on from there. */
+ * message of another call, or a component's error. */
 tutti_status_t interpreter_advance(interpreter_t *interpreter);
 
 /* After a stop short of the end: the peer that it was for, or -1. */
