@@ -269,7 +269,7 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
 }
 
 static const tutti_tl_t ofi_tl = {
-    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 40,
+    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 50,
                                   "networks, through libfabric"),
                   .settings = settings, .settings_size = sizeof(settings_t)},
     .open = ofi_open,

@@ -223,7 +223,7 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
 }
 
 static const tutti_tl_t ucx_tl = {
-    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 50,
+    .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 40,
                                   "networks, through UCX: InfiniBand, RoCE and TCP"),
                   .settings = settings, .settings_size = sizeof(settings_t)},
     .open = ucx_open,
