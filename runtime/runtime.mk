@@ -158,6 +158,8 @@ libruntime_la_SOURCES += \
 	runtime/health/health.c \
 	runtime/health/health.h \
 	runtime/health/liveness.c \
+	runtime/health/shapes.c \
+	runtime/health/shapes.h \
 	runtime/health/shrink.c \
 	runtime/health/trace.c \
 	runtime/health/verdict.c \

@@ -106,7 +106,7 @@ static void release(worker_t *worker)
     if (--worker->holders == 0) {
         worker->stop = true;
         eventfd_write(worker->alarm, 1);
-        sleepers_wake();
+        server_wake();
         pthread_join(worker->thread, NULL);
         close(worker->alarm);
     }

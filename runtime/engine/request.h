@@ -47,6 +47,8 @@ struct tutti_request {
     uint64_t number, signature; /* the number is its record's */
     bool brief;                 /* it is small, and has not had to wait */
     int64_t waiting_since;      /* 0 until somebody has looked at the clock */
+    _Atomic bool slept_on;      /* a bounded wait gave up asleep, so the next need not spin */
+    shapes_t shapes;            /* only if it is unattended; kept for reuse while it is spare */
 
     unsigned generation; /* of the engine, when it was made */
 
@@ -55,6 +57,12 @@ struct tutti_request {
     bool posted, held_back; /* behind an older receive of its tag */
     tutti_transfer_t transfer;
 };
+
+static inline void request_discard(tutti_request_t *request)
+{
+    free(request->shapes.items);
+    free(request);
+}
 
 static inline bool request_ended(const tutti_request_t *request)
 {

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
@@ -38,8 +39,17 @@ _Atomic int sleeper_count;
 static LIST_HEAD(, waiter) sleepers;
 static pthread_mutex_t sleepers_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The progress thread rests apart from the sleepers, whom every call that ends would wake. It also
+ * rests while there are deputies: threads that wait for a request, and so drive every team. */
+static sem_t server_bell;
+static _Atomic bool server_resting;
+static _Atomic int deputies;
+
 static void forget_sleepers_in_child(void)
 {
+    server_resting = false;
+    deputies = 0;
+    sem_init(&server_bell, 0, 0);
     LIST_INIT(&sleepers);
     sleeper_count = 0;
     pthread_mutex_init(&sleepers_lock, NULL);
@@ -47,7 +57,40 @@ static void forget_sleepers_in_child(void)
 
 __attribute__((constructor)) static void watch_forks(void)
 {
+    sem_init(&server_bell, 0, 0);
     pthread_atfork(NULL, NULL, forget_sleepers_in_child);
+}
+
+static bool server_is_needed(void)
+{
+    return roster_unattended() > 0 && deputies == 0;
+}
+
+void server_wake(void)
+{
+    if (atomic_exchange(&server_resting, false))
+        sem_post(&server_bell);
+    sleepers_wake();
+}
+
+void server_summon(void)
+{
+    if (server_is_needed() && server_resting)
+        server_wake();
+    else
+        sleepers_wake();
+}
+
+void deputy_begin(void)
+{
+    deputies++;
+}
+
+void deputy_end(void)
+{
+    deputies--;
+    if (server_is_needed() && server_resting)
+        server_wake();
 }
 
 void sleepers_wake_all(void)
@@ -164,14 +207,15 @@ static void note_progress(waiter_t *waiter, int64_t now)
 }
 
 /* True if it found work instead. `request`, if any, may be ended by another thread meanwhile. */
-static bool sleep_once(waiter_t *waiter, const tutti_request_t *request, int64_t now)
+static bool sleep_once(waiter_t *waiter, const tutti_request_t *request, int64_t now,
+                       int64_t longest)
 {
     bool alarmed = reset_watch(waiter);
     int64_t duration = prepare_to_sleep(waiter, now);
 
     if (duration == 0 || (request && atomic_load(&request->status) != TUTTI_IN_PROGRESS))
         return true;
-    nap(waiter, alarmed ? duration : MIN(duration, UNARMED_NAP));
+    nap(waiter, MIN(MIN(duration, longest), alarmed ? LONGEST_NAP : UNARMED_NAP));
     return false;
 }
 
@@ -191,16 +235,15 @@ void wait_poll(tutti_request_t *request)
         sched_yield();
 }
 
-void wait_for(tutti_request_t *request)
+void wait_at_most(tutti_request_t *request, int64_t patience)
 {
     engine_t *engine = request->engine;
     struct pollfd watched[MOST_WATCHED];
-    waiter_t waiter = {.alarm = -1, .watched = watched};
-    bool moved = true;
+    waiter_t waiter = {.nap = SHORTEST_NAP, .alarm = -1, .watched = watched};
+    int64_t began = tutti_now(), now = began;
+    bool moved = !(request->unattended && request->slept_on);
 
-    while (!request_ended(request)) {
-        int64_t now = tutti_now();
-
+    for (; !request_ended(request) && now - began <= patience; now = tutti_now()) {
         if (moved) {
             note_progress(&waiter, now);
             leave_sleepers(&waiter);
@@ -208,7 +251,7 @@ void wait_for(tutti_request_t *request)
 
         int64_t stalled = now - waiter.moved_at;
         if (stalled >= SLEEP_AFTER) {
-            moved = sleep_once(&waiter, request, now);
+            moved = sleep_once(&waiter, request, now, patience - (now - began));
             continue;
         }
         if (engine->polls == 0 || stalled >= SPIN_TIME)
@@ -221,6 +264,8 @@ void wait_for(tutti_request_t *request)
         engine_unlock(engine);
         moved |= drive_unattended(engine, now);
     }
+    if (!request_ended(request))
+        request->slept_on = !moved && now - waiter.moved_at >= SLEEP_AFTER;
     leave_sleepers(&waiter);
 }
 
@@ -234,14 +279,15 @@ void wait_serve(const _Atomic bool *stop)
 
         if (moved)
             note_progress(&waiter, now);
-        if (roster_unattended() == 0) {
-            bool alarmed = reset_watch(&waiter);
-
-            if (roster_unattended() == 0 && !*stop)
-                nap(&waiter, alarmed ? 3600 * SECOND : UNARMED_NAP);
+        if (!server_is_needed()) {
+            leave_sleepers(&waiter);
+            server_resting = true;
+            if (!server_is_needed() && !*stop)
+                sem_wait(&server_bell);
+            server_resting = false;
             moved = true;
         } else if (now - waiter.moved_at >= SERVER_SLEEPS_AFTER) {
-            moved = sleep_once(&waiter, NULL, now);
+            moved = sleep_once(&waiter, NULL, now, LONGEST_NAP);
         } else if (!(moved = drive_unattended(NULL, now))) {
             sched_yield();
         }

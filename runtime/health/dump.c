@@ -23,6 +23,7 @@ typedef struct {
     timescale_t scale;
     json_t *forms, *form_by_hash;
     uint64_t *counts; /* room for a v form's: those of src, and then of dst */
+    shapes_t shapes;  /* room for a call's */
     bool failed;      /* memory ran out */
 } writer_t;
 
@@ -123,7 +124,25 @@ static void describe_buffer(writer_t *writer, json_t *form, const summary_t *cal
     }
 }
 
-static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts)
+/* Puts the caller's tensors in the place of a buffer. Returns the end of their list. */
+static const int64_t *describe_tensors(writer_t *writer, json_t *form, const summary_t *call,
+                                       bool output, const int64_t *word)
+{
+    json_t *shapes = add_array(writer, form, output ? "output_shapes" : "input_shapes");
+    json_t *dtypes = add_array(writer, form, output ? "output_dtypes" : "input_dtypes");
+
+    for (int64_t tensors = *word++; tensors > 0; tensors--) {
+        json_t *extents = json_array();
+
+        for (int64_t dimensions = *word++; dimensions > 0; dimensions--)
+            append(writer, extents, json_integer(*word++));
+        append(writer, shapes, extents);
+        append(writer, dtypes, json_string(tutti_dtype_name(call->dtype)));
+    }
+    return word;
+}
+
+static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts, bool has_shapes)
 {
     static const char *const memories[] = {"auto", "host", "cuda", "ze"};
     const collective_info_t *info = &collective_info[call->collective];
@@ -143,6 +162,11 @@ static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts
         set(writer, form, "counts_hash", hexadecimal(call->detail));
     describe_buffer(writer, form, call, false, has_counts);
     describe_buffer(writer, form, call, true, has_counts);
+    if (has_shapes) {
+        const int64_t *outputs = describe_tensors(writer, form, call, false, writer->shapes.items);
+
+        describe_tensors(writer, form, call, true, outputs);
+    }
     return form;
 }
 
@@ -154,6 +178,7 @@ static json_t *form_index(writer_t *writer, const record_t *record)
     bool has_counts = collective_info[call.collective].uneven &&
                       recorder_read_counts(writer->subject->recorder, record->number, 0, size,
                                            writer->counts, writer->counts + size);
+    bool has_shapes = recorder_read_shapes(writer->subject->recorder, record, &writer->shapes);
     char key[sizeof "ffffffffffffffff"];
 
     if (call.collective >= TUTTI_SEND) {
@@ -163,10 +188,12 @@ static json_t *form_index(writer_t *writer, const record_t *record)
     uint64_t hash = hash_bytes(0, &call, sizeof call);
     if (has_counts)
         hash = hash_bytes(hash, writer->counts, 2 * (size_t)size * sizeof *writer->counts);
+    if (has_shapes)
+        hash = hash_bytes(hash, writer->shapes.items, writer->shapes.count * sizeof(int64_t));
     snprintf(key, sizeof key, "%" PRIx64, hash);
     if (!json_object_get(writer->form_by_hash, key)) {
         set(writer, writer->form_by_hash, key, number(json_array_size(writer->forms)));
-        append(writer, writer->forms, describe(writer, &call, has_counts));
+        append(writer, writer->forms, describe(writer, &call, has_counts, has_shapes));
     }
     return json_incref(json_object_get(writer->form_by_hash, key));
 }
@@ -328,6 +355,7 @@ static char *compose(const dump_subject_t *subject)
     json_decref(document);
     json_decref(writer.form_by_hash);
     free(writer.counts);
+    free(writer.shapes.items);
     free(calls.records);
     free(messages.records);
     return text;

@@ -21,6 +21,14 @@ static bool ring_init(record_ring_t *ring, size_t length)
     return ring->slots != NULL;
 }
 
+static void ring_free(record_ring_t *ring)
+{
+    for (size_t i = 0; ring->shapes && i <= ring->mask; i++)
+        free(ring->shapes[i].shapes.items);
+    free(ring->shapes);
+    free(ring->slots);
+}
+
 bool recorder_init(recorder_t *recorder, int size, size_t length)
 {
     *recorder = (recorder_t){
@@ -37,8 +45,8 @@ bool recorder_init(recorder_t *recorder, int size, size_t length)
 
 void recorder_free(recorder_t *recorder)
 {
-    free(recorder->calls.slots);
-    free(recorder->messages.slots);
+    ring_free(&recorder->calls);
+    ring_free(&recorder->messages);
     free(recorder->traffic);
     free(recorder->counts);
 }
@@ -100,6 +108,32 @@ bool recorder_read_counts(recorder_t *recorder, uint64_t number, int first, int 
             memcpy(dst_counts, row + 1 + recorder->size + first, (size_t)peers * sizeof *row);
         }
     }
+    pthread_mutex_unlock(&recorder->counts_lock);
+    return found;
+}
+
+/* Without memory for them, the shapes go unrecorded. */
+void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *shapes)
+{
+    record_ring_t *ring = message ? &recorder->messages : &recorder->calls;
+    uint64_t number = ring->started + 1;
+
+    pthread_mutex_lock(&recorder->counts_lock);
+    if (!ring->shapes)
+        ring->shapes = calloc(ring->mask + 1, sizeof *ring->shapes);
+    if (ring->shapes && shapes_copy(&ring->shapes[number & ring->mask].shapes, shapes))
+        ring->shapes[number & ring->mask].number = number;
+    pthread_mutex_unlock(&recorder->counts_lock);
+}
+
+bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t *shapes)
+{
+    const record_ring_t *ring =
+        record->summary.collective >= TUTTI_SEND ? &recorder->messages : &recorder->calls;
+
+    pthread_mutex_lock(&recorder->counts_lock);
+    const shapes_slot_t *slot = ring->shapes ? &ring->shapes[record->number & ring->mask] : NULL;
+    bool found = slot && slot->number == record->number && shapes_copy(shapes, &slot->shapes);
     pthread_mutex_unlock(&recorder->counts_lock);
     return found;
 }

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <tutti/component.h>
 
+#include "health/shapes.h"
+
 /* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
 typedef struct {
     uint8_t collective, dtype, op, memory;
@@ -33,7 +35,13 @@ typedef struct {
 } record_slot_t;
 
 typedef struct {
+    uint64_t number;
+    shapes_t shapes;
+} shapes_slot_t;
+
+typedef struct {
     record_slot_t *slots;
+    shapes_slot_t *shapes; /* one for each slot, once a call has had any; under `counts_lock` */
     uint64_t mask;
     _Atomic uint64_t started; /* the newest number */
 } record_ring_t;
@@ -123,6 +131,9 @@ static inline record_slot_t *record_end(record_ring_t *ring, uint64_t number, tu
 /* `counts` has `size` counts of src, and then as many of dst; those of a lone block are 0. */
 void recorder_keep_counts(recorder_t *recorder, uint64_t number, const size_t *counts);
 
+/* For the call, or the message, that starts next. */
+void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *shapes);
+
 /* ---- Reading ---- */
 
 /* False if the ring does not have that record, yet or any more. */
@@ -131,6 +142,9 @@ bool record_read(const record_ring_t *ring, uint64_t number, record_t *record);
 /* A v form's counts for `peers` ranks from `first` on. False if they are no longer kept. */
 bool recorder_read_counts(recorder_t *recorder, uint64_t number, int first, int peers,
                           uint64_t *src_counts, uint64_t *dst_counts);
+
+/* False if that call or message had none, or they are no longer kept. */
+bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t *shapes);
 
 /* Turns ticks into nanoseconds since 1970. */
 typedef struct {

@@ -3,6 +3,7 @@
 #define TUTTI_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -247,6 +248,23 @@ tutti_status_t tutti_request_start(tutti_request_t *request);
 /* Both drive all of the process's teams. Test gives TUTTI_IN_PROGRESS, or the result. */
 tutti_status_t tutti_request_test(tutti_request_t *request);
 tutti_status_t tutti_request_wait(tutti_request_t *request);
+
+/* Waits for about `seconds` at most. TUTTI_IN_PROGRESS is no failure: the request runs on. */
+tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds);
+
+/* Starts it and waits likewise, and meanwhile lets the progress thread sleep. */
+tutti_status_t tutti_request_run(tutti_request_t *request, double seconds);
+
+typedef struct {
+    size_t dimensions;
+    const int64_t *extents;
+} tutti_extents_t;
+
+/* Tells the flight recorder which tensors the buffers hold, for each later start of a request that
+ * is not running. The shapes are copied, and change nothing else. */
+tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_extents_t *inputs,
+                                        size_t input_count, const tutti_extents_t *outputs,
+                                        size_t output_count);
 
 /* Who sent the message that a finished recv took, and how many elements. Either may be NULL. */
 tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count);

@@ -51,6 +51,36 @@ TEST(folder, a_mismatch_is_traced_to_its_rank)
     EXPECT_CONTAINS(out, "rank 1: allreduce of 7 float32, sum\n");
 }
 
+static void pass_another_shape(int rank, int size, void *argument)
+{
+    float values[6] = {0};
+    const tutti_extents_t shape = {2, rank == 1 ? (int64_t[]){3, 2} : (int64_t[]){2, 3}};
+    const tutti_extents_t negative = {1, (int64_t[]){-6}};
+    const tutti_call_t call = {sizeof call,   TUTTI_ALLREDUCE, TUTTI_FLOAT32,
+                               .src = values, .dst = values,   .count = 6};
+    tutti_request_t *request;
+
+    (void)size, (void)argument;
+    warm_up();
+    EXPECT_OK(tutti_request_create(tutti_world(), &call, &request));
+    EXPECT_OK(tutti_request_set_shapes(request, &shape, 1, &shape, 1));
+    EXPECT_STATUS(tutti_request_set_shapes(request, &negative, 1, NULL, 0), TUTTI_ERR_INVALID);
+    EXPECT_STATUS(tutti_request_set_shapes(request, &shape, 1, NULL, 1), TUTTI_ERR_INVALID);
+    EXPECT_OK(tutti_request_run(request, 50));
+    EXPECT_OK(tutti_request_free(request));
+    EXPECT_OK(tutti_trace_write(NULL));
+    ranks_meet();
+}
+
+TEST(folder, shapes_that_a_caller_gives_are_compared)
+{
+    run_world(3, pass_another_shape, .environment = tracing());
+
+    const char *out = trace_exits(1).out;
+    EXPECT_CONTAINS(out, "SIZE_OR_SYNTAX_MISMATCH: at call #6");
+    EXPECT_CONTAINS(out, "input [[3,2]], output [[3,2]]");
+}
+
 static void lose_rank_2(int rank, int size, void *argument)
 {
     (void)size, (void)argument;

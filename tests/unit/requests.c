@@ -298,6 +298,34 @@ TEST(requests, the_progress_thread_ends_them_unasked)
     run_ranks(3, leave_it_to_the_thread, .environment = STRINGS("TUTTI_PROGRESS_THREAD=y"));
 }
 
+static void run_out_of_patience(int rank, int size, void *argument)
+{
+    int data = 1;
+    tutti_call_t call = sum_of(&data);
+    tutti_request_t *request;
+
+    (void)argument;
+    EXPECT_OK(tutti_request_create(tutti_world(), &call, &request));
+    EXPECT_ERROR(tutti_request_run(request, -1), TUTTI_ERR_INVALID, "-1 seconds");
+    EXPECT_STATUS(tutti_request_wait_for(NULL, 1), TUTTI_ERR_INVALID);
+    if (rank == 0) {
+        EXPECT_STATUS(tutti_request_run(request, 0.01), TUTTI_IN_PROGRESS);
+        EXPECT_STATUS(tutti_request_wait_for(request, 0.01), TUTTI_IN_PROGRESS);
+        EXPECT_STATUS(tutti_request_wait_for(request, 0), TUTTI_IN_PROGRESS);
+        EXPECT_STATUS(tutti_request_run(request, 0), TUTTI_ERR_STATE);
+    }
+    ranks_meet();
+    EXPECT_OK(rank == 0 ? tutti_request_wait_for(request, 1e30) : tutti_request_run(request, 50));
+    EXPECT_EQUAL(data, size);
+    finish(request);
+}
+
+TEST(requests, outlive_a_bounded_wait)
+{
+    run_world(2, run_out_of_patience);
+    run_world(2, run_out_of_patience, .environment = STRINGS("TUTTI_PROGRESS_THREAD=y"));
+}
+
 static void *use_team(void *team)
 {
     for (size_t count = 1; count < 50000; count *= 6)

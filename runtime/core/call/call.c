@@ -31,12 +31,17 @@ static tutti_status_t refuse_null(const tutti_call_t *call)
                 : tutti_fail(TUTTI_ERR_INVALID, "the call is NULL");
 }
 
+static int64_t duration_of(double seconds)
+{
+    return seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND)
+                                                        : TUTTI_FOREVER;
+}
+
 static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
 {
     if (!(seconds > 0))
         return tutti_fail(TUTTI_ERR_INVALID, "the call has a timeout of %g seconds", seconds);
-    request->timeout =
-        seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND) : TUTTI_FOREVER;
+    request->timeout = duration_of(seconds);
     return TUTTI_OK;
 }
 
@@ -169,13 +174,15 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
 
     tutti_status_t status = describe(team, call, request);
     if (status != TUTTI_OK) {
-        free(request);
+        request_discard(request);
         return status;
     }
     if (request->prepared)
         request->prepared->holders++;
     request->unattended = true;
     request->posted = false;
+    request->shapes.count = 0;
+    atomic_init(&request->slept_on, false);
     atomic_init(&request->status, TUTTI_OK);
     *made = request;
     return TUTTI_OK;
@@ -199,7 +206,7 @@ static tutti_status_t make_request(tutti_team_t *team, const tutti_call_t *call,
         engine_submit(&team->engine, *request);
     engine_unlock(&team->engine);
     if (start)
-        sleepers_wake();
+        server_summon();
     return status;
 }
 
@@ -212,6 +219,14 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
                                     tutti_request_t **request)
 {
     return make_request(team, call, false, request);
+}
+
+static void submit_again(engine_t *engine, tutti_request_t *request)
+{
+    if (request->shapes.count > 0)
+        recorder_keep_shapes(engine->recorder, !request->prepared, &request->shapes);
+    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
+    engine_submit(engine, request);
 }
 
 tutti_status_t tutti_request_start(tutti_request_t *request)
@@ -230,30 +245,77 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
     else if (!request_ended(request))
         status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
     else
-        engine_submit(engine, request);
+        submit_again(engine, request);
     engine_unlock(engine);
-    sleepers_wake();
+    server_summon();
     return status;
 }
 
-static tutti_status_t await(tutti_request_t *request, void (*drive)(tutti_request_t *))
+/* With no patience, it looks once. */
+static tutti_status_t await(tutti_request_t *request, int64_t patience)
 {
-    if (!request_ended(request)) {
-        if (request->engine->inherited)
-            return engine_refusal(request->engine);
-        drive(request);
+    if (request_ended(request))
+        return result_of(request);
+    if (request->engine->inherited)
+        return engine_refusal(request->engine);
+    if (patience == 0) {
+        wait_poll(request);
+    } else {
+        deputy_begin();
+        wait_at_most(request, patience);
+        deputy_end();
     }
     return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
 }
 
 tutti_status_t tutti_request_test(tutti_request_t *request)
 {
-    return request ? await(request, wait_poll) : no_request(__func__);
+    return request ? await(request, 0) : no_request(__func__);
 }
 
 tutti_status_t tutti_request_wait(tutti_request_t *request)
 {
-    return request ? await(request, wait_for) : no_request(__func__);
+    return request ? await(request, TUTTI_FOREVER) : no_request(__func__);
+}
+
+static tutti_status_t check_wait(const char *function, const tutti_request_t *request,
+                                 double seconds)
+{
+    if (!(seconds >= 0))
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: cannot wait for %g seconds", function, seconds);
+    return request ? TUTTI_OK : no_request(function);
+}
+
+tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    return status == TUTTI_OK ? await(request, duration_of(seconds)) : status;
+}
+
+tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    if (status != TUTTI_OK)
+        return status;
+    deputy_begin();
+    status = tutti_request_start(request);
+    if (status == TUTTI_OK)
+        status = await(request, duration_of(seconds));
+    deputy_end();
+    return status;
+}
+
+tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_extents_t *inputs,
+                                        size_t input_count, const tutti_extents_t *outputs,
+                                        size_t output_count)
+{
+    if (!request)
+        return no_request(__func__);
+    if (!request_ended(request))
+        return tutti_fail(TUTTI_ERR_STATE, "the request is running; set its shapes before a start");
+    return shapes_encode(&request->shapes, inputs, input_count, outputs, output_count);
 }
 
 tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count)
@@ -288,7 +350,7 @@ tutti_status_t tutti_request_free(tutti_request_t *request)
         team->spare_requests = request;
         team->spare_count++;
     } else {
-        free(request);
+        request_discard(request);
     }
     engine_unlock(&team->engine);
     return TUTTI_OK;

@@ -248,7 +248,7 @@ tutti_status_t team_close(tutti_team_t *team)
     engine_close(engine);
     close_mc_and_ec(&engine->interpreter);
     cache_clear(&team->cache);
-    for (tutti_request_t *spare; (spare = team->spare_requests); free(spare))
+    for (tutti_request_t *spare; (spare = team->spare_requests); request_discard(spare))
         team->spare_requests = spare->next;
     team->spare_count = 0;
     selection_destroy(team->selection);
