@@ -1,0 +1,63 @@
+"""The backend "tutti" of torch.distributed. Importing this loads neither PyTorch nor Tutti."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pathlib import Path
+    from types import ModuleType
+
+__all__ = ["build", "register"]
+
+_extension: ModuleType | None = None
+
+
+def register() -> None:
+    """Makes the name known to PyTorch, whose entry points call this. Nothing is built yet."""
+    import torch.distributed as dist
+
+    if dist.is_available() and "TUTTI" not in dist.Backend._plugins:
+        dist.Backend.register_backend("tutti", _create, extended_api=True, devices=["cpu"])
+        # Registered early, it runs late: after the program's own hooks, which may communicate.
+        atexit.register(_leave)
+
+
+def build() -> Path:
+    """Compiles the backend for the installed PyTorch, unless that is done, and returns its path."""
+    from . import _build
+
+    return _build.build()
+
+
+def _load() -> ModuleType:
+    global _extension
+    if _extension is None:
+        import ctypes
+
+        from .. import _library
+
+        # The extension names the library without a path, so that any installation can use it.
+        ctypes.CDLL(os.fspath(_library.shared_object()))
+        spec = importlib.util.spec_from_file_location("tutti_backend", build())
+        assert spec is not None and spec.loader is not None
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        _extension = module
+    return _extension
+
+
+def _create(group: Any, options: object) -> Any:
+    if options is not None:
+        raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
+    return _load().create(
+        group.store, group.group_rank, group.group_size, group.timeout, group.group_id
+    )
+
+
+def _leave() -> None:
+    if _extension is not None:
+        _extension.leave()

@@ -1,0 +1,119 @@
+"""Compiles the C++ backend against the installed PyTorch, once, and finds it again."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import torch
+
+from .. import _library
+
+SOURCES = Path(__file__).absolute().parent / "backend"
+LIBRARIES = ["c10", "torch_cpu", "torch_python"]
+ADVICE = (
+    "or run `python -m tutti_ccl build` on a machine that has one and shares this installation "
+    "or ~/.cache"
+)
+
+
+def build() -> Path:
+    """The installation's own folder comes first, so that a build travels with an image."""
+    folders = [SOURCES.parent / "built", cache_folder()]
+    name = f"{fingerprint()}{sysconfig.get_config_var('EXT_SUFFIX')}"
+    for folder in folders:
+        if os.path.isfile(folder / name):
+            return folder / name
+
+    target = first_writable(folders) / name
+    with open(target.parent / "lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not target.exists():
+            compile_to(target)
+    return target
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tutti-ccl"
+
+
+def first_writable(folders: list[Path]) -> Path:
+    for folder in folders:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            continue
+        if os.access(folder, os.W_OK):
+            return folder
+    raise RuntimeError(
+        f"the PyTorch backend must be compiled, and neither {folders[0]} nor {folders[1]} is "
+        "writable; set XDG_CACHE_HOME to a folder that is"
+    )
+
+
+def fingerprint() -> str:
+    """Covers all that the binary depends on. Of Tutti that is its header, whatever the version."""
+    digest = hashlib.sha256(f"{torch.version.git_version} {abi_flag()}".encode())
+    for source in [*sorted(SOURCES.glob("*.[ch]pp")), _library.prefix() / "include/tutti.h"]:
+        digest.update(source.read_bytes())
+    # Two distributors' builds of one release differ.
+    digest.update(b"%d" % (Path(torch.__file__).parent / "lib/libtorch_python.so").stat().st_size)
+    return f"torch-{torch.__version__}-{digest.hexdigest()[:16]}"
+
+
+def abi_flag() -> str:
+    return f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
+
+
+def compiler() -> list[str]:
+    named = shlex.split(os.environ.get("CXX", ""))
+    for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
+        if shutil.which(command[0]):
+            return command
+    sought = f"CXX names {named[0]}, which is missing" if named else "there is none on PATH"
+    raise RuntimeError(
+        f"Tutti's PyTorch backend needs a C++ compiler for its first use, and {sought}. "
+        f"Install g++ (11 or later), name a compiler in CXX, {ADVICE}"
+    )
+
+
+def flags() -> list[str]:
+    """What any tool needs to read the sources."""
+    from torch.utils import cpp_extension
+
+    python = sysconfig.get_path("include")
+    if not os.path.isfile(f"{python}/Python.h"):
+        raise RuntimeError(
+            f"Tutti's PyTorch backend needs Python's headers for its first use, and {python} lacks "
+            f"them. Install the package (python3-dev or python3-devel), {ADVICE}"
+        )
+    headers = [f"-isystem{folder}" for folder in [*cpp_extension.include_paths(), python]]
+    return ["-std=c++20", abi_flag(), f"-I{_library.prefix() / 'include'}", *headers]
+
+
+def compile_to(target: Path) -> None:
+    """As one translation unit, since reading PyTorch's headers takes most of the time."""
+    draft = target.with_suffix(".draft")
+    command = [
+        *compiler(),
+        *flags(),
+        *["-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", f"-I{SOURCES}"],
+        *shlex.split(os.environ.get("CXXFLAGS", "")),
+        *["-xc++", "-", "-xnone", "-o", str(draft), str(_library.shared_object())],
+        f"-L{Path(torch.__file__).parent / 'lib'}",
+        *[f"-l{library}" for library in LIBRARIES],
+    ]
+    unit = "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp")))
+    print(f"tutti: compiling the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
+    result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        raise RuntimeError(
+            f"Tutti's PyTorch backend did not compile. It needs a compiler for C++20, such as g++ "
+            f"11 or later; name one in CXX.\n{shlex.join(command)}\n{result.stderr[:4000]}"
+        )
+    draft.replace(target)

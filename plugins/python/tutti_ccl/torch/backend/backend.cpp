@@ -1,0 +1,187 @@
+/* A group's life, and what its operations have in common. */
+#include "backend.hpp"
+
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+
+#include <set>
+
+#include "completer.hpp"
+#include "status.hpp"
+
+namespace tutti
+{
+
+constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
+
+/* A block shorter than this is copied sooner than it is sent by a call of its own. */
+constexpr size_t SHORTEST_UNPACKED = 32 << 10;
+
+Backend::Backend(const Membership &membership)
+    : c10d::Backend(membership.rank, membership.size), membership_(membership),
+      team_(rendezvous(membership))
+{
+    Completer::get().adopt(team_);
+    init();
+    try {
+        /* The store's server is usually rank 0, which must not leave while others still read. */
+        check(tutti_barrier(team_));
+    } catch (...) {
+        shutdown();
+        throw;
+    }
+}
+
+Backend::~Backend()
+{
+    shutdown();
+}
+
+const std::string Backend::getBackendName() const
+{
+    return "tutti";
+}
+
+c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions()
+{
+    return c10::make_intrusive<Options>(getBackendName(), membership_.timeout);
+}
+
+void Backend::setTimeout(std::chrono::milliseconds timeout)
+{
+    TORCH_CHECK_VALUE(timeout.count() > 0, "a timeout must be at least 1 ms");
+    membership_.timeout = timeout;
+    timeout_ = std::chrono::duration<double>(timeout).count();
+}
+
+/* Every rank counts from 0. */
+void Backend::setSequenceNumberForGroup()
+{
+}
+
+uint64_t Backend::getSequenceNumberForGroup()
+{
+    return sequence_;
+}
+
+/* ---- Ends ---- */
+
+void Backend::abort()
+{
+    if (tutti_team_t *team = team_)
+        tutti_team_abort(team);
+}
+
+void Backend::shutdown()
+{
+    if (tutti_team_t *team = team_.exchange(nullptr))
+        Completer::get().close(team);
+}
+
+bool Backend::supportsShrinking() const
+{
+    return true;
+}
+
+/* PyTorch may exclude a rank that is alive and takes no part, so the rest meet anew. */
+c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &excluded, int flags,
+                                                  const c10::intrusive_ptr<Options> &options)
+{
+    WithoutGil unlocked;
+    Membership heir = membership_;
+    std::set<int64_t> gone(excluded.begin(), excluded.end());
+
+    TORCH_CHECK_VALUE(!gone.contains(rank_), "rank ", rank_, " is excluded, and must not shrink");
+    for (int64_t rank : gone) {
+        heir.rank -= checked_rank(rank) < rank_;
+        heir.size--;
+    }
+    heir.name += "/shrunk";
+    heir.store = c10::make_intrusive<c10d::PrefixStore>("without " + c10::Join(",", gone),
+                                                        membership_.store);
+    if (options)
+        heir.timeout = options->timeout;
+    if (flags & SHRINK_ABORT)
+        abort();
+    return c10::make_intrusive<Backend>(heir);
+}
+
+/* ---- Works ---- */
+
+Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorList inputs,
+                             Tensors results, std::chrono::milliseconds timeout)
+{
+    tutti_team_t *team = team_;
+    double seconds =
+        timeout.count() > 0 ? std::chrono::duration<double>(timeout).count() : timeout_.load();
+
+    TORCH_CHECK_WITH(DistBackendError, team, "group \"", membership_.name, "\" has been destroyed");
+    return c10::make_intrusive<Work>(team, seconds, type, title, inputs, std::move(results));
+}
+
+/* A future's callback often starts a collective and waits for its future, as PowerSGD's does. The
+ * completer is the thread that would have to settle it, so it does that at once. */
+Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
+{
+    bool collective = !c10d::isP2POp(work->retrieveOpType());
+
+    sequence_ += collective;
+    work->launch(asynchronous && !(collective && Completer::is_calling()));
+    if (batch_)
+        batch_->follow(work);
+    return work;
+}
+
+/* Operations start when they are called, which cannot deadlock. A batch only joins their ends. */
+void Backend::startCoalescing()
+{
+    batch_ = begin(c10d::OpType::COALESCED, "tutti:coalesced", {}, {});
+}
+
+Backend::Handle Backend::endCoalescing()
+{
+    Work::Pointer batch = std::move(batch_);
+
+    TORCH_CHECK(batch, "coalescing was never started");
+    batch->launch(true);
+    return batch;
+}
+
+/* ---- Arguments ---- */
+
+int Backend::checked_rank(int64_t rank) const
+{
+    TORCH_CHECK_VALUE(rank >= 0 && rank < size_, "rank ", rank, " is not in a group of ", size_);
+    return static_cast<int>(rank);
+}
+
+void Backend::check_list(const Tensors &list, const at::Tensor &own) const
+{
+    TORCH_CHECK_VALUE(std::ssize(list) == size_, "the list has ", list.size(),
+                      " tensors, and the group ", size_, " ranks");
+    check_tensors(list, own);
+    TORCH_CHECK_VALUE(list[rank_].numel() == own.numel(), "rank ", rank_, "'s tensor has size ",
+                      own.sizes(), ", and its place in the list ", list[rank_].sizes());
+}
+
+void Backend::check_even_list(const Tensors &list, const at::Tensor &own) const
+{
+    check_list(list, own);
+    for (const at::Tensor &tensor : list)
+        TORCH_CHECK_VALUE(tensor.numel() == own.numel(), "each tensor in the list must have size ",
+                          own.sizes(), ", not ", tensor.sizes());
+}
+
+void Backend::check_whole(const at::Tensor &whole, const at::Tensor &block) const
+{
+    check_tensors(whole, block);
+    TORCH_CHECK_VALUE(whole.numel() == block.numel() * size_, "a tensor of size ", whole.sizes(),
+                      " does not hold one of size ", block.sizes(), " for each of ", size_,
+                      " ranks");
+}
+
+bool Backend::worth_packing(const at::Tensor &block)
+{
+    return block.numel() * block.itemsize() < SHORTEST_UNPACKED;
+}
+
+} // namespace tutti

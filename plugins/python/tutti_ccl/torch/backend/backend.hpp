@@ -1,0 +1,118 @@
+/* The c10d backend: a process group's view of one team. */
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "rendezvous.hpp"
+#include "work.hpp"
+
+namespace tutti
+{
+
+class Backend final : public c10d::Backend
+{
+  public:
+    using Handle = c10::intrusive_ptr<c10d::Work>;
+    using Lists = std::vector<Tensors>;
+    using Splits = std::vector<int64_t>;
+
+    /* ---- backend.cpp ---- */
+
+    explicit Backend(const Membership &membership);
+    ~Backend() override;
+
+    const std::string getBackendName() const override;
+    c10::intrusive_ptr<Options> getBackendOptions() override;
+    void setTimeout(std::chrono::milliseconds timeout) override;
+    void setSequenceNumberForGroup() override;
+    uint64_t getSequenceNumberForGroup() override;
+
+    void abort() override;
+    void shutdown() override;
+    bool supportsShrinking() const override;
+    c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
+                                             const c10::intrusive_ptr<Options> &options) override;
+
+    void startCoalescing() override;
+    Handle endCoalescing() override;
+
+    /* ---- reductions.cpp ---- */
+
+    Handle allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
+    Handle allreduce_coalesced(Tensors &tensors,
+                               const c10d::AllreduceCoalescedOptions &options) override;
+    Handle reduce(Tensors &tensors, const c10d::ReduceOptions &options) override;
+    Handle reduce_scatter(Tensors &outputs, Lists &inputs,
+                          const c10d::ReduceScatterOptions &options) override;
+    Handle _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
+                                const c10d::ReduceScatterOptions &options) override;
+    Handle reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                           const c10d::ReduceScatterOptions &options) override;
+
+    /* ---- sparse.cpp ---- */
+
+    Handle allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options) override;
+
+    /* ---- movements.cpp ---- */
+
+    Handle barrier(const c10d::BarrierOptions &options) override;
+    void monitoredBarrier(const c10d::BarrierOptions &options, bool all_ranks) override;
+    Handle broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override;
+    Handle allgather(Lists &outputs, Tensors &inputs,
+                     const c10d::AllgatherOptions &options) override;
+    Handle allgather_coalesced(Lists &outputs, Tensors &inputs,
+                               const c10d::AllgatherOptions &options) override;
+    Handle _allgather_base(at::Tensor &output, at::Tensor &input,
+                           const c10d::AllgatherOptions &options) override;
+    Handle allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                           const c10d::AllgatherOptions &options) override;
+    Handle gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options) override;
+    Handle scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &options) override;
+    Handle alltoall(Tensors &outputs, Tensors &inputs,
+                    const c10d::AllToAllOptions &options) override;
+    Handle alltoall_base(at::Tensor &output, at::Tensor &input, Splits &output_splits,
+                         Splits &input_splits, const c10d::AllToAllOptions &options) override;
+    Handle send(Tensors &tensors, int peer, int tag) override;
+    Handle recv(Tensors &tensors, int peer, int tag) override;
+    Handle recvAnysource(Tensors &tensors, int tag) override;
+
+  private:
+    Work::Pointer begin(c10d::OpType type, const char *title, at::TensorList inputs,
+                        Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
+    Handle launch(Work::Pointer work, bool asynchronous);
+
+    int checked_rank(int64_t rank) const;
+    void check_list(const Tensors &list, const at::Tensor &own) const;
+    void check_even_list(const Tensors &list, const at::Tensor &own) const;
+    void check_whole(const at::Tensor &whole, const at::Tensor &block) const;
+    static bool worth_packing(const at::Tensor &block);
+
+    Handle reduce_each(c10d::OpType type, Tensors &tensors, const c10d::AllreduceOptions &options);
+    void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input) const;
+    Handle receive(c10d::OpType type, Tensors &tensors, int peer, int tag);
+
+    Membership membership_;
+    std::atomic<tutti_team_t *> team_;   /* null once shut down */
+    std::atomic<double> timeout_ = 0;    /* in seconds; 0 leaves it to the team */
+    std::atomic<uint64_t> sequence_ = 0; /* collectives so far */
+    Work::Pointer batch_;                /* between startCoalescing and endCoalescing */
+};
+
+/* c10d passes lists of one where a process once had several devices. */
+template <typename Item> const Item &only(const std::vector<Item> &list)
+{
+    TORCH_CHECK_VALUE(list.size() == 1, "tutti takes one tensor or list here, not ", list.size());
+    return list[0];
+}
+
+inline tutti_call_t call_of(tutti_collective_t collective, size_t count = 0, int root = 0)
+{
+    tutti_call_t call = {};
+
+    call.collective = collective;
+    call.count = count;
+    call.root = root;
+    return call;
+}
+
+} // namespace tutti

@@ -1,0 +1,46 @@
+/* The backend's only dealings with the interpreter, apart from the module itself. */
+#include "interpreter.hpp"
+
+#include <pybind11/pybind11.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace tutti
+{
+
+static std::atomic<pid_t> exiting_thread;
+
+WithoutGil::WithoutGil()
+    : state_(Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr)
+{
+}
+
+WithoutGil::~WithoutGil()
+{
+    if (state_)
+        PyEval_RestoreThread(static_cast<PyThreadState *>(state_));
+}
+
+void heed_signals()
+{
+    if (gettid() != getpid() || !Py_IsInitialized())
+        return;
+
+    pybind11::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0)
+        throw pybind11::error_already_set();
+}
+
+void begin_exit()
+{
+    exiting_thread = gettid();
+}
+
+void stay_if_exiting()
+{
+    while (exiting_thread != 0 && exiting_thread != gettid())
+        pause();
+}
+
+} // namespace tutti

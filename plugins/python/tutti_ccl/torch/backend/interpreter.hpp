@@ -1,0 +1,42 @@
+/* What a waiting thread owes to Python: the GIL, signals, and a quiet exit. */
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+
+namespace tutti
+{
+
+using Clock = std::chrono::steady_clock;
+
+/* A timeout may be timedelta.max, which the clock cannot count. */
+inline Clock::time_point deadline_after(std::chrono::duration<double> time)
+{
+    time = std::min<decltype(time)>(time, std::chrono::years(100));
+    return Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
+}
+
+/* Gives up the GIL for its lifetime, if this thread holds it. */
+class WithoutGil
+{
+  public:
+    WithoutGil();
+    ~WithoutGil();
+    WithoutGil(const WithoutGil &) = delete;
+    WithoutGil &operator=(const WithoutGil &) = delete;
+
+  private:
+    void *state_;
+};
+
+/* On the main thread, runs Python's signal handlers, and throws what they raise. */
+void heed_signals();
+
+/* From now on, only the calling thread may come back from a wait. */
+void begin_exit();
+
+/* Python ends a daemon thread that asks for the GIL too late, by an unwinding that aborts the
+ * process where it meets C++. So once the exit has begun, such a thread sleeps here for good. */
+void stay_if_exiting();
+
+} // namespace tutti

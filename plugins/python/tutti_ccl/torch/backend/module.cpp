@@ -1,0 +1,39 @@
+/* What Python calls. A group reaches it as PyTorch's own Backend class. */
+#include <pybind11/chrono.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "backend.hpp"
+#include "completer.hpp"
+
+namespace tutti
+{
+
+static c10::intrusive_ptr<c10d::Backend> create(c10::intrusive_ptr<c10d::Store> store, int rank,
+                                                int size, std::chrono::duration<double> timeout,
+                                                std::string name)
+{
+    WithoutGil unlocked;
+    auto limit = std::chrono::ceil<std::chrono::milliseconds>(
+        std::min<decltype(timeout)>(timeout, std::chrono::years(100)));
+
+    TORCH_CHECK_VALUE(rank >= 0 && rank < size, "rank ", rank, " is not in a group of ", size);
+    TORCH_CHECK_VALUE(timeout.count() > 0, "a group's timeout must be positive");
+    return c10::make_intrusive<Backend>(
+        Membership{std::move(store), rank, size, limit, std::move(name)});
+}
+
+/* Before the interpreter is taken apart, while the completer can still get the GIL. */
+static void leave()
+{
+    begin_exit();
+    Completer::get().close_all();
+}
+
+} // namespace tutti
+
+PYBIND11_MODULE(tutti_backend, module)
+{
+    module.def("create", tutti::create);
+    module.def("leave", tutti::leave);
+    module.def("set_largest_store_team", [](int size) { tutti::largest_store_team = size; });
+}

@@ -1,0 +1,268 @@
+/* The operations that only move data. */
+#include "backend.hpp"
+
+namespace tutti
+{
+
+using c10d::OpType;
+
+static void add_alltoallv(Work &work, const Blocks &src, const Blocks &dst)
+{
+    tutti_call_t call = call_of(TUTTI_ALLTOALLV);
+
+    call.src_counts = src.counts.data();
+    call.src_offsets = src.offsets.data();
+    call.dst_counts = dst.counts.data();
+    call.dst_offsets = dst.offsets.data();
+    work.add(call, src, dst);
+}
+
+/* The buffer, which may be none, as the only block of `size`. */
+static Blocks lone_block(const Buffer &buffer, int rank, int size)
+{
+    Blocks blocks = {buffer, std::vector<size_t>(size), std::vector<size_t>(size)};
+
+    blocks.counts[rank] = buffer.count;
+    return blocks;
+}
+
+Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
+{
+    auto work = begin(OpType::BARRIER, "tutti:barrier", {}, {}, options.timeout);
+
+    work->add(call_of(TUTTI_BARRIER), {}, {});
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* Any timeout of Tutti's names all the ranks that are missing. */
+void Backend::monitoredBarrier(const c10d::BarrierOptions &options, bool /*all_ranks*/)
+{
+    barrier(options)->wait();
+}
+
+Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &options)
+{
+    int root = checked_rank(options.rootRank);
+    auto work = begin(OpType::BROADCAST, "tutti:broadcast", tensors, tensors, options.timeout);
+    Buffer buffer = work->staging.join(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
+
+    work->add(call_of(TUTTI_BCAST, buffer.count, root), buffer, buffer);
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* ---- Gathering and scattering ---- */
+
+void Backend::add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input) const
+{
+    check_list(outputs, input);
+
+    Buffer src = work.staging.join(input, Access::READ);
+    auto is_even = [&](const at::Tensor &output) { return output.numel() == input.numel(); };
+
+    if (worth_packing(input) && std::ranges::all_of(outputs, is_even)) {
+        work.add(call_of(TUTTI_ALLGATHER, src.count), src,
+                 work.staging.join(outputs, Access::WRITE));
+        return;
+    }
+
+    Blocks dst = work.staging.spread(outputs, Access::WRITE);
+    tutti_call_t call = call_of(TUTTI_ALLGATHERV);
+
+    call.dst_counts = dst.counts.data();
+    call.dst_offsets = dst.offsets.data();
+    work.add(call, src, dst);
+}
+
+Backend::Handle Backend::allgather(Lists &outputs, Tensors &inputs,
+                                   const c10d::AllgatherOptions &options)
+{
+    auto work =
+        begin(OpType::ALLGATHER, "tutti:all_gather", inputs, only(outputs), options.timeout);
+
+    add_allgather(*work, outputs[0], only(inputs));
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* `outputs` has a list for each rank, of a tensor for each input. */
+Backend::Handle Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
+                                             const c10d::AllgatherOptions &options)
+{
+    Lists by_input(inputs.size());
+    Tensors results;
+
+    for (const Tensors &list : outputs) {
+        TORCH_CHECK_VALUE(list.size() == inputs.size(), "each list needs a tensor for each input");
+        for (size_t i = 0; i < list.size(); i++)
+            by_input[i].push_back(results.emplace_back(list[i]));
+    }
+
+    auto work = begin(OpType::ALLGATHER_COALESCED, "tutti:all_gather", inputs, std::move(results),
+                      options.timeout);
+    for (size_t i = 0; i < inputs.size(); i++)
+        add_allgather(*work, by_input[i], inputs[i]);
+    return launch(std::move(work), options.asyncOp);
+}
+
+Backend::Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
+                                         const c10d::AllgatherOptions &options)
+{
+    Tensors outputs = {output}, inputs = {input};
+
+    return allgather_into_tensor_coalesced(outputs, inputs, options);
+}
+
+Backend::Handle Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                                         const c10d::AllgatherOptions &options)
+{
+    auto work =
+        begin(OpType::_ALLGATHER_BASE, "tutti:all_gather", inputs, outputs, options.timeout);
+
+    TORCH_CHECK_VALUE(inputs.size() == outputs.size(), "each input needs one output");
+    for (size_t i = 0; i < inputs.size(); i++) {
+        check_whole(outputs[i], inputs[i]);
+
+        Buffer dst = work->staging.join(outputs[i], Access::WRITE);
+        Buffer src = work->staging.join(inputs[i], Access::READ);
+        work->add(call_of(TUTTI_ALLGATHER, src.count), src, dst);
+    }
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* Tutti's gather and scatter take one buffer at the root, so long blocks go by alltoallv. */
+Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options)
+{
+    const at::Tensor &input = only(inputs);
+    int root = checked_rank(options.rootRank);
+    Tensors list = root == rank_ ? only(outputs) : Tensors();
+    auto work = begin(OpType::GATHER, "tutti:gather", inputs, list, options.timeout);
+    Staging &staging = work->staging;
+    Buffer src = staging.join(input, Access::READ);
+
+    if (root == rank_)
+        check_even_list(list, input);
+    if (worth_packing(input))
+        work->add(call_of(TUTTI_GATHER, src.count, root), src,
+                  root == rank_ ? staging.join(list, Access::WRITE) : Buffer{});
+    else
+        add_alltoallv(*work, lone_block(src, root, size_),
+                      root == rank_ ? staging.spread(list, Access::WRITE)
+                                    : lone_block({}, root, size_));
+    return launch(std::move(work), options.asyncOp);
+}
+
+Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
+                                 const c10d::ScatterOptions &options)
+{
+    const at::Tensor &output = only(outputs);
+    int root = checked_rank(options.rootRank);
+    Tensors list = root == rank_ ? only(inputs) : Tensors();
+    auto work = begin(OpType::SCATTER, "tutti:scatter", list, outputs, options.timeout);
+    Staging &staging = work->staging;
+    Buffer dst = staging.join(output, Access::WRITE);
+
+    if (root == rank_)
+        check_even_list(list, output);
+    if (worth_packing(output))
+        work->add(call_of(TUTTI_SCATTER, dst.count, root),
+                  root == rank_ ? staging.join(list, Access::READ) : Buffer{}, dst);
+    else
+        add_alltoallv(
+            *work, root == rank_ ? staging.spread(list, Access::READ) : lone_block({}, root, size_),
+            lone_block(dst, root, size_));
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* ---- All to all ---- */
+
+Backend::Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
+                                  const c10d::AllToAllOptions &options)
+{
+    auto work = begin(OpType::ALLTOALL, "tutti:all_to_all", inputs, outputs, options.timeout);
+
+    TORCH_CHECK_VALUE(std::ssize(inputs) == size_, "the list has ", inputs.size(),
+                      " tensors, and the group ", size_, " ranks");
+    check_list(outputs, inputs[rank_]);
+
+    Blocks dst = work->staging.spread(outputs, Access::WRITE);
+    add_alltoallv(*work, work->staging.spread(inputs, Access::READ), dst);
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* Cuts the buffer of one tensor along its first dimension: evenly, if there are no splits. */
+static Blocks split_rows(const Buffer &buffer, Backend::Splits splits, int size)
+{
+    const at::Tensor &tensor = buffer.tensors[0];
+    TORCH_CHECK_VALUE(tensor.dim() > 0, "all_to_all_single cannot split a scalar");
+
+    int64_t rows = tensor.size(0), left = rows;
+    size_t row = rows > 0 ? buffer.count / rows : 0;
+    Blocks blocks = {buffer, {}, {}};
+
+    if (splits.empty()) {
+        TORCH_CHECK_VALUE(rows % size == 0, rows, " rows do not divide among ", size, " ranks");
+        splits.assign(size, rows / size);
+    }
+    for (int64_t split : splits) {
+        if (split < 0 || split > left)
+            break;
+        blocks.counts.push_back(split * row);
+        blocks.offsets.push_back((rows - left) * row);
+        left -= split;
+    }
+    TORCH_CHECK_VALUE(std::ssize(splits) == size && std::ssize(blocks.counts) == size && left == 0,
+                      "the split sizes ", at::IntArrayRef(splits), " do not deal ", rows,
+                      " rows to ", size, " ranks");
+    return blocks;
+}
+
+/* Always the v form: a rank without splits cannot know that the others have none. */
+Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Splits &output_splits,
+                                       Splits &input_splits, const c10d::AllToAllOptions &options)
+{
+    auto work = begin(OpType::ALLTOALL_BASE, "tutti:all_to_all", input, {output}, options.timeout);
+
+    check_tensors(output, input);
+
+    Blocks dst = split_rows(work->staging.join(output, Access::WRITE), output_splits, size_);
+    Blocks src = split_rows(work->staging.join(input, Access::READ), input_splits, size_);
+    add_alltoallv(*work, src, dst);
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* ---- Messages ---- */
+
+Backend::Handle Backend::send(Tensors &tensors, int peer, int tag)
+{
+    auto work = begin(OpType::SEND, "tutti:send", tensors, tensors);
+    Buffer buffer = work->staging.join(only(tensors), Access::READ);
+    tutti_call_t call = call_of(TUTTI_SEND, buffer.count, checked_rank(peer));
+
+    call.tag = tag;
+    work->add(call, buffer, {});
+    return launch(std::move(work), true);
+}
+
+/* A shorter message leaves the rest of the tensor as it was, so it is an update. */
+Backend::Handle Backend::receive(OpType type, Tensors &tensors, int peer, int tag)
+{
+    auto work = begin(type, peer == TUTTI_ANY_PEER ? "tutti:recvAnySource" : "tutti:recv", tensors,
+                      tensors);
+    Buffer buffer = work->staging.join(only(tensors), Access::UPDATE);
+    tutti_call_t call = call_of(TUTTI_RECV, buffer.count, peer);
+
+    call.tag = tag;
+    work->add(call, {}, buffer);
+    return launch(std::move(work), true);
+}
+
+Backend::Handle Backend::recv(Tensors &tensors, int peer, int tag)
+{
+    return receive(OpType::RECV, tensors, checked_rank(peer), tag);
+}
+
+Backend::Handle Backend::recvAnysource(Tensors &tensors, int tag)
+{
+    return receive(OpType::RECVANYSOURCE, tensors, TUTTI_ANY_PEER, tag);
+}
+
+} // namespace tutti

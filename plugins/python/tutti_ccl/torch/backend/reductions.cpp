@@ -1,0 +1,127 @@
+/* The collectives that reduce. */
+#include "backend.hpp"
+
+namespace tutti
+{
+
+using c10d::OpType;
+using c10d::ReduceOp;
+
+static tutti_op_t op_of(const ReduceOp &op)
+{
+    static constexpr std::pair<ReduceOp::RedOpType, tutti_op_t> ops[] = {
+        {ReduceOp::SUM, TUTTI_SUM}, {ReduceOp::AVG, TUTTI_AVG},   {ReduceOp::PRODUCT, TUTTI_PROD},
+        {ReduceOp::MIN, TUTTI_MIN}, {ReduceOp::MAX, TUTTI_MAX},   {ReduceOp::BAND, TUTTI_BAND},
+        {ReduceOp::BOR, TUTTI_BOR}, {ReduceOp::BXOR, TUTTI_BXOR}, {ReduceOp::PREMUL_SUM, TUTTI_SUM},
+    };
+
+    for (auto [theirs, ours] : ops)
+        if (theirs == op.op_)
+            return ours;
+    TORCH_CHECK_VALUE(false, "tutti does not know ReduceOp ", static_cast<int>(op.op_));
+}
+
+static at::Scalar factor_of(const ReduceOp &op, const at::Tensor &tensor)
+{
+    const auto *given = dynamic_cast<const c10d::NCCLPreMulSumSupplement *>(op.supplement_.get());
+
+    TORCH_CHECK_VALUE(given, "PREMUL_SUM needs a factor, as in ReduceOp.PREMUL_SUM(0.5)");
+    TORCH_CHECK_VALUE(tensor.is_floating_point() || tensor.is_complex(),
+                      "PREMUL_SUM takes floating-point tensors, not ", tensor.scalar_type());
+    return given->tensor_factor.defined() ? given->tensor_factor.item() : given->double_factor;
+}
+
+/* `output` is null on a rank that receives nothing. */
+static void add_reduction(Work &work, tutti_call_t call, const ReduceOp &op, at::TensorList inputs,
+                          const at::Tensor *output)
+{
+    Staging &staging = work.staging;
+    bool scaled = op.op_ == ReduceOp::PREMUL_SUM;
+    bool in_place = !scaled && output && inputs.size() == 1 && inputs[0].is_same(*output);
+    Buffer src = scaled ? staging.scale(inputs, factor_of(op, inputs[0]))
+                        : staging.join(inputs, in_place ? Access::UPDATE : Access::READ, true);
+    Buffer dst = in_place ? src : output ? staging.join(*output, Access::WRITE, true) : Buffer{};
+
+    call.op = op_of(op);
+    call.count = output ? dst.count : src.count;
+    work.add(call, src, dst);
+}
+
+Backend::Handle Backend::reduce_each(OpType type, Tensors &tensors,
+                                     const c10d::AllreduceOptions &options)
+{
+    auto work = begin(type, "tutti:all_reduce", tensors, tensors, options.timeout);
+
+    for (const at::Tensor &tensor : tensors)
+        add_reduction(*work, call_of(TUTTI_ALLREDUCE), options.reduceOp, tensor, &tensor);
+    return launch(std::move(work), options.asyncOp);
+}
+
+Backend::Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &options)
+{
+    return only(tensors).is_sparse() ? allreduce_sparse(tensors, options)
+                                     : reduce_each(OpType::ALLREDUCE, tensors, options);
+}
+
+Backend::Handle Backend::allreduce_coalesced(Tensors &tensors,
+                                             const c10d::AllreduceCoalescedOptions &options)
+{
+    return reduce_each(OpType::ALLREDUCE_COALESCED, tensors, options);
+}
+
+Backend::Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &options)
+{
+    const at::Tensor &tensor = only(tensors);
+    int root = checked_rank(options.rootRank);
+    auto work = begin(OpType::REDUCE, "tutti:reduce", tensors, tensors, options.timeout);
+
+    add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp, tensor,
+                  root == rank_ ? &tensor : nullptr);
+    return launch(std::move(work), options.asyncOp);
+}
+
+/* Tutti's source is one buffer, so long or uneven blocks are each reduced to their rank. */
+Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
+                                        const c10d::ReduceScatterOptions &options)
+{
+    const at::Tensor &output = only(outputs);
+    const Tensors &blocks = only(inputs);
+    auto work =
+        begin(OpType::REDUCE_SCATTER, "tutti:reduce_scatter", blocks, outputs, options.timeout);
+    auto is_even = [&](const at::Tensor &block) { return block.numel() == output.numel(); };
+
+    check_list(blocks, output);
+    if (worth_packing(output) && std::ranges::all_of(blocks, is_even)) {
+        add_reduction(*work, call_of(TUTTI_REDUCE_SCATTER), options.reduceOp, blocks, &output);
+    } else {
+        for (int root = 0; root < size_; root++)
+            add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp, blocks[root],
+                          root == rank_ ? &output : nullptr);
+    }
+    return launch(std::move(work), options.asyncOp);
+}
+
+Backend::Handle Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &input,
+                                              const c10d::ReduceScatterOptions &options)
+{
+    Tensors outputs = {output}, inputs = {input};
+
+    return reduce_scatter_tensor_coalesced(outputs, inputs, options);
+}
+
+Backend::Handle Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+                                                         const c10d::ReduceScatterOptions &options)
+{
+    auto work = begin(OpType::_REDUCE_SCATTER_BASE, "tutti:reduce_scatter", inputs, outputs,
+                      options.timeout);
+
+    TORCH_CHECK_VALUE(inputs.size() == outputs.size(), "each input needs one output");
+    for (size_t i = 0; i < inputs.size(); i++) {
+        check_whole(inputs[i], outputs[i]);
+        add_reduction(*work, call_of(TUTTI_REDUCE_SCATTER), options.reduceOp, inputs[i],
+                      &outputs[i]);
+    }
+    return launch(std::move(work), options.asyncOp);
+}
+
+} // namespace tutti

@@ -1,0 +1,78 @@
+/* The sum of sparse tensors: every rank gathers all the entries, and adds them in one order. */
+#include <ATen/core/LegacyTypeDispatch.h>
+
+#include "backend.hpp"
+
+namespace tutti
+{
+
+using c10d::ReduceOp;
+
+/* What the ranks must agree on, in a fixed number of words. */
+static int64_t form_of(const at::Tensor &tensor, const ReduceOp &op)
+{
+    size_t hash = c10::get_hash(tensor.sparse_dim(), static_cast<int>(tensor.scalar_type()),
+                                static_cast<int>(op.op_));
+
+    for (int64_t extent : tensor.sizes())
+        hash = c10::hash_combine(hash, extent);
+    return static_cast<int64_t>(hash);
+}
+
+/* Room for every rank's rows, where this one has `own`. */
+static at::Tensor room_for(const at::Tensor &own, const std::vector<int64_t> &rows)
+{
+    std::vector<int64_t> sizes = own.sizes().vec();
+
+    sizes[0] = c10::sum_integers(rows);
+    return at::empty(sizes, own.options());
+}
+
+/* The sizes of the buffers depend on the peers, so even an asynchronous call waits to hear them. */
+Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options)
+{
+    at::AutoDispatchBelowADInplaceOrView unrecorded;
+    const at::Tensor &tensor = only(tensors);
+    const ReduceOp &op = options.reduceOp;
+    bool average = op.op_ == ReduceOp::AVG && (tensor.is_floating_point() || tensor.is_complex());
+
+    TORCH_CHECK_VALUE(tensor.is_sparse() && tensor.is_cpu(), "expected a sparse tensor on the CPU");
+    TORCH_CHECK_VALUE(op.op_ == ReduceOp::SUM || average,
+                      "sparse tensors take ReduceOp.SUM, or AVG if they hold floats");
+
+    at::Tensor own = tensor.coalesce();
+    at::Tensor summary = at::tensor({own._nnz(), form_of(tensor, op)}, at::kLong);
+    at::Tensor summaries = at::empty({size_, 2}, at::kLong);
+    std::vector<int64_t> rows;
+
+    _allgather_base(summaries, summary, {options.timeout, false});
+    for (int peer = 0; peer < size_; peer++) {
+        const int64_t *theirs = summaries.const_data_ptr<int64_t>() + 2 * int64_t{peer};
+
+        TORCH_CHECK_VALUE(theirs[1] == form_of(tensor, op), "sparse all_reduce: rank ", peer,
+                          " passed another size, dtype or op than rank ", rank_, "'s ",
+                          tensor.sizes(), " of ", tensor.scalar_type());
+        rows.push_back(theirs[0]);
+    }
+
+    at::Tensor own_indices = own._indices().t(), own_values = own._values();
+    at::Tensor indices = room_for(own_indices, rows), values = room_for(own_values, rows);
+    auto work = begin(c10d::OpType::_ALLREDUCE_SPARSE, "tutti:sparse_all_reduce", tensors, tensors,
+                      options.timeout);
+
+    add_allgather(*work, indices.split_with_sizes(rows), own_indices);
+    add_allgather(*work, values.split_with_sizes(rows), own_values);
+    work->epilogue = [tensor, indices, values, divisor = average ? size_ : 1] {
+        at::AutoDispatchBelowADInplaceOrView unrecorded;
+        at::Tensor sum =
+            at::_sparse_coo_tensor_unsafe(indices.t(), values, tensor.sizes(), tensor.options())
+                .coalesce();
+
+        if (divisor > 1)
+            sum._values().div_(divisor);
+        tensor.copy_(sum);
+    };
+    return launch(std::move(work), options.asyncOp);
+}
+
+} // namespace tutti

@@ -1,0 +1,56 @@
+/* Turns tensors into Tutti's buffers, and keeps them alive while an operation runs. A tensor is its
+ * own buffer unless it is strided, or has a datatype in which Tutti cannot reduce. */
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <c10/util/SmallVector.h>
+#include <tutti.h>
+
+#include <vector>
+
+namespace tutti
+{
+
+using Tensors = std::vector<at::Tensor>;
+
+enum class Access { READ, WRITE, UPDATE };
+
+/* A datatype that Tutti lacks travels as bytes. */
+struct Buffer {
+    void *data = nullptr;
+    size_t count = 0;
+    tutti_dtype_t dtype = TUTTI_UINT8;
+    at::TensorList tensors; /* what it stands for; not owned */
+};
+
+/* A buffer with a count and an offset for each rank. */
+struct Blocks : Buffer {
+    std::vector<size_t> counts, offsets;
+};
+
+/* Throws unless all are dense tensors on the CPU, of the datatype of `like`. */
+void check_tensors(at::TensorList tensors, const at::Tensor &like);
+
+class Staging
+{
+  public:
+    /* The tensors end to end. With `reduced`, in a datatype that Tutti can reduce. */
+    Buffer join(at::TensorList tensors, Access access, bool reduced = false);
+
+    /* The tensors where they lie, each a block. */
+    Blocks spread(at::TensorList tensors, Access access);
+
+    /* The tensors end to end, times a factor. */
+    Buffer scale(at::TensorList tensors, const at::Scalar &factor);
+
+    /* Fills the tensors that were not their own buffers. */
+    void write_back();
+
+  private:
+    at::Tensor pack(at::TensorList tensors, Access access, at::ScalarType type);
+
+    c10::SmallVector<at::Tensor, 2> held_;
+    std::vector<std::pair<at::Tensor, at::Tensor>> write_backs_; /* to, from */
+};
+
+} // namespace tutti

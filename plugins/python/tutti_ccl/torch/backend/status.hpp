@@ -1,0 +1,50 @@
+/* Tutti's results and datatypes in PyTorch's terms. */
+#pragma once
+
+#include <c10/core/ScalarType.h>
+#include <c10/util/Exception.h>
+#include <tutti.h>
+
+#include <optional>
+
+namespace tutti
+{
+
+/* A bad argument is a ValueError, and any other failure a DistBackendError. */
+inline tutti_status_t check(tutti_status_t status)
+{
+    TORCH_CHECK_VALUE(status != TUTTI_ERR_INVALID, tutti_last_error());
+    TORCH_CHECK_WITH(DistBackendError, status >= TUTTI_OK, tutti_last_error(), " (",
+                     tutti_status_name(status), ")");
+    return status;
+}
+
+inline std::optional<tutti_dtype_t> native_dtype(c10::ScalarType type)
+{
+    static constexpr std::pair<c10::ScalarType, tutti_dtype_t> dtypes[] = {
+        {c10::kFloat, TUTTI_FLOAT32},
+        {c10::kBFloat16, TUTTI_BFLOAT16},
+        {c10::kHalf, TUTTI_FLOAT16},
+        {c10::kDouble, TUTTI_FLOAT64},
+        {c10::kLong, TUTTI_INT64},
+        {c10::kInt, TUTTI_INT32},
+        {c10::kShort, TUTTI_INT16},
+        {c10::kChar, TUTTI_INT8},
+        {c10::kUInt64, TUTTI_UINT64},
+        {c10::kUInt32, TUTTI_UINT32},
+        {c10::kUInt16, TUTTI_UINT16},
+        {c10::kByte, TUTTI_UINT8},
+        {c10::kBool, TUTTI_BOOL},
+        {c10::kFloat8_e4m3fn, TUTTI_FLOAT8_E4M3},
+        {c10::kFloat8_e5m2, TUTTI_FLOAT8_E5M2},
+        {c10::kComplexFloat, TUTTI_COMPLEX64},
+        {c10::kComplexDouble, TUTTI_COMPLEX128},
+    };
+
+    for (auto [theirs, ours] : dtypes)
+        if (theirs == type)
+            return ours;
+    return std::nullopt;
+}
+
+} // namespace tutti
