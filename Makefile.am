@@ -11,7 +11,9 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes $(WER
 	-fno-plt -fno-semantic-interposition
 # Programs in the build tree are real executables, with no libtool wrapper around them.
 AM_LDFLAGS = -no-install
-MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$'
+# The run path is for tools that follow a module's dependencies, such as ldd and auditwheel.
+MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$' \
+	-Wl,-rpath,'$$ORIGIN/..'
 
 include_HEADERS = runtime/include/tutti.h
 pkginclude_HEADERS = \
@@ -54,7 +56,7 @@ check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
 	contrib/bench-link \
-	contrib/python-environment plugins/python pyproject.toml tests/python \
+	contrib/python-environment contrib/release-wheel plugins/python pyproject.toml tests/python \
 	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
 
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.

@@ -13,8 +13,8 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static dlopen])
 
-dnl A module is only ever loaded by libtutti, so it needs no path to it. Without one there is
-dnl nothing for libtool to relink at install time, and the installed tree can be moved.
+dnl A module is only ever loaded by libtutti, so it needs no absolute path to it. Without one
+dnl there is nothing for libtool to relink at install time, and the installed tree can be moved.
 hardcode_into_libs=no
 hardcode_automatic=yes
 

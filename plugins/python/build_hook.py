@@ -12,6 +12,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 GENERATED = ["configure", "Makefile.in", "aclocal.m4", "config.h.in", "build-aux/*", "m4/l*.m4"]
 GENERATORS = ["ACLOCAL", "AUTOCONF", "AUTOHEADER", "AUTOMAKE"]
+GENERATOR_PACKAGES = {"autoconf", "automake", "libtool"}
 
 
 def run(*command: str | Path) -> None:
@@ -19,6 +20,23 @@ def run(*command: str | Path) -> None:
     status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
     if status != 0:
         raise SystemExit(f"tutti-ccl cannot be built: {Path(command[0]).name} failed; see above")
+
+
+def require_packages(root: Path, compiling: bool) -> None:
+    """PyPI has neither the autotools nor these libraries, and pip should not install a system's."""
+    answer = subprocess.check_output([root / "contrib/install-deps", "--missing"], text=True)
+    missing = set(answer.split())
+    if not compiling:
+        # configure takes macros from pkg-config.
+        missing &= GENERATOR_PACKAGES | {"pkg-config"}
+    if (root / "configure").exists():
+        missing -= GENERATOR_PACKAGES
+    if missing:
+        raise SystemExit(
+            "tutti-ccl is being built from source, and this machine lacks some of what that takes."
+            f"\nOn Debian or Ubuntu:\n\n    sudo apt-get install {' '.join(sorted(missing))}\n\n"
+            "Other systems have them under like names. A release wheel needs none of them."
+        )
 
 
 def flatten_links(folder: Path) -> None:
@@ -35,12 +53,14 @@ class Hook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         self.scratch = tempfile.TemporaryDirectory(prefix="tutti-ccl-")
+        require_packages(root, compiling=self.target_name != "sdist")
         if self.target_name == "sdist":
-            run(root / "autogen.sh")
+            if not (root / "PKG-INFO").exists():
+                run(root / "autogen.sh")
             build_data["artifacts"] += [f"/{pattern}" for pattern in GENERATED]
             return
 
-        native = self.install(root, Path(self.scratch.name))
+        native = self.install(root, Path(self.scratch.name), stripped=version != "editable")
         if version == "editable":
             in_place = root / "plugins/python/tutti_ccl/native"
             shutil.rmtree(in_place, ignore_errors=True)
@@ -53,21 +73,15 @@ class Hook(BuildHookInterface[Any]):
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.scratch.cleanup()
 
-    def install(self, root: Path, scratch: Path) -> Path:
+    def install(self, root: Path, scratch: Path, stripped: bool) -> Path:
         """Builds in TUTTI_CCL_BUILD_DIR, which may hold a build already, or else from scratch."""
         build = Path(os.environ.get("TUTTI_CCL_BUILD_DIR") or scratch / "build")
         if (root / "PKG-INFO").exists():
             # Unpacking an sdist may shuffle its files' times, and its user may have no autotools.
             os.environ["MAKEFLAGS"] = " ".join(f"{name}=true" for name in GENERATORS)
         run(root / "contrib/build", build, "all")
-        run(
-            "make",
-            "-sC",
-            build,
-            "install",
-            f"DESTDIR={scratch}",
-            "prefix=/native",
-            "LIBTOOLFLAGS=--silent --no-warnings",
-        )
+        target, quiet = "install-strip" if stripped else "install", "--silent --no-warnings"
+        places = f"DESTDIR={scratch}", "prefix=/native"
+        run("make", "--silent", "-C", build, target, *places, f"LIBTOOLFLAGS={quiet}")
         flatten_links(scratch / "native/lib")
         return scratch / "native"
