@@ -153,6 +153,20 @@ const char *__lsan_default_suppressions(void)
 }
 #endif
 
+#ifdef __SANITIZE_THREAD__
+/* Otherwise each rank that exits with a thread left sleeps for a second. */
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
+}
+
+/* Once UCX has hooked the memory calls, a thread's exit crashes ThreadSanitizer. */
+__attribute__((constructor)) static void keep_ucx_off_memory_calls(void)
+{
+    setenv("UCX_MEM_EVENTS", "no", 0);
+}
+#endif
+
 int main(int argc, char **argv)
 {
     const char *suite = program_invocation_short_name;
