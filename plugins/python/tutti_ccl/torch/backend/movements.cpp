@@ -6,10 +6,20 @@ namespace tutti
 
 using c10d::OpType;
 
-static void add_alltoallv(Work &work, const Blocks &src, const Blocks &dst)
+static void *block_at(const Blocks &blocks, int rank)
+{
+    return static_cast<char *>(blocks.data) + blocks.offsets[rank] * tutti_dtype_size(blocks.dtype);
+}
+
+static void add_alltoallv(Work &work, Blocks src, Blocks dst)
 {
     tutti_call_t call = call_of(TUTTI_ALLTOALLV);
+    int rank = tutti_team_rank(work.team);
 
+    /* Tutti knows whole calls that are in place, but not a root's own block that is. */
+    if (rank >= 0 && src.counts[rank] == dst.counts[rank] &&
+        block_at(src, rank) == block_at(dst, rank))
+        src.counts[rank] = dst.counts[rank] = 0;
     call.src_counts = src.counts.data();
     call.src_offsets = src.offsets.data();
     call.dst_counts = dst.counts.data();

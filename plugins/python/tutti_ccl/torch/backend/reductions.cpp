@@ -1,4 +1,6 @@
 /* The collectives that reduce. */
+#include <ATen/MemoryOverlap.h>
+
 #include "backend.hpp"
 
 namespace tutti
@@ -94,9 +96,14 @@ Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
     if (worth_packing(output) && std::ranges::all_of(blocks, is_even)) {
         add_reduction(*work, call_of(TUTTI_REDUCE_SCATTER), options.reduceOp, blocks, &output);
     } else {
-        for (int root = 0; root < size_; root++)
-            add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp, blocks[root],
-                          root == rank_ ? &output : nullptr);
+        for (int root = 0; root < size_; root++) {
+            const at::Tensor &block = blocks[root];
+            bool overwritten = root > rank_ && block.is_alias_of(output) &&
+                               at::get_overlap_status(block, output) != at::MemOverlapStatus::No;
+
+            add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp,
+                          overwritten ? block.clone() : block, root == rank_ ? &output : nullptr);
+        }
     }
     return launch(std::move(work), options.asyncOp);
 }

@@ -176,6 +176,7 @@ void Work::settle()
     auto future = future_;
     settled_ = true;
     lock.unlock();
+    cv_.notify_all();
     if (future)
         complete(*future);
 }
@@ -220,8 +221,14 @@ bool Work::wait(std::chrono::milliseconds timeout)
 
         /* Another thread may be the one that settles it. */
         std::unique_lock lock(mutex_);
-        cv_.wait(lock, [&] { return completed_; });
+        cv_.wait(lock, [&] { return settled_.load(); });
     }
+
+    std::unique_lock lock(mutex_);
+    auto future = future_;
+    lock.unlock();
+    if (future)
+        future->wait(); /* for its value, not for its callbacks */
     if (exception_)
         std::rethrow_exception(exception_);
     return true;
