@@ -69,6 +69,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_request_create": [c_int, c_void_p, POINTER(Call), POINTER(c_void_p)],
     "tutti_request_start": [c_int, c_void_p],
     "tutti_request_test": [c_int, c_void_p],
+    "tutti_request_wait_for": [c_int, c_void_p, c_double],
     "tutti_request_received": [c_int, c_void_p, POINTER(c_int), POINTER(c_size_t)],
     "tutti_request_free": [c_int, c_void_p],
 }

@@ -9,6 +9,9 @@ from ._buffers import Region
 from ._calls import Draft
 from ._errors import StateError
 
+# Python runs its signal handlers only between calls, so a wait returns after this many seconds.
+SIGNAL_DELAY = 0.05
+
 # Running requests that the program has dropped. A deque, since __del__ may run on any thread.
 _dropped: collections.deque[tuple[c_void_p, list[Region]]] = collections.deque()
 
@@ -68,7 +71,7 @@ class Request:
 
     def wait(self) -> None:
         """After an exception from a signal handler, such as Ctrl-C's, the request still runs."""
-        while not self._ended(self._library.tutti_request_test(self._handle)):
+        while not self._ended(self._library.tutti_request_wait_for(self._handle, SIGNAL_DELAY)):
             pass
 
     def received(self) -> Received:
