@@ -118,6 +118,8 @@ static json_t *sizes(const call_t *call, side_t side, bool joined)
 
     if (call->entry->form->pairwise && call->entry->number < call->group->first_sized)
         return json_pack("[[]]");
+    if (joined && json_array_size(shapes) == 0)
+        return json_pack("[[i]]", 0);
     if (joined && json_array_size(shapes) > 1 && elements >= 0 && elements < (double)INT64_MAX)
         return json_pack("[[I]]", (json_int_t)elements);
     return json_incref(shapes);
