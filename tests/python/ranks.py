@@ -18,7 +18,8 @@ import pytest
 
 # Each rank is a fork of a server that has imported these once; it passes over any that is missing.
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["ranks", "numpy", "torch", "torch.distributed"])
+TORCH = ["_dynamo", *(f"distributed.{part}" for part in ("checkpoint", "fsdp", "pipelining"))]
+SERVER.set_forkserver_preload(["ranks", "numpy", *(f"torch.{part}" for part in TORCH)])
 
 DEADLINE = 180
 # After one rank fails, the others get this many seconds to say what they saw.
