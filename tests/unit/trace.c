@@ -403,3 +403,21 @@ TEST(times, a_timeline_has_every_call_and_no_overlap_on_a_track)
     EXPECT_CONTAINS(read_file(path), "a \\\"b\\\"\\\\x1b, rank 0: collectives");
     EXPECT_EXIT(run_tutti("trace", "--timeline", "/dev/full", scratch_directory()), 2);
 }
+
+/* What torchfrtrace makes of the files is for tests/python/test_recorder.py. */
+TEST(export, has_a_file_for_each_rank_and_leaves_out_a_team_that_it_cannot_place)
+{
+    const char *folder = scratch_text("%s/.export", scratch_directory());
+    actor_t *actors = world(3, 16, 20), *pair = cast("pair", 2, 2, 8);
+
+    for (int collective = 0; collective < TUTTI_SEND; collective++)
+        act_together(actors, (summary_t){.collective = collective, .root = 1, .count = 5}, 1);
+    write_files(actors);
+    write_files(pair);
+    EXPECT_EQUAL(unlink(file_of(2, 1)), 0);
+
+    EXPECT_CONTAINS(run_tutti("trace", "--torch", folder, scratch_directory()).out,
+                    "Team \"pair\" is not exported");
+    for (int rank = 0; rank < 4; rank++)
+        EXPECT_EQUAL(access(scratch_text("%s/tutti_rank_%d", folder, rank), R_OK) == 0, rank < 3);
+}
