@@ -1,0 +1,69 @@
+"""Runs a test's body on the ranks of a process group of the backend."""
+
+import functools
+import importlib
+import time
+import warnings
+from datetime import timedelta
+
+import pytest
+from ranks import run_ranks
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+dist = torch.distributed
+
+PATIENCE = 60
+
+
+def _be_member(rank, size, module, name, joined, arguments):
+    warnings.simplefilter("ignore", FutureWarning)  # some collectives have newer names
+    body = getattr(importlib.import_module(module), name).body
+    if joined:
+        dist.init_process_group("tutti", timeout=timedelta(seconds=PATIENCE))
+    body(rank, size, *arguments)
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def on_ranks(size, joined=True, **options):
+    """Makes a test of body(rank, size). If not `joined`, it gets a folder and no group."""
+
+    def decorate(body):
+        def test(tmp_path):
+            built()
+            arguments = () if joined else (tmp_path,)
+            run_ranks(
+                size, _be_member, body.__module__, body.__name__, joined, arguments, **options
+            )
+
+        test.body = body
+        test.__name__ = body.__name__
+        return test
+
+    return decorate
+
+
+@functools.cache
+def built():
+    """Compiles the backend before any rank's deadline starts."""
+    return importlib.import_module("tutti_ccl.torch").build()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def announce(event):
+    """Orders the ranks of a test without a call on the group."""
+    dist.group.WORLD.get_group_store().set(event, "")
+
+
+def hear(event):
+    eventually(lambda: dist.group.WORLD.get_group_store().check([event]))
+
+
+def same(actual, wanted):
+    torch.testing.assert_close(actual, wanted, rtol=0, atol=0)

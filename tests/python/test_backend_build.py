@@ -1,0 +1,73 @@
+"""How the backend is registered, compiled and found again."""
+
+import concurrent.futures
+import importlib
+import sys
+
+import pytest
+from groups import built
+from ranks import run_command
+
+
+@pytest.fixture
+def builder(monkeypatch, tmp_path):
+    """The module that builds, with one source of no worth and a compiler that counts its runs."""
+    module = importlib.import_module("tutti_ccl.torch._build")
+    sources, compiler = tmp_path / "backend", tmp_path / "compiler"
+    sources.mkdir()
+    (sources / "empty.cpp").touch()
+    compiler.write_text(
+        f"#!/bin/sh\necho >> {tmp_path}/runs\nsleep 0.2\n"
+        'while [ "$1" != -o ]; do shift; done\ntouch "$2"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setattr(module, "SOURCES", sources)
+    monkeypatch.setenv("CXX", str(compiler))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return module
+
+
+def test_importing_torch_registers_it_and_loads_nothing():
+    script = (
+        "import sys, torch; print(torch.distributed.Backend.TUTTI,"
+        "'tutti_ccl.torch._build' in sys.modules, 'libtutti' in open('/proc/self/maps').read())"
+    )
+    assert run_command(sys.executable, "-c", script).split() == ["tutti", "False", "False"]
+
+
+def test_a_build_serves_where_there_is_no_compiler(monkeypatch):
+    path = built()
+    monkeypatch.setenv("CXX", "/missing/c++")
+    assert importlib.import_module("tutti_ccl.torch").build() == path
+
+
+def test_ranks_compile_once_for_each_version(builder, monkeypatch, tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        (first,) = {path.result() for path in [pool.submit(builder.build) for _ in range(4)]}
+    assert (tmp_path / "runs").read_text() == "\n"
+
+    (builder.SOURCES / "empty.cpp").write_text("\n")
+    second = builder.build()
+    monkeypatch.setattr(builder.torch, "__version__", "9.0")
+    assert len({first, second, builder.build()}) == 3
+
+
+def test_an_installation_that_cannot_be_written_uses_the_cache(builder, tmp_path):
+    (tmp_path / "built").touch()
+    assert builder.build().parent == tmp_path / "cache/tutti-ccl"
+
+
+@pytest.mark.parametrize(
+    "compiler, text",
+    [
+        ("", r"needs a C\+\+ compiler.*none on PATH.*tutti_ccl build"),
+        ("/missing/c++", r"CXX names /missing/c\+\+"),
+        ("/bin/false", "did not compile"),
+    ],
+    ids=["none", "missing", "failing"],
+)
+def test_a_useless_compiler_is_named(builder, monkeypatch, tmp_path, compiler, text):
+    monkeypatch.setenv("CXX", compiler)
+    monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
+    with pytest.raises(RuntimeError, match=text):
+        builder.build()
