@@ -70,6 +70,10 @@ def test_subgroups_are_independent(rank, size):
     assert rank == 0 or members(by_id) == [1, 2, 3]
     assert members() == [0, 1, 2, 3]
 
+    mixed = dist.new_group(backend="cpu:tutti,cuda:gloo")
+    assert {device.type for device in mixed._device_types} == {"cpu", "cuda"}
+    assert members(mixed) == [0, 1, 2, 3] and dist.group.WORLD.name() == "tutti"
+
 
 @on_ranks(3)
 def test_a_mismatch_names_its_rank(rank, size):

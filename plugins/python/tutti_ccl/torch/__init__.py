@@ -5,11 +5,12 @@ from __future__ import annotations
 import atexit
 import importlib.util
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathlib import Path
-    from types import ModuleType
+    from types import FrameType, ModuleType
 
 __all__ = ["build", "register"]
 
@@ -53,9 +54,21 @@ def _load() -> ModuleType:
 def _create(group: Any, options: object) -> Any:
     if options is not None:
         raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
-    return _load().create(
+    backend = _load().create(
         group.store, group.group_rank, group.group_size, group.timeout, group.group_id
     )
+    return _load().wrap(group.store, backend) if _stands_alone(sys._getframe(1)) else backend
+
+
+def _stands_alone(caller: FrameType) -> bool:
+    """Whether a whole group may replace PyTorch's, which then adds no other backend or wrapper.
+
+    Only the caller's variables tell. If they change, the group merely loses its name.
+    """
+    import torch.distributed as dist
+
+    debugging = dist.get_debug_level() == dist.DebugLevel.DETAIL
+    return caller.f_locals.get("backend") in ("tutti", "cpu:tutti") and not debugging
 
 
 def _leave() -> None:

@@ -1,5 +1,6 @@
 /* What Python calls. A group reaches it as PyTorch's own Backend class. */
 #include <pybind11/chrono.h>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
 
 #include "backend.hpp"
@@ -22,6 +23,29 @@ static c10::intrusive_ptr<c10d::Backend> create(c10::intrusive_ptr<c10d::Store> 
         Membership{std::move(store), rank, size, limit, std::move(name)});
 }
 
+/* PyTorch's own group calls itself "custom" for any backend but its own, in DDP's logs too. */
+class Group final : public c10d::ProcessGroup
+{
+  public:
+    using ProcessGroup::ProcessGroup;
+
+    const std::string getBackendName() const override
+    {
+        return "tutti";
+    }
+};
+
+static c10::intrusive_ptr<c10d::ProcessGroup> wrap(c10::intrusive_ptr<c10d::Store> store,
+                                                   const c10::intrusive_ptr<c10d::Backend> &backend)
+{
+    auto group =
+        c10::make_intrusive<Group>(std::move(store), backend->getRank(), backend->getSize());
+
+    group->setDefaultBackend(Group::CUSTOM);
+    group->setBackend(c10::kCPU, Group::CUSTOM, backend);
+    return group;
+}
+
 /* Before the interpreter is taken apart, while the completer can still get the GIL. */
 static void leave()
 {
@@ -34,6 +58,7 @@ static void leave()
 PYBIND11_MODULE(tutti_backend, module)
 {
     module.def("create", tutti::create);
+    module.def("wrap", tutti::wrap);
     module.def("leave", tutti::leave);
     module.def("set_largest_store_team", [](int size) { tutti::largest_store_team = size; });
 }
