@@ -65,9 +65,9 @@ def _stands_alone(caller: FrameType) -> bool:
 
     Only the caller's variables tell. If they change, the group merely loses its name.
     """
-    import torch.distributed as dist
+    from torch._C._distributed_c10d import DebugLevel, get_debug_level
 
-    debugging = dist.get_debug_level() == dist.DebugLevel.DETAIL
+    debugging = get_debug_level() == DebugLevel.DETAIL
     return caller.f_locals.get("backend") in ("tutti", "cpu:tutti") and not debugging
 
 
