@@ -177,7 +177,8 @@ static void play(int rank, int size, void *argument)
             ranks_meet(); /* nobody else is to be late */
         status = make_call(round, rank, number);
     }
-    while (status == TUTTI_OK && round->fault == KILL)
+    while (status == TUTTI_OK &&
+           (round->fault == KILL || (round->fault == ABSENCE && rank == round->victim)))
         status = tutti_barrier(tutti_world());
     if (status == TUTTI_OK)
         status = tutti_call(tutti_world(),
