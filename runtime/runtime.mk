@@ -1,3 +1,7 @@
+# Ranks on unlike CPUs must get the same bits from the cost model. And wide loads of fields that were
+# just stored one by one would stall every small call.
+libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off -fno-tree-slp-vectorize
+
 libruntime_la_SOURCES += \
 	runtime/base/array.h \
 	runtime/base/clock.c \
@@ -7,11 +11,22 @@ libruntime_la_SOURCES += \
 	runtime/base/matcher.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
+	runtime/base/thread.c \
+	runtime/base/thread.h \
 	runtime/base/vocabulary.c \
 	runtime/base/vocabulary.h
 
 libruntime_la_SOURCES += \
 	runtime/plan/builder.c \
+	runtime/plan/check.c \
+	runtime/plan/check.h \
+	runtime/plan/check_layers.c \
+	runtime/plan/check_mocks.c \
+	runtime/plan/check_mocks.h \
+	runtime/plan/check_plans.c \
+	runtime/plan/check_programs.c \
+	runtime/plan/check_values.c \
+	runtime/plan/check_values.h \
 	runtime/plan/embed.c \
 	runtime/plan/interpreter.c \
 	runtime/plan/interpreter.h \
@@ -20,11 +35,13 @@ libruntime_la_SOURCES += \
 	runtime/plan/lowering.h \
 	runtime/plan/placement.c \
 	runtime/plan/placement.h \
-	runtime/plan/steps.c \
-	runtime/plan/tiling.c \
-	runtime/plan/tiling.h \
 	runtime/plan/plan.h \
-	runtime/plan/program.h
+	runtime/plan/program.h \
+	runtime/plan/steps.c \
+	runtime/plan/survey.c \
+	runtime/plan/survey.h \
+	runtime/plan/tiling.c \
+	runtime/plan/tiling.h
 
 libruntime_la_SOURCES += \
 	runtime/bootstrap/address.c \
@@ -51,89 +68,26 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/tree.h
 
 libruntime_la_SOURCES += \
-	runtime/core/span.c \
-	runtime/core/span.h \
-	runtime/core/cost.c \
-	runtime/core/cost.h \
-	runtime/core/explain.c \
-	runtime/core/offers.c \
-	runtime/core/offers.h \
-	runtime/core/scores.c \
-	runtime/core/scores.h \
-	runtime/core/selection.c \
-	runtime/core/selection.h \
-	runtime/core/tune.c \
-	runtime/core/tune.h \
-	runtime/plan/survey.c \
-	runtime/plan/survey.h
-# Ranks on unlike CPUs must get the same bits from the cost model.
-# Wide loads of fields that were just stored one by one would stall every small call.
-libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off -fno-tree-slp-vectorize
+	runtime/health/census.c \
+	runtime/health/connection.c \
+	runtime/health/connection.h \
+	runtime/health/control.c \
+	runtime/health/control.h \
+	runtime/health/dump.c \
+	runtime/health/dump.h \
+	runtime/health/health.c \
+	runtime/health/health.h \
+	runtime/health/liveness.c \
+	runtime/health/recorder.c \
+	runtime/health/recorder.h \
+	runtime/health/shapes.c \
+	runtime/health/shapes.h \
+	runtime/health/shrink.c \
+	runtime/health/trace.c \
+	runtime/health/verdict.c \
+	runtime/health/ward.h
 
 libruntime_la_SOURCES += \
-	runtime/core/catalog.c \
-	runtime/core/catalog.h \
-	runtime/core/config_file.c \
-	runtime/core/config_file.h \
-	runtime/core/core_settings.c \
-	runtime/core/descriptor.c \
-	runtime/core/descriptor.h \
-	runtime/core/inspect.c \
-	runtime/core/layers.c \
-	runtime/core/layers.h \
-	runtime/core/loader.c \
-	runtime/core/loader.h \
-	runtime/core/names.c \
-	runtime/core/pool.c \
-	runtime/core/pool.h \
-	runtime/core/setup.c \
-	runtime/core/setup.h \
-	runtime/core/setup_state.h \
-	runtime/core/signal_guard.c \
-	runtime/core/signal_guard.h \
-	runtime/core/spelling.c \
-	runtime/core/spelling.h \
-	runtime/core/team_wide.c \
-	runtime/core/value.c \
-	runtime/core/value.h
-
-libruntime_la_SOURCES += \
-	runtime/core/check_modules.c \
-	runtime/plan/check.c \
-	runtime/plan/check.h \
-	runtime/plan/check_layers.c \
-	runtime/plan/check_mocks.c \
-	runtime/plan/check_mocks.h \
-	runtime/plan/check_plans.c \
-	runtime/plan/check_programs.c \
-	runtime/plan/check_values.c \
-	runtime/plan/check_values.h
-
-libruntime_la_SOURCES += \
-	runtime/base/thread.c \
-	runtime/base/thread.h \
-	runtime/core/call/arguments.c \
-	runtime/core/call/arguments.h \
-	runtime/core/call/blocking.c \
-	runtime/core/call/cache.c \
-	runtime/core/call/cache.h \
-	runtime/core/call/call.c \
-	runtime/core/call/call.h \
-	runtime/core/call/prepare.c \
-	runtime/core/call/prepare.h \
-	runtime/core/team/agreement.c \
-	runtime/core/team/agreement.h \
-	runtime/core/team/crowding.c \
-	runtime/core/team/crowding.h \
-	runtime/core/team/join.c \
-	runtime/core/team/routes.c \
-	runtime/core/team/routes.h \
-	runtime/core/team/split.c \
-	runtime/core/team/team.c \
-	runtime/core/team/team.h \
-	runtime/core/team/watching.c \
-	runtime/core/team/watching.h \
-	runtime/core/team/recovery.c \
 	runtime/engine/background.c \
 	runtime/engine/background.h \
 	runtime/engine/engine.c \
@@ -148,21 +102,70 @@ libruntime_la_SOURCES += \
 	runtime/engine/wait.h
 
 libruntime_la_SOURCES += \
-	runtime/health/dump.c \
-	runtime/health/dump.h \
-	runtime/health/census.c \
-	runtime/health/connection.c \
-	runtime/health/connection.h \
-	runtime/health/control.c \
-	runtime/health/control.h \
-	runtime/health/health.c \
-	runtime/health/health.h \
-	runtime/health/liveness.c \
-	runtime/health/shapes.c \
-	runtime/health/shapes.h \
-	runtime/health/shrink.c \
-	runtime/health/trace.c \
-	runtime/health/verdict.c \
-	runtime/health/ward.h \
-	runtime/health/recorder.c \
-	runtime/health/recorder.h
+	runtime/core/setup/catalog.c \
+	runtime/core/setup/catalog.h \
+	runtime/core/setup/config_file.c \
+	runtime/core/setup/config_file.h \
+	runtime/core/setup/core_settings.c \
+	runtime/core/setup/descriptor.c \
+	runtime/core/setup/descriptor.h \
+	runtime/core/setup/inspect.c \
+	runtime/core/setup/layers.c \
+	runtime/core/setup/layers.h \
+	runtime/core/setup/loader.c \
+	runtime/core/setup/loader.h \
+	runtime/core/setup/names.c \
+	runtime/core/setup/pool.c \
+	runtime/core/setup/pool.h \
+	runtime/core/setup/setup.c \
+	runtime/core/setup/setup.h \
+	runtime/core/setup/setup_state.h \
+	runtime/core/setup/signal_guard.c \
+	runtime/core/setup/signal_guard.h \
+	runtime/core/setup/spelling.c \
+	runtime/core/setup/spelling.h \
+	runtime/core/setup/team_wide.c \
+	runtime/core/setup/value.c \
+	runtime/core/setup/value.h
+
+libruntime_la_SOURCES += \
+	runtime/core/selection/check_modules.c \
+	runtime/core/selection/cost.c \
+	runtime/core/selection/cost.h \
+	runtime/core/selection/explain.c \
+	runtime/core/selection/offers.c \
+	runtime/core/selection/offers.h \
+	runtime/core/selection/scores.c \
+	runtime/core/selection/scores.h \
+	runtime/core/selection/selection.c \
+	runtime/core/selection/selection.h \
+	runtime/core/selection/span.c \
+	runtime/core/selection/span.h \
+	runtime/core/selection/tune.c \
+	runtime/core/selection/tune.h
+
+libruntime_la_SOURCES += \
+	runtime/core/team/agreement.c \
+	runtime/core/team/agreement.h \
+	runtime/core/team/crowding.c \
+	runtime/core/team/crowding.h \
+	runtime/core/team/join.c \
+	runtime/core/team/recovery.c \
+	runtime/core/team/routes.c \
+	runtime/core/team/routes.h \
+	runtime/core/team/split.c \
+	runtime/core/team/team.c \
+	runtime/core/team/team.h \
+	runtime/core/team/watching.c \
+	runtime/core/team/watching.h
+
+libruntime_la_SOURCES += \
+	runtime/core/call/arguments.c \
+	runtime/core/call/arguments.h \
+	runtime/core/call/blocking.c \
+	runtime/core/call/cache.c \
+	runtime/core/call/cache.h \
+	runtime/core/call/call.c \
+	runtime/core/call/call.h \
+	runtime/core/call/prepare.c \
+	runtime/core/call/prepare.h

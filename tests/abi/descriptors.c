@@ -1,5 +1,5 @@
 /* Descriptors from older, newer and faulty modules. */
-#include "core/descriptor.h"
+#include "core/setup/descriptor.h"
 #include "harness/harness.h"
 
 static void build(tutti_plan_t *plan, int rank, int size)

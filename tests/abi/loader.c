@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/setup.h"
+#include "core/setup/setup.h"
 #include "harness/harness.h"
 #include "mocks/loader/module.h"
 

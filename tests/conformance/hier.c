@@ -1,5 +1,5 @@
 /* cl/hier between real processes, on hosts of many shapes, and what it puts on their links. */
-#include "core/scores.h"
+#include "core/selection/scores.h"
 #include "core/team/team.h"
 #include "harness/exercise.h"
 #include "harness/hosts.h"

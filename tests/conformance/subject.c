@@ -2,7 +2,7 @@
  */
 #include "subject.h"
 
-#include "core/setup.h"
+#include "core/setup/setup.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "core/setup.h"
+#include "core/setup/setup.h"
 #include "harness/harness.h"
 
 enum { ENDS = 3, PATIENCE_SECONDS = 50 };

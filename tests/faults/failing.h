@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "core/setup.h"
+#include "core/setup/setup.h"
 #include "harness/exercise.h"
 
 /* Adds a test for each transport between processes. Its argument is the ranks' environment. */

@@ -2,8 +2,8 @@
  * back to the same value. */
 #include <assert.h>
 
-#include "core/spelling.h"
-#include "core/value.h"
+#include "core/setup/spelling.h"
+#include "core/setup/value.h"
 
 static const char *const choices[] = {"auto", "off", "loopback", NULL};
 

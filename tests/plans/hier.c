@@ -1,7 +1,7 @@
 /* cl/hier's plans without a job: their proof, their size, and when selection takes them. */
 #include <tutti/algorithm.h>
 
-#include "core/scores.h"
+#include "core/selection/scores.h"
 #include "plans/stock.h"
 #include "unit/selecting.h"
 

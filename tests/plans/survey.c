@@ -1,6 +1,6 @@
 /* The survey's sample against every rank's plan. */
 #include "plan/survey.h"
-#include "core/scores.h"
+#include "core/selection/scores.h"
 #include "unit/selecting.h"
 
 enum { STEPS_CHECKED_MAX = 100000 };

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "core/config_file.h"
-#include "core/setup.h"
+#include "core/setup/config_file.h"
+#include "core/setup/setup.h"
 #include "harness/harness.h"
 
 static tutti_status_t read_path(const char *path, setup_t **setup)

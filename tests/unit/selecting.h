@@ -1,7 +1,7 @@
 /* For tests of selection: asks what a team would choose, with no team. */
 #pragma once
 
-#include "core/selection.h"
+#include "core/selection/selection.h"
 #include "harness/harness.h"
 
 #define KIB ((size_t)1 << 10)

@@ -2,7 +2,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
-#include "core/setup.h"
+#include "core/setup/setup.h"
 #include "harness/harness.h"
 
 #define CONFIG(...) (&(tutti_config_t){.size = sizeof(tutti_config_t), __VA_ARGS__})

@@ -1,5 +1,5 @@
 /* Values of each type, as people spell them. */
-#include "core/value.h"
+#include "core/setup/value.h"
 #include "harness/harness.h"
 
 static const char *const choices[] = {"off", "auto", "loopback", NULL};

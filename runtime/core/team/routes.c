@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 #include "base/report.h"
-#include "core/signal_guard.h"
+#include "core/setup/signal_guard.h"
 
 enum { NO_ROUTE = UINT8_MAX, NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
 

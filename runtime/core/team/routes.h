@@ -1,7 +1,7 @@
 /* Agrees on the transport of each pair of ranks. */
 #pragma once
 
-#include "core/selection.h"
+#include "core/selection/selection.h"
 #include "core/team/agreement.h"
 #include "health/health.h"
 #include "plan/interpreter.h"

@@ -3,7 +3,7 @@
 
 #include "bootstrap/exchange.h"
 #include "core/call/cache.h"
-#include "core/selection.h"
+#include "core/selection/selection.h"
 #include "engine/engine.h"
 #include "plan/lower.h"
 

@@ -1,0 +1,51 @@
+/* The inside of a selection: how its candidates stand for one call. */
+#pragma once
+
+#include "core/selection/offers.h"
+
+struct selection {
+    setup_t *setup;
+    topology_t topology;
+    int *host_of;
+    tune_t tune;
+    offers_t offers;
+};
+
+/* A selection that serves only the collectives whose bits are set, and is that much quicker made.
+ */
+tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool speak,
+                                    unsigned collectives, selection_t **selection);
+
+typedef struct {
+    tutti_collective_t collective;
+    size_t bytes; /* as message_bytes gives them */
+    tutti_memory_t memory;
+    bool small_float;
+} query_t;
+
+/* Leaves out what does not count for the collective. */
+query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
+                 tutti_memory_t memory);
+
+typedef struct {
+    const offer_t *offer;
+    const char *refusal; /* NULL if it may serve the call */
+    const rule_t *rule;  /* that names it and gives it a score above 0, or NULL */
+    bool disabled;       /* by a rule */
+    double block_bytes, modelled_ns;
+    double weighted_ns; /* after its components' scores, and the preference for a single fold */
+} standing_t;
+
+standing_t standing_of(const selection_t *selection, const offer_t *offer, const query_t *query);
+
+/* A tie goes to `b`, which is the earlier offer. */
+bool standing_beats(const standing_t *a, const standing_t *b);
+
+/* The best standing, whose offer is NULL if nothing serves the call. */
+standing_t scores_winner(const selection_t *selection, const query_t *query);
+
+/* Fails, with the reason why nothing serves the call. */
+tutti_status_t scores_refuse(const selection_t *selection, const query_t *query);
+
+/* Logs the winners of one collective, by range of sizes. */
+void scores_log(const selection_t *selection, tutti_collective_t collective);

@@ -1,0 +1,182 @@
+/* Finds modules in folders, and lists their components. */
+#include "core/setup/catalog.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "base/report.h"
+#include "core/setup/signal_guard.h"
+#include "core/setup/spelling.h"
+
+#define SUFFIX ".so"
+
+typedef struct {
+    catalog_t *catalog;
+    pool_t *pool;
+    ARRAY(const char *) folders; /* those already read */
+} scan_t;
+
+static void add(scan_t *scan, entry_t entry)
+{
+    for (size_t i = 0; entry.name && !entry.replaced && i < scan->catalog->count; i++) {
+        const entry_t *earlier = &scan->catalog->items[i];
+
+        entry.replaced = earlier->name && strcmp(earlier->key, entry.key) == 0;
+        if (entry.replaced)
+            entry.problem = pool_print(scan->pool, "replaced by the one in %s", earlier->file);
+    }
+    if (entry.problem)
+        tutti_log(TUTTI_LOG_INFO, "skipping %s: %s", entry.file, entry.problem);
+    if (!array_push(scan->catalog, entry))
+        scan->pool->exhausted = true;
+}
+
+/* `collective` is NULL but for an algorithm. */
+static entry_t named_entry(pool_t *pool, const char *file, tutti_kind_t kind,
+                           const char *collective, const char *name)
+{
+    entry_t entry = {.file = file, .kind = kind, .name = name};
+
+    if (collective) {
+        entry.key = pool_print(pool, "%s.%s.%s.", kind_name(kind), collective, name);
+        entry.label = pool_print(pool, "%s/%s/%s", kind_name(kind), collective, name);
+    } else {
+        entry.key = pool_print(pool, "%s.%s.", kind_name(kind), name);
+        entry.label = pool_print(pool, "%s/%s", kind_name(kind), name);
+    }
+    return entry;
+}
+
+/* CLs and algorithms are never lazy, since a team must agree on them before it needs any. */
+static bool add_if_lazy(scan_t *scan, const char *file, const char *base)
+{
+    static const char *const prefixes[] = {
+        [TUTTI_KIND_TL] = "lazy_tl_", [TUTTI_KIND_MC] = "lazy_mc_", [TUTTI_KIND_EC] = "lazy_ec_"};
+
+    for (size_t kind = 0; kind < COUNT_OF(prefixes); kind++) {
+        if (strncmp(base, prefixes[kind], strlen(prefixes[kind])) != 0)
+            continue;
+        const char *rest = base + strlen(prefixes[kind]);
+        const char *name = pool_print(scan->pool, "%.*s", (int)strcspn(rest, "."), rest);
+        entry_t entry = named_entry(scan->pool, file, (tutti_kind_t)kind, NULL, name);
+
+        entry.lazy = true;
+        add(scan, entry);
+        return true;
+    }
+    return false;
+}
+
+static void add_module(scan_t *scan, const char *folder, const char *base)
+{
+    const char *file = pool_print(scan->pool, "%s/%s", folder, base);
+
+    if (add_if_lazy(scan, file, base))
+        return;
+    module_t module = loader_open(scan->pool, file);
+    if (module.problem)
+        add(scan, (entry_t){.file = file, .problem = module.problem});
+    for (size_t i = 0; i < module.count; i++) {
+        const descriptor_t *descriptor = &module.descriptors[i];
+        const tutti_component_t *component = &descriptor->component;
+        const char *collective = component->kind == TUTTI_KIND_ALGORITHM
+                                     ? tutti_collective_name(descriptor->algorithm.collective)
+                                     : NULL;
+        entry_t entry = named_entry(scan->pool, file, component->kind, collective, component->name);
+
+        entry.component.descriptor = component;
+        add(scan, entry);
+    }
+}
+
+static int is_module(const struct dirent *file)
+{
+    const char *suffix = strrchr(file->d_name, '.');
+
+    return file->d_name[0] != '.' && suffix && strcmp(suffix, SUFFIX) == 0;
+}
+
+/* Not alphasort, whose order depends on the locale. */
+static int by_name(const struct dirent **one, const struct dirent **other)
+{
+    return strcmp((*one)->d_name, (*other)->d_name);
+}
+
+/* Returns the problem, or NULL. */
+static const char *add_folder(scan_t *scan, const char *given)
+{
+    char folder[PATH_MAX];
+    struct dirent **files;
+
+    if (!realpath(given, folder))
+        return strerror(errno);
+    for (size_t i = 0; i < scan->folders.count; i++)
+        if (strcmp(scan->folders.items[i], folder) == 0)
+            return NULL;
+    if (!array_push(&scan->folders, pool_print(scan->pool, "%s", folder)))
+        scan->pool->exhausted = true;
+    int count = TEMP_FAILURE_RETRY(scandir(folder, &files, is_module, by_name));
+    if (count < 0)
+        return strerror(errno);
+    for (int i = 0; i < count; i++) {
+        add_module(scan, folder, files[i]->d_name);
+        free(files[i]);
+    }
+    free(files);
+    return NULL;
+}
+
+static int by_key(const void *first, const void *second)
+{
+    const entry_t *one = first, *other = second;
+
+    if (!one->name || !other->name)
+        return one->name || other->name ? !one->name - !other->name
+                                        : strcmp(one->file, other->file);
+    if (one->kind != other->kind)
+        return (int)one->kind - (int)other->kind;
+    int order = strcmp(one->key, other->key);
+    return order ? order : one->replaced - other->replaced;
+}
+
+tutti_status_t catalog_scan(catalog_t *catalog, pool_t *pool, const char *path)
+{
+    scan_t scan = {.catalog = catalog, .pool = pool};
+    const char *problem;
+
+    while (path && *path) {
+        size_t span = strcspn(path, ":"), length = span;
+        const char *item = spelling_trim(path, &length);
+        const char *folder = pool_print(pool, "%.*s", (int)length, item);
+
+        if (length && (problem = add_folder(&scan, folder)))
+            log_warn_once("TUTTI_COMPONENT_PATH: cannot read the folder \"%s\": %s", folder,
+                          problem);
+        path += span + (path[span] == ':');
+    }
+    if ((problem = add_folder(&scan, loader_home())))
+        add(&scan, (entry_t){.file = loader_home(), .problem = pool_print(pool, "%s", problem)});
+    free(scan.folders.items);
+    if (catalog->count)
+        qsort(catalog->items, catalog->count, sizeof *catalog->items, by_key);
+    return pool->exhausted ? out_of_memory() : TUTTI_OK;
+}
+
+void catalog_load(entry_t *entry, pool_t *pool)
+{
+    signal_guard_enter();
+    module_t module = loader_open(pool, entry->file);
+    signal_guard_leave();
+
+    if (module.problem)
+        entry->problem = module.problem;
+    else if (module.count != 1 || module.descriptors->component.kind != entry->kind ||
+             strcmp(module.descriptors->component.name, entry->name) != 0)
+        entry->problem = pool_print(pool, "a file of this name must hold %s alone", entry->label);
+    else
+        entry->component.descriptor = &module.descriptors->component;
+    if (entry->problem)
+        tutti_log(TUTTI_LOG_INFO, "skipping %s: %s", entry->file, entry->problem);
+}

@@ -1,0 +1,29 @@
+/* Every component that one setup can see, usable or not, and the modules that failed. */
+#pragma once
+
+#include "core/setup/layers.h"
+#include "core/setup/loader.h"
+#include "core/setup/setup.h"
+
+typedef struct {
+    const char *file;
+    const char *problem; /* NULL, or why it cannot be used */
+    const char *name;    /* NULL for a module that failed before it named a component */
+    const char *key;     /* "tl.shm." or "algorithm.allgather.ring." */
+    const char *label;   /* "tl/shm" or "algorithm/allgather/ring" */
+    tutti_kind_t kind;
+    bool lazy;     /* its module is opened on demand; until then it has no descriptor */
+    bool replaced; /* by an earlier entry with the same key */
+    component_t component;
+    binding_t *bindings;
+    size_t binding_count;
+} entry_t;
+
+/* Sorted by kind and key, with nameless entries last. */
+typedef ARRAY(entry_t) catalog_t;
+
+/* Looks in the folders of `path`, which may be NULL, and then beside the library. */
+tutti_status_t catalog_scan(catalog_t *catalog, pool_t *pool, const char *path);
+
+/* Gives a lazy entry its descriptor, or a problem. */
+void catalog_load(entry_t *entry, pool_t *pool);
