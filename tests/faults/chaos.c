@@ -232,7 +232,8 @@ static int64_t run_round(setup_t *setup, uint64_t seed, bool delays_only)
              !suits(round->fault, round->call.collective));
     round->call.count = 1 + draw(&state, (uint64_t)1 << draw(&state, round->size > 8 ? 14 : 18));
     round->call.root = (int)draw(&state, (uint64_t)round->size);
-    round->call.in_place = draw(&state, 2);
+    /* With another count, the rank's own block would lie elsewhere. */
+    round->call.in_place = draw(&state, 2) && round->fault != COUNT;
     do
         transport = draw_component(setup, TUTTI_KIND_TL, &state)->descriptor->name;
     while (strcmp(transport, "self") == 0);
