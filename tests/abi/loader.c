@@ -218,12 +218,18 @@ TEST(loader, many_setups_leave_memory_and_descriptors_flat)
     install("unresolved", "unresolved.so");
     setenv("TUTTI_CONFIG_FILE", scratch_file("a.cfg", "mc.mock.label = \"x\";"), 1);
     create_and_release(100);
-    size_t used = mallinfo2().uordblks;
     int descriptors = count_descriptors(), mappings = count_mappings(scratch_directory());
+    bool flat = false;
 
-    create_and_release(1000);
-    /* Less than the smallest block for each round. Under a sanitizer, it finds the leaks. */
-    EXPECT(SANITIZED || mallinfo2().uordblks < used + 1000 * 32);
+    /* A leak takes the smallest block in each round, for ever. glibc's cache of freed blocks counts
+     * as used too, but stops growing below 256 KiB. Under a sanitizer, that finds the leaks. */
+    for (int tries = 0; !flat && tries < 10; tries++) {
+        size_t used = mallinfo2().uordblks;
+
+        create_and_release(1000);
+        flat = SANITIZED || mallinfo2().uordblks < used + 1000 * 32;
+    }
+    EXPECT(flat);
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings(scratch_directory()), mappings);
 }
