@@ -14,6 +14,13 @@ pytestmark = pytest.mark.skipif(
 HERE = Path(__file__).parent
 
 
+@pytest.fixture(autouse=True)
+def gnu_openmp(monkeypatch):
+    """Conda's libgomp is LLVM's runtime, which deadlocks with Paddle's own at a fork."""
+    found = run_command("cc", "-print-file-name=libgomp.so.1").strip()
+    monkeypatch.setenv("LD_PRELOAD", found)
+
+
 def test_the_world_follows_its_life_cycle():
     script = HERE / "paddle_life_cycle.py"
     run_command(sys.executable, "-m", "pytest", "--quiet", "--noconftest", script)
