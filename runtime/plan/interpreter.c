@@ -83,7 +83,6 @@ static void post(interpreter_t *interpreter, const op_t *op, size_t bytes)
     flight_t *flight = &interpreter->flights.items[interpreter->flights.count++];
 
     flight->route = op->route;
-    flight->op = op;
     flight->transfer.buffer = bytes > 0 ? locate(interpreter, op->from) : NULL;
     flight->transfer.bytes = bytes;
     flight->transfer.tag = tag_of(interpreter, op);

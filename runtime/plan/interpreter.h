@@ -21,7 +21,6 @@ typedef struct {
 typedef struct {
     tutti_transfer_t transfer;
     int route;
-    const op_t *op;
 } flight_t;
 
 typedef struct {
