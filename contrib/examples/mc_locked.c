@@ -36,13 +36,6 @@ static void close_memory(void *context)
     (void)context;
 }
 
-static bool owns(void *context, const void *pointer)
-{
-    (void)context;
-    (void)pointer;
-    return true;
-}
-
 static tutti_status_t allocate(void *context, size_t bytes, void **memory)
 {
     const settings_t *settings = context;
@@ -89,7 +82,6 @@ static const tutti_mc_t locked = {
     .memory = TUTTI_MEMORY_HOST,
     .open = open_memory,
     .close = close_memory,
-    .owns = owns,
     .allocate = allocate,
     .release = release,
     .copy = copy,

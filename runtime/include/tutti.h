@@ -117,11 +117,18 @@ typedef struct {
     const char *file;            /* a libconfig file; TUTTI_CONFIG_FILE replaces it */
     const char *const *settings; /* "TUTTI_TIMEOUT=5s" or "timeout=5s", ending with NULL */
     unsigned long constraints;   /* TUTTI_NO_DEVICE_WORK, or 0 */
+
+    /* A team on a device opens it at once, and does all its device work there. Where every rank's
+     * is on one, all calls take the large tiles that suit devices. Other teams take device buffers
+     * too, and work wherever a call's destination is. */
+    tutti_memory_t memory; /* TUTTI_MEMORY_CUDA or TUTTI_MEMORY_ZE puts the team on `device` */
+    int device;
+    void *device_context; /* the buffers' CUcontext or ze_context_handle_t, where that matters */
 } tutti_config_t;
 
 #define TUTTI_CONFIG_INIT                                                                          \
     {                                                                                              \
-        sizeof(tutti_config_t), NULL, NULL, NULL, 0                                                \
+        sizeof(tutti_config_t), NULL, NULL, NULL, 0, TUTTI_MEMORY_AUTO, 0, NULL                    \
     }
 
 /* An address and a secret: plain bytes to hand to the other ranks by any means. */

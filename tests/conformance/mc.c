@@ -27,15 +27,13 @@ MC_TEST(copies_touch_nothing_past_their_ends)
     }
 }
 
-MC_TEST(allocations_are_aligned_owned_and_whole)
+MC_TEST(allocations_are_aligned_and_whole)
 {
     for (size_t bytes = 1; bytes < 10 << 20; bytes = 3 * bytes + 1) {
         char *written = memset(scratch_memory(bytes), 0x5A, bytes), *read = scratch_memory(bytes);
         char *memory = place(subject, written, bytes);
 
         EXPECT_EQUAL((uintptr_t)memory % 64, 0);
-        EXPECT(subject->mc->owns(subject->mc_context, memory));
-        EXPECT(subject->mc->owns(subject->mc_context, memory + bytes - 1));
         fetch_and_release(subject, read, memory, bytes);
         assert_memory_equal(read, written, bytes);
     }

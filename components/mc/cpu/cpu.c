@@ -18,14 +18,6 @@ static void close_memory(void *context)
     (void)context;
 }
 
-/* Host memory is what no other component claims, so this one is asked last and takes the rest. */
-static bool owns(void *context, const void *pointer)
-{
-    (void)context;
-    (void)pointer;
-    return true;
-}
-
 static tutti_status_t allocate(void *context, size_t bytes, void **memory)
 {
     bool huge = bytes >= HUGE_PAGE_BYTES;
@@ -54,7 +46,6 @@ static const tutti_mc_t host_memory = {
     .memory = TUTTI_MEMORY_HOST,
     .open = open_memory,
     .close = close_memory,
-    .owns = owns,
     .allocate = allocate,
     .release = release,
     .copy = tutti_copy_host,

@@ -34,16 +34,25 @@ static const char *missing_operation(const descriptor_t *descriptor)
         size_t offset;
         const char *name;
     } required[] = {
-        REQUIRED(TL, tl, open),    REQUIRED(TL, tl, address),
-        REQUIRED(TL, tl, connect), REQUIRED(TL, tl, close),
-        REQUIRED(TL, tl, send),    REQUIRED(TL, tl, recv),
-        REQUIRED(TL, tl, probe),   REQUIRED(TL, tl, progress),
-        REQUIRED(MC, mc, open),    REQUIRED(MC, mc, close),
-        REQUIRED(MC, mc, owns),    REQUIRED(MC, mc, allocate),
-        REQUIRED(MC, mc, release), REQUIRED(MC, mc, copy),
-        REQUIRED(EC, ec, open),    REQUIRED(EC, ec, close),
-        REQUIRED(EC, ec, kernel),  REQUIRED(EC, ec, copy),
-        REQUIRED(CL, cl, open),    REQUIRED(ALGORITHM, algorithm, build),
+        REQUIRED(TL, tl, open),
+        REQUIRED(TL, tl, address),
+        REQUIRED(TL, tl, connect),
+        REQUIRED(TL, tl, close),
+        REQUIRED(TL, tl, send),
+        REQUIRED(TL, tl, recv),
+        REQUIRED(TL, tl, probe),
+        REQUIRED(TL, tl, progress),
+        REQUIRED(MC, mc, open),
+        REQUIRED(MC, mc, close),
+        REQUIRED(MC, mc, allocate),
+        REQUIRED(MC, mc, release),
+        REQUIRED(MC, mc, copy),
+        REQUIRED(EC, ec, open),
+        REQUIRED(EC, ec, close),
+        REQUIRED(EC, ec, kernel),
+        REQUIRED(EC, ec, copy),
+        REQUIRED(CL, cl, open),
+        REQUIRED(ALGORITHM, algorithm, build),
     };
 
     for (size_t i = 0; i < COUNT_OF(required); i++) {
@@ -62,6 +71,20 @@ static const char *lending_problem(const tutti_tl_lending_t *lending)
                 !!lending->creditor;
 
     return given == 0 || given == 5 ? NULL : "has only some of the lending operations";
+}
+
+static const char *memory_problem(const tutti_mc_t *mc)
+{
+    const tutti_mc_device_t *device = &mc->device;
+    int sharing = !!mc->export_memory + !!mc->import_memory + !!mc->unimport_memory;
+
+    if (sharing != 0 && (sharing != 3 || !mc->classify))
+        return "has only some of the operations that share memory";
+    if (mc->memory > TUTTI_MEMORY_HOST &&
+        !(mc->classify && device->count && device->attach && device->reach &&
+          device->allocate_pinned && device->mark && device->passed && device->unmark))
+        return "lacks some of the operations for devices";
+    return NULL;
 }
 
 static const char *algorithm_problem(const tutti_algorithm_t *algorithm)
@@ -126,6 +149,10 @@ static const char *body_problem(pool_t *pool, const descriptor_t *descriptor)
     }
     if (component->kind == TUTTI_KIND_TL)
         return lending_problem(&descriptor->tl.lending);
+    if (component->kind == TUTTI_KIND_MC)
+        return memory_problem(&descriptor->mc);
+    if (component->kind == TUTTI_KIND_EC && descriptor->ec.memory > TUTTI_MEMORY_HOST)
+        return descriptor->ec.attach ? NULL : "lacks the operation attach";
     if (component->kind == TUTTI_KIND_ALGORITHM)
         return algorithm_problem(&descriptor->algorithm);
     return NULL;

@@ -21,20 +21,25 @@ typedef struct {
     unsigned hints;      /* TUTTI_COPY_STREAMING, of `output` */
 } tutti_fold_t;
 
-/* The outputs are written when it returns. */
+/* A host executor has written the outputs when it returns. A device's only joins the queue, keeps
+ * nothing of `fold`, and is given memory that the device reaches: its own, a peer's, or pinned. */
 typedef tutti_status_t (*tutti_kernel_fn)(void *context, const tutti_fold_t *fold);
 
 typedef struct {
     tutti_component_t component;
     tutti_memory_t memory;
 
-    /* One context for each team, used by one thread at a time. `settings` outlives it. */
+    /* A context is used by one thread at a time. `settings` outlives it. */
     tutti_status_t (*open)(const void *settings, void **context);
     void (*close)(void *context);
 
     /* NULL where this executor cannot do the pair. */
     tutti_kernel_fn (*kernel)(void *context, tutti_dtype_t dtype, tutti_op_t op);
-    tutti_copy_fn copy;
+    tutti_copy_fn copy; /* between the same kinds of memory as a fold */
+
+    /* For device memory only: follows open, with what the MC has attached to, which outlives the
+     * context. It loads every kernel, since loading one later could synchronise the device. */
+    tutti_status_t (*attach)(void *context, const tutti_device_t *device);
 } tutti_ec_t;
 
 #ifdef __cplusplus

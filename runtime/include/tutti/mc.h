@@ -1,4 +1,4 @@
-/* A memory component (MC) classifies, allocates and copies one type of memory. */
+/* A memory component (MC) classifies, allocates, copies, exports and imports one type of memory. */
 #ifndef TUTTI_MC_H
 #define TUTTI_MC_H
 
@@ -11,7 +11,8 @@ extern "C" {
 /* The call's output outgrows the caches, and this copy's part of it will not be read again soon. */
 #define TUTTI_COPY_STREAMING 0x1U
 
-/* The two ranges do not overlap, and may have any alignment. The copy is over when it returns. */
+/* The two ranges do not overlap, and may have any alignment. A host component's copy is over when
+ * it returns. A device component's joins its queue, and either range may be any host memory. */
 typedef tutti_status_t (*tutti_copy_fn)(void *context, void *to, const void *from, size_t bytes,
                                         unsigned hints);
 
@@ -20,20 +21,90 @@ typedef tutti_status_t (*tutti_copy_fn)(void *context, void *to, const void *fro
 tutti_status_t tutti_copy_host(void *context, void *to, const void *from, size_t bytes,
                                unsigned hints);
 
+typedef enum {
+    TUTTI_RESIDENCE_HOST,   /* the component does not know the pointer */
+    TUTTI_RESIDENCE_PINNED, /* host memory that its devices reach directly */
+    TUTTI_RESIDENCE_MANAGED,
+    TUTTI_RESIDENCE_DEVICE
+} tutti_residence_t;
+
+/* The allocation that a pointer lies in. It arrives zeroed, and stays so for unknown pointers. */
+typedef struct {
+    tutti_residence_t residence;
+    int device; /* -1 where the memory belongs to none in particular */
+    void *base;
+    size_t bytes;
+    uint64_t id; /* no other allocation of this component has had it in this process */
+    bool exportable;
+    void *reserved[2];
+} tutti_allocation_t;
+
+/* What another process of the host needs to map an allocation. */
+typedef struct {
+    unsigned char bytes[124];
+    int descriptor; /* or -1; the runtime carries it across, and closes it at both ends */
+} tutti_ipc_handle_t;
+
+/* A device as the vendor's API knows it. The handles stay the MC's. */
+typedef struct {
+    int ordinal;
+    void *context, *device;
+    void *queue; /* its work runs in order, and waits for no other queue */
+    void *reserved[2];
+} tutti_device_t;
+
+/* What an MC of device memory adds. A driver's failure carries the driver's own name for it. These,
+ * and the MC's other operations, run on any thread, and leave its current context as it was. */
+typedef struct {
+    /* Starts the driver. TUTTI_ERR_UNSUPPORTED says why there is no driver or no device. */
+    tutti_status_t (*count)(void *context, int *devices);
+    /* Starts the driver, and binds the context to a device, once. The caller sets `ordinal`, and
+     * `context` to the user's own or NULL; this fills in the rest. Only close, count and classify
+     * may come before it. A device that does not exist is TUTTI_ERR_INVALID. */
+    tutti_status_t (*attach)(void *context, tutti_device_t *device);
+    /* Lets the queue use memory of another device, or gives TUTTI_ERR_UNSUPPORTED. */
+    tutti_status_t (*reach)(void *context, int ordinal);
+
+    /* Pinned host memory, which `release` takes back too. */
+    tutti_status_t (*allocate_pinned)(void *context, size_t bytes, void **memory);
+
+    /* Marks the work that is now on `stream`: the caller's, as in tutti_call_t, or the queue. */
+    tutti_status_t (*mark)(void *context, void *stream, void **mark);
+    /* TUTTI_IN_PROGRESS until that work is over. It never blocks. */
+    tutti_status_t (*passed)(void *context, void *mark);
+    /* Keeps it for a later `mark`, whether or not it has passed. */
+    void (*unmark)(void *context, void *mark);
+    void (*reserved[4])(void); /* zero */
+} tutti_mc_device_t;
+
 typedef struct {
     tutti_component_t component;
     tutti_memory_t memory;
 
-    /* One context for each team, used by one thread at a time. `settings` outlives it. */
+    /* A context is used by one thread at a time, and `settings` outlives it. Opening one neither
+     * loads nor starts a driver. A queue is idle when its context is closed. */
     tutti_status_t (*open)(const void *settings, void **context);
     void (*close)(void *context);
 
-    /* Whether the pointer is to this component's memory. Host memory is what no other claims. */
-    bool (*owns)(void *context, const void *pointer);
-    /* Aligned to 64 bytes at least. */
+    /* Aligned to 64 bytes at least. No queued work uses what is released. */
     tutti_status_t (*allocate)(void *context, size_t bytes, void **memory);
     void (*release)(void *context, void *memory);
     tutti_copy_fn copy;
+
+    /* Host memory is what no component knows, so only an MC of device memory needs this. It does no
+     * device work, and knows no pointer until the program has loaded and started the driver. */
+    tutti_status_t (*classify)(void *context, const void *pointer, tutti_allocation_t *allocation);
+
+    /* All three or none. A mapping is of the whole allocation, and may outlive it. Import gives
+     * TUTTI_ERR_UNSUPPORTED where nothing is wrong but that the memory is out of reach from here,
+     * and the bytes then take another way. */
+    tutti_status_t (*export_memory)(void *context, const tutti_allocation_t *allocation,
+                                    tutti_ipc_handle_t *handle);
+    tutti_status_t (*import_memory)(void *context, const tutti_ipc_handle_t *handle, size_t bytes,
+                                    void **base);
+    void (*unimport_memory)(void *context, void *base, size_t bytes);
+
+    tutti_mc_device_t device; /* all of it, unless `memory` is TUTTI_MEMORY_HOST */
 } tutti_mc_t;
 
 #ifdef __cplusplus

@@ -33,6 +33,7 @@ typedef struct {
     size_t slot_bytes; /* what a rank should send at once: one round's messages for one tile */
     int depth;         /* tiles worth keeping in flight, from 1 to TUTTI_TL_MAX_DEPTH */
     double latency_ns, message_ns, byte_ns; /* for the cost model: fixed figures, not measured */
+    unsigned memories; /* a bit for each device tutti_memory_t that transfers reach directly */
 } tutti_tl_traits_t;
 
 #define TUTTI_TL_MAX_DEPTH 4
@@ -52,6 +53,7 @@ typedef struct {
     tutti_status_t status; /* TUTTI_ERR_MISMATCH: the message was longer than `bytes` */
     size_t received;       /* the message's whole length; SIZE_MAX if too long and unknown */
     void *state[12];       /* the transport's own */
+    tutti_memory_t memory; /* of the buffer: one of the traits' `memories`, or else host memory */
 } tutti_transfer_t;
 
 /* Lending hands over bytes in place, in order for each pair, apart from tagged traffic. While

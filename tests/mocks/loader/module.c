@@ -56,7 +56,6 @@ static const tutti_mc_t mock = {
                   .settings_size = sizeof(mock_settings_t)},
     OPERATION(open),
     OPERATION(close),
-    OPERATION(owns),
     OPERATION(allocate),
     OPERATION(release),
     OPERATION(copy),
