@@ -19,6 +19,8 @@ LDADD = $(WITH_RUNTIME)
 check_LTLIBRARIES += tests/harness/libharness.la
 tests_harness_libharness_la_SOURCES = \
 	tests/harness/child.c \
+	tests/harness/devices.c \
+	tests/harness/devices.h \
 	tests/harness/exercise.c \
 	tests/harness/exercise.h \
 	tests/harness/harness.h \

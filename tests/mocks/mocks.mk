@@ -48,3 +48,16 @@ tests_mocks_faulty_tutti_SOURCES = tests/mocks/faulty_call.c
 tests_mocks_faulty_tutti_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=tutti_call
 tests_mocks_faulty_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
 EXTRA_tests_mocks_faulty_tutti_DEPENDENCIES = tutti
+
+# The simulated device, of which each stand-in driver links a copy.
+check_LTLIBRARIES += tests/mocks/device/libdevice.la
+tests_mocks_device_libdevice_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+tests_mocks_device_libdevice_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+tests_mocks_device_libdevice_la_LIBADD = -lm
+tests_mocks_device_libdevice_la_SOURCES = \
+	tests/mocks/device/calls.c \
+	tests/mocks/device/controls.h \
+	tests/mocks/device/device.h \
+	tests/mocks/device/internal.h \
+	tests/mocks/device/memory.c \
+	tests/mocks/device/queues.c

@@ -1,0 +1,24 @@
+/* What the files of the simulated device share. */
+#pragma once
+
+#include "device.h"
+
+#define SIM_RAISE_PEAK(counter)                                                                    \
+    (sim_counters.peak_##counter = sim_counters.counter > sim_counters.peak_##counter              \
+                                       ? sim_counters.counter                                      \
+                                       : sim_counters.peak_##counter)
+
+/* Sleeps a little without the lock. Being blocked ever since `*since`, at first 0, has a limit. */
+void sim_pause(int64_t *since);
+void *sim_zeroed(size_t bytes);
+bool sim_has_peer_access(int device, int peer);
+
+void sim_set_capacity(size_t bytes);
+/* Where the host finds a range. One that is not valid is a violation by `user`. */
+void *sim_resolve(const void *pointer, size_t bytes, const char *user);
+bool sim_is_stale(const sim_allocation_t *allocation);
+
+bool sim_is_in_use(const sim_allocation_t *allocation);
+void sim_observe(stand_in_observer_fn observer, void *context);
+void sim_hold(sim_queue_t *queue); /* NULL holds all */
+void sim_let_go(void);
