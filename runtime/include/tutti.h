@@ -222,7 +222,9 @@ typedef struct tutti_request tutti_request_t;
  * own. On an error, tutti_last_error() has the text. */
 typedef void (*tutti_callback_fn)(tutti_status_t status, void *context);
 
-/* Set `size` and `collective`, zero the rest, and fill what the blocking form takes. */
+/* Set `size` and `collective`, zero the rest, and fill what the blocking form takes. Any rank may
+ * also say where its blocks lie: an allgather or gather by dst_offsets, a reduce_scatter or scatter
+ * by src_offsets, all four with the arrays of counts NULL, and a reduce_scatterv by src_offsets. */
 typedef struct {
     size_t size; /* sizeof(tutti_call_t) */
     tutti_collective_t collective;
@@ -234,7 +236,7 @@ typedef struct {
     const void *src; /* send's buffer */
     void *dst;       /* bcast's and recv's buffer */
     size_t count;
-    const size_t *src_counts, *src_offsets; /* alltoallv; reduce_scatterv has src_counts alone */
+    const size_t *src_counts, *src_offsets; /* alltoallv and reduce_scatterv */
     const size_t *dst_counts, *dst_offsets; /* alltoallv and allgatherv */
     void *stream;                           /* for device memory; NULL is the default stream */
     double timeout;                         /* seconds; 0 takes TUTTI_TIMEOUT */

@@ -68,6 +68,20 @@ static void bad_arrays(tutti_team_t *team)
     REFUSED(tutti_alltoallv(team, data, twos, close, data, twos, apart, TUTTI_INT32), "overlap");
     REFUSED(tutti_alltoallv(team, data, twos, apart, data + 9, close, apart, TUTTI_INT32),
             "sends itself 2 elements, but receives 0");
+
+    tutti_call_t call = {sizeof call, TUTTI_ALLGATHER, TUTTI_INT32,         .src = data + 9,
+                         .dst = data, .count = 2,      .dst_offsets = close};
+    REFUSED(tutti_call(team, &call), "blocks of dst overlap");
+    call.dst_offsets = huge;
+    REFUSED(tutti_call(team, &call), "overflows");
+    call = (tutti_call_t){sizeof call,
+                          TUTTI_REDUCE_SCATTER,
+                          TUTTI_INT32,
+                          .src = data,
+                          .dst = data + tutti_team_rank(team),
+                          .count = 2,
+                          .src_offsets = close};
+    REFUSED(tutti_call(team, &call), "src and dst overlap");
 }
 
 static void bad_descriptors(tutti_team_t *team)

@@ -30,6 +30,12 @@ static size_t length(const exercise_t *exercise, int from, int to)
     return (size_t[]){count, count / 3 + 1, 0, 2 * count + 1, count / 2}[kind % 5];
 }
 
+/* By the seed, some ranks give offsets where a collective does not demand them. */
+static bool uses_offsets(const drill_t *drill)
+{
+    return drill->exercise.seed > 0 && (drill->exercise.seed + (uint32_t)drill->rank) % 3 == 0;
+}
+
 /* A v form's offsets run backwards, with gaps. Returns the buffer's length. */
 static size_t lay_out(const drill_t *drill, bool source, int blocks, size_t *counts,
                       size_t *offsets)
@@ -39,6 +45,7 @@ static size_t lay_out(const drill_t *drill, bool source, int blocks, size_t *cou
                      (!source || exercise->collective == TUTTI_ALLTOALLV);
     size_t end = 0;
 
+    scattered |= uses_offsets(drill) && blocks > 1 && exercise->collective != TUTTI_ALLTOALL;
     for (int i = 0; i < blocks; i++) {
         int block = scattered ? blocks - 1 - i : i, peer = blocks == 1 ? drill->rank : block;
 
@@ -154,6 +161,8 @@ drill_t drill_make(tutti_team_t *team, exercise_t exercise)
                                 .dst_counts = arrays + 2 * size,
                                 .dst_offsets = arrays + 3 * size};
     fill(&drill, src_at, dst_at);
+    if (uses_offsets(&drill) && exercise.collective < TUTTI_ALLGATHERV)
+        drill.call.src_counts = drill.call.dst_counts = NULL;
     return drill;
 }
 

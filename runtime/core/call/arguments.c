@@ -6,6 +6,8 @@
 
 #include "base/hash.h"
 
+enum { ON_STACK = 128 };
+
 /* One block of a v form, by address. */
 typedef struct {
     uintptr_t start, end;
@@ -169,14 +171,14 @@ static bool ascend(const size_t *counts, const size_t *offsets, int size)
 }
 
 static range_t *list_ranges(range_t *at, const void *buffer, buffer_t whole, const size_t *counts,
-                            const size_t *offsets, int size, size_t element_bytes)
+                            const size_t *offsets, int size, int left_out, size_t element_bytes)
 {
     if (!offsets && whole.bytes > 0)
         *at++ = (range_t){(uintptr_t)buffer, (uintptr_t)buffer + whole.bytes, false};
     for (int rank = 0; offsets && rank < size; rank++) {
         uintptr_t start = (uintptr_t)buffer + offsets[rank] * element_bytes;
 
-        if (counts[rank] > 0)
+        if (counts[rank] > 0 && rank != left_out)
             *at++ = (range_t){start, start + counts[rank] * element_bytes, false};
     }
     return at;
@@ -194,7 +196,6 @@ static int by_start(const void *left, const void *right)
 static tutti_status_t check_ranges(const engine_params_t *team, const tutti_call_t *call,
                                    const arguments_t *arguments, buffer_t src, buffer_t dst)
 {
-    enum { ON_STACK = 128 };
     size_t element_bytes = dtype_info[call->dtype].bytes, most = 2 * (size_t)team->size;
     range_t few[ON_STACK], *ranges = most <= ON_STACK ? few : malloc(most * sizeof *ranges);
     uintptr_t read_until = 0, written_until = 0;
@@ -203,12 +204,12 @@ static tutti_status_t check_ranges(const engine_params_t *team, const tutti_call
     if (!ranges)
         return out_of_memory();
     range_t *end = list_ranges(ranges, call->dst, dst, arguments->dst_counts,
-                               arguments->dst_offsets, team->size, element_bytes);
+                               arguments->dst_offsets, team->size, -1, element_bytes);
     for (range_t *range = ranges; range != end; range++)
         range->written = true;
-    if (!arguments->in_place)
+    if (!arguments->in_place || (arguments->src_offsets && !arguments->dst_offsets))
         end = list_ranges(end, call->src, src, arguments->src_counts, arguments->src_offsets,
-                          team->size, element_bytes);
+                          team->size, arguments->in_place ? team->rank : -1, element_bytes);
     qsort(ranges, (size_t)(end - ranges), sizeof *ranges, by_start);
 
     for (const range_t *range = ranges; range != end && status == TUTTI_OK; range++) {
@@ -241,7 +242,7 @@ static tutti_status_t take_arrays(const engine_params_t *team, const tutti_call_
     bool pairwise = call->collective == TUTTI_ALLTOALLV;
 
     arguments->src_counts = info->src == LAYOUT_PER_RANK ? call->src_counts : NULL;
-    arguments->src_offsets = pairwise ? call->src_offsets : NULL;
+    arguments->src_offsets = info->src == LAYOUT_PER_RANK ? call->src_offsets : NULL;
     arguments->dst_counts = info->dst == LAYOUT_PER_RANK ? call->dst_counts : NULL;
     arguments->dst_offsets = info->dst == LAYOUT_PER_RANK ? call->dst_offsets : NULL;
     if ((info->src == LAYOUT_PER_RANK && !call->src_counts) || (pairwise && !call->src_offsets) ||
@@ -259,16 +260,13 @@ static tutti_status_t take_arrays(const engine_params_t *team, const tutti_call_
     return TUTTI_OK;
 }
 
-static tutti_status_t check_uneven(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_blocks(const engine_params_t *team, const tutti_call_t *call,
                                    arguments_t *arguments)
 {
     size_t element_bytes = dtype_info[call->dtype].bytes;
-    tutti_status_t status = take_arrays(team, call, arguments);
     const size_t *src_counts = arguments->src_counts, *dst_counts = arguments->dst_counts;
     buffer_t src = {0, 0}, dst = {0, 0};
 
-    if (status != TUTTI_OK)
-        return status;
     if ((src_counts && !measure(team, src_counts, arguments->src_offsets, element_bytes, &src)) ||
         (dst_counts && !measure(team, dst_counts, arguments->dst_offsets, element_bytes, &dst)))
         return refuse(TOO_LARGE);
@@ -280,16 +278,53 @@ static tutti_status_t check_uneven(const engine_params_t *team, const tutti_call
         src.bytes = dst_counts[team->rank] * element_bytes;
 
     bool tangled;
-    status = check_pointers(team, call, src, dst, arguments, &tangled);
+    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &tangled);
     if (status != TUTTI_OK)
         return status;
     if (src_counts && dst_counts && arguments->in_place && !blocks_coincide(call, team->size)) {
         arguments->in_place = false;
         tangled = true;
     }
-    if (!tangled && ascend(dst_counts, arguments->dst_offsets, team->size))
+    if (!tangled && ascend(dst_counts, arguments->dst_offsets, team->size) &&
+        (!arguments->in_place || ascend(src_counts, arguments->src_offsets, team->size)))
         return TUTTI_OK;
     return check_ranges(team, call, arguments, src, dst);
+}
+
+/* ---- Even blocks at offsets, which are the rank's own affair: its peers see a plain call. ---- */
+
+static bool take_offsets(const engine_params_t *team, const tutti_call_t *call,
+                         arguments_t *arguments)
+{
+    const collective_info_t *info = &collective_info[call->collective];
+
+    if (info->rooted && team->rank != call->root)
+        return false;
+    if (info->src == LAYOUT_OWN && !call->dst_counts)
+        arguments->dst_offsets = call->dst_offsets;
+    if (info->dst == LAYOUT_OWN && !call->src_counts)
+        arguments->src_offsets = call->src_offsets;
+    return arguments->src_offsets || arguments->dst_offsets;
+}
+
+static tutti_status_t check_at_offsets(const engine_params_t *team, const tutti_call_t *call,
+                                       arguments_t *arguments)
+{
+    size_t few[ON_STACK], size = (size_t)team->size;
+    size_t *counts = size <= ON_STACK ? few : malloc(size * sizeof *counts);
+
+    if (!counts)
+        return out_of_memory();
+    for (size_t rank = 0; rank < size; rank++)
+        counts[rank] = call->count;
+    arguments->summary.count = call->count;
+    *(arguments->src_offsets ? &arguments->src_counts : &arguments->dst_counts) = counts;
+
+    tutti_status_t status = check_blocks(team, call, arguments);
+    arguments->src_counts = arguments->dst_counts = NULL;
+    if (counts != few)
+        free(counts);
+    return status;
 }
 
 tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *call,
@@ -303,6 +338,9 @@ tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *
         return status;
     arguments->src_counts = arguments->src_offsets = NULL;
     arguments->dst_counts = arguments->dst_offsets = NULL;
-    return collective_info[call->collective].uneven ? check_uneven(team, call, arguments)
-                                                    : check_even(team, call, arguments);
+    if (!collective_info[call->collective].uneven)
+        return take_offsets(team, call, arguments) ? check_at_offsets(team, call, arguments)
+                                                   : check_even(team, call, arguments);
+    status = take_arrays(team, call, arguments);
+    return status == TUTTI_OK ? check_blocks(team, call, arguments) : status;
 }

@@ -30,7 +30,7 @@ typedef struct {
     summary_t summary;
     footprint_t footprint;
     bool in_place;
-    /* Of a v form. */
+    /* Of a v form. An even call may have offsets alone. */
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
 } arguments_t;
 

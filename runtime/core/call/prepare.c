@@ -126,18 +126,19 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
 static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments)
 {
     const summary_t *summary = &arguments->summary;
-    bool uneven = collective_info[summary->collective].uneven;
+    bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
     arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
                         arguments->dst_offsets},
                        (size_t)team->engine.params.size};
-    cache_key_t key = cache_key(summary->collective, summary->dtype, summary->op, summary->memory,
-                                summary->root, uneven ? hash_arrays(&arrays) : summary->count);
+    cache_key_t key =
+        cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
+                  summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));
     cache_entry_t *entry = cache_find(&team->cache, key);
     size_t *copy = NULL;
 
-    if (entry && (!uneven || same_arrays(&arrays, entry->arrays)))
+    if (entry && (entry->arrays ? has_arrays && same_arrays(&arrays, entry->arrays) : !has_arrays))
         return entry;
-    if (uneven && !(copy = copy_arrays(&arrays)))
+    if (has_arrays && !(copy = copy_arrays(&arrays)))
         return NULL;
     entry = cache_add(&team->cache, key);
     entry->footprint = arguments->footprint;

@@ -16,7 +16,8 @@ static inline prepared_t *prepared_before(tutti_team_t *team, const tutti_call_t
     unsigned collective = call->collective, dtype = call->dtype, op = call->op;
     unsigned memory = call->memory;
 
-    if ((collective | dtype | op | memory) >= CACHE_FIELD_LIMIT)
+    if ((collective | dtype | op | memory) >= CACHE_FIELD_LIMIT ||
+        (call->src_offsets && !call->src_counts) || (call->dst_offsets && !call->dst_counts))
         return NULL;
 
     const cache_entry_t *entry =
