@@ -1,12 +1,13 @@
 /* `tutti bench`: times a collective over a range of sizes, and checks its results. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "bench.h"
 #include "commands.h"
+#include "flags.h"
+#include "whole_file.h"
 
 typedef struct {
     bench_options_t options;
@@ -15,15 +16,9 @@ typedef struct {
     int measurements;
     double bus_bandwidth; /* summed over them */
     uint64_t wrong;
+    json_t *records;
+    bool tabulates, unrecorded;
 } bench_t;
-
-static double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 static bool repeat(const bench_t *bench, const tutti_call_t *call, int times)
 {
@@ -102,8 +97,12 @@ static bool sweep_sizes(bench_t *bench)
         case_resize(&bench->row, bytes);
         if (!measure(bench, false, &results[0]) || !measure(bench, true, &results[1]))
             return false;
-        if (bench->row.rank == 0)
+        if (bench->tabulates)
             table_row(&bench->row, results);
+        if (bench->row.rank == 0 && (options->file || !bench->tabulates))
+            bench->unrecorded = !records_add(bench->records, &bench->row, results);
+        if (bench->unrecorded)
+            return false;
     }
     return true;
 }
@@ -130,50 +129,55 @@ static bool sweep(bench_t *bench)
 
 static int report_failure(void)
 {
-    fprintf(stderr, "tutti bench: %s\n", tutti_last_error());
+    say_problem("%s", tutti_last_error());
     return EXIT_FAILURE;
+}
+
+static bool report(const bench_t *bench)
+{
+    if (bench->tabulates)
+        table_end(&(bench_result_t){.checked = bench->options.checks > 0,
+                                    .wrong = bench->wrong,
+                                    .bus_bandwidth = bench->bus_bandwidth / bench->measurements});
+    else if (bench->wrong)
+        say_problem("%" PRIu64 " elements were wrong", bench->wrong);
+    return records_write(bench->records, &bench->options) &&
+           ((fflush(stdout) == 0 && !ferror(stdout)) ||
+            complain("the results could not be written"));
 }
 
 static int run(bench_t *bench)
 {
-    bool prints = bench->row.rank == 0;
-
-    if (prints)
+    if (bench->tabulates)
         table_begin(&bench->options, bench->row.size);
     if (!sweep(bench))
-        return report_failure();
-    if (prints)
-        table_end(&(bench_result_t){.checked = bench->options.checks > 0,
-                                    .wrong = bench->wrong,
-                                    .bus_bandwidth = bench->bus_bandwidth / bench->measurements});
-    /* A launcher stops the job when one rank fails, so none leaves before the table is out. */
+        return bench->unrecorded ? EXIT_FAILURE : report_failure();
+
+    bool reported = bench->row.rank != 0 || report(bench);
+
+    /* A launcher stops the job when one rank fails, so none leaves before the results are out. */
     if (tutti_barrier(tutti_world()) != TUTTI_OK)
         return report_failure();
-    if (prints && ferror(stdout)) {
-        fputs("tutti bench: the table could not be written\n", stderr);
-        return EXIT_FAILURE;
-    }
-    return bench->wrong ? EXIT_FAILURE : EXIT_SUCCESS;
+    return reported && !bench->wrong ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int run_with_buffers(bench_t *bench)
+static int prepare_and_run(bench_t *bench)
 {
-    size_t page = sysconf(_SC_PAGESIZE), bytes = roundup(bench->options.maximum + 1, page);
-    bench_buffers_t buffers = {aligned_alloc(page, bytes), aligned_alloc(page, bytes),
-                               calloc(bench->row.size, sizeof(size_t)),
-                               calloc(bench->row.size, sizeof(size_t))};
-    int status = EXIT_FAILURE;
+    const bench_options_t *options = &bench->options;
+    bool leads = bench->row.rank == 0;
+    bool writable = !leads || !options->file || whole_file_check(options->file, true);
 
-    bench->buffers = buffers;
-    if (buffers.src && buffers.dst && buffers.counts && buffers.offsets)
-        status = run(bench);
-    else
-        fprintf(stderr, "tutti bench: rank %d has no memory for two buffers of %zu bytes\n",
-                bench->row.rank, bytes);
-    free(buffers.src);
-    free(buffers.dst);
-    free(buffers.counts);
-    free(buffers.offsets);
+    if (options->file && tutti_bcast(tutti_world(), &writable, 1, TUTTI_BOOL, 0) != TUTTI_OK)
+        return report_failure();
+    if (!writable)
+        return EXIT_USAGE;
+    bench->tabulates = leads && options->format == FORMAT_TABLE;
+    bench->records = json_array();
+
+    int status = buffers_open(&bench->buffers, options->maximum) ? run(bench) : EXIT_FAILURE;
+
+    buffers_close(&bench->buffers);
+    json_decref(bench->records);
     return status;
 }
 
@@ -194,10 +198,10 @@ static int bench_main(int argc, char **argv)
                                .rank = tutti_team_rank(tutti_world()),
                                .size = tutti_team_size(tutti_world())};
     if (bench.options.root < bench.row.size)
-        status = run_with_buffers(&bench);
+        status = prepare_and_run(&bench);
     else
-        fprintf(stderr, "tutti bench: -r is %d, but the job's last rank is %d\n",
-                bench.options.root, bench.row.size - 1);
+        say_problem("-r is %d, but the job's last rank is %d", bench.options.root,
+                    bench.row.size - 1);
     return tutti_finalize() == TUTTI_OK ? status : report_failure();
 }
 

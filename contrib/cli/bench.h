@@ -1,13 +1,34 @@
 /* What the files of `tutti bench` share. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 #include <tutti.h>
 
 enum { EVERY = -1 }; /* for a datatype, an op or a root */
 
-/* ---- bench_cases.c: the collectives, their buffers and their calls ---- */
+static inline double seconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* ---- bench_buffers.c: the memory that calls work on ---- */
+
+typedef struct {
+    char *src, *dst;          /* each of the largest size */
+    size_t *counts, *offsets; /* of each rank's block */
+} bench_buffers_t;
+
+/* For a rank of the world. False after it has said what is wrong; close them either way. */
+bool buffers_open(bench_buffers_t *buffers, size_t largest);
+void buffers_close(bench_buffers_t *buffers);
+
+/* ---- bench_cases.c: the collectives, their layouts and their calls ---- */
 
 typedef enum {
     HOLDS_ALL,     /* the whole message */
@@ -34,11 +55,6 @@ typedef struct {
     size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
 } bench_case_t;
 
-typedef struct {
-    char *src, *dst;          /* each of the largest size */
-    size_t *counts, *offsets; /* of each rank's block */
-} bench_buffers_t;
-
 void case_resize(bench_case_t *row, size_t bytes);
 double case_bus_factor(const bench_case_t *row);
 tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
@@ -57,11 +73,15 @@ uint64_t values_count_wrong(const bench_case_t *row, uint64_t seed, int from, co
 
 /* ---- bench_options.c ---- */
 
+typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } bench_format_t;
+
 typedef struct {
     const bench_collective_t *collective;
     size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
     int factor, iterations, warmups, checks;
     int dtype, op, root;
+    bench_format_t format, file_format; /* of standard output, and of the file */
+    const char *file;                   /* NULL if there is none */
     bool help;
 } bench_options_t;
 
@@ -69,7 +89,7 @@ typedef struct {
 bool options_parse(int argc, char **argv, bench_options_t *options);
 void options_print_help(void);
 
-/* ---- bench_table.c: the output ---- */
+/* ---- bench_table.c: the output for people ---- */
 
 typedef struct {
     bool measured, checked;
@@ -81,3 +101,11 @@ typedef struct {
 void table_begin(const bench_options_t *options, int size);
 void table_row(const bench_case_t *row, const bench_result_t results[2]); /* then in place */
 void table_end(const bench_result_t *total);
+
+/* ---- bench_records.c: the output for programs ---- */
+
+/* Appends a record for each result that was measured. False after it has said what is wrong. */
+bool records_add(json_t *records, const bench_case_t *row, const bench_result_t results[2]);
+
+/* Prints the records, and writes their file, as the options ask. False likewise. */
+bool records_write(json_t *records, const bench_options_t *options);

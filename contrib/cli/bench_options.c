@@ -1,24 +1,19 @@
 /* The command line of `tutti bench`, which takes the flags and names of nccl-tests. */
-#include <ctype.h>
-#include <getopt.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "bench.h"
+#include "flags.h"
 
-#define complain(...) (fputs("tutti bench: ", stderr), fprintf(stderr, __VA_ARGS__), false)
 #define UNSET SIZE_MAX
 
 enum { DEFAULT_MINIMUM = 8, DEFAULT_MAXIMUM = 32 << 20 };
 
-static const struct {
-    char letter;
-    const char *name, *value, *help;
-} flags[] = {
+enum { CSV_FLAG = LONG_FLAG, JSON_FLAG };
+
+static const flag_t flags[] = {
     {'b', "minbytes", "SIZE", "the first size, such as 8, 64K or 1MiB (8)"},
     {'e', "maxbytes", "SIZE", "the largest size (32M)"},
     {'f', "stepfactor", "N", "multiply the size by N at each step (2)"},
@@ -30,17 +25,12 @@ static const struct {
     {'o', "op", "NAME", "a reduction's op, or all (sum)"},
     {'r', "root", "RANK", "the root, or all (0)"},
     {'g', "ngpus", "1", "accepted, since each process is one rank"},
+    {CSV_FLAG, "csv", NULL, "print CSV in place of the table"},
+    {JSON_FLAG, "json", NULL, "print JSON in place of the table"},
+    {'J', "output_file", "FILE", "also write the results to FILE, a .csv or a .json"},
     {'h', "help", NULL, "print this"},
+    {0},
 };
-
-enum { FLAG_COUNT = sizeof flags / sizeof *flags };
-
-static const char *const nccl_names[][2] = {{"broadcast", "bcast"},   {"int", "int32"},
-                                            {"half", "float16"},      {"float", "float32"},
-                                            {"double", "float64"},    {"f8e4m3", "float8_e4m3"},
-                                            {"f8e5m2", "float8_e5m2"}};
-
-typedef const char *(*name_fn)(int index); /* NULL past the last */
 
 static const char *collective_name(int index)
 {
@@ -57,19 +47,11 @@ static const char *op_name(int index)
     return tutti_op_name(index);
 }
 
-static void list_names(FILE *out, name_fn name)
-{
-    for (int i = 0; name(i); i++)
-        fprintf(out, "%s%s", name(i), name(i + 1) ? " " : "\n");
-}
-
 void options_print_help(void)
 {
     puts("usage: tutti run -n RANKS tutti bench COLLECTIVE [OPTION...]\n\n"
          "Measures latency and bandwidth by size, and checks the results.\n");
-    for (int i = 0; i < FLAG_COUNT; i++)
-        printf("  -%c, --%-12s %-4s  %s\n", flags[i].letter, flags[i].name, flags[i].value ?: "",
-               flags[i].help);
+    flags_print(flags);
     fputs("\nCollectives: ", stdout);
     list_names(stdout, collective_name);
     fputs("Datatypes: ", stdout);
@@ -78,78 +60,34 @@ void options_print_help(void)
     list_names(stdout, op_name);
 }
 
-/* Ignores case, blanks, dashes and underscores, so "All_Reduce" is "allreduce". */
-static bool same_word(const char *a, const char *b)
-{
-    for (;; a++, b++) {
-        a += strspn(a, "_- \t\r");
-        b += strspn(b, "_- \t\r");
-        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return !*a && !*b;
-    }
-}
-
-static bool parse_name(const char *what, name_fn name, const char *text, int *index)
-{
-    const char *wanted = text;
-
-    for (size_t i = 0; i < sizeof nccl_names / sizeof *nccl_names; i++)
-        if (same_word(text, nccl_names[i][0]))
-            wanted = nccl_names[i][1];
-    for (*index = 0; name(*index); ++*index)
-        if (same_word(wanted, name(*index)))
-            return true;
-    fprintf(stderr, "tutti bench: there is no %s \"%s\"; choose from: ", what, text);
-    list_names(stderr, name);
-    return false;
-}
-
 static bool parse_all(const char *text, int *value)
 {
     *value = EVERY;
     return same_word(text, "all");
 }
 
-static bool parse_number(int flag, const char *text, int least, int *value)
+static bool parse_file(const char *text, bench_options_t *options)
 {
-    char *end;
-    long long number = strtoll(text, &end, 10);
+    const char *suffix = strrchr(text, '.') ?: "";
 
-    if (end == text || end[strspn(end, " \t\r")] || number < least || number > INT_MAX)
-        return complain("-%c takes a whole number from %d to %d, not \"%s\"\n", flag, least,
-                        INT_MAX, text);
-    *value = (int)number;
+    options->file = text;
+    options->file_format = strcasecmp(suffix, ".csv") == 0 ? FORMAT_CSV : FORMAT_JSON;
+    return options->file_format == FORMAT_CSV || strcasecmp(suffix, ".json") == 0 ||
+           complain("-J takes a file whose name ends in .csv or .json, not \"%s\"", text);
+}
+
+static bool choose_format(bench_format_t format, bench_options_t *options)
+{
+    if (options->format != FORMAT_TABLE && options->format != format)
+        return complain("choose one of --csv and --json; -J can write the other to a file");
+    options->format = format;
     return true;
 }
 
-static bool parse_size(int flag, const char *text, size_t least, size_t *bytes)
+static bool parse_flag(int flag, const char *text, void *context)
 {
-    static const char *const units[][3] = {{"", "B", "bytes"},
-                                           {"K", "KB", "KiB"},
-                                           {"M", "MB", "MiB"},
-                                           {"G", "GB", "GiB"},
-                                           {"T", "TB", "TiB"}};
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    char *unit;
-    double number = strtod(text, &unit);
+    bench_options_t *options = context;
 
-    for (size_t i = 0; unit != text && i < sizeof units / sizeof **units; i++) {
-        double size = number * (double)(UINT64_C(1) << 10 * (i / 3));
-
-        if (!same_word(unit, units[i / 3][i % 3]) || !(size >= (double)least))
-            continue;
-        if (2 * size > (double)memory)
-            return complain("-%c %s is too large: a rank needs two such buffers, and this host has "
-                            "%zu MiB\n",
-                            flag, text, memory >> 20);
-        *bytes = (size_t)size;
-        return true;
-    }
-    return complain("-%c takes a size such as 8, 64K or 1MiB, not \"%s\"\n", flag, text);
-}
-
-static bool parse_flag(int flag, const char *text, bench_options_t *options)
-{
     switch (flag) {
     case 'b':
         return parse_size(flag, text, 0, &options->minimum);
@@ -174,12 +112,16 @@ static bool parse_flag(int flag, const char *text, bench_options_t *options)
         return parse_all(text, &options->root) || parse_number(flag, text, 0, &options->root);
     case 'g':
         return strcmp(text, "1") == 0 ||
-               complain("-g can only be 1: each process is one rank, so use `tutti run -n`\n");
-    case 'h':
+               complain("-g can only be 1: each process is one rank, so use `tutti run -n`");
+    case 'J':
+        return parse_file(text, options);
+    case CSV_FLAG:
+        return choose_format(FORMAT_CSV, options);
+    case JSON_FLAG:
+        return choose_format(FORMAT_JSON, options);
+    default:
         options->help = true;
         return true;
-    default:
-        return complain("`tutti bench --help` lists the options\n");
     }
 }
 
@@ -191,7 +133,7 @@ static bool settle(bench_options_t *options)
     if (options->maximum == UNSET)
         options->maximum = MAX(options->minimum, DEFAULT_MAXIMUM);
     if (options->minimum > options->maximum)
-        return complain("-b is %zu bytes, which is more than -e, %zu\n", options->minimum,
+        return complain("-b is %zu bytes, which is more than -e, %zu", options->minimum,
                         options->maximum);
     /* As in nccl-tests, a factor above 1 wins, and a factor of 1 means steps of 1 MiB. */
     if (options->factor > 1)
@@ -217,8 +159,6 @@ static bool settle(bench_options_t *options)
 
 bool options_parse(int argc, char **argv, bench_options_t *options)
 {
-    struct option long_flags[FLAG_COUNT + 1] = {0};
-    char short_flags[2 * FLAG_COUNT + 1], *end = short_flags;
     int collective;
 
     *options = (bench_options_t){.minimum = UNSET,
@@ -228,14 +168,8 @@ bool options_parse(int argc, char **argv, bench_options_t *options)
                                  .checks = 1,
                                  .dtype = TUTTI_FLOAT32,
                                  .op = TUTTI_SUM};
-    for (int i = 0; i < FLAG_COUNT; i++) {
-        long_flags[i] = (struct option){flags[i].name, !!flags[i].value, NULL, flags[i].letter};
-        *end++ = flags[i].letter;
-        end = stpcpy(end, flags[i].value ? ":" : "");
-    }
-    for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;)
-        if (!parse_flag(flag, optarg, options))
-            return false;
+    if (!flags_parse(argc, argv, flags, parse_flag, options))
+        return false;
     if (options->help)
         return true;
     if (optind != argc - 1) {

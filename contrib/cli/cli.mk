@@ -1,4 +1,6 @@
 tutti_SOURCES = contrib/cli/commands.h contrib/cli/main.c
+tutti_SOURCES += contrib/cli/flags.c contrib/cli/flags.h
+tutti_SOURCES += contrib/cli/whole_file.c contrib/cli/whole_file.h
 tutti_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(JANSSON_CFLAGS)
 tutti_LDADD = libtutti.la $(JANSSON_LIBS) -lm
 
@@ -41,7 +43,9 @@ settings-doc: all
 tutti_SOURCES += \
 	contrib/cli/bench.c \
 	contrib/cli/bench.h \
+	contrib/cli/bench_buffers.c \
 	contrib/cli/bench_cases.c \
 	contrib/cli/bench_options.c \
+	contrib/cli/bench_records.c \
 	contrib/cli/bench_table.c \
 	contrib/cli/bench_values.c

@@ -1,4 +1,5 @@
 /* `tutti bench`: its sizes, its arithmetic, its check and its refusals. */
+#include <jansson.h>
 #include <math.h>
 
 #include "harness/harness.h"
@@ -143,17 +144,69 @@ TEST(bench, alone_says_how_to_get_more_ranks)
     EXPECT_CONTAINS(bench.out, "tutti run -n 2 tutti bench alltoall");
 }
 
+TEST(bench, prints_json_that_agrees_with_its_csv_file)
+{
+    const char *path = scratch_file("old results.CSV", "replaced");
+    outcome_t bench = run_bench("3", "allgather", "-b", "1000", "-e", "2000", "--json", "-J", path);
+    json_t *all = json_loads(bench.out, 0, NULL), *results = json_object_get(all, "results");
+    json_t *last = json_array_get(results, 3);
+    double time = json_real_value(json_object_get(last, "time_us"));
+    double bus = json_real_value(json_object_get(last, "busbw_gb_s"));
+    const char *csv = read_file(path), *line = "\nallgather,3,1992,166,float32,,,true,";
+
+    EXPECT_EXIT(bench, 0);
+    EXPECT_EQUAL(json_array_size(results), 4);
+    EXPECT_EQUAL(json_integer_value(json_object_get(last, "bytes")), 1992);
+    EXPECT(json_is_true(json_object_get(last, "in_place")));
+    EXPECT(json_is_null(json_object_get(last, "op")));
+    EXPECT(fabs(1992 / time / 1000 * 2 / 3 / bus - 1) < 1e-4);
+    EXPECT_CONTAINS(csv, "collective,ranks,bytes,count,datatype,op,root,in_place,time_us,"
+                         "algbw_gb_s,busbw_gb_s,wrong\nallgather,3,996,83,float32,,,false,");
+    EXPECT_CONTAINS(csv, line);
+    EXPECT(strtod(strstr(csv, line) + strlen(line), NULL) == time);
+    json_decref(all);
+}
+
+TEST(bench, keeps_its_table_beside_a_file)
+{
+    const char *path = scratch_text("%s/results.json", scratch_directory());
+
+    expect_all_right(run_bench("2", "sendrecv", "-e", "8", "--output_file", path));
+    EXPECT_CONTAINS(read_file(path), "\"in_place\": false");
+    EXPECT(!strstr(read_file(path), "\"in_place\": true"));
+}
+
+TEST(bench, counts_wrong_elements_in_csv)
+{
+    outcome_t bench = run_tutti("run", "-n", "2", FAULTY_TUTTI, "bench", "reduce", "-r", "1", "-b",
+                                "64", "-e", "64", "--csv", ONCE);
+
+    EXPECT_EXIT(bench, 1);
+    EXPECT_CONTAINS(bench.out, ",1\nreduce,2,64,16,float32,sum,1,true,");
+    EXPECT_CONTAINS(bench.err, "2 elements were wrong");
+    EXPECT(!strchr(bench.out, '#'));
+}
+
 TEST(bench, refuses_bad_arguments)
 {
-    static const char *const cases[][3] = {
-        {"-b", "12x", "a size such as"},     {"-b", "-8", "a size such as"},
-        {"-b", "nan", "a size such as"},     {"-i", "0", "a size such as"},
-        {"-e", "9000000T", "too large"},     {"-b2K", "-e1K", "more than -e"},
-        {"-n", "0", "whole number from 1"},  {"-w", "99999999999", "whole number from 0"},
-        {"-f", "1.5", "whole number"},       {"-d", "float3", "choose from: int8"},
-        {"-o", "band", "float32 has no op"}, {"-r", "1", "last rank is 0"},
-        {"-g", "8", "tutti run -n"},         {"--fast", "-n1", "--help"},
-        {"bcast", "-n1", "one collective"}};
+    static const char *const cases[][3] = {{"-b", "12x", "a size such as"},
+                                           {"-b", "-8", "a size such as"},
+                                           {"-b", "nan", "a size such as"},
+                                           {"-i", "0", "a size such as"},
+                                           {"-e", "9000000T", "too large"},
+                                           {"-b2K", "-e1K", "more than -e"},
+                                           {"-n", "0", "whole number from 1"},
+                                           {"-w", "99999999999", "whole number from 0"},
+                                           {"-f", "1.5", "whole number"},
+                                           {"-d", "float3", "choose from: int8"},
+                                           {"-o", "band", "float32 has no op"},
+                                           {"-r", "1", "last rank is 0"},
+                                           {"-g", "8", "tutti run -n"},
+                                           {"--fast", "-n1", "--help"},
+                                           {"bcast", "-n1", "one collective"},
+                                           {"--csv", "--json", "choose one"},
+                                           {"-J", "out.txt", "ends in .csv or .json"},
+                                           {"-J", "no/such/folder.csv", "No such file"}};
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         outcome_t bench = run_tutti("bench", "reduce", cases[i][0], cases[i][1]);
