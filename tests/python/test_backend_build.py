@@ -1,6 +1,7 @@
 """How the backend is registered, compiled and found again."""
 
 import concurrent.futures
+import errno
 import importlib
 import sys
 
@@ -50,6 +51,16 @@ def test_ranks_compile_once_for_each_version(builder, monkeypatch, tmp_path):
     second = builder.build()
     monkeypatch.setattr(builder.torch, "__version__", "9.0")
     assert len({first, second, builder.build()}) == 3
+
+
+def test_a_file_system_without_locks_will_do(builder, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "no locks here")
+
+    monkeypatch.setattr(builder.fcntl, "flock", refuse)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        (path,) = {path.result() for path in [pool.submit(builder.build) for _ in range(4)]}
+    assert sorted(path.parent.iterdir()) == [path.parent / "lock", path]
 
 
 def test_an_installation_that_cannot_be_written_uses_the_cache(builder, tmp_path):

@@ -73,6 +73,7 @@ def test_subgroups_are_independent(rank, size):
     mixed = dist.new_group(backend="cpu:tutti,cuda:gloo")
     assert {device.type for device in mixed._device_types} == {"cpu", "cuda"}
     assert members(mixed) == [0, 1, 2, 3] and dist.group.WORLD.name() == "tutti"
+    assert dist.new_group(backend="CPU:Tutti").name() == "tutti"
 
 
 @on_ranks(3)
@@ -82,6 +83,23 @@ def test_a_mismatch_names_its_rank(rank, size):
         dist.all_reduce(torch.ones(4 + rank // 2), async_op=True).get_future().wait()
     with pytest.raises(dist.DistBackendError, match=text):
         dist.barrier()
+
+
+@on_ranks(2)
+def test_a_mismatch_of_lists_names_the_collective_at_any_length(rank, size):
+    own = torch.ones((3, 100000)[rank])
+    blocks = [own.clone(), own.clone()]
+    calls = {
+        "allgather": lambda group: dist.all_gather(blocks, own, group),
+        "reduce_scatter": lambda group: dist.reduce_scatter(own, blocks, group=group),
+        "gather": lambda group: dist.gather(own, None if rank else blocks, 0, group),
+        "scatter": lambda group: dist.scatter(own, None if rank else blocks, 0, group),
+    }
+    for name, call in calls.items():
+        group = dist.new_group()
+        with pytest.raises(dist.DistBackendError, match=rf"^{name} #2 .* passed 100000 float32"):
+            call(group)
+            dist.barrier(group)
 
 
 @on_ranks(2)

@@ -44,6 +44,39 @@ def test_many_works_end_in_order(rank, size):
 
 
 @on_ranks(2)
+def test_a_sparse_sum_does_not_wait_and_keeps_its_turn(rank, size):
+    if rank == 1:
+        dist.recv(torch.ones(1), 0)  # which rank 0 sends only after its calls have returned
+    sparse = [torch.eye(4)[: 1 + rank + turn].sum(0).to_sparse() for turn in range(2)]
+    dense = [torch.ones(LARGE), torch.ones(3, 2)[:, 0]]
+    tensors = sparse[0], dense[0], sparse[1], dense[1]
+    works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+    if rank == 0:
+        assert not any(work.is_completed() for work in works)
+        with pytest.raises(dist.DistBackendError, match="timed out"):
+            works[-1].wait(timedelta(milliseconds=10))
+        dist.send(torch.ones(1), 1)
+        eventually(works[-1].get_future().done)
+    dist.barrier()
+    assert all(work.wait() for work in works) and all(tensor.eq(size).all() for tensor in dense)
+    assert [tensor.to_dense().tolist() for tensor in sparse] == [[2, 1, 0, 0], [2, 2, 1, 0]]
+
+    unlike = dist.all_reduce(torch.ones(2 + rank).to_sparse(), async_op=True)
+    dist.all_reduce(dense[1])
+    assert dense[1].eq(size**2).all()
+    with pytest.raises(ValueError, match="passed another size"):
+        unlike.wait()
+
+    group = dist.new_group()
+    if rank == 0:
+        works = [dist.all_reduce(tensor, group=group, async_op=True) for tensor in tensors]
+        group.abort()
+        for work in works:
+            with pytest.raises(RuntimeError, match="abort"):
+                work.get_future().wait()
+
+
+@on_ranks(2)
 def test_callbacks_may_call_collectives_and_block(rank, size):
     def again(future):
         return dist.all_reduce(future.value()[0], async_op=True).get_future().wait()

@@ -110,7 +110,7 @@ def test_every_collective_matches_and_keeps_its_shapes(judge):
     assert ("gloo:all_reduce", [[7, 9]], [[7, 9]]) in calls
     assert ("gloo:broadcast", [[3, 5]], [[3, 5]]) in calls
     assert ("gloo:all_gather", [[1, 5]], [[3, 5]]) in calls
-    assert len({name for name, _, _ in calls}) == 10
+    assert len({name for name, _, _ in calls}) == 11
 
 
 def many_exchanges(rank, size):

@@ -63,12 +63,19 @@ def _create(group: Any, options: object) -> Any:
 def _stands_alone(caller: FrameType) -> bool:
     """Whether a whole group may replace PyTorch's, which then adds no other backend or wrapper.
 
-    Only the caller's variables tell. If they change, the group merely loses its name.
+    Only a whole group can give its own name, and PyTorch passes a backend no word of its fellows.
+    So this takes the proof from the very map that the caller is working through, found by its
+    type. Without that proof the group is PyTorch's own, and merely calls itself "custom".
     """
     from torch._C._distributed_c10d import DebugLevel, get_debug_level
+    from torch.distributed.distributed_c10d import BackendConfig
 
-    debugging = get_debug_level() == DebugLevel.DETAIL
-    return caller.f_locals.get("backend") in ("tutti", "cpu:tutti") and not debugging
+    maps = [
+        value.get_device_backend_map()
+        for value in caller.f_locals.values()
+        if isinstance(value, BackendConfig)
+    ]
+    return maps == [{"cpu": "tutti"}] and get_debug_level() != DebugLevel.DETAIL
 
 
 def _leave() -> None:

@@ -1,5 +1,6 @@
 """Compiles the C++ backend against the installed PyTorch, once, and finds it again."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import uuid
 from pathlib import Path
 
 import torch
@@ -32,7 +34,9 @@ def build() -> Path:
 
     target = first_writable(folders) / name
     with open(target.parent / "lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        # Where the file system has no locks, each rank compiles.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
         if not target.exists():
             compile_to(target)
     return target
@@ -97,12 +101,16 @@ def flags() -> list[str]:
 
 
 def compile_to(target: Path) -> None:
-    """As one translation unit, since reading PyTorch's headers takes most of the time."""
-    draft = target.with_suffix(".draft")
+    """As one translation unit, since reading PyTorch's headers takes most of the time.
+
+    A thin layer gains nothing from more than -O1. The draft's name is this process's own, since
+    many a cluster's file system locks only within a node.
+    """
+    draft = target.with_suffix(f".{uuid.uuid4().hex}.draft")
     command = [
         *compiler(),
         *flags(),
-        *["-O2", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", f"-I{SOURCES}"],
+        *["-O1", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", f"-I{SOURCES}"],
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         *["-xc++", "-", "-xnone", "-o", str(draft), str(_library.shared_object())],
         f"-L{Path(torch.__file__).parent / 'lib'}",

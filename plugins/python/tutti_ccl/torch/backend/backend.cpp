@@ -13,9 +13,6 @@ namespace tutti
 
 constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
 
-/* A block shorter than this is copied sooner than it is sent by a call of its own. */
-constexpr size_t SHORTEST_UNPACKED = 32 << 10;
-
 Backend::Backend(const Membership &membership)
     : c10d::Backend(membership.rank, membership.size), membership_(membership),
       team_(rendezvous(membership))
@@ -115,17 +112,21 @@ Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorLis
         timeout.count() > 0 ? std::chrono::duration<double>(timeout).count() : timeout_.load();
 
     TORCH_CHECK_WITH(DistBackendError, team, "group \"", membership_.name, "\" has been destroyed");
-    return c10::make_intrusive<Work>(team, seconds, type, title, inputs, std::move(results));
+    return c10::make_intrusive<Work>(team, rank_, seconds, type, title, inputs, std::move(results));
 }
 
 /* A future's callback often starts a collective and waits for its future, as PowerSGD's does. The
  * completer is the thread that would have to settle it, so it does that at once. */
-Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
+Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous, const Work::Pointer &awaited)
 {
     bool collective = !c10d::isP2POp(work->retrieveOpType());
 
     sequence_ += collective;
-    work->launch(asynchronous && !(collective && Completer::is_calling()));
+    asynchronous = asynchronous && !(collective && Completer::is_calling());
+    if (!collective || !backlog_->take(work, awaited))
+        work->launch(asynchronous);
+    else if (!asynchronous)
+        work->wait(kNoTimeout);
     if (batch_)
         batch_->follow(work);
     return work;
@@ -177,11 +178,6 @@ void Backend::check_whole(const at::Tensor &whole, const at::Tensor &block) cons
     TORCH_CHECK_VALUE(whole.numel() == block.numel() * size_, "a tensor of size ", whole.sizes(),
                       " does not hold one of size ", block.sizes(), " for each of ", size_,
                       " ranks");
-}
-
-bool Backend::worth_packing(const at::Tensor &block)
-{
-    return block.numel() * block.itemsize() < SHORTEST_UNPACKED;
 }
 
 } // namespace tutti

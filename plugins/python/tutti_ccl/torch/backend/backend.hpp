@@ -3,6 +3,7 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
+#include "backlog.hpp"
 #include "rendezvous.hpp"
 #include "work.hpp"
 
@@ -79,16 +80,14 @@ class Backend final : public c10d::Backend
   private:
     Work::Pointer begin(c10d::OpType type, const char *title, at::TensorList inputs,
                         Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
-    Handle launch(Work::Pointer work, bool asynchronous);
+    Handle launch(Work::Pointer work, bool asynchronous, const Work::Pointer &awaited = {});
 
     int checked_rank(int64_t rank) const;
     void check_list(const Tensors &list, const at::Tensor &own) const;
     void check_even_list(const Tensors &list, const at::Tensor &own) const;
     void check_whole(const at::Tensor &whole, const at::Tensor &block) const;
-    static bool worth_packing(const at::Tensor &block);
 
     Handle reduce_each(c10d::OpType type, Tensors &tensors, const c10d::AllreduceOptions &options);
-    void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input) const;
     Handle receive(c10d::OpType type, Tensors &tensors, int peer, int tag);
 
     Membership membership_;
@@ -96,7 +95,11 @@ class Backend final : public c10d::Backend
     std::atomic<double> timeout_ = 0;    /* in seconds; 0 leaves it to the team */
     std::atomic<uint64_t> sequence_ = 0; /* collectives so far */
     Work::Pointer batch_;                /* between startCoalescing and endCoalescing */
+    std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
 };
+
+/* `outputs` has passed check_list. */
+void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input);
 
 /* c10d passes lists of one where a process once had several devices. */
 template <typename Item> const Item &only(const std::vector<Item> &list)

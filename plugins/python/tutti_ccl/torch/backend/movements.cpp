@@ -14,26 +14,16 @@ static void *block_at(const Blocks &blocks, int rank)
 static void add_alltoallv(Work &work, Blocks src, Blocks dst)
 {
     tutti_call_t call = call_of(TUTTI_ALLTOALLV);
-    int rank = tutti_team_rank(work.team);
+    int rank = work.rank();
 
-    /* Tutti knows whole calls that are in place, but not a root's own block that is. */
-    if (rank >= 0 && src.counts[rank] == dst.counts[rank] &&
-        block_at(src, rank) == block_at(dst, rank))
+    /* Tutti knows whole calls that are in place, but not a rank's own block that is. */
+    if (src.counts[rank] == dst.counts[rank] && block_at(src, rank) == block_at(dst, rank))
         src.counts[rank] = dst.counts[rank] = 0;
     call.src_counts = src.counts.data();
     call.src_offsets = src.offsets.data();
     call.dst_counts = dst.counts.data();
     call.dst_offsets = dst.offsets.data();
     work.add(call, src, dst);
-}
-
-/* The buffer, which may be none, as the only block of `size`. */
-static Blocks lone_block(const Buffer &buffer, int rank, int size)
-{
-    Blocks blocks = {buffer, std::vector<size_t>(size), std::vector<size_t>(size)};
-
-    blocks.counts[rank] = buffer.count;
-    return blocks;
 }
 
 Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
@@ -54,7 +44,7 @@ Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOption
 {
     int root = checked_rank(options.rootRank);
     auto work = begin(OpType::BROADCAST, "tutti:broadcast", tensors, tensors, options.timeout);
-    Buffer buffer = work->staging.join(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
+    Buffer buffer = work->staging.lend(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
 
     work->add(call_of(TUTTI_BCAST, buffer.count, root), buffer, buffer);
     return launch(std::move(work), options.asyncOp);
@@ -62,24 +52,17 @@ Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOption
 
 /* ---- Gathering and scattering ---- */
 
-void Backend::add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input) const
+void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input)
 {
-    check_list(outputs, input);
+    Buffer src = work.staging.lend(input, Access::READ);
+    Blocks dst = work.staging.spread(outputs, Access::WRITE, src, work.rank());
+    tutti_call_t call = call_of(TUTTI_ALLGATHER, src.count);
 
-    Buffer src = work.staging.join(input, Access::READ);
-    auto is_even = [&](const at::Tensor &output) { return output.numel() == input.numel(); };
-
-    if (worth_packing(input) && std::ranges::all_of(outputs, is_even)) {
-        work.add(call_of(TUTTI_ALLGATHER, src.count), src,
-                 work.staging.join(outputs, Access::WRITE));
-        return;
-    }
-
-    Blocks dst = work.staging.spread(outputs, Access::WRITE);
-    tutti_call_t call = call_of(TUTTI_ALLGATHERV);
-
-    call.dst_counts = dst.counts.data();
     call.dst_offsets = dst.offsets.data();
+    if (!dst.is_even()) {
+        call.collective = TUTTI_ALLGATHERV;
+        call.dst_counts = dst.counts.data();
+    }
     work.add(call, src, dst);
 }
 
@@ -89,7 +72,8 @@ Backend::Handle Backend::allgather(Lists &outputs, Tensors &inputs,
     auto work =
         begin(OpType::ALLGATHER, "tutti:all_gather", inputs, only(outputs), options.timeout);
 
-    add_allgather(*work, outputs[0], only(inputs));
+    check_list(outputs[0], only(inputs));
+    add_allgather(*work, outputs[0], inputs[0]);
     return launch(std::move(work), options.asyncOp);
 }
 
@@ -108,8 +92,10 @@ Backend::Handle Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
 
     auto work = begin(OpType::ALLGATHER_COALESCED, "tutti:all_gather", inputs, std::move(results),
                       options.timeout);
-    for (size_t i = 0; i < inputs.size(); i++)
+    for (size_t i = 0; i < inputs.size(); i++) {
+        check_list(by_input[i], inputs[i]);
         add_allgather(*work, by_input[i], inputs[i]);
+    }
     return launch(std::move(work), options.asyncOp);
 }
 
@@ -131,32 +117,29 @@ Backend::Handle Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tenso
     for (size_t i = 0; i < inputs.size(); i++) {
         check_whole(outputs[i], inputs[i]);
 
-        Buffer dst = work->staging.join(outputs[i], Access::WRITE);
-        Buffer src = work->staging.join(inputs[i], Access::READ);
+        Buffer dst = work->staging.lend(outputs[i], Access::WRITE);
+        Buffer src = work->staging.lend(inputs[i], Access::READ);
         work->add(call_of(TUTTI_ALLGATHER, src.count), src, dst);
     }
     return launch(std::move(work), options.asyncOp);
 }
 
-/* Tutti's gather and scatter take one buffer at the root, so long blocks go by alltoallv. */
 Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options)
 {
     const at::Tensor &input = only(inputs);
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(outputs) : Tensors();
     auto work = begin(OpType::GATHER, "tutti:gather", inputs, list, options.timeout);
-    Staging &staging = work->staging;
-    Buffer src = staging.join(input, Access::READ);
+    Buffer src = work->staging.lend(input, Access::READ);
+    tutti_call_t call = call_of(TUTTI_GATHER, src.count, root);
+    Blocks dst;
 
-    if (root == rank_)
+    if (root == rank_) {
         check_even_list(list, input);
-    if (worth_packing(input))
-        work->add(call_of(TUTTI_GATHER, src.count, root), src,
-                  root == rank_ ? staging.join(list, Access::WRITE) : Buffer{});
-    else
-        add_alltoallv(*work, lone_block(src, root, size_),
-                      root == rank_ ? staging.spread(list, Access::WRITE)
-                                    : lone_block({}, root, size_));
+        dst = work->staging.spread(list, Access::WRITE, src, rank_);
+        call.dst_offsets = dst.offsets.data();
+    }
+    work->add(call, src, dst);
     return launch(std::move(work), options.asyncOp);
 }
 
@@ -167,18 +150,16 @@ Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(inputs) : Tensors();
     auto work = begin(OpType::SCATTER, "tutti:scatter", list, outputs, options.timeout);
-    Staging &staging = work->staging;
-    Buffer dst = staging.join(output, Access::WRITE);
+    Buffer dst = work->staging.lend(output, Access::WRITE);
+    tutti_call_t call = call_of(TUTTI_SCATTER, dst.count, root);
+    Blocks src;
 
-    if (root == rank_)
+    if (root == rank_) {
         check_even_list(list, output);
-    if (worth_packing(output))
-        work->add(call_of(TUTTI_SCATTER, dst.count, root),
-                  root == rank_ ? staging.join(list, Access::READ) : Buffer{}, dst);
-    else
-        add_alltoallv(
-            *work, root == rank_ ? staging.spread(list, Access::READ) : lone_block({}, root, size_),
-            lone_block(dst, root, size_));
+        src = work->staging.spread(list, Access::READ, dst, rank_);
+        call.src_offsets = src.offsets.data();
+    }
+    work->add(call, src, dst);
     return launch(std::move(work), options.asyncOp);
 }
 
@@ -233,8 +214,8 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
 
     check_tensors(output, input);
 
-    Blocks dst = split_rows(work->staging.join(output, Access::WRITE), output_splits, size_);
-    Blocks src = split_rows(work->staging.join(input, Access::READ), input_splits, size_);
+    Blocks dst = split_rows(work->staging.lend(output, Access::WRITE), output_splits, size_);
+    Blocks src = split_rows(work->staging.lend(input, Access::READ), input_splits, size_);
     add_alltoallv(*work, src, dst);
     return launch(std::move(work), options.asyncOp);
 }
@@ -244,7 +225,7 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
 Backend::Handle Backend::send(Tensors &tensors, int peer, int tag)
 {
     auto work = begin(OpType::SEND, "tutti:send", tensors, tensors);
-    Buffer buffer = work->staging.join(only(tensors), Access::READ);
+    Buffer buffer = work->staging.lend(only(tensors), Access::READ);
     tutti_call_t call = call_of(TUTTI_SEND, buffer.count, checked_rank(peer));
 
     call.tag = tag;
@@ -257,7 +238,7 @@ Backend::Handle Backend::receive(OpType type, Tensors &tensors, int peer, int ta
 {
     auto work = begin(type, peer == TUTTI_ANY_PEER ? "tutti:recvAnySource" : "tutti:recv", tensors,
                       tensors);
-    Buffer buffer = work->staging.join(only(tensors), Access::UPDATE);
+    Buffer buffer = work->staging.lend(only(tensors), Access::UPDATE);
     tutti_call_t call = call_of(TUTTI_RECV, buffer.count, peer);
 
     call.tag = tag;

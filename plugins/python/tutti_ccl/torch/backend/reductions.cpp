@@ -1,6 +1,4 @@
 /* The collectives that reduce. */
-#include <ATen/MemoryOverlap.h>
-
 #include "backend.hpp"
 
 namespace tutti
@@ -34,15 +32,15 @@ static at::Scalar factor_of(const ReduceOp &op, const at::Tensor &tensor)
 }
 
 /* `output` is null on a rank that receives nothing. */
-static void add_reduction(Work &work, tutti_call_t call, const ReduceOp &op, at::TensorList inputs,
-                          const at::Tensor *output)
+static void add_reduction(Work &work, tutti_call_t call, const ReduceOp &op,
+                          const at::Tensor &input, const at::Tensor *output)
 {
     Staging &staging = work.staging;
     bool scaled = op.op_ == ReduceOp::PREMUL_SUM;
-    bool in_place = !scaled && output && inputs.size() == 1 && inputs[0].is_same(*output);
-    Buffer src = scaled ? staging.scale(inputs, factor_of(op, inputs[0]))
-                        : staging.join(inputs, in_place ? Access::UPDATE : Access::READ, true);
-    Buffer dst = in_place ? src : output ? staging.join(*output, Access::WRITE, true) : Buffer{};
+    bool in_place = !scaled && output && input.is_same(*output);
+    Buffer src = scaled ? staging.scale(input, factor_of(op, input))
+                        : staging.lend(input, in_place ? Access::UPDATE : Access::READ, true);
+    Buffer dst = in_place ? src : output ? staging.lend(*output, Access::WRITE, true) : Buffer{};
 
     call.op = op_of(op);
     call.count = output ? dst.count : src.count;
@@ -82,7 +80,6 @@ Backend::Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &opt
     return launch(std::move(work), options.asyncOp);
 }
 
-/* Tutti's source is one buffer, so long or uneven blocks are each reduced to their rank. */
 Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
                                         const c10d::ReduceScatterOptions &options)
 {
@@ -90,21 +87,23 @@ Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
     const Tensors &blocks = only(inputs);
     auto work =
         begin(OpType::REDUCE_SCATTER, "tutti:reduce_scatter", blocks, outputs, options.timeout);
-    auto is_even = [&](const at::Tensor &block) { return block.numel() == output.numel(); };
+    const ReduceOp &op = options.reduceOp;
 
     check_list(blocks, output);
-    if (worth_packing(output) && std::ranges::all_of(blocks, is_even)) {
-        add_reduction(*work, call_of(TUTTI_REDUCE_SCATTER), options.reduceOp, blocks, &output);
-    } else {
-        for (int root = 0; root < size_; root++) {
-            const at::Tensor &block = blocks[root];
-            bool overwritten = root > rank_ && block.is_alias_of(output) &&
-                               at::get_overlap_status(block, output) != at::MemOverlapStatus::No;
 
-            add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp,
-                          overwritten ? block.clone() : block, root == rank_ ? &output : nullptr);
-        }
+    Buffer dst = work->staging.lend(output, Access::WRITE, true);
+    Blocks src = op.op_ == ReduceOp::PREMUL_SUM
+                     ? work->staging.scale(blocks, factor_of(op, output))
+                     : work->staging.spread(blocks, Access::READ, dst, rank_, true);
+    tutti_call_t call = call_of(TUTTI_REDUCE_SCATTER, dst.count);
+
+    call.op = op_of(op);
+    call.src_offsets = src.offsets.data();
+    if (!src.is_even()) {
+        call.collective = TUTTI_REDUCE_SCATTERV;
+        call.src_counts = src.counts.data();
     }
+    work->add(call, src, dst);
     return launch(std::move(work), options.asyncOp);
 }
 

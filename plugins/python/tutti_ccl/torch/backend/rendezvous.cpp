@@ -145,7 +145,7 @@ tutti_team_t *Meeting::hold()
     std::string short_name = name.substr(0, LONGEST_NAME);
     std::string setting = c10::str("timeout=", std::max<int64_t>(timeout.count(), 1), "ms");
     const char *settings[] = {setting.c_str(), "progress_thread=y", nullptr};
-    tutti_config_t config = {sizeof config, short_name.c_str(), nullptr, settings, 0};
+    tutti_config_t config = TUTTI_CONFIG_INIT;
     tutti_team_t *team = nullptr;
     auto through_store = [](const void *mine, void *all, size_t bytes, void *context) {
         auto *meeting = static_cast<Meeting *>(context);
@@ -159,6 +159,8 @@ tutti_team_t *Meeting::hold()
         return meeting->failure_ ? -1 : 0;
     };
 
+    config.name = short_name.c_str();
+    config.settings = settings;
     rank == 0 ? invite() : accept();
 
     tutti_status_t status =

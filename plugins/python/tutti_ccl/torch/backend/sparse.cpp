@@ -28,7 +28,44 @@ static at::Tensor room_for(const at::Tensor &own, const std::vector<int64_t> &ro
     return at::empty(sizes, own.options());
 }
 
-/* The sizes of the buffers depend on the peers, so even an asynchronous call waits to hear them. */
+/* `summaries` has each rank's number of rows, and its form. */
+static std::vector<int64_t> rows_of(const at::Tensor &summaries, int rank, const at::Tensor &own)
+{
+    auto summary = summaries.accessor<int64_t, 2>();
+    std::vector<int64_t> rows;
+
+    for (int64_t peer = 0; peer < summaries.size(0); peer++) {
+        TORCH_CHECK_VALUE(summary[peer][1] == summary[rank][1], "sparse all_reduce: rank ", peer,
+                          " passed another size, dtype or op than rank ", rank, "'s ", own.sizes(),
+                          " of ", own.scalar_type());
+        rows.push_back(summary[peer][0]);
+    }
+    return rows;
+}
+
+/* Gathers the ranks' entries, and leaves their sum over `divisor` in `tensor`. */
+static void add_sum(Work &work, const at::Tensor &tensor, const at::Tensor &own,
+                    const std::vector<int64_t> &rows, int divisor)
+{
+    at::AutoDispatchBelowADInplaceOrView unrecorded;
+    at::Tensor own_indices = own._indices().t(), own_values = own._values();
+    at::Tensor indices = room_for(own_indices, rows), values = room_for(own_values, rows);
+
+    add_allgather(work, indices.split_with_sizes(rows), own_indices);
+    add_allgather(work, values.split_with_sizes(rows), own_values);
+    work.epilogue = [tensor, indices, values, divisor] {
+        at::AutoDispatchBelowADInplaceOrView unrecorded;
+        at::Tensor sum =
+            at::_sparse_coo_tensor_unsafe(indices.t(), values, tensor.sizes(), tensor.options())
+                .coalesce();
+
+        if (divisor > 1)
+            sum._values().div_(divisor);
+        tensor.copy_(sum);
+    };
+}
+
+/* The sizes of the buffers depend on the peers, so the work is deferred until they are known. */
 Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
@@ -43,36 +80,15 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
     at::Tensor own = tensor.coalesce();
     at::Tensor summary = at::tensor({own._nnz(), form_of(tensor, op)}, at::kLong);
     at::Tensor summaries = at::empty({size_, 2}, at::kLong);
-    std::vector<int64_t> rows;
-
-    _allgather_base(summaries, summary, {options.timeout, false});
-    for (int peer = 0; peer < size_; peer++) {
-        const int64_t *theirs = summaries.const_data_ptr<int64_t>() + 2 * int64_t{peer};
-
-        TORCH_CHECK_VALUE(theirs[1] == form_of(tensor, op), "sparse all_reduce: rank ", peer,
-                          " passed another size, dtype or op than rank ", rank_, "'s ",
-                          tensor.sizes(), " of ", tensor.scalar_type());
-        rows.push_back(theirs[0]);
-    }
-
-    at::Tensor own_indices = own._indices().t(), own_values = own._values();
-    at::Tensor indices = room_for(own_indices, rows), values = room_for(own_values, rows);
     auto work = begin(c10d::OpType::_ALLREDUCE_SPARSE, "tutti:sparse_all_reduce", tensors, tensors,
                       options.timeout);
+    auto sizes = c10::static_intrusive_pointer_cast<Work>(
+        _allgather_base(summaries, summary, {options.timeout, true}));
 
-    add_allgather(*work, indices.split_with_sizes(rows), own_indices);
-    add_allgather(*work, values.split_with_sizes(rows), own_values);
-    work->epilogue = [tensor, indices, values, divisor = average ? size_ : 1] {
-        at::AutoDispatchBelowADInplaceOrView unrecorded;
-        at::Tensor sum =
-            at::_sparse_coo_tensor_unsafe(indices.t(), values, tensor.sizes(), tensor.options())
-                .coalesce();
-
-        if (divisor > 1)
-            sum._values().div_(divisor);
-        tensor.copy_(sum);
+    work->prologue = [&work = *work, tensor, own, summaries, divisor = average ? size_ : 1] {
+        add_sum(work, tensor, own, rows_of(summaries, work.rank(), own), divisor);
     };
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), options.asyncOp, sizes);
 }
 
 } // namespace tutti

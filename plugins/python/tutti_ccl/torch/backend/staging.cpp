@@ -1,12 +1,12 @@
 /* Decides which tensors need a copy, and makes it. */
 #include "staging.hpp"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "status.hpp"
 
@@ -15,6 +15,16 @@ namespace tutti
 
 /* Tutti's limit on a buffer, gaps included. */
 constexpr uintptr_t LONGEST_SPAN = uintptr_t{1} << 44;
+
+/* FSDP, for one, frees the storage under a tensor and leaves its sizes. */
+static bool has_memory(const at::Tensor &tensor)
+{
+    return tensor.numel() == 0 ||
+           (tensor.has_storage() &&
+            tensor.storage().nbytes() >=
+                at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                 tensor.itemsize(), tensor.storage_offset()));
+}
 
 void check_tensors(at::TensorList tensors, const at::Tensor &like)
 {
@@ -27,6 +37,8 @@ void check_tensors(at::TensorList tensors, const at::Tensor &like)
         TORCH_CHECK_VALUE(tensor.scalar_type() == like.scalar_type(),
                           "the tensors of a call must have one dtype, not ", like.scalar_type(),
                           " and ", tensor.scalar_type());
+        TORCH_CHECK_VALUE(has_memory(tensor), "the storage of a tensor of size ", tensor.sizes(),
+                          " has been freed or shortened");
     }
 }
 
@@ -83,28 +95,42 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
     return whole;
 }
 
-Buffer Staging::join(at::TensorList tensors, Access access, bool reduced)
+Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
 {
-    check_tensors(tensors, tensors[0]);
+    check_tensors(tensor, tensor);
 
-    at::ScalarType given = tensors[0].scalar_type(), type = reduced ? reducible_type(given) : given;
-    char *start = address(tensors[0], access), *end = start;
-    bool in_a_row = type == given;
+    at::ScalarType given = tensor.scalar_type(), type = reduced ? reducible_type(given) : given;
 
-    for (const at::Tensor &tensor : tensors) {
-        in_a_row = in_a_row && is_plain(tensor) && address(tensor, access) == end;
-        end += in_a_row ? tensor.nbytes() : 0;
-    }
-    if (in_a_row) {
-        held_.append(tensors.begin(), tensors.end());
-        return buffer_at(start, end - start, type, tensors);
+    if (type == given && is_plain(tensor)) {
+        held_.push_back(tensor);
+        return buffer_at(address(tensor, access), tensor.nbytes(), type, tensor);
     }
 
-    at::Tensor whole = pack(tensors, access, type);
-    return buffer_at(whole.data_ptr(), whole.nbytes(), type, tensors);
+    at::Tensor whole = pack(tensor, access, type);
+    return buffer_at(whole.data_ptr(), whole.nbytes(), type, tensor);
 }
 
-Buffer Staging::scale(at::TensorList tensors, const at::Scalar &factor)
+/* Of what `pack` has made of the tensors. */
+static Blocks blocks_of(const at::Tensor &whole, at::TensorList tensors)
+{
+    Blocks blocks = {
+        buffer_at(whole.data_ptr(), whole.nbytes(), whole.scalar_type(), tensors), {}, {}};
+    size_t offset = 0;
+
+    for (const at::Tensor &tensor : tensors) {
+        blocks.counts.push_back(tensor.numel() * whole.itemsize() / tutti_dtype_size(blocks.dtype));
+        blocks.offsets.push_back(offset);
+        offset += blocks.counts.back();
+    }
+    return blocks;
+}
+
+bool Blocks::is_even() const
+{
+    return std::ranges::count(counts, counts[0]) == std::ssize(counts);
+}
+
+Blocks Staging::scale(at::TensorList tensors, const at::Scalar &factor)
 {
     check_tensors(tensors, tensors[0]);
 
@@ -116,7 +142,7 @@ Buffer Staging::scale(at::TensorList tensors, const at::Scalar &factor)
         whole.copy_(whole.to(at::kFloat).mul_(factor));
     else
         whole.mul_(factor);
-    return buffer_at(whole.data_ptr(), whole.nbytes(), type, tensors);
+    return blocks_of(whole, tensors);
 }
 
 /* Gives the blocks offsets from the lowest of them. False if that cannot describe them. */
@@ -127,7 +153,7 @@ static bool locate(const std::vector<Buffer> &parts, Access access, Blocks &bloc
 
     for (size_t rank = 0; rank < parts.size(); rank++)
         if (parts[rank].count > 0)
-            order.emplace_back(reinterpret_cast<uintptr_t>(parts[rank].data), rank);
+            order.emplace_back(parts[rank].start(), rank);
     std::ranges::sort(order);
 
     uintptr_t end = 0;
@@ -145,27 +171,33 @@ static bool locate(const std::vector<Buffer> &parts, Access access, Blocks &bloc
     return true;
 }
 
-Blocks Staging::spread(at::TensorList tensors, Access access)
+Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own, int rank,
+                       bool reduced)
 {
     size_t earlier_write_backs = write_backs_.size();
     std::vector<Buffer> parts;
+    bool tangled = false;
     Blocks blocks;
 
     check_tensors(tensors, tensors[0]);
     for (const at::Tensor &tensor : tensors) {
-        parts.push_back(join(tensor, access));
-        blocks.counts.push_back(parts.back().count);
+        Buffer part = lend(tensor, access, reduced);
+        bool in_place = std::ssize(parts) == rank && part.data == own.data;
+
+        tangled |=
+            !in_place && std::max(part.start(), own.start()) < std::min(part.end(), own.end());
+        parts.push_back(part);
+        blocks.counts.push_back(part.count);
     }
     blocks.dtype = parts[0].dtype;
     blocks.tensors = tensors;
     blocks.offsets.resize(tensors.size());
-    if (!locate(parts, access, blocks)) {
-        write_backs_.resize(earlier_write_backs);
-        blocks.data = join(tensors, access).data;
-        std::exclusive_scan(blocks.counts.begin(), blocks.counts.end(), blocks.offsets.begin(),
-                            size_t{0});
-    }
-    return blocks;
+    if (!tangled && locate(parts, access, blocks))
+        return blocks;
+
+    at::ScalarType given = tensors[0].scalar_type();
+    write_backs_.resize(earlier_write_backs);
+    return blocks_of(pack(tensors, access, reduced ? reducible_type(given) : given), tensors);
 }
 
 void Staging::write_back()

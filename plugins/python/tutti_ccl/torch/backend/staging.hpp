@@ -21,11 +21,22 @@ struct Buffer {
     size_t count = 0;
     tutti_dtype_t dtype = TUTTI_UINT8;
     at::TensorList tensors; /* what it stands for; not owned */
+
+    uintptr_t start() const
+    {
+        return reinterpret_cast<uintptr_t>(data);
+    }
+    uintptr_t end() const
+    {
+        return start() + count * tutti_dtype_size(dtype);
+    }
 };
 
 /* A buffer with a count and an offset for each rank. */
 struct Blocks : Buffer {
     std::vector<size_t> counts, offsets;
+
+    bool is_even() const;
 };
 
 /* Throws unless all are dense tensors on the CPU, of the datatype of `like`. */
@@ -34,14 +45,16 @@ void check_tensors(at::TensorList tensors, const at::Tensor &like);
 class Staging
 {
   public:
-    /* The tensors end to end. With `reduced`, in a datatype that Tutti can reduce. */
-    Buffer join(at::TensorList tensors, Access access, bool reduced = false);
+    /* With `reduced`, in a datatype that Tutti can reduce. The buffer refers to `tensor`. */
+    Buffer lend(const at::Tensor &tensor, Access access, bool reduced = false);
 
-    /* The tensors where they lie, each a block. */
-    Blocks spread(at::TensorList tensors, Access access);
+    /* The tensors where they lie, each a block. `own` is the call's other buffer, which may be the
+     * block of `rank`. */
+    Blocks spread(at::TensorList tensors, Access access, const Buffer &own = {}, int rank = -1,
+                  bool reduced = false);
 
     /* The tensors end to end, times a factor. */
-    Buffer scale(at::TensorList tensors, const at::Scalar &factor);
+    Blocks scale(at::TensorList tensors, const at::Scalar &factor);
 
     /* Fills the tensors that were not their own buffers. */
     void write_back();

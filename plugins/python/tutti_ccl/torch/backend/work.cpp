@@ -40,9 +40,9 @@ class Work::Hold
     bool held_;
 };
 
-Work::Work(tutti_team_t *team, double timeout, c10d::OpType type, const char *title,
+Work::Work(tutti_team_t *team, int rank, double timeout, c10d::OpType type, const char *title,
            at::TensorList inputs, Tensors results)
-    : c10d::Work(tutti_team_rank(team), type, at::hasCallbacks() ? title : nullptr,
+    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
                  at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt),
       team(team), timeout_(timeout), results_(std::move(results))
 {
@@ -70,6 +70,7 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
 
     call.size = sizeof call;
     call.dtype = either.dtype;
+    call.memory = TUTTI_MEMORY_HOST;
     call.src = src.data;
     call.dst = dst.data;
     call.timeout = timeout_;
@@ -140,6 +141,55 @@ void Work::launch(bool asynchronous)
         wait(kNoTimeout);
 }
 
+void Work::defer(const Pointer &gate)
+{
+    gate_ = gate;
+    deferred_ = true;
+    Completer::get().remember(*this);
+}
+
+void Work::resume()
+{
+    try {
+        if (prologue) {
+            gate_->wait(kNoTimeout); /* it has ended, but may have failed */
+            prologue();
+        }
+        for (tutti_request_t *request : requests_) {
+            holds_++;
+
+            tutti_status_t status = tutti_request_start(request);
+            holds_ -= status < TUTTI_OK; /* it gets no callback */
+            check(status);
+        }
+    } catch (const std::exception &) {
+        refusal_ = std::current_exception();
+    }
+
+    std::unique_lock lock(mutex_);
+    Pointer gate = std::move(gate_);
+    deferred_ = false;
+    lock.unlock();
+    cv_.notify_all();
+    release_in_passing();
+}
+
+/* The waiter may be the completer, so it does not count on that to open the gate. */
+bool Work::await_resumption(Clock::time_point deadline)
+{
+    std::unique_lock lock(mutex_);
+    Pointer gate = gate_;
+
+    lock.unlock();
+    if (gate) {
+        if (!gate->drive(deadline))
+            return false;
+        gate->settle();
+    }
+    lock.lock();
+    return cv_.wait_until(lock, deadline, [&] { return !deferred_; });
+}
+
 bool Work::drive(Clock::time_point deadline)
 {
     auto ends = [&](tutti_request_t *request) {
@@ -149,7 +199,8 @@ bool Work::drive(Clock::time_point deadline)
     };
     auto part_ends = [&](const Pointer &part) { return part->drive(deadline); };
 
-    return std::ranges::all_of(requests_, ends) && std::ranges::all_of(parts_, part_ends);
+    return (!deferred_ || await_resumption(deadline)) && std::ranges::all_of(requests_, ends) &&
+           std::ranges::all_of(parts_, part_ends);
 }
 
 void Work::settle()
@@ -160,6 +211,8 @@ void Work::settle()
         return;
     try {
         std::ranges::for_each(requests_, tutti_request_wait);
+        if (refusal_)
+            std::rethrow_exception(refusal_);
         for (tutti_request_t *request : requests_)
             check(tutti_request_test(request));
         for (const Pointer &part : parts_)
@@ -238,7 +291,8 @@ int Work::sourceRank() const
 {
     int peer = -1;
 
-    check(tutti_request_received(requests_.empty() ? nullptr : requests_[0], &peer, nullptr));
+    TORCH_CHECK_VALUE(c10d::isP2POp(opType_), "only a recv has a source");
+    check(tutti_request_received(requests_[0], &peer, nullptr));
     return peer;
 }
 

@@ -17,7 +17,7 @@ class Work final : public c10d::Work
   public:
     using Pointer = c10::intrusive_ptr<Work>;
 
-    Work(tutti_team_t *team, double timeout, c10d::OpType type, const char *title,
+    Work(tutti_team_t *team, int rank, double timeout, c10d::OpType type, const char *title,
          at::TensorList inputs, Tensors results);
     ~Work() override;
 
@@ -30,11 +30,25 @@ class Work final : public c10d::Work
     /* Starts all the calls, and unless `asynchronous`, sees them to their end. */
     void launch(bool asynchronous);
 
+    /* Instead of a launch: it counts as running, but its calls start only with `resume`, which
+     * follows the end of `gate`. */
+    void defer(const Pointer &gate);
+    void resume();
+
     /* Drives it, heeding no signal. False if the deadline came first. */
     bool drive(Clock::time_point deadline);
 
     /* Once its requests have ended. Only the first caller does anything. */
     void settle();
+
+    int rank() const
+    {
+        return rank_;
+    }
+    bool is_settled() const
+    {
+        return settled_;
+    }
 
     bool isCompleted() override;
     bool wait(std::chrono::milliseconds timeout) override;
@@ -44,6 +58,7 @@ class Work final : public c10d::Work
 
     tutti_team_t *const team;
     Staging staging;
+    std::function<void()> prologue; /* adds calls as it resumes, unless its gate has failed */
     std::function<void()> epilogue; /* runs after the write-back */
 
   private:
@@ -51,6 +66,7 @@ class Work final : public c10d::Work
 
     bool release();
     void release_in_passing();
+    bool await_resumption(Clock::time_point deadline);
     void complete(c10::ivalue::Future &future);
 
     double timeout_;
@@ -58,11 +74,13 @@ class Work final : public c10d::Work
     c10::SmallVector<tutti_request_t *, 1> requests_;
     std::vector<Pointer> parts_;
     c10::intrusive_ptr<c10::ivalue::Future> future_; /* made on demand, under `mutex_` */
+    Pointer gate_;                                   /* while it is deferred; under `mutex_` */
+    std::exception_ptr refusal_;                     /* why it could not resume */
 
     /* One for each request or part that runs, and for each thread that attends to the work. Whoever
      * gives up the last has it settled, and taken off the completer's books. */
     std::atomic<size_t> holds_ = 1;
-    std::atomic<bool> claimed_ = false, settled_ = false;
+    std::atomic<bool> deferred_ = false, claimed_ = false, settled_ = false;
 };
 
 } // namespace tutti
