@@ -119,3 +119,14 @@ modules_cl_hier_la_SOURCES = \
 	components/cl/hier/stages.c \
 	components/cl/hier/stages.h \
 	components/cl/radices.h
+
+# The kernels of devices, and the side of them that each device's executor builds in.
+DEVICE_KERNEL_SOURCES = \
+	components/ec/device/arguments.h \
+	components/ec/device/chunk.h \
+	components/ec/device/dialect.h \
+	components/ec/device/formats.h \
+	components/ec/device/kernels.h \
+	components/ec/element.h
+DEVICE_LAUNCH_SOURCES = components/ec/device/launch.c components/ec/device/launch.h
+EXTRA_DIST += $(DEVICE_KERNEL_SOURCES) $(DEVICE_LAUNCH_SOURCES)

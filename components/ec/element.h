@@ -153,15 +153,16 @@ INLINE float32_lanes round_to_odd(float32_lanes value)
     return AS(float32_lanes, (bits | ((bits & cut) + cut)) & ~cut);
 }
 
-INLINE uint16_lanes float16_to_e5m2(uint16_lanes half)
+INLINE uint16_lanes float16_to_e5m2(uint16_lanes float16)
 {
-    return ROUND_AT(half, 8) & 0xFF00;
+    return ROUND_AT(float16, 8) & 0xFF00;
 }
 
 /* E4M3 has no infinity, so what rounds past 448 becomes its NaN. */
-INLINE uint16_lanes float16_to_e4m3(uint16_lanes half)
+INLINE uint16_lanes float16_to_e4m3(uint16_lanes float16)
 {
-    uint16_lanes code = ROUND_AT(half & 0x7FFF, 7) >> 7;
+    uint16_lanes code = ROUND_AT(float16 & 0x7FFF, 7) >> 7;
 
-    return SELECT(uint16_lanes, AS(int16_lanes, code) >= 0x7F, 0x7F00, (half & 0x8000) | code << 8);
+    return SELECT(uint16_lanes, AS(int16_lanes, code) >= 0x7F, 0x7F00,
+                  (float16 & 0x8000) | code << 8);
 }

@@ -1,0 +1,147 @@
+/* Turns a fold into launches: the kernel, its argument and its grid. */
+#include "launch.h"
+
+#include "../pairs.h"
+
+#define KERNEL_NAME(name) #name,
+const char *const device_kernel_names[KERNEL_COUNT] = {EACH_KERNEL(KERNEL_NAME)};
+
+enum { AVERAGES = 1, ROUNDS = 2 };
+
+typedef struct {
+    device_kernel_t kernel;
+    uint32_t op, element_bytes, traits;
+} recipe_t;
+
+static const recipe_t copying = {KERNEL_fold_uint32, FOLD_OR, 1, 0};
+
+static void set_inputs(fold_arguments_t *arguments, const void *const *inputs, int count)
+{
+    for (int i = 0; i < count; i++)
+        arguments->inputs[i] = (uintptr_t)inputs[i];
+    arguments->input_count = count;
+}
+
+/* The queue itself writes the list, so it changes only after earlier folds have read it. */
+static tutti_status_t list_inputs(launcher_t *launcher, const tutti_fold_t *fold)
+{
+    tutti_status_t status = TUTTI_OK;
+
+    if (fold->input_count > MOST_INPUTS)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                          "a device folds at most %d inputs at once, and this call has %d; "
+                          "choose another algorithm with TUTTI_TUNE",
+                          MOST_INPUTS, fold->input_count);
+    for (int first = 0; first < fold->input_count && status == TUTTI_OK; first += DIRECT_INPUTS) {
+        fold_arguments_t arguments = {.output = launcher->input_list + first * sizeof(uint64_t)};
+        int left = fold->input_count - first;
+
+        set_inputs(&arguments, fold->inputs + first, left < DIRECT_INPUTS ? left : DIRECT_INPUTS);
+        status = launcher->launch(launcher, KERNEL_list_inputs, 1, &arguments);
+    }
+    return status;
+}
+
+static unsigned count_groups(const launcher_t *launcher, const fold_arguments_t *arguments)
+{
+    uint64_t groups = (arguments->skew + arguments->bytes - 1) / CHUNK_BYTES / GROUP_THREADS + 1;
+
+    return groups < launcher->most_groups ? (unsigned)groups : launcher->most_groups;
+}
+
+static tutti_status_t launch_fold(launcher_t *launcher, const tutti_fold_t *fold, recipe_t recipe)
+{
+    fold_arguments_t arguments = {.output = (uintptr_t)fold->output,
+                                  .second_output = (uintptr_t)fold->second_output,
+                                  .bytes = fold->bytes,
+                                  .input_count = fold->input_count,
+                                  .divisor = recipe.traits & AVERAGES ? fold->divisor : 0};
+
+    /* A lone input is copied, so that even its NaNs keep their bits. */
+    if ((recipe.traits & ROUNDS) && fold->input_count == 1 && arguments.divisor <= 1)
+        recipe = copying;
+    arguments.op = recipe.op;
+    if (arguments.output % recipe.element_bytes == 0)
+        arguments.skew = arguments.output % CHUNK_BYTES;
+
+    if (fold->input_count <= DIRECT_INPUTS) {
+        set_inputs(&arguments, fold->inputs, fold->input_count);
+    } else {
+        tutti_status_t status = list_inputs(launcher, fold);
+
+        if (status != TUTTI_OK)
+            return status;
+        arguments.list = launcher->input_list;
+    }
+    return launcher->launch(launcher, recipe.kernel, count_groups(launcher, &arguments),
+                            &arguments);
+}
+
+tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t bytes,
+                              unsigned hints)
+{
+    tutti_fold_t fold = {&from, 1, 0, bytes, to, NULL, hints};
+
+    return bytes > 0 ? launch_fold(context, &fold, copying) : TUTTI_OK;
+}
+
+/* ---- The kernels that pairs.h names ---- */
+
+#define DEFINE_RECIPE(name, format, op, element_bytes, traits)                                     \
+    static tutti_status_t launch_##name(void *context, const tutti_fold_t *fold)                   \
+    {                                                                                              \
+        return launch_fold(context, fold,                                                          \
+                           (recipe_t){KERNEL_fold_##format, op, element_bytes, traits});           \
+    }
+
+#define DEFINE_RECIPES_BY_SIGN(type, bits, sign)                                                   \
+    DEFINE_RECIPE(min_##type, uint##bits, FOLD_MIN | (sign), (bits) / 8, 0)                        \
+    DEFINE_RECIPE(max_##type, uint##bits, FOLD_MAX | (sign), (bits) / 8, 0)                        \
+    DEFINE_RECIPE(avg_##type, uint##bits, FOLD_SUM | (sign), (bits) / 8, AVERAGES)
+
+#define DEFINE_INTEGER_RECIPES(bits)                                                               \
+    DEFINE_RECIPE(sum_uint##bits, uint##bits, FOLD_SUM, (bits) / 8, 0)                             \
+    DEFINE_RECIPE(prod_uint##bits, uint##bits, FOLD_PROD, (bits) / 8, 0)                           \
+    DEFINE_RECIPE(land_uint##bits, uint##bits, FOLD_AND | FOLD_TRUTH, (bits) / 8, 0)               \
+    DEFINE_RECIPE(lor_uint##bits, uint##bits, FOLD_OR | FOLD_TRUTH, (bits) / 8, 0)                 \
+    DEFINE_RECIPE(lxor_uint##bits, uint##bits, FOLD_XOR | FOLD_TRUTH, (bits) / 8, 0)               \
+    DEFINE_RECIPES_BY_SIGN(int##bits, bits, FOLD_SIGNED)                                           \
+    DEFINE_RECIPES_BY_SIGN(uint##bits, bits, 0)
+
+#define DEFINE_FLOAT_RECIPES(format, bytes)                                                        \
+    DEFINE_RECIPE(sum_##format, format, FOLD_SUM, bytes, ROUNDS)                                   \
+    DEFINE_RECIPE(prod_##format, format, FOLD_PROD, bytes, ROUNDS)                                 \
+    DEFINE_RECIPE(min_##format, format, FOLD_MIN, bytes, ROUNDS)                                   \
+    DEFINE_RECIPE(max_##format, format, FOLD_MAX, bytes, ROUNDS)                                   \
+    DEFINE_RECIPE(avg_##format, format, FOLD_SUM, bytes, ROUNDS | AVERAGES)
+
+DEFINE_RECIPE(band_bytes, uint32, FOLD_AND, 1, 0)
+DEFINE_RECIPE(bor_bytes, uint32, FOLD_OR, 1, 0)
+DEFINE_RECIPE(bxor_bytes, uint32, FOLD_XOR, 1, 0)
+DEFINE_INTEGER_RECIPES(8)
+DEFINE_INTEGER_RECIPES(16)
+DEFINE_INTEGER_RECIPES(32)
+DEFINE_INTEGER_RECIPES(64)
+DEFINE_FLOAT_RECIPES(e4m3, 1)
+DEFINE_FLOAT_RECIPES(e5m2, 1)
+DEFINE_FLOAT_RECIPES(float16, 2)
+DEFINE_FLOAT_RECIPES(bfloat16, 2)
+DEFINE_FLOAT_RECIPES(float32, 4)
+DEFINE_FLOAT_RECIPES(float64, 8)
+DEFINE_RECIPE(prod_complex64, float32, FOLD_COMPLEX_PROD, 8, ROUNDS)
+DEFINE_RECIPE(prod_complex128, float64, FOLD_COMPLEX_PROD, 16, ROUNDS)
+
+#define TABLE_ENTRY(dtype, op, name) [dtype][op] = launch_##name,
+
+tutti_kernel_fn find_device_kernel(void *context, tutti_dtype_t dtype, tutti_op_t op)
+{
+    static const tutti_kernel_fn table[TUTTI_COMPLEX128 + 1][TUTTI_LXOR + 1] = {
+        EACH_PAIR(TABLE_ENTRY)};
+    const launcher_t *launcher = context;
+
+    if ((unsigned)dtype > TUTTI_COMPLEX128 || (unsigned)op > TUTTI_LXOR)
+        return NULL;
+    if (launcher->lacks_float64 && (dtype == TUTTI_FLOAT64 || dtype == TUTTI_COMPLEX128))
+        return NULL;
+    return table[dtype][op];
+}
