@@ -55,7 +55,7 @@ check_LTLIBRARIES =
 check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
-	contrib/bench-link \
+	contrib/bench-link contrib/plot.py \
 	contrib/python-environment contrib/release-wheel plugins/python pyproject.toml tests/python \
 	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
 
