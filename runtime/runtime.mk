@@ -141,6 +141,8 @@ libruntime_la_SOURCES += \
 	runtime/core/selection/selection.h \
 	runtime/core/selection/span.c \
 	runtime/core/selection/span.h \
+	runtime/core/selection/tuned.c \
+	runtime/core/selection/tuned.h \
 	runtime/core/selection/tune.c \
 	runtime/core/selection/tune.h
 
@@ -156,6 +158,7 @@ libruntime_la_SOURCES += \
 	runtime/core/team/split.c \
 	runtime/core/team/team.c \
 	runtime/core/team/team.h \
+	runtime/core/team/trials.c \
 	runtime/core/team/watching.c \
 	runtime/core/team/watching.h
 

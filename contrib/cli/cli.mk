@@ -49,3 +49,13 @@ tutti_SOURCES += \
 	contrib/cli/bench_records.c \
 	contrib/cli/bench_table.c \
 	contrib/cli/bench_values.c
+
+tutti_SOURCES += \
+	contrib/cli/tune.c \
+	contrib/cli/tune.h \
+	contrib/cli/tune_decision.c \
+	contrib/cli/tune_file.c \
+	contrib/cli/tune_options.c \
+	contrib/cli/tune_progress.c \
+	contrib/cli/tune_report.c \
+	contrib/cli/tune_trials.c

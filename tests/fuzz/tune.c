@@ -22,7 +22,8 @@ static void check_winner(const selection_t *selection, tutti_collective_t collec
 
 static tutti_status_t check(selection_t *selection, const char *text)
 {
-    tutti_status_t status = tune_parse(&selection->tune, text, "the fuzzer", topology.ranks);
+    tutti_status_t status =
+        tune_parse(&selection->tune, "TUTTI_TUNE", text, "the fuzzer", topology.ranks);
 
     if (status == TUTTI_OK)
         status = offers_open(&selection->offers, selection->setup, &topology);

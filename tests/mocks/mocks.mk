@@ -48,6 +48,12 @@ tests_mocks_faulty_tutti_SOURCES = tests/mocks/faulty_call.c
 tests_mocks_faulty_tutti_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=tutti_call
 tests_mocks_faulty_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
 EXTRA_tests_mocks_faulty_tutti_DEPENDENCIES = tutti
+check_PROGRAMS += tests/mocks/staged_tutti
+tests_mocks_staged_tutti_SOURCES = tests/mocks/staged_clock.c
+tests_mocks_staged_tutti_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=tutti_call,--wrap=tutti_team_prefer,--wrap=clock_gettime
+tests_mocks_staged_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
+EXTRA_tests_mocks_staged_tutti_DEPENDENCIES = tutti
 
 # The simulated device, of which each stand-in driver links a copy.
 check_LTLIBRARIES += tests/mocks/device/libdevice.la

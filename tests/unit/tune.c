@@ -144,16 +144,18 @@ TEST(tune, has_limits_on_length_and_ranges)
     tune_t tune;
 
     memset(text, '#', TUNE_MAX_LENGTH);
-    EXPECT_OK(tune_parse(&tune, text, "a test", 4));
+    EXPECT_OK(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4));
     text[TUNE_MAX_LENGTH] = '#';
-    EXPECT_ERROR(tune_parse(&tune, text, "a test", 4), TUTTI_ERR_CONFIG, "the limit is 16384");
+    EXPECT_ERROR(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4), TUTTI_ERR_CONFIG,
+                 "the limit is 16384");
     text[TUNE_MAX_LENGTH] = '\0';
     for (int i = 0; i < TUNE_MAX_RULES; i++)
         text[2 * i] = '0';
-    EXPECT_OK(tune_parse(&tune, text, "a test", 4));
+    EXPECT_OK(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4));
     tune_free(&tune);
     text[2 * TUNE_MAX_RULES] = '0';
-    EXPECT_ERROR(tune_parse(&tune, text, "a test", 4), TUTTI_ERR_CONFIG, "limit of 1024 ranges");
+    EXPECT_ERROR(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4), TUTTI_ERR_CONFIG,
+                 "limit of 1024 ranges");
 }
 
 TEST(tune, a_forced_algorithm_that_cannot_serve_gives_way_with_one_warning)

@@ -16,6 +16,7 @@ struct tutti_explanation {
     selection_t *selection;
     const offer_t *winner;
     int count;
+    bool owns_selection;
     tutti_verdict_t verdicts[];
 };
 
@@ -96,14 +97,22 @@ static tutti_status_t select_for(setup_t *setup, const tutti_question_t *questio
     return status;
 }
 
-static tutti_status_t check_question(const tutti_question_t *question)
+static tutti_status_t check_call(const tutti_question_t *question,
+                                 tutti_explanation_t **explanation)
 {
+    if (!explanation)
+        return tutti_fail(TUTTI_ERR_INVALID, "`explanation` is NULL");
     if (!question || question->size < sizeof *question)
         return tutti_fail(TUTTI_ERR_INVALID, "the question is NULL, or its `size` is not set");
     if ((unsigned)question->collective >= COLLECTIVE_COUNT)
         return tutti_fail(TUTTI_ERR_INVALID, "only collectives have plans to explain");
     if ((unsigned)question->dtype >= DTYPE_COUNT || (unsigned)question->memory > TUTTI_MEMORY_ZE)
         return tutti_fail(TUTTI_ERR_INVALID, "the datatype or the memory type is unknown");
+    return TUTTI_OK;
+}
+
+static tutti_status_t check_team(const tutti_question_t *question)
+{
     if (question->ranks < 1 || question->ranks > TUTTI_MAX_TEAM_SIZE)
         return tutti_fail(TUTTI_ERR_INVALID, "a team has from 1 to %d ranks, not %d",
                           TUTTI_MAX_TEAM_SIZE, question->ranks);
@@ -126,6 +135,8 @@ static int by_standing(const void *left, const void *right)
 
 static int score_of(const standing_t *standing, double fastest_ns)
 {
+    if (!standing->rule && standing->tuned)
+        return BEST_MODELLED_SCORE + 1;
     if (!standing->rule)
         return MAX((int)(BEST_MODELLED_SCORE * (fastest_ns / standing->weighted_ns)), 1);
     return standing->rule->score == TUNE_FORCED ? TUNE_FORCED
@@ -176,7 +187,7 @@ static tutti_status_t rank_offers(selection_t *selection, const query_t *query,
             fastest_ns = MIN(fastest_ns, standings[i].weighted_ns);
     }
     qsort(standings, count, sizeof *standings, by_standing);
-    *made = (tutti_explanation_t){selection, winner.offer, (int)count};
+    *made = (tutti_explanation_t){selection, winner.offer, (int)count, false};
     for (size_t i = 0; i < count; i++)
         made->verdicts[i] = verdict_of(&standings[i], fastest_ns);
     free(standings);
@@ -184,33 +195,47 @@ static tutti_status_t rank_offers(selection_t *selection, const query_t *query,
     return TUTTI_OK;
 }
 
-tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_t *question,
-                             tutti_explanation_t **explanation)
+tutti_status_t selection_explain(selection_t *selection, const tutti_question_t *question,
+                                 tutti_explanation_t **explanation)
 {
-    setup_t *setup;
-    selection_t *selection = NULL;
-    tutti_status_t status = explanation ? check_question(question)
-                                        : tutti_fail(TUTTI_ERR_INVALID, "`explanation` is NULL");
+    tutti_status_t status = check_call(question, explanation);
 
-    if (status == TUTTI_OK)
-        status = setup_create(config, &setup);
     if (status != TUTTI_OK)
         return status;
 
     query_t query =
         query_of(question->collective, question->bytes, question->dtype, question->memory);
+    return rank_offers(selection, &query, explanation);
+}
+
+tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_t *question,
+                             tutti_explanation_t **explanation)
+{
+    setup_t *setup;
+    selection_t *selection = NULL;
+    tutti_status_t status = check_call(question, explanation);
+
+    if (status == TUTTI_OK)
+        status = check_team(question);
+    if (status == TUTTI_OK)
+        status = setup_create(config, &setup);
+    if (status != TUTTI_OK)
+        return status;
+
     status = select_for(setup, question, &selection);
     setup_release(setup);
     if (status == TUTTI_OK)
-        status = rank_offers(selection, &query, explanation);
-    if (status != TUTTI_OK)
+        status = selection_explain(selection, question, explanation);
+    if (status == TUTTI_OK)
+        (*explanation)->owns_selection = true;
+    else
         selection_destroy(selection);
     return status;
 }
 
 void tutti_explanation_free(tutti_explanation_t *explanation)
 {
-    if (explanation)
+    if (explanation && explanation->owns_selection)
         selection_destroy(explanation->selection);
     free(explanation);
 }

@@ -77,6 +77,7 @@ void offers_close(offers_t *offers)
         for (size_t i = 0; i < offers->of[collective].count; i++) {
             free(offers->of[collective].items[i].failure);
             free(offers->of[collective].items[i].rules.items);
+            free(offers->of[collective].items[i].tuned.items);
         }
         free(offers->of[collective].items);
     }

@@ -11,6 +11,7 @@ typedef struct {
     cost_t cost;
     char *failure;               /* why its plan did not build, or NULL */
     ARRAY(const rule_t *) rules; /* those that cover it, in their order of precedence */
+    ARRAY(const rule_t *) tuned; /* the measured choices that name it, likewise */
 } offer_t;
 
 typedef struct {

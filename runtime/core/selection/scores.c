@@ -1,5 +1,5 @@
-/* Ranks a collective's candidates for one call: first by TUTTI_TUNE, then by the cost model. All of
- * their terms are frozen, so this is a few multiplications for each. */
+/* Ranks a collective's candidates for one call: by TUTTI_TUNE, by measured choices, and then by the
+ * cost model. All of their terms are frozen, so this is a few multiplications for each. */
 #include "core/selection/scores.h"
 
 #include <stdio.h>
@@ -38,6 +38,23 @@ static double block_bytes(const cost_t *cost, const query_t *query)
     return (double)query->bytes / MAX(cost->blocks, 1);
 }
 
+static bool holds_call(const rule_t *rule, const query_t *query)
+{
+    return query->bytes >= rule->first && query->bytes <= rule->last &&
+           rule->memories >> query->memory & 1;
+}
+
+/* Choices are measured on float32, which is no reason to round a small float more than once. */
+static const rule_t *tuned_choice(const offer_t *offer, const query_t *query)
+{
+    if (query->small_float && !(offer->choice.candidate.claims & TUTTI_SINGLE_FOLD))
+        return NULL;
+    for (size_t i = 0; i < offer->tuned.count; i++)
+        if (holds_call(offer->tuned.items[i], query))
+            return offer->tuned.items[i];
+    return NULL;
+}
+
 /* The first rule that holds the call says whether the candidate is disabled. One that names no
  * algorithm prefers none to another, so a preference may come from a later rule. */
 static void apply_rules(standing_t *standing, const query_t *query)
@@ -47,8 +64,7 @@ static void apply_rules(standing_t *standing, const query_t *query)
     for (size_t i = 0; i < standing->offer->rules.count; i++) {
         const rule_t *rule = standing->offer->rules.items[i];
 
-        if (query->bytes < rule->first || query->bytes > rule->last ||
-            !(rule->memories >> query->memory & 1))
+        if (!holds_call(rule, query))
             continue;
         if (rule->score == 0)
             standing->disabled = !decided;
@@ -69,6 +85,7 @@ standing_t standing_of(const selection_t *selection, const offer_t *offer, const
         return standing;
 
     apply_rules(&standing, query);
+    standing.tuned = tuned_choice(offer, query);
     if (standing.disabled)
         standing.refusal = "is disabled by TUTTI_TUNE";
     else if (offer->on_request && !standing.rule)
@@ -87,6 +104,8 @@ bool standing_beats(const standing_t *a, const standing_t *b)
 {
     if (a->refusal || b->refusal)
         return !a->refusal;
+    if (a->rule == b->rule && a->tuned != b->tuned)
+        return a->tuned && (!b->tuned || a->tuned < b->tuned);
     if (a->rule == b->rule)
         return a->weighted_ns < b->weighted_ns;
     if (!a->rule || !b->rule)
@@ -139,11 +158,9 @@ static const offer_t *winner_at(const selection_t *selection, query_t query, siz
     return scores_winner(selection, &query).offer;
 }
 
-/* The next size at which to look for another winner: an eighth more, or a rule's edge. */
-static size_t next_probe(const tune_t *tune, size_t bytes)
+/* The next size at which to look for another winner: `next`, or a rule's edge before it. */
+static size_t next_probe(const tune_t *tune, size_t bytes, size_t next)
 {
-    size_t next = bytes + bytes / 8 + 1;
-
     for (size_t i = 0; i < tune->rules.count; i++) {
         const rule_t *rule = &tune->rules.items[i];
 
@@ -164,7 +181,8 @@ static size_t next_change(const selection_t *selection, query_t query, size_t by
 
     do {
         bytes = high;
-        high = next_probe(&selection->tune, bytes);
+        high = next_probe(&selection->tune, bytes, bytes + bytes / 8 + 1);
+        high = next_probe(&selection->tuned, bytes, high);
         if (high > largest_shown)
             return 0;
     } while (winner_at(selection, query, high) == winner);

@@ -1,7 +1,11 @@
 /* The inside of a selection: how its candidates stand for one call. */
 #pragma once
 
+#include <tutti/explain.h>
+
 #include "core/selection/offers.h"
+
+enum { LAYOUT_MAX = 96 };
 
 struct selection {
     setup_t *setup;
@@ -9,6 +13,9 @@ struct selection {
     int *host_of;
     tune_t tune;
     offers_t offers;
+    char layout[LAYOUT_MAX];
+    tune_t tuned;
+    char *tuned_text;
 };
 
 /* A selection that serves only the collectives whose bits are set, and is that much quicker made.
@@ -31,6 +38,7 @@ typedef struct {
     const offer_t *offer;
     const char *refusal; /* NULL if it may serve the call */
     const rule_t *rule;  /* that names it and gives it a score above 0, or NULL */
+    const rule_t *tuned; /* the measured choice that names it for this call, or NULL */
     bool disabled;       /* by a rule */
     double block_bytes, modelled_ns;
     double weighted_ns; /* after its components' scores, and the preference for a single fold */
@@ -46,6 +54,10 @@ standing_t scores_winner(const selection_t *selection, const query_t *query);
 
 /* Fails, with the reason why nothing serves the call. */
 tutti_status_t scores_refuse(const selection_t *selection, const query_t *query);
+
+/* The explanation borrows the selection. The question's team counts for nothing. */
+tutti_status_t selection_explain(selection_t *selection, const tutti_question_t *question,
+                                 tutti_explanation_t **explanation);
 
 /* Logs the winners of one collective, by range of sizes. */
 void scores_log(const selection_t *selection, tutti_collective_t collective);

@@ -2,13 +2,14 @@
 #include <stdio.h>
 
 #include "base/report.h"
-#include "core/selection/scores.h"
+#include "core/selection/tuned.h"
 
 static const char not_available[] = "is not available";
 
 static tutti_status_t parse_tune(setup_t *setup, int ranks, tune_t *tune)
 {
-    return tune_parse(tune, setup_core(setup)->tune, setup_origin(setup, "tune"), ranks);
+    return tune_parse(tune, "TUTTI_TUNE", setup_core(setup)->tune, setup_origin(setup, "tune"),
+                      ranks);
 }
 
 /* The names are those that the CLs offer to two hosts of two ranks, so one TUTTI_TUNE is valid for
@@ -26,7 +27,7 @@ tutti_status_t selection_validate(setup_t *setup)
         status = offers_check_rules(&offers, &tune);
     offers_close(&offers);
     tune_free(&tune);
-    return status;
+    return status == TUTTI_OK ? tuned_validate(setup) : status;
 }
 
 static const char *refusal_of(const selection_t *selection, const tutti_candidate_t *candidate)
@@ -164,6 +165,8 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
     made->setup = setup_retain(setup);
 
     tutti_status_t status = fill(made, topology, collectives);
+    if (status == TUTTI_OK)
+        status = tuned_adopt(made, speak);
     if (status != TUTTI_OK) {
         selection_destroy(made);
         return status;
@@ -186,6 +189,8 @@ void selection_destroy(selection_t *selection)
         return;
     offers_close(&selection->offers);
     tune_free(&selection->tune);
+    tune_free(&selection->tuned);
+    free(selection->tuned_text);
     free(selection->host_of);
     setup_release(selection->setup);
     free(selection);

@@ -1,5 +1,5 @@
 /* The score table: which candidate serves a call. It is a pure function of what all ranks know
- * alike, made when a team is, and never changed. */
+ * alike, made when a team is, and changed only by a tuner, on all ranks at once. */
 #pragma once
 
 #include "core/setup/setup.h"

@@ -65,8 +65,8 @@ tutti_status_t tune_mistake(const tune_t *tune, span_t token, const char *format
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    return tutti_fail(TUTTI_ERR_CONFIG, "TUTTI_TUNE, from %s: \"%.*s%s\" at character %td: %s",
-                      tune->origin, (int)MIN(token.length, SHOWN_MAX), token.at,
+    return tutti_fail(TUTTI_ERR_CONFIG, "%s, from %s: \"%.*s%s\" at character %td: %s",
+                      tune->variable, tune->origin, (int)MIN(token.length, SHOWN_MAX), token.at,
                       token.length > SHOWN_MAX ? "..." : "", token.at - tune->text + 1, reason);
 }
 
@@ -323,16 +323,16 @@ static int by_precedence(const void *left, const void *right)
     return (a->first > b->first) - (a->first < b->first);
 }
 
-tutti_status_t tune_parse(tune_t *tune, const char *text, const char *origin, int ranks)
+tutti_status_t tune_parse(tune_t *tune, const char *variable, const char *text, const char *origin,
+                          int ranks)
 {
     span_t rest = span_of(text), section;
     tutti_status_t status = TUTTI_OK;
 
-    *tune = (tune_t){.text = text, .origin = origin};
+    *tune = (tune_t){.variable = variable, .text = text, .origin = origin};
     if (rest.length > TUNE_MAX_LENGTH)
-        return tutti_fail(TUTTI_ERR_CONFIG,
-                          "TUTTI_TUNE, from %s, has %zu characters, and the limit is %d", origin,
-                          rest.length, TUNE_MAX_LENGTH);
+        return tutti_fail(TUTTI_ERR_CONFIG, "%s, from %s, has %zu characters, and the limit is %d",
+                          variable, origin, rest.length, TUNE_MAX_LENGTH);
     while (status == TUTTI_OK && span_next(&rest, '#', &section))
         status = parse_section(tune, section, ranks);
     if (status != TUTTI_OK) {

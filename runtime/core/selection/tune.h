@@ -29,12 +29,13 @@ typedef struct {
 } rule_t;
 
 typedef struct {
-    const char *text, *origin;
+    const char *variable, *text, *origin;
     ARRAY(rule_t) rules; /* where two apply, the earlier of these counts */
 } tune_t;
 
-/* Checks all but the algorithms' names. Both strings outlive `tune`; `text` may be NULL. */
-tutti_status_t tune_parse(tune_t *tune, const char *text, const char *origin, int ranks);
+/* Checks all but the algorithms' names. The strings outlive `tune`; `text` may be NULL. */
+tutti_status_t tune_parse(tune_t *tune, const char *variable, const char *text, const char *origin,
+                          int ranks);
 void tune_free(tune_t *tune);
 
 /* TUTTI_ERR_CONFIG, with a message that points at `token`. */

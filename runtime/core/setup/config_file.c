@@ -212,9 +212,9 @@ static const char *scalar_text(const config_setting_t *node)
 static const char *value_text(pool_t *pool, const config_setting_t *node, const char *key)
 {
     const char *variable = spelling_variable(pool, key);
-    const char *separator = strcmp(variable, "TUTTI_TUNE") == 0             ? "#"
-                            : strcmp(variable, "TUTTI_COMPONENT_PATH") == 0 ? ":"
-                                                                            : ",";
+    bool rules =
+        strcmp(variable, "TUTTI_TUNE") == 0 || strcmp(variable, "TUTTI_TUNED_CHOICES") == 0;
+    const char *separator = rules ? "#" : strcmp(variable, "TUTTI_COMPONENT_PATH") == 0 ? ":" : ",";
     unsigned count = (unsigned)config_setting_length(node);
     size_t bytes = 1;
 

@@ -12,7 +12,7 @@ typedef enum { CHECK_NORMAL, CHECK_STRICT } check_t;
 typedef struct {
     const char *config_file, *component_path;
     const char *tls, *mcs, *ecs, *cls;
-    const char *tune;
+    const char *tune, *tuned_layout, *tuned_choices;
     int self_copy; /* a self_copy_t */
     bool reproducible, progress_thread;
     int check; /* a check_t */

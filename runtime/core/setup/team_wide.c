@@ -48,8 +48,11 @@ static const char *spell(setup_t *setup, const binding_t *binding)
     if (setting->flags & TUTTI_SETTING_SECRET)
         return pool_print(&setup->pool, "(hidden, hash %04" PRIx64 ")",
                           hash_bytes(0, text, strlen(text)) & 0xffff);
-    return flatten(&setup->pool, text,
-                   binding->field == &setup->core.tune || setting->type == TUTTI_SETTING_FILTER);
+
+    const core_settings_t *core = &setup->core;
+    bool tunes = binding->field == &core->tune || binding->field == &core->tuned_layout ||
+                 binding->field == &core->tuned_choices;
+    return flatten(&setup->pool, text, tunes || setting->type == TUTTI_SETTING_FILTER);
 }
 
 static void add_lines(setup_t *setup, const entry_t *entry, lines_t *lines)

@@ -1,4 +1,5 @@
-/* Asks what selection would do for a team, without making one. `tutti explain` is built on it. */
+/* Asks what selection would do for a team, without making one, and tries other choices on a live
+ * team. `tutti explain` and `tutti tune` are built on it. */
 #ifndef TUTTI_EXPLAIN_H
 #define TUTTI_EXPLAIN_H
 
@@ -44,6 +45,20 @@ typedef void (*tutti_step_fn)(void *context, int round, const tutti_step_t *step
 /* Visits the steps of one rank's plan under the winner, in order. */
 tutti_status_t tutti_explanation_plan(const tutti_explanation_t *explanation, int rank, int root,
                                       tutti_step_fn visit, void *context);
+
+/* ---- Live teams ---- */
+
+/* As TUTTI_TUNED_LAYOUT has it: "8 ranks on 2 hosts". It lives as long as the team; NULL for NULL.
+ */
+const char *tutti_team_layout(const tutti_team_t *team);
+
+/* Ignores the question's ranks, hosts and crowding. Free the explanation before the team. */
+tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *question,
+                                  tutti_explanation_t **explanation);
+
+/* Collective, while the team has no request. Its later calls take `choices` in place of
+ * TUTTI_TUNED_CHOICES; NULL is none. Ranks that differ in them all get TUTTI_ERR_CONFIG. */
+tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices);
 
 #ifdef __cplusplus
 }

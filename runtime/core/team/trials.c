@@ -1,0 +1,66 @@
+/* What a tuner asks of a live team: its candidates, and to run other choices for a while. */
+#include <tutti/explain.h>
+
+#include "base/hash.h"
+#include "core/selection/tuned.h"
+#include "core/team/team.h"
+
+static tutti_status_t lock_open_team(tutti_team_t *team, const char *call)
+{
+    if (!team)
+        return team_missing(call);
+    engine_lock(&team->engine);
+    if (team->engine.open && !team->engine.inherited)
+        return TUTTI_OK;
+
+    tutti_status_t status = engine_refusal(&team->engine);
+    engine_unlock(&team->engine);
+    return status;
+}
+
+const char *tutti_team_layout(const tutti_team_t *team)
+{
+    return team && team->engine.open ? team->selection->layout : NULL;
+}
+
+tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *question,
+                                  tutti_explanation_t **explanation)
+{
+    tutti_status_t status = lock_open_team(team, "tutti_team_explain");
+
+    if (status != TUTTI_OK)
+        return status;
+    status = selection_explain(team->selection, question, explanation);
+    engine_unlock(&team->engine);
+    return status;
+}
+
+/* Calls end in order, so after this one no earlier collective is still running. */
+static tutti_status_t agree_on(tutti_team_t *team, const char *choices)
+{
+    uint64_t hash = hash_bytes(0, choices, strlen(choices)), extremes[] = {hash, ~hash};
+    tutti_status_t status = tutti_allreduce(team, extremes, extremes, 2, TUTTI_UINT64, TUTTI_MAX);
+
+    if (status == TUTTI_OK && extremes[0] != ~extremes[1])
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "tutti_team_prefer: the ranks passed different choices");
+    return status;
+}
+
+tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
+{
+    tutti_status_t status =
+        team ? agree_on(team, choices ?: "") : team_missing("tutti_team_prefer");
+
+    if (status == TUTTI_OK)
+        status = lock_open_team(team, "tutti_team_prefer");
+    if (status != TUTTI_OK)
+        return status;
+    status = tuned_replace(team->selection, choices ?: "", "tutti_team_prefer");
+    cache_clear(&team->cache);
+    engine_unlock(&team->engine);
+    /* A mistake in the text is every rank's, but this is one rank's, whose plans now differ. */
+    if (status == TUTTI_ERR_NO_MEMORY)
+        tutti_team_abort(team);
+    return status;
+}
