@@ -102,6 +102,7 @@ modules_tl_shm_la_SOURCES = \
 	components/tl/shm/handshake.c \
 	components/tl/shm/lanes.c \
 	components/tl/shm/lending.c \
+	components/tl/shm/mailbox.c \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h
 module_LTLIBRARIES += modules/cl_basic.la

@@ -166,9 +166,26 @@ libruntime_la_SOURCES += \
 	runtime/core/call/arguments.c \
 	runtime/core/call/arguments.h \
 	runtime/core/call/blocking.c \
+	runtime/core/call/buffers.c \
+	runtime/core/call/buffers.h \
 	runtime/core/call/cache.c \
 	runtime/core/call/cache.h \
 	runtime/core/call/call.c \
 	runtime/core/call/call.h \
 	runtime/core/call/prepare.c \
 	runtime/core/call/prepare.h
+
+libruntime_la_SOURCES += \
+	runtime/bridge/borrower.c \
+	runtime/bridge/bridge.c \
+	runtime/bridge/bridge.h \
+	runtime/bridge/execute.c \
+	runtime/bridge/imports.c \
+	runtime/bridge/imports.h \
+	runtime/bridge/lender.c \
+	runtime/bridge/locate.c \
+	runtime/bridge/notes.c \
+	runtime/bridge/passage.c \
+	runtime/bridge/staging.c \
+	runtime/bridge/state.h \
+	runtime/bridge/station.c

@@ -35,6 +35,13 @@ enum {
     FLOAT_OPS = COMPLEX_OPS | 1 << TUTTI_MIN | 1 << TUTTI_MAX
 };
 
+const memory_info_t memory_info[MEMORY_COUNT] = {
+    [TUTTI_MEMORY_AUTO] = {"auto", NULL},
+    [TUTTI_MEMORY_HOST] = {"host", NULL},
+    [TUTTI_MEMORY_CUDA] = {"cuda", "libcuda.so"},
+    [TUTTI_MEMORY_ZE] = {"ze", "libze_loader.so"},
+};
+
 const dtype_info_t dtype_info[DTYPE_COUNT] = {
     [TUTTI_INT8] = {"int8", 1, INTEGER_OPS, false},
     [TUTTI_UINT8] = {"uint8", 1, INTEGER_OPS, false},
@@ -71,6 +78,11 @@ const char *tutti_op_name(tutti_op_t op)
                                                 "bor", "bxor", "land", "lor", "lxor"};
 
     return (unsigned)op < OP_COUNT ? names[op] : NULL;
+}
+
+const char *tutti_memory_name(tutti_memory_t memory)
+{
+    return (unsigned)memory < MEMORY_COUNT ? memory_info[memory].name : NULL;
 }
 
 int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype)

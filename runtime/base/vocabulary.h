@@ -7,6 +7,7 @@
 enum {
     DTYPE_COUNT = TUTTI_COMPLEX128 + 1,
     OP_COUNT = TUTTI_LXOR + 1,
+    MEMORY_COUNT = TUTTI_MEMORY_ZE + 1,
     COLLECTIVE_COUNT = TUTTI_ALLTOALLV + 1, /* those that have plans */
     CALL_KIND_COUNT = TUTTI_RECV + 1
 };
@@ -38,3 +39,11 @@ typedef struct {
 } dtype_info_t;
 
 extern const dtype_info_t dtype_info[DTYPE_COUNT];
+
+typedef struct {
+    const char *name;
+    const char
+        *driver; /* how the name starts of the library that a program gets such memory from */
+} memory_info_t;
+
+extern const memory_info_t memory_info[MEMORY_COUNT];

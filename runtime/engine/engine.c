@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/vocabulary.h"
 #include "engine/roster.h"
 #include "engine/wait.h"
 
@@ -33,17 +34,20 @@ static void condemn(void *context, tutti_status_t status, const char *text)
 }
 
 void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
-                 health_t *health)
+                 bridge_t *bridge, health_t *health)
 {
     queue_clear(&engine->collectives);
     queue_clear(&engine->messages);
     queue_clear(&engine->finished);
+    queue_clear(&engine->fences);
     engine->params = *params;
     engine->interpreter = *interpreter;
+    engine->bridge = bridge;
+    bridge_bind(bridge, &engine->interpreter);
     engine->health = health;
     engine->recorder = health_recorder(health);
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->agreeing = engine->inherited = false;
+    engine->running = engine->bridged = engine->agreeing = engine->inherited = false;
     engine->halted_at = engine->condemned_at = 0;
     engine->signature = 0;
     engine->unposted = 0;
@@ -70,6 +74,10 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
     tutti_request_t *request = queue_take(queue, link);
 
     engine->events++;
+    if (__builtin_expect(request->passage.station != NULL, 0)) {
+        passage_leave(&request->passage);
+        engine->passengers--;
+    }
     if (request->prepared) {
         record_end(&engine->recorder->calls, request->number, status, request->brief);
         if (status == TUTTI_OK)
@@ -90,17 +98,35 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
     }
 }
 
-/* The routes close first, so that nothing writes to a buffer once its request has ended. The engine
- * halts, so that a request which is submitted after all never reaches them. */
+static void end_fences(engine_t *engine)
+{
+    while (engine->fences.first && !engine->collectives.first && !engine->messages.first) {
+        atomic_store(&queue_take(&engine->fences, &engine->fences.first)->status, engine->status);
+        sleepers_wake();
+    }
+}
+
+void engine_fence(engine_t *engine, tutti_request_t *fence)
+{
+    atomic_init(&fence->status, TUTTI_IN_PROGRESS);
+    queue_append(&engine->fences, fence);
+    end_fences(engine);
+}
+
+/* The routes and devices stop first, so that nothing writes to a buffer once its request has ended.
+ * The engine halts, so that a request which is submitted after all never reaches them. */
 static void wind_down(engine_t *engine)
 {
     engine->halted_at = TUTTI_FOREVER;
     close_routes(engine, 0);
-    engine->running = engine->agreeing = false;
+    if (engine->passengers > 0)
+        bridge_halt(engine->bridge);
+    engine->running = engine->bridged = engine->agreeing = false;
     while (engine->collectives.first)
         engine_finish(engine, &engine->collectives, &engine->collectives.first, engine->status);
     while (engine->messages.first)
         engine_finish(engine, &engine->messages, &engine->messages.first, engine->status);
+    end_fences(engine);
 }
 
 void engine_abort(engine_t *engine)
@@ -108,6 +134,14 @@ void engine_abort(engine_t *engine)
     health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
                 engine->params.rank);
     wind_down(engine);
+}
+
+tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
+{
+    health_fail(engine->health, NULL, status, "a call failed on rank %d: %s", engine->params.rank,
+                tutti_last_error());
+    wind_down(engine);
+    return engine_refusal(engine);
 }
 
 void engine_close(engine_t *engine)
@@ -130,6 +164,7 @@ void engine_close(engine_t *engine)
         prepared_release(engine->agreement);
     engine->agreement = NULL;
     interpreter_free(&engine->interpreter);
+    bridge_destroy(engine->bridge);
     free(engine->params.route_of);
     engine->open = false;
     engine->crowded = false;
@@ -151,17 +186,46 @@ tutti_status_t engine_refusal(const engine_t *engine)
 static inline tutti_status_t begin(engine_t *engine, prepared_t *prepared, const void *src,
                                    void *dst, uint64_t signature)
 {
+    interpreter_t *interpreter = &engine->interpreter;
+
     if (!prepared->fitted) {
-        tutti_status_t status = interpreter_prepare(&engine->interpreter, &prepared->program);
+        tutti_status_t status = interpreter_prepare(interpreter, &prepared->program, true);
 
         if (status != TUTTI_OK)
             return status;
         prepared->fitted = true;
     }
-    interpreter_start(&engine->interpreter, &prepared->program, src, dst, prepared->kernel,
-                      signature);
+    interpreter_start(interpreter, &prepared->program, src, dst, interpreter->scratch,
+                      prepared->kernel, signature);
     engine->running = true;
     return TUTTI_OK;
+}
+
+static tutti_status_t begin_on_bridge(engine_t *engine, tutti_request_t *request)
+{
+    const prepared_t *prepared = request->prepared;
+    const summary_t *summary = &prepared->summary;
+    passage_t *passage = &request->passage;
+    tutti_kernel_fn kernel = NULL;
+    tutti_status_t status = passage->station ? passage_ready(passage) : TUTTI_OK;
+
+    if (status == TUTTI_OK && collective_info[summary->collective].reduces)
+        status =
+            passage_kernel(engine->bridge, passage->station, summary->dtype, summary->op, &kernel);
+    if (status == TUTTI_OK)
+        status = bridge_start(engine->bridge, passage, &prepared->program, request->src,
+                              request->dst, kernel, request->signature);
+    engine->running = engine->bridged = status == TUTTI_OK;
+    return status;
+}
+
+/* A message that is not of this call may yet be a reference to one that is. */
+static tutti_status_t look_again(engine_t *engine)
+{
+    tutti_status_t status = bridge_adopt(engine->bridge);
+
+    engine->bridged = true;
+    return status == TUTTI_OK ? bridge_advance(engine->bridge) : status;
 }
 
 __attribute__((always_inline)) static inline void advance_collectives(engine_t *engine, int polls)
@@ -172,21 +236,26 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
         if (engine->agreeing && !engine->running)
             status = begin(engine, engine->agreement, NULL, NULL, ~request->signature);
         else if (!engine->running && engine_is_usable(engine))
-            status =
-                begin(engine, request->prepared, request->src, request->dst, request->signature);
+            status = request->passage.station || request->prepared->program.by_reference
+                         ? begin_on_bridge(engine, request)
+                         : begin(engine, request->prepared, request->src, request->dst,
+                                 request->signature);
         else if (!engine->running)
             return;
 
         engine->interpreter.polls = polls;
         if (status == TUTTI_OK)
-            status = interpreter_advance(&engine->interpreter);
+            status = engine->bridged ? bridge_advance(engine->bridge)
+                                     : interpreter_advance(&engine->interpreter);
+        if (status == TUTTI_ERR_MISMATCH && !engine->bridged)
+            status = look_again(engine);
         if (status == TUTTI_IN_PROGRESS)
             return;
         if (status != TUTTI_OK) {
             supervise_failure(engine, request, status);
             return;
         }
-        engine->running = false;
+        engine->running = engine->bridged = false;
         engine->agreeing = engine->agreement && !engine->agreeing;
         if (!engine->agreeing)
             engine_finish(engine, &engine->collectives, &engine->collectives.first, TUTTI_OK);
@@ -223,7 +292,8 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     if (prepared->counts)
         recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
     request->signature = engine->signature = hash_mix(engine->signature, prepared->hash);
-    request->number = record_start(&recorder->calls, &prepared->summary, request->signature);
+    request->number =
+        record_start(&recorder->calls, &prepared->summary, request->signature, request->tick);
     request->brief = prepared->small;
     queue_append(&engine->collectives, request);
     advance(engine, request->unattended ? 0 : engine->polls);
@@ -237,6 +307,8 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
     engine->events++;
     if (request->unattended)
         roster_count_unattended(engine, 1);
+    if (__builtin_expect(request->passage.station != NULL, 0))
+        engine->passengers++;
     if (request->prepared) {
         submit_collective(engine, request);
         return;
@@ -283,6 +355,7 @@ bool engine_drive(engine_t *engine, int64_t now)
 
     bool bytes_moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
     advance(engine, 0);
+    end_fences(engine);
 
     bool moved = note_movement(engine, bytes_moved, now);
     if (engine_is_usable(engine) && now - engine->supervised_at > SUPERVISE_EVERY) {

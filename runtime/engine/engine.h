@@ -27,6 +27,8 @@ struct engine {
     int polls;                     /* how often to look for a message before giving up the lock */
     request_queue_t collectives, messages;
     request_queue_t finished; /* their callbacks run when the lock is given up */
+    request_queue_t fences;   /* they end once there is no other request */
+    bool bridged;             /* the collective that runs is the bridge's */
     bool running;             /* the interpreter is on the first collective */
     bool agreeing;            /* or rather on the `agreement` that follows it */
     int64_t halted_at;        /* it awaits a verdict, or has wound down; else 0 */
@@ -35,11 +37,13 @@ struct engine {
     recorder_t *recorder;
     prepared_t *agreement; /* under TUTTI_CHECK=strict: a barrier, which ends every call */
     interpreter_t interpreter;
+    bridge_t *bridge;
+    int passengers; /* running requests that have a station; a device wakes no sleeper */
 
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
     _Atomic int unattended; /* running requests that are so */
-    int unposted;           /* receives among `messages` that no transport has yet */
+    int unposted;           /* those of `messages` that no transport has yet */
     health_t *health;
     uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
     int64_t moved_at, active_at, supervised_at;
@@ -80,14 +84,19 @@ static inline void engine_unlock(engine_t *engine)
 
 /* ---- engine.c: the caller holds the lock, unless it says otherwise ---- */
 
-/* Takes over the health, the interpreter's routes and `params->route_of`. The MC and EC stay the
- * caller's. */
+/* Takes over the health, the bridge, the interpreter's routes and `params->route_of`. */
 void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
-                 health_t *health);
+                 bridge_t *bridge, health_t *health);
 void engine_close(engine_t *engine);
 
 /* Fails the team on every rank, and ends this rank's requests at once. */
 void engine_abort(engine_t *engine);
+/* The same, for this thread's last error, which a call has met before it could start. Returns the
+ * team's refusal. */
+tutti_status_t engine_fail(engine_t *engine, tutti_status_t status);
+
+/* Starts a request that has only its engine, and does nothing but outlast the others. */
+void engine_fence(engine_t *engine, tutti_request_t *fence);
 
 static inline bool engine_is_usable(const engine_t *engine)
 {

@@ -3,15 +3,16 @@
 
 #include <stdatomic.h>
 
+#include "bridge/bridge.h"
 #include "health/recorder.h"
-#include "plan/interpreter.h"
 
 typedef struct engine engine_t;
 
 /* All that the engine needs of a collective but its buffers. The team's lock guards `holders`. */
 typedef struct {
     program_t program;
-    tutti_kernel_fn kernel;
+    tutti_kernel_fn kernel; /* the host's, if it has one; a device's is looked up for each call */
+    size_t src_bytes, dst_bytes;
     summary_t summary;
     uint64_t hash;  /* of the summary */
     size_t *counts; /* of a v form, for the recorder */
@@ -39,6 +40,7 @@ struct tutti_request {
     tutti_callback_fn callback;
     void *context;
     bool unattended; /* no thread is bound to wait for it */
+    uint64_t tick;   /* when it was started */
 
     /* Once `status` has left TUTTI_IN_PROGRESS, the engine does not touch the request again. */
     _Atomic tutti_status_t status;
@@ -54,8 +56,13 @@ struct tutti_request {
 
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;
-    bool posted, held_back; /* behind an older receive of its tag */
+    bool posted, held_back; /* its first piece; that is behind an older one of its tag */
+    bool under_way;         /* `transfer` is with a route */
+    bool on_device;         /* what it last had to wait for, or failed in, was its device */
+    size_t done;            /* bytes in the pieces before that one */
     tutti_transfer_t transfer;
+
+    passage_t passage; /* its maker sets it, or at least clears its station */
 };
 
 static inline void request_discard(tutti_request_t *request)

@@ -19,11 +19,15 @@ static stall_t stall_of(const engine_t *engine, const tutti_request_t *request, 
         stall.summary = engine->collectives.first->prepared->summary;
         stall.number = engine->collectives.first->number;
         stall.signature = engine->collectives.first->signature;
-        stall.peer = engine->running ? interpreter_awaited(&engine->interpreter) : -1;
+        stall.peer = engine->bridged   ? bridge_awaited(engine->bridge)
+                     : engine->running ? interpreter_awaited(&engine->interpreter)
+                                       : -1;
         stall.since = MAX(stall.since, engine->moved_at);
     } else {
         stall.summary = request->message;
         stall.peer = request->posted ? request->transfer.peer : request->message.root;
+        if (request->on_device)
+            stall.peer = params->rank;
     }
     stall.lent = stall.peer >= 0 &&
                  engine->interpreter.routes[params->route_of[stall.peer]].tl->lending.reserve;
@@ -38,19 +42,32 @@ void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_s
 
     if (status == TUTTI_ERR_MISMATCH && request->prepared)
         health_met_other_call(engine->health, &stall);
-    else if (status == TUTTI_ERR_MISMATCH && transfer->received != SIZE_MAX)
+    else if (status == TUTTI_ERR_MISMATCH && transfer->received < MESSAGE_PIECE_BYTES)
         health_fail(engine->health, &stall, status,
                     "rank %d has room for %zu bytes, and rank %d sent %zu; post a longer receive",
-                    rank, transfer->bytes, transfer->peer, transfer->received);
+                    rank, request->done + transfer->bytes, transfer->peer,
+                    request->done + transfer->received);
     else if (status == TUTTI_ERR_MISMATCH)
         health_fail(engine->health, &stall, status,
                     "rank %d has room for %zu bytes, and rank %d sent more; post a longer receive",
-                    rank, transfer->bytes, transfer->peer);
+                    rank, request->done + transfer->bytes, transfer->peer);
     else if (stall.peer >= 0 && stall.peer != rank)
         health_transfer_failed(engine->health, &stall, status, tutti_last_error());
     else
         health_fail(engine->health, &stall, status, "it failed on rank %d: %s", rank,
                     tutti_last_error());
+}
+
+static void time_out(const engine_t *engine, const tutti_request_t *request, const stall_t *stall)
+{
+    if (request->prepared ? stall->peer < 0 && engine->collectives.first->passage.station
+                          : request->on_device)
+        health_fail(engine->health, stall, TUTTI_ERR_TIMEOUT,
+                    "it timed out after %.4g s on rank %d, whose device has not run the work that "
+                    "the call waits for; does a kernel there wait for this call?",
+                    (double)request->timeout / SECOND, engine->params.rank);
+    else
+        health_timed_out(engine->health, stall, request->timeout);
 }
 
 /* Collectives share a clock, which starts again whenever the first of them gets further. */
@@ -66,7 +83,7 @@ static void supervise_queue(engine_t *engine, const request_queue_t *queue, int6
         stall_t stall = stall_of(engine, request, now);
         if (now - stall.since > request->timeout) {
             engine->halted_at = now;
-            health_timed_out(engine->health, &stall, request->timeout);
+            time_out(engine, request, &stall);
         } else if (now - stall.since >= STALL_REPORTED_AFTER && stall.peer != reported) {
             reported = stall.peer;
             health_stalled(engine->health, &stall);

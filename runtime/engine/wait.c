@@ -136,7 +136,7 @@ static bool watch(waiter_t *waiter, int descriptor)
 static bool arm_routes(waiter_t *waiter, const engine_t *engine)
 {
     const route_t *routes = engine->interpreter.routes;
-    bool armed = true;
+    bool armed = engine->inherited || (engine->passengers == 0 && !engine->bridged);
 
     for (int i = 0; !engine->inherited && i < engine->params.route_count; i++)
         if (routes[i].tl->arm)

@@ -144,7 +144,6 @@ static const int64_t *describe_tensors(writer_t *writer, json_t *form, const sum
 
 static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts, bool has_shapes)
 {
-    static const char *const memories[] = {"auto", "host", "cuda", "ze"};
     const collective_info_t *info = &collective_info[call->collective];
     json_t *form = json_pack("{ss}", "call", info->name);
 
@@ -157,7 +156,7 @@ static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts
     if (info->rooted)
         set(writer, form, "root", json_integer(call->root));
     if (call->memory != TUTTI_MEMORY_AUTO)
-        set(writer, form, "memory", json_string(memories[call->memory]));
+        set(writer, form, "memory", json_string(tutti_memory_name(call->memory)));
     if (info->uneven && call->collective != TUTTI_ALLTOALLV)
         set(writer, form, "counts_hash", hexadecimal(call->detail));
     describe_buffer(writer, form, call, false, has_counts);

@@ -69,6 +69,13 @@ typedef struct {
 bool recorder_init(recorder_t *recorder, int size, size_t length);
 void recorder_free(recorder_t *recorder);
 
+/* So many ticks last some microseconds at most. */
+#if defined(__aarch64__)
+enum { MOMENT_TICKS = 256 };
+#else
+enum { MOMENT_TICKS = 16384 };
+#endif
+
 /* The cycle counter, which is several times cheaper to read than the clock. */
 static inline uint64_t recorder_tick(void)
 {
@@ -93,7 +100,7 @@ static inline void record_store(record_slot_t *slot, size_t word, uint64_t value
 
 /* Returns the record's number. */
 static inline uint64_t record_start(record_ring_t *ring, const summary_t *summary,
-                                    uint64_t signature)
+                                    uint64_t signature, uint64_t tick)
 {
     uint64_t number = atomic_load_explicit(&ring->started, memory_order_relaxed) + 1, words[3];
     record_slot_t *slot = &ring->slots[number & ring->mask];
@@ -104,7 +111,7 @@ static inline uint64_t record_start(record_ring_t *ring, const summary_t *summar
     record_store(slot, RECORD_WORD(signature), signature);
     for (size_t i = 0; i < 3; i++)
         record_store(slot, RECORD_WORD(summary) + i, words[i]);
-    record_store(slot, RECORD_WORD(started), recorder_tick());
+    record_store(slot, RECORD_WORD(started), tick);
     record_store(slot, RECORD_WORD(ended), 0);
     record_store(slot, RECORD_WORD(number), number);
     atomic_store_explicit(&ring->started, number, memory_order_release);

@@ -99,6 +99,7 @@ size_t tutti_dtype_size(tutti_dtype_t dtype);
 const char *tutti_dtype_name(tutti_dtype_t dtype);
 const char *tutti_op_name(tutti_op_t op);
 const char *tutti_collective_name(tutti_collective_t collective);
+const char *tutti_memory_name(tutti_memory_t memory);
 int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype);
 
 /* ---- Teams ---- */
@@ -167,6 +168,20 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors);
 /* Local: peers still finish the calls that this rank has finished. Its running requests end with
  * TUTTI_ERR_ABORTED, and must still be freed. */
 tutti_status_t tutti_team_destroy(tutti_team_t *team);
+
+/* Local: waits until no request of the team is running. A failed team gives its error. */
+tutti_status_t tutti_team_synchronize(tutti_team_t *team);
+
+/* A team's IPC handle cache, which holds the allocations of peers that this rank has mapped. */
+typedef struct {
+    size_t size;             /* the caller sets it to sizeof(tutti_ipc_statistics_t) */
+    uint64_t hits, misses;   /* of messages; a miss opens a handle */
+    uint64_t evictions;      /* to keep within the bounds */
+    uint64_t invalidations;  /* because the owner had freed the memory */
+    uint64_t entries, bytes; /* held now */
+} tutti_ipc_statistics_t;
+
+tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics);
 
 int tutti_team_rank(const tutti_team_t *team); /* -1 for NULL */
 int tutti_team_size(const tutti_team_t *team); /* -1 for NULL */

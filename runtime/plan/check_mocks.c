@@ -8,7 +8,8 @@ typedef struct loan {
     struct loan *newer;
     uint64_t tag;
     size_t bytes;
-    int readers; /* that have yet to release it */
+    int readers;      /* that have yet to release it */
+    const void *lent; /* the message itself, if it is not in `elements` */
     element_t elements[];
 } loan_t;
 
@@ -129,8 +130,11 @@ static const void *peek(void *context, int peer, size_t bytes, uint64_t *tag)
     (void)bytes;
     if (lane->released == lane->published)
         return NULL;
-    *tag = lane->loans[lane->released % TUTTI_LEND_MESSAGES]->tag;
-    return lane->loans[lane->released % TUTTI_LEND_MESSAGES]->elements;
+
+    const loan_t *loan = lane->loans[lane->released % TUTTI_LEND_MESSAGES];
+
+    *tag = loan->tag;
+    return loan->lent ? loan->lent : loan->elements;
 }
 
 static void release(void *context, int peer)
@@ -148,6 +152,26 @@ static void release(void *context, int peer)
 static int creditor(void *context)
 {
     return ((const end_t *)context)->creditor;
+}
+
+tutti_status_t mock_perform(void *context, const op_t *op, size_t bytes)
+{
+    interpreter_t *interpreter = context;
+    end_t *end = interpreter->routes[op->route].context;
+
+    if (op->code == OP_RECLAIM) {
+        for (const loan_t *loan = end->oldest; loan; loan = loan->newer)
+            if (loan->lent && loan->readers > 0)
+                return TUTTI_IN_PROGRESS;
+        return TUTTI_OK;
+    }
+    if (op->code != OP_LEND)
+        return interpreter_execute(interpreter, op, bytes);
+    if (!reserve(end, interpreter->program->readers.items + op->first, op->count, 0))
+        return TUTTI_IN_PROGRESS;
+    end->newest->lent = bytes > 0 ? interpreter_locate(interpreter, op->from) : NULL;
+    publish(end, interpreter_tag_of(interpreter, op));
+    return TUTTI_OK;
 }
 
 /* ---- Tagged transfers ---- */

@@ -5,6 +5,7 @@
 #include <tutti/tl.h>
 
 #include "plan/check.h"
+#include "plan/interpreter.h"
 
 /* A symbol, and below it the element's position in the ranks' data. */
 typedef uint64_t element_t;
@@ -46,3 +47,6 @@ extern const tutti_mc_t mock_mc;
 extern const tutti_ec_t mock_ec;
 
 tutti_status_t mock_kernel(void *context, const tutti_fold_t *fold);
+
+/* A performer, for an interpreter on mock_tl, that lends buffers themselves. */
+tutti_status_t mock_perform(void *context, const op_t *op, size_t bytes);

@@ -10,7 +10,7 @@
 #include "plan/lower.h"
 
 enum { ROUTE_TAGGED, ROUTE_LENDING, MIXED_ROUTES, TRANSPORTS };
-enum { IN_PLACE_NONE, IN_PLACE_ALL, IN_PLACE_SOME, PLACINGS };
+enum { NO_RANK, EVERY_RANK, ODD_RANKS, PLACINGS };
 enum { RANKS_PER_HOST = 3, BLOCK_POSITION_BITS = 12 };
 
 _Static_assert(CHECK_SCENARIOS == TRANSPORTS * PLACINGS * 2, "each with one tile and with several");
@@ -35,8 +35,9 @@ typedef struct {
 typedef struct {
     const ensemble_t *ensemble;
     uint64_t seed;
-    int transport, placing;
-    size_t piece, count; /* elements: of a block in a full tile, and of the call */
+    int transport;
+    int placing, referring; /* the ranks that are in place, and those that lend by reference */
+    size_t piece, count;    /* elements: of a block in a full tile, and of the call */
     lowering_target_t target;
     network_t *network;
     actor_t *actors;
@@ -78,6 +79,7 @@ static void choose_call(run_t *run, const plan_outline_t *outline, int scenario)
     run->target.depth = draw(run, 2) ? 1 : 2 + (int)draw(run, TUTTI_TL_MAX_DEPTH - 1);
     if (draw(run, 2))
         run->target.streaming_bytes = 0;
+    run->referring = draw(run, 2) ? NO_RANK : EVERY_RANK + (int)draw(run, 2);
 }
 
 static tutti_status_t fail(const run_t *run, int rank, int round, const char *what)
@@ -85,12 +87,15 @@ static tutti_status_t fail(const run_t *run, int rank, int round, const char *wh
     static const char *const transports[] = {"tagged", "lending", "mixed"};
     static const char *const placings[] = {"not in place", "in place", "odd ranks in place"};
     static const char *const copiers[] = {"mc", "ec", "loopback"};
+    static const char *const referrers[] = {"", ", lent by reference",
+                                            ", odd ranks lending by reference"};
 
     return check_fail(run->ensemble, rank, round,
                       "%s (lowered for %zu elements in pieces of %zu, depth %d, %s transport, %s, "
-                      "copies by %s)",
+                      "copies by %s%s)",
                       what, run->count, run->piece, run->target.depth, transports[run->transport],
-                      placings[run->placing], copiers[run->target.copier]);
+                      placings[run->placing], copiers[run->target.copier],
+                      referrers[run->referring]);
 }
 
 /* Of a rank's block. In alltoallv a pair sends equal amounts both ways if either may be in place.
@@ -102,7 +107,7 @@ static size_t count_of(const run_t *run, int rank, int block)
 
     if (!info->uneven)
         return run->count;
-    if (run->placing != IN_PLACE_NONE && low > high) {
+    if (run->placing != NO_RANK && low > high) {
         low = block;
         high = rank;
     }
@@ -145,12 +150,16 @@ static bool lay_out(const run_t *run, int rank, tutti_buffer_t buffer, side_t *s
     return true;
 }
 
+static bool is_among(int chosen, int rank)
+{
+    return chosen == EVERY_RANK || (chosen == ODD_RANKS && rank % 2 == 1);
+}
+
 static bool is_in_place(const run_t *run, int rank)
 {
     const actor_t *actor = &run->actors[rank];
 
-    return actor->src.blocks > 0 && actor->dst.blocks > 0 &&
-           (run->placing == IN_PLACE_ALL || (run->placing == IN_PLACE_SOME && rank % 2 == 1));
+    return actor->src.blocks > 0 && actor->dst.blocks > 0 && is_among(run->placing, rank);
 }
 
 /* Puts the buffers between guards, or the one inside the other. */
@@ -255,7 +264,8 @@ static lowering_call_t call_of(const run_t *run, int rank)
     const actor_t *actor = &run->actors[rank];
     lowering_call_t call = {.element_bytes = sizeof(element_t),
                             .count = info->uneven ? 0 : run->count,
-                            .in_place = is_in_place(run, rank)};
+                            .in_place = is_in_place(run, rank),
+                            .by_reference = is_among(run->referring, rank)};
 
     if (info->uneven && info->src == LAYOUT_PER_RANK) {
         call.src_counts = actor->src.counts;
@@ -276,7 +286,7 @@ static int host_of(const run_t *run, int rank)
 static tutti_status_t start(run_t *run, const plan_outline_t *outline, int rank)
 {
     actor_t *actor = &run->actors[rank];
-    route_t route = {&mock_tl, network_end(run->network, rank)};
+    route_t route = {&mock_tl, network_end(run->network, rank), 0};
 
     if (!deal(run, rank))
         return out_of_memory();
@@ -291,9 +301,10 @@ static tutti_status_t start(run_t *run, const plan_outline_t *outline, int rank)
     lowering_call_t call = call_of(run, rank);
 
     TRY(lower(&run->ensemble->plans[rank], outline, &run->target, &call, &actor->program));
-    TRY(interpreter_prepare(&actor->interpreter, &actor->program));
+    TRY(interpreter_prepare(&actor->interpreter, &actor->program, true));
     interpreter_start(&actor->interpreter, &actor->program, buffer_of(actor, &actor->src),
-                      buffer_of(actor, &actor->dst), mock_kernel, run->seed);
+                      buffer_of(actor, &actor->dst), actor->interpreter.scratch, mock_kernel,
+                      run->seed);
     return TUTTI_OK;
 }
 
@@ -303,7 +314,12 @@ static tutti_status_t sweep(const run_t *run, int *waiting)
     *waiting = NOWHERE;
     for (int rank = 0; rank < run->ensemble->size; rank++) {
         actor_t *actor = &run->actors[rank];
-        tutti_status_t status = actor->done ? TUTTI_OK : interpreter_advance(&actor->interpreter);
+        interpreter_t *interpreter = &actor->interpreter;
+        tutti_status_t status =
+            actor->done ? TUTTI_OK
+            : actor->program.by_reference
+                ? interpreter_advance_with(interpreter, mock_perform, interpreter)
+                : interpreter_advance(interpreter);
 
         actor->done = status == TUTTI_OK;
         if (status == TUTTI_IN_PROGRESS)

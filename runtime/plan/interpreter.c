@@ -4,12 +4,12 @@
 
 #include <sys/param.h>
 
-#include "base/hash.h"
 #include "base/report.h"
 
-tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program)
+tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program,
+                                   bool with_scratch)
 {
-    size_t scratch_bytes = program->bank_bytes * (size_t)program->depth;
+    size_t scratch_bytes = with_scratch ? program_scratch_bytes(program) : 0;
 
     if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
         !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
@@ -57,36 +57,21 @@ static void enter_tile(interpreter_t *interpreter, size_t tile)
     bases[BASE_SRC] = moved_on(interpreter->src, interpreter->position);
     bases[BASE_DST] = moved_on(interpreter->dst, interpreter->position);
     bases[BASE_SCRATCH] =
-        moved_on(interpreter->scratch, tile % (size_t)program->depth * program->bank_bytes);
+        moved_on(interpreter->banks, tile % (size_t)program->depth * program->bank_bytes);
 }
 
-static inline char *locate(const interpreter_t *interpreter, place_t place)
-{
-    return interpreter->bases.items[place.base] + place.offset;
-}
-
-static inline uint64_t tag_of(const interpreter_t *interpreter, const op_t *op)
-{
-    if (op->flags & OP_SIZED_TAG)
-        return hash_mix(interpreter->tag, op->limit) & COLLECTIVE_TAG_MASK;
-    return interpreter->tag;
-}
-
-static inline unsigned hints_of(const op_t *op)
-{
-    return op->flags & OP_STREAMING ? TUTTI_COPY_STREAMING : 0;
-}
-
-static void post(interpreter_t *interpreter, const op_t *op, size_t bytes)
+void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
+                      tutti_memory_t memory)
 {
     const route_t *route = &interpreter->routes[op->route];
     flight_t *flight = &interpreter->flights.items[interpreter->flights.count++];
 
     flight->route = op->route;
-    flight->transfer.buffer = bytes > 0 ? locate(interpreter, op->from) : NULL;
+    flight->transfer.buffer = bytes > 0 ? interpreter_locate(interpreter, op->from) : NULL;
     flight->transfer.bytes = bytes;
-    flight->transfer.tag = tag_of(interpreter, op);
+    flight->transfer.tag = interpreter_tag_of(interpreter, op);
     flight->transfer.peer = op->peer;
+    flight->transfer.memory = memory;
     (op->code == OP_SEND ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
 }
 
@@ -107,20 +92,8 @@ static tutti_status_t await(interpreter_t *interpreter)
 
 static inline tutti_status_t fold(interpreter_t *interpreter, const op_t *op, size_t bytes)
 {
-    const place_t *places = interpreter->program->inputs.items + op->first;
-    const void **inputs = interpreter->inputs.items;
-    tutti_fold_t work = {
-        .inputs = inputs,
-        .input_count = op->count,
-        .divisor = op->flags & OP_FINAL ? interpreter->program->ranks : 1,
-        .bytes = bytes,
-        .output = locate(interpreter, op->to),
-        .second_output = op->flags & OP_FORWARD ? locate(interpreter, op->from) : NULL,
-        .hints = hints_of(op),
-    };
+    tutti_fold_t work = interpreter_fold_of(interpreter, op, bytes);
 
-    for (int i = 0; i < op->count; i++)
-        inputs[i] = locate(interpreter, places[i]);
     return interpreter->kernel(interpreter->ec_context, &work);
 }
 
@@ -129,11 +102,12 @@ static inline tutti_status_t copy(const interpreter_t *interpreter, tutti_copy_f
 {
     if (bytes == 0)
         return TUTTI_OK;
-    return copier(context, locate(interpreter, op->to), locate(interpreter, op->from), bytes,
-                  hints_of(op));
+    return copier(context, interpreter_locate(interpreter, op->to),
+                  interpreter_locate(interpreter, op->from), bytes, interpreter_hints_of(op));
 }
 
-static inline tutti_status_t execute(interpreter_t *interpreter, const op_t *op, size_t bytes)
+__attribute__((always_inline)) static inline tutti_status_t execute(interpreter_t *interpreter,
+                                                                    const op_t *op, size_t bytes)
 {
     const route_t *route = &interpreter->routes[op->route];
     char **bases = interpreter->bases.items;
@@ -145,19 +119,19 @@ static inline tutti_status_t execute(interpreter_t *interpreter, const op_t *op,
             route->context, interpreter->program->readers.items + op->first, op->count, bytes);
         return bases[BASE_SLOT] ? TUTTI_OK : TUTTI_IN_PROGRESS;
     case OP_PUBLISH:
-        route->tl->lending.publish(route->context, tag_of(interpreter, op));
+        route->tl->lending.publish(route->context, interpreter_tag_of(interpreter, op));
         return TUTTI_OK;
     case OP_PEEK:
         bases[op->to.base] = (char *)route->tl->lending.peek(route->context, op->peer, bytes, &tag);
         if (!bases[op->to.base])
             return TUTTI_IN_PROGRESS;
-        return tag == tag_of(interpreter, op) ? TUTTI_OK : TUTTI_ERR_MISMATCH;
+        return tag == interpreter_tag_of(interpreter, op) ? TUTTI_OK : TUTTI_ERR_MISMATCH;
     case OP_RELEASE:
         route->tl->lending.release(route->context, op->peer);
         return TUTTI_OK;
     case OP_SEND:
     case OP_RECV:
-        post(interpreter, op, bytes);
+        interpreter_post(interpreter, op, bytes, TUTTI_MEMORY_HOST);
         return TUTTI_OK;
     case OP_AWAIT:
         return await(interpreter);
@@ -168,13 +142,21 @@ static inline tutti_status_t execute(interpreter_t *interpreter, const op_t *op,
         return copy(interpreter, interpreter->ec->copy, interpreter->ec_context, op, bytes);
     case OP_FOLD:
         return bytes > 0 ? fold(interpreter, op, bytes) : TUTTI_OK;
+    case OP_LEND:
+    case OP_RECLAIM:
     case OP_TILE:
         break;
     }
     return TUTTI_OK;
 }
 
-static inline tutti_status_t run_pass(interpreter_t *interpreter)
+tutti_status_t interpreter_execute(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    return execute(interpreter, op, bytes);
+}
+
+__attribute__((always_inline)) static inline tutti_status_t
+run_pass(interpreter_t *interpreter, performer_fn perform, void *context)
 {
     const program_t *program = interpreter->program;
     const op_t *end = program->ops.items + program->ops.count;
@@ -192,14 +174,15 @@ static inline tutti_status_t run_pass(interpreter_t *interpreter)
             continue;
         }
         if (position > 0) {
-            bytes = op->limit > position ? MIN(bytes, op->limit - position) : 0;
+            bytes = op_bytes_at(op, position);
             if (bytes == 0 && (op->flags & OP_IF_ANY))
                 continue;
         }
 
         tutti_status_t status;
         for (int polls = interpreter->polls;
-             (status = execute(interpreter, op, bytes)) != TUTTI_OK;) {
+             (status = perform ? perform(context, op, bytes) : execute(interpreter, op, bytes)) !=
+             TUTTI_OK;) {
             if (status != TUTTI_IN_PROGRESS || polls-- == 0) {
                 interpreter->next = op;
                 return status;
@@ -209,12 +192,13 @@ static inline tutti_status_t run_pass(interpreter_t *interpreter)
     return TUTTI_OK;
 }
 
-tutti_status_t interpreter_advance(interpreter_t *interpreter)
+__attribute__((always_inline)) static inline tutti_status_t run(interpreter_t *interpreter,
+                                                                performer_fn perform, void *context)
 {
     const program_t *program = interpreter->program;
 
     for (;;) {
-        tutti_status_t status = run_pass(interpreter);
+        tutti_status_t status = run_pass(interpreter, perform, context);
 
         if (status != TUTTI_OK ||
             ++interpreter->pass + 1 >= program->tiles + (size_t)program->depth)
@@ -225,9 +209,24 @@ tutti_status_t interpreter_advance(interpreter_t *interpreter)
     }
 }
 
+tutti_status_t interpreter_advance(interpreter_t *interpreter)
+{
+    return run(interpreter, NULL, NULL);
+}
+
+__attribute__((nonnull(2))) tutti_status_t
+interpreter_advance_with(interpreter_t *interpreter, performer_fn perform, void *context)
+{
+    return run(interpreter, perform, context);
+}
+
 int interpreter_awaited(const interpreter_t *interpreter)
 {
-    const op_t *op = interpreter->next;
+    return interpreter_awaited_by(interpreter, interpreter->next);
+}
+
+int interpreter_awaited_by(const interpreter_t *interpreter, const op_t *op)
+{
     const route_t *route = &interpreter->routes[op->route];
 
     if (op->code == OP_PEEK)

@@ -5,6 +5,7 @@
 #include <tutti/ec.h>
 #include <tutti/tl.h>
 
+#include "base/hash.h"
 #include "plan/program.h"
 
 enum { MAX_ROUTES = 8 };
@@ -12,10 +13,14 @@ enum { MAX_ROUTES = 8 };
 /* A tag's top bit is clear in a collective's messages, and set in those of send and recv. */
 #define POINT_TO_POINT_TAG (UINT64_C(1) << (TUTTI_TL_TAG_BITS - 1))
 #define COLLECTIVE_TAG_MASK (POINT_TO_POINT_TAG - 1)
+#define CONTINUATION_TAG                                                                           \
+    (POINT_TO_POINT_TAG | POINT_TO_POINT_TAG >> 1)                  /* a message's later pieces */
+#define LOOPBACK_TAG (POINT_TO_POINT_TAG | POINT_TO_POINT_TAG >> 2) /* a copy that is no COPY */
 
 typedef struct {
     const tutti_tl_t *tl;
     void *context;
+    unsigned memories; /* as in tutti_tl_traits_t */
 } route_t;
 
 typedef struct {
@@ -41,7 +46,7 @@ typedef struct {
     /* The call under way. */
     const program_t *program;
     const op_t *next; /* after a stop, the operation that waits or failed */
-    char *src, *dst;
+    char *src, *dst, *banks;
     tutti_kernel_fn kernel;
     uint64_t tag;
     size_t pass, position; /* passes made over the program; where the current tile starts */
@@ -49,12 +54,13 @@ typedef struct {
 } interpreter_t;
 
 /* Makes room for a program, between calls. It allocates only for one that is larger than before. */
-tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program);
+tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program,
+                                   bool with_scratch);
 
 /* `signature` goes into every message, so that unlike calls never exchange data. */
 static inline void interpreter_start(interpreter_t *interpreter, const program_t *program,
-                                     const void *src, void *dst, tutti_kernel_fn kernel,
-                                     uint64_t signature)
+                                     const void *src, void *dst, char *scratch,
+                                     tutti_kernel_fn kernel, uint64_t signature)
 {
     char **bases = interpreter->bases.items;
 
@@ -62,7 +68,7 @@ static inline void interpreter_start(interpreter_t *interpreter, const program_t
     interpreter->next = program->ops.items;
     interpreter->src = bases[BASE_SRC] = (char *)src;
     interpreter->dst = bases[BASE_DST] = dst;
-    bases[BASE_SCRATCH] = interpreter->scratch;
+    interpreter->banks = bases[BASE_SCRATCH] = scratch;
     interpreter->kernel = kernel;
     interpreter->tag = signature & COLLECTIVE_TAG_MASK;
     interpreter->pass = interpreter->position = 0;
@@ -77,3 +83,54 @@ tutti_status_t interpreter_advance(interpreter_t *interpreter);
 int interpreter_awaited(const interpreter_t *interpreter);
 
 void interpreter_free(interpreter_t *interpreter);
+
+/* ---- For a performer, which takes the operations that the interpreter cannot do itself ---- */
+
+/* `bytes` is what the operation covers in the current tile. It is repeated until it is done. */
+typedef tutti_status_t (*performer_fn)(void *context, const op_t *op, size_t bytes);
+
+/* As interpreter_advance, with every operation left to `perform`, which may hand it back. Only a
+ * performer can do OP_LEND and OP_RECLAIM. */
+tutti_status_t interpreter_advance_with(interpreter_t *interpreter, performer_fn perform,
+                                        void *context);
+tutti_status_t interpreter_execute(interpreter_t *interpreter, const op_t *op, size_t bytes);
+int interpreter_awaited_by(const interpreter_t *interpreter, const op_t *op);
+
+void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
+                      tutti_memory_t memory);
+
+static inline char *interpreter_locate(const interpreter_t *interpreter, place_t place)
+{
+    return interpreter->bases.items[place.base] + place.offset;
+}
+
+static inline uint64_t interpreter_tag_of(const interpreter_t *interpreter, const op_t *op)
+{
+    if (op->flags & OP_SIZED_TAG)
+        return hash_mix(interpreter->tag, op->limit) & COLLECTIVE_TAG_MASK;
+    return interpreter->tag;
+}
+
+static inline unsigned interpreter_hints_of(const op_t *op)
+{
+    return op->flags & OP_STREAMING ? TUTTI_COPY_STREAMING : 0;
+}
+
+/* Its inputs are the interpreter's own array. */
+static inline tutti_fold_t interpreter_fold_of(interpreter_t *interpreter, const op_t *op,
+                                               size_t bytes)
+{
+    const place_t *places = interpreter->program->inputs.items + op->first;
+
+    for (int i = 0; i < op->count; i++)
+        interpreter->inputs.items[i] = interpreter_locate(interpreter, places[i]);
+    return (tutti_fold_t){
+        .inputs = interpreter->inputs.items,
+        .input_count = op->count,
+        .divisor = op->flags & OP_FINAL ? interpreter->program->ranks : 1,
+        .bytes = bytes,
+        .output = interpreter_locate(interpreter, op->to),
+        .second_output = op->flags & OP_FORWARD ? interpreter_locate(interpreter, op->from) : NULL,
+        .hints = interpreter_hints_of(op),
+    };
+}

@@ -23,6 +23,8 @@ typedef struct {
     size_t element_bytes, count;
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
     bool in_place;
+    bool by_reference; /* it lends its buffers themselves; ranks may differ in this */
+    bool large_tiles;  /* that too, in tiles that only the scratch bounds; all ranks alike */
 } lowering_call_t;
 
 /* Writes into `program`, which is zeroed or holds an earlier one. */

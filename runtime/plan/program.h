@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/param.h>
 
 #include "base/array.h"
 
@@ -18,13 +19,20 @@ typedef struct {
     uint64_t base : 20, offset : 44;
 } place_t;
 
+static inline bool same_place(place_t a, place_t b)
+{
+    return a.base == b.base && a.offset == b.offset;
+}
+
 #define PLACE_OFFSET_LIMIT (UINT64_C(1) << 44)
 
 typedef enum {
     OP_TILE,    /* the next `count` operations are of the tile `first` before the newest */
     OP_RESERVE, /* for the `count` readers from readers[first] */
     OP_PUBLISH,
-    OP_PEEK, /* `peer`'s message becomes the base of `to` */
+    OP_LEND,    /* in place of those two: `from` itself is the message, until OP_RECLAIM */
+    OP_RECLAIM, /* waits for the readers of all that has been lent */
+    OP_PEEK,    /* `peer`'s message becomes the base of `to` */
     OP_RELEASE,
     OP_SEND, /* tagged, of `from`, to `peer` */
     OP_RECV,
@@ -56,6 +64,24 @@ typedef struct {
     size_t bytes, limit;
 } op_t;
 
+static inline size_t op_bytes_at(const op_t *op, size_t position)
+{
+    return position == 0          ? op->bytes
+           : op->limit > position ? MIN(op->bytes, op->limit - position)
+                                  : 0;
+}
+
+enum { PROGRAM_ALIGNMENT = 64 };
+
+/* The room for copies of what a transport or an executor may not reach, each of them aligned. */
+typedef struct {
+    size_t staged; /* the tagged messages between two AWAITs, with one for a run of like sends */
+    size_t lent;   /* the loans between two RECLAIMs */
+    size_t folded; /* one fold's inputs and output */
+    size_t longest_loan;
+    bool sends_only_inputs; /* a tile has one AWAIT, and sends the caller's bytes as they came */
+} needs_t;
+
 typedef struct {
     ARRAY(op_t) ops;
     ARRAY(place_t) inputs;
@@ -65,7 +91,15 @@ typedef struct {
     size_t bank_bytes;
     int bases, transfers, widest_fold; /* what the interpreter needs room for */
     int ranks;
+    bool by_reference;   /* it lends with OP_LEND */
+    bool outgrows_slots; /* and could not lend in any other way */
+    needs_t needs;
 } program_t;
+
+static inline size_t program_scratch_bytes(const program_t *program)
+{
+    return program->bank_bytes * (size_t)program->depth;
+}
 
 static inline void program_free(program_t *program)
 {

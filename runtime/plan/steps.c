@@ -5,7 +5,6 @@
 #include "plan/lowering.h"
 
 #define NO_LIMIT SIZE_MAX
-enum { SCRATCH_ALIGNMENT = 64 };
 
 /* `count` blocks of a step, from position `first` of its runs. */
 typedef struct {
@@ -24,17 +23,12 @@ static place_t shifted(place_t place, size_t bytes)
     return (place_t){place.base, place.offset + bytes};
 }
 
-static bool same_place(place_t a, place_t b)
-{
-    return a.base == b.base && a.offset == b.offset;
-}
-
 static place_t round_scratch(lowering_t *lowering, size_t bytes)
 {
     size_t start = lowering->scratch_end;
 
-    if (bytes >= SCRATCH_ALIGNMENT && lowering->tiling.piece % SCRATCH_ALIGNMENT == 0)
-        start = roundup(start, SCRATCH_ALIGNMENT);
+    if (bytes >= PROGRAM_ALIGNMENT && lowering->tiling.piece % PROGRAM_ALIGNMENT == 0)
+        start = roundup(start, PROGRAM_ALIGNMENT);
     lowering->scratch_end = start + bytes;
     return (place_t){BASE_SCRATCH, start};
 }
@@ -162,9 +156,8 @@ static void emit_message(lowering_t *lowering, phase_t phase, op_t message, opco
     emit(lowering, phase, message);
 }
 
-/* Reserves for those of `peers` that are on a route. False if there are none. */
-static bool emit_reserve(lowering_t *lowering, phase_t phase, op_t *message, tutti_peers_t peers,
-                         int route)
+/* Addresses a message to those of `peers` that are on a route. False if there are none. */
+static bool address(lowering_t *lowering, op_t *message, tutti_peers_t peers, int route)
 {
     program_t *program = lowering->program;
     size_t first = program->readers.count;
@@ -175,15 +168,16 @@ static bool emit_reserve(lowering_t *lowering, phase_t phase, op_t *message, tut
         if (lowering->target->route_of[peer] == route)
             lowering->out_of_memory |= !array_push(&program->readers, peer);
     }
-    if (program->readers.count == first)
-        return false;
-    message->code = OP_RESERVE;
     message->route = (uint8_t)route;
     message->first = (int32_t)first;
     message->count = (int32_t)(program->readers.count - first);
-    emit(lowering, phase, *message);
-    message->code = OP_PUBLISH;
-    return true;
+    return message->count > 0;
+}
+
+static void emit_addressed(lowering_t *lowering, phase_t phase, op_t message, opcode_t code)
+{
+    message.code = code;
+    emit(lowering, phase, message);
 }
 
 static void pack(lowering_t *lowering, place_t message)
@@ -198,43 +192,58 @@ static void unpack(lowering_t *lowering, place_t message)
         emit_move(lowering, PHASE_TAKE, segment, shifted(message, segment->at), segment->to);
 }
 
-/* A tagged send reads its blocks until the round's wait, and only copies write before that. */
-static bool is_copied_over(const lowering_t *lowering, share_t share)
+/* A tagged send reads its blocks until the round's wait, and only copies write before that. What is
+ * lent is read until the round's end. */
+static bool is_written_over(const lowering_t *lowering, share_t share, bool lent)
 {
     for (int i = share.first; i < share.first + share.count; i++) {
         const block_t *memory = placement_memory(&lowering->placement, share.step->step.from, i);
 
-        if (memory->written_in == lowering->round && memory->by->step.kind == TUTTI_STEP_COPY)
+        if (memory->written_in == lowering->round &&
+            (lent || memory->by->step.kind == TUTTI_STEP_COPY))
             return true;
     }
     return false;
 }
 
+/* Where a message can be read while it is under way. `*packed` is in BASE_SLOT until it is made. */
+static place_t exposed(lowering_t *lowering, share_t share, const op_t *message, bool lent,
+                       place_t *packed)
+{
+    if (packed->base == BASE_SLOT) {
+        if (is_whole(lowering, message) && !is_written_over(lowering, share, lent))
+            return lowering->segments.items[0].from;
+        *packed = round_scratch(lowering, message->bytes);
+        pack(lowering, *packed);
+    }
+    return *packed;
+}
+
 static void lower_send(lowering_t *lowering, share_t share, tutti_peers_t peers)
 {
     op_t message = find_segments(lowering, share);
-    place_t source = {BASE_SLOT, 0}; /* until a tagged send needs one */
+    place_t packed = {BASE_SLOT, 0}, source = packed;
 
     for (int i = 0; i < peers.count; i++) {
         int peer = plan_peer(lowering->plan, peers, i);
 
         if (lowering_lends_to(lowering, peer))
             continue;
-        if (source.base == BASE_SLOT) {
-            if (is_whole(lowering, &message) && !is_copied_over(lowering, share)) {
-                source = lowering->segments.items[0].from;
-            } else {
-                source = round_scratch(lowering, message.bytes);
-                pack(lowering, source);
-            }
-        }
+        if (source.base == BASE_SLOT)
+            source = exposed(lowering, share, &message, false, &packed);
         emit_message(lowering, PHASE_SEND, message, OP_SEND, peer, source);
     }
     for (int route = 0; lowering->target->lending_routes >> route; route++) {
-        if ((lowering->target->lending_routes >> route & 1) &&
-            emit_reserve(lowering, PHASE_SEND, &message, peers, route)) {
+        if (!(lowering->target->lending_routes >> route & 1) ||
+            !address(lowering, &message, peers, route))
+            continue;
+        if (lowering->program->by_reference && message.bytes > 0) {
+            message.from = exposed(lowering, share, &message, true, &packed);
+            emit_addressed(lowering, PHASE_SEND, message, OP_LEND);
+        } else {
+            emit_addressed(lowering, PHASE_SEND, message, OP_RESERVE);
             pack(lowering, (place_t){BASE_SLOT, 0});
-            emit(lowering, PHASE_SEND, message);
+            emit_addressed(lowering, PHASE_SEND, message, OP_PUBLISH);
         }
     }
 }
@@ -321,9 +330,11 @@ static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t 
         lowering->out_of_memory = true;
         return;
     }
-    if (forward)
-        emit_reserve(lowering, PHASE_TAKE, &result, forward->step.peers,
-                     lowering->target->route_of[plan_peer(plan, forward->step.peers, 0)]);
+    if (forward) {
+        address(lowering, &result, forward->step.peers,
+                lowering->target->route_of[plan_peer(plan, forward->step.peers, 0)]);
+        emit_addressed(lowering, PHASE_TAKE, result, OP_RESERVE);
+    }
     for (int i = 0; i < step->peers.count; i++) {
         int peer = plan_peer(plan, step->peers, i);
 
@@ -338,7 +349,7 @@ static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t 
         emit_fold(lowering, segment, share.step->self,
                   (step->flags & TUTTI_STEP_FINAL ? OP_FINAL : 0) | (forward ? OP_FORWARD : 0));
     if (forward)
-        emit(lowering, PHASE_TAKE, result);
+        emit_addressed(lowering, PHASE_TAKE, result, OP_PUBLISH);
     for (int i = 0; i < step->peers.count; i++)
         release(lowering, message, plan_peer(plan, step->peers, i));
 }

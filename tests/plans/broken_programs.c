@@ -39,7 +39,7 @@ static void cancel(op_t *op)
 
 static void never_publish(op_t *op)
 {
-    if (op->code == OP_PUBLISH)
+    if (op->code == OP_PUBLISH || op->code == OP_LEND)
         cancel(op);
 }
 
@@ -57,6 +57,17 @@ static void never_release(op_t *op)
 TEST(checker, catches_a_slot_that_is_never_released)
 {
     expect_caught(TUTTI_BARRIER, "direct", never_release, "a message is left over");
+}
+
+static void never_reclaim(op_t *op)
+{
+    if (op->code == OP_RECLAIM)
+        cancel(op);
+}
+
+TEST(checker, catches_a_buffer_that_is_written_while_it_is_lent)
+{
+    expect_caught(TUTTI_ALLREDUCE, "knomial", never_reclaim, "by reference");
 }
 
 static void reserve_too_much(op_t *op)

@@ -37,8 +37,7 @@ static endpoint_t endpoint_of(name_t name)
     return endpoint;
 }
 
-static int open_socket(int type, name_t name,
-                       int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
+int open_socket(int type, name_t name, int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
 {
     endpoint_t endpoint = endpoint_of(name);
     int descriptor = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -54,12 +53,43 @@ static int open_socket(int type, name_t name,
     return descriptor;
 }
 
+ssize_t send_with(int socket, struct iovec *parts, size_t count, int descriptor)
+{
+    control_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof descriptor),
+                                    .cmsg_level = SOL_SOCKET,
+                                    .cmsg_type = SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = count,
+                             .msg_control = &control,
+                             .msg_controllen = descriptor >= 0 ? sizeof control : 0};
+
+    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof descriptor);
+    return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+/* There is room for one descriptor only; the kernel closes any more. */
+ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descriptor)
+{
+    control_t control = {0};
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = count,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof *descriptor)};
+    ssize_t bytes = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+
+    *descriptor = -1;
+    if (bytes >= 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(descriptor, CMSG_DATA(&control.header), sizeof *descriptor);
+    return bytes;
+}
+
 tutti_status_t handshake_listen(shm_t *shm)
 {
     address_t *address = &shm->address;
 
     address->user = geteuid();
     if (getentropy(&address->name, sizeof address->name) != 0 ||
+        getentropy(&address->mailbox, sizeof address->mailbox) != 0 ||
         getentropy(&address->secret, sizeof address->secret) != 0 ||
         (shm->doorbell = open_socket(DOORBELL, address->name, bind)) < 0 ||
         (shm->listener = open_socket(HANDSHAKE, address->name, bind)) < 0 ||
@@ -81,27 +111,18 @@ static bool is_same_user(int connection)
 static void give_to(const address_t *member, int segment, int64_t deadline)
 {
     int connection = open_socket(HANDSHAKE, member->name, connect);
-    control_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof segment),
-                                    .cmsg_level = SOL_SOCKET,
-                                    .cmsg_type = SCM_RIGHTS}};
     struct iovec secret = {(void *)&member->secret, sizeof member->secret};
-    struct msghdr message = {.msg_iov = &secret,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
 
     if (connection < 0)
         return;
-    memcpy(CMSG_DATA(&control.header), &segment, sizeof segment);
     /* The kernel limits how many descriptors one user has in flight. */
-    while (is_same_user(connection) && sendmsg(connection, &message, MSG_NOSIGNAL) < 0 &&
+    while (is_same_user(connection) && send_with(connection, &secret, 1, segment) < 0 &&
            errno == ETOOMANYREFS && tutti_now() < deadline)
         poll(NULL, 0, 1);
     close(connection);
 }
 
-tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline,
-                              int *segment)
+tutti_status_t handshake_give(shm_t *shm, int64_t deadline, int *segment)
 {
     struct rlimit limit;
 
@@ -115,12 +136,8 @@ tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, i
         return tutti_fail(TUTTI_ERR_SYSTEM, "cannot make %zu bytes of shared memory: %m",
                           shm->segment_bytes);
 
-    for (int i = 1; i < shm->member_count; i++) {
-        address_t member;
-
-        memcpy(&member, addresses[shm->members[i].peer].bytes, sizeof member);
-        give_to(&member, *segment, deadline);
-    }
+    for (int i = 1; i < shm->member_count; i++)
+        give_to(&shm->members[i].address, *segment, deadline);
     return TUTTI_OK;
 }
 
@@ -128,23 +145,15 @@ tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, i
 static int receive_segment(const shm_t *shm, int connection, int64_t deadline)
 {
     uint64_t secret = 0;
-    control_t control = {0};
     struct iovec body = {&secret, sizeof secret};
-    struct msghdr message = {.msg_iov = &body,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    int segment = -1;
+    int segment;
 
-    while (recvmsg(connection, &message, MSG_CMSG_CLOEXEC) < 0) {
+    while (receive_with(connection, &body, 1, &segment) < 0) {
         if (errno != EAGAIN || tutti_now() >= deadline)
             return -1;
         poll(&(struct pollfd){connection, POLLIN, 0}, 1, PATIENCE_MS);
     }
-    if (message.msg_controllen == 0 || control.header.cmsg_type != SCM_RIGHTS)
-        return -1;
-    memcpy(&segment, CMSG_DATA(&control.header), sizeof segment);
-    if (secret == shm->address.secret)
+    if (segment < 0 || secret == shm->address.secret)
         return segment;
     close(segment);
     return -1;
@@ -153,7 +162,7 @@ static int receive_segment(const shm_t *shm, int connection, int64_t deadline)
 /* The first member listens until it has served everyone, so if it does not, nothing more comes. */
 static bool may_still_give(const shm_t *shm)
 {
-    int probe = open_socket(HANDSHAKE, shm->members[0].name, connect);
+    int probe = open_socket(HANDSHAKE, shm->members[0].address.name, connect);
 
     if (probe < 0)
         return errno == EAGAIN;
@@ -199,13 +208,13 @@ void doorbell_ring(const shm_t *shm, const member_t *member)
     if (!atomic_exchange(&member->header->asleep, 0))
         return;
 
-    endpoint_t endpoint = endpoint_of(member->name);
+    endpoint_t endpoint = endpoint_of(member->address.name);
     if (sendto(shm->doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&endpoint.address,
                endpoint.length) >= 0 ||
         errno != EAGAIN)
         return;
 
-    int fresh = open_socket(DOORBELL, member->name, connect);
+    int fresh = open_socket(DOORBELL, member->address.name, connect);
     if (fresh >= 0) {
         send(fresh, "", 1, MSG_NOSIGNAL);
         close(fresh);

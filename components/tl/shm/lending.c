@@ -174,3 +174,16 @@ int lending_creditor(void *context)
 {
     return ((shm_t *)context)->creditor;
 }
+
+bool lending_returned(void *context, int peer)
+{
+    member_t *reader = ((shm_t *)context)->member_of[peer];
+
+    return has_returned(reader, reader->sent);
+}
+
+/* An update, since a plain load could be done before the caller's earlier reads. */
+bool lending_withdrawn(void *context, int peer)
+{
+    return atomic_fetch_or(&((shm_t *)context)->member_of[peer]->header->closed, 0);
+}

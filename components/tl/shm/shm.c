@@ -120,18 +120,17 @@ static tutti_status_t find_members(shm_t *shm, const tutti_tl_address_t *address
 
         member_t *member = shm->member_of[peer] = &shm->members[shm->member_count++];
         member->peer = peer;
-        member->name = address.name;
+        member->address = address;
         STAILQ_INIT(&member->sends);
     }
     return TUTTI_OK;
 }
 
-static tutti_status_t map_segment(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline)
+static tutti_status_t map_segment(shm_t *shm, int64_t deadline)
 {
     int descriptor = -1;
-    tutti_status_t status = shm->self_member == 0
-                                ? handshake_give(shm, addresses, deadline, &descriptor)
-                                : handshake_take(shm, deadline, &descriptor);
+    tutti_status_t status = shm->self_member == 0 ? handshake_give(shm, deadline, &descriptor)
+                                                  : handshake_take(shm, deadline, &descriptor);
 
     if (status == TUTTI_OK && lseek(descriptor, 0, SEEK_END) != (off_t)shm->segment_bytes)
         status = tutti_fail(TUTTI_ERR_CONFIG, "rank %d has shared memory of another size",
@@ -169,7 +168,7 @@ static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addre
     if (!shm->loans || !shm->senders)
         return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
 
-    status = map_segment(shm, addresses, deadline);
+    status = map_segment(shm, deadline);
     close(shm->listener);
     shm->listener = -1;
     if (status == TUTTI_OK) {
@@ -185,8 +184,12 @@ static void shm_close(void *context, int64_t deadline)
     shm_t *shm = context;
 
     (void)deadline;
-    if (shm->segment)
+    if (shm->segment) {
+        atomic_store(&shm->members[shm->self_member].header->closed, 1);
         munmap(shm->segment, shm->segment_bytes);
+    }
+    if (shm->mailbox >= 0)
+        close(shm->mailbox);
     if (shm->listener >= 0)
         close(shm->listener);
     if (shm->doorbell >= 0)
@@ -218,6 +221,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
         .slot_bytes = chosen ? chosen : 64 * KIB * MIN(MAX(peers - 1, 1), 8),
         .listener = -1,
         .doorbell = -1,
+        .mailbox = -1,
     };
 
     tutti_status_t status = shm->member_of && shm->members && shm->matcher
@@ -259,7 +263,11 @@ static const tutti_tl_t shm_tl = {
                 .publish = lending_publish,
                 .peek = lending_peek,
                 .release = lending_release,
-                .creditor = lending_creditor},
+                .creditor = lending_creditor,
+                .returned = lending_returned,
+                .withdrawn = lending_withdrawn,
+                .tell = mailbox_tell,
+                .hear = mailbox_hear},
 };
 
 TUTTI_MODULE(&shm_tl.component);

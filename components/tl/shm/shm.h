@@ -1,6 +1,6 @@
 /* tl/shm: the ranks of one host share a segment, in which each has an outbox.
  *
- *   header    whether the owner sleeps, and who has opened a lane to it
+ *   header    whether the owner sleeps, has notes or has closed, and who has opened a lane to it
  *   cursors   how many of each peer's cells the owner has released
  *   cells     a ring for each peer: one cache line announces a lent message, or holds a short one
  *   shuttles  two buffers for each peer, which change hands with the messages in them
@@ -12,6 +12,7 @@
 
 #include <stdatomic.h>
 #include <sys/queue.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 #include <tutti/tl.h>
 
@@ -39,6 +40,7 @@ typedef struct {
 typedef struct {
     _Alignas(LINE_PAIR) _Atomic uint32_t asleep;
     _Alignas(LINE_PAIR) _Atomic uint32_t lanes_opened;
+    _Atomic uint32_t notes, closed;
     _Atomic uint64_t lane_from[MAX_MEMBERS / 64];
     _Alignas(LINE_PAIR) _Atomic uint64_t cursors[];
 } header_t;
@@ -57,7 +59,8 @@ typedef struct {
 typedef struct {
     uint64_t host;
     name_t name;
-    uint64_t secret; /* unlike the name, not shown in /proc/net/unix */
+    name_t mailbox;  /* a name of its own, so that no stranger can guess and take it */
+    uint64_t secret; /* unlike the names, not shown in /proc/net/unix */
     uint64_t user;
 } address_t;
 
@@ -81,7 +84,7 @@ typedef struct {
     uint8_t parked[SHUTTLES], parked_count; /* the shuttles that are here, the latest last */
 
     int peer;
-    name_t name;
+    address_t address;
     lane_t *lane_to, *lane_from;
     uint64_t lane_written, lane_room_until;
     STAILQ_HEAD(, send) sends;
@@ -123,15 +126,22 @@ typedef struct {
     size_t slot_bytes;
     void *segment;
     size_t segment_bytes;
-    int listener, doorbell;
+    int listener, doorbell, mailbox;
+    uint32_t notes_heard;
 } shm_t;
 
 /* ---- handshake.c ---- */
 
+/* A non-blocking socket that `attach`, bind or connect, has given that name; or -1, with errno. */
+int open_socket(int type, name_t name, int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length));
+
+/* sendmsg and recvmsg, with a descriptor that may be -1. */
+ssize_t send_with(int socket, struct iovec *parts, size_t count, int descriptor);
+ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descriptor);
+
 tutti_status_t handshake_listen(shm_t *shm);
 /* The first member hands a new segment to the others, which take it. Both give its descriptor. */
-tutti_status_t handshake_give(shm_t *shm, const tutti_tl_address_t *addresses, int64_t deadline,
-                              int *segment);
+tutti_status_t handshake_give(shm_t *shm, int64_t deadline, int *segment);
 tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment);
 
 int doorbell_arm(void *context);
@@ -152,6 +162,14 @@ void lending_publish(void *context, uint64_t tag);
 const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag);
 void lending_release(void *context, int peer);
 int lending_creditor(void *context);
+bool lending_returned(void *context, int peer);
+bool lending_withdrawn(void *context, int peer);
+
+/* ---- mailbox.c ---- */
+
+tutti_status_t mailbox_tell(void *context, int peer, const void *note, size_t bytes,
+                            int descriptor);
+tutti_status_t mailbox_hear(void *context, int *peer, void *note, size_t bytes, int *descriptor);
 
 /* ---- lanes.c ---- */
 

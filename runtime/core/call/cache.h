@@ -30,6 +30,12 @@ static inline cache_key_t cache_key(unsigned collective, unsigned dtype, unsigne
                          count};
 }
 
+/* A call that lends its buffers has other programs. */
+static inline cache_key_t cache_key_by_reference(cache_key_t key)
+{
+    return (cache_key_t){key.shape | 1U << 21, key.count};
+}
+
 /* Zero is an empty cache. Within a set, the newest entry comes first. */
 typedef struct {
     cache_entry_t entries[CACHE_SETS][CACHE_WAYS];

@@ -2,6 +2,7 @@
 #include "core/call/call.h"
 
 #include "base/clock.h"
+#include "core/call/buffers.h"
 #include "core/call/prepare.h"
 #include "engine/wait.h"
 
@@ -45,26 +46,28 @@ static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
     return TUTTI_OK;
 }
 
-__attribute__((noinline)) static tutti_status_t
-check_and_prepare(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request)
+__attribute__((noinline)) static tutti_status_t check_and_prepare(tutti_team_t *team,
+                                                                  const tutti_call_t *call,
+                                                                  tutti_request_t *request,
+                                                                  bool starts)
 {
     arguments_t arguments;
     tutti_status_t status = arguments_check(&team->engine.params, call, &arguments);
 
-    if (status != TUTTI_OK)
-        return status;
-    if (call->memory > TUTTI_MEMORY_HOST)
-        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "%s: no component serves device memory",
-                          tutti_collective_name(call->collective));
-    if (call->collective < TUTTI_SEND)
-        return prepare(team, &arguments, &request->prepared);
-    request->message = arguments.summary;
-    return TUTTI_OK;
+    request->passage.stream = call->stream;
+    if (status == TUTTI_OK)
+        status = buffers_locate(team, &arguments.summary, arguments.footprint.src_bytes,
+                                arguments.footprint.dst_bytes, request);
+    if (status == TUTTI_OK && call->collective >= TUTTI_SEND)
+        request->message = arguments.summary;
+    else if (status == TUTTI_OK)
+        status = prepare(team, &arguments, passage_lends(&request->passage), &request->prepared);
+    return status == TUTTI_OK && starts ? buffers_follow_stream(request) : status;
 }
 
 /* Under the lock: fills in what the engine wants of a request's maker. */
 __attribute__((always_inline)) static inline tutti_status_t
-describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request)
+describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request, bool starts)
 {
     engine_t *engine = &team->engine;
 
@@ -80,8 +83,9 @@ describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request)
     request->unattended = false;
     if (call->timeout != 0 && set_timeout(request, call->timeout) != TUTTI_OK)
         return TUTTI_ERR_INVALID;
-    request->prepared = prepared_before(team, call);
-    return request->prepared ? TUTTI_OK : check_and_prepare(team, call, request);
+    request->prepared =
+        buffers_are_on_host(team, call->memory, request) ? prepared_before(team, call) : NULL;
+    return request->prepared ? TUTTI_OK : check_and_prepare(team, call, request, starts);
 }
 
 /* Of a request that has ended. */
@@ -111,7 +115,7 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
         return status;
 
     engine_lock(&team->engine);
-    status = describe(team, call, &request);
+    status = describe(team, call, &request, true);
     if (status == TUTTI_OK)
         engine_submit(&team->engine, &request);
     engine_unlock(&team->engine);
@@ -130,11 +134,13 @@ tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const v
                             .dst = dst,
                             .timeout = engine->params.timeout,
                             .generation = engine->generation,
+                            .tick = recorder_tick(),
                             .message = {TUTTI_RECV, TUTTI_UINT8, .root = from, bytes, tag}};
     tutti_request_t send = {.engine = engine,
                             .src = src,
                             .timeout = engine->params.timeout,
                             .generation = engine->generation,
+                            .tick = recorder_tick(),
                             .message = {TUTTI_SEND, TUTTI_UINT8, .root = to, bytes, tag}};
 
     engine_lock(engine);
@@ -152,6 +158,22 @@ tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const v
     return status == TUTTI_OK ? result_of(&recv) : status;
 }
 
+tutti_status_t tutti_team_synchronize(tutti_team_t *team)
+{
+    tutti_status_t status = team_lock_open(team, __func__);
+
+    if (status != TUTTI_OK)
+        return status;
+
+    tutti_request_t fence = {.engine = &team->engine, .generation = team->engine.generation};
+    engine_fence(&team->engine, &fence);
+    engine_unlock(&team->engine);
+    deputy_begin();
+    wait_for(&fence);
+    deputy_end();
+    return result_of(&fence);
+}
+
 /* ---- Requests ---- */
 
 static tutti_status_t no_request(const char *function)
@@ -160,7 +182,7 @@ static tutti_status_t no_request(const char *function)
 }
 
 /* Under the lock. */
-static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *call,
+static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *call, bool starts,
                                      tutti_request_t **made)
 {
     tutti_request_t *request = team->spare_requests;
@@ -172,7 +194,7 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
         return out_of_memory();
     }
 
-    tutti_status_t status = describe(team, call, request);
+    tutti_status_t status = describe(team, call, request, starts);
     if (status != TUTTI_OK) {
         request_discard(request);
         return status;
@@ -180,6 +202,7 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
     if (request->prepared)
         request->prepared->holders++;
     request->unattended = true;
+    request->passage.stream = call->stream;
     request->posted = false;
     request->shapes.count = 0;
     atomic_init(&request->slept_on, false);
@@ -201,7 +224,7 @@ static tutti_status_t make_request(tutti_team_t *team, const tutti_call_t *call,
     if (status != TUTTI_OK)
         return status;
     engine_lock(&team->engine);
-    status = create_request(team, call, request);
+    status = create_request(team, call, start, request);
     if (status == TUTTI_OK && start)
         engine_submit(&team->engine, *request);
     engine_unlock(&team->engine);
@@ -221,12 +244,17 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
     return make_request(team, call, false, request);
 }
 
-static void submit_again(engine_t *engine, tutti_request_t *request)
+static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
+    tutti_status_t status = buffers_locate_again((tutti_team_t *)engine, request);
+
+    if (status != TUTTI_OK)
+        return status;
     if (request->shapes.count > 0)
         recorder_keep_shapes(engine->recorder, !request->prepared, &request->shapes);
     atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
     engine_submit(engine, request);
+    return TUTTI_OK;
 }
 
 tutti_status_t tutti_request_start(tutti_request_t *request)
@@ -245,7 +273,7 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
     else if (!request_ended(request))
         status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
     else
-        submit_again(engine, request);
+        status = submit_again(engine, request);
     engine_unlock(engine);
     server_summon();
     return status;
@@ -329,7 +357,8 @@ tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer,
     if (peer)
         *peer = request->transfer.peer;
     if (count)
-        *count = request->transfer.received / dtype_info[request->message.dtype].bytes;
+        *count =
+            (request->done + request->transfer.received) / dtype_info[request->message.dtype].bytes;
     return TUTTI_OK;
 }
 

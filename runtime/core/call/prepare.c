@@ -38,23 +38,18 @@ static size_t *copy_arrays(const arrays_t *arrays)
     return copy;
 }
 
-static tutti_status_t find_kernel(const tutti_team_t *team, prepared_t *prepared)
+/* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
+ * decide this, so it cannot be where the buffers are. */
+static bool takes_large_tiles(const tutti_team_t *team, const summary_t *summary)
 {
-    const interpreter_t *interpreter = &team->engine.interpreter;
-    const summary_t *summary = &prepared->summary;
-
-    if (!collective_info[summary->collective].reduces)
-        return TUTTI_OK;
-    prepared->kernel =
-        interpreter->ec->kernel(interpreter->ec_context, summary->dtype, summary->op);
-    if (prepared->kernel)
-        return TUTTI_OK;
-    return tutti_fail(TUTTI_ERR_UNSUPPORTED, "ec/%s cannot %s %s", interpreter->ec->component.name,
-                      tutti_op_name(summary->op), tutti_dtype_name(summary->dtype));
+    if (summary->memory != TUTTI_MEMORY_AUTO || !team->on_devices)
+        return summary->memory > TUTTI_MEMORY_HOST;
+    return collective_info[summary->collective].uneven ||
+           summary->count * dtype_info[summary->dtype].bytes > team->target.slot_bytes;
 }
 
 static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *arguments,
-                                   program_t *program)
+                                   bool by_reference, program_t *program)
 {
     const summary_t *summary = &arguments->summary;
     const engine_params_t *params = &team->engine.params;
@@ -65,7 +60,9 @@ static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *
                             .src_offsets = arguments->src_offsets,
                             .dst_counts = arguments->dst_counts,
                             .dst_offsets = arguments->dst_offsets,
-                            .in_place = arguments->in_place};
+                            .in_place = arguments->in_place,
+                            .by_reference = by_reference,
+                            .large_tiles = takes_large_tiles(team, summary)};
     const choice_t *choice;
     tutti_plan_t plan = {0};
     tutti_status_t status = selection_choose(team->selection, summary->collective, summary->count,
@@ -98,23 +95,28 @@ static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, pre
 }
 
 static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t *arguments,
-                                    prepared_t **made)
+                                    bool by_reference, prepared_t **made)
 {
+    const summary_t *summary = &arguments->summary;
+    const interpreter_t *host = &team->engine.interpreter;
     prepared_t *prepared = malloc(sizeof *prepared);
 
     if (!prepared)
         return out_of_memory();
     *prepared = (prepared_t){
-        .summary = arguments->summary,
-        .hash = hash_bytes(0, &arguments->summary, sizeof(summary_t)),
+        .kernel = collective_info[summary->collective].reduces
+                      ? host->ec->kernel(host->ec_context, summary->dtype, summary->op)
+                      : NULL,
+        .src_bytes = arguments->footprint.src_bytes,
+        .dst_bytes = arguments->footprint.dst_bytes,
+        .summary = *summary,
+        .hash = hash_bytes(0, summary, sizeof *summary),
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
         .holders = 1};
 
-    tutti_status_t status = find_kernel(team, prepared);
+    tutti_status_t status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
     if (status == TUTTI_OK)
-        status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
-    if (status == TUTTI_OK)
-        status = make_program(team, arguments, &prepared->program);
+        status = make_program(team, arguments, by_reference, &prepared->program);
     if (status == TUTTI_OK)
         *made = prepared;
     else
@@ -123,7 +125,7 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
 }
 
 /* NULL: out of memory. */
-static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments)
+static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments, bool by_reference)
 {
     const summary_t *summary = &arguments->summary;
     bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
@@ -133,6 +135,10 @@ static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments
     cache_key_t key =
         cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
                   summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));
+
+    if (by_reference)
+        key = cache_key_by_reference(key);
+
     cache_entry_t *entry = cache_find(&team->cache, key);
     size_t *copy = NULL;
 
@@ -146,9 +152,10 @@ static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments
     return entry;
 }
 
-tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, prepared_t **prepared)
+tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, bool by_reference,
+                       prepared_t **prepared)
 {
-    cache_entry_t *entry = entry_for(team, arguments);
+    cache_entry_t *entry = entry_for(team, arguments, by_reference);
 
     if (!entry)
         return out_of_memory();
@@ -156,7 +163,7 @@ tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, prepare
     if (*prepared)
         return TUTTI_OK;
 
-    tutti_status_t status = make_prepared(team, arguments, prepared);
+    tutti_status_t status = make_prepared(team, arguments, by_reference, prepared);
     if (status == TUTTI_OK)
         cache_fill(&team->cache, entry, arguments->in_place, *prepared);
     return status;

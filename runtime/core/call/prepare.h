@@ -7,10 +7,12 @@
 /* Both run under the team's lock. The cache holds their result; whoever keeps it past the lock must
  * hold it too. */
 
-tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, prepared_t **prepared);
+tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, bool by_reference,
+                       prepared_t **prepared);
 
-/* The program of an earlier call with these very arguments, so that only the pointers are left to
- * check. NULL sends the call through all the checks, and then to prepare. */
+/* For buffers on the host: the program of an earlier call with these very arguments, so that only
+ * the pointers are left to check. NULL sends the call through all the checks, and then to prepare.
+ */
 static inline prepared_t *prepared_before(tutti_team_t *team, const tutti_call_t *call)
 {
     unsigned collective = call->collective, dtype = call->dtype, op = call->op;

@@ -68,9 +68,10 @@ static const char *missing_operation(const descriptor_t *descriptor)
 static const char *lending_problem(const tutti_tl_lending_t *lending)
 {
     int given = !!lending->reserve + !!lending->publish + !!lending->peek + !!lending->release +
-                !!lending->creditor;
+                !!lending->creditor + !!lending->returned + !!lending->withdrawn + !!lending->tell +
+                !!lending->hear;
 
-    return given == 0 || given == 5 ? NULL : "has only some of the lending operations";
+    return given == 0 || given == 9 ? NULL : "has only some of the lending operations";
 }
 
 static const char *memory_problem(const tutti_mc_t *mc)

@@ -182,6 +182,9 @@ tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *co
     if (config->constraints & ~(unsigned long)TUTTI_NO_DEVICE_WORK)
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t has unknown constraints: %#lx",
                           config->constraints);
+    if (!tutti_memory_name(config->memory) || config->device < 0)
+        return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t asks for device %d of memory type %d",
+                          config->device, (int)config->memory);
     return TUTTI_OK;
 }
 

@@ -19,7 +19,8 @@ typedef struct {
     int64_t timeout, stall_warning, link_timeout;
     const char *trace_dir;
     int trace_length;
-    size_t scratch_size;
+    size_t scratch_size, ipc_cache_size;
+    int ipc_cache_entries;
     int rank, size; /* -1 where unset */
     const char *root, *token, *launcher, *host_id, *iface;
     int log_level; /* a tutti_log_level_t */

@@ -35,8 +35,13 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
 
     joining->options = (join_options_t){core->rank,     core->size,  core->root, core->token,
                                         core->launcher, core->iface, deadline,   core->host_id};
-    joining->recipe =
-        (team_recipe_t){setup, NULL, deadline, config.name, config.constraints, world_job};
+    joining->recipe = (team_recipe_t){setup,
+                                      NULL,
+                                      deadline,
+                                      config.name,
+                                      config.constraints,
+                                      {config.memory, config.device, config.device_context},
+                                      world_job};
     status = interfaces_check(core->iface);
     if (status == TUTTI_OK)
         status = selection_validate(setup);

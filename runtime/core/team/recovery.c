@@ -4,23 +4,9 @@
 #include "base/clock.h"
 #include "core/team/team.h"
 
-/* Takes the lock, unless the team is not this process's to use. A team that has failed is. */
-static tutti_status_t lock_open_team(tutti_team_t *team, const char *function)
-{
-    if (!team)
-        return team_missing(function);
-    engine_lock(&team->engine);
-    if (team->engine.open && !team->engine.inherited)
-        return TUTTI_OK;
-
-    tutti_status_t status = engine_refusal(&team->engine);
-    engine_unlock(&team->engine);
-    return status;
-}
-
 tutti_status_t tutti_team_abort(tutti_team_t *team)
 {
-    tutti_status_t status = lock_open_team(team, __func__);
+    tutti_status_t status = team_lock_open(team, __func__);
 
     if (status == TUTTI_OK) {
         engine_abort(&team->engine);
@@ -55,7 +41,7 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
                           "tutti_team_shrink: the place for the new team is NULL");
     *survivors = NULL;
 
-    tutti_status_t status = lock_open_team(team, __func__);
+    tutti_status_t status = team_lock_open(team, __func__);
     if (status != TUTTI_OK)
         return status;
 

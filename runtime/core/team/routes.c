@@ -92,6 +92,7 @@ static tutti_status_t open_transport(const search_t *search, const component_t *
     if (status != TUTTI_OK)
         return status;
     route->tl = tl;
+    route->memories = traits.memories & ~(1U << TUTTI_MEMORY_HOST);
     link->latency_ns = traits.latency_ns;
     link->message_ns = traits.message_ns;
     link->byte_ns = traits.byte_ns;

@@ -29,67 +29,67 @@ typedef struct {
     crowding_t crowding;
     routing_t routing;
     interpreter_t interpreter;
+    bridge_t *bridge;
+    bool on_devices;
     selection_t *selection;
     unsigned background; /* the threads that it holds */
 } parts_t;
 
-static tutti_status_t open_host_mc(setup_t *setup, interpreter_t *interpreter)
+_Static_assert(offsetof(tutti_mc_t, memory) == offsetof(tutti_ec_t, memory), "both are read alike");
+
+static tutti_status_t find_for_memory(void *setup, tutti_kind_t kind, tutti_memory_t memory,
+                                      const void **descriptor, const void **settings)
 {
     const component_t *list;
     int count = 0;
-    tutti_status_t status = setup_components(setup, TUTTI_KIND_MC, false, &list, &count);
+    tutti_status_t status =
+        setup_components(setup, kind, memory != TUTTI_MEMORY_HOST, &list, &count);
 
-    for (int i = 0; i < count; i++) {
-        const tutti_mc_t *mc = (const tutti_mc_t *)list[i].descriptor;
-
-        if (mc->memory == TUTTI_MEMORY_HOST) {
-            status = mc->open(list[i].settings, &interpreter->mc_context);
-            interpreter->mc = status == TUTTI_OK ? mc : NULL;
-            return status;
+    *descriptor = NULL;
+    for (int i = 0; i < count && !*descriptor; i++) {
+        if (((const tutti_mc_t *)list[i].descriptor)->memory == memory) {
+            *descriptor = list[i].descriptor;
+            *settings = list[i].settings;
         }
     }
-    return status != TUTTI_OK ? status
-                              : tutti_fail(TUTTI_ERR_CONFIG, "no MC serves host memory; see "
-                                                             "TUTTI_MCS and `tutti info`");
+    return status;
 }
 
-static tutti_status_t open_host_ec(setup_t *setup, interpreter_t *interpreter)
+static tutti_status_t make_bridge(const council_t *council, const team_recipe_t *recipe,
+                                  parts_t *parts)
 {
-    const component_t *list;
-    int count = 0;
-    tutti_status_t status = setup_components(setup, TUTTI_KIND_EC, false, &list, &count);
+    const core_settings_t *core = setup_core(recipe->setup);
+    bridge_params_t params = {.rank = council->rank,
+                              .route_of = parts->routing.route_of,
+                              .no_device_work = recipe->constraints & TUTTI_NO_DEVICE_WORK,
+                              .home = recipe->home,
+                              .cache_entries = core->ipc_cache_entries,
+                              .cache_bytes = core->ipc_cache_size,
+                              .find = find_for_memory,
+                              .owner = recipe->setup};
 
-    for (int i = 0; i < count; i++) {
-        const tutti_ec_t *ec = (const tutti_ec_t *)list[i].descriptor;
-
-        if (ec->memory == TUTTI_MEMORY_HOST) {
-            status = ec->open(list[i].settings, &interpreter->ec_context);
-            interpreter->ec = status == TUTTI_OK ? ec : NULL;
-            return status;
-        }
-    }
-    return status != TUTTI_OK ? status
-                              : tutti_fail(TUTTI_ERR_CONFIG, "no EC serves host memory; see "
-                                                             "TUTTI_ECS and `tutti info`");
+    return bridge_create(&params, &parts->interpreter, &parts->bridge);
 }
 
-static void close_mc_and_ec(const interpreter_t *interpreter)
+static tutti_status_t survey_homes(const council_t *council, const home_t *home, bool *on_devices)
 {
-    if (interpreter->mc)
-        interpreter->mc->close(interpreter->mc_context);
-    if (interpreter->ec)
-        interpreter->ec->close(interpreter->ec_context);
+    bool mine = home->memory > TUTTI_MEMORY_HOST, *all;
+    tutti_status_t status = council_gather(council, &mine, sizeof mine, &all);
+
+    *on_devices = status == TUTTI_OK && !memchr(all, false, (size_t)council->size);
+    free(all);
+    return status;
 }
 
-static tutti_status_t make_local_parts(const council_t *council, setup_t *setup, parts_t *parts)
+static tutti_status_t make_local_parts(const council_t *council, const team_recipe_t *recipe,
+                                       parts_t *parts)
 {
+    setup_t *setup = recipe->setup;
     unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
                           (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
-    tutti_status_t status = open_host_mc(setup, &parts->interpreter);
+    tutti_status_t status = make_bridge(council, recipe, parts);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
-    if (status == TUTTI_OK)
-        status = open_host_ec(setup, &parts->interpreter);
     if (status == TUTTI_OK)
         status = selection_create(setup, &parts->routing.topology, council->rank == 0,
                                   &parts->selection);
@@ -127,7 +127,9 @@ static tutti_status_t make_parts(const council_t *council, const team_recipe_t *
     if (status == TUTTI_OK)
         status = routing_agree(council, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
-        status = council_succeed(council, make_local_parts(council, setup, parts));
+        status = survey_homes(council, &recipe->home, &parts->on_devices);
+    if (status == TUTTI_OK)
+        status = council_succeed(council, make_local_parts(council, recipe, parts));
     return status;
 }
 
@@ -181,9 +183,12 @@ static void assemble(tutti_team_t *team, const council_t *council, const team_re
     team->selection = parts->selection;
     team->setup = setup_retain(recipe->setup);
     team->constraints = recipe->constraints;
+    team->home = recipe->home;
+    team->on_devices = parts->on_devices;
+    team->driverless_at = 0;
     team->splits = 0;
     team->background = parts->background;
-    engine_open(&team->engine, &params, &parts->interpreter, parts->health);
+    engine_open(&team->engine, &params, &parts->interpreter, parts->bridge, parts->health);
     engine_unlock(&team->engine);
 }
 
@@ -193,7 +198,7 @@ static tutti_status_t become_strict(tutti_team_t *team)
 
     engine_lock(&team->engine);
     tutti_status_t status =
-        prepare(team, &(arguments_t){.summary.collective = TUTTI_BARRIER}, &barrier);
+        prepare(team, &(arguments_t){.summary.collective = TUTTI_BARRIER}, false, &barrier);
     if (status == TUTTI_OK) {
         barrier->holders++;
         team->engine.agreement = barrier;
@@ -211,6 +216,7 @@ team_recipe_t team_recipe_like(const tutti_team_t *team, const char *name)
                            deadline_after(team->engine.params.timeout),
                            name,
                            team->constraints,
+                           team->home,
                            health_job(team->engine.health)};
 }
 
@@ -228,7 +234,7 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     }
     routing_discard(&parts.routing);
     health_close(parts.health);
-    close_mc_and_ec(&parts.interpreter);
+    bridge_destroy(parts.bridge);
     selection_destroy(parts.selection);
     background_release(parts.background);
     return status;
@@ -246,7 +252,6 @@ tutti_status_t team_close(tutti_team_t *team)
         return status;
     }
     engine_close(engine);
-    close_mc_and_ec(&engine->interpreter);
     cache_clear(&team->cache);
     for (tutti_request_t *spare; (spare = team->spare_requests); request_discard(spare))
         team->spare_requests = spare->next;
@@ -307,6 +312,36 @@ tutti_status_t team_destroy(tutti_team_t *team)
     if (status == TUTTI_OK)
         retire(team);
     return status;
+}
+
+tutti_status_t team_lock_open(tutti_team_t *team, const char *function)
+{
+    if (!team)
+        return team_missing(function);
+    engine_lock(&team->engine);
+    if (team->engine.open && !team->engine.inherited)
+        return TUTTI_OK;
+
+    tutti_status_t status = engine_refusal(&team->engine);
+    engine_unlock(&team->engine);
+    return status;
+}
+
+tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics)
+{
+    if (!statistics || statistics->size < sizeof statistics->size)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: set the `size` of the statistics", __func__);
+
+    tutti_ipc_statistics_t now;
+    tutti_status_t status = team_lock_open(team, __func__);
+
+    if (status != TUTTI_OK)
+        return status;
+    bridge_statistics(team->engine.bridge, &now);
+    engine_unlock(&team->engine);
+    now.size = MIN(statistics->size, sizeof now);
+    memcpy(statistics, &now, now.size);
+    return TUTTI_OK;
 }
 
 int tutti_team_rank(const tutti_team_t *team)

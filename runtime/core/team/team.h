@@ -10,6 +10,8 @@
 /* Like its engine, it is never freed. The engine's lock guards the rest as well. */
 struct tutti_team {
     engine_t engine;
+    uint64_t driverless_at; /* a tick at which no device's driver was loaded */
+    bool on_devices;        /* every rank has a home on one */
     cache_t cache;
     lowering_target_t target;
     selection_t *selection;
@@ -18,6 +20,7 @@ struct tutti_team {
 
     setup_t *setup;
     unsigned long constraints;
+    home_t home;
     int splits;          /* so far, for the names of the parts */
     unsigned background; /* the threads that it holds */
     tutti_team_t *next_retired;
@@ -29,6 +32,7 @@ typedef struct {
     int64_t deadline;
     const char *name;
     unsigned long constraints;
+    home_t home;
     uint64_t job; /* as in health_params_t */
 } team_recipe_t;
 
@@ -45,3 +49,6 @@ tutti_status_t team_destroy(tutti_team_t *team);
 
 /* The error for a call on NULL, which is what tutti_world() gives outside init and finalize. */
 tutti_status_t team_missing(const char *call);
+
+/* Takes the lock, unless the team is not this process's to use. A team that has failed is. */
+tutti_status_t team_lock_open(tutti_team_t *team, const char *function);

@@ -61,16 +61,32 @@ typedef struct {
 #define TUTTI_LEND_SLOTS 4     /* times slot_bytes, plus any padding for alignment */
 #define TUTTI_LEND_MESSAGES 16 /* to each peer */
 
+#define TUTTI_NOTE_MAX 256
+
 typedef struct {
     /* Room for one message to all of `readers`, or NULL until they have released enough. */
     void *(*reserve)(void *context, const int *readers, int count, size_t bytes);
-    /* Sends what was reserved last. */
+    /* Sends what was reserved last, with all 64 bits of the tag. */
     void (*publish)(void *context, uint64_t tag);
     /* The oldest message from `peer` that is not released, or NULL. `bytes` is a hint. */
     const void *(*peek)(void *context, int peer, size_t bytes, uint64_t *tag);
     void (*release)(void *context, int peer);
     /* After reserve gave NULL: a peer that it waits for. */
     int (*creditor)(void *context);
+
+    /* The rest serves messages that only refer to a buffer, which the reader maps. */
+    /* Whether `peer` has released all that was published to it. */
+    bool (*returned)(void *context, int peer);
+    /* Whether `peer` has closed its end. If not, it had not by the caller's earlier reads either.
+     */
+    bool (*withdrawn)(void *context, int peer);
+    /* Sends a note, apart from all other traffic, with a copy of `descriptor` unless that is -1.
+     * TUTTI_IN_PROGRESS: try again. A note to an end that has closed, or has never called `hear`,
+     * is dropped. */
+    tutti_status_t (*tell)(void *context, int peer, const void *note, size_t bytes, int descriptor);
+    /* Takes a note of that length, or gives TUTTI_IN_PROGRESS, cheaply. The descriptor, or -1, is
+     * the caller's to close. */
+    tutti_status_t (*hear)(void *context, int *peer, void *note, size_t bytes, int *descriptor);
     void (*reserved[4])(void); /* zero */
 } tutti_tl_lending_t;
 
