@@ -14,12 +14,12 @@ enum { MOST_SIZES = 64 };
 typedef struct {
     const char *name;
     cell_state_t takes;
-    double from, to; /* its part of the time */
+    double from, to; /* its part of the time, at first */
     int rounds;
 } run_t;
 
-static const run_t runs[] = {{"first run", CELL_UNMEASURED, 0, 0.7, 11},
-                             {"second run", CELL_PROMISING, 0.7, 1, MOST_ROUNDS}};
+static const run_t runs[] = {{"first run", CELL_UNMEASURED, 0, 0.9, 11},
+                             {"second run", CELL_PROMISING, 0.9, 1, MOST_ROUNDS}};
 
 /* Longer turns than this steady the times no further, unless there is more time to spend. */
 static const double AMPLE_TURN_SECONDS = 0.002, TURNS_IN_A_BUDGET = 30000;
@@ -111,11 +111,15 @@ static tutti_status_t measure_cells(tuner_t *tuner, const run_t *run, cell_t **q
 
     for (int i = 0; i < count && status == TUTTI_OK && trials->now < trials->end; i++) {
         double done = MAX((double)i / count, (trials->now - begin) / (trials->end - begin));
+        double before = trials->now;
 
         if (tuner->rank == 0)
             progress_show(run->from + done * (run->to - run->from), run->name, queue[i]);
         status = trials_run(trials, queue[i], measured_below(&tuner->cells, queue[i]),
                             (trials->end - trials->now) / (count - i));
+        /* Time is set aside for the second run as the need for it shows. */
+        if (run->takes == CELL_UNMEASURED && queue[i]->state == CELL_PROMISING)
+            trials->end -= 2 * (trials->now - before);
     }
     return status;
 }

@@ -60,8 +60,9 @@ static void inspect_setting(const tutti_setting_info_t *setting, void *context)
 static bool read_config(const char *path, char **text)
 {
     FILE *in = fopen(path, "re");
-    struct stat file;
+    struct stat file = {0};
 
+    *text = NULL;
     if (in && fstat(fileno(in), &file) == 0) {
         umask(umask(0) | (~file.st_mode & (S_IROTH | S_IRGRP)));
         *text = calloc(file.st_size + 1, 1);

@@ -100,14 +100,17 @@ static tutti_status_t enter_candidates(race_t *race, cell_t *cell)
     if (status != TUTTI_OK) /* where the settings leave no candidate, there is nothing to tune */
         return status == TUTTI_ERR_CONFIG || status == TUTTI_ERR_UNSUPPORTED ? TUTTI_OK : status;
 
-    const tutti_verdict_t *usual = tutti_explanation_verdict(explanation, 0), *verdict = usual;
+    const tutti_verdict_t *usual = tutti_explanation_verdict(explanation, 0);
 
-    for (int i = 1; verdict && usual->score <= FORCED_ABOVE && race->count < MOST_ENTRANTS; i++) {
+    cell->modelled_seconds = usual->modelled_ns * 1e-9;
+    for (int i = 0; usual->score <= FORCED_ABOVE && race->count < MOST_ENTRANTS; i++) {
+        const tutti_verdict_t *verdict = tutti_explanation_verdict(explanation, i);
+
+        if (!verdict)
+            break;
         if (!verdict->refusal && verdict->modelled_ns <= MODELLED_HOPELESS * usual->modelled_ns)
             enter(race, verdict);
-        verdict = tutti_explanation_verdict(explanation, i);
     }
-    cell->modelled_seconds = usual->modelled_ns * 1e-9;
     tutti_explanation_free(explanation);
     return TUTTI_OK;
 }

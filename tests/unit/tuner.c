@@ -209,10 +209,9 @@ TEST(tuner, keeps_the_users_settings_and_replaces_its_own)
 TEST(tuner, stays_within_its_time_on_a_slow_team)
 {
     outcome_t tune = run_command(TUNE("2", "-t", "2s", "-o", output()));
-    const char *spent = strstr(tune.out, ", in ") ?: "";
 
     EXPECT_EXIT(tune, 0);
-    EXPECT_CONTAINS(spent, ", in 1 s.");
+    EXPECT_CONTAINS(tune.out, ", in 2 s.");
     EXPECT_CONTAINS(tune.out, "the time was too short");
     EXPECT(!strstr(tune.out, "Measured 0 "));
 }
@@ -265,7 +264,7 @@ TEST(tuner, draws_a_bar_on_the_launchers_terminal)
     for (ssize_t used = 0, more; (more = read(terminal, shown + used, 4095 - used)) > 0;)
         used += more;
     close(terminal);
-    EXPECT_CONTAINS(shown, "\r[########                ]  35%  first run: allreduce 8");
+    EXPECT_CONTAINS(shown, "\r[##########              ]  45%  first run: allreduce 8");
     EXPECT(!strchr(shown, '\n'));
 }
 

@@ -49,9 +49,10 @@ static tutti_status_t agree_on(tutti_team_t *team, const char *choices)
 
 tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
 {
-    tutti_status_t status =
-        team ? agree_on(team, choices ?: "") : team_missing("tutti_team_prefer");
+    if (!team)
+        return team_missing("tutti_team_prefer");
 
+    tutti_status_t status = agree_on(team, choices ?: "");
     if (status == TUTTI_OK)
         status = lock_open_team(team, "tutti_team_prefer");
     if (status != TUTTI_OK)
