@@ -54,11 +54,36 @@ def check_movement(rank):
     dist.recv(tensor, (rank - 1) % SIZE)
     sending.wait()
     assert tensor.tolist() == [(rank - 1) % SIZE] * 2
+    ring = [(dist.irecv, tensor, (rank + 1) % SIZE), (dist.isend, full(rank), (rank - 1) % SIZE)]
+    for task in dist.batch_isend_irecv([dist.P2POp(*operation) for operation in ring]):
+        task.wait()
+    assert tensor.tolist() == [(rank + 1) % SIZE] * 2
+    dist.scatter_object_list(objects := [], ["a", "bb", "ccc"] if rank == 0 else None)
+    assert objects == [["a", "bb", "ccc"][rank]]
     dist.all_gather_object(objects := [], "x" * rank)
     assert objects == ["", "x", "xx"]
     dist.broadcast_object_list(objects := [{"from": rank}], 1)
     assert objects == [{"from": 1}]
     dist.barrier()
+
+
+def check_memory(rank):
+    """A barrier ends earlier calls without their tasks, which alone would unpack a copy."""
+    world, rows = dist.group.WORLD, full(-1, SIZE, 2)
+    backwards = [rows[SIZE - 1 - r] for r in range(SIZE)]
+    world.all_gather(backwards, full(rank), sync_op=False)
+    dist.barrier()
+    assert rows.tolist() == [[2, 2], [1, 1], [0, 0]]
+    dist.reduce_scatter(backwards[0], backwards)
+    assert rows.tolist() == [[2, 2], [1, 1], [3 * rank] * 2]
+
+    if rank > 0:
+        dist.recv(full(0), 0)
+    task = dist.all_reduce(large := full(1, 1 << 24), sync_op=False)
+    large._clear_data()
+    for peer in range(1, SIZE) if rank == 0 else ():
+        dist.send(full(0), peer)
+    assert task.wait()
 
 
 def check_columns_and_subgroups(rank):
@@ -117,7 +142,8 @@ def check_training(rank):
         np.testing.assert_allclose(together[name], expected, atol=1e-5, err_msg=name)
 
 
-for check in check_reductions, check_movement, check_columns_and_subgroups, check_training:
+CHECKS = check_reductions, check_movement, check_memory, check_columns_and_subgroups, check_training
+for check in CHECKS:
     dist.init_process_group("tutti")
     rank = dist.get_rank()
     assert dist.get_world_size() == SIZE

@@ -8,6 +8,7 @@ import pytest
 import tutti_ccl
 import tutti_ccl.paddle as dist
 from paddle.distributed.communication.group import Group
+from ranks import reserved_port
 
 
 def paddle_variables():
@@ -85,6 +86,13 @@ def test_the_variables_of_torchrun_are_not_translated(monkeypatch):
 def test_a_refused_init_changes_nothing(arguments):
     with pytest.raises((ValueError, tutti_ccl.ConfigError)):
         dist.init_process_group(**arguments)
+    assert dist.group.WORLD is None and paddle_variables() == [None] * 3
+
+
+def test_the_timeout_bounds_the_wait_for_rank_0():
+    with reserved_port() as port, pytest.raises(TimeoutError, match="rank 0 did not open"):
+        soon = datetime.timedelta(milliseconds=50)
+        dist.init_process_group("tutti", f"tcp://127.0.0.1:{port}", soon, world_size=2, rank=1)
     assert dist.group.WORLD is None and paddle_variables() == [None] * 3
 
 

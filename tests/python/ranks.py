@@ -2,6 +2,7 @@
 
 import contextlib
 import faulthandler
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -41,6 +42,7 @@ def _kill_group(pid):
 
 
 def _be_rank(function, rank, size, arguments, environment, stem):
+    gc.freeze()  # a collection would copy every page of what the server has imported
     os.setpgid(0, 0)
     with open(f"{stem}.log", "w") as log:
         os.dup2(log.fileno(), 1)

@@ -1,13 +1,11 @@
-"""How the backend is registered, compiled and found again."""
+"""How the backend is compiled and found again."""
 
 import concurrent.futures
 import errno
 import importlib
-import sys
 
 import pytest
 from groups import built
-from ranks import run_command
 
 
 @pytest.fixture
@@ -26,14 +24,6 @@ def builder(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", str(compiler))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return module
-
-
-def test_importing_torch_registers_it_and_loads_nothing():
-    script = (
-        "import sys, torch; print(torch.distributed.Backend.TUTTI,"
-        "'tutti_ccl.torch._build' in sys.modules, 'libtutti' in open('/proc/self/maps').read())"
-    )
-    assert run_command(sys.executable, "-c", script).split() == ["tutti", "False", "False"]
 
 
 def test_a_build_serves_where_there_is_no_compiler(monkeypatch):

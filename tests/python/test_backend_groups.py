@@ -73,7 +73,9 @@ def test_subgroups_are_independent(rank, size):
     mixed = dist.new_group(backend="cpu:tutti,cuda:gloo")
     assert {device.type for device in mixed._device_types} == {"cpu", "cuda"}
     assert members(mixed) == [0, 1, 2, 3] and dist.group.WORLD.name() == "tutti"
-    assert dist.new_group(backend="CPU:Tutti").name() == "tutti"
+    spelled = dist.new_group(backend="CPU:Tutti")
+    dist.barrier(spelled)
+    assert spelled.name() == "tutti" and spelled._get_sequence_number_for_group() == 1
 
 
 @on_ranks(3)
@@ -165,7 +167,12 @@ def test_a_destroyed_group_raises(rank, size):
 
 
 EXITS = """
-    import os, sys, threading, time, torch, torch.distributed as dist
+    import gc, os, sys, threading, time, torch, torch.distributed as dist
+
+    assert dist.Backend.TUTTI == "tutti" and "tutti_ccl.torch._build" not in sys.modules
+    assert "libtutti" not in open("/proc/self/maps").read()
+    import tutti_ccl.torch._build
+    gc.freeze()  # or each child would copy all of PyTorch as it exits
 
     def keep_the_group(rank):
         dist.all_reduce(torch.ones(1))
@@ -177,6 +184,15 @@ EXITS = """
         threading.Thread(target=dist.recv, args=(torch.ones(1),), daemon=True).start()
         time.sleep(0.1)
         dist.barrier()
+
+    def leave_a_daemon_calling(rank):
+        def call():
+            while True:
+                dist.all_reduce(torch.ones(3, 2)[:, 0], group=alone)
+
+        alone, _ = dist.new_subgroups(1)
+        threading.Thread(target=call, daemon=True).start()
+        time.sleep(0.05)
 
     def leave_a_send(rank):
         if rank == 0:
@@ -202,7 +218,8 @@ EXITS = """
         dist.send(torch.ones(1), 1 - rank)
         work.wait()
 
-    for case in (keep_the_group, leave_a_callback, leave_a_daemon_waiting, leave_a_send, fork):
+    daemons = leave_a_daemon_waiting, leave_a_daemon_calling
+    for case in (keep_the_group, leave_a_callback, *daemons, leave_a_send, fork):
         for rank in range(2):
             if os.fork() == 0:
                 store = f"file://{sys.argv[1]}/{case.__name__}"
@@ -212,7 +229,7 @@ EXITS = """
 """
 
 
-def test_the_interpreter_exits_cleanly(tmp_path):
+def test_importing_torch_loads_nothing_and_every_exit_is_clean(tmp_path):
     built()
     output = run_command(sys.executable, "-Wignore", "-c", textwrap.dedent(EXITS), tmp_path)
-    assert output.count("[0, 0]") == 5, output
+    assert output.count("[0, 0]") == 6 and "Traceback" not in output, output

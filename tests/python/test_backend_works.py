@@ -114,6 +114,20 @@ def test_a_dropped_isend_arrives(rank, size):
     dist.destroy_process_group()
 
 
+@on_ranks(2)
+def test_a_tensor_may_get_other_data_while_its_work_runs(rank, size):
+    if rank == 1:
+        hear("replaced")
+    matrix = torch.ones(3, 2)
+    tensors = torch.ones(8 * LARGE), matrix[:, 0]  # the first has a mapping of its own
+    works = [dist.all_reduce(tensor, async_op=True) for tensor in tensors]
+    for tensor in tensors:
+        tensor.data = torch.zeros(1)
+    announce("replaced")
+    assert all(work.wait() for work in works)
+    assert tensors == (0, 0) and matrix.tolist() == [[2, 1]] * 3
+
+
 @on_ranks(3)
 def test_messages_match_by_tag_and_any_source(rank, size):
     if rank > 0:

@@ -1,65 +1,77 @@
 """init_process_group("tutti") needs no import of Tutti, however the ranks are started."""
 
+import importlib
 import os
 import sys
 from pathlib import Path
 
-import pytest
-from ranks import reserved_port, run_command, run_ranks
-
-torch = pytest.importorskip("torch", reason="PyTorch is not installed")
-dist = torch.distributed
+from groups import built, dist, torch
+from ranks import run_ranks
 
 EXAMPLE = Path(__file__).parents[2] / "contrib/examples/ddp.py"
 
-PROGRAM = """
-import os, sys, torch, torch.distributed as dist
+# The first attempt loses a rank. The second runs the example, and ends without the seconds that
+# taking PyTorch apart would cost.
+RESTARTED = """
+import os, runpy, sys, torch, torch.distributed as dist
 
-def add_ranks(rank=-1, size=-1, place=None):
-    dist.init_process_group("tutti", init_method=place, rank=rank, world_size=size)
-    total = torch.tensor([dist.get_rank() + 1])
-    dist.all_reduce(total)
-    if os.environ.get("TORCHELASTIC_RESTART_COUNT") == "0" and dist.get_rank() == 1:
+if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+    dist.init_process_group("tutti")
+    dist.all_reduce(total := torch.tensor([dist.get_rank() + 1]))
+    if dist.get_rank() == 1:
+        print(f"{dist.get_backend()} gave {total.item()}", flush=True)
         os._exit(1)
     dist.barrier()
-    os.write(1, f"{dist.get_backend()} gave rank {dist.get_rank()} {total.item()}\\n".encode())
-    dist.destroy_process_group()
+    print("the barrier let one rank through", flush=True)
+runpy.run_path(sys.argv[1])
+sys.stdout.flush()
+os._exit(0)
+"""
 
-if __name__ == "__main__" and sys.argv[1:]:
-    torch.multiprocessing.spawn(add_ranks, (2, sys.argv[1]), 2)
-elif __name__ == "__main__":
-    add_ranks()
+SPAWNED = """
+import os, torch, torch.distributed as dist
+
+def add_ranks(rank, place):
+    dist.init_process_group("tutti", init_method=place, rank=rank, world_size=2)
+    dist.all_reduce(total := torch.tensor([rank + 1]))
+    os.write(1, f"{dist.get_backend()} gave rank {rank} {total.item()}\\n".encode())
+    dist.destroy_process_group()
+    os._exit(0)
 """
 
 
-@pytest.fixture
-def program(tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text(PROGRAM)
-    return path
+def torchrun(rank, size, *words):
+    """In a process that has imported PyTorch already. Its workers are new interpreters."""
+    place = "--master-addr", "127.0.0.1", "--master-port", os.environ["MASTER_PORT"]
+    importlib.import_module("torch.distributed.run").main([*place, *map(str, words)])
 
 
-def torchrun(*words, **options):
-    with reserved_port() as port:
-        place = ("--master-addr", "127.0.0.1", "--master-port", port, "--nproc-per-node", 2)
-        return run_command(sys.executable, "-m", "torch.distributed.run", *place, *words, **options)
-
-
-def test_torchrun_inside_srun_trains_the_example():
+def test_torchrun_inside_srun_restarts_after_a_death_and_trains_the_example(tmp_path, capsys):
+    built()
+    (program := tmp_path / "program.py").write_text(RESTARTED)
     step = {"SLURM_PROCID": "0", "SLURM_NTASKS": "1", "SLURM_STEP_NUM_TASKS": "1"}
-    output = torchrun(EXAMPLE, environment=step)
+    options = "--nproc-per-node", 2, "--max-restarts", 1, "--monitor-interval", 0.01
+    run_ranks(1, torchrun, *options, program, EXAMPLE, environment=step)
+    output = capsys.readouterr().out
     assert "tutti_ccl" not in EXAMPLE.read_text()
-    assert "rank 0 of 2: loss 0.0000\n" in output
-    assert "rank 1 of 2: loss 0.0000\n" in output
+    assert output.count("tutti gave 3") == 1 and "let one rank through" not in output
+    assert output.count("rank 0 of 2: loss 0.0000\n") == 1
+    assert output.count("rank 1 of 2: loss 0.0000\n") == 1
 
 
-def test_torchrun_restarts_after_a_death(program):
-    output = torchrun("--max-restarts", 1, "--monitor-interval", 0.01, program)
-    assert output.count("tutti gave rank 0 3") == output.count("tutti gave rank 1 3") == 1
+def spawn(rank, size, folder):
+    for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        del os.environ[name]
+    sys.path.append(str(folder))
+    add_ranks = importlib.import_module("spawned").add_ranks
+    torch.multiprocessing.spawn(add_ranks, (f"file://{folder}/store",), 2)
 
 
-def test_spawn(program, tmp_path):
-    output = run_command(sys.executable, program, f"file://{tmp_path}/store")
+def test_spawn(tmp_path, capsys):
+    built()
+    (tmp_path / "spawned.py").write_text(SPAWNED)
+    run_ranks(1, spawn, tmp_path)
+    output = capsys.readouterr().out
     assert output.count("tutti gave rank 0 3") == output.count("tutti gave rank 1 3") == 1
 
 

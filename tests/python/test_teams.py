@@ -282,10 +282,11 @@ def test_the_interpreter_exits_cleanly_with_calls_in_flight():
     assert run_command("tutti", "run", "-n", 2, sys.executable, *quiet, "-c", program) == ""
 
 
-def test_the_binding_agrees_with_the_header(tmp_path):
+def test_the_binding_agrees_with_the_header_and_with_a_rank_in_c(tmp_path):
     assert typing.get_args(tutti_ccl.Dtype) == tuple(_binding.enumeration("dtype"))
     assert typing.get_args(tutti_ccl.Op) == tuple(_binding.enumeration("op"))
     claims = [f"sizeof(tutti_id_t) == {_binding.ID_BYTES}"]
+    claims += [f"TUTTI_MEMORY_HOST == {_binding.MEMORY_HOST}"]
     claims += [f"TUTTI_ERR_SYSTEM == {min(_errors.BY_STATUS)}"]
     for name, layout in ("tutti_call_t", _binding.Call), ("tutti_config_t", _binding.Config):
         claims += [
@@ -293,9 +294,13 @@ def test_the_binding_agrees_with_the_header(tmp_path):
         ]
     source, prefix = tmp_path / "claims.c", _library.prefix()
     source.write_text(
-        "#include <stdio.h>\n#include <tutti.h>\nint main(void) { puts(tutti_version()); }\n"
+        "#include <stdio.h>\n#include <tutti.h>\nint main(void) { puts(tutti_version());\n"
+        "return tutti_init(NULL) || tutti_barrier(tutti_world()) || tutti_finalize(); }\n"
         + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     )
     flags = f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ltutti"
     run_command("cc", source, *flags, "-o", tmp_path / "claims")
-    assert run_command(tmp_path / "claims") == tutti_ccl.version() + "\n"
+    either = '[ "$TUTTI_RANK" = 0 ] && exec "$0"; exec "$@"'
+    python = sys.executable, "-c", "import tutti_ccl; tutti_ccl.init().barrier()"
+    output = run_command("tutti", "run", "-n", 2, "sh", "-c", either, tmp_path / "claims", *python)
+    assert output == tutti_ccl.version() + "\n"

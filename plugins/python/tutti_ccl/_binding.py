@@ -11,6 +11,7 @@ from . import _errors, _library
 
 IN_PROGRESS = 1
 ID_BYTES = 128
+MEMORY_AUTO, MEMORY_HOST = 0, 1
 
 
 class Config(ctypes.Structure):

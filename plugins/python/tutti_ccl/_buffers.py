@@ -41,6 +41,12 @@ class Region(NamedTuple):
     dtype: str
 
 
+class Blocks(NamedTuple):
+    """Stands for a buffer with a block for each rank, where each block is a buffer of its own."""
+
+    parts: list[Buffer]
+
+
 @functools.lru_cache(maxsize=256)
 def element_of(code: str, width: int, dtype: str | None) -> tuple[str, int]:
     """The datatype and its size. `dtype` can name what bytes or unsigned integers stand for."""

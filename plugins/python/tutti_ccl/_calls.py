@@ -9,8 +9,8 @@ import operator
 from collections.abc import Sequence
 from typing import Generic, Literal, TypeAlias, TypeVar, cast
 
-from ._binding import Call, to_int, value_of
-from ._buffers import Buffer, Dtype, Region, region_of
+from ._binding import Call, library, to_int, value_of
+from ._buffers import Blocks, Buffer, Dtype, Region, region_of
 from ._errors import InvalidError
 
 ANY_PEER = -1
@@ -40,6 +40,8 @@ class Draft:
 
     def attach(self, side: str, buffer: Buffer, written: bool = True) -> int:
         """Makes the buffer "src" or "dst", and returns its number of elements."""
+        if isinstance(buffer, Blocks):
+            return self.attach_blocks(side, buffer)
         what = f"{self.collective}: {side}"
         region = region_of(what, buffer, self.dtype, written and side == "dst")
         if self.regions and region.dtype != self.regions[0].dtype:
@@ -50,6 +52,16 @@ class Draft:
         self.call.dtype = value_of("dtype", region.dtype)
         setattr(self.call, side, region.address)
         return region.elements
+
+    def attach_blocks(self, side: str, blocks: Blocks) -> int:
+        elements = sum(self.attach(side, part) for part in blocks.parts)
+        addresses = [region.address for region in self.regions[-len(blocks.parts) :]]
+        base = min(filter(None, addresses), default=0)
+        width = library().tutti_dtype_size(self.call.dtype)
+        offsets = [((address or base) - base) // width for address in addresses]
+        setattr(self.call, side, base)
+        self.per_rank(f"{side}_offsets", offsets, len(offsets))
+        return elements
 
     def require(self, side: str, buffer: Buffer, elements: int) -> None:
         if (found := self.attach(side, buffer)) != elements:
@@ -70,8 +82,8 @@ class Draft:
         """Blocks without offsets lie end to end, and fill the buffer."""
         counts = self.per_rank(f"{side}_counts", counts, size)
         if offsets is None:
-            self.require(side, buffer, sum(counts))
             self.per_rank(f"{side}_offsets", [0, *itertools.accumulate(counts[:-1])], size)
+            self.require(side, buffer, sum(counts))
             return counts
         elements = self.attach(side, buffer)
         for rank, offset in enumerate(self.per_rank(f"{side}_offsets", offsets, size)):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from ctypes import c_char_p, c_void_p
 from typing import TypeAlias
 
-from ._binding import ID_BYTES, Config, check, library, to_int, to_text
+from ._binding import ID_BYTES, MEMORY_AUTO, MEMORY_HOST, Config, check, library, to_int, to_text
 from ._calls import Calls, Draft
 from ._errors import Error, InvalidError, StateError
 from ._request import Received, Request, reap_dropped
@@ -29,7 +29,7 @@ class Requests(Calls[Request, Request]):
         self._team, self._persistent = team, persistent
 
     def _submit(self, draft: Draft) -> Request:
-        request = Request(self._team._handle(), draft, self._persistent)
+        request = self._team._request(draft, self._persistent)
         if not self._persistent:
             request.start()
         return request
@@ -47,6 +47,8 @@ class Team(Calls[None, Received]):
             raise TypeError("a team comes from init, create_team, split or shrink")
         self.rank = library().tutti_team_rank(handle)
         self.size = library().tutti_team_size(handle)
+        # Ranks must declare their collectives' memory alike, and a peer in C may declare none.
+        self._peers_declare_host = False
         self.post = Requests(self, persistent=False)
         self.persistent = Requests(self, persistent=True)
         _teams[self] = handle.value
@@ -65,8 +67,13 @@ class Team(Calls[None, Received]):
             raise StateError("the team has been destroyed or finalized")
         return handle
 
+    def _request(self, draft: Draft, persistent: bool) -> Request:
+        declared = self._peers_declare_host or draft.collective in ("send", "recv")
+        draft.call.memory = MEMORY_HOST if declared else MEMORY_AUTO
+        return Request(self._handle(), draft, persistent)
+
     def _submit(self, draft: Draft) -> Received | None:  # type: ignore[override]
-        request = Request(self._handle(), draft, persistent=False)
+        request = self._request(draft, persistent=False)
         try:
             request.start()
             request.wait()

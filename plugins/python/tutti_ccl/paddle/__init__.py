@@ -5,12 +5,14 @@ the same names, so that `import tutti_ccl.paddle as dist` serves a whole program
 """
 
 from paddle.distributed import (
+    P2POp,
     ReduceOp,
     all_gather,
     all_gather_object,
     alltoall,
     alltoall_single,
     barrier,
+    batch_isend_irecv,
     broadcast,
     broadcast_object_list,
     gather,
@@ -18,6 +20,7 @@ from paddle.distributed import (
     isend,
     recv,
     scatter,
+    scatter_object_list,
     send,
 )
 
@@ -36,6 +39,7 @@ from ._world import (
 
 __all__ = [
     "DataParallel",
+    "P2POp",
     "ProcessGroup",
     "ReduceOp",
     "all_gather",
@@ -44,6 +48,7 @@ __all__ = [
     "alltoall",
     "alltoall_single",
     "barrier",
+    "batch_isend_irecv",
     "broadcast",
     "broadcast_object_list",
     "destroy_process_group",
@@ -60,5 +65,6 @@ __all__ = [
     "reduce",
     "reduce_scatter",
     "scatter",
+    "scatter_object_list",
     "send",
 ]

@@ -38,6 +38,8 @@ class ProcessGroup(Group):
     def __init__(self, team: Team | None, id: int, ranks: list[int]) -> None:
         super().__init__(team.rank if team else -1, id, ranks, cast(Any, self), f"tutti_{id}")
         self._team = team
+        if team:
+            team._peers_declare_host = True
 
     @property
     def backend(self) -> str:
@@ -53,6 +55,12 @@ class ProcessGroup(Group):
     def is_member(self) -> bool:
         """Paddle's own denies it in a group of one, and then leaves the outputs unwritten."""
         return self._team is not None
+
+    def _start_coalescing(self) -> None:
+        """For batch_isend_irecv. Messages start as they are called, which cannot deadlock."""
+
+    def _end_coalescing(self, tasks: Sequence[Task] = ()) -> None:
+        """The caller waits for each task."""
 
     def barrier(self, device_id: int = -1) -> Task:
         return Task().follow(self.team.post.barrier(), sync_op=True)
@@ -88,7 +96,7 @@ class ProcessGroup(Group):
         self, output: Tensor, inputs: list[Tensor], op: object = 0, sync_op: bool = True
     ) -> Task:
         task = Task()
-        src, dst = task.lend_all(inputs, self.nranks), task.lend(output, written=True)
+        dst, src = task.lend(output, written=True), task.lend_all(inputs, self.nranks)
         counts = sizes_of(inputs)
         request = self.team.post.reduce_scatterv(src, dst, counts, op_of(op), dtype=task.dtype)
         return task.follow(request, sync_op)

@@ -1,25 +1,41 @@
 """One call on Paddle tensors: lends their memory to Tutti, packing it where the layout demands."""
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from typing import Any, cast
 
 import paddle
 from paddle import Tensor
+from paddle.base import core
 
 from .. import Dtype, InvalidError, Request
-from .._buffers import Buffer
+from .._buffers import Blocks, Buffer
 
 SPELLINGS = {"float8_e4m3fn": "float8_e4m3"}
+# Tutti's limit on a buffer, gaps included.
+LONGEST_SPAN = 1 << 44
+
+
+def alias_of(tensor: Any) -> Any:
+    """Holds the storage whatever becomes of the tensor, which a detached one would not."""
+    alias = cast(Any, core).eager.Tensor()
+    alias.get_tensor()._share_data_with(tensor.get_tensor())
+    return alias
+
+
+def span_of(tensor: Any) -> range:
+    """The addresses of a contiguous tensor."""
+    size = int(tensor.size) * tensor.element_size()
+    return range(tensor.data_ptr(), tensor.data_ptr() + size) if size else range(0)
 
 
 def memory_of(tensor: Any) -> Buffer:
-    """Of a contiguous tensor. The detached one holds the storage, whatever becomes of the first."""
-    size = int(tensor.size) * tensor.element_size()
-    if size == 0:
+    """Of a contiguous tensor."""
+    if not (span := span_of(tensor)):
         return bytearray()
-    memory: Any = (ctypes.c_char * size).from_address(tensor.data_ptr())
-    memory.owner = tensor.detach()
+    memory: Any = (ctypes.c_char * len(span)).from_address(span.start)
+    memory.owner = alias_of(tensor)
     return memory
 
 
@@ -29,6 +45,7 @@ class Task:
     def __init__(self) -> None:
         self._dtype: Any = None
         self._request: Request | None = None
+        self._lent: list[range] = []
         self._unpack: list[tuple[Tensor, Tensor]] = []
 
     @property
@@ -52,25 +69,41 @@ class Task:
     def lend(self, tensor: Tensor, written: bool = False) -> Buffer:
         self._admit(tensor)
         if tensor.is_contiguous():
+            self._lent.append(span_of(tensor))
             return memory_of(tensor)
         # Not contiguous(), which would cut the caller's view loose from the tensor that it shows.
         packed = tensor.detach().clone()
         if written:
-            self._unpack.append((tensor.detach(), packed))
+            self._unpack.append((alias_of(tensor), packed))
         return memory_of(packed)
 
+    def _lie_apart(self, tensors: Sequence[Any]) -> bool:
+        """Whether offsets can describe them, and they overlap nothing in the call."""
+        if not all(tensor.is_contiguous() for tensor in tensors):
+            return False
+        spans = filter(None, [*self._lent, *map(span_of, tensors)])
+        ordered = sorted(spans, key=lambda span: span.start)
+        return all(
+            earlier.stop <= later.start
+            and later.stop - ordered[0].start < LONGEST_SPAN
+            and (later.start - earlier.start) % tensors[0].element_size() == 0
+            for earlier, later in itertools.pairwise(ordered)
+        )
+
     def lend_all(self, tensors: Sequence[Tensor], size: int, written: bool = False) -> Buffer:
-        """One tensor for each rank, end to end."""
+        """One tensor for each rank. The call's lone tensor, if any, must have been lent."""
         if len(tensors) != size:
             raise InvalidError(f"the list has {len(tensors)} tensors, for a group of {size}")
         for tensor in tensors:
             self._admit(tensor)
+        if self._lie_apart(tensors):
+            return Blocks([self.lend(tensor) for tensor in tensors])
         packed = paddle.empty([sum(int(tensor.size) for tensor in tensors)], self._dtype)
         start = 0
         for tensor in tensors:
             end = start + int(tensor.size)
             if end > start and written:
-                self._unpack.append((tensor.detach(), packed[start:end].reshape(tensor.shape)))
+                self._unpack.append((alias_of(tensor), packed[start:end].reshape(tensor.shape)))
             elif end > start:
                 source = self.lend(tensor)
                 address = packed.data_ptr() + start * packed.element_size()

@@ -4,6 +4,8 @@ import datetime
 import itertools
 import operator
 import os
+import socket
+import time
 import urllib.parse
 import warnings
 from collections.abc import Sequence
@@ -12,13 +14,14 @@ from typing import Any, cast
 from paddle.base import core
 from paddle.distributed.communication.group import Group, _GroupManager
 
-from .. import Team, create_id, create_team
+from .. import Team, TimedOutError, create_id, create_team
 from ._group import ProcessGroup
 
 _groups = cast(dict[int, Group], _GroupManager.group_map_by_id)
 _made: list[Team] = []
 _filled: dict[str, str] = {}
 # Paddle's store lasts as long as the process, so each init needs a key of its own.
+_store: Any = None
 _inits = itertools.count()
 _ids = itertools.count(1)
 
@@ -85,8 +88,8 @@ def _choose(variable: str, argument: str, given: object, fill: dict[str, str]) -
     return found
 
 
-def _place(init_method: str | None, size: int, rank: int) -> tuple[int, int, dict[str, str]]:
-    """The rank, the size, and the variables to fill in."""
+def _place(init_method: str | None, size: int, rank: int) -> tuple[int, int, str, dict[str, str]]:
+    """The rank, the size, the store's address, and the variables to fill in."""
     fill: dict[str, str] = {}
     method = urllib.parse.urlsplit(init_method or "env://")
     if method.scheme != "env" and not (method.scheme == "tcp" and method.hostname and method.port):
@@ -108,14 +111,34 @@ def _place(init_method: str | None, size: int, rank: int) -> tuple[int, int, dic
             f"a world of {size_text} ranks needs rank 0's host:port, but PADDLE_MASTER is "
             f"{master!r}; use paddle.distributed.launch, or pass init_method='tcp://host:port'"
         )
-    return int(rank_text), int(size_text), fill
+    return int(rank_text), int(size_text), master, fill
 
 
-def _join(rank: int, size: int, timeout: datetime.timedelta | None) -> Team:
+def _await_store(master: str, timeout: datetime.timedelta | None) -> None:
+    """Paddle's own wait for rank 0 looks every 3 s, and heeds neither Ctrl-C nor the timeout."""
+    host, _, port = master.partition(":")
+    patience = timeout or datetime.timedelta(minutes=30)
+    deadline, pause = time.monotonic() + patience.total_seconds(), 0.01
+    while True:
+        try:
+            return socket.create_connection((host, int(port)), timeout=1).close()
+        except OSError as error:
+            if time.monotonic() >= deadline:
+                raise TimedOutError(
+                    f"rank 0 did not open {master} in {patience}: {error}"
+                ) from None
+        time.sleep(pause := min(pause * 1.25, 1))
+
+
+def _join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) -> Team:
+    global _store
     settings = {} if timeout is None else {"timeout": f"{timeout.total_seconds():f}s"}
     if size == 1:
         return create_team(create_id(), rank, size, name="world", settings=settings)
-    store, key = cast(Any, core).create_or_get_global_tcp_store(), f"tutti/id/{next(_inits)}"
+    if rank > 0 and _store is None:
+        _await_store(master, timeout)
+    store = _store = cast(Any, core).create_or_get_global_tcp_store()
+    key = f"tutti/id/{next(_inits)}"
     if rank == 0:
         store.set(key, create_id().hex())
     identity = bytes.fromhex(store.get(key).decode())
@@ -144,10 +167,10 @@ def init_process_group(
         raise ValueError(f'the backend must be "tutti" or None, not {backend!r}')
     if timeout is not None and not isinstance(timeout, datetime.timedelta):
         raise TypeError(f"the timeout must be a datetime.timedelta, not {type(timeout).__name__}")
-    rank, size, fill = _place(init_method, world_size, rank)
+    rank, size, master, fill = _place(init_method, world_size, rank)
     os.environ.update(fill)
     try:
-        _made.append(team := _join(rank, size, timeout))
+        _made.append(team := _join(rank, size, master, timeout))
     except BaseException:
         _unfill(fill)
         raise

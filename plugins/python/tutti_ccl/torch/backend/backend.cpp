@@ -155,12 +155,31 @@ int Backend::checked_rank(int64_t rank) const
     return static_cast<int>(rank);
 }
 
-void Backend::check_list(const Tensors &list, const at::Tensor &own) const
+/* Extents of 1 change nothing of where an element lies. */
+static at::DimVector squeezed(const at::Tensor &tensor)
+{
+    at::DimVector shape;
+
+    std::ranges::remove_copy(tensor.sizes(), std::back_inserter(shape), 1);
+    return shape;
+}
+
+static bool are_alike(const at::Tensor &one, const at::Tensor &other)
+{
+    return one.numel() == other.numel() && (one.numel() == 0 || squeezed(one) == squeezed(other));
+}
+
+void Backend::check_length(const Tensors &list) const
 {
     TORCH_CHECK_VALUE(std::ssize(list) == size_, "the list has ", list.size(),
                       " tensors, and the group ", size_, " ranks");
+}
+
+void Backend::check_list(const Tensors &list, const at::Tensor &own) const
+{
+    check_length(list);
     check_tensors(list, own);
-    TORCH_CHECK_VALUE(list[rank_].numel() == own.numel(), "rank ", rank_, "'s tensor has size ",
+    TORCH_CHECK_VALUE(are_alike(list[rank_], own), "rank ", rank_, "'s tensor has size ",
                       own.sizes(), ", and its place in the list ", list[rank_].sizes());
 }
 
@@ -168,16 +187,27 @@ void Backend::check_even_list(const Tensors &list, const at::Tensor &own) const
 {
     check_list(list, own);
     for (const at::Tensor &tensor : list)
-        TORCH_CHECK_VALUE(tensor.numel() == own.numel(), "each tensor in the list must have size ",
+        TORCH_CHECK_VALUE(are_alike(tensor, own), "each tensor in the list must have size ",
                           own.sizes(), ", not ", tensor.sizes());
+}
+
+/* Whether the blocks are stacked or joined along the first dimension, or either side is flat. */
+static bool lines_up(const at::DimVector &whole, const at::DimVector &block)
+{
+    if (whole.size() <= 1 || block.size() <= 1)
+        return true;
+
+    auto rest = at::IntArrayRef(whole).slice(1);
+    return rest == at::IntArrayRef(block) || rest == at::IntArrayRef(block).slice(1);
 }
 
 void Backend::check_whole(const at::Tensor &whole, const at::Tensor &block) const
 {
     check_tensors(whole, block);
-    TORCH_CHECK_VALUE(whole.numel() == block.numel() * size_, "a tensor of size ", whole.sizes(),
-                      " does not hold one of size ", block.sizes(), " for each of ", size_,
-                      " ranks");
+    TORCH_CHECK_VALUE(whole.numel() == block.numel() * size_ &&
+                          (whole.numel() == 0 || lines_up(squeezed(whole), squeezed(block))),
+                      "a tensor of size ", whole.sizes(), " does not hold one of size ",
+                      block.sizes(), " for each of ", size_, " ranks along its first dimension");
 }
 
 } // namespace tutti

@@ -83,6 +83,7 @@ class Backend final : public c10d::Backend
     Handle launch(Work::Pointer work, bool asynchronous, const Work::Pointer &awaited = {});
 
     int checked_rank(int64_t rank) const;
+    void check_length(const Tensors &list) const;
     void check_list(const Tensors &list, const at::Tensor &own) const;
     void check_even_list(const Tensors &list, const at::Tensor &own) const;
     void check_whole(const at::Tensor &whole, const at::Tensor &block) const;

@@ -33,6 +33,11 @@ class Group final : public c10d::ProcessGroup
     {
         return "tutti";
     }
+
+    uint64_t getSequenceNumberForGroup() override
+    {
+        return getDefaultBackend()->getSequenceNumberForGroup();
+    }
 };
 
 static c10::intrusive_ptr<c10d::ProcessGroup> wrap(c10::intrusive_ptr<c10d::Store> store,

@@ -170,9 +170,9 @@ Backend::Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
 {
     auto work = begin(OpType::ALLTOALL, "tutti:all_to_all", inputs, outputs, options.timeout);
 
-    TORCH_CHECK_VALUE(std::ssize(inputs) == size_, "the list has ", inputs.size(),
-                      " tensors, and the group ", size_, " ranks");
-    check_list(outputs, inputs[rank_]);
+    check_length(inputs);
+    check_length(outputs);
+    check_tensors(outputs, inputs[0]);
 
     Blocks dst = work->staging.spread(outputs, Access::WRITE);
     add_alltoallv(*work, work->staging.spread(inputs, Access::READ), dst);

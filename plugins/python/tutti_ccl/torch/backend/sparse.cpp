@@ -19,6 +19,15 @@ static int64_t form_of(const at::Tensor &tensor, const ReduceOp &op)
     return static_cast<int64_t>(hash);
 }
 
+/* PyTorch passes a real view of a complex tensor, and new entries would not show through that. */
+static at::Tensor owner_of(const at::Tensor &tensor)
+{
+    bool is_real_view =
+        tensor.is_view() && tensor._base().is_sparse() && tensor._base().is_complex();
+
+    return is_real_view ? at::Tensor(tensor._base()) : tensor;
+}
+
 /* Room for every rank's rows, where this one has `own`. */
 static at::Tensor room_for(const at::Tensor &own, const std::vector<int64_t> &rows)
 {
@@ -69,7 +78,7 @@ static void add_sum(Work &work, const at::Tensor &tensor, const at::Tensor &own,
 Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
-    const at::Tensor &tensor = only(tensors);
+    at::Tensor tensor = owner_of(only(tensors));
     const ReduceOp &op = options.reduceOp;
     bool average = op.op_ == ReduceOp::AVG && (tensor.is_floating_point() || tensor.is_complex());
 

@@ -88,10 +88,10 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
         if (access != Access::READ) {
             TORCH_CHECK_VALUE(at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                               "an output's elements share memory, as after expand(); clone it");
-            write_backs_.emplace_back(tensor, part);
+            write_backs_.emplace_back(tensor.tensor_data(), part);
         }
     }
-    held_.push_back(whole);
+    held_.push_back(whole.storage());
     return whole;
 }
 
@@ -102,7 +102,7 @@ Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
     at::ScalarType given = tensor.scalar_type(), type = reduced ? reducible_type(given) : given;
 
     if (type == given && is_plain(tensor)) {
-        held_.push_back(tensor);
+        held_.push_back(tensor.storage());
         return buffer_at(address(tensor, access), tensor.nbytes(), type, tensor);
     }
 

@@ -62,7 +62,8 @@ class Staging
   private:
     at::Tensor pack(at::TensorList tensors, Access access, at::ScalarType type);
 
-    c10::SmallVector<at::Tensor, 2> held_;
+    /* Storages and aliases, since `tensor.data = other` lets go of the memory under a tensor. */
+    c10::SmallVector<c10::Storage, 2> held_;
     std::vector<std::pair<at::Tensor, at::Tensor>> write_backs_; /* to, from */
 };
 

@@ -78,7 +78,14 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
         static_cast<Work *>(work)->release_in_passing();
     };
     call.context = this;
-    check(tutti_request_create(team, &call, &request));
+
+    tutti_status_t status = tutti_request_create(team, &call, &request);
+    if (status != TUTTI_OK) {
+        WithoutGil unlocked;
+
+        stay_if_exiting();
+        check(status);
+    }
     requests_.push_back(request);
 
     /* Shapes would not fit a count of bytes. Those that the recorder refuses go unrecorded. */
