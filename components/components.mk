@@ -131,3 +131,39 @@ DEVICE_KERNEL_SOURCES = \
 	components/ec/element.h
 DEVICE_LAUNCH_SOURCES = components/ec/device/launch.c components/ec/device/launch.h
 EXTRA_DIST += $(DEVICE_KERNEL_SOURCES) $(DEVICE_LAUNCH_SOURCES)
+
+if HAVE_CUDA
+module_LTLIBRARIES += modules/lazy_mc_cuda.la
+modules_lazy_mc_cuda_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(CUDA_CFLAGS)
+modules_lazy_mc_cuda_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_mc_cuda_la_LIBADD = libtutti.la
+modules_lazy_mc_cuda_la_SOURCES = \
+	components/mc/cuda/attach.c \
+	components/mc/cuda/cuda.c \
+	components/mc/cuda/driver.c \
+	components/mc/cuda/driver.h \
+	components/mc/cuda/marks.c \
+	components/mc/cuda/sharing.c \
+	components/mc/cuda/state.h \
+	components/mc/pool.c \
+	components/mc/pool.h
+
+module_LTLIBRARIES += modules/lazy_ec_cuda.la
+modules_lazy_ec_cuda_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(CUDA_CFLAGS)
+modules_lazy_ec_cuda_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_ec_cuda_la_LIBADD = libtutti.la
+modules_lazy_ec_cuda_la_SOURCES = \
+	components/ec/cuda/cuda.c \
+	components/mc/cuda/driver.c \
+	$(DEVICE_LAUNCH_SOURCES)
+
+# The float options are what gives ec/cpu's bits. A test reads ptxas's report in the log.
+$(modules_lazy_ec_cuda_la_OBJECTS): components/ec/cuda/kernels.fatbin
+components/ec/cuda/kernels.fatbin: components/ec/cuda/kernels.cu $(DEVICE_KERNEL_SOURCES)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) $(NVCCFLAGS) --fatbin -std=c++17 \
+		--generate-code 'arch=compute_80,code=[$(CUDA_CODES)]' \
+		--fmad=false --ftz=false --prec-div=true --ptxas-options=-v \
+		-o $@ $< 2>$(@D)/kernels.log || { cat $(@D)/kernels.log >&2; false; }
+CLEANFILES += components/ec/cuda/kernels.fatbin components/ec/cuda/kernels.log
+endif
+EXTRA_DIST += components/ec/cuda/kernels.cu

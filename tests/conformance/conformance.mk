@@ -34,3 +34,9 @@ endif
 check_PROGRAMS += tests/conformance/witness
 tests_conformance_witness_LDADD = libtutti.la
 SUITES += tests/conformance/hier
+
+tests_conformance_mc_SOURCES += tests/conformance/driver_failures.c tests/conformance/mc_devices.c
+if HAVE_CUDA
+SUITES += tests/conformance/cuda
+tests_conformance_cuda_SOURCES = tests/conformance/cuda.c $(SUBJECT_FILES)
+endif

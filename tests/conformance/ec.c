@@ -83,10 +83,10 @@ EC_TEST(average_divides_by_any_divisor_once)
             TRY(dtype, op, 1 + i % 3, divisors[i], long_count(dtype));
 }
 
-EC_TEST(folds_touch_nothing_past_their_ends)
+HOST_EC_TEST(folds_touch_nothing_past_their_ends)
 {
     size_t page_bytes;
-    char *page = fenced_page(subject, &page_bytes);
+    char *page = fenced_page(&page_bytes);
 
     FOR_EACH_PAIR (dtype, op) {
         tutti_kernel_fn kernel = subject->ec->kernel(subject->ec_context, dtype, op);

@@ -11,10 +11,10 @@ MC_TEST(copies_nothing_between_null_pointers)
     EXPECT_OK(subject->mc->copy(subject->mc_context, NULL, NULL, 0, 0));
 }
 
-MC_TEST(copies_touch_nothing_past_their_ends)
+HOST_MC_TEST(copies_touch_nothing_past_their_ends)
 {
     size_t page_bytes;
-    char *page = fenced_page(subject, &page_bytes);
+    char *page = fenced_page(&page_bytes);
 
     for (size_t bytes = 1; bytes <= page_bytes / 2; bytes++) {
         char *last = page + page_bytes - bytes;

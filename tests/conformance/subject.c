@@ -11,6 +11,7 @@ enum { NAME_BYTES = 64, MAX_CASES = 1024 };
 
 typedef struct {
     tutti_kind_t kind;
+    tutti_memory_t memory;
     char component[NAME_BYTES];
     char setting[3 * NAME_BYTES]; /* "ec.cpu.isa=avx2", or empty */
     subject_test_fn test;
@@ -56,33 +57,116 @@ static void skip_if_unavailable(tutti_status_t status, setup_t *setup)
     EXPECT_OK(status);
 }
 
+subject_t open_subject(tutti_kind_t kind, const char *name, const char *setting)
+{
+    tutti_config_t config = TUTTI_CONFIG_INIT;
+    subject_t subject = {0};
+
+    config.settings = STRINGS(setting);
+    EXPECT_OK(setup_create(&config, &subject.setup));
+
+    const component_t *found = find(subject.setup, kind, name, 0);
+
+    if (kind == TUTTI_KIND_EC) {
+        subject.ec = (const tutti_ec_t *)found->descriptor;
+        skip_if_unavailable(subject.ec->open(found->settings, &subject.ec_context), subject.setup);
+        found = find(subject.setup, TUTTI_KIND_MC, NULL, subject.ec->memory);
+    }
+    subject.mc = (const tutti_mc_t *)found->descriptor;
+    subject.vendor = vendor_of(subject.mc->memory);
+    skip_if_unavailable(subject.mc->open(found->settings, &subject.mc_context), subject.setup);
+    return subject;
+}
+
+tutti_status_t attach_subject(subject_t *subject, int ordinal, void *context)
+{
+    subject->device = (tutti_device_t){.ordinal = ordinal, .context = context};
+
+    tutti_status_t status = subject->mc->device.attach(subject->mc_context, &subject->device);
+
+    if (status == TUTTI_OK && subject->ec)
+        status = subject->ec->attach(subject->ec_context, &subject->device);
+    return status;
+}
+
+void close_subject(subject_t *subject)
+{
+    if (subject->ec)
+        subject->ec->close(subject->ec_context);
+    subject->mc->close(subject->mc_context);
+    setup_release(subject->setup);
+}
+
+subject_t subject_on_device(const vendor_t *vendor, tutti_kind_t kind, int ordinal)
+{
+    vendor->use(ordinal);
+
+    subject_t subject = open_subject(kind, vendor->name, NULL);
+
+    EXPECT_OK(attach_subject(&subject, ordinal, vendor->context()));
+    return subject;
+}
+
+tutti_status_t await_mark(const subject_t *subject, void *mark)
+{
+    int64_t deadline = tutti_now() + 30 * 1000000000LL;
+    tutti_status_t status;
+
+    while ((status = subject->mc->device.passed(subject->mc_context, mark)) == TUTTI_IN_PROGRESS)
+        EXPECT_THAT(tutti_now() < deadline, "the mark has not passed in 30 s");
+    return status;
+}
+
+tutti_status_t drain(const subject_t *subject)
+{
+    void *mark;
+
+    if (!subject->vendor)
+        return TUTTI_OK;
+
+    tutti_status_t status =
+        subject->mc->device.mark(subject->mc_context, subject->device.queue, &mark);
+
+    if (status != TUTTI_OK)
+        return status;
+    status = await_mark(subject, mark);
+    subject->mc->device.unmark(subject->mc_context, mark);
+    return status;
+}
+
+static void run_here(int rank, int size, void *argument)
+{
+    const test_case_t *test_case = argument;
+    const vendor_t *vendor = vendor_of(test_case->memory);
+    subject_t subject = open_subject(test_case->kind, test_case->component,
+                                     test_case->setting[0] ? test_case->setting : NULL);
+
+    (void)rank, (void)size;
+    if (vendor) {
+        vendor->use(0);
+        EXPECT_OK(attach_subject(&subject, 0, vendor->context()));
+    }
+    random_state = 0;
+    test_case->test(&subject);
+    close_subject(&subject);
+}
+
 static void run_case(const void *argument)
 {
     const test_case_t *test_case = argument;
-    tutti_config_t config = TUTTI_CONFIG_INIT;
-    subject_t subject = {0};
-    setup_t *setup;
 
-    config.settings = STRINGS(test_case->setting[0] ? test_case->setting : NULL);
-    EXPECT_OK(setup_create(&config, &setup));
-
-    const component_t *found = find(setup, test_case->kind, test_case->component, 0);
-
-    if (test_case->kind == TUTTI_KIND_EC) {
-        subject.ec = (const tutti_ec_t *)found->descriptor;
-        skip_if_unavailable(subject.ec->open(found->settings, &subject.ec_context), setup);
-        found = find(setup, TUTTI_KIND_MC, NULL, subject.ec->memory);
+    if (test_case->memory == TUTTI_MEMORY_HOST) {
+        run_here(0, 1, (void *)test_case);
+        return;
     }
-    subject.mc = (const tutti_mc_t *)found->descriptor;
-    skip_if_unavailable(subject.mc->open(found->settings, &subject.mc_context), setup);
+    require_devices(vendor_of(test_case->memory), 1);
+    run_ranks(1, run_here, (void *)test_case);
+}
 
-    random_state = 0;
-    test_case->test(&subject);
-
-    if (subject.ec)
-        subject.ec->close(subject.ec_context);
-    subject.mc->close(subject.mc_context);
-    setup_release(setup);
+static tutti_memory_t memory_of(const tutti_component_t *component)
+{
+    return component->kind == TUTTI_KIND_EC ? ((const tutti_ec_t *)component)->memory
+                                            : ((const tutti_mc_t *)component)->memory;
 }
 
 static void add_case(const tutti_component_t *component, const char *isa, subject_test_fn test,
@@ -96,7 +180,7 @@ static void add_case(const tutti_component_t *component, const char *isa, subjec
 
     test_case_t *added = &cases[count++];
 
-    *added = (test_case_t){.kind = component->kind, .test = test};
+    *added = (test_case_t){.kind = component->kind, .memory = memory_of(component), .test = test};
     snprintf(added->component, sizeof added->component, "%s", component->name);
     if (isa)
         snprintf(added->setting, sizeof added->setting, "%s.%s.isa=%s", kind, component->name, isa);
@@ -112,7 +196,8 @@ static const char *const *instruction_sets(const tutti_component_t *component)
     return NULL;
 }
 
-void add_subject_tests(tutti_kind_t kind, subject_test_fn test, const char *name)
+void add_subject_tests(tutti_kind_t kind, subject_scope_t scope, subject_test_fn test,
+                       const char *name)
 {
     const component_t *components;
     setup_t *setup;
@@ -123,7 +208,10 @@ void add_subject_tests(tutti_kind_t kind, subject_test_fn test, const char *name
     EXPECT(count > 0);
     for (int i = 0; i < count; i++) {
         const char *const *isa = instruction_sets(components[i].descriptor);
+        bool on_host = memory_of(components[i].descriptor) == TUTTI_MEMORY_HOST;
 
+        if (scope == (on_host ? ON_DEVICES : ON_HOST))
+            continue;
         if (!isa)
             add_case(components[i].descriptor, NULL, test, name);
         for (; isa && *isa; isa++)
@@ -139,21 +227,21 @@ char *place(const subject_t *subject, const void *host, size_t bytes)
 
     EXPECT_OK(subject->mc->allocate(subject->mc_context, bytes, &memory));
     EXPECT_OK(subject->mc->copy(subject->mc_context, memory, host, bytes, 0));
+    EXPECT_OK(drain(subject));
     return memory;
 }
 
 void fetch_and_release(const subject_t *subject, void *host, char *memory, size_t bytes)
 {
     EXPECT_OK(subject->mc->copy(subject->mc_context, host, memory, bytes, 0));
+    EXPECT_OK(drain(subject));
     subject->mc->release(subject->mc_context, memory);
 }
 
-char *fenced_page(const subject_t *subject, size_t *bytes)
+char *fenced_page(size_t *bytes)
 {
     static char *pages;
 
-    if (subject->mc->memory != TUTTI_MEMORY_HOST)
-        test_skip("only host memory can be fenced with mprotect");
     *bytes = (size_t)sysconf(_SC_PAGESIZE);
     if (!pages)
         pages = mmap(NULL, 3 * *bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

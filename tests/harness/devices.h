@@ -9,6 +9,8 @@
 
 #include <tutti/mc.h>
 
+#undef fail /* CMocka's would take the place of the control */
+
 /* An operation that fails ends the rank. */
 typedef struct {
     const char *name; /* "cuda" or "ze", as the components have it */

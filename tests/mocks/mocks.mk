@@ -58,12 +58,29 @@ EXTRA_tests_mocks_staged_tutti_DEPENDENCIES = tutti
 # The simulated device, of which each stand-in driver links a copy.
 check_LTLIBRARIES += tests/mocks/device/libdevice.la
 tests_mocks_device_libdevice_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
-tests_mocks_device_libdevice_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+tests_mocks_device_libdevice_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -ffp-contract=off
 tests_mocks_device_libdevice_la_LIBADD = -lm
 tests_mocks_device_libdevice_la_SOURCES = \
 	tests/mocks/device/calls.c \
 	tests/mocks/device/controls.h \
 	tests/mocks/device/device.h \
+	tests/mocks/device/folds.c \
+	tests/mocks/device/folds.h \
 	tests/mocks/device/internal.h \
 	tests/mocks/device/memory.c \
 	tests/mocks/device/queues.c
+
+# Alone in its folder, which can therefore go on LD_LIBRARY_PATH.
+if HAVE_CUDA
+check_LTLIBRARIES += tests/mocks/cuda/libcuda.la
+tests_mocks_cuda_libcuda_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(CUDA_CFLAGS)
+tests_mocks_cuda_libcuda_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+tests_mocks_cuda_libcuda_la_LDFLAGS = -version-info 1 -rpath /nowhere
+tests_mocks_cuda_libcuda_la_LIBADD = tests/mocks/device/libdevice.la
+tests_mocks_cuda_libcuda_la_SOURCES = \
+	tests/mocks/cuda/contexts.c \
+	tests/mocks/cuda/memory.c \
+	tests/mocks/cuda/modules.c \
+	tests/mocks/cuda/stand_in.h \
+	tests/mocks/cuda/streams.c
+endif

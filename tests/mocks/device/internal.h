@@ -19,6 +19,9 @@ void *sim_resolve(const void *pointer, size_t bytes, const char *user);
 bool sim_is_stale(const sim_allocation_t *allocation);
 
 bool sim_is_in_use(const sim_allocation_t *allocation);
+int sim_queue_device(const sim_queue_t *queue);
+/* Like sim_resolve, with the checks and counts of a kernel on that device. */
+void *sim_touch(int device, const void *pointer, size_t bytes);
 void sim_observe(stand_in_observer_fn observer, void *context);
 void sim_hold(sim_queue_t *queue); /* NULL holds all */
 void sim_let_go(void);

@@ -63,6 +63,11 @@ void sim_queue_destroy(sim_queue_t *queue)
         sim_poll(sim_end(queue));
 }
 
+int sim_queue_device(const sim_queue_t *queue)
+{
+    return queue->device;
+}
+
 /* ---- Adding work ---- */
 
 static work_t *append(sim_queue_t *queue, work_kind_t kind, const sim_range_t *ranges, int count)
@@ -111,23 +116,28 @@ void sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes)
         observer(&work->copy, observer_context);
 }
 
+void *sim_touch(int device, const void *pointer, size_t bytes)
+{
+    void *address = sim_resolve(pointer, bytes, "a kernel");
+    const sim_allocation_t *allocation = sim_find(pointer);
+
+    if (!allocation)
+        sim_violation("a kernel uses pageable host memory at %p", pointer);
+    if (allocation->kind == SIM_DEVICE && !sim_has_peer_access(device, allocation->device))
+        sim_violation("a kernel on device %d uses memory of device %d without peer access", device,
+                      allocation->device);
+    if (allocation->kind == SIM_PINNED)
+        sim_counters.kernel_host_bytes += bytes;
+    return address;
+}
+
 void sim_launch(sim_queue_t *queue, sim_kernel_fn kernel, const void *arguments, size_t bytes,
                 const sim_range_t *ranges, int range_count)
 {
     work_t *work = append(queue, WORK_KERNEL, ranges, range_count);
 
-    for (int i = 0; i < range_count; i++) {
-        const sim_allocation_t *allocation = sim_find(ranges[i].pointer);
-
-        if (!allocation)
-            sim_violation("a kernel uses pageable host memory at %p", ranges[i].pointer);
-        if (allocation->kind == SIM_DEVICE &&
-            !sim_has_peer_access(queue->device, allocation->device))
-            sim_violation("a kernel on device %d uses memory of device %d without peer access",
-                          queue->device, allocation->device);
-        if (allocation->kind == SIM_PINNED)
-            sim_counters.kernel_host_bytes += ranges[i].bytes;
-    }
+    for (int i = 0; i < range_count; i++)
+        sim_touch(queue->device, ranges[i].pointer, ranges[i].bytes);
     work->kernel = kernel;
     work->arguments = memcpy(sim_zeroed(bytes ?: 1), arguments, bytes);
     sim_counters.launches++;

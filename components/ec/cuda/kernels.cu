@@ -1,0 +1,2 @@
+/* What nvcc builds into the fat binary. */
+#include "../device/kernels.h"

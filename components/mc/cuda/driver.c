@@ -1,0 +1,100 @@
+/* Loads the CUDA driver, and puts its failures into words. */
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define LIBRARY "libcuda.so.1"
+#define QUOTED(symbol) #symbol
+
+cuda_driver_t cuda_driver;
+
+static atomic_bool loaded;
+
+/* Gives the name of a call that the library lacks, or NULL. */
+static const char *find_calls(void *library)
+{
+#define ENTRY(name) {QUOTED(name), (void **)&cuda_driver.name},
+    static const struct {
+        const char *symbol;
+        void **member;
+    } calls[] = {EACH_CUDA_CALL(ENTRY)};
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const char *missing = NULL;
+
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; !loaded && !missing && i < sizeof calls / sizeof *calls; i++)
+        if (!(*calls[i].member = dlsym(library, calls[i].symbol)))
+            missing = calls[i].symbol;
+    loaded = !missing;
+    pthread_mutex_unlock(&lock);
+    return missing;
+}
+
+tutti_status_t cuda_load(void)
+{
+    if (loaded)
+        return TUTTI_OK;
+
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+
+    if (!library)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "the NVIDIA driver is absent (%s)", dlerror());
+
+    const char *missing = find_calls(library);
+
+    if (missing)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                          "the NVIDIA driver is too old: " LIBRARY " lacks %s; update it", missing);
+    return TUTTI_OK;
+}
+
+static int read_changes(struct dl_phdr_info *object, size_t size, void *changes)
+{
+    (void)size;
+    *(unsigned long long *)changes = object->dlpi_adds;
+    return 1;
+}
+
+bool cuda_is_loaded(unsigned long long *changes)
+{
+    unsigned long long before = *changes;
+
+    if (loaded)
+        return true;
+    /* Even with RTLD_NOLOAD, dlopen searches the file system. */
+    dl_iterate_phdr(read_changes, changes);
+    if (*changes == before)
+        return false;
+
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+
+    return library && !find_calls(library);
+}
+
+static const char *name_of(CUresult result)
+{
+    const char *name = NULL;
+
+    cuda_driver.cuGetErrorName(result, &name);
+    return name ?: "an unknown error";
+}
+
+tutti_status_t cuda_failure(const char *call, CUresult result)
+{
+    const char *meaning = NULL;
+
+    cuda_driver.cuGetErrorString(result, &meaning);
+    return tutti_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM,
+                      "%s gave %s (%d: %s)", call, name_of(result), (int)result,
+                      meaning ?: "no description");
+}
+
+void cuda_note(const char *call, CUresult result)
+{
+    /* The driver shuts down at exit, and may do so before a team is destroyed. */
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_DEINITIALIZED)
+        tutti_log(TUTTI_LOG_WARN, "%s gave %s", call, name_of(result));
+}

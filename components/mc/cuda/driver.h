@@ -1,0 +1,100 @@
+/* The CUDA driver, reached through dlopen so that nothing links against it. */
+#pragma once
+
+#include <cuda.h>
+#include <tutti/component.h>
+
+/* cuda.h turns some of these names into their _v2. Drivers have had them all since CUDA 11. */
+#define EACH_CUDA_CALL(X)                                                                          \
+    X(cuCtxEnablePeerAccess)                                                                       \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuDeviceCanAccessPeer)                                                                       \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventQuery)                                                                                \
+    X(cuEventRecord)                                                                               \
+    X(cuFuncGetAttribute)                                                                          \
+    X(cuGetErrorName)                                                                              \
+    X(cuGetErrorString)                                                                            \
+    X(cuInit)                                                                                      \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamIsCapturing)
+
+#define CUDA_MEMBER(name) __typeof__(name) *name;
+
+typedef struct {
+    EACH_CUDA_CALL(CUDA_MEMBER)
+} cuda_driver_t;
+
+/* Filled once either of the next two has succeeded. The driver is never unloaded. */
+extern cuda_driver_t cuda_driver;
+
+tutti_status_t cuda_load(void); /* TUTTI_ERR_UNSUPPORTED says why it cannot */
+
+/* Whether the program has loaded the driver. `changes`, at first 0, is the caller's memory of the
+ * last look, which saves the next unless a library has come since. */
+bool cuda_is_loaded(unsigned long long *changes);
+
+/* Sets an error with the names of the call and of its result. */
+tutti_status_t cuda_failure(const char *call, CUresult result) __attribute__((cold));
+
+static inline tutti_status_t cuda_check(const char *call, CUresult result)
+{
+    return result == CUDA_SUCCESS ? TUTTI_OK : cuda_failure(call, result);
+}
+
+#define CUDA_CALL(name, ...) cuda_check(#name, cuda_driver.name(__VA_ARGS__))
+
+/* Makes a context current, until cuda_leave() brings back the thread's own. */
+static inline tutti_status_t cuda_enter(CUcontext context)
+{
+    return CUDA_CALL(cuCtxPushCurrent, context);
+}
+
+/* Gives `status`, that of the work in between, unless only leaving fails. */
+static inline tutti_status_t cuda_leave(tutti_status_t status)
+{
+    CUcontext left;
+    CUresult result = cuda_driver.cuCtxPopCurrent(&left);
+
+    return status ? status : cuda_check("cuCtxPopCurrent", result);
+}
+
+/* The status of `work`, an expression, evaluated with the context current. */
+#define CUDA_WITHIN(context, work) (cuda_enter(context) ?: cuda_leave(work))
+
+/* Gives something back to the driver. Nobody could act on a failure, so the last error stays. The
+ * call is made even if the context cannot be entered, since the handle alone often suffices. */
+#define CUDA_GIVE_BACK(context, name, handle)                                                      \
+    do {                                                                                           \
+        CUcontext left_;                                                                           \
+        bool entered_ = cuda_driver.cuCtxPushCurrent(context) == CUDA_SUCCESS;                     \
+                                                                                                   \
+        cuda_note(#name, cuda_driver.name(handle));                                                \
+        if (entered_)                                                                              \
+            cuda_note("cuCtxPopCurrent", cuda_driver.cuCtxPopCurrent(&left_));                     \
+    } while (0)
+
+void cuda_note(const char *call, CUresult result); /* logs a failure */

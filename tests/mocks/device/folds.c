@@ -1,0 +1,85 @@
+/* Runs the executors' kernels on the host, with their addresses turned into the host's. */
+#include "folds.h"
+
+#include "../../../components/ec/device/kernels.h"
+#include "internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define POINTER(address) ((const void *)(uintptr_t)(address))
+#define ENTRY(name) {#name, name},
+
+static const struct {
+    const char *name;
+    void (*run)(const fold_arguments_t *arguments, uint64_t thread, uint64_t threads);
+} kernels[KERNEL_COUNT] = {EACH_KERNEL(ENTRY)};
+
+typedef struct {
+    device_kernel_t kernel;
+    int device;
+    uint64_t threads;
+    fold_arguments_t fold;
+} launch_t;
+
+int sim_find_kernel(const char *name)
+{
+    for (int i = 0; i < KERNEL_COUNT; i++)
+        if (strcmp(kernels[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+/* The members that are addresses of memory which the kernel touches, and how much of it. */
+static int find_addresses(launch_t *launch, uint64_t **members, sim_range_t *ranges)
+{
+    fold_arguments_t *fold = &launch->fold;
+    bool folds = launch->kernel != KERNEL_list_inputs;
+    int count = 0;
+
+    members[count++] = &fold->output;
+    if (folds && fold->second_output)
+        members[count++] = &fold->second_output;
+    if (folds && fold->input_count > DIRECT_INPUTS)
+        members[count++] = &fold->list;
+    else
+        for (int i = 0; folds && i < fold->input_count; i++)
+            members[count++] = &fold->inputs[i];
+    for (int i = 0; i < count; i++)
+        ranges[i] = (sim_range_t){POINTER(*members[i]), folds && members[i] != &fold->list
+                                                            ? fold->bytes
+                                                            : fold->input_count * sizeof(uint64_t)};
+    return count;
+}
+
+static void run(void *arguments, void *const *addresses)
+{
+    launch_t *launch = arguments;
+    fold_arguments_t *fold = &launch->fold;
+    uint64_t *members[DIRECT_INPUTS + 2], *list = NULL;
+    int count = find_addresses(launch, members, (sim_range_t[DIRECT_INPUTS + 2]){{0}});
+
+    for (int i = 0; i < count; i++)
+        *members[i] = (uintptr_t)addresses[i];
+    /* Earlier work wrote the list, so only now is it known what the inputs are. */
+    if (fold->input_count > DIRECT_INPUTS) {
+        list = sim_zeroed(fold->input_count * sizeof *list);
+        memcpy(list, POINTER(fold->list), fold->input_count * sizeof *list);
+        for (int i = 0; i < fold->input_count; i++)
+            list[i] = (uintptr_t)sim_touch(launch->device, POINTER(list[i]), fold->bytes);
+        fold->list = (uintptr_t)list;
+    }
+    for (uint64_t thread = launch->threads; thread-- > 0;)
+        kernels[launch->kernel].run(fold, thread, launch->threads);
+    free(list);
+}
+
+void sim_launch_fold(sim_queue_t *queue, device_kernel_t kernel, const fold_arguments_t *arguments,
+                     uint64_t threads)
+{
+    launch_t launch = {kernel, sim_queue_device(queue), threads, *arguments};
+    sim_range_t ranges[DIRECT_INPUTS + 2];
+    int count = find_addresses(&launch, (uint64_t * [DIRECT_INPUTS + 2]){0}, ranges);
+
+    sim_launch(queue, run, &launch, sizeof launch, ranges, count);
+}
