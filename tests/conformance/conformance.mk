@@ -40,3 +40,4 @@ if HAVE_CUDA
 SUITES += tests/conformance/cuda
 tests_conformance_cuda_SOURCES = tests/conformance/cuda.c $(SUBJECT_FILES)
 endif
+tests_conformance_ec_SOURCES += tests/conformance/stand_ins.c

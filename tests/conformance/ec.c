@@ -107,6 +107,42 @@ EC_TEST(copies_any_size_at_any_alignment)
     check_copies(subject);
 }
 
+/* Random bits, and enough of them that each thread of a stand-in takes several turns. */
+DEVICE_EC_TEST(gives_the_bits_of_ec_cpu)
+{
+    enum { INPUTS = 3, BYTES = 80 << 10 };
+    subject_t cpu = open_subject(TUTTI_KIND_EC, "cpu", NULL);
+    char *values = scratch_memory(INPUTS * BYTES), *wanted = scratch_memory(BYTES);
+    char *actual = scratch_memory(BYTES);
+
+    for (size_t i = 0; i < INPUTS * BYTES / 8; i++)
+        set_element(values, 8, i, next_random());
+
+    char *inputs = place(subject, values, INPUTS * BYTES);
+
+    FOR_EACH_PAIR (dtype, op) {
+        tutti_kernel_fn kernel = subject->ec->kernel(subject->ec_context, dtype, op);
+        tutti_fold_t fold = {(const void *[]){values, values + BYTES, values + 2 * BYTES},
+                             INPUTS,
+                             INPUTS,
+                             BYTES,
+                             wanted,
+                             NULL,
+                             0};
+
+        if (!kernel)
+            continue;
+        EXPECT_OK(cpu.ec->kernel(cpu.ec_context, dtype, op)(cpu.ec_context, &fold));
+        fold.inputs = (const void *[]){inputs, inputs + BYTES, inputs + 2 * BYTES};
+        fold.output = place(subject, values, BYTES);
+        EXPECT_OK(kernel(subject->ec_context, &fold));
+        fetch_and_release(subject, actual, fold.output, BYTES);
+        EXPECT_THAT(memcmp(actual, wanted, BYTES) == 0, "%s of %s differs", tutti_op_name(op),
+                    tutti_dtype_name(dtype));
+    }
+    close_subject(&cpu);
+}
+
 /* ---- Every value of the small types ---- */
 
 enum { CODES = 1 << 16 };

@@ -1,7 +1,7 @@
 /* `tutti info`, and the manual's table that comes from it. */
 #include <jansson.h>
 
-#include "harness/harness.h"
+#include "harness/devices.h"
 
 /* A member of the list's element whose `name` member is `wanted`. */
 static const char *member_of(const char *json, const char *list, const char *name,
@@ -57,6 +57,50 @@ TEST(info, json_is_valid_whatever_the_values_hold)
     EXPECT_TEXT(member_of(json, "settings", "key", "timeout", "default"), "30m");
     EXPECT_TEXT(member_of(json, "components", "name", "self", "reason"), "(null)");
     EXPECT_CONTAINS(member_of(json, "components", "name", "shm", "reason"), "TUTTI_TLS");
+}
+
+/* The last component of the vendor's name is its EC, which goes by what its MC says. */
+static const char *reason_for(const vendor_t *vendor, const char *variable)
+{
+    const char *environment[16] = {variable};
+
+    for (int i = 0; vendor->environment[i]; i++)
+        environment[i + 1] = vendor->environment[i];
+    return member_of(info("--json", environment).out, "components", "name", vendor->name, "reason");
+}
+
+DEVICE_TEST(info, says_whether_there_is_a_device)
+{
+    require_stand_in(vendor);
+    EXPECT_TEXT(reason_for(vendor, "STAND_IN_DEVICES=1"), "(null)");
+    EXPECT_CONTAINS(reason_for(vendor, "STAND_IN_DEVICES=0"), "device");
+    EXPECT_CONTAINS(reason_for(vendor, "TUTTI_MCS=cpu"), "no MC serves");
+}
+
+TEST(info, says_that_a_driver_is_absent)
+{
+    if (!vendor_of(TUTTI_MEMORY_CUDA))
+        test_skip("this build lacks CUDA");
+    scratch_file("libcuda.so.1", "no library");
+
+    outcome_t shown = info(NULL, STRINGS(scratch_text("LD_LIBRARY_PATH=%s", scratch_directory())));
+
+    EXPECT_EXIT(shown, 0);
+    EXPECT_CONTAINS(shown.out, "unavailable: the NVIDIA driver is absent");
+}
+
+/* Modules are found beside the library, and this copy of it has none. */
+TEST(info, says_that_a_device_module_was_not_built)
+{
+    const char *copy = scratch_text("%s/libtutti.so.0", scratch_directory());
+
+    EXPECT_EXIT(run_command(STRINGS("cp", BUILD_DIR "/.libs/libtutti.so.0", copy)), 0);
+
+    const char *json =
+        info("--json", STRINGS(scratch_text("LD_LIBRARY_PATH=%s", scratch_directory()))).out;
+
+    EXPECT_CONTAINS(member_of(json, "components", "name", "cuda", "reason"), "not built");
+    EXPECT_CONTAINS(member_of(json, "components", "name", "ze", "reason"), "not built");
 }
 
 TEST(info, never_shows_the_token)

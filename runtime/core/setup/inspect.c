@@ -1,9 +1,45 @@
 /* Reports a setup's components and settings to a caller outside the library. */
+#include <tutti/ec.h>
 #include <tutti/inspect.h>
 
 #include "base/report.h"
 #include "core/selection/selection.h"
 #include "core/setup/setup_state.h"
+
+/* Of a loaded MC or EC; any other entry counts as the host's. */
+static tutti_memory_t memory_of(const entry_t *entry)
+{
+    const void *descriptor = entry->bindings ? entry->component.descriptor : NULL;
+
+    if (descriptor && entry->kind == TUTTI_KIND_MC)
+        return ((const tutti_mc_t *)descriptor)->memory;
+    if (descriptor && entry->kind == TUTTI_KIND_EC)
+        return ((const tutti_ec_t *)descriptor)->memory;
+    return TUTTI_MEMORY_HOST;
+}
+
+/* Asks the MC of that memory, which starts its driver. */
+static const char *why_no_device(setup_t *setup, tutti_memory_t memory)
+{
+    const component_t *found;
+    int count = 0, devices;
+
+    setup_components(setup, TUTTI_KIND_MC, true, &found, &count);
+    for (int i = 0; i < count; i++) {
+        const tutti_mc_t *mc = (const tutti_mc_t *)found[i].descriptor;
+        void *context;
+
+        if (mc->memory != memory || !mc->device.count)
+            continue;
+        tutti_status_t status = mc->open(found[i].settings, &context);
+        if (!status) {
+            status = mc->device.count(context, &devices);
+            mc->close(context);
+        }
+        return status ? pool_print(&setup->pool, "%s", tutti_last_error()) : NULL;
+    }
+    return pool_print(&setup->pool, "no MC serves %s memory", tutti_memory_name(memory));
+}
 
 static const char *why_unavailable(setup_t *setup, const entry_t *entry)
 {
@@ -16,7 +52,7 @@ static const char *why_unavailable(setup_t *setup, const entry_t *entry)
     }
     if (entry->bindings && !entry->component.score)
         return pool_print(&setup->pool, "disabled by a score of 0 in %s", entry->bindings->origin);
-    return NULL;
+    return memory_of(entry) == TUTTI_MEMORY_HOST ? NULL : why_no_device(setup, memory_of(entry));
 }
 
 static tutti_component_info_t describe_component(setup_t *setup, const entry_t *entry)
@@ -32,6 +68,32 @@ static tutti_component_info_t describe_component(setup_t *setup, const entry_t *
         .score = entry->bindings ? entry->component.score : -1,
         .unavailable = why_unavailable(setup, entry),
     };
+}
+
+/* The stock MC and EC of a type of device memory have its name. */
+static void report_if_absent(setup_t *setup, tutti_kind_t kind, tutti_memory_t memory,
+                             tutti_component_info_fn on_component, void *context)
+{
+    const char *name = tutti_memory_name(memory);
+
+    for (size_t i = 0; i < setup->catalog.count; i++) {
+        const entry_t *entry = &setup->catalog.items[i];
+
+        if (entry->name && entry->kind == kind && strcmp(entry->name, name) == 0)
+            return;
+    }
+    on_component(
+        &(tutti_component_info_t){
+            .size = sizeof(tutti_component_info_t),
+            .kind = kind_name(kind),
+            .name = name,
+            .summary = "",
+            .file =
+                pool_print(&setup->pool, "%s/lazy_%s_%s.so", loader_home(), kind_name(kind), name),
+            .score = -1,
+            .unavailable = "not built, or not installed; configure's summary says what it needs",
+        },
+        context);
 }
 
 static tutti_setting_info_t describe_setting(pool_t *pool, const entry_t *entry,
@@ -61,6 +123,11 @@ static tutti_status_t report(setup_t *setup, tutti_component_info_fn on_componen
         tutti_component_info_t info = describe_component(setup, &setup->catalog.items[i]);
 
         on_component(&info, context);
+    }
+    for (tutti_memory_t memory = TUTTI_MEMORY_HOST + 1; on_component && tutti_memory_name(memory);
+         memory++) {
+        report_if_absent(setup, TUTTI_KIND_MC, memory, on_component, context);
+        report_if_absent(setup, TUTTI_KIND_EC, memory, on_component, context);
     }
     for (size_t i = 0; on_setting && i <= setup->catalog.count; i++) {
         const entry_t *entry = i ? &setup->catalog.items[i - 1] : &setup->runtime;

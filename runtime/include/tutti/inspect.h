@@ -37,7 +37,7 @@ typedef void (*tutti_setting_info_fn)(const tutti_setting_info_t *setting, void 
 
 /* Reads the settings as tutti_init would, loads every module that they allow, and reports each
  * component and then each setting. A bad setting is TUTTI_ERR_CONFIG, and then nothing is reported.
- * Any argument may be NULL. */
+ * Reporting components starts the drivers of devices. Any argument may be NULL. */
 tutti_status_t tutti_inspect(const tutti_config_t *config, tutti_component_info_fn on_component,
                              tutti_setting_info_fn on_setting, void *context);
 
