@@ -48,6 +48,7 @@ AM_COND_IF([HAVE_PMIX], [AC_DEFINE([HAVE_PMIX], [1], [The headers of PMIx are th
 AC_SEARCH_LIBS([dlopen], [dl])
 TUTTI_OPTIONAL([OFI], [libfabric >= 1.17], [tl/ofi])
 TUTTI_CUDA
+TUTTI_ZE
 TUTTI_OPTIONAL([CMOCKA], [cmocka], [tests])
 
 AC_CONFIG_FILES([Makefile])

@@ -122,15 +122,15 @@ modules_cl_hier_la_SOURCES = \
 	components/cl/radices.h
 
 # The kernels of devices, and the side of them that each device's executor builds in.
-DEVICE_KERNEL_SOURCES = \
+DEVICE_KERNEL_FILES = \
 	components/ec/device/arguments.h \
 	components/ec/device/chunk.h \
 	components/ec/device/dialect.h \
 	components/ec/device/formats.h \
 	components/ec/device/kernels.h \
 	components/ec/element.h
-DEVICE_LAUNCH_SOURCES = components/ec/device/launch.c components/ec/device/launch.h
-EXTRA_DIST += $(DEVICE_KERNEL_SOURCES) $(DEVICE_LAUNCH_SOURCES)
+DEVICE_LAUNCH_FILES = components/ec/device/launch.c components/ec/device/launch.h
+EXTRA_DIST += $(DEVICE_KERNEL_FILES) $(DEVICE_LAUNCH_FILES)
 
 if HAVE_CUDA
 module_LTLIBRARIES += modules/lazy_mc_cuda.la
@@ -155,11 +155,11 @@ modules_lazy_ec_cuda_la_LIBADD = libtutti.la
 modules_lazy_ec_cuda_la_SOURCES = \
 	components/ec/cuda/cuda.c \
 	components/mc/cuda/driver.c \
-	$(DEVICE_LAUNCH_SOURCES)
+	$(DEVICE_LAUNCH_FILES)
 
 # The float options are what gives ec/cpu's bits. A test reads ptxas's report in the log.
 $(modules_lazy_ec_cuda_la_OBJECTS): components/ec/cuda/kernels.fatbin
-components/ec/cuda/kernels.fatbin: components/ec/cuda/kernels.cu $(DEVICE_KERNEL_SOURCES)
+components/ec/cuda/kernels.fatbin: components/ec/cuda/kernels.cu $(DEVICE_KERNEL_FILES)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) $(NVCCFLAGS) --fatbin -std=c++17 \
 		--generate-code 'arch=compute_80,code=[$(CUDA_CODES)]' \
 		--fmad=false --ftz=false --prec-div=true --ptxas-options=-v \
@@ -167,3 +167,42 @@ components/ec/cuda/kernels.fatbin: components/ec/cuda/kernels.cu $(DEVICE_KERNEL
 CLEANFILES += components/ec/cuda/kernels.fatbin components/ec/cuda/kernels.log
 endif
 EXTRA_DIST += components/ec/cuda/kernels.cu
+
+# Level Zero's modules. They load the loader themselves, and ec/ze holds its kernels as SPIR-V.
+if HAVE_ZE
+module_LTLIBRARIES += modules/lazy_mc_ze.la
+modules_lazy_mc_ze_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(ZE_CFLAGS)
+modules_lazy_mc_ze_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_mc_ze_la_LIBADD = libtutti.la
+modules_lazy_mc_ze_la_SOURCES = \
+	components/mc/pool.c \
+	components/mc/pool.h \
+	components/mc/ze/attach.c \
+	components/mc/ze/loader.c \
+	components/mc/ze/loader.h \
+	components/mc/ze/marks.c \
+	components/mc/ze/sharing.c \
+	components/mc/ze/state.h \
+	components/mc/ze/ze.c
+
+module_LTLIBRARIES += modules/lazy_ec_ze.la
+modules_lazy_ec_ze_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(ZE_CFLAGS)
+modules_lazy_ec_ze_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_ec_ze_la_LIBADD = libtutti.la
+modules_lazy_ec_ze_la_SOURCES = $(DEVICE_LAUNCH_FILES) \
+	components/ec/ze/options.h \
+	components/ec/ze/ze.c \
+	components/mc/ze/loader.c
+
+# The driver optimises. LLVM's own passes would make integers of widths that SPIR-V lacks.
+SPIRV_FILES = components/ec/ze/basic.spv components/ec/ze/float64.spv
+components/ec/ze/modules_lazy_ec_ze_la-ze.lo: $(SPIRV_FILES)
+components/ec/ze/basic.spv: KERNEL_LIST = EACH_BASIC_KERNEL
+components/ec/ze/float64.spv: KERNEL_LIST = EACH_FLOAT64_KERNEL
+$(SPIRV_FILES): $(DEVICE_KERNEL_FILES)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(SPIRV_CLANG) -x cl -cl-std=CL1.2 --target=spir64 \
+		-ffreestanding -Wall -Wextra $(WERROR) -O2 -Xclang -disable-llvm-passes -emit-llvm \
+		-DEACH_BUILT_KERNEL=$(KERNEL_LIST) -c $(srcdir)/components/ec/device/kernels.h -o $@.bc && \
+		$(LLVM_SPIRV) --spirv-max-version=1.1 $@.bc -o $@ && rm $@.bc
+CLEANFILES += $(SPIRV_FILES)
+endif

@@ -8,7 +8,7 @@ TESTS = $(SUITES)
 check_PROGRAMS += $(SUITES)
 
 TEST_CPPFLAGS = $(RUNTIME_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS) $(JANSSON_CFLAGS) \
-	$(CUDA_CFLAGS) \
+	$(CUDA_CFLAGS) $(ZE_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 tests/%.o tests/%.lo: AM_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -35,6 +35,9 @@ tests_harness_libharness_la_SOURCES = \
 tests_harness_libharness_la_LIBADD = $(CMOCKA_LIBS) $(JANSSON_LIBS)
 if HAVE_CUDA
 tests_harness_libharness_la_SOURCES += tests/harness/device_cuda.c tests/harness/device_cuda.h
+endif
+if HAVE_ZE
+tests_harness_libharness_la_SOURCES += tests/harness/device_ze.c tests/harness/device_ze.h
 endif
 
 # libtutti with its internal symbols left visible. It has the real one's name, so modules bind to it

@@ -12,6 +12,11 @@ tests_conformance_ec_SOURCES = \
 	$(SUBJECT_FILES)
 tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm
 
+if HAVE_ZE
+SUITES += tests/conformance/ze
+tests_conformance_ze_SOURCES = tests/conformance/ze.c $(SUBJECT_FILES)
+endif
+
 if HAVE_OFI
 SUITES += tests/conformance/ofi
 endif

@@ -84,3 +84,19 @@ tests_mocks_cuda_libcuda_la_SOURCES = \
 	tests/mocks/cuda/stand_in.h \
 	tests/mocks/cuda/streams.c
 endif
+
+if HAVE_ZE
+check_LTLIBRARIES += tests/mocks/ze/stand_in.la
+tests_mocks_ze_stand_in_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(ZE_CFLAGS)
+tests_mocks_ze_stand_in_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+tests_mocks_ze_stand_in_la_LDFLAGS = -module -avoid-version -rpath /nowhere -Wl,-z,nodelete
+tests_mocks_ze_stand_in_la_LIBADD = tests/mocks/device/libdevice.la
+tests_mocks_ze_stand_in_la_SOURCES = \
+	tests/mocks/ze/devices.c \
+	tests/mocks/ze/lists.c \
+	tests/mocks/ze/memory.c \
+	tests/mocks/ze/modules.c \
+	tests/mocks/ze/opencl.c \
+	tests/mocks/ze/stand_in.h \
+	tests/mocks/ze/tables.c
+endif

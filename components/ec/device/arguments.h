@@ -38,9 +38,9 @@ enum {
     FOLD_TRUTH = 0x20   /* each input counts as 0 or 1 */
 };
 
-enum { CHUNK_BYTES = 16, DIRECT_INPUTS = 16 };
+enum { CHUNK_BYTES = 16, DIRECT_INPUTS = 16, ADDRESS_COUNT = DIRECT_INPUTS + 3 };
 
-/* Addresses are integers, which have one size and meaning in every language. list_inputs copies
+/* The addresses come first, as integers, which are alike in every language. list_inputs copies
  * `input_count` of `inputs` themselves to `output`; that is how `list` gets filled. */
 typedef struct {
     uint64_t inputs[DIRECT_INPUTS];

@@ -48,20 +48,42 @@ typedef uint4 wide_t;
 #define AT(type, address) (*(__global type *)(address))
 typedef uint4 wide_t;
 
+/* A driver makes resident, and maps from peers, only the memory that it is given as pointers. So
+ * the addresses come again, in the same order, and these are the ones that count. */
+#define FOUR(X, a, b, c, d) X(a), X(b), X(c), X(d)
+#define EACH_INPUT(X)                                                                              \
+    FOUR(X, 0, 1, 2, 3), FOUR(X, 4, 5, 6, 7), FOUR(X, 8, 9, 10, 11), FOUR(X, 12, 13, 14, 15)
+#define INPUT_PARAMETER(index) __global const char *input##index
+#define INPUT_ADDRESS(index) (uint64_t) input##index
+
 #define DEFINE_ENTRY(name)                                                                         \
-    __kernel void name(const fold_arguments_t arguments)                                           \
+    __kernel void name(const fold_arguments_t given, EACH_INPUT(INPUT_PARAMETER),                  \
+                       __global const char *list, __global char *output,                           \
+                       __global char *second_output)                                               \
     {                                                                                              \
+        const fold_arguments_t arguments = {{EACH_INPUT(INPUT_ADDRESS)},                           \
+                                            (uint64_t)list,                                        \
+                                            (uint64_t)output,                                      \
+                                            (uint64_t)second_output,                               \
+                                            given.bytes,                                           \
+                                            given.skew,                                            \
+                                            given.op,                                              \
+                                            given.input_count,                                     \
+                                            given.divisor};                                        \
+                                                                                                   \
         run_##name(&arguments, get_global_id(0), get_global_size(0));                              \
     }
 
 #else
 
 #define AS(lanes, value)                                                                           \
-    ((union {                                                                                      \
-         __typeof__(value) from;                                                                   \
-         lanes to;                                                                                 \
-     }){value}                                                                                     \
-         .to)
+    ({                                                                                             \
+        __auto_type from = (value);                                                                \
+        lanes to;                                                                                  \
+        _Static_assert(sizeof to == sizeof from, "the sizes differ");                              \
+        __builtin_memcpy(&to, &from, sizeof to);                                                   \
+        to;                                                                                        \
+    })
 #define INLINE __attribute__((unused)) static inline
 #define UNROLLED_FOR for
 #define ROLLED_FOR for

@@ -22,6 +22,14 @@ typedef struct {
     fold_arguments_t fold;
 } launch_t;
 
+static void run_on_host(device_kernel_t kernel, const fold_arguments_t *fold, uint64_t threads)
+{
+    for (uint64_t thread = threads; thread-- > 0;)
+        kernels[kernel].run(fold, thread, threads);
+}
+
+void (*sim_fold_runner)(device_kernel_t, const fold_arguments_t *, uint64_t) = run_on_host;
+
 int sim_find_kernel(const char *name)
 {
     for (int i = 0; i < KERNEL_COUNT; i++)
@@ -69,8 +77,7 @@ static void run(void *arguments, void *const *addresses)
             list[i] = (uintptr_t)sim_touch(launch->device, POINTER(list[i]), fold->bytes);
         fold->list = (uintptr_t)list;
     }
-    for (uint64_t thread = launch->threads; thread-- > 0;)
-        kernels[launch->kernel].run(fold, thread, launch->threads);
+    sim_fold_runner(launch->kernel, fold, launch->threads);
     free(list);
 }
 
