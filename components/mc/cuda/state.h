@@ -24,7 +24,7 @@ tutti_status_t cuda_attach(void *context, tutti_device_t *device);
 tutti_status_t cuda_reach(void *context, int ordinal);
 void cuda_detach(cuda_t *cuda);
 
-tutti_status_t cuda_mark(void *context, void *stream, void **mark);
+tutti_status_t cuda_mark(void *context, void *stream, void **made);
 tutti_status_t cuda_passed(void *context, void *mark);
 void cuda_unmark(void *context, void *mark);
 void cuda_destroy_marks(cuda_t *cuda);
