@@ -196,7 +196,7 @@ modules_lazy_ec_ze_la_SOURCES = $(DEVICE_LAUNCH_FILES) \
 
 # The driver optimises. LLVM's own passes would make integers of widths that SPIR-V lacks.
 SPIRV_FILES = components/ec/ze/basic.spv components/ec/ze/float64.spv
-components/ec/ze/modules_lazy_ec_ze_la-ze.lo: $(SPIRV_FILES)
+$(modules_lazy_ec_ze_la_OBJECTS): $(SPIRV_FILES)
 components/ec/ze/basic.spv: KERNEL_LIST = EACH_BASIC_KERNEL
 components/ec/ze/float64.spv: KERNEL_LIST = EACH_FLOAT64_KERNEL
 $(SPIRV_FILES): $(DEVICE_KERNEL_FILES)
