@@ -154,11 +154,16 @@ STAND_IN_TEST(events_of_a_busy_stream_are_reused_only_once_it_moves, NULL)
 
 /* ---- The SPIR-V ---- */
 
-static void require_program(const char *program, const char *package)
+static void skip_with_a_sanitizer(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     test_skip("the SPIR-V is the same as in the build without a sanitizer");
 #endif
+}
+
+static void require_program(const char *program, const char *package)
+{
+    skip_with_a_sanitizer();
     if (run_command(STRINGS("sh", "-c", "command -v \"$0\"", program)).status != 0)
         test_skip("it needs %s, from %s", program, package);
 }
@@ -195,7 +200,10 @@ TEST(spirv, compiles_for_intel_gpus_without_a_spill)
 TEST(spirv, passes_the_conformance_suite_on_pocl)
 {
     require_stand_in(&ze_vendor);
-    require_program("ocloc", "intel-opencl-icd, which brings OpenCL's loader");
+    skip_with_a_sanitizer();
+#if !__has_include(<CL/cl.h>)
+    test_skip("it needs OpenCL's headers and loader, from ocl-icd-opencl-dev");
+#endif
     if (access(POCL_VENDORS, R_OK) != 0)
         test_skip("it needs PoCL: micromamba create -p ./build-pocl -c conda-forge pocl-cpu=7");
 
