@@ -134,7 +134,7 @@ static bool map_pointer(int device, uint64_t pointer)
     const sim_allocation_t *allocation = sim_find((void *)(uintptr_t)pointer);
 
     if (!allocation || allocation->kind != SIM_DEVICE || allocation->device == device)
-        return allocation || !pointer;
+        return true;
     if (!sim_can_reach(device, allocation->device))
         return false;
     sim_set_peer_access(device, allocation->device, true);
