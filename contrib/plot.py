@@ -30,7 +30,7 @@ except ModuleNotFoundError:
 COLOURS = ["#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 MARKERS = "os^vDPX*"
 MOST_LINES = 24
-TRAITS = {"ranks": "{} ranks", "datatype": "{}", "op": "{}", "root": "root {}"}
+TRAITS = {"ranks": "{} ranks", "datatype": "{}", "op": "{}", "root": "root {}", "memory": "{}"}
 
 
 @dataclass(frozen=True)

@@ -22,16 +22,24 @@ typedef struct {
 
 static bool repeat(const bench_t *bench, const tutti_call_t *call, int times)
 {
+    tutti_call_t placed = buffers_place(&bench->buffers, call);
+
     for (int i = 0; i < times; i++)
-        if (case_call(&bench->row, call) != TUTTI_OK)
+        if (case_call(&bench->row, bench->buffers.team, &placed) != TUTTI_OK)
             return false;
     return true;
 }
 
+static bool fill(const bench_t *bench, const tutti_call_t *call, int round)
+{
+    case_fill(&bench->row, &bench->buffers, call, round);
+    return buffers_upload(&bench->buffers, bench->row.bytes) == TUTTI_OK;
+}
+
 static bool time_calls(const bench_t *bench, const tutti_call_t *call, double *seconds)
 {
-    case_fill(&bench->row, &bench->buffers, call, 0);
-    if (!repeat(bench, call, bench->options.warmups) || tutti_barrier(tutti_world()) != TUTTI_OK)
+    if (!fill(bench, call, 0) || !repeat(bench, call, bench->options.warmups) ||
+        tutti_barrier(tutti_world()) != TUTTI_OK)
         return false;
 
     double start = seconds_now();
@@ -48,8 +56,8 @@ static bool check_calls(const bench_t *bench, const tutti_call_t *call, uint64_t
     uint64_t mine = 0;
 
     for (int round = bench->options.checks; round > 0; round--) {
-        case_fill(&bench->row, &bench->buffers, call, round);
-        if (!repeat(bench, call, 1))
+        if (!fill(bench, call, round) || !repeat(bench, call, 1) ||
+            buffers_download(&bench->buffers, bench->row.bytes) != TUTTI_OK)
             return false;
         mine += case_count_wrong(&bench->row, &bench->buffers, call, round);
     }
@@ -174,7 +182,8 @@ static int prepare_and_run(bench_t *bench)
     bench->tabulates = leads && options->format == FORMAT_TABLE;
     bench->records = json_array();
 
-    int status = buffers_open(&bench->buffers, options->maximum) ? run(bench) : EXIT_FAILURE;
+    int status = buffers_open(&bench->buffers, options->maximum, options->memory) ? run(bench)
+                                                                                  : EXIT_FAILURE;
 
     buffers_close(&bench->buffers);
     json_decref(bench->records);
@@ -195,6 +204,7 @@ static int bench_main(int argc, char **argv)
     if (tutti_init(NULL) != TUTTI_OK)
         return report_failure();
     bench.row = (bench_case_t){.collective = bench.options.collective,
+                               .memory = bench.options.memory,
                                .rank = tutti_team_rank(tutti_world()),
                                .size = tutti_team_size(tutti_world())};
     if (bench.options.root < bench.row.size)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
-#include <tutti.h>
+#include <tutti/inspect.h>
 
 enum { EVERY = -1 }; /* for a datatype, an op or a root */
 
@@ -17,16 +17,44 @@ static inline double seconds_now(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* ---- bench_device.c: a rank's device, through its MC ---- */
+
+typedef struct {
+    tutti_open_mc_t *opened;
+    tutti_device_t place;
+} bench_device_t;
+
+/* Collective over the world. The ranks of a machine take its devices in turn, and make a team on
+ * them. Close the device either way, and after the team. */
+tutti_status_t device_open(bench_device_t *device, tutti_memory_t memory, tutti_team_t **team);
+void device_close(bench_device_t *device);
+tutti_status_t device_allocate(const bench_device_t *device, size_t bytes, char **memory);
+void device_release(const bench_device_t *device, char *memory);
+tutti_status_t device_copy_now(const bench_device_t *device, void *to, const void *from,
+                               size_t bytes);
+
 /* ---- bench_buffers.c: the memory that calls work on ---- */
 
+/* Values are made and checked on the host. For device memory, each buffer has a twin there. */
 typedef struct {
     char *src, *dst;          /* each of the largest size */
     size_t *counts, *offsets; /* of each rank's block */
+    tutti_team_t *team;       /* the world, or its like on the ranks' devices */
+    bench_device_t device;
+    char *device_src, *device_dst;
 } bench_buffers_t;
 
 /* For a rank of the world. False after it has said what is wrong; close them either way. */
-bool buffers_open(bench_buffers_t *buffers, size_t largest);
+bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory);
 void buffers_close(bench_buffers_t *buffers);
+
+/* For host memory these three change nothing. The first moves a call to the twins. */
+tutti_call_t buffers_place(const bench_buffers_t *buffers, const tutti_call_t *call);
+tutti_status_t buffers_upload(const bench_buffers_t *buffers, size_t bytes);
+tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /* dst alone */
+
+/* For a flag. False after it has said what is wrong. */
+bool parse_memory(const char *text, tutti_memory_t *memory);
 
 /* ---- bench_cases.c: the collectives, their layouts and their calls ---- */
 
@@ -51,6 +79,7 @@ typedef struct {
     const bench_collective_t *collective;
     tutti_dtype_t dtype;
     tutti_op_t op;
+    tutti_memory_t memory;
     int root, rank, size;
     size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
 } bench_case_t;
@@ -58,7 +87,7 @@ typedef struct {
 void case_resize(bench_case_t *row, size_t bytes);
 double case_bus_factor(const bench_case_t *row);
 tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
-tutti_status_t case_call(const bench_case_t *row, const tutti_call_t *call);
+tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call);
 void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
                int round);
 uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
@@ -80,6 +109,7 @@ typedef struct {
     size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
     int factor, iterations, warmups, checks;
     int dtype, op, root;
+    tutti_memory_t memory;
     bench_format_t format, file_format; /* of standard output, and of the file */
     const char *file;                   /* NULL if there is none */
     bool help;

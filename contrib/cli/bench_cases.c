@@ -97,10 +97,10 @@ tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffe
 }
 
 /* Sendrecv passes the message round a ring. Its send is posted, since a send may wait. */
-tutti_status_t case_call(const bench_case_t *row, const tutti_call_t *call)
+tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call)
 {
     if (call->collective != TUTTI_RECV)
-        return tutti_call(tutti_world(), call);
+        return tutti_call(team, call);
 
     tutti_call_t send = *call;
     tutti_request_t *request;
@@ -108,11 +108,11 @@ tutti_status_t case_call(const bench_case_t *row, const tutti_call_t *call)
     send.collective = TUTTI_SEND;
     send.root = (row->rank + 1) % row->size;
 
-    tutti_status_t status = tutti_post(tutti_world(), &send, &request);
+    tutti_status_t status = tutti_post(team, &send, &request);
 
     if (status != TUTTI_OK)
         return status;
-    status = tutti_call(tutti_world(), call);
+    status = tutti_call(team, call);
 
     tutti_status_t sent = tutti_request_wait(request);
 

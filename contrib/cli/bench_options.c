@@ -24,6 +24,7 @@ static const flag_t flags[] = {
     {'d', "datatype", "NAME", "a datatype, or all (float32)"},
     {'o', "op", "NAME", "a reduction's op, or all (sum)"},
     {'r', "root", "RANK", "the root, or all (0)"},
+    {'m', "memory", "TYPE", "where the buffers are: host, cuda or ze (host)"},
     {'g', "ngpus", "1", "accepted, since each process is one rank"},
     {CSV_FLAG, "csv", NULL, "print CSV in place of the table"},
     {JSON_FLAG, "json", NULL, "print JSON in place of the table"},
@@ -110,6 +111,8 @@ static bool parse_flag(int flag, const char *text, void *context)
         return parse_all(text, &options->op) || parse_name("op", op_name, text, &options->op);
     case 'r':
         return parse_all(text, &options->root) || parse_number(flag, text, 0, &options->root);
+    case 'm':
+        return parse_memory(text, &options->memory);
     case 'g':
         return strcmp(text, "1") == 0 ||
                complain("-g can only be 1: each process is one rank, so use `tutti run -n`");
@@ -167,7 +170,8 @@ bool options_parse(int argc, char **argv, bench_options_t *options)
                                  .warmups = 5,
                                  .checks = 1,
                                  .dtype = TUTTI_FLOAT32,
-                                 .op = TUTTI_SUM};
+                                 .op = TUTTI_SUM,
+                                 .memory = TUTTI_MEMORY_HOST};
     if (!flags_parse(argc, argv, flags, parse_flag, options))
         return false;
     if (options->help)

@@ -13,7 +13,7 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
     bool has_data = collective->collective != TUTTI_BARRIER;
 
     /* clang-format off */
-    return json_pack("{ss si sI sI ss? ss? so? sb sf sf sf so?}",
+    return json_pack("{ss si sI sI ss? ss? so? sb sf sf sf so? ss?}",
         "collective", collective->name,
         "ranks", row->size,
         "bytes", (json_int_t)row->bytes,
@@ -25,7 +25,8 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
         "time_us", result->seconds * 1e6,
         "algbw_gb_s", result->bandwidth / 1e9,
         "busbw_gb_s", result->bus_bandwidth / 1e9,
-        "wrong", result->checked ? json_integer((json_int_t)result->wrong) : NULL);
+        "wrong", result->checked ? json_integer((json_int_t)result->wrong) : NULL,
+        "memory", has_data ? tutti_memory_name(row->memory) : NULL);
     /* clang-format on */
 }
 

@@ -45,6 +45,7 @@ tutti_SOURCES += \
 	contrib/cli/bench.h \
 	contrib/cli/bench_buffers.c \
 	contrib/cli/bench_cases.c \
+	contrib/cli/bench_device.c \
 	contrib/cli/bench_options.c \
 	contrib/cli/bench_records.c \
 	contrib/cli/bench_table.c \

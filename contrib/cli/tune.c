@@ -48,10 +48,12 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
     bench_case_t row = {.collective = collective,
                         .dtype = TUTTI_FLOAT32,
                         .op = TUTTI_SUM,
+                        .memory = tuner->options.memory,
                         .rank = tuner->rank,
                         .size = tuner->size};
 
     if (collective->collective == TUTTI_BARRIER) {
+        row.memory = TUTTI_MEMORY_HOST;
         cells->items[cells->count++] = (cell_t){.row = row};
         return;
     }
@@ -138,13 +140,15 @@ static bool measure(tuner_t *tuner, const run_t *run)
     qsort(queue, count, sizeof(cell_t *), by_turn);
     trials->end = run->to * tuner->options.seconds;
     trials->rounds = run->rounds;
-    if (!succeeded(tutti_team_split(tutti_world(), 0, tuner->rank, &trials->team)))
-        return false;
+    trials->team = NULL;
 
-    bool measured = buffers_open(&trials->buffers, tuner->options.maximum) &&
-                    succeeded(measure_cells(tuner, run, queue, count));
+    bool measured =
+        buffers_open(&trials->buffers, tuner->options.maximum, tuner->options.memory) &&
+        succeeded(tutti_team_split(trials->buffers.team, 0, tuner->rank, &trials->team)) &&
+        succeeded(measure_cells(tuner, run, queue, count));
 
-    tutti_team_destroy(trials->team);
+    if (trials->team)
+        tutti_team_destroy(trials->team);
     buffers_close(&trials->buffers);
     return measured;
 }

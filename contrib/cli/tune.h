@@ -12,6 +12,7 @@ enum { CANDIDATE_NAME_MAX = 80, SIZE_TEXT_MAX = 24, RULE_MAX = 160 };
 typedef struct {
     unsigned collectives; /* a bit for each tutti_collective_t */
     size_t minimum, maximum;
+    tutti_memory_t memory;
     double seconds;
     const char *file;
     bool overwrite, help;

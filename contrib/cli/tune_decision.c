@@ -149,6 +149,7 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
         snprintf(range, sizeof range, "%s-%s:",
                  size_text(first->bytes > SMALLEST_CELL_BYTES ? first->bytes / 4 * 3 : 0, from),
                  size_text(last->bytes / 2 * 3, to));
-    snprintf(rule, RULE_MAX, "%s:%shost:@%s", first->row.collective->name, range, first->better);
+    snprintf(rule, RULE_MAX, "%s:%s%s:@%s", first->row.collective->name, range,
+             tutti_memory_name(first->row.memory), first->better);
     return true;
 }

@@ -133,13 +133,14 @@ static void print_processor(FILE *out)
     fclose(in);
 }
 
-static void print_origin(FILE *out, const heritage_t *heritage)
+static void print_origin(FILE *out, tutti_memory_t memory, const heritage_t *heritage)
 {
     time_t now = time(NULL);
     char date[SIZE_TEXT_MAX];
 
     strftime(date, sizeof date, "%F %R UTC", gmtime_r(&now, &(struct tm){0}));
-    fprintf(out, "# Tuned on %s by Tutti %s, on float32 in host memory.\n", date, tutti_version());
+    fprintf(out, "# Tuned on %s by Tutti %s, on float32 in %s memory.\n", date, tutti_version(),
+            tutti_memory_name(memory));
     print_processor(out);
     fputs(heritage->environment ?: "", out);
 }
@@ -147,6 +148,7 @@ static void print_origin(FILE *out, const heritage_t *heritage)
 typedef struct {
     const heritage_t *heritage;
     const cells_t *cells;
+    tutti_memory_t memory;
 } content_t;
 
 static bool print_file(FILE *out, const void *context)
@@ -157,7 +159,7 @@ static bool print_file(FILE *out, const void *context)
 
     fprintf(out, "%s%s", own, *own && own[strlen(own) - 1] != '\n' ? "\n" : "");
     fputs(BEGIN_MARK ". Its next run replaces this part, so put your own settings outside.\n", out);
-    print_origin(out, content->heritage);
+    print_origin(out, content->memory, content->heritage);
     fprintf(out, "tuned_layout = \"%s\";\ntuned_choices = [", tutti_team_layout(tutti_world()));
     for (int next = 0; cells_next_rule(content->cells, &next, rule); separator = ",")
         fprintf(out, "%s\n    \"%s\"", separator, rule);
@@ -168,5 +170,5 @@ bool tuned_file_write(const tune_options_t *options, const heritage_t *heritage,
                       const cells_t *cells)
 {
     return whole_file_write(options->file, options->overwrite, print_file,
-                            &(content_t){heritage, cells});
+                            &(content_t){heritage, cells, options->memory});
 }

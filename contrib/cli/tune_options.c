@@ -18,6 +18,7 @@ static const flag_t flags[] = {
     {'t', "time", "TIME", "the most to spend on measuring, such as 20s or 5m (60s)"},
     {'b', "minbytes", "SIZE", "the smallest buffer, such as 8, 64K or 1MiB (4)"},
     {'e', "maxbytes", "SIZE", "the largest buffer (16M)"},
+    {'m', "memory", "TYPE", "where the buffers are: host, cuda or ze (host)"},
     {'h', "help", NULL, "print this"},
     {0},
 };
@@ -71,6 +72,8 @@ static bool parse_flag(int flag, const char *text, void *context)
         return parse_size(flag, text, 0, &options->minimum);
     case 'e':
         return parse_size(flag, text, 0, &options->maximum);
+    case 'm':
+        return parse_memory(text, &options->memory);
     default:
         options->help = true;
         return true;
@@ -94,8 +97,11 @@ static bool parse_collectives(char *list, unsigned *collectives)
 
 bool tune_options_parse(int argc, char **argv, tune_options_t *options)
 {
-    *options = (tune_options_t){
-        .minimum = UNSET, .maximum = UNSET, .seconds = 60, .file = "tutti-tuned.cfg"};
+    *options = (tune_options_t){.minimum = UNSET,
+                                .maximum = UNSET,
+                                .memory = TUTTI_MEMORY_HOST,
+                                .seconds = 60,
+                                .file = "tutti-tuned.cfg"};
     if (!flags_parse(argc, argv, flags, parse_flag, options))
         return false;
     for (int i = optind; i < argc; i++)

@@ -90,6 +90,7 @@ static tutti_status_t enter_candidates(race_t *race, cell_t *cell)
     tutti_question_t question = {.size = sizeof question,
                                  .collective = cell->row.collective->collective,
                                  .dtype = cell->row.dtype,
+                                 .memory = cell->row.memory,
                                  .bytes = cell->bytes};
     tutti_explanation_t *explanation;
     tutti_status_t status = tutti_team_prefer(race->trials->team, NULL);
@@ -222,6 +223,10 @@ tutti_status_t trials_run(trials_t *trials, cell_t *cell, const cell_t *smaller,
         return TUTTI_OK;
     race.call = case_describe(&cell->row, &trials->buffers, false);
     case_fill(&cell->row, &trials->buffers, &race.call, 0);
+    race.call = buffers_place(&trials->buffers, &race.call);
+    status = buffers_upload(&trials->buffers, cell->row.bytes);
+    if (status != TUTTI_OK)
+        return status;
 
     double turn = share / (CALLS_IN_A_TURN * race.count * trials->rounds);
     status = fit_calls(&race, MIN(turn, trials->longest_turn), &affordable);

@@ -161,7 +161,7 @@ TEST(bench, prints_json_that_agrees_with_its_csv_file)
     EXPECT(json_is_null(json_object_get(last, "op")));
     EXPECT(fabs(1992 / time / 1000 * 2 / 3 / bus - 1) < 1e-4);
     EXPECT_CONTAINS(csv, "collective,ranks,bytes,count,datatype,op,root,in_place,time_us,"
-                         "algbw_gb_s,busbw_gb_s,wrong\nallgather,3,996,83,float32,,,false,");
+                         "algbw_gb_s,busbw_gb_s,wrong,memory\nallgather,3,996,83,float32,,,false,");
     EXPECT_CONTAINS(csv, line);
     EXPECT(strtod(strstr(csv, line) + strlen(line), NULL) == time);
     json_decref(all);
@@ -182,7 +182,7 @@ TEST(bench, counts_wrong_elements_in_csv)
                                 "64", "-e", "64", "--csv", ONCE);
 
     EXPECT_EXIT(bench, 1);
-    EXPECT_CONTAINS(bench.out, ",1\nreduce,2,64,16,float32,sum,1,true,");
+    EXPECT_CONTAINS(bench.out, ",1,host\nreduce,2,64,16,float32,sum,1,true,");
     EXPECT_CONTAINS(bench.err, "2 elements were wrong");
     EXPECT(!strchr(bench.out, '#'));
 }
@@ -201,6 +201,7 @@ TEST(bench, refuses_bad_arguments)
                                            {"-d", "float3", "choose from: int8"},
                                            {"-o", "band", "float32 has no op"},
                                            {"-r", "1", "last rank is 0"},
+                                           {"-m", "auto", "choose from: host cuda ze"},
                                            {"-g", "8", "tutti run -n"},
                                            {"--fast", "-n1", "--help"},
                                            {"bcast", "-n1", "one collective"},

@@ -112,6 +112,7 @@ static const char *rules_for(tutti_collective_t collective, const char *winners)
 
     for (int i = 0; i < cells.count; i++)
         cells.items[i] = (cell_t){.row.collective = &shape,
+                                  .row.memory = TUTTI_MEMORY_HOST,
                                   .bytes = (size_t)4 << i,
                                   .state = winners[i] == '?' ? CELL_PROMISING : CELL_KEPT,
                                   .better = {winners[i]}};

@@ -20,3 +20,4 @@ SUITES += tests/unit/joining_cost
 SUITES += tests/unit/hosts
 SUITES += tests/unit/messages tests/unit/requests tests/unit/results tests/unit/teams
 tests_unit_results_LDADD = $(WITH_LIBTUTTI) -lm
+SUITES += tests/unit/bench_devices

@@ -160,3 +160,58 @@ tutti_status_t tutti_inspect(const tutti_config_t *config, tutti_component_info_
     setup_release(setup);
     return status;
 }
+
+typedef struct {
+    tutti_open_mc_t visible;
+    setup_t *setup; /* holds the module and its settings */
+} lent_mc_t;
+
+static tutti_status_t open_best_mc(lent_mc_t *lent, tutti_memory_t memory)
+{
+    const component_t *list;
+    int count = 0;
+    tutti_status_t status = setup_components(lent->setup, TUTTI_KIND_MC, true, &list, &count);
+
+    for (int i = 0; !status && i < count; i++) {
+        lent->visible.mc = (const tutti_mc_t *)list[i].descriptor;
+        if (lent->visible.mc->memory == memory)
+            return lent->visible.mc->open(list[i].settings, &lent->visible.context);
+    }
+    return status
+               ?: tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                             "no MC serves %s memory; see TUTTI_MCS and `tutti info`",
+                             tutti_memory_name(memory));
+}
+
+tutti_status_t tutti_mc_open(const tutti_config_t *config, tutti_memory_t memory,
+                             tutti_open_mc_t **opened)
+{
+    if (!opened || !tutti_memory_name(memory))
+        return tutti_fail(TUTTI_ERR_INVALID,
+                          "tutti_mc_open needs a type of memory, and a place for its result");
+    *opened = NULL;
+
+    lent_mc_t *lent = calloc(1, sizeof *lent);
+    if (!lent)
+        return out_of_memory();
+
+    tutti_status_t status = setup_create(config, &lent->setup) ?: open_best_mc(lent, memory);
+    if (status) {
+        setup_release(lent->setup);
+        free(lent);
+        return status;
+    }
+    *opened = &lent->visible;
+    return TUTTI_OK;
+}
+
+void tutti_mc_close(tutti_open_mc_t *opened)
+{
+    lent_mc_t *lent = (lent_mc_t *)opened;
+
+    if (!lent)
+        return;
+    opened->mc->close(opened->context);
+    setup_release(lent->setup);
+    free(lent);
+}

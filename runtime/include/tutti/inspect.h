@@ -1,8 +1,9 @@
-/* Lists the components and settings that a team made now would have, as `tutti info` shows them. */
+/* Lists the components and settings that a team made now would have, as `tutti info` shows them,
+ * and lends an MC to a tool. */
 #ifndef TUTTI_INSPECT_H
 #define TUTTI_INSPECT_H
 
-#include <tutti.h>
+#include <tutti/mc.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,6 +41,17 @@ typedef void (*tutti_setting_info_fn)(const tutti_setting_info_t *setting, void 
  * Reporting components starts the drivers of devices. Any argument may be NULL. */
 tutti_status_t tutti_inspect(const tutti_config_t *config, tutti_component_info_fn on_component,
                              tutti_setting_info_fn on_setting, void *context);
+
+/* An MC with a context of its own, for a tool that needs device memory and links no driver. */
+typedef struct {
+    const tutti_mc_t *mc;
+    void *context;
+} tutti_open_mc_t;
+
+/* Opens the MC that a team would take for `memory`; TUTTI_ERR_UNSUPPORTED if there is none. */
+tutti_status_t tutti_mc_open(const tutti_config_t *config, tutti_memory_t memory,
+                             tutti_open_mc_t **opened);
+void tutti_mc_close(tutti_open_mc_t *opened); /* takes NULL too */
 
 #ifdef __cplusplus
 }
