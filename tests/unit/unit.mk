@@ -21,3 +21,4 @@ SUITES += tests/unit/hosts
 SUITES += tests/unit/messages tests/unit/requests tests/unit/results tests/unit/teams
 tests_unit_results_LDADD = $(WITH_LIBTUTTI) -lm
 SUITES += tests/unit/bench_devices
+SUITES += tests/unit/first_program
