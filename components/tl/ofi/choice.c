@@ -2,6 +2,7 @@
 #include <ifaddrs.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -176,14 +177,33 @@ static tutti_status_t refuse(const char *filter)
                       asked ? asked : "unset", filter ? filter : "unset");
 }
 
-tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params)
+/* The kernel's name, where the provider knows it. */
+static const char *device_name(const struct fi_info *info)
+{
+    const struct fi_device_attr *device = info->nic ? info->nic->device_attr : NULL;
+
+    return device && device->name ? device->name : info->domain_attr->name;
+}
+
+static void add_name(const char *name, char *names, size_t bytes)
+{
+    size_t used = strlen(names);
+
+    if ((used == 0 || !tutti_filter_allows(names, name)) && used + strlen(name) + 1 < bytes)
+        snprintf(names + used, bytes - used, "%s%s", used ? "," : "", name);
+}
+
+/* Finds the first offer with the most merit, on the device `only` if that is given, and names the
+ * devices of all that are as good. */
+static tutti_status_t survey(const char *filter, const char *only, struct fi_info **copy,
+                             char *names, size_t bytes)
 {
     struct fi_info *list, *chosen = NULL;
     struct ifaddrs *interfaces;
     int result = list_offers(&list), best = 0;
 
     if (result == -FI_ENODATA)
-        return refuse(params->interfaces);
+        return refuse(filter);
     if (result != 0)
         return tutti_fail(TUTTI_ERR_SYSTEM, "libfabric cannot list its providers: %s",
                           fi_strerror(-result));
@@ -193,19 +213,42 @@ tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *pa
         return TUTTI_ERR_SYSTEM;
     }
     for (struct fi_info *info = list; info; info = info->next) {
-        int value = merit(info, interfaces, params->interfaces);
+        int value =
+            only && strcmp(only, device_name(info)) != 0 ? 0 : merit(info, interfaces, filter);
 
         if (value > best) {
             best = value;
             chosen = info;
+            names[0] = '\0';
         }
+        if (value == best && value > 0)
+            add_name(device_name(info), names, bytes);
     }
-    provider->info = chosen ? fi_dupinfo(chosen) : NULL;
+    *copy = chosen ? fi_dupinfo(chosen) : NULL;
     freeifaddrs(interfaces);
     fi_freeinfo(list);
-    if (!provider->info)
-        return best ? tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory")
-                    : refuse(params->interfaces);
+    if (!*copy)
+        return best ? tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory") : refuse(filter);
+    return TUTTI_OK;
+}
+
+tutti_status_t provider_devices(const char *filter, char *names, size_t bytes)
+{
+    struct fi_info *chosen = NULL;
+    tutti_status_t status = survey(filter, NULL, &chosen, names, bytes);
+
+    fi_freeinfo(chosen);
+    return status;
+}
+
+tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params)
+{
+    char no_names[1];
+    tutti_status_t status =
+        survey(params->interfaces, params->device, &provider->info, no_names, sizeof no_names);
+
+    if (status != TUTTI_OK)
+        return status;
 
     int grade = grades[row_of(provider->info)].grade;
     provider->over_tcp = grade == TCP || grade == TCP_LAYERED;

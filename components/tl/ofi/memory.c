@@ -6,19 +6,14 @@
 #define SMALLEST_SPARE ((size_t)128)
 #define MOST_SPARE_BYTES ((size_t)16 << 20)
 
-/* A caller's memory is registered for one transfer only: we cannot see it being unmapped, but the
- * provider's own cache of registrations can. */
-int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes)
+static int register_memory(ofi_t *ofi, const void *memory, size_t bytes, uint64_t access,
+                           struct fid_mr **registered)
 {
     const provider_t *provider = &ofi->provider;
-    uint64_t access = packet->role == HEAD_OUT || packet->role == PIECE_OUT ? FI_SEND : FI_RECV;
     struct fid_mr *region;
-
-    if (!ofi->registers)
-        return 0;
-
     int result = fi_mr_reg(provider->domain, memory, bytes, access, 0, ofi->next_region_key++, 0,
                            &region, NULL);
+
     if (result != 0)
         return result;
     if (provider->info->domain_attr->mr_mode & FI_MR_ENDPOINT) {
@@ -27,17 +22,83 @@ int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t byt
             result = fi_mr_enable(region);
     }
     if (result == 0)
-        packet->region = region;
+        *registered = region;
     else
         fi_close(&region->fid);
     return result;
 }
 
+tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                          void **pin)
+{
+    ofi_t *ofi = context;
+
+    (void)memory;
+    *pin = NULL;
+    if (!ofi->registers)
+        return TUTTI_OK;
+
+    pin_t *made = malloc(sizeof *made);
+    if (!made)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+    *made = (pin_t){.start = (uintptr_t)buffer, .end = (uintptr_t)buffer + bytes, .holds = 1};
+
+    int result = register_memory(ofi, buffer, bytes, FI_SEND | FI_RECV, &made->region);
+    if (result != 0) {
+        free(made);
+        return tutti_fail(TUTTI_ERR_SYSTEM,
+                          "libfabric cannot register %zu bytes: %s; see ulimit -l", bytes,
+                          fi_strerror(-result));
+    }
+    LIST_INSERT_HEAD(&ofi->pins, made, link);
+    *pin = made;
+    return TUTTI_OK;
+}
+
+static void release_pin(pin_t *pin)
+{
+    if (--pin->holds > 0)
+        return;
+    fi_close(&pin->region->fid);
+    free(pin);
+}
+
+void memory_unpin(void *context, void *pin)
+{
+    (void)context;
+    if (!pin)
+        return;
+    LIST_REMOVE((pin_t *)pin, link);
+    release_pin(pin);
+}
+
+/* Memory that the caller has not pinned is registered for one transfer only: we cannot see it being
+ * unmapped, but the provider's own cache of registrations can. */
+int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes)
+{
+    uint64_t access = packet->role == HEAD_OUT || packet->role == PIECE_OUT ? FI_SEND : FI_RECV;
+
+    if (!ofi->registers)
+        return 0;
+    for (pin_t *pin = LIST_FIRST(&ofi->pins); pin; pin = LIST_NEXT(pin, link)) {
+        if (pin->start <= (uintptr_t)memory && (uintptr_t)memory + bytes <= pin->end) {
+            pin->holds++;
+            packet->pin = pin;
+            packet->region = pin->region;
+            return 0;
+        }
+    }
+    return register_memory(ofi, memory, bytes, access, &packet->region);
+}
+
 static void deregister(packet_t *packet)
 {
-    if (packet->region)
+    if (packet->pin)
+        release_pin(packet->pin);
+    else if (packet->region)
         fi_close(&packet->region->fid);
     packet->region = NULL;
+    packet->pin = NULL;
 }
 
 static int make_packet(ofi_t *ofi, role_t role, packet_t **made)

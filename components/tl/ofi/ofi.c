@@ -281,6 +281,10 @@ static const tutti_tl_t ofi_tl = {
     .probe = receive_probe,
     .progress = ofi_progress,
     .arm = ofi_arm,
+    .devices = provider_devices,
+    .cancel = receive_cancel,
+    .pin = memory_pin,
+    .unpin = memory_unpin,
 };
 
 TUTTI_MODULE(&ofi_tl.component);

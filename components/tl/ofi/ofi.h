@@ -31,6 +31,14 @@ typedef struct {
 
 typedef enum { HEAD_OUT, PIECE_OUT, HEAD_IN, PIECE_IN, ROLES } role_t;
 
+/* Memory that is registered until its caller, and every piece that uses it, has let go. */
+typedef struct pin {
+    LIST_ENTRY(pin) link;
+    struct fid_mr *region;
+    uintptr_t start, end;
+    int holds;
+} pin_t;
+
 /* One operation of the provider's. */
 typedef struct packet {
     struct fi_context2 context; /* first: a completion points here */
@@ -40,6 +48,7 @@ typedef struct packet {
     void *owner;           /* the message that it is a part of */
     size_t payload_bytes;  /* of a head that has arrived */
     struct fid_mr *region; /* a head's own memory, or a piece's share of the message */
+    pin_t *pin;            /* whose region that is, or NULL if it is the packet's own */
     header_t header;
     char payload[];
 } packet_t;
@@ -99,6 +108,7 @@ typedef struct {
 
     packet_queue_t idle_packets[ROLES];
     packet_t *last_made;
+    LIST_HEAD(, pin) pins;
     void *spares[SIZE_CLASSES];
     size_t spare_bytes;
 } ofi_t;
@@ -131,6 +141,7 @@ static inline void excuse_leaks(bool excused)
 
 /* choice.c */
 tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params);
+tutti_status_t provider_devices(const char *filter, char *names, size_t bytes);
 uint64_t provider_tag_mask(const struct fi_info *info);
 
 /* provider.c */
@@ -146,6 +157,9 @@ int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t byt
 void packet_return(ofi_t *ofi, packet_t *packet);
 void *spare_take(ofi_t *ofi, size_t bytes);
 void spare_return(ofi_t *ofi, void *memory, size_t bytes);
+tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                          void **pin);
+void memory_unpin(void *context, void *pin);
 void memory_release(ofi_t *ofi);
 
 /* knock.c */
@@ -160,6 +174,7 @@ void send_flushes(ofi_t *ofi);
 
 /* receive.c */
 void receive_start(void *context, tutti_transfer_t *transfer);
+bool receive_cancel(void *context, tutti_transfer_t *transfer);
 int receive_probe(void *context, uint64_t tag);
 bool receive_advance(ofi_t *ofi, bool idle);
 void receive_head(ofi_t *ofi, packet_t *packet, size_t length);

@@ -283,6 +283,18 @@ void receive_start(void *context, tutti_transfer_t *transfer)
     }
 }
 
+bool receive_cancel(void *context, tutti_transfer_t *transfer)
+{
+    peer_t *peer = &((ofi_t *)context)->peers[transfer->peer];
+    receive_t *receive = TAILQ_FIRST(&peer->receives);
+
+    while (receive && receive->transfer != transfer)
+        receive = TAILQ_NEXT(receive, link);
+    if (receive)
+        TAILQ_REMOVE(&peer->receives, receive, link);
+    return receive != NULL;
+}
+
 int receive_probe(void *context, uint64_t tag)
 {
     const ofi_t *ofi = context;

@@ -81,9 +81,48 @@ static void add_rdma_ports(const char *filter, devices_t *devices)
     globfree(&found);
 }
 
-tutti_status_t devices_choose(const char *filter, devices_t *devices)
+static tutti_status_t refuse(const char *filter)
+{
+    return tutti_fail(TUTTI_ERR_CONFIG,
+                      "no network interface is up and has an address (TUTTI_IFACE is %s)",
+                      filter ? filter : "unset");
+}
+
+/* RDMA ports leave the interfaces out. A plain list in UCX_NET_DEVICES is taken as it is. */
+tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
+{
+    const char *asked = getenv("UCX_NET_DEVICES");
+    devices_t devices = {0};
+
+    if (asked && *asked && *asked != '^' && strcasecmp(asked, "all") != 0)
+        add_name(&devices, asked);
+    else
+        add_rdma_ports(filter, &devices);
+    if (!devices.names[0])
+        add_interfaces(filter, &devices);
+    snprintf(names, bytes, "%s", devices.names);
+    return devices.names[0] ? TUTTI_OK : refuse(filter);
+}
+
+static void choose_one(const char *name, devices_t *devices)
+{
+    devices_t ports = {0};
+
+    add_rdma_ports(NULL, &ports);
+    devices->single = true;
+    devices->rdma = ports.rdma && tutti_filter_allows(ports.names, name);
+    if (!devices->rdma && add_interfaces(name, devices))
+        devices->domain = tutti_loopback_key() | 2;
+    add_name(devices, name);
+}
+
+tutti_status_t devices_choose(const char *filter, const char *only, devices_t *devices)
 {
     *devices = (devices_t){.domain = 1};
+    if (only) {
+        choose_one(only, devices);
+        return TUTTI_OK;
+    }
     if (getenv("UCX_NET_DEVICES")) {
         add_rdma_ports(NULL, devices);
         return TUTTI_OK;
@@ -94,9 +133,5 @@ tutti_status_t devices_choose(const char *filter, devices_t *devices)
     add_rdma_ports(filter, devices);
     if (loopback && !devices->rdma)
         devices->domain = tutti_loopback_key() | 2;
-    if (!devices->names[0])
-        return tutti_fail(TUTTI_ERR_CONFIG,
-                          "no network interface is up and has an address (TUTTI_IFACE is %s)",
-                          filter ? filter : "unset");
-    return TUTTI_OK;
+    return devices->names[0] ? TUTTI_OK : refuse(filter);
 }

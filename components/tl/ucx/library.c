@@ -88,6 +88,8 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         apply(config, &presets[i]);
     for (size_t i = 0; !devices->rdma && i < sizeof without_rdma / sizeof *without_rdma; i++)
         apply(config, &without_rdma[i]);
+    if (devices->single)
+        ucp_config_modify(config, "NET_DEVICES", devices->names);
 }
 
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library)

@@ -147,6 +147,16 @@ void transfers_recv(void *context, tutti_transfer_t *transfer)
     inside_ucx = false;
 }
 
+bool transfers_cancel(void *context, tutti_transfer_t *transfer)
+{
+    const ucx_t *ucx = context;
+
+    inside_ucx = true;
+    ucp_request_cancel(ucx->worker, ((flight_t *)transfer->state)->request);
+    inside_ucx = false;
+    return transfer->status != TUTTI_IN_PROGRESS;
+}
+
 int transfers_probe(void *context, uint64_t tag)
 {
     ucx_t *ucx = context;

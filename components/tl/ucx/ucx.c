@@ -159,7 +159,7 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
                                void **context)
 {
     devices_t devices;
-    tutti_status_t status = devices_choose(params->interfaces, &devices);
+    tutti_status_t status = devices_choose(params->interfaces, params->device, &devices);
 
     if (status != TUTTI_OK)
         return status;
@@ -174,7 +174,8 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
                    .peers = calloc((size_t)params->peers, sizeof(peer_t)),
                    .is_futile = params->is_futile,
                    .owner = params->owner,
-                   .domain = devices.domain};
+                   .domain = devices.domain,
+                   .rdma = devices.rdma};
     status = ucx->peers ? start(ucx, &devices) : out_of_memory();
     if (status != TUTTI_OK) {
         ucx_close(ucx, 0);
@@ -186,6 +187,7 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     traits->latency_ns = devices.rdma ? 1500 : 4000;
     traits->message_ns = devices.rdma ? 300 : 3500;
     traits->byte_ns = devices.rdma ? 0.08 : 0.4;
+    traits->memories = memory_reached(ucx);
     *context = ucx;
     return TUTTI_OK;
 }
@@ -235,6 +237,10 @@ static const tutti_tl_t ucx_tl = {
     .probe = transfers_probe,
     .progress = transfers_progress,
     .arm = ucx_arm,
+    .devices = devices_list,
+    .cancel = transfers_cancel,
+    .pin = memory_pin,
+    .unpin = memory_unpin,
 };
 
 TUTTI_MODULE(&ucx_tl.component);

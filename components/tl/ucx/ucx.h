@@ -44,6 +44,7 @@ struct ucx {
     bool (*is_futile)(void *owner, int peer);
     void *owner;
     uint64_t domain;
+    bool rdma;
     ucp_worker_attr_t own; /* its address */
 };
 
@@ -51,10 +52,12 @@ struct ucx {
 typedef struct {
     char names[1024]; /* as UCX_NET_DEVICES takes them */
     bool rdma;
+    bool single; /* the caller has picked one, whatever UCX_NET_DEVICES says */
     uint64_t domain;
 } devices_t;
 
-tutti_status_t devices_choose(const char *filter, devices_t *devices);
+tutti_status_t devices_choose(const char *filter, const char *only, devices_t *devices);
+tutti_status_t devices_list(const char *filter, char *names, size_t bytes);
 
 /* library.c */
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
@@ -63,9 +66,16 @@ void library_close(ucp_context_h library);
 /* Set around every call into UCX. What it logs meanwhile is ours, and not another user's. */
 extern _Thread_local bool inside_ucx;
 
+/* memory.c */
+unsigned memory_reached(const ucx_t *ucx);
+tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                          void **pin);
+void memory_unpin(void *context, void *pin);
+
 /* transfers.c */
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);
+bool transfers_cancel(void *context, tutti_transfer_t *transfer);
 int transfers_probe(void *context, uint64_t tag);
 bool transfers_progress(void *context, bool idle);
 void transfers_abandon(ucx_t *ucx);

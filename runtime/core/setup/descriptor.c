@@ -148,6 +148,8 @@ static const char *body_problem(pool_t *pool, const descriptor_t *descriptor)
         if (problem)
             return pool_print(pool, "has a setting \"%s\" that %s", setting->name, problem);
     }
+    if (component->kind == TUTTI_KIND_TL && !descriptor->tl.pin != !descriptor->tl.unpin)
+        return "has only one of the operations pin and unpin";
     if (component->kind == TUTTI_KIND_TL)
         return lending_problem(&descriptor->tl.lending);
     if (component->kind == TUTTI_KIND_MC)

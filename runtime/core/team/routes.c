@@ -82,9 +82,10 @@ static tutti_status_t open_transport(const search_t *search, const component_t *
     const core_settings_t *core = setup_core(search->setup);
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     tutti_tl_traits_t traits = {.size = sizeof traits};
-    tutti_tl_params_t params = {
-        sizeof params,           component->settings, search->council->rank, search->council->size,
-        host_key(core->host_id), core->iface,         health_is_futile,      search->health};
+    tutti_tl_params_t params = {sizeof params,           component->settings,
+                                search->council->rank,   search->council->size,
+                                host_key(core->host_id), core->iface,
+                                health_is_futile,        .owner = search->health};
 
     signal_guard_enter();
     tutti_status_t status = tl->open(&params, &traits, &route->context);

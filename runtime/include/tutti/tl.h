@@ -25,6 +25,7 @@ typedef struct {
      * every few milliseconds, since a network may never tell it that the peer has died. */
     bool (*is_futile)(void *owner, int peer);
     void *owner;
+    const char *device; /* one of the names that `devices` gives, or NULL for its own choice */
 } tutti_tl_params_t;
 
 /* Open fills this in, and it arrives zeroed. */
@@ -122,6 +123,19 @@ typedef struct {
     int (*arm)(void *context);
 
     tutti_tl_lending_t lending; /* optional, all or none */
+
+    /* Optional. A network that has these two, and whose connect does not wait for the other ends,
+     * can carry the channels of tutti/channel.h.
+     * The first writes the devices that it would use, as the kernel names them: "eth0,mlx5_0:1".
+     * The second takes back a receive whose message has not begun to arrive, or gives false. */
+    tutti_status_t (*devices)(const char *interfaces, char *names, size_t bytes);
+    bool (*cancel)(void *context, tutti_transfer_t *transfer);
+
+    /* Optional, both or none. Transfers within pinned memory need not register it each time. A pin
+     * may be NULL, may end while such transfers run, and must end before the context. */
+    tutti_status_t (*pin)(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                          void **pin);
+    void (*unpin)(void *context, void *pin);
 } tutti_tl_t;
 
 struct ifaddrs;
