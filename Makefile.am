@@ -18,6 +18,7 @@ MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_mo
 include_HEADERS = runtime/include/tutti.h
 pkginclude_HEADERS = \
 	runtime/include/tutti/algorithm.h \
+	runtime/include/tutti/channel.h \
 	runtime/include/tutti/check.h \
 	runtime/include/tutti/cl.h \
 	runtime/include/tutti/component.h \
@@ -69,6 +70,7 @@ include components/components.mk
 include contrib/cli/cli.mk
 include contrib/examples/examples.mk
 include contrib/package/package.mk
+include plugins/nccl/nccl.mk
 include tests/tests.mk
 
 # What Python leaves among its sources is no part of a release.

@@ -79,5 +79,6 @@ include tests/conformance/conformance.mk
 include tests/faults/faults.mk
 include tests/fuzz/fuzz.mk
 include tests/mocks/mocks.mk
+include tests/nccl/nccl.mk
 include tests/plans/plans.mk
 include tests/unit/unit.mk

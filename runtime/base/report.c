@@ -1,4 +1,4 @@
-/* Each thread's last error, and the process's log on standard error. */
+/* Each thread's last error, and the process's log. */
 #include "base/report.h"
 
 #include <errno.h>
@@ -15,6 +15,7 @@ enum { WARNINGS_REMEMBERED = 256 };
 
 static _Thread_local char last_error[ERROR_TEXT_MAX];
 static _Atomic tutti_log_level_t log_level = TUTTI_LOG_WARN;
+static _Atomic tutti_log_sink_fn log_sink;
 
 const char *tutti_last_error(void)
 {
@@ -39,9 +40,15 @@ void log_set_level(tutti_log_level_t level)
     log_level = level;
 }
 
+void tutti_set_log_sink(tutti_log_sink_fn sink)
+{
+    log_sink = sink;
+}
+
 void tutti_log(tutti_log_level_t level, const char *format, ...)
 {
     static const char *const labels[] = {"", "error", "warning", "info", "debug"};
+    tutti_log_sink_fn sink = log_sink;
     char text[ERROR_TEXT_MAX];
     va_list arguments;
 
@@ -50,7 +57,10 @@ void tutti_log(tutti_log_level_t level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "tutti[%d] %s: %s\n", (int)getpid(), labels[level], text);
+    if (sink)
+        sink(level, text);
+    else
+        fprintf(stderr, "tutti[%d] %s: %s\n", (int)getpid(), labels[level], text);
 }
 
 static bool first_sighting(uint64_t hash)

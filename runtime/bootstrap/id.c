@@ -34,6 +34,23 @@ static uint64_t checksum(const id_fields_t *fields)
     return hash_bytes(0, fields, offsetof(id_fields_t, checksum));
 }
 
+static bool unpack(const tutti_id_t *id, id_fields_t *fields)
+{
+    memcpy(fields, id, sizeof *fields);
+    return fields->checksum == checksum(fields) && fields->version == ID_VERSION &&
+           fields->local_name[sizeof fields->local_name - 1] == '\0';
+}
+
+tutti_status_t tutti_id_check(const tutti_id_t *id)
+{
+    id_fields_t fields;
+
+    if (!id || !unpack(id, &fields))
+        return tutti_fail(TUTTI_ERR_INVALID,
+                          "the id is damaged or did not come from tutti_id_create");
+    return TUTTI_OK;
+}
+
 static void close_listeners(const open_id_t *id)
 {
     for (int i = 0; i < DOOR_LISTENERS; i++)
@@ -87,6 +104,18 @@ static bool claim(const secret_t *secret, open_id_t *id)
     }
     pthread_mutex_unlock(&open_ids_lock);
     return found;
+}
+
+tutti_status_t tutti_id_destroy(const tutti_id_t *id)
+{
+    id_fields_t fields;
+    open_id_t opened;
+
+    if (!id || !unpack(id, &fields))
+        return tutti_id_check(id);
+    if (claim(&fields.secret, &opened))
+        close_listeners(&opened);
+    return TUTTI_OK;
 }
 
 static tutti_status_t listen_for(address_t *address, int *listener)
@@ -153,9 +182,7 @@ tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t 
 
     if (status != TUTTI_OK)
         return status;
-    memcpy(&fields, id, sizeof fields);
-    if (fields.checksum != checksum(&fields) || fields.version != ID_VERSION ||
-        fields.local_name[sizeof fields.local_name - 1] != '\0')
+    if (!unpack(id, &fields))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank %d was given an id that is damaged or did not come from "
                           "tutti_id_create; hand all %zu of its bytes to every rank",

@@ -147,6 +147,11 @@ tutti_status_t tutti_id_create(tutti_id_t *id);
 tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t *id, int rank,
                                  int size, tutti_team_t **team);
 
+/* Local. The first gives TUTTI_ERR_INVALID for bytes that are no id. The second closes the sockets
+ * of an id that this process made and that has served no team; it ignores any other. */
+tutti_status_t tutti_id_check(const tutti_id_t *id);
+tutti_status_t tutti_id_destroy(const tutti_id_t *id);
+
 /* Gathers `bytes` from every rank into `all`, in rank order, and returns 0 on success. */
 typedef int (*tutti_allgather_fn)(const void *mine, void *all, size_t bytes, void *context);
 

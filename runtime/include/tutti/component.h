@@ -104,6 +104,11 @@ void tutti_set_error(const char *format, ...) __attribute__((format(printf, 1, 2
 void tutti_log(tutti_log_level_t level, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
+/* From now on the process's log goes to `sink`, on whichever thread writes it, and with NULL to
+ * standard error again. TUTTI_LOG_LEVEL still applies. A sink must not call into Tutti. */
+typedef void (*tutti_log_sink_fn)(tutti_log_level_t level, const char *text);
+void tutti_set_log_sink(tutti_log_sink_fn sink);
+
 /* Nanoseconds on the monotonic clock, which is the clock of every deadline. */
 int64_t tutti_now(void);
 

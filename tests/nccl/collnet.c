@@ -1,0 +1,364 @@
+/* NCCL's CollNet table. */
+#include <signal.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "core/team/team.h"
+#include "harness/hosts.h"
+#include "host.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+enum {
+    INT8,
+    UINT8,
+    INT32,
+    UINT32,
+    INT64,
+    UINT64,
+    HALF,
+    FLOAT,
+    DOUBLE,
+    BFLOAT16,
+    E4M3,
+    E5M2,
+    TYPES
+};
+enum { SUM, PROD, MAXIMUM, MINIMUM, AVERAGE, OPS };
+
+typedef struct {
+    int rank, size;
+    void *comm;
+} group_t;
+
+static const variant_t over_ofi = {"ofi", 12};
+
+static nccl_result_t try_to_join(group_t *group, int garbled)
+{
+    handle_t handle;
+    void *listener, *handles[8];
+
+    EXPECT_SUCCESS(collnet.listen(collnet_context, 0, &handle, &listener));
+
+    handle_t *all = share_handles(&handle);
+    for (int i = 0; i < group->size; i++) {
+        handles[i] = &all[i];
+        all[i].bytes[40] ^= (char)(i == garbled);
+    }
+
+    nccl_result_t result =
+        collnet.connect(handles, group->size, group->rank, listener, &group->comm);
+    EXPECT_SUCCESS(collnet.close_listener(listener));
+    return result;
+}
+
+static void join(void *group)
+{
+    EXPECT_SUCCESS(try_to_join(group, -1));
+}
+
+static void leave(void *group)
+{
+    EXPECT_SUCCESS(collnet.close(((group_t *)group)->comm));
+}
+
+static nccl_result_t allreduce(const group_t *group, void *src, void *dst, size_t count, int type,
+                               int op)
+{
+    void *request;
+
+    return collnet.allreduce(group->comm, src, dst, count, type, op, NULL, NULL, &request)
+               ?: await(collnet.test, request, NULL);
+}
+
+/* ---- Every datatype and op ---- */
+
+/* The bits of a small whole number, which every type holds exactly. */
+static uint64_t encode(int type, int value)
+{
+    static const struct {
+        int exponent_bits, fraction_bits;
+    } floats[] = {[HALF] = {5, 10},    [FLOAT] = {8, 23}, [DOUBLE] = {11, 52},
+                  [BFLOAT16] = {8, 7}, [E4M3] = {4, 3},   [E5M2] = {5, 2}};
+    int exponent = floats[type].exponent_bits, fraction = floats[type].fraction_bits;
+    uint64_t magnitude = (uint64_t)abs(value);
+    int top = 63 - __builtin_clzll(magnitude);
+
+    if (exponent == 0)
+        return (uint64_t)value;
+    return (uint64_t)(value < 0) << (exponent + fraction) |
+           (uint64_t)((1 << (exponent - 1)) - 1 + top) << fraction |
+           ((magnitude ^ UINT64_C(1) << top) << fraction) >> top;
+}
+
+/* Rank 0 gives -2 and rank 1 gives 6, which tells signed from unsigned. */
+static void reduce_everything(void *argument)
+{
+    static const size_t widths[TYPES] = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+    const group_t *group = argument;
+    int supported;
+
+    for (int type = 0; type < TYPES; type++) {
+        bool wraps = type == UINT8 || type == UINT32 || type == UINT64;
+        const int wanted[OPS] = {4, -12, wraps ? -2 : 6, wraps ? 6 : -2, 2};
+
+        for (int op = 0; op < OPS; op++) {
+            uint64_t src = encode(type, group->rank == 0 ? -2 : 6), dst = 0;
+
+            EXPECT_SUCCESS(collnet.can_reduce(type, op, &supported));
+            EXPECT_EQUAL(supported, 1);
+            EXPECT_SUCCESS(allreduce(group, &src, &dst, 1, type, op));
+            EXPECT_THAT(dst == (encode(type, wanted[op]) & UINT64_MAX >> (64 - 8 * widths[type])),
+                        "type %d and op %d gave %#jx", type, op, (uintmax_t)dst);
+        }
+    }
+    for (int i = 0; i < 4; i++) {
+        EXPECT_SUCCESS(
+            collnet.can_reduce((int[]){TYPES, -1, 0, 0}[i], (int[]){0, 0, OPS, -1}[i], &supported));
+        EXPECT_EQUAL(supported, 0);
+    }
+}
+
+/* ---- Windows ---- */
+
+enum { PER_RANK = 3001, GAP = 64 };
+
+static int32_t element(int rank, size_t index)
+{
+    return (int32_t)index * 7 + rank * 100003;
+}
+
+/* Cuts a window into from one to four parts, with gaps, at bytes that differ from rank to rank. */
+static int cut(char *memory, size_t bytes, int style, nccl_part_t *parts)
+{
+    int count = 1 + style % 4;
+
+    for (int i = 0; i < count; i++) {
+        size_t from = bytes * (size_t)(i * i) / (size_t)(count * count);
+        size_t to = bytes * (size_t)((i + 1) * (i + 1)) / (size_t)(count * count);
+
+        parts[i] = (nccl_part_t){NULL, memory + from + (count == 2 ? 0 : i * GAP), to - from};
+    }
+    return count;
+}
+
+static void copy_parts(const nccl_part_t *parts, int count, char *whole, bool into_parts)
+{
+    for (int i = 0; i < count; whole += parts[i++].bytes)
+        memcpy(into_parts ? parts[i].address : whole, into_parts ? whole : parts[i].address,
+               parts[i].bytes);
+}
+
+/* In elements. With one part, every other window is in place. */
+static void try_window(const group_t *group, size_t start, size_t length, int style)
+{
+    size_t first = MIN(MAX(start, (size_t)group->rank * PER_RANK), start + length);
+    size_t owned = MIN(MAX(start, (size_t)(group->rank + 1) * PER_RANK), start + length) - first;
+    int32_t *whole = calloc(4 * (length + GAP), 4), *apart = whole + length + 1;
+    int32_t *memory = apart + length + 1, *own = style % 8 == 4 ? memory + (first - start) : apart;
+    nccl_part_t parts[4];
+    int count = cut((char *)memory, 4 * length, style, parts), bytes;
+    void *request;
+
+    EXPECT(whole);
+    for (size_t i = 0; i < owned; i++)
+        own[i] = element(group->rank, first + i);
+    EXPECT_SUCCESS(collnet.allgather(group->comm, own, count, parts, 4 * PER_RANK, 4 * start,
+                                     4 * length, NULL, &request));
+    EXPECT_SUCCESS(await(collnet.test, request, &bytes));
+    EXPECT_EQUAL(bytes, 4 * length);
+    copy_parts(parts, count, (char *)whole, false);
+    for (size_t i = 0; i < length; i++) {
+        EXPECT_EQUAL(whole[i], element((int)((start + i) / PER_RANK), start + i));
+        whole[i] = element(group->rank, start + i);
+    }
+    EXPECT_EQUAL(*((char *)parts[count - 1].address + parts[count - 1].bytes), 0);
+
+    copy_parts(parts, count, (char *)whole, true);
+    EXPECT_SUCCESS(collnet.reduce_scatter(group->comm, count, parts, own, 4 * PER_RANK, 4 * start,
+                                          4 * length, INT32, SUM, NULL, &request));
+    EXPECT_SUCCESS(await(collnet.test, request, NULL));
+    for (size_t i = 0; i < owned; i++)
+        EXPECT_EQUAL(own[i], group->size * element(0, first + i) +
+                                 element(group->size * (group->size - 1) / 2, 0));
+    EXPECT_EQUAL(apart[owned], 0);
+    free(whole);
+}
+
+static void try_windows(void *argument)
+{
+    const group_t *group = argument;
+    size_t all = (size_t)group->size * PER_RANK;
+    const size_t windows[][2] = {{0, all},          {0, 1},       {all - 1, 1},        {5, 0},
+                                 {PER_RANK - 3, 7}, {1, all - 2}, {PER_RANK, PER_RANK}};
+
+    for (int style = 0; style < 5; style++)
+        for (size_t i = 0; i < COUNT_OF(windows); i++)
+            try_window(group, windows[i][0], windows[i][1], style + group->rank);
+}
+
+static void fill_the_queue(void *argument)
+{
+    const group_t *group = argument;
+    int32_t values[NCCL_MOST_REQUESTS + 1];
+    void *requests[NCCL_MOST_REQUESTS + 1];
+
+    for (int i = 0; i <= NCCL_MOST_REQUESTS; i++) {
+        values[i] = i;
+        EXPECT_SUCCESS(collnet.allreduce(group->comm, &values[i], &values[i], 1, INT32, SUM, NULL,
+                                         NULL, &requests[i]));
+    }
+    EXPECT(!requests[NCCL_MOST_REQUESTS]);
+    for (int i = NCCL_MOST_REQUESTS; i-- > 0;) {
+        EXPECT_SUCCESS(await(collnet.test, requests[i], NULL));
+        EXPECT_EQUAL(values[i], i * group->size);
+    }
+}
+
+static void join_and_leave(void *argument)
+{
+    group_t other = *(const group_t *)argument;
+
+    join(&other);
+    leave(&other);
+}
+
+static void call_everything(int rank, int size, void *argument)
+{
+    group_t group = {rank, size, NULL};
+    void *region, *flush = &flush;
+
+    EXPECT_EQUAL(host_properties(true, 0).pointers, NCCL_POINTER_HOST);
+    EXPECT_EQUAL(host_properties(true, 0).largest_collective, 512 * MIB);
+    run_proxy(join, NULL, &group);
+    EXPECT_CONTAINS(take_notices(),
+                    scratch_text("CollNet has joined a team of %d as rank %d", size, rank));
+
+    /* A comm begins with its team. */
+    EXPECT_EQUAL((*(tutti_team_t **)group.comm)->constraints, TUTTI_NO_DEVICE_WORK);
+    EXPECT_SUCCESS(collnet.register_memory(group.comm, &group, 8, NCCL_POINTER_HOST, &region));
+    if (size == 2)
+        run_proxy(NULL, reduce_everything, &group);
+    run_proxy(join_and_leave, try_windows, &group);
+    run_proxy(NULL, fill_the_queue, &group);
+    EXPECT_SUCCESS(collnet.flush(group.comm, &group, 8, region, &flush));
+    EXPECT(!flush);
+    EXPECT_SUCCESS(collnet.deregister_memory(group.comm, region));
+    run_proxy(leave, NULL, &group);
+}
+
+VARIANT_TEST(nccl_collnet, reduces_and_gathers, 8, 11)
+{
+    run_hosts(variant, "01", call_everything);
+}
+
+VARIANT_TEST(nccl_collnet, reduces_and_gathers_between_hosts, 12)
+{
+    run_hosts(variant, "0120", call_everything, .hosts = hosts_make(3, AF_INET));
+}
+
+/* ---- Settings ---- */
+
+static void expect_algorithm(int rank, int size, void *name)
+{
+    group_t group = {rank, size, NULL};
+
+    join(&group);
+    take_notices();
+    EXPECT_SUCCESS(allreduce(&group, &rank, &rank, 1, INT32, SUM));
+    EXPECT_EQUAL(rank, 1);
+    EXPECT_CONTAINS(take_notices(), name);
+    leave(&group);
+}
+
+TEST(nccl_collnet, obeys_tuning_from_the_environment_and_from_a_file)
+{
+    const char *file = scratch_file("tutti.cfg", "tune = \"allreduce:@rabenseifner\";\n");
+
+    skip_without("ofi");
+    run_hosts(&over_ofi, "00", expect_algorithm, "runs as double_binary_tree",
+              STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allreduce:@double_binary_tree"));
+    run_hosts(&over_ofi, "00", expect_algorithm, "runs as rabenseifner",
+              STRINGS("TUTTI_LOG_LEVEL=debug", scratch_text("TUTTI_CONFIG_FILE=%s", file)));
+}
+
+/* ---- Faults ---- */
+
+static void give_bad_input(int rank, int size, void *argument)
+{
+    group_t group = {rank, size, NULL};
+    int descriptors = count_descriptors();
+    int32_t values[8] = {0};
+    nccl_part_t part = {NULL, values, 16};
+    void *made;
+
+    EXPECT_REFUSAL(try_to_join(&group, 1), NCCL_INVALID_ARGUMENT, "handle of rank 1 is garbled");
+    EXPECT_EQUAL(count_descriptors(), descriptors);
+    join(&group);
+    EXPECT_REFUSAL(allreduce(&group, values, values, 1, TYPES, SUM), NCCL_INVALID_ARGUMENT,
+                   "datatype 12");
+    EXPECT_REFUSAL(allreduce(&group, values, values, 1, INT32, OPS), NCCL_INVALID_ARGUMENT, "op 5");
+    EXPECT_REFUSAL(allreduce(&group, values, values, (size_t)-1, INT32, SUM), NCCL_INVALID_ARGUMENT,
+                   "count");
+    EXPECT_REFUSAL(allreduce(&group, NULL, values, 1, INT32, SUM), NCCL_INVALID_ARGUMENT, "NULL");
+    EXPECT_REFUSAL(collnet.register_memory(group.comm, values, 4, NCCL_POINTER_CUDA, &made),
+                   NCCL_INVALID_ARGUMENT, "host memory");
+    EXPECT_REFUSAL(collnet.allgather(group.comm, values + 4, 1, &part, 8, 4, 16, NULL, &made),
+                   NCCL_INVALID_ARGUMENT, "outside");
+    EXPECT_REFUSAL(collnet.allgather(group.comm, values + 4, 1, &part, 16, 0, 20, NULL, &made),
+                   NCCL_INVALID_ARGUMENT, "16 of the window's 20");
+    EXPECT_REFUSAL(
+        collnet.reduce_scatter(group.comm, 1, &part, values + 4, 16, 2, 8, INT32, SUM, NULL, &made),
+        NCCL_INVALID_ARGUMENT, "splits elements");
+    EXPECT_REFUSAL(
+        collnet.reduce_scatter(group.comm, 1, &part, values + 4, 16, 0, 8, -1, SUM, NULL, &made),
+        NCCL_INVALID_ARGUMENT, "datatype -1");
+    EXPECT_SUCCESS(allreduce(&group, values, values, 1, INT32, SUM));
+    EXPECT_REFUSAL(allreduce(&group, values, values, 1 + (size_t)rank, INT32, SUM),
+                   NCCL_INVALID_USAGE, "passed 2 int32");
+    leave(&group);
+    EXPECT_EQUAL(count_descriptors(), descriptors);
+}
+
+VARIANT_TEST(nccl_collnet, refuses_bad_input_in_one_line, 8)
+{
+    run_hosts(variant, "01", give_bad_input);
+}
+
+/* The last rank dies, or closes with a call in flight that the others have not made yet. */
+static void lose_a_rank(int rank, int size, void *dies)
+{
+    group_t group = {rank, size, NULL};
+    void *buffer = scratch_memory(MIB), *request;
+
+    join(&group);
+    ranks_meet();
+    if (rank == size - 1 && *(bool *)dies)
+        raise(SIGKILL);
+    if (rank == size - 1) {
+        EXPECT_SUCCESS(
+            collnet.allreduce(group.comm, buffer, buffer, MIB, UINT8, SUM, NULL, NULL, &request));
+        leave(&group);
+    }
+    if (!*(bool *)dies)
+        ranks_meet();
+    if (rank == size - 1)
+        return;
+
+    int64_t began = tutti_now();
+    EXPECT_REFUSAL(allreduce(&group, buffer, buffer, MIB, UINT8, SUM), NCCL_REMOTE_ERROR, "rank 2");
+    printf("%.0f ms\n", (double)(tutti_now() - began) / MILLISECOND);
+    EXPECT_NCCL(allreduce(&group, buffer, buffer, 1, UINT8, SUM), NCCL_REMOTE_ERROR);
+    leave(&group);
+}
+
+VARIANT_TEST(nccl_collnet, names_a_rank_that_dies, 12)
+{
+    printf("it showed after %s",
+           run_hosts(variant, "012", lose_a_rank, &(bool){true}, .may_die = 4)->out);
+}
+
+VARIANT_TEST(nccl_collnet, closes_with_a_request_in_flight, 12)
+{
+    run_hosts(variant, "012", lose_a_rank, &(bool){false});
+}

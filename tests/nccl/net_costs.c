@@ -1,0 +1,189 @@
+/* What connections and messages cost in memory and descriptors. */
+#include <malloc.h>
+#include <unistd.h>
+
+#include "host.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static _Thread_local size_t allocations;
+
+#if !SANITIZED
+/* glibc lets a program stand in front of its allocator. */
+void *real_malloc(size_t bytes) __asm__("__libc_malloc");
+void *real_calloc(size_t count, size_t bytes) __asm__("__libc_calloc");
+
+void *malloc(size_t size)
+{
+    allocations++;
+    return real_malloc(size);
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+    allocations++;
+    return real_calloc(nmemb, size);
+}
+#endif
+
+/* 0 under a sanitizer, which finds leaks in its own way. */
+static ptrdiff_t heap_bytes(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return (ptrdiff_t)(heap.uordblks + heap.hblkhd);
+}
+
+/* One listener serves all rounds, so that the ranks need not meet in each. */
+static void connect_and_close(int rank, int rounds)
+{
+    handle_t handle;
+    void *listener, *comm, *region;
+
+    EXPECT_SUCCESS(net.listen(net_context, 0, &handle, &listener));
+    handle = share_handles(&handle)[1];
+    for (int round = 0; round < rounds; round++) {
+        void *unused;
+
+        EXPECT_SUCCESS(net.listen(net_context, 0, &(handle_t){0}, &unused));
+        if (rank == 0)
+            EXPECT_SUCCESS(await_connection(&handle, &comm));
+        else
+            comm = await_acceptance(listener);
+        EXPECT_SUCCESS(
+            net.register_memory(comm, &handle, sizeof handle, NCCL_POINTER_HOST, &region));
+        pass_message(comm, 100);
+        EXPECT_SUCCESS(net.deregister_memory(comm, region));
+        close_pair(comm);
+        EXPECT_SUCCESS(net.close_listener(unused));
+    }
+    EXPECT_SUCCESS(net.close_listener(listener));
+}
+
+static void stay_flat(int rank, int size, void *argument)
+{
+    int at_first = count_descriptors(), threads = count_threads();
+    void *kept = connect_pair();
+
+    connect_and_close(rank, 20);
+
+    int descriptors = count_descriptors();
+    ptrdiff_t heap = heap_bytes();
+
+    connect_and_close(rank, 1000);
+    printf("descriptors %+d, heap %+td bytes\n", count_descriptors() - descriptors,
+           heap_bytes() - heap);
+    EXPECT_EQUAL(count_descriptors(), descriptors);
+    EXPECT(heap_bytes() - heap <
+           (ptrdiff_t)(48 * KIB)); /* the keeper may yet hold a channel or two */
+    ranks_meet();
+    close_pair(kept);
+    host_close();
+    EXPECT_EQUAL(count_descriptors(), at_first);
+    EXPECT(count_threads() <= threads + SANITIZED);
+}
+
+VARIANT_TEST(nccl_net, stays_flat_over_1000_connections, 11)
+{
+    printf("%s", run_hosts(variant, "01", stay_flat)->out);
+}
+
+static void hold_many(int rank, int size, void *argument)
+{
+    void *comms[100];
+    int at_first = count_descriptors();
+    size_t resident = resident_bytes();
+    int64_t began = tutti_now();
+
+    pass_message(comms[0] = connect_pair(), MIB);
+    printf("the first: %d descriptors, %zu KiB resident, %.1f ms; ", count_descriptors() - at_first,
+           (resident_bytes() - resident) / KIB, (double)(tutti_now() - began) / MILLISECOND);
+
+    int descriptors = count_descriptors();
+    ptrdiff_t heap = heap_bytes();
+
+    for (size_t i = 1; i < COUNT_OF(comms); i++)
+        pass_message(comms[i] = connect_pair(), i);
+    printf("each other: %td bytes\n", (heap_bytes() - heap) / 99);
+    EXPECT(count_descriptors() <= descriptors);
+    EXPECT(heap_bytes() - heap < (ptrdiff_t)(99 * 16 * KIB));
+    ranks_meet();
+    for (size_t i = 0; i < COUNT_OF(comms); i++)
+        close_pair(comms[i]);
+
+    /* The transport goes too, after a while. The receiver keeps its door. */
+    while (count_descriptors() > at_first + (rank == 0 ? 1 : 3))
+        usleep(5000);
+    pass_message(comms[0] = connect_pair(), 1);
+    close_pair(comms[0]);
+}
+
+VARIANT_TEST(nccl_net, shares_one_transport_among_the_connections_to_a_peer, 12)
+{
+    const outcome_t *outcomes = run_hosts(variant, "01", hold_many);
+
+    printf("%s%s", outcomes[0].out, outcomes[1].out);
+}
+
+static void stream(void *comm, char *buffer, size_t bytes, int messages)
+{
+    void *requests[8];
+
+    for (int i = 0; i < messages + 8; i++) {
+        if (i >= 8)
+            EXPECT_SUCCESS(await(net.test, requests[i % 8], NULL));
+        if (i < messages)
+            requests[i % 8] = post_either(comm, buffer, bytes);
+    }
+}
+
+/* A transport's pools grow to the deepest backlog that they have seen, which is at most 32. */
+static void count_allocations(int rank, int size, void *argument)
+{
+    char *buffer = scratch_memory(256 * KIB);
+    void *comm = connect_pair();
+
+    stream(comm, buffer, 256 * KIB, 50);
+    stream(comm, buffer, 100, 50);
+    allocations = 0;
+    stream(comm, buffer, 256 * KIB, 500);
+    stream(comm, buffer, 100, 2000);
+    printf("%zu allocations\n", allocations);
+    EXPECT(allocations <= 100);
+    close_pair(comm);
+}
+
+VARIANT_TEST(nccl_net, allocates_nothing_for_each_message, 12)
+{
+    if (SANITIZED)
+        test_skip("the sanitizer has its own allocator");
+
+    const outcome_t *outcomes = run_hosts(variant, "01", count_allocations);
+    printf("%s%s", outcomes[0].out, outcomes[1].out);
+}
+
+static void run_ahead(int rank, int size, void *argument)
+{
+    void *comm = connect_pair(), *request = NULL;
+    int done;
+
+    for (int i = 0; rank == 0 && i < 32; i++)
+        pass_message(comm, 8);
+    if (rank == 0)
+        request = post_send(comm, NULL, 0, NULL);
+    for (int i = 0; rank == 0 && i < 50; i++, usleep(500)) {
+        EXPECT_SUCCESS(net.test(request, &done, NULL));
+        EXPECT(!done);
+    }
+    ranks_meet();
+    for (int i = 0; rank == 1 && i < 33; i++)
+        pass_message(comm, i < 32 ? 8 : 0);
+    if (rank == 0)
+        EXPECT_SUCCESS(await(net.test, request, NULL));
+    close_pair(comm);
+}
+
+VARIANT_TEST(nccl_net, holds_a_sender_32_messages_ahead_of_its_receiver, 12)
+{
+    run_hosts(variant, "01", run_ahead);
+}
