@@ -56,7 +56,7 @@ static inline uint64_t act(actor_t *actor, summary_t call, tutti_status_t status
     if (!is_message)
         actor->history = hash_bytes(actor->history, &call, sizeof call);
 
-    uint64_t number = record_start(ring, &call, actor->history);
+    uint64_t number = record_start(ring, &call, actor->history, recorder_tick());
     record_slot_t *slot = &ring->slots[number & ring->mask];
     if (status != TUTTI_IN_PROGRESS)
         record_end(ring, number, status, true);
