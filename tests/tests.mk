@@ -24,6 +24,7 @@ tests_harness_libharness_la_SOURCES = \
 	tests/harness/devices.h \
 	tests/harness/exercise.c \
 	tests/harness/exercise.h \
+	tests/harness/forcing.h \
 	tests/harness/harness.h \
 	tests/harness/hosts.c \
 	tests/harness/hosts.h \
@@ -76,6 +77,7 @@ MOCK_FLAGS = $(MODULE_LDFLAGS) -rpath /nowhere
 
 include tests/abi/abi.mk
 include tests/conformance/conformance.mk
+include tests/devices/devices.mk
 include tests/faults/faults.mk
 include tests/fuzz/fuzz.mk
 include tests/mocks/mocks.mk

@@ -1,6 +1,7 @@
 /* Every registered algorithm, in every self-copy mode, in place and not, between real processes. */
 #include "core/team/team.h"
 #include "harness/exercise.h"
+#include "harness/forcing.h"
 
 enum { MODES = 3, BY_MC = 0, BY_EC = 1, BY_LOOPBACK = 2 };
 
@@ -12,16 +13,9 @@ static const size_t counts[] = {0, 1, 2, 13, 257, 3001};
 static tutti_team_t *join_with(const tutti_algorithm_t *algorithm, const char *mode,
                                unsigned long constraints)
 {
-    const char *collective = tutti_collective_name(algorithm->collective);
     tutti_config_t config = TUTTI_CONFIG_INIT;
-    char tune[256];
-    int length = snprintf(tune, sizeof tune, "tune=%s", collective);
 
-    for (tutti_collective_t form = TUTTI_ALLGATHERV; form <= TUTTI_ALLTOALLV; form++)
-        if (collective_info[form].plain == algorithm->collective)
-            length += snprintf(tune + length, sizeof tune - (size_t)length, ",%sv", collective);
-    snprintf(tune + length, sizeof tune - (size_t)length, ":@%s", algorithm->component.name);
-    config.settings = STRINGS(tune, mode, "tl.shm.slot_size=4k", "log_level=error");
+    config.settings = STRINGS(forcing(algorithm), mode, "tl.shm.slot_size=4k", "log_level=error");
     config.constraints = constraints;
     EXPECT_OK(tutti_init(&config));
     return tutti_world();
@@ -261,15 +255,9 @@ static void sums_in_place_without_blocking_to_the_same_bits(const void *algorith
 
 TEST_GENERATOR(add_algorithms)
 {
-    static setup_t *setup; /* the tests' arguments live in it */
-    const component_t *list = NULL;
-    int count = 0;
+    const tutti_algorithm_t *algorithm;
 
-    EXPECT_OK(setup_create(NULL, &setup));
-    EXPECT_OK(setup_components(setup, TUTTI_KIND_ALGORITHM, false, &list, &count));
-    for (int i = 0; i < count; i++) {
-        const tutti_algorithm_t *algorithm = (const tutti_algorithm_t *)list[i].descriptor;
-
+    for (int i = 0; (algorithm = nth_algorithm(i)); i++) {
         ADD(gives_right_results);
         ADD(copies_as_the_mode_says);
         if (collective_info[algorithm->collective].reduces)

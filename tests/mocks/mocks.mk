@@ -100,3 +100,6 @@ tests_mocks_ze_stand_in_la_SOURCES = \
 	tests/mocks/ze/stand_in.h \
 	tests/mocks/ze/tables.c
 endif
+check_LTLIBRARIES += tests/mocks/cards/cards.la
+tests_mocks_cards_cards_la_LDFLAGS = $(MOCK_FLAGS)
+tests_mocks_cards_cards_la_LIBADD = libtutti.la

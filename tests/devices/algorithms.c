@@ -1,0 +1,146 @@
+/* Every registered algorithm, in every self-copy mode, in place and not, on device memory: lent on
+ * one host, staged over a network, and both. TEST_EVERY_SIZE=y takes all the host suite's team
+ * sizes over each of these. */
+#include "base/hash.h"
+#include "harness/forcing.h"
+#include "siting.h"
+
+static const char *const modes[] = {"self_copy=mc", "self_copy=ec", "self_copy=loopback"};
+
+/* With slots of 4 KiB and the least scratch, the last count takes several tiles of either size. */
+static const size_t counts[] = {0, 1, 2, 13, 257, 6001};
+
+typedef struct {
+    const vendor_t *vendor;
+    const tutti_algorithm_t *algorithm;
+} subject_t;
+
+/* Over the three modes, each call runs declared, undeclared, and on memory of every kind. */
+static siting_t siting_for(const vendor_t *vendor, int rank, int turn)
+{
+    uint64_t draw = hash_mix((uint64_t)turn, (uint64_t)rank);
+
+    if (turn % 3 < 2)
+        return on_device(vendor, turn % 3 == 0);
+    return (siting_t){vendor, (tutti_residence_t)(draw >> 8 & 3),
+                      (tutti_residence_t)(draw >> 16 & 3), false};
+}
+
+static void run_modes(int rank, int size, void *argument)
+{
+    const subject_t *subject = argument;
+
+    for (int mode = 0; mode < 3; mode++) {
+        const char *const *settings =
+            STRINGS(forcing(subject->algorithm), modes[mode], "tl.shm.slot_size=4k",
+                    "scratch_size=64k", "log_level=error");
+        tutti_team_t *team = (mode + size) % 3 == 0
+                                 ? join_on_device(subject->vendor, rank, settings)
+                                 : join_beside_device(subject->vendor, rank, settings, 0);
+
+        for (tutti_collective_t form = 0; form <= TUTTI_ALLTOALLV; form++) {
+            if (tutti_algorithm_refusal(subject->algorithm, form, size))
+                continue;
+            for (int i = 0, turn = mode; i < 2 * (int)COUNT_OF(counts); i++, turn++)
+                exercise_at(team,
+                            (exercise_t){form, counts[i / 2], turn % size, i % 2, (size_t)turn % 7,
+                                         (uint32_t)turn},
+                            siting_for(subject->vendor, rank, turn));
+        }
+        EXPECT_OK(tutti_finalize());
+    }
+}
+
+static void gives_right_results(const void *argument)
+{
+    static const int sizes[] = {1, 2, 3, 4, 5, 6, 7, 8, 13};
+    const subject_t *subject = argument;
+    const char *const *mixed =
+        STRINGS(CARDS, "TUTTI_TLS=self,shm,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
+    const char *const *staged = STRINGS(CARDS, "TUTTI_TLS=self,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
+    bool every = getenv("TEST_EVERY_SIZE");
+
+    require_devices(subject->vendor, 1);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        if (every || sizes[i] == 3)
+            run_ranks(sizes[i], run_modes, (void *)subject, .deadline = 300);
+        if (every || sizes[i] == 2)
+            run_ranks(sizes[i], run_modes, (void *)subject, staged, .deadline = 300);
+        if ((every && sizes[i] > 2) || sizes[i] == 4)
+            run_ranks(sizes[i], run_modes, (void *)subject, mixed, .deadline = 300,
+                      .placement = "0011010122201");
+    }
+}
+
+TEST_GENERATOR(add_algorithms)
+{
+    static subject_t subjects[256];
+    subject_t *subject = subjects;
+
+    for (const vendor_t *const *vendor = vendors; *vendor; vendor++) {
+        for (int i = 0; nth_algorithm(i); i++, subject++) {
+            EXPECT(subject < subjects + COUNT_OF(subjects));
+            *subject = (subject_t){*vendor, nth_algorithm(i)};
+            test_add(gives_right_results, subject, "%s_%s_%s.gives_right_results",
+                     tutti_collective_name(subject->algorithm->collective),
+                     subject->algorithm->component.name, (*vendor)->name);
+        }
+    }
+}
+
+static void run_layers(int rank, int size, void *vendor)
+{
+    tutti_team_t *team = join_on_device(
+        vendor, rank, STRINGS("scratch_size=256k", "cls=hier,basic", "cl.hier.score=1000"));
+
+    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
+        exercise_at(team, (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+                    on_device(vendor, false));
+    EXPECT(statistics_of(team).hits > 0);
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(networks, lend_within_hosts_and_stage_between_them)
+{
+    run_ranks(4, run_layers, (void *)vendor, STRINGS("TUTTI_IFACE=lo"), .placement = "0011");
+}
+
+static void run_vendors(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = vendors[rank % 2];
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+
+    (void)argument;
+    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
+        exercise_at(team, (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+                    on_device(vendor, false));
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(vendors, share_a_team)
+{
+    require_devices(vendor_of(TUTTI_MEMORY_CUDA), 1);
+    require_devices(vendor_of(TUTTI_MEMORY_ZE), 1);
+    run_ranks(3, run_vendors);
+}
+
+static void run_without_driver(int rank, int size, void *vendor)
+{
+    if (rank == 0) {
+        join_world();
+        exercise_all(tutti_world(), 40001);
+        EXPECT_EQUAL(count_mappings("libcuda") + count_mappings("libze") + count_mappings("lazy_"),
+                     0);
+    } else {
+        join_beside_device(vendor, rank, NULL, 0);
+        for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
+            exercise_at(tutti_world(), (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+                        on_device(vendor, false));
+    }
+    leave_world();
+}
+
+DEVICE_TEST(hosts, open_no_driver_even_beside_ranks_on_devices)
+{
+    run_ranks(3, run_without_driver, (void *)vendor);
+}

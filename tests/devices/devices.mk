@@ -1,0 +1,13 @@
+# Calls on device memory. One program has all the suites.
+SUITES += tests/devices/devices
+tests_devices_devices_SOURCES = \
+	tests/devices/algorithms.c \
+	tests/devices/deadlock.c \
+	tests/devices/epoch.c \
+	tests/devices/failures.c \
+	tests/devices/handles.c \
+	tests/devices/messages.c \
+	tests/devices/siting.c \
+	tests/devices/siting.h \
+	tests/devices/staging.c \
+	tests/devices/streams.c

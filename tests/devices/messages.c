@@ -1,0 +1,83 @@
+/* Send and recv between any two kinds of memory. */
+#include "bridge/bridge.h"
+#include "siting.h"
+
+#define PIECE (MESSAGE_PIECE_BYTES / sizeof(int32_t))
+
+static const size_t counts[] = {2 * PIECE + 5, 0, 1, PIECE, 1000, PIECE - 1};
+enum { MESSAGES = COUNT_OF(counts) };
+
+static int32_t *buffer_for(const vendor_t *vendor, bool device, size_t count, int32_t first)
+{
+    int32_t *memory = device ? ramp_upload(vendor, count, first) : scratch_memory(4 * count + 4);
+
+    for (size_t i = 0; !device && i < count; i++)
+        memory[i] = first + (int32_t)i;
+    return memory;
+}
+
+/* All are in flight at once, with one tag, and each end changes its kind of memory as it goes. */
+static void exchange(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_beside_device(vendor, rank, NULL, 0);
+    tutti_request_t *requests[MESSAGES];
+    int32_t *buffers[MESSAGES];
+
+    (void)size;
+    for (int i = 0; i < MESSAGES; i++) {
+        size_t room = counts[i] + (size_t)(rank * i);
+        tutti_call_t call =
+            sum_of(buffers[i] = buffer_for(vendor, (i + 3 * rank) % 5 != 1 && (rank || i != 2),
+                                           room, rank ? -9 : i),
+                   room);
+
+        call.collective = rank ? TUTTI_RECV : TUTTI_SEND;
+        call.root = rank && i % 2 ? TUTTI_ANY_PEER : !rank;
+        EXPECT_OK(tutti_post(team, &call, &requests[i]));
+    }
+    EXPECT_OK(tutti_team_synchronize(team));
+    for (int i = 0; i < MESSAGES; i++) {
+        size_t count = counts[i];
+
+        if (rank == 1)
+            EXPECT_OK(tutti_request_received(requests[i], NULL, &count));
+        EXPECT_EQUAL(count, counts[i]);
+        ramp_expect(vendor, buffers[i], count, i, 1);
+        ramp_expect(vendor, buffers[i] + count, (size_t)(rank * i), (int32_t)count - 9, 1);
+        EXPECT_OK(tutti_request_free(requests[i]));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(messages, keep_their_order_whatever_their_length_and_memory)
+{
+    run_ranks(2, exchange, (void *)vendor);
+    if (vendor->memory == TUTTI_MEMORY_CUDA && !real_drivers())
+        run_ranks(2, exchange, (void *)vendor, OVER_CARD);
+}
+
+static void send_much(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    int32_t *memory = ramp_upload(vendor, 10 * MIB, rank);
+
+    (void)size;
+    vendor->controls()->reset_peaks();
+    EXPECT_OK(rank ? tutti_recv(team, memory, 10 * MIB, TUTTI_INT32, 0, 3)
+                   : tutti_send(team, memory, 10 * MIB, TUTTI_INT32, 1, 3));
+    EXPECT(vendor->controls()->counters().peak_pinned_bytes <= (int64_t)(16 * MIB));
+    ramp_expect(vendor, memory, 10 * MIB, 0, 1);
+
+    EXPECT_OK(tutti_send(team, memory + 1, 2 * PIECE, TUTTI_INT32, rank, 0));
+    EXPECT_OK(tutti_recv(team, memory, 2 * PIECE, TUTTI_INT32, rank, 0));
+    ramp_expect(vendor, memory, 2 * PIECE, 1, 1);
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(messages, of_any_length_are_staged_in_little_memory)
+{
+    require_stand_in(vendor);
+    run_ranks(2, send_much, (void *)vendor);
+}

@@ -1,0 +1,116 @@
+/* Calls come after the caller's stream, and requests on device memory. */
+#include "siting.h"
+
+enum { COUNT = 5000 };
+
+/* The buffer gets its values only by a copy that is still queued when the call is made. */
+static int32_t *fill_late(const vendor_t *vendor, void *stream, int32_t first)
+{
+    int32_t *memory = ramp_upload(vendor, COUNT, -7);
+
+    vendor->copy(stream, memory, ramp_upload(vendor, COUNT, first), COUNT * sizeof *memory);
+    return memory;
+}
+
+static void follow(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_beside_device(vendor, rank, NULL, 0);
+    void *stream = vendor->stream_create();
+    tutti_call_t call = sum_of(fill_late(vendor, stream, rank), COUNT);
+
+    call.stream = stream;
+    EXPECT_OK(tutti_call(team, &call));
+    sum_expect(vendor, call.dst, COUNT, size);
+
+    /* A receive that ran first would be overwritten. */
+    call = sum_of(fill_late(vendor, stream, 100 * rank), COUNT);
+    call.stream = stream;
+    call.collective = rank == 1 ? TUTTI_SEND : TUTTI_RECV;
+    call.root = !rank;
+    EXPECT_OK(tutti_call(team, &call));
+    vendor->synchronise(stream);
+    ramp_expect(vendor, call.dst, COUNT, 100, 1);
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(streams, calls_wait_for_the_work_before_them)
+{
+    run_ranks(2, follow, (void *)vendor);
+    run_ranks(2, follow, (void *)vendor, OVER_WIRE);
+}
+
+static void synchronise(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    void *stream = vendor->stream_create();
+    tutti_request_t *requests[4];
+    tutti_call_t calls[4];
+
+    for (int i = 0; i < 4; i++) {
+        calls[i] = sum_of(fill_late(vendor, stream, rank), COUNT);
+        calls[i].stream = stream;
+        EXPECT_OK(tutti_post(team, &calls[i], &requests[i]));
+    }
+    EXPECT_OK(tutti_team_synchronize(team));
+    for (int i = 0; i < 4; i++) {
+        sum_expect(vendor, calls[i].dst, COUNT, size);
+        EXPECT_OK(tutti_request_free(requests[i]));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(streams, a_team_can_be_synchronised)
+{
+    run_ranks(1, synchronise, (void *)vendor);
+    run_ranks(3, synchronise, (void *)vendor);
+}
+
+static void persist(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    int32_t *memory = ramp_upload(vendor, COUNT, rank);
+    tutti_call_t call = sum_of(memory, COUNT);
+    tutti_request_t *request;
+
+    EXPECT_OK(tutti_request_create(team, &call, &request));
+    for (int round = 0; round < 3; round++) {
+        EXPECT_OK(tutti_request_start(request));
+        EXPECT_OK(tutti_request_wait(request));
+        sum_expect(vendor, memory, COUNT, size);
+        vendor->release(memory);
+        EXPECT_ERROR(tutti_request_start(request), TUTTI_ERR_INVALID, "has it been freed?");
+        EXPECT(ramp_upload(vendor, COUNT, rank) == memory);
+    }
+    EXPECT_OK(tutti_request_free(request));
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(streams, a_persistent_request_looks_at_its_buffers_at_every_start)
+{
+    require_stand_in(vendor);
+    run_ranks(2, persist, (void *)vendor);
+}
+
+static void load_late(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    int32_t *host = scratch_memory(COUNT * sizeof *host);
+    tutti_call_t call = sum_of(host, COUNT);
+
+    join_world();
+    for (int i = 0; i < 100; i++)
+        EXPECT_OK(tutti_call(tutti_world(), &call));
+    use_device_for_rank(vendor, rank);
+    call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
+    EXPECT_OK(tutti_call(tutti_world(), &call));
+    sum_expect(vendor, call.dst, COUNT, size);
+    leave_world();
+}
+
+DEVICE_TEST(streams, a_driver_may_be_loaded_after_like_calls_on_the_host)
+{
+    run_ranks(2, load_late, (void *)vendor);
+}
