@@ -25,7 +25,7 @@ typedef struct {
     bool no_device_work;
     home_t home;
     int cache_entries;
-    size_t cache_bytes;
+    size_t cache_bytes, scratch_bytes;
     find_fn find;
     void *owner;
 } bridge_params_t;

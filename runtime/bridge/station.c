@@ -6,7 +6,10 @@
 /* A copy through a network card to the rank itself waits for no other rank. */
 #define LOOPBACK_PATIENCE (5 * SECOND)
 
-/* `*mc` stays NULL where there is none. */
+#define LEAST_ROOM_BYTES ((size_t)1 << 20)
+#define USUAL_STAGING_BYTES ((size_t)16 << 20)
+
+/* The station's `mc` stays NULL where there is none. */
 static tutti_status_t open_mc(station_t *station, tutti_memory_t memory)
 {
     const bridge_params_t *params = &station->bridge->params;
@@ -128,6 +131,19 @@ tutti_status_t station_allocate(const station_t *station, bool for_host, size_t 
     return TUTTI_OK;
 }
 
+/* A room that is outgrown stays in the MC's pool, so a device's grow seldom, and staging not at all
+ * under the default bound on scratch. */
+static size_t size_of_room(const station_t *station, int index, size_t bytes)
+{
+    size_t size = index == ROOM_STAGING
+                      ? MIN(station->bridge->params.scratch_bytes, USUAL_STAGING_BYTES)
+                      : LEAST_ROOM_BYTES;
+
+    while (size < bytes)
+        size *= 2;
+    return station->queued ? size : bytes;
+}
+
 tutti_status_t station_room(station_t *station, int index, size_t bytes, char **memory)
 {
     room_t *room = &station->rooms[index];
@@ -136,6 +152,7 @@ tutti_status_t station_room(station_t *station, int index, size_t bytes, char **
         if (room->memory)
             station->mc->release(station->mc_context, room->memory);
         *room = (room_t){0};
+        bytes = size_of_room(station, index, bytes);
         PASS_ON(station_allocate(station, index >= ROOM_STAGING, bytes, &room->memory));
         room->bytes = bytes;
         if (station->queued && index < ROOM_STAGING)

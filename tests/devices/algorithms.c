@@ -68,7 +68,7 @@ static void gives_right_results(const void *argument)
             run_ranks(sizes[i], run_modes, (void *)subject, staged, .deadline = 300);
         if ((every && sizes[i] > 2) || sizes[i] == 4)
             run_ranks(sizes[i], run_modes, (void *)subject, mixed, .deadline = 300,
-                      .placement = "0011010122201");
+                      .placement = scratch_text("%.*s", sizes[i], "0011010122201"));
     }
 }
 

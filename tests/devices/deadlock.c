@@ -31,7 +31,10 @@ static void stall(int rank, int size, void *argument)
     vendor->controls()->hold_all();
     EXPECT_ERROR(tutti_call(team, &sited.call), TUTTI_ERR_TIMEOUT, "allgather");
     EXPECT_CONTAINS(tutti_last_error(), "whose device has not run the work");
-    EXPECT(vendor->controls()->counters().queued > before.queued);
+
+    stand_in_counters_t after = vendor->controls()->counters();
+    EXPECT(after.copies[DEVICE_TO_DEVICE] + after.launches >
+           before.copies[DEVICE_TO_DEVICE] + before.launches);
     EXPECT_OK(tutti_finalize());
     vendor->controls()->let_go();
     drill_free(&sited.drill);

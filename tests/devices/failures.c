@@ -107,7 +107,7 @@ static void expect_no_leak(const stand_in_counters_t *before, const stand_in_cou
                            const char *call)
 {
     EXPECT_THAT(memcmp(&before->device_bytes, &after->device_bytes,
-                       offsetof(stand_in_counters_t, peak_device_bytes) -
+                       offsetof(stand_in_counters_t, queued) -
                            offsetof(stand_in_counters_t, device_bytes)) == 0,
                 "something of the driver's has leaked after %s failed", call);
 }

@@ -28,7 +28,7 @@ static void take_back(const vendor_t *vendor, tutti_residence_t residence, char 
 
 sited_t sited_make(tutti_team_t *team, exercise_t exercise, siting_t siting)
 {
-    sited_t sited = {drill_make(team, exercise), siting};
+    sited_t sited = {drill_make(team, exercise), .siting = siting};
     const drill_t *drill = &sited.drill;
     bool apart = !exercise.in_place && exercise.collective != TUTTI_BCAST;
 

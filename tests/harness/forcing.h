@@ -1,8 +1,9 @@
 /* Makes a team use one algorithm. */
 #pragma once
 
-#include <tutti/algorithm.h>
+#include <tutti/cl.h>
 
+#include "base/array.h"
 #include "base/vocabulary.h"
 #include "core/setup/setup.h"
 #include "harness/harness.h"

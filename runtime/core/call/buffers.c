@@ -4,6 +4,23 @@
 
 #include "base/vocabulary.h"
 
+static const summary_t *summary_of(const tutti_request_t *request)
+{
+    return request->prepared ? &request->prepared->summary : &request->message;
+}
+
+static tutti_status_t outcome(const tutti_request_t *request, const summary_t *summary,
+                              tutti_status_t status)
+{
+    const engine_params_t *params = &request->engine->params;
+
+    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
+        return tutti_fail(status, "%s on team \"%s\", rank %d: %s",
+                          collective_info[summary->collective].name, params->name, params->rank,
+                          tutti_last_error());
+    return status == TUTTI_OK ? status : engine_fail(request->engine, status);
+}
+
 tutti_status_t buffers_locate(tutti_team_t *team, const summary_t *summary, size_t src_bytes,
                               size_t dst_bytes, tutti_request_t *request)
 {
@@ -19,23 +36,20 @@ tutti_status_t buffers_locate(tutti_team_t *team, const summary_t *summary, size
     if (status == TUTTI_OK && info->reduces)
         status = passage_kernel(engine->bridge, request->passage.station, summary->dtype,
                                 summary->op, &kernel);
-    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
-        return tutti_fail(status, "%s on team \"%s\", rank %d: %s", info->name, engine->params.name,
-                          engine->params.rank, tutti_last_error());
-    return status == TUTTI_OK ? status : engine_fail(engine, status);
+    return outcome(request, summary, status);
 }
 
 tutti_status_t buffers_follow_stream(tutti_request_t *request)
 {
-    tutti_status_t status = request->passage.station ? passage_enter(&request->passage) : TUTTI_OK;
-
-    return status == TUTTI_OK ? status : engine_fail(request->engine, status);
+    return request->passage.station
+               ? outcome(request, summary_of(request), passage_enter(&request->passage))
+               : TUTTI_OK;
 }
 
 tutti_status_t buffers_locate_again(tutti_team_t *team, tutti_request_t *request)
 {
     const prepared_t *prepared = request->prepared;
-    const summary_t *summary = prepared ? &prepared->summary : &request->message;
+    const summary_t *summary = summary_of(request);
 
     if (buffers_are_on_host(team, summary->memory, request))
         return TUTTI_OK;

@@ -65,6 +65,7 @@ static tutti_status_t make_bridge(const council_t *council, const team_recipe_t 
                               .home = recipe->home,
                               .cache_entries = core->ipc_cache_entries,
                               .cache_bytes = core->ipc_cache_size,
+                              .scratch_bytes = core->scratch_size,
                               .find = find_for_memory,
                               .owner = recipe->setup};
 
