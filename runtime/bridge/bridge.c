@@ -42,9 +42,10 @@ void bridge_bind(bridge_t *bridge, interpreter_t *interpreter)
     bridge->interpreter = interpreter;
 }
 
-/* A queue that reports an error runs nothing more. */
-static void drain(station_t *station, int64_t deadline)
+/* A queue that reports an error runs nothing more. One that is stuck gets a last look. */
+static void drain(station_t *station)
 {
+    int64_t deadline = deadline_after(station->stuck ? MILLISECOND : DRAIN_PATIENCE);
     tutti_status_t status;
 
     while ((status = station_settle(station)) == TUTTI_IN_PROGRESS && tutti_now() < deadline)
@@ -54,10 +55,8 @@ static void drain(station_t *station, int64_t deadline)
 
 void bridge_halt(bridge_t *bridge)
 {
-    int64_t deadline = deadline_after(DRAIN_PATIENCE);
-
     for (station_t *station = bridge->host.next; station; station = station->next)
-        drain(station, station->stuck ? deadline_after(DRAIN_PATIENCE / 10) : deadline);
+        drain(station);
 }
 
 static void forget_call(bridge_t *bridge)
@@ -85,6 +84,9 @@ void bridge_destroy(bridge_t *bridge)
                   " evictions and %" PRIu64 " invalidations",
                   bridge->params.rank, cache->hits, cache->misses, cache->evictions,
                   cache->invalidations);
+    for (station_t *station = bridge->host.next; station; station = station->next)
+        if (station->stuck)
+            drain(station);
     forget_call(bridge);
     for (station_t *station = bridge->host.next, *next; station; station = next) {
         if (station->stuck)

@@ -59,7 +59,7 @@ tutti_status_t bridge_create(const bridge_params_t *params, interpreter_t *inter
                              bridge_t **bridge);
 /* The interpreter that it serves from now on, which has its routes. */
 void bridge_bind(bridge_t *bridge, interpreter_t *interpreter);
-/* After a failure, once the routes are closed: waits a moment for the devices to stop. */
+/* Waits a moment for the devices to stop, where a call has been cut short. */
 void bridge_halt(bridge_t *bridge);
 void bridge_destroy(bridge_t *bridge);
 void bridge_statistics(const bridge_t *bridge, tutti_ipc_statistics_t *statistics);

@@ -60,8 +60,11 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     health_attach(health, condemn, engine);
 }
 
+/* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
+    if (engine->passengers > 0)
+        bridge_halt(engine->bridge);
     for (int i = 0; i < engine->params.route_count; i++)
         engine->interpreter.routes[i].tl->close(engine->interpreter.routes[i].context, deadline);
     engine->params.route_count = 0;
@@ -113,14 +116,12 @@ void engine_fence(engine_t *engine, tutti_request_t *fence)
     end_fences(engine);
 }
 
-/* The routes and devices stop first, so that nothing writes to a buffer once its request has ended.
+/* The devices and routes stop first, so that nothing writes to a buffer once its request has ended.
  * The engine halts, so that a request which is submitted after all never reaches them. */
 static void wind_down(engine_t *engine)
 {
     engine->halted_at = TUTTI_FOREVER;
     close_routes(engine, 0);
-    if (engine->passengers > 0)
-        bridge_halt(engine->bridge);
     engine->running = engine->bridged = engine->agreeing = false;
     while (engine->collectives.first)
         engine_finish(engine, &engine->collectives, &engine->collectives.first, engine->status);

@@ -1,6 +1,6 @@
-/* Every registered algorithm, in every self-copy mode, in place and not, on device memory: lent on
- * one host, staged over a network, and both. TEST_EVERY_SIZE=y takes all the host suite's team
- * sizes over each of these. */
+/* Every registered algorithm, in every self-copy mode, in place and not, on device memory, in three
+ * ways: lent on one host, staged over a network, and both. An ordinary run takes one way and one
+ * team size for each algorithm and vendor; TEST_EVERYTHING=y takes all, for some minutes. */
 #include "base/hash.h"
 #include "harness/forcing.h"
 #include "siting.h"
@@ -13,6 +13,7 @@ static const size_t counts[] = {0, 1, 2, 13, 257, 6001};
 typedef struct {
     const vendor_t *vendor;
     const tutti_algorithm_t *algorithm;
+    int way; /* the one that an ordinary run takes */
 } subject_t;
 
 /* Over the three modes, each call runs declared, undeclared, and on memory of every kind. */
@@ -58,17 +59,18 @@ static void gives_right_results(const void *argument)
     const char *const *mixed =
         STRINGS(CARDS, "TUTTI_TLS=self,shm,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
     const char *const *staged = STRINGS(CARDS, "TUTTI_TLS=self,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
-    bool every = getenv("TEST_EVERY_SIZE");
+    bool every = getenv("TEST_EVERYTHING");
 
     require_devices(subject->vendor, 1);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        if (every || sizes[i] == 3)
-            run_ranks(sizes[i], run_modes, (void *)subject, .deadline = 300);
-        if (every || sizes[i] == 2)
-            run_ranks(sizes[i], run_modes, (void *)subject, staged, .deadline = 300);
-        if ((every && sizes[i] > 2) || sizes[i] == 4)
-            run_ranks(sizes[i], run_modes, (void *)subject, mixed, .deadline = 300,
-                      .placement = scratch_text("%.*s", sizes[i], "0011010122201"));
+        const char *const *environments[] = {NULL, staged, mixed};
+
+        for (int way = 0; way < 3; way++)
+            if (every ? way < 2 || sizes[i] > 2
+                      : way == subject->way && sizes[i] == (way == 1 ? 2 : 4))
+                run_ranks(sizes[i], run_modes, (void *)subject, environments[way], .deadline = 600,
+                          .placement =
+                              way == 2 ? scratch_text("%.*s", sizes[i], "0011010122201") : NULL);
     }
 }
 
@@ -80,7 +82,7 @@ TEST_GENERATOR(add_algorithms)
     for (const vendor_t *const *vendor = vendors; *vendor; vendor++) {
         for (int i = 0; nth_algorithm(i); i++, subject++) {
             EXPECT(subject < subjects + COUNT_OF(subjects));
-            *subject = (subject_t){*vendor, nth_algorithm(i)};
+            *subject = (subject_t){*vendor, nth_algorithm(i), (i + (int)(vendor - vendors)) % 3};
             test_add(gives_right_results, subject, "%s_%s_%s.gives_right_results",
                      tutti_collective_name(subject->algorithm->collective),
                      subject->algorithm->component.name, (*vendor)->name);

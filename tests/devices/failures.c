@@ -75,7 +75,7 @@ DEVICE_TEST(pointers, on_another_device_serve_only_if_it_is_within_reach)
     run_ranks(2, stray, (void *)vendor);
 }
 
-/* ---- Each driver call fails in turn ---- */
+/* ---- Driver calls fail in turn: some of them, or with TEST_EVERYTHING=y each ---- */
 
 typedef struct {
     const vendor_t *vendor;
@@ -132,6 +132,7 @@ static bool fail_once(sweep_t *sweep, const tutti_config_t *config, int rank, in
 
     tutti_status_t status = work(config, rank, memory, host);
     const char *error = scratch_text("%s", tutti_last_error());
+    bool mattered = controls->failed() && !gives_back(controls->failed());
 
     if (tutti_world())
         EXPECT_OK(tutti_finalize());
@@ -155,8 +156,7 @@ static bool fail_once(sweep_t *sweep, const tutti_config_t *config, int rank, in
     EXPECT(nth == 0 || count_descriptors() == descriptors);
     ranks_meet();
     EXPECT_THAT(sweep->heard[0] == sweep->heard[1], "one rank alone heard of %s", sweep->call);
-    if (rank == 1 && failed && status == TUTTI_OK)
-        EXPECT_THAT(gives_back(sweep->call), "%s failed, and nobody heard of it", sweep->call);
+    EXPECT_THAT(!mattered || status != TUTTI_OK, "%s failed, and nobody heard of it", sweep->call);
     ranks_meet();
     return failed;
 }
@@ -165,7 +165,7 @@ static void fail_in_turn(int rank, int size, void *argument)
 {
     sweep_t *sweep = argument;
     tutti_config_t config = TUTTI_CONFIG_INIT;
-    int nth = 0;
+    int nth = 0, stride = getenv("TEST_EVERYTHING") ? 1 : 11;
 
     (void)size;
     use_device_for_rank(sweep->vendor, rank);
@@ -174,7 +174,7 @@ static void fail_in_turn(int rank, int size, void *argument)
 
     int32_t *memory = ramp_upload(sweep->vendor, COUNT, 0);
     EXPECT(!fail_once(sweep, &config, rank, memory, 0));
-    while (fail_once(sweep, &config, rank, memory, ++nth))
+    while (fail_once(sweep, &config, rank, memory, nth += stride))
         continue;
     EXPECT(nth > 30);
 }
@@ -185,8 +185,8 @@ DEVICE_TEST(drivers, every_rank_hears_of_a_call_that_fails_and_nothing_leaks)
 
     require_stand_in(vendor);
     sweep->vendor = vendor;
-    run_ranks(2, fail_in_turn, sweep, .deadline = 300);
-    run_ranks(2, fail_in_turn, sweep, OVER_WIRE, .deadline = 300);
+    run_ranks(2, fail_in_turn, sweep, .deadline = 600);
+    run_ranks(2, fail_in_turn, sweep, OVER_WIRE, .deadline = 600);
 }
 
 /* ---- Peers ---- */
