@@ -193,6 +193,27 @@ def test_buffers_live_just_as_long_as_their_call():
     run_ranks(2, drop_a_running_send)
 
 
+def post_and_synchronize(rank, size):
+    world = tutti_ccl.init()
+    arrays = [np.full(100_000, step) for step in range(5)]
+    for data in arrays:
+        world.post.allreduce(data)
+    world.synchronize()
+    assert all((data == size * step).all() for step, data in enumerate(arrays))
+    if rank == 0:
+        world.recv(bytearray(1), 1)
+        world.abort()
+    else:
+        world.send(b"x", 0)
+        world.post.recv(bytearray(1), 0)
+    with pytest.raises(tutti_ccl.AbortedError):
+        world.synchronize()
+
+
+def test_synchronize_waits_for_every_request():
+    run_ranks(2, post_and_synchronize)
+
+
 def fail_in_each_way(rank, size):
     world = tutti_ccl.init()
     unlike, slow, aborted = (world.split(0) for _ in range(3))
@@ -249,6 +270,7 @@ def interrupt_each_wait(rank, size):
     request = world.post.barrier() if rank == 0 else None
     if rank == 0:
         interrupted(request.wait)
+        interrupted(world.synchronize)
         interrupted(blocked.barrier)
         interrupted(splitting.split, 0)
         interrupted(tutti_ccl.create_team, tutti_ccl.create_id(), 0, 2)

@@ -21,6 +21,9 @@ class Config(ctypes.Structure):
         ("file", c_char_p),
         ("settings", POINTER(c_char_p)),
         ("constraints", c_ulong),
+        ("memory", c_int),
+        ("device", c_int),
+        ("device_context", c_void_p),
     ]
 
 
@@ -64,6 +67,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
     "tutti_team_abort": [c_int, c_void_p],
     "tutti_team_destroy": [c_int, c_void_p],
+    "tutti_team_synchronize": [c_int, c_void_p],
     "tutti_team_rank": [c_int, c_void_p],
     "tutti_team_size": [c_int, c_void_p],
     "tutti_trace_write": [c_int, c_char_p],

@@ -96,6 +96,12 @@ class Team(Calls[None, Received]):
         handle = self._handle()
         return _formed(lambda survivors: library().tutti_team_shrink(handle, survivors))
 
+    def synchronize(self) -> None:
+        """Local: waits until none of the team's requests runs. After Ctrl-C they still do."""
+        handle = self._handle()
+        _form(lambda _: library().tutti_team_synchronize(handle))
+        reap_dropped()
+
     def abort(self) -> None:
         """From any thread: every rank's calls on the team end with AbortedError."""
         check(library().tutti_team_abort(self._handle()))
@@ -116,7 +122,7 @@ class Team(Calls[None, Received]):
 
 
 def _form(make: Callable[[c_void_p], int], parent: Team | None = None) -> Team | None:
-    """Joining waits for the other ranks, so it gets a thread, and the caller hears Ctrl-C."""
+    """`make` waits for the other ranks, so it gets a thread, and the caller hears Ctrl-C."""
     outcome: list[Team | Error | None] = []
     ended, abandoned = threading.Event(), threading.Event()
 

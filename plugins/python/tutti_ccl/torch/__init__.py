@@ -22,9 +22,16 @@ def register() -> None:
     import torch.distributed as dist
 
     if dist.is_available() and "TUTTI" not in dist.Backend._plugins:
-        dist.Backend.register_backend("tutti", _create, extended_api=True, devices=["cpu"])
+        dist.Backend.register_backend("tutti", _create, extended_api=True, devices=_devices())
         # Registered early, it runs late: after the program's own hooks, which may communicate.
         atexit.register(_leave)
+
+
+def _devices() -> list[str]:
+    """Those that this PyTorch was built for. Asking for GPUs would start a driver at import."""
+    import torch
+
+    return ["cpu", *(kind for kind in ("cuda", "xpu") if getattr(torch.version, kind, None))]
 
 
 def build() -> Path:
@@ -57,7 +64,8 @@ def _create(group: Any, options: object) -> Any:
     backend = _load().create(
         group.store, group.group_rank, group.group_size, group.timeout, group.group_id
     )
-    return _load().wrap(group.store, backend) if _stands_alone(sys._getframe(1)) else backend
+    alone = _stands_alone(sys._getframe(1))
+    return _load().wrap(group.store, backend, _devices()) if alone else backend
 
 
 def _stands_alone(caller: FrameType) -> bool:
@@ -65,9 +73,10 @@ def _stands_alone(caller: FrameType) -> bool:
 
     Only a whole group can give its own name, and PyTorch passes a backend no word of its fellows.
     So this takes the proof from the very map that the caller is working through, found by its
-    type. Without that proof the group is PyTorch's own, and merely calls itself "custom".
+    type. Without that proof the group is PyTorch's own, and merely calls itself "custom". So it
+    is with a `device_id`, which PyTorch has put on its own group by now.
     """
-    from torch._C._distributed_c10d import DebugLevel, get_debug_level
+    from torch._C._distributed_c10d import DebugLevel, ProcessGroup, get_debug_level
     from torch.distributed.distributed_c10d import BackendConfig
 
     maps = [
@@ -75,7 +84,12 @@ def _stands_alone(caller: FrameType) -> bool:
         for value in caller.f_locals.values()
         if isinstance(value, BackendConfig)
     ]
-    return maps == [{"cpu": "tutti"}] and get_debug_level() != DebugLevel.DETAIL
+    bound = any(
+        isinstance(value, ProcessGroup) and value.bound_device_id is not None
+        for value in caller.f_locals.values()
+    )
+    ours = dict.fromkeys(_devices(), "tutti")
+    return maps == [ours] and not bound and get_debug_level() != DebugLevel.DETAIL
 
 
 def _leave() -> None:

@@ -41,13 +41,15 @@ class Group final : public c10d::ProcessGroup
 };
 
 static c10::intrusive_ptr<c10d::ProcessGroup> wrap(c10::intrusive_ptr<c10d::Store> store,
-                                                   const c10::intrusive_ptr<c10d::Backend> &backend)
+                                                   const c10::intrusive_ptr<c10d::Backend> &backend,
+                                                   const std::vector<std::string> &devices)
 {
     auto group =
         c10::make_intrusive<Group>(std::move(store), backend->getRank(), backend->getSize());
 
     group->setDefaultBackend(Group::CUSTOM);
-    group->setBackend(c10::kCPU, Group::CUSTOM, backend);
+    for (const std::string &device : devices)
+        group->setBackend(c10::Device(device).type(), Group::CUSTOM, backend);
     return group;
 }
 

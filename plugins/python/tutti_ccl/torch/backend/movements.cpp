@@ -30,6 +30,9 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
 {
     auto work = begin(OpType::BARRIER, "tutti:barrier", {}, {}, options.timeout);
 
+    /* Programs that name their GPU expect a barrier to cover its kernels, as NCCL's does. */
+    if (std::optional<c10::Device> bound = getBoundDeviceId(); bound && is_gpu(*bound))
+        await_current_stream(*bound);
     work->add(call_of(TUTTI_BARRIER), {}, {});
     return launch(std::move(work), options.asyncOp);
 }

@@ -94,6 +94,8 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
     auto sizes = c10::static_intrusive_pointer_cast<Work>(
         _allgather_base(summaries, summary, {options.timeout, true}));
 
+    /* Now, since a thread may ask for the future while another runs the prologue. */
+    work->staging.placement.admit(tensor.device());
     work->prologue = [&work = *work, tensor, own, summaries, divisor = average ? size_ : 1] {
         add_sum(work, tensor, own, rows_of(summaries, work.rank(), own), divisor);
     };

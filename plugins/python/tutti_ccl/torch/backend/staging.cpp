@@ -5,6 +5,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
+#include <c10/core/StreamGuard.h>
 
 #include <algorithm>
 
@@ -29,8 +30,12 @@ static bool has_memory(const at::Tensor &tensor)
 void check_tensors(at::TensorList tensors, const at::Tensor &like)
 {
     for (const at::Tensor &tensor : tensors) {
-        TORCH_CHECK_VALUE(tensor.is_cpu(), "tutti takes tensors on the CPU, not on ",
+        TORCH_CHECK_VALUE(tensor.is_cpu() || is_gpu(tensor.device()),
+                          "tutti takes tensors on the CPU, on CUDA or on XPU, not on ",
                           tensor.device());
+        TORCH_CHECK_VALUE(tensor.device() == like.device(),
+                          "the tensors of a call must be on one device, not on ", like.device(),
+                          " and ", tensor.device());
         TORCH_CHECK_VALUE(tensor.layout() == at::kStrided && !tensor.is_nested() &&
                               !tensor.is_quantized(),
                           "tutti takes dense tensors, and sparse COO ones in all_reduce alone");
@@ -78,7 +83,9 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
     for (const at::Tensor &tensor : tensors)
         length += tensor.numel();
 
-    at::Tensor whole = at::empty({length}, at::dtype(type));
+    placement.admit(tensors[0].device());
+
+    at::Tensor whole = at::empty({length}, at::dtype(type).device(tensors[0].device()));
     for (const at::Tensor &tensor : tensors) {
         at::Tensor part = whole.narrow(0, offset, tensor.numel()).view(tensor.sizes());
 
@@ -98,6 +105,7 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
 Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
 {
     check_tensors(tensor, tensor);
+    placement.admit(tensor.device());
 
     at::ScalarType given = tensor.scalar_type(), type = reduced ? reducible_type(given) : given;
 
@@ -180,6 +188,12 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
     Blocks blocks;
 
     check_tensors(tensors, tensors[0]);
+
+    at::ScalarType given = tensors[0].scalar_type(), type = reduced ? reducible_type(given) : given;
+
+    /* On a GPU, a buffer must lie within one allocation. */
+    if (!tensors[0].is_cpu())
+        return blocks_of(pack(tensors, access, type), tensors);
     for (const at::Tensor &tensor : tensors) {
         Buffer part = lend(tensor, access, reduced);
         bool in_place = std::ssize(parts) == rank && part.data == own.data;
@@ -195,18 +209,24 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
     if (!tangled && locate(parts, access, blocks))
         return blocks;
 
-    at::ScalarType given = tensors[0].scalar_type();
     write_backs_.resize(earlier_write_backs);
-    return blocks_of(pack(tensors, access, reduced ? reducible_type(given) : given), tensors);
+    return blocks_of(pack(tensors, access, type), tensors);
 }
 
 void Staging::write_back()
 {
+    if (write_backs_.empty())
+        return;
+
     /* As with a tensor that Tutti fills itself, autograd is not told. */
     at::AutoDispatchBelowADInplaceOrView unrecorded;
+    std::optional<c10::Stream> stream = placement.side_stream();
+    c10::OptionalStreamGuard aside(stream);
 
     for (auto &[to, from] : write_backs_)
         to.copy_(from);
+    if (stream)
+        stream->synchronize();
 }
 
 } // namespace tutti

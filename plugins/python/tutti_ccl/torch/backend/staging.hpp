@@ -8,6 +8,8 @@
 
 #include <vector>
 
+#include "placement.hpp"
+
 namespace tutti
 {
 
@@ -39,7 +41,7 @@ struct Blocks : Buffer {
     bool is_even() const;
 };
 
-/* Throws unless all are dense tensors on the CPU, of the datatype of `like`. */
+/* Throws unless all are dense tensors, of the datatype and on the device of `like`. */
 void check_tensors(at::TensorList tensors, const at::Tensor &like);
 
 class Staging
@@ -58,6 +60,8 @@ class Staging
 
     /* Fills the tensors that were not their own buffers. */
     void write_back();
+
+    Placement placement;
 
   private:
     at::Tensor pack(at::TensorList tensors, Access access, at::ScalarType type);

@@ -2,6 +2,7 @@
 #include "work.hpp"
 
 #include <ATen/record_function.h>
+#include <c10/core/StreamGuard.h>
 
 #include "completer.hpp"
 #include "status.hpp"
@@ -70,7 +71,6 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
 
     call.size = sizeof call;
     call.dtype = either.dtype;
-    call.memory = TUTTI_MEMORY_HOST;
     call.src = src.data;
     call.dst = dst.data;
     call.timeout = timeout_;
@@ -78,6 +78,7 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
         static_cast<Work *>(work)->release_in_passing();
     };
     call.context = this;
+    staging.placement.prepare(call);
 
     tutti_status_t status = tutti_request_create(team, &call, &request);
     if (status != TUTTI_OK) {
@@ -241,8 +242,11 @@ void Work::settle()
         complete(*future);
 }
 
+/* A future on a GPU takes the current device and stream for those that its value comes from. */
 void Work::complete(c10::ivalue::Future &future)
 {
+    c10::OptionalStreamGuard aside(staging.placement.side_stream());
+
     if (exception_)
         future.setError(exception_);
     else
@@ -315,7 +319,11 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
     std::scoped_lock lock(mutex_);
 
     if (!future_) {
-        future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+        std::vector<c10::Device> devices;
+
+        if (std::optional<c10::Device> gpu = staging.placement.gpu())
+            devices.push_back(*gpu);
+        future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
         if (settled_)
             complete(*future_); /* it has no callbacks yet */
     }

@@ -1,0 +1,43 @@
+/* Where a work's tensors are, and how it is ordered with the streams there. All of it goes through
+ * c10's generic interfaces, so it builds against any PyTorch. It has not yet run on a GPU.
+ *
+ * A work holds its storages until the device is done with them, so the caching allocator needs no
+ * recordStream. */
+#pragma once
+
+#include <c10/core/Stream.h>
+#include <tutti.h>
+
+#include <optional>
+
+namespace tutti
+{
+
+inline bool is_gpu(c10::Device device)
+{
+    return device.is_cuda() || device.is_xpu();
+}
+
+/* Blocks until the calling thread's current stream on that GPU is idle. */
+void await_current_stream(c10::Device device);
+
+class Placement
+{
+  public:
+    /* Throws if the work has a tensor on another device. */
+    void admit(c10::Device device);
+
+    /* Declares the memory, and orders the call after all that is on the current stream. */
+    void prepare(tutti_call_t &call) const;
+
+    /* The work's GPU, if it has one. */
+    std::optional<c10::Device> gpu() const;
+
+    /* On a GPU, a stream for the work's end, which does not queue behind the program's kernels. */
+    std::optional<c10::Stream> side_stream() const;
+
+  private:
+    std::optional<c10::Device> device_;
+};
+
+} // namespace tutti
