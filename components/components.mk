@@ -56,7 +56,11 @@ endif
 module_LTLIBRARIES += modules/mc_cpu.la
 modules_mc_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_mc_cpu_la_LIBADD = libtutti.la
-modules_mc_cpu_la_SOURCES = components/mc/cpu/cpu.c
+modules_mc_cpu_la_SOURCES = \
+	components/mc/cpu/allocations.c \
+	components/mc/cpu/cpu.c \
+	components/mc/cpu/pages.c \
+	components/mc/cpu/sharing.h
 
 # A fused multiply-add would round differently from one instruction set to the next.
 module_LTLIBRARIES += modules/ec_cpu.la

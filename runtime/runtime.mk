@@ -17,6 +17,8 @@ libruntime_la_SOURCES += \
 	runtime/base/vocabulary.h
 
 libruntime_la_SOURCES += \
+	runtime/plan/answers.c \
+	runtime/plan/answers.h \
 	runtime/plan/builder.c \
 	runtime/plan/check.c \
 	runtime/plan/check.h \
@@ -152,6 +154,8 @@ libruntime_la_SOURCES += \
 	runtime/core/team/crowding.c \
 	runtime/core/team/crowding.h \
 	runtime/core/team/join.c \
+	runtime/core/team/memory.c \
+	runtime/core/team/memory.h \
 	runtime/core/team/recovery.c \
 	runtime/core/team/routes.c \
 	runtime/core/team/routes.h \
@@ -197,6 +201,7 @@ libruntime_la_SOURCES += \
 	runtime/bridge/locate.c \
 	runtime/bridge/notes.c \
 	runtime/bridge/passage.c \
+	runtime/bridge/shared.c \
 	runtime/bridge/staging.c \
 	runtime/bridge/state.h \
 	runtime/bridge/station.c

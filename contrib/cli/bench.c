@@ -182,8 +182,9 @@ static int prepare_and_run(bench_t *bench)
     bench->tabulates = leads && options->format == FORMAT_TABLE;
     bench->records = json_array();
 
-    int status = buffers_open(&bench->buffers, options->maximum, options->memory) ? run(bench)
-                                                                                  : EXIT_FAILURE;
+    int status = buffers_open(&bench->buffers, options->maximum, options->memory, options->shared)
+                     ? run(bench)
+                     : EXIT_FAILURE;
 
     buffers_close(&bench->buffers);
     json_decref(bench->records);
@@ -205,6 +206,7 @@ static int bench_main(int argc, char **argv)
         return report_failure();
     bench.row = (bench_case_t){.collective = bench.options.collective,
                                .memory = bench.options.memory,
+                               .shared = bench.options.shared,
                                .rank = tutti_team_rank(tutti_world()),
                                .size = tutti_team_size(tutti_world())};
     if (bench.options.root < bench.row.size)

@@ -42,10 +42,11 @@ typedef struct {
     tutti_team_t *team;       /* the world, or its like on the ranks' devices */
     bench_device_t device;
     char *device_src, *device_dst;
+    bool shared; /* `src` and `dst` are from tutti_mem_alloc */
 } bench_buffers_t;
 
 /* For a rank of the world. False after it has said what is wrong; close them either way. */
-bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory);
+bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory, bool shared);
 void buffers_close(bench_buffers_t *buffers);
 
 /* For host memory these three change nothing. The first moves a call to the twins. */
@@ -55,6 +56,7 @@ tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /
 
 /* For a flag. False after it has said what is wrong. */
 bool parse_memory(const char *text, tutti_memory_t *memory);
+bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shared);
 
 /* ---- bench_cases.c: the collectives, their layouts and their calls ---- */
 
@@ -80,6 +82,7 @@ typedef struct {
     tutti_dtype_t dtype;
     tutti_op_t op;
     tutti_memory_t memory;
+    bool shared;
     int root, rank, size;
     size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
 } bench_case_t;
@@ -110,6 +113,7 @@ typedef struct {
     int factor, iterations, warmups, checks;
     int dtype, op, root;
     tutti_memory_t memory;
+    bool shared;
     bench_format_t format, file_format; /* of standard output, and of the file */
     const char *file;                   /* NULL if there is none */
     bool help;

@@ -21,6 +21,41 @@ bool parse_memory(const char *text, tutti_memory_t *memory)
     return true;
 }
 
+static const char *shared_or_memory_name(int index)
+{
+    return index == 0 ? "shared" : memory_name(index - 1);
+}
+
+bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shared)
+{
+    int index;
+
+    if (!parse_name("memory type", shared_or_memory_name, text, &index))
+        return false;
+    *shared = index == 0;
+    *memory = TUTTI_MEMORY_HOST + MAX(index - 1, 0);
+    return true;
+}
+
+static char *allocate(size_t page, size_t bytes, bool shared)
+{
+    void *memory;
+
+    if (!shared)
+        return aligned_alloc(page, bytes);
+    if (tutti_mem_alloc(tutti_world(), bytes, &memory) != TUTTI_OK)
+        say_problem("%s", tutti_last_error());
+    return memory;
+}
+
+static void release(const bench_buffers_t *buffers, char *memory)
+{
+    if (buffers->shared)
+        tutti_mem_free(tutti_world(), memory);
+    else
+        free(memory);
+}
+
 static tutti_status_t open_twins(bench_buffers_t *buffers, size_t bytes, tutti_memory_t memory)
 {
     tutti_status_t status = device_open(&buffers->device, memory, &buffers->team);
@@ -32,13 +67,14 @@ static tutti_status_t open_twins(bench_buffers_t *buffers, size_t bytes, tutti_m
     return status;
 }
 
-bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory)
+bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory, bool shared)
 {
     size_t page = sysconf(_SC_PAGESIZE), bytes = roundup(largest + 1, page);
     int rank = tutti_team_rank(tutti_world()), ranks = tutti_team_size(tutti_world());
 
-    *buffers = (bench_buffers_t){.src = aligned_alloc(page, bytes),
-                                 .dst = aligned_alloc(page, bytes),
+    *buffers = (bench_buffers_t){.src = allocate(page, bytes, shared),
+                                 .dst = allocate(page, bytes, shared),
+                                 .shared = shared,
                                  .counts = calloc(ranks, sizeof(size_t)),
                                  .offsets = calloc(ranks, sizeof(size_t)),
                                  .team = tutti_world()};
@@ -56,8 +92,8 @@ void buffers_close(bench_buffers_t *buffers)
     device_release(&buffers->device, buffers->device_src);
     device_release(&buffers->device, buffers->device_dst);
     device_close(&buffers->device);
-    free(buffers->src);
-    free(buffers->dst);
+    release(buffers, buffers->src);
+    release(buffers, buffers->dst);
     free(buffers->counts);
     free(buffers->offsets);
 }

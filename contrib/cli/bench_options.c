@@ -24,7 +24,7 @@ static const flag_t flags[] = {
     {'d', "datatype", "NAME", "a datatype, or all (float32)"},
     {'o', "op", "NAME", "a reduction's op, or all (sum)"},
     {'r', "root", "RANK", "the root, or all (0)"},
-    {'m', "memory", "TYPE", "where the buffers are: host, cuda or ze (host)"},
+    {'m', "memory", "TYPE", "where the buffers are: host, shared, cuda or ze (host)"},
     {'g', "ngpus", "1", "accepted, since each process is one rank"},
     {CSV_FLAG, "csv", NULL, "print CSV in place of the table"},
     {JSON_FLAG, "json", NULL, "print JSON in place of the table"},
@@ -112,7 +112,7 @@ static bool parse_flag(int flag, const char *text, void *context)
     case 'r':
         return parse_all(text, &options->root) || parse_number(flag, text, 0, &options->root);
     case 'm':
-        return parse_memory(text, &options->memory);
+        return parse_memory_or_shared(text, &options->memory, &options->shared);
     case 'g':
         return strcmp(text, "1") == 0 ||
                complain("-g can only be 1: each process is one rank, so use `tutti run -n`");

@@ -26,7 +26,7 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
         "algbw_gb_s", result->bandwidth / 1e9,
         "busbw_gb_s", result->bus_bandwidth / 1e9,
         "wrong", result->checked ? json_integer((json_int_t)result->wrong) : NULL,
-        "memory", has_data ? tutti_memory_name(row->memory) : NULL);
+        "memory", !has_data ? NULL : row->shared ? "shared" : tutti_memory_name(row->memory));
     /* clang-format on */
 }
 

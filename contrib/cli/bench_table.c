@@ -14,6 +14,8 @@ void table_begin(const bench_options_t *options, int size)
     printf("# tutti %s: %s on %d rank%s, %d warm-up, %d timed and %d checked calls a size\n",
            tutti_version(), options->collective->name, size, size == 1 ? "" : "s", options->warmups,
            options->iterations, options->checks);
+    if (options->shared)
+        printf("# In shared memory, from tutti_mem_alloc.\n");
     if (options->memory != TUTTI_MEMORY_HOST)
         printf("# In %s memory. The ranks of a machine take its devices in turn.\n",
                tutti_memory_name(options->memory));

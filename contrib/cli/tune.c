@@ -143,7 +143,7 @@ static bool measure(tuner_t *tuner, const run_t *run)
     trials->team = NULL;
 
     bool measured =
-        buffers_open(&trials->buffers, tuner->options.maximum, tuner->options.memory) &&
+        buffers_open(&trials->buffers, tuner->options.maximum, tuner->options.memory, false) &&
         succeeded(tutti_team_split(trials->buffers.team, 0, tuner->rank, &trials->team)) &&
         succeeded(measure_cells(tuner, run, queue, count));
 

@@ -86,6 +86,8 @@ static tutti_status_t follow(bridge_t *bridge, const op_t *op, size_t bytes, con
     PASS_ON(map(bridge, op->peer, &reference, &mapped));
     if (!mapped)
         PASS_ON(fetch(bridge, op, &reference, bytes, borrowing));
+    if (reference.answerable)
+        PASS_ON(shared_note_invitation(bridge, op->peer, mapped));
     borrowing->mapped = mapped != NULL;
     bridge->interpreter->bases.items[op->to.base] = mapped ? mapped : borrowing->fetched;
     bridge->on_device.items[op->to.base] = mapped && reference.memory != TUTTI_MEMORY_HOST;
@@ -106,7 +108,7 @@ tutti_status_t borrower_peek(bridge_t *bridge, const op_t *op, size_t bytes)
     }
 
     const void *message = route->tl->lending.peek(route->context, op->peer, bytes, &tag);
-    if (!message || (tag & ~REFERENCE_TAG) != wanted)
+    if (!message || (tag & ~(REFERENCE_TAG | ANSWER_TAG)) != wanted)
         return awaiting(bridge, op->peer, message ? TUTTI_ERR_MISMATCH : TUTTI_IN_PROGRESS);
     if (tag == wanted) {
         bridge->interpreter->bases.items[op->to.base] = (char *)message;
@@ -114,6 +116,8 @@ tutti_status_t borrower_peek(bridge_t *bridge, const op_t *op, size_t bytes)
     }
     if (!borrowing && !array_push(&bridge->borrowings, (borrowing_t){.peer = op->peer}))
         return out_of_memory();
+    if (tag & ANSWER_TAG)
+        return shared_take_answer(bridge, op, bytes);
     return tag == wanted ? TUTTI_OK
                          : follow(bridge, op, bytes, message, borrowing_from(bridge, op->peer));
 }

@@ -55,6 +55,7 @@ static void drain(station_t *station)
 
 void bridge_halt(bridge_t *bridge)
 {
+    shared_withdraw(bridge);
     for (station_t *station = bridge->host.next; station; station = station->next)
         drain(station);
 }
@@ -70,6 +71,7 @@ static void forget_call(bridge_t *bridge)
     free(bridge->wanted.items);
     free(bridge->loans.items);
     free(bridge->on_device.items);
+    free(bridge->invitations.items);
 }
 
 void bridge_destroy(bridge_t *bridge)

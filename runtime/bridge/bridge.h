@@ -59,7 +59,7 @@ tutti_status_t bridge_create(const bridge_params_t *params, interpreter_t *inter
                              bridge_t **bridge);
 /* The interpreter that it serves from now on, which has its routes. */
 void bridge_bind(bridge_t *bridge, interpreter_t *interpreter);
-/* Waits a moment for the devices to stop, where a call has been cut short. */
+/* Where a call has been cut short: shuts out the peers, and waits a moment for the devices. */
 void bridge_halt(bridge_t *bridge);
 void bridge_destroy(bridge_t *bridge);
 void bridge_statistics(const bridge_t *bridge, tutti_ipc_statistics_t *statistics);
@@ -99,6 +99,12 @@ tutti_status_t passage_before_recv(passage_t *passage, const route_t *route, siz
                                    size_t total, tutti_transfer_t *transfer);
 tutti_status_t passage_after_recv(passage_t *passage, char *buffer, size_t done,
                                   const tutti_transfer_t *transfer);
+
+/* ---- shared.c ---- */
+
+/* The passage for the next call, if both its buffers are shared host memory; else NULL. */
+const passage_t *bridge_find_shared(bridge_t *bridge, const void *src, size_t src_bytes,
+                                    const void *dst, size_t dst_bytes);
 
 /* ---- execute.c ---- */
 

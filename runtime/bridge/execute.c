@@ -14,6 +14,9 @@ static tutti_status_t copy(bridge_t *bridge, const op_t *op, size_t bytes)
     tutti_memory_t to_memory = memory_at(bridge, op->to), from_memory = memory_at(bridge, op->from);
     bool on_host = to_memory == TUTTI_MEMORY_HOST && from_memory == TUTTI_MEMORY_HOST;
 
+    if (bridge->exposed.start && interpreter_locate(bridge->interpreter, op->to) ==
+                                     interpreter_locate(bridge->interpreter, op->from))
+        return TUTTI_OK; /* a peer has answered in place */
     if (bytes == 0 || (on_host && !station->queued))
         return interpreter_execute(bridge->interpreter, op, bytes);
 
@@ -65,6 +68,8 @@ static tutti_status_t fold(bridge_t *bridge, const op_t *op, size_t bytes)
     }
     if (slot)
         work.second_output = NULL;
+    if (bridge->passage == &bridge->shared)
+        work.second_output = shared_answer_with_fold(bridge, op);
     station->unmarked = true;
     PASS_ON(interpreter->kernel(station->ec_context, &work));
     if (output_memory != native)
@@ -157,6 +162,7 @@ static tutti_status_t finish(bridge_t *bridge)
     PASS_ON(staging_finish(bridge));
     PASS_ON(station_settle(bridge->station));
     imports_unpin(&bridge->imports);
+    bridge->exposed.start = NULL;
     return TUTTI_OK;
 }
 
@@ -200,11 +206,13 @@ tutti_status_t bridge_start(bridge_t *bridge, const passage_t *passage, const pr
     char *scratch;
 
     PASS_ON(take_call(bridge, passage->station ? passage : &all_on_host, program));
-    PASS_ON(interpreter_prepare(interpreter, program, !bridge->station->queued));
+
+    bool lends_scratch = bridge->station->queued || passage == &bridge->shared;
+    PASS_ON(interpreter_prepare(interpreter, program, !lends_scratch));
     scratch = interpreter->scratch;
-    if (bridge->station->queued)
-        PASS_ON(
-            station_room(bridge->station, ROOM_SCRATCH, program_scratch_bytes(program), &scratch));
+    if (lends_scratch)
+        PASS_ON(station_room(bridge->station, bridge->station->queued ? ROOM_SCRATCH : ROOM_SHARED,
+                             program_scratch_bytes(program), &scratch));
     interpreter_start(interpreter, program, src, dst, scratch, kernel, signature);
     return TUTTI_OK;
 }

@@ -6,16 +6,13 @@
 
 #include "bridge/state.h"
 
-static const int *readers_of(const bridge_t *bridge, const op_t *op)
-{
-    return bridge->interpreter->program->readers.items + op->first;
-}
-
 /* ---- Lending ---- */
 
 static const tutti_allocation_t *allocation_at(const bridge_t *bridge, place_t place)
 {
-    return place.base == BASE_SCRATCH ? &bridge->station->rooms[ROOM_SCRATCH].allocation
+    int room = bridge->station->queued ? ROOM_SCRATCH : ROOM_SHARED;
+
+    return place.base == BASE_SCRATCH ? &bridge->station->rooms[room].allocation
                                       : &bridge->passage->allocations[place.base];
 }
 
@@ -24,7 +21,7 @@ static bool can_export(const bridge_t *bridge, const tutti_allocation_t *allocat
     const station_t *station = bridge->station;
 
     return allocation->exportable && station->mc->export_memory &&
-           is_on_device(allocation) == station->queued;
+           (station->queued ? is_on_device(allocation) : bridge->passage == &bridge->shared);
 }
 
 /* On a device, what cannot be exported is lent as a copy that can. */
@@ -82,8 +79,22 @@ static tutti_status_t lend_by_value(bridge_t *bridge, const op_t *op, size_t byt
     return TUTTI_OK;
 }
 
+static tutti_status_t answer_in_place(bridge_t *bridge, const op_t *op, size_t bytes)
+{
+    void *slot;
+
+    PASS_ON(shared_answer(bridge, op, bytes));
+    PASS_ON(reserve(bridge, op, 0, &slot));
+    publish(bridge, op, ANSWER_TAG);
+    shared_drop_invitations(bridge, op);
+    return TUTTI_OK;
+}
+
 tutti_status_t lender_lend(bridge_t *bridge, const op_t *op, size_t bytes)
 {
+    if (shared_is_invited(bridge, op))
+        return answer_in_place(bridge, op, bytes);
+    shared_drop_invitations(bridge, op);
     if (bytes == 0 || (!bridge->station->queued && !bridge->interpreter->program->outgrows_slots &&
                        !can_export(bridge, allocation_at(bridge, op->from))))
         return lend_by_value(bridge, op, bytes);
@@ -97,10 +108,13 @@ tutti_status_t lender_lend(bridge_t *bridge, const op_t *op, size_t bytes)
                              allocation->id,
                              (uintptr_t)loan->start - (uintptr_t)allocation->base,
                              (uint32_t)bridge->loans_published,
-                             can_export(bridge, allocation) ? loan->memory : TUTTI_MEMORY_AUTO};
+                             .memory =
+                                 can_export(bridge, allocation) ? loan->memory : TUTTI_MEMORY_AUTO};
     void *slot;
 
     PASS_ON(station_settle(bridge->station));
+    if (bridge->passage == &bridge->shared)
+        PASS_ON(shared_expose(bridge, loan, &reference));
     PASS_ON(reserve(bridge, op, sizeof reference, &slot));
     memcpy(slot, &reference, sizeof reference);
     publish(bridge, op, REFERENCE_TAG);

@@ -16,6 +16,7 @@ enum {
     ROOM_SCRATCH,
     ROOM_FOLD,    /* operands that the executor does not reach */
     ROOM_LEND,    /* copies of buffers that cannot be exported */
+    ROOM_SHARED,  /* the host's scratch, where it lends that */
     ROOM_STAGING, /* this and the next are host memory, and pinned for a device */
     ROOM_SERVED,
     ROOMS
@@ -100,6 +101,18 @@ typedef struct {
 
 typedef enum { ASKED_NOTHING, ASKED_HANDLE, ASKED_BYTES } asked_t;
 
+/* Where a peer has lent bytes that this rank's next message to it may overwrite. */
+typedef struct {
+    char *place; /* NULL: nowhere */
+    bool written;
+} invitation_t;
+
+/* What peers may be writing to. */
+typedef struct {
+    char *start, *end; /* `start` is NULL for nothing */
+    size_t tile;
+} exposure_t;
+
 struct bridge {
     bridge_params_t params;
     interpreter_t *interpreter;
@@ -134,6 +147,10 @@ struct bridge {
     bool releases_due;
     asked_t asked; /* about the message that is being peeked at */
     tutti_transfer_t fetch;
+
+    passage_t shared;                /* of a call on shared host memory */
+    ARRAY(invitation_t) invitations; /* by peer */
+    exposure_t exposed;
 };
 
 /* Returns what is not TUTTI_OK, from a function that owns nothing. */
@@ -158,6 +175,11 @@ static inline bool is_on_device(const tutti_allocation_t *allocation)
 static inline const route_t *route_to(const bridge_t *bridge, int peer)
 {
     return &bridge->interpreter->routes[bridge->params.route_of[peer]];
+}
+
+static inline const int *readers_of(const bridge_t *bridge, const op_t *op)
+{
+    return bridge->interpreter->program->readers.items + op->first;
 }
 
 static inline bool route_reaches(const route_t *route, tutti_memory_t memory)
@@ -226,11 +248,14 @@ void staging_end(bridge_t *bridge);
 
 /* A message whose tag has this bit is a reference_t. */
 #define REFERENCE_TAG (UINT64_C(1) << TUTTI_TL_TAG_BITS)
+/* One with this bit is empty: its bytes are where the reader wants them already. */
+#define ANSWER_TAG (REFERENCE_TAG << 1)
 
 typedef struct {
     uint64_t base, bytes, id, offset;
     uint32_t loan;
     uint32_t memory; /* TUTTI_MEMORY_AUTO: it cannot be mapped */
+    bool answerable;
 } reference_t;
 
 tutti_status_t lender_lend(bridge_t *bridge, const op_t *op, size_t bytes);
@@ -247,6 +272,22 @@ void borrower_finish(bridge_t *bridge, int peer);
 /* Releases the messages that are finished with, once the queue has read them. */
 tutti_status_t borrower_release(bridge_t *bridge);
 tutti_status_t borrower_map(bridge_t *bridge, const letter_t *letter);
+
+/* ---- shared.c ---- */
+
+/* Before a reference to shared memory goes out. */
+tutti_status_t shared_expose(bridge_t *bridge, const loan_t *loan, reference_t *reference);
+tutti_status_t shared_take_answer(bridge_t *bridge, const op_t *peek, size_t bytes);
+/* After a failure: no peer's write reaches the caller's buffer any more. */
+void shared_withdraw(bridge_t *bridge);
+
+tutti_status_t shared_note_invitation(bridge_t *bridge, int peer, char *mapped);
+bool shared_is_invited(const bridge_t *bridge, const op_t *lend);
+/* A second output for a fold whose result is lent next, or NULL. */
+void *shared_answer_with_fold(bridge_t *bridge, const op_t *fold);
+/* Writes the answers that no fold has. */
+tutti_status_t shared_answer(bridge_t *bridge, const op_t *lend, size_t bytes);
+void shared_drop_invitations(bridge_t *bridge, const op_t *lend);
 
 /* ---- notes.c ---- */
 

@@ -102,6 +102,17 @@ tutti_status_t station_on(bridge_t *bridge, tutti_memory_t memory, int ordinal, 
     return station->ec->attach(station->ec_context, &station->device);
 }
 
+static void vacate(station_t *station, int index)
+{
+    room_t *room = &station->rooms[index];
+
+    if (room->memory && index == ROOM_SHARED)
+        station->mc->shared.release(room->memory);
+    else if (room->memory)
+        station->mc->release(station->mc_context, room->memory);
+    *room = (room_t){0};
+}
+
 /* What a stuck queue may still use is left as it is: freeing it could block for ever. */
 void station_close(station_t *station)
 {
@@ -110,8 +121,7 @@ void station_close(station_t *station)
         return;
     station_unmark(station, &station->mark);
     for (int room = 0; room < ROOMS; room++)
-        if (station->rooms[room].memory)
-            station->mc->release(station->mc_context, station->rooms[room].memory);
+        vacate(station, room);
     if (station->ec)
         station->ec->close(station->ec_context);
     station->mc->close(station->mc_context);
@@ -149,13 +159,13 @@ tutti_status_t station_room(station_t *station, int index, size_t bytes, char **
     room_t *room = &station->rooms[index];
 
     if (bytes > room->bytes) {
-        if (room->memory)
-            station->mc->release(station->mc_context, room->memory);
-        *room = (room_t){0};
+        vacate(station, index);
         bytes = size_of_room(station, index, bytes);
-        PASS_ON(station_allocate(station, index >= ROOM_STAGING, bytes, &room->memory));
+        PASS_ON(index == ROOM_SHARED
+                    ? station->mc->shared.allocate(bytes, (void **)&room->memory)
+                    : station_allocate(station, index >= ROOM_STAGING, bytes, &room->memory));
         room->bytes = bytes;
-        if (station->queued && index < ROOM_STAGING)
+        if (index == ROOM_SHARED || (station->queued && index < ROOM_STAGING))
             PASS_ON(station->mc->classify(station->mc_context, room->memory, &room->allocation));
     }
     *memory = room->memory;

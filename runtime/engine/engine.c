@@ -50,6 +50,8 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->running = engine->bridged = engine->agreeing = engine->inherited = false;
     engine->halted_at = engine->condemned_at = 0;
     engine->signature = 0;
+    engine->votes_from = UINT64_MAX;
+    engine->vote = VOTE_NONE;
     engine->unposted = 0;
     engine->open = true;
     engine->crowded = params->crowded;
@@ -63,7 +65,7 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
 /* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
-    if (engine->passengers > 0)
+    if (engine->passengers > 0 || engine->bridged)
         bridge_halt(engine->bridge);
     for (int i = 0; i < engine->params.route_count; i++)
         engine->interpreter.routes[i].tl->close(engine->interpreter.routes[i].context, deadline);
@@ -163,7 +165,9 @@ void engine_close(engine_t *engine)
     health_close(engine->health);
     if (engine->agreement)
         prepared_release(engine->agreement);
-    engine->agreement = NULL;
+    if (engine->ballot)
+        prepared_release(engine->ballot);
+    engine->agreement = engine->ballot = NULL;
     interpreter_free(&engine->interpreter);
     bridge_destroy(engine->bridge);
     free(engine->params.route_of);
@@ -220,6 +224,53 @@ static tutti_status_t begin_on_bridge(engine_t *engine, tutti_request_t *request
     return status;
 }
 
+void engine_hold_votes(engine_t *engine, prepared_t *ballot)
+{
+    ballot->holders++;
+    engine->ballot = ballot;
+    engine->votes_from = engine->recorder->calls.started + 1;
+}
+
+static tutti_status_t begin_vote(engine_t *engine, const tutti_request_t *request)
+{
+    const prepared_t *prepared = request->prepared;
+
+    engine->shared = prepared->twin.tiles > 0 && !request->passage.station
+                         ? bridge_find_shared(engine->bridge, request->src, prepared->src_bytes,
+                                              request->dst, prepared->dst_bytes)
+                         : NULL;
+    engine->in_favour = engine->shared != NULL;
+    engine->vote = VOTE_OPEN;
+    return begin(engine, engine->ballot, &engine->in_favour, &engine->in_favour,
+                 hash_mix(request->signature, VOTE_OPEN));
+}
+
+static tutti_status_t begin_twin(engine_t *engine, const tutti_request_t *request)
+{
+    const prepared_t *prepared = request->prepared;
+    tutti_status_t status =
+        bridge_start(engine->bridge, engine->shared, &prepared->twin, request->src, request->dst,
+                     prepared->kernel, request->signature);
+
+    engine->running = engine->bridged = status == TUTTI_OK;
+    return status;
+}
+
+static inline tutti_status_t begin_call(engine_t *engine, tutti_request_t *request)
+{
+    prepared_t *prepared = request->prepared;
+
+    if (__builtin_expect(prepared->may_lend && request->number >= engine->votes_from, 0)) {
+        if (engine->vote == VOTE_NONE)
+            return begin_vote(engine, request);
+        if (engine->in_favour)
+            return begin_twin(engine, request);
+    }
+    if (request->passage.station || prepared->program.by_reference)
+        return begin_on_bridge(engine, request);
+    return begin(engine, prepared, request->src, request->dst, request->signature);
+}
+
 /* A message that is not of this call may yet be a reference to one that is. */
 static tutti_status_t look_again(engine_t *engine)
 {
@@ -236,11 +287,8 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
 
         if (engine->agreeing && !engine->running)
             status = begin(engine, engine->agreement, NULL, NULL, ~request->signature);
-        else if (!engine->running && engine_is_usable(engine))
-            status = request->passage.station || request->prepared->program.by_reference
-                         ? begin_on_bridge(engine, request)
-                         : begin(engine, request->prepared, request->src, request->dst,
-                                 request->signature);
+        else if (!engine->running && (engine_is_usable(engine) || engine->vote == VOTE_COUNTED))
+            status = begin_call(engine, request);
         else if (!engine->running)
             return;
 
@@ -257,6 +305,11 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
             return;
         }
         engine->running = engine->bridged = false;
+        if (engine->vote == VOTE_OPEN) {
+            engine->vote = VOTE_COUNTED;
+            continue;
+        }
+        engine->vote = VOTE_NONE;
         engine->agreeing = engine->agreement && !engine->agreeing;
         if (!engine->agreeing)
             engine_finish(engine, &engine->collectives, &engine->collectives.first, TUTTI_OK);

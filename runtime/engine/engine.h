@@ -21,6 +21,8 @@ typedef struct {
     uint8_t *route_of; /* as in lowering_target_t */
 } engine_params_t;
 
+typedef enum { VOTE_NONE, VOTE_OPEN, VOTE_COUNTED } vote_t;
+
 struct engine {
     _Atomic bool locked;
     _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
@@ -39,6 +41,13 @@ struct engine {
     interpreter_t interpreter;
     bridge_t *bridge;
     int passengers; /* running requests that have a station; a device wakes no sleeper */
+
+    /* Tiles must be alike on all ranks, so they vote on whether a call runs its twin. */
+    prepared_t *ballot;  /* an allreduce of `in_favour`; NULL until the team has shared memory */
+    uint64_t votes_from; /* the number of the first call that may have a vote */
+    vote_t vote;         /* on the first collective */
+    uint8_t in_favour;
+    const passage_t *shared;
 
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
@@ -88,6 +97,9 @@ static inline void engine_unlock(engine_t *engine)
 void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
                  bridge_t *bridge, health_t *health);
 void engine_close(engine_t *engine);
+
+/* For the calls that start from now on. */
+void engine_hold_votes(engine_t *engine, prepared_t *ballot);
 
 /* Fails the team on every rank, and ends this rank's requests at once. */
 void engine_abort(engine_t *engine);

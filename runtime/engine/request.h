@@ -19,12 +19,17 @@ typedef struct {
     bool small;     /* it is over in a moment, unless it waits */
     int holders;
     bool fitted; /* the team's interpreter has made room for it */
+
+    /* A large reduction on host memory has a twin, for when all ranks' buffers are shared. */
+    bool may_lend;  /* alike on all ranks */
+    program_t twin; /* if it is empty, this rank votes against */
 } prepared_t;
 
 static inline void prepared_release(prepared_t *prepared)
 {
     if (--prepared->holders == 0) {
         program_free(&prepared->program);
+        program_free(&prepared->twin);
         free(prepared->counts);
         free(prepared);
     }

@@ -195,6 +195,17 @@ int tutti_team_size(const tutti_team_t *team); /* -1 for NULL */
  * folder means TUTTI_TRACE_DIR. */
 tutti_status_t tutti_trace_write(const char *folder);
 
+/* ---- Shared memory ---- */
+
+/* Collective: host memory that the ranks of a host map from each other, so that large calls on it
+ * copy less. It is zeroed and aligned to a page. Sizes may differ, and 0 gives NULL. It succeeds on
+ * every rank or on none, and a lack of memory leaves the team usable. */
+tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory);
+
+/* Local. The memory outlives its team, so `team` may have been destroyed, or be NULL.
+ * TUTTI_ERR_STATE while a request of any team runs on the memory. */
+tutti_status_t tutti_mem_free(tutti_team_t *team, void *memory);
+
 /* ---- Blocking calls ----
  * Counts and offsets are in elements; a count is per rank where a buffer has a block for each.
  * In place means src == dst, or the rank's own block inside the larger buffer. */

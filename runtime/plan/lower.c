@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "base/report.h"
+#include "plan/answers.h"
 #include "plan/lowering.h"
 
 typedef ARRAY(op_t) op_list_t;
@@ -210,6 +211,8 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
         lowering.out_of_memory = true;
 
     program->needs = needs_of(program);
+    if (call->answerable && lowering.tiling.vector && !lowering.out_of_memory)
+        answers_mark(program, call->in_place);
     placement_free(&lowering.placement);
     for (phase_t phase = 0; phase < PHASES; phase++)
         free(lowering.phases[phase].items);

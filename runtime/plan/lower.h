@@ -25,6 +25,7 @@ typedef struct {
     bool in_place;
     bool by_reference; /* it lends its buffers themselves; ranks may differ in this */
     bool large_tiles;  /* that too, in tiles that only the scratch bounds; all ranks alike */
+    bool answerable;   /* its readers may write to what it lends */
 } lowering_call_t;
 
 /* Writes into `program`, which is zeroed or holds an earlier one. */

@@ -48,7 +48,8 @@ enum {
     OP_SIZED_TAG = 0x2, /* only the pair knows its length, so the tag covers `limit` */
     OP_FINAL = 0x4,     /* the fold that scales an average */
     OP_FORWARD = 0x8,   /* the fold also writes to `from` */
-    OP_STREAMING = 0x10
+    OP_STREAMING = 0x10,
+    OP_ANSWERABLE = 0x20 /* a loan: see answers.h */
 };
 
 /* In tile t an operation covers min(bytes, limit - t * stride) bytes, or none. */
@@ -93,6 +94,7 @@ typedef struct {
     int ranks;
     bool by_reference;   /* it lends with OP_LEND */
     bool outgrows_slots; /* and could not lend in any other way */
+    bool answerable;     /* some loan is */
     needs_t needs;
 } program_t;
 

@@ -25,6 +25,7 @@ SUITES += tests/conformance/launchers
 check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la
 SUITES += tests/conformance/collectives
+SUITES += tests/conformance/shared_memory
 SUITES += tests/conformance/tl
 
 SUITES += tests/conformance/network

@@ -45,6 +45,16 @@ static void is_right(const void *collective)
     EXPECT_CONTAINS(column(bench, WRONG), "0 0 0 0");
 }
 
+TEST(bench, works_on_shared_memory)
+{
+    outcome_t bench = run_bench("2", "allreduce", "-m", " Shared", "-b", "1M", "-e", "1M", ONCE);
+
+    expect_all_right(bench);
+    EXPECT_CONTAINS(bench.out, "# In shared memory");
+    EXPECT_CONTAINS(run_tutti("bench", "bcast", "-m", "shared", "-e", "8", "--csv").out,
+                    ",shared\n");
+}
+
 /* Past the first period of the inputs, and in the smallest block of a v form. */
 static void catches_one_wrong_element(const void *collective)
 {
@@ -201,7 +211,7 @@ TEST(bench, refuses_bad_arguments)
                                            {"-d", "float3", "choose from: int8"},
                                            {"-o", "band", "float32 has no op"},
                                            {"-r", "1", "last rank is 0"},
-                                           {"-m", "auto", "choose from: host cuda ze"},
+                                           {"-m", "auto", "choose from: shared host cuda ze"},
                                            {"-g", "8", "tutti run -n"},
                                            {"--fast", "-n1", "--help"},
                                            {"bcast", "-n1", "one collective"},

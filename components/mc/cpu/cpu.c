@@ -1,10 +1,10 @@
-/* mc/cpu: ordinary host memory. */
-#include <tutti/mc.h>
-
+/* mc/cpu: host memory, private or shared. */
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
+#include "sharing.h"
+
+enum { LINE_BYTES = 64 };
 
 static tutti_status_t open_memory(const void *settings, void **context)
 {
@@ -49,6 +49,11 @@ static const tutti_mc_t host_memory = {
     .allocate = allocate,
     .release = release,
     .copy = tutti_copy_host,
+    .classify = shared_classify,
+    .export_memory = shared_export,
+    .import_memory = pages_import,
+    .unimport_memory = pages_unimport,
+    .shared = {shared_allocate, shared_release, shared_seclude, shared_is_secluded},
 };
 
 TUTTI_MODULE(&host_memory.component);

@@ -4,12 +4,15 @@
 #define MOST_BYTES ((size_t)16 << 20)
 
 /* A v form's arrays are no larger than its program. */
-static size_t weight_of(const prepared_t *prepared)
+static size_t program_weight(const program_t *program)
 {
-    const program_t *program = &prepared->program;
-
     return program->ops.capacity * sizeof(op_t) + program->inputs.capacity * sizeof(place_t) +
            program->readers.capacity * sizeof(int);
+}
+
+static size_t weight_of(const prepared_t *prepared)
+{
+    return program_weight(&prepared->program) + program_weight(&prepared->twin);
 }
 
 static void evict(cache_t *cache, cache_entry_t *entry)

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 
-enum { ARRAYS = 4, SMALL_BYTES = 16384 };
+enum { ARRAYS = 4, SMALL_BYTES = 16384, ANSWERING_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
 
 typedef struct {
     const size_t *of[ARRAYS];
@@ -48,9 +48,35 @@ static bool takes_large_tiles(const tutti_team_t *team, const summary_t *summary
            summary->count * dtype_info[summary->dtype].bytes > team->target.slot_bytes;
 }
 
-static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *arguments,
-                                   bool by_reference, program_t *program)
+/* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
+ * gains nothing, and a vote would keep a root from running ahead. */
+static bool may_lend(const tutti_team_t *team, const summary_t *summary)
 {
+    const collective_info_t *info = &collective_info[summary->collective];
+    size_t least = summary->collective == TUTTI_ALLREDUCE ? ANSWERING_BYTES : LENDING_BYTES;
+
+    return info->reduces && !info->rooted && summary->memory <= TUTTI_MEMORY_HOST &&
+           !takes_large_tiles(team, summary) &&
+           summary->count * dtype_info[summary->dtype].bytes >= least;
+}
+
+/* Lines that a peer has only read must be won back before the caller can write them again, which
+ * costs more than lending saves, until they are too many to stay in a cache. */
+static tutti_status_t make_twin(const tutti_team_t *team, const tutti_plan_t *plan,
+                                const choice_t *choice, lowering_call_t call, prepared_t *prepared)
+{
+    call.large_tiles = call.answerable = true;
+
+    tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, &prepared->twin);
+    if (!prepared->twin.answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
+        program_free(&prepared->twin);
+    return status;
+}
+
+static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *arguments,
+                                   bool by_reference, prepared_t *prepared)
+{
+    program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
     const engine_params_t *params = &team->engine.params;
     lowering_call_t call = {.element_bytes = dtype_info[summary->dtype].bytes,
@@ -76,6 +102,8 @@ static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *
         tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles", params->rank,
                   tutti_collective_name(summary->collective), (size_t)summary->count,
                   tutti_dtype_name(summary->dtype), choice->candidate.name, program->tiles);
+    if (status == TUTTI_OK && prepared->may_lend && team->engine.ballot && !by_reference)
+        status = make_twin(team, &plan, choice, call, prepared);
     plan_free(&plan);
     return status;
 }
@@ -112,11 +140,12 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
         .summary = *summary,
         .hash = hash_bytes(0, summary, sizeof *summary),
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
+        .may_lend = may_lend(team, summary),
         .holders = 1};
 
     tutti_status_t status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
     if (status == TUTTI_OK)
-        status = make_program(team, arguments, by_reference, &prepared->program);
+        status = make_program(team, arguments, by_reference, prepared);
     if (status == TUTTI_OK)
         *made = prepared;
     else

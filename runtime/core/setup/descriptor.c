@@ -78,8 +78,10 @@ static const char *memory_problem(const tutti_mc_t *mc)
 {
     const tutti_mc_device_t *device = &mc->device;
     int sharing = !!mc->export_memory + !!mc->import_memory + !!mc->unimport_memory;
+    int shared = !!mc->shared.allocate + !!mc->shared.release + !!mc->shared.seclude +
+                 !!mc->shared.is_secluded;
 
-    if (sharing != 0 && (sharing != 3 || !mc->classify))
+    if ((sharing != 0 && (sharing != 3 || !mc->classify)) || (shared != 0 && shared + sharing != 7))
         return "has only some of the operations that share memory";
     if (mc->memory > TUTTI_MEMORY_HOST &&
         !(mc->classify && device->count && device->attach && device->reach &&

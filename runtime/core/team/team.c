@@ -9,6 +9,7 @@
 #include "config.h"
 #include "core/call/prepare.h"
 #include "core/team/crowding.h"
+#include "core/team/memory.h"
 #include "core/team/routes.h"
 #include "core/team/watching.h"
 #include "engine/background.h"
@@ -30,7 +31,7 @@ typedef struct {
     routing_t routing;
     interpreter_t interpreter;
     bridge_t *bridge;
-    bool on_devices;
+    bool on_devices, has_shared_memory;
     selection_t *selection;
     unsigned background; /* the threads that it holds */
 } parts_t;
@@ -72,12 +73,18 @@ static tutti_status_t make_bridge(const council_t *council, const team_recipe_t 
     return bridge_create(&params, &parts->interpreter, &parts->bridge);
 }
 
-static tutti_status_t survey_homes(const council_t *council, const home_t *home, bool *on_devices)
+static tutti_status_t survey_memory(const council_t *council, const home_t *home, parts_t *parts)
 {
-    bool mine = home->memory > TUTTI_MEMORY_HOST, *all;
+    struct {
+        bool on_device, has_shared_memory;
+    } mine = {home->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
     tutti_status_t status = council_gather(council, &mine, sizeof mine, &all);
 
-    *on_devices = status == TUTTI_OK && !memchr(all, false, (size_t)council->size);
+    parts->on_devices = true;
+    for (int rank = 0; status == TUTTI_OK && rank < council->size; rank++) {
+        parts->on_devices &= all[rank].on_device;
+        parts->has_shared_memory |= all[rank].has_shared_memory;
+    }
     free(all);
     return status;
 }
@@ -128,7 +135,7 @@ static tutti_status_t make_parts(const council_t *council, const team_recipe_t *
     if (status == TUTTI_OK)
         status = routing_agree(council, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
-        status = survey_homes(council, &recipe->home, &parts->on_devices);
+        status = survey_memory(council, &recipe->home, parts);
     if (status == TUTTI_OK)
         status = council_succeed(council, make_local_parts(council, recipe, parts));
     return status;
@@ -205,6 +212,15 @@ static tutti_status_t become_strict(tutti_team_t *team)
         team->engine.agreement = barrier;
     }
     engine_unlock(&team->engine);
+    return status;
+}
+
+static tutti_status_t start(tutti_team_t *team, const parts_t *parts)
+{
+    tutti_status_t status = parts->has_shared_memory ? memory_start_voting(team) : TUTTI_OK;
+
+    if (status == TUTTI_OK && setup_core(team->setup)->check == CHECK_STRICT)
+        status = become_strict(team);
     if (status != TUTTI_OK)
         team_close(team);
     return status;
@@ -231,7 +247,7 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     exchange->close(exchange);
     if (status == TUTTI_OK) {
         assemble(team, &council, recipe, &parts);
-        return setup_core(recipe->setup)->check == CHECK_STRICT ? become_strict(team) : TUTTI_OK;
+        return start(team, &parts);
     }
     routing_discard(&parts.routing);
     health_close(parts.health);

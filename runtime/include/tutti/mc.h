@@ -22,7 +22,7 @@ tutti_status_t tutti_copy_host(void *context, void *to, const void *from, size_t
                                unsigned hints);
 
 typedef enum {
-    TUTTI_RESIDENCE_HOST,   /* the component does not know the pointer */
+    TUTTI_RESIDENCE_HOST,   /* ordinary memory, or a pointer that the component does not know */
     TUTTI_RESIDENCE_PINNED, /* host memory that its devices reach directly */
     TUTTI_RESIDENCE_MANAGED,
     TUTTI_RESIDENCE_DEVICE
@@ -77,6 +77,18 @@ typedef struct {
     void (*reserved[4])(void); /* zero */
 } tutti_mc_device_t;
 
+/* What an MC of host memory adds to serve tutti_mem_alloc. It classifies and exports these
+ * allocations, which belong to no context. Any thread may call at any time. */
+typedef struct {
+    /* Zeroed, and aligned to a page. `bytes` is not 0. */
+    tutti_status_t (*allocate)(size_t bytes, void **memory);
+    void (*release)(void *memory);
+    /* Takes a range, and perhaps more, out of the reach of importers for good. It keeps its bytes.
+     */
+    tutti_status_t (*seclude)(void *start, size_t bytes);
+    bool (*is_secluded)(const void *start, size_t bytes); /* any of it */
+} tutti_mc_shared_t;
+
 typedef struct {
     tutti_component_t component;
     tutti_memory_t memory;
@@ -91,8 +103,9 @@ typedef struct {
     void (*release)(void *context, void *memory);
     tutti_copy_fn copy;
 
-    /* Host memory is what no component knows, so only an MC of device memory needs this. It does no
-     * device work, and knows no pointer until the program has loaded and started the driver. */
+    /* Host memory is what no component knows, so only an MC of devices or shared memory needs this.
+     * It does no device work, and knows no pointer until the program has loaded and started the
+     * driver. */
     tutti_status_t (*classify)(void *context, const void *pointer, tutti_allocation_t *allocation);
 
     /* All three or none. A mapping is of the whole allocation, and may outlive it. Import gives
@@ -105,6 +118,7 @@ typedef struct {
     void (*unimport_memory)(void *context, void *base, size_t bytes);
 
     tutti_mc_device_t device; /* all of it, unless `memory` is TUTTI_MEMORY_HOST */
+    tutti_mc_shared_t shared; /* all or none */
 } tutti_mc_t;
 
 #ifdef __cplusplus
