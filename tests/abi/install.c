@@ -15,6 +15,7 @@ TEST(install, holds_no_path_to_where_it_was)
                       "sed -n '/PATH.*[:[]\\//p' dynamic"),
                 "");
     EXPECT_CONTAINS(shell("cat dynamic"), "soname: [libtutti.so.0]");
+    EXPECT_CONTAINS(shell("ldd \"$lib/libnccl-net-tutti.so\" | grep libtutti"), "/moved/");
     EXPECT_CONTAINS(shell("LD_DEBUG=files \"$bin/tutti\" bench barrier 2>&1 | grep 'calling init'"),
                     "/tutti/algorithms.so");
     EXPECT_TEXT(shell("LD_DEBUG=files \"$bin/tutti\" bench barrier 2>&1 | grep 'init.*tutti' |\n"

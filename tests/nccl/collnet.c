@@ -257,6 +257,31 @@ VARIANT_TEST(nccl_collnet, reduces_and_gathers_between_hosts, 12)
     run_hosts(variant, "0120", call_everything, .hosts = hosts_make(3, AF_INET));
 }
 
+/* NCCL's proxy calls no more once its last request has ended, though the socket may be full. */
+static void send_and_fall_silent(int rank, int size, void *argument)
+{
+    group_t group = {rank, size, NULL};
+    nccl_part_t part = {NULL, scratch_memory(MIB), MIB};
+    void *request;
+
+    join(&group);
+    for (size_t bytes = 250 * KIB; bytes <= MIB; bytes *= 2) {
+        EXPECT_SUCCESS(
+            collnet.allgather(group.comm, part.address, 1, &part, MIB, 0, bytes, NULL, &request));
+        EXPECT_SUCCESS(await(collnet.test, request, NULL));
+        ranks_meet();
+    }
+    leave(&group);
+}
+
+VARIANT_TEST(nccl_collnet, delivers_though_the_sender_calls_no_more, 12)
+{
+    const hosts_t *hosts = hosts_make(2, AF_INET);
+
+    hosts_shape(hosts, "200mbit");
+    run_hosts(variant, "01", send_and_fall_silent, .hosts = hosts, .deadline = 10);
+}
+
 /* ---- Settings ---- */
 
 static void expect_algorithm(int rank, int size, void *name)

@@ -261,6 +261,7 @@ nccl_result_t host_init(void)
 {
     if (job_version == 8)
         return net_v8->init(keep_line) ?: collnet_v8->init(keep_line);
+    EXPECT(net.init && collnet.init);
     return net.init(&net_context, 1, &(int){-1}, keep_line, NULL)
                ?: collnet.init(&collnet_context, 1, keep_line);
 }

@@ -137,7 +137,7 @@ static void expect_device(const char *name)
     EXPECT_EQUAL(properties.rail, -1);
     EXPECT_CONTAINS(take_notices(),
                     scratch_text("device 0 is %s, through tl/%s", name,
-                                 strstr(getenv("TUTTI_TLS"), "ucx") ? "ucx" : "ofi"));
+                                 strstr(getenv("TUTTI_TLS") ?: "", "ucx") ? "ucx" : "ofi"));
 }
 
 static void run_ring(int rank, int size, void *device)

@@ -127,7 +127,7 @@ static void outlive_peer(int rank, int size, void *argument)
 {
     int victim = *(int *)argument;
     char *buffer = scratch_memory(9 * MIB);
-    void *comm = connect_pair(), *requests[NCCL_MOST_REQUESTS], *listener;
+    void *comm = connect_pair(), *requests[NCCL_MOST_REQUESTS] = {NULL}, *listener;
     handle_t handle;
 
     pass_message(comm, MIB);

@@ -41,19 +41,43 @@ static void after_fork_in_child(void)
     after_fork();
 }
 
+static trunk_t *take_unheld_trunk(tutti_network_t *network)
+{
+    pthread_mutex_lock(&network->lock);
+
+    trunk_t **link = &network->trunks;
+    while (*link && (*link)->holds > 0)
+        link = &(*link)->next;
+
+    trunk_t *trunk = *link;
+    if (trunk)
+        *link = trunk->next;
+    pthread_mutex_unlock(&network->lock);
+    return trunk;
+}
+
+static void shut_down(tutti_network_t *network)
+{
+    keeper_stop(network);
+    for (trunk_t *trunk; (trunk = take_unheld_trunk(network)); trunk_destroy(trunk)) {
+        trunk_lock(trunk); /* its last close may not have let go yet */
+        trunk_unlock(trunk);
+    }
+}
+
 /* A network may be open at exit, when the transports' libraries are torn down under its keeper. */
-static void stop_keepers(void)
+static void shut_all_down(void)
 {
     pthread_mutex_lock(&networks_lock);
     for (tutti_network_t *at = LIST_FIRST(&networks); at; at = LIST_NEXT(at, link))
         if (!at->inherited)
-            keeper_stop(at);
+            shut_down(at);
     pthread_mutex_unlock(&networks_lock);
 }
 
 static void watch_process(void)
 {
-    atexit(stop_keepers);
+    atexit(shut_all_down);
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
@@ -185,13 +209,11 @@ void tutti_network_close(tutti_network_t *network)
 {
     if (!network || network->inherited)
         return;
-    keeper_stop(network);
     pthread_mutex_lock(&networks_lock);
     LIST_REMOVE(network, link);
     pthread_mutex_unlock(&networks_lock);
+    shut_down(network);
     door_close(network->door);
-    for (trunk_t *trunk; (trunk = network->trunks); trunk_destroy(trunk))
-        network->trunks = trunk->next;
     if (network->alarm >= 0)
         close(network->alarm);
     discard(network);

@@ -82,7 +82,7 @@ struct tutti_channel {
 };
 
 struct trunk {
-    trunk_t *next; /* only the keeper changes it, and only the keeper frees a trunk */
+    trunk_t *next; /* while the keeper runs, it alone changes this, or frees a trunk */
     tutti_network_t *network;
     int end, device, peer_device;
     atomic_int holds;     /* channels that their callers have not closed */
