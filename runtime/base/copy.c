@@ -33,13 +33,14 @@ static inline void copy_short(char *to, const char *from, size_t bytes)
 
 enum { LINE_BYTES = 64, LONG_BYTES = 2048, PAGE_BYTES = 4096 };
 
-/* Stores whole cache lines, and leaves the ragged ends to two copies that overlap them. */
+/* Stores whole cache lines, and then the ragged ends. Those must not overlap a streamed line, which
+ * would have to come back from memory. */
 __attribute__((target("avx2"))) static void copy_lines(char *to, const char *from, size_t bytes,
                                                        bool streaming)
 {
-    size_t last = bytes - LINE_BYTES;
+    size_t start = -(uintptr_t)to % LINE_BYTES, end = bytes - (bytes - start) % LINE_BYTES;
 
-    for (size_t at = -(uintptr_t)to % LINE_BYTES; at <= last; at += LINE_BYTES) {
+    for (size_t at = start; at < end; at += LINE_BYTES) {
         __m256i low = _mm256_loadu_si256((const void *)(from + at));
         __m256i high = _mm256_loadu_si256((const void *)(from + at + sizeof low));
         __m256i *line = (__m256i *)(to + at);
@@ -54,10 +55,8 @@ __attribute__((target("avx2"))) static void copy_lines(char *to, const char *fro
     }
     if (streaming)
         _mm_sfence();
-    if ((uintptr_t)to % LINE_BYTES)
-        memcpy(to, from, LINE_BYTES);
-    if ((uintptr_t)(to + bytes) % LINE_BYTES)
-        memcpy(to + last, from + last, LINE_BYTES);
+    copy_short(to, from, start);
+    copy_short(to + end, from + end, bytes - end);
 }
 
 /* glibc copies long runs with `rep movsb`. On AMD's Zen 3 that is over ten times slower when the
