@@ -109,7 +109,8 @@ modules_tl_shm_la_SOURCES = \
 	components/tl/shm/lending.c \
 	components/tl/shm/mailbox.c \
 	components/tl/shm/shm.c \
-	components/tl/shm/shm.h
+	components/tl/shm/shm.h \
+	components/tl/shm/turns.c
 module_LTLIBRARIES += modules/cl_basic.la
 modules_cl_basic_la_SOURCES = components/cl/basic/basic.c components/cl/radices.h
 modules_cl_basic_la_LDFLAGS = $(MODULE_LDFLAGS)

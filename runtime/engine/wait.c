@@ -16,6 +16,7 @@
 /* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
  * progress thread shares its core with the computation, and sleeps much sooner. */
 #define SPIN_TIME (20 * MICROSECOND)
+#define TURN_TIME (4 * MICROSECOND) /* of spinning on a shared core: about two task switches */
 #define SLEEP_AFTER (2 * MILLISECOND)
 #define SERVER_SLEEPS_AFTER (50 * MICROSECOND)
 
@@ -219,6 +220,25 @@ static bool sleep_once(waiter_t *waiter, const tutti_request_t *request, int64_t
     return false;
 }
 
+/* Under the lock, where ranks are crowded: whether another could make better use of the core. Only
+ * a transport that reaches the whole team can tell that none could. */
+static bool gives_way(const engine_t *engine)
+{
+    const interpreter_t *interpreter = &engine->interpreter;
+
+    if (!engine->running || engine->bridged || engine->params.networked ||
+        roster_unattended() != engine->unattended)
+        return true;
+
+    const route_t *route = &interpreter->routes[interpreter->next->route];
+    int peer = interpreter_awaited(interpreter);
+    uint64_t place = (engine->collectives.first->number << 40) + (interpreter->pass << 16) +
+                     (uint64_t)interpreter->next->round;
+
+    return peer < 0 || interpreter->next->code == OP_AWAIT || !route->tl->lending.gives_way ||
+           route->tl->lending.gives_way(route->context, peer, place);
+}
+
 void wait_poll(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
@@ -241,7 +261,8 @@ void wait_at_most(tutti_request_t *request, int64_t patience)
     struct pollfd watched[MOST_WATCHED];
     waiter_t waiter = {.nap = SHORTEST_NAP, .alarm = -1, .watched = watched};
     int64_t began = tutti_now(), now = began;
-    bool moved = !(request->unattended && request->slept_on);
+    int64_t spin_time = engine->crowded ? TURN_TIME : SPIN_TIME;
+    bool moved = !(request->unattended && request->slept_on), yields = false;
 
     for (; !request_ended(request) && now - began <= patience; now = tutti_now()) {
         if (moved) {
@@ -254,13 +275,14 @@ void wait_at_most(tutti_request_t *request, int64_t patience)
             moved = sleep_once(&waiter, request, now, patience - (now - began));
             continue;
         }
-        if (engine->polls == 0 || stalled >= SPIN_TIME)
+        if (yields || stalled >= spin_time)
             sched_yield();
 
         engine_lock(engine);
         moved = engine_drive(engine, now);
-        if (stalled < SPIN_TIME && roster_unattended() == engine->unattended)
+        if (!engine->crowded && stalled < SPIN_TIME && roster_unattended() == engine->unattended)
             engine_spin(engine, request);
+        yields = engine->crowded && gives_way(engine);
         engine_unlock(engine);
         moved |= drive_unattended(engine, now);
     }

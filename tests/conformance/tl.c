@@ -357,6 +357,76 @@ static void lends_past_a_message_that_nobody_receives(end_t *end)
     end->context = NULL;
 }
 
+/* Stays where it is if there is no such core. */
+static bool move_to_nth_core(int nth)
+{
+    cpu_set_t cores;
+
+    EXPECT_EQUAL(sched_getaffinity(0, sizeof cores, &cores), 0);
+    for (int core = 0; core < CPU_SETSIZE; core++) {
+        if (CPU_ISSET(core, &cores) && nth-- == 0) {
+            CPU_ZERO(&cores);
+            CPU_SET(core, &cores);
+            return sched_setaffinity(0, sizeof cores, &cores) == 0;
+        }
+    }
+    return false;
+}
+
+static int times_given_way(end_t *end, int peer, uint64_t first_place, int places)
+{
+    int times = 0;
+
+    for (int i = 0; i < places; i++)
+        times += end->tl->lending.gives_way(end->context, peer, first_place + (uint64_t)i);
+    return times;
+}
+
+/* Ends 0 and 1 share a core. End 1 stands at place 0, so that the places before it wrap. */
+static void gives_way_only_to_an_end_that_needs_the_core(end_t *end)
+{
+    enum { PLACES = 1000 };
+    cpu_set_t cores;
+
+    EXPECT_EQUAL(sched_getaffinity(0, sizeof cores, &cores), 0);
+    EXPECT_EQUAL(move_to_nth_core(end->self / 2), end->self / 2 < CPU_COUNT(&cores));
+    end->tl->lending.gives_way(end->context, end->next, 0);
+    meet(end);
+    if (end->self != 0)
+        return;
+    EXPECT_EQUAL(times_given_way(end, 1, (uint64_t)-PLACES, PLACES), PLACES);
+    EXPECT_EQUAL(times_given_way(end, 2, 1, PLACES), PLACES);
+
+    int times = times_given_way(end, 2, (uint64_t)-PLACES, PLACES);
+    EXPECT(CPU_COUNT(&cores) > 1 ? times > 0 && times < PLACES / 4 : times == PLACES);
+}
+
+/* As on a host whose cores differ in their caches. */
+static void joins_ends_whose_slots_differ(const void *argument)
+{
+    const tutti_tl_t *tl = (const tutti_tl_t *)((const component_t *)argument)->descriptor;
+    size_t slot_sizes[2] = {4 << 10, 256 << 10};
+    tutti_tl_address_t addresses[2];
+    end_t ends[2] = {{.tl = tl}, {.tl = tl}};
+
+    for (int i = 0; i < 2; i++) {
+        tutti_tl_params_t params = {sizeof params, &slot_sizes[i], i, 2, 1, .interfaces = "lo"};
+        char *address = scratch_memory(TUTTI_TL_ADDRESS_MAX);
+
+        EXPECT_OK(tl->open(&params, &ends[i].traits, &ends[i].context));
+        EXPECT_EQUAL(ends[i].traits.slot_bytes, slot_sizes[i]);
+        addresses[i] = (tutti_tl_address_t){address, tl->address(ends[i].context, address)};
+    }
+    for (int i = 0; i < 2; i++)
+        EXPECT_OK(tl->connect(ends[i].context, addresses, deadline_after(SECOND), &(uint64_t){0}));
+    for (int i = 0; i < 2; i++) {
+        EXPECT(lend(&ends[i], &(int){1 - i}, 1, slot_sizes[i], 7));
+        EXPECT(borrow(&ends[1 - i], i, slot_sizes[i], 7));
+    }
+    for (int i = 0; i < 2; i++)
+        tl->close(ends[i].context, 0);
+}
+
 static void run_trial(const void *argument)
 {
     trial_t trial = *(const trial_t *)argument;
@@ -431,8 +501,13 @@ TEST_GENERATOR(add_transports)
         ADD(closes_with_transfers_pending);
         if (tl->arm)
             ADD(wakes_a_sleeper);
-        if (strcmp(tl->component.name, "shm") == 0)
+        if (strcmp(tl->component.name, "shm") == 0) {
             test_add(wake_a_crowd, &list[i], "tl_shm.wakes_a_crowd");
+            test_add(joins_ends_whose_slots_differ, &list[i],
+                     "tl_shm.joins_ends_whose_slots_differ");
+        }
+        if (tl->lending.gives_way)
+            ADD(gives_way_only_to_an_end_that_needs_the_core);
         if (tl->lending.reserve) {
             ADD(lends_in_order_to_several_readers);
             ADD(lends_what_it_promises_and_then_names_its_creditor);

@@ -9,7 +9,7 @@
 
 #include "shm.h"
 
-enum { PREFETCHED = 8 * LINE };
+enum { PREFETCHED = 8 * LINE, PREFETCHING_LOOKS = 24 };
 
 static bool has_returned(member_t *reader, uint64_t cells)
 {
@@ -122,14 +122,26 @@ void lending_publish(void *context, uint64_t tag)
     }
 }
 
-/* A message's first lines would otherwise start to cross only once its cell has. Ranks in step use
- * two shuttles in turn, so the one before the last is the best guess. */
+/* A short message would otherwise start to cross only once its cell has. Ranks in step use two
+ * shuttles in turn, so the one before the last is the best guess. Each prefetch may take a line
+ * from under its writer, which pays only while lines cross fast: so only the first looks do it. */
 static void prefetch(const member_t *writer, size_t bytes)
 {
     uint32_t shuttle = writer->before_last - IN_SHUTTLE;
 
-    for (size_t at = 0; shuttle < SHUTTLES && at < MIN(bytes, PREFETCHED); at += LINE)
+    for (size_t at = 0; shuttle < SHUTTLES && at < bytes; at += LINE)
         __builtin_prefetch(writer->shuttles[shuttle] + at);
+}
+
+/* The cell for the answer is in the cache of its reader, who saw it last lap. Asked for now, it
+ * crosses while the caller is busy, and not after the answer is written. */
+static void claim(const cell_t *cell)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*cell)); /* the builtin only reads, without -mprfchw */
+#else
+    __builtin_prefetch(cell, 1);
+#endif
 }
 
 const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
@@ -138,8 +150,10 @@ const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
     member_t *writer = shm->member_of[peer];
     const cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
 
-    if (bytes > CELL_PAYLOAD)
+    if (bytes > CELL_PAYLOAD && bytes <= PREFETCHED && writer->looks < PREFETCHING_LOOKS) {
+        writer->looks++;
         prefetch(writer, bytes);
+    }
 
     uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
     if ((stamp & STAMP_MASK) != ((writer->taken + 1) & STAMP_MASK))
@@ -147,6 +161,8 @@ const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
     writer->returned =
         MAX(writer->returned, writer->sent - (uint32_t)(writer->sent - cell->released));
     *tag = cell->tag;
+    writer->looks = 0;
+    claim(next_cell(shm, writer));
 
     size_t position = writer->peeked = stamp >> STAMP_BITS;
     if (position == IN_CELL)

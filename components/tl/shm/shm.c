@@ -19,8 +19,8 @@ static const tutti_setting_t settings[] = {
     {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
      .minimum = 4 << 10, .maximum = 64 << 20,
      .help = "The most that a rank sends at once; its outbox is about seven times that. Unset: 64 "
-             "KiB for each "
-             "peer, from 64 KiB to 512 KiB."},
+             "KiB for each peer up to 512 KiB, or a quarter of the L2 cache up to 256 KiB if that "
+             "is more."},
     {0},
 };
 
@@ -34,6 +34,16 @@ static size_t power_of_two_within(size_t wanted, size_t least, size_t most)
     while (most > least && most > wanted)
         most /= 2;
     return most;
+}
+
+/* Each tile has a fixed cost, which is high where cores share no cache. But a tile's source, its
+ * result and the messages both ways should stay in the core's own. */
+static size_t default_slot_bytes(size_t peers)
+{
+    long cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
+
+    return MAX(power_of_two_within((size_t)MAX(cache, 0) / 4, 64 * KIB, 256 * KIB),
+               64 * KIB * MIN(peers - 1, 8));
 }
 
 /* With the default slots an outbox stays under 8 MiB, however many members there are. */
@@ -121,6 +131,7 @@ static tutti_status_t find_members(shm_t *shm, const tutti_tl_address_t *address
         member_t *member = shm->member_of[peer] = &shm->members[shm->member_count++];
         member->peer = peer;
         member->address = address;
+        shm->slot_bytes = MAX(shm->slot_bytes, address.slot_bytes);
         STAILQ_INIT(&member->sends);
     }
     return TUTTI_OK;
@@ -218,7 +229,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
         .address.host = params->host,
         .self = params->self,
         .peers = params->peers,
-        .slot_bytes = chosen ? chosen : 64 * KIB * MIN(MAX(peers - 1, 1), 8),
+        .address.slot_bytes = chosen ? chosen : default_slot_bytes(peers),
         .listener = -1,
         .doorbell = -1,
         .mailbox = -1,
@@ -231,7 +242,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
         shm_close(shm, 0);
         return status;
     }
-    traits->slot_bytes = shm->slot_bytes;
+    traits->slot_bytes = shm->address.slot_bytes;
     traits->depth = 1;
     traits->latency_ns = 150;
     traits->message_ns = 30;
@@ -267,7 +278,8 @@ static const tutti_tl_t shm_tl = {
                 .returned = lending_returned,
                 .withdrawn = lending_withdrawn,
                 .tell = mailbox_tell,
-                .hear = mailbox_hear},
+                .hear = mailbox_hear,
+                .gives_way = turns_give_way},
 };
 
 TUTTI_MODULE(&shm_tl.component);

@@ -1,11 +1,11 @@
 /* tl/shm: the ranks of one host share a segment, in which each has an outbox.
  *
- *   header    whether the owner sleeps, has notes or has closed, and who has opened a lane to it
- *   cursors   how many of each peer's cells the owner has released
- *   cells     a ring for each peer: one cache line announces a lent message, or holds a short one
- *   shuttles  two buffers for each peer, which change hands with the messages in them
- *   slots     one ring of bytes for all other lent messages; one copy serves every reader
- *   lanes     a ring of bytes for each peer, for tagged messages
+ *   header    where the owner waits; whether it sleeps, has notes or has closed; who has a lane to
+ * it cursors   how many of each peer's cells the owner has released cells     a ring for each peer:
+ * one cache line announces a lent message, or holds a short one shuttles  two buffers for each
+ * peer, which change hands with the messages in them slots     one ring of bytes for all other lent
+ * messages; one copy serves every reader lanes     a ring of bytes for each peer, for tagged
+ * messages
  *
  * The segment is sparse, so a pair that never talks costs no memory. */
 #pragma once
@@ -39,6 +39,8 @@ typedef struct {
 
 typedef struct {
     _Alignas(LINE_PAIR) _Atomic uint32_t asleep;
+    _Atomic uint32_t core; /* on which it last waited, from 1; 0 if it never said */
+    _Alignas(LINE_PAIR) _Atomic uint64_t place; /* only those on that core read it */
     _Alignas(LINE_PAIR) _Atomic uint32_t lanes_opened;
     _Atomic uint32_t notes, closed;
     _Atomic uint64_t lane_from[MAX_MEMBERS / 64];
@@ -62,6 +64,7 @@ typedef struct {
     name_t mailbox;  /* a name of its own, so that no stranger can guess and take it */
     uint64_t secret; /* unlike the names, not shown in /proc/net/unix */
     uint64_t user;
+    uint64_t slot_bytes; /* a host's cores may differ in their caches; outboxes fit the largest */
 } address_t;
 
 /* It lies in the transfer's `state`. */
@@ -80,6 +83,7 @@ typedef struct {
     uint64_t sent, returned;            /* cells to it, and how many it is known to have released */
     uint64_t taken;                     /* cells from it */
     uint32_t peeked, last, before_last; /* positions of the message in hand, and of earlier ones */
+    uint32_t looks;                     /* for its next message, as far as they count */
     char *shuttles[SHUTTLES];
     uint8_t parked[SHUTTLES], parked_count; /* the shuttles that are here, the latest last */
 
@@ -164,6 +168,10 @@ void lending_release(void *context, int peer);
 int lending_creditor(void *context);
 bool lending_returned(void *context, int peer);
 bool lending_withdrawn(void *context, int peer);
+
+/* ---- turns.c ---- */
+
+bool turns_give_way(void *context, int peer, uint64_t place);
 
 /* ---- mailbox.c ---- */
 

@@ -88,7 +88,12 @@ typedef struct {
     /* Takes a note of that length, or gives TUTTI_IN_PROGRESS, cheaply. The descriptor, or -1, is
      * the caller's to close. */
     tutti_status_t (*hear)(void *context, int *peer, void *note, size_t bytes, int *descriptor);
-    void (*reserved[4])(void); /* zero */
+
+    /* Optional, for ends that outnumber their cores. The caller waits for `peer`, and has come as
+     * far as `place`, which grows alike on all ends and may wrap. Returns whether to yield the
+     * core: `peer` needs it, or an end that has not come as far. */
+    bool (*gives_way)(void *context, int peer, uint64_t place);
+    void (*reserved[3])(void); /* zero */
 } tutti_tl_lending_t;
 
 typedef struct {
