@@ -3,8 +3,10 @@
 #include <poll.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <tutti/tl.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -325,6 +327,56 @@ static void lends_in_order_to_several_readers(end_t *end)
     }
 }
 
+static void knows_what_its_readers_and_writers_have_done(end_t *end)
+{
+    const tutti_tl_lending_t *lending = &end->tl->lending;
+
+    EXPECT(lending->returned(end->context, end->next));
+    EXPECT(lend(end, &end->next, 1, 40, UINT64_MAX));
+    EXPECT(!lending->returned(end->context, end->next));
+    meet(end);
+    EXPECT(borrow(end, end->previous, 40, UINT64_MAX));
+    EXPECT(!lending->withdrawn(end->context, end->previous));
+    meet(end);
+    EXPECT(lending->returned(end->context, end->next));
+    while (end->self > 0 && !lending->withdrawn(end->context, end->previous))
+        progress(end, true);
+    end->tl->close(end->context, 0);
+    end->context = NULL;
+}
+
+/* There are more than any socket's queue holds. Every other one carries a descriptor. */
+static void passes_notes_with_descriptors(end_t *end)
+{
+    enum { NOTES = 1500 };
+    const tutti_tl_lending_t *lending = &end->tl->lending;
+    int mine = memfd_create("note", MFD_CLOEXEC), sent = 0, heard = 0, note, peer, descriptor;
+
+    EXPECT(mine >= 0 && ftruncate(mine, end->self) == 0);
+    EXPECT_STATUS(lending->hear(end->context, &peer, &note, sizeof note, &descriptor),
+                  TUTTI_IN_PROGRESS);
+    meet(end);
+
+    int descriptors = count_descriptors();
+    while (sent < NOTES || heard < NOTES) {
+        tutti_status_t status = TUTTI_OK;
+
+        while (sent < NOTES && (status = lending->tell(end->context, end->next, &sent, sizeof sent,
+                                                       sent % 2 ? mine : -1)) == TUTTI_OK)
+            sent++;
+        EXPECT(status >= TUTTI_OK);
+        for (; lending->hear(end->context, &peer, &note, sizeof note, &descriptor) == TUTTI_OK;
+             heard++) {
+            EXPECT(peer == end->previous && note == heard && (descriptor >= 0) == note % 2);
+            EXPECT(descriptor < 0 ||
+                   (lseek(descriptor, 0, SEEK_END) == peer && close(descriptor) == 0));
+        }
+        progress(end, false);
+    }
+    EXPECT_EQUAL(count_descriptors(), descriptors);
+    close(mine);
+}
+
 static void lends_what_it_promises_and_then_names_its_creditor(end_t *end)
 {
     size_t bytes = TUTTI_LEND_SLOTS * end->traits.slot_bytes / TUTTI_LEND_MESSAGES;
@@ -511,6 +563,8 @@ TEST_GENERATOR(add_transports)
         if (tl->lending.reserve) {
             ADD(lends_in_order_to_several_readers);
             ADD(lends_what_it_promises_and_then_names_its_creditor);
+            ADD(knows_what_its_readers_and_writers_have_done);
+            ADD(passes_notes_with_descriptors);
             ADD(lends_past_a_message_that_nobody_receives);
         }
     }

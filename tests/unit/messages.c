@@ -1,7 +1,8 @@
 /* Send and recv. */
 #include <sys/mman.h>
 
-#include "harness/exercise.h"
+#include "bridge/bridge.h"
+#include "faults/failing.h"
 
 enum { LARGE = 1 << 20 };
 
@@ -237,4 +238,64 @@ TEST(messages, one_longer_than_its_receive_is_a_mismatch)
     run_world(1, too_long, .argument = &(size_t){3});
     run_world(2, too_long, .argument = &(size_t){1});
     run_world(2, too_long, .argument = &(size_t){LARGE});
+}
+
+/* ---- Messages that go in pieces ---- */
+
+#define PIECE (MESSAGE_PIECE_BYTES / sizeof(int))
+
+/* One tag, all in flight at once, and receives that are as long as their messages or longer. */
+static void in_pieces(int rank, int size, void *argument)
+{
+    static const size_t counts[] = {PIECE + 1, 3, 2 * PIECE, PIECE, 0, PIECE - 1};
+    tutti_request_t *requests[COUNT_OF(counts)];
+    int *buffers[COUNT_OF(counts)];
+
+    (void)size, (void)argument;
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        size_t room = counts[i] + (size_t)rank * (i % 2) * PIECE;
+
+        buffers[i] = numbers(room, rank == 0 ? (int)i : -1);
+        requests[i] = post(rank == 0 ? TUTTI_SEND : TUTTI_RECV, buffers[i], room,
+                           rank == 1 && i == 2 ? TUTTI_ANY_PEER : !rank, 7);
+    }
+    EXPECT_OK(tutti_team_synchronize(tutti_world()));
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        EXPECT(memcmp(buffers[i], numbers(counts[i], (int)i), counts[i] * sizeof(int)) == 0);
+        if (rank == 0)
+            EXPECT_OK(tutti_request_free(requests[i]));
+        else
+            expect_received(requests[i], 0, counts[i]);
+    }
+}
+
+TRANSPORT_TEST(pieces, keep_their_order_and_their_lengths)
+{
+    run_world(2, in_pieces, .environment = environment);
+}
+
+static void outgrow(int rank, int size, void *argument)
+{
+    const size_t *counts = argument;
+    int *buffer = numbers(counts[rank], 0);
+
+    (void)size;
+    expect_failure(tutti_world(),
+                   rank == 0 ? tutti_send(tutti_world(), buffer, counts[0], TUTTI_INT32, 1, 0)
+                             : tutti_recv(tutti_world(), buffer, counts[1], TUTTI_INT32, 0, 0),
+                   TUTTI_ERR_MISMATCH,
+                   scratch_text("rank 1 has room for %zu bytes, and rank 0 sent %s",
+                                counts[1] * sizeof(int),
+                                counts[0] / PIECE > counts[1] / PIECE
+                                    ? "more"
+                                    : scratch_text("%zu", counts[0] * sizeof(int))));
+}
+
+TEST(pieces, that_outgrow_their_receive_are_a_mismatch)
+{
+    static const size_t cases[][2] = {
+        {PIECE + 1, PIECE}, {PIECE, PIECE - 1}, {2 * PIECE, PIECE + 9}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        run_world(2, outgrow, (void *)cases[i]);
 }
