@@ -70,6 +70,7 @@ static void connect_and_close(int rank, int rounds)
 
 static void stay_flat(int rank, int size, void *argument)
 {
+    enum { SLACK = 24 << 10 };
     int at_first = count_descriptors(), threads = count_threads();
     void *kept = connect_pair();
 
@@ -79,11 +80,14 @@ static void stay_flat(int rank, int size, void *argument)
     ptrdiff_t heap = heap_bytes();
 
     connect_and_close(rank, 1000);
+    /* The keeper frees a channel a moment after its close. */
+    for (int64_t deadline = deadline_after(10 * SECOND);
+         heap_bytes() - heap >= SLACK && tutti_now() < deadline;)
+        usleep(1000);
     printf("descriptors %+d, heap %+td bytes\n", count_descriptors() - descriptors,
            heap_bytes() - heap);
     EXPECT(count_descriptors() <= descriptors);
-    EXPECT(heap_bytes() - heap <
-           (ptrdiff_t)(48 * KIB)); /* the keeper may yet hold a channel or two */
+    EXPECT(heap_bytes() - heap < SLACK);
     ranks_meet();
     close_pair(kept);
     host_close();
