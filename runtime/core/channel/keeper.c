@@ -9,6 +9,8 @@
 #include "core/channel/network.h"
 
 #define GLANCE (2 * MILLISECOND)
+/* While a caller drives, each glance takes its core for a moment. */
+#define RARE_GLANCE (10 * MILLISECOND)
 #define PARK_AFTER (20 * MILLISECOND)
 #define ADMISSION_PAUSE (50 * MILLISECOND)
 /* An empty trunk is kept for a while, since a new one costs far more than a channel does. */
@@ -140,7 +142,7 @@ static bool needs_tending(trunk_t *trunk, int64_t now)
     if (!atomic_exchange(&trunk->attended, false))
         return true;
     trunk->attended_at = now;
-    trunk->due = now + GLANCE;
+    trunk->due = now + RARE_GLANCE;
     return called || trunk->winding_down;
 }
 
