@@ -78,12 +78,29 @@ CUDA_TEST(works_in_the_users_context_and_marks_a_stream_of_another)
 
 CUDA_TEST(refuses_a_stream_that_is_being_captured)
 {
-    void *stream = cuda_vendor.stream_create(), *mark;
+    CUstream stream;
+    CUgraph graph;
+    void *mark;
+
+    EXPECT_CUDA(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
+    EXPECT_CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    EXPECT_ERROR(MC(device.mark, stream, &mark), TUTTI_ERR_UNSUPPORTED, "CUDA graph");
+    EXPECT_ERROR(MC(device.mark, NULL, &mark), TUTTI_ERR_UNSUPPORTED, "CUDA graph");
+    EXPECT_CUDA(cuStreamEndCapture, stream, &graph);
+    cuda_vendor.stream_destroy(stream);
+}
+
+CUDA_TEST(works_beside_the_capture_of_another_stream_and_does_not_spoil_it)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    void *stream = cuda_vendor.stream_create();
     CUgraph graph;
 
     EXPECT_CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-    EXPECT_ERROR(MC(device.mark, stream, &mark), TUTTI_ERR_UNSUPPORTED, "CUDA graph");
+    expect_working(subject);
     EXPECT_CUDA(cuStreamEndCapture, stream, &graph);
+    EXPECT_CUDA(cuThreadExchangeStreamCaptureMode, &mode);
+    EXPECT_EQUAL(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
     cuda_vendor.stream_destroy(stream);
 }
 

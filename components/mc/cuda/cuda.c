@@ -22,7 +22,8 @@ static tutti_status_t allocate_block(void *context, bool pinned, size_t bytes, v
 {
     const unsigned everywhere = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
     const cuda_t *cuda = context;
-    tutti_status_t status = cuda_enter(cuda->context);
+    CUstreamCaptureMode mode;
+    tutti_status_t status = cuda_enter(cuda->context, &mode);
     CUdeviceptr address = 0;
 
     if (status)
@@ -33,7 +34,7 @@ static tutti_status_t allocate_block(void *context, bool pinned, size_t bytes, v
 
     if (!pinned)
         *memory = (void *)(uintptr_t)address;
-    status = cuda_leave(allocated);
+    status = cuda_leave(mode, allocated);
     if (status && !allocated)
         free_block(context, pinned, *memory);
     return status;
@@ -112,9 +113,11 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     CUresult result = cuda_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
                                                          answers, (uintptr_t)pointer);
 
-    /* The driver has not started, could not, has shut down, or was started before a fork. */
+    /* The driver has not started, could not, has shut down, or was started before a fork. Its
+     * manual also allows the last of these for a pointer that no context knows. */
     if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
-        result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
+        result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY ||
+        result == CUDA_ERROR_INVALID_CONTEXT)
         return TUTTI_OK;
     if (result != CUDA_SUCCESS || (!type && !managed))
         return cuda_check("cuPointerGetAttributes", result);

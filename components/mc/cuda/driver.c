@@ -98,3 +98,26 @@ void cuda_note(const char *call, CUresult result)
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_DEINITIALIZED)
         tutti_log(TUTTI_LOG_WARN, "%s gave %s", call, name_of(result));
 }
+
+tutti_status_t cuda_enter(CUcontext context, CUstreamCaptureMode *mode)
+{
+    tutti_status_t status = CUDA_CALL(cuCtxPushCurrent, context);
+    CUcontext left;
+
+    *mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (!status && (status = CUDA_CALL(cuThreadExchangeStreamCaptureMode, mode)))
+        cuda_driver.cuCtxPopCurrent(&left);
+    return status;
+}
+
+tutti_status_t cuda_leave(CUstreamCaptureMode mode, tutti_status_t status)
+{
+    CUcontext left;
+    CUresult restored = cuda_driver.cuThreadExchangeStreamCaptureMode(&mode);
+    CUresult popped = cuda_driver.cuCtxPopCurrent(&left);
+
+    if (status < TUTTI_OK)
+        return status;
+    return cuda_check("cuThreadExchangeStreamCaptureMode", restored)
+               ?: cuda_check("cuCtxPopCurrent", popped) ?: status;
+}

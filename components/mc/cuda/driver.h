@@ -40,7 +40,8 @@
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamGetCtx)                                                                              \
-    X(cuStreamIsCapturing)
+    X(cuStreamIsCapturing)                                                                         \
+    X(cuThreadExchangeStreamCaptureMode)
 
 #define CUDA_MEMBER(name) __typeof__(name) *name;
 
@@ -67,32 +68,33 @@ static inline tutti_status_t cuda_check(const char *call, CUresult result)
 
 #define CUDA_CALL(name, ...) cuda_check(#name, cuda_driver.name(__VA_ARGS__))
 
-/* Makes a context current, until cuda_leave() brings back the thread's own. */
-static inline tutti_status_t cuda_enter(CUcontext context)
-{
-    return CUDA_CALL(cuCtxPushCurrent, context);
-}
+/* Makes a context current, until cuda_leave() brings back the thread's own. While any thread
+ * captures a graph, even to ask about an event is an error that spoils the capture, unless the one
+ * that asks is in the relaxed mode. `mode` keeps the thread's own mode meanwhile. */
+tutti_status_t cuda_enter(CUcontext context, CUstreamCaptureMode *mode);
 
 /* Gives `status`, that of the work in between, unless only leaving fails. */
-static inline tutti_status_t cuda_leave(tutti_status_t status)
-{
-    CUcontext left;
-    CUresult result = cuda_driver.cuCtxPopCurrent(&left);
-
-    return status ? status : cuda_check("cuCtxPopCurrent", result);
-}
+tutti_status_t cuda_leave(CUstreamCaptureMode mode, tutti_status_t status);
 
 /* The status of `work`, an expression, evaluated with the context current. */
-#define CUDA_WITHIN(context, work) (cuda_enter(context) ?: cuda_leave(work))
+#define CUDA_WITHIN(context, work)                                                                 \
+    ({                                                                                             \
+        CUstreamCaptureMode mode_;                                                                 \
+        cuda_enter(context, &mode_) ?: cuda_leave(mode_, work);                                    \
+    })
 
 /* Gives something back to the driver. Nobody could act on a failure, so the last error stays. The
  * call is made even if the context cannot be entered, since the handle alone often suffices. */
 #define CUDA_GIVE_BACK(context, name, handle)                                                      \
     do {                                                                                           \
         CUcontext left_;                                                                           \
+        CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;                                \
         bool entered_ = cuda_driver.cuCtxPushCurrent(context) == CUDA_SUCCESS;                     \
+        bool relaxed_ = cuda_driver.cuThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS;     \
                                                                                                    \
         cuda_note(#name, cuda_driver.name(handle));                                                \
+        if (relaxed_)                                                                              \
+            cuda_driver.cuThreadExchangeStreamCaptureMode(&mode_);                                 \
         if (entered_)                                                                              \
             cuda_note("cuCtxPopCurrent", cuda_driver.cuCtxPopCurrent(&left_));                     \
     } while (0)

@@ -16,13 +16,16 @@ static void destroy(mark_t *mark)
     free(mark);
 }
 
-/* A captured event would never pass, and asking would spoil the capture. */
+/* A captured event would never pass, and asking would spoil the capture. The default stream waits
+ * for every blocking one, and so is part of their captures. */
 static tutti_status_t examine(CUstream stream, CUcontext *context)
 {
     CUstreamCaptureStatus capture;
-    tutti_status_t status = CUDA_CALL(cuStreamIsCapturing, stream, &capture);
+    CUresult result = cuda_driver.cuStreamIsCapturing(stream, &capture);
+    tutti_status_t status = cuda_check("cuStreamIsCapturing", result);
 
-    if (!status && capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+        (!status && capture != CU_STREAM_CAPTURE_STATUS_NONE))
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "the stream is being captured into a CUDA graph, which cannot hold a "
                           "call that the host drives; make the call outside the capture");
@@ -65,12 +68,17 @@ tutti_status_t cuda_mark(void *context, void *stream, void **made)
     return status;
 }
 
+static tutti_status_t query(const mark_t *mark)
+{
+    CUresult result = cuda_driver.cuEventQuery(mark->event);
+
+    return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS : cuda_check("cuEventQuery", result);
+}
+
 tutti_status_t cuda_passed(void *context, void *mark)
 {
-    CUresult result = cuda_driver.cuEventQuery(((mark_t *)mark)->event);
-
     (void)context;
-    return result == CUDA_ERROR_NOT_READY ? TUTTI_IN_PROGRESS : cuda_check("cuEventQuery", result);
+    return CUDA_WITHIN(((mark_t *)mark)->context, query(mark));
 }
 
 /* Another context may be gone by the next call, so its events are not kept. */

@@ -75,7 +75,8 @@ tutti_status_t cuda_import(void *context, const tutti_ipc_handle_t *handle, size
     if (parcel.exporter.id == self.id && parcel.exporter.first_use == self.first_use)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a process cannot open its own CUDA IPC handle");
 
-    tutti_status_t status = cuda_enter(cuda->context);
+    CUstreamCaptureMode mode;
+    tutti_status_t status = cuda_enter(cuda->context, &mode);
 
     if (status)
         return status;
@@ -83,7 +84,7 @@ tutti_status_t cuda_import(void *context, const tutti_ipc_handle_t *handle, size
     tutti_status_t opened = SHARING_CALL(cuIpcOpenMemHandle, &mapped, parcel.handle,
                                          CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 
-    status = cuda_leave(opened);
+    status = cuda_leave(mode, opened);
     if (!status)
         *base = (void *)(uintptr_t)mapped;
     else if (!opened)

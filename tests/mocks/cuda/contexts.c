@@ -37,6 +37,7 @@ CUresult begin_call(const char *symbol, unsigned traits)
     REQUIRE(sim_started() || strcmp(symbol, "cuInit") == 0, CUDA_ERROR_NOT_INITIALIZED);
     REQUIRE(!sim_started() || sim_device_count() > 0, CUDA_ERROR_NO_DEVICE);
     REQUIRE(!(traits & NEEDS_CONTEXT) || current_context(), CUDA_ERROR_INVALID_CONTEXT);
+    REQUIRE(!(traits & UNSAFE) || !spoils_capture(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     return CUDA_SUCCESS;
 }
 
@@ -69,6 +70,8 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
         NAME(ERROR_OUT_OF_MEMORY);
         NAME(ERROR_PEER_ACCESS_ALREADY_ENABLED);
         NAME(ERROR_PEER_ACCESS_UNSUPPORTED);
+        NAME(ERROR_STREAM_CAPTURE_IMPLICIT);
+        NAME(ERROR_STREAM_CAPTURE_UNSUPPORTED);
     default:
         *pStr = NULL;
         return CUDA_ERROR_INVALID_VALUE;

@@ -32,7 +32,7 @@ static CUresult allocate(sim_kind_t kind, size_t bytes, unsigned flags, void *ad
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
-    CALL(NEEDS_CONTEXT);
+    CALL(NEEDS_CONTEXT | UNSAFE);
     return allocate(SIM_DEVICE, bytesize, 0, dptr);
 }
 
@@ -52,7 +52,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 {
-    CALL(NEEDS_CONTEXT);
+    CALL(NEEDS_CONTEXT | UNSAFE);
     REQUIRE(Flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
             CUDA_ERROR_INVALID_VALUE);
     return allocate(SIM_PINNED, bytesize, 0, pp);
@@ -72,14 +72,14 @@ static void free_at(const char *call, void *pointer, bool pinned)
 
 CUresult cuMemFree(CUdeviceptr dptr)
 {
-    CALL(GIVES_BACK);
+    CALL(GIVES_BACK | UNSAFE);
     free_at("cuMemFree", POINTER(dptr), false);
     return verdict;
 }
 
 CUresult cuMemFreeHost(void *p)
 {
-    CALL(GIVES_BACK);
+    CALL(GIVES_BACK | UNSAFE);
     free_at("cuMemFreeHost", p, true);
     return verdict;
 }

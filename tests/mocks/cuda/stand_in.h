@@ -23,7 +23,8 @@ struct CUctx_st {
 enum {
     NEEDS_CONTEXT = 1,
     GIVES_BACK = 2, /* when told to fail, it still does its work */
-    ASKS = 4        /* a forked child may call it, and hears that the driver has not started */
+    ASKS = 4,       /* a forked child may call it, and hears that the driver has not started */
+    UNSAFE = 8      /* during a capture it fails and spoils that, unless the thread is relaxed */
 };
 
 #define INJECTED CUDA_ERROR_ECC_UNCORRECTABLE
@@ -44,6 +45,8 @@ CUresult begin_call(const char *symbol, unsigned traits);
 
 CUcontext current_context(void); /* or NULL */
 bool is_device(CUdevice device);
+
+bool spoils_capture(void); /* for a call that is UNSAFE */
 
 /* The stream behind a handle; NULL for a default stream while no context is current. */
 CUstream find_stream(CUstream handle);

@@ -92,13 +92,38 @@ CUresult cuStreamSynchronize(CUstream hStream)
     return CUDA_SUCCESS;
 }
 
-/* A capture can only be empty here. */
+/* ---- Captures, which can only be empty and in the global mode here ---- */
+
+static int captures, blocking_captures;
+static bool spoiled;
+static __thread CUstreamCaptureMode thread_mode;
+
+bool spoils_capture(void)
+{
+    bool spoils = captures > 0 && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+
+    spoiled |= spoils;
+    return spoils;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    CALL(NEEDS_CONTEXT);
+    CUstreamCaptureMode old = thread_mode;
+
+    thread_mode = *mode;
+    *mode = old;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
 {
     CALL(0);
     FIND_STREAM(hStream);
-    (void)mode;
+    REQUIRE(mode == CU_STREAM_CAPTURE_MODE_GLOBAL, CUDA_ERROR_INVALID_VALUE);
     stream->capturing = true;
+    spoiled &= captures++ > 0;
+    blocking_captures += stream->blocking;
     return CUDA_SUCCESS;
 }
 
@@ -107,14 +132,18 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
     CALL(0);
     FIND_STREAM(hStream);
     stream->capturing = false;
+    captures--;
+    blocking_captures -= stream->blocking;
     *phGraph = NULL;
-    return CUDA_SUCCESS;
+    return spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
 {
     CALL(0);
     FIND_STREAM(hStream);
+    REQUIRE(stream != &stream->context->legacy || blocking_captures == 0,
+            CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     *captureStatus =
         stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
@@ -164,13 +193,13 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 
 CUresult cuEventQuery(CUevent hEvent)
 {
-    CALL(0);
+    CALL(UNSAFE);
     return sim_poll(find_event(hEvent)->point) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
-    CALL(0);
+    CALL(UNSAFE);
     sim_finish(find_event(hEvent)->point);
     return CUDA_SUCCESS;
 }
