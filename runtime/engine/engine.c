@@ -96,6 +96,7 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
         roster_count_unattended(engine, -1);
     if (request->callback || engine->finished.first) {
         request->result = status;
+        engine->ending++;
         queue_append(&engine->finished, request);
     } else {
         atomic_store_explicit(&request->status, status, memory_order_release);
@@ -105,7 +106,8 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
 
 static void end_fences(engine_t *engine)
 {
-    while (engine->fences.first && !engine->collectives.first && !engine->messages.first) {
+    while (engine->fences.first && !engine->collectives.first && !engine->messages.first &&
+           (engine->ending == 0 || !engine->open)) {
         atomic_store(&queue_take(&engine->fences, &engine->fences.first)->status, engine->status);
         sleepers_wake();
     }
@@ -173,6 +175,7 @@ void engine_close(engine_t *engine)
     free(engine->params.route_of);
     engine->open = false;
     engine->crowded = false;
+    end_fences(engine);
 }
 
 tutti_status_t engine_refusal(const engine_t *engine)

@@ -30,6 +30,7 @@ struct engine {
     request_queue_t collectives, messages;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t fences;   /* they end once there is no other request */
+    _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
     bool bridged;             /* the collective that runs is the bridge's */
     bool running;             /* the interpreter is on the first collective */
     bool agreeing;            /* or rather on the `agreement` that follows it */

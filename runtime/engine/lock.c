@@ -23,12 +23,15 @@ void engine_lock_contended(engine_t *engine)
 
 static void call_back(tutti_request_t *request)
 {
+    engine_t *engine = request->engine;
+
     if (request->callback) {
         if (request->result != TUTTI_OK)
-            tutti_set_error("%s", request->engine->error);
+            tutti_set_error("%s", engine->error);
         request->callback(request->result, request->context);
     }
     atomic_store(&request->status, request->result);
+    engine->ending--;
 }
 
 /* A callback may start a request that ends at once. That one's callback waits its turn in the
