@@ -34,7 +34,7 @@ tutti_status_t borrower_map(bridge_t *bridge, const letter_t *letter)
     if (!importer || bridge->asked != ASKED_HANDLE)
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d sent a handle unasked", letter->peer);
     return imports_add(&bridge->imports, origin, importer->mc, importer->mc_context,
-                       &letter->note.handle);
+                       letter->note.kind == NOTE_HANDLE ? &letter->note.handle : NULL);
 }
 
 /* `*mapped` is NULL if the memory is out of reach. */

@@ -53,6 +53,30 @@ static void drain(station_t *station)
     station->stuck = status == TUTTI_IN_PROGRESS;
 }
 
+/* To free device memory is to wait for every stream, also one that a request has given up on. */
+static void outwait_streams(station_t *station)
+{
+    int64_t deadline = deadline_after(DRAIN_PATIENCE);
+
+    for (size_t i = 0; i < station->forsaken.count; i++) {
+        void **mark = &station->forsaken.items[i];
+        tutti_status_t status;
+
+        while ((status = station_passed(station, mark)) == TUTTI_IN_PROGRESS &&
+               tutti_now() < deadline)
+            sched_yield();
+        if (status == TUTTI_IN_PROGRESS && !station->stuck)
+            tutti_log(TUTTI_LOG_WARN,
+                      "rank %d does not free its memory on %s device %d, since the stream of a "
+                      "call that failed is still busy",
+                      station->bridge->params.rank, memory_info[station->mc->memory].name,
+                      station->device.ordinal);
+        station->stuck |= status == TUTTI_IN_PROGRESS;
+        station_unmark(station, mark);
+    }
+    free(station->forsaken.items);
+}
+
 void bridge_halt(bridge_t *bridge)
 {
     shared_withdraw(bridge);
@@ -98,6 +122,7 @@ void bridge_destroy(bridge_t *bridge)
                       bridge->params.rank, memory_info[station->mc->memory].name,
                       station->device.ordinal);
         next = station->next;
+        outwait_streams(station);
         station_close(station);
         free(station);
     }

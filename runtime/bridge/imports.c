@@ -93,7 +93,8 @@ tutti_status_t imports_add(imports_t *imports, const origin_t *origin, const tut
         return out_of_memory();
 
     void *mapping = NULL;
-    tutti_status_t status = mc->import_memory(context, handle, origin->bytes, &mapping);
+    tutti_status_t status =
+        handle ? mc->import_memory(context, handle, origin->bytes, &mapping) : TUTTI_OK;
     if (status == TUTTI_ERR_UNSUPPORTED) {
         tutti_log(TUTTI_LOG_INFO, "rank %d's memory will come by way of the host: %s", origin->peer,
                   tutti_last_error());

@@ -35,7 +35,8 @@ void imports_init(imports_t *imports, size_t most_entries, size_t most_bytes);
 /* Pins what it finds. `context` is the MC's that would have mapped it. */
 import_t *imports_find(imports_t *imports, const origin_t *origin, const void *context);
 
-/* Maps an allocation, pinned, in place of any that has had its addresses. */
+/* Maps an allocation, pinned, in place of any that has had its addresses. With no handle it is
+ * out of reach. */
 tutti_status_t imports_add(imports_t *imports, const origin_t *origin, const tutti_mc_t *mc,
                            void *context, const tutti_ipc_handle_t *handle);
 

@@ -198,7 +198,16 @@ static tutti_status_t hand_over(bridge_t *bridge, int peer, const loan_t *loan)
 
     PASS_ON(lender_sweep(bridge, SIZE_MAX));
     PASS_ON(remember_export(bridge, &(export_t){station, allocation->base, note.origin}));
-    PASS_ON(station->mc->export_memory(station->mc_context, allocation, &note.handle));
+
+    tutti_status_t status =
+        station->mc->export_memory(station->mc_context, allocation, &note.handle);
+    if (status == TUTTI_ERR_UNSUPPORTED) {
+        tutti_log(TUTTI_LOG_INFO, "rank %d's memory will go by way of the host: %s",
+                  bridge->params.rank, tutti_last_error());
+        note.kind = NOTE_NO_HANDLE;
+    } else if (status != TUTTI_OK) {
+        return status;
+    }
     return notes_send(bridge, peer, &note);
 }
 

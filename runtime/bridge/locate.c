@@ -124,9 +124,13 @@ static tutti_status_t work_on_device(bridge_t *bridge, const buffer_use_t buffer
 {
     const home_t *home = &bridge->params.home;
     const tutti_allocation_t *allocations = passage->allocations;
-    int ordinal = 0;
+    int ordinal = home->ordinal;
     station_t *station;
 
+    /* Pinned memory names no device, and is not worth opening another for. */
+    for (station = bridge->host.next; station; station = station->next)
+        if (station->queued && station->mc->memory == passage->memory)
+            ordinal = station->device.ordinal;
     for (int i = BASE_SRC; i <= BASE_DST; i++)
         if (is_on_device(&allocations[i]) && allocations[i].device >= 0)
             ordinal = allocations[i].device;
@@ -177,6 +181,10 @@ tutti_status_t passage_locate(bridge_t *bridge, tutti_memory_t declared,
                           : declared == TUTTI_MEMORY_HOST ? 0
                                                           : 1U << declared;
 
+    /* Pinned memory is left to the host, unless the call has a stream to wait for. */
+    bool takes_pinned =
+        declared != TUTTI_MEMORY_AUTO || (passage->stream && !bridge->params.no_device_work);
+
     *passage = (passage_t){.memory = TUTTI_MEMORY_HOST, .stream = passage->stream};
     if (declared > TUTTI_MEMORY_HOST)
         PASS_ON(check_served(bridge, declared));
@@ -188,7 +196,7 @@ tutti_status_t passage_locate(bridge_t *bridge, tutti_memory_t declared,
             continue;
         PASS_ON(classify(bridge, candidates, buffers[i].start, &memory, allocation));
         PASS_ON(check_buffer(&buffers[i], declared, memory, allocation));
-        if (!is_on_device(allocation) && declared == TUTTI_MEMORY_AUTO)
+        if (memory == TUTTI_MEMORY_HOST || (!is_on_device(allocation) && !takes_pinned))
             continue;
         if (passage->memory != TUTTI_MEMORY_HOST && passage->memory != memory)
             return tutti_fail(TUTTI_ERR_UNSUPPORTED,

@@ -46,7 +46,7 @@ static tutti_status_t send_again(bridge_t *bridge)
 
 static tutti_status_t act_on(bridge_t *bridge, const letter_t *letter)
 {
-    if (letter->note.kind == NOTE_HANDLE)
+    if (letter->note.kind == NOTE_HANDLE || letter->note.kind == NOTE_NO_HANDLE)
         return borrower_map(bridge, letter);
     if (letter->note.kind != NOTE_GONE)
         return lender_answer(bridge, letter);

@@ -22,8 +22,10 @@ tutti_status_t passage_ready(passage_t *passage)
 
 void passage_leave(passage_t *passage)
 {
-    const station_t *station = passage->station;
+    station_t *station = passage->station;
 
+    if (passage->stream_mark && array_push(&station->forsaken, passage->stream_mark))
+        passage->stream_mark = NULL;
     station_unmark(station, &passage->stream_mark);
     for (size_t i = 0; i < COUNT_OF(passage->relays); i++) {
         station_unmark(station, &passage->relays[i].mark);

@@ -32,8 +32,9 @@ struct station {
     tutti_device_t device;
     bool queued;   /* it is attached: its copies and folds are not over when they return */
     bool unmarked; /* work has joined the queue since `mark` */
-    bool stuck;    /* its queue did not drain after a failure */
+    bool stuck;    /* its queue, or at last a caller's stream, did not drain after a failure */
     void *mark;
+    ARRAY(void *) forsaken; /* marks in callers' streams, of requests that failed behind them */
     room_t rooms[ROOMS];
     station_t *next;
 };
@@ -79,7 +80,13 @@ typedef struct {
     char *fetched;
 } borrowing_t;
 
-typedef enum { NOTE_ASK_HANDLE, NOTE_ASK_BYTES, NOTE_HANDLE, NOTE_GONE } note_kind_t;
+typedef enum {
+    NOTE_ASK_HANDLE,
+    NOTE_ASK_BYTES,
+    NOTE_HANDLE,
+    NOTE_NO_HANDLE,
+    NOTE_GONE
+} note_kind_t;
 
 typedef struct {
     uint32_t kind, loan;

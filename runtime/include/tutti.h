@@ -269,7 +269,7 @@ typedef struct {
     size_t count;
     const size_t *src_counts, *src_offsets; /* alltoallv and reduce_scatterv */
     const size_t *dst_counts, *dst_offsets; /* alltoallv and allgatherv */
-    void *stream;                           /* for device memory; NULL is the default stream */
+    void *stream;                           /* for device or pinned memory; NULL is the default */
     double timeout;                         /* seconds; 0 takes TUTTI_TIMEOUT */
     tutti_callback_fn callback;
     void *context; /* for the callback */

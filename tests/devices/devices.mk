@@ -10,4 +10,5 @@ tests_devices_devices_SOURCES = \
 	tests/devices/siting.c \
 	tests/devices/siting.h \
 	tests/devices/staging.c \
-	tests/devices/streams.c
+	tests/devices/streams.c \
+	tests/devices/teams.c

@@ -1,4 +1,6 @@
 /* Lending by IPC on one host, and the cache of its handles. */
+#include "bridge/state.h"
+#include "core/team/team.h"
 #include "siting.h"
 
 enum { COUNT = 300000 };
@@ -176,4 +178,39 @@ DEVICE_TEST(handles, devices_that_do_not_reach_each_other_go_by_way_of_the_host)
 {
     require_stand_in(vendor);
     run_ranks(2, span_islands, (void *)vendor);
+}
+
+static int refusals;
+
+static tutti_status_t refuse(void *context, const tutti_allocation_t *allocation,
+                             tutti_ipc_handle_t *handle)
+{
+    (void)context;
+    (void)allocation;
+    (void)handle;
+    refusals++;
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED, "this driver has no IPC");
+}
+
+static void lack_ipc(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    station_t *station = team->engine.bridge->host.next;
+    tutti_mc_t refusing = *station->mc;
+    int32_t *memory = ramp_upload(vendor, 1000, rank);
+
+    refusing.export_memory = refuse;
+    station->mc = &refusing;
+    for (int i = 0; i < 3; i++)
+        broadcast(team, vendor, memory, 0);
+    EXPECT_EQUAL(refusals, rank == 0);
+    exercise_at(team, (exercise_t){TUTTI_ALLREDUCE, 40001, size - 1, true, 0, 0},
+                on_device(vendor, false));
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(handles, memory_that_a_driver_will_not_export_goes_by_way_of_the_host)
+{
+    run_ranks(2, lack_ipc, (void *)vendor);
 }

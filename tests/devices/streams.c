@@ -1,4 +1,7 @@
 /* Calls come after the caller's stream, and requests on device memory. */
+#include <stdatomic.h>
+#include <unistd.h>
+
 #include "siting.h"
 
 enum { COUNT = 5000 };
@@ -21,6 +24,14 @@ static void follow(int rank, int size, void *argument)
 
     call.stream = stream;
     EXPECT_OK(tutti_call(team, &call));
+    sum_expect(vendor, call.dst, COUNT, size);
+
+    /* Pinned memory is the host's, but a stream that is named may still be filling it. */
+    call = sum_of(vendor->allocate(TUTTI_RESIDENCE_PINNED, COUNT * sizeof(int32_t)), COUNT);
+    call.stream = stream;
+    vendor->copy(stream, call.dst, ramp_upload(vendor, COUNT, rank), COUNT * sizeof(int32_t));
+    EXPECT_OK(tutti_call(team, &call));
+    vendor->synchronise(stream);
     sum_expect(vendor, call.dst, COUNT, size);
 
     /* A receive that ran first would be overwritten. */
@@ -65,6 +76,59 @@ DEVICE_TEST(streams, a_team_can_be_synchronised)
 {
     run_ranks(1, synchronise, (void *)vendor);
     run_ranks(3, synchronise, (void *)vendor);
+}
+
+static void dawdle(tutti_status_t status, void *begun)
+{
+    EXPECT_OK(status);
+    atomic_store((_Atomic bool *)begun, true);
+    usleep(50000);
+}
+
+static void outlast(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, STRINGS("progress_thread=y"));
+    tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
+    tutti_request_t *request;
+    _Atomic bool begun = false;
+
+    (void)size;
+    call.callback = dawdle;
+    call.context = &begun;
+    EXPECT_OK(tutti_post(team, &call, &request));
+    while (!begun)
+        usleep(100);
+    EXPECT_OK(tutti_team_synchronize(team));
+    EXPECT_OK(tutti_request_free(request));
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(streams, synchronising_outlasts_a_callback_on_another_thread)
+{
+    run_ranks(2, outlast, (void *)vendor);
+}
+
+static void give_up(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, STRINGS("log_level=error"));
+    tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
+
+    (void)size;
+    call.stream = vendor->stream_create();
+    call.timeout = 0.1;
+    vendor->controls()->hold(call.stream);
+    EXPECT_ERROR(tutti_call(team, &call), TUTTI_ERR_TIMEOUT, "whose device has not run the work");
+    EXPECT_OK(tutti_finalize());
+    vendor->controls()->let_go();
+}
+
+/* To free device memory is to wait for every stream. */
+DEVICE_TEST(streams, one_that_is_stuck_fails_the_call_and_does_not_block_the_destroy)
+{
+    require_stand_in(vendor);
+    run_ranks(1, give_up, (void *)vendor);
 }
 
 static void persist(int rank, int size, void *argument)

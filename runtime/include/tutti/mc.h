@@ -108,9 +108,9 @@ typedef struct {
      * driver. */
     tutti_status_t (*classify)(void *context, const void *pointer, tutti_allocation_t *allocation);
 
-    /* All three or none. A mapping is of the whole allocation, and may outlive it. Import gives
-     * TUTTI_ERR_UNSUPPORTED where nothing is wrong but that the memory is out of reach from here,
-     * and the bytes then take another way. */
+    /* All three or none. A mapping is of the whole allocation, and may outlive it. Export and
+     * import give TUTTI_ERR_UNSUPPORTED where nothing is wrong but that the memory is out of the
+     * peer's reach, and the bytes then take another way. */
     tutti_status_t (*export_memory)(void *context, const tutti_allocation_t *allocation,
                                     tutti_ipc_handle_t *handle);
     tutti_status_t (*import_memory)(void *context, const tutti_ipc_handle_t *handle, size_t bytes,
