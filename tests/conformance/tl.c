@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <tutti/tl.h>
 #include <unistd.h>
@@ -453,6 +454,27 @@ static void gives_way_only_to_an_end_that_needs_the_core(end_t *end)
     EXPECT(CPU_COUNT(&cores) > 1 ? times > 0 && times < PLACES / 4 : times == PLACES);
 }
 
+static void keeps_short_messages_to_a_few_pages(end_t *end)
+{
+    enum { BYTES = 1000, MESSAGES = 300 };
+    int readers[] = {end->next, end->previous};
+    const char *lowest = NULL, *highest = NULL;
+
+    for (uint64_t tag = 0; tag < MESSAGES; tag++) {
+        const char *message;
+
+        EXPECT(lend(end, readers, 2, BYTES, tag));
+        while (!(message = end->tl->lending.peek(end->context, end->next, BYTES, &(uint64_t){0})))
+            progress(end, false);
+        lowest = lowest ? MIN(lowest, message) : message;
+        highest = highest ? MAX(highest, message) : message;
+        for (int i = 0; i < 2; i++)
+            while (!borrow(end, readers[i], BYTES, tag))
+                progress(end, false);
+    }
+    EXPECT(highest - lowest < 64 << 10);
+}
+
 /* As on a host whose cores differ in their caches. */
 static void joins_ends_whose_slots_differ(const void *argument)
 {
@@ -554,6 +576,7 @@ TEST_GENERATOR(add_transports)
         if (tl->arm)
             ADD(wakes_a_sleeper);
         if (strcmp(tl->component.name, "shm") == 0) {
+            ADD(keeps_short_messages_to_a_few_pages);
             test_add(wake_a_crowd, &list[i], "tl_shm.wakes_a_crowd");
             test_add(joins_ends_whose_slots_differ, &list[i],
                      "tl_shm.joins_ends_whose_slots_differ");

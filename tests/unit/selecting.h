@@ -37,7 +37,7 @@ static inline tutti_status_t select_in(const scenario_t *scenario, selection_t *
     setup_t *setup = setup_for(scenario);
     topology_t topology = {.ranks = scenario->ranks ? scenario->ranks : 4,
                            .hosts = scenario->hosts ? scenario->hosts : 1,
-                           .local = {150, 30, 0.1, 128 * KIB, 1, true},
+                           .local = {150, 30, 0.04, 128 * KIB, 1, true},
                            .remote = {10000, 4000, 0.4, 512 * KIB, 2, false},
                            .crowded = scenario->crowded};
     int *host_of = scratch_memory(topology.ranks * sizeof *host_of);

@@ -31,16 +31,16 @@ TEST(selection, allreduce_on_a_host_goes_from_one_shot_to_two_shot)
     for (int ranks = 2; ranks <= 8; ranks++) {
         EXPECT_TEXT(chosen(ALLREDUCE, 0, .ranks = ranks), "one_shot");
         EXPECT_TEXT(chosen(ALLREDUCE, 256, .ranks = ranks), "one_shot");
-        EXPECT_TEXT(chosen(ALLREDUCE, 8 * KIB, .ranks = ranks), "two_shot");
+        EXPECT_TEXT(chosen(ALLREDUCE, 32 * KIB, .ranks = ranks), "two_shot");
         EXPECT_TEXT(chosen(ALLREDUCE, 64 * MIB, .ranks = ranks), "two_shot");
     }
-    EXPECT_TEXT(chosen(ALLREDUCE, 2 * KIB, .ranks = 2), "one_shot");
+    EXPECT_TEXT(chosen(ALLREDUCE, 8 * KIB, .ranks = 2), "one_shot");
 }
 
 TEST(selection, crowded_ranks_keep_to_fewer_rounds_for_longer)
 {
-    EXPECT_TEXT(chosen(ALLREDUCE, 4 * KIB), "two_shot");
-    EXPECT_TEXT(chosen(ALLREDUCE, 4 * KIB, .crowded = true), "one_shot");
+    EXPECT_TEXT(chosen(ALLREDUCE, 16 * KIB), "two_shot");
+    EXPECT_TEXT(chosen(ALLREDUCE, 16 * KIB, .crowded = true), "one_shot");
     EXPECT_TEXT(chosen(ALLREDUCE, MIB, .crowded = true), "two_shot");
 }
 
@@ -62,8 +62,8 @@ TEST(selection, networks_take_few_rounds_when_small_and_few_bytes_when_large)
 
 TEST(selection, a_hosts_ranks_share_its_link)
 {
-    EXPECT_TEXT(chosen(ALLREDUCE, 2 * MIB, .ranks = 64, .hosts = 64), "rabenseifner");
-    EXPECT_TEXT(chosen(ALLREDUCE, 2 * MIB, .ranks = 64, .hosts = 4), "ring");
+    EXPECT_TEXT(chosen(ALLREDUCE, 3 * MIB, .ranks = 64, .hosts = 64), "rabenseifner");
+    EXPECT_TEXT(chosen(ALLREDUCE, 3 * MIB, .ranks = 64, .hosts = 4), "ring");
 }
 
 TEST(selection, small_floats_are_rounded_once_on_a_host_unless_forced)

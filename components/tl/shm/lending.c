@@ -18,55 +18,65 @@ static bool has_returned(member_t *reader, uint64_t cells)
     return reader->returned >= cells;
 }
 
-static bool end_oldest_loan(shm_t *shm)
+static bool end_oldest_loan(shm_t *shm, ring_t *ring)
 {
-    const loan_t *loan = &shm->loans[shm->loans_ended & shm->loan_mask];
+    const loan_t *loan = &ring->loans[ring->loans_ended & shm->loan_mask];
 
     if (!has_returned(loan->reader, loan->number)) {
         shm->creditor = loan->reader->peer;
         return false;
     }
-    shm->loans_ended++;
+    ring->loans_ended++;
     return true;
 }
 
 /* Where `bytes` fit in one piece without reaching the oldest loan, or -1. */
-static ptrdiff_t find_room(const shm_t *shm, size_t bytes)
+static ptrdiff_t find_room(const shm_t *shm, const ring_t *ring, size_t bytes)
 {
-    bool fits_at_end = shm->slots_next + bytes <= shm->slots_bytes;
+    bool fits_at_end = ring->next + bytes <= ring->bytes;
 
-    if (shm->loans_made == shm->loans_ended)
-        return fits_at_end ? (ptrdiff_t)shm->slots_next : 0;
+    if (ring->loans_made == ring->loans_ended)
+        return fits_at_end ? (ptrdiff_t)ring->next : 0;
 
-    size_t oldest = shm->loans[shm->loans_ended & shm->loan_mask].start;
-    if (oldest >= shm->slots_next)
-        return shm->slots_next + bytes <= oldest ? (ptrdiff_t)shm->slots_next : -1;
+    size_t oldest = ring->loans[ring->loans_ended & shm->loan_mask].start;
+    if (oldest >= ring->next)
+        return ring->next + bytes <= oldest ? (ptrdiff_t)ring->next : -1;
     if (fits_at_end)
-        return (ptrdiff_t)shm->slots_next;
+        return (ptrdiff_t)ring->next;
     return bytes <= oldest ? 0 : -1;
 }
 
-static void *reserve_slot(shm_t *shm, size_t bytes)
+static void *reserve_in(shm_t *shm, ring_t *ring, size_t bytes)
 {
     ptrdiff_t start;
 
-    bytes = roundup(bytes, LINE_PAIR);
-    if (bytes > shm->slots_bytes)
-        return NULL;
-    while (shm->loans_made - shm->loans_ended + (uint32_t)shm->reader_count > shm->loan_mask + 1 ||
-           (start = find_room(shm, bytes)) < 0)
-        if (!end_oldest_loan(shm))
+    while (ring->loans_made - ring->loans_ended + (uint32_t)shm->reader_count >
+               shm->loan_mask + 1 ||
+           (start = find_room(shm, ring, bytes)) < 0)
+        if (!end_oldest_loan(shm, ring))
             return NULL;
 
     for (int i = 0; i < shm->reader_count; i++) {
         member_t *reader = shm->member_of[shm->readers[i]];
 
-        shm->loans[shm->loans_made++ & shm->loan_mask] =
+        ring->loans[ring->loans_made++ & shm->loan_mask] =
             (loan_t){reader, reader->sent + 1, (size_t)start};
     }
-    shm->slots_next = (size_t)start + bytes;
-    shm->position = (uint32_t)(start / LINE_PAIR);
-    return shm->slots + start;
+    ring->next = (size_t)start + bytes;
+    shm->position = (uint32_t)((ring->offset + (size_t)start) / LINE_PAIR);
+    return shm->slots + ring->offset + start;
+}
+
+/* Short messages that went round the long ring would each find their page cold, and on the first
+ * lap fault it in, in every reader. The long ring alone keeps the promise of room. */
+static void *reserve_slot(shm_t *shm, size_t bytes)
+{
+    void *slot = NULL;
+
+    bytes = roundup(bytes, LINE_PAIR);
+    if (bytes <= shm->short_ring.bytes / TUTTI_LEND_SLOTS)
+        slot = reserve_in(shm, &shm->short_ring, bytes);
+    return slot || bytes > shm->long_ring.bytes ? slot : reserve_in(shm, &shm->long_ring, bytes);
 }
 
 static cell_t *next_cell(const shm_t *shm, const member_t *reader)

@@ -10,6 +10,7 @@
 
 #define KIB ((size_t)1024)
 #define PAGE (4 * KIB)
+#define SHORT_RING_BYTES (16 * PAGE)
 
 typedef struct {
     size_t slot_size;
@@ -56,17 +57,18 @@ static layout_t lay_out(shm_t *shm)
 
     shm->cell_mask = (unsigned)cells - 1;
     shm->loan_mask = (uint32_t)loans - 1;
+    shm->short_ring.bytes = shm->long_ring.offset = SHORT_RING_BYTES;
     /* One slot more than promised makes up for the ring's end, which a message may not straddle. */
-    shm->slots_bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
-                                   members * TUTTI_LEND_MESSAGES * LINE_PAIR,
-                               PAGE);
+    shm->long_ring.bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
+                                       members * TUTTI_LEND_MESSAGES * LINE_PAIR,
+                                   PAGE);
     shm->shuttle_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
     shm->lane_bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
 
     layout.cells = roundup(sizeof(header_t) + members * sizeof(uint64_t), LINE_PAIR);
     layout.shuttles = roundup(layout.cells + members * cells * sizeof(cell_t), PAGE);
     layout.slots = roundup(layout.shuttles + (members - 1) * 2 * shm->shuttle_bytes, PAGE);
-    layout.lanes = layout.slots + shm->slots_bytes;
+    layout.lanes = layout.slots + shm->short_ring.bytes + shm->long_ring.bytes;
     layout.lane_stride = sizeof(lane_t) + shm->lane_bytes;
     layout.end = roundup(layout.lanes + members * layout.lane_stride, PAGE);
     return layout;
@@ -174,9 +176,10 @@ static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addre
 
     layout_t layout = lay_out(shm);
     shm->segment_bytes = layout.end * (size_t)shm->member_count;
-    shm->loans = calloc((size_t)shm->loan_mask + 1, sizeof *shm->loans);
+    shm->short_ring.loans = calloc((size_t)shm->loan_mask + 1, sizeof(loan_t));
+    shm->long_ring.loans = calloc((size_t)shm->loan_mask + 1, sizeof(loan_t));
     shm->senders = calloc((size_t)shm->member_count, sizeof *shm->senders);
-    if (!shm->loans || !shm->senders)
+    if (!shm->short_ring.loans || !shm->long_ring.loans || !shm->senders)
         return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
 
     status = map_segment(shm, deadline);
@@ -207,7 +210,8 @@ static void shm_close(void *context, int64_t deadline)
         close(shm->doorbell);
     tutti_matcher_destroy(shm->matcher);
     free(shm->senders);
-    free(shm->loans);
+    free(shm->short_ring.loans);
+    free(shm->long_ring.loans);
     free(shm->members);
     free(shm->member_of);
     free(shm);
@@ -246,7 +250,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
     traits->depth = 1;
     traits->latency_ns = 150;
     traits->message_ns = 30;
-    traits->byte_ns = 0.1;
+    traits->byte_ns = 0.04;
     *context = shm;
     return TUTTI_OK;
 }

@@ -3,8 +3,8 @@
  *   header    where the owner waits; whether it sleeps, has notes or has closed; who has a lane to
  * it cursors   how many of each peer's cells the owner has released cells     a ring for each peer:
  * one cache line announces a lent message, or holds a short one shuttles  two buffers for each
- * peer, which change hands with the messages in them slots     one ring of bytes for all other lent
- * messages; one copy serves every reader lanes     a ring of bytes for each peer, for tagged
+ * peer, which change hands with the messages in them slots     two rings of bytes for all other
+ * lent messages; one copy serves every reader lanes     a ring of bytes for each peer, for tagged
  * messages
  *
  * The segment is sparse, so a pair that never talks costs no memory. */
@@ -101,6 +101,13 @@ typedef struct {
     size_t start;
 } loan_t;
 
+/* A stretch of the slots that messages go round. */
+typedef struct {
+    size_t offset, bytes, next;
+    loan_t *loans; /* a ring too, oldest first */
+    uint32_t loans_made, loans_ended;
+} ring_t;
+
 typedef struct {
     member_t **member_of; /* by peer; NULL for those elsewhere */
     unsigned cell_mask;
@@ -112,9 +119,9 @@ typedef struct {
     _Alignas(16) unsigned char short_message[CELL_PAYLOAD];
 
     char *slots;
-    size_t shuttle_bytes, slots_bytes, slots_next;
-    loan_t *loans; /* a ring, oldest first */
-    uint32_t loan_mask, loans_made, loans_ended;
+    size_t shuttle_bytes;
+    ring_t short_ring, long_ring;
+    uint32_t loan_mask;
     int creditor;
 
     tutti_matcher_t *matcher;

@@ -9,7 +9,7 @@
 #include "plan/tiling.h"
 
 #define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
-#define PASS_NS 0.03        /* for a byte that a copy or a fold reads from its own core's memory */
+#define PASS_NS 0.01        /* for a byte that a copy or a fold reads from its own core's memory */
 #define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
 #define CROWDED_SLOWDOWN 2  /* of all work, a network's too, where ranks are crowded */
 #define LINK_SHARE 0.25     /* of a message's cost, for which a host's ranks queue at its link */
@@ -81,6 +81,7 @@ static void add_receive(load_t *load, const topology_t *topology, const tutti_st
     const link_t *link = &topology->local;
     bool folds = step->kind == TUTTI_STEP_REDUCE;
     int remote = step->peers.count - local;
+    int copied = link->lends ? remote : step->peers.count; /* what is lent is read by the fold */
     double blocks = (double)step->to.count / (folds ? 1 : step->peers.count);
     /* Looks at several peers' slots overlap in the memory system. */
     double message_ns = link->lends ? link->message_ns / 2 : link->message_ns;
@@ -88,7 +89,7 @@ static void add_receive(load_t *load, const topology_t *topology, const tutti_st
     load->receiving.fixed += local * message_ns + remote * topology->remote.message_ns;
     load->receiving.per_byte += local * blocks * end_byte_ns(link);
     if (folds)
-        load->receiving.per_byte += (step->peers.count * blocks + step->from.count) * PASS_NS;
+        load->receiving.per_byte += (copied * blocks + step->from.count) * PASS_NS;
     load->traffic.in += remote * blocks;
     if (local > 0)
         load->latency_ns = MAX(load->latency_ns, link->latency_ns);
