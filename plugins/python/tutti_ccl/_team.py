@@ -7,8 +7,9 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from ctypes import c_char_p, c_void_p
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+from . import _shared
 from ._binding import ID_BYTES, MEMORY_AUTO, MEMORY_HOST, Config, check, library, to_int, to_text
 from ._calls import Calls, Draft
 from ._errors import Error, InvalidError, StateError
@@ -84,6 +85,14 @@ class Team(Calls[None, Received]):
             self._abort_quietly()
             raise
         return request.received() if draft.collective == "recv" else None
+
+    def allocate(self, nbytes: int) -> memoryview:
+        """Collective. Zeroed bytes that the ranks of a host share, freed with their last view."""
+        return _shared.allocate(self._handle(), nbytes)
+
+    def zeros(self, shape: _shared.Shape, dtype: Any = "float32") -> Any:
+        """Collective. A NumPy array in such bytes, or a tensor if the dtype is PyTorch's."""
+        return _shared.zeros(self.allocate, shape, dtype)
 
     def split(self, color: int | None, key: int = 0) -> "Team | None":
         """Collective. Ranks of one color form a team, ordered by key; a color of None gets None."""

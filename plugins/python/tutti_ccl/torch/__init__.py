@@ -9,10 +9,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
     from types import FrameType, ModuleType
 
-__all__ = ["build", "register"]
+__all__ = ["build", "register", "zeros"]
 
 _extension: ModuleType | None = None
 
@@ -39,6 +40,27 @@ def build() -> Path:
     from . import _build
 
     return _build.build()
+
+
+def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> Any:
+    """Collective over the group. A tensor in memory that the ranks of a host share."""
+    import torch
+    import torch.distributed as dist
+
+    from .. import _shared
+
+    group = group or dist.distributed_c10d._get_default_group()
+    backend = group._get_backend(torch.device("cpu"))
+    backend = getattr(backend, "wrapped_pg", backend)
+    if backend.name() != "tutti":
+        raise ValueError(f'the group has the backend "{backend.name()}", not "tutti"')
+
+    def take(nbytes: int) -> memoryview:
+        # The group may be holding back collectives that must reach the team first.
+        backend.barrier().wait()
+        return _shared.allocate(_load().team_of(backend), nbytes)
+
+    return _shared.zeros(take, shape, dtype or torch.get_default_dtype())
 
 
 def _load() -> ModuleType:

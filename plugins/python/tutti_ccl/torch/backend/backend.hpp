@@ -28,6 +28,11 @@ class Backend final : public c10d::Backend
     void setSequenceNumberForGroup() override;
     uint64_t getSequenceNumberForGroup() override;
 
+    tutti_team_t *team() const
+    {
+        return team_;
+    }
+
     void abort() override;
     void shutdown() override;
     bool supportsShrinking() const override;

@@ -53,6 +53,11 @@ static c10::intrusive_ptr<c10d::ProcessGroup> wrap(c10::intrusive_ptr<c10d::Stor
     return group;
 }
 
+static uintptr_t team_of(const c10::intrusive_ptr<c10d::Backend> &backend)
+{
+    return reinterpret_cast<uintptr_t>(dynamic_cast<Backend &>(*backend).team());
+}
+
 /* Before the interpreter is taken apart, while the completer can still get the GIL. */
 static void leave()
 {
@@ -66,6 +71,7 @@ PYBIND11_MODULE(tutti_backend, module)
 {
     module.def("create", tutti::create);
     module.def("wrap", tutti::wrap);
+    module.def("team_of", tutti::team_of);
     module.def("leave", tutti::leave);
     module.def("set_largest_store_team", [](int size) { tutti::largest_store_team = size; });
 }
