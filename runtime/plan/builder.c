@@ -217,6 +217,32 @@ void plan_free(tutti_plan_t *plan)
     *plan = (tutti_plan_t){0};
 }
 
+bool plan_passes_scratch_on(const tutti_plan_t *plan)
+{
+    int round = -1, earlier = -1,
+        written = -1; /* the blocks of the round before, and of this one */
+
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        const plan_step_t *at = &plan->steps.items[i];
+        tutti_blocks_t from = at->step.from, to = at->step.to;
+
+        if (at->round != round) {
+            earlier = at->round == round + 1 ? written : -1;
+            written = -1;
+            round = at->round;
+        }
+        if (from.count > 0 && from.buffer == TUTTI_BUFFER_TMP &&
+            (from.count > 1 || plan_block(plan, from, 0) != earlier))
+            return false;
+        if (to.count == 0 || to.buffer != TUTTI_BUFFER_TMP)
+            continue;
+        if (to.count > 1 || written >= 0 || plan_block(plan, to, 0) == earlier)
+            return false;
+        written = plan_block(plan, to, 0);
+    }
+    return true;
+}
+
 void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
 {
     int64_t sent = 0, received = 0, written[PLAN_BUFFERS] = {0};
@@ -238,6 +264,8 @@ void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
         outline->sent = (int)MAX(outline->sent, MIN(sent, INT32_MAX));
         outline->received = (int)MAX(outline->received, MIN(received, INT32_MAX));
     }
+    if (written[TUTTI_BUFFER_TMP] > 2 && plan_passes_scratch_on(plan))
+        written[TUTTI_BUFFER_TMP] = 2;
     written[TUTTI_BUFFER_TMP] = MAX(written[TUTTI_BUFFER_TMP], plan->allowance.scratch);
     for (int buffer = TUTTI_BUFFER_TMP; buffer < PLAN_BUFFERS; buffer++)
         scratch += (int)MIN(written[buffer], plan->blocks);

@@ -93,6 +93,43 @@ static void place_temporaries(placement_t *placement, tutti_buffer_t buffer)
     }
 }
 
+static bool writes_scratch_twice(const placement_t *placement)
+{
+    const tutti_plan_t *plan = placement->plan;
+
+    for (const plan_step_t *at = plan->steps.items; at != plan->steps.items + plan->steps.count;
+         at++)
+        if (at->step.to.count > 0 && at->step.to.buffer == TUTTI_BUFFER_TMP &&
+            placement_block(placement, at->step.to, 0)->first_write != at->round)
+            return true;
+    return false;
+}
+
+/* Gives TMP two places, for even rounds and odd. False where that is unsafe, or saves nothing. */
+static bool place_by_turns(placement_t *placement)
+{
+    block_t *blocks = placement->blocks[TUTTI_BUFFER_TMP];
+    int count = plan_buffer_blocks(placement->plan, TUTTI_BUFFER_TMP);
+    size_t longest = 0, total = 0;
+
+    for (int i = 0; i < count; i++) {
+        size_t bytes = blocks[i].first_write != INT_MAX ? blocks[i].bytes : 0;
+
+        longest = MAX(longest, bytes);
+        total += bytes;
+    }
+    if (total <= 2 * longest || !plan_passes_scratch_on(placement->plan) ||
+        writes_scratch_twice(placement))
+        return false;
+
+    place_t places[2];
+    for (int turn = 0; turn < 2; turn++)
+        places[turn] = lasting_scratch(placement, longest);
+    for (int i = 0; i < count; i++)
+        blocks[i].place = places[blocks[i].first_write % 2];
+    return true;
+}
+
 bool placement_make(placement_t *placement, const tiling_t *tiling,
                     void (*save)(void *context, const block_t *block, place_t to), void *context)
 {
@@ -118,7 +155,8 @@ bool placement_make(placement_t *placement, const tiling_t *tiling,
     find_lifetimes(placement);
 
     for (tutti_buffer_t buffer = TUTTI_BUFFER_TMP; buffer <= last; buffer++)
-        place_temporaries(placement, buffer);
+        if (buffer != TUTTI_BUFFER_TMP || !place_by_turns(placement))
+            place_temporaries(placement, buffer);
     for (int i = 0; i < source_count; i++) {
         if (sources[i].aliased && sources[i].last_read > outputs[alias_of(plan, i)].first_write) {
             place_t saved = lasting_scratch(placement, sources[i].bytes);

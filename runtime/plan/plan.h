@@ -88,5 +88,9 @@ static inline int plan_block(const tutti_plan_t *plan, tutti_blocks_t blocks, in
     return window_at(blocks.window, wrap_index(index, count));
 }
 
+/* Whether a round writes one block of TMP at most, which only the next round reads, as in a ring.
+ * Two places by turns then hold all of TMP. */
+bool plan_passes_scratch_on(const tutti_plan_t *plan);
+
 /* Widens `outline` to cover `plan`, in time proportional to its steps. */
 void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan);

@@ -29,6 +29,7 @@ static void run_candidates(int rank, int size, void *argument)
     int turn = 0;
 
     (void)rank, (void)size, (void)argument;
+    EXPECT_OK(selection_price(team->selection, ~0U));
     for (size_t c = 0; c < COUNT_OF(served); c++) {
         offer_t *offers = team->selection->offers.of[served[c]].items;
         int tried = 0;

@@ -37,6 +37,12 @@ TEST(choice, large_messages_take_the_hierarchy_and_small_ones_its_leaders)
     EXPECT_TEXT(chosen(ALLREDUCE, 16 * MIB, 64, 8, BOTH), "hier_rabenseifner");
 }
 
+TEST(choice, crowded_ranks_leave_the_link_to_their_leaders_for_longer)
+{
+    EXPECT(!strstr(chosen(ALLGATHER, 32 * KIB, 4, 2, BOTH), "leader"));
+    EXPECT_CONTAINS(chosen(ALLGATHER, 32 * KIB, 4, 2, .crowded = true, BOTH), "hier_leader_");
+}
+
 TEST(choice, tuning_names_the_layer_a_variant_or_a_candidate)
 {
     EXPECT_CONTAINS(chosen(BARRIER, 0, 3, 2, .tune = "@hier", BOTH), "hier_leader_");
@@ -69,6 +75,7 @@ TEST(plans, stay_short_and_within_the_outline_in_a_large_team)
 
         EXPECT_OK(select_in(&(scenario_t){.ranks = ranks, .hosts = hosts, .setting = "cls=hier"},
                             &selection));
+        EXPECT_OK(selection_price(selection, ~0U));
         for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
             for (size_t i = 0; i < selection->offers.of[collective].count; i++) {
                 const choice_t *choice = &selection->offers.of[collective].items[i].choice;

@@ -1,6 +1,7 @@
 /* The survey's sample against every rank's plan. */
 #include "plan/survey.h"
 #include "core/selection/scores.h"
+#include "plan/tiling.h"
 #include "unit/selecting.h"
 
 enum { STEPS_CHECKED_MAX = 100000 };
@@ -32,6 +33,7 @@ static void expect_all_covered(int ranks)
     tutti_plan_t plan = {0};
 
     EXPECT_OK(select_in(&scenario, &selection));
+    EXPECT_OK(selection_price(selection, ~0U));
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
         for (size_t i = 0; i < selection->offers.of[collective].count; i++)
             if (!selection->offers.of[collective].items[i].choice.candidate.refusal)
@@ -46,6 +48,40 @@ TEST(survey, the_sampled_outline_covers_every_rank)
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         expect_all_covered(sizes[i]);
+}
+
+TEST(survey, is_made_only_for_the_collectives_that_are_called)
+{
+    selection_t *selection = NULL;
+    const choice_t *choice;
+
+    EXPECT_OK(select_in(&(scenario_t){.ranks = 1024, .speak = true}, &selection));
+    EXPECT_EQUAL(selection->priced, 0);
+    EXPECT_OK(selection_choose(selection, TUTTI_BCAST, 1, TUTTI_INT8, TUTTI_MEMORY_AUTO, &choice));
+    EXPECT_EQUAL(selection->priced, 1U << TUTTI_BCAST);
+    selection_destroy(selection);
+}
+
+TEST(survey, leaves_a_long_ring_whole_slots_and_little_scratch)
+{
+    static const uint8_t route_of[1000];
+    lowering_target_t target = {route_of, .slot_bytes = 512 * KIB, 16 * MIB, 2};
+    selection_t *selection = NULL;
+    const choice_t *choice;
+    tutti_plan_t plan = {0};
+    program_t program = {0};
+
+    EXPECT_OK(select_in(&(scenario_t){.ranks = 1000, .tune = "@ring"}, &selection));
+    EXPECT_OK(selection_choose(selection, TUTTI_REDUCE_SCATTER, MIB, TUTTI_INT8, TUTTI_MEMORY_AUTO,
+                               &choice));
+    EXPECT_OK(plan_build(&plan, &choice->candidate, 7, 1000, 0));
+    EXPECT_OK(
+        lower(&plan, &choice->outline, &target, &(lowering_call_t){1, .count = MIB}, &program));
+    EXPECT_EQUAL(program.tiles, 2);
+    EXPECT(program_scratch_bytes(&program) <= 3 * MIB);
+    program_free(&program);
+    plan_free(&plan);
+    selection_destroy(selection);
 }
 
 static void build_long(tutti_plan_t *plan, int rank, int size, const void *state)

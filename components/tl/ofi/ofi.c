@@ -27,7 +27,7 @@ typedef struct {
 
 /* The first is measured on loopback, where copying a head costs less than a second system call. The
  * second is typical of 100 Gbit/s. */
-static const network_t tcp = {128 << 10, 2000, 2500, 0.25};
+static const network_t tcp = {128 << 10, 3000, 4000, 0.25};
 static const network_t hardware = {8 << 10, 2500, 300, 0.08};
 
 /* Only as much of `name` travels as the provider has filled. */

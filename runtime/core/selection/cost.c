@@ -195,10 +195,13 @@ static double wire_ns(const topology_t *topology, traffic_t link)
     return MAX(link.out, link.in) * topology->remote.byte_ns;
 }
 
-/* A rank's own messages are in its sending time already. */
+/* A rank's own messages are in its sending time already. Crowded ranks also queue for their cores,
+ * with all the work at both ends of each other's messages. */
 static double queueing_ns(const topology_t *topology, traffic_t link, traffic_t one_rank)
 {
-    return (link.messages - one_rank.messages) * LINK_SHARE * topology->remote.message_ns;
+    double share = topology->crowded ? 2 * CROWDED_SLOWDOWN : LINK_SHARE;
+
+    return (link.messages - one_rank.messages) * share * topology->remote.message_ns;
 }
 
 static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)

@@ -200,6 +200,8 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
 {
     tutti_status_t status = check_call(question, explanation);
 
+    if (status == TUTTI_OK)
+        status = selection_price(selection, 1U << question->collective);
     if (status != TUTTI_OK)
         return status;
 

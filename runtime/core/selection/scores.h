@@ -13,15 +13,18 @@ struct selection {
     int *host_of;
     tune_t tune;
     offers_t offers;
+    unsigned priced; /* a bit for each collective */
     char layout[LAYOUT_MAX];
     tune_t tuned;
     char *tuned_text;
 };
 
-/* A selection that serves only the collectives whose bits are set, and is that much quicker made.
- */
+/* It speaks only of the collectives whose bits are set. */
 tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool speak,
                                     unsigned collectives, selection_t **selection);
+
+/* Comes before any standing of those collectives, and does nothing the second time. */
+tutti_status_t selection_price(selection_t *selection, unsigned collectives);
 
 typedef struct {
     tutti_collective_t collective;

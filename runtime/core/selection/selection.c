@@ -66,8 +66,12 @@ static tutti_status_t price_offer(const selection_t *selection, survey_t *survey
     return TUTTI_OK;
 }
 
-static tutti_status_t price_offers(selection_t *selection, unsigned collectives)
+tutti_status_t selection_price(selection_t *selection, unsigned collectives)
 {
+    collectives &= ~selection->priced;
+    if (collectives == 0)
+        return TUTTI_OK;
+
     const topology_t *topology = &selection->topology;
     survey_t survey;
     tutti_status_t status =
@@ -79,6 +83,7 @@ static tutti_status_t price_offers(selection_t *selection, unsigned collectives)
                 status =
                     price_offer(selection, &survey, &selection->offers.of[collective].items[i]);
     survey_close(&survey);
+    selection->priced |= status == TUTTI_OK ? collectives : 0;
     return status;
 }
 
@@ -122,8 +127,23 @@ static void warn_if_unserved(const selection_t *selection, const rule_t *rule, u
         warn(selection, "collectives", rule->algorithm, not_available);
 }
 
-static void report(const selection_t *selection, unsigned collectives)
+static unsigned named_collectives(const tune_t *tune)
 {
+    unsigned named = 0;
+
+    for (size_t i = 0; i < tune->rules.count; i++)
+        named |= tune->rules.items[i].algorithm.at ? tune->rules.items[i].collectives : 0;
+    return named;
+}
+
+static tutti_status_t report(selection_t *selection, unsigned collectives)
+{
+    bool logs = setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO;
+    tutti_status_t status = selection_price(
+        selection, collectives & (logs ? ~0U : named_collectives(&selection->tune)));
+
+    if (status != TUTTI_OK)
+        return status;
     /* Every algorithm gives a lone rank the same plan. */
     for (size_t i = 0; i < selection->tune.rules.count && selection->topology.ranks > 1; i++) {
         const rule_t *rule = &selection->tune.rules.items[i];
@@ -132,12 +152,12 @@ static void report(const selection_t *selection, unsigned collectives)
             warn_if_unserved(selection, rule, collectives);
     }
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        if (setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO &&
-            collectives >> collective & 1)
+        if (logs && collectives >> collective & 1)
             scores_log(selection, collective);
+    return TUTTI_OK;
 }
 
-static tutti_status_t fill(selection_t *selection, const topology_t *topology, unsigned collectives)
+static tutti_status_t fill(selection_t *selection, const topology_t *topology)
 {
     selection->host_of = calloc(topology->ranks, sizeof(int));
     if (!selection->host_of)
@@ -152,7 +172,7 @@ static tutti_status_t fill(selection_t *selection, const topology_t *topology, u
         status = offers_open(&selection->offers, selection->setup, &selection->topology);
     if (status == TUTTI_OK)
         status = offers_bind_rules(&selection->offers, &selection->tune);
-    return status == TUTTI_OK ? price_offers(selection, collectives) : status;
+    return status;
 }
 
 tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool speak,
@@ -164,15 +184,15 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
         return out_of_memory();
     made->setup = setup_retain(setup);
 
-    tutti_status_t status = fill(made, topology, collectives);
+    tutti_status_t status = fill(made, topology);
     if (status == TUTTI_OK)
         status = tuned_adopt(made, speak);
+    if (status == TUTTI_OK && speak)
+        status = report(made, collectives);
     if (status != TUTTI_OK) {
         selection_destroy(made);
         return status;
     }
-    if (speak)
-        report(made, collectives);
     *selection = made;
     return TUTTI_OK;
 }
@@ -196,14 +216,17 @@ void selection_destroy(selection_t *selection)
     free(selection);
 }
 
-tutti_status_t selection_choose(const selection_t *selection, tutti_collective_t collective,
-                                size_t count, tutti_dtype_t dtype, tutti_memory_t memory,
-                                const choice_t **choice)
+tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
+                                tutti_dtype_t dtype, tutti_memory_t memory, const choice_t **choice)
 {
     size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
     query_t query = query_of(collective, bytes, dtype, memory);
-    const offer_t *winner = scores_winner(selection, &query).offer;
+    tutti_status_t status = selection_price(selection, 1U << collective);
 
+    if (status != TUTTI_OK)
+        return status;
+
+    const offer_t *winner = scores_winner(selection, &query).offer;
     if (!winner)
         return scores_refuse(selection, &query);
     *choice = &winner->choice;

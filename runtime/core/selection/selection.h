@@ -1,5 +1,6 @@
 /* The score table: which candidate serves a call. It is a pure function of what all ranks know
- * alike, made when a team is, and changed only by a tuner, on all ranks at once. */
+ * alike, and changed only by a tuner, on all ranks at once. A collective is priced at its first
+ * use. */
 #pragma once
 
 #include "core/setup/setup.h"
@@ -40,6 +41,6 @@ void selection_destroy(selection_t *selection);
 
 /* `count` is the call's; for allgatherv and reduce_scatterv the sum of the counts, and for
  * alltoallv ignored. The choice lives as long as the selection. */
-tutti_status_t selection_choose(const selection_t *selection, tutti_collective_t collective,
-                                size_t count, tutti_dtype_t dtype, tutti_memory_t memory,
+tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
+                                tutti_dtype_t dtype, tutti_memory_t memory,
                                 const choice_t **choice);
