@@ -214,3 +214,34 @@ DEVICE_TEST(handles, memory_that_a_driver_will_not_export_goes_by_way_of_the_hos
 {
     run_ranks(2, lack_ipc, (void *)vendor);
 }
+
+/* Rank 1 has queued its copy from the root's buffer, and its device has yet to run that. */
+static void read_late(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    tutti_call_t call = sum_of(ramp_upload(vendor, 1000, rank), 1000);
+    tutti_request_t *request;
+
+    (void)size;
+    call.collective = TUTTI_BCAST;
+    EXPECT_OK(tutti_call(team, &call));
+    if (rank == 1)
+        vendor->controls()->hold_all();
+    EXPECT_OK(tutti_post(team, &call, &request));
+    for (int turn = 0; turn < 3; turn++) {
+        for (int i = 0; i < 20; i++)
+            EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+        ranks_meet();
+    }
+    vendor->controls()->let_go();
+    EXPECT_OK(tutti_request_wait(request));
+    EXPECT_OK(tutti_request_free(request));
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(handles, a_buffer_stays_lent_until_the_readers_device_has_read_it)
+{
+    require_stand_in(vendor);
+    run_ranks(2, read_late, (void *)vendor);
+}
