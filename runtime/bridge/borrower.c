@@ -136,7 +136,22 @@ void borrower_finish(bridge_t *bridge, int peer)
 }
 
 /* A lender that has failed has given the buffer back to its program, which may have written to it
- * while it was being read. The call must then not end well, and waits here for the verdict. */
+ * while it was being read. The call then goes no further, and waits here for the verdict. */
+tutti_status_t borrower_vouch(bridge_t *bridge)
+{
+    for (size_t i = 0; i < bridge->borrowings.count; i++) {
+        const borrowing_t *borrowing = &bridge->borrowings.items[i];
+        const route_t *route = route_to(bridge, borrowing->peer);
+
+        if (!borrowing->mapped)
+            continue;
+        PASS_ON(station_settle(bridge->station));
+        if (route->tl->lending.withdrawn(route->context, borrowing->peer))
+            return awaiting(bridge, borrowing->peer, TUTTI_IN_PROGRESS);
+    }
+    return TUTTI_OK;
+}
+
 tutti_status_t borrower_release(bridge_t *bridge)
 {
     borrowing_t *all = bridge->borrowings.items;
@@ -144,13 +159,12 @@ tutti_status_t borrower_release(bridge_t *bridge)
     if (!bridge->releases_due)
         return TUTTI_OK;
     PASS_ON(station_settle(bridge->station));
+    PASS_ON(borrower_vouch(bridge));
     for (size_t i = bridge->borrowings.count; i-- > 0;) {
         const route_t *route = route_to(bridge, all[i].peer);
 
         if (!all[i].finished)
             continue;
-        if (all[i].mapped && route->tl->lending.withdrawn(route->context, all[i].peer))
-            return awaiting(bridge, all[i].peer, TUTTI_IN_PROGRESS);
         route->tl->lending.release(route->context, all[i].peer);
         free(all[i].fetched);
         all[i] = all[--bridge->borrowings.count];

@@ -99,6 +99,8 @@ static tutti_status_t as_on_host(bridge_t *bridge, const op_t *op, size_t bytes)
 
 static tutti_status_t execute(bridge_t *bridge, const op_t *op, size_t bytes)
 {
+    if (op->code == OP_PUBLISH || op->code == OP_LEND || op->code == OP_SEND)
+        PASS_ON(borrower_vouch(bridge));
     switch ((opcode_t)op->code) {
     case OP_RESERVE:
         return as_on_host(bridge, op, bytes);

@@ -276,6 +276,8 @@ tutti_status_t lender_sweep(bridge_t *bridge, size_t most);
 
 tutti_status_t borrower_peek(bridge_t *bridge, const op_t *op, size_t bytes);
 void borrower_finish(bridge_t *bridge, int peer);
+/* Whether what has been read from peers' buffers is sound, and so may be passed on. */
+tutti_status_t borrower_vouch(bridge_t *bridge);
 /* Releases the messages that are finished with, once the queue has read them. */
 tutti_status_t borrower_release(bridge_t *bridge);
 tutti_status_t borrower_map(bridge_t *bridge, const letter_t *letter);

@@ -236,7 +236,8 @@ DEVICE_TEST(peers, that_die_with_buffers_lent_are_named)
 static void withdraw(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
-    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    tutti_team_t *team =
+        join_on_device(vendor, rank, STRINGS("tune=bcast:@tree", "algorithm.bcast.tree.radix=2"));
     tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
     int32_t *other = ramp_upload(vendor, COUNT, 77);
     tutti_request_t *request;
@@ -244,7 +245,7 @@ static void withdraw(int rank, int size, void *argument)
     (void)size;
     call.collective = TUTTI_BCAST;
     EXPECT_OK(tutti_call(team, &call));
-    if (rank == 1) { /* it gets past its stream, and so is in the call, before anything is lent */
+    if (rank > 0) { /* it gets past its stream, and so is in the call, before anything is lent */
         EXPECT_OK(tutti_post(team, &call, &request));
         for (int i = 0; i < 100; i++)
             EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
@@ -263,8 +264,9 @@ static void withdraw(int rank, int size, void *argument)
     EXPECT_OK(tutti_finalize());
 }
 
-DEVICE_TEST(peers, that_take_a_lent_buffer_back_fail_its_readers)
+DEVICE_TEST(peers, that_take_a_lent_buffer_back_fail_its_readers_and_theirs)
 {
     require_stand_in(vendor);
     run_ranks(2, withdraw, (void *)vendor);
+    run_ranks(4, withdraw, (void *)vendor); /* one rank would pass the bytes on */
 }
