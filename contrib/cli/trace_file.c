@@ -1,4 +1,4 @@
-/* Reads one flight recorder's file, and trusts nothing in it. docs/trace.md has the format. */
+/* Reads one flight recorder's file, and trusts nothing in it. docs/trace-formats.md defines it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

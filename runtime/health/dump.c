@@ -1,4 +1,4 @@
-/* The flight recorder's file, which docs/trace.md defines. A job repeats a few calls, so each is
+/* The flight recorder's file, as in docs/trace-formats.md. A job repeats a few calls, so each is
  * described once, as a form, and the rings are columns of numbers: quick to write and to read. */
 #include "health/dump.h"
 

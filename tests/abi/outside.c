@@ -40,7 +40,7 @@ static void expect_as_shown(const char *output, char *shown)
 
 TEST(outside, the_tutorial_works_as_written)
 {
-    const char *page = read_file(SOURCE_DIR "/docs/writing-an-algorithm.md"), *script = "";
+    const char *page = read_file(SOURCE_DIR "/docs/components.md"), *script = "";
     char *source = next_block(&page, "```c\n"), *shown = scratch_text("%s", "");
 
     install_and_move("cc pkg-config");
