@@ -56,7 +56,7 @@ typedef struct {
 
 /* Opens the host's MC and EC, which it sets in `interpreter`, and the home device if any. */
 tutti_status_t bridge_create(const bridge_params_t *params, interpreter_t *interpreter,
-                             bridge_t **bridge);
+                             bridge_t **made);
 /* The interpreter that it serves from now on, which has its routes. */
 void bridge_bind(bridge_t *bridge, interpreter_t *interpreter);
 /* Where a call has been cut short: shuts out the peers, and waits a moment for the devices. */
