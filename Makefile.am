@@ -56,7 +56,7 @@ check_LTLIBRARIES =
 check_PROGRAMS =
 CLEANFILES =
 EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
-	contrib/bench-link contrib/cliffs.py contrib/plot.py \
+	contrib/bench-link contrib/bench-scale contrib/cliffs.py contrib/plot.py \
 	contrib/gpu-check contrib/gpu-check-bench.cu contrib/gpu-check-probe.c contrib/gpu-check-step \
 	contrib/python-environment contrib/release-wheel plugins/python pyproject.toml tests/python \
 	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
@@ -69,6 +69,7 @@ include runtime/runtime.mk
 include components/components.mk
 include contrib/cli/cli.mk
 include contrib/examples/examples.mk
+include contrib/scale/scale.mk
 include contrib/package/package.mk
 include plugins/nccl/nccl.mk
 include tests/tests.mk
