@@ -55,6 +55,7 @@ static const meaning_t meanings[] = {
     MEANS(alltoallv_has_size_0, "alltoallv:0-1:@pairwise", ALLTOALLV, MIB, "pairwise"),
     MEANS(undeclared_memory_is_not_cuda, "cuda:@ring", ALLREDUCE, 8, "one_shot"),
     MEANS(declared_memory, "cuda,rocm:@ring", ALLREDUCE, 8, "ring", TUTTI_MEMORY_CUDA),
+    MEANS(cpu_is_host_as_in_uccs_guide, "CPU:@ring", ALLREDUCE, 8, "ring"),
     MEANS(cuda_is_not_host, "host:@ring", ALLREDUCE, 8, "one_shot", TUTTI_MEMORY_CUDA),
     MEANS(memory_of_ucc_alone, "cuda_managed,RocmManaged:0", ALLREDUCE, 8, "one_shot"),
     MEANS(collectives_of_ucc_alone, "fanin,gatherv:@linear#fanout:0", ALLGATHER, 8, "direct"),

@@ -15,7 +15,7 @@ enum { SHOWN_MAX = 80, EVERY_COLLECTIVE = (1U << COLLECTIVE_COUNT) - 1 };
 static const struct {
     const char *names;
     unsigned memories;
-} memory_types[] = {{"host", 1U << TUTTI_MEMORY_HOST | 1U << TUTTI_MEMORY_AUTO},
+} memory_types[] = {{"host,cpu", 1U << TUTTI_MEMORY_HOST | 1U << TUTTI_MEMORY_AUTO},
                     {"cuda", 1U << TUTTI_MEMORY_CUDA},
                     {"ze", 1U << TUTTI_MEMORY_ZE},
                     {"cuda_managed,cudamanaged,rocm,rocm_managed,rocmmanaged", 0}};
