@@ -93,12 +93,13 @@ void offers_close(offers_t *offers)
 static bool is_named(const offer_t *offer, const rule_t *rule)
 {
     const tutti_candidate_t *candidate = &offer->choice.candidate;
+    tutti_collective_t form = rule_form(rule, candidate->collective);
 
-    if (!(rule->collectives >> candidate->collective & 1))
+    if (!(rule->collectives >> form & 1))
         return false;
     if (!rule->algorithm.at)
         return true;
-    span_t name = rule_algorithm(rule, candidate->collective);
+    span_t name = rule_algorithm(rule, form);
     return span_listed(name, candidate->name) || span_listed(name, candidate->aliases) ||
            span_listed(name, offer->choice.cl);
 }

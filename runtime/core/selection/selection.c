@@ -8,8 +8,13 @@ static const char not_available[] = "is not available";
 
 static tutti_status_t parse_tune(setup_t *setup, int ranks, tune_t *tune)
 {
-    return tune_parse(tune, "TUTTI_TUNE", setup_core(setup)->tune, setup_origin(setup, "tune"),
-                      ranks);
+    const core_settings_t *core = setup_core(setup);
+    tutti_status_t status =
+        tune_parse(tune, "TUTTI_TUNE", core->tune, setup_origin(setup, "tune"), ranks);
+
+    for (size_t i = 0; i < tune->rules.count; i++)
+        tune->rules.items[i].covers_v_forms = core->tune_v_forms;
+    return status;
 }
 
 /* The names are those that the CLs offer to two hosts of two ranks, so one TUTTI_TUNE is valid for

@@ -351,6 +351,15 @@ void tune_free(tune_t *tune)
     *tune = (tune_t){0};
 }
 
+tutti_collective_t rule_form(const rule_t *rule, tutti_collective_t collective)
+{
+    if (!rule->covers_v_forms || rule->collectives >> collective & 1)
+        return collective;
+    return collective == TUTTI_ALLGATHERV        ? TUTTI_ALLGATHER
+           : collective == TUTTI_REDUCE_SCATTERV ? TUTTI_REDUCE_SCATTER
+                                                 : collective;
+}
+
 /* ---- What UCC means ---- */
 
 span_t rule_algorithm(const rule_t *rule, tutti_collective_t collective)

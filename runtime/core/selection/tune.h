@@ -24,8 +24,9 @@ typedef struct {
     int score;
     bool every_collective; /* the section names none */
     bool fits_team;
-    bool holds_its_end; /* UCC gives a range's end to the side with the higher score */
-    int qualifiers;     /* how many parts of the section narrow it */
+    bool covers_v_forms; /* of allgather and reduce_scatter, though it does not name them */
+    bool holds_its_end;  /* UCC gives a range's end to the side with the higher score */
+    int qualifiers;      /* how many parts of the section narrow it */
 } rule_t;
 
 typedef struct {
@@ -41,6 +42,9 @@ void tune_free(tune_t *tune);
 /* TUTTI_ERR_CONFIG, with a message that points at `token`. */
 tutti_status_t tune_mistake(const tune_t *tune, span_t token, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* The collective that a rule takes a call for: its own, or the plain form that the rule names. */
+tutti_collective_t rule_form(const rule_t *rule, tutti_collective_t collective);
 
 /* The name that a rule means for a collective: a number stands for UCC's algorithm. */
 span_t rule_algorithm(const rule_t *rule, tutti_collective_t collective);

@@ -19,6 +19,8 @@ const tutti_setting_t core_table[] = {
      .help = "The collective layers to use."},
     {SETTING(tune, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
      .help = "Rules that force or score algorithms, like allgather:0-4k:@bruck#allreduce:@ring."},
+    {SETTING(tune_v_forms, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
+     .help = "Apply TUTTI_TUNE's rules for allgather and reduce_scatter to their v forms too."},
     {SETTING(tuned_layout, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
      .help = "The teams that take the tuned choices, like 8 ranks on 2 hosts. Unset: all."},
     {SETTING(tuned_choices, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,

@@ -14,7 +14,7 @@ typedef struct {
     const char *tls, *mcs, *ecs, *cls;
     const char *tune, *tuned_layout, *tuned_choices;
     int self_copy; /* a self_copy_t */
-    bool reproducible, progress_thread;
+    bool tune_v_forms, reproducible, progress_thread;
     int check; /* a check_t */
     int64_t timeout, stall_warning, link_timeout;
     const char *trace_dir;
