@@ -13,6 +13,7 @@ typedef enum {
 } nccl_result_t;
 
 enum { NCCL_HANDLE_BYTES = 128, NCCL_MOST_REQUESTS = 32 };
+enum { NCCL_COLLNET_HANDLE_BYTES = 120 }; /* all that arrives, before NCCL 2.23 */
 enum { NCCL_POINTER_HOST = 1, NCCL_POINTER_CUDA = 2 };
 enum { NCCL_LOG_WARN = 2, NCCL_LOG_INFO = 3 };
 enum { NCCL_TOPIC_INIT = 0x1, NCCL_TOPIC_NET = 0x10 };

@@ -5,7 +5,7 @@
 
 #include "plugin.h"
 
-_Static_assert(sizeof(tutti_id_t) <= NCCL_HANDLE_BYTES, "a handle holds an id");
+_Static_assert(TUTTI_ID_USED_BYTES <= NCCL_COLLNET_HANDLE_BYTES, "a handle holds an id");
 
 /* By NCCL's numbers. */
 static const tutti_dtype_t dtypes[] = {TUTTI_INT8,     TUTTI_UINT8,       TUTTI_INT32,
@@ -17,8 +17,14 @@ static const tutti_op_t ops[] = {TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN, TU
 typedef struct comm comm_t;
 
 typedef struct {
+    uintptr_t start;
+    size_t bytes;
+} region_t;
+
+typedef struct {
     comm_t *comm;
     tutti_request_t *request; /* NULL: this one is free */
+    const void *src, *dst;
     size_t bytes;
     bool scatters; /* from the stage, at its end */
     stage_t stage;
@@ -46,7 +52,7 @@ nccl_result_t collnet_listen(int device, void *handle, void **listener)
         free(id);
         return report("CollNet listen", status);
     }
-    memcpy(handle, id, sizeof *id);
+    memcpy(handle, id, TUTTI_ID_USED_BYTES);
     *listener = id;
     return NCCL_SUCCESS;
 }
@@ -59,13 +65,15 @@ nccl_result_t collnet_close_listener(void *listener)
     return NCCL_SUCCESS;
 }
 
-static tutti_status_t check_handles(void **handles, int size, int rank)
+static tutti_status_t read_handles(void **handles, int size, int rank, tutti_id_t *first)
 {
     if (!handles || rank < 0 || rank >= size || size > TUTTI_MAX_TEAM_SIZE)
         return tutti_fail(TUTTI_ERR_INVALID, "rank %d is not among %d handles", rank,
                           handles ? size : 0);
-    for (int i = 0; i < size; i++)
-        if (tutti_id_check(handles[i]) != TUTTI_OK)
+    *first = (tutti_id_t){0};
+    for (int i = size; i-- > 0;)
+        if (!handles[i] ||
+            tutti_id_check(memcpy(first, handles[i], TUTTI_ID_USED_BYTES)) != TUTTI_OK)
             return tutti_fail(TUTTI_ERR_INVALID,
                               "the handle of rank %d is garbled, or did not come "
                               "from this release of Tutti",
@@ -73,28 +81,41 @@ static tutti_status_t check_handles(void **handles, int size, int rank)
     return TUTTI_OK;
 }
 
-nccl_result_t collnet_connect(void **handles, int size, int rank, void *listener, void **comm)
+/* NCCL's allgather and reduce_scatter arrive as windows, and so run as the v forms. */
+static tutti_status_t join(const tutti_id_t *id, int size, int rank, void **comm)
 {
-    const tutti_config_t config = {sizeof config, "collnet", .constraints = TUTTI_NO_DEVICE_WORK};
-    tutti_status_t status = check_handles(handles, size, rank);
-
-    (void)listener;
-    *comm = NULL;
-    if (status != TUTTI_OK)
-        return report("CollNet connect", status);
-
+    const tutti_config_t config = {sizeof config, "collnet",
+                                   .settings = (const char *const[]){"tune_v_forms=yes", NULL},
+                                   .constraints = TUTTI_NO_DEVICE_WORK};
     comm_t *made = calloc(1, sizeof *made + 2 * (size_t)size * sizeof *made->shares);
-    status =
-        made ? tutti_team_create(&config, handles[0], rank, size, &made->team) : out_of_memory();
+    tutti_status_t status =
+        made ? tutti_team_create(&config, id, rank, size, &made->team) : out_of_memory();
+
     if (status != TUTTI_OK) {
         free(made);
-        return report("CollNet connect", status);
+        return status;
     }
     for (int i = 0; i < NCCL_MOST_REQUESTS; i++)
         made->requests[i].comm = made;
     plugin_inform("CollNet has joined a team of %d as rank %d", size, rank);
     *comm = made;
-    return NCCL_SUCCESS;
+    return TUTTI_OK;
+}
+
+/* After a failure NCCL drops the listener unclosed, and peers would wait at its sockets. */
+nccl_result_t collnet_connect(void **handles, int size, int rank, void *listener, void **comm)
+{
+    tutti_id_t id;
+    tutti_status_t status = read_handles(handles, size, rank, &id);
+
+    *comm = NULL;
+    if (status == TUTTI_OK)
+        status = join(&id, size, rank, comm);
+
+    nccl_result_t result = report("CollNet connect", status);
+    if (listener)
+        tutti_id_destroy(listener);
+    return result;
 }
 
 nccl_result_t collnet_close(void *comm)
@@ -117,16 +138,34 @@ nccl_result_t collnet_close(void *comm)
 
 nccl_result_t collnet_register(void *comm, void *buffer, size_t bytes, int pointer, void **region)
 {
-    (void)buffer, (void)bytes;
-    *region = pointer == NCCL_POINTER_HOST ? comm : NULL;
-    if (pointer == NCCL_POINTER_HOST)
-        return NCCL_SUCCESS;
-    return report("CollNet regMr", tutti_fail(TUTTI_ERR_INVALID, "it takes host memory alone"));
+    (void)comm;
+    *region = NULL;
+    if (pointer != NCCL_POINTER_HOST)
+        return report("CollNet regMr", tutti_fail(TUTTI_ERR_INVALID, "it takes host memory alone"));
+    if (!(*region = malloc(sizeof(region_t))))
+        return report("CollNet regMr", out_of_memory());
+    *(region_t *)*region = (region_t){(uintptr_t)buffer, bytes};
+    return NCCL_SUCCESS;
 }
 
+static bool runs_in(const request_t *request, const region_t *region)
+{
+    return request->request &&
+           ((uintptr_t)request->src - region->start < region->bytes ||
+            (uintptr_t)request->dst - region->start < region->bytes) &&
+           tutti_request_test(request->request) == TUTTI_IN_PROGRESS;
+}
+
+/* On an abort NCCL deregisters, frees the memory, and only then closes the comm. Meanwhile other
+ * threads drive the team. */
 nccl_result_t collnet_deregister(void *comm, void *region)
 {
-    (void)comm, (void)region;
+    const comm_t *owner = comm;
+
+    for (int i = 0; region && i < NCCL_MOST_REQUESTS; i++)
+        if (runs_in(&owner->requests[i], region))
+            tutti_team_abort(owner->team);
+    free(region);
     return NCCL_SUCCESS;
 }
 
@@ -208,6 +247,8 @@ static tutti_status_t post(comm_t *comm, tutti_call_t *call, const window_t *win
     request->scatters = call->collective == TUTTI_ALLGATHERV;
 
     tutti_status_t status = window ? set_window(request, window, call) : TUTTI_OK;
+    request->src = call->src;
+    request->dst = call->dst;
     if (status == TUTTI_OK)
         status = tutti_post(comm->team, call, &request->request);
     if (status == TUTTI_OK)

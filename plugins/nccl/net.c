@@ -111,6 +111,7 @@ nccl_result_t net_register(void *comm, void *buffer, size_t bytes, int pointer, 
     return report("regMr", status);
 }
 
+/* On an abort NCCL deregisters, frees the memory, and only then closes the comm. */
 nccl_result_t net_deregister(void *comm, void *region)
 {
     (void)comm;
@@ -126,7 +127,7 @@ static nccl_result_t post(comm_t *comm, const char *call, void *buffer, size_t b
     int slot;
     tutti_status_t status =
         bytes <= LARGEST_MESSAGE
-            ? tutti_channel_post(comm->channel, buffer, bytes, tutti_region_memory(region), &slot)
+            ? tutti_channel_post(comm->channel, buffer, bytes, region, &slot)
             : tutti_fail(TUTTI_ERR_INVALID, "a message has from 0 bytes to 1 GiB, not %zd",
                          (ptrdiff_t)bytes);
 
@@ -165,11 +166,11 @@ nccl_result_t net_flush(void *comm, int count, void **buffers, int *bytes, void 
         return refuse_group("iflush", count, request);
     *request = NULL;
 
-    tutti_memory_t memory = tutti_region_memory(regions ? regions[0] : NULL);
-    if (memory == TUTTI_MEMORY_HOST || bytes[0] == 0)
+    const tutti_region_t *region = regions ? regions[0] : NULL;
+    if (tutti_region_memory(region) == TUTTI_MEMORY_HOST || bytes[0] == 0)
         return NCCL_SUCCESS;
 
-    tutti_status_t status = tutti_channel_flush(flushed->channel, buffers[0], memory, &slot);
+    tutti_status_t status = tutti_channel_flush(flushed->channel, buffers[0], region, &slot);
     if (status == TUTTI_OK)
         *request = &flushed->requests[slot];
     if (status == TUTTI_IN_PROGRESS)

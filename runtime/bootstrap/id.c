@@ -1,6 +1,7 @@
 /* Ids: the address of a listener, and its secret. */
 #include <errno.h>
 #include <pthread.h>
+#include <tutti/channel.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -8,17 +9,18 @@
 #include "base/report.h"
 #include "bootstrap/meeting.h"
 
-enum { ID_VERSION = 1, LOCAL_NAME_BYTES = 24 };
+enum { ID_VERSION = 1, LOCAL_NAME_BYTES = 16 };
 
 typedef struct {
     uint64_t version, network; /* the maker's host_key, without TUTTI_HOST_ID */
     secret_t secret;
     char local_name[LOCAL_NAME_BYTES]; /* of the Unix socket, for ranks in the maker's network */
     address_t address;                 /* for the others; may be ADDRESS_NONE */
-    uint64_t checksum;
+    uint64_t checksum, zero;
 } id_fields_t;
 
 _Static_assert(sizeof(id_fields_t) == sizeof(tutti_id_t), "an id has no padding");
+_Static_assert(offsetof(id_fields_t, zero) == TUTTI_ID_USED_BYTES, "an id ends in zeros");
 
 typedef struct {
     secret_t secret;
@@ -38,7 +40,7 @@ static bool unpack(const tutti_id_t *id, id_fields_t *fields)
 {
     memcpy(fields, id, sizeof *fields);
     return fields->checksum == checksum(fields) && fields->version == ID_VERSION &&
-           fields->local_name[sizeof fields->local_name - 1] == '\0';
+           fields->zero == 0 && fields->local_name[sizeof fields->local_name - 1] == '\0';
 }
 
 tutti_status_t tutti_id_check(const tutti_id_t *id)

@@ -37,6 +37,7 @@ static nccl_result_t try_to_join(group_t *group, int garbled)
 {
     handle_t handle;
     void *listener, *handles[8];
+    int descriptors = count_descriptors();
 
     EXPECT_SUCCESS(collnet.listen(collnet_context, 0, &handle, &listener));
 
@@ -44,10 +45,13 @@ static nccl_result_t try_to_join(group_t *group, int garbled)
     for (int i = 0; i < group->size; i++) {
         handles[i] = &all[i];
         all[i].bytes[40] ^= (char)(i == garbled);
+        memset(all[i].bytes + 120, 0x5A, 8); /* NCCL 2.22 carries no more */
     }
 
     nccl_result_t result =
         collnet.connect(handles, group->size, group->rank, listener, &group->comm);
+    if (result != NCCL_SUCCESS) /* NCCL would not close the listener now */
+        EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_SUCCESS(collnet.close_listener(listener));
     return result;
 }
@@ -307,6 +311,31 @@ TEST(nccl_collnet, obeys_tuning_from_the_environment_and_from_a_file)
               STRINGS("TUTTI_LOG_LEVEL=debug", scratch_text("TUTTI_CONFIG_FILE=%s", file)));
 }
 
+static void expect_window_algorithms(int rank, int size, void *names)
+{
+    group_t group = {rank, size, NULL};
+
+    join(&group);
+    take_notices();
+    try_window(&group, 1, 2 * PER_RANK - 2, 0);
+
+    const char *log = take_notices();
+    for (const char *const *name = names; *name; name++)
+        EXPECT_CONTAINS(log, *name);
+    leave(&group);
+}
+
+/* Number 3 is UCC's bruck for allgather, and nothing for allgatherv. */
+TEST(nccl_collnet, tunes_windows_by_the_names_of_nccls_collectives)
+{
+    skip_without("ofi");
+    run_hosts(&over_ofi, "00", expect_window_algorithms,
+              (void *)STRINGS("runs as bruck", "runs as ring"),
+              STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allgather:@3#reduce_scatter:@ring"));
+    run_hosts(&over_ofi, "00", expect_window_algorithms, (void *)STRINGS("runs as sparbit"),
+              STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allgather:@bruck#allgatherv:@sparbit"));
+}
+
 /* ---- Faults ---- */
 
 static void give_bad_input(int rank, int size, void *argument)
@@ -318,7 +347,6 @@ static void give_bad_input(int rank, int size, void *argument)
     void *made;
 
     EXPECT_REFUSAL(try_to_join(&group, 1), NCCL_INVALID_ARGUMENT, "handle of rank 1 is garbled");
-    EXPECT_EQUAL(count_descriptors(), descriptors);
     join(&group);
     EXPECT_REFUSAL(allreduce(&group, values, values, 1, TYPES, SUM), NCCL_INVALID_ARGUMENT,
                    "datatype 12");
@@ -350,25 +378,50 @@ VARIANT_TEST(nccl_collnet, refuses_bad_input_in_one_line, 8)
     run_hosts(variant, "01", give_bad_input);
 }
 
-/* The last rank dies, or closes with a call in flight that the others have not made yet. */
-static void lose_a_rank(int rank, int size, void *dies)
+typedef enum { DIES, CLOSES, ABORTS } fate_t;
+
+/* With a call in flight that the others have not made yet. NCCL's abort deregisters, frees the
+ * memory, and only then closes. */
+static void quit(group_t *group, char *buffer, fate_t fate)
 {
+    void *request, *region, *idle;
+
+    EXPECT_SUCCESS(
+        collnet.allreduce(group->comm, buffer, buffer, MIB, UINT8, SUM, NULL, NULL, &request));
+    EXPECT_SUCCESS(collnet.register_memory(group->comm, group, 8, NCCL_POINTER_HOST, &idle));
+    EXPECT_SUCCESS(collnet.deregister_memory(group->comm, idle));
+    EXPECT_SUCCESS(collnet.test(request, &(int){0}, NULL));
+    if (fate == ABORTS) {
+        EXPECT_SUCCESS(
+            collnet.register_memory(group->comm, buffer, MIB, NCCL_POINTER_HOST, &region));
+        EXPECT_SUCCESS(collnet.deregister_memory(group->comm, region));
+    } else {
+        leave(group);
+    }
+    seal(buffer, MIB);
+    ranks_meet();
+    if (fate == ABORTS) {
+        EXPECT_REFUSAL(await(collnet.test, request, NULL), NCCL_REMOTE_ERROR, "aborted");
+        leave(group);
+    }
+}
+
+static void lose_the_last_rank(int rank, int size, void *argument)
+{
+    fate_t fate = *(fate_t *)argument;
     group_t group = {rank, size, NULL};
-    void *buffer = scratch_memory(MIB), *request;
+    char *buffer = map_buffer(MIB);
 
     join(&group);
     ranks_meet();
-    if (rank == size - 1 && *(bool *)dies)
+    if (rank == size - 1 && fate == DIES)
         raise(SIGKILL);
     if (rank == size - 1) {
-        EXPECT_SUCCESS(
-            collnet.allreduce(group.comm, buffer, buffer, MIB, UINT8, SUM, NULL, NULL, &request));
-        leave(&group);
-    }
-    if (!*(bool *)dies)
-        ranks_meet();
-    if (rank == size - 1)
+        quit(&group, buffer, fate);
         return;
+    }
+    if (fate != DIES)
+        ranks_meet();
 
     int64_t began = tutti_now();
     EXPECT_REFUSAL(allreduce(&group, buffer, buffer, MIB, UINT8, SUM), NCCL_REMOTE_ERROR, "rank 2");
@@ -380,10 +433,15 @@ static void lose_a_rank(int rank, int size, void *dies)
 VARIANT_TEST(nccl_collnet, names_a_rank_that_dies, 12)
 {
     printf("it showed after %s",
-           run_hosts(variant, "012", lose_a_rank, &(bool){true}, .may_die = 4)->out);
+           run_hosts(variant, "012", lose_the_last_rank, &(fate_t){DIES}, .may_die = 4)->out);
 }
 
 VARIANT_TEST(nccl_collnet, closes_with_a_request_in_flight, 12)
 {
-    run_hosts(variant, "012", lose_a_rank, &(bool){false});
+    run_hosts(variant, "012", lose_the_last_rank, &(fate_t){CLOSES});
+}
+
+VARIANT_TEST(nccl_collnet, leaves_memory_alone_once_it_is_deregistered, 12)
+{
+    run_hosts(variant, "012", lose_the_last_rank, &(fate_t){ABORTS});
 }

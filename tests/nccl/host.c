@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <tutti/inspect.h>
 #include <unistd.h>
 
@@ -477,6 +478,20 @@ void expect_pattern(const void *buffer, size_t bytes, unsigned seed)
         EXPECT_THAT(memcmp((const char *)buffer + at, period,
                            bytes - at < PERIOD ? bytes - at : PERIOD) == 0,
                     "message %u, of %zu bytes, is wrong after byte %zu", seed, bytes, at);
+}
+
+char *map_buffer(size_t bytes)
+{
+    char *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    EXPECT(buffer != MAP_FAILED);
+    return buffer;
+}
+
+void seal(char *buffer, size_t bytes)
+{
+    EXPECT(mmap(buffer, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+           buffer);
 }
 
 void stop_rank(int stopped)

@@ -100,6 +100,10 @@ void pass_message(void *comm, size_t bytes);
 void fill_pattern(void *buffer, size_t bytes, unsigned seed);
 void expect_pattern(const void *buffer, size_t bytes, unsigned seed);
 
+/* Touching sealed memory crashes, or fails the transport. */
+char *map_buffer(size_t bytes);
+void seal(char *buffer, size_t bytes);
+
 /* Collective over two ranks: the other stops, as in a debugger, until this rank resumes it. */
 void stop_rank(int stopped);
 void resume_rank(void);

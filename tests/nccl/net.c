@@ -327,8 +327,8 @@ static void move_registered(int rank, int size, void *argument)
 
         void *request =
             (rank == 0 ? post_send : post_receive)(comm, buffer + round, 40 * KIB, region);
-        EXPECT_SUCCESS(net.deregister_memory(comm, region));
         EXPECT_SUCCESS(await(net.test, request, NULL));
+        EXPECT_SUCCESS(net.deregister_memory(comm, region));
         EXPECT_EQUAL(
             memcmp(buffer + round,
                    (fill_pattern(buffer + MIB / 2, MIB / 2, round), buffer + MIB / 2 + round),
@@ -336,6 +336,9 @@ static void move_registered(int rank, int size, void *argument)
             0);
     }
     EXPECT_SUCCESS(net.register_memory(comm, buffer, MIB, NCCL_POINTER_HOST, &region));
+    EXPECT((rank == 0 ? post_send : post_receive)(comm, buffer, MIB, region));
+    if (rank == 0)
+        EXPECT_SUCCESS(net.deregister_memory(comm, region));
     close_pair(comm);
 }
 

@@ -1,6 +1,5 @@
 /* The net table with bad input, peers that die, and closes that come early. */
 #include <signal.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "harness/hosts.h"
@@ -222,20 +221,71 @@ VARIANT_TEST(nccl_net, delivers_what_was_sent_before_a_close_and_an_exit, 8)
     run_hosts(variant, "01", send_and_exit);
 }
 
-/* Touching it after the close would crash, or fail the neighbouring connection. */
-static char *map_buffer(size_t bytes)
+/* With UCX, the send that passes 64 MiB ends only when the receiver has acknowledged it. */
+static void receive_and_exit(int rank, int size, void *argument)
 {
-    char *buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    enum { LAST = 32 << 10 };
+    char *buffer = map_buffer(64 * MIB);
+    void *comm = connect_pair(), *request = NULL;
 
-    EXPECT(buffer != MAP_FAILED);
-    return buffer;
+    EXPECT_SUCCESS(await(net.test, post_either(comm, buffer, 64 * MIB - LAST), NULL));
+    ranks_meet();
+    if (rank == 0)
+        request = post_either(comm, buffer, LAST);
+    stop_rank(0);
+    EXPECT_SUCCESS(await(net.test, request ?: post_either(comm, buffer, LAST), NULL));
+    close_pair(comm);
+    host_close();
+    if (rank == 1)
+        resume_rank();
+}
+
+TEST(nccl, completes_a_send_whose_receiver_has_taken_it_and_left)
+{
+    skip_without("ucx");
+    run_hosts(&((variant_t){"ucx", 12}), "01", receive_and_exit, NULL, STRINGS("TUTTI_TLS=ucx"));
 }
 
 static void close_and_seal(void *comm, char *buffer, size_t bytes)
 {
     close_pair(comm);
-    EXPECT(mmap(buffer, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
-           buffer);
+    seal(buffer, bytes);
+}
+
+/* NCCL's abort deregisters, frees the memory, and only then closes. The other rank goes on. */
+static void free_before_closing(int rank, int size, void *argument)
+{
+    void *neighbour = connect_pair();
+
+    for (int aborter = 0; aborter < 2; aborter++) {
+        char *buffer = map_buffer(9 * MIB);
+        void *comm = connect_pair(), *region, *idle, *request = NULL;
+
+        EXPECT_SUCCESS(net.register_memory(comm, buffer, 9 * MIB, NCCL_POINTER_HOST, &region));
+        EXPECT_SUCCESS(net.register_memory(comm, buffer, MIB, NCCL_POINTER_HOST, &idle));
+        for (int i = 0; rank == aborter && i < 3; i++) {
+            request = (rank == 0 ? post_send : post_receive)(comm, buffer, 9 * MIB, region);
+            if (i == 0) /* a region that no message uses may go at any time */
+                EXPECT_SUCCESS(net.deregister_memory(comm, idle));
+        }
+        if (rank == aborter) {
+            EXPECT_SUCCESS(net.deregister_memory(comm, region));
+            seal(buffer, 9 * MIB);
+        }
+        ranks_meet();
+        if (rank != aborter && await(net.test, post_either(comm, buffer, 9 * MIB), NULL))
+            EXPECT_CONTAINS(take_warnings(), "has closed the connection");
+        pass_message(neighbour, 300 * KIB);
+        if (rank == aborter)
+            EXPECT_REFUSAL(await(net.test, request, NULL), NCCL_INVALID_USAGE, "deregistered");
+        close_pair(comm);
+    }
+    close_pair(neighbour);
+}
+
+VARIANT_TEST(nccl_net, leaves_memory_alone_once_it_is_deregistered, 12)
+{
+    run_hosts(variant, "01", free_before_closing);
 }
 
 static void close_early(int rank, int size, void *argument)
@@ -297,5 +347,5 @@ static void close_on_a_stopped_peer(int rank, int size, void *argument)
 
 VARIANT_TEST(nccl_net, takes_its_buffers_back_from_a_peer_that_does_not_answer, 12)
 {
-    run_hosts(variant, "01", close_on_a_stopped_peer);
+    run_hosts(variant, "01", close_on_a_stopped_peer, NULL, STRINGS("TUTTI_LINK_TIMEOUT=2s"));
 }

@@ -108,6 +108,7 @@ static void drain(tutti_channel_t *channel)
 {
     trunk_t *trunk = channel->trunk;
     int64_t moved_at = tutti_now();
+    int64_t patience = MIN(CLOSING_PATIENCE, setup_core(trunk->network->setup)->link_timeout / 4);
 
     while (must_wait(channel)) {
         bool moved = trunk_drive(trunk, true);
@@ -119,7 +120,7 @@ static void drain(tutti_channel_t *channel)
         if (moved)
             moved_at = now;
         if (trunk->lost ? trunk->end == SENDER || now - moved_at >= BYTES_TRAVEL
-                        : now - moved_at >= CLOSING_PATIENCE) {
+                        : now - moved_at >= patience) {
             trunk->unanswered = true;
             break;
         }
@@ -134,13 +135,12 @@ static void drain(tutti_channel_t *channel)
         trunk_abandon(trunk);
 }
 
-void tutti_channel_close(tutti_channel_t *channel)
+void channel_stop(tutti_channel_t *channel)
 {
-    if (!channel || channel->trunk->network->inherited)
-        return;
-
     trunk_t *trunk = channel->trunk;
-    trunk_lock(trunk);
+
+    if (channel->closed)
+        return;
     channel->closed = true;
     if (trunk->up && trunk->end == RECEIVER) {
         cancel_receives(channel, 0);
@@ -153,6 +153,17 @@ void tutti_channel_close(tutti_channel_t *channel)
         note_send(channel, breaks_off ? NOTE_BROKE_OFF : NOTE_CLOSED, channel->started);
     }
     drain(channel);
+    keeper_summon(trunk);
+}
+
+void tutti_channel_close(tutti_channel_t *channel)
+{
+    if (!channel || channel->trunk->network->inherited)
+        return;
+
+    trunk_t *trunk = channel->trunk;
+    trunk_lock(trunk);
+    channel_stop(channel);
     for (tutti_region_t *region = LIST_FIRST(&channel->regions), *next; region; region = next) {
         next = LIST_NEXT(region, link);
         region_unpin(region);

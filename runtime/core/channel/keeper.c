@@ -14,7 +14,7 @@
 #define PARK_AFTER (20 * MILLISECOND)
 #define ADMISSION_PAUSE (50 * MILLISECOND)
 /* An empty trunk is kept for a while, since a new one costs far more than a channel does. */
-#define LINGER (500 * MILLISECOND)
+#define LINGER (200 * MILLISECOND)
 
 enum { ALARM, DOOR, OWN_POLLS };
 enum { DRIVES_IN_A_ROW = 64 };

@@ -49,6 +49,7 @@ typedef struct trunk trunk_t;
 typedef struct {
     enum { SLOT_FREE, SLOT_HELD, SLOT_STARTED, SLOT_FLUSHING } state;
     uint64_t number; /* of the message, from 0 */
+    const tutti_region_t *region;
     tutti_transfer_t transfer;
     tutti_transfer_t echo; /* a flush's receive */
     char echoed;
@@ -70,7 +71,7 @@ struct tutti_channel {
     uint64_t id, listener;
     int64_t ready_by;
     tutti_status_t opening; /* TUTTI_IN_PROGRESS until the receiver has answered */
-    bool closed, released;  /* its close has begun, and has returned */
+    bool closed, released;  /* it has stopped, and its close has returned */
     bool peer_closed, broke_off, awaits_delivery;
     uint64_t posted, started; /* messages, by the caller and to the transport */
     uint64_t granted;
@@ -189,5 +190,6 @@ void channel_start_held(tutti_channel_t *channel);
 void region_unpin(tutti_region_t *region);
 
 /* closing.c, under the trunk's lock */
+void channel_stop(tutti_channel_t *channel); /* takes all its buffers back; may drop the lock */
 void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool broke_off);
 bool channels_wind_down(trunk_t *trunk); /* returns whether any still waits for the transport */

@@ -1,6 +1,13 @@
 /* A channel's regions and messages. */
 #include "core/channel/network.h"
 
+static tutti_status_t refuse_stopped(const tutti_channel_t *channel)
+{
+    return tutti_fail(TUTTI_ERR_STATE,
+                      "the connection with %s ended when memory in use was deregistered",
+                      channel->trunk->peer);
+}
+
 static tutti_status_t check_buffer(const tutti_channel_t *channel, const void *buffer, size_t bytes,
                                    tutti_memory_t memory)
 {
@@ -9,6 +16,8 @@ static tutti_status_t check_buffer(const tutti_channel_t *channel, const void *b
 
     if (channel->opening != TUTTI_OK)
         return tutti_fail(TUTTI_ERR_STATE, "the channel has not connected");
+    if (channel->closed)
+        return refuse_stopped(channel);
     if (!buffer && bytes > 0)
         return tutti_fail(TUTTI_ERR_INVALID, "a buffer of %zu bytes is NULL", bytes);
     if (memory != TUTTI_MEMORY_HOST &&
@@ -55,13 +64,25 @@ void region_unpin(tutti_region_t *region)
     region->pinned = false;
 }
 
+static bool is_in_use(const tutti_region_t *region)
+{
+    const slot_t *slots = region->channel->slots;
+
+    for (const slot_t *slot = slots; slot < slots + TUTTI_CHANNEL_SLOTS; slot++)
+        if (slot->region == region && (slot->state == SLOT_HELD || is_running(&slot->transfer)))
+            return true;
+    return false;
+}
+
 void tutti_region_close(tutti_region_t *region)
 {
-    if (!region)
+    if (!region || region->channel->trunk->network->inherited)
         return;
 
     trunk_t *trunk = region->channel->trunk;
     trunk_lock(trunk);
+    if (is_in_use(region))
+        channel_stop(region->channel);
     region_unpin(region);
     LIST_REMOVE(region, link);
     trunk_unlock(trunk);
@@ -129,8 +150,10 @@ static void fill(tutti_transfer_t *transfer, void *buffer, size_t bytes, tutti_m
 }
 
 tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t bytes,
-                                  tutti_memory_t memory, int *slot)
+                                  const tutti_region_t *region, int *slot)
 {
+    tutti_memory_t memory = tutti_region_memory(region);
+
     trunk_lock_to_poll(channel->trunk);
     tutti_status_t status = take_slot(channel, buffer, bytes, memory, slot);
 
@@ -138,6 +161,7 @@ tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t
         slot_t *taken = &channel->slots[*slot];
 
         taken->state = SLOT_HELD;
+        taken->region = region;
         taken->number = channel->posted++;
         taken->transfer = transfer_on(channel, TAG_MESSAGE);
         fill(&taken->transfer, buffer, bytes, memory);
@@ -147,9 +171,10 @@ tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t
     return status;
 }
 
-tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer, tutti_memory_t memory,
-                                   int *slot)
+tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
+                                   const tutti_region_t *region, int *slot)
 {
+    tutti_memory_t memory = tutti_region_memory(region);
     trunk_t *trunk = channel->trunk;
 
     trunk_lock_to_poll(trunk);
@@ -159,6 +184,7 @@ tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer, tutti
         slot_t *taken = &channel->slots[*slot];
 
         taken->state = SLOT_FLUSHING;
+        taken->region = region;
         taken->transfer = transfer_on(channel, TAG_FLUSH);
         taken->transfer.peer = trunk->end;
         taken->echo = taken->transfer;
@@ -199,6 +225,8 @@ static tutti_status_t judge(const tutti_channel_t *channel, const slot_t *slot)
     const trunk_t *trunk = channel->trunk;
     const tutti_transfer_t *transfer = &slot->transfer;
 
+    if (channel->closed)
+        return refuse_stopped(channel);
     if (slot->state == SLOT_FLUSHING && transfer->status == TUTTI_OK)
         transfer = &slot->echo;
     if (slot->state != SLOT_HELD && transfer->status == TUTTI_OK)

@@ -10,6 +10,9 @@
 extern "C" {
 #endif
 
+/* For such a host that also makes teams: a tutti_id_t's bytes are zero from this one on. */
+#define TUTTI_ID_USED_BYTES 120
+
 typedef struct tutti_network tutti_network_t;
 typedef struct tutti_listener tutti_listener_t;
 typedef struct tutti_channel tutti_channel_t;
@@ -61,29 +64,31 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
 tutti_status_t tutti_channel_ready(tutti_channel_t *channel);
 
 /* Ends its regions too. Sends that have completed are delivered, and afterwards nothing touches the
- * buffer of a message that had not. It waits two seconds at most for a peer that does not answer.
- */
+ * buffer of a message that had not. For a peer that does not answer it waits two seconds, or a
+ * quarter of TUTTI_LINK_TIMEOUT if that is less. */
 void tutti_channel_close(tutti_channel_t *channel);
 
 /* ---- Messages, which match in the order of their posting ---- */
 
 #define TUTTI_CHANNEL_SLOTS 32
 
-/* Optional: it saves registering the memory for each message. A region may end while they run. */
+/* Optional for host memory, where it saves registering for each message. Once a region is closed,
+ * nothing touches its memory: if a message in it was under way, the channel has broken off as in a
+ * close, and its calls give TUTTI_ERR_STATE. */
 tutti_status_t tutti_region_open(tutti_channel_t *channel, void *buffer, size_t bytes,
                                  tutti_memory_t memory, tutti_region_t **region);
 void tutti_region_close(tutti_region_t *region);
 tutti_memory_t tutti_region_memory(const tutti_region_t *region); /* the host's for NULL */
 
-/* Starts a send or a receive, whichever this end does, and gives the slot that it runs in.
- * TUTTI_IN_PROGRESS: every slot is taken, and nothing has started. */
+/* Starts a send or a receive, whichever this end does, and gives the slot that it runs in. `region`
+ * holds the buffer, or is NULL. TUTTI_IN_PROGRESS: every slot is taken, and nothing has started. */
 tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t bytes,
-                                  tutti_memory_t memory, int *slot);
+                                  const tutti_region_t *region, int *slot);
 
 /* Likewise starts a read of the buffer's first byte by the network device. Once that has ended, a
  * GPU sees all that was received there before. */
-tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer, tutti_memory_t memory,
-                                   int *slot);
+tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
+                                   const tutti_region_t *region, int *slot);
 
 /* Drives the transport. TUTTI_OK gives the message's length and frees the slot; after an error,
  * such as TUTTI_ERR_MISMATCH for a message longer than its receive, the slot stays taken. */
