@@ -151,6 +151,7 @@ libruntime_la_SOURCES += \
 libruntime_la_SOURCES += \
 	runtime/core/team/agreement.c \
 	runtime/core/team/agreement.h \
+	runtime/core/team/assembly.c \
 	runtime/core/team/crowding.c \
 	runtime/core/team/crowding.h \
 	runtime/core/team/join.c \

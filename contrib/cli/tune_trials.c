@@ -168,7 +168,9 @@ static tutti_status_t run_round(race_t *race, int round, int *runners)
         running[i] = is_running(race, i, round);
         *runners += running[i];
     }
-    for (int place = 0; place<race->count && * runners> 1; place++) {
+    if (*runners <= 1)
+        return TUTTI_OK;
+    for (int place = 0; place < race->count; place++) {
         int i = entrant_at(round, place, race->count);
 
         if (race->trials->now >= race->trials->end)
@@ -180,7 +182,7 @@ static tutti_status_t run_round(race_t *race, int round, int *runners)
         if (status != TUTTI_OK)
             return status;
     }
-    for (int i = 0; i<race->count && * runners> 1; i++)
+    for (int i = 0; i < race->count; i++)
         race->entrants[i].rounds += running[i];
     return TUTTI_OK;
 }

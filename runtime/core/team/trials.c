@@ -5,19 +5,6 @@
 #include "core/selection/tuned.h"
 #include "core/team/team.h"
 
-static tutti_status_t lock_open_team(tutti_team_t *team, const char *call)
-{
-    if (!team)
-        return team_missing(call);
-    engine_lock(&team->engine);
-    if (team->engine.open && !team->engine.inherited)
-        return TUTTI_OK;
-
-    tutti_status_t status = engine_refusal(&team->engine);
-    engine_unlock(&team->engine);
-    return status;
-}
-
 const char *tutti_team_layout(const tutti_team_t *team)
 {
     return team && team->engine.open ? team->selection->layout : NULL;
@@ -26,7 +13,7 @@ const char *tutti_team_layout(const tutti_team_t *team)
 tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *question,
                                   tutti_explanation_t **explanation)
 {
-    tutti_status_t status = lock_open_team(team, "tutti_team_explain");
+    tutti_status_t status = team_lock_open(team, __func__);
 
     if (status != TUTTI_OK)
         return status;
@@ -54,7 +41,7 @@ tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
 
     tutti_status_t status = agree_on(team, choices ?: "");
     if (status == TUTTI_OK)
-        status = lock_open_team(team, "tutti_team_prefer");
+        status = team_lock_open(team, __func__);
     if (status != TUTTI_OK)
         return status;
     status = tuned_replace(team->selection, choices ?: "", "tutti_team_prefer");
