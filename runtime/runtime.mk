@@ -189,7 +189,9 @@ libruntime_la_SOURCES += \
 	runtime/core/call/call.c \
 	runtime/core/call/call.h \
 	runtime/core/call/prepare.c \
-	runtime/core/call/prepare.h
+	runtime/core/call/prepare.h \
+	runtime/core/call/requests.c \
+	runtime/core/call/requests.h
 
 libruntime_la_SOURCES += \
 	runtime/bridge/borrower.c \

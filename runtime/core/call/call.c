@@ -1,12 +1,10 @@
 /* Calls by descriptor: blocking, non-blocking and persistent. Every call comes through here. */
 #include "core/call/call.h"
 
-#include "base/clock.h"
 #include "core/call/buffers.h"
 #include "core/call/prepare.h"
+#include "core/call/requests.h"
 #include "engine/wait.h"
-
-enum { SPARE_REQUESTS = 256 };
 
 /* A later release's descriptor is welcome while it asks for nothing new. When the struct grows, one
  * that ends with `context` must still be taken, and padded with zeros. */
@@ -30,12 +28,6 @@ static tutti_status_t refuse_null(const tutti_call_t *call)
 
     return call ? team_missing(name ? name : "a call")
                 : tutti_fail(TUTTI_ERR_INVALID, "the call is NULL");
-}
-
-static int64_t duration_of(double seconds)
-{
-    return seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND)
-                                                        : TUTTI_FOREVER;
 }
 
 static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
@@ -86,22 +78,6 @@ describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request,
     request->prepared =
         buffers_are_on_host(team, call->memory, request) ? prepared_before(team, call) : NULL;
     return request->prepared ? TUTTI_OK : check_and_prepare(team, call, request, starts);
-}
-
-/* Of a request that has ended. */
-static inline tutti_status_t result_of(const tutti_request_t *request)
-{
-    engine_t *engine = request->engine;
-    tutti_status_t status = atomic_load_explicit(&request->status, memory_order_acquire);
-
-    if (status == TUTTI_OK)
-        return status;
-    engine_lock(engine);
-    tutti_set_error("%s", engine->generation == request->generation
-                              ? engine->error
-                              : "the request failed, and its team has since been destroyed");
-    engine_unlock(engine);
-    return status;
 }
 
 tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
@@ -174,12 +150,7 @@ tutti_status_t tutti_team_synchronize(tutti_team_t *team)
     return result_of(&fence);
 }
 
-/* ---- Requests ---- */
-
-static tutti_status_t no_request(const char *function)
-{
-    return tutti_fail(TUTTI_ERR_INVALID, "%s: the request is NULL", function);
-}
+/* ---- Making requests ---- */
 
 /* Under the lock. */
 static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *call, bool starts,
@@ -242,145 +213,4 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
                                     tutti_request_t **request)
 {
     return make_request(team, call, false, request);
-}
-
-static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
-{
-    tutti_status_t status = buffers_locate_again((tutti_team_t *)engine, request);
-
-    if (status != TUTTI_OK)
-        return status;
-    if (request->shapes.count > 0)
-        recorder_keep_shapes(engine->recorder, !request->prepared, &request->shapes);
-    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
-    engine_submit(engine, request);
-    return TUTTI_OK;
-}
-
-tutti_status_t tutti_request_start(tutti_request_t *request)
-{
-    if (!request)
-        return no_request(__func__);
-
-    engine_t *engine = request->engine;
-    tutti_status_t status = TUTTI_OK;
-
-    engine_lock(engine);
-    if (engine->generation != request->generation)
-        status = tutti_fail(TUTTI_ERR_STATE, "the request's team has been destroyed or finalized");
-    else if (!engine_is_usable(engine))
-        status = engine_refusal(engine);
-    else if (!request_ended(request))
-        status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
-    else
-        status = submit_again(engine, request);
-    engine_unlock(engine);
-    server_summon();
-    return status;
-}
-
-/* With no patience, it looks once. */
-static tutti_status_t await(tutti_request_t *request, int64_t patience)
-{
-    if (request_ended(request))
-        return result_of(request);
-    if (request->engine->inherited)
-        return engine_refusal(request->engine);
-    if (patience == 0) {
-        wait_poll(request);
-    } else {
-        deputy_begin();
-        wait_at_most(request, patience);
-        deputy_end();
-    }
-    return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
-}
-
-tutti_status_t tutti_request_test(tutti_request_t *request)
-{
-    return request ? await(request, 0) : no_request(__func__);
-}
-
-tutti_status_t tutti_request_wait(tutti_request_t *request)
-{
-    return request ? await(request, TUTTI_FOREVER) : no_request(__func__);
-}
-
-static tutti_status_t check_wait(const char *function, const tutti_request_t *request,
-                                 double seconds)
-{
-    if (!(seconds >= 0))
-        return tutti_fail(TUTTI_ERR_INVALID, "%s: cannot wait for %g seconds", function, seconds);
-    return request ? TUTTI_OK : no_request(function);
-}
-
-tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds)
-{
-    tutti_status_t status = check_wait(__func__, request, seconds);
-
-    return status == TUTTI_OK ? await(request, duration_of(seconds)) : status;
-}
-
-tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
-{
-    tutti_status_t status = check_wait(__func__, request, seconds);
-
-    if (status != TUTTI_OK)
-        return status;
-    deputy_begin();
-    status = tutti_request_start(request);
-    if (status == TUTTI_OK)
-        status = await(request, duration_of(seconds));
-    deputy_end();
-    return status;
-}
-
-tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_extents_t *inputs,
-                                        size_t input_count, const tutti_extents_t *outputs,
-                                        size_t output_count)
-{
-    if (!request)
-        return no_request(__func__);
-    if (!request_ended(request))
-        return tutti_fail(TUTTI_ERR_STATE, "the request is running; set its shapes before a start");
-    return shapes_encode(&request->shapes, inputs, input_count, outputs, output_count);
-}
-
-tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count)
-{
-    if (!request)
-        return no_request(__func__);
-    if (request->prepared || request->message.collective != TUTTI_RECV)
-        return tutti_fail(TUTTI_ERR_INVALID, "the request is not a recv");
-    if (request->status != TUTTI_OK || !request->posted)
-        return tutti_fail(TUTTI_ERR_STATE, "the recv has not taken a message");
-    if (peer)
-        *peer = request->transfer.peer;
-    if (count)
-        *count =
-            (request->done + request->transfer.received) / dtype_info[request->message.dtype].bytes;
-    return TUTTI_OK;
-}
-
-tutti_status_t tutti_request_free(tutti_request_t *request)
-{
-    if (!request)
-        return TUTTI_OK;
-    if (!request_ended(request))
-        return tutti_fail(TUTTI_ERR_STATE, "the request is still running; wait for it first");
-
-    tutti_team_t *team = (tutti_team_t *)request->engine;
-
-    engine_lock(&team->engine);
-    if (request->prepared)
-        prepared_release(request->prepared);
-    if (team->engine.open && team->spare_count < SPARE_REQUESTS) {
-        request->next = team->spare_requests;
-        team->spare_requests = request;
-        team->spare_count++;
-    } else {
-        request_discard(request);
-    }
-    engine_unlock(&team->engine);
-    return TUTTI_OK;
 }
