@@ -59,6 +59,7 @@ modules_mc_cpu_la_LIBADD = libtutti.la
 modules_mc_cpu_la_SOURCES = \
 	components/mc/cpu/allocations.c \
 	components/mc/cpu/cpu.c \
+	components/mc/cpu/headroom.c \
 	components/mc/cpu/pages.c \
 	components/mc/cpu/sharing.h
 
