@@ -213,14 +213,13 @@ static inline tutti_status_t transfer_poll(const route_t *route, const tutti_tra
 
 /* The first station of a type of memory, or NULL if no MC serves it. */
 tutti_status_t station_scout(bridge_t *bridge, tutti_memory_t memory, station_t **station);
-tutti_status_t station_on(bridge_t *bridge, tutti_memory_t memory, int ordinal,
-                          station_t **station);
+tutti_status_t station_on(bridge_t *bridge, tutti_memory_t memory, int ordinal, station_t **found);
 tutti_status_t station_open_host(bridge_t *bridge);
 void station_close(station_t *station);
 
 tutti_status_t station_allocate(const station_t *station, bool for_host, size_t bytes,
                                 char **memory);
-tutti_status_t station_room(station_t *station, int room, size_t bytes, char **memory);
+tutti_status_t station_room(station_t *station, int index, size_t bytes, char **memory);
 
 /* The two types say which of the ranges are on a device. */
 tutti_status_t station_copy(station_t *station, void *to, tutti_memory_t to_memory,

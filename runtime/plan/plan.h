@@ -58,6 +58,7 @@ static inline int wrap_index(int64_t index, int modulus)
 {
     if (index >= 0 && index < modulus)
         return (int)index;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no step names a buffer that has no block */
     index %= modulus;
     return (int)(index < 0 ? index + modulus : index);
 }

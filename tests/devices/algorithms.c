@@ -80,9 +80,11 @@ TEST_GENERATOR(add_algorithms)
     subject_t *subject = subjects;
 
     for (const vendor_t *const *vendor = vendors; *vendor; vendor++) {
-        for (int i = 0; nth_algorithm(i); i++, subject++) {
+        const tutti_algorithm_t *algorithm;
+
+        for (int i = 0; (algorithm = nth_algorithm(i)); i++, subject++) {
             EXPECT(subject < subjects + COUNT_OF(subjects));
-            *subject = (subject_t){*vendor, nth_algorithm(i), (i + (int)(vendor - vendors)) % 3};
+            *subject = (subject_t){*vendor, algorithm, (i + (int)(vendor - vendors)) % 3};
             test_add(gives_right_results, subject, "%s_%s_%s.gives_right_results",
                      tutti_collective_name(subject->algorithm->collective),
                      subject->algorithm->component.name, (*vendor)->name);

@@ -240,7 +240,7 @@ static void withdraw(int rank, int size, void *argument)
         join_on_device(vendor, rank, STRINGS("tune=bcast:@tree", "algorithm.bcast.tree.radix=2"));
     tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
     int32_t *other = ramp_upload(vendor, COUNT, 77);
-    tutti_request_t *request;
+    tutti_request_t *request = NULL;
 
     (void)size;
     call.collective = TUTTI_BCAST;

@@ -26,7 +26,7 @@ static void exchange(int rank, int size, void *argument)
 
     (void)size;
     for (int i = 0; i < MESSAGES; i++) {
-        size_t room = counts[i] + (size_t)(rank * i);
+        size_t room = counts[i] + (size_t)rank * (size_t)i;
         tutti_call_t call =
             sum_of(buffers[i] = buffer_for(vendor, (i + 3 * rank) % 5 != 1 && (rank || i != 2),
                                            room, rank ? -9 : i),
@@ -44,7 +44,7 @@ static void exchange(int rank, int size, void *argument)
             EXPECT_OK(tutti_request_received(requests[i], NULL, &count));
         EXPECT_EQUAL(count, counts[i]);
         ramp_expect(vendor, buffers[i], count, i, 1);
-        ramp_expect(vendor, buffers[i] + count, (size_t)(rank * i), (int32_t)count - 9, 1);
+        ramp_expect(vendor, buffers[i] + count, (size_t)rank * (size_t)i, (int32_t)count - 9, 1);
         EXPECT_OK(tutti_request_free(requests[i]));
     }
     EXPECT_OK(tutti_finalize());

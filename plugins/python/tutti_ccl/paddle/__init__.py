@@ -5,14 +5,12 @@ the same names, so that `import tutti_ccl.paddle as dist` serves a whole program
 """
 
 from paddle.distributed import (
-    P2POp,
     ReduceOp,
     all_gather,
     all_gather_object,
     alltoall,
     alltoall_single,
     barrier,
-    batch_isend_irecv,
     broadcast,
     broadcast_object_list,
     gather,
@@ -23,6 +21,7 @@ from paddle.distributed import (
     scatter_object_list,
     send,
 )
+from paddle.distributed.communication.batch_isend_irecv import P2POp, batch_isend_irecv
 
 from ._data_parallel import DataParallel
 from ._group import ProcessGroup
