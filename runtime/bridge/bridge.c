@@ -1,6 +1,7 @@
 /* The life of a bridge. */
 #include <inttypes.h>
 #include <sched.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/vocabulary.h"
@@ -8,6 +9,9 @@
 
 /* A queue holds a few tiles' work at most, unless something of the program's is in its way. */
 #define DRAIN_PATIENCE (300 * MILLISECOND)
+
+/* Stations that could not be closed, where a debugger or a leak checker finds them. */
+static station_t *_Atomic abandoned;
 
 static tutti_status_t open_home(bridge_t *bridge)
 {
@@ -124,7 +128,10 @@ void bridge_destroy(bridge_t *bridge)
         next = station->next;
         outwait_streams(station);
         station_close(station);
-        free(station);
+        if (station->stuck)
+            station->next = atomic_exchange(&abandoned, station);
+        else
+            free(station);
     }
     station_close(&bridge->host);
     free(bridge->exports.items);

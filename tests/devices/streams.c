@@ -43,6 +43,7 @@ static void follow(int rank, int size, void *argument)
     vendor->synchronise(stream);
     ramp_expect(vendor, call.dst, COUNT, 100, 1);
     EXPECT_OK(tutti_finalize());
+    vendor->stream_destroy(stream);
 }
 
 DEVICE_TEST(streams, calls_wait_for_the_work_before_them)
@@ -70,6 +71,7 @@ static void synchronise(int rank, int size, void *argument)
         EXPECT_OK(tutti_request_free(requests[i]));
     }
     EXPECT_OK(tutti_finalize());
+    vendor->stream_destroy(stream);
 }
 
 DEVICE_TEST(streams, a_team_can_be_synchronised)
@@ -122,6 +124,8 @@ static void give_up(int rank, int size, void *argument)
     EXPECT_ERROR(tutti_call(team, &call), TUTTI_ERR_TIMEOUT, "whose device has not run the work");
     EXPECT_OK(tutti_finalize());
     vendor->controls()->let_go();
+    vendor->synchronise(call.stream);
+    vendor->stream_destroy(call.stream);
 }
 
 /* To free device memory is to wait for every stream. */

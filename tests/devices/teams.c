@@ -154,6 +154,8 @@ static void cut_short(int rank, int size, void *argument)
         EXPECT_EQUAL(after.events, before.events);
         ranks_meet();
     }
+    vendor->synchronise(calls[0].stream);
+    vendor->stream_destroy(calls[0].stream);
 }
 
 DEVICE_TEST(teams, that_are_destroyed_with_requests_running_leak_nothing)

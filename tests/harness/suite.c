@@ -181,6 +181,9 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigaction(crash_signals[i], NULL, &first_handlers[i]);
     clear_settings();
+    /* `tutti info` would start the machine's own driver, which a sanitizer does not survive. */
+    if (SANITIZED)
+        setenv("ZE_ENABLE_ALT_DRIVERS", "/nowhere", 0);
     for (size_t i = 0; i < generators.count; i++)
         generators.items[i]();
 
