@@ -27,6 +27,11 @@ tests_conformance_member_LDADD = libtutti.la
 SUITES += tests/conformance/collectives
 SUITES += tests/conformance/shared_memory
 SUITES += tests/conformance/tl
+tests_conformance_tl_SOURCES = \
+	tests/conformance/tl.c \
+	tests/conformance/tl_ends.c \
+	tests/conformance/tl_ends.h \
+	tests/conformance/tl_lending.c
 
 SUITES += tests/conformance/network
 tests_conformance_network_SOURCES = \

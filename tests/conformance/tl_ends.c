@@ -1,0 +1,96 @@
+/* Opens and connects the ends, and runs a trial on each. */
+#include "tl_ends.h"
+
+void end_progress(end_t *end, bool idle)
+{
+    EXPECT_THAT(tutti_now() < end->deadline, "end %d has waited too long", end->self);
+    if (!end->tl->progress(end->context, idle))
+        sched_yield();
+}
+
+void end_meet(end_t *end)
+{
+    end->board->arrivals++;
+    for (end->meetings++; end->board->arrivals < end->meetings * ENDS;)
+        end_progress(end, true);
+}
+
+tutti_status_t end_finish(end_t *end, const tutti_transfer_t *transfer)
+{
+    for (int polls = 0; transfer->status == TUTTI_IN_PROGRESS; polls++)
+        end_progress(end, polls > 100);
+    return transfer->status;
+}
+
+tutti_transfer_t *end_start(end_t *end, bool send, int peer, uint64_t tag, void *buffer,
+                            size_t bytes)
+{
+    tutti_transfer_t *transfer = scratch_memory(sizeof *transfer);
+
+    memset(transfer, 0xEE, sizeof *transfer);
+    transfer->buffer = buffer;
+    transfer->bytes = bytes;
+    transfer->tag = tag;
+    transfer->peer = peer;
+    (send ? end->tl->send : end->tl->recv)(end->context, transfer);
+    return transfer;
+}
+
+char *pattern(size_t bytes, size_t seed)
+{
+    char *data = scratch_memory(bytes + 1);
+
+    for (size_t i = 0; i < bytes; i++)
+        data[i] = (char)((i * 2654435761U + seed * 40503U) >> 11);
+    return data;
+}
+
+void run_end(int rank, int size, void *argument)
+{
+    const trial_t *trial = argument;
+    board_t *board = trial->board;
+    end_t end = {(const tutti_tl_t *)trial->component->descriptor, .traits.size = sizeof end.traits,
+                 .board = board, .self = rank,
+                 .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
+    tutti_tl_params_t params = {sizeof params,     trial->component->settings, rank, size, 1,
+                                .interfaces = "lo"};
+    tutti_tl_address_t addresses[ENDS];
+
+    EXPECT_OK(end.tl->open(&params, &end.traits, &end.context));
+    EXPECT(end.traits.slot_bytes > 0 && end.traits.depth >= 1 &&
+           end.traits.depth <= TUTTI_TL_MAX_DEPTH);
+    board->lengths[rank] = end.tl->address(end.context, board->addresses[rank]);
+    ranks_meet();
+    for (int peer = 0; peer < size; peer++)
+        addresses[peer] = (tutti_tl_address_t){board->addresses[peer], board->lengths[peer]};
+    EXPECT_OK(end.tl->connect(end.context, addresses, end.deadline, &board->domains[rank]));
+    ranks_meet();
+
+    bool joined = board->domains[0] == board->domains[1];
+    EXPECT(board->domains[rank] != 0 && joined == (board->domains[0] == board->domains[2]));
+    end.next = joined ? (rank + 1) % size : rank;
+    end.previous = joined ? (rank + size - 1) % size : rank;
+    trial->body(&end);
+    if (end.context) {
+        end_meet(&end);
+        end.tl->close(end.context, end.deadline);
+    }
+}
+
+static void run_trial(const void *argument)
+{
+    trial_t trial = *(const trial_t *)argument;
+
+    trial.board = scratch_shared(sizeof *trial.board);
+    run_ranks(ENDS, run_end, .argument = &trial);
+}
+
+void add_trial(const component_t *component, void (*body)(end_t *), const char *name)
+{
+    static trial_t trials[256];
+    static size_t count;
+
+    EXPECT(count < COUNT_OF(trials));
+    trials[count] = (trial_t){component, body, NULL};
+    test_add(run_trial, &trials[count++], "tl_%s.%s", component->descriptor->name, name);
+}
