@@ -147,11 +147,14 @@ def test_survivors_shrink(rank, size):
 
     if rank == 3:  # alive, and left out
         hear("shrunk")
+        announce("heard")
         return
     store = dist.group.WORLD.get_group_store()
     dist.shrink_group([2])
     store.set("shrunk", "")
     assert members() == [0, 2]
+    if rank == 0:  # the store ends with it
+        eventually(lambda: store.check(["heard"]))
 
 
 @on_ranks(2)
