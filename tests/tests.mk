@@ -80,6 +80,8 @@ include tests/conformance/conformance.mk
 include tests/devices/devices.mk
 include tests/faults/faults.mk
 include tests/fuzz/fuzz.mk
+include tests/life/life.mk
+include tests/limits/limits.mk
 include tests/mocks/mocks.mk
 include tests/nccl/nccl.mk
 include tests/plans/plans.mk

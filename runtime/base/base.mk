@@ -1,0 +1,13 @@
+libruntime_la_SOURCES += \
+	runtime/base/array.h \
+	runtime/base/clock.c \
+	runtime/base/clock.h \
+	runtime/base/copy.c \
+	runtime/base/hash.h \
+	runtime/base/matcher.c \
+	runtime/base/report.c \
+	runtime/base/report.h \
+	runtime/base/thread.c \
+	runtime/base/thread.h \
+	runtime/base/vocabulary.c \
+	runtime/base/vocabulary.h

@@ -1,0 +1,1 @@
+# Running out of descriptors and of memory.
