@@ -4,6 +4,7 @@ libruntime_la_SOURCES += \
 	runtime/base/clock.h \
 	runtime/base/copy.c \
 	runtime/base/hash.h \
+	runtime/base/limits.c \
 	runtime/base/matcher.c \
 	runtime/base/report.c \
 	runtime/base/report.h \

@@ -5,7 +5,8 @@
 
 enum { ERROR_TEXT_MAX = 2048 };
 
-#define out_of_memory() tutti_fail(TUTTI_ERR_NO_MEMORY, "out of memory in %s", __func__)
+#define out_of_memory() (report_out_of_memory(__func__), (tutti_status_t)TUTTI_ERR_NO_MEMORY)
+void report_out_of_memory(const char *function) __attribute__((cold));
 
 void log_set_level(tutti_log_level_t level);
 

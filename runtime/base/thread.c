@@ -2,7 +2,6 @@
 #include "base/thread.h"
 
 #include <signal.h>
-#include <string.h>
 #include <tutti/component.h>
 
 tutti_status_t thread_start(pthread_t *thread, const char *name, void *(*body)(void *),
@@ -16,8 +15,7 @@ tutti_status_t thread_start(pthread_t *thread, const char *name, void *(*body)(v
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 
     if (error != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot start the thread %s: %s", name,
-                          strerror(error));
+        return tutti_fail_errno(error, "cannot start the thread %s", name);
     pthread_setname_np(*thread, name);
     return TUTTI_OK;
 }

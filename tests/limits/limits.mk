@@ -1,1 +1,2 @@
 # Running out of descriptors and of memory.
+SUITES += tests/limits/naming

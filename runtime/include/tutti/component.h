@@ -2,6 +2,7 @@
 #ifndef TUTTI_COMPONENT_H
 #define TUTTI_COMPONENT_H
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <tutti.h>
@@ -111,6 +112,31 @@ void tutti_set_log_sink(tutti_log_sink_fn sink);
 
 /* Nanoseconds on the monotonic clock, which is the clock of every deadline. */
 int64_t tutti_now(void);
+
+/* ---- Running out ---- */
+
+/* Whether an errno says that descriptors or memory have run out. */
+static inline bool tutti_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS;
+}
+
+/* As tutti_set_error, and adds what the errno means and the limits behind it: "cannot open a
+ * socket: Too many open files (`ulimit -n` is 64)". EAGAIN is taken for that of a thread's start.
+ */
+void tutti_set_system_error(int error, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
+
+/* `return tutti_fail_errno(errno, "cannot open a socket")`. It evaluates `error` twice. */
+#define tutti_fail_errno(error, ...)                                                               \
+    (tutti_set_system_error(error, __VA_ARGS__),                                                   \
+     (tutti_status_t)((error) == ENOMEM ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM))
+
+/* These look ahead, for a library that aborts or retries for ever when it runs out: they fail,
+ * naming `user` ("tl/ucx") and the limit, unless that much more could be had now. They keep
+ * nothing, and take no descriptor even for a moment. */
+tutti_status_t tutti_check_descriptors(int count, const char *user);
+tutti_status_t tutti_check_memory(size_t bytes, const char *user);
 
 #ifdef __cplusplus
 }
