@@ -3,6 +3,7 @@
  *
  * Many ranks may want a verdict at the same moment. Low ranks start first, a rank that hears
  * another's census holds its own back, and where two have started, the lower one's goes on. */
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -11,6 +12,7 @@
 #define STAGGER (3 * MILLISECOND)
 #define PATIENCE (600 * MILLISECOND) /* with a silent rank */
 #define RIVAL_LASTS (800 * MILLISECOND)
+#define LONGEST_DIAGNOSIS (950 * MILLISECOND)
 
 /* To tell who is in the minority, a mismatch waits for ranks that have yet to make the call. */
 #define RECOUNT_AFTER (25 * MILLISECOND)
@@ -185,6 +187,10 @@ static bool conclude(health_t *health, int64_t now)
         tutti_log(TUTTI_LOG_WARN, "%s", verdict.text);
         trace_dump(health, "stall");
     }
+    for (diagnosis_t *diagnosis = LIST_FIRST(&census->diagnoses); diagnosis;
+         diagnosis = LIST_NEXT(diagnosis, link))
+        diagnosis->finding = verdict_on_absence(health, census->reports, diagnosis->stall,
+                                                "has waited", now - diagnosis->stall->since);
     trace_census_done(health, census->reports);
     return true;
 }
@@ -242,4 +248,23 @@ int64_t census_tick(health_t *health, int64_t now)
             ask_everybody(health, now);
     }
     return census->round_ends_at;
+}
+
+void health_diagnose(health_t *health, const stall_t *stall, char *text, size_t bytes)
+{
+    int64_t deadline = deadline_after(LONGEST_DIAGNOSIS);
+    diagnosis_t diagnosis = {.stall = stall};
+
+    control_lock();
+    LIST_INSERT_HEAD(&health->census.diagnoses, &diagnosis, link);
+    census_request(health, FOR_DIAGNOSIS, health->census.purposes ? NULL : stall);
+    while (!health->verdict.status && !diagnosis.finding.status && tutti_now() < deadline)
+        control_wait(deadline);
+    LIST_REMOVE(&diagnosis, link);
+    if (!diagnosis.finding.status)
+        diagnosis.finding = verdict_of(health, stall, TUTTI_ERR_TIMEOUT,
+                                       "it has not ended, and the ranks could not be asked why");
+    snprintf(text, bytes, "%s",
+             health->verdict.status ? health->verdict.text : diagnosis.finding.text);
+    control_unlock();
 }

@@ -59,6 +59,7 @@ void ward_condemn(health_t *health, const verdict_t *verdict)
     trace_dump(health, "failure");
     if (health->condemn)
         health->condemn(health->context, verdict->status, verdict->text);
+    control_wake();
 }
 
 /* So many requests may be posted behind a call that its record is gone before it has run. */
@@ -348,10 +349,10 @@ void health_attach(health_t *health, condemn_fn condemn, void *context)
     control_unlock();
 }
 
-void health_close(health_t *health)
+tutti_status_t health_close(health_t *health)
 {
     if (!health)
-        return;
+        return TUTTI_OK;
     control_lock();
     LIST_REMOVE(health, link);
     trace_census_done(health, NULL);
@@ -366,6 +367,7 @@ void health_close(health_t *health)
     control_unlock();
     control_release();
     health_free(health);
+    return TUTTI_OK;
 }
 
 recorder_t *health_recorder(health_t *health)

@@ -31,8 +31,10 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
 typedef void (*condemn_fn)(void *context, tutti_status_t status, const char *text);
 void health_attach(health_t *health, condemn_fn condemn, void *context);
 
-/* Tells the neighbours that this rank leaves of its own will. `health` may be NULL. */
-void health_close(health_t *health);
+/* Tells the neighbours that this rank leaves of its own will. `health` may be NULL. It closes
+ * whatever it returns: TUTTI_ERR_MISMATCH if ranks are known to end after unequal numbers of calls.
+ * Otherwise, and for a team that was never attached, the thread's error stays as it is. */
+tutti_status_t health_close(health_t *health);
 
 recorder_t *health_recorder(health_t *health);
 uint64_t health_job(const health_t *health);
@@ -57,6 +59,10 @@ typedef struct {
 /* To be repeated while it lasts, from STALL_REPORTED_AFTER on. */
 #define STALL_REPORTED_AFTER INT64_C(100000000)
 void health_stalled(health_t *health, const stall_t *stall);
+
+/* Asks the ranks who is stopped or absent, and harms nothing. It blocks for under a second, so the
+ * caller holds no engine's lock, but keeps `health` open. If the team fails, the text is why. */
+void health_diagnose(health_t *health, const stall_t *stall, char *text, size_t bytes);
 
 /* After each of these three the verdict follows within a second. */
 void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout);

@@ -53,6 +53,7 @@ enum {
     FOR_TIMEOUT = 0x2,
     FOR_WARNING = 0x4,
     FOR_VISITOR = 0x8,
+    FOR_DIAGNOSIS = 0x10,
     FOR_VERDICT = FOR_MISMATCH | FOR_TIMEOUT
 };
 
@@ -108,6 +109,13 @@ typedef struct {
     letter_t *letter;
 } peer_t;
 
+/* A thread that waits in health_diagnose. */
+typedef struct diagnosis {
+    LIST_ENTRY(diagnosis) link;
+    const stall_t *stall;
+    verdict_t finding; /* TUTTI_OK so far */
+} diagnosis_t;
+
 typedef struct {
     unsigned purposes; /* 0: none is wanted */
     stall_t stall;
@@ -118,6 +126,7 @@ typedef struct {
     int answers;         /* since they were last looked through */
     int rival;           /* another rank whose census will give the verdict, */
     int64_t rival_until; /* unless it has not by then */
+    LIST_HEAD(, diagnosis) diagnoses;
 } census_t;
 
 struct health {
