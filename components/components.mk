@@ -37,12 +37,19 @@ modules_algorithms_la_SOURCES = \
 	components/cl/algorithms/scatter/tree.c \
 	components/cl/algorithms/bundle.c
 
+# For modules whose libraries would take signal handlers as they load.
+GUARD_FIRST_LDFLAGS = -Wl,-z,initfirst
+pkginclude_HEADERS += runtime/include/tutti/guard.h
+libruntime_la_SOURCES += runtime/base/guard.c runtime/base/guard.h \
+	runtime/base/imports.c runtime/base/imports.h
+
 if HAVE_OFI
 module_LTLIBRARIES += modules/lazy_tl_ofi.la
 modules_lazy_tl_ofi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
-modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
+	components/tl/guard_first.c \
 	components/tl/ofi/choice.c \
 	components/tl/ofi/knock.c \
 	components/tl/ofi/memory.c \
@@ -90,9 +97,10 @@ modules_tl_self_la_SOURCES = components/tl/self/self.c
 if HAVE_UCX
 module_LTLIBRARIES += modules/lazy_tl_ucx.la
 modules_lazy_tl_ucx_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(UCX_CFLAGS)
-modules_lazy_tl_ucx_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_tl_ucx_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ucx_la_LIBADD = libtutti.la $(UCX_LIBS)
 modules_lazy_tl_ucx_la_SOURCES = \
+	components/tl/guard_first.c \
 	components/tl/ucx/devices.c \
 	components/tl/ucx/library.c \
 	components/tl/ucx/memory.c \

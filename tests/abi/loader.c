@@ -166,6 +166,54 @@ TEST(loader, a_lazy_module_waits_until_it_is_needed_and_leaves_signals_alone)
     setup_release(setup);
 }
 
+static volatile sig_atomic_t taken_meanwhile;
+
+static void tell_of_signal(int number)
+{
+    (void)number;
+    EXPECT_EQUAL(write(STDOUT_FILENO, "handled", strlen("handled")), strlen("handled"));
+}
+
+static void take_a_signal(int number)
+{
+    (void)number;
+    signal(taken_meanwhile, tell_of_signal);
+}
+
+static void load_an_intruder(int rank, int size, void *number)
+{
+    setup_t *setup;
+
+    (void)rank, (void)size;
+    taken_meanwhile = *(int *)number;
+    signal(SIGUSR2, take_a_signal);
+    EXPECT_OK(setup_create(NULL, &setup));
+    EXPECT(find_mc(setup, true, "mock"));
+    setup_release(setup);
+    EXPECT(signal(taken_meanwhile, SIG_DFL) == tell_of_signal);
+    EXPECT(signal(SIGTERM, tell_of_signal) == SIG_DFL);
+    if (taken_meanwhile == SIGTERM)
+        EXPECT(!getenv("INTRUDER_PUT") && !getenv("INTRUDER_SET") && getenv("INTRUDER_UNSET"));
+    exit(0); /* the module's destructor raises SIGTERM */
+}
+
+TEST(loader, keeps_a_handler_that_the_program_installs_while_a_module_loads_or_later)
+{
+    for (const char *const *name = STRINGS("mock.so", "lazy_mc_mock.so"); *name; name++) {
+        const char *path = install("intruding", *name);
+
+        EXPECT_TEXT(run_ranks(1, load_an_intruder, &(int){SIGHUP})->out, "handled");
+        unlink(path);
+    }
+}
+
+TEST(loader, a_module_that_guards_itself_first_changes_no_handler_and_no_variable)
+{
+    install("guarded", "lazy_mc_mock.so");
+    EXPECT_TEXT(run_ranks(1, load_an_intruder, &(int){SIGTERM}, STRINGS("INTRUDER_UNSET=1"))->out,
+                "handled");
+}
+
 static void load_late(int rank, int size, void *argument)
 {
     const component_t *components;

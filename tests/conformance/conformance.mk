@@ -43,6 +43,7 @@ if HAVE_UCX
 SUITES += tests/conformance/ucx
 endif
 check_PROGRAMS += tests/conformance/witness
+tests_conformance_witness_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_conformance_witness_LDADD = libtutti.la
 SUITES += tests/conformance/hier
 

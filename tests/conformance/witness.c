@@ -1,9 +1,12 @@
 /* A rank that starts with nothing loaded. It joins its job, and tells what that did to its process.
  */
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <link.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tutti.h>
 #include <unistd.h>
@@ -12,6 +15,43 @@ enum { MOST_DESCRIPTORS = 1024 };
 
 static struct sigaction handlers[NSIG];
 static stack_t signal_stack;
+
+static bool watching;
+
+/* Every library's calls come here, so a change shows however brief it is, and in a destructor too.
+ */
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+static void tell_of_change(const char *what)
+{
+    if (watching)
+        printf("changed %s\n", what);
+}
+
+int setenv(const char *name, const char *value, int replace)
+{
+    tell_of_change(name);
+    return REAL(setenv)(name, value, replace);
+}
+
+int unsetenv(const char *name)
+{
+    tell_of_change(name);
+    return REAL(unsetenv)(name);
+}
+
+int putenv(char *string)
+{
+    tell_of_change(string);
+    return REAL(putenv)(string);
+}
+
+int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+{
+    if (action)
+        tell_of_change(strsignal(number));
+    return REAL(sigaction)(number, action, before);
+}
 
 static void handle(int number)
 {
@@ -66,6 +106,7 @@ int main(void)
     for (int number = 1; number < NSIG; number++)
         sigaction(number, NULL, &handlers[number]);
     sigaltstack(NULL, &signal_stack);
+    watching = true;
     if (tutti_init(NULL) != TUTTI_OK || tutti_barrier(tutti_world()) != TUTTI_OK) {
         fprintf(stderr, "%s\n", tutti_last_error());
         return 1;

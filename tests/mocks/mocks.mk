@@ -33,6 +33,16 @@ check_LTLIBRARIES += tests/mocks/loader/grabbing.la
 tests_mocks_loader_grabbing_la_SOURCES = $(LOADER_MOCK)
 tests_mocks_loader_grabbing_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DGRABS_SIGNALS
 tests_mocks_loader_grabbing_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/intruding.la
+tests_mocks_loader_intruding_la_SOURCES = $(LOADER_MOCK) tests/mocks/loader/intruder.c
+tests_mocks_loader_intruding_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+tests_mocks_loader_intruding_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/guarded.la
+tests_mocks_loader_guarded_la_SOURCES = $(tests_mocks_loader_intruding_la_SOURCES) \
+	components/tl/guard_first.c
+tests_mocks_loader_guarded_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+tests_mocks_loader_guarded_la_LDFLAGS = $(MOCK_FLAGS) $(GUARD_FIRST_LDFLAGS)
+tests_mocks_loader_guarded_la_LIBADD = libtutti.la
 check_LTLIBRARIES += tests/mocks/loader/foreign.la
 tests_mocks_loader_foreign_la_SOURCES = $(LOADER_MOCK)
 tests_mocks_loader_foreign_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -Dtutti_module=other_symbol

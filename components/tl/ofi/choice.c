@@ -1,7 +1,6 @@
 /* Chooses among what libfabric offers: a provider, and one of its devices or interfaces. */
 #include <ifaddrs.h>
 #include <netinet/in.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,27 +53,12 @@ static const struct {
     {"FI_TCP_MAX_RX_SIZE", "512", FI_VERSION(1, 20)},
 };
 
-static void start_libfabric(void)
-{
-    enum { COUNT = sizeof presets / sizeof *presets };
-    bool ours[COUNT];
-    struct fi_info *list;
-
-    for (int i = 0; i < COUNT; i++)
-        ours[i] = fi_version() >= presets[i].since && !getenv(presets[i].name) &&
-                  setenv(presets[i].name, presets[i].value, 0) == 0;
-    if (fi_getinfo(API_VERSION, NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &list) == 0)
-        fi_freeinfo(list);
-    for (int i = 0; i < COUNT; i++)
-        if (ours[i])
-            unsetenv(presets[i].name);
-}
-
 static int list_offers(struct fi_info **list)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, start_libfabric);
+    for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
+        if (fi_version() >= presets[i].since &&
+            !tutti_guard_preset(presets[i].name, presets[i].value))
+            return -FI_ENOMEM;
 
     struct fi_info *hints = fi_allocinfo();
     if (!hints)
@@ -89,7 +73,9 @@ static int list_offers(struct fi_info **list)
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 
+    tutti_guard_enter();
     int result = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, list);
+    tutti_guard_leave();
     fi_freeinfo(hints);
     return result;
 }

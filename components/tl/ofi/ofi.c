@@ -251,7 +251,9 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     for (role_t role = 0; role < ROLES; role++)
         STAILQ_INIT(&ofi->idle_packets[role]);
 
+    tutti_guard_enter();
     tutti_status_t status = start(ofi, params);
+    tutti_guard_leave();
     if (status != TUTTI_OK) {
         ofi_close(ofi, 0);
         return status;

@@ -15,6 +15,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <sys/queue.h>
+#include <tutti/guard.h>
 #include <tutti/tl.h>
 
 #ifdef __SANITIZE_ADDRESS__

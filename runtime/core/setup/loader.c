@@ -12,6 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/setup/signal_guard.h"
+
 typedef struct {
     const char *path;
     module_t module;
@@ -94,7 +96,7 @@ static const char *open_library(pool_t *pool, const char *path, lt_dlhandle *han
     if (!advice && (lt_dlinit() || lt_dladvise_init(&advice) || lt_dladvise_local(&advice) ||
                     lt_dladvise_resident(&advice)))
         return pool_print(pool, "libltdl did not start: %s", lt_dlerror());
-    void *probe = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *probe = signal_guard_open(path, RTLD_NOW | RTLD_LOCAL);
     if (!probe)
         return pool_print(pool, "%s", dlerror());
     *handle = lt_dlopenadvise(path, advice);

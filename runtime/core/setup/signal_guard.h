@@ -1,7 +1,8 @@
-/* Outside libraries install signal handlers as they load or start: UCX takes SIGSEGV, and libfabric
- * SIGINT. Between these calls they may, and then the process gets its own handlers back. Guards may
- * nest, and overlap between threads. */
+/* The guard of tutti/guard.h, with the thread's signal stack kept too. Guards may nest. */
 #pragma once
 
 void signal_guard_enter(void);
 void signal_guard_leave(void);
+
+/* dlopen, after which the object is guarded, and none of the handlers that it came with is left. */
+void *signal_guard_open(const char *path, int mode);

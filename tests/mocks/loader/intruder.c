@@ -1,0 +1,29 @@
+/* Does to its process what some libraries do. SIGUSR2 lets the test act in the midst of that. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct sigaction before;
+
+static void crash(int number)
+{
+    _exit(number);
+}
+
+__attribute__((constructor)) static void intrude(void)
+{
+    raise(SIGUSR2);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = crash}, &before);
+    putenv((char *)"INTRUDER_PUT=put");
+    setenv("INTRUDER_SET", getenv("INTRUDER_PUT") ?: "lost", 1);
+    unsetenv("INTRUDER_UNSET");
+    if (strcmp(getenv("INTRUDER_SET") ?: "", "put") != 0 || getenv("INTRUDER_UNSET"))
+        abort();
+}
+
+__attribute__((destructor)) static void withdraw(void)
+{
+    sigaction(SIGTERM, &before, NULL);
+    raise(SIGTERM);
+}
