@@ -41,7 +41,7 @@ modules_algorithms_la_SOURCES = \
 GUARD_FIRST_LDFLAGS = -Wl,-z,initfirst
 pkginclude_HEADERS += runtime/include/tutti/guard.h
 libruntime_la_SOURCES += runtime/base/guard.c runtime/base/guard.h \
-	runtime/base/imports.c runtime/base/imports.h
+	runtime/base/linkage.c runtime/base/linkage.h
 
 if HAVE_OFI
 module_LTLIBRARIES += modules/lazy_tl_ofi.la

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/imports.h"
+#include "base/linkage.h"
 
 static _Thread_local int depth;
 
@@ -154,5 +154,5 @@ void tutti_guard_libraries(const void *address)
                                          GUARDED(putenv),
                                          {0}};
 
-    imports_rebind(address, bindings);
+    linkage_rebind(address, bindings);
 }

@@ -6,7 +6,7 @@
 #include <link.h>
 
 #include "base/guard.h"
-#include "base/imports.h"
+#include "base/linkage.h"
 
 static _Thread_local stack_t saved_stack;
 static _Thread_local int depth;
@@ -35,7 +35,7 @@ static void remove_handlers_of(const void *object, const struct sigaction *saved
         struct sigaction now;
 
         if (sigaction(number, NULL, &now) == 0 && now.sa_handler != saved[number].sa_handler &&
-            imports_brought_in(object, (const void *)now.sa_handler))
+            linkage_brought_in(object, (const void *)now.sa_handler))
             guard_restore(number, &saved[number]);
     }
 }

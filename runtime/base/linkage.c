@@ -1,5 +1,5 @@
 /* Reads the dynamic sections of loaded objects, and rewrites their global offset tables. */
-#include "base/imports.h"
+#include "base/linkage.h"
 
 #include <link.h>
 #include <sys/mman.h>
@@ -121,7 +121,7 @@ static void find_family(const void *address, family_t *family)
     }
 }
 
-bool imports_brought_in(const void *object, const void *address)
+bool linkage_brought_in(const void *object, const void *address)
 {
     family_t family;
 
@@ -192,7 +192,7 @@ static int rebind_family(object_t *first, size_t size, void *argument)
 }
 
 /* dl_iterate_phdr holds a lock, so no thread seals a page that another is writing to. */
-void imports_rebind(const void *object, const binding_t *bindings)
+void linkage_rebind(const void *object, const binding_t *bindings)
 {
     rebinding_t rebinding = {.bindings = bindings};
 

@@ -10,7 +10,7 @@ typedef struct {
 } binding_t;
 
 /* Sends the calls of `object`, and of all that it needs, to the table's functions. */
-void imports_rebind(const void *object, const binding_t *bindings);
+void linkage_rebind(const void *object, const binding_t *bindings);
 
 /* Whether `address` lies in `object`, or in one that it needs and that was not loaded before it. */
-bool imports_brought_in(const void *object, const void *address);
+bool linkage_brought_in(const void *object, const void *address);
