@@ -27,6 +27,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/inspect.h \
 	runtime/include/tutti/mc.h \
 	runtime/include/tutti/plan.h \
+	runtime/include/tutti/spelling.h \
 	runtime/include/tutti/tl.h
 
 # Unit tests link the runtime whole; libtutti exports only its tutti_* names.
@@ -55,11 +56,7 @@ module_LTLIBRARIES =
 check_LTLIBRARIES =
 check_PROGRAMS =
 CLEANFILES =
-EXTRA_DIST = .clang-format .clang-tidy CONTRIBUTING.md autogen.sh docs runtime/libtutti.map \
-	contrib/bench-link contrib/bench-scale contrib/cliffs.py contrib/plot.py \
-	contrib/gpu-check contrib/gpu-check-bench.cu contrib/gpu-check-probe.c contrib/gpu-check-step \
-	contrib/python-environment contrib/release-wheel plugins/python pyproject.toml tests/python \
-	contrib/build contrib/install-deps contrib/quickstart contrib/test contrib/try-slurm
+EXTRA_DIST =
 
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
 all-local: libtutti.la
@@ -74,6 +71,11 @@ include contrib/package/package.mk
 include plugins/nccl/nccl.mk
 include tests/tests.mk
 
-# What Python leaves among its sources is no part of a release.
+# A release holds what contrib/release-files lists. Of a folder in EXTRA_DIST, nothing else stays.
 dist-hook:
-	find $(distdir) -depth \( -name __pycache__ -o -path '*/tutti_ccl/native' \) -exec rm -rf {} +
+	$(srcdir)/contrib/release-files >$(distdir)/build-aux/manifest
+	for name in $(EXTRA_DIST); do \
+		test ! -d $(distdir)/$$name || { chmod -R u+w $(distdir)/$$name && rm -r $(distdir)/$$name; }; \
+	done
+	tar -c -C $(srcdir) --verbatim-files-from -T - <$(distdir)/build-aux/manifest | \
+		tar -x -C $(distdir) --no-same-owner --skip-old-files

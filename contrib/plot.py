@@ -103,7 +103,7 @@ def read_argument(argument: str, alone: bool) -> list[Point]:
     name, _, rest = argument.partition("=")
     path = Path(rest if rest and not Path(argument).exists() else argument)
     try:
-        points = read_points(path, path.stem if path == Path(argument) else name, alone)
+        points = read_points(path.expanduser(), path.stem if path == Path(argument) else name, alone)
     except KeyError as error:
         sys.exit(f"plot.py: {path}: there is no field {error}")
     except (OSError, ValueError, TypeError, AttributeError, csv.Error) as error:
@@ -232,7 +232,7 @@ def main() -> None:
     matplotlib.rcParams["svg.hashsalt"] = "tutti"
     undated = {"Date": None} if options.output.suffix.lower() == ".svg" else None
     try:
-        draw(points, options.title).savefig(options.output, metadata=undated)
+        draw(points, options.title).savefig(options.output.expanduser(), metadata=undated)
     except OSError as error:
         sys.exit(f"plot.py: {error}")
 

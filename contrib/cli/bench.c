@@ -38,17 +38,11 @@ static bool fill(const bench_t *bench, const tutti_call_t *call, int round)
 
 static bool time_calls(const bench_t *bench, const tutti_call_t *call, double *seconds)
 {
-    if (!fill(bench, call, 0) || !repeat(bench, call, bench->options.warmups) ||
-        tutti_barrier(tutti_world()) != TUTTI_OK)
-        return false;
+    tutti_call_t placed = buffers_place(&bench->buffers, call);
 
-    double start = seconds_now();
-
-    if (!repeat(bench, call, bench->options.iterations))
-        return false;
-    *seconds = (seconds_now() - start) / bench->options.iterations;
-    return tutti_allreduce(tutti_world(), seconds, seconds, 1, TUTTI_FLOAT64, TUTTI_MAX) ==
-           TUTTI_OK;
+    return fill(bench, call, 0) && repeat(bench, call, bench->options.warmups) &&
+           timing_measure(&bench->row, &bench->options, bench->buffers.team, &placed, seconds) ==
+               TUTTI_OK;
 }
 
 static bool check_calls(const bench_t *bench, const tutti_call_t *call, uint64_t *wrong)
@@ -107,11 +101,19 @@ static bool sweep_sizes(bench_t *bench)
             return false;
         if (bench->tabulates)
             table_row(&bench->row, results);
-        if (bench->row.rank == 0 && (options->file || !bench->tabulates))
+        if (bench->row.rank == 0 && (*options->file || !bench->tabulates))
             bench->unrecorded = !records_add(bench->records, &bench->row, results);
         if (bench->unrecorded)
             return false;
     }
+    return true;
+}
+
+static bool run_cycles(bench_t *bench)
+{
+    for (int64_t cycle = 0; !bench->options.cycles || cycle < bench->options.cycles; cycle++)
+        if (!sweep_sizes(bench))
+            return false;
     return true;
 }
 
@@ -130,7 +132,7 @@ static bool sweep(bench_t *bench)
             for (row->root = 0; row->root < row->size; row->root++)
                 if (chosen(options->dtype, row->dtype) && chosen(options->op, row->op) &&
                     chosen(options->root, row->root) && tutti_op_fits(row->op, row->dtype) &&
-                    !sweep_sizes(bench))
+                    !run_cycles(bench))
                     return false;
     return true;
 }
@@ -173,9 +175,9 @@ static int prepare_and_run(bench_t *bench)
 {
     const bench_options_t *options = &bench->options;
     bool leads = bench->row.rank == 0;
-    bool writable = !leads || !options->file || whole_file_check(options->file, true);
+    bool writable = !leads || !*options->file || whole_file_check(options->file, true);
 
-    if (options->file && tutti_bcast(tutti_world(), &writable, 1, TUTTI_BOOL, 0) != TUTTI_OK)
+    if (*options->file && tutti_bcast(tutti_world(), &writable, 1, TUTTI_BOOL, 0) != TUTTI_OK)
         return report_failure();
     if (!writable)
         return EXIT_USAGE;
@@ -191,6 +193,16 @@ static int prepare_and_run(bench_t *bench)
     return status;
 }
 
+/* In the environment, since no other layer beats what that has already. No thread runs yet. */
+static bool set_timeout(int seconds)
+{
+    char text[16];
+
+    snprintf(text, sizeof text, "%d", seconds);
+    return seconds == 0 || setenv("TUTTI_TIMEOUT", text, 1) == 0 ||
+           complain("there is no memory for -T");
+}
+
 static int bench_main(int argc, char **argv)
 {
     bench_t bench = {0};
@@ -202,6 +214,8 @@ static int bench_main(int argc, char **argv)
         options_print_help();
         return EXIT_SUCCESS;
     }
+    if (!set_timeout(bench.options.timeout))
+        return EXIT_FAILURE;
     if (tutti_init(NULL) != TUTTI_OK)
         return report_failure();
     bench.row = (bench_case_t){.collective = bench.options.collective,

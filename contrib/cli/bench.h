@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -90,6 +91,7 @@ typedef struct {
 void case_resize(bench_case_t *row, size_t bytes);
 double case_bus_factor(const bench_case_t *row);
 tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
+tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive); /* of sendrecv */
 tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call);
 void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
                int round);
@@ -107,15 +109,21 @@ uint64_t values_count_wrong(const bench_case_t *row, uint64_t seed, int from, co
 
 typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } bench_format_t;
 
+/* The values of nccl-tests' -z and -a. */
+enum { BLOCKING_NONE, BLOCKING_EACH_BARRIER, BLOCKING_WAIT, BLOCKING_UNTIMED_BARRIER };
+enum { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_MIN, AVERAGE_MAX };
+
 typedef struct {
     const bench_collective_t *collective;
     size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
     int factor, iterations, warmups, checks;
+    int aggregated, blocking, average;
+    int cycles, timeout; /* 0: without end, and as the settings say */
     int dtype, op, root;
     tutti_memory_t memory;
     bool shared;
     bench_format_t format, file_format; /* of standard output, and of the file */
-    const char *file;                   /* NULL if there is none */
+    char file[PATH_MAX];                /* empty if there is none */
     bool help;
 } bench_options_t;
 
@@ -123,11 +131,17 @@ typedef struct {
 bool options_parse(int argc, char **argv, bench_options_t *options);
 void options_print_help(void);
 
+/* ---- bench_timing.c ---- */
+
+/* Collective over the world. Gives the time of one call, the same on every rank. */
+tutti_status_t timing_measure(const bench_case_t *row, const bench_options_t *options,
+                              tutti_team_t *team, const tutti_call_t *call, double *seconds);
+
 /* ---- bench_table.c: the output for people ---- */
 
 typedef struct {
     bool measured, checked;
-    double seconds;                  /* of one call, on the slowest rank */
+    double seconds;                  /* of one call */
     double bandwidth, bus_bandwidth; /* bytes a second */
     uint64_t wrong;                  /* elements, on all ranks together */
 } bench_result_t;

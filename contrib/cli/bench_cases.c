@@ -96,18 +96,23 @@ tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffe
     return call;
 }
 
+tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive)
+{
+    tutti_call_t send = *receive;
+
+    send.collective = TUTTI_SEND;
+    send.root = (row->rank + 1) % row->size;
+    return send;
+}
+
 /* Sendrecv passes the message round a ring. Its send is posted, since a send may wait. */
 tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call)
 {
     if (call->collective != TUTTI_RECV)
         return tutti_call(team, call);
 
-    tutti_call_t send = *call;
+    tutti_call_t send = case_send(row, call);
     tutti_request_t *request;
-
-    send.collective = TUTTI_SEND;
-    send.root = (row->rank + 1) % row->size;
-
     tutti_status_t status = tutti_post(team, &send, &request);
 
     if (status != TUTTI_OK)

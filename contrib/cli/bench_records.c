@@ -67,9 +67,10 @@ static bool print_csv(FILE *out, json_t *records)
 
 static bool print_json(FILE *out, json_t *records, const bench_options_t *options)
 {
-    json_t *all =
-        json_pack("{ss si si si sO}", "version", tutti_version(), "warmup_iters", options->warmups,
-                  "iters", options->iterations, "checks", options->checks, "results", records);
+    json_t *all = json_pack("{ss si si si si si si sO}", "version", tutti_version(), "warmup_iters",
+                            options->warmups, "iters", options->iterations, "checks",
+                            options->checks, "agg_iters", options->aggregated, "blocking",
+                            options->blocking, "average", options->average, "results", records);
     bool printed = json_dumpf(all, out, JSON_INDENT(2) | JSON_REAL_PRECISION(DIGITS)) == 0;
 
     json_decref(all);
@@ -92,8 +93,8 @@ static bool print_records(FILE *out, const void *context)
 
 bool records_write(json_t *records, const bench_options_t *options)
 {
-    if (options->file && !whole_file_write(options->file, true, print_records,
-                                           &(printing_t){records, options, options->file_format}))
+    if (*options->file && !whole_file_write(options->file, true, print_records,
+                                            &(printing_t){records, options, options->file_format}))
         return false;
     return options->format == FORMAT_TABLE ||
            print_records(stdout, &(printing_t){records, options, options->format}) ||

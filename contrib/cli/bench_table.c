@@ -14,6 +14,10 @@ void table_begin(const bench_options_t *options, int size)
     printf("# tutti %s: %s on %d rank%s, %d warm-up, %d timed and %d checked calls a size\n",
            tutti_version(), options->collective->name, size, size == 1 ? "" : "s", options->warmups,
            options->iterations, options->checks);
+    if (options->aggregated > 1 || options->blocking != BLOCKING_WAIT ||
+        options->average != AVERAGE_MAX)
+        printf("# Timed with --agg_iters %d --blocking %d --average %d.\n", options->aggregated,
+               options->blocking, options->average);
     if (options->shared)
         printf("# In shared memory, from tutti_mem_alloc.\n");
     if (options->memory != TUTTI_MEMORY_HOST)

@@ -35,7 +35,6 @@ tutti_SOURCES += \
 	contrib/cli/trace_waits.c
 
 # The reference table of docs/settings.md comes from the settings tables; a test keeps it current.
-EXTRA_DIST += contrib/update-settings-doc
 .PHONY: settings-doc
 settings-doc: all
 	$(srcdir)/contrib/update-settings-doc ./tutti
@@ -49,6 +48,7 @@ tutti_SOURCES += \
 	contrib/cli/bench_options.c \
 	contrib/cli/bench_records.c \
 	contrib/cli/bench_table.c \
+	contrib/cli/bench_timing.c \
 	contrib/cli/bench_values.c
 
 tutti_SOURCES += \

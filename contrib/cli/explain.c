@@ -5,17 +5,17 @@
 #include <errno.h>
 #include <getopt.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
+#include "flags.h"
 
 typedef struct {
     tutti_question_t question;
     int rank, root;
     bool has_bytes, draw, help;
-    const char *svg;
+    char svg[PATH_MAX]; /* empty if there is none */
 } options_t;
 
 static const char usage[] =
@@ -36,25 +36,14 @@ static const char usage[] =
 
 /* ---- Arguments ---- */
 
-__attribute__((format(printf, 1, 2))) static bool refuse(const char *format, ...)
-{
-    va_list arguments;
-
-    fputs("tutti explain: ", stderr);
-    va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputc('\n', stderr);
-    return false;
-}
-
-static bool parse_number(const char *option, const char *text, int lowest, int highest, int *value)
+static bool parse_option(const char *option, const char *text, int lowest, int highest, int *value)
 {
     char *end;
     long number = strtol(text, &end, 10);
 
     if (end == text || end[strspn(end, " \t\r")] || number < lowest || number > highest)
-        return refuse("%s takes a number from %d to %d, not \"%s\"", option, lowest, highest, text);
+        return complain("%s takes a number from %d to %d, not \"%s\"", option, lowest, highest,
+                        text);
     *value = (int)number;
     return true;
 }
@@ -75,36 +64,9 @@ static bool parse_bytes(const char *text, size_t *bytes)
 
     valid &= !*rest || strcasecmp(rest, "b") == 0 || (prefix && strcasecmp(rest, "ib") == 0);
     if (!valid || number > SIZE_MAX >> shift)
-        return refuse("--bytes takes a size such as 4096, 64k or 1m, not \"%s\"", text);
+        return complain("--bytes takes a size such as 4096, 64k or 1m, not \"%s\"", text);
     *bytes = (size_t)number << shift;
     return true;
-}
-
-static const char *collective_name(int index)
-{
-    return index < TUTTI_SEND ? tutti_collective_name(index) : NULL;
-}
-
-static const char *dtype_name(int index)
-{
-    return tutti_dtype_name(index);
-}
-
-static const char *memory_name(int index)
-{
-    return (const char *const[]){"auto", "host", "cuda", "ze", NULL}[index];
-}
-
-static bool parse_name(const char *what, const char *text, const char *(*name)(int), int *index)
-{
-    for (*index = 0; name(*index); ++*index)
-        if (strcasecmp(text, name(*index)) == 0)
-            return true;
-    fprintf(stderr, "tutti explain: \"%s\" is no %s; choose from", text, what);
-    for (int i = 0; name(i); i++)
-        fprintf(stderr, "%s %s", i > 0 ? "," : "", name(i));
-    fputc('\n', stderr);
-    return false;
 }
 
 static bool take_option(options_t *options, int code)
@@ -113,31 +75,31 @@ static bool take_option(options_t *options, int code)
 
     switch (code) {
     case 'n':
-        return parse_number("--ranks", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->ranks);
+        return parse_option("--ranks", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->ranks);
     case 'H':
-        return parse_number("--hosts", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->hosts);
+        return parse_option("--hosts", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->hosts);
     case 'r':
-        return parse_number("--rank", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->rank);
+        return parse_option("--rank", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->rank);
     case 'R':
-        return parse_number("--root", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->root);
+        return parse_option("--root", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->root);
     case 'b':
         options->has_bytes = true;
         return parse_bytes(optarg, &question->bytes);
     case 'd':
-        return parse_name("datatype", optarg, dtype_name, (int *)&question->dtype);
+        return parse_name("datatype", dtype_name, optarg, (int *)&question->dtype);
     case 'm':
-        return parse_name("memory type", optarg, memory_name, (int *)&question->memory);
+        return parse_name("memory type", any_memory_name, optarg, (int *)&question->memory);
     case 'c':
         return question->crowded = true;
     case 'D':
         return options->draw = true;
     case 's':
-        options->svg = optarg;
-        return true;
+        return (*optarg || complain("--svg takes the name of a file")) &&
+               parse_path(optarg, options->svg);
     case 'h':
         return options->help = true;
     default:
-        return refuse("`tutti explain --help` lists the options");
+        return complain("`tutti explain --help` lists the options");
     }
 }
 
@@ -146,38 +108,40 @@ static bool options_agree(const options_t *options)
     const tutti_question_t *question = &options->question;
 
     if (question->ranks == 0)
-        return refuse("--ranks is missing");
+        return complain("--ranks is missing");
     if (!options->has_bytes && question->collective != TUTTI_BARRIER &&
         question->collective != TUTTI_ALLTOALLV)
-        return refuse("--bytes is missing");
+        return complain("--bytes is missing");
     if (question->hosts > question->ranks)
-        return refuse("--hosts %d needs at least as many ranks", question->hosts);
+        return complain("--hosts %d needs at least as many ranks", question->hosts);
     if (options->rank >= question->ranks || options->root >= question->ranks)
-        return refuse("--rank and --root must be below --ranks, which is %d", question->ranks);
-    if ((options->draw || options->svg) && question->ranks > DRAWN_RANKS_MAX)
-        return refuse("a drawing shows up to %d ranks; --rank lists any one rank's plan",
-                      DRAWN_RANKS_MAX);
+        return complain("--rank and --root must be below --ranks, which is %d", question->ranks);
+    if ((options->draw || *options->svg) && question->ranks > DRAWN_RANKS_MAX)
+        return complain("a drawing shows up to %d ranks; --rank lists any one rank's plan",
+                        DRAWN_RANKS_MAX);
     return true;
 }
 
 static bool parse_options(int argc, char **argv, options_t *options)
 {
     static const struct option table[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"bytes", required_argument, NULL, 'b'},
-        {"hosts", required_argument, NULL, 'H'}, {"crowded", no_argument, NULL, 'c'},
-        {"dtype", required_argument, NULL, 'd'}, {"memory", required_argument, NULL, 'm'},
-        {"root", required_argument, NULL, 'R'},  {"rank", required_argument, NULL, 'r'},
-        {"draw", no_argument, NULL, 'D'},        {"svg", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},        {0}};
+        {"ranks", required_argument, NULL, 'n'},    {"bytes", required_argument, NULL, 'b'},
+        {"hosts", required_argument, NULL, 'H'},    {"crowded", no_argument, NULL, 'c'},
+        {"dtype", required_argument, NULL, 'd'},    {"memory", required_argument, NULL, 'm'},
+        {"root", required_argument, NULL, 'R'},     {"rank", required_argument, NULL, 'r'},
+        {"draw", no_argument, NULL, 'D'},           {"svg", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},           {"np", required_argument, NULL, 'n'},
+        {"datatype", required_argument, NULL, 'd'}, {0}};
 
-    for (int code; (code = getopt_long(argc, argv, "n:b:h", table, NULL)) != -1;)
+    for (int code; (code = getopt_long_only(argc, argv, "n:b:h", table, NULL)) != -1;)
         if (!take_option(options, code))
             return false;
     if (options->help)
         return true;
     if (optind != argc - 1)
-        return refuse("name one collective, as in `tutti explain allreduce --ranks 8 --bytes 1m`");
-    return parse_name("collective", argv[optind], collective_name,
+        return complain(
+            "name one collective, as in `tutti explain allreduce --ranks 8 --bytes 1m`");
+    return parse_name("collective", planned_name, argv[optind],
                       (int *)&options->question.collective) &&
            options_agree(options);
 }
@@ -242,7 +206,7 @@ static tutti_status_t answer(const tutti_explanation_t *explanation, const optio
 {
     subject_t subject = {explanation, tutti_explanation_verdict(explanation, 0),
                          options->question.collective, options->question.ranks, options->root};
-    tutti_status_t status = options->svg ? write_svg(&subject, options->svg) : TUTTI_OK;
+    tutti_status_t status = *options->svg ? write_svg(&subject, options->svg) : TUTTI_OK;
 
     if (status != TUTTI_OK)
         return status;
@@ -271,7 +235,7 @@ static int explain_main(int argc, char **argv)
         status = answer(explanation, &options);
     tutti_explanation_free(explanation);
     if (status != TUTTI_OK)
-        refuse("%s: %s", tutti_status_name(status), tutti_last_error());
+        say_problem("%s: %s", tutti_status_name(status), tutti_last_error());
     return status == TUTTI_OK ? 0 : 1;
 }
 

@@ -8,14 +8,15 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tutti/spelling.h>
 #include <unistd.h>
 
-static const char *const nccl_names[][2] = {{"broadcast", "bcast"},   {"int", "int32"},
-                                            {"half", "float16"},      {"float", "float32"},
-                                            {"double", "float64"},    {"f8e4m3", "float8_e4m3"},
-                                            {"f8e5m2", "float8_e5m2"}};
-
 static const char *command = "";
+
+void name_command(const char *name)
+{
+    command = name;
+}
 
 void say_problem(const char *format, ...)
 {
@@ -33,7 +34,6 @@ bool flags_parse(int argc, char **argv, const flag_t *flags, flag_fn take, void 
     struct option long_flags[FLAGS_MAX + 1] = {0};
     char short_flags[2 * FLAGS_MAX + 1] = "", *end = short_flags;
 
-    command = argv[0];
     for (int i = 0; i < FLAGS_MAX && flags[i].name; i++) {
         long_flags[i] = (struct option){flags[i].name, !!flags[i].value, NULL, flags[i].letter};
         if (flags[i].letter < LONG_FLAG)
@@ -51,6 +51,8 @@ bool flags_parse(int argc, char **argv, const flag_t *flags, flag_fn take, void 
 void flags_print(const flag_t *flags)
 {
     for (; flags->name; flags++) {
+        if (!flags->help)
+            continue;
         if (flags->letter < LONG_FLAG)
             printf("  -%c,", flags->letter);
         else
@@ -65,6 +67,26 @@ void list_names(FILE *out, name_fn name)
         fprintf(out, "%s%s", name(i), name(i + 1) ? " " : "\n");
 }
 
+const char *planned_name(int index)
+{
+    return index < TUTTI_SEND ? tutti_collective_name(index) : NULL;
+}
+
+const char *dtype_name(int index)
+{
+    return tutti_dtype_name(index);
+}
+
+const char *op_name(int index)
+{
+    return tutti_op_name(index);
+}
+
+const char *any_memory_name(int index)
+{
+    return tutti_memory_name(index);
+}
+
 bool same_word(const char *a, const char *b)
 {
     for (;; a++, b++) {
@@ -77,27 +99,33 @@ bool same_word(const char *a, const char *b)
 
 bool parse_name(const char *what, name_fn name, const char *text, int *index)
 {
-    const char *wanted = text;
-
-    for (size_t i = 0; i < sizeof nccl_names / sizeof *nccl_names; i++)
-        if (same_word(text, nccl_names[i][0]))
-            wanted = nccl_names[i][1];
     for (*index = 0; name(*index); ++*index)
-        if (same_word(wanted, name(*index)))
+        if (tutti_name_matches(text, strlen(text), name(*index)))
             return true;
     fprintf(stderr, "tutti %s: there is no %s \"%s\"; choose from: ", command, what, text);
     list_names(stderr, name);
     return false;
 }
 
+bool parse_path(const char *text, char path[PATH_MAX])
+{
+    return tutti_path_expand(text, path, PATH_MAX) == TUTTI_OK ||
+           complain("%s", tutti_last_error());
+}
+
 bool parse_number(int letter, const char *text, int least, int *value)
+{
+    return parse_range(letter, text, least, INT_MAX, value);
+}
+
+bool parse_range(int letter, const char *text, int least, int most, int *value)
 {
     char *end;
     long long number = strtoll(text, &end, 10);
 
-    if (end == text || end[strspn(end, " \t\r")] || number < least || number > INT_MAX)
-        return complain("-%c takes a whole number from %d to %d, not \"%s\"", letter, least,
-                        INT_MAX, text);
+    if (end == text || end[strspn(end, " \t\r")] || number < least || number > most)
+        return complain("-%c takes a whole number from %d to %d, not \"%s\"", letter, least, most,
+                        text);
     *value = (int)number;
     return true;
 }

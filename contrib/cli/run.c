@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "commands.h"
+#include "flags.h"
 
 enum { RANKS_MAX = 4096 };
 
@@ -16,7 +17,7 @@ static void usage(FILE *out)
             "usage: tutti run -n N [OPTION...] PROGRAM [ARGUMENT...]\n\n"
             "Starts N ranks of PROGRAM on this host, and exits with the status of the first to "
             "fail.\n\n"
-            "  -n, --ranks N   how many ranks, from 1 to %d\n"
+            "  -n, --ranks N   how many ranks, from 1 to %d; also -np N\n"
             "  --keep-going    let the others run on when a rank fails\n"
             "  --bind HOW      cores (the default): pin each rank to an equal share of the cores,\n"
             "                  where there are enough; none: do not pin\n"
@@ -63,15 +64,22 @@ static bool parse_flag(int flag, run_options_t *options)
 
 static int run_main(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"ranks", required_argument, NULL, 'n'}, {"hosts", required_argument, NULL, 'H'},
-        {"bind", required_argument, NULL, 'b'},  {"keep-going", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},        {0}};
+    static const struct option flags[] = {{"ranks", required_argument, NULL, 'n'},
+                                          {"hosts", required_argument, NULL, 'H'},
+                                          {"bind", required_argument, NULL, 'b'},
+                                          {"keep-going", no_argument, NULL, 'k'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {"np", required_argument, NULL, 'n'},
+                                          {"nproc-per-node", required_argument, NULL, 'n'},
+                                          {"nproc_per_node", required_argument, NULL, 'n'},
+                                          {0}};
     static char name[] = "tutti run"; /* for getopt's messages */
+    static char program[PATH_MAX];
     run_options_t options = {.bind = true};
 
     argv[0] = name;
-    for (int flag; (flag = getopt_long(argc, argv, "+n:h", flags, NULL)) != -1;) {
+    /* mpirun's -np is a long option with one dash. */
+    for (int flag; (flag = getopt_long_only(argc, argv, "+n:h", flags, NULL)) != -1;) {
         if (flag == 'h') {
             usage(stdout);
             return 0;
@@ -89,6 +97,9 @@ static int run_main(int argc, char **argv)
                 options.hosts, options.size);
         return EXIT_USAGE;
     }
+    if (!parse_path(argv[optind], program))
+        return EXIT_USAGE;
+    argv[optind] = program;
     options.command = argv + optind;
     return supervise_job(&options);
 }

@@ -12,6 +12,7 @@
 #include <time.h>
 
 #include "commands.h"
+#include "flags.h"
 
 static const char usage[] =
     "usage: tutti trace [--timeline FILE] [--torch FOLDER] DIR\n"
@@ -140,6 +141,8 @@ static int judge_folder(const char *path, const char *timeline, const char *torc
     }
     if ((timeline && !timeline_write(&folder, timeline)) || (torch && !torch_write(&folder, torch)))
         return EXIT_UNUSABLE;
+    if (folder.unknown)
+        return EXIT_UNUSABLE;
     return found ? EXIT_FINDING : folder.incomplete ? EXIT_UNUSABLE : EXIT_SUCCESS;
 }
 
@@ -186,7 +189,12 @@ static int run(const options_t *options, int count, char **folders)
         return misuse("--json and --timeout go with --pid");
     if (count != 1)
         return misuse("name one folder, or a process with --pid");
-    return judge_folder(folders[0], options->timeline, options->torch);
+
+    char folder[PATH_MAX], timeline[PATH_MAX], torch[PATH_MAX];
+    if (!parse_path(folders[0], folder) || !parse_path(options->timeline ?: "", timeline) ||
+        !parse_path(options->torch ?: "", torch))
+        return EXIT_USAGE;
+    return judge_folder(folder, options->timeline ? timeline : NULL, options->torch ? torch : NULL);
 }
 
 static int trace_main(int argc, char **argv)

@@ -71,6 +71,7 @@ typedef struct {
     const int64_t *src_counts, *dst_counts;
     double bytes;
     bool sends, pairwise;
+    bool unknown;      /* it has a name that this release lacks */
     bool synchronizes; /* no rank can finish it before all have entered */
 } form_t;
 
@@ -127,6 +128,7 @@ struct dump {
     bool outdated;        /* other files prove that the rank went on after this one */
     const entry_t *wait;  /* its oldest unfinished call or message, or NULL */
     overflow_t overflow;
+    bool unknown; /* one of its forms is */
 };
 
 struct process {
@@ -156,6 +158,7 @@ typedef struct {
     job_t *jobs; /* oldest first */
     size_t dump_count, job_count, process_count;
     bool incomplete; /* a recorder's file could not be used */
+    bool unknown;    /* one had a name that this release lacks, so it is not merely missing */
 } folder_t;
 
 /* NULL if the ring has no such entry, yet or any more. */

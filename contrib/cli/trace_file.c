@@ -108,10 +108,8 @@ static const char *text_at(reader_t *reader, const json_t *object, const char *k
     return printable(text ? text : "");
 }
 
-static uint64_t digits_at(reader_t *reader, const json_t *object, const char *key, int base,
-                          uint64_t most)
+static uint64_t digits(reader_t *reader, const char *key, const char *text, int base, uint64_t most)
 {
-    const char *text = text_at(reader, object, key);
     char *end;
 
     errno = 0;
@@ -120,6 +118,12 @@ static uint64_t digits_at(reader_t *reader, const json_t *object, const char *ke
         return number;
     refuse(reader, key, "a number in a string");
     return 0;
+}
+
+static uint64_t digits_at(reader_t *reader, const json_t *object, const char *key, int base,
+                          uint64_t most)
+{
+    return digits(reader, key, text_at(reader, object, key), base, most);
 }
 
 /* ---- Tables ---- */
@@ -176,8 +180,11 @@ static void read_calls(reader_t *reader, const json_t *table)
     read_ring(reader, table, ring);
 
     column_t histories = column(reader, table, "history", (size_t)ring->length);
-    for (size_t row = 0; row < (size_t)ring->length; row++)
+    for (size_t row = 0; row < (size_t)ring->length && !reader->problem; row++) {
         ring->entries[row].history = (uint32_t)cell(reader, histories, row, 0, UINT32_MAX);
+        if (ring->entries[row].form->collective >= TUTTI_SEND)
+            refuse(reader, "collectives", "collectives alone");
+    }
 }
 
 static void read_messages(reader_t *reader, const json_t *table)
@@ -192,10 +199,12 @@ static void read_messages(reader_t *reader, const json_t *table)
         entry_t *entry = &ring->entries[row];
         const char *own_tag = json_string_value(json_array_get(tags.values, row));
 
+        if (entry->form->collective < TUTTI_SEND)
+            refuse(reader, "messages", "sends and receives alone");
         entry->is_message = true;
         entry->peer = (int)cell(reader, peers, row, entry->form->sends ? 0 : TUTTI_ANY_PEER,
                                 reader->dump->size - 1);
-        entry->tag = own_tag ? (int64_t)strtoull(own_tag, NULL, 16) | INT64_MIN
+        entry->tag = own_tag ? (int64_t)digits(reader, "tag", own_tag, 16, UINT64_MAX) | INT64_MIN
                              : cell(reader, tags, row, 0, UINT32_MAX);
     }
 }
@@ -231,8 +240,10 @@ static void read_forms(reader_t *reader, const json_t *list)
         refuse(reader, "forms", "a list of calls");
     reader->forms = allocate(count, sizeof(form_t));
     reader->form_count = (int64_t)count;
-    for (size_t i = 0; i < count && !reader->problem; i++)
+    for (size_t i = 0; i < count && !reader->problem; i++) {
         reader->problem = form_read(json_array_get(list, i), reader->dump, &reader->forms[i]);
+        reader->dump->unknown = reader->forms[i].unknown;
+    }
 }
 
 /* ---- The file ---- */
@@ -244,6 +255,8 @@ static void read_heading(reader_t *reader, const json_t *document)
 
     dump->requested = strcmp(occasion, "request") == 0;
     dump->stalled = strcmp(occasion, "stall") == 0;
+    if (!dump->requested && !dump->stalled && strcmp(occasion, "failure") != 0)
+        refuse(reader, "occasion", phrase("failure, stall or request, but \"%s\"", occasion));
     dump->job_id = digits_at(reader, document, "job", 16, UINT64_MAX);
     dump->team_id = digits_at(reader, document, "team", 16, UINT64_MAX);
     dump->process_id = digits_at(reader, document, "process", 16, UINT64_MAX);

@@ -25,6 +25,8 @@ static void read_entry(int directory, const char *name, folder_t *folder)
         problem = "its name does not end in .json";
     else if (!(problem = dump_read(directory, name, &folder->dumps[folder->dump_count])))
         folder->dump_count++;
+    else if (folder->dumps[folder->dump_count].unknown)
+        folder->unknown = true;
     else
         folder->incomplete |= fnmatch("tutti-*", name, 0) == 0;
     if (problem)

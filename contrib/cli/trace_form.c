@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "flags.h"
 #include "trace.h"
 
 /* A buffer's length: unrelated to the count, the count, or the count for each rank. */
@@ -35,26 +36,48 @@ typedef struct {
     json_t *input_shapes, *input_dtypes, *output_shapes, *output_dtypes, *src_counts, *dst_counts;
 } fields_t;
 
-static int collective_named(const char *call)
+static const char *call_name(int index)
 {
-    for (tutti_collective_t known = 0; tutti_collective_name(known); known++)
-        if (strcmp(call, tutti_collective_name(known)) == 0)
-            return (int)known;
+    return tutti_collective_name(index);
+}
+
+/* -1 for a name that is unknown or NULL. */
+static int index_of(const char *text, name_fn name)
+{
+    for (int known = 0; text && name(known); known++)
+        if (strcmp(text, name(known)) == 0)
+            return known;
     return -1;
 }
 
-/* A call that a later release has added has no rule, and is compared by its arguments alone. */
+/* NULL for a name that is known, or absent. */
+static const char *name_problem(const char *what, const char *text, name_fn name)
+{
+    if (!text || index_of(text, name) >= 0)
+        return NULL;
+    return phrase("in \"forms\": there is no %s \"%s\"; if a later Tutti wrote the file, read it "
+                  "with that one",
+                  what, printable(text));
+}
+
+static const char *dtypes_problem(const json_t *dtypes)
+{
+    const char *problem = NULL;
+
+    for (size_t i = 0; !problem && i < json_array_size(dtypes); i++)
+        problem =
+            name_problem("datatype", json_string_value(json_array_get(dtypes, i)), dtype_name);
+    return problem;
+}
+
+static const char *names_problem(const fields_t *fields)
+{
+    return name_problem("call", fields->call, call_name) ?: name_problem("datatype", fields->dtype, dtype_name) ?: name_problem("op", fields->op, op_name) ?: name_problem("memory type", fields->memory, any_memory_name) ?: dtypes_problem(fields->input_dtypes) ?: dtypes_problem(fields->output_dtypes);
+}
+
 static rule_t rule_for(int collective)
 {
     return (size_t)collective < LENGTH(rules) ? rules[collective] : (rule_t){0};
-}
-
-static size_t element_bytes(const char *dtype)
-{
-    for (tutti_dtype_t known = 0; dtype && tutti_dtype_name(known); known++)
-        if (strcmp(dtype, tutti_dtype_name(known)) == 0)
-            return tutti_dtype_size(known);
-    return 0;
 }
 
 static bool is_count(const json_t *value)
@@ -194,14 +217,19 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
         !read_counts(fields.dst_counts, dump->size, &form->dst_counts))
         return "in \"forms\": a list does not have a count for each rank";
 
-    form->collective = collective_named(fields.call);
+    const char *problem = names_problem(&fields);
+    form->unknown = problem;
+    if (problem)
+        return problem;
+    form->collective = index_of(fields.call, call_name);
     form->shapes[INPUT] = lasting(fields.input_shapes);
     form->shapes[OUTPUT] = lasting(fields.output_shapes);
 
     rule_t rule = rule_for(form->collective);
     sort_aspects(&fields, rule, dump->size, form->aspects);
     form->text = describe(form->aspects);
-    form->bytes = (double)fields.count * (double)element_bytes(fields.dtype);
+    form->bytes =
+        (double)fields.count * (double)tutti_dtype_size(index_of(fields.dtype, dtype_name));
     form->sends = strcmp(fields.call, "send") == 0;
     form->pairwise = strcmp(fields.call, "alltoallv") == 0;
     form->synchronizes = rule.synchronizes && fields.count != 0;

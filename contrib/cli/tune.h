@@ -1,6 +1,7 @@
 /* What the files of `tutti tune` share. All ranks see the same times, and so decide alike. */
 #pragma once
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "bench.h"
@@ -14,7 +15,7 @@ typedef struct {
     size_t minimum, maximum;
     tutti_memory_t memory;
     double seconds;
-    const char *file;
+    char file[PATH_MAX];
     bool overwrite, help;
 } tune_options_t;
 

@@ -23,11 +23,6 @@ static const flag_t flags[] = {
     {0},
 };
 
-static const char *collective_name(int index)
-{
-    return index < TUTTI_SEND ? tutti_collective_name(index) : NULL;
-}
-
 void tune_options_print_help(void)
 {
     puts("usage: tutti run -n RANKS tutti tune [COLLECTIVE...] [OPTION...]\n\n"
@@ -35,7 +30,7 @@ void tune_options_print_help(void)
          "default in two runs to a file for TUTTI_CONFIG_FILE.\n");
     flags_print(flags);
     fputs("\nCollectives (all, unless some are named): ", stdout);
-    list_names(stdout, collective_name);
+    list_names(stdout, planned_name);
 }
 
 static bool parse_time(const char *text, double *seconds)
@@ -61,8 +56,7 @@ static bool parse_flag(int flag, const char *text, void *context)
 
     switch (flag) {
     case 'o':
-        options->file = text;
-        return true;
+        return parse_path(text, options->file);
     case OVERWRITE_FLAG:
         options->overwrite = true;
         return true;
@@ -87,7 +81,7 @@ static bool parse_collectives(char *list, unsigned *collectives)
 
         if (same_word(name, "all"))
             *collectives = ~0U;
-        else if (parse_name("collective", collective_name, name, &collective))
+        else if (parse_name("collective", planned_name, name, &collective))
             *collectives |= 1U << collective;
         else
             return false;

@@ -158,11 +158,28 @@ TEST(reading, a_cut_off_file_is_named_and_the_rest_are_used)
 TEST(reading, a_newer_version_is_refused_but_new_keys_are_not)
 {
     write_world("world", 1, 1);
-    edit_file(file_of(1, 0), "\"call\":\"allreduce\"", "\"later\":[1],\"call\":\"scan\"");
+    edit_file(file_of(1, 0), "\"call\":\"allreduce\"", "\"later\":[1],\"call\":\"allreduce\"");
     EXPECT_CONTAINS(trace_exits(0).out, "FULLY_MATCHED");
     write_world("newer", 2, 1);
     edit_file(file_of(2, 0), "\"version\":1", "\"version\":2");
     EXPECT_CONTAINS(trace_exits(2).err, "version 2 of the format");
+}
+
+TEST(reading, an_unknown_name_is_an_error)
+{
+    static const char *const edits[][3] = {
+        {"\"call\":\"allreduce\"", "\"call\":\"scan\"", "no call \"scan\""},
+        {"\"dtype\":\"float32\"", "\"dtype\":\"float33\"", "no datatype \"float33\""},
+        {"_dtypes\":[\"float32\"", "_dtypes\":[\"real\"", "no datatype \"real\""},
+        {"\"op\":\"sum\"", "\"op\":\"mulsum\"", "no op \"mulsum\""},
+        {"\"op\":", "\"memory\":\"rocm\",\"op\":", "no memory type \"rocm\""},
+    };
+
+    for (size_t i = 0; i < sizeof edits / sizeof *edits; i++) {
+        write_world("world", 1, 2);
+        edit_file(file_of(1, 1), edits[i][0], edits[i][1]);
+        EXPECT_CONTAINS(trace_exits(2).err, edits[i][2]);
+    }
 }
 
 TEST(reading, two_jobs_are_told_apart)
@@ -212,6 +229,10 @@ TEST(reading, wrong_values_are_refused_by_name)
         {"\"forms\":[", "\"forms\":[],\"unused\":[", "\"form\""},
         {"\"count\":8", "\"count\":\"8\"", "\"forms\""},
         {"\"count\":8", "\"count\":8,\"src_counts\":[1,2]", "a count for each rank"},
+        {"\"occasion\":\"", "\"occasion\":\"x", "\"occasion\""},
+        {"\"call\":\"allreduce\"", "\"call\":\"send\"", "collectives alone"},
+        {"\"call\":\"send\"", "\"call\":\"bcast\"", "sends and receives alone"},
+        {"\"tag\":[0", "\"tag\":[\"none\"", "\"tag\""},
         {"\"messages\":", "\"messages\":null,\"unused\":", "damaged"},
     };
 

@@ -11,8 +11,6 @@ FUZZ_OBJECTS = $(patsubst %.c,fuzzers/%.o,$(filter %.c,$(libruntime_la_SOURCES))
 FUZZ_COMPILE = $(FUZZ_CC) $(DEFS) $(DEFAULT_INCLUDES) $(RUNTIME_CPPFLAGS) $(AM_CFLAGS) -g -O1 \
 	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
-EXTRA_DIST += tests/fuzz
-
 fuzzers/%.o: %.c $(FUZZ_INCLUDED)
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CC)$(FUZZ_COMPILE) -c -o $@ $<

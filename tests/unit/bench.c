@@ -5,6 +5,7 @@
 #include "harness/harness.h"
 
 #define FAULTY_TUTTI (BUILD_DIR "/tests/mocks/faulty_tutti")
+#define COUNTING_TUTTI (BUILD_DIR "/tests/unit/counting_tutti")
 #define ONCE "-n", "1", "-w", "0"
 #define run_bench(ranks, ...) run_tutti("run", "-n", ranks, TUTTI_COMMAND, "bench", __VA_ARGS__)
 
@@ -197,6 +198,34 @@ TEST(bench, counts_wrong_elements_in_csv)
     EXPECT(!strchr(bench.out, '#'));
 }
 
+TEST(bench, takes_every_flag_of_nccl_tests_at_its_default)
+{
+    expect_all_right(run_bench("2", "all_reduce_perf", "-e8", "-t1", "-g1", "-m1", "-N1", "-p0",
+                               "-z0", "-y0", "-T0", "-G0", "-C0", "-S0", "-a1", "-R0", "-x0", "-D0",
+                               "-V16", "-M0", "-u0", "-I0", "-K0"));
+    expect_all_right(run_bench("2", "sendrecv", "-e64K", "-f64", "--nthreads=1", "--agg_iters=3",
+                               "--blocking=0", "--parallel_init=1", "--timeout=60", "--average=0",
+                               "--memory=0"));
+    EXPECT_TEXT(column(run_tutti("bench", "bcast", "-e16", "--run_cycles=2"), SIZE), "8 16 8 16");
+}
+
+/* Out of place and in place, five iterations each. Three barriers belong to every such run. */
+TEST(bench, posts_and_waits_as_its_flags_say)
+{
+    static const char *const cases[][3] = {
+        {"-m1", "-z2", "10 calls, 0 posts, 0 at once, 3 barriers\n"},
+        {"-m4", "-z2", "0 calls, 40 posts, 4 at once, 3 barriers\n"},
+        {"-m4", "-z0", "0 calls, 40 posts, 20 at once, 3 barriers\n"},
+        {"-m4", "-z1", "40 calls, 0 posts, 0 at once, 43 barriers\n"},
+        {"-m4", "-z3", "0 calls, 40 posts, 4 at once, 13 barriers\n"}};
+
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        EXPECT_TEXT(run_command(STRINGS(COUNTING_TUTTI, "bench", "allreduce", "-e8", "-n5", "-w0",
+                                        "-c0", cases[i][0], cases[i][1]))
+                        .err,
+                    cases[i][2]);
+}
+
 TEST(bench, refuses_bad_arguments)
 {
     static const char *const cases[][3] = {{"-b", "12x", "a size such as"},
@@ -213,6 +242,13 @@ TEST(bench, refuses_bad_arguments)
                                            {"-r", "1", "last rank is 0"},
                                            {"-m", "auto", "choose from: shared host cuda ze"},
                                            {"-g", "8", "tutti run -n"},
+                                           {"-t", "2", "tutti run -n"},
+                                           {"-z", "4", "from 0 to 3"},
+                                           {"--agg_iters", "0", "from 1"},
+                                           {"-G", "10", "CUDA graph"},
+                                           {"--memory", "1", "no report"},
+                                           {"-u", "1", "--unalign) can only be 0"},
+                                           {"-N0", "--csv", "never ends"},
                                            {"--fast", "-n1", "--help"},
                                            {"bcast", "-n1", "one collective"},
                                            {"--csv", "--json", "choose one"},

@@ -46,6 +46,13 @@ TEST(config_file, every_spelling_gives_the_same_settings)
         "iface = (\"a\", \"\", \"b\")\r\nTL.shm.score = 9999 // no newline follows",
         "# lone returns\rTUTTI_TIMEOUT\u00a0=1.5\rscratch_size=1MiB\rreproducible=TRUE\r"
         "iface=\" a, b \"\r/* @include { */ tl_shm_score=9999\rtoken=\"\"",
+        "export TUTTI_TIMEOUT=1.5 s\nTUTTI_SCRATCH_SIZE=1\u00a0MiB # a comment\nreproducible = "
+        "yes\n"
+        "TUTTI_IFACE=a,b\ntl = { shm = { score = 9999 } }",
+        "iface = a, b, reproducible = on timeout = '1500 ms'; scratch_size =\n1024k\n"
+        "tl = {shm: {score = 09999}}",
+        "timeout = 1.5, scratch_size: 1M tl.shm.score = 9999#x\nreproducible = Y\r\niface = [a , "
+        "'b']",
     };
 
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -79,6 +86,68 @@ TEST(config_file, strings_and_lists_arrive_unchanged)
     setup_release(setup);
 }
 
+TEST(config_file, a_value_without_quotes_arrives_whole)
+{
+    static const char *const values[] = {"allgather:0-4k:[2-8]:@bruck#allreduce:@ring",
+                                         "0-4k,1m-inf:@ring",
+                                         "10.0.0.1:7000",
+                                         "node-1:7000",
+                                         "/a//b/*c",
+                                         ".//b",
+                                         "my traces \u00e9",
+                                         "3 ranks on 1 host, crowded",
+                                         "YWJj+/==",
+                                         "1XL",
+                                         "it's",
+                                         "^a,b",
+                                         "TRUE"};
+    static const char *const ends[] = {"",        ";",        ",\n",  " # c\n",
+                                       " // c\n", " /* c */", "\r\n", " size = 2"};
+
+    for (size_t i = 0; i < COUNT_OF(values) * COUNT_OF(ends); i++) {
+        const char *value = values[i / COUNT_OF(ends)];
+        setup_t *setup;
+
+        EXPECT_OK(read_path(
+            scratch_file("a.cfg", scratch_text("host_id = %s%s", value, ends[i % COUNT_OF(ends)])),
+            &setup));
+        EXPECT_TEXT(setup_core(setup)->host_id, value);
+        setup_release(setup);
+    }
+}
+
+TEST(config_file, a_line_with_no_one_meaning_names_its_key)
+{
+    static const char *const cases[][2] = {{"timeout =\nlog_level = info", "timeout"},
+                                           {"timeout = ;", "timeout"},
+                                           {"timeout =", "timeout"},
+                                           {"timeout 90s", "timeout"},
+                                           {"timeout = \"90\" s", "timeout"},
+                                           {"timeout == 5", "timeout"},
+                                           {"timeout = 1,5", "timeout"},
+                                           {"timeout = 1;\ntimeout = 2;", "timeout"},
+                                           {"timeout = 5 ; seconds", "timeout"},
+                                           {"\"timeout\" = 5", "timeout"},
+                                           {"scratch_size = 1,048,576", "scratch_size"},
+                                           {"rank = 99999999999999999999", "rank"},
+                                           {"tls = \"self\", \"shm\"", "tls"},
+                                           {"iface = a,\nb", "iface"},
+                                           {"token = #a\nsize = 1", "token"},
+                                           {"token = a;b", "token"},
+                                           {"token = \"a", "token"},
+                                           {"host_id = a,size=2", "host_id"},
+                                           {"host_id: a, size: 2", "host_id"},
+                                           {"host_id = $HOSTNAME", "host_id"},
+                                           {"trace_dir = \"$HOME/a\"", "trace_dir"},
+                                           {"trace_dir = [\"a\", \"b\"]", "trace_dir"},
+                                           {"tune = @ring # bcast:@tree", "tune"},
+                                           {"tune = [bcast,reduce:@tree]", "tune"},
+                                           {"tl = { shm = { score = 1; };", "score"}};
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect_refused(cases[i][0], cases[i][1]);
+}
+
 TEST(config_file, an_empty_one_sets_nothing)
 {
     setup_t *setup;
@@ -93,12 +162,12 @@ TEST(config_file, an_empty_one_sets_nothing)
 TEST(config_file, a_mistake_is_reported_with_its_line)
 {
     expect_refused("timeout = 1;\n\nsize = = 2;\n", "line 3: syntax error");
-    expect_refused("\r\nself_copy = loopback;\r\n", "line 2: syntax error");
-    expect_refused("\ntimeout = 1 2;", "line 2: syntax error");
+    expect_refused("\r\nself_copy loopback;\r\n", "line 2: syntax error");
+    expect_refused("\ntimeout = 1 2;", "line 2, but it takes a duration");
     expect_refused("\n\"timeout\" = \"1\";", "line 2: syntax error");
     expect_refused("size = 1,\n\"x\";", "line 2: syntax error");
     expect_refused("size = 1;\n/.timeout = 2;", "line 2: syntax error");
-    expect_refused("token = 'abc';", "line 1: syntax error");
+    expect_refused("token = 'abc;\n'", "line 1: syntax error");
     expect_refused("\ntoken = \"abc;\n\n", "line 2: syntax error: a quote is never closed");
     expect_refused("\n/* timeout = 1;\n", "line 2: syntax error: a comment is never closed");
     expect_refused("token = \u201cabc\u201d;", "curly quote");

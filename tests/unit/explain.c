@@ -113,7 +113,7 @@ TEST(explain, refuses_bad_arguments)
         EXPECT_CONTAINS(outcome.err, lines[i][1]);
         EXPECT_TEXT(outcome.out, "");
     }
-    EXPECT_CONTAINS(explain("send", "-n", "2", "-b", "8").err, "choose from barrier, allreduce");
+    EXPECT_CONTAINS(explain("send", "-n", "2", "-b", "8").err, "choose from: barrier allreduce");
     EXPECT_CONTAINS(explain("bcast", "-n", "2").err, "--bytes is missing");
     EXPECT_CONTAINS(explain("bcast", "-b", "2").err, "--ranks is missing");
 }

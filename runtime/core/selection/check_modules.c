@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <tutti/check.h>
+#include <tutti/spelling.h>
 
 #include "base/report.h"
 #include "core/setup/loader.h"
@@ -84,10 +85,13 @@ static tutti_status_t judge_layers(tally_t *tally, setup_t *setup, const compone
 
 static tutti_status_t judge_module(tally_t *tally, const char *path)
 {
-    char absolute[PATH_MAX];
+    char expanded[PATH_MAX], absolute[PATH_MAX];
+
+    TRY(tutti_path_expand(path, expanded, sizeof expanded));
+
     pool_t pool = {0};
-    module_t module = realpath(path, absolute) ? loader_open(&pool, absolute)
-                                               : (module_t){.problem = strerror(errno)};
+    module_t module = realpath(expanded, absolute) ? loader_open(&pool, absolute)
+                                                   : (module_t){.problem = strerror(errno)};
     tutti_status_t status = TUTTI_OK;
 
     if (module.problem)

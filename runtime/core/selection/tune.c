@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <tutti/spelling.h>
 
 #include "base/report.h"
 #include "base/vocabulary.h"
@@ -13,14 +14,15 @@ enum { SHOWN_MAX = 80, EVERY_COLLECTIVE = (1U << COLLECTIVE_COUNT) - 1 };
 
 /* A call that declares no memory type counts as host, since ranks' pointers may differ. */
 static const struct {
-    const char *names;
+    const char *names[4];
     unsigned memories;
-} memory_types[] = {{"host,cpu", 1U << TUTTI_MEMORY_HOST | 1U << TUTTI_MEMORY_AUTO},
-                    {"cuda", 1U << TUTTI_MEMORY_CUDA},
-                    {"ze", 1U << TUTTI_MEMORY_ZE},
-                    {"cuda_managed,cudamanaged,rocm,rocm_managed,rocmmanaged", 0}};
+} memory_types[] = {{{"host"}, 1U << TUTTI_MEMORY_HOST | 1U << TUTTI_MEMORY_AUTO},
+                    {{"cuda"}, 1U << TUTTI_MEMORY_CUDA},
+                    {{"ze"}, 1U << TUTTI_MEMORY_ZE},
+                    {{"cuda_managed", "rocm", "rocm_managed"}, 0}};
 
-static const char collectives_of_ucc_alone[] = "fanin,fanout,gatherv,scatterv";
+static const char *const collectives_of_ucc_alone[] = {"fanin", "fanout", "gatherv", "scatterv",
+                                                       NULL};
 
 /* The algorithms of UCC's tl/ucp, in the order of their numbers. */
 static const char *const ucc_algorithms[COLLECTIVE_COUNT] = {
@@ -92,20 +94,27 @@ static tutti_status_t unknown_word(const section_t *section, span_t word)
                         names);
 }
 
+static bool is_among(span_t typed, const char *const *names)
+{
+    while (*names && !tutti_name_matches(typed.at, typed.length, *names))
+        names++;
+    return *names;
+}
+
 static bool read_collective(span_t name, unsigned *collectives)
 {
     for (int i = 0; i < COLLECTIVE_COUNT; i++)
-        if (span_listed(name, collective_info[i].name)) {
+        if (tutti_name_matches(name.at, name.length, collective_info[i].name)) {
             *collectives |= 1U << i;
             return true;
         }
-    return span_listed(name, collectives_of_ucc_alone);
+    return is_among(name, collectives_of_ucc_alone);
 }
 
 static bool read_memory(span_t name, unsigned *memories)
 {
     for (size_t i = 0; i < COUNT_OF(memory_types); i++)
-        if (span_listed(name, memory_types[i].names)) {
+        if (is_among(name, memory_types[i].names)) {
             *memories |= memory_types[i].memories;
             return true;
         }

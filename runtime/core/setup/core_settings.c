@@ -10,8 +10,8 @@ static const char *const checks[] = {"normal", "strict", NULL};
 static const char *const log_levels[] = {"off", "error", "warn", "info", "debug", NULL};
 
 const tutti_setting_t core_table[] = {
-    {SETTING(config_file, TEXT), .help = "A libconfig file of settings."},
-    {SETTING(component_path, TEXT), .help = "More folders of modules, with colons between them."},
+    {SETTING(config_file, TEXT), .flags = SETTING_PATH, .help = "A libconfig file of settings."},
+    {SETTING(component_path, TEXT), .flags = SETTING_PATH_LIST, .help = "More folders of modules."},
     {SETTING(tls, FILTER), .preset = "all", .help = "The transports to use."},
     {SETTING(mcs, FILTER), .preset = "all", .help = "The memory components to use."},
     {SETTING(ecs, FILTER), .preset = "all", .help = "The executors to use."},
@@ -41,7 +41,7 @@ const tutti_setting_t core_table[] = {
     {SETTING(link_timeout, DURATION), .preset = "15s", .minimum = 2 * SECOND,
      .maximum = 3600 * SECOND,
      .help = "How long another host may be out of reach before its ranks count as lost."},
-    {SETTING(trace_dir, TEXT),
+    {SETTING(trace_dir, TEXT), .flags = SETTING_PATH,
      .help = "Where flight recorders are written on a failure or a stall."},
     {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 18,
      .help = "How many of a team's latest collectives, and of its messages, are recorded."},

@@ -112,7 +112,7 @@ static tutti_setting_info_t describe_setting(pool_t *pool, const entry_t *entry,
         .preset = setting->preset,
         .allowed = value_allowed(pool, setting),
         .help = setting->help ? setting->help : "",
-        .flags = setting->flags,
+        .flags = setting->flags & ~(SETTING_PATH | SETTING_PATH_LIST),
     };
 }
 

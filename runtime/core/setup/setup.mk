@@ -1,8 +1,13 @@
 libruntime_la_SOURCES += \
+	runtime/base/path.c \
 	runtime/core/setup/catalog.c \
 	runtime/core/setup/catalog.h \
 	runtime/core/setup/config_file.c \
 	runtime/core/setup/config_file.h \
+	runtime/core/setup/config_screen.c \
+	runtime/core/setup/config_screen.h \
+	runtime/core/setup/config_tokens.c \
+	runtime/core/setup/config_tokens.h \
 	runtime/core/setup/core_settings.c \
 	runtime/core/setup/descriptor.c \
 	runtime/core/setup/descriptor.h \
@@ -21,6 +26,7 @@ libruntime_la_SOURCES += \
 	runtime/core/setup/signal_guard.h \
 	runtime/core/setup/spelling.c \
 	runtime/core/setup/spelling.h \
+	runtime/core/setup/synonyms.c \
 	runtime/core/setup/team_wide.c \
 	runtime/core/setup/value.c \
 	runtime/core/setup/value.h

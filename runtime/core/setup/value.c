@@ -6,9 +6,12 @@
 #include <locale.h>
 #include <math.h>
 #include <sys/param.h>
+#include <tutti/spelling.h>
 
 #include "base/clock.h"
 #include "core/setup/spelling.h"
+
+enum { PATHS_MAX = 256 };
 
 /* ---- Numbers ---- */
 
@@ -168,6 +171,30 @@ static value_result_t parse_filter(pool_t *pool, const char *text, const char **
     return VALUE_SET;
 }
 
+/* ---- Paths ---- */
+
+/* A path that starts with $ was meant for a shell, and would name a folder of that name here. */
+static value_result_t parse_paths(pool_t *pool, const char *text, const char *separator,
+                                  const char **field)
+{
+    const char *paths = "";
+    char path[PATH_MAX];
+    int count = 0;
+
+    for (size_t span; *text; text += span + (text[span] != '\0')) {
+        size_t length = span = strcspn(text, separator);
+        const char *item = spelling_trim(text, &length);
+
+        item = pool_print(pool, "%.*s", (int)length, item);
+        if (*item == '$' || ++count > PATHS_MAX ||
+            tutti_path_expand(item, path, sizeof path) != TUTTI_OK)
+            return VALUE_BAD;
+        paths = pool_join(pool, paths, separator, path);
+    }
+    *field = paths;
+    return VALUE_SET;
+}
+
 /* ---- Every type ---- */
 
 size_t value_bytes(tutti_setting_type_t type)
@@ -224,6 +251,8 @@ value_result_t value_parse(pool_t *pool, const tutti_setting_t *setting, const c
     case TUTTI_SETTING_CHOICE:
         return parse_choice(setting->choices, text, field);
     case TUTTI_SETTING_TEXT:
+        if (setting->flags & (SETTING_PATH | SETTING_PATH_LIST))
+            return parse_paths(pool, text, setting->flags & SETTING_PATH ? "" : ":", field);
         *(const char **)field = text;
         return VALUE_SET;
     case TUTTI_SETTING_FILTER:
@@ -275,7 +304,11 @@ const char *value_allowed(pool_t *pool, const tutti_setting_t *setting)
             list = pool_join(pool, list, choice[1] ? ", " : " or ", *choice);
         return list;
     case TUTTI_SETTING_TEXT:
-        return "text";
+        if (setting->flags & SETTING_PATH_LIST)
+            return "up to 256 paths with colons between them, which may start with ~ but not with "
+                   "$";
+        return setting->flags & SETTING_PATH ? "a path, which may start with ~ but not with $"
+                                             : "text";
     case TUTTI_SETTING_FILTER:
         return "names to allow (a,b) or to leave out (^a,b), or all";
     default:

@@ -5,6 +5,10 @@
 
 #include "core/setup/pool.h"
 
+/* Flags of the runtime's own TEXT settings: one path, or several with colons between them. */
+#define SETTING_PATH 0x10000U
+#define SETTING_PATH_LIST 0x20000U
+
 typedef enum { VALUE_SET, VALUE_EMPTY, VALUE_BAD } value_result_t;
 
 /* The size of a type's field, or 0 if there is no such type. */

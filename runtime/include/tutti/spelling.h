@@ -1,0 +1,25 @@
+/* Names and paths as people type them, for the runtime and for tools alike. */
+#ifndef TUTTI_SPELLING_H
+#define TUTTI_SPELLING_H
+
+#include <stdbool.h>
+#include <tutti.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Whether the `length` bytes at `typed` mean `name`, Tutti's own for a collective, a datatype, an
+ * op or a type of memory. Letter case, blanks, dashes and underscores do not matter, and the names
+ * of NCCL, MPI, PyTorch and NumPy count: "All_Reduce", "broadcast", "bf16", "torch.half". */
+bool tutti_name_matches(const char *typed, size_t length, const char *name);
+
+/* Copies a path, with the home folder in place of a leading ~ or ~user. TUTTI_ERR_INVALID: there
+ * is no such folder on record, or the result needs more than `room` bytes. */
+tutti_status_t tutti_path_expand(const char *typed, char *path, size_t room);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
