@@ -65,7 +65,7 @@ static tutti_status_t grow(pool_t *pool, bool pinned, size_t bytes)
     pool_block_t *block = malloc(sizeof *block);
 
     if (!block)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
     *block = (pool_block_t){.bytes = rounded(bytes), .pinned = pinned};
 
     tutti_status_t status = pool->allocate(pool->owner, pinned, block->bytes, &block->memory);

@@ -30,7 +30,7 @@ void plugin_inform(const char *format, ...) __attribute__((format(printf, 1, 2))
 nccl_result_t report_once(tutti_status_t *logged, const char *call, tutti_status_t status);
 nccl_result_t report(const char *call, tutti_status_t status);
 
-#define out_of_memory() tutti_fail(TUTTI_ERR_NO_MEMORY, "out of memory")
+#define out_of_memory() tutti_fail_errno(ENOMEM, "%s", __func__)
 
 /* ---- net.c ---- */
 

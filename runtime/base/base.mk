@@ -5,9 +5,11 @@ libruntime_la_SOURCES += \
 	runtime/base/copy.c \
 	runtime/base/hash.h \
 	runtime/base/limits.c \
+	runtime/base/limits.h \
 	runtime/base/matcher.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
+	runtime/base/spare.c \
 	runtime/base/thread.c \
 	runtime/base/thread.h \
 	runtime/base/vocabulary.c \

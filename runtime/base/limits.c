@@ -1,4 +1,6 @@
 /* Names the limit that a process has met, and looks ahead for one. Nothing here allocates. */
+#include "base/limits.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -9,6 +11,13 @@
 
 #include "base/array.h"
 #include "base/report.h"
+
+static _Thread_local unsigned shortages;
+
+unsigned shortage_count(void)
+{
+    return shortages;
+}
 
 /* Adds to the last error those limits that are set and can cause `error`, in ulimit's own units. */
 static void name_limits(int error)
@@ -24,6 +33,7 @@ static void name_limits(int error)
     };
     bool named = false;
 
+    shortages += tutti_is_shortage(error) || error == EAGAIN;
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit limit;
 
@@ -66,7 +76,7 @@ void report_out_of_memory(const char *function)
 
 /* The kernel hands out the lowest free number. So from the top, this looks at `count` numbers
  * however many are open, until the process has been within `count` of its limit. */
-tutti_status_t tutti_check_descriptors(int count, const char *user)
+int count_spare_descriptors(int count)
 {
     struct rlimit limit;
     int spare = 0;
@@ -74,6 +84,13 @@ tutti_status_t tutti_check_descriptors(int count, const char *user)
     getrlimit(RLIMIT_NOFILE, &limit);
     for (int fd = limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX; spare < count && fd--;)
         spare += fcntl(fd, F_GETFD) < 0;
+    return spare;
+}
+
+tutti_status_t tutti_check_descriptors(int count, const char *user)
+{
+    int spare = count_spare_descriptors(count);
+
     if (spare < count)
         return tutti_fail_errno(EMFILE, "%s needs %d more descriptor%s, with %d left", user, count,
                                 count == 1 ? "" : "s", spare);

@@ -11,6 +11,7 @@
 #include <tutti/tl.h>
 
 #include "base/array.h"
+#include "base/limits.h"
 
 /* An abstract name follows a zero byte. */
 #define UNIX_NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
@@ -120,28 +121,52 @@ bool address_split(const char *text, char *host, size_t host_bytes, int *port)
     return true;
 }
 
-tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere)
+typedef struct {
+    const char *host;
+    struct addrinfo *found;
+} lookup_t;
+
+static tutti_status_t look_up(void *argument)
 {
     enum { LOOKUPS = 3 };
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST}, *found;
-    int error = getaddrinfo(host, NULL, &hints, &found);
+    lookup_t *lookup = argument;
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    int error = EAI_AGAIN;
 
-    *anywhere = error != 0 && strcasecmp(host, "localhost") != 0;
-    hints.ai_flags = 0;
-    for (int i = 0; error != 0 && i < LOOKUPS; i++) {
-        error = getaddrinfo(host, NULL, &hints, &found);
-        if (error != EAI_AGAIN && error != EAI_SYSTEM)
-            break;
+    for (int i = 0;
+         i < LOOKUPS && (error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY); i++) {
+        errno = 0;
+        error = getaddrinfo(lookup->host, NULL, &hints, &lookup->found);
+        if (error != 0 && errno == ENOMEM) /* a name service may call that "not found" */
+            error = EAI_MEMORY;
+    }
+    if (error == EAI_MEMORY || (error == EAI_SYSTEM && tutti_is_shortage(errno))) {
+        error = error == EAI_MEMORY ? ENOMEM : errno;
+        return tutti_fail_errno(error, "cannot look up \"%s\", the host of rank 0", lookup->host);
     }
     if (error != 0)
-        return tutti_fail(TUTTI_ERR_CONFIG, "cannot look up \"%s\", the host of rank 0: %s", host,
+        return tutti_fail(TUTTI_ERR_CONFIG, "cannot look up \"%s\", the host of rank 0: %s",
+                          lookup->host,
                           error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
+    return TUTTI_OK;
+}
+
+/* A rank that has no descriptor left must still find the root, to say so. */
+tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere)
+{
+    lookup_t lookup = {host, NULL};
+    tutti_status_t status = with_spare_descriptors(look_up, &lookup, NULL, 0);
+    struct in_addr four;
+
+    if (status != TUTTI_OK)
+        return status;
+    *anywhere = !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
     list->count = 0;
-    for (struct addrinfo *at = found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
+    for (struct addrinfo *at = lookup.found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
         list->items[list->count] = address_from_system(at->ai_addr, at->ai_addrlen);
         list->items[list->count++].port = (uint16_t)port;
     }
-    freeaddrinfo(found);
+    freeaddrinfo(lookup.found);
     return TUTTI_OK;
 }
 
@@ -190,15 +215,23 @@ static tutti_status_t refuse_filter(const char *iface, const struct ifaddrs *int
                       iface, (int)strlen(names) - 1, names);
 }
 
+static tutti_status_t list_interfaces(void *interfaces)
+{
+    return getifaddrs(interfaces) == 0
+               ? TUTTI_OK
+               : tutti_fail_errno(errno, "cannot list the network interfaces");
+}
+
 tutti_status_t address_of_host(const char *iface, address_t *address)
 {
     struct ifaddrs *interfaces;
     int best = 0;
 
     *address = (address_t){.kind = ADDRESS_IPV4, .bytes = {IN_LOOPBACKNET, 0, 0, 1}};
-    if (getifaddrs(&interfaces) != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot list the network interfaces: %s",
-                          strerror(errno));
+
+    tutti_status_t status = with_spare_descriptors(list_interfaces, &interfaces, NULL, 0);
+    if (status != TUTTI_OK)
+        return status;
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
         address_t candidate;
         int value = merit(at, &candidate);
@@ -208,8 +241,8 @@ tutti_status_t address_of_host(const char *iface, address_t *address)
             *address = candidate;
         }
     }
-    tutti_status_t status = best == 0 && iface ? refuse_filter(iface, interfaces) : TUTTI_OK;
-
+    if (best == 0 && iface)
+        status = refuse_filter(iface, interfaces);
     freeifaddrs(interfaces);
     return status;
 }

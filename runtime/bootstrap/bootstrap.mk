@@ -2,6 +2,7 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/address.c \
 	runtime/bootstrap/address.h \
 	runtime/bootstrap/callback.c \
+	runtime/bootstrap/declining.c \
 	runtime/bootstrap/derived.c \
 	runtime/bootstrap/derived.h \
 	runtime/bootstrap/door.c \

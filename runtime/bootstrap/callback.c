@@ -4,16 +4,10 @@
 #include "base/report.h"
 #include "bootstrap/meeting.h"
 
-typedef struct {
-    exchange_t exchange;
-    tutti_allgather_fn allgather;
-    void *context;
-} callback_t;
-
 static tutti_status_t call_back(exchange_t *exchange, const void *mine, void *all, size_t bytes,
                                 int64_t deadline)
 {
-    const callback_t *callback = (callback_t *)exchange;
+    const callback_exchange_t *callback = (callback_exchange_t *)exchange;
     int result = callback->allgather(mine, all, bytes, callback->context);
 
     (void)deadline;
@@ -21,6 +15,17 @@ static tutti_status_t call_back(exchange_t *exchange, const void *mine, void *al
         return tutti_fail(TUTTI_ERR_SYSTEM, "the allgather callback returned %d on rank %d", result,
                           exchange->rank);
     return TUTTI_OK;
+}
+
+static void leave_open(exchange_t *exchange)
+{
+    (void)exchange;
+}
+
+callback_exchange_t exchange_on_callback(tutti_allgather_fn allgather, void *context, int rank,
+                                         int size)
+{
+    return (callback_exchange_t){{rank, size, call_back, leave_open}, allgather, context};
 }
 
 static void close_callback(exchange_t *exchange)
@@ -37,11 +42,11 @@ tutti_status_t exchange_from_callback(tutti_allgather_fn allgather, void *contex
         return status;
     if (!allgather)
         return tutti_fail(TUTTI_ERR_INVALID, "the allgather callback is NULL");
-    callback_t *callback = malloc(sizeof *callback);
+    callback_exchange_t *callback = malloc(sizeof *callback);
 
     if (!callback)
         return out_of_memory();
-    *callback = (callback_t){{rank, size, call_back, close_callback}, allgather, context};
+    *callback = (callback_exchange_t){{rank, size, call_back, close_callback}, allgather, context};
     *exchange = &callback->exchange;
     return TUTTI_OK;
 }

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -35,7 +36,8 @@ static tutti_status_t meet(const member_t *member, const char *host, const char 
                          .size = member->size,
                          .kind = ROOT_DERIVED,
                          .secret = secret_from_text(token, job),
-                         .guessable = !token};
+                         .guessable = !token,
+                         .failure = member->failure};
     uint64_t job_hash = hash_bytes(0, job, strlen(job));
     tutti_status_t status = TUTTI_OK;
 
@@ -82,6 +84,25 @@ static tutti_status_t write_ticket(const member_t *member, char *ticket)
     return TUTTI_OK;
 }
 
+/* In a ticket's place: "STATUS,TEXT", with tildes for what a store may not hold. */
+static void write_excuse(tutti_status_t status, char *ticket)
+{
+    snprintf(ticket, STORE_TEXT_MAX, "%d,%s", status, tutti_last_error());
+    for (char *at = ticket; (at = strpbrk(at, " =;\n"));)
+        *at = '~';
+}
+
+static tutti_status_t read_excuse(char *ticket)
+{
+    char *text;
+    long status = strtol(ticket, &text, 10);
+
+    for (char *at = text; (at = strchr(at, '~'));)
+        *at = ' ';
+    tutti_set_error("%s", text + (*text == ','));
+    return blame_self(0, status < 0 ? status : TUTTI_ERR_SYSTEM);
+}
+
 tutti_status_t join_by_store(const member_t *member, store_share_fn share, exchange_t **exchange)
 {
     static char kept[STORE_TEXT_MAX]; /* for later inits, which never run at the same time */
@@ -89,12 +110,18 @@ tutti_status_t join_by_store(const member_t *member, store_share_fn share, excha
     int port;
 
     if (!kept[0]) {
-        tutti_status_t status = member->rank == 0 ? write_ticket(member, ticket) : TUTTI_OK;
+        tutti_status_t own = member->rank == 0 ? write_ticket(member, ticket) : TUTTI_OK;
 
-        if (status == TUTTI_OK)
-            status = share(member->rank, ticket, member->options->deadline);
+        if (own != TUTTI_OK)
+            write_excuse(own, ticket);
+        tutti_status_t status = share(member->rank, ticket, member->options->deadline);
+
         if (status != TUTTI_OK)
             return status;
+        if (own != TUTTI_OK)
+            return blame_self(0, own);
+        if (ticket[0] == '-')
+            return read_excuse(ticket);
         memcpy(kept, ticket, sizeof kept);
     }
     if (sscanf(kept, "%32[^,],%16[^,],%79s", token, job, root) != 3)

@@ -9,6 +9,7 @@ typedef struct {
     const join_options_t *options;
     int rank, size;
     bool one_host;
+    tutti_status_t failure; /* as in meeting_t */
 } member_t;
 
 /* `job` tells this job from the others on rank 0's `host`. `reserved_port` is never bound. */

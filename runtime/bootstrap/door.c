@@ -73,17 +73,13 @@ static bool watch(door_t *door, int fd, unsigned place)
     return epoll_ctl(door->epoll, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result)
+tutti_status_t door_borrow(const secret_t *secret, const int *listeners, int count, door_t **result)
 {
     door_t *door = calloc(1, sizeof *door);
 
     *result = NULL;
-    if (!door) {
-        for (int i = 0; i < count; i++)
-            if (listeners[i] >= 0)
-                socket_stop_listening(listeners[i]);
+    if (!door)
         return out_of_memory();
-    }
     door->secret = *secret;
     door->epoll = epoll_create1(EPOLL_CLOEXEC);
     for (int i = 0; i < DOOR_CALLERS; i++)
@@ -96,12 +92,29 @@ tutti_status_t door_open(const secret_t *secret, const int *listeners, int count
             watching = watch(door, door->listeners[i], DOOR_CALLERS + (unsigned)i);
     }
     if (!watching) {
-        tutti_set_error("cannot watch a listening socket: %s", strerror(errno));
-        door_close(door);
-        return TUTTI_ERR_SYSTEM;
+        tutti_status_t status = tutti_fail_errno(errno, "cannot watch a listening socket");
+
+        door_return(door);
+        return status;
     }
     *result = door;
     return TUTTI_OK;
+}
+
+void door_return(door_t *door)
+{
+    for (int i = 0; door && i < DOOR_LISTENERS; i++)
+        door->listeners[i] = -1;
+    door_abandon(door);
+}
+
+tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result)
+{
+    tutti_status_t status = door_borrow(secret, listeners, count, result);
+
+    if (status != TUTTI_OK)
+        socket_stop_all(listeners, count);
+    return status;
 }
 
 void door_abandon(door_t *door)
@@ -121,12 +134,9 @@ void door_abandon(door_t *door)
 
 void door_close(door_t *door)
 {
-    for (int i = 0; door && i < DOOR_LISTENERS; i++) {
-        if (door->listeners[i] >= 0)
-            socket_stop_listening(door->listeners[i]);
-        door->listeners[i] = -1;
-    }
-    door_abandon(door);
+    if (door)
+        socket_stop_all(door->listeners, DOOR_LISTENERS);
+    door_return(door);
 }
 
 int door_descriptor(const door_t *door)
@@ -148,6 +158,16 @@ static int release(door_t *door, caller_t *caller)
     return fd;
 }
 
+static bool answer(int fd, const knock_t *knock, const secret_t *secret, int *refusals)
+{
+    if (knock->greeting != GREETING)
+        return false;
+    bool known = secrets_match(&knock->secret, secret);
+
+    *refusals += !known;
+    return socket_write(fd, known ? &WELCOME : &REFUSAL, sizeof WELCOME, 0) && known;
+}
+
 /* Gives the caller's descriptor once it is admitted, and -1 otherwise. */
 static int hear(door_t *door, caller_t *caller)
 {
@@ -163,14 +183,14 @@ static int hear(door_t *door, caller_t *caller)
         return -1;
     int fd = release(door, caller);
 
-    if (caller->knock.greeting != GREETING)
-        return socket_discard(fd);
-    bool known = secrets_match(&caller->knock.secret, &door->secret);
+    return answer(fd, &caller->knock, &door->secret, &door->refusals) ? fd : socket_discard(fd);
+}
 
-    door->refusals += !known;
-    bool answered = socket_write(fd, known ? &WELCOME : &REFUSAL, sizeof WELCOME, 0);
+bool door_hear_knock(int fd, const secret_t *secret, int64_t deadline)
+{
+    knock_t knock;
 
-    return known && answered ? fd : socket_discard(fd);
+    return socket_read(fd, &knock, sizeof knock, deadline) && answer(fd, &knock, secret, &(int){0});
 }
 
 static bool drop_oldest(door_t *door)
@@ -193,7 +213,7 @@ static tutti_status_t take_caller(door_t *door, int listener, int *admitted)
     if (fd < 0 && (errno == EAGAIN || ((errno == EMFILE || errno == ENFILE) && drop_oldest(door))))
         return TUTTI_OK;
     if (fd < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot accept a connection: %s", strerror(errno));
+        return tutti_fail_errno(errno, "cannot accept a connection");
     unsigned place = door->arrivals++ % DOOR_CALLERS;
     caller_t *caller = &door->callers[place];
 
@@ -201,7 +221,7 @@ static tutti_status_t take_caller(door_t *door, int listener, int *admitted)
         close(release(door, caller));
     if (!watch(door, fd, place)) {
         socket_discard(fd);
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot watch a connection: %s", strerror(errno));
+        return tutti_fail_errno(errno, "cannot watch a connection");
     }
     *caller = (caller_t){.fd = fd};
     *admitted = hear(door, caller);
@@ -234,12 +254,12 @@ bool door_present(int fd, const secret_t *secret, int64_t deadline)
 
 bool door_read_answer(int fd, int64_t deadline)
 {
-    uint64_t answer;
+    uint64_t word;
 
-    if (!socket_read(fd, &answer, sizeof answer, deadline))
+    if (!socket_read(fd, &word, sizeof word, deadline))
         return false;
-    errno = answer == REFUSAL ? EKEYREJECTED : EPROTO;
-    return answer == WELCOME;
+    errno = word == REFUSAL ? EKEYREJECTED : EPROTO;
+    return word == WELCOME;
 }
 
 int door_knock(const address_t *address, const secret_t *secret, int64_t deadline)

@@ -20,6 +20,11 @@ tutti_status_t door_open(const secret_t *secret, const int *listeners, int count
 void door_close(door_t *door);   /* may be NULL */
 void door_abandon(door_t *door); /* the same in a forked child, whose parent keeps the door */
 
+/* A door on listeners that stay the caller's. Those who had yet to be admitted knock again. */
+tutti_status_t door_borrow(const secret_t *secret, const int *listeners, int count,
+                           door_t **result);
+void door_return(door_t *door); /* may be NULL */
+
 /* Polls readable when door_admit has work. */
 int door_descriptor(const door_t *door);
 
@@ -37,3 +42,6 @@ int door_knock(const address_t *address, const secret_t *secret, int64_t deadlin
 /* The same in steps, on a connected socket: the answer is there once it polls readable. */
 bool door_present(int fd, const secret_t *secret, int64_t deadline);
 bool door_read_answer(int fd, int64_t deadline);
+
+/* The door's own part, for one accepted caller, where there is no memory for a door. */
+bool door_hear_knock(int fd, const secret_t *secret, int64_t deadline);

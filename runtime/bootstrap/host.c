@@ -8,9 +8,10 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/limits.h"
 #include "bootstrap/exchange.h"
 
-uint64_t machine_key(void)
+static tutti_status_t read_machine_key(void *key)
 {
     char text[HOST_NAME_MAX + 1] = "";
     int fd = (int)TEMP_FAILURE_RETRY(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
@@ -19,7 +20,17 @@ uint64_t machine_key(void)
         gethostname(text, sizeof text - 1); /* a container may have no /proc */
     if (fd >= 0)
         close(fd);
-    return hash_bytes(0, text, strlen(text));
+    *(uint64_t *)key = hash_bytes(0, text, strlen(text));
+    return TUTTI_OK;
+}
+
+/* A rank that is short of descriptors must not pass for one on another machine. */
+uint64_t machine_key(void)
+{
+    uint64_t key;
+
+    with_spare_descriptors(read_machine_key, &key, NULL, 0);
+    return key;
 }
 
 uint64_t tutti_loopback_key(void)

@@ -124,8 +124,8 @@ static tutti_status_t listen_for(address_t *address, int *listener)
 {
     *listener = socket_listen(address);
     if (*listener < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot listen on %s for a new id: %s",
-                          address_text(address).text, strerror(errno));
+        return tutti_fail_errno(errno, "cannot listen on %s for a new id",
+                                address_text(address).text);
     return TUTTI_OK;
 }
 
@@ -173,11 +173,17 @@ static tutti_status_t host_id(const meeting_t *meeting, exchange_t **exchange)
                           "rank 0 cannot use this id: it has already served a team, or another "
                           "process made it; rank 0, or a parent that then forks it, must call "
                           "tutti_id_create once for each team");
-    return meeting_host(meeting, opened.listeners, DOOR_LISTENERS, exchange);
+    if (meeting->failure == TUTTI_OK)
+        return meeting_host(meeting, opened.listeners, DOOR_LISTENERS, exchange);
+    tutti_status_t status = blame_self(0, meeting->failure);
+
+    meeting_tell_latecomers(meeting, opened.listeners, DOOR_LISTENERS, meeting->size - 1, status);
+    socket_stop_all(opened.listeners, DOOR_LISTENERS);
+    return status;
 }
 
-tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t *id, int rank,
-                                int size, exchange_t **exchange)
+static tutti_status_t attend(const join_options_t *options, const tutti_id_t *id, int rank,
+                             int size, tutti_status_t failure, exchange_t **exchange)
 {
     tutti_status_t status = check_membership(TUTTI_ERR_INVALID, "the rank", rank, "the size", size);
     id_fields_t fields;
@@ -194,7 +200,8 @@ tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t 
                          .size = size,
                          .kind = ROOT_READY,
                          .addresses = {{fields.address}, 1},
-                         .secret = fields.secret};
+                         .secret = fields.secret,
+                         .failure = failure};
 
     if (rank == 0)
         return host_id(&meeting, exchange);
@@ -205,5 +212,20 @@ tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t 
                           "rank %d is on another host than rank 0, whose id serves its own host "
                           "alone; set TUTTI_IFACE on rank 0 to an interface that others can reach",
                           rank);
-    return meeting_join(&meeting, exchange);
+    return meeting_attend(&meeting, exchange);
+}
+
+tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t *id, int rank,
+                                int size, exchange_t **exchange)
+{
+    return attend(options, id, rank, size, TUTTI_OK, exchange);
+}
+
+tutti_status_t exchange_decline_id(tutti_status_t status, const tutti_id_t *id, int rank, int size)
+{
+    exchange_t *none;
+
+    if (!is_local_failure(status))
+        return status;
+    return attend(&(join_options_t){.deadline = TUTTI_FOREVER}, id, rank, size, status, &none);
 }

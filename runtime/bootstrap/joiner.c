@@ -44,9 +44,8 @@ static tutti_status_t judge_knock(const meeting_t *meeting, const address_t *add
 {
     bool foreign = error == EKEYREJECTED || error == EPROTO;
 
-    if (error == EMFILE || error == ENFILE || error == ENOMEM)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d cannot open a socket: %s", meeting->rank,
-                          strerror(error));
+    if (tutti_is_shortage(error))
+        return tutti_fail_errno(error, "cannot open a socket");
     if (meeting->kind == ROOT_NAMED && foreign)
         return tutti_fail(TUTTI_ERR_CONFIG, "rank %d cannot join the root at %s: %s", meeting->rank,
                           address_text(address).text, explain(error));
@@ -120,8 +119,7 @@ static tutti_status_t open_door(joiner_t *joiner, int root_fd)
     int listener = socket_listen(address);
 
     if (listener < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d cannot listen on %s: %s", meeting->rank,
-                          address_text(address).text, strerror(errno));
+        return tutti_fail_errno(errno, "cannot listen on %s", address_text(address).text);
     return door_open(&meeting->secret, &listener, 1, &joiner->door);
 }
 
@@ -170,6 +168,8 @@ static tutti_status_t move_to_parent(joiner_t *joiner, const place_t *place)
     do
         fd = door_knock(&place->address, &joiner->meeting->secret, tree->deadline);
     while (fd < 0 && errno == ECONNRESET && tutti_now() < tree->deadline);
+    if (fd < 0 && tutti_is_shortage(errno))
+        return tutti_fail_errno(errno, "cannot open a socket");
     if (fd < 0) {
         int error = errno;
         struct pollfd root = {tree->links[0].fd, POLLIN, 0};
@@ -227,9 +227,13 @@ tutti_status_t meeting_join(const meeting_t *meeting, exchange_t **exchange)
     joiner_t joiner = {meeting, tree, NULL, meeting_hello(meeting)};
 
     if (!tree)
-        return out_of_memory();
+        return meeting_decline(meeting, out_of_memory());
     tutti_status_t status = take_place(&joiner);
 
+    if (is_local_failure(status) && tree->link_count == 0) {
+        tree->exchange.close(&tree->exchange);
+        return meeting_decline(meeting, status);
+    }
     if (status == TUTTI_OK)
         status = expect(&joiner, joiner.door, MESSAGE_START, NULL, 0);
     door_close(joiner.door);

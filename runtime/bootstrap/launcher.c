@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/array.h"
+#include "base/report.h"
 #include "bootstrap/derived.h"
 
 /* A launcher is known by its variables. */
@@ -28,20 +29,23 @@ static tutti_status_t parse_root(const char *root, meeting_t *meeting)
                           "TUTTI_ROOT is \"%.200s\", but must be host:port or [IPv6]:port with a "
                           "port from 1 to 65535, or @name with up to %d characters",
                           root, ADDRESS_NAME_MAX);
-    if (address_resolve(host, port, &meeting->addresses, &meeting->anywhere) != TUTTI_OK)
-        return tutti_fail(TUTTI_ERR_CONFIG, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
-    return TUTTI_OK;
+    tutti_status_t status = address_resolve(host, port, &meeting->addresses, &meeting->anywhere);
+
+    return status == TUTTI_OK ? status
+                              : tutti_fail(status, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
 }
 
-static tutti_status_t join_by_hand(const join_options_t *options, int rank, int size,
-                                   exchange_t **exchange)
+static tutti_status_t join_by_hand(const member_t *member, exchange_t **exchange)
 {
+    const join_options_t *options = member->options;
+    int rank = member->rank, size = member->size;
     meeting_t meeting = {.options = options,
                          .rank = rank,
                          .size = size,
                          .kind = ROOT_NAMED,
                          .secret = secret_from_text(options->token, NULL),
-                         .guessable = !options->token};
+                         .guessable = !options->token,
+                         .failure = member->failure};
     const char *unset = rank < 0                     ? "TUTTI_RANK"
                         : size < 0                   ? "TUTTI_SIZE"
                         : !options->root && size > 1 ? "TUTTI_ROOT"
@@ -137,7 +141,10 @@ static tutti_status_t join_paddle(const member_t *member, exchange_t **exchange)
 static tutti_status_t join_pmix(const member_t *member, exchange_t **exchange)
 {
     char job[NI_MAXHOST];
+    tutti_status_t status = store_check_pmix();
 
+    if (status != TUTTI_OK)
+        return blame_self(member->rank, status);
     if (member->one_host && !store_has_pmix() && read_text("PMIX_NAMESPACE", job))
         return join_derived(member, NULL, job, 0, exchange);
     return join_by_store(member, store_share_by_pmix, exchange);
@@ -148,7 +155,7 @@ static tutti_status_t join_slurm(const member_t *member, exchange_t **exchange)
     char nodes[NI_MAXHOST], host[NI_MAXHOST], job[48];
     int job_id, step_id;
 
-    if (is_set("PMIX_RANK") && store_has_pmix())
+    if (is_set("PMIX_RANK") && (store_check_pmix() != TUTTI_OK || store_has_pmix()))
         return join_pmix(member, exchange);
     if (!read_number("SLURM_JOB_ID", &job_id) || !read_number("SLURM_STEP_ID", &step_id) ||
         !read_text("SLURM_STEP_NODELIST", nodes) || !first_of_hostlist(nodes, host, sizeof host))
@@ -193,15 +200,16 @@ static bool on_one_host(const launcher_t *launcher)
     return read_number(launcher->host_count, &count) && count == 1;
 }
 
-tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange)
+static tutti_status_t attend(const join_options_t *options, tutti_status_t failure,
+                             exchange_t **exchange)
 {
     const launcher_t *launcher = find_launcher();
-    member_t member = {.options = options};
+    member_t member = {options, options->rank, options->size, false, failure};
 
     if (options->rank >= 0 || options->size >= 0 || (options->root && !launcher))
-        return join_by_hand(options, options->rank, options->size, exchange);
+        return join_by_hand(&member, exchange);
     if (!launcher)
-        return exchange_alone(exchange);
+        return failure != TUTTI_OK ? failure : exchange_alone(exchange);
     if (!read_number(launcher->rank, &member.rank) || !read_number(launcher->size, &member.size))
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "%s=%.100s and %s=%.100s must be a rank and a size of up to %d",
@@ -212,8 +220,35 @@ tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t 
 
     if (status != TUTTI_OK)
         return status;
-    if (options->root)
-        return join_by_hand(options, member.rank, member.size, exchange);
+    if (options->root || member.size == 1)
+        return join_by_hand(&member, exchange);
     member.one_host = on_one_host(launcher);
-    return member.size == 1 ? exchange_alone(exchange) : launcher->join(&member, exchange);
+    return launcher->join(&member, exchange);
+}
+
+tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange)
+{
+    return attend(options, TUTTI_OK, exchange);
+}
+
+tutti_status_t exchange_decline_launcher(tutti_status_t status)
+{
+    char root[NI_MAXHOST], token[NI_MAXHOST], iface[NI_MAXHOST], host_id[NI_MAXHOST];
+    char cause[ERROR_TEXT_MAX];
+    join_options_t options = {.rank = -1,
+                              .size = -1,
+                              .root = read_text("TUTTI_ROOT", root) ? root : NULL,
+                              .token = read_text("TUTTI_TOKEN", token) ? token : NULL,
+                              .iface = read_text("TUTTI_IFACE", iface) ? iface : NULL,
+                              .host_id = read_text("TUTTI_HOST_ID", host_id) ? host_id : NULL,
+                              .deadline = deadline_after(4 * LOCAL_FAILURE_LINGER)};
+    exchange_t *none;
+
+    if (!is_local_failure(status))
+        return status;
+    snprintf(cause, sizeof cause, "%s", tutti_last_error());
+    read_number("TUTTI_RANK", &options.rank);
+    read_number("TUTTI_SIZE", &options.size);
+    attend(&options, status, &none);
+    return strstr(tutti_last_error(), cause) ? status : tutti_fail(status, "%s", cause);
 }

@@ -66,7 +66,7 @@ static int listen_at(address_t address, bool anywhere)
         return socket_listen(&address);
     int fd = socket_listen(&(address_t){.kind = ADDRESS_IPV6, .port = address.port});
 
-    if (fd >= 0 || errno == EADDRINUSE)
+    if (fd >= 0 || errno == EADDRINUSE || tutti_is_shortage(errno))
         return fd;
     return socket_listen(&(address_t){.kind = ADDRESS_IPV4, .port = address.port});
 }
@@ -92,23 +92,37 @@ static tutti_status_t challenge_holder(const meeting_t *meeting, exchange_t **ex
                       address_text(&meeting->addresses.items[0]).text);
 }
 
-tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange)
+int meeting_listen(const meeting_t *meeting)
 {
-    if (meeting->size == 1)
-        return exchange_alone(exchange);
-    if (meeting->rank != 0)
-        return meeting_join(meeting, exchange);
     for (int i = 0; i < meeting->addresses.count; i++) {
         int fd = listen_at(meeting->addresses.items[i], meeting->anywhere);
 
-        if (fd >= 0)
-            return meeting_host(meeting, &fd, 1, exchange);
-        if (errno == EADDRINUSE && meeting->kind == ROOT_NAMED)
-            return challenge_holder(meeting, exchange);
+        if (fd >= 0 || tutti_is_shortage(errno) ||
+            (errno == EADDRINUSE && meeting->kind == ROOT_NAMED))
+            return fd;
     }
-    int error = errno;
+    return -1;
+}
 
-    return tutti_fail(error == EMFILE || error == ENFILE ? TUTTI_ERR_SYSTEM : TUTTI_ERR_CONFIG,
+tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange)
+{
+    tutti_status_t failure = meeting->failure;
+
+    if (meeting->size == 1)
+        return failure != TUTTI_OK ? failure : exchange_alone(exchange);
+    if (failure != TUTTI_OK)
+        return meeting_decline(meeting, failure);
+    if (meeting->rank != 0)
+        return meeting_join(meeting, exchange);
+    int fd = meeting_listen(meeting), error = errno;
+
+    if (fd >= 0)
+        return meeting_host(meeting, &fd, 1, exchange);
+    if (error == EADDRINUSE && meeting->kind == ROOT_NAMED)
+        return challenge_holder(meeting, exchange);
+    if (tutti_is_shortage(error))
+        return meeting_decline(meeting, tutti_fail_errno(error, "cannot open a socket"));
+    return tutti_fail(TUTTI_ERR_CONFIG,
                       "rank 0 cannot listen on %s: %s; the root must be a free port on its host",
                       address_text(&meeting->addresses.items[0]).text, strerror(error));
 }

@@ -6,6 +6,11 @@
 /* How long a rank waits in silence before it warns, once, of whom it is waiting for. */
 #define JOIN_STALL (60 * SECOND)
 
+/* How long a rank that has failed waits for another to come and hear the cause. Those that come
+ * later wait out their timeout. */
+#define LINGER (500 * MILLISECOND)
+#define LOCAL_FAILURE_LINGER (2 * SECOND)
+
 typedef enum {
     ROOT_NAMED,   /* the user named the address; rank 0 will listen there sooner or later */
     ROOT_DERIVED, /* rank 0 takes the first free one of several ports; others' may be foreign */
@@ -19,8 +24,9 @@ typedef struct {
     address_list_t addresses;
     bool anywhere; /* see address_resolve */
     secret_t secret;
-    bool guessable;       /* no token went into the secret */
-    const char *launcher; /* TUTTI_LAUNCHER, if it speaks of these ranks */
+    bool guessable;         /* no token went into the secret */
+    const char *launcher;   /* TUTTI_LAUNCHER, if it speaks of these ranks */
+    tutti_status_t failure; /* if set, the rank comes only to pass its last error on */
 } meeting_t;
 
 /* Listens as rank 0, or joins as another. */
@@ -30,6 +36,17 @@ tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange);
 tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int count,
                             exchange_t **exchange);
 tutti_status_t meeting_join(const meeting_t *meeting, exchange_t **exchange);
+
+/* Rank 0's listener, or -1 with errno. */
+int meeting_listen(const meeting_t *meeting);
+
+/* In place of attending: passes the last error on to rank 0, or from there to all. Returns
+ * `status`. */
+tutti_status_t meeting_decline(const meeting_t *meeting, tutti_status_t status);
+
+/* Rank 0 passes the last error on to the ranks that it has yet to tell. */
+void meeting_tell_latecomers(const meeting_t *meeting, const int *listeners, int count, int untold,
+                             tutti_status_t status);
 
 hello_t meeting_hello(const meeting_t *meeting);
 

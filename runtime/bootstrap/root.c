@@ -4,9 +4,6 @@
 #include "base/report.h"
 #include "bootstrap/meeting.h"
 
-/* How long a failed root goes on telling the cause to ranks that come late. */
-#define LINGER (500 * MILLISECOND)
-
 typedef struct {
     int arrivals;
     ARRAY(place_t) parents; /* what to tell the children of each of the first arrivals */
@@ -117,28 +114,6 @@ static tutti_status_t collect(root_t *root)
     return status;
 }
 
-/* Without this, a rank that comes a moment after the failure would wait out its whole timeout. */
-static void tell_latecomers(root_t *root, tutti_status_t status)
-{
-    int64_t end = deadline_after(LINGER);
-    struct pollfd door = {door_descriptor(root->door), POLLIN, 0};
-    char cause[ERROR_TEXT_MAX];
-    int fd;
-
-    memcpy(cause, tutti_last_error(), strlen(tutti_last_error()) + 1);
-    if (end > root->tree->deadline)
-        end = root->tree->deadline;
-    while (root->hellos < root->self.size && tutti_now() < end && poll_until(&door, 1, end) > 0 &&
-           door_admit(root->door, &fd) == TUTTI_OK) {
-        if (fd < 0)
-            continue;
-        tree_add_link(root->tree, fd, ANONYMOUS);
-        tree_fail(root->tree, status);
-        root->hellos++;
-    }
-    tutti_set_error("%s", cause);
-}
-
 static tutti_status_t hold_meeting(root_t *root)
 {
     const meeting_t *meeting = root->meeting;
@@ -149,10 +124,9 @@ static tutti_status_t hold_meeting(root_t *root)
     tutti_status_t status = collect(root);
 
     if (status != TUTTI_OK) {
-        tree_fail(tree, status);
-        if (status == TUTTI_ERR_CONFIG || (status == TUTTI_ERR_PEER_LOST && !meeting->launcher))
-            tell_latecomers(root, status);
-        return status;
+        for (int i = 0; i < tree->link_count; i++) /* these hear the cause now as well */
+            root->hellos += tree->links[i].rank == ANONYMOUS;
+        return tree_fail(tree, status);
     }
     tree_drop_anonymous(tree);
     if (root->spans_hosts && meeting->guessable)
@@ -165,14 +139,20 @@ tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int 
                             exchange_t **exchange)
 {
     root_t root = {.meeting = meeting, .self = meeting_hello(meeting), .hellos = 1, .attached = 1};
-    tutti_status_t status = door_open(&meeting->secret, listeners, count, &root.door);
 
-    if (status != TUTTI_OK)
-        return status;
     root.tree = tree_create(0, meeting->size, meeting->options->deadline);
     root.missing = calloc((size_t)meeting->size, sizeof *root.missing);
-    status = root.tree && root.missing ? hold_meeting(&root) : out_of_memory();
-    door_close(root.door); /* before any rank goes on, and might call for the next meeting */
+
+    tutti_status_t status = root.tree && root.missing
+                                ? door_borrow(&meeting->secret, listeners, count, &root.door)
+                                : out_of_memory();
+    status = status == TUTTI_OK ? hold_meeting(&root) : blame_self(0, status);
+    door_return(root.door);
+    if (status == TUTTI_ERR_CONFIG || is_local_failure(status) ||
+        (status == TUTTI_ERR_PEER_LOST && !meeting->launcher))
+        meeting_tell_latecomers(meeting, listeners, count, meeting->size - root.hellos, status);
+    socket_stop_all(listeners,
+                    count); /* before any rank goes on, and might call for the next meeting */
     free(root.missing);
     free(root.branches[0].parents.items);
     free(root.branches[1].parents.items);

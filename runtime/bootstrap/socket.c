@@ -101,6 +101,13 @@ void socket_stop_listening(int listener)
     close(listener);
 }
 
+void socket_stop_all(const int *listeners, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (listeners[i] >= 0)
+            socket_stop_listening(listeners[i]);
+}
+
 int socket_connect_start(const address_t *address)
 {
     struct sockaddr_storage system;

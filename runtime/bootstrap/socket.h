@@ -13,6 +13,7 @@ int socket_accept(int listener); /* EAGAIN when nobody is there */
 
 /* Ends a listener even where a forked process still holds it. */
 void socket_stop_listening(int listener);
+void socket_stop_all(const int *listeners, int count); /* but for those that are negative */
 
 int socket_connect(const address_t *address, int64_t deadline);
 

@@ -31,6 +31,14 @@ static sem_t fence_ended;
 static pmix_status_t fence_status;
 static pid_t connected_pid;
 
+tutti_status_t store_check_pmix(void)
+{
+    enum { DESCRIPTORS = 12, BYTES = 64 << 20 };
+    tutti_status_t status = connected_pid ? TUTTI_OK : tutti_check_descriptors(DESCRIPTORS, "PMIx");
+
+    return status != TUTTI_OK || connected_pid ? status : tutti_check_memory(BYTES, "PMIx");
+}
+
 bool store_has_pmix(void)
 {
     void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL); /* its plugins need its symbols */
@@ -127,6 +135,11 @@ tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline)
 }
 
 #else
+
+tutti_status_t store_check_pmix(void)
+{
+    return TUTTI_OK;
+}
 
 bool store_has_pmix(void)
 {

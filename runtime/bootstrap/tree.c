@@ -60,13 +60,20 @@ void tree_send_down(tree_t *tree, message_t message, const void *body)
         tree_send(tree, &tree->links[i], message, body);
 }
 
+void send_failure(int fd, tutti_status_t status, int64_t deadline)
+{
+    send_until(fd, (message_t){MESSAGE_FAILURE, status, strlen(tutti_last_error())},
+               tutti_last_error(), deadline);
+}
+
 tutti_status_t tree_fail(tree_t *tree, tutti_status_t status)
 {
-    message_t message = {MESSAGE_FAILURE, status, strlen(tutti_last_error())};
     int64_t deadline = deadline_after(TICK);
 
+    if (is_local_failure(status) && !tree->told)
+        status = blame_self(tree->exchange.rank, status);
     while (tree->link_count > 0) {
-        send_until(tree->links[0].fd, message, tutti_last_error(), deadline);
+        send_failure(tree->links[0].fd, status, deadline);
         tree_drop_link(tree, &tree->links[0]);
     }
     tree->failure = status;
@@ -119,6 +126,7 @@ static tutti_status_t read_failure(tree_t *tree, link_t *link, const message_t *
         return garbled(link);
     tutti_status_t status = tree_read(tree, link, message, MESSAGE_FAILURE, text, message->bytes);
 
+    tree->told = true;
     return status != TUTTI_OK ? status : tutti_fail(message->value, "%s", text);
 }
 
@@ -145,7 +153,7 @@ static tutti_status_t receive(tree_t *tree, link_t *link, link_t **from, message
         if (link->rank != ANONYMOUS)
             return broken(link);
         tree_drop_link(tree, link);
-    } else if (link->rank != ANONYMOUS && message->kind == MESSAGE_FAILURE) {
+    } else if (message->kind == MESSAGE_FAILURE) { /* which may come in place of a hello */
         return read_failure(tree, link, message);
     } else if (link->rank != ANONYMOUS && message->kind == MESSAGE_EXPIRED) {
         expire(tree);
@@ -168,8 +176,7 @@ tutti_status_t tree_listen(tree_t *tree, door_t *door, link_t **from, message_t 
     if (!tree->expired && tree->deadline < wake)
         wake = tree->deadline;
     if (poll_until(fds, count + 1, wake) < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d cannot wait for the other ranks: %s",
-                          tree->exchange.rank, strerror(errno));
+        return tutti_fail_errno(errno, "cannot wait for the other ranks");
     for (int i = 0; i < count; i++)
         if (fds[i].revents)
             return receive(tree, &tree->links[i], from, message);

@@ -61,6 +61,7 @@ typedef struct {
     int64_t deadline;
     int64_t expired; /* when this rank learnt that a deadline had passed, or 0 */
     tutti_status_t failure;
+    bool told; /* of the failure, by another rank */
 } tree_t;
 
 tree_t *tree_create(int rank, int size, int64_t deadline);
@@ -85,6 +86,9 @@ bool tree_read_hello(tree_t *tree, link_t *link, const message_t *message, hello
 
 /* Whether any rank's deadline passed at least `patience` ago. */
 bool tree_overdue(tree_t *tree, int64_t patience);
+
+/* Writes this thread's error as a MESSAGE_FAILURE. */
+void send_failure(int fd, tutti_status_t status, int64_t deadline);
 
 /* Passes this thread's error along every link, and closes them. Returns `status`. */
 tutti_status_t tree_fail(tree_t *tree, tutti_status_t status);

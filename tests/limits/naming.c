@@ -16,7 +16,7 @@ static void set_limit(int resource, rlim_t value)
     EXPECT_EQUAL(setrlimit(resource, &limit), 0);
 }
 
-static void count_spare_descriptors(int rank, int size, void *argument)
+static void free_three_descriptors(int rank, int size, void *argument)
 {
     (void)rank;
     (void)size;
@@ -37,7 +37,7 @@ static void count_spare_descriptors(int rank, int size, void *argument)
 
 TEST(naming, descriptors_are_counted_wherever_they_are_free)
 {
-    run_ranks(1, count_spare_descriptors);
+    run_ranks(1, free_three_descriptors);
 }
 
 static void *do_nothing(void *argument)

@@ -128,7 +128,7 @@ tutti_status_t shared_allocate(size_t bytes, void **memory)
     allocation_t *allocation = calloc(1, sizeof *allocation);
 
     if (!allocation)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "mc/cpu is out of memory");
+        return tutti_fail_errno(ENOMEM, "mc/cpu cannot keep track of an allocation");
     pthread_once(&once, watch_forks);
     allocation->bytes = bytes;
 
@@ -143,7 +143,7 @@ tutti_status_t shared_allocate(size_t bytes, void **memory)
     drop_lock();
     if (!listed) {
         destroy(allocation);
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "mc/cpu is out of memory");
+        return tutti_fail_errno(ENOMEM, "mc/cpu cannot keep track of an allocation");
     }
     *memory = allocation->base;
     return TUTTI_OK;
@@ -167,7 +167,7 @@ tutti_status_t shared_seclude(void *start, size_t bytes)
     size_t from = (size_t)((char *)start - allocation->base);
     bool done = widen_seclusion(allocation, from - from % page, roundup(from + bytes, page), true);
     drop_lock();
-    return done ? TUTTI_OK : tutti_fail(TUTTI_ERR_SYSTEM, "cannot map %zu bytes anew: %m", bytes);
+    return done ? TUTTI_OK : tutti_fail_errno(errno, "cannot map %zu bytes anew", bytes);
 }
 
 bool shared_is_secluded(const void *start, size_t bytes)
@@ -204,7 +204,6 @@ tutti_status_t shared_export(void *context, const tutti_allocation_t *known,
     const allocation_t *allocation = find(known->base);
     handle->descriptor = fcntl(allocation ? allocation->file : -1, F_DUPFD_CLOEXEC, 0);
     drop_lock();
-    return handle->descriptor >= 0
-               ? TUTTI_OK
-               : tutti_fail(TUTTI_ERR_SYSTEM, "cannot hand shared memory to a peer: %m");
+    return handle->descriptor >= 0 ? TUTTI_OK
+                                   : tutti_fail_errno(errno, "cannot hand shared memory to a peer");
 }

@@ -24,10 +24,7 @@ static tutti_status_t allocate(void *context, size_t bytes, void **memory)
 
     (void)context;
     if (bytes > PTRDIFF_MAX || posix_memalign(memory, huge ? HUGE_PAGE_BYTES : LINE_BYTES, bytes))
-        return tutti_fail(TUTTI_ERR_NO_MEMORY,
-                          "cannot allocate %zu bytes of host memory; free some, or raise the "
-                          "process's memory limit",
-                          bytes);
+        return tutti_fail_errno(ENOMEM, "cannot allocate %zu bytes of host memory", bytes);
     /* Only advice: where the kernel refuses, small pages serve. */
     if (huge)
         (void)madvise(*memory, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);

@@ -82,7 +82,7 @@ static tutti_status_t bind(cuda_t *cuda, const tutti_device_t *device)
         return status;
     cuda->devices = calloc(cuda->device_count, sizeof *cuda->devices);
     if (!cuda->devices)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
     status = find_device(cuda, device->ordinal);
     if (!status && !device->context)
         status = retain_primary(cuda, device->ordinal);

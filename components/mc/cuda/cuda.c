@@ -45,7 +45,7 @@ static tutti_status_t open_memory(const void *settings, void **context)
     cuda_t *cuda = calloc(1, sizeof *cuda);
 
     if (!cuda)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
     cuda->pool = (pool_t){.allocate = allocate_block,
                           .release = free_block,
                           .owner = cuda,

@@ -58,7 +58,7 @@ tutti_status_t cuda_mark(void *context, void *stream, void **made)
     mark_t *mark = owner == cuda->context ? spares_take(&cuda->marks) : NULL;
 
     if (!mark && !(mark = calloc(1, sizeof *mark)))
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
     mark->context = owner;
     status = CUDA_WITHIN(owner, record(mark, marked));
     if (status)

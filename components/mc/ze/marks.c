@@ -33,7 +33,7 @@ static tutti_status_t add_block(ze_t *ze)
     mark_block_t *block = calloc(1, sizeof *block);
 
     if (!block)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
 
     /* With no device named, a stream of any device in the context can signal these. */
     tutti_status_t status =

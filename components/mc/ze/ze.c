@@ -31,7 +31,7 @@ static tutti_status_t open_memory(const void *settings, void **context)
     ze_t *ze = calloc(1, sizeof *ze);
 
     if (!ze)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
     ze->pool = (pool_t){.allocate = allocate_block,
                         .release = free_block,
                         .owner = ze,

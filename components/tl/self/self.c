@@ -18,7 +18,7 @@ static tutti_status_t self_open(const tutti_tl_params_t *params, tutti_tl_traits
     if (!self || !matcher) {
         free(self);
         tutti_matcher_destroy(matcher);
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/self is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/self cannot keep track of messages");
     }
     *self = (self_t){params->self, matcher};
     traits->slot_bytes = (size_t)1 << 20;
@@ -61,8 +61,7 @@ static void self_send(void *context, tutti_transfer_t *transfer)
     if (!tutti_matcher_deliver(self->matcher, self->index, transfer->tag, transfer->bytes,
                                transfer->buffer, transfer->bytes))
         transfer->status =
-            tutti_fail(TUTTI_ERR_NO_MEMORY, "no memory to hold %zu bytes until their receive",
-                       transfer->bytes);
+            tutti_fail_errno(ENOMEM, "cannot hold %zu bytes until their receive", transfer->bytes);
 }
 
 static void self_recv(void *context, tutti_transfer_t *transfer)

@@ -94,7 +94,7 @@ tutti_status_t handshake_listen(shm_t *shm)
         (shm->doorbell = open_socket(DOORBELL, address->name, bind)) < 0 ||
         (shm->listener = open_socket(HANDSHAKE, address->name, bind)) < 0 ||
         listen(shm->listener, MAX_MEMBERS) != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot open a Unix socket: %m");
+        return tutti_fail_errno(errno, "cannot open a Unix socket");
     return TUTTI_OK;
 }
 
@@ -108,18 +108,21 @@ static bool is_same_user(int connection)
 }
 
 /* A member that does not get the segment finds that out itself, and goes without this transport. */
-static void give_to(const address_t *member, int segment, int64_t deadline)
+static tutti_status_t give_to(const address_t *member, int segment, int64_t deadline)
 {
     int connection = open_socket(HANDSHAKE, member->name, connect);
     struct iovec secret = {(void *)&member->secret, sizeof member->secret};
 
     if (connection < 0)
-        return;
+        return tutti_is_shortage(errno)
+                   ? tutti_fail_errno(errno, "cannot hand out the shared memory")
+                   : TUTTI_OK;
     /* The kernel limits how many descriptors one user has in flight. */
     while (is_same_user(connection) && send_with(connection, &secret, 1, segment) < 0 &&
            errno == ETOOMANYREFS && tutti_now() < deadline)
         poll(NULL, 0, 1);
     close(connection);
+    return TUTTI_OK;
 }
 
 tutti_status_t handshake_give(shm_t *shm, int64_t deadline, int *segment)
@@ -133,55 +136,64 @@ tutti_status_t handshake_give(shm_t *shm, int64_t deadline, int *segment)
     *segment = memfd_create("tutti-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*segment < 0 || ftruncate(*segment, (off_t)shm->segment_bytes) != 0 ||
         fcntl(*segment, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot make %zu bytes of shared memory: %m",
-                          shm->segment_bytes);
+        return tutti_fail_errno(errno, "cannot make %zu bytes of shared memory",
+                                shm->segment_bytes);
 
-    for (int i = 1; i < shm->member_count; i++)
-        give_to(&shm->members[i].address, *segment, deadline);
-    return TUTTI_OK;
+    tutti_status_t status = TUTTI_OK;
+    for (int i = 1; status == TUTTI_OK && i < shm->member_count; i++)
+        status = give_to(&shm->members[i].address, *segment, deadline);
+    return status;
 }
 
-/* The descriptor that comes with the right secret, or -1. */
-static int receive_segment(const shm_t *shm, int connection, int64_t deadline)
+/* Gives the descriptor that comes with the right secret, or -1. The kernel drops one for which the
+ * process has no room. */
+static tutti_status_t receive_segment(const shm_t *shm, int connection, int64_t deadline,
+                                      int *segment)
 {
     uint64_t secret = 0;
     struct iovec body = {&secret, sizeof secret};
-    int segment;
 
-    while (receive_with(connection, &body, 1, &segment) < 0) {
+    while (receive_with(connection, &body, 1, segment) < 0) {
         if (errno != EAGAIN || tutti_now() >= deadline)
-            return -1;
+            return TUTTI_OK;
         poll(&(struct pollfd){connection, POLLIN, 0}, 1, PATIENCE_MS);
     }
-    if (segment < 0 || secret == shm->address.secret)
-        return segment;
-    close(segment);
-    return -1;
+    if (secret == shm->address.secret)
+        return *segment >= 0 ? TUTTI_OK : tutti_fail_errno(EMFILE, "cannot take the shared memory");
+    if (*segment >= 0)
+        close(*segment);
+    *segment = -1;
+    return TUTTI_OK;
 }
 
-/* The first member listens until it has served everyone, so if it does not, nothing more comes. */
+/* The first member listens until it has served everyone, so if it does not, nothing more comes.
+ * Where there is no descriptor to ask with, the next accept says so. */
 static bool may_still_give(const shm_t *shm)
 {
     int probe = open_socket(HANDSHAKE, shm->members[0].address.name, connect);
 
     if (probe < 0)
-        return errno == EAGAIN;
+        return errno == EAGAIN || tutti_is_shortage(errno);
     close(probe);
     return true;
 }
 
 tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
 {
+    *segment = -1;
     for (bool hopeful = true;;) {
         for (int connection; (connection = accept4(shm->listener, NULL, NULL,
                                                    SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
-            *segment = is_same_user(connection) ? receive_segment(shm, connection, deadline) : -1;
+            tutti_status_t status = is_same_user(connection)
+                                        ? receive_segment(shm, connection, deadline, segment)
+                                        : TUTTI_OK;
+
             close(connection);
-            if (*segment >= 0)
-                return TUTTI_OK;
+            if (status != TUTTI_OK || *segment >= 0)
+                return status;
         }
-        if (errno == EMFILE || errno == ENFILE)
-            return tutti_fail(TUTTI_ERR_SYSTEM, "cannot take the shared memory: %m");
+        if (tutti_is_shortage(errno))
+            return tutti_fail_errno(errno, "cannot take the shared memory");
         if (!hopeful || tutti_now() >= deadline)
             return tutti_fail(hopeful ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_SYSTEM,
                               "rank %d handed over no shared memory", shm->members[0].peer);

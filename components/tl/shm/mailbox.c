@@ -29,8 +29,7 @@ tutti_status_t mailbox_tell(void *context, int peer, const void *note, size_t by
         return TUTTI_OK;
     if (reason == EAGAIN || reason == ETOOMANYREFS)
         return TUTTI_IN_PROGRESS;
-    errno = reason;
-    return tutti_fail(TUTTI_ERR_SYSTEM, "cannot pass a note to rank %d: %m", peer);
+    return tutti_fail_errno(reason, "cannot pass a note to rank %d", peer);
 }
 
 static bool is_from_member(const shm_t *shm, const envelope_t *envelope)
@@ -48,18 +47,16 @@ tutti_status_t mailbox_hear(void *context, int *peer, void *note, size_t bytes, 
 
     if (shm->mailbox < 0 &&
         (shm->mailbox = open_socket(SOCK_DGRAM, shm->address.mailbox, bind)) < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot open a Unix socket: %m");
+        return tutti_fail_errno(errno, "cannot open a Unix socket");
     while (announced != shm->notes_heard) {
         ssize_t length = receive_with(shm->mailbox, parts, 2, descriptor);
 
         if (length < 0 && errno != EAGAIN)
-            return tutti_fail(TUTTI_ERR_SYSTEM, "cannot read a note: %m");
+            return tutti_fail_errno(errno, "cannot read a note");
         if (length == (ssize_t)(sizeof envelope + bytes) && is_from_member(shm, &envelope)) {
             *peer = envelope.sender;
             return envelope.has_descriptor && *descriptor < 0
-                       ? tutti_fail(TUTTI_ERR_SYSTEM,
-                                    "cannot take a descriptor from rank %d; raise `ulimit -n`",
-                                    *peer)
+                       ? tutti_fail_errno(EMFILE, "cannot take a descriptor from rank %d", *peer)
                        : TUTTI_OK;
         }
         if (*descriptor >= 0)

@@ -153,8 +153,8 @@ static tutti_status_t map_segment(shm_t *shm, int64_t deadline)
             mmap(NULL, shm->segment_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
 
         if (segment == MAP_FAILED) {
-            status = tutti_fail(TUTTI_ERR_NO_MEMORY, "cannot map %zu bytes of shared memory: %m",
-                                shm->segment_bytes);
+            status = tutti_fail_errno(errno, "cannot map %zu bytes of shared memory",
+                                      shm->segment_bytes);
         } else {
             shm->segment = segment;
             madvise(segment, shm->segment_bytes, MADV_DONTFORK);
@@ -165,10 +165,9 @@ static tutti_status_t map_segment(shm_t *shm, int64_t deadline)
     return status;
 }
 
-static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addresses,
-                                  int64_t deadline, uint64_t *domain)
+static tutti_status_t share_segment(shm_t *shm, const tutti_tl_address_t *addresses,
+                                    int64_t deadline)
 {
-    shm_t *shm = context;
     tutti_status_t status = find_members(shm, addresses);
 
     if (status != TUTTI_OK)
@@ -180,15 +179,26 @@ static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addre
     shm->long_ring.loans = calloc((size_t)shm->loan_mask + 1, sizeof(loan_t));
     shm->senders = calloc((size_t)shm->member_count, sizeof *shm->senders);
     if (!shm->short_ring.loans || !shm->long_ring.loans || !shm->senders)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
 
     status = map_segment(shm, deadline);
+    if (status == TUTTI_OK)
+        find_parts(shm, &layout);
+    return status;
+}
+
+/* Whatever comes of it the listener closes, for the others wait while the first member's is open.
+ */
+static tutti_status_t shm_connect(void *context, const tutti_tl_address_t *addresses,
+                                  int64_t deadline, uint64_t *domain)
+{
+    shm_t *shm = context;
+    tutti_status_t status = share_segment(shm, addresses, deadline);
+
     close(shm->listener);
     shm->listener = -1;
-    if (status == TUTTI_OK) {
-        find_parts(shm, &layout);
+    if (status == TUTTI_OK)
         *domain = (uint64_t)shm->members[0].peer + 1;
-    }
     return status;
 }
 
@@ -225,7 +235,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
     shm_t *shm = malloc(sizeof *shm);
 
     if (!shm)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
     *shm = (shm_t){
         .member_of = calloc(peers, sizeof(member_t *)),
         .members = calloc(MIN(peers, MAX_MEMBERS), sizeof(member_t)),
@@ -241,7 +251,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
 
     tutti_status_t status = shm->member_of && shm->members && shm->matcher
                                 ? handshake_listen(shm)
-                                : tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/shm is out of memory");
+                                : tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
     if (status != TUTTI_OK) {
         shm_close(shm, 0);
         return status;

@@ -11,14 +11,111 @@
 
 enum { VALUES_SHOWN = 4, VALUE_WIDTH = 200 };
 
-tutti_status_t council_gather(const council_t *council, const void *mine, size_t bytes, void *all)
-{
-    void *gathered = calloc((size_t)council->size, bytes);
-    tutti_status_t status = gathered
-                                ? council->exchange->allgather(council->exchange, mine, gathered,
-                                                               bytes, council->deadline)
-                                : out_of_memory();
+/* A rank that has no memory left must still take part in each allgather, so what all need in order
+ * to learn of that is on the stack: this much, or else a byte for each rank. */
+enum { STACK_BYTES = 8192, LONG_PIECE = 256 };
 
+static tutti_status_t allgather(const council_t *council, const void *mine, void *all, size_t bytes)
+{
+    return council->exchange->allgather(council->exchange, mine, all, bytes, council->deadline);
+}
+
+/* The culprit's `reason` becomes everyone's, in pieces. `votes` has a byte for each rank. */
+static tutti_status_t share_reason(const council_t *council, int culprit, char *reason, char *votes)
+{
+    char *pieces = calloc((size_t)council->size, LONG_PIECE);
+    tutti_status_t status = allgather(council, &(char){pieces != NULL ? 1 : 0}, votes, 1);
+    bool roomy = status == TUTTI_OK && pieces && !memchr(votes, 0, (size_t)council->size);
+    size_t piece = roomy ? LONG_PIECE : 1;
+    char *all = roomy ? pieces : votes;
+
+    for (size_t at = 0; status == TUTTI_OK && at < ERROR_TEXT_MAX; at += piece) {
+        status = allgather(council, reason + at, all, piece);
+        if (status == TUTTI_OK &&
+            memchr(memcpy(reason + at, all + (size_t)culprit * piece, piece), '\0', piece))
+            break;
+    }
+    reason[ERROR_TEXT_MAX - 1] = '\0';
+    free(pieces);
+    return status;
+}
+
+/* A rank that has lost another, or waited for it in vain, may only be feeling that one's failure.
+ */
+static int find_culprit(const char *records, size_t stride, int size)
+{
+    int culprit = -1;
+
+    for (int rank = 0; rank < size; rank++) {
+        tutti_status_t status = -records[(size_t)rank * stride];
+
+        if (status != TUTTI_OK && status != TUTTI_ERR_PEER_LOST && status != TUTTI_ERR_TIMEOUT)
+            return rank;
+        if (status != TUTTI_OK && culprit < 0)
+            culprit = rank;
+    }
+    return culprit;
+}
+
+/* One allgather of each rank's status and bytes, which must fit the stack. */
+static tutti_status_t vote(const council_t *council, tutti_status_t status, const void *mine,
+                           size_t bytes, char *all)
+{
+    size_t stride = 1 + bytes;
+    char reason[ERROR_TEXT_MAX] = "", record[stride], records[(size_t)council->size * stride];
+
+    if (status != TUTTI_OK)
+        snprintf(reason, sizeof reason, "%s", tutti_last_error());
+    memset(record, -status, stride);
+    if (status == TUTTI_OK)
+        memcpy(record + 1, mine, bytes);
+
+    tutti_status_t shared = allgather(council, record, records, stride);
+    /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
+     */
+    if (shared != TUTTI_OK)
+        return status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST
+                   ? shared
+                   : tutti_fail(status, "%s", reason);
+
+    int culprit = find_culprit(records, stride, council->size);
+    if (culprit < 0) {
+        for (size_t rank = 0; all && rank < (size_t)council->size; rank++)
+            memcpy(all + rank * bytes, records + rank * stride + 1, bytes);
+        return status;
+    }
+    status = -records[(size_t)culprit * stride];
+    shared = share_reason(council, culprit, reason, records);
+    if (shared != TUTTI_OK)
+        return shared;
+    tutti_set_error("%s", reason);
+    return blame_self(culprit, status);
+}
+
+tutti_status_t council_succeed(const council_t *council, tutti_status_t status)
+{
+    return vote(council, status, "", 0, NULL);
+}
+
+tutti_status_t council_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status)
+{
+    status =
+        council_succeed(&(council_t){exchange, deadline, exchange->rank, exchange->size}, status);
+    exchange->close(exchange);
+    return status;
+}
+
+tutti_status_t council_gather_after(const council_t *council, tutti_status_t status,
+                                    const void *mine, size_t bytes, void *all)
+{
+    char *gathered = status == TUTTI_OK ? calloc((size_t)council->size, bytes) : NULL;
+
+    if (status == TUTTI_OK && !gathered)
+        status = out_of_memory();
+    if ((size_t)council->size * (1 + bytes) <= STACK_BYTES)
+        status = vote(council, status, mine, bytes, gathered);
+    else if ((status = council_succeed(council, status)) == TUTTI_OK)
+        status = allgather(council, mine, gathered, bytes);
     if (status != TUTTI_OK) {
         free(gathered);
         gathered = NULL;
@@ -27,11 +124,16 @@ tutti_status_t council_gather(const council_t *council, const void *mine, size_t
     return status;
 }
 
-tutti_status_t council_gather_uneven(const council_t *council, const void *mine, size_t bytes,
-                                     char **all, size_t *stride, uint32_t **lengths)
+tutti_status_t council_gather(const council_t *council, const void *mine, size_t bytes, void *all)
 {
-    tutti_status_t status = council_gather(council, &(uint32_t){(uint32_t)bytes}, 4, lengths);
+    return council_gather_after(council, TUTTI_OK, mine, bytes, all);
+}
 
+tutti_status_t council_gather_uneven(const council_t *council, tutti_status_t status,
+                                     const void *mine, size_t bytes, char **all, size_t *stride,
+                                     uint32_t **lengths)
+{
+    status = council_gather_after(council, status, &(uint32_t){(uint32_t)bytes}, 4, lengths);
     *all = NULL;
     if (status != TUTTI_OK)
         return status;
@@ -40,45 +142,12 @@ tutti_status_t council_gather_uneven(const council_t *council, const void *mine,
         *stride = MAX(*stride, (size_t)(*lengths)[rank] + 1);
 
     char *padded = calloc(1, *stride);
-    if (!padded)
-        return out_of_memory();
-    memcpy(padded, mine, bytes);
-    status = council_gather(council, padded, *stride, all);
+    if (padded)
+        memcpy(padded, mine, bytes);
+    status =
+        council_gather_after(council, padded ? TUTTI_OK : out_of_memory(), padded, *stride, all);
     free(padded);
     return status;
-}
-
-tutti_status_t council_succeed(const council_t *council, tutti_status_t status)
-{
-    char reason[ERROR_TEXT_MAX] = "", *reasons = NULL;
-    int32_t *statuses;
-    uint32_t *lengths = NULL;
-    size_t stride;
-    int culprit = 0;
-
-    if (status != TUTTI_OK)
-        snprintf(reason, sizeof reason, "%s", tutti_last_error());
-    tutti_status_t shared = council_gather(council, &(int32_t){status}, 4, &statuses);
-    /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
-     */
-    if (shared != TUTTI_OK)
-        return status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST
-                   ? shared
-                   : tutti_fail(status, "%s", reason);
-
-    while (culprit < council->size && statuses[culprit] == TUTTI_OK)
-        culprit++;
-    if (culprit < council->size) {
-        shared =
-            council_gather_uneven(council, reason, strlen(reason), &reasons, &stride, &lengths);
-        if (shared == TUTTI_OK)
-            shared = tutti_fail(statuses[culprit], "rank %d cannot join the team: %s", culprit,
-                                reasons + (size_t)culprit * stride);
-    }
-    free(statuses);
-    free(reasons);
-    free(lengths);
-    return shared;
 }
 
 /* The first line of either text that the other lacks. */
@@ -152,10 +221,10 @@ tutti_status_t council_compare(const council_t *council, const char *settings)
     uint32_t *lengths;
     bool *flags = calloc((size_t)council->size, 2 * sizeof *flags);
 
-    status = council_gather_uneven(council, settings, strlen(settings), &all, &stride, &lengths);
+    status = council_gather_uneven(council, flags ? TUTTI_OK : out_of_memory(), settings,
+                                   strlen(settings), &all, &stride, &lengths);
     if (status == TUTTI_OK)
-        status =
-            flags ? describe_difference(all, stride, council->size, other, flags) : out_of_memory();
+        status = describe_difference(all, stride, council->size, other, flags);
     free(flags);
     free(lengths);
     free(all);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/limits.h"
 #include "base/report.h"
 #include "core/setup/signal_guard.h"
 
@@ -51,16 +52,13 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
     tutti_status_t status =
         setup_components(search->setup, TUTTI_KIND_TL, search->on_demand, &list, &count);
 
-    if (search->on_demand)
-        status = council_succeed(council, status);
     for (int i = 0; status == TUTTI_OK && i < count && mine.score == 0; i++) {
         if (!was_tried(search, list[i].descriptor->name)) {
             mine.score = list[i].score;
             snprintf(mine.name, sizeof mine.name, "%s", list[i].descriptor->name);
         }
     }
-    if (status == TUTTI_OK)
-        status = council_gather(council, &mine, sizeof mine, &all);
+    status = council_gather_after(council, status, &mine, sizeof mine, &all);
     if (status != TUTTI_OK)
         return status;
 
@@ -117,18 +115,16 @@ static tutti_status_t connect_transport(const council_t *council, const route_t 
     char mine[TUTTI_TL_ADDRESS_MAX], *all;
     size_t length = route->tl ? route->tl->address(route->context, mine) : 0, stride;
     uint32_t *lengths;
-    tutti_status_t status = council_gather_uneven(council, mine, length, &all, &stride, &lengths);
+    tutti_tl_address_t *addresses = calloc((size_t)council->size, sizeof *addresses);
+    tutti_status_t status = council_gather_uneven(council, addresses ? TUTTI_OK : out_of_memory(),
+                                                  mine, length, &all, &stride, &lengths);
 
     if (status == TUTTI_OK && route->tl) {
-        tutti_tl_address_t *addresses = calloc((size_t)council->size, sizeof *addresses);
-
-        for (int rank = 0; addresses && rank < council->size; rank++)
+        for (int rank = 0; rank < council->size; rank++)
             addresses[rank] = (tutti_tl_address_t){all + (size_t)rank * stride, lengths[rank]};
-        *outcome = addresses
-                       ? route->tl->connect(route->context, addresses, council->deadline, domain)
-                       : out_of_memory();
-        free(addresses);
+        *outcome = route->tl->connect(route->context, addresses, council->deadline, domain);
     }
+    free(addresses);
     free(lengths);
     free(all);
     return status;
@@ -251,8 +247,11 @@ static void note_trouble(search_t *search, const char *name)
     snprintf(search->troubles + used, sizeof search->troubles - used, "; %s", tutti_last_error());
 }
 
+/* A transport that fails for want of descriptors or memory fails the team, lest a limit that is too
+ * low show only as a slower job. */
 static tutti_status_t try_transport(search_t *search, const component_t *component)
 {
+    unsigned shortages = shortage_count();
     route_t route = {0};
     report_t mine, *reports = NULL;
 
@@ -265,8 +264,11 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
         mine.domain = 0;
         note_trouble(search, component->descriptor->name);
     }
+    bool ran_out = outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
+
     if (status == TUTTI_OK)
-        status = council_gather(search->council, &mine, sizeof mine, &reports);
+        status = council_gather_after(search->council, ran_out ? outcome : TUTTI_OK, &mine,
+                                      sizeof mine, &reports);
     if (status == TUTTI_OK) {
         if (outcome == TUTTI_OK || !component || !component->named)
             outcome = weigh_reports(search, &route, reports);
@@ -316,8 +318,9 @@ tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t 
         .route_of = malloc(size),
         .topology = {.ranks = council->size, .hosts = council->size, .host_of = search.host_of},
         .slot_bytes = SIZE_MAX};
-    if (!routing->route_of || !search.host_of)
-        return out_of_memory();
+    if (!routing->route_of || !search.host_of) /* in the others' first choose_next */
+        return council_gather_after(council, out_of_memory(), NULL, sizeof(proposal_t),
+                                    &(void *){NULL});
     memset(routing->route_of, NO_ROUTE, size);
     for (int rank = 0; rank < council->size; rank++)
         search.host_of[rank] = rank;

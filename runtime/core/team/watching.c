@@ -9,10 +9,9 @@ typedef struct {
 static tutti_status_t greet(const council_t *council, uint64_t job, health_params_t *params)
 {
     greeting_t mine = {.job = job, .place = host_key(NULL)}, *all;
-    tutti_status_t status = secret_create(&mine.random);
+    tutti_status_t status =
+        council_gather_after(council, secret_create(&mine.random), &mine, sizeof mine, &all);
 
-    if (status == TUTTI_OK)
-        status = council_gather(council, &mine, sizeof mine, &all);
     if (status != TUTTI_OK)
         return status;
     memcpy(&params->team, &all[0].random, sizeof params->team);
@@ -51,9 +50,8 @@ tutti_status_t watching_begin(const council_t *council, const team_recipe_t *rec
     tutti_status_t status = greet(council, recipe->job, &params);
 
     if (status == TUTTI_OK)
-        status = council_succeed(council, health_open(&params, health, &mine));
-    if (status == TUTTI_OK)
-        status = council_gather(council, &mine, sizeof mine, &contacts);
+        status = council_gather_after(council, health_open(&params, health, &mine), &mine,
+                                      sizeof mine, &contacts);
     if (status == TUTTI_OK && params.far)
         status = check_reach(contacts, council->size);
     if (status == TUTTI_OK)
