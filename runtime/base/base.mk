@@ -3,10 +3,15 @@ libruntime_la_SOURCES += \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
 	runtime/base/copy.c \
+	runtime/base/guard.c \
+	runtime/base/guard.h \
 	runtime/base/hash.h \
 	runtime/base/limits.c \
 	runtime/base/limits.h \
+	runtime/base/linkage.c \
+	runtime/base/linkage.h \
 	runtime/base/matcher.c \
+	runtime/base/path.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
 	runtime/base/spare.c \

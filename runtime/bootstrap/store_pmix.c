@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <tutti/guard.h>
 #include <unistd.h>
 
 #include <pmix.h>
@@ -95,7 +96,10 @@ static pmix_status_t connect_once(void)
 {
     if (connected_pid)
         return PMIX_SUCCESS;
+    tutti_guard_libraries((const void *)library.Init); /* it calls setenv */
+    tutti_guard_enter();
     pmix_status_t status = library.Init(&self, NULL, 0); /* counted: MPI may call it too */
+    tutti_guard_leave();
 
     if (status == PMIX_SUCCESS) {
         connected_pid = getpid();

@@ -181,6 +181,16 @@ static void over_tcp(const void *flavour)
     expect_joined(mpirun(flavour, MEMBER, "", "TUTTI_IFACE=lo"), "joined 3\n");
 }
 
+static void leaving_the_process_alone(const void *flavour)
+{
+    outcome_t outcome =
+        mpirun(flavour, BUILD_DIR "/tests/conformance/witness", "", "TUTTI_IFACE=lo");
+
+    EXPECT_EXIT(outcome, 0);
+    EXPECT_CONTAINS(outcome.out, "tl_shm.so");
+    EXPECT_THAT(!strstr(outcome.out, "changed"), "%s", outcome.out);
+}
+
 static void beside_mpi(const void *flavour)
 {
     const char *program = compile(flavour, SOURCE_DIR "/tests/conformance/member.c");
@@ -202,6 +212,8 @@ TEST_GENERATOR(add_mpiruns)
     for (size_t i = 0; i < sizeof flavours / sizeof *flavours; i++) {
         test_add(on_one_host, flavours[i], "%s.starts_a_job", flavours[i]);
         test_add(over_tcp, flavours[i], "%s.carries_a_tcp_address", flavours[i]);
+        test_add(leaving_the_process_alone, flavours[i], "%s.leaves_the_environment_alone",
+                 flavours[i]);
         test_add(beside_mpi, flavours[i], "%s.serves_mpi_and_tutti_in_either_order", flavours[i]);
         test_add(embedded_in_mpi, flavours[i], "%s.runs_the_example", flavours[i]);
     }

@@ -1,5 +1,4 @@
 libruntime_la_SOURCES += \
-	runtime/base/path.c \
 	runtime/core/setup/catalog.c \
 	runtime/core/setup/catalog.h \
 	runtime/core/setup/config_file.c \
