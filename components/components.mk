@@ -49,6 +49,9 @@ modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/guard_first.c \
 	components/tl/ofi/choice.c \
+	components/tl/ofi/failure.c \
+	components/tl/ofi/index.c \
+	components/tl/ofi/index.h \
 	components/tl/ofi/knock.c \
 	components/tl/ofi/memory.c \
 	components/tl/ofi/ofi.c \

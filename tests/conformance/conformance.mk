@@ -19,6 +19,13 @@ endif
 
 if HAVE_OFI
 SUITES += tests/conformance/ofi
+tests_conformance_ofi_SOURCES = \
+	components/tl/ofi/index.c \
+	tests/conformance/ofi.c \
+	tests/conformance/ofi_ending.c \
+	tests/conformance/ofi_index.c \
+	tests/conformance/tl_ends.c \
+	tests/conformance/tl_ends.h
 endif
 
 SUITES += tests/conformance/launchers
@@ -31,7 +38,8 @@ tests_conformance_tl_SOURCES = \
 	tests/conformance/tl.c \
 	tests/conformance/tl_ends.c \
 	tests/conformance/tl_ends.h \
-	tests/conformance/tl_lending.c
+	tests/conformance/tl_lending.c \
+	tests/conformance/tl_unreceived.c
 
 SUITES += tests/conformance/network
 tests_conformance_network_SOURCES = \

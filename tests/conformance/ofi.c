@@ -11,9 +11,10 @@
 #define OFI "TUTTI_TLS=self,ofi", "TUTTI_IFACE=lo"
 #define STRICT "FI_PROVIDER", ("FI_PROVIDER_PATH=" BUILD_DIR "/tests/mocks/fabric/.libs")
 
+/* The flood is left out: it asks nothing more of the provider, and would take 45,000 pieces. */
 static void expect_conformance(const char *const *environment)
 {
-    outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*"),
+    outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*-*flood"),
                                     .environment = environment, .deadline = 300);
 
     EXPECT_EXIT(outcome, 0);
@@ -31,21 +32,54 @@ TEST(ofi, conforms_under_the_provider_named_tcp)
     expect_conformance(STRINGS("FI_PROVIDER=tcp"));
 }
 
-static void run_collectives(int rank, int size, void *count)
+static void run_collectives(int rank, int size, void *argument)
 {
-    (void)rank, (void)size;
-    exercise_all(tutti_world(), *(size_t *)count);
+    (void)rank, (void)size, (void)argument;
+    exercise_all(tutti_world(), 3);
+    exercise_all(tutti_world(), 5000);
 }
 
-/* Messages of several pieces run on two ranks only. On three they now and then stall in this
- * provider's tiny queues, which is a fault that docs/clusters.md states. */
 TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
 {
-    const char *const *environment = STRINGS(OFI, STRICT, "TUTTI_LOG_LEVEL=info");
-    const outcome_t *outcomes = run_world(3, run_collectives, &(size_t){3}, environment);
+    const outcome_t *outcomes =
+        run_world(3, run_collectives, .environment = STRINGS(OFI, STRICT, "TUTTI_LOG_LEVEL=info"));
 
     EXPECT_CONTAINS(outcomes[0].err, "uses the provider strict on lo");
-    run_world(2, run_collectives, &(size_t){5000}, environment);
+}
+
+/* Each rank hears from more senders than it has receive slots for pieces, and each of those has
+ * more receivers than send slots. */
+static void exchange_with_all(int rank, int size, void *argument)
+{
+    enum { WORDS = 4000, ROUNDS = 4 };
+    int32_t(*buffers)[WORDS] = scratch_memory(2 * (size_t)size * sizeof *buffers);
+    tutti_request_t **requests = scratch_memory(2 * (size_t)size * sizeof *requests);
+
+    (void)argument;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < 2 * size; i++) {
+            tutti_call_t call = {sizeof call,       i < size ? TUTTI_RECV : TUTTI_SEND,
+                                 TUTTI_INT32,       .root = (rank + i) % size,
+                                 .src = buffers[i], .dst = buffers[i],
+                                 .count = WORDS};
+
+            for (int word = 0; word < WORDS; word++)
+                buffers[i][word] = i < size ? -1 : word + rank + round;
+            EXPECT_OK(tutti_post(tutti_world(), &call, &requests[i]));
+        }
+        for (int i = 0; i < 2 * size; i++) {
+            EXPECT_OK(tutti_request_wait(requests[i]));
+            EXPECT_OK(tutti_request_free(requests[i]));
+            for (int word = 0; i < size && word < WORDS; word++)
+                EXPECT_EQUAL(buffers[i][word], word + (rank + i) % size + round);
+        }
+        exercise(tutti_world(), (exercise_t){TUTTI_ALLTOALL, .count = WORDS});
+    }
+}
+
+TEST(ofi, has_more_senders_than_slots_and_waits_in_no_circle)
+{
+    run_world(8, exchange_with_all, .environment = STRINGS(OFI, STRICT));
 }
 
 static void barrier(int rank, int size, void *argument)

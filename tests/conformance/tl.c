@@ -165,13 +165,9 @@ static void wakes_a_sleeper(end_t *end)
 
 TEST_GENERATOR(add_transports)
 {
-    static setup_t *setup; /* the tests' arguments live in it */
-    const component_t *list = NULL;
-    int count = 0;
+    const component_t *list;
 
-    EXPECT_OK(setup_create(NULL, &setup));
-    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, &list, &count));
-    for (int i = 0; i < count; i++) {
+    for (int i = 0, count = list_transports(&list); i < count; i++) {
         const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
 
         ADD(carries_any_length_at_any_alignment);

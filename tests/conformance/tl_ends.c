@@ -45,6 +45,15 @@ char *pattern(size_t bytes, size_t seed)
     return data;
 }
 
+static bool is_futile(void *owner, int peer)
+{
+    end_t *end = owner;
+
+    (void)peer;
+    end->asked++;
+    return end->futile;
+}
+
 void run_end(int rank, int size, void *argument)
 {
     const trial_t *trial = argument;
@@ -52,8 +61,9 @@ void run_end(int rank, int size, void *argument)
     end_t end = {(const tutti_tl_t *)trial->component->descriptor, .traits.size = sizeof end.traits,
                  .board = board, .self = rank,
                  .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
-    tutti_tl_params_t params = {sizeof params,     trial->component->settings, rank, size, 1,
-                                .interfaces = "lo"};
+    tutti_tl_params_t params = {
+        sizeof params, trial->component->settings, rank, size, 1, .interfaces = "lo", is_futile,
+        &end};
     tutti_tl_address_t addresses[ENDS];
 
     EXPECT_OK(end.tl->open(&params, &end.traits, &end.context));
@@ -83,6 +93,17 @@ static void run_trial(const void *argument)
 
     trial.board = scratch_shared(sizeof *trial.board);
     run_ranks(ENDS, run_end, .argument = &trial);
+}
+
+int list_transports(const component_t **list)
+{
+    static setup_t *setup; /* the tests' arguments live in it */
+    int count = 0;
+
+    if (!setup)
+        EXPECT_OK(setup_create(NULL, &setup));
+    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, list, &count));
+    return count;
 }
 
 void add_trial(const component_t *component, void (*body)(end_t *), const char *name)

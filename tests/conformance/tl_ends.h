@@ -31,6 +31,8 @@ typedef struct {
     board_t *board;
     int self, next, previous, meetings;
     int64_t deadline;
+    bool futile; /* what the transport hears when it asks whether waiting is */
+    int asked;
 } end_t;
 
 typedef struct {
@@ -45,6 +47,7 @@ tutti_status_t end_finish(end_t *end, const tutti_transfer_t *transfer);
 tutti_transfer_t *end_start(end_t *end, bool send, int peer, uint64_t tag, void *buffer,
                             size_t bytes);
 char *pattern(size_t bytes, size_t seed);
+int list_transports(const component_t **list);
 void add_trial(const component_t *component, void (*body)(end_t *), const char *name);
 void run_end(int rank, int size, void *argument);
 

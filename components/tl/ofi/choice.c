@@ -10,6 +10,10 @@
 #define API_VERSION FI_VERSION(1, 9)
 #define LEAST_TAG_MASK ((UINT64_C(1) << (SOURCE_BITS + 16)) - 1)
 
+/* An endpoint's needs over TCP, and a few connections. Without them libfabric leaves providers out,
+ * for the life of the process, or fails with errors that name something else. */
+enum { OPENING_DESCRIPTORS = 16, OPENING_BYTES = 4 << 20 };
+
 enum { ONLY_IF_ASKED = 1, TCP_LAYERED, TCP, HARDWARE };
 
 /* By the start of a provider's name; the first match counts, and any other drives hardware. */
@@ -120,7 +124,8 @@ static int merit(const struct fi_info *info, const struct ifaddrs *interfaces, c
 
     if ((grade == ONLY_IF_ASKED && (!asked || !*asked || *asked == '^')) ||
         provider_tag_mask(info) < LEAST_TAG_MASK ||
-        info->ep_attr->max_msg_size <= sizeof(header_t) || info->rx_attr->size < 2)
+        info->ep_attr->max_msg_size <= sizeof(header_t) || info->rx_attr->size < 2 ||
+        info->tx_attr->size < 2)
         return 0;
     for (const struct ifaddrs *at = interfaces; at && best == 0; at = at->ifa_next)
         if (same_host_address(address, at->ifa_addr))
@@ -186,17 +191,26 @@ static tutti_status_t survey(const char *filter, const char *only, struct fi_inf
 {
     struct fi_info *list, *chosen = NULL;
     struct ifaddrs *interfaces;
-    int result = list_offers(&list), best = 0;
+    tutti_status_t status = tutti_check_descriptors(OPENING_DESCRIPTORS, "tl/ofi");
 
+    if (status == TUTTI_OK)
+        status = tutti_check_memory(OPENING_BYTES, "tl/ofi");
+    if (status != TUTTI_OK)
+        return status;
+
+    errno = 0;
+    int result = list_offers(&list), best = 0, shortage = result ? failure_in_errno() : 0;
+    if (shortage != 0)
+        return tutti_fail_errno(-shortage, "libfabric cannot list its providers");
     if (result == -FI_ENODATA)
         return refuse(filter);
     if (result != 0)
         return tutti_fail(TUTTI_ERR_SYSTEM, "libfabric cannot list its providers: %s",
                           fi_strerror(-result));
     if (getifaddrs(&interfaces) != 0) {
-        tutti_set_error("cannot list the network interfaces: %m");
+        status = tutti_fail_errno(errno, "cannot list the network interfaces");
         fi_freeinfo(list);
-        return TUTTI_ERR_SYSTEM;
+        return status;
     }
     for (struct fi_info *info = list; info; info = info->next) {
         int value =
@@ -214,7 +228,7 @@ static tutti_status_t survey(const char *filter, const char *only, struct fi_inf
     freeifaddrs(interfaces);
     fi_freeinfo(list);
     if (!*copy)
-        return best ? tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory") : refuse(filter);
+        return best ? tutti_fail_errno(ENOMEM, "tl/ofi cannot start") : refuse(filter);
     return TUTTI_OK;
 }
 

@@ -40,7 +40,7 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
 
     pin_t *made = malloc(sizeof *made);
     if (!made)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/ofi cannot pin a buffer");
     *made = (pin_t){.start = (uintptr_t)buffer, .end = (uintptr_t)buffer + bytes, .holds = 1};
 
     int result = register_memory(ofi, buffer, bytes, FI_SEND | FI_RECV, &made->region);

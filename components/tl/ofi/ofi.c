@@ -36,21 +36,6 @@ typedef struct {
     char name[NAME_MAX_BYTES];
 } address_t;
 
-void transfer_end(tutti_transfer_t *transfer, int error)
-{
-    if (error == 0)
-        transfer->status = TUTTI_OK;
-    else if (error == -FI_ENOMEM)
-        transfer->status = tutti_fail(TUTTI_ERR_NO_MEMORY,
-                                      "tl/ofi is out of memory, or may lock no more (ulimit -l)");
-    else if (error == -FI_EMFILE || error == -FI_EINVAL || error == -FI_EFAULT)
-        transfer->status =
-            tutti_fail(TUTTI_ERR_SYSTEM, "libfabric refused a transfer: %s", fi_strerror(-error));
-    else
-        transfer->status = tutti_fail(TUTTI_ERR_PEER_LOST, "libfabric cannot reach the peer: %s",
-                                      fi_strerror(-error));
-}
-
 static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
 {
     if (packet->role == HEAD_IN)
@@ -64,10 +49,15 @@ static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
 static bool read_completions(ofi_t *ofi)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
+
+    errno = 0;
     ssize_t count = provider_poll(&ofi->provider, entries, COMPLETIONS_AT_ONCE);
+    int shortage = errno != 0 && errno != EAGAIN ? failure_in_errno() : 0;
 
     for (ssize_t i = 0; i < count; i++)
         dispatch(ofi, entries[i].op_context, entries[i].len, 0);
+    if (shortage != 0)
+        failure_of_all(ofi, shortage);
     if (count != -FI_EAVAIL)
         return count > 0;
 
@@ -84,28 +74,44 @@ static bool ofi_progress(void *context, bool idle)
     ofi_t *ofi = context;
     bool moved = read_completions(ofi);
 
+    ofi->must_poll = false;
     moved |= send_backlog(ofi);
-    return receive_advance(ofi, idle && !moved) || moved;
+    moved |= receive_advance(ofi, idle && !moved);
+    return (ofi->last_polls > 0 && failure_advance(ofi)) || moved;
 }
 
-/* Nothing signals that a provider which has said FI_EAGAIN is ready now. */
+/* After a failure the descriptor may stay readable, for a connection that cannot be accepted. */
 static int ofi_arm(void *context)
 {
     const ofi_t *ofi = context;
 
-    return TAILQ_EMPTY(&ofi->backlog) ? provider_arm(&ofi->provider) : -1;
+    return ofi->must_poll || ofi->last_polls > 0 || ofi->failure ? -1
+                                                                 : provider_arm(&ofi->provider);
+}
+
+static void stop_futile_flushes(ofi_t *ofi)
+{
+    for (int i = 0; ofi->is_futile && i < ofi->peer_count; i++)
+        if (ofi->peers[i].flushing && ofi->is_futile(ofi->owner, i))
+            ofi->peers[i].flushing = false;
 }
 
 static void flush(ofi_t *ofi, int64_t deadline)
 {
+    int64_t asked = tutti_now();
+
     send_flushes(ofi);
     for (int i = 0; i < ofi->peer_count; i++) {
-        while (ofi->peers[i].flushing && tutti_now() < deadline) {
-            if (ofi_progress(ofi, true))
-                continue;
-            if (poll(&(struct pollfd){ofi_arm(ofi), POLLIN, 0}, 1, CLOSING_NAP_MS) <= 0 &&
-                ofi->is_futile && ofi->is_futile(ofi->owner, i))
-                break;
+        for (int64_t now; ofi->peers[i].flushing && (now = tutti_now()) < deadline;) {
+            if (now - asked >= CLOSING_NAP_MS * INT64_C(1000000)) {
+                stop_futile_flushes(ofi);
+                asked = now;
+            } else if (!ofi_progress(ofi, true)) {
+                int descriptor = ofi_arm(ofi);
+
+                poll(&(struct pollfd){descriptor, POLLIN, 0}, 1,
+                     descriptor < 0 ? 1 : CLOSING_NAP_MS);
+            }
         }
     }
 }
@@ -125,7 +131,7 @@ static void ofi_close(void *context, int64_t deadline)
     free(ofi);
 }
 
-/* Heads take at most half of the receive queue, which leaves room for pieces. */
+/* Heads take at most half of the receive queue, and pieces never take their slots. */
 static int make_inbox(ofi_t *ofi)
 {
     size_t count = MIN(POSTED_HEADS, ofi->provider.info->rx_attr->size / 2);
@@ -137,10 +143,11 @@ static int make_inbox(ofi_t *ofi)
         if (result != 0)
             return result;
     }
+    ofi->receive_slots = ofi->provider.info->rx_attr->size - count;
     while (count > 0)
         packet_return(ofi, packets[--count]);
     receive_advance(ofi, false);
-    return 0;
+    return ofi->failure;
 }
 
 static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addresses,
@@ -156,6 +163,7 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
         if (addresses[i].length > 0)
             memcpy(&address, addresses[i].bytes, MIN(addresses[i].length, sizeof address));
         peer->lost = address.reach == ofi->provider.reach ? 0 : -FI_ENETUNREACH;
+        peer->given_up = peer->lost != 0;
         if (peer->lost)
             continue;
         peer->key = address.key;
@@ -166,9 +174,8 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
 
     int result = make_inbox(ofi);
     if (result != 0)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY,
-                          "tl/ofi cannot set up its buffers: %s; see ulimit -l",
-                          fi_strerror(-result));
+        return tutti_fail_errno(-result,
+                                "tl/ofi cannot allocate its buffers, or lock them (`ulimit -l`)");
     *domain = ofi->provider.reach;
     return TUTTI_OK;
 }
@@ -198,12 +205,13 @@ static tutti_status_t make_peers(ofi_t *ofi)
     ofi->names = calloc((size_t)ofi->peer_count, ofi->name_bytes);
     ofi->peers = calloc((size_t)ofi->peer_count, sizeof *ofi->peers);
     if (!ofi->names || !ofi->peers)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/ofi cannot start");
     memcpy(name_of(ofi, &ofi->peers[ofi->self]), name, length);
     for (int i = 0; i < ofi->peer_count; i++) {
         ofi->peers[i].address = FI_ADDR_NOTAVAIL;
         STAILQ_INIT(&ofi->peers[i].sends);
         TAILQ_INIT(&ofi->peers[i].receives);
+        STAILQ_INIT(&ofi->peers[i].unfetched);
     }
     return TUTTI_OK;
 }
@@ -214,6 +222,7 @@ static void adopt_limits(ofi_t *ofi, const network_t *network)
 
     ofi->piece_bytes = info->ep_attr->max_msg_size;
     ofi->eager_bytes = MIN(network->eager_bytes, ofi->piece_bytes - sizeof(header_t));
+    ofi->send_slots = info->tx_attr->size;
     ofi->tag_mask = provider_tag_mask(info);
     ofi->registers = info->domain_attr->mr_mode & FI_MR_LOCAL;
     ofi->gathers = !ofi->registers && info->tx_attr->iov_limit >= 2;
@@ -239,14 +248,14 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     ofi_t *ofi = malloc(sizeof *ofi);
 
     if (!ofi)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ofi is out of memory");
+        return tutti_fail_errno(ENOMEM, "tl/ofi cannot start");
     *ofi = (ofi_t){.self = params->self,
                    .peer_count = params->peers,
                    .is_futile = params->is_futile,
                    .owner = params->owner};
     TAILQ_INIT(&ofi->backlog);
     TAILQ_INIT(&ofi->arrivals);
-    TAILQ_INIT(&ofi->unfetched);
+    TAILQ_INIT(&ofi->sources);
     STAILQ_INIT(&ofi->held);
     for (role_t role = 0; role < ROLES; role++)
         STAILQ_INIT(&ofi->idle_packets[role]);

@@ -1,9 +1,12 @@
 /* tl/ofi moves messages over one reliable-datagram endpoint of libfabric.
  *
  * A message opens with a head, which lands in a buffer that is always posted, and carries the bytes
- * if they are few. Otherwise the rest, the body, follows at once, in tagged pieces, and the head
- * tells the receiver where to post for them: in the caller's buffer, so with no copy and no round
- * trip.
+ * if they are few. Otherwise the rest, the body, follows at once, in tagged pieces. A head goes
+ * before each piece, and tells the receiver to post for it: in the caller's buffer, so with no copy
+ * and no round trip.
+ *
+ * A head goes only when its piece is sure of a slot in the sender's queue. Receives that were
+ * posted for pieces without one could fill the queues of three ends, which would wait in a circle.
  *
  * Callers' receives are not handed to the provider as they are, because the TCP provider stops
  * reading a connection at a message that nobody receives, and drops it at one that is too long. */
@@ -18,16 +21,21 @@
 #include <tutti/guard.h>
 #include <tutti/tl.h>
 
+#include "index.h"
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
 
 enum { SOURCE_BITS = 64 - TUTTI_TL_TAG_BITS, SIZE_CLASSES = 24 };
 
+/* Of a transfer's `state`, whose last word says why it failed. */
+#define TRANSFER_STATE_BYTES (sizeof((tutti_transfer_t *)0)->state - sizeof(void *))
+
 typedef struct {
     uint64_t key; /* the receiver's, since another job may have had its address before */
     uint64_t tag, total;
-    uint32_t source, sequence;
+    uint32_t source, sequence; /* heads are numbered for each pair, and a piece takes its head's */
 } header_t;
 
 typedef enum { HEAD_OUT, PIECE_OUT, HEAD_IN, PIECE_IN, ROLES } role_t;
@@ -66,13 +74,22 @@ typedef struct peer {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
     uint64_t key;
     uint32_t next_sent, next_received;
-    size_t eager_run; /* bytes sent in heads since the last body */
-    int lost;         /* why nothing more can go to it, or 0 */
+    int lost;      /* why nothing more can go to it, or 0 */
+    bool given_up; /* nor is anything more taken from it */
+
+    size_t send_slots; /* that it has taken */
+    size_t bytes_sent;
+    int64_t last_sent; /* kept only while they are few */
     bool flushing;
     knock_t knock;
     STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
     TAILQ_ENTRY(peer) backlog_link;
-    TAILQ_HEAD(, receive) receives; /* whose head has not come */
+
+    TAILQ_HEAD(, receive) receives;   /* whose head has not come */
+    int matched;                      /* receives that wait for their body */
+    STAILQ_HEAD(, arrival) unfetched; /* with pieces still to be posted for */
+    struct arrival *incoming;         /* with heads still to come */
+    TAILQ_ENTRY(peer) source_link;
 } peer_t;
 
 /* What provider.c has chosen and opened. */
@@ -98,14 +115,22 @@ typedef struct {
     uint64_t key, tag_mask, next_region_key;
     size_t eager_bytes, piece_bytes; /* the most in a head, and in a piece */
     bool registers, gathers;
+    size_t send_slots, receive_slots; /* free in the provider's queues; the latter for pieces */
+    bool must_poll; /* it has said FI_EAGAIN, and will not signal that it is ready */
+
+    int failure;    /* of all traffic, or 0 */
+    int last_polls; /* before lost peers are given up; 0 if there are no new ones */
 
     TAILQ_HEAD(, peer) backlog; /* the peers that have sends waiting */
     bool (*is_futile)(void *owner, int peer);
     void *owner;
 
-    TAILQ_HEAD(, arrival) arrivals, unfetched; /* the latter have pieces still to be posted for */
-    packet_queue_t held;                       /* heads whose turn has not come */
-    size_t buffered;
+    TAILQ_HEAD(, arrival) arrivals;
+    TAILQ_HEAD(, peer) sources;  /* those with unfetched arrivals */
+    index_t receives, unmatched; /* by tag and source */
+    index_t unmatched_tags;
+    packet_queue_t held; /* heads whose turn has not come */
+    bool sought;         /* a probe has found nothing since the last progress */
 
     packet_queue_t idle_packets[ROLES];
     packet_t *last_made;
@@ -180,10 +205,18 @@ int receive_probe(void *context, uint64_t tag);
 bool receive_advance(ofi_t *ofi, bool idle);
 void receive_head(ofi_t *ofi, packet_t *packet, size_t length);
 void receive_piece(ofi_t *ofi, packet_t *packet, int error);
-void receive_give_up(peer_t *peer);
+void receive_give_up(ofi_t *ofi, peer_t *peer);
 void receive_discard(ofi_t *ofi);
 
-/* ofi.c */
+/* failure.c */
 void transfer_end(tutti_transfer_t *transfer, int error);
+void transfer_explain(void *context, const tutti_transfer_t *transfer);
+/* A provider that runs out of descriptors or memory mostly says FI_EAGAIN, or nothing, and tries
+ * again for ever. Only errno tells, so callers clear it before they call the provider. */
+int failure_in_errno(void);
+void failure_of_all(ofi_t *ofi, int error);
+void failure_of_peer(ofi_t *ofi, peer_t *peer, int error);
+void failure_put_off(ofi_t *ofi); /* a lost peer's messages are still coming in */
+bool failure_advance(ofi_t *ofi); /* once in each progress while `last_polls` runs */
 
 #endif

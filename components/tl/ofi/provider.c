@@ -50,6 +50,8 @@ tutti_status_t provider_open(provider_t *provider, int peers)
 {
     struct fi_info *info = provider->info;
     struct fi_av_attr table = {.type = info->domain_attr->av_type, .count = (size_t)peers};
+
+    errno = 0;
     int result = fi_fabric(info->fabric_attr, &provider->fabric, NULL);
 
     provider->descriptor = -1;
@@ -62,7 +64,12 @@ tutti_status_t provider_open(provider_t *provider, int peers)
     if (result == 0)
         result = open_endpoint(provider);
     if (result != 0)
-        return tutti_fail(result == -FI_ENOMEM ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM,
+        result = failure_in_errno() ?: result;
+    if (tutti_is_shortage(-result))
+        return tutti_fail_errno(-result, "libfabric cannot open its provider %s on %s",
+                                info->fabric_attr->prov_name, info->domain_attr->name);
+    if (result != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM,
                           "libfabric cannot open its provider %s on %s: %s; FI_PROVIDER chooses "
                           "another",
                           info->fabric_attr->prov_name, info->domain_attr->name,

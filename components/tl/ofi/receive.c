@@ -5,27 +5,35 @@
 
 #include "ofi.h"
 
-#define IDLE_BUFFER_LIMIT ((size_t)64 << 20)
-
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) receive {
+    entry_t entry;
     TAILQ_ENTRY(receive) link;
-    tutti_transfer_t *transfer;
+    bool waiting; /* for its head */
 } receive_t;
 
-/* A message whose head is here, but not yet both its body, if any, and its receive. */
+_Static_assert(sizeof(receive_t) <= TRANSFER_STATE_BYTES, "it must fit");
+
+/* A message whose first head is here, but not yet both its body, if any, and its receive. */
 typedef struct arrival {
-    TAILQ_ENTRY(arrival) link, unfetched_link;
+    TAILQ_ENTRY(arrival) link;
+    STAILQ_ENTRY(arrival) unfetched_link;
+    entry_t by_source, by_tag; /* until it has a receive */
     tutti_transfer_t *transfer;
     char *stash; /* the body, where it could not wait for the receive or does not fit it */
-    uint64_t tag;
-    size_t lead_bytes, body_bytes, posted;
-    uint32_t sequence;
+    size_t lead_bytes, body_bytes;
+    size_t announced, posted; /* bytes of the body */
+    uint32_t sequence;        /* of the next piece to be posted for */
     int peer;
     int holds; /* one for each piece under way, and one until the last is posted */
     int error;
     char lead[]; /* what came in the head */
 } arrival_t;
+
+static uint64_t key_of(uint64_t tag, uint32_t source)
+{
+    return tag << SOURCE_BITS | source;
+}
 
 /* What does not fit is dropped. */
 static void store(tutti_transfer_t *transfer, size_t at, const void *bytes, size_t count)
@@ -41,26 +49,22 @@ static void complete(tutti_transfer_t *transfer, size_t total)
     transfer->status = total > transfer->bytes ? TUTTI_ERR_MISMATCH : TUTTI_OK;
 }
 
-static void *take_buffer(ofi_t *ofi, size_t bytes)
+static tutti_transfer_t *take_receive(ofi_t *ofi, receive_t *receive)
 {
-    void *buffer = spare_take(ofi, bytes);
+    tutti_transfer_t *transfer = OWNER_OF(receive, tutti_transfer_t, state);
 
-    ofi->buffered += buffer ? bytes : 0;
-    return buffer;
-}
-
-static void return_buffer(ofi_t *ofi, void *buffer, size_t bytes)
-{
-    ofi->buffered -= bytes;
-    spare_return(ofi, buffer, bytes);
+    index_remove(&ofi->receives, &receive->entry);
+    TAILQ_REMOVE(&ofi->peers[transfer->peer].receives, receive, link);
+    receive->waiting = false;
+    return transfer;
 }
 
 static void forget(ofi_t *ofi, arrival_t *arrival)
 {
     TAILQ_REMOVE(&ofi->arrivals, arrival, link);
     if (arrival->stash)
-        return_buffer(ofi, arrival->stash, arrival->body_bytes);
-    return_buffer(ofi, arrival, sizeof *arrival + arrival->lead_bytes);
+        spare_return(ofi, arrival->stash, arrival->body_bytes);
+    spare_return(ofi, arrival, sizeof *arrival + arrival->lead_bytes);
 }
 
 static void finish_if_whole(ofi_t *ofi, arrival_t *arrival)
@@ -77,7 +81,15 @@ static void finish_if_whole(ofi_t *ofi, arrival_t *arrival)
             store(transfer, arrival->lead_bytes, arrival->stash, arrival->body_bytes);
         complete(transfer, arrival->lead_bytes + arrival->body_bytes);
     }
+    ofi->peers[arrival->peer].matched--;
     forget(ofi, arrival);
+}
+
+static void match(ofi_t *ofi, arrival_t *arrival, tutti_transfer_t *transfer)
+{
+    arrival->transfer = transfer;
+    ofi->peers[arrival->peer].matched++;
+    finish_if_whole(ofi, arrival);
 }
 
 static void release(ofi_t *ofi, arrival_t *arrival, int error)
@@ -99,72 +111,106 @@ static int post_piece(ofi_t *ofi, arrival_t *arrival, char *into)
     if (result != 0)
         return result;
     result = packet_register(ofi, packet, into + arrival->posted, bytes);
+    errno = 0;
     if (result == 0)
         result = (int)fi_trecv(ofi->provider.endpoint, into + arrival->posted, bytes,
                                descriptor_of(packet), FI_ADDR_UNSPEC,
                                body_tag(ofi, arrival->peer, arrival->sequence), 0, packet);
     if (result != 0) {
+        result = failure_in_errno() ?: result;
         packet_return(ofi, packet);
         return result;
     }
+    ofi->receive_slots--;
+    arrival->sequence++;
     arrival->posted += bytes;
     arrival->holds++;
     return 0;
 }
 
-/* A body with no receive is left where it is, which holds its sender back, unless a message that is
- * wanted may lie behind it or there is nothing better to do. NULL: not now, or out of memory. */
+/* A body with no receive is left where it is for a while, which may save a copy. But it blocks its
+ * connection and a slot of its sender's, so not if a message that is wanted may lie behind it, nor
+ * when there is nothing better to do. NULL: not now. */
 static char *place_for_body(ofi_t *ofi, arrival_t *arrival, bool idle)
 {
     const tutti_transfer_t *transfer = arrival->transfer;
+    const peer_t *peer = &ofi->peers[arrival->peer];
+    bool wanted = peer->matched > 0 || !TAILQ_EMPTY(&peer->receives) || ofi->sought;
 
     if (arrival->stash)
         return arrival->stash;
     if (transfer && arrival->lead_bytes + arrival->body_bytes <= transfer->bytes)
         return (char *)transfer->buffer + arrival->lead_bytes;
-    if (transfer || !TAILQ_EMPTY(&ofi->peers[arrival->peer].receives) ||
-        (idle && ofi->buffered < IDLE_BUFFER_LIMIT))
-        arrival->stash = take_buffer(ofi, arrival->body_bytes);
+    if (wanted || idle || peer->lost)
+        arrival->stash = spare_take(ofi, arrival->body_bytes);
+    if (wanted && !arrival->stash)
+        failure_of_all(ofi, -FI_ENOMEM);
     return arrival->stash;
 }
 
-/* Returns whether anything moved. */
-static bool fetch(ofi_t *ofi, arrival_t *arrival, bool idle)
+static void end_fetch(ofi_t *ofi, peer_t *peer, int error)
 {
-    char *into = place_for_body(ofi, arrival, idle);
-    size_t before = arrival->posted;
-    int result = into ? arrival->error : -FI_ENOMEM;
+    arrival_t *arrival = STAILQ_FIRST(&peer->unfetched);
 
-    if (!into && !arrival->transfer)
-        return false;
-    while (result == 0 && arrival->posted < arrival->body_bytes)
-        result = post_piece(ofi, arrival, into);
-    if (result == -FI_EAGAIN)
-        return arrival->posted != before;
-    TAILQ_REMOVE(&ofi->unfetched, arrival, unfetched_link);
-    release(ofi, arrival, result);
-    return true;
+    STAILQ_REMOVE_HEAD(&peer->unfetched, unfetched_link);
+    if (STAILQ_EMPTY(&peer->unfetched))
+        TAILQ_REMOVE(&ofi->sources, peer, source_link);
+    release(ofi, arrival, error);
+}
+
+/* Only for pieces that have been announced, and in their order. So each receive that takes a slot
+ * will complete, whatever else the two ends wait for. Returns whether anything moved. */
+static bool fetch(ofi_t *ofi, peer_t *peer, bool idle)
+{
+    for (bool moved = false;; moved = true) {
+        arrival_t *arrival = STAILQ_FIRST(&peer->unfetched);
+
+        if (!arrival || arrival->posted == arrival->announced || ofi->receive_slots == 0)
+            return moved;
+
+        char *into = place_for_body(ofi, arrival, idle);
+        if (!into)
+            return moved;
+
+        int result = post_piece(ofi, arrival, into);
+        if (result != 0) {
+            if (result != -FI_EAGAIN)
+                failure_of_all(ofi, result);
+            ofi->must_poll = true;
+            return moved;
+        }
+        if (arrival->posted == arrival->body_bytes)
+            end_fetch(ofi, peer, 0);
+    }
 }
 
 void receive_piece(ofi_t *ofi, packet_t *packet, int error)
 {
     arrival_t *arrival = packet->owner;
 
+    ofi->receive_slots++;
+    if (error != 0)
+        failure_of_peer(ofi, &ofi->peers[arrival->peer], error);
     packet_return(ofi, packet);
     release(ofi, arrival, error);
 }
 
 /* ---- Heads ---- */
 
-static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet)
+static void announce_piece(const ofi_t *ofi, peer_t *peer, arrival_t *arrival)
+{
+    arrival->announced += MIN(arrival->body_bytes - arrival->announced, ofi->piece_bytes);
+    peer->incoming = arrival->announced < arrival->body_bytes ? arrival : NULL;
+}
+
+static arrival_t *note_arrival(ofi_t *ofi, peer_t *peer, const packet_t *packet)
 {
     const header_t *header = &packet->header;
-    arrival_t *arrival = take_buffer(ofi, sizeof *arrival + packet->payload_bytes);
+    arrival_t *arrival = spare_take(ofi, sizeof *arrival + packet->payload_bytes);
 
     if (!arrival)
         return NULL;
-    *arrival = (arrival_t){.tag = header->tag,
-                           .lead_bytes = packet->payload_bytes,
+    *arrival = (arrival_t){.lead_bytes = packet->payload_bytes,
                            .body_bytes = header->total - packet->payload_bytes,
                            .sequence = header->sequence,
                            .peer = (int)header->source};
@@ -172,38 +218,56 @@ static arrival_t *note_arrival(ofi_t *ofi, const packet_t *packet)
     TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
     if (arrival->body_bytes > 0) {
         arrival->holds = 1;
-        TAILQ_INSERT_TAIL(&ofi->unfetched, arrival, unfetched_link);
+        if (STAILQ_EMPTY(&peer->unfetched))
+            TAILQ_INSERT_TAIL(&ofi->sources, peer, source_link);
+        STAILQ_INSERT_TAIL(&peer->unfetched, arrival, unfetched_link);
+        announce_piece(ofi, peer, arrival);
     }
     return arrival;
 }
 
-/* False if it must wait: for memory, or for an earlier head, since a provider matches a peer's
- * messages in order but may complete them in any. */
-static bool take_head(ofi_t *ofi, const packet_t *packet)
+static void begin_message(ofi_t *ofi, peer_t *peer, const packet_t *packet)
 {
     const header_t *header = &packet->header;
-    peer_t *peer = &ofi->peers[header->source];
-    bool whole = packet->payload_bytes == header->total;
-    receive_t *receive = TAILQ_FIRST(&peer->receives);
+    uint64_t key = key_of(header->tag, header->source);
+    receive_t *receive = (receive_t *)index_find(&ofi->receives, key);
 
-    if (header->sequence != peer->next_received)
-        return false;
-    while (receive && receive->transfer->tag != header->tag)
-        receive = TAILQ_NEXT(receive, link);
+    if (receive && packet->payload_bytes == header->total) {
+        tutti_transfer_t *transfer = take_receive(ofi, receive);
 
-    arrival_t *arrival = NULL;
-    if (!(receive && whole) && !(arrival = note_arrival(ofi, packet)))
+        store(transfer, 0, packet->payload, packet->payload_bytes);
+        complete(transfer, packet->payload_bytes);
+        return;
+    }
+
+    arrival_t *arrival = note_arrival(ofi, peer, packet);
+    if (!arrival) {
+        failure_of_all(ofi, -FI_ENOMEM);
+    } else if (receive) {
+        match(ofi, arrival, take_receive(ofi, receive));
+    } else {
+        index_add(&ofi->unmatched, &arrival->by_source, key);
+        index_add(&ofi->unmatched_tags, &arrival->by_tag, header->tag);
+    }
+}
+
+/* False if it must wait for an earlier head, since a provider matches a peer's messages in order
+ * but may complete them in any. */
+static bool take_head(ofi_t *ofi, const packet_t *packet)
+{
+    peer_t *peer = &ofi->peers[packet->header.source];
+
+    if (peer->given_up || ofi->failure)
+        return true;
+    if (packet->header.sequence != peer->next_received)
         return false;
     peer->next_received++;
-    if (!receive)
-        return true;
-    TAILQ_REMOVE(&peer->receives, receive, link);
-    if (arrival) {
-        arrival->transfer = receive->transfer;
-    } else {
-        store(receive->transfer, 0, packet->payload, packet->payload_bytes);
-        complete(receive->transfer, packet->payload_bytes);
-    }
+    if (peer->lost)
+        failure_put_off(ofi);
+    if (peer->incoming)
+        announce_piece(ofi, peer, peer->incoming);
+    else
+        begin_message(ofi, peer, packet);
     return true;
 }
 
@@ -238,9 +302,18 @@ static void post_for_heads(ofi_t *ofi)
     packet_queue_t *unposted = &ofi->idle_packets[HEAD_IN];
 
     for (packet_t *packet; (packet = STAILQ_FIRST(unposted));) {
-        if (fi_recv(ofi->provider.endpoint, &packet->header, sizeof(header_t) + ofi->eager_bytes,
-                    descriptor_of(packet), FI_ADDR_UNSPEC, packet) != 0)
+        errno = 0;
+
+        int result = (int)fi_recv(ofi->provider.endpoint, &packet->header,
+                                  sizeof(header_t) + ofi->eager_bytes, descriptor_of(packet),
+                                  FI_ADDR_UNSPEC, packet);
+        if (result != 0) {
+            result = failure_in_errno() ?: result;
+            if (result != -FI_EAGAIN)
+                failure_of_all(ofi, result);
+            ofi->must_poll = true;
             return;
+        }
         STAILQ_REMOVE_HEAD(unposted, link);
     }
 }
@@ -252,10 +325,11 @@ bool receive_advance(ofi_t *ofi, bool idle)
     while (take_held_head(ofi))
         moved = true;
     post_for_heads(ofi);
-    for (arrival_t *arrival = TAILQ_FIRST(&ofi->unfetched), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, unfetched_link);
-        moved |= fetch(ofi, arrival, idle);
+    for (peer_t *peer = TAILQ_FIRST(&ofi->sources), *next; peer; peer = next) {
+        next = TAILQ_NEXT(peer, source_link);
+        moved |= fetch(ofi, peer, idle);
     }
+    ofi->sought = false;
     return moved;
 }
 
@@ -264,53 +338,55 @@ bool receive_advance(ofi_t *ofi, bool idle)
 void receive_start(void *context, tutti_transfer_t *transfer)
 {
     ofi_t *ofi = context;
-    arrival_t *arrival = TAILQ_FIRST(&ofi->arrivals);
+    peer_t *peer = &ofi->peers[transfer->peer];
+    receive_t *receive = (receive_t *)transfer->state;
+    uint64_t key = key_of(transfer->tag, (uint32_t)transfer->peer);
+    entry_t *found = index_find(&ofi->unmatched, key);
 
     transfer->status = TUTTI_IN_PROGRESS;
-    while (arrival &&
-           (arrival->transfer || arrival->peer != transfer->peer || arrival->tag != transfer->tag))
-        arrival = TAILQ_NEXT(arrival, link);
-    if (arrival) {
-        arrival->transfer = transfer;
-        finish_if_whole(ofi, arrival);
-    } else if (ofi->peers[transfer->peer].lost) {
-        transfer_end(transfer, ofi->peers[transfer->peer].lost);
-    } else {
-        receive_t *receive = (receive_t *)transfer->state;
+    receive->waiting = false;
+    if (found) {
+        arrival_t *arrival = OWNER_OF(found, arrival_t, by_source);
 
-        receive->transfer = transfer;
-        TAILQ_INSERT_TAIL(&ofi->peers[transfer->peer].receives, receive, link);
+        index_remove(&ofi->unmatched, &arrival->by_source);
+        index_remove(&ofi->unmatched_tags, &arrival->by_tag);
+        match(ofi, arrival, transfer);
+    } else if (peer->given_up || ofi->failure) {
+        transfer_end(transfer, peer->lost);
+    } else {
+        receive->waiting = true;
+        index_add(&ofi->receives, &receive->entry, key);
+        TAILQ_INSERT_TAIL(&peer->receives, receive, link);
     }
 }
 
 bool receive_cancel(void *context, tutti_transfer_t *transfer)
 {
-    peer_t *peer = &((ofi_t *)context)->peers[transfer->peer];
-    receive_t *receive = TAILQ_FIRST(&peer->receives);
+    receive_t *receive = (receive_t *)transfer->state;
 
-    while (receive && receive->transfer != transfer)
-        receive = TAILQ_NEXT(receive, link);
-    if (receive)
-        TAILQ_REMOVE(&peer->receives, receive, link);
-    return receive != NULL;
+    return receive->waiting && take_receive(context, receive);
 }
 
+/* A caller that only probes would never hear of a failure, so it is led to post a receive. */
 int receive_probe(void *context, uint64_t tag)
 {
-    const ofi_t *ofi = context;
+    ofi_t *ofi = context;
+    entry_t *found = index_find(&ofi->unmatched_tags, tag);
 
-    for (arrival_t *at = TAILQ_FIRST(&ofi->arrivals); at; at = TAILQ_NEXT(at, link))
-        if (!at->transfer && at->tag == tag)
-            return at->peer;
-    return -1;
+    if (found)
+        return OWNER_OF(found, arrival_t, by_tag)->peer;
+    ofi->sought = true;
+    return ofi->failure ? (ofi->self + 1) % ofi->peer_count : -1;
 }
 
-void receive_give_up(peer_t *peer)
+void receive_give_up(ofi_t *ofi, peer_t *peer)
 {
-    for (receive_t *receive; (receive = TAILQ_FIRST(&peer->receives));) {
-        TAILQ_REMOVE(&peer->receives, receive, link);
-        transfer_end(receive->transfer, peer->lost);
-    }
+    peer->given_up = true;
+    peer->incoming = NULL;
+    while (!STAILQ_EMPTY(&peer->unfetched))
+        end_fetch(ofi, peer, peer->lost);
+    while (!TAILQ_EMPTY(&peer->receives))
+        transfer_end(take_receive(ofi, TAILQ_FIRST(&peer->receives)), peer->lost);
 }
 
 void receive_discard(ofi_t *ofi)
@@ -319,4 +395,7 @@ void receive_discard(ofi_t *ofi)
         next = TAILQ_NEXT(arrival, link);
         forget(ofi, arrival);
     }
+    index_free(&ofi->receives);
+    index_free(&ofi->unmatched);
+    index_free(&ofi->unmatched_tags);
 }

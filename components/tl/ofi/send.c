@@ -1,25 +1,26 @@
-/* Sends each peer's messages in order, a head and then any pieces, as the provider takes them. */
+/* Sends each peer's messages in order, each piece behind its head, as the provider takes them. */
 #include <rdma/fi_tagged.h>
 #include <sys/param.h>
 #include <tutti/mc.h>
 
 #include "ofi.h"
 
-enum { TCP_STAGING_BYTES = 9000, TCP_LEAD_BYTES = 15 << 10, TCP_SAVED_BYTES = 128 };
-enum { EAGER_RUN_BYTES = 4 << 20 };
+enum { TCP_STAGING_BYTES = 9000, TCP_LEAD_BYTES = 15 << 10, TCP_FIRST_WINDOW_BYTES = 32 << 10 };
+
+#define TCP_RETRANSMITTED_NS INT64_C(1000000000)
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) outgoing {
     STAILQ_ENTRY(outgoing) link;
     tutti_transfer_t *transfer;
     size_t posted; /* bytes */
-    uint32_t sequence;
-    int holds; /* one for each packet under way, and one until the last is posted */
+    int holds;     /* one for each packet under way, and one until the last is posted */
     int error;
-    bool announced;
+    bool begun;
+    bool announced; /* the next piece, which has a slot kept for it */
 } outgoing_t;
 
-_Static_assert(sizeof(outgoing_t) <= sizeof((tutti_transfer_t *)0)->state, "it must fit");
+_Static_assert(sizeof(outgoing_t) <= TRANSFER_STATE_BYTES, "it must fit");
 
 static void release(outgoing_t *outgoing, int error)
 {
@@ -29,21 +30,31 @@ static void release(outgoing_t *outgoing, int error)
         transfer_end(outgoing->transfer, outgoing->error);
 }
 
-/* The peer cannot get past a message that broke off, so one failure ends all traffic with it. */
-static void lose(peer_t *peer, int error)
+/* A peer gets about half of what is free, so that one that does not poll holds up no other. */
+static bool has_slots(const ofi_t *ofi, const peer_t *peer, size_t count)
 {
-    if (error != 0 && !peer->lost) {
-        peer->lost = error;
-        receive_give_up(peer);
-    }
+    return ofi->send_slots >= count + peer->send_slots;
 }
 
-/* A completed send must arrive even if this end closes at once. Over TCP the kernel sees to that;
- * elsewhere the completion waits for the peer's side. For the same reason nothing is injected
- * without a completion. */
-static uint64_t flags_for(const ofi_t *ofi)
+static void take_slots(ofi_t *ofi, peer_t *peer, size_t count)
 {
-    return FI_COMPLETION | (ofi->provider.over_tcp ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+    ofi->send_slots -= count;
+    peer->send_slots += count;
+}
+
+static void return_slot(ofi_t *ofi, peer_t *peer)
+{
+    ofi->send_slots++;
+    peer->send_slots--;
+}
+
+/* A completed send must arrive even if this end closes at once. Over TCP the kernel and the close
+ * see to that; elsewhere the completion waits for the peer's side. For the same reason nothing is
+ * injected without a completion. */
+static uint64_t flags_for(const ofi_t *ofi, bool flushes)
+{
+    return FI_COMPLETION |
+           (ofi->provider.over_tcp && !flushes ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
 }
 
 static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const header_t *header,
@@ -69,43 +80,53 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
 
     bool inlined = sizeof *header + bytes <= ofi->provider.info->tx_attr->inject_size;
     excuse_leaks(true);
+    errno = 0;
     result = (int)fi_sendmsg(ofi->provider.endpoint, &message,
-                             flags_for(ofi) | (inlined ? FI_INJECT : 0));
+                             flags_for(ofi, !owner) | (inlined ? FI_INJECT : 0));
     excuse_leaks(false);
-    if (result != 0)
+    if (result != 0) {
+        result = failure_in_errno() ?: result;
         packet_return(ofi, packet);
+    }
     return result;
 }
 
 /* How much of a message goes in its head.
  *
  * The TCP provider reads ahead, and would meet a body before its receive is posted, which costs a
- * copy of all of it. A head longer than what it reads ahead keeps the two apart.
- *
- * A receiver takes every head, and can hold a sender back only at a body, so a long run of short
- * messages has one now and then. Never a tiny one: 1.17's net sets that aside rather than stop, and
- * loses it if the connection closes. */
-static size_t head_share(const ofi_t *ofi, const peer_t *peer, size_t bytes)
+ * copy of all of it. A head longer than what it reads ahead keeps the two apart. */
+static size_t head_share(const ofi_t *ofi, const outgoing_t *outgoing)
 {
-    if (bytes > ofi->eager_bytes)
-        return ofi->provider.over_tcp ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes) : 0;
-    return peer->eager_run < EAGER_RUN_BYTES || bytes <= TCP_SAVED_BYTES ? bytes : 0;
+    if (outgoing->transfer->bytes <= ofi->eager_bytes)
+        return outgoing->transfer->bytes;
+    return ofi->provider.over_tcp && !outgoing->begun ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes) : 0;
+}
+
+/* The head's, and its piece's if it has one. */
+static size_t slots_for(const ofi_t *ofi, const outgoing_t *outgoing)
+{
+    return outgoing->transfer->bytes <= ofi->eager_bytes ? 1 : 2;
 }
 
 static int announce(ofi_t *ofi, peer_t *peer, outgoing_t *outgoing)
 {
     const tutti_transfer_t *transfer = outgoing->transfer;
-    size_t bytes = head_share(ofi, peer, transfer->bytes);
+    size_t bytes = head_share(ofi, outgoing);
     header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
-                       outgoing->sequence};
+                       peer->next_sent};
     int result = post_head(ofi, peer, outgoing, &header, transfer->buffer, bytes);
 
-    if (result == 0) {
-        outgoing->announced = true;
-        outgoing->posted = bytes;
-        peer->eager_run = bytes == transfer->bytes ? peer->eager_run + bytes : 0;
-    }
-    return result;
+    if (result != 0)
+        return result;
+    take_slots(ofi, peer, slots_for(ofi, outgoing));
+    peer->next_sent++;
+    peer->bytes_sent += sizeof header + transfer->bytes;
+    if (peer->bytes_sent <= TCP_FIRST_WINDOW_BYTES)
+        peer->last_sent = tutti_now();
+    outgoing->begun = true;
+    outgoing->posted += bytes;
+    outgoing->announced = outgoing->posted < transfer->bytes;
+    return 0;
 }
 
 static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
@@ -125,18 +146,22 @@ static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
                                         &descriptor,
                                         1,
                                         peer->address,
-                                        body_tag(ofi, ofi->self, outgoing->sequence),
+                                        body_tag(ofi, ofi->self, peer->next_sent - 1),
                                         .context = packet};
 
         excuse_leaks(true);
-        result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi));
+        errno = 0;
+        result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi, false));
         excuse_leaks(false);
     }
-    if (result == 0)
-        outgoing->posted += part.iov_len;
-    else
+    if (result != 0) {
+        result = failure_in_errno() ?: result;
         packet_return(ofi, packet);
-    return result;
+        return result;
+    }
+    outgoing->posted += part.iov_len;
+    outgoing->announced = false;
+    return 0;
 }
 
 /* A provider may connect to whatever its table holds, so a peer enters at the first send. */
@@ -145,9 +170,12 @@ static int look_up(ofi_t *ofi, peer_t *peer)
     if (peer->lost || peer->address != FI_ADDR_NOTAVAIL)
         return peer->lost;
 
+    tutti_guard_enter();
+    errno = 0;
     int inserted =
         fi_av_insert(ofi->provider.addresses, name_of(ofi, peer), 1, &peer->address, 0, NULL);
-    return inserted == 1 ? 0 : inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
+    tutti_guard_leave();
+    return inserted == 1 ? 0 : failure_in_errno() ?: inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
 }
 
 static bool post_queued(ofi_t *ofi, peer_t *peer)
@@ -157,16 +185,24 @@ static bool post_queued(ofi_t *ofi, peer_t *peer)
     for (outgoing_t *outgoing; (outgoing = STAILQ_FIRST(&peer->sends)); moved = true) {
         int result = look_up(ofi, peer);
 
+        if (result == 0 && !outgoing->announced && !has_slots(ofi, peer, slots_for(ofi, outgoing)))
+            return moved;
         if (result == 0)
             result = outgoing->announced ? post_piece(ofi, peer, outgoing)
                                          : announce(ofi, peer, outgoing);
         if (result == -FI_EAGAIN && ofi->provider.over_tcp)
             result = knock_again(&peer->knock, name_of(ofi, peer), ofi->name_bytes);
-        if (result == -FI_EAGAIN)
+        if (result == -FI_EAGAIN) {
+            ofi->must_poll = true;
             return moved;
+        }
         knock_end(&peer->knock);
-        outgoing->holds += result == 0;
-        lose(peer, result);
+        if (result == 0)
+            outgoing->holds++;
+        else
+            failure_of_peer(ofi, peer, result);
+        if (result != 0 && outgoing->announced)
+            return_slot(ofi, peer);
         if (result != 0 || outgoing->posted == outgoing->transfer->bytes) {
             STAILQ_REMOVE_HEAD(&peer->sends, link);
             release(outgoing, result);
@@ -184,7 +220,7 @@ void send_start(void *context, tutti_transfer_t *transfer)
     bool first = STAILQ_EMPTY(&peer->sends);
 
     transfer->status = TUTTI_IN_PROGRESS;
-    *outgoing = (outgoing_t){.transfer = transfer, .sequence = peer->next_sent++, .holds = 1};
+    *outgoing = (outgoing_t){.transfer = transfer, .holds = 1};
     STAILQ_INSERT_TAIL(&peer->sends, outgoing, link);
     if (first) {
         TAILQ_INSERT_TAIL(&ofi->backlog, peer, backlog_link);
@@ -206,20 +242,30 @@ bool send_backlog(ofi_t *ofi)
 void send_completed(ofi_t *ofi, packet_t *packet, int error)
 {
     outgoing_t *outgoing = packet->owner;
+    peer_t *peer = &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
 
-    if (!outgoing)
-        ofi->peers[packet->header.tag].flushing = false;
     packet_return(ofi, packet);
-    if (!outgoing)
+    if (!outgoing) {
+        peer->flushing = false;
         return;
-    lose(&ofi->peers[outgoing->transfer->peer], error);
+    }
+    return_slot(ofi, peer);
+    if (error != 0)
+        failure_of_peer(ofi, peer, error);
     release(outgoing, error);
 }
 
-/* Where a TCP provider's staging buffer is on after all, a close would drop the ends of completed
- * sends with it. A head too long for that buffer completes only once they are in the kernel, and
- * its receiver drops it for want of a key; its tag only tells this end whose it was. A peer that
- * has gone takes none, and is not waited for. */
+/* A few bytes leave the kernel at once, whether or not the peer reads. */
+static bool has_surely_arrived(const peer_t *peer)
+{
+    return peer->bytes_sent == 0 || (peer->bytes_sent <= TCP_FIRST_WINDOW_BYTES &&
+                                     tutti_now() - peer->last_sent > TCP_RETRANSMITTED_NS);
+}
+
+/* A closed socket is reset by any byte from its peer, and drops what it has not sent yet. So does a
+ * provider's staging buffer, where that is on after all. A last head, too long for that buffer,
+ * completes only when the peer has read it, and so all before it. Its receiver drops it for want of
+ * a key; its tag only tells this end whose it was. A peer that has gone takes none. */
 void send_flushes(ofi_t *ofi)
 {
     static const char padding[TCP_STAGING_BYTES];
@@ -227,7 +273,7 @@ void send_flushes(ofi_t *ofi)
     for (int i = 0; ofi->provider.over_tcp && i < ofi->peer_count; i++) {
         peer_t *peer = &ofi->peers[i];
 
-        if (i != ofi->self && peer->address != FI_ADDR_NOTAVAIL && !peer->lost)
+        if (i != ofi->self && !peer->lost && !has_surely_arrived(peer))
             peer->flushing = post_head(ofi, peer, NULL, &(header_t){.tag = (uint64_t)i}, padding,
                                        MIN(sizeof padding, ofi->eager_bytes)) == 0;
     }

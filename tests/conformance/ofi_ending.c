@@ -1,0 +1,209 @@
+/* How tl/ofi's traffic ends: by a close, by a peer that goes, or for want of descriptors or memory.
+ */
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "tl_ends.h"
+
+enum { DESCRIPTOR_LIMIT = 100 };
+
+static void greet(end_t *end)
+{
+    tutti_transfer_t *send = send_to(end, end->next, 0, NULL, 0);
+
+    EXPECT_OK(end_finish(end, recv_from(end, end->previous, 0, NULL, 0)));
+    EXPECT_OK(end_finish(end, send));
+    end_meet(end);
+    ranks_meet();
+}
+
+static void close_end(end_t *end, int64_t deadline)
+{
+    end->tl->close(end->context, deadline);
+    end->context = NULL;
+}
+
+/* ---- Closing ---- */
+
+/* No other end polls, as if it were stopped. */
+static void closes_when_waiting_is_futile(end_t *end)
+{
+    greet(end);
+    if (end->self == 0) {
+        EXPECT_OK(end_finish(end, send_to(end, 1, 1, pattern(50000, 1), 50000)));
+        end->futile = true;
+        close_end(end, TUTTI_FOREVER);
+        EXPECT(end->asked > 0);
+    }
+    ranks_meet();
+    if (end->context)
+        close_end(end, 0);
+}
+
+/* End 1 takes nothing until end 0 has closed or is waiting to, and first sends it a message. That
+ * resets a closed socket, in which most of the bytes would still be. */
+static void delivers_before_a_close_though_the_peer_sends(end_t *end)
+{
+    enum { BYTES = 100000, MESSAGES = 8 };
+    char *data = pattern(BYTES, 1), *got = scratch_memory(BYTES);
+
+    greet(end);
+    for (int i = 0; end->self == 0 && i < MESSAGES; i++)
+        EXPECT_OK(end_finish(end, send_to(end, 1, 1, data, BYTES)));
+    if (end->self == 1) {
+        poll(NULL, 0, 100);
+        send_to(end, 0, 2, NULL, 0);
+    }
+    for (int i = 0; end->self == 1 && i < MESSAGES; i++) {
+        EXPECT_OK(end_finish(end, recv_from(end, 0, 1, got, BYTES)));
+        assert_memory_equal(got, data, BYTES);
+    }
+    close_end(end, end->self == 0 ? end->deadline : 0);
+}
+
+static void receives_from_a_peer_to_which_sends_fail(end_t *end)
+{
+    int word = 42, got = 0;
+
+    greet(end);
+    if (end->self == 0) {
+        EXPECT_OK(end_finish(end, send_to(end, 1, 1, &word, sizeof word)));
+        close_end(end, 0);
+    }
+    ranks_meet();
+    if (end->self == 1) {
+        tutti_transfer_t *came = recv_from(end, 0, 1, &got, sizeof got);
+        tutti_transfer_t *never_sent = recv_from(end, 0, 2, NULL, 0);
+
+        for (int i = 0; i < 3; i++) /* the first draws the reset */
+            send_to(end, 0, 3, NULL, 0);
+        EXPECT_STATUS(end_finish(end, never_sent), TUTTI_ERR_PEER_LOST);
+        EXPECT_OK(came->status);
+        EXPECT_EQUAL(got, word);
+    }
+    if (end->context)
+        close_end(end, 0);
+}
+
+/* ---- Running out ---- */
+
+static void take_all_descriptors(void)
+{
+    struct rlimit limit;
+    int first = open("/dev/null", O_RDONLY);
+
+    EXPECT_EQUAL(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    limit.rlim_cur = DESCRIPTOR_LIMIT;
+    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    while (dup(first) >= 0)
+        continue;
+}
+
+static void give_back_descriptors(int count)
+{
+    while (count > 0)
+        close(DESCRIPTOR_LIMIT - count--);
+}
+
+static void expect_no_descriptors(end_t *end, const tutti_transfer_t *transfer)
+{
+    EXPECT_ERROR(end_finish(end, transfer), TUTTI_ERR_SYSTEM, "`ulimit -n` is 100");
+}
+
+/* A receive from a third end fails too, since that may be all that the caller looks at. */
+static void names_the_limit_when_it_cannot_connect(end_t *end)
+{
+    if (end->self == 0) {
+        tutti_transfer_t *recv = recv_from(end, 2, 1, NULL, 0);
+
+        take_all_descriptors();
+        expect_no_descriptors(end, send_to(end, 1, 1, NULL, 0));
+        expect_no_descriptors(end, recv);
+        give_back_descriptors(20);
+    }
+}
+
+static void names_the_limit_when_it_cannot_accept(end_t *end)
+{
+    int peer;
+
+    if (end->self != 0)
+        take_all_descriptors();
+    ranks_meet();
+    for (peer = 1; end->self == 0 && peer < ENDS; peer++)
+        send_to(end, peer, 1, NULL, 0);
+    if (end->self == 1)
+        expect_no_descriptors(end, recv_from(end, 0, 1, NULL, 0));
+    while (end->self == 2 && (peer = end->tl->probe(end->context, 1)) < 0)
+        end_progress(end, true);
+    if (end->self == 2)
+        expect_no_descriptors(end, recv_from(end, peer, 1, NULL, 0));
+    if (end->self != 0)
+        give_back_descriptors(20);
+    end_meet(end);
+    close_end(end, 0);
+}
+
+static void names_the_limit_when_it_cannot_buffer(end_t *end)
+{
+    enum { BYTES = 256 << 20 };
+
+    greet(end);
+    if (end->self == 0) {
+        send_to(end, 1, 1, scratch_memory(BYTES), BYTES);
+        send_to(end, 1, 2, NULL, 0);
+    } else if (end->self == 1) {
+        rlim_t mapped = strtoul(read_file("/proc/self/statm"), NULL, 10) * (rlim_t)getpagesize();
+
+        EXPECT_EQUAL(setrlimit(RLIMIT_AS, &(struct rlimit){mapped + BYTES / 4, RLIM_INFINITY}), 0);
+        EXPECT_ERROR(end_finish(end, recv_from(end, 0, 2, NULL, 0)), TUTTI_ERR_NO_MEMORY,
+                     "`ulimit -v` is");
+    }
+    end_meet(end);
+    close_end(end, 0);
+}
+
+static void open_with_few_descriptors(int rank, int size, void *argument)
+{
+    const component_t *component = argument;
+    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
+    tutti_tl_params_t params = {sizeof params,     component->settings, rank, size, 1,
+                                .interfaces = "lo"};
+    tutti_tl_traits_t traits = {.size = sizeof traits};
+    void *context;
+    int spare = 0;
+
+    take_all_descriptors();
+    while (tl->open(&params, &traits, &context) != TUTTI_OK) {
+        EXPECT_CONTAINS(tutti_last_error(), "`ulimit -n` is 100");
+        EXPECT(++spare < DESCRIPTOR_LIMIT / 2);
+        give_back_descriptors(spare);
+    }
+    EXPECT(spare > 0);
+    tl->close(context, 0);
+}
+
+static void names_the_limit_when_it_cannot_open(const void *component)
+{
+    run_ranks(1, open_with_few_descriptors, (void *)component);
+    run_ranks(1, open_with_few_descriptors, (void *)component, STRINGS("FI_PROVIDER=tcp"));
+}
+
+TEST_GENERATOR(add_endings)
+{
+    const component_t *list;
+
+    for (int i = 0, count = list_transports(&list); i < count; i++) {
+        if (strcmp(list[i].descriptor->name, "ofi") != 0)
+            continue;
+        ADD(closes_when_waiting_is_futile);
+        ADD(delivers_before_a_close_though_the_peer_sends);
+        ADD(receives_from_a_peer_to_which_sends_fail);
+        ADD(names_the_limit_when_it_cannot_connect);
+        ADD(names_the_limit_when_it_cannot_accept);
+        if (!SANITIZED) /* their allocators abort under `ulimit -v` */
+            ADD(names_the_limit_when_it_cannot_buffer);
+        test_add(names_the_limit_when_it_cannot_open, &list[i],
+                 "tl_ofi.names_the_limit_when_it_cannot_open");
+    }
+}
