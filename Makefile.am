@@ -12,7 +12,7 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes $(WER
 # Programs in the build tree are real executables, with no libtool wrapper around them.
 AM_LDFLAGS = -no-install
 # The run path is for tools that follow a module's dependencies, such as ldd and auditwheel.
-MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module$$' \
+MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_module' \
 	-Wl,-rpath,'$$ORIGIN/..'
 
 include_HEADERS = runtime/include/tutti.h
@@ -24,6 +24,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/component.h \
 	runtime/include/tutti/ec.h \
 	runtime/include/tutti/explain.h \
+	runtime/include/tutti/guard.h \
 	runtime/include/tutti/inspect.h \
 	runtime/include/tutti/mc.h \
 	runtime/include/tutti/plan.h \
@@ -64,6 +65,7 @@ all-local: libtutti.la
 
 include runtime/runtime.mk
 include components/components.mk
+include components/cl/stock.mk
 include contrib/cli/cli.mk
 include contrib/examples/examples.mk
 include contrib/scale/scale.mk

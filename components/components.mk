@@ -39,7 +39,6 @@ modules_algorithms_la_SOURCES = \
 
 # For modules whose libraries would take signal handlers as they load.
 GUARD_FIRST_LDFLAGS = -Wl,-z,initfirst
-pkginclude_HEADERS += runtime/include/tutti/guard.h
 
 if HAVE_OFI
 module_LTLIBRARIES += modules/lazy_tl_ofi.la

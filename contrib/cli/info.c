@@ -64,6 +64,11 @@ static void print_component(const tutti_component_info_t *component, void *conte
     }
     if (component->unavailable)
         print_text("      unavailable: ", component->unavailable, "\n");
+    if (component->finding)
+        print_text("      broken, and refused by each team for which it is: ", component->finding,
+                   "\n");
+    else if (component->needs_proof)
+        puts("      from outside the tree, so each team proves it before it runs");
 }
 
 static void print_setting(const tutti_setting_info_t *setting, void *context)
@@ -113,14 +118,16 @@ static void add_component(const tutti_component_info_t *component, void *root)
 {
     /* clang-format off */
     json_array_append_new(json_object_get(root, "components"), json_pack(
-        "{s:o, s:o, s:o, s:o, s:o, s:b, s:o}",
+        "{s:o, s:o, s:o, s:o, s:o, s:b, s:o, s:b, s:o}",
         "kind", json_text(component->kind),
         "name", json_text(component->name),
         "summary", json_text(component->summary),
         "score", component->score < 0 ? json_null() : json_integer(component->score),
         "file", json_text(component->file),
         "available", !component->unavailable,
-        "reason", json_text(component->unavailable)));
+        "reason", json_text(component->unavailable),
+        "needs_proof", component->needs_proof,
+        "finding", json_text(component->finding)));
     /* clang-format on */
 }
 

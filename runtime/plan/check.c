@@ -1,5 +1,4 @@
-/* The checker's rounds of teams, roots and parameters, and what must hold before plans are played.
- */
+/* Checks one team at its roots, within a budget, and what must hold before plans are played. */
 #include "plan/check.h"
 
 #include <stdarg.h>
@@ -15,17 +14,14 @@ enum {
     BLOCK_BUDGET = 4 << 20,
     /* and one team's lowered programs move about this many blocks in all. */
     RUN_BUDGET = 200000,
-    /* Past this size a v form stands for the plain one, which has the same plans and laxer rules.
-     */
-    BOTH_FORMS = 100,
-    /* Past this many values of a parameter, only its maximum is tried. */
-    EVERY_PARAMETER = 32,
     /* Root 0 of a small team on one host runs every scenario; the rest share them out. */
     SHARED_SCENARIOS = 2,
-    SCENARIO_STRIDE = 7
+    SCENARIO_STRIDE = 7,
+    /* A proof counts one for each block that it moves. A step takes as much memory as several, */
+    STEP_WORK = 8,
+    /* and several entries of a table take as much time as one. */
+    ENTRIES_PER_WORK = 8
 };
-
-static const int large_sizes[] = {18, 23, 32, 33, 64, 100, 255, 1024};
 
 tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const char *format, ...)
 {
@@ -49,8 +45,6 @@ tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const
                       ensemble->info->name, candidate->name, parameter, ensemble->size, root, who,
                       when, what);
 }
-
-/* ---- One team ---- */
 
 static tutti_status_t build(const ensemble_t *ensemble, int rank, tutti_plan_t *plan)
 {
@@ -133,21 +127,67 @@ static tutti_status_t check_outline(const ensemble_t *ensemble, const plan_outli
 }
 
 /* Blocks and messages that one tile takes. */
+static int64_t traffic_of(const tutti_step_t *step)
+{
+    return step->peers.count +
+           (int64_t)step->to.count * (step->kind == TUTTI_STEP_REDUCE ? step->peers.count : 1);
+}
+
 static int64_t work_of(const ensemble_t *ensemble)
 {
     int64_t work = (int64_t)ensemble->size * (ensemble->blocks + 1);
 
-    for (const tutti_plan_t *plan = ensemble->plans; plan != ensemble->plans + ensemble->size;
-         plan++) {
-        for (size_t i = 0; i < plan->steps.count; i++) {
-            const tutti_step_t *step = &plan->steps.items[i].step;
-
-            work +=
-                step->peers.count +
-                (int64_t)step->to.count * (step->kind == TUTTI_STEP_REDUCE ? step->peers.count : 1);
-        }
-    }
+    for (int rank = 0; rank < ensemble->size; rank++)
+        for (size_t i = 0; i < ensemble->plans[rank].steps.count; i++)
+            work += traffic_of(&ensemble->plans[rank].steps.items[i].step);
     return work;
+}
+
+/* Both passes have a table with an entry for each pair of ranks. */
+static int64_t work_of_pairs(int size)
+{
+    return (int64_t)size * size / ENTRIES_PER_WORK;
+}
+
+static uint64_t hash_blocks(uint64_t hash, tutti_blocks_t blocks)
+{
+    const int fields[] = {(int)blocks.buffer, blocks.start, blocks.count, blocks.stride,
+                          blocks.group};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        hash = hash_mix(hash, (uint64_t)fields[i]);
+    return hash;
+}
+
+/* Takes a plan's work off what the proof has left, and adds the plan to its fingerprint. */
+static void charge(proof_t *proof, const tutti_plan_t *plan)
+{
+    int64_t entries = (int64_t)PLAN_BUFFERS * plan->blocks;
+    uint64_t hash =
+        hash_mix(hash_mix(proof->fingerprint, (uint64_t)plan->blocks), (uint64_t)plan->rounds);
+
+    if (plan->collective == TUTTI_BARRIER) /* each round copies a bit for each pair */
+        entries += (int64_t)plan->rounds * plan->size / 64;
+    for (size_t i = 0; i < plan->steps.count; i++) {
+        const tutti_step_t *step = &plan->steps.items[i].step;
+        const int fields[] = {
+            plan->steps.items[i].round, (int)step->kind,    (int)step->flags, step->peers.start,
+            step->peers.count,          step->peers.stride, step->peers.gap};
+
+        proof->work_left -= STEP_WORK + traffic_of(step) + step->from.count;
+        if (step->flags & TUTTI_STEP_FINAL) /* each result is searched for every rank's part */
+            entries += (int64_t)step->to.count * plan->size;
+        for (size_t field = 0; field < COUNT_OF(fields); field++)
+            hash = hash_mix(hash, (uint64_t)fields[field]);
+        hash = hash_blocks(hash_blocks(hash, step->from), step->to);
+    }
+    proof->work_left -= 1 + (int64_t)plan->rounds + entries / ENTRIES_PER_WORK;
+    proof->fingerprint = hash;
+}
+
+static bool is_spent(const ensemble_t *ensemble)
+{
+    return ensemble->proof && ensemble->proof->work_left < 0;
 }
 
 static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outline_t *outline,
@@ -157,6 +197,12 @@ static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outli
 
     if (ensemble->size > CHECK_EVERY_SIZE)
         scenarios = (int)MIN(SHARED_SCENARIOS, RUN_BUDGET / work_of(ensemble));
+    if (ensemble->proof) {
+        int64_t work = work_of(ensemble) + work_of_pairs(ensemble->size);
+
+        scenarios = (int)MIN(scenarios, (RUN_BUDGET - ensemble->proof->run_work) / work);
+        ensemble->proof->run_work += scenarios * work;
+    }
     for (int i = 0; i < scenarios; i++) {
         TRY(check_programs(ensemble, outline,
                            (int)(coverage->runs++ * SCENARIO_STRIDE % CHECK_SCENARIOS)));
@@ -168,6 +214,7 @@ static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outli
 static tutti_status_t prove(ensemble_t *ensemble, survey_t *survey, coverage_t *coverage)
 {
     int size = ensemble->size;
+    bool thorough = ensemble->proof || size <= CHECK_EVERY_SIZE;
     size_t steps = 0;
     plan_outline_t outline;
 
@@ -176,11 +223,13 @@ static tutti_status_t prove(ensemble_t *ensemble, survey_t *survey, coverage_t *
 
         TRY(build(ensemble, rank, &ensemble->plans[rank]));
         steps += plan->steps.count;
-        if (size > CHECK_EVERY_SIZE &&
-            (steps > STEP_BUDGET || (int64_t)size * plan->blocks > BLOCK_BUDGET))
+        if (ensemble->proof)
+            charge(ensemble->proof, plan);
+        if (is_spent(ensemble) ||
+            (!thorough && (steps > STEP_BUDGET || (int64_t)size * plan->blocks > BLOCK_BUDGET)))
             return TUTTI_OK;
     }
-    if (size <= CHECK_EVERY_SIZE)
+    if (thorough)
         TRY(check_purity(ensemble));
     for (int rank = 0; rank < size; rank++)
         TRY(check_agreement(ensemble, rank));
@@ -197,11 +246,11 @@ static tutti_status_t prove(ensemble_t *ensemble, survey_t *survey, coverage_t *
     return run_scenarios(ensemble, &outline, coverage);
 }
 
-/* A large team has its first and last ranks for roots. */
+/* A large team that is only a sample has its first and last ranks for roots. */
 static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, coverage_t *coverage)
 {
     int roots = ensemble->info->rooted ? ensemble->size : 1;
-    int stride = ensemble->size > CHECK_EVERY_SIZE ? ensemble->size - 1 : 1;
+    int stride = !ensemble->proof && ensemble->size > CHECK_EVERY_SIZE ? ensemble->size - 1 : 1;
 
     if (ensemble->info->plain == TUTTI_ALLREDUCE &&
         !(ensemble->candidate->claims & TUTTI_SAME_ORDER))
@@ -209,7 +258,8 @@ static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, covera
                           "allreduce algorithm \"%s\" must leave the same bits on every rank, and "
                           "say so with .claims = TUTTI_SAME_ORDER",
                           ensemble->candidate->name);
-    for (ensemble->root = 0; ensemble->root < roots; ensemble->root += stride) {
+    for (ensemble->root = 0; ensemble->root < roots && !is_spent(ensemble);
+         ensemble->root += stride) {
         tutti_status_t status = prove(ensemble, survey, coverage);
 
         free(ensemble->results);
@@ -219,11 +269,11 @@ static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, covera
     return TUTTI_OK;
 }
 
-tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
-                               coverage_t *coverage)
+static tutti_status_t check_team(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
+                                 proof_t *proof, coverage_t *coverage)
 {
     ensemble_t ensemble = {candidate, &collective_info[candidate->collective], .size = shape->ranks,
-                           .host_of = shape->hosts > 1 ? shape->host_of : NULL};
+                           .host_of = shape->hosts > 1 ? shape->host_of : NULL, .proof = proof};
     survey_t survey;
 
     TRY(survey_open(&survey, shape->ranks, shape->hosts, shape->host_of));
@@ -239,72 +289,17 @@ tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_s
     return status;
 }
 
-/* ---- One algorithm ---- */
-
-static void build_algorithm(tutti_plan_t *plan, int rank, int size, const void *algorithm)
-{
-    ((const tutti_algorithm_t *)algorithm)->build(plan, rank, size);
-}
-
-tutti_candidate_t check_candidate_of(const tutti_algorithm_t *algorithm,
-                                     tutti_collective_t collective)
-{
-    return (tutti_candidate_t){.size = sizeof(tutti_candidate_t),
-                               .name = algorithm->component.name,
-                               .collective = collective,
-                               .parameter_name = algorithm->parameter.name,
-                               .parameter =
-                                   algorithm->parameter.name ? algorithm->parameter.minimum : 0,
-                               .claims = algorithm->claims,
-                               .build = build_algorithm,
-                               .state = algorithm};
-}
-
-/* A large team tries the first three values, and then doubles. */
-static int next_parameter(const tutti_algorithm_t *algorithm, int parameter, int size)
-{
-    int tried = parameter - algorithm->parameter.minimum + 1,
-        maximum = algorithm->parameter.maximum;
-
-    if (tried >= EVERY_PARAMETER)
-        return maximum;
-    return size <= CHECK_EVERY_SIZE || tried < 3 ? parameter + 1
-                                                 : (int)MIN(2L * parameter, maximum);
-}
-
-static bool is_worth_checking(const tutti_algorithm_t *algorithm, int collective, int size)
-{
-    for (int v_form = collective + 1; size > BOTH_FORMS && v_form < COLLECTIVE_COUNT; v_form++)
-        if (!tutti_algorithm_refusal(algorithm, v_form, size))
-            return false;
-    return !tutti_algorithm_refusal(algorithm, collective, size);
-}
-
-static tutti_status_t check_size(const tutti_algorithm_t *algorithm, int size, coverage_t *coverage)
-{
-    const tutti_shape_t shape = {.size = sizeof shape, .ranks = size, .hosts = 1};
-
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
-        if (!is_worth_checking(algorithm, collective, size))
-            continue;
-
-        tutti_candidate_t candidate = check_candidate_of(algorithm, collective);
-
-        TRY(check_candidate(&candidate, &shape, coverage));
-        while (candidate.parameter_name && candidate.parameter < algorithm->parameter.maximum) {
-            candidate.parameter = next_parameter(algorithm, candidate.parameter, size);
-            TRY(check_candidate(&candidate, &shape, coverage));
-        }
-    }
-    return TUTTI_OK;
-}
-
-tutti_status_t check_algorithm(const tutti_algorithm_t *algorithm, int largest_size,
+tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
                                coverage_t *coverage)
 {
-    for (int size = 1; size <= MIN(CHECK_EVERY_SIZE, largest_size); size++)
-        TRY(check_size(algorithm, size, coverage));
-    for (size_t i = 0; i < COUNT_OF(large_sizes) && large_sizes[i] <= largest_size; i++)
-        TRY(check_size(algorithm, large_sizes[i], coverage));
-    return TUTTI_OK;
+    return check_team(candidate, shape, NULL, coverage);
+}
+
+tutti_status_t check_for_team(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
+                              proof_t *proof)
+{
+    int roots = collective_info[candidate->collective].rooted ? shape->ranks : 1;
+
+    proof->work_left -= roots * work_of_pairs(shape->ranks);
+    return proof->work_left < 0 ? TUTTI_OK : check_team(candidate, shape, proof, &(coverage_t){0});
 }

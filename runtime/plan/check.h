@@ -19,6 +19,17 @@ typedef struct {
 tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
                                coverage_t *coverage);
 
+typedef struct {
+    int64_t work_left;    /* below 0: the proof would take more, and says nothing */
+    int64_t run_work;     /* spent on lowered programs, which have a budget of their own */
+    uint64_t fingerprint; /* of all the plans */
+} proof_t;
+
+/* Checks a team that is about to run the candidate: every rank's plan at every root, or none. Work
+ * is counted from the plans alone, so every rank comes to the same end. */
+tutti_status_t check_for_team(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
+                              proof_t *proof);
+
 /* The algorithm over a whole team, with its least parameter. */
 tutti_candidate_t check_candidate_of(const tutti_algorithm_t *algorithm,
                                      tutti_collective_t collective);
@@ -71,6 +82,7 @@ typedef struct {
     const int *host_of; /* NULL for one host */
     tutti_plan_t *plans;
     symbol_t *results; /* [rank * blocks + block of DST], from the first pass */
+    proof_t *proof;    /* NULL unless it is for check_for_team */
 } ensemble_t;
 
 enum { NOWHERE = -1 };

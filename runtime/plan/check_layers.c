@@ -28,14 +28,15 @@ typedef struct {
     ARRAY(tutti_candidate_t) candidates;
 } inquiry_t;
 
-/* A candidate that bears an algorithm's name is that algorithm, which has a check of its own. */
-static bool is_an_algorithm(const inquiry_t *inquiry, const char *name)
+/* A candidate that has an algorithm's name and state is that algorithm, which has a check of its
+ * own. */
+static bool is_an_algorithm(const inquiry_t *inquiry, const tutti_candidate_t *candidate)
 {
     for (int i = 0; i < inquiry->shape.algorithm_count; i++) {
         const tutti_algorithm_t *algorithm = inquiry->shape.algorithms[i].algorithm;
 
-        if (algorithm->collective == inquiry->collective &&
-            strcmp(algorithm->component.name, name) == 0)
+        if (algorithm == candidate->state &&
+            strcmp(algorithm->component.name, candidate->name) == 0)
             return true;
     }
     return false;
@@ -52,7 +53,7 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered
         (!candidate.build && !candidate.refusal))
         return tutti_fail(TUTTI_ERR_INVALID, "a candidate has no collective, name or plan");
     if (candidate.refusal || collective_info[candidate.collective].plain != inquiry->collective ||
-        is_an_algorithm(inquiry, candidate.name))
+        is_an_algorithm(inquiry, &candidate))
         return TUTTI_OK;
     return array_push(&inquiry->candidates, candidate) ? TUTTI_OK : out_of_memory();
 }

@@ -324,6 +324,8 @@ static tutti_status_t sweep(const run_t *run, int *waiting)
         actor->done = status == TUTTI_OK;
         if (status == TUTTI_IN_PROGRESS)
             *waiting = rank;
+        else if (status == TUTTI_ERR_NO_MEMORY)
+            return status;
         else if (status != TUTTI_OK)
             return fail(run, rank, actor->interpreter.next->round,
                         status == TUTTI_ERR_MISMATCH

@@ -4,6 +4,7 @@ libruntime_la_SOURCES += \
 	runtime/plan/builder.c \
 	runtime/plan/check.c \
 	runtime/plan/check.h \
+	runtime/plan/check_algorithm.c \
 	runtime/plan/check_layers.c \
 	runtime/plan/check_mocks.c \
 	runtime/plan/check_mocks.h \

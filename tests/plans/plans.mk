@@ -10,3 +10,14 @@ tests_plans_careless_la_LDFLAGS = $(MOCK_FLAGS)
 tests_plans_careless_la_LIBADD = libtutti.la
 SUITES += tests/plans/survey
 SUITES += tests/plans/hier
+
+# Modules from outside the tree, each in a folder of its own.
+SUITES += tests/plans/proofs
+check_LTLIBRARIES += tests/plans/drafts/drafts.la tests/plans/rebuilt/drafts.la
+tests_plans_drafts_drafts_la_SOURCES = tests/plans/drafts.c
+tests_plans_drafts_drafts_la_LDFLAGS = $(MOCK_FLAGS)
+tests_plans_drafts_drafts_la_LIBADD = libtutti.la
+tests_plans_rebuilt_drafts_la_SOURCES = tests/plans/drafts.c
+tests_plans_rebuilt_drafts_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DREBUILT
+tests_plans_rebuilt_drafts_la_LDFLAGS = $(MOCK_FLAGS)
+tests_plans_rebuilt_drafts_la_LIBADD = libtutti.la

@@ -185,7 +185,8 @@ TEST(tune, names_a_cl_or_a_candidate_that_only_other_teams_have)
 {
     const char *odd = WITH_ODD_CANDIDATES;
 
-    EXPECT_TEXT(chosen(BCAST, 8, .hosts = 2, .tune = "bcast:@odd", .setting = odd), "far");
+    EXPECT_CONTAINS(chosen(BCAST, 8, .hosts = 2, .tune = "bcast:@odd", .setting = odd),
+                    "asks for bcast by \"far\", which has a broken plan");
     EXPECT_TEXT(chosen(BCAST, 8, .tune = "bcast:@far", .setting = odd), "direct");
     EXPECT_CONTAINS(logged(.tune = "bcast:@far", .setting = odd), "is not available");
     EXPECT_CONTAINS(logged(.tune = "@far", .setting = odd), "is not available");

@@ -29,20 +29,21 @@ static tutti_candidate_t candidate_of(const tutti_cl_algorithm_t *entry,
     int plain_percent = shape->hosts == 1 ? PLAIN_PERCENT_ON_ONE_HOST : PLAIN_PERCENT;
     int64_t score = (int64_t)entry->score * (plain ? plain_percent : 100) / 100;
 
-    return (tutti_candidate_t){.size = sizeof(tutti_candidate_t),
-                               .name = algorithm->component.name,
-                               .aliases = algorithm->aliases,
-                               .collective = collective,
-                               .parameter_name = algorithm->parameter.name,
-                               .parameter = entry->parameter,
-                               .score = (int)MIN(score, INT_MAX),
-                               .claims = algorithm->claims,
-                               .refusal =
-                                   tutti_algorithm_refusal(algorithm, collective, shape->ranks),
-                               .build = build,
-                               .state = algorithm,
-                               .parameter_minimum = algorithm->parameter.minimum,
-                               .parameter_maximum = algorithm->parameter.maximum};
+    return (tutti_candidate_t){
+        .size = sizeof(tutti_candidate_t),
+        .name = algorithm->component.name,
+        .aliases = algorithm->aliases,
+        .collective = collective,
+        .parameter_name = algorithm->parameter.name,
+        .parameter = entry->parameter,
+        .score = (int)MIN(score, INT_MAX),
+        .claims = algorithm->claims,
+        .refusal = tutti_algorithm_refusal(algorithm, collective, shape->ranks),
+        .build = build,
+        .state = algorithm,
+        .parameter_minimum = algorithm->parameter.minimum,
+        .parameter_maximum = algorithm->parameter.maximum,
+        .outside_algorithm = entry->stock ? NULL : algorithm->component.name};
 }
 
 static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shape,

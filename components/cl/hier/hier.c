@@ -47,11 +47,13 @@ enum { PREFERENCE_PERCENT = 115 };
 typedef struct {
     recipe_t recipe;
     char name[NAME_BYTES];
+    const char *outside_algorithm;
 } entry_t;
 
 typedef struct {
     hosts_t hosts;
     const tutti_algorithm_t *direct[COLLECTIVES];
+    unsigned outside_direct; /* a bit for each of those that is not stock */
     size_t entry_count;
     entry_t entries[];
 } hier_t;
@@ -98,7 +100,8 @@ static tutti_status_t offer_entry(const offering_t *offering, const entry_t *ent
         .build = stages_build,
         .state = &entry->recipe,
         .parameter_minimum = algorithm->parameter.minimum,
-        .parameter_maximum = algorithm->parameter.maximum};
+        .parameter_maximum = algorithm->parameter.maximum,
+        .outside_algorithm = entry->outside_algorithm};
     tutti_status_t status = offer_radices(candidate, players, offering->offer, offering->selection);
 
     if (status != TUTTI_OK || served[kind].v_form == candidate.collective)
@@ -131,6 +134,10 @@ static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier,
                                    .most_rounds = variants[variant].most_rounds,
                                    .between = between->algorithm,
                                    .direct = hier->direct};
+        if (!between->stock)
+            entry->outside_algorithm = between->algorithm->component.name;
+        else if (hier->outside_direct & served[kind].direct)
+            entry->outside_algorithm = one_round_algorithm;
         snprintf(entry->name, sizeof entry->name, "%s_%s%s", variants[variant].prefix,
                  served[kind].infix, between->algorithm->component.name);
         status = offer_entry(offering, entry, between, kind, variant);
@@ -192,8 +199,10 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
         const tutti_algorithm_t *algorithm = shape->algorithms[i].algorithm;
 
         if (strcmp(algorithm->component.name, one_round_algorithm) == 0 &&
-            (unsigned)algorithm->collective < COLLECTIVES)
+            (unsigned)algorithm->collective < COLLECTIVES) {
             hier->direct[algorithm->collective] = algorithm;
+            hier->outside_direct |= (unsigned)!shape->algorithms[i].stock << algorithm->collective;
+        }
     }
     for (size_t kind = 0; kind < COUNT_OF(served) && status == TUTTI_OK; kind++)
         status = offer_collective(&offering, hier, kind);

@@ -4,7 +4,7 @@
 #include <tutti/tl.h>
 
 #include "base/report.h"
-#include "core/selection/scores.h"
+#include "core/selection/proofs.h"
 
 enum { BEST_MODELLED_SCORE = 1000 };
 
@@ -165,11 +165,12 @@ static tutti_verdict_t verdict_of(const standing_t *standing, double fastest_ns)
 static tutti_status_t rank_offers(selection_t *selection, const query_t *query,
                                   tutti_explanation_t **explanation)
 {
-    standing_t winner = scores_winner(selection, query);
+    standing_t winner;
+    tutti_status_t status = proofs_find_winner(selection, query, &winner);
     size_t count = selection->offers.of[query->collective].count;
 
-    if (!winner.offer)
-        return scores_refuse(selection, query);
+    if (status != TUTTI_OK)
+        return status;
 
     standing_t *standings = calloc(count, sizeof *standings);
     tutti_explanation_t *made = calloc(1, sizeof *made + count * sizeof *made->verdicts);
@@ -202,6 +203,8 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
 
     if (status == TUTTI_OK)
         status = selection_price(selection, 1U << question->collective);
+    if (status == TUTTI_OK)
+        status = proofs_complete(selection, question->collective);
     if (status != TUTTI_OK)
         return status;
 

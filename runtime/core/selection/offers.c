@@ -23,6 +23,9 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered
         return tutti_fail(TUTTI_ERR_INVALID,
                           "cl/%s offers a candidate without a collective, a name or a plan",
                           offer.choice.cl);
+    /* The builder writes a lone rank's plan itself. */
+    offer.unproved =
+        (!offering->cl->stock || candidate->outside_algorithm) && offering->offers->shape.ranks > 1;
     offer.weight = (double)candidate->score * offering->cl->score / (100 * 100);
     return array_push(&offering->offers->of[candidate->collective], offer) ? TUTTI_OK
                                                                            : out_of_memory();
@@ -36,7 +39,8 @@ static tutti_status_t list_algorithms(offers_t *offers, setup_t *setup)
 
     for (int i = 0; status == TUTTI_OK && i < count; i++) {
         tutti_cl_algorithm_t entry = {(const tutti_algorithm_t *)found[i].descriptor,
-                                      .score = found[i].score, .parameter = found[i].parameter};
+                                      .score = found[i].score, .parameter = found[i].parameter,
+                                      .stock = found[i].stock};
 
         if (!array_push(&offers->algorithms, entry))
             status = out_of_memory();

@@ -8,8 +8,10 @@ typedef struct {
     choice_t choice; /* its candidate's refusal also tells of what selection found */
     double weight;   /* 1 leaves the modelled time as it is */
     bool on_request; /* it exists for a rule that gives its parameter, and serves no other */
+    bool unproved;   /* it is from outside the tree, and may not run yet */
+    bool warned;     /* of its failure, or that of another offer of its algorithm */
     cost_t cost;
-    char *failure;               /* why its plan did not build, or NULL */
+    char *failure;               /* why its plan did not build or has no proof, or NULL */
     ARRAY(const rule_t *) rules; /* those that cover it, in their order of precedence */
     ARRAY(const rule_t *) tuned; /* the measured choices that name it, likewise */
 } offer_t;

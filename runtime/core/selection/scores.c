@@ -81,11 +81,13 @@ standing_t standing_of(const selection_t *selection, const offer_t *offer, const
     const tutti_candidate_t *candidate = &offer->choice.candidate;
     standing_t standing = {.offer = offer, .refusal = candidate->refusal};
 
-    if (standing.refusal)
+    if (standing.refusal && !offer->failure)
         return standing;
 
     apply_rules(&standing, query);
     standing.tuned = tuned_choice(offer, query);
+    if (offer->failure)
+        return standing;
     if (standing.disabled)
         standing.refusal = "is disabled by TUTTI_TUNE";
     else if (offer->on_request && !standing.rule)

@@ -14,6 +14,7 @@ struct selection {
     tune_t tune;
     offers_t offers;
     unsigned priced; /* a bit for each collective */
+    bool speaks;
     char layout[LAYOUT_MAX];
     tune_t tuned;
     char *tuned_text;

@@ -1,7 +1,6 @@
 /* Makes a team's selection: collects the candidates, refuses the unfit, and prices the rest. */
-#include <stdio.h>
-
 #include "base/report.h"
+#include "core/selection/proofs.h"
 #include "core/selection/tuned.h"
 
 static const char not_available[] = "is not available";
@@ -63,12 +62,7 @@ static tutti_status_t price_offer(const selection_t *selection, survey_t *survey
     /* Only this rank ran out of memory, so that must not change its table. */
     if (status == TUTTI_OK || status == TUTTI_ERR_NO_MEMORY)
         return status;
-    if (asprintf(&offer->failure, "has a broken plan (%s)", tutti_last_error()) < 0) {
-        offer->failure = NULL;
-        return out_of_memory();
-    }
-    candidate->refusal = offer->failure;
-    return TUTTI_OK;
+    return proofs_refuse_broken(offer);
 }
 
 tutti_status_t selection_price(selection_t *selection, unsigned collectives)
@@ -92,7 +86,8 @@ tutti_status_t selection_price(selection_t *selection, unsigned collectives)
     return status;
 }
 
-/* NULL if a candidate of the rule's serves the collective; otherwise why none does. */
+/* NULL if a candidate of the rule's serves the collective; otherwise why none does. A plan that
+ * has no proof gets a warning of its own. */
 static const char *why_unserved(const selection_t *selection, const rule_t *rule, int collective)
 {
     const char *refusal = not_available;
@@ -101,7 +96,7 @@ static const char *why_unserved(const selection_t *selection, const rule_t *rule
         const offer_t *offer = &selection->offers.of[collective].items[i];
 
         if (offer_is_covered(offer, rule))
-            refusal = offer->choice.candidate.refusal;
+            refusal = offer->failure ? NULL : offer->choice.candidate.refusal;
     }
     return refusal;
 }
@@ -156,10 +151,14 @@ static tutti_status_t report(selection_t *selection, unsigned collectives)
         if (rule->fits_team && rule->algorithm.at && rule->score > 0)
             warn_if_unserved(selection, rule, collectives);
     }
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        if (logs && collectives >> collective & 1)
+    for (int collective = 0; collective < COLLECTIVE_COUNT && status == TUTTI_OK; collective++) {
+        if (!(collectives >> collective & 1))
+            continue;
+        if (logs && (status = proofs_complete(selection, collective)) == TUTTI_OK)
             scores_log(selection, collective);
-    return TUTTI_OK;
+        proofs_warn(selection, collective);
+    }
+    return status;
 }
 
 static tutti_status_t fill(selection_t *selection, const topology_t *topology)
@@ -188,6 +187,7 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
     if (!made)
         return out_of_memory();
     made->setup = setup_retain(setup);
+    made->speaks = speak;
 
     tutti_status_t status = fill(made, topology);
     if (status == TUTTI_OK)
@@ -227,13 +227,11 @@ tutti_status_t selection_choose(selection_t *selection, tutti_collective_t colle
     size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
     query_t query = query_of(collective, bytes, dtype, memory);
     tutti_status_t status = selection_price(selection, 1U << collective);
+    standing_t winner;
 
-    if (status != TUTTI_OK)
-        return status;
-
-    const offer_t *winner = scores_winner(selection, &query).offer;
-    if (!winner)
-        return scores_refuse(selection, &query);
-    *choice = &winner->choice;
-    return TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = proofs_find_winner(selection, &query, &winner);
+    if (status == TUTTI_OK)
+        *choice = &winner.offer->choice;
+    return status;
 }

@@ -27,6 +27,7 @@ typedef struct {
     tutti_candidate_t candidate;
     const char *cl;
     plan_outline_t outline;
+    uint64_t fingerprint; /* of all ranks' plans, where this rank has proved them; else 0 */
 } choice_t;
 
 typedef struct selection selection_t;
@@ -40,7 +41,8 @@ tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool
 void selection_destroy(selection_t *selection);
 
 /* `count` is the call's; for allgatherv and reduce_scatterv the sum of the counts, and for
- * alltoallv ignored. The choice lives as long as the selection. */
+ * alltoallv ignored. The choice lives as long as the selection. One from outside the tree is proved
+ * first. */
 tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
                                 tutti_dtype_t dtype, tutti_memory_t memory,
                                 const choice_t **choice);

@@ -5,6 +5,8 @@ libruntime_la_SOURCES += \
 	runtime/core/selection/explain.c \
 	runtime/core/selection/offers.c \
 	runtime/core/selection/offers.h \
+	runtime/core/selection/proofs.c \
+	runtime/core/selection/proofs.h \
 	runtime/core/selection/scores.c \
 	runtime/core/selection/scores.h \
 	runtime/core/selection/selection.c \

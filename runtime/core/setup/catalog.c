@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/report.h"
+#include "core/setup/origin.h"
 #include "core/setup/signal_guard.h"
 #include "core/setup/spelling.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     catalog_t *catalog;
     pool_t *pool;
     ARRAY(const char *) folders; /* those already read */
+    tutti_status_t status;
 } scan_t;
 
 static void add(scan_t *scan, entry_t entry)
@@ -78,6 +80,9 @@ static void add_module(scan_t *scan, const char *folder, const char *base)
     module_t module = loader_open(scan->pool, file);
     if (module.problem)
         add(scan, (entry_t){.file = file, .problem = module.problem});
+
+    bool stock = module.count > 0 && kind_writes_plans(module.descriptors->component.kind) &&
+                 origin_is_stock(file);
     for (size_t i = 0; i < module.count; i++) {
         const descriptor_t *descriptor = &module.descriptors[i];
         const tutti_component_t *component = &descriptor->component;
@@ -87,6 +92,9 @@ static void add_module(scan_t *scan, const char *folder, const char *base)
         entry_t entry = named_entry(scan->pool, file, component->kind, collective, component->name);
 
         entry.component.descriptor = component;
+        entry.component.stock = stock;
+        if (kind_writes_plans(entry.kind) && !stock && !scan->status)
+            scan->status = origin_build(file, &entry.build);
         add(scan, entry);
     }
 }
@@ -161,7 +169,7 @@ tutti_status_t catalog_scan(catalog_t *catalog, pool_t *pool, const char *path)
     free(scan.folders.items);
     if (catalog->count)
         qsort(catalog->items, catalog->count, sizeof *catalog->items, by_key);
-    return pool->exhausted ? out_of_memory() : TUTTI_OK;
+    return pool->exhausted ? out_of_memory() : scan.status;
 }
 
 void catalog_load(entry_t *entry, pool_t *pool)

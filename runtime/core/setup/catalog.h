@@ -12,12 +12,18 @@ typedef struct {
     const char *key;     /* "tl.shm." or "algorithm.allgather.ring." */
     const char *label;   /* "tl/shm" or "algorithm/allgather/ring" */
     tutti_kind_t kind;
-    bool lazy;     /* its module is opened on demand; until then it has no descriptor */
-    bool replaced; /* by an earlier entry with the same key */
+    bool lazy;      /* its module is opened on demand; until then it has no descriptor */
+    bool replaced;  /* by an earlier entry with the same key */
+    uint64_t build; /* of the module of an algorithm or a CL that is not stock */
     component_t component;
     binding_t *bindings;
     size_t binding_count;
 } entry_t;
+
+static inline bool kind_writes_plans(tutti_kind_t kind)
+{
+    return kind == TUTTI_KIND_ALGORITHM || kind == TUTTI_KIND_CL;
+}
 
 /* Sorted by kind and key, with nameless entries last. */
 typedef ARRAY(entry_t) catalog_t;

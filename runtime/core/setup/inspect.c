@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "core/selection/selection.h"
 #include "core/setup/setup_state.h"
+#include "plan/check.h"
 
 /* Of a loaded MC or EC; any other entry counts as the host's. */
 static tutti_memory_t memory_of(const entry_t *entry)
@@ -55,9 +56,23 @@ static const char *why_unavailable(setup_t *setup, const entry_t *entry)
     return memory_of(entry) == TUTTI_MEMORY_HOST ? NULL : why_no_device(setup, memory_of(entry));
 }
 
+/* A team refuses an algorithm only at the sizes where it is broken, so it stays available. */
+static const char *finding_on(setup_t *setup, const entry_t *entry)
+{
+    if (entry->kind != TUTTI_KIND_ALGORITHM)
+        return NULL;
+
+    tutti_status_t status = check_algorithm((const tutti_algorithm_t *)entry->component.descriptor,
+                                            CHECK_EVERY_SIZE, &(coverage_t){0});
+    setup->pool.exhausted |= status == TUTTI_ERR_NO_MEMORY;
+    return status == TUTTI_OK ? NULL : pool_print(&setup->pool, "%s", tutti_last_error());
+}
+
 static tutti_component_info_t describe_component(setup_t *setup, const entry_t *entry)
 {
     const char *label = entry->name ? strchr(entry->label, '/') : NULL;
+    const char *unavailable = why_unavailable(setup, entry);
+    bool needs_proof = !unavailable && kind_writes_plans(entry->kind) && !entry->component.stock;
 
     return (tutti_component_info_t){
         .size = sizeof(tutti_component_info_t),
@@ -66,7 +81,9 @@ static tutti_component_info_t describe_component(setup_t *setup, const entry_t *
         .summary = entry->component.descriptor ? entry->component.descriptor->summary : "",
         .file = entry->file,
         .score = entry->bindings ? entry->component.score : -1,
-        .unavailable = why_unavailable(setup, entry),
+        .unavailable = unavailable,
+        .needs_proof = needs_proof,
+        .finding = needs_proof ? finding_on(setup, entry) : NULL,
     };
 }
 

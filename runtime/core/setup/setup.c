@@ -57,7 +57,7 @@ static const tutti_setting_t *implied_table(pool_t *pool, const tutti_component_
     table[0] = (tutti_setting_t){
         .name = "score",
         .type = TUTTI_SETTING_INT,
-        .flags = is_algorithm || descriptor->kind == TUTTI_KIND_CL ? TUTTI_SETTING_TEAM_WIDE : 0,
+        .flags = kind_writes_plans(descriptor->kind) ? TUTTI_SETTING_TEAM_WIDE : 0,
         .offset = offsetof(component_t, score),
         .preset = pool_print(pool, "%d", descriptor->score),
         .maximum = SCORE_MAX,

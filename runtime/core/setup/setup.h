@@ -15,6 +15,7 @@ typedef struct {
     const char *tune, *tuned_layout, *tuned_choices;
     int self_copy; /* a self_copy_t */
     bool tune_v_forms, reproducible, progress_thread;
+    int proof_limit;
     int check; /* a check_t */
     int64_t timeout, stall_warning, link_timeout;
     const char *trace_dir;
@@ -33,6 +34,7 @@ typedef struct {
     int score;
     int parameter; /* an algorithm's; 0 where the user has left it open */
     bool named;    /* the user asked for it by name, so a failure to open it is an error */
+    bool stock;    /* an algorithm or a CL of this build of Tutti, whose plans need no proof */
 } component_t;
 
 typedef struct setup setup_t;
@@ -57,5 +59,6 @@ tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_deman
                                 const component_t **components, int *count);
 
 /* What ranks must agree on, as sorted lines of "KEY=value\n" with each value in one spelling: the
- * team-wide settings, and the scores and parameters of CLs and algorithms. */
+ * team-wide settings, the scores and parameters of CLs and algorithms, and the builds of those that
+ * are not stock. */
 const char *setup_team_wide(const setup_t *setup);

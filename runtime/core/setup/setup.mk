@@ -16,6 +16,8 @@ libruntime_la_SOURCES += \
 	runtime/core/setup/loader.c \
 	runtime/core/setup/loader.h \
 	runtime/core/setup/names.c \
+	runtime/core/setup/origin.c \
+	runtime/core/setup/origin.h \
 	runtime/core/setup/pool.c \
 	runtime/core/setup/pool.h \
 	runtime/core/setup/setup.c \

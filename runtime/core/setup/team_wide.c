@@ -69,6 +69,19 @@ static void add_lines(setup_t *setup, const entry_t *entry, lines_t *lines)
     }
 }
 
+/* Each rank proves the plans that its own build writes, so all must have the same one. */
+static void add_build(setup_t *setup, const entry_t *entry, lines_t *lines)
+{
+    if (!kind_writes_plans(entry->kind) || !entry->bindings || entry->component.stock ||
+        !entry->component.score ||
+        !tutti_filter_allows(setup_filter(setup, entry->kind), entry->name))
+        return;
+    const char *line =
+        pool_print(&setup->pool, "the build of %s=%016" PRIx64 "\n", entry->label, entry->build);
+    if (!array_push(lines, line))
+        setup->pool.exhausted = true;
+}
+
 static int by_text(const void *one, const void *other)
 {
     return strcmp(*(const char *const *)one, *(const char *const *)other);
@@ -81,9 +94,11 @@ const char *team_wide_text(setup_t *setup)
     size_t bytes = 1;
 
     add_lines(setup, &setup->runtime, &lines);
-    for (size_t i = 0; i < setup->catalog.count; i++)
+    for (size_t i = 0; i < setup->catalog.count; i++) {
         if (!setup->catalog.items[i].lazy)
             add_lines(setup, &setup->catalog.items[i], &lines);
+        add_build(setup, &setup->catalog.items[i], &lines);
+    }
     if (lines.count)
         qsort(lines.items, lines.count, sizeof *lines.items, by_text);
     for (size_t i = 0; i < lines.count; i++)

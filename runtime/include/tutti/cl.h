@@ -14,7 +14,8 @@ typedef struct {
     const tutti_algorithm_t *algorithm;
     int score;
     int parameter; /* 0 where the user has left it open, or there is none */
-    const void *reserved[2];
+    bool stock;    /* it is one of this Tutti's own */
+    const void *reserved[1];
 } tutti_cl_algorithm_t;
 
 /* It outlives the CL's context. */
@@ -39,6 +40,9 @@ typedef struct {
     void (*build)(tutti_plan_t *plan, int rank, int size, const void *state);
     const void *state; /* like the strings, valid until the CL's context is closed */
     int parameter_minimum, parameter_maximum; /* what TUTTI_TUNE may put in `parameter` */
+    /* NULL, or an algorithm in the plan that is not stock. A team proves such a candidate before it
+     * runs, as it does every candidate of a CL that is not stock itself. */
+    const char *outside_algorithm;
 } tutti_candidate_t;
 
 typedef tutti_status_t (*tutti_offer_fn)(void *selection, const tutti_candidate_t *candidate);

@@ -19,6 +19,8 @@ typedef struct {
     const char *file;
     int score;               /* -1 where it is not known */
     const char *unavailable; /* NULL, or why teams cannot or will not use it */
+    bool needs_proof;    /* an algorithm or a CL from outside the tree, which each team proves */
+    const char *finding; /* NULL, or where such an algorithm breaks on up to 17 ranks */
 } tutti_component_info_t;
 
 typedef struct {
