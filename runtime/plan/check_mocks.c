@@ -83,6 +83,8 @@ static bool has_room(end_t *end, const int *readers, int count, size_t bytes)
     return end->lent_bytes + bytes <= TUTTI_LEND_SLOTS * end->network->slot_bytes;
 }
 
+const char network_out_of_memory[] = "the checker ran out of memory";
+
 static void *reserve(void *context, const int *readers, int count, size_t bytes)
 {
     end_t *end = context;
@@ -96,7 +98,7 @@ static void *reserve(void *context, const int *readers, int count, size_t bytes)
     loan_t *loan = malloc(sizeof *loan + bytes);
 
     if (!loan) {
-        end->network->fault = "the checker ran out of memory";
+        end->network->fault = network_out_of_memory;
         return NULL;
     }
     *loan = (loan_t){.bytes = bytes, .readers = count};

@@ -41,6 +41,7 @@ void network_deliver(network_t *network);
 
 /* NULL, or how a rank broke the transport's contract. `at_end`, nothing may be left in flight. */
 const char *network_fault(const network_t *network, bool at_end);
+extern const char network_out_of_memory[]; /* the one fault that is not the plan's */
 
 extern const tutti_tl_t mock_tl;
 extern const tutti_mc_t mock_mc;

@@ -346,6 +346,8 @@ static tutti_status_t finish(const run_t *run)
 
         const char *fault = network_fault(run->network, waiting == NOWHERE);
 
+        if (fault == network_out_of_memory)
+            return out_of_memory();
         if (fault)
             return fail(run, NOWHERE, NOWHERE, fault);
         if (waiting != NOWHERE && network_events(run->network) == events) {
