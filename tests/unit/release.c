@@ -11,7 +11,7 @@ static const char *listed_after(const char *script)
         "sh", "-ec",
         scratch_text("cd \"$0\"; mkdir contrib docs build-aux; cp \"$1\" contrib\n"
                      "printf '/configure\\n/build*/\\n*.o\\n' >.gitignore\n"
-                     "touch configure 'docs/a b.md' docs/a.o build-aux/missing build-aux/stray\n"
+                     "touch configure 'docs/a b.txt' docs/a.o build-aux/missing build-aux/stray\n"
                      "%s\ncontrib/release-files",
                      script),
         scratch_directory(), SOURCE_DIR "/contrib/release-files"));
@@ -20,11 +20,11 @@ static const char *listed_after(const char *script)
 }
 
 static const char wanted[] =
-    ".gitignore\nbuild-aux/missing\nconfigure\ncontrib/release-files\ndocs/a b.md\n";
+    ".gitignore\nbuild-aux/missing\nconfigure\ncontrib/release-files\ndocs/a b.txt\n";
 
 TEST(release, of_a_checkout_holds_tracked_and_generated_files)
 {
-    EXPECT_TEXT(listed_after("git init -q; git add .; touch docs/stray.md"), wanted);
+    EXPECT_TEXT(listed_after("git init -q; git add .; touch docs/stray.txt"), wanted);
 }
 
 TEST(release, of_an_export_leaves_out_what_is_ignored)
@@ -35,6 +35,6 @@ TEST(release, of_an_export_leaves_out_what_is_ignored)
 TEST(release, of_a_release_holds_the_same_files)
 {
     EXPECT_TEXT(listed_after("list=$(contrib/release-files); echo \"$list\" >build-aux/manifest\n"
-                             "touch docs/stray.md"),
+                             "touch docs/stray.txt"),
                 wanted);
 }
