@@ -71,13 +71,31 @@ static bool add_if_lazy(scan_t *scan, const char *file, const char *base)
     return false;
 }
 
+/* A module that does not load for want of a descriptor or of memory must not pass for a missing
+ * one. The dynamic linker does not always say that this was why. */
+static tutti_status_t open_module(pool_t *pool, const char *file, module_t *module)
+{
+    enum { ROOM_FOR_LIBRARIES = 64 << 20 };
+
+    errno = 0;
+    *module = loader_open(pool, file);
+
+    int error = errno;
+    if (!module->problem)
+        return TUTTI_OK;
+    if (!tutti_is_shortage(error) && tutti_check_memory(ROOM_FOR_LIBRARIES, file) != TUTTI_OK)
+        error = ENOMEM;
+    return tutti_is_shortage(error) ? tutti_fail_errno(error, "cannot load %s", file) : TUTTI_OK;
+}
+
 static void add_module(scan_t *scan, const char *folder, const char *base)
 {
     const char *file = pool_print(scan->pool, "%s/%s", folder, base);
+    module_t module;
 
-    if (add_if_lazy(scan, file, base))
+    if (scan->status || add_if_lazy(scan, file, base) ||
+        (scan->status = open_module(scan->pool, file, &module)))
         return;
-    module_t module = loader_open(scan->pool, file);
     if (module.problem)
         add(scan, (entry_t){.file = file, .problem = module.problem});
 
@@ -112,6 +130,14 @@ static int by_name(const struct dirent **one, const struct dirent **other)
     return strcmp((*one)->d_name, (*other)->d_name);
 }
 
+static const char *folder_problem(scan_t *scan, const char *folder)
+{
+    if (!tutti_is_shortage(errno))
+        return strerror(errno);
+    scan->status = tutti_fail_errno(errno, "cannot list the modules in %s", folder);
+    return NULL;
+}
+
 /* Returns the problem, or NULL. */
 static const char *add_folder(scan_t *scan, const char *given)
 {
@@ -119,7 +145,7 @@ static const char *add_folder(scan_t *scan, const char *given)
     struct dirent **files;
 
     if (!realpath(given, folder))
-        return strerror(errno);
+        return folder_problem(scan, given);
     for (size_t i = 0; i < scan->folders.count; i++)
         if (strcmp(scan->folders.items[i], folder) == 0)
             return NULL;
@@ -127,7 +153,7 @@ static const char *add_folder(scan_t *scan, const char *given)
         scan->pool->exhausted = true;
     int count = TEMP_FAILURE_RETRY(scandir(folder, &files, is_module, by_name));
     if (count < 0)
-        return strerror(errno);
+        return folder_problem(scan, given);
     for (int i = 0; i < count; i++) {
         add_module(scan, folder, files[i]->d_name);
         free(files[i]);
@@ -172,12 +198,16 @@ tutti_status_t catalog_scan(catalog_t *catalog, pool_t *pool, const char *path)
     return pool->exhausted ? out_of_memory() : scan.status;
 }
 
-void catalog_load(entry_t *entry, pool_t *pool)
+tutti_status_t catalog_load(entry_t *entry, pool_t *pool)
 {
+    module_t module;
+
     signal_guard_enter();
-    module_t module = loader_open(pool, entry->file);
+    tutti_status_t status = open_module(pool, entry->file, &module);
     signal_guard_leave();
 
+    if (status)
+        return status;
     if (module.problem)
         entry->problem = module.problem;
     else if (module.count != 1 || module.descriptors->component.kind != entry->kind ||
@@ -187,4 +217,5 @@ void catalog_load(entry_t *entry, pool_t *pool)
         entry->component.descriptor = &module.descriptors->component;
     if (entry->problem)
         tutti_log(TUTTI_LOG_INFO, "skipping %s: %s", entry->file, entry->problem);
+    return TUTTI_OK;
 }

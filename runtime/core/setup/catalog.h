@@ -32,4 +32,4 @@ typedef ARRAY(entry_t) catalog_t;
 tutti_status_t catalog_scan(catalog_t *catalog, pool_t *pool, const char *path);
 
 /* Gives a lazy entry its descriptor, or a problem. */
-void catalog_load(entry_t *entry, pool_t *pool);
+tutti_status_t catalog_load(entry_t *entry, pool_t *pool);

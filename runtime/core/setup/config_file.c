@@ -150,8 +150,12 @@ tutti_status_t config_file_read(pool_t *pool, const char *path, const char *name
 {
     reader_t reader = {pool, path, visit, context, {0}};
     char *text = NULL;
-    const char *problem = read_text(&reader, &text);
 
+    errno = 0;
+
+    const char *problem = read_text(&reader, &text);
+    if (problem && tutti_is_shortage(errno))
+        return tutti_fail_errno(errno, "cannot read the config file \"%.1000s\"", path);
     if (problem || !text)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "cannot read the config file \"%.1000s\" (TUTTI_CONFIG_FILE in %s): %s",

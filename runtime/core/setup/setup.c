@@ -86,8 +86,12 @@ static tutti_status_t prepare(setup_t *setup, entry_t *entry, bool on_demand)
 
     component->named = filter_names(filter, entry->name);
     if (!component->descriptor &&
-        (component->named || (on_demand && tutti_filter_allows(filter, entry->name))))
-        catalog_load(entry, &setup->pool);
+        (component->named || (on_demand && tutti_filter_allows(filter, entry->name)))) {
+        tutti_status_t status = catalog_load(entry, &setup->pool);
+
+        if (status)
+            return status;
+    }
     if (!component->descriptor)
         return TUTTI_OK;
 
@@ -227,6 +231,8 @@ tutti_status_t setup_create(const tutti_config_t *config, setup_t **setup)
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .layers = {.pool = &made->pool}};
     status = fill(made, &whole);
+    if (status && made->pool.exhausted) /* what was refused may have been cut short */
+        status = out_of_memory();
     if (status)
         setup_release(made);
     else
