@@ -51,7 +51,8 @@ TEST(config_file, every_spelling_gives_the_same_settings)
         "TUTTI_IFACE=a,b\ntl = { shm = { score = 9999 } }",
         "iface = a, b, reproducible = on timeout = '1500 ms'; scratch_size =\n1024k\n"
         "tl = {shm: {score = 09999}}",
-        "timeout = 1.5, scratch_size: 1M tl.shm.score = 9999#x\nreproducible = Y\r\niface = [a , "
+        "timeout = .025m/* c */, scratch_size: 1M tl.shm.score = 9999#x\nreproducible = Y\r\niface "
+        "= [a , "
         "'b']",
     };
 

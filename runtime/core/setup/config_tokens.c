@@ -129,7 +129,7 @@ unquoted_t token_unquoted(const char *token, bool in_list)
     size_t word = strspn(token, WORD);
     bool plain = is_one_of(*token, DIGITS "+-.") || spelled_as(token, word, "true") ||
                  spelled_as(token, word, "false");
-    bool is_path = *token == '.' && token[word] == '/';
+    bool is_path = strspn(token, ".") == word && token[word] == '/';
 
     if (plain && !is_path && may_end(token + word, in_list))
         return (unquoted_t){word, without_suffix(token, word), true, NULL};
@@ -138,5 +138,6 @@ unquoted_t token_unquoted(const char *token, bool in_list)
     size_t length = (size_t)(end - token);
     bool comma_ends_it = length > 1 && end[-1] == ',';
 
-    return (unquoted_t){length, length - comma_ends_it, false, ambiguity(token, end - comma_ends_it, in_list)};
+    return (unquoted_t){length, length - comma_ends_it, false,
+                        ambiguity(token, end - comma_ends_it, in_list)};
 }
