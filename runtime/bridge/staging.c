@@ -136,8 +136,10 @@ tutti_status_t staging_post(bridge_t *bridge, const op_t *op, size_t bytes)
         bridge->bank_open = true;
         bridge->fetched_ahead = false;
     }
-    return (op->code == OP_SEND ? stage_send : stage_recv)(bridge, &bridge->banks[bridge->bank], op,
-                                                           &parcel);
+    PASS_ON((op->code == OP_SEND ? stage_send : stage_recv)(bridge, &bridge->banks[bridge->bank],
+                                                            op, &parcel));
+    interpreter_count_in_window(bridge->interpreter, op, bytes);
+    return TUTTI_OK;
 }
 
 /* Makes just the copies that stage_send would make in the next tile, in the same order. */

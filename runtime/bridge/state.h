@@ -206,7 +206,7 @@ static inline tutti_status_t transfer_poll(const route_t *route, const tutti_tra
 {
     if (transfer->status == TUTTI_IN_PROGRESS)
         route->tl->progress(route->context, false);
-    return transfer->status;
+    return transfer_status(route, transfer);
 }
 
 /* ---- station.c ---- */

@@ -1,6 +1,7 @@
 /* The life of the progress thread and of the attendant, and the attendant's work. */
 #include "engine/background.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ typedef struct {
     void *(*body)(void *worker);
     pthread_mutex_t lock;
     int holders;
+    bool runs;
     pthread_t thread;
     _Atomic bool stop;
     int alarm; /* an eventfd that rings with `stop` */
@@ -28,16 +30,19 @@ static void *serve(void *worker)
     return NULL;
 }
 
-static void poll_networks(const engine_t *engine)
+/* Requests are left to the program's threads, but messages that none has asked for are not. */
+static void poll_networks(engine_t *engine)
 {
-    for (int i = 0; engine->open && !engine->inherited && i < engine->params.route_count; i++) {
-        const route_t *route = &engine->interpreter.routes[i];
-        int polls = 0;
+    bool moved = engine->open && engine->params.networked;
 
-        while (!route->tl->lending.reserve && polls < MOST_POLLS &&
-               route->tl->progress(route->context, true))
-            polls++;
-        if (polls > 0)
+    for (int polls = 0; moved && polls < MOST_POLLS; polls++) {
+        moved = !engine_is_busy(engine) && engine_drive(engine, tutti_now());
+        for (int i = 0; engine_is_busy(engine) && i < engine->params.route_count; i++) {
+            const route_t *route = &engine->interpreter.routes[i];
+
+            moved |= !route->tl->lending.reserve && route->tl->progress(route->context, true);
+        }
+        if (moved)
             sleepers_wake(); /* what was to wake one may be gone */
     }
 }
@@ -48,7 +53,9 @@ static void poll_networks(const engine_t *engine)
 static void *attend(void *worker)
 {
     while (poll(&(struct pollfd){((worker_t *)worker)->alarm, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
-        for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+        roster_rouse();
+        roster_tidy(tutti_now());
+        for (engine_t *engine = roster_first(); engine; engine = engine->next_active) {
             if (engine_try_lock(engine)) {
                 poll_networks(engine);
                 engine_unlock(engine);
@@ -66,6 +73,7 @@ static void forget_in_child(void)
 {
     for (size_t i = 0; i < COUNT_OF(workers); i++) {
         workers[i].holders = 0;
+        workers[i].runs = false;
         pthread_mutex_init(&workers[i].lock, NULL);
     }
 }
@@ -80,7 +88,7 @@ static tutti_status_t start(worker_t *worker)
     worker->stop = false;
     worker->alarm = eventfd(0, EFD_CLOEXEC);
     if (worker->alarm < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot start the thread %s: %m", worker->name);
+        return tutti_fail_errno(errno, "cannot start the thread %s", worker->name);
 
     tutti_status_t status = thread_start(&worker->thread, worker->name, worker->body, worker);
 
@@ -93,17 +101,20 @@ static tutti_status_t hold(worker_t *worker)
 {
     pthread_mutex_lock(&worker->lock);
 
-    tutti_status_t status = worker->holders == 0 ? start(worker) : TUTTI_OK;
+    tutti_status_t status = worker->runs ? TUTTI_OK : start(worker);
 
+    worker->runs = status == TUTTI_OK;
     worker->holders += status == TUTTI_OK;
     pthread_mutex_unlock(&worker->lock);
     return status;
 }
 
+/* A callback may destroy a team, and so its thread stays until another one lets go of it. */
 static void release(worker_t *worker)
 {
     pthread_mutex_lock(&worker->lock);
-    if (--worker->holders == 0) {
+    if (--worker->holders == 0 && !pthread_equal(worker->thread, pthread_self())) {
+        worker->runs = false;
         worker->stop = true;
         eventfd_write(worker->alarm, 1);
         server_wake();

@@ -3,18 +3,20 @@
 
 #include <stdio.h>
 #include <sys/param.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/vocabulary.h"
 #include "engine/roster.h"
+#include "engine/supervision.h"
 #include "engine/wait.h"
 
 enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
 #define IDLE_AFTER (100 * MICROSECOND)
 #define BUSY_CLOSE (200 * MILLISECOND)
-#define SUPERVISE_EVERY MILLISECOND
+#define IDLE_AT_LEAST_EVERY (10 * MILLISECOND)
 
 /* A call that is under way when another rank fails may have all that it needs, so it goes on while
  * it gets further. Otherwise a barrier could fail for what a rank did after leaving it. */
@@ -37,7 +39,6 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
                  bridge_t *bridge, health_t *health)
 {
     queue_clear(&engine->collectives);
-    queue_clear(&engine->messages);
     queue_clear(&engine->finished);
     queue_clear(&engine->fences);
     engine->params = *params;
@@ -52,45 +53,42 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->signature = 0;
     engine->votes_from = UINT64_MAX;
     engine->vote = VOTE_NONE;
-    engine->unposted = 0;
+    engine->queue_due = TUTTI_FOREVER;
+    engine->held_through = 0;
     engine->open = true;
     engine->crowded = params->crowded;
-    engine->generation++;
-    engine->failing = false;
+    engine->generation = params->generation;
+    engine->failing = engine->aborted = false;
     engine->status = TUTTI_OK;
+    engine->events++;
     roster_enrol(engine);
     health_attach(health, condemn, engine);
+    engine->pinnable = true;
+}
+
+static bool uses_bridge(const engine_t *engine)
+{
+    return engine->passengers > 0 || engine->bridged;
 }
 
 /* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
-    if (engine->passengers > 0 || engine->bridged)
+    roster_activate(engine);
+    if (uses_bridge(engine))
         bridge_halt(engine->bridge);
     for (int i = 0; i < engine->params.route_count; i++)
         engine->interpreter.routes[i].tl->close(engine->interpreter.routes[i].context, deadline);
     engine->params.route_count = 0;
 }
 
-__attribute__((always_inline)) inline void engine_finish(engine_t *engine, request_queue_t *queue,
-                                                         tutti_request_t **link,
+__attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti_request_t *request,
                                                          tutti_status_t status)
 {
-    tutti_request_t *request = queue_take(queue, link);
-
     engine->events++;
     if (__builtin_expect(request->passage.station != NULL, 0)) {
         passage_leave(&request->passage);
         engine->passengers--;
-    }
-    if (request->prepared) {
-        record_end(&engine->recorder->calls, request->number, status, request->brief);
-        if (status == TUTTI_OK)
-            atomic_store_explicit(&engine->recorder->finished, request->number,
-                                  memory_order_release);
-        prepared_release(request->prepared);
-    } else {
-        messages_record_end(engine->recorder, request, status);
     }
     if (request->unattended)
         roster_count_unattended(engine, -1);
@@ -104,20 +102,38 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, reque
     }
 }
 
+__attribute__((always_inline)) static inline void finish_collective(engine_t *engine,
+                                                                    tutti_status_t status)
+{
+    tutti_request_t *request = queue_take(&engine->collectives);
+
+    record_end(&engine->recorder->calls, request->number, status, request->brief);
+    if (status == TUTTI_OK)
+        atomic_store_explicit(&engine->recorder->finished, request->number, memory_order_release);
+    prepared_release(request->prepared);
+    engine_finish(engine, request, status);
+}
+
 static void end_fences(engine_t *engine)
 {
-    while (engine->fences.first && !engine->collectives.first && !engine->messages.first &&
+    while (engine->fences.first && !engine_is_busy(engine) &&
            (engine->ending == 0 || !engine->open)) {
-        atomic_store(&queue_take(&engine->fences, &engine->fences.first)->status, engine->status);
+        atomic_store(&queue_take(&engine->fences)->status, engine->status);
         sleepers_wake();
     }
 }
 
 void engine_fence(engine_t *engine, tutti_request_t *fence)
 {
-    atomic_init(&fence->status, TUTTI_IN_PROGRESS);
+    atomic_init(&fence->status, fence->result = TUTTI_IN_PROGRESS);
+    roster_activate(engine);
     queue_append(&engine->fences, fence);
     end_fences(engine);
+}
+
+static bool is_wound_down(const engine_t *engine)
+{
+    return engine->halted_at == TUTTI_FOREVER && !engine_is_busy(engine);
 }
 
 /* The devices and routes stop first, so that nothing writes to a buffer once its request has ended.
@@ -128,17 +144,42 @@ static void wind_down(engine_t *engine)
     close_routes(engine, 0);
     engine->running = engine->bridged = engine->agreeing = false;
     while (engine->collectives.first)
-        engine_finish(engine, &engine->collectives, &engine->collectives.first, engine->status);
-    while (engine->messages.first)
-        engine_finish(engine, &engine->messages, &engine->messages.first, engine->status);
+        finish_collective(engine, engine->status);
+    messages_abandon(engine);
     end_fences(engine);
 }
 
-void engine_abort(engine_t *engine)
+bool engine_pin_health(engine_t *engine, uintptr_t generation)
 {
+    engine->pins++;
+    if (engine->pinnable && engine->generation == generation)
+        return true;
+    engine->pins--;
+    return false;
+}
+
+void engine_unpin_health(engine_t *engine)
+{
+    engine->pins--;
+}
+
+/* Whoever holds the lock is driving the engine or closing it. A device may take a while to stop. */
+bool engine_abort(engine_t *engine, uintptr_t generation)
+{
+    if (!engine_pin_health(engine, generation))
+        return false;
     health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
                 engine->params.rank);
-    wind_down(engine);
+    health_abort_shrink(engine->health, true);
+    engine->aborted = true;
+    engine_unpin_health(engine);
+    sleepers_wake();
+    if (engine_try_lock(engine)) {
+        if (engine->open && engine->generation == generation && engine->passengers == 0)
+            wind_down(engine);
+        engine_unlock(engine);
+    }
+    return true;
 }
 
 tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
@@ -149,10 +190,20 @@ tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
     return engine_refusal(engine);
 }
 
-void engine_close(engine_t *engine)
+/* Those who hold pins are in a shrink, which now ends, or in something that takes a moment. */
+static void await_pins(engine_t *engine)
+{
+    engine->pinnable = false;
+    if (engine->pins > 0)
+        health_abort_shrink(engine->health, true);
+    while (engine->pins > 0)
+        nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
+}
+
+tutti_status_t engine_close(engine_t *engine)
 {
     char text[TEAM_NAME_MAX + 64];
-    bool busy = engine->collectives.first || engine->messages.first;
+    bool busy = engine_is_busy(engine);
 
     /* Peers hear of the leaving only once this rank's last bytes are on their way. A send that
      * nobody receives must not hold that up for long. */
@@ -164,7 +215,9 @@ void engine_close(engine_t *engine)
     health_attach(engine->health, NULL, NULL);
     condemn(engine, TUTTI_ERR_ABORTED, text);
     wind_down(engine);
-    health_close(engine->health);
+    await_pins(engine);
+
+    tutti_status_t status = health_close(engine->health);
     if (engine->agreement)
         prepared_release(engine->agreement);
     if (engine->ballot)
@@ -175,7 +228,9 @@ void engine_close(engine_t *engine)
     free(engine->params.route_of);
     engine->open = false;
     engine->crowded = false;
+    roster_remove(engine);
     end_fences(engine);
+    return status;
 }
 
 tutti_status_t engine_refusal(const engine_t *engine)
@@ -315,7 +370,7 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
         engine->vote = VOTE_NONE;
         engine->agreeing = engine->agreement && !engine->agreeing;
         if (!engine->agreeing)
-            engine_finish(engine, &engine->collectives, &engine->collectives.first, TUTTI_OK);
+            finish_collective(engine, TUTTI_OK);
     }
 }
 
@@ -333,10 +388,11 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
 {
     if (!engine->halted_at)
         advance_collectives(engine, polls);
-    if (engine->messages.first && !engine->halted_at)
-        messages_advance(engine);
-    if (!engine_is_usable(engine) &&
-        (engine->halted_at || (!engine->running && !engine->messages.first)))
+    if (messages_are_busy(&engine->messages) && !engine->halted_at)
+        messages_advance(engine, false);
+    if (!engine_is_usable(engine) && !is_wound_down(engine) &&
+        (engine->halted_at || engine->aborted ||
+         (!engine->running && !messages_run(&engine->messages))))
         wind_down(engine);
 }
 
@@ -352,6 +408,8 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     request->number =
         record_start(&recorder->calls, &prepared->summary, request->signature, request->tick);
     request->brief = prepared->small;
+    if (engine->collectives.first)
+        supervise_queued(engine, request);
     queue_append(&engine->collectives, request);
     advance(engine, request->unattended ? 0 : engine->polls);
     request->brief = false;
@@ -360,7 +418,9 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
 void engine_submit(engine_t *engine, tutti_request_t *request)
 {
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
-    request->waiting_since = 0;
+    roster_activate(engine);
+    request->result = TUTTI_IN_PROGRESS;
+    supervise_start(request);
     engine->events++;
     if (request->unattended)
         roster_count_unattended(engine, 1);
@@ -377,7 +437,9 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)
 {
-    if (!engine->messages.first) {
+    if (!engine->open)
+        return;
+    if (!messages_run(&engine->messages)) {
         advance(engine, engine->polls);
         return;
     }
@@ -405,6 +467,18 @@ static bool note_movement(engine_t *engine, bool bytes_moved, int64_t now)
     return moved;
 }
 
+/* A sender may be waiting for this rank to take a message that it has not asked for. That costs a
+ * copy, so it is put off while the rank has better things to do, but not for ever. */
+static void attend_to_senders(engine_t *engine, int64_t now)
+{
+    bool quiet = now - engine->active_at > IDLE_AFTER && engine->events == engine->events_seen;
+
+    if (!engine->halted_at && (quiet || now - engine->idle_at > IDLE_AT_LEAST_EVERY)) {
+        engine->idle_at = now;
+        messages_advance(engine, true);
+    }
+}
+
 bool engine_drive(engine_t *engine, int64_t now)
 {
     if (!engine->open || engine->inherited)
@@ -412,14 +486,17 @@ bool engine_drive(engine_t *engine, int64_t now)
 
     bool bytes_moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
     advance(engine, 0);
+    attend_to_senders(engine, now);
     end_fences(engine);
 
     bool moved = note_movement(engine, bytes_moved, now);
+    if (moved)
+        roster_activate(engine);
     if (engine_is_usable(engine) && now - engine->supervised_at > SUPERVISE_EVERY) {
         engine->supervised_at = now;
         supervise(engine, now);
     }
-    if (!engine_is_usable(engine)) {
+    if (!engine_is_usable(engine) && !is_wound_down(engine)) {
         engine->condemned_at = engine->condemned_at ? engine->condemned_at : now;
         if (engine->halted_at || now - engine->active_at > CONDEMNED_STALL ||
             now - engine->condemned_at > CONDEMNED_RUN)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/report.h"
-#include "engine/request.h"
+#include "engine/messages.h"
 #include "health/health.h"
 
 enum { TEAM_NAME_MAX = 64 };
@@ -12,6 +12,7 @@ enum { TEAM_NAME_MAX = 64 };
 /* Fixed when the team is made. */
 typedef struct {
     char name[TEAM_NAME_MAX];
+    uintptr_t generation; /* no other team of the process has had it */
     int rank, size;
     int64_t timeout;
     bool crowded;   /* ranks outnumber cores here */
@@ -26,8 +27,10 @@ typedef enum { VOTE_NONE, VOTE_OPEN, VOTE_COUNTED } vote_t;
 struct engine {
     _Atomic bool locked;
     _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
-    int polls;                     /* how often to look for a message before giving up the lock */
-    request_queue_t collectives, messages;
+    _Atomic uintptr_t generation;
+    bool parked; /* see roster.h */
+    int polls;   /* how often to look for a message before giving up the lock */
+    request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t fences;   /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
@@ -40,6 +43,7 @@ struct engine {
     recorder_t *recorder;
     prepared_t *agreement; /* under TUTTI_CHECK=strict: a barrier, which ends every call */
     interpreter_t interpreter;
+    messages_t messages;
     bridge_t *bridge;
     int passengers; /* running requests that have a station; a device wakes no sleeper */
 
@@ -53,18 +57,28 @@ struct engine {
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
     _Atomic int unattended; /* running requests that are so */
-    int unposted;           /* those of `messages` that no transport has yet */
     health_t *health;
     uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
-    int64_t moved_at, active_at, supervised_at;
-    int64_t condemned_at; /* when the failure was first seen by a driver; else 0 */
-    bool open, inherited; /* `inherited`: by a forked child */
-    unsigned generation;
-    _Atomic bool failing; /* somebody has claimed `error` */
+    int64_t moved_at, active_at, supervised_at, idle_at;
+    int64_t queue_due;     /* no collective behind the first can time out before that */
+    int64_t held_until;    /* nor any at all, */
+    uint64_t held_through; /* until the one of this number has ended */
+    int64_t condemned_at;  /* when the failure was first seen by a driver; else 0 */
+    bool open;
+    _Atomic bool inherited; /* by a forked child */
+    _Atomic bool failing;   /* somebody has claimed `error` */
     char error[ERROR_TEXT_MAX];
 
+    _Atomic bool aborted;  /* by this rank, so that its requests get no time to end by themselves */
+    _Atomic bool pinnable; /* `health` is open, and stays so for those who hold `pins` */
+    _Atomic int pins;
+
+    /* The roster's. */
     bool enrolled;
-    engine_t *next_enrolled;
+    engine_t *next_enrolled, *previous_active;
+    _Atomic(engine_t *) next_active;
+    TAILQ_ENTRY(engine) parked_link;
+    int watched[MAX_ROUTES], watched_count;
 };
 
 /* ---- lock.c ---- */
@@ -94,18 +108,26 @@ static inline void engine_unlock(engine_t *engine)
 
 /* ---- engine.c: the caller holds the lock, unless it says otherwise ---- */
 
-/* Takes over the health, the bridge, the interpreter's routes and `params->route_of`. */
+/* Takes over the health, the bridge, the interpreter's routes and `params->route_of`. Its messages
+ * are open already. */
 void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
                  bridge_t *bridge, health_t *health);
-void engine_close(engine_t *engine);
+/* It closes whatever it returns, which is what health_close does. */
+tutti_status_t engine_close(engine_t *engine);
+
+/* With or without the lock: keeps that team's health open, if it still is. Whoever holds a pin must
+ * not wait for the lock. */
+bool engine_pin_health(engine_t *engine, uintptr_t generation);
+void engine_unpin_health(engine_t *engine);
 
 /* For the calls that start from now on. */
 void engine_hold_votes(engine_t *engine, prepared_t *ballot);
 
-/* Fails the team on every rank, and ends this rank's requests at once. */
-void engine_abort(engine_t *engine);
-/* The same, for this thread's last error, which a call has met before it could start. Returns the
- * team's refusal. */
+/* Without the lock, and with no wait for it: fails that team on every rank, and ends its shrink.
+ * This rank's requests end at once, or as soon as another thread looks. False: it is not open. */
+bool engine_abort(engine_t *engine, uintptr_t generation);
+/* Fails the team for this thread's last error, which a call has met before it could start. Returns
+ * the team's refusal. */
 tutti_status_t engine_fail(engine_t *engine, tutti_status_t status);
 
 /* Starts a request that has only its engine, and does nothing but outlast the others. */
@@ -114,6 +136,11 @@ void engine_fence(engine_t *engine, tutti_request_t *fence);
 static inline bool engine_is_usable(const engine_t *engine)
 {
     return atomic_load_explicit(&engine->status, memory_order_acquire) == TUTTI_OK;
+}
+
+static inline bool engine_is_busy(const engine_t *engine)
+{
+    return engine->collectives.first || messages_run(&engine->messages);
 }
 
 /* Why it is not usable, as this thread's error. */
@@ -129,20 +156,5 @@ void engine_spin(engine_t *engine, const tutti_request_t *request);
 /* Polls everything once, and enforces timeouts. True if anything moved. */
 bool engine_drive(engine_t *engine, int64_t now);
 
-/* For messages.c: takes a request from its queue, and ends it. */
-void engine_finish(engine_t *engine, request_queue_t *queue, tutti_request_t **link,
-                   tutti_status_t status);
-
-/* ---- messages.c ---- */
-
-void messages_submit(engine_t *engine, tutti_request_t *request);
-/* Posts the receives that can be, and ends the sends and receives that are over. */
-void messages_advance(engine_t *engine);
-void messages_record_end(recorder_t *recorder, const tutti_request_t *request,
-                         tutti_status_t status);
-
-/* ---- supervision.c ---- */
-
-void supervise(engine_t *engine, int64_t now);
-/* Halts the engine. This thread's last error is the component's. */
-void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_status_t status);
+/* For messages.c: ends a request that is in no queue any more. */
+void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);

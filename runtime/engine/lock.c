@@ -50,7 +50,7 @@ void engine_unlock_and_call_back(engine_t *engine)
     }
     outer = &due;
     while (due.first)
-        call_back(queue_take(&due, &due.first));
+        call_back(queue_take(&due));
     outer = NULL;
     sleepers_wake();
 }

@@ -1,178 +1,250 @@
-/* Send and recv. They stand outside the order and the hash of collectives, on tags of their own.
- *
- * A long message goes in pieces, so that either end can stage it. Only the first piece is matched
- * by the user's tag; the others follow once the pair's older messages of that tag are over. */
-#include <sys/param.h>
+/* The start and end of sends and receives, and the reading of envelopes. */
+#include "engine/protocol.h"
 
-#include "base/vocabulary.h"
-#include "engine/engine.h"
+enum { SPARE_PACKETS = 2, ENVELOPES_AT_ONCE = 1024 };
 
-static uint64_t wire_tag(const tutti_request_t *request)
+static void clear(messages_t *messages)
 {
-    return (request->done > 0 ? CONTINUATION_TAG : POINT_TO_POINT_TAG) | request->message.detail;
+    *messages = (messages_t){0};
+    TAILQ_INIT(&messages->requests);
+    TAILQ_INIT(&messages->reading);
+    TAILQ_INIT(&messages->sending);
+    TAILQ_INIT(&messages->arrivals);
+    TAILQ_INIT(&messages->unanswered);
+    TAILQ_INIT(&messages->fetches);
+    table_init(&messages->uncleared);
+    table_init(&messages->receives);
+    table_init(&messages->unexpected);
 }
 
-static bool sends(const tutti_request_t *request)
+tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)
 {
-    return request->message.collective == TUTTI_SEND;
+    clear(messages);
+    messages->packet_bytes = sizeof(packet_t) + (networked ? INLINE_BYTES : INLINE_BYTES_IN_MEMORY);
+    messages->endpoints = calloc((size_t)ranks, sizeof *messages->endpoints);
+    if (!messages->endpoints || !(messages->spare_packets = malloc(messages->packet_bytes)))
+        return out_of_memory();
+    STAILQ_NEXT(messages->spare_packets, link) = NULL;
+    messages->spare_count = 1;
+    return TUTTI_OK;
 }
 
-static bool shares_tag(const tutti_request_t *request, const tutti_request_t *other)
-{
-    return request->message.detail == other->message.detail && sends(request) == sends(other);
-}
-
-static const route_t *route_to(const engine_t *engine, int peer)
+/* A large team's endpoints take no memory until they are used. */
+static endpoint_t *endpoint_of(engine_t *engine, int rank)
 {
     const engine_params_t *params = &engine->params;
+    endpoint_t *endpoint = &engine->messages.endpoints[rank];
 
-    return &engine->interpreter
-                .routes[peer == params->rank ? params->self_route : params->route_of[peer]];
+    if (endpoint->route)
+        return endpoint;
+    endpoint->rank = rank;
+    endpoint->route =
+        &engine->interpreter
+             .routes[rank == params->rank ? params->self_route : params->route_of[rank]];
+    if (rank != params->rank)
+        endpoint->credit = CREDIT_OF_ALL_SENDERS / (size_t)(params->size - 1);
+    TAILQ_INIT(&endpoint->queued);
+    TAILQ_INIT(&endpoint->unfetched);
+    STAILQ_INIT(&endpoint->incoming);
+    return endpoint;
 }
 
-static tutti_status_t of_device(tutti_request_t *request, tutti_status_t status)
+/* ---- Envelopes ---- */
+
+static void post_for_envelope(engine_t *engine, endpoint_t *endpoint)
 {
-    request->on_device = status != TUTTI_OK;
-    return status;
-}
+    messages_t *messages = &engine->messages;
+    packet_t *packet = messages->spare_packets;
 
-static tutti_status_t post_piece(const engine_t *engine, tutti_request_t *request, int peer)
-{
-    const route_t *route = route_to(engine, peer);
-    tutti_transfer_t *transfer = &request->transfer;
-    char *buffer = sends(request) ? (void *)request->src : request->dst;
-    size_t total = request->message.count * dtype_info[request->message.dtype].bytes;
-
-    transfer->buffer = buffer ? buffer + request->done : NULL;
-    transfer->bytes = MIN(total - request->done, MESSAGE_PIECE_BYTES);
-    transfer->tag = wire_tag(request);
-    transfer->peer = peer;
-    transfer->memory = TUTTI_MEMORY_HOST;
-    if (request->passage.station) {
-        tutti_status_t status = (sends(request) ? passage_before_send : passage_before_recv)(
-            &request->passage, route, request->done, total, transfer);
-
-        if (of_device(request, status) != TUTTI_OK)
-            return status;
+    if (packet) {
+        messages->spare_packets = STAILQ_NEXT(packet, link);
+        messages->spare_count--;
+    } else if (!(packet = malloc(messages->packet_bytes))) {
+        supervise_failure(engine, NULL, out_of_memory());
+        return;
     }
-    request->under_way = true;
-    (sends(request) ? route->tl->send : route->tl->recv)(route->context, transfer);
-    return TUTTI_OK;
+    if (STAILQ_EMPTY(&endpoint->incoming))
+        TAILQ_INSERT_TAIL(&messages->reading, endpoint, reading_link);
+    STAILQ_INSERT_TAIL(&endpoint->incoming, packet, link);
+    packet->transfer.buffer = &packet->envelope;
+    packet->transfer.bytes = messages->packet_bytes - offsetof(packet_t, envelope);
+    packet->transfer.tag = ENVELOPE_TAG;
+    packet->transfer.peer = endpoint->rank;
+    packet->transfer.memory = TUTTI_MEMORY_HOST;
+    endpoint->route->tl->recv(endpoint->route->context, &packet->transfer);
 }
 
-/* No transport can take a receive back, so one from any peer waits here until a sender is known. */
-static int find_sender(const engine_t *engine, uint64_t tag)
+static void recycle(messages_t *messages, packet_t *packet)
 {
-    const route_t *routes = engine->interpreter.routes;
-    int peer = TUTTI_ANY_PEER;
-
-    for (int i = 0; i < engine->params.route_count && peer < 0; i++)
-        peer = routes[i].tl->probe(routes[i].context, tag);
-    return peer;
-}
-
-static tutti_status_t post_first_piece(engine_t *engine, tutti_request_t *request)
-{
-    int peer = request->message.root;
-    tutti_status_t status =
-        request->passage.station ? of_device(request, passage_ready(&request->passage)) : TUTTI_OK;
-
-    if (status != TUTTI_OK)
-        return status;
-    if (request->held_back ||
-        (peer == TUTTI_ANY_PEER && (peer = find_sender(engine, wire_tag(request))) < 0))
-        return TUTTI_IN_PROGRESS;
-    if ((status = post_piece(engine, request, peer)) != TUTTI_OK)
-        return status;
-    request->posted = true;
-    engine->unposted--;
-    for (tutti_request_t *next = request->next; engine->unposted > 0 && next; next = next->next) {
-        if (!next->posted && shares_tag(next, request)) {
-            next->held_back = false;
-            break;
-        }
+    if (messages->spare_count == SPARE_PACKETS) {
+        free(packet);
+        return;
     }
-    return TUTTI_OK;
+    STAILQ_NEXT(packet, link) = messages->spare_packets;
+    messages->spare_packets = packet;
+    messages->spare_count++;
 }
 
-static tutti_status_t post_next_piece(const engine_t *engine, tutti_request_t *request)
+static void watch(engine_t *engine, endpoint_t *endpoint)
 {
-    for (const tutti_request_t *older = engine->messages.first; older != request;
-         older = older->next)
-        if (shares_tag(older, request) && older->transfer.peer == request->transfer.peer)
-            return TUTTI_IN_PROGRESS;
-    return post_piece(engine, request, request->transfer.peer);
+    if (endpoint->expected > 0 && STAILQ_EMPTY(&endpoint->incoming) && !endpoint->loss &&
+        endpoint->rank != engine->params.rank && !engine->halted_at)
+        post_for_envelope(engine, endpoint);
 }
 
-static tutti_status_t advance_pieces(engine_t *engine, tutti_request_t *request)
+void endpoint_expect(engine_t *engine, endpoint_t *endpoint)
 {
-    const tutti_transfer_t *transfer = &request->transfer;
+    endpoint->expected++;
+    watch(engine, endpoint);
+}
 
-    for (;; request->done += MESSAGE_PIECE_BYTES, request->under_way = false) {
-        tutti_status_t status = request->under_way ? TUTTI_OK
-                                : request->posted  ? post_next_piece(engine, request)
-                                                   : post_first_piece(engine, request);
+/* A peer that has left is no fault until a thread waits for something of it. */
+static void open_envelope(engine_t *engine, endpoint_t *endpoint, const packet_t *packet)
+{
+    const message_envelope_t *envelope = &packet->envelope;
+    tutti_status_t status = transfer_status(endpoint->route, &packet->transfer);
 
-        if (status == TUTTI_OK)
-            status = transfer->status;
-        if (status == TUTTI_OK && request->passage.station && !sends(request))
-            status = of_device(request, passage_after_recv(&request->passage, request->dst,
-                                                           request->done, transfer));
-        if (status != TUTTI_OK ||
-            (sends(request) ? transfer->bytes : transfer->received) < MESSAGE_PIECE_BYTES)
-            return status;
+    engine->events++;
+    free(endpoint->loss);
+    endpoint->loss = NULL;
+    if (status == TUTTI_ERR_PEER_LOST) {
+        if (!(endpoint->loss = strdup(tutti_last_error())))
+            supervise_failure(engine, NULL, out_of_memory());
+    } else if (status != TUTTI_OK) {
+        supervise_failure(engine, NULL, status);
+    } else {
+        endpoint->credit += envelope->credit;
+        if (envelope->kind == ENVELOPE_CLEAR)
+            send_clear(engine, endpoint, envelope->number);
+        else
+            receive_envelope(engine, endpoint, envelope, packet->payload);
     }
 }
 
-/* Returns whether the request is still in the queue, at `link`. */
-static bool advance_one(engine_t *engine, tutti_request_t **link)
+static void read_envelopes(engine_t *engine, endpoint_t *endpoint)
 {
-    tutti_status_t status = advance_pieces(engine, *link);
+    messages_t *messages = &engine->messages;
 
-    if (status == TUTTI_OK)
-        engine_finish(engine, &engine->messages, link, TUTTI_OK);
-    else if (status != TUTTI_IN_PROGRESS)
-        supervise_failure(engine, *link, status);
-    return status != TUTTI_OK;
+    for (packet_t *packet; (packet = STAILQ_FIRST(&endpoint->incoming)) &&
+                           packet->transfer.status != TUTTI_IN_PROGRESS && !engine->halted_at;) {
+        STAILQ_REMOVE_HEAD(&endpoint->incoming, link);
+        if (STAILQ_EMPTY(&endpoint->incoming))
+            TAILQ_REMOVE(&messages->reading, endpoint, reading_link);
+        open_envelope(engine, endpoint, packet);
+        recycle(messages, packet);
+        watch(engine, endpoint);
+    }
 }
+
+/* No transport need be able to take a receive back, so none is posted until a sender is known. */
+static void probe_for_envelopes(engine_t *engine, const route_t *route, bool idle)
+{
+    for (int i = 0, rank;
+         i < ENVELOPES_AT_ONCE && (idle || engine->messages.any_receives > 0) &&
+         !engine->halted_at && (rank = route->tl->probe(route->context, ENVELOPE_TAG)) >= 0;
+         i++) {
+        endpoint_t *endpoint = endpoint_of(engine, rank);
+
+        post_for_envelope(engine, endpoint);
+        read_envelopes(engine, endpoint);
+        if (endpoint->loss)
+            return;
+    }
+}
+
+void messages_advance(engine_t *engine, bool idle)
+{
+    messages_t *messages = &engine->messages;
+
+    for (endpoint_t *endpoint = TAILQ_FIRST(&messages->reading), *next; endpoint; endpoint = next) {
+        next = TAILQ_NEXT(endpoint, reading_link);
+        read_envelopes(engine, endpoint);
+    }
+    for (int i = 0; (idle || messages->any_receives > 0) && i < engine->params.route_count; i++)
+        probe_for_envelopes(engine, &engine->interpreter.routes[i], idle);
+    sends_advance(engine);
+    receives_advance(engine, idle);
+}
+
+/* ---- Requests ---- */
 
 void messages_submit(engine_t *engine, tutti_request_t *request)
 {
     recorder_t *recorder = engine->recorder;
-    tutti_request_t **link = engine->messages.end;
+    int peer = request->message.root;
 
-    request->number = record_start(&recorder->messages, &request->message,
-                                   (uint64_t)request->message.root, request->tick);
-    if (sends(request))
-        recorder->traffic[request->message.root].sent++;
-
-    /* Of one tag, the oldest send goes first, and the oldest receive has first claim. */
-    request->posted = request->held_back = request->under_way = request->on_device = false;
-    request->done = 0;
-    for (const tutti_request_t *older = engine->messages.first;
-         engine->unposted > 0 && older && !request->held_back; older = older->next)
-        request->held_back = !older->posted && shares_tag(older, request);
-    engine->unposted++;
-    queue_append(&engine->messages, request);
-    if (!engine->halted_at)
-        advance_one(engine, link);
+    request->number =
+        record_start(&recorder->messages, &request->message, (uint64_t)peer, request->tick);
+    request->peer = peer;
+    request->matched = request->on_device = false;
+    request->packet = NULL;
+    TAILQ_INSERT_TAIL(&engine->messages.requests, request, message_link);
+    if (request->message.collective == TUTTI_SEND)
+        recorder->traffic[peer].sent++;
+    if (engine->halted_at)
+        return;
+    if (peer != TUTTI_ANY_PEER)
+        endpoint_of(engine, peer);
+    if (request->message.collective == TUTTI_SEND)
+        send_submit(engine, request);
+    else
+        receive_submit(engine, request);
 }
 
-void messages_advance(engine_t *engine)
+void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status)
 {
-    for (tutti_request_t **link = &engine->messages.first; *link && !engine->halted_at;)
-        if (advance_one(engine, link))
-            link = &(*link)->next;
-}
-
-void messages_record_end(recorder_t *recorder, const tutti_request_t *request,
-                         tutti_status_t status)
-{
+    recorder_t *recorder = engine->recorder;
     record_slot_t *slot = record_end(&recorder->messages, request->number, status, false);
 
-    if (status != TUTTI_OK || request->message.collective != TUTTI_RECV)
-        return;
-    recorder->traffic[request->transfer.peer].received++;
-    if (slot)
-        record_store(slot, RECORD_WORD(signature), (uint64_t)request->transfer.peer);
+    if (status == TUTTI_OK && request->message.collective == TUTTI_RECV) {
+        recorder->traffic[request->peer].received++;
+        if (slot)
+            record_store(slot, RECORD_WORD(signature), (uint64_t)request->peer);
+    }
+    TAILQ_REMOVE(&engine->messages.requests, request, message_link);
+    engine_finish(engine, request, status);
+}
+
+void messages_check_peer(engine_t *engine, const tutti_request_t *request)
+{
+    const char *loss = request->matched || request->peer == TUTTI_ANY_PEER
+                           ? NULL
+                           : engine->messages.endpoints[request->peer].loss;
+
+    if (loss)
+        supervise_failure(engine, request, tutti_fail(TUTTI_ERR_PEER_LOST, "%s", loss));
+}
+
+static void free_packets(packet_t *packet)
+{
+    for (packet_t *next; packet; packet = next) {
+        next = STAILQ_NEXT(packet, link);
+        free(packet);
+    }
+}
+
+void messages_close(messages_t *messages, int ranks)
+{
+    receives_discard(messages);
+    for (int rank = 0; messages->endpoints && rank < ranks; rank++) {
+        free_packets(STAILQ_FIRST(&messages->endpoints[rank].incoming));
+        free(messages->endpoints[rank].loss);
+    }
+    free(messages->endpoints);
+    free_packets(messages->spare_packets);
+    table_clear(&messages->uncleared);
+    table_clear(&messages->receives);
+    table_clear(&messages->unexpected);
+    clear(messages);
+}
+
+void messages_abandon(engine_t *engine)
+{
+    messages_t *messages = &engine->messages;
+
+    for (tutti_request_t *request; (request = TAILQ_FIRST(&messages->requests));) {
+        free(request->packet);
+        message_finish(engine, request, engine->status);
+    }
+    messages_close(messages, engine->params.size);
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "bridge/bridge.h"
+#include "engine/table.h"
 #include "health/recorder.h"
 
 typedef struct engine engine_t;
@@ -54,17 +56,28 @@ struct tutti_request {
     uint64_t number, signature; /* the number is its record's */
     bool brief;                 /* it is small, and has not had to wait */
     int64_t waiting_since;      /* 0 until somebody has looked at the clock */
+    int64_t held_until;         /* it does not time out before that */
     _Atomic bool slept_on;      /* a bounded wait gave up asleep, so the next need not spin */
     shapes_t shapes;            /* only if it is unattended; kept for reuse while it is spare */
 
-    unsigned generation; /* of the engine, when it was made */
+    uintptr_t generation; /* of the engine, when it was made */
 
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;
-    bool posted, held_back; /* its first piece; that is behind an older one of its tag */
-    bool under_way;         /* `transfer` is with a route */
-    bool on_device;         /* what it last had to wait for, or failed in, was its device */
-    size_t done;            /* bytes in the pieces before that one */
+    int peer;            /* or TUTTI_ANY_PEER, until it is matched */
+    bool matched;        /* a recv has its message; a send has leave to go */
+    bool on_device;      /* what it last had to wait for, or failed in, was its device */
+    size_t done;         /* bytes: of a send, those in earlier pieces; of a recv, the message's */
+    int64_t looked_at;   /* by a thread that waits for it */
+    unsigned calls_seen; /* by then */
+    TAILQ_ENTRY(tutti_request) message_link;
+    table_link_t table_link;
+
+    /* A send alone. */
+    TAILQ_ENTRY(tutti_request) send_link;
+    struct packet *packet; /* its envelope, while that is under way */
+    bool has_body, eager_body;
+    bool under_way; /* `transfer` is with a route */
     tutti_transfer_t transfer;
 
     passage_t passage; /* its maker sets it, or at least clears its station */
@@ -79,6 +92,12 @@ static inline void request_discard(tutti_request_t *request)
 static inline bool request_ended(const tutti_request_t *request)
 {
     return atomic_load_explicit(&request->status, memory_order_acquire) != TUTTI_IN_PROGRESS;
+}
+
+/* Under the lock: it runs, and is not merely waiting for its callback. */
+static inline bool request_is_queued(const tutti_request_t *request)
+{
+    return !request_ended(request) && request->result == TUTTI_IN_PROGRESS;
 }
 
 typedef struct {
@@ -97,13 +116,12 @@ static inline void queue_append(request_queue_t *queue, tutti_request_t *request
     queue->end = &request->next;
 }
 
-/* `link` is the pointer to the request within the queue. */
-static inline tutti_request_t *queue_take(request_queue_t *queue, tutti_request_t **link)
+static inline tutti_request_t *queue_take(request_queue_t *queue)
 {
-    tutti_request_t *request = *link;
+    tutti_request_t *request = queue->first;
 
-    *link = request->next;
+    queue->first = request->next;
     if (!request->next)
-        queue->end = link;
+        queue->end = &queue->first;
     return request;
 }

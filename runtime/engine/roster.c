@@ -1,49 +1,141 @@
-/* The list of engines, and what becomes of them in a forked child. */
+/* The lists of engines, parking, and what becomes of engines in a forked child. */
 #include "engine/roster.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
-static _Atomic(engine_t *) first;
-static _Atomic int unattended;
+#include "base/clock.h"
+
+#define PARK_AFTER (10 * MILLISECOND)
+
+/* A transport may miss its arming, so a few parked engines are looked at now and then anyway. */
+#define SWEEP_EVERY (100 * MILLISECOND)
+enum { SWEPT_AT_ONCE = 8, ROUSED_AT_ONCE = 64 };
+
+/* It guards changes to the lists, and is taken after an engine's lock. An engine that leaves the
+ * active list keeps its `next_active`, and joins again at the head, so walks need no lock. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(engine_t *) first_active;
+static TAILQ_HEAD(, engine) parked = TAILQ_HEAD_INITIALIZER(parked);
+static int holders;
+static _Atomic int watch = -1; /* an epoll set of the parked engines' descriptors */
+
+static _Atomic int unattended, crowded;
+static _Atomic int64_t tidied_at, swept_at;
 
 /* The threads that held locks are not in the child, and what it sent would reach the peers as the
  * parent's. Calls that were running end at once, untouched by the transports. */
-static void disown_in_child(void)
+static void disown(engine_t *engine)
 {
-    for (engine_t *engine = first; engine; engine = engine->next_enrolled) {
-        engine->locked = false;
-        engine->unattended = 0;
-        queue_clear(&engine->finished);
-        if (engine->open) {
-            engine->inherited = true;
-            engine->failing = true;
-            engine->status = TUTTI_ERR_STATE;
-        }
-    }
-    unattended = 0;
+    engine->unattended = 0;
+    engine->inherited = engine->failing = true;
+    engine->pinnable = engine->parked = false;
+    engine->status = TUTTI_ERR_STATE;
 }
 
-static void watch_forks(void)
+static void take_lock(void)
 {
-    pthread_atfork(NULL, NULL, disown_in_child);
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static engine_t *first_enrolled;
+
+static void forget_in_child(void)
+{
+    for (engine_t *engine = first_enrolled; engine; engine = engine->next_enrolled) {
+        engine->locked = false;
+        engine->pins = engine->ending = 0;
+        queue_clear(&engine->finished);
+        if (engine->open)
+            disown(engine);
+    }
+    if (holders > 0)
+        close(watch);
+    watch = -1;
+    first_active = NULL;
+    TAILQ_INIT(&parked);
+    holders = unattended = crowded = 0;
+    drop_lock();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(take_lock, drop_lock, forget_in_child);
+}
+
+tutti_status_t roster_hold(void)
+{
+    tutti_status_t status = TUTTI_OK;
+
+    take_lock();
+    if (holders == 0 && (watch = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        status = tutti_fail_errno(errno, "cannot make an epoll set");
+    holders += status == TUTTI_OK;
+    drop_lock();
+    return status;
+}
+
+void roster_release(void)
+{
+    take_lock();
+    if (--holders == 0)
+        close(atomic_exchange(&watch, -1));
+    drop_lock();
+}
+
+/* ---- The lists ---- */
+
+static void join_active(engine_t *engine)
+{
+    engine_t *next = first_active;
+
+    engine->next_active = next;
+    engine->previous_active = NULL;
+    if (next)
+        next->previous_active = engine;
+    first_active = engine;
+}
+
+static void leave_active(const engine_t *engine)
+{
+    engine_t *next = engine->next_active;
+
+    *(engine->previous_active ? &engine->previous_active->next_active : &first_active) = next;
+    if (next)
+        next->previous_active = engine->previous_active;
 }
 
 void roster_enrol(engine_t *engine)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    take_lock();
+    if (!engine->enrolled) {
+        engine->enrolled = true;
+        engine->next_enrolled = first_enrolled;
+        first_enrolled = engine;
+    }
+    join_active(engine);
+    crowded += engine->params.crowded;
+    drop_lock();
+}
 
-    pthread_once(&once, watch_forks);
-    if (engine->enrolled)
-        return;
-    engine->enrolled = true;
-    engine->next_enrolled = first;
-    while (!atomic_compare_exchange_weak(&first, &engine->next_enrolled, engine))
-        continue;
+void roster_remove(engine_t *engine)
+{
+    take_lock();
+    leave_active(engine);
+    crowded -= engine->params.crowded;
+    drop_lock();
 }
 
 engine_t *roster_first(void)
 {
-    return first;
+    return first_active;
 }
 
 void roster_count_unattended(engine_t *engine, int change)
@@ -55,4 +147,127 @@ void roster_count_unattended(engine_t *engine, int change)
 int roster_unattended(void)
 {
     return unattended;
+}
+
+bool roster_has_crowded(void)
+{
+    return crowded > 0;
+}
+
+/* ---- Parking ---- */
+
+static void unwatch(engine_t *engine)
+{
+    while (engine->watched_count > 0)
+        epoll_ctl(watch, EPOLL_CTL_DEL, engine->watched[--engine->watched_count], NULL);
+}
+
+/* False if some route has to be polled. */
+static bool watch_routes(engine_t *engine)
+{
+    for (int i = 0; i < engine->params.route_count; i++) {
+        const route_t *route = &engine->interpreter.routes[i];
+
+        if (!route->tl->arm)
+            continue;
+
+        int descriptor = route->tl->arm(route->context);
+        if (descriptor < 0 || epoll_ctl(watch, EPOLL_CTL_ADD, descriptor,
+                                        &(struct epoll_event){EPOLLIN, {.ptr = engine}}) != 0)
+            return false;
+        engine->watched[engine->watched_count++] = descriptor;
+    }
+    return true;
+}
+
+void roster_unpark(engine_t *engine)
+{
+    unwatch(engine);
+    engine->parked = false;
+    take_lock();
+    TAILQ_REMOVE(&parked, engine, parked_link);
+    join_active(engine);
+    drop_lock();
+}
+
+/* The drive after the arming misses nothing from before it, and activates the engine if need be. */
+static void park(engine_t *engine, int64_t now)
+{
+    if (!watch_routes(engine)) {
+        unwatch(engine);
+        return;
+    }
+    engine->parked = true;
+    take_lock();
+    leave_active(engine);
+    TAILQ_INSERT_TAIL(&parked, engine, parked_link);
+    drop_lock();
+    engine_drive(engine, now);
+}
+
+static bool is_due(_Atomic int64_t *done_at, int64_t every, int64_t now)
+{
+    int64_t before = *done_at;
+
+    return now - before > every && atomic_compare_exchange_strong(done_at, &before, now);
+}
+
+static void sweep(int64_t now)
+{
+    for (int i = 0; i < SWEPT_AT_ONCE; i++) {
+        take_lock();
+        engine_t *engine = TAILQ_FIRST(&parked);
+        if (engine) {
+            TAILQ_REMOVE(&parked, engine, parked_link);
+            TAILQ_INSERT_TAIL(&parked, engine, parked_link);
+        }
+        drop_lock();
+        if (engine && engine_try_lock(engine)) {
+            if (engine->parked)
+                engine_drive(engine, now);
+            engine_unlock(engine);
+        }
+    }
+}
+
+void roster_tidy(int64_t now)
+{
+    if (!is_due(&tidied_at, PARK_AFTER, now))
+        return;
+    for (engine_t *engine = first_active, *next; engine; engine = next) {
+        next = engine->next_active;
+        if (!engine_try_lock(engine))
+            continue;
+        if (engine->open && !engine->parked && !engine_is_busy(engine) && !engine->fences.first &&
+            !engine_drive(engine, now) && now - engine->active_at > PARK_AFTER)
+            park(engine, now);
+        engine_unlock(engine);
+    }
+    if (is_due(&swept_at, SWEEP_EVERY, now))
+        sweep(now);
+}
+
+int roster_descriptor(void)
+{
+    return watch;
+}
+
+void roster_rouse(void)
+{
+    struct epoll_event events[ROUSED_AT_ONCE];
+
+    take_lock();
+    int count = TAILQ_EMPTY(&parked) ? 0 : epoll_wait(watch, events, ROUSED_AT_ONCE, 0);
+    drop_lock();
+    for (int i = 0; i < count; i++) {
+        engine_t *engine = events[i].data.ptr;
+
+        if (engine_try_lock(engine)) {
+            if (engine->parked) {
+                roster_unpark(engine);
+                engine->events++; /* so that it stays active for a while */
+            }
+            engine_unlock(engine);
+        }
+    }
 }

@@ -1,14 +1,20 @@
 /* Tells the team's health what the engine sees: stalls, timeouts and errors. The engine then stands
  * still until the verdict comes, since the rank that notices a fault is seldom the one at fault. */
-#include <sys/param.h>
+#include "engine/supervision.h"
 
-#include "base/clock.h"
-#include "engine/engine.h"
+#include <sys/param.h>
 
 /* The verdict takes under a second, unless the control thread gets no time at all. */
 #define VERDICT_OVERDUE (10 * SECOND)
 
-static stall_t stall_of(const engine_t *engine, const tutti_request_t *request, int64_t now)
+/* Of the time between two looks at a send or recv, no more than this counts as waiting. */
+#define LONGEST_GAP (100 * MILLISECOND)
+
+/* Calls are counted only while a test wants to know, so that threads share no line that changes. */
+_Atomic bool calls_are_watched;
+static _Atomic unsigned calls_seen;
+
+stall_t supervise_stall(const engine_t *engine, const tutti_request_t *request, int64_t now)
 {
     const engine_params_t *params = &engine->params;
     stall_t stall = {.since = request->waiting_since ? request->waiting_since : now,
@@ -25,9 +31,7 @@ static stall_t stall_of(const engine_t *engine, const tutti_request_t *request, 
         stall.since = MAX(stall.since, engine->moved_at);
     } else {
         stall.summary = request->message;
-        stall.peer = request->posted ? request->transfer.peer : request->message.root;
-        if (request->on_device)
-            stall.peer = params->rank;
+        stall.peer = request->on_device ? params->rank : request->peer;
     }
     stall.lent = stall.peer >= 0 &&
                  engine->interpreter.routes[params->route_of[stall.peer]].tl->lending.reserve;
@@ -36,21 +40,20 @@ static stall_t stall_of(const engine_t *engine, const tutti_request_t *request, 
 
 void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
 {
-    const tutti_transfer_t *transfer = &request->transfer;
-    stall_t stall = stall_of(engine, request, engine->halted_at = tutti_now());
     int rank = engine->params.rank;
 
+    engine->halted_at = tutti_now();
+    if (!request) {
+        health_fail(engine->health, NULL, status, "a message failed on rank %d: %s", rank,
+                    tutti_last_error());
+        return;
+    }
+
+    stall_t stall = supervise_stall(engine, request, engine->halted_at);
     if (status == TUTTI_ERR_MISMATCH && request->prepared)
         health_met_other_call(engine->health, &stall);
-    else if (status == TUTTI_ERR_MISMATCH && transfer->received < MESSAGE_PIECE_BYTES)
-        health_fail(engine->health, &stall, status,
-                    "rank %d has room for %zu bytes, and rank %d sent %zu; post a longer receive",
-                    rank, request->done + transfer->bytes, transfer->peer,
-                    request->done + transfer->received);
     else if (status == TUTTI_ERR_MISMATCH)
-        health_fail(engine->health, &stall, status,
-                    "rank %d has room for %zu bytes, and rank %d sent more; post a longer receive",
-                    rank, request->done + transfer->bytes, transfer->peer);
+        health_fail(engine->health, &stall, status, "%s", tutti_last_error());
     else if (stall.peer >= 0 && stall.peer != rank)
         health_transfer_failed(engine->health, &stall, status, tutti_last_error());
     else
@@ -58,8 +61,9 @@ void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_s
                     tutti_last_error());
 }
 
-static void time_out(const engine_t *engine, const tutti_request_t *request, const stall_t *stall)
+static void time_out(engine_t *engine, const tutti_request_t *request, const stall_t *stall)
 {
+    engine->halted_at = stall->polled_at;
     if (request->prepared ? stall->peer < 0 && engine->collectives.first->passage.station
                           : request->on_device)
         health_fail(engine->health, stall, TUTTI_ERR_TIMEOUT,
@@ -70,33 +74,126 @@ static void time_out(const engine_t *engine, const tutti_request_t *request, con
         health_timed_out(engine->health, stall, request->timeout);
 }
 
-/* Collectives share a clock, which starts again whenever the first of them gets further. */
-static void supervise_queue(engine_t *engine, const request_queue_t *queue, int64_t now)
+/* ---- Collectives share a clock, which starts again whenever the first of them gets further ----
+ */
+
+/* Returns the earliest that it can time out. */
+static int64_t check_collective(engine_t *engine, const tutti_request_t *request, int64_t now)
 {
-    int reported = -2;
+    const tutti_request_t *first = engine->collectives.first;
+    int64_t since = MAX(MAX(request->waiting_since, first->waiting_since), engine->moved_at);
+    int64_t due = deadline_from(since, request->timeout);
 
-    for (tutti_request_t *request = queue->first; request && !engine->halted_at;
-         request = request->next) {
-        if (request->waiting_since == 0)
-            request->waiting_since = now;
+    if (first->number <= engine->held_through && now <= engine->held_until)
+        return MAX(due, MIN(engine->held_until, now + LONGEST_GAP));
+    if (now > due) {
+        stall_t stall = supervise_stall(engine, request, now);
 
-        stall_t stall = stall_of(engine, request, now);
-        if (now - stall.since > request->timeout) {
-            engine->halted_at = now;
-            time_out(engine, request, &stall);
-        } else if (now - stall.since >= STALL_REPORTED_AFTER && stall.peer != reported) {
-            reported = stall.peer;
-            health_stalled(engine->health, &stall);
-        }
+        time_out(engine, request, &stall);
     }
+    return due;
+}
+
+static void check_queue(engine_t *engine, int64_t now)
+{
+    engine->queue_due = TUTTI_FOREVER;
+    for (const tutti_request_t *request = engine->collectives.first->next;
+         request && !engine->halted_at; request = request->next) {
+        int64_t due = check_collective(engine, request, now);
+
+        engine->queue_due = MIN(engine->queue_due, due);
+    }
+}
+
+void supervise_queued(engine_t *engine, tutti_request_t *request)
+{
+    int64_t due = deadline_from(request->waiting_since = tutti_now(), request->timeout);
+
+    engine->queue_due = MIN(engine->queue_due, due);
+}
+
+static void report_if_stalled(engine_t *engine, const tutti_request_t *request, int64_t now)
+{
+    stall_t stall = supervise_stall(engine, request, now);
+
+    if (!engine->halted_at && now - stall.since >= STALL_REPORTED_AFTER)
+        health_stalled(engine->health, &stall);
 }
 
 void supervise(engine_t *engine, int64_t now)
 {
-    supervise_queue(engine, &engine->messages, now);
-    supervise_queue(engine, &engine->collectives, now);
+    tutti_request_t *first = engine->collectives.first;
+
+    if (first && !engine->halted_at) {
+        if (first->waiting_since == 0)
+            first->waiting_since = now;
+        check_collective(engine, first, now);
+        if (now > engine->queue_due)
+            check_queue(engine, now);
+        report_if_stalled(engine, first, now);
+    }
     if (engine->halted_at && now - engine->halted_at > VERDICT_OVERDUE)
         health_fail(engine->health, NULL, TUTTI_ERR_TIMEOUT,
                     "a call has failed on rank %d, which could not find out why",
                     engine->params.rank);
+}
+
+void supervise_hold(engine_t *engine, tutti_request_t *request, int64_t until)
+{
+    request->held_until = MAX(request->held_until, until);
+    if (!request->prepared) {
+        request->waiting_since = 0; /* its clock starts again */
+        return;
+    }
+    if (engine->collectives.first->number > engine->held_through)
+        engine->held_until = 0;
+    engine->held_until = MAX(engine->held_until, until);
+    engine->held_through = MAX(engine->held_through, request->number);
+}
+
+/* ---- Sends and receives ---- */
+
+void supervise_note_call(void)
+{
+    calls_are_watched = false;
+    calls_seen++;
+}
+
+static bool has_called_since(tutti_request_t *request)
+{
+    unsigned before = request->calls_seen;
+
+    if (!calls_are_watched)
+        calls_are_watched = true;
+    request->calls_seen = calls_seen;
+    return request->calls_seen != before;
+}
+
+void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, bool polls)
+{
+    if (!request_is_queued(request) || request->prepared || engine->halted_at ||
+        !engine_is_usable(engine))
+        return;
+    if (request->message.collective < TUTTI_SEND && /* a fence waits for each in its turn */
+        !(request = TAILQ_FIRST(&engine->messages.requests)))
+        return;
+    if (request->waiting_since == 0) {
+        request->waiting_since = request->looked_at = now;
+        request->calls_seen = calls_seen;
+    }
+
+    int64_t gap = now - request->looked_at;
+    if (gap < SUPERVISE_EVERY)
+        return;
+    request->waiting_since +=
+        gap - (polls && has_called_since(request) ? 0 : MIN(gap, LONGEST_GAP));
+    request->looked_at = now;
+    messages_check_peer(engine, request);
+    if (!engine->halted_at && now - request->waiting_since > request->timeout &&
+        now > request->held_until) {
+        stall_t stall = supervise_stall(engine, request, now);
+
+        time_out(engine, request, &stall);
+    }
+    report_if_stalled(engine, request, now);
 }

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "engine/roster.h"
+#include "engine/supervision.h"
 
 /* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
  * progress thread shares its core with the computation, and sleeps much sooner. */
@@ -19,6 +20,7 @@
 #define TURN_TIME (4 * MICROSECOND) /* of spinning on a shared core: about two task switches */
 #define SLEEP_AFTER (2 * MILLISECOND)
 #define SERVER_SLEEPS_AFTER (50 * MICROSECOND)
+#define BRIEF_WAIT (10 * MILLISECOND)
 
 /* The shortest nap covers a peer that missed the arming; the longest bounds a timeout's delay. */
 #define SHORTEST_NAP (100 * MICROSECOND)
@@ -30,7 +32,8 @@ enum { MOST_WATCHED = 1024 };
 
 typedef struct waiter {
     int64_t moved_at, nap;
-    int alarm; /* an eventfd, while it is among the sleepers; else -1 */
+    bool polls; /* its wait is so brief that it counts as a test */
+    int alarm;  /* an eventfd, while it is among the sleepers; else -1 */
     LIST_ENTRY(waiter) link;
     nfds_t watched_count;
     struct pollfd *watched;
@@ -137,21 +140,23 @@ static bool watch(waiter_t *waiter, int descriptor)
 static bool arm_routes(waiter_t *waiter, const engine_t *engine)
 {
     const route_t *routes = engine->interpreter.routes;
-    bool armed = engine->inherited || (engine->passengers == 0 && !engine->bridged);
+    bool armed = engine->passengers == 0 && !engine->bridged;
 
-    for (int i = 0; !engine->inherited && i < engine->params.route_count; i++)
+    for (int i = 0; i < engine->params.route_count; i++)
         if (routes[i].tl->arm)
             armed &= watch(waiter, routes[i].tl->arm(routes[i].context));
     return armed;
 }
 
-/* Arms every team, and drives it once more, so that nothing from before the arming is missed.
- * Returns how long it is safe to sleep. */
+/* Arms every active team, and drives it once more, so that nothing from before the arming is
+ * missed. Returns how long it is safe to sleep. */
 static int64_t prepare_to_sleep(waiter_t *waiter, int64_t now)
 {
-    bool armed = true, moved = false;
+    bool armed = watch(waiter, roster_descriptor()), moved = false;
 
-    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+    roster_rouse();
+    roster_tidy(now);
+    for (engine_t *engine = roster_first(); engine; engine = engine->next_active) {
         if (!engine_try_lock(engine)) {
             armed = false;
             continue;
@@ -192,7 +197,8 @@ static bool drive_unattended(const engine_t *except, int64_t now)
 
     if (roster_unattended() == (except ? except->unattended : 0))
         return false;
-    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled) {
+    roster_tidy(now);
+    for (engine_t *engine = roster_first(); engine; engine = engine->next_active) {
         if (engine != except && engine->unattended > 0 && engine_try_lock(engine)) {
             moved |= engine_drive(engine, now);
             engine_unlock(engine);
@@ -208,12 +214,16 @@ static void note_progress(waiter_t *waiter, int64_t now)
 }
 
 /* True if it found work instead. `request`, if any, may be ended by another thread meanwhile. */
-static bool sleep_once(waiter_t *waiter, const tutti_request_t *request, int64_t now,
-                       int64_t longest)
+static bool sleep_once(waiter_t *waiter, tutti_request_t *request, int64_t now, int64_t longest)
 {
     bool alarmed = reset_watch(waiter);
     int64_t duration = prepare_to_sleep(waiter, now);
 
+    if (request && !request->prepared) {
+        engine_lock(request->engine);
+        supervise_wait(request->engine, request, now, waiter->polls);
+        engine_unlock(request->engine);
+    }
     if (duration == 0 || (request && atomic_load(&request->status) != TUTTI_IN_PROGRESS))
         return true;
     nap(waiter, MIN(MIN(duration, longest), alarmed ? LONGEST_NAP : UNARMED_NAP));
@@ -247,6 +257,7 @@ void wait_poll(tutti_request_t *request)
 
     if (engine_try_lock(engine)) {
         moved = engine_drive(engine, now);
+        supervise_wait(engine, request, now, true);
         engine_unlock(engine);
     }
     moved |= drive_unattended(engine, now);
@@ -259,7 +270,8 @@ void wait_at_most(tutti_request_t *request, int64_t patience)
 {
     engine_t *engine = request->engine;
     struct pollfd watched[MOST_WATCHED];
-    waiter_t waiter = {.nap = SHORTEST_NAP, .alarm = -1, .watched = watched};
+    waiter_t waiter = {
+        .nap = SHORTEST_NAP, .polls = patience < BRIEF_WAIT, .alarm = -1, .watched = watched};
     int64_t began = tutti_now(), now = began;
     int64_t spin_time = engine->crowded ? TURN_TIME : SPIN_TIME;
     bool moved = !(request->unattended && request->slept_on), yields = false;
@@ -280,6 +292,7 @@ void wait_at_most(tutti_request_t *request, int64_t patience)
 
         engine_lock(engine);
         moved = engine_drive(engine, now);
+        supervise_wait(engine, request, now, waiter.polls);
         if (!engine->crowded && stalled < SPIN_TIME && roster_unattended() == engine->unattended)
             engine_spin(engine, request);
         yields = engine->crowded && gives_way(engine);

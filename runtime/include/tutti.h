@@ -295,6 +295,14 @@ tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds);
 /* Starts it and waits likewise, and meanwhile lets the progress thread sleep. */
 tutti_status_t tutti_request_run(tutti_request_t *request, double seconds);
 
+/* For a caller whose own wait has a limit: neither the running request, nor a collective that it
+ * is queued with, times out within `seconds` from now. */
+tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds);
+
+/* Asks the ranks why the request has not ended, which takes under a second and harms nothing. Gives
+ * TUTTI_ERR_TIMEOUT, whose text names who is stopped or absent, or else the request's result. */
+tutti_status_t tutti_request_diagnose(tutti_request_t *request);
+
 typedef struct {
     size_t dimensions;
     const int64_t *extents;

@@ -6,6 +6,19 @@
 
 #include "base/report.h"
 
+#define WINDOWS_OF_ALL_PEERS ((size_t)32 << 20)
+#define SMALLEST_WINDOW ((size_t)1 << 20)
+
+enum { MESSAGES_IN_WINDOW = 1024 };
+
+tutti_status_t interpreter_open_windows(interpreter_t *interpreter, int ranks)
+{
+    interpreter->window_bytes =
+        MAX(WINDOWS_OF_ALL_PEERS / (size_t)MAX(ranks - 1, 1), SMALLEST_WINDOW);
+    interpreter->windows = calloc((size_t)ranks, sizeof *interpreter->windows);
+    return interpreter->windows ? TUTTI_OK : out_of_memory();
+}
+
 tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program,
                                    bool with_scratch)
 {
@@ -13,7 +26,8 @@ tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *
 
     if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
         !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
-        !array_reserve(&interpreter->flights, (size_t)program->transfers))
+        !array_reserve(&interpreter->flights,
+                       (size_t)program->transfers * (interpreter->windows ? 2 : 1)))
         return out_of_memory();
     if (scratch_bytes <= interpreter->scratch_bytes)
         return TUTTI_OK;
@@ -37,6 +51,7 @@ void interpreter_free(interpreter_t *interpreter)
 {
     if (interpreter->scratch)
         interpreter->mc->release(interpreter->mc_context, interpreter->scratch);
+    free(interpreter->windows);
     free(interpreter->bases.items);
     free(interpreter->inputs.items);
     free(interpreter->flights.items);
@@ -60,19 +75,43 @@ static void enter_tile(interpreter_t *interpreter, size_t tile)
         moved_on(interpreter->banks, tile % (size_t)program->depth * program->bank_bytes);
 }
 
-void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
-                      tutti_memory_t memory)
+static void launch(interpreter_t *interpreter, const op_t *op, bool sends, void *buffer,
+                   size_t bytes, uint64_t tag, tutti_memory_t memory)
 {
     const route_t *route = &interpreter->routes[op->route];
     flight_t *flight = &interpreter->flights.items[interpreter->flights.count++];
 
     flight->route = op->route;
-    flight->transfer.buffer = bytes > 0 ? interpreter_locate(interpreter, op->from) : NULL;
+    flight->transfer.buffer = buffer;
     flight->transfer.bytes = bytes;
-    flight->transfer.tag = interpreter_tag_of(interpreter, op);
+    flight->transfer.tag = tag;
     flight->transfer.peer = op->peer;
     flight->transfer.memory = memory;
-    (op->code == OP_SEND ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
+    (sends ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
+}
+
+/* An acknowledgement goes only to a rank that waits for it, and so cannot have closed its end. */
+void interpreter_count_in_window(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    if (!interpreter->windows)
+        return;
+
+    window_t *window = &interpreter->windows[op->peer];
+    uint32_t *count = op->code == OP_SEND ? &window->sent : &window->received;
+    size_t total = *count + MAX(bytes, interpreter->window_bytes / MESSAGES_IN_WINDOW);
+
+    *count = total < interpreter->window_bytes ? (uint32_t)total : 0;
+    if (total >= interpreter->window_bytes)
+        launch(interpreter, op, op->code != OP_SEND, NULL, 0, WINDOW_TAG, TUTTI_MEMORY_HOST);
+}
+
+void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
+                      tutti_memory_t memory)
+{
+    launch(interpreter, op, op->code == OP_SEND,
+           bytes > 0 ? interpreter_locate(interpreter, op->from) : NULL, bytes,
+           interpreter_tag_of(interpreter, op), memory);
+    interpreter_count_in_window(interpreter, op, bytes);
 }
 
 static tutti_status_t await(interpreter_t *interpreter)
@@ -84,7 +123,7 @@ static tutti_status_t await(interpreter_t *interpreter)
         if (flight->transfer.status == TUTTI_IN_PROGRESS)
             route->tl->progress(route->context, false);
         if (flight->transfer.status != TUTTI_OK)
-            return flight->transfer.status;
+            return transfer_status(route, &flight->transfer);
     }
     interpreter->flights.count = interpreter->landed = 0;
     return TUTTI_OK;

@@ -10,12 +10,15 @@
 
 enum { MAX_ROUTES = 8 };
 
-/* A tag's top bit is clear in a collective's messages, and set in those of send and recv. */
-#define POINT_TO_POINT_TAG (UINT64_C(1) << (TUTTI_TL_TAG_BITS - 1))
-#define COLLECTIVE_TAG_MASK (POINT_TO_POINT_TAG - 1)
-#define CONTINUATION_TAG                                                                           \
-    (POINT_TO_POINT_TAG | POINT_TO_POINT_TAG >> 1)                  /* a message's later pieces */
-#define LOOPBACK_TAG (POINT_TO_POINT_TAG | POINT_TO_POINT_TAG >> 2) /* a copy that is no COPY */
+/* A tag's top bit is clear in a collective's messages, and set in all others. */
+#define ENVELOPE_TAG (UINT64_C(1) << (TUTTI_TL_TAG_BITS - 1)) /* opens a send's message */
+#define COLLECTIVE_TAG_MASK (ENVELOPE_TAG - 1)
+#define WINDOW_TAG (ENVELOPE_TAG | 1)   /* a collective's receiver has caught up */
+#define LOOPBACK_TAG (ENVELOPE_TAG | 2) /* a copy that is no COPY */
+#define BODY_TAG_SPAN (ENVELOPE_TAG >> 1)
+#define BODY_TAG                                                                                   \
+    (ENVELOPE_TAG | BODY_TAG_SPAN) /* plus a send's number: the rest of its message                \
+                                    */
 
 typedef struct {
     const tutti_tl_t *tl;
@@ -23,10 +26,24 @@ typedef struct {
     unsigned memories; /* as in tutti_tl_traits_t */
 } route_t;
 
+/* A transfer's status. If it has failed, this thread's error says why. */
+static inline tutti_status_t transfer_status(const route_t *route, const tutti_transfer_t *transfer)
+{
+    if (__builtin_expect(transfer->status < TUTTI_OK, 0) &&
+        transfer->status != TUTTI_ERR_MISMATCH && route->tl->explain)
+        route->tl->explain(route->context, transfer);
+    return transfer->status;
+}
+
 typedef struct {
     tutti_transfer_t transfer;
     int route;
 } flight_t;
+
+/* Bytes since a pair's last acknowledgement. Both ranks count alike. */
+typedef struct {
+    uint32_t sent, received;
+} window_t;
 
 typedef struct {
     /* The owner zeroes the whole, and sets these. */
@@ -35,6 +52,8 @@ typedef struct {
     const tutti_ec_t *ec;
     void *mc_context, *ec_context;
     int polls; /* how many more times to try an operation that has to wait, before stopping */
+    window_t *windows; /* by peer, from interpreter_open_windows; NULL if no route needs them */
+    size_t window_bytes;
 
     /* Room, which only grows. */
     char *scratch;
@@ -52,6 +71,10 @@ typedef struct {
     size_t pass, position; /* passes made over the program; where the current tile starts */
     size_t landed;         /* flights known to be over */
 } interpreter_t;
+
+/* A network takes whatever is sent, so a rank that only sends could fill its peers' memory. Instead
+ * one send in each window's worth also waits until its receive is posted, as any send may. */
+tutti_status_t interpreter_open_windows(interpreter_t *interpreter, int ranks);
 
 /* Makes room for a program, between calls. It allocates only for one that is larger than before. */
 tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program,
@@ -98,6 +121,8 @@ int interpreter_awaited_by(const interpreter_t *interpreter, const op_t *op);
 
 void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
                       tutti_memory_t memory);
+/* Part of that, for a performer that posts a send or receive itself. */
+void interpreter_count_in_window(interpreter_t *interpreter, const op_t *op, size_t bytes);
 
 static inline char *interpreter_locate(const interpreter_t *interpreter, place_t place)
 {

@@ -26,8 +26,8 @@ static const choice_t *choice_for(const tutti_team_t *team, tutti_collective_t c
 {
     const choice_t *choice;
 
-    EXPECT_OK(selection_choose(team->selection, collective, count, TUTTI_INT32, TUTTI_MEMORY_AUTO,
-                               &choice));
+    EXPECT_OK(selection_choose(team_of(team)->selection, collective, count, TUTTI_INT32,
+                               TUTTI_MEMORY_AUTO, &choice));
     return choice;
 }
 
@@ -100,8 +100,8 @@ static void install_counters(tutti_team_t *team)
     static tutti_mc_t mc;
     static tutti_ec_t ec;
     static tutti_tl_t tl;
-    interpreter_t *interpreter = &team->engine.interpreter;
-    route_t *loopback = &interpreter->routes[team->target.route_of[tutti_team_rank(team)]];
+    interpreter_t *interpreter = &team_of(team)->engine.interpreter;
+    route_t *loopback = &interpreter->routes[team_of(team)->target.route_of[tutti_team_rank(team)]];
 
     mc = real_mc = *interpreter->mc;
     ec = real_ec = *interpreter->ec;

@@ -29,20 +29,20 @@ static void run_candidates(int rank, int size, void *argument)
     int turn = 0;
 
     (void)rank, (void)size, (void)argument;
-    EXPECT_OK(selection_price(team->selection, ~0U));
+    EXPECT_OK(selection_price(team_of(team)->selection, ~0U));
     for (size_t c = 0; c < COUNT_OF(served); c++) {
-        offer_t *offers = team->selection->offers.of[served[c]].items;
+        offer_t *offers = team_of(team)->selection->offers.of[served[c]].items;
         int tried = 0;
 
-        for (size_t i = 0; i < team->selection->offers.of[served[c]].count; i++) {
+        for (size_t i = 0; i < team_of(team)->selection->offers.of[served[c]].count; i++) {
             double weight = offers[i].weight;
             const choice_t *choice;
 
             if (offers[i].choice.candidate.refusal || strcmp(offers[i].choice.cl, "hier") != 0)
                 continue;
             offers[i].weight = 1e9;
-            cache_clear(&team->cache);
-            EXPECT_OK(selection_choose(team->selection, served[c], 13, TUTTI_INT32,
+            cache_clear(&team_of(team)->cache);
+            EXPECT_OK(selection_choose(team_of(team)->selection, served[c], 13, TUTTI_INT32,
                                        TUTTI_MEMORY_AUTO, &choice));
             EXPECT(choice == &offers[i].choice);
             run_counts(served[c], &turn);

@@ -76,7 +76,8 @@ NETWORK_TEST(runs_every_collective)
 static void call_with_several_tiles(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;
-    exercise_all(tutti_world(), 5 * tutti_world()->target.slot_bytes / 2 / sizeof(int32_t) + 3);
+    exercise_all(tutti_world(),
+                 5 * team_of(tutti_world())->target.slot_bytes / 2 / sizeof(int32_t) + 3);
 }
 
 NETWORK_TEST(runs_every_collective_in_tiles_of_its_own_size)

@@ -96,14 +96,15 @@ static void copy_by_loopback(int rank, int size, void *name)
 {
     static tutti_tl_t spy;
     tutti_team_t *team = tutti_world();
-    route_t *route = &team->engine.interpreter.routes[team->target.route_of[rank]];
+    route_t *route =
+        &team_of(team)->engine.interpreter.routes[team_of(team)->target.route_of[rank]];
 
     (void)size;
-    engine_lock(&team->engine);
+    engine_lock(&team_of(team)->engine);
     spy = real_tl = *route->tl;
     spy.send = count_send;
     route->tl = &spy;
-    engine_unlock(&team->engine);
+    engine_unlock(&team_of(team)->engine);
     EXPECT_TEXT(spy.component.name, name);
     exercise(team, (exercise_t){TUTTI_ALLGATHER, .count = BYTES / 16});
     EXPECT_EQUAL(sent_to_self, BYTES / 4);

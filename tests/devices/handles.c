@@ -196,7 +196,7 @@ static void lack_ipc(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
     tutti_team_t *team = join_on_device(vendor, rank, NULL);
-    station_t *station = team->engine.bridge->host.next;
+    station_t *station = team_of(team)->engine.bridge->host.next;
     tutti_mc_t refusing = *station->mc;
     int32_t *memory = ramp_upload(vendor, 1000, rank);
 

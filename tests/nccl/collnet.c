@@ -239,7 +239,7 @@ static void call_everything(int rank, int size, void *argument)
                     scratch_text("CollNet has joined a team of %d as rank %d", size, rank));
 
     /* A comm begins with its team. */
-    EXPECT_EQUAL((*(tutti_team_t **)group.comm)->constraints, TUTTI_NO_DEVICE_WORK);
+    EXPECT_EQUAL(team_of(*(tutti_team_t **)group.comm)->constraints, TUTTI_NO_DEVICE_WORK);
     EXPECT_SUCCESS(collnet.register_memory(group.comm, &group, 8, NCCL_POINTER_HOST, &region));
     if (size == 2)
         run_proxy(NULL, reduce_everything, &group);

@@ -284,11 +284,8 @@ static void outgrow(int rank, int size, void *argument)
                    rank == 0 ? tutti_send(tutti_world(), buffer, counts[0], TUTTI_INT32, 1, 0)
                              : tutti_recv(tutti_world(), buffer, counts[1], TUTTI_INT32, 0, 0),
                    TUTTI_ERR_MISMATCH,
-                   scratch_text("rank 1 has room for %zu bytes, and rank 0 sent %s",
-                                counts[1] * sizeof(int),
-                                counts[0] / PIECE > counts[1] / PIECE
-                                    ? "more"
-                                    : scratch_text("%zu", counts[0] * sizeof(int))));
+                   scratch_text("rank 1 has room for %zu bytes, and rank 0 sent %zu",
+                                counts[1] * sizeof(int), counts[0] * sizeof(int)));
 }
 
 TEST(pieces, that_outgrow_their_receive_are_a_mismatch)

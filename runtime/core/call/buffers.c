@@ -21,7 +21,7 @@ static tutti_status_t outcome(const tutti_request_t *request, const summary_t *s
     return status == TUTTI_OK ? status : engine_fail(request->engine, status);
 }
 
-tutti_status_t buffers_locate(tutti_team_t *team, const summary_t *summary, size_t src_bytes,
+tutti_status_t buffers_locate(team_t *team, const summary_t *summary, size_t src_bytes,
                               size_t dst_bytes, tutti_request_t *request)
 {
     engine_t *engine = &team->engine;
@@ -46,7 +46,7 @@ tutti_status_t buffers_follow_stream(tutti_request_t *request)
                : TUTTI_OK;
 }
 
-tutti_status_t buffers_locate_again(tutti_team_t *team, tutti_request_t *request)
+tutti_status_t buffers_locate_again(team_t *team, tutti_request_t *request)
 {
     const prepared_t *prepared = request->prepared;
     const summary_t *summary = summary_of(request);

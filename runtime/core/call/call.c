@@ -22,11 +22,11 @@ static tutti_status_t check_size(const tutti_call_t *call)
     return TUTTI_OK;
 }
 
-static tutti_status_t refuse_null(const tutti_call_t *call)
+static tutti_status_t refuse_null(const tutti_team_t *handle, const tutti_call_t *call)
 {
     const char *name = call ? tutti_collective_name(call->collective) : NULL;
 
-    return call ? team_missing(name ? name : "a call")
+    return call ? team_missing(handle, name ? name : "a call")
                 : tutti_fail(TUTTI_ERR_INVALID, "the call is NULL");
 }
 
@@ -38,10 +38,8 @@ static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
     return TUTTI_OK;
 }
 
-__attribute__((noinline)) static tutti_status_t check_and_prepare(tutti_team_t *team,
-                                                                  const tutti_call_t *call,
-                                                                  tutti_request_t *request,
-                                                                  bool starts)
+__attribute__((noinline)) static tutti_status_t
+check_and_prepare(team_t *team, const tutti_call_t *call, tutti_request_t *request, bool starts)
 {
     arguments_t arguments;
     tutti_status_t status = arguments_check(&team->engine.params, call, &arguments);
@@ -59,14 +57,15 @@ __attribute__((noinline)) static tutti_status_t check_and_prepare(tutti_team_t *
 
 /* Under the lock: fills in what the engine wants of a request's maker. */
 __attribute__((always_inline)) static inline tutti_status_t
-describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request, bool starts)
+describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
+         tutti_request_t *request, bool starts)
 {
     engine_t *engine = &team->engine;
 
-    if (!engine_is_usable(engine))
-        return engine_refusal(engine);
+    if (!team_is(team, handle) || !engine_is_usable(engine))
+        return team_refusal(team, handle);
     request->engine = engine;
-    request->generation = engine->generation;
+    request->generation = (uintptr_t)handle;
     request->src = call->src;
     request->dst = call->dst;
     request->timeout = engine->params.timeout;
@@ -82,19 +81,20 @@ describe(tutti_team_t *team, const tutti_call_t *call, tutti_request_t *request,
 
 tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
 {
+    team_t *found = team_of(team);
     tutti_request_t request;
     tutti_status_t status;
 
-    if (!team || !call)
-        return refuse_null(call);
+    if (!found || !call)
+        return refuse_null(team, call);
     if (call->size != sizeof *call && (status = check_size(call)) != TUTTI_OK)
         return status;
 
-    engine_lock(&team->engine);
-    status = describe(team, call, &request, true);
+    engine_lock(&found->engine);
+    status = describe(found, team, call, &request, true);
     if (status == TUTTI_OK)
-        engine_submit(&team->engine, &request);
-    engine_unlock(&team->engine);
+        engine_submit(&found->engine, &request);
+    engine_unlock(&found->engine);
     if (status != TUTTI_OK)
         return status;
     if (!request_ended(&request))
@@ -102,25 +102,28 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
     return result_of(&request);
 }
 
-tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const void *src, int to,
+tutti_status_t call_swap(tutti_team_t *handle, uint64_t tag, size_t bytes, const void *src, int to,
                          void *dst, int from)
 {
+    team_t *team;
+    tutti_status_t status = team_lock_open(handle, "tutti_team_split", &team);
+
+    if (status != TUTTI_OK)
+        return status;
+
     engine_t *engine = &team->engine;
-    tutti_request_t recv = {.engine = engine,
-                            .dst = dst,
-                            .timeout = engine->params.timeout,
-                            .generation = engine->generation,
-                            .tick = recorder_tick(),
-                            .message = {TUTTI_RECV, TUTTI_UINT8, .root = from, bytes, tag}};
     tutti_request_t send = {.engine = engine,
                             .src = src,
                             .timeout = engine->params.timeout,
                             .generation = engine->generation,
                             .tick = recorder_tick(),
                             .message = {TUTTI_SEND, TUTTI_UINT8, .root = to, bytes, tag}};
+    tutti_request_t recv = send;
 
-    engine_lock(engine);
-    tutti_status_t status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
+    recv.dst = dst;
+    recv.message.collective = TUTTI_RECV;
+    recv.message.root = from;
+    status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
     if (status == TUTTI_OK) {
         engine_submit(engine, &send);
         engine_submit(engine, &recv);
@@ -136,14 +139,15 @@ tutti_status_t call_swap(tutti_team_t *team, uint64_t tag, size_t bytes, const v
 
 tutti_status_t tutti_team_synchronize(tutti_team_t *team)
 {
-    tutti_status_t status = team_lock_open(team, __func__);
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
     if (status != TUTTI_OK)
         return status;
 
-    tutti_request_t fence = {.engine = &team->engine, .generation = team->engine.generation};
-    engine_fence(&team->engine, &fence);
-    engine_unlock(&team->engine);
+    tutti_request_t fence = {.engine = &locked->engine, .generation = (uintptr_t)team};
+    engine_fence(&locked->engine, &fence);
+    engine_unlock(&locked->engine);
     deputy_begin();
     wait_for(&fence);
     deputy_end();
@@ -153,8 +157,8 @@ tutti_status_t tutti_team_synchronize(tutti_team_t *team)
 /* ---- Making requests ---- */
 
 /* Under the lock. */
-static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *call, bool starts,
-                                     tutti_request_t **made)
+static tutti_status_t create_request(team_t *team, const tutti_team_t *handle,
+                                     const tutti_call_t *call, bool starts, tutti_request_t **made)
 {
     tutti_request_t *request = team->spare_requests;
 
@@ -165,7 +169,7 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
         return out_of_memory();
     }
 
-    tutti_status_t status = describe(team, call, request, starts);
+    tutti_status_t status = describe(team, handle, call, request, starts);
     if (status != TUTTI_OK) {
         request_discard(request);
         return status;
@@ -174,7 +178,7 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
         request->prepared->holders++;
     request->unattended = true;
     request->passage.stream = call->stream;
-    request->posted = false;
+    request->matched = false;
     request->shapes.count = 0;
     atomic_init(&request->slept_on, false);
     atomic_init(&request->status, TUTTI_OK);
@@ -182,20 +186,22 @@ static tutti_status_t create_request(tutti_team_t *team, const tutti_call_t *cal
     return TUTTI_OK;
 }
 
-static tutti_status_t make_request(tutti_team_t *team, const tutti_call_t *call, bool start,
+static tutti_status_t make_request(const tutti_team_t *handle, const tutti_call_t *call, bool start,
                                    tutti_request_t **request)
 {
     if (!request)
         return no_request(start ? "tutti_post" : "tutti_request_create");
     *request = NULL;
+
+    team_t *team = team_of(handle);
     if (!team || !call)
-        return refuse_null(call);
+        return refuse_null(handle, call);
 
     tutti_status_t status = check_size(call);
     if (status != TUTTI_OK)
         return status;
     engine_lock(&team->engine);
-    status = create_request(team, call, start, request);
+    status = create_request(team, handle, call, start, request);
     if (status == TUTTI_OK && start)
         engine_submit(&team->engine, *request);
     engine_unlock(&team->engine);

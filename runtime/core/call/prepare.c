@@ -40,7 +40,7 @@ static size_t *copy_arrays(const arrays_t *arrays)
 
 /* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
  * decide this, so it cannot be where the buffers are. */
-static bool takes_large_tiles(const tutti_team_t *team, const summary_t *summary)
+static bool takes_large_tiles(const team_t *team, const summary_t *summary)
 {
     if (summary->memory != TUTTI_MEMORY_AUTO || !team->on_devices)
         return summary->memory > TUTTI_MEMORY_HOST;
@@ -50,7 +50,7 @@ static bool takes_large_tiles(const tutti_team_t *team, const summary_t *summary
 
 /* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
  * gains nothing, and a vote would keep a root from running ahead. */
-static bool may_lend(const tutti_team_t *team, const summary_t *summary)
+static bool may_lend(const team_t *team, const summary_t *summary)
 {
     const collective_info_t *info = &collective_info[summary->collective];
     size_t least = summary->collective == TUTTI_ALLREDUCE ? ANSWERING_BYTES : LENDING_BYTES;
@@ -62,7 +62,7 @@ static bool may_lend(const tutti_team_t *team, const summary_t *summary)
 
 /* Lines that a peer has only read must be won back before the caller can write them again, which
  * costs more than lending saves, until they are too many to stay in a cache. */
-static tutti_status_t make_twin(const tutti_team_t *team, const tutti_plan_t *plan,
+static tutti_status_t make_twin(const team_t *team, const tutti_plan_t *plan,
                                 const choice_t *choice, lowering_call_t call, prepared_t *prepared)
 {
     call.large_tiles = call.answerable = true;
@@ -73,7 +73,7 @@ static tutti_status_t make_twin(const tutti_team_t *team, const tutti_plan_t *pl
     return status;
 }
 
-static tutti_status_t make_program(const tutti_team_t *team, const arguments_t *arguments,
+static tutti_status_t make_program(const team_t *team, const arguments_t *arguments,
                                    bool by_reference, prepared_t *prepared)
 {
     program_t *program = &prepared->program;
@@ -122,7 +122,7 @@ static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, pre
     return TUTTI_OK;
 }
 
-static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t *arguments,
+static tutti_status_t make_prepared(const team_t *team, const arguments_t *arguments,
                                     bool by_reference, prepared_t **made)
 {
     const summary_t *summary = &arguments->summary;
@@ -154,7 +154,7 @@ static tutti_status_t make_prepared(const tutti_team_t *team, const arguments_t 
 }
 
 /* NULL: out of memory. */
-static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments, bool by_reference)
+static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, bool by_reference)
 {
     const summary_t *summary = &arguments->summary;
     bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
@@ -181,7 +181,7 @@ static cache_entry_t *entry_for(tutti_team_t *team, const arguments_t *arguments
     return entry;
 }
 
-tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, bool by_reference,
+tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
                        prepared_t **prepared)
 {
     cache_entry_t *entry = entry_for(team, arguments, by_reference);

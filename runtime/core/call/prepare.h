@@ -7,13 +7,13 @@
 /* Both run under the team's lock. The cache holds their result; whoever keeps it past the lock must
  * hold it too. */
 
-tutti_status_t prepare(tutti_team_t *team, const arguments_t *arguments, bool by_reference,
+tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
                        prepared_t **prepared);
 
 /* For buffers on the host: the program of an earlier call with these very arguments, so that only
  * the pointers are left to check. NULL sends the call through all the checks, and then to prepare.
  */
-static inline prepared_t *prepared_before(tutti_team_t *team, const tutti_call_t *call)
+static inline prepared_t *prepared_before(team_t *team, const tutti_call_t *call)
 {
     unsigned collective = call->collective, dtype = call->dtype, op = call->op;
     unsigned memory = call->memory;

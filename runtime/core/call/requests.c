@@ -3,13 +3,14 @@
 
 #include "base/vocabulary.h"
 #include "core/call/buffers.h"
+#include "engine/supervision.h"
 #include "engine/wait.h"
 
 enum { SPARE_REQUESTS = 256 };
 
 static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
-    tutti_status_t status = buffers_locate_again((tutti_team_t *)engine, request);
+    tutti_status_t status = buffers_locate_again((team_t *)engine, request);
 
     if (status != TUTTI_OK)
         return status;
@@ -98,6 +99,40 @@ tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
     return status;
 }
 
+tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    if (status != TUTTI_OK || request_ended(request))
+        return status;
+    engine_lock(request->engine);
+    if (request_is_queued(request) && !request->engine->inherited)
+        supervise_hold(request->engine, request, deadline_after(duration_of(seconds)));
+    engine_unlock(request->engine);
+    return TUTTI_OK;
+}
+
+tutti_status_t tutti_request_diagnose(tutti_request_t *request)
+{
+    if (!request)
+        return no_request(__func__);
+
+    engine_t *engine = request->engine;
+    char text[ERROR_TEXT_MAX];
+
+    engine_lock(engine);
+    bool asks = request_is_queued(request) && engine_pin_health(engine, request->generation);
+    stall_t stall = asks ? supervise_stall(engine, request, tutti_now()) : (stall_t){0};
+    engine_unlock(engine);
+    if (asks) {
+        health_diagnose(engine->health, &stall, text, sizeof text);
+        engine_unpin_health(engine);
+    }
+    if (!asks || !engine_is_usable(engine) || request_ended(request))
+        return await(request, TUTTI_FOREVER);
+    return tutti_fail(TUTTI_ERR_TIMEOUT, "%s", text);
+}
+
 tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_extents_t *inputs,
                                         size_t input_count, const tutti_extents_t *outputs,
                                         size_t output_count)
@@ -115,13 +150,12 @@ tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer,
         return no_request(__func__);
     if (request->prepared || request->message.collective != TUTTI_RECV)
         return tutti_fail(TUTTI_ERR_INVALID, "the request is not a recv");
-    if (request->status != TUTTI_OK || !request->posted)
+    if (request->status != TUTTI_OK || !request->matched)
         return tutti_fail(TUTTI_ERR_STATE, "the recv has not taken a message");
     if (peer)
-        *peer = request->transfer.peer;
+        *peer = request->peer;
     if (count)
-        *count =
-            (request->done + request->transfer.received) / dtype_info[request->message.dtype].bytes;
+        *count = request->done / dtype_info[request->message.dtype].bytes;
     return TUTTI_OK;
 }
 
@@ -129,11 +163,16 @@ tutti_status_t tutti_request_free(tutti_request_t *request)
 {
     if (!request)
         return TUTTI_OK;
+
+    team_t *team = (team_t *)request->engine;
+
+    if (!request_ended(request) && team->engine.aborted) {
+        engine_lock(&team->engine);
+        engine_drive(&team->engine, tutti_now());
+        engine_unlock(&team->engine);
+    }
     if (!request_ended(request))
         return tutti_fail(TUTTI_ERR_STATE, "the request is still running; wait for it first");
-
-    tutti_team_t *team = (tutti_team_t *)request->engine;
-
     engine_lock(&team->engine);
     if (request->prepared)
         prepared_release(request->prepared);

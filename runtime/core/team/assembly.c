@@ -17,6 +17,8 @@
 
 /* What a team is made of, before its engine takes over. */
 typedef struct {
+    team_t *team;
+    bool holds_roster;
     health_t *health;
     crowding_t crowding;
     routing_t routing;
@@ -89,23 +91,23 @@ static tutti_status_t make_local_parts(const council_t *council, const team_reci
     tutti_status_t status = make_bridge(council, recipe, parts);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
+    if (status == TUTTI_OK && parts->routing.topology.hosts > 1)
+        status = interpreter_open_windows(&parts->interpreter, council->size);
     if (status == TUTTI_OK)
         status = selection_create(setup, &parts->routing.topology, council->rank == 0,
                                   &parts->selection);
     if (status == TUTTI_OK)
         status = background_hold(background);
     parts->background = status == TUTTI_OK ? background : 0;
+    if (status == TUTTI_OK)
+        status = roster_hold();
+    parts->holds_roster = status == TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = team_reserve(&parts->team);
+    if (status == TUTTI_OK)
+        status = messages_open(&parts->team->engine.messages, council->size,
+                               parts->routing.topology.hosts > 1);
     return status;
-}
-
-/* A team of two may be half of a job that has four ranks on two cores. */
-static bool another_team_is_crowded(void)
-{
-    bool crowded = false;
-
-    for (engine_t *engine = roster_first(); engine; engine = engine->next_enrolled)
-        crowded |= engine->crowded;
-    return crowded;
 }
 
 static tutti_status_t make_parts(const council_t *council, const team_recipe_t *recipe,
@@ -121,8 +123,8 @@ static tutti_status_t make_parts(const council_t *council, const team_recipe_t *
     free(terms);
     if (status == TUTTI_OK)
         status = watching_begin(council, recipe, &parts->health);
-    if (status == TUTTI_OK)
-        status = crowding_survey(council, another_team_is_crowded(), &parts->crowding);
+    if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
+        status = crowding_survey(council, roster_has_crowded(), &parts->crowding);
     if (status == TUTTI_OK)
         status = routing_agree(council, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
@@ -149,12 +151,14 @@ static size_t streaming_bytes(int neighbours)
     return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
 }
 
-static void assemble(tutti_team_t *team, const council_t *council, const team_recipe_t *recipe,
-                     parts_t *parts)
+static tutti_team_t *assemble(const council_t *council, const team_recipe_t *recipe, parts_t *parts)
 {
+    team_t *team = parts->team;
+    tutti_team_t *handle = (tutti_team_t *)team->last_handle; // NOLINT(performance-no-int-to-ptr)
     const routing_t *routing = &parts->routing;
     const core_settings_t *core = setup_core(recipe->setup);
     engine_params_t params = {
+        .generation = team->last_handle,
         .rank = council->rank,
         .size = council->size,
         .timeout = core->timeout,
@@ -188,10 +192,14 @@ static void assemble(tutti_team_t *team, const council_t *council, const team_re
     team->splits = 0;
     team->background = parts->background;
     engine_open(&team->engine, &params, &parts->interpreter, parts->bridge, parts->health);
+    team->rank = council->rank;
+    team->size = council->size;
+    team->open_handle = handle;
     engine_unlock(&team->engine);
+    return handle;
 }
 
-static tutti_status_t become_strict(tutti_team_t *team)
+static tutti_status_t become_strict(team_t *team)
 {
     prepared_t *barrier;
 
@@ -206,20 +214,23 @@ static tutti_status_t become_strict(tutti_team_t *team)
     return status;
 }
 
-static tutti_status_t start(tutti_team_t *team, const parts_t *parts)
+/* The peers have their team by now, so they hear of a failure in their first call. */
+static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
 {
-    tutti_status_t status = parts->has_shared_memory ? memory_start_voting(team) : TUTTI_OK;
+    tutti_status_t status = parts->has_shared_memory ? memory_start_voting(handle) : TUTTI_OK;
 
-    if (status == TUTTI_OK && setup_core(team->setup)->check == CHECK_STRICT)
-        status = become_strict(team);
-    if (status != TUTTI_OK)
-        team_close(team);
+    if (status == TUTTI_OK && setup_core(parts->team->setup)->check == CHECK_STRICT)
+        status = become_strict(parts->team);
+    if (status != TUTTI_OK) {
+        team_fail(handle, status);
+        team_destroy(handle, NULL);
+    }
     return status;
 }
 
-team_recipe_t team_recipe_like(const tutti_team_t *team, const char *name)
+team_recipe_t team_recipe_like(const team_t *team, const char *name)
 {
-    return (team_recipe_t){team->setup,
+    return (team_recipe_t){setup_retain(team->setup),
                            NULL,
                            deadline_after(team->engine.params.timeout),
                            name,
@@ -228,7 +239,23 @@ team_recipe_t team_recipe_like(const tutti_team_t *team, const char *name)
                            health_job(team->engine.health)};
 }
 
-tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
+static void discard(parts_t *parts)
+{
+    routing_discard(&parts->routing);
+    health_close(parts->health);
+    interpreter_free(&parts->interpreter);
+    bridge_destroy(parts->bridge);
+    selection_destroy(parts->selection);
+    background_release(parts->background);
+    if (parts->holds_roster)
+        roster_release();
+    if (parts->team) {
+        messages_close(&parts->team->engine.messages, parts->routing.topology.ranks);
+        team_retire(parts->team);
+    }
+}
+
+tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **handle)
 {
     exchange_t *exchange = recipe->exchange;
     council_t council = {exchange, recipe->deadline, exchange->rank, exchange->size};
@@ -236,14 +263,15 @@ tutti_status_t team_open(tutti_team_t *team, const team_recipe_t *recipe)
     tutti_status_t status = make_parts(&council, recipe, &parts);
 
     exchange->close(exchange);
-    if (status == TUTTI_OK) {
-        assemble(team, &council, recipe, &parts);
-        return start(team, &parts);
+    if (status != TUTTI_OK) {
+        discard(&parts);
+        return status;
     }
-    routing_discard(&parts.routing);
-    health_close(parts.health);
-    bridge_destroy(parts.bridge);
-    selection_destroy(parts.selection);
-    background_release(parts.background);
+    roster_tidy(tutti_now()); /* a run of splits leaves no long list for the next wait */
+
+    tutti_team_t *made = assemble(&council, recipe, &parts);
+    status = start(made, &parts);
+    if (status == TUTTI_OK)
+        *handle = made;
     return status;
 }

@@ -6,7 +6,7 @@
 
 typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
 
-static tutti_team_t world;
+static _Atomic(tutti_team_t *) world; /* the latest */
 static _Atomic world_state_t world_state;
 static _Atomic uint64_t world_job; /* 0 without a world */
 
@@ -53,6 +53,7 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
 tutti_status_t tutti_init(const tutti_config_t *config)
 {
     joining_t joining;
+    tutti_team_t *made = NULL;
 
     if (!atomic_compare_exchange_strong(&world_state, &(world_state_t){WORLD_ABSENT},
                                         WORLD_CHANGING))
@@ -65,17 +66,18 @@ tutti_status_t tutti_init(const tutti_config_t *config)
             joining.recipe.name = "world";
         status = exchange_from_launcher(&joining.options, &joining.recipe.exchange);
         if (status == TUTTI_OK)
-            status = team_open(&world, &joining.recipe);
+            status = team_create(&joining.recipe, &made);
         setup_release(joining.recipe.setup);
     }
-    world_job = status == TUTTI_OK ? health_job(world.engine.health) : 0;
+    world = made;
+    world_job = made ? health_job(team_of(made)->engine.health) : 0;
     world_state = status == TUTTI_OK ? WORLD_PRESENT : WORLD_ABSENT;
     return status;
 }
 
 tutti_team_t *tutti_world(void)
 {
-    return world_state == WORLD_PRESENT ? &world : NULL;
+    return world_state == WORLD_PRESENT ? world : NULL;
 }
 
 tutti_status_t tutti_finalize(void)
@@ -85,14 +87,18 @@ tutti_status_t tutti_finalize(void)
         return tutti_fail(TUTTI_ERR_STATE,
                           "tutti_finalize was called with no tutti_init before it");
 
-    tutti_status_t status = team_close(&world);
+    bool ended;
+    tutti_status_t status = team_destroy(world, &ended);
+
     world_job = 0;
-    world_state = status == TUTTI_OK ? WORLD_ABSENT : WORLD_PRESENT;
+    world_state = ended ? WORLD_ABSENT : WORLD_PRESENT;
     return status;
 }
 
-tutti_status_t team_missing(const char *call)
+tutti_status_t team_missing(const tutti_team_t *handle, const char *call)
 {
+    if (handle)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: %p is no team's handle", call, (void *)handle);
     if (world_state == WORLD_PRESENT)
         return tutti_fail(TUTTI_ERR_INVALID, "%s: the team is NULL", call);
     return tutti_fail(TUTTI_ERR_STATE,
@@ -168,10 +174,8 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
 
 tutti_status_t tutti_team_destroy(tutti_team_t *team)
 {
-    if (!team)
-        return team_missing("tutti_team_destroy");
-    if (team == &world)
+    if (team && team == world)
         return tutti_fail(TUTTI_ERR_INVALID, "the world ends with tutti_finalize, not with "
                                              "tutti_team_destroy");
-    return team_destroy(team);
+    return team_destroy(team, NULL);
 }

@@ -96,16 +96,18 @@ static bool gains_by_voting(const engine_t *engine)
     return engine->params.size > 1 && !engine->params.networked;
 }
 
-tutti_status_t memory_start_voting(tutti_team_t *team)
+tutti_status_t memory_start_voting(tutti_team_t *handle)
 {
     const arguments_t vote = {
         {TUTTI_ALLREDUCE, TUTTI_UINT8, TUTTI_BAND, .count = 1}, {1, 1, 0}, .in_place = true};
-    engine_t *engine = &team->engine;
+    team_t *team;
     prepared_t *ballot;
-    tutti_status_t status = team_lock_open(team, "tutti_mem_alloc");
+    tutti_status_t status = team_lock_open(handle, "tutti_mem_alloc", &team);
 
     if (status != TUTTI_OK)
         return status;
+
+    engine_t *engine = &team->engine;
     if (!engine->ballot && gains_by_voting(engine)) {
         status = prepare(team, &vote, false, &ballot);
         if (status == TUTTI_OK)
@@ -119,12 +121,12 @@ tutti_status_t memory_start_voting(tutti_team_t *team)
 }
 
 /* The last rank that has failed speaks for all. */
-static tutti_status_t succeed_together(tutti_team_t *team, tutti_status_t mine)
+static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tutti_status_t mine)
 {
     enum { STATUS_BITS = 8 };
     char text[ERROR_TEXT_MAX] = {0};
     uint64_t worst =
-        mine == TUTTI_OK ? 0 : (uint64_t)team->engine.params.rank << STATUS_BITS | (uint8_t)-mine;
+        mine == TUTTI_OK ? 0 : (uint64_t)tutti_team_rank(team) << STATUS_BITS | (uint8_t)-mine;
 
     if (mine != TUTTI_OK)
         snprintf(text, sizeof text, "%s", tutti_last_error());
@@ -137,7 +139,7 @@ static tutti_status_t succeed_together(tutti_team_t *team, tutti_status_t mine)
     if (status != TUTTI_OK || worst == 0)
         return status;
     return tutti_fail(-(int)(uint8_t)worst, "tutti_mem_alloc on team \"%s\" failed on rank %d: %s",
-                      team->engine.params.name, rank, text);
+                      name, rank, text);
 }
 
 tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
@@ -146,15 +148,18 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
         return tutti_fail(TUTTI_ERR_INVALID, "%s: the place for the memory is NULL", __func__);
     *memory = NULL;
 
-    tutti_status_t status = team_lock_open(team, __func__);
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
     if (status != TUTTI_OK)
         return status;
 
-    const tutti_mc_t *mc = team->engine.interpreter.mc;
+    const tutti_mc_t *mc = locked->engine.interpreter.mc;
+    char name[TEAM_NAME_MAX];
     void *made = NULL;
 
-    engine_unlock(&team->engine);
-    status = succeed_together(team, bytes > 0 ? acquire(mc, bytes, &made) : TUTTI_OK);
+    memcpy(name, locked->engine.params.name, sizeof name);
+    engine_unlock(&locked->engine);
+    status = succeed_together(team, name, bytes > 0 ? acquire(mc, bytes, &made) : TUTTI_OK);
     if (status == TUTTI_OK)
         status = memory_start_voting(team);
     if (status == TUTTI_OK)
@@ -169,17 +174,20 @@ static bool lies_in(const holding_t *holding, const void *pointer, size_t bytes)
     return bytes > 0 && (uintptr_t)pointer - (uintptr_t)holding->memory < holding->bytes;
 }
 
-static bool is_used_by(const holding_t *holding, const request_queue_t *queue)
+static bool is_used_by(const holding_t *holding, const engine_t *engine)
 {
-    for (const tutti_request_t *request = queue->first; request; request = request->next) {
-        const prepared_t *prepared = request->prepared;
-        size_t count = prepared ? 0 : request->message.count;
-        size_t sent = count > 0 && request->message.collective == TUTTI_SEND ? count : 0;
+    const tutti_request_t *request;
 
-        if (lies_in(holding, request->src, prepared ? prepared->src_bytes : sent) ||
-            lies_in(holding, request->dst, prepared ? prepared->dst_bytes : count - sent))
+    for (request = engine->collectives.first; request; request = request->next)
+        if (lies_in(holding, request->src, request->prepared->src_bytes) ||
+            lies_in(holding, request->dst, request->prepared->dst_bytes))
             return true;
-    }
+    for (request = TAILQ_FIRST(&engine->messages.requests); request;
+         request = TAILQ_NEXT(request, message_link))
+        if (lies_in(holding,
+                    request->message.collective == TUTTI_SEND ? request->src : request->dst,
+                    request->message.count))
+            return true;
     return false;
 }
 
@@ -188,10 +196,9 @@ static tutti_status_t check_idle(const holding_t *holding)
     tutti_status_t status = TUTTI_OK;
 
     for (engine_t *engine = roster_first(); engine && status == TUTTI_OK;
-         engine = engine->next_enrolled) {
+         engine = engine->next_active) {
         engine_lock(engine);
-        if (engine->open && !engine->inherited &&
-            (is_used_by(holding, &engine->collectives) || is_used_by(holding, &engine->messages)))
+        if (engine->open && is_used_by(holding, engine))
             status = tutti_fail(TUTTI_ERR_STATE,
                                 "tutti_mem_free: a request on team \"%s\" is still using %p; wait "
                                 "for it first",

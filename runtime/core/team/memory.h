@@ -8,4 +8,4 @@ bool memory_is_held(void);
 
 /* Has the team's large calls find out, from now on, whether all their buffers are such memory. All
  * ranks do this at the same point among their calls. */
-tutti_status_t memory_start_voting(tutti_team_t *team);
+tutti_status_t memory_start_voting(tutti_team_t *handle);

@@ -6,14 +6,16 @@
 
 tutti_status_t tutti_team_abort(tutti_team_t *team)
 {
-    tutti_status_t status = team_lock_open(team, __func__);
+    team_t *found = team_of(team);
 
-    if (status == TUTTI_OK) {
-        engine_abort(&team->engine);
-        health_abort_shrink(team->engine.health, true);
-        engine_unlock(&team->engine);
-    }
-    return status;
+    if (!found)
+        return team_missing(team, __func__);
+    if (engine_abort(&found->engine, (uintptr_t)team))
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_STATE, "%s",
+                      found->open_handle == team && found->engine.inherited
+                          ? "the team belongs to the process that this one was forked from"
+                          : "the team has been destroyed or finalized");
 }
 
 typedef struct {
@@ -31,7 +33,7 @@ static tutti_status_t make_heir(void *context, exchange_t *exchange)
 
 static void discard_heir(void *context)
 {
-    team_destroy(((heir_t *)context)->team);
+    team_destroy(((heir_t *)context)->team, NULL);
 }
 
 tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
@@ -41,20 +43,27 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
                           "tutti_team_shrink: the place for the new team is NULL");
     *survivors = NULL;
 
-    tutti_status_t status = team_lock_open(team, __func__);
+    team_t *old;
+    tutti_status_t status = team_lock_open(team, __func__, &old);
     if (status != TUTTI_OK)
         return status;
 
     char name[TEAM_NAME_MAX];
-    health_t *health = team->engine.health;
-    heir_t heir = {team_recipe_like(team, name), NULL};
+    engine_t *engine = &old->engine;
+    heir_t heir = {team_recipe_like(old, name), NULL};
 
-    snprintf(name, sizeof name, "%.50s/shrunk", team->engine.params.name);
-    health_abort_shrink(health, false);
-    engine_drive(&team->engine, tutti_now());
-    engine_unlock(&team->engine);
-    status =
-        health_shrink(health, &(successor_t){make_heir, discard_heir, &heir}, heir.recipe.deadline);
+    snprintf(name, sizeof name, "%.50s/shrunk", engine->params.name);
+    health_abort_shrink(engine->health, false);
+    engine_drive(engine, tutti_now());
+    engine_unlock(engine); /* it runs callbacks, which may take the lock, so the pin comes after */
+    if (engine_pin_health(engine, (uintptr_t)team)) {
+        status = health_shrink(engine->health, &(successor_t){make_heir, discard_heir, &heir},
+                               heir.recipe.deadline);
+        engine_unpin_health(engine);
+    } else {
+        status = tutti_fail(TUTTI_ERR_ABORTED, "the team was destroyed while it shrank");
+    }
+    setup_release(heir.recipe.setup);
     if (status == TUTTI_OK)
         *survivors = heir.team;
     return status;

@@ -37,6 +37,8 @@ static tutti_status_t part_allgather(exchange_t *exchange, const void *mine, voi
     (void)deadline; /* the parent's timeout bounds each round */
     if (turned)
         memcpy(turned, mine, bytes);
+    else
+        team_fail(part->parent, status);
     for (size_t held = 1; status == TUTTI_OK && held < size; held *= 2)
         status = call_swap(part->parent, SPLIT_TAG, MIN(held, size - held) * bytes, turned,
                            parent_rank(part, -(int)held), turned + held * bytes,
@@ -62,44 +64,56 @@ static int by_key_and_rank(const void *left, const void *right)
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
-static tutti_status_t join_part(tutti_team_t *team, wish_t mine, wish_t *wishes, int split,
+/* Takes what it needs of the parent at once, since another thread may destroy that. */
+static tutti_status_t join_part(tutti_team_t *parent, wish_t mine, wish_t *wishes,
                                 tutti_team_t **made)
 {
-    const engine_params_t *params = &team->engine.params;
-    part_t part = {{.allgather = part_allgather, .close = part_close}, team, wishes};
+    part_t part = {{.allgather = part_allgather, .close = part_close}, parent, wishes};
     char name[TEAM_NAME_MAX];
+    team_t *team;
+    tutti_status_t status = team_lock_open(parent, "tutti_team_split", &team);
+
+    if (status != TUTTI_OK)
+        return status;
+
     team_recipe_t recipe = team_recipe_like(team, name);
+    int size = team->engine.params.size;
 
-    for (int rank = 0; rank < params->size; rank++)
-        if (wishes[rank].color == mine.color)
-            wishes[part.exchange.size++] = wishes[rank];
-    qsort(wishes, (size_t)part.exchange.size, sizeof *wishes, by_key_and_rank);
-    while (wishes[part.exchange.rank].rank != mine.rank)
-        part.exchange.rank++;
-
-    snprintf(name, sizeof name, "%.40s/%d.%d", params->name, split, mine.color);
-    recipe.exchange = &part.exchange;
-    return team_create(&recipe, made);
+    snprintf(name, sizeof name, "%.40s/%d.%d", team->engine.params.name, ++team->splits,
+             mine.color);
+    engine_unlock(&team->engine);
+    if (mine.color >= 0) {
+        for (int rank = 0; rank < size; rank++)
+            if (wishes[rank].color == mine.color)
+                wishes[part.exchange.size++] = wishes[rank];
+        qsort(wishes, (size_t)part.exchange.size, sizeof *wishes, by_key_and_rank);
+        while (wishes[part.exchange.rank].rank != mine.rank)
+            part.exchange.rank++;
+        recipe.exchange = &part.exchange;
+        status = team_create(&recipe, made);
+    }
+    setup_release(recipe.setup);
+    return status;
 }
 
 tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part)
 {
-    if (!team)
-        return team_missing("tutti_team_split");
+    if (!team_of(team))
+        return team_missing(team, __func__);
     if (!part)
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_team_split: the place for the part is NULL");
     *part = NULL;
 
-    wish_t mine = {color, key, team->engine.params.rank};
-    wish_t *wishes = calloc((size_t)team->engine.params.size, sizeof *wishes);
+    /* A stale handle has no size, and the allgather refuses it. */
+    wish_t mine = {color, key, tutti_team_rank(team)};
+    wish_t *wishes = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *wishes);
     tutti_status_t status =
         wishes ? tutti_allgather(team, &mine, wishes, sizeof mine, TUTTI_UINT8) : out_of_memory();
 
-    if (status == TUTTI_OK) {
-        team->splits++;
-        if (color >= 0)
-            status = join_part(team, mine, wishes, team->splits, part);
-    }
+    if (status == TUTTI_OK)
+        status = join_part(team, mine, wishes, part);
+    else if (status == TUTTI_ERR_NO_MEMORY)
+        team_fail(team, status);
     free(wishes);
     return status;
 }

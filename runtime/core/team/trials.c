@@ -7,18 +7,26 @@
 
 const char *tutti_team_layout(const tutti_team_t *team)
 {
-    return team && team->engine.open ? team->selection->layout : NULL;
+    team_t *locked;
+
+    if (tutti_team_size(team) < 0 || team_lock_open(team, __func__, &locked) != TUTTI_OK)
+        return NULL;
+
+    const char *layout = locked->selection->layout;
+    engine_unlock(&locked->engine);
+    return layout;
 }
 
 tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *question,
                                   tutti_explanation_t **explanation)
 {
-    tutti_status_t status = team_lock_open(team, __func__);
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
     if (status != TUTTI_OK)
         return status;
-    status = selection_explain(team->selection, question, explanation);
-    engine_unlock(&team->engine);
+    status = selection_explain(locked->selection, question, explanation);
+    engine_unlock(&locked->engine);
     return status;
 }
 
@@ -36,19 +44,20 @@ static tutti_status_t agree_on(tutti_team_t *team, const char *choices)
 
 tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
 {
-    if (!team)
-        return team_missing("tutti_team_prefer");
+    if (!team_of(team))
+        return team_missing(team, __func__);
 
+    team_t *locked;
     tutti_status_t status = agree_on(team, choices ?: "");
     if (status == TUTTI_OK)
-        status = team_lock_open(team, __func__);
+        status = team_lock_open(team, __func__, &locked);
     if (status != TUTTI_OK)
         return status;
-    status = tuned_replace(team->selection, choices ?: "", "tutti_team_prefer");
-    cache_clear(&team->cache);
-    engine_unlock(&team->engine);
+    status = tuned_replace(locked->selection, choices ?: "", "tutti_team_prefer");
+    cache_clear(&locked->cache);
+    engine_unlock(&locked->engine);
     /* A mistake in the text is every rank's, but this is one rank's, whose plans now differ. */
     if (status == TUTTI_ERR_NO_MEMORY)
-        tutti_team_abort(team);
+        team_fail(team, status);
     return status;
 }

@@ -112,11 +112,13 @@ typedef struct {
     void (*close)(void *context, int64_t deadline);
 
     /* Both set the transfer's status, at once or in a later progress, and queue what they cannot
-     * start yet. A receive takes the oldest message of its peer and tag, which may be shorter.
-     * `peer` may be this end itself. */
+     * start yet. A receive takes the oldest message of its peer and tag, which may be shorter,
+     * whatever unreceived ones lie ahead of it. `peer` may be this end itself. */
     void (*send)(void *context, tutti_transfer_t *transfer);
     void (*recv)(void *context, tutti_transfer_t *transfer);
-    /* A peer whose message with this tag has arrived and has no receive, or -1. */
+    /* A peer whose message with this tag has arrived and has no receive, or -1. Repeated, with
+     * progress between, it finds one whatever lies ahead of it. A transport that has run out of
+     * descriptors or memory may give a peer without a message, whose receive then fails. */
     int (*probe)(void *context, uint64_t tag);
     /* Returns whether anything moved. `idle` says that the caller has waited for a while, so that
      * work which is better put off, like buffering an unexpected message, is now due. */
@@ -141,6 +143,10 @@ typedef struct {
     tutti_status_t (*pin)(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
                           void **pin);
     void (*unpin)(void *context, void *pin);
+
+    /* Optional. Sets this thread's error text to why `transfer` has failed. Without it only the
+     * thread that was in the transport at the time has that text. */
+    void (*explain)(void *context, const tutti_transfer_t *transfer);
 } tutti_tl_t;
 
 struct ifaddrs;

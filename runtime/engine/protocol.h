@@ -1,0 +1,117 @@
+/* What the files of send and recv share.
+ *
+ * A message opens with an envelope, which carries a short one whole. A longer one's body follows on
+ * a tag of its own, in pieces that either end can stage. A rank takes every envelope that comes, so
+ * no message lies behind another.
+ *
+ * An eager message goes at once, against a credit that each sender has. Beyond that, its send waits
+ * until the receiver clears it: for a receive, or into a bounded buffer. So an unreceived message
+ * either counts against one of the two bounds, or is a request that its sender still holds.
+ *
+ * Credit returns on envelopes that go anyway. Nothing is ever sent unasked, since a sender may have
+ * closed its socket, and a kernel that gets bytes for a closed socket drops what it has yet to
+ * send.
+ */
+#pragma once
+
+#include "base/vocabulary.h"
+#include "engine/supervision.h"
+
+/* For one rank of one team. */
+#define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)
+#define MOST_GRANTED ((size_t)64 << 20)
+
+enum {
+    MESSAGE_OVERHEAD = 256, /* what a message costs its receiver beside its bytes */
+    TINY_BYTES = 256,       /* no more than a request weighs, so they go without credit too */
+    INLINE_BYTES_IN_MEMORY = 4 << 10,
+    INLINE_BYTES = 32 << 10,
+    UNDER_WAY_PER_PEER = 32 /* of envelopes, of eager bodies and of cleared ones; the rest queue */
+};
+
+typedef enum { ENVELOPE_EAGER, ENVELOPE_READY, ENVELOPE_CLEAR } envelope_kind_t;
+
+typedef struct {
+    uint64_t number; /* the send's */
+    uint64_t tag, bytes;
+    uint32_t credit; /* returned */
+    uint8_t kind, dtype;
+    bool inlined, staged;
+} message_envelope_t;
+
+typedef struct packet {
+    STAILQ_ENTRY(packet) link;
+    tutti_transfer_t transfer;
+    message_envelope_t envelope;
+    char payload[];
+} packet_t;
+
+/* What this rank keeps for one peer. */
+typedef struct endpoint {
+    int rank;
+    const route_t *route;
+
+    request_list_t queued; /* sends whose envelopes wait for a turn */
+    int envelopes, bodies; /* under way; eager bodies alone count */
+    size_t credit, owed;   /* this rank's; the peer's, which is yet to be returned */
+
+    int expected; /* receives that name it and have no message, and sends that it must clear */
+    STAILQ_HEAD(, packet) incoming;
+    TAILQ_ENTRY(endpoint) reading_link;
+    char *loss; /* the transport's words, once no envelope can come */
+
+    arrival_list_t unfetched; /* they wait for a turn to be cleared */
+    int fetches;              /* that have had one */
+} endpoint_t;
+
+static inline uint64_t body_tag(uint64_t number)
+{
+    return BODY_TAG | (number & (BODY_TAG_SPAN - 1));
+}
+
+static inline size_t bytes_of(const tutti_request_t *request)
+{
+    return request->message.count * dtype_info[request->message.dtype].bytes;
+}
+
+/* The envelope returns what is owed. */
+static inline void envelope_send(endpoint_t *endpoint, message_envelope_t *envelope,
+                                 tutti_transfer_t *transfer)
+{
+    envelope->credit = (uint32_t)endpoint->owed;
+    endpoint->owed = 0;
+    transfer->buffer = envelope;
+    transfer->bytes = sizeof *envelope + (envelope->inlined ? envelope->bytes : 0);
+    transfer->tag = ENVELOPE_TAG;
+    transfer->peer = endpoint->rank;
+    transfer->memory = TUTTI_MEMORY_HOST;
+    endpoint->route->tl->send(endpoint->route->context, transfer);
+}
+
+static inline tutti_status_t of_device(tutti_request_t *request, tutti_status_t status)
+{
+    request->on_device = status != TUTTI_OK;
+    return status;
+}
+
+/* A function here that meets an error gives it to supervise_failure, which halts the engine. */
+
+/* ---- messages.c ---- */
+
+/* Has the transport watch for the endpoint's next envelope. */
+void endpoint_expect(engine_t *engine, endpoint_t *endpoint);
+void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);
+
+/* ---- sends.c ---- */
+
+void send_submit(engine_t *engine, tutti_request_t *request);
+void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number);
+void sends_advance(engine_t *engine);
+
+/* ---- receives.c ---- */
+
+void receive_submit(engine_t *engine, tutti_request_t *request);
+void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope,
+                      const void *payload);
+void receives_advance(engine_t *engine, bool idle);
+void receives_discard(messages_t *messages);

@@ -1,0 +1,265 @@
+/* Matches messages with receives, and bounds what is held for those that have none. Of one peer and
+ * tag, the oldest receive takes the oldest message. */
+#include <tutti/mc.h>
+
+#include "engine/arrival.h"
+
+static uint64_t key_of(int peer, uint64_t tag)
+{
+    return tag * (TUTTI_MAX_TEAM_SIZE + 1) + (uint64_t)(peer + 1);
+}
+
+static size_t cost_of(const message_envelope_t *envelope)
+{
+    return envelope->bytes + MESSAGE_OVERHEAD;
+}
+
+static bool is_bytes(tutti_dtype_t dtype)
+{
+    return dtype == TUTTI_UINT8 || dtype == TUTTI_INT8;
+}
+
+static tutti_status_t check_fit(int rank, const tutti_request_t *request,
+                                const message_envelope_t *envelope)
+{
+    tutti_dtype_t sent = envelope->dtype, wanted = request->message.dtype;
+    size_t bytes = envelope->bytes;
+
+    if (sent != wanted && !is_bytes(sent) && !is_bytes(wanted) && bytes > 0)
+        return tutti_fail(TUTTI_ERR_MISMATCH,
+                          "the datatypes differ: rank %d sent %zu %s, and rank %d receives %s; "
+                          "pass the same on both sides, or uint8 on one",
+                          request->peer, bytes / dtype_info[sent].bytes, dtype_info[sent].name,
+                          rank, dtype_info[wanted].name);
+    if (bytes > bytes_of(request))
+        return tutti_fail(
+            TUTTI_ERR_MISMATCH,
+            "rank %d has room for %zu bytes, and rank %d sent %zu; post a longer receive", rank,
+            bytes_of(request), request->peer, bytes);
+    if (bytes % dtype_info[wanted].bytes != 0)
+        return tutti_fail(TUTTI_ERR_MISMATCH,
+                          "rank %d sent %zu bytes, which is no whole number of the %s that rank %d "
+                          "receives",
+                          request->peer, bytes, dtype_info[wanted].name, rank);
+    return TUTTI_OK;
+}
+
+/* False if the message does not fit the receive. */
+static bool match(engine_t *engine, tutti_request_t *request, const endpoint_t *endpoint,
+                  const message_envelope_t *envelope)
+{
+    request->matched = true;
+    request->peer = endpoint->rank;
+    request->done = envelope->bytes;
+
+    tutti_status_t status = check_fit(engine->params.rank, request, envelope);
+    if (status != TUTTI_OK)
+        supervise_failure(engine, request, status);
+    return status == TUTTI_OK;
+}
+
+static void store(const tutti_request_t *request, const void *bytes)
+{
+    if (request->done > 0)
+        tutti_copy_host(NULL, request->dst, bytes, request->done, 0);
+}
+
+static void repay(const engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope)
+{
+    if (envelope->kind == ENVELOPE_EAGER && endpoint->rank != engine->params.rank)
+        endpoint->owed += cost_of(envelope);
+}
+
+static void arrival_free(arrival_t *arrival)
+{
+    if (arrival->buffer != arrival->payload)
+        free(arrival->buffer);
+    free(arrival);
+}
+
+void arrival_finish(engine_t *engine, arrival_t *arrival)
+{
+    messages_t *messages = &engine->messages;
+
+    repay(engine, arrival->endpoint, &arrival->envelope);
+    if (arrival->granted)
+        messages->granted -= cost_of(&arrival->envelope);
+    message_finish(engine, arrival->request, TUTTI_OK);
+    TAILQ_REMOVE(&messages->arrivals, arrival, link);
+    arrival_free(arrival);
+}
+
+static void deliver(engine_t *engine, arrival_t *arrival, tutti_request_t *request)
+{
+    arrival->request = request;
+    arrival->answered = true;
+    if (arrival->lost) {
+        supervise_failure(engine, request,
+                          tutti_fail(TUTTI_ERR_PEER_LOST, "the message broke off"));
+    } else if (!arrival->fetching && arrival->here && !request->passage.station) {
+        store(request, arrival->buffer);
+        arrival_finish(engine, arrival);
+    } else if (!arrival->fetching) {
+        fetch_start(engine, arrival);
+    }
+}
+
+/* ---- Messages that have no receive ---- */
+
+static bool make_buffer(arrival_t *arrival)
+{
+    return arrival->buffer || (arrival->buffer = malloc(arrival->envelope.bytes ?: 1));
+}
+
+static bool could_be_granted(const message_envelope_t *envelope)
+{
+    return envelope->bytes <= MOST_GRANTED;
+}
+
+/* In order, while there is room. A long message waits until the rank is idle, since its receive may
+ * be about to start, and would save a copy. */
+static void grant(engine_t *engine, bool idle)
+{
+    messages_t *messages = &engine->messages;
+
+    for (arrival_t *arrival;
+         (arrival = TAILQ_FIRST(&messages->unanswered)) && !engine->halted_at;) {
+        size_t bytes = arrival->envelope.bytes;
+
+        if (messages->granted + bytes > MOST_GRANTED || (!idle && bytes > INLINE_BYTES) ||
+            !make_buffer(arrival))
+            return;
+        TAILQ_REMOVE(&messages->unanswered, arrival, queue_link);
+        messages->granted += cost_of(&arrival->envelope);
+        arrival->answered = arrival->granted = true;
+        fetch_start(engine, arrival);
+    }
+}
+
+static void keep(engine_t *engine, arrival_t *arrival)
+{
+    messages_t *messages = &engine->messages;
+    const message_envelope_t *envelope = &arrival->envelope;
+
+    table_append(&messages->unexpected, &arrival->by_peer,
+                 key_of(arrival->endpoint->rank, envelope->tag));
+    table_append(&messages->unexpected, &arrival->by_tag, key_of(TUTTI_ANY_PEER, envelope->tag));
+    if (!arrival->answered) {
+        if (could_be_granted(envelope))
+            TAILQ_INSERT_TAIL(&messages->unanswered, arrival, queue_link);
+    } else if (!make_buffer(arrival)) {
+        supervise_failure(engine, NULL, out_of_memory());
+    } else if (!arrival->here) {
+        fetch_start(engine, arrival);
+    }
+}
+
+static arrival_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
+{
+    table_link_t *link =
+        table_oldest(&messages->unexpected, key_of(request->peer, request->message.detail));
+
+    if (!link)
+        return NULL;
+
+    arrival_t *arrival = request->peer == TUTTI_ANY_PEER ? TABLE_ITEM(link, arrival_t, by_tag)
+                                                         : TABLE_ITEM(link, arrival_t, by_peer);
+    table_remove(&messages->unexpected, &arrival->by_peer);
+    table_remove(&messages->unexpected, &arrival->by_tag);
+    if (!arrival->answered && could_be_granted(&arrival->envelope))
+        TAILQ_REMOVE(&messages->unanswered, arrival, queue_link);
+    return arrival;
+}
+
+/* ---- Receives that have no message ---- */
+
+static tutti_request_t *oldest_receive(const messages_t *messages, int peer, uint64_t tag)
+{
+    table_link_t *link = table_oldest(&messages->receives, key_of(peer, tag));
+
+    return link ? TABLE_ITEM(link, tutti_request_t, table_link) : NULL;
+}
+
+static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint, uint64_t tag)
+{
+    tutti_request_t *named = oldest_receive(messages, endpoint->rank, tag);
+    tutti_request_t *any =
+        messages->any_receives > 0 ? oldest_receive(messages, TUTTI_ANY_PEER, tag) : NULL;
+    tutti_request_t *request = named && (!any || named->number < any->number) ? named : any;
+
+    if (request) {
+        table_remove(&messages->receives, &request->table_link);
+        *(request == named ? &endpoint->expected : &messages->any_receives) -= 1;
+    }
+    return request;
+}
+
+void receive_submit(engine_t *engine, tutti_request_t *request)
+{
+    messages_t *messages = &engine->messages;
+    arrival_t *arrival = take_unexpected(messages, request);
+
+    if (arrival) {
+        if (match(engine, request, arrival->endpoint, &arrival->envelope))
+            deliver(engine, arrival, request);
+        grant(engine, false);
+        return;
+    }
+    table_append(&messages->receives, &request->table_link,
+                 key_of(request->peer, request->message.detail));
+    if (request->peer == TUTTI_ANY_PEER)
+        messages->any_receives++;
+    else
+        endpoint_expect(engine, &messages->endpoints[request->peer]);
+}
+
+void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope,
+                      const void *payload)
+{
+    tutti_request_t *request = take_receive(&engine->messages, endpoint, envelope->tag);
+    bool eager = envelope->kind == ENVELOPE_EAGER;
+
+    if (request && !match(engine, request, endpoint, envelope))
+        return;
+    if (request && eager && envelope->inlined && !request->passage.station) {
+        store(request, payload);
+        repay(engine, endpoint, envelope);
+        message_finish(engine, request, TUTTI_OK);
+        return;
+    }
+
+    size_t carried = envelope->inlined ? envelope->bytes : 0;
+    arrival_t *arrival = malloc(sizeof *arrival + carried);
+
+    if (!arrival) {
+        supervise_failure(engine, NULL, out_of_memory());
+        return;
+    }
+    *arrival = (arrival_t){.endpoint = endpoint,
+                           .envelope = *envelope,
+                           .buffer = envelope->inlined ? arrival->payload : NULL,
+                           .answered = eager,
+                           .here = eager && envelope->inlined};
+    if (carried > 0)
+        memcpy(arrival->payload, payload, carried);
+    TAILQ_INSERT_TAIL(&engine->messages.arrivals, arrival, link);
+    if (request)
+        deliver(engine, arrival, request);
+    else
+        keep(engine, arrival);
+}
+
+void receives_advance(engine_t *engine, bool idle)
+{
+    grant(engine, idle);
+    fetches_advance(engine);
+}
+
+void receives_discard(messages_t *messages)
+{
+    fetches_discard(messages);
+    for (arrival_t *arrival = TAILQ_FIRST(&messages->arrivals), *next; arrival; arrival = next) {
+        next = TAILQ_NEXT(arrival, link);
+        arrival_free(arrival);
+    }
+}

@@ -1,0 +1,187 @@
+/* The sender's side of a message: its envelope, and then its body, if it has one. A send is among
+ * `sending` whenever there is something to poll for it. */
+#include <sys/param.h>
+
+#include "engine/protocol.h"
+
+static endpoint_t *receiver_of(const engine_t *engine, const tutti_request_t *request)
+{
+    return &engine->messages.endpoints[request->peer];
+}
+
+static message_envelope_t envelope_for(const engine_t *engine, const endpoint_t *endpoint,
+                                       const tutti_request_t *request)
+{
+    size_t bytes = bytes_of(request);
+    bool to_self = endpoint->rank == engine->params.rank, staged = request->passage.station;
+    bool is_short =
+        bytes <= (endpoint->route->tl->lending.reserve ? INLINE_BYTES_IN_MEMORY : INLINE_BYTES);
+    bool eager = to_self || (bytes + MESSAGE_OVERHEAD <= endpoint->credit &&
+                             ((is_short && !staged) || endpoint->bodies < UNDER_WAY_PER_PEER));
+
+    return (message_envelope_t){request->number,
+                                request->message.detail,
+                                bytes,
+                                .kind = eager ? ENVELOPE_EAGER : ENVELOPE_READY,
+                                request->message.dtype,
+                                !staged && (eager ? is_short || to_self : bytes <= TINY_BYTES),
+                                staged};
+}
+
+static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_t *request,
+                          const message_envelope_t *envelope)
+{
+    size_t carried = envelope->inlined ? envelope->bytes : 0;
+    packet_t *packet = request->packet = malloc(sizeof *packet + carried);
+
+    if (!packet) {
+        supervise_failure(engine, NULL, out_of_memory());
+        return;
+    }
+    packet->envelope = *envelope;
+    if (carried > 0)
+        memcpy(packet->payload, request->src, carried);
+    endpoint->envelopes++;
+    envelope_send(endpoint, &packet->envelope, &packet->transfer);
+    if (envelope->kind == ENVELOPE_EAGER) {
+        endpoint->credit -= envelope->bytes + MESSAGE_OVERHEAD;
+    } else {
+        table_append(&engine->messages.uncleared, &request->table_link, request->number);
+        endpoint_expect(engine, endpoint);
+    }
+}
+
+static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *request)
+{
+    message_envelope_t envelope = envelope_for(engine, endpoint, request);
+
+    request->matched = envelope.kind == ENVELOPE_EAGER;
+    request->has_body = !envelope.inlined;
+    request->eager_body = request->has_body && request->matched;
+    request->under_way = false;
+    request->done = 0;
+    endpoint->bodies += request->eager_body;
+    TAILQ_INSERT_TAIL(&engine->messages.sending, request, send_link);
+    if (endpoint->rank == engine->params.rank)
+        receive_envelope(engine, endpoint, &envelope, request->src);
+    else
+        post_envelope(engine, endpoint, request, &envelope);
+}
+
+static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
+{
+    tutti_transfer_t *transfer = &request->transfer;
+    passage_t *passage = &request->passage;
+    size_t total = bytes_of(request);
+
+    transfer->buffer = request->src ? (char *)request->src + request->done : NULL;
+    transfer->bytes = MIN(total - request->done, MESSAGE_PIECE_BYTES);
+    transfer->tag = body_tag(request->number);
+    transfer->peer = request->peer;
+    transfer->memory = TUTTI_MEMORY_HOST;
+    if (passage->station) {
+        tutti_status_t status = passage_ready(passage);
+
+        if (status == TUTTI_OK)
+            status = passage_before_send(passage, route, request->done, total, transfer);
+        if (of_device(request, status) != TUTTI_OK)
+            return status;
+    }
+    request->under_way = true;
+    route->tl->send(route->context, transfer);
+    return TUTTI_OK;
+}
+
+static tutti_status_t advance_body(endpoint_t *endpoint, tutti_request_t *request)
+{
+    while (request->has_body) {
+        tutti_status_t status =
+            request->under_way ? TUTTI_OK : post_piece(endpoint->route, request);
+
+        if (status != TUTTI_OK ||
+            (status = transfer_status(endpoint->route, &request->transfer)) != TUTTI_OK)
+            return status;
+        request->has_body = request->transfer.bytes == MESSAGE_PIECE_BYTES;
+        request->done += request->transfer.bytes;
+        request->under_way = false;
+    }
+    return TUTTI_OK;
+}
+
+/* One that is over gives its turn to the next in the queue, which joins the end of `sending`. */
+static tutti_status_t advance_envelope(engine_t *engine, endpoint_t *endpoint,
+                                       tutti_request_t *request)
+{
+    tutti_request_t *next = TAILQ_FIRST(&endpoint->queued);
+
+    if (!request->packet || request->packet->transfer.status != TUTTI_OK)
+        return request->packet ? transfer_status(endpoint->route, &request->packet->transfer)
+                               : TUTTI_OK;
+    free(request->packet);
+    request->packet = NULL;
+    endpoint->envelopes--;
+    engine->events++;
+    if (next) {
+        TAILQ_REMOVE(&endpoint->queued, next, send_link);
+        announce(engine, endpoint, next);
+    }
+    return TUTTI_OK;
+}
+
+/* Returns the next of `sending`. */
+static tutti_request_t *advance_send(engine_t *engine, tutti_request_t *request)
+{
+    endpoint_t *endpoint = receiver_of(engine, request);
+    tutti_status_t envelope = advance_envelope(engine, endpoint, request);
+    tutti_status_t body =
+        request->matched && envelope >= TUTTI_OK ? advance_body(endpoint, request) : TUTTI_OK;
+    tutti_request_t *next = TAILQ_NEXT(request, send_link);
+
+    if (envelope < TUTTI_OK || body < TUTTI_OK) {
+        supervise_failure(engine, request, MIN(envelope, body));
+    } else if (envelope == TUTTI_OK && body == TUTTI_OK) {
+        TAILQ_REMOVE(&engine->messages.sending, request, send_link);
+        endpoint->bodies -= request->eager_body;
+        if (request->matched)
+            message_finish(engine, request, TUTTI_OK);
+    }
+    return next;
+}
+
+void sends_advance(engine_t *engine)
+{
+    for (tutti_request_t *request = TAILQ_FIRST(&engine->messages.sending);
+         request && !engine->halted_at;)
+        request = advance_send(engine, request);
+}
+
+void send_submit(engine_t *engine, tutti_request_t *request)
+{
+    endpoint_t *endpoint = receiver_of(engine, request);
+
+    if (endpoint->envelopes < UNDER_WAY_PER_PEER) {
+        announce(engine, endpoint, request);
+        if (!engine->halted_at)
+            advance_send(engine, request);
+        if (endpoint->rank == engine->params.rank)
+            messages_advance(engine, false);
+        return;
+    }
+    /* The older ones may be over, with nobody to have looked. */
+    TAILQ_INSERT_TAIL(&endpoint->queued, request, send_link);
+    endpoint->route->tl->progress(endpoint->route->context, false);
+    sends_advance(engine);
+}
+
+void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number)
+{
+    messages_t *messages = &engine->messages;
+    table_link_t *link = table_oldest(&messages->uncleared, number);
+    tutti_request_t *request = TABLE_ITEM(link, tutti_request_t, table_link);
+
+    table_remove(&messages->uncleared, link);
+    endpoint->expected--;
+    request->matched = true;
+    if (!request->packet)
+        TAILQ_INSERT_TAIL(&messages->sending, request, send_link);
+}
