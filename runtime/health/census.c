@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "health/ward.h"
 
 #define STAGGER (3 * MILLISECOND)
@@ -35,8 +34,10 @@ void census_request(health_t *health, unsigned purpose, const stall_t *stall)
         census->stall = stall ? *stall : (stall_t){.peer = -1};
         census->begins_at = deadline_after(stall ? (place - 1) * STAGGER : 0);
     }
+    if (purpose == FOR_MISMATCH && !(census->purposes & FOR_MISMATCH))
+        census->stall = *stall;
     census->purposes |= purpose;
-    control_wake();
+    ward_wake(health);
 }
 
 /* Returns whether this rank takes part. */
@@ -112,7 +113,7 @@ void census_count(health_t *health, const report_t *report)
         census->reports[report->rank] = *report;
         census->answers++;
         if (report->has_left)
-            liveness_learn(health, report->rank, FATE_LEFT);
+            leaving_keep_farewell(health, report);
     }
 }
 
@@ -127,7 +128,8 @@ static void ask_everybody(health_t *health, int64_t now)
     ward_spread(health, -1, MESSAGE_CENSUS, &question, sizeof question);
     /* The ranks in between may all have left. */
     if (peer >= 0 && peer != health->params.rank && health->peers[peer].fate == FATE_PRESENT)
-        ward_send_to(health, peer, MESSAGE_CENSUS, &question, sizeof question);
+        ward_send(health, ward_dial(health, peer), peer, MESSAGE_CENSUS, &question,
+                  sizeof question);
     report_all(health, &question);
 }
 
@@ -141,12 +143,35 @@ static int count_silent(const health_t *health)
     return silent;
 }
 
+static const report_t *find_trouble(const health_t *health, tutti_status_t trouble)
+{
+    for (int rank = 0; rank < health->params.size; rank++)
+        if (health->census.reports[rank].trouble == trouble)
+            return &health->census.reports[rank];
+    return NULL;
+}
+
+/* A timeout is the last resort: a rank's leaving explains more. */
+static verdict_t explain_timeout(const health_t *health)
+{
+    const census_t *census = &health->census;
+    const stall_t *stall = &census->stall;
+    int leaver = liveness_find_leaver(health, stall);
+
+    if (leaver < 0 && stall->peer >= 0 && health->peers[stall->peer].fate != FATE_PRESENT)
+        leaver = stall->peer;
+    return leaver >= 0 ? verdict_on_leaver(health, stall, leaver)
+                       : verdict_on_absence(health, census->reports, stall, "timed out after",
+                                            census->timeout);
+}
+
 /* False while it is worth waiting for more. */
 static bool reach_verdict(health_t *health, int64_t age, verdict_t *verdict)
 {
     const census_t *census = &health->census;
     const stall_t *stall = &census->stall;
     difference_t difference = verdict_find_difference(health, census->reports);
+    const report_t *misled = find_trouble(health, TUTTI_ERR_MISMATCH);
     int size = health->params.size;
 
     if (age < PATIENCE && count_silent(health) > 0)
@@ -156,15 +181,16 @@ static bool reach_verdict(health_t *health, int64_t age, verdict_t *verdict)
             age < (difference.majority > size / 2 ? WAIT_FOR_ALL : WAIT_FOR_MAJORITY))
             return false;
         *verdict = verdict_on_difference(health, census->reports, difference.number);
-    } else if (census->purposes & FOR_MISMATCH) {
+    } else if (misled) {
         if (age < WAIT_FOR_MAJORITY)
             return false;
         *verdict = verdict_of(health, stall, TUTTI_ERR_MISMATCH,
                               "rank %d made another call than rank %d, and does not say which",
-                              stall->peer, health->params.rank);
+                              misled->trouble_with, misled->rank);
+    } else if (age < PATIENCE && find_trouble(health, TUTTI_ERR_PEER_LOST)) {
+        return false; /* that rank is about to give its own */
     } else {
-        *verdict =
-            verdict_on_absence(health, census->reports, stall, "timed out after", census->timeout);
+        *verdict = explain_timeout(health);
     }
     return true;
 }
@@ -204,12 +230,10 @@ static bool begin(health_t *health, int64_t now)
         census->begins_at = now;
         census->first_serial = census->serial + 1;
         ask_everybody(health, now);
-    } else if (census->purposes & FOR_VERDICT) {
-        verdict_t verdict = verdict_of(
-            health, &census->stall,
-            census->purposes & FOR_MISMATCH ? TUTTI_ERR_MISMATCH : TUTTI_ERR_TIMEOUT,
-            "it waited for rank %d, and there is no memory to find out more", census->stall.peer);
-        ward_condemn(health, &verdict);
+    } else {
+        trace_census_done(health, NULL);
+        census->purposes = 0;
+        ward_lack_memory(health);
     }
     return census->reports != NULL;
 }
@@ -231,7 +255,7 @@ int64_t census_tick(health_t *health, int64_t now)
     if (!census->reports && now < census->begins_at)
         return census->begins_at;
     if (!census->reports && !begin(health, now))
-        return now + PATIENCE;
+        return now;
 
     /* Looking through all the answers after each one would take a large team too long. */
     if (now < census->round_ends_at && census->answers < health->params.size)
@@ -240,7 +264,7 @@ int64_t census_tick(health_t *health, int64_t now)
     if (conclude(health, now)) {
         census->purposes = 0;
         stop(census);
-        return TUTTI_FOREVER;
+        return health->suspicion_due ? now : TUTTI_FOREVER; /* which may have waited for it */
     }
     if (now >= census->round_ends_at) {
         census->round_ends_at = now + RECOUNT_AFTER;

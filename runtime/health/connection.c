@@ -4,14 +4,38 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
 #define REDIAL_AFTER (20 * MILLISECOND)
 
-enum { READ_BYTES = 16384, READS_IN_A_ROW = 64 };
+enum { FIRST_BYTES = 3072, READS_IN_A_ROW = 64 };
+
+shortage_t shortage_of(int error, const char *what)
+{
+    shortage_t shortage = {.status = tutti_fail_errno(error, "%s", what)};
+
+    snprintf(shortage.text, sizeof shortage.text, "%s", tutti_last_error());
+    return shortage;
+}
+
+connection_t *connection_create(int fd)
+{
+    connection_t *connection = malloc(sizeof *connection);
+
+    if (!connection)
+        return NULL;
+    *connection = (connection_t){
+        .state = LINE_OPEN, .fd = -1, .due = TUTTI_FOREVER, .waits_for_memory = true};
+    if (!array_reserve(&connection->input, FIRST_BYTES) ||
+        !array_reserve(&connection->output, FIRST_BYTES)) {
+        connection_free(connection);
+        return NULL;
+    }
+    connection->fd = fd;
+    return connection;
+}
 
 void connection_keep_alive(int fd, int64_t patience)
 {
@@ -24,13 +48,11 @@ void connection_keep_alive(int fd, int64_t patience)
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
-/* Only a refusal shows that the process is gone. A lack of descriptors here shows nothing, and nor
- * does a busy door that has dropped the call, or a route that is missing for a moment. */
+/* Only a refusal shows that the process is gone. A busy door that has dropped the call shows
+ * nothing, and nor does a route that is missing for a moment. */
 static void dial_failed(connection_t *connection, int64_t now)
 {
     int error = errno;
-    bool silent = error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH ||
-                  error == ENETDOWN || error == EPERM || error == EACCES;
 
     if (connection->fd >= 0)
         close(connection->fd);
@@ -39,14 +61,17 @@ static void dial_failed(connection_t *connection, int64_t now)
     connection->state = LINE_RESTING;
     if (error == ECONNREFUSED || error == EKEYREJECTED || error == EPROTO)
         connection->state = LINE_REFUSED;
-    else if (!silent)
+    else if (error == ECONNRESET || error == EAGAIN || tutti_is_shortage(error))
         connection->failing_since = now;
     else if (now - connection->failing_since >= connection->patience)
         connection->state = LINE_UNREACHABLE;
+    connection->shortage = tutti_is_shortage(error) ? error : 0;
 }
 
 void connection_dial(connection_t *connection, int64_t now)
 {
+    if (connection->fd >= 0)
+        close(connection->fd);
     connection->fd = socket_connect_start(&connection->address);
     connection->state = LINE_CONNECTING;
     connection->due = TUTTI_FOREVER;
@@ -120,19 +145,22 @@ static void deliver(connection_t *connection, const control_handlers_t *handlers
 static void receive(connection_t *connection, const control_handlers_t *handlers)
 {
     bytes_t *input = &connection->input;
-    char piece[READ_BYTES];
 
     for (int i = 0; i < READS_IN_A_ROW && connection->state < LINE_CLOSED; i++) {
-        ssize_t got = recv(connection->fd, piece, sizeof piece, MSG_DONTWAIT);
+        if (!array_reserve(input, input->count + 1)) {
+            connection->shortage = ENOMEM;
+            if (!connection->waits_for_memory)
+                connection->state = LINE_CLOSED;
+            return;
+        }
 
+        ssize_t got = recv(connection->fd, input->items + input->count,
+                           input->capacity - input->count, MSG_DONTWAIT);
         if (got < 0 && (errno == EAGAIN || errno == EINTR))
             return;
         if (got <= 0) {
             end(connection, got == 0 ? 0 : errno);
-        } else if (!array_reserve(input, input->count + (size_t)got)) {
-            connection->state = LINE_CLOSED;
         } else {
-            memcpy(input->items + input->count, piece, (size_t)got);
             input->count += (size_t)got;
             deliver(connection, handlers);
         }

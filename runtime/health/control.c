@@ -3,22 +3,21 @@
 #include "health/control.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/report.h"
 #include "base/thread.h"
 #include "bootstrap/exchange.h"
-#include "health/connection.h"
+#include "health/exit_status.h"
+#include "health/listeners.h"
 
 #define IDLE_LIFE (2 * SECOND)
-#define ACCEPT_PAUSE (100 * MILLISECOND)
+#define PING_AFTER (100 * MILLISECOND)
 
-enum { NEAR_DOOR, FAR_DOOR, DOORS, VISITORS = DOORS, ALARM, FIXED_POLLS };
+enum { ALARM = LISTENERS, FIXED_POLLS };
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before `lock` */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -32,10 +31,9 @@ static struct {
     const control_handlers_t *handlers;
     contact_t contact;
     int64_t link_timeout;
-    door_t *doors[DOORS];
-    int visitors, alarm;
-    int64_t accept_from; /* a listener stays readable while there is no descriptor to accept with */
-    connection_t *connections;
+    listeners_t listeners;
+    int alarm;
+    connection_t *connections, *served;
     ARRAY(struct pollfd) polls;
 } control;
 
@@ -64,18 +62,14 @@ void control_wake(void)
 
 /* ---- Lines ---- */
 
-static connection_t *add_connection(int fd)
+static connection_t *add_connection(connection_t *connection)
 {
-    connection_t *connection = malloc(sizeof *connection);
-
-    if (!connection) {
-        if (fd >= 0)
-            close(fd);
-        return NULL;
+    if (connection) {
+        connection->next = control.connections;
+        connection->line = ++last_line;
+        control.connections = connection;
     }
-    *connection =
-        (connection_t){control.connections, ++last_line, LINE_OPEN, fd, .due = TUTTI_FOREVER};
-    return control.connections = connection;
+    return connection;
 }
 
 static connection_t *find(line_t line)
@@ -94,7 +88,7 @@ line_t control_dial(const contact_t *contact)
     while (connection &&
            (connection->process != contact->process || connection->state >= LINE_CLOSING))
         connection = connection->next;
-    if (!connection && (connection = add_connection(-1))) {
+    if (!connection && (connection = add_connection(connection_create(-1)))) {
         connection->process = contact->process;
         connection->address =
             contact->place == control.contact.place ? contact->near : contact->far;
@@ -109,6 +103,17 @@ line_t control_dial(const contact_t *contact)
     return connection ? connection->line : 0;
 }
 
+void control_redial(line_t line)
+{
+    connection_t *connection = find(line);
+
+    if (connection && connection->state == LINE_CONNECTING) {
+        connection->state = LINE_RESTING;
+        connection->due = connection->failing_since = tutti_now();
+        control_wake();
+    }
+}
+
 static void hang_up(connection_t *connection)
 {
     connection->state = connection->state == LINE_OPEN ? LINE_CLOSING : LINE_CLOSED;
@@ -116,32 +121,65 @@ static void hang_up(connection_t *connection)
     control_wake();
 }
 
+/* A line on which an answer is owed stays, so that the next team need not find that out anew. */
 void control_pin(line_t line, int change)
 {
     connection_t *connection = find(line);
 
-    if (connection && (connection->pins += change) == 0)
+    if (connection && (connection->pins += change) == 0 && connection->pinged_at == 0)
         hang_up(connection);
 }
 
-static void write_out(connection_t *connection, const void *head, size_t head_bytes,
+static bool write_out(connection_t *connection, const void *head, size_t head_bytes,
                       const void *body, size_t body_bytes, size_t padding)
 {
-    if (!connection || !array_reserve(&connection->output,
-                                      connection->output.count + head_bytes + body_bytes + padding))
-        return;
+    if (!connection)
+        return true;
+    if (!array_reserve(&connection->output,
+                       connection->output.count + head_bytes + body_bytes + padding))
+        return false;
     connection_write(connection, head, head_bytes);
     connection_write(connection, body, body_bytes);
     connection_write(connection, &(uint64_t){0}, padding);
     connection_flush(connection);
     if (connection->output.count > 0 || connection->state > LINE_OPEN)
         control_wake();
+    return true;
 }
 
-void control_send(line_t line, const envelope_t *envelope, const void *body)
+bool control_send(line_t line, const envelope_t *envelope, const void *body)
 {
-    write_out(find(line), envelope, sizeof *envelope, body, envelope->bytes,
-              -(size_t)envelope->bytes % sizeof(uint64_t));
+    return write_out(find(line), envelope, sizeof *envelope, body, envelope->bytes,
+                     -(size_t)envelope->bytes % sizeof(uint64_t));
+}
+
+static bool write_signal(connection_t *connection, uint32_t type)
+{
+    return write_out(connection, &(envelope_t){.type = type}, sizeof(envelope_t), NULL, 0, 0);
+}
+
+static void ping(connection_t *connection, int64_t now)
+{
+    if (connection->pinged_at == 0 && now - connection->heard_at > PING_AFTER &&
+        write_signal(connection, CONTROL_PING))
+        connection->pinged_at = now;
+}
+
+int64_t control_silence(line_t line)
+{
+    connection_t *connection = find(line);
+    int64_t now = tutti_now();
+
+    if (connection)
+        ping(connection, now);
+    return connection && connection->pinged_at ? now - connection->pinged_at : 0;
+}
+
+void control_ping_all(void)
+{
+    for (connection_t *connection = control.connections; connection; connection = connection->next)
+        if (connection->process != 0 && connection->state < LINE_CLOSING)
+            ping(connection, tutti_now());
 }
 
 void control_answer_visitor(line_t line, const char *text)
@@ -155,31 +193,46 @@ void control_answer_visitor(line_t line, const char *text)
 
 /* ---- The loop ---- */
 
-static void admit(int which, int64_t now)
+static void deliver(line_t line, const envelope_t *envelope, const void *body)
 {
-    int fd;
+    connection_t *connection = control.served;
 
-    if (door_admit(control.doors[which], &fd) != TUTTI_OK)
-        control.accept_from = now + ACCEPT_PAUSE;
-    if (fd >= 0 && add_connection(fd) && which == FAR_DOOR)
-        connection_keep_alive(fd, 2 * control.link_timeout); /* the caller is to notice first */
+    connection->heard_at = tutti_now();
+    connection->pinged_at = 0;
+    if (envelope->type == CONTROL_PING) {
+        write_signal(connection, CONTROL_PONG);
+    } else if (envelope->type == CONTROL_NO_ROOM && envelope->bytes == sizeof(shortage_t)) {
+        connection->state = LINE_TURNED_AWAY;
+        control.handlers->starved(line, true, body);
+    } else if (envelope->type < CONTROL_PING) {
+        control.handlers->message(line, envelope, body);
+    }
 }
 
-static void receive_visitor(int64_t now)
+static void accept_caller(int which, int64_t now)
 {
-    static const char refusal[] = "{\"error\": \"only the process's own user may ask\"}\n";
-    int fd = socket_accept(control.visitors);
-    struct ucred visitor;
+    const connection_t *connection =
+        add_connection(listeners_accept(&control.listeners, which, now));
 
-    if (fd < 0) {
-        control.accept_from = errno == EAGAIN ? 0 : now + ACCEPT_PAUSE;
-    } else if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &visitor, &(socklen_t){sizeof visitor}) !=
-                   0 ||
-               visitor.uid != geteuid()) {
-        socket_write(fd, refusal, strlen(refusal), 0);
-        close(fd);
-    } else if (add_connection(fd)) {
-        control.handlers->visitor(last_line);
+    if (connection && which == VISITORS)
+        control.handlers->visitor(connection->line);
+    else if (connection && which == FAR_DOOR) /* the caller is to notice first */
+        connection_keep_alive(connection->fd, 2 * control.link_timeout);
+}
+
+static void report_end(const connection_t *connection)
+{
+    if (connection->state == LINE_RESTING) {
+        shortage_t shortage = shortage_of(connection->shortage, "cannot open a connection");
+
+        control.handlers->starved(connection->line, false, &shortage);
+    } else if (connection->state == LINE_UNREACHABLE) {
+        control.handlers->lost(connection->process, LOSS_UNREACHABLE);
+    } else if (connection->state == LINE_REFUSED) {
+        bool failed = connection->address.kind == ADDRESS_UNIX && connection->fd >= 0 &&
+                      peer_has_failed(connection->fd);
+
+        control.handlers->lost(connection->process, failed ? LOSS_FAILED : LOSS_CLOSED);
     }
 }
 
@@ -188,17 +241,18 @@ static int64_t tend(connection_t *connection, int64_t now)
 {
     int64_t idle_at = connection->used_at + IDLE_LIFE;
 
-    if (connection->state == LINE_RESTING && now >= connection->due)
+    if (connection->state == LINE_RESTING && !connection->shortage && now >= connection->due)
         connection_dial(connection, now);
     if (connection->state == LINE_CLOSING &&
         (connection->output.count == 0 || now >= connection->due))
         connection->state = LINE_CLOSED;
-    if (connection->process == 0 || connection->pins > 0 || connection->state >= LINE_CLOSING)
+    if (connection->process == 0 || connection->pins > 0 || connection->pinged_at != 0 ||
+        connection->state >= LINE_CLOSING)
         return connection->state == LINE_OPEN ? TUTTI_FOREVER : connection->due;
     /* One that is still being dialled keeps its messages for a peer that is only stopped. */
     if (connection->state == LINE_OPEN && connection->output.count == 0 && now >= idle_at)
         connection->state = LINE_CLOSED;
-    return connection->state == LINE_OPEN ? MAX(idle_at, now + ACCEPT_PAUSE) : connection->due;
+    return connection->state == LINE_OPEN ? MAX(idle_at, now + PING_AFTER) : connection->due;
 }
 
 /* A handler may add connections, but only at the head. */
@@ -211,8 +265,9 @@ static int64_t tend_all(int64_t now)
         int64_t next = tend(connection, now);
 
         due = MIN(due, next);
-        if (connection->state > LINE_CLOSED) {
-            control.handlers->lost(connection->process, connection->state == LINE_UNREACHABLE);
+        if (connection->state > LINE_CLOSED ||
+            (connection->state == LINE_RESTING && connection->shortage)) {
+            report_end(connection);
             connection->state = LINE_CLOSED;
         }
     }
@@ -227,38 +282,61 @@ static int64_t tend_all(int64_t now)
     return due;
 }
 
-static void list_polls(int64_t now)
+static bool list_polls(int64_t now)
 {
-    bool accepting = now >= control.accept_from;
     struct pollfd *fixed = control.polls.items;
 
-    for (int i = 0; i < DOORS; i++)
-        fixed[i] = (struct pollfd){
-            accepting && control.doors[i] ? door_descriptor(control.doors[i]) : -1, POLLIN, 0};
-    fixed[VISITORS] = (struct pollfd){accepting ? control.visitors : -1, POLLIN, 0};
+    for (int i = 0; i < LISTENERS; i++)
+        fixed[i] = (struct pollfd){listeners_descriptor(&control.listeners, i, now), POLLIN, 0};
     fixed[ALARM] = (struct pollfd){control.alarm, POLLIN, 0};
     control.polls.count = FIXED_POLLS;
     for (connection_t *connection = control.connections; connection; connection = connection->next)
         if (!array_push(&control.polls,
                         (struct pollfd){connection->fd, connection_events(connection), 0}))
-            return;
+            return false;
+    return true;
 }
 
-static void serve_polls(connection_t *first_polled, int64_t now)
+/* False if there was no memory to read a line. */
+static bool serve_polls(connection_t *polled, int64_t now)
 {
     const struct pollfd *polls = control.polls.items;
+    bool read_all = true;
     eventfd_t rings;
 
     if (polls[ALARM].revents)
         eventfd_read(control.alarm, &rings);
-    for (size_t i = FIXED_POLLS; i < control.polls.count; i++, first_polled = first_polled->next)
-        if (polls[i].revents && first_polled->state < LINE_CLOSED)
-            connection_serve(first_polled, control.handlers, now);
-    for (int i = 0; i < DOORS; i++)
+    for (size_t i = FIXED_POLLS; i < control.polls.count; i++, polled = polled->next) {
+        if (polls[i].revents && polled->state != LINE_RESTING && polled->state < LINE_CLOSED) {
+            polled->shortage = 0;
+            connection_serve(control.served = polled, &(control_handlers_t){.message = deliver},
+                             now);
+            read_all &= polled->shortage == 0 || polled->state == LINE_RESTING;
+        }
+    }
+    for (int i = 0; i < LISTENERS; i++)
         if (polls[i].revents)
-            admit(i, now);
-    if (polls[VISITORS].revents)
-        receive_visitor(now);
+            accept_caller(i, now);
+    return read_all;
+}
+
+/* Returns an errno if some line went unread. */
+static int take_turn(void)
+{
+    int64_t now = tutti_now(), lines_due = tend_all(now), teams_due = control.handlers->tick(now);
+    int64_t due = MIN(lines_due, teams_due);
+    connection_t *first_polled = control.connections;
+    int error = list_polls(now) ? 0 : ENOMEM;
+
+    if (now < control.listeners.paused_until)
+        due = MIN(due, control.listeners.paused_until);
+    pthread_cond_broadcast(&control.changed);
+    control_unlock();
+    /* poll(2) gives EINVAL for more descriptors than the limit allows. */
+    if (poll_until(control.polls.items, (int)control.polls.count, error ? now : due) < 0)
+        error = errno == EINVAL ? EMFILE : errno;
+    control_lock();
+    return serve_polls(first_polled, tutti_now()) ? error : ENOMEM;
 }
 
 static void *serve(void *unused)
@@ -266,19 +344,15 @@ static void *serve(void *unused)
     (void)unused;
     control_lock();
     while (!control.stop) {
-        int64_t now = tutti_now(), lines_due = tend_all(now),
-                teams_due = control.handlers->tick(now);
-        int64_t due = MIN(lines_due, teams_due);
-        connection_t *first_polled = control.connections;
+        int error = take_turn();
 
-        list_polls(now);
-        if (now < control.accept_from)
-            due = MIN(due, control.accept_from);
-        pthread_cond_broadcast(&control.changed);
-        control_unlock();
-        poll_until(control.polls.items, (int)control.polls.count, due);
-        control_lock();
-        serve_polls(first_polled, tutti_now());
+        if (error != 0) {
+            shortage_t shortage = shortage_of(error, "cannot read its control messages");
+
+            control.handlers->starved(0, false, &shortage);
+            pthread_cond_broadcast(&control.changed);
+            control_wait(deadline_after(SHORTAGE_PAUSE));
+        }
     }
     control_unlock();
     return NULL;
@@ -286,30 +360,6 @@ static void *serve(void *unused)
 
 /* ---- Life ---- */
 
-static tutti_status_t open_door(int which, address_t *address)
-{
-    int listener = socket_listen(address);
-
-    if (listener < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot listen for control messages on %s: %m",
-                          address_text(address).text);
-    return door_open(&control.contact.secret, &listener, 1, &control.doors[which]);
-}
-
-/* If the name is taken, the job runs all the same, and only `tutti trace --pid` fails. */
-static int listen_for_visitors(void)
-{
-    struct stat namespace = {0};
-    char name[ADDRESS_NAME_MAX];
-
-    stat("/proc/self/ns/pid", &namespace);
-    snprintf(name, sizeof name, "tutti-trace-%ju-%d", (uintmax_t) namespace.st_ino, (int)getpid());
-
-    address_t address = address_unix(name);
-    return socket_listen(&address);
-}
-
-/* A child only closes its copies: shutting a socket down would end it for the parent too. */
 static void close_everything(bool in_child)
 {
     for (connection_t *connection; (connection = control.connections);
@@ -318,10 +368,7 @@ static void close_everything(bool in_child)
         if (!in_child)
             connection_flush(connection);
     }
-    for (int i = 0; i < DOORS; i++)
-        (in_child ? door_abandon : door_close)(control.doors[i]);
-    if (control.visitors >= 0)
-        close(control.visitors);
+    listeners_close(&control.listeners, in_child);
     if (control.alarm >= 0)
         close(control.alarm);
     free(control.polls.items);
@@ -363,12 +410,13 @@ static tutti_status_t start(const control_handlers_t *handlers)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&control.changed, &monotonic);
     control.handlers = handlers;
-    control.visitors = listen_for_visitors();
+
+    tutti_status_t status = listeners_open(&control.listeners);
     control.alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (control.alarm < 0 || !array_reserve(&control.polls, FIXED_POLLS))
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot start the control thread: %m");
-
-    tutti_status_t status = secret_create(&name);
+        return tutti_fail_errno(errno, "cannot start the control thread");
+    if (status == TUTTI_OK)
+        status = secret_create(&name);
     if (status == TUTTI_OK)
         status = secret_create(&contact->secret);
     if (status != TUTTI_OK)
@@ -379,7 +427,7 @@ static tutti_status_t start(const control_handlers_t *handlers)
     contact->pid = getpid();
     gethostname(contact->host, sizeof contact->host - 1);
     contact->near = address_unix("");
-    status = open_door(NEAR_DOOR, &contact->near);
+    status = listeners_add_door(&control.listeners, NEAR_DOOR, &contact->secret, &contact->near);
     return status == TUTTI_OK ? thread_start(&control.thread, "tutti-control", serve, NULL)
                               : status;
 }
@@ -417,11 +465,12 @@ tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout
 {
     tutti_status_t status = TUTTI_OK;
 
-    if (far && !control.doors[FAR_DOOR]) {
+    if (far && !control.listeners.doors[FAR_DOOR]) {
         control.link_timeout = link_timeout;
         status = address_of_host(iface, &control.contact.far);
         if (status == TUTTI_OK)
-            status = open_door(FAR_DOOR, &control.contact.far);
+            status = listeners_add_door(&control.listeners, FAR_DOOR, &control.contact.secret,
+                                        &control.contact.far);
         control_wake();
     }
     *contact = control.contact;

@@ -24,11 +24,29 @@ typedef struct {
 /* Names a connection. It is never used again, so one that has closed is harmless. 0 is none. */
 typedef uint64_t line_t;
 
+typedef enum {
+    LOSS_CLOSED,
+    LOSS_FAILED, /* it is known to have been killed, or to have exited with a status other than 0 */
+    LOSS_UNREACHABLE
+} loss_t;
+
+/* A lack of descriptors or memory. The text names the limit, and follows the name of a rank. */
+typedef struct {
+    int32_t status;
+    char text[252];
+} shortage_t;
+
+/* It replaces the thread's error. */
+shortage_t shortage_of(int error, const char *what);
+
 /* They run on the control thread, with the lock held. */
 typedef struct {
     void (*message)(line_t line, const envelope_t *envelope, const void *body);
     /* The kernel says that a process which was called has closed, or cannot be reached. */
-    void (*lost)(uint64_t process, bool unreachable);
+    void (*lost)(uint64_t process, loss_t loss);
+    /* A line that was dialled has ended, or never opened, for a lack here or at `its_end`. With a
+     * line of 0, this process cannot read its lines. */
+    void (*starved)(line_t line, bool its_end, const shortage_t *shortage);
     /* The process's own user asks for its state, and awaits control_answer_visitor. */
     void (*visitor)(line_t line);
     /* Returns when to be called next at the latest. */
@@ -57,6 +75,16 @@ tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout
 line_t control_dial(const contact_t *contact);
 void control_pin(line_t line, int change);
 
-/* Queues what cannot be written at once. A message to a line that has closed is dropped. */
-void control_send(line_t line, const envelope_t *envelope, const void *body);
+/* A line that is still being dialled starts afresh, and does not wait for TCP's next try. */
+void control_redial(line_t line);
+
+/* Pings the process at the other end, unless it was heard just now. Returns for how long it has
+ * owed an answer, whoever asked first. */
+int64_t control_silence(line_t line);
+/* The same for every line that this process has dialled. */
+void control_ping_all(void);
+
+/* Queues what cannot be written at once. A message to a line that has closed is dropped. False: out
+ * of memory. */
+bool control_send(line_t line, const envelope_t *envelope, const void *body);
 void control_answer_visitor(line_t line, const char *text);

@@ -2,38 +2,28 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "health/ward.h"
 
-wards_t wards;
-
-static void forget_in_child(void)
+line_t ward_dial(health_t *health, int rank)
 {
-    LIST_INIT(&wards);
+    line_t line = control_dial(&health->peers[rank].contact);
+
+    if (!line)
+        ward_lack_memory(health);
+    return line;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_in_child);
-}
-
-void ward_send(const health_t *health, line_t line, int to, message_type_t type, const void *body,
+void ward_send(health_t *health, line_t line, int to, message_type_t type, const void *body,
                size_t bytes)
 {
-    control_send(line,
-                 &(envelope_t){health->params.team, health->params.rank, to, type, (uint32_t)bytes},
-                 body);
-}
+    envelope_t envelope = {health->params.team, health->params.rank, to, type, (uint32_t)bytes};
 
-void ward_send_to(const health_t *health, int to, message_type_t type, const void *body,
-                  size_t bytes)
-{
-    ward_send(health, control_dial(&health->peers[to].contact), to, type, body, bytes);
+    if (!control_send(line, &envelope, body))
+        ward_lack_memory(health);
 }
 
 /* On the neighbour's own line, so that it has the news before it can see that line end. */
-void ward_spread(const health_t *health, int except, message_type_t type, const void *body,
-                 size_t bytes)
+void ward_spread(health_t *health, int except, message_type_t type, const void *body, size_t bytes)
 {
     for (int i = 0; i < health->neighbour_count; i++) {
         int rank = health->neighbours[i];
@@ -81,8 +71,12 @@ report_t ward_report(health_t *health, const question_t *question)
 {
     enum { STALL_STAYS_FRESH = 300 * MILLISECOND };
     recorder_t *recorder = &health->recorder;
-    report_t report = {*question, health->params.rank, health->shrinks,
-                       .finished = recorder->finished, .waits_in = -1};
+    report_t report = {*question,
+                       health->params.rank,
+                       .is_orderly = health->is_orderly,
+                       .finished = recorder->finished,
+                       .waits_in = -1,
+                       .has_left = health->is_closing};
     const stall_t *stall = &health->stall;
     int64_t now = tutti_now();
     record_t record;
@@ -97,6 +91,12 @@ report_t ward_report(health_t *health, const question_t *question)
         report.waits_in = stall->summary.collective;
         report.waits_for = stall->peer;
         report.waited = now - stall->since;
+    }
+    if (health->census.purposes & FOR_MISMATCH) {
+        report.trouble = TUTTI_ERR_MISMATCH;
+        report.trouble_with = health->census.stall.peer;
+    } else if (health->suspicion_due || health->mourn_at) {
+        report.trouble = TUTTI_ERR_PEER_LOST;
     }
     report.window_end = MIN(question->number, report.started);
     while (report.window_length < WINDOW &&
@@ -115,6 +115,11 @@ static bool is_rank(const health_t *health, int32_t rank)
     return rank >= 0 && rank < health->params.size;
 }
 
+static bool is_sound_death(const health_t *health, const death_t *death)
+{
+    return is_rank(health, death->rank) && is_rank(health, death->witness);
+}
+
 /* Peers know the secret, and run the same release. This only keeps a fault from spreading. */
 static bool is_sound(const health_t *health, const envelope_t *envelope, const void *body)
 {
@@ -131,11 +136,16 @@ static bool is_sound(const health_t *health, const envelope_t *envelope, const v
         return envelope->bytes == sizeof(question_t) &&
                is_rank(health, ((question_t *)body)->origin);
     case MESSAGE_DEATH:
-        return envelope->bytes == sizeof(death_t) && is_rank(health, ((death_t *)body)->rank);
+        return envelope->bytes == sizeof(death_t) && is_sound_death(health, body);
     case MESSAGE_VERDICT:
-        return envelope->bytes > offsetof(verdict_t, text) && envelope->bytes < sizeof(verdict_t);
+        return envelope->bytes > offsetof(verdict_t, text) && envelope->bytes < sizeof(verdict_t) &&
+               is_sound_death(health, &((verdict_t *)body)->cut);
+    case MESSAGE_SURVEY:
+        return envelope->bytes == sizeof(uint64_t);
+    case MESSAGE_POSITION:
+        return envelope->bytes == sizeof(position_t) ||
+               envelope->bytes == position_bytes(health->params.size);
     case MESSAGE_LETTER:
-    case MESSAGE_REPLY:
         return envelope->bytes >= sizeof(letter_t) &&
                ((letter_t *)body)->length == envelope->bytes - sizeof(letter_t);
     default:
@@ -158,13 +168,24 @@ static void adopt_verdict(health_t *health, const void *body, size_t bytes)
     verdict_t verdict = {0};
 
     memcpy(&verdict, body, bytes);
+    if (verdict.subject == ON_CUT && health->verdict.status == TUTTI_OK) {
+        death_t cut = verdict.cut;
+
+        loss_hear(health, &cut);
+        verdict = health->lost_at ? verdict_on_deaths(health)
+                                  : verdict_of(health, NULL, TUTTI_ERR_PEER_LOST,
+                                               "the link between rank %d and rank %d is cut",
+                                               cut.witness, cut.rank);
+    }
     ward_condemn(health, &verdict);
 }
 
-static void take(health_t *health, line_t line, const envelope_t *envelope, const void *body)
+void ward_take(health_t *health, line_t line, const envelope_t *envelope, const void *body)
 {
-    peer_t *sender = &health->peers[envelope->from];
+    if (!is_rank(health, envelope->from) || !is_sound(health, envelope, body))
+        return;
 
+    peer_t *sender = &health->peers[envelope->from];
     switch ((message_type_t)envelope->type) {
     case MESSAGE_WATCH:
         sender->its_line = line;
@@ -175,12 +196,14 @@ static void take(health_t *health, line_t line, const envelope_t *envelope, cons
         break;
     case MESSAGE_FAREWELL:
         liveness_farewell(health, body);
+        if (((const report_t *)body)->is_orderly && !health->is_closing)
+            answer(health, line, envelope->from, &(question_t){.purposes = FOR_LEAVER});
         break;
     case MESSAGE_UNKNOWN:
-        liveness_learn(health, envelope->from, FATE_LEFT);
+        loss_learn(health, envelope->from, FATE_LEFT);
         break;
     case MESSAGE_DEATH:
-        liveness_learn(health, ((const death_t *)body)->rank, ((const death_t *)body)->fate);
+        loss_hear(health, body);
         break;
     case MESSAGE_VERDICT:
         adopt_verdict(health, body, envelope->bytes);
@@ -197,43 +220,16 @@ static void take(health_t *health, line_t line, const envelope_t *envelope, cons
     case MESSAGE_COUNTED:
         census_count(health, body);
         break;
+    case MESSAGE_SURVEY:
+        survey_answer(health, line, envelope->from, *(const uint64_t *)body);
+        break;
+    case MESSAGE_POSITION:
+        survey_hear(health, envelope->from, body, envelope->bytes);
+        break;
     case MESSAGE_LETTER:
-    case MESSAGE_REPLY:
-        shrink_hear(health, envelope, body);
+        shrink_hear(health, envelope->from, body);
         break;
     }
-}
-
-static void on_message(line_t line, const envelope_t *envelope, const void *body)
-{
-    health_t *health = LIST_FIRST(&wards);
-
-    while (health && (health->params.team != envelope->team || health->params.rank != envelope->to))
-        health = LIST_NEXT(health, link);
-    if (health && is_rank(health, envelope->from) && is_sound(health, envelope, body))
-        take(health, line, envelope, body);
-    else if (!health && (envelope->type == MESSAGE_WATCH || envelope->type == MESSAGE_QUESTION))
-        control_send(
-            line, &(envelope_t){envelope->team, envelope->to, envelope->from, MESSAGE_UNKNOWN, 0},
-            NULL);
-}
-
-static void on_lost(uint64_t process, bool unreachable)
-{
-    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link))
-        liveness_lost(health, process, unreachable);
-}
-
-static int64_t on_tick(int64_t now)
-{
-    int64_t due = TUTTI_FOREVER;
-
-    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link)) {
-        int64_t liveness = liveness_tick(health, now), census = census_tick(health, now);
-
-        due = MIN(due, MIN(liveness, census));
-    }
-    return due;
 }
 
 /* ---- Life ---- */
@@ -255,11 +251,12 @@ static void health_free(health_t *health)
 {
     for (int rank = 0; health->peers && rank < health->params.size; rank++) {
         free(health->peers[rank].farewell);
-        free(health->peers[rank].letter);
+        free(health->peers[rank].surveyed.position);
+        free(health->peers[rank].surveyed.letter);
     }
     recorder_free(&health->recorder);
     free(health->census.reports);
-    free(health->reply);
+    free(health->position);
     free(health->peers);
     free(health->trace_dir);
     free(health);
@@ -267,7 +264,6 @@ static void health_free(health_t *health)
 
 tutti_status_t health_open(const health_params_t *params, health_t **opened, contact_t *contact)
 {
-    static const control_handlers_t handlers = {on_message, on_lost, trace_visit, on_tick};
     health_t *health = calloc(1, sizeof *health);
 
     *opened = NULL;
@@ -278,18 +274,21 @@ tutti_status_t health_open(const health_params_t *params, health_t **opened, con
     snprintf(health->name, sizeof health->name, "%s", params->name);
     health->trace_dir = params->trace_dir ? strdup(params->trace_dir) : NULL;
     health->peers = calloc((size_t)params->size, sizeof *health->peers);
+    health->position = calloc(1, position_bytes(params->size));
     find_neighbours(health);
 
     tutti_status_t status = recorder_init(&health->recorder, params->size, params->trace_length) &&
-                                    health->peers && (health->trace_dir || !params->trace_dir)
-                                ? control_hold(&handlers)
+                                    health->peers && health->position &&
+                                    (health->trace_dir || !params->trace_dir)
+                                ? control_hold(&ward_handlers)
                                 : out_of_memory();
     if (status != TUTTI_OK) {
         health_free(health);
         return status;
     }
     control_lock();
-    LIST_INSERT_HEAD(&wards, health, link);
+    health->position->awaited = -1;
+    wards_add(health);
     status = control_contact(params->far, params->iface, params->link_timeout, contact);
     health->peers[params->rank].contact = *contact;
     control_unlock();
@@ -301,13 +300,15 @@ static tutti_status_t await_neighbour(const health_t *health, int rank, int64_t 
 {
     const peer_t *peer = &health->peers[rank];
     const contact_t *contact = &peer->contact;
+    tutti_status_t status = TUTTI_OK;
 
-    while (peer->line && !peer->watched && peer->fate == FATE_PRESENT && tutti_now() < deadline)
-        control_wait(deadline);
-    if (peer->watched)
-        return TUTTI_OK;
-    if (!peer->line)
-        return out_of_memory();
+    while (!peer->watched && peer->fate == FATE_PRESENT && tutti_now() < deadline &&
+           status == TUTTI_OK && (status = ward_check_shortage(health)) == TUTTI_OK)
+        status = shrink_wait(deadline);
+    if (peer->watched || status != TUTTI_OK)
+        return status;
+    if (shrink_is_running() && tutti_now() >= deadline)
+        return shrink_wait(deadline);
     return tutti_fail(peer->fate == FATE_PRESENT ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
                       "rank %d (pid %d on host %s) %s%s", rank, contact->pid, contact->host,
                       contact->place == health->peers[health->params.rank].contact.place
@@ -329,7 +330,7 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
     for (int i = 0; i < health->neighbour_count; i++) {
         peer_t *peer = &health->peers[health->neighbours[i]];
 
-        peer->line = control_dial(&peer->contact);
+        peer->line = ward_dial(health, health->neighbours[i]);
         control_pin(peer->line, 1);
         ward_send(health, peer->line, health->neighbours[i], MESSAGE_WATCH, NULL, 0);
     }
@@ -344,6 +345,7 @@ void health_attach(health_t *health, condemn_fn condemn, void *context)
     control_lock();
     health->condemn = condemn;
     health->context = context;
+    health->was_attached |= condemn != NULL;
     if (condemn && health->verdict.status != TUTTI_OK)
         condemn(context, health->verdict.status, health->verdict.text);
     control_unlock();
@@ -354,20 +356,16 @@ tutti_status_t health_close(health_t *health)
     if (!health)
         return TUTTI_OK;
     control_lock();
-    LIST_REMOVE(health, link);
-    trace_census_done(health, NULL);
-    for (int i = 0; i < health->neighbour_count; i++) {
-        int rank = health->neighbours[i];
-        report_t report = ward_report(health, &(question_t){UINT64_MAX, .origin = rank});
 
-        ward_send(health, health->peers[rank].its_line, rank, MESSAGE_FAREWELL, &report,
-                  sizeof report);
-        control_pin(health->peers[rank].line, -1);
-    }
+    tutti_status_t status = leaving_announce(health);
+    wards_remove(health);
+    trace_census_done(health, NULL);
+    for (int i = 0; i < health->neighbour_count; i++)
+        control_pin(health->peers[health->neighbours[i]].line, -1);
     control_unlock();
     control_release();
     health_free(health);
-    return TUTTI_OK;
+    return status;
 }
 
 recorder_t *health_recorder(health_t *health)

@@ -39,7 +39,8 @@ tutti_status_t health_close(health_t *health);
 recorder_t *health_recorder(health_t *health);
 uint64_t health_job(const health_t *health);
 
-/* For a transport that closes: the team has failed, or the rank is gone. It finds out meanwhile. */
+/* For a transport that closes: the team has failed, or the rank is gone, or its process has not
+ * answered any team for 3 s. It finds out meanwhile. */
 bool health_is_futile(void *health, int rank);
 
 /* ---- What the engine has seen ---- */
@@ -87,5 +88,7 @@ typedef struct {
 /* While it is set, a shrink that has to wait gives TUTTI_ERR_ABORTED. */
 void health_abort_shrink(health_t *health, bool aborted);
 
-/* Collective over the ranks that are left. On success, the last team made is theirs to keep. */
+/* Collective over the ranks that are left. On success, the last team made is theirs to keep. Ranks
+ * outside the majority that goes on get TUTTI_ERR_PEER_LOST, and a second thread TUTTI_ERR_STATE.
+ */
 tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline);

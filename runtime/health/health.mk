@@ -1,19 +1,34 @@
 libruntime_la_SOURCES += \
+	runtime/health/absence.c \
 	runtime/health/census.c \
+	runtime/health/choice.c \
 	runtime/health/connection.c \
 	runtime/health/connection.h \
 	runtime/health/control.c \
 	runtime/health/control.h \
 	runtime/health/dump.c \
 	runtime/health/dump.h \
+	runtime/health/exit_status.c \
+	runtime/health/exit_status.h \
 	runtime/health/health.c \
 	runtime/health/health.h \
+	runtime/health/leaving.c \
+	runtime/health/listeners.c \
+	runtime/health/listeners.h \
 	runtime/health/liveness.c \
+	runtime/health/loss.c \
+	runtime/health/quorum.c \
+	runtime/health/quorum.h \
 	runtime/health/recorder.c \
 	runtime/health/recorder.h \
 	runtime/health/shapes.c \
 	runtime/health/shapes.h \
 	runtime/health/shrink.c \
+	runtime/health/survey.c \
+	runtime/health/survey.h \
+	runtime/health/text.c \
+	runtime/health/text.h \
 	runtime/health/trace.c \
 	runtime/health/verdict.c \
-	runtime/health/ward.h
+	runtime/health/ward.h \
+	runtime/health/wards.c

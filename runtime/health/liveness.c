@@ -1,46 +1,20 @@
-/* What one rank learns of another: by the kernel's word, by its farewell, or by asking it. Silence
+/* What the engine has seen, and what this rank learns by asking the peer that it waits for. Silence
  * is never held against a rank. */
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "health/ward.h"
 
-/* Deaths that come together are named together. */
-#define MOURNING (50 * MILLISECOND)
 /* A rank that has gone may have died, or failed first, and that news may be on its way. */
 #define NEWS_TRAVELS (150 * MILLISECOND)
 /* Its last bytes may be on their way too, over a network. */
 #define BYTES_TRAVEL (700 * MILLISECOND)
-#define LONGEST_PAUSE (400 * MILLISECOND)
-
-void liveness_learn(health_t *health, int rank, fate_t fate)
-{
-    peer_t *peer = &health->peers[rank];
-
-    if (rank == health->params.rank || fate <= peer->fate || peer->fate >= FATE_LEFT)
-        return;
-    if (peer->fate == FATE_PRESENT)
-        peer->fate_at = tutti_now();
-    peer->fate = fate;
-    if (fate < FATE_DEAD)
-        return;
-    ward_spread(health, rank, MESSAGE_DEATH, &(death_t){rank, fate}, sizeof(death_t));
-    if (health->mourn_at == 0)
-        health->mourn_at = deadline_after(MOURNING);
-}
-
-void liveness_lost(health_t *health, uint64_t process, bool unreachable)
-{
-    for (int rank = 0; health->linked && rank < health->params.size; rank++)
-        if (health->peers[rank].contact.process == process)
-            liveness_learn(health, rank,
-                           unreachable                   ? FATE_UNREACHABLE
-                           : health->peers[rank].watched ? FATE_DEAD
-                                                         : FATE_GONE);
-}
+/* Those of a process that has ended left before the end of its line did. This allows for one of
+ * them to be sent again, and for the most that can still be under way while other traffic flows. */
+#define LAST_BYTES_TRAVEL (250 * MILLISECOND)
+#define LAST_BYTES_DRAIN (3 * SECOND)
 
 void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause)
 {
@@ -50,7 +24,7 @@ void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause)
     if (rank == health->params.rank || peer->fate != FATE_PRESENT)
         return;
 
-    line_t line = control_dial(&peer->contact);
+    line_t line = ward_dial(health, rank);
     if (peer->owes_answer == line || now - peer->asked_at < pause)
         return;
     peer->owes_answer = line;
@@ -116,22 +90,25 @@ void liveness_answer(health_t *health, const report_t *report)
 {
     peer_t *peer = &health->peers[report->rank];
 
+    if (report->question.purposes & FOR_LEAVER) {
+        peer->heard_farewell = true;
+        peer->started = report->started;
+        peer->made = report->waits_in >= 0 && report->waits_in < TUTTI_SEND ? report->started
+                                                                            : report->finished;
+        return;
+    }
     peer->owes_answer = 0;
-    peer->shrinks = report->shrinks;
-    if (health->verdict.status == TUTTI_OK && !compare(health, report))
+    if (report->has_left) {
+        liveness_farewell(health, report);
+    } else if (health->verdict.status == TUTTI_OK && !compare(health, report)) {
         check_for_runaway(health, report);
+        loss_check_laggard(health, report);
+    }
 }
 
 void liveness_farewell(health_t *health, const report_t *report)
 {
-    peer_t *peer = &health->peers[report->rank];
-
-    liveness_learn(health, report->rank, FATE_LEFT);
-    if (peer->farewell || !(peer->farewell = malloc(sizeof *report)))
-        return;
-    *peer->farewell = *report;
-    if (health->leaver < 0 || report->finished < health->peers[health->leaver].farewell->finished)
-        health->leaver = report->rank;
+    leaving_keep_farewell(health, report);
     if (health->verdict.status == TUTTI_OK)
         compare(health, report);
 }
@@ -144,16 +121,33 @@ static bool is_given_up(const stall_t *stall, int64_t gone_at)
     return stall->polled_at - MAX(gone_at, stall->quiet_since) > BYTES_TRAVEL;
 }
 
-/* The rank whose leaving keeps this call from ending, or -1. */
-static int find_leaver(const health_t *health, const stall_t *stall)
+static bool is_awaited_in_vain(const stall_t *stall, const peer_t *peer)
 {
-    if (stall->number > 0 && health->leaver >= 0 &&
-        health->peers[health->leaver].farewell->finished < stall->number)
-        return health->leaver;
-    if (stall->peer >= 0 && health->peers[stall->peer].fate != FATE_PRESENT &&
-        is_given_up(stall, health->peers[stall->peer].fate_at))
-        return stall->peer;
-    return -1;
+    if (peer->fate == FATE_PRESENT)
+        return false;
+    return is_given_up(stall, peer->fate_at) ||
+           stall->polled_at - MAX(peer->fate_at, stall->since) > LAST_BYTES_DRAIN ||
+           (peer->fate == FATE_ENDED &&
+            stall->polled_at - MAX(peer->fate_at, stall->quiet_since) > LAST_BYTES_TRAVEL);
+}
+
+int liveness_find_leaver(const health_t *health, const stall_t *stall)
+{
+    return health->leaver >= 0 && health->peers[health->leaver].farewell->finished < stall->number
+               ? health->leaver
+               : -1;
+}
+
+/* Only a rank's neighbours have its farewell, which tells how many calls it made. */
+static void seek_farewell(health_t *health, const stall_t *stall)
+{
+    peer_t *peer = &health->peers[stall->peer];
+
+    if (stall->number > 0 && (peer->fate == FATE_GONE || peer->fate == FATE_LEFT) &&
+        !peer->farewell && !peer->was_sought) {
+        peer->was_sought = true;
+        census_request(health, FOR_LEAVER, NULL);
+    }
 }
 
 /* For a recv from any peer. Once the neighbours are gone, nobody else's leaving is heard of
@@ -178,9 +172,15 @@ static bool is_left_alone(health_t *health, const stall_t *stall)
 
 static void inquire(health_t *health, const stall_t *stall)
 {
-    int leaver = find_leaver(health, stall);
+    int leaver = liveness_find_leaver(health, stall);
     verdict_t verdict;
 
+    if (leaver < 0 && stall->peer >= 0) {
+        seek_farewell(health, stall);
+        if (is_awaited_in_vain(stall, &health->peers[stall->peer]) &&
+            !(health->census.purposes & FOR_LEAVER))
+            leaver = stall->peer;
+    }
     if (leaver >= 0) {
         if (health->peers[leaver].farewell && compare(health, health->peers[leaver].farewell))
             return;
@@ -195,11 +195,14 @@ static void inquire(health_t *health, const stall_t *stall)
         ward_condemn(health, &verdict);
     } else if (stall->peer >= 0) {
         liveness_ask(health, stall->peer, stall->number ? stall->number : UINT64_MAX,
-                     MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
+                     health->peers[stall->peer].asked_at < health->ended_at
+                         ? 0
+                         : MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
     } else if (stall->number == 0 && is_left_alone(health, stall)) {
-        verdict = verdict_of(
-            health, stall, TUTTI_ERR_PEER_LOST,
-            "it is from any peer, but every other rank has finalized, destroyed the team or ended");
+        verdict = health->lost_at ? verdict_on_deaths(health)
+                                  : verdict_of(health, stall, TUTTI_ERR_PEER_LOST,
+                                               "it is from any peer, but every other rank has "
+                                               "finalized, destroyed the team or ended");
         ward_condemn(health, &verdict);
     }
 }
@@ -225,18 +228,6 @@ void health_stalled(health_t *health, const stall_t *stall)
         }
     }
     control_unlock();
-}
-
-bool health_is_futile(void *context, int rank)
-{
-    health_t *health = context;
-
-    control_lock();
-    bool futile = health->verdict.status != TUTTI_OK || health->peers[rank].fate != FATE_PRESENT;
-    if (!futile && !health->peers[rank].watched)
-        liveness_ask(health, rank, 0, LONGEST_PAUSE);
-    control_unlock();
-    return futile;
 }
 
 void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
@@ -273,8 +264,12 @@ void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status
                    "the transport failed between rank %d and rank %d (pid %d on host %s): %s",
                    health->params.rank, stall->peer, contact->pid, contact->host, reason);
     health->suspicion_due = deadline_after(2 * NEWS_TRAVELS);
+    health->suspect = stall->peer;
+    if (health->peers[stall->peer].fate == FATE_ENDED)
+        loss_mourn(health);
+    seek_farewell(health, stall);
     liveness_ask(health, stall->peer, UINT64_MAX, 0);
-    control_wake();
+    ward_wake(health);
     control_unlock();
 }
 
@@ -290,27 +285,7 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
 
     verdict_t verdict = verdict_of(health, stall, status, "%s", text);
     control_lock();
+    health->failed_here = true;
     ward_condemn(health, &verdict);
     control_unlock();
-}
-
-int64_t liveness_tick(health_t *health, int64_t now)
-{
-    int64_t due = health->mourn_at ? health->mourn_at : health->suspicion_due;
-    int peer = health->stall.peer;
-    verdict_t verdict;
-
-    if (health->verdict.status != TUTTI_OK || due == 0 ||
-        (health->mourn_at == 0 && (health->census.purposes & FOR_VERDICT)))
-        return TUTTI_FOREVER;
-    if (now < due)
-        return due;
-    if (health->mourn_at)
-        verdict = verdict_on_deaths(health);
-    else if (health->peers[peer].fate != FATE_PRESENT)
-        verdict = verdict_on_leaver(health, &health->stall, peer);
-    else
-        verdict = health->suspicion;
-    ward_condemn(health, &verdict);
-    return TUTTI_FOREVER;
 }

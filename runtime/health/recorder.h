@@ -39,11 +39,15 @@ typedef struct {
     shapes_t shapes;
 } shapes_slot_t;
 
-typedef struct {
+typedef struct record_ring {
     record_slot_t *slots;
     shapes_slot_t *shapes; /* one for each slot, once a call has had any; under `counts_lock` */
     uint64_t mask;
     _Atomic uint64_t started; /* the newest number */
+    _Atomic uint64_t ended;   /* how many */
+    /* NULL, or what hears of each record that starts, before its call sends anything. */
+    void (*_Atomic observer)(struct record_ring *ring, const summary_t *summary);
+    _Atomic bool has_failures; /* a call or message has ended with an error */
 } record_ring_t;
 
 typedef struct {
@@ -115,6 +119,8 @@ static inline uint64_t record_start(record_ring_t *ring, const summary_t *summar
     record_store(slot, RECORD_WORD(ended), 0);
     record_store(slot, RECORD_WORD(number), number);
     atomic_store_explicit(&ring->started, number, memory_order_release);
+    if (__builtin_expect(atomic_load_explicit(&ring->observer, memory_order_relaxed) != NULL, 0))
+        ring->observer(ring, summary);
     return number;
 }
 
@@ -125,6 +131,11 @@ static inline record_slot_t *record_end(record_ring_t *ring, uint64_t number, tu
 {
     record_slot_t *slot = &ring->slots[number & ring->mask];
 
+    atomic_store_explicit(&ring->ended,
+                          atomic_load_explicit(&ring->ended, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+    if (status != TUTTI_OK)
+        atomic_store_explicit(&ring->has_failures, true, memory_order_relaxed);
     if (atomic_load_explicit(&slot->words[RECORD_WORD(number)], memory_order_relaxed) != number)
         return NULL;
     record_store(slot, RECORD_WORD(status), (uint64_t)(int64_t)status);

@@ -1,12 +1,13 @@
-/* The survivors agree on a new team, though more may die meanwhile.
+/* The survivors agree on one new team, though more may die and links may be cut meanwhile.
  *
- * The lowest rank that is left leads. Everybody sends it a letter, and it replies with the members
- * of an attempt, who make their team over an exchange that runs through it. Then all write again,
- * naming the attempt that they have a team from. If that is the same for all, the leader has them
- * keep it; otherwise, or after any loss, it starts another.
+ * Each rank surveys its links and proposes members, who must be a majority. The lowest of them
+ * leads: once all have echoed its attempt, they make their team over an exchange that runs through
+ * it, check their links again, and say that they are ready. The leader then keeps the team, and the
+ * others follow. After any loss they propose anew.
  *
- * A leader may die when only some have heard that they are to keep their team. The next leader then
- * finds that a member has moved on, and has the rest follow. */
+ * Two majorities share a rank. So there is never a second team as long as a rank that was ready
+ * joins no other attempt before it knows that the first was not kept. If a cut hides that from it,
+ * it is refused. */
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -14,274 +15,223 @@
 #include "base/hash.h"
 #include "health/ward.h"
 
-#define PROBE_EVERY (100 * MILLISECOND)
-
-/* A letter's step is CONVENE, or counts the attempt's allgathers. A reply's is one of the rest. */
-enum { CONVENE, KEEP, MEMBERS, GATHERED, BROKEN_OFF };
+#define LOOK_EVERY (100 * MILLISECOND)
+/* Before a rank is refused on its own findings, the others' may yet reach it. */
+#define NEWS_GRACE (2 * SECOND)
+/* A rank that is ready waits so long for the outcome, whatever else ends its call. */
+#define OUTCOME_GRACE (300 * MILLISECOND)
 
 /* Attempts that fail with nobody lost in between. */
-enum { MOST_REPEATS = 3 };
+enum { MOST_REPEATS = 5 };
 
 typedef struct {
     exchange_t exchange;
     health_t *health;
+    position_t *own;
+    uint64_t *members;
     int64_t deadline;
-    uint64_t attempt, ready; /* `ready`: the attempt that this rank has a team from, or 0 */
-    uint32_t step;
-    bool broken;
     int leader;
-    int32_t *members; /* of the attempt, as ranks of the old team */
+    uint64_t step;
+    bool has_team;
+    uint32_t failures_before;
+    tutti_status_t ended; /* why the attempt was broken off, in `reason` */
+    char reason[ERROR_TEXT_MAX];
 } shrink_t;
 
-void shrink_hear(health_t *health, const envelope_t *envelope, const letter_t *letter)
-{
-    bool is_reply = envelope->type == MESSAGE_REPLY;
-    letter_t **box = is_reply ? &health->reply : &health->peers[envelope->from].letter;
+static _Thread_local shrink_t *running;
 
-    if (is_reply && letter->ticket != health->ticket)
-        return;
+#define FOR_EACH_OTHER_MEMBER(shrink, peer)                                                        \
+    for (int peer = 0; (peer) < (shrink)->health->params.size; (peer)++)                           \
+        if (set_has((shrink)->members, peer) && (peer) != (shrink)->health->params.rank)
+
+static bool leads(const shrink_t *shrink)
+{
+    return shrink->leader == shrink->health->params.rank;
+}
+
+static bool is_overtaken(const shrink_t *shrink)
+{
+    return shrink->own->lineage.successors > shrink->own->lineage.shrinks;
+}
+
+static tutti_status_t check_peers_errors(shrink_t *shrink)
+{
+    const health_t *health = shrink->health;
+
+    for (int rank = 0; rank < health->params.size; rank++) {
+        const position_t *position = survey_position(health, rank);
+
+        if (!position || position->failures <= shrink->own->failures ||
+            health->peers[rank].fate >= FATE_GONE)
+            continue;
+        shrink->own->failures = position->failures;
+        if (position->stage == STAGE_FAILED) {
+            shrink->own->stage = STAGE_FAILED;
+            return tutti_fail(position->status, "%s", position->error);
+        }
+    }
+    return TUTTI_OK;
+}
+
+/* Whatever ends the call while it waits. */
+static tutti_status_t check_call(shrink_t *shrink)
+{
+    health_t *health = shrink->health;
+    tutti_status_t status = ward_check_shortage(health);
+
+    if (status == TUTTI_OK)
+        status = check_peers_errors(shrink);
+    if (status == TUTTI_OK && health->shrink.aborted)
+        status = choice_blame(health, TUTTI_ERR_ABORTED);
+    if (status == TUTTI_OK && tutti_now() >= shrink->deadline)
+        status = choice_blame(health, TUTTI_ERR_TIMEOUT);
+    return status;
+}
+
+static void rest(shrink_t *shrink)
+{
+    int64_t now = tutti_now();
+
+    if (now - shrink->health->shrink.began_at > LOOK_EVERY)
+        shrink->own->awaited = choice_first_absent(shrink->health);
+    survey_publish(shrink->health);
+    control_wait(MIN(now + LOOK_EVERY, MAX(shrink->deadline, now + MILLISECOND)));
+}
+
+/* ---- An attempt ---- */
+
+static bool is_at(const shrink_t *shrink, int rank, stage_t stage)
+{
+    const position_t *position = survey_position(shrink->health, rank);
+
+    return position && position->stage >= (int)stage && position->attempt == shrink->own->attempt;
+}
+
+/* Only the leader has seen every member's echo. */
+static bool is_intact(const shrink_t *shrink)
+{
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        if (!survey_reaches(shrink->health, rank) ||
+            ((leads(shrink) || rank == shrink->leader) && !is_at(shrink, rank, STAGE_PROPOSING)))
+            return false;
+    return !is_overtaken(shrink);
+}
+
+/* The finding sticks, since making a team goes on asking after an error. */
+static tutti_status_t check_attempt(shrink_t *shrink)
+{
+    if (shrink->ended != TUTTI_OK)
+        return tutti_fail(shrink->ended, "%s", shrink->reason);
+    survey_update(shrink->health);
+    shrink->ended = check_call(shrink);
+    if (shrink->ended == TUTTI_OK && !is_intact(shrink))
+        shrink->ended =
+            tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" keeps losing ranks while it shrinks",
+                       shrink->health->name);
+    if (shrink->ended != TUTTI_OK)
+        snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
+    return shrink->ended;
+}
+
+static tutti_status_t await_member(shrink_t *shrink, int rank,
+                                   bool (*has_come)(const shrink_t *, int))
+{
+    tutti_status_t status = TUTTI_OK;
+
+    while (!has_come(shrink, rank) && (status = check_attempt(shrink)) == TUTTI_OK)
+        rest(shrink);
+    return status;
+}
+
+bool shrink_is_running(void)
+{
+    return running != NULL;
+}
+
+tutti_status_t shrink_wait(int64_t deadline)
+{
+    tutti_status_t status = running ? check_attempt(running) : TUTTI_OK;
+
+    if (!running)
+        control_wait(deadline);
+    else if (status == TUTTI_OK)
+        rest(running);
+    return status;
+}
+
+void shrink_hear(health_t *health, int rank, const letter_t *letter)
+{
+    letter_t **box = &health->peers[rank].surveyed.letter;
+
     free(*box);
-    if ((*box = malloc(envelope->bytes)))
-        memcpy(*box, letter, envelope->bytes);
+    if ((*box = malloc(sizeof *letter + letter->length)))
+        memcpy(*box, letter, sizeof *letter + letter->length);
+    else
+        ward_lack_memory(health);
 }
 
-static bool has_moved_on(const health_t *health, int rank)
+/* The leader writes to all members, and they to it. Letters take the line of the positions, so the
+ * two keep their order. */
+static tutti_status_t post(const shrink_t *shrink, const void *bytes, size_t length)
 {
-    return health->peers[rank].fate == FATE_LEFT || health->peers[rank].shrinks > health->shrinks;
-}
-
-static bool is_absent(const health_t *health, int rank)
-{
-    return health->peers[rank].fate != FATE_PRESENT || has_moved_on(health, rank);
-}
-
-static tutti_status_t post(const shrink_t *shrink, int to, message_type_t type,
-                           const letter_t *head, const void *bytes)
-{
-    letter_t *letter = malloc(sizeof *letter + head->length);
+    health_t *health = shrink->health;
+    letter_t *letter = malloc(sizeof *letter + length);
 
     if (!letter)
         return out_of_memory();
-    *letter = *head;
-    letter->shrinks = shrink->health->shrinks;
-    if (head->length > 0)
-        memcpy(letter->bytes, bytes, head->length);
-    ward_send_to(shrink->health, to, type, letter, sizeof *letter + head->length);
+    *letter = (letter_t){shrink->own->attempt, shrink->step, length};
+    memcpy(letter->bytes, bytes, length);
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        if (leads(shrink) || rank == shrink->leader)
+            ward_send(health, health->peers[rank].surveyed.its_line, rank, MESSAGE_LETTER, letter,
+                      sizeof *letter + length);
     free(letter);
     return TUTTI_OK;
 }
 
-static tutti_status_t broken_off(shrink_t *shrink)
+static bool has_written(const shrink_t *shrink, int rank)
 {
-    shrink->broken = true;
-    return tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" keeps losing ranks while it shrinks",
-                      shrink->health->name);
+    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
+
+    return letter && letter->attempt == shrink->own->attempt && letter->step == shrink->step;
 }
 
-static tutti_status_t pause_for(const shrink_t *shrink, const char *awaited)
+static tutti_status_t read_letter(shrink_t *shrink, int rank, void *bytes, size_t length)
 {
-    if (shrink->health->shrink_aborted)
-        return tutti_fail(TUTTI_ERR_ABORTED,
-                          "team \"%s\" was aborted while its shrink waited for %s",
-                          shrink->health->name, awaited);
-    if (tutti_now() >= shrink->deadline)
-        return tutti_fail(
-            TUTTI_ERR_TIMEOUT,
-            "team \"%s\" cannot shrink: it is still waiting for %s; every rank that lives "
-            "must call tutti_team_shrink, or be ended",
-            shrink->health->name, awaited);
-    control_wait(MIN(shrink->deadline, deadline_after(PROBE_EVERY)));
-    return TUTTI_OK;
-}
+    tutti_status_t status = await_member(shrink, rank, has_written);
+    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
 
-/* ---- A member's part ---- */
-
-/* On success the reply is in health->reply, unless the leader is gone. */
-static tutti_status_t write_to_leader(shrink_t *shrink, uint32_t step, const void *bytes,
-                                      size_t length)
-{
-    health_t *health = shrink->health;
-    letter_t head = {++health->ticket, step == CONVENE ? shrink->ready : shrink->attempt, 0, step,
-                     length};
-    tutti_status_t status = post(shrink, shrink->leader, MESSAGE_LETTER, &head, bytes);
-    char leader[64];
-
-    snprintf(leader, sizeof leader, "rank %d, or for a rank that it waits for", shrink->leader);
-    free(health->reply);
-    health->reply = NULL;
-    while (status == TUTTI_OK && !health->reply && !is_absent(health, shrink->leader)) {
-        liveness_ask(health, shrink->leader, 0, PROBE_EVERY);
-        status = pause_for(shrink, leader);
-    }
+    if (status == TUTTI_OK && letter->length != length)
+        return tutti_fail(TUTTI_ERR_PEER_LOST, "rank %d is out of step in the shrink of \"%s\"",
+                          rank, shrink->health->name);
+    if (status == TUTTI_OK)
+        memcpy(bytes, letter->bytes, length);
     return status;
-}
-
-/* ---- The leader's part ---- */
-
-static letter_t *letter_from(const health_t *health, int rank)
-{
-    letter_t *letter = health->peers[rank].letter;
-
-    return letter && letter->shrinks == health->shrinks ? letter : NULL;
-}
-
-static tutti_status_t reply(const shrink_t *shrink, int rank, uint32_t kind, const void *bytes,
-                            size_t length)
-{
-    peer_t *peer = &shrink->health->peers[rank];
-    letter_t head = {peer->letter->ticket, shrink->attempt, 0, kind, length};
-
-    free(peer->letter);
-    peer->letter = NULL;
-    return post(shrink, rank, MESSAGE_REPLY, &head, bytes);
-}
-
-static tutti_status_t reply_to_members(const shrink_t *shrink, uint32_t kind, const void *bytes,
-                                       size_t length)
-{
-    tutti_status_t status = TUTTI_OK;
-
-    for (int i = 0; status == TUTTI_OK && i < shrink->exchange.size; i++)
-        if (shrink->members[i] != shrink->leader && letter_from(shrink->health, shrink->members[i]))
-            status = reply(shrink, shrink->members[i], kind, bytes, length);
-    return status;
-}
-
-/* Until every rank above the leader has written, or is absent. A step's letters come from members.
- */
-static tutti_status_t await_letters(shrink_t *shrink, uint32_t step)
-{
-    health_t *health = shrink->health;
-    int size = health->params.size, count = step == CONVENE ? size : shrink->exchange.size;
-    bool *late = malloc((size_t)size);
-    tutti_status_t status = late ? TUTTI_OK : out_of_memory();
-
-    for (bool waiting = true; status == TUTTI_OK && waiting;) {
-        memset(late, waiting = false, (size_t)size);
-        for (int i = 0; status == TUTTI_OK && i < count; i++) {
-            int rank = step == CONVENE ? i : shrink->members[i];
-            const letter_t *letter = letter_from(health, rank);
-            bool strayed = letter && (letter->step != step ||
-                                      (step != CONVENE && letter->attempt != shrink->attempt));
-
-            if (rank <= shrink->leader || (step == CONVENE && is_absent(health, rank)))
-                continue;
-            if (step != CONVENE && (strayed || is_absent(health, rank)))
-                status = broken_off(shrink);
-            else if (strayed)
-                status = reply(shrink, rank, BROKEN_OFF, NULL, 0);
-            if (!letter_from(health, rank)) {
-                waiting = late[rank] = true;
-                liveness_ask(health, rank, 0, PROBE_EVERY);
-            }
-        }
-        if (status == TUTTI_OK && waiting)
-            status = pause_for(shrink, rank_list(late, size).text);
-    }
-    free(late);
-    return status;
-}
-
-static bool should_keep(const shrink_t *shrink)
-{
-    const health_t *health = shrink->health;
-    bool whole = true, followed = false;
-
-    for (int rank = shrink->leader + 1; rank < health->params.size; rank++)
-        if (!is_absent(health, rank) && letter_from(health, rank)->attempt != shrink->ready)
-            return false;
-    for (int i = 0; shrink->ready && i < shrink->exchange.size; i++) {
-        whole &= !is_absent(health, shrink->members[i]);
-        followed |= has_moved_on(health, shrink->members[i]);
-    }
-    return shrink->ready && (whole || followed);
-}
-
-static tutti_status_t lead(shrink_t *shrink, bool *keep)
-{
-    health_t *health = shrink->health;
-    tutti_status_t status = await_letters(shrink, CONVENE);
-
-    if (status != TUTTI_OK)
-        return status;
-    if ((*keep = should_keep(shrink)))
-        return reply_to_members(shrink, KEEP, NULL, 0);
-    shrink->attempt = hash_mix(++health->ticket, (uint64_t)shrink->leader) | 1;
-    shrink->exchange.size = 0;
-    for (int rank = shrink->leader; rank < health->params.size; rank++)
-        if (!is_absent(health, rank))
-            shrink->members[shrink->exchange.size++] = rank;
-    return reply_to_members(shrink, MEMBERS, shrink->members,
-                            (size_t)shrink->exchange.size * sizeof(int32_t));
-}
-
-/* ---- Both ---- */
-
-/* Ends with `*keep`, or with the members of a new attempt. */
-static tutti_status_t convene(shrink_t *shrink, bool *keep)
-{
-    health_t *health = shrink->health;
-
-    for (;;) {
-        while (is_absent(health, shrink->leader))
-            shrink->leader++;
-        if (shrink->leader == health->params.rank)
-            return lead(shrink, keep);
-
-        tutti_status_t status = write_to_leader(shrink, CONVENE, NULL, 0);
-        const letter_t *decision = health->reply;
-
-        if (status != TUTTI_OK)
-            return status;
-        if (!decision)
-            continue;
-        *keep = decision->step == KEEP;
-        if (!*keep) {
-            shrink->attempt = decision->attempt;
-            shrink->exchange.size =
-                (int)MIN(decision->length / sizeof(int32_t), (size_t)health->params.size);
-            memcpy(shrink->members, decision->bytes,
-                   (size_t)shrink->exchange.size * sizeof(int32_t));
-        }
-        return TUTTI_OK;
-    }
 }
 
 static tutti_status_t gather(shrink_t *shrink, const void *mine, char *all, size_t bytes)
 {
-    health_t *health = shrink->health;
-    size_t total = bytes * (size_t)shrink->exchange.size;
-    bool leads = shrink->leader == health->params.rank;
-    tutti_status_t status = leads ? await_letters(shrink, ++shrink->step)
-                                  : write_to_leader(shrink, ++shrink->step, mine, bytes);
+    size_t total = bytes * (size_t)shrink->exchange.size, place = 0;
+    tutti_status_t status = shrink->ended ? check_attempt(shrink) : TUTTI_OK;
 
-    if (status != TUTTI_OK)
-        return status;
-    if (!leads) {
-        if (!health->reply || health->reply->step != GATHERED || health->reply->length != total)
-            return broken_off(shrink);
-        memcpy(all, health->reply->bytes, total);
-        return TUTTI_OK;
-    }
+    shrink->step++;
+    if (status == TUTTI_OK && !leads(shrink))
+        status = post(shrink, mine, bytes);
+    if (status != TUTTI_OK || !leads(shrink))
+        return status == TUTTI_OK ? read_letter(shrink, shrink->leader, all, total) : status;
     memcpy(all, mine, bytes);
-    for (int i = 1; i < shrink->exchange.size; i++) {
-        const letter_t *letter = letter_from(health, shrink->members[i]);
-
-        if (letter->length != bytes)
-            return broken_off(shrink);
-        memcpy(all + (size_t)i * bytes, letter->bytes, bytes);
-    }
-    return reply_to_members(shrink, GATHERED, all, total);
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        if (status == TUTTI_OK)
+            status = read_letter(shrink, rank, all + (place += bytes), bytes);
+    return status == TUTTI_OK ? post(shrink, all, total) : status;
 }
 
 static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *all, size_t bytes,
                                 int64_t deadline)
 {
-    shrink_t *shrink = (shrink_t *)exchange;
-
     (void)deadline; /* it is the shrink's own */
     control_lock();
-    tutti_status_t status = shrink->broken ? broken_off(shrink) : gather(shrink, mine, all, bytes);
+    tutti_status_t status = gather((shrink_t *)exchange, mine, all, bytes);
     control_unlock();
     return status;
 }
@@ -291,47 +241,268 @@ static void leave_open(exchange_t *exchange)
     (void)exchange;
 }
 
+static bool has_answered(const shrink_t *shrink, int rank)
+{
+    return survey_is_fresh(shrink->health, rank);
+}
+
+static bool is_ready(const shrink_t *shrink, int rank)
+{
+    return is_at(shrink, rank, STAGE_READY);
+}
+
+/* Transports connect when they are first used, so a link that was cut since the survey would go
+ * unseen. On success the leader has decided, and a member is ready. */
+static tutti_status_t confirm(shrink_t *shrink)
+{
+    position_t *own = shrink->own;
+    tutti_status_t status = TUTTI_OK;
+
+    survey_renew(shrink->health);
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        if (status == TUTTI_OK)
+            status = await_member(shrink, rank, leads(shrink) ? is_ready : has_answered);
+    if (status == TUTTI_OK)
+        status = check_attempt(shrink);
+    if (status == TUTTI_OK && leads(shrink)) {
+        own->lineage.successors++;
+        own->lineage.kept = own->attempt;
+    } else if (status == TUTTI_OK) {
+        own->stage = STAGE_READY;
+        own->doubt = own->attempt;
+    }
+    return status;
+}
+
 static tutti_status_t attempt(shrink_t *shrink, const successor_t *successor)
 {
     exchange_t *exchange = &shrink->exchange;
 
-    for (exchange->rank = 0; shrink->members[exchange->rank] != shrink->health->params.rank;)
-        exchange->rank++;
-    shrink->step = CONVENE;
-    shrink->broken = false;
+    exchange->rank = 0;
+    exchange->size = set_count(shrink->members, shrink->health->params.size);
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        exchange->rank += rank < shrink->health->params.rank;
+    shrink->step = 0;
+    shrink->ended = TUTTI_OK;
+    shrink->own->stage = STAGE_MAKING;
+    survey_publish(shrink->health);
+    control_unlock();
 
     tutti_status_t status = successor->make(successor->context, exchange);
-    shrink->ready = status == TUTTI_OK ? shrink->attempt : 0;
+    control_lock();
+    shrink->has_team = status == TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = confirm(shrink);
+    if (status != TUTTI_OK)
+        shrink->own->dropped = shrink->own->attempt;
     return status;
+}
+
+/* ---- Its outcome ---- */
+
+typedef enum { OUTCOME_PENDING, OUTCOME_HIDDEN, OUTCOME_DROPPED } outcome_t;
+
+/* With the leader gone, an attempt is dropped once all other members have stopped listening to it.
+ * One that has heard it by then has kept the team, and the rest follow that one. */
+static outcome_t find_outcome(shrink_t *shrink)
+{
+    health_t *health = shrink->health;
+    peer_t *leader = &health->peers[shrink->leader];
+    uint64_t doubt = shrink->own->doubt;
+    bool orphaned = leader->fate >= FATE_GONE, pending = false, hidden = false;
+
+    if (orphaned) {
+        leader->surveyed.disregarded = true;
+        shrink->own->orphaned = doubt;
+    }
+    FOR_EACH_OTHER_MEMBER (shrink, rank) {
+        const position_t *position = survey_position(health, rank);
+
+        if (position &&
+            (position->dropped == doubt || (rank == shrink->leader && position->attempt != doubt)))
+            return OUTCOME_DROPPED;
+        if (orphaned
+                ? health->peers[rank].fate < FATE_GONE && !(position && position->orphaned == doubt)
+                : rank == shrink->leader) {
+            pending = true;
+            hidden |= health->peers[rank].surveyed.link == LINK_CUT;
+        }
+    }
+    return hidden ? OUTCOME_HIDDEN : pending ? OUTCOME_PENDING : OUTCOME_DROPPED;
+}
+
+/* Succeeds once the attempt that this rank was ready for is known to be kept, or dropped. */
+static tutti_status_t await_outcome(shrink_t *shrink)
+{
+    int64_t began_at = tutti_now(), hidden_at = TUTTI_FOREVER;
+
+    shrink->leader = set_lowest(shrink->members, shrink->health->params.size);
+    for (; shrink->own->doubt && !is_overtaken(shrink); rest(shrink)) {
+        survey_update(shrink->health);
+
+        outcome_t outcome = find_outcome(shrink);
+        int64_t now = tutti_now();
+        if (outcome == OUTCOME_DROPPED) {
+            shrink->own->dropped = shrink->own->doubt;
+            shrink->own->doubt = 0;
+            break;
+        }
+        hidden_at = outcome == OUTCOME_HIDDEN ? MIN(hidden_at, now) : TUTTI_FOREVER;
+        if (now > deadline_from(hidden_at, NEWS_GRACE))
+            return choice_refuse(shrink->health, "a link was cut as the new team was agreed on, "
+                                                 "and other ranks may have gone on in it");
+
+        tutti_status_t status = now - began_at > OUTCOME_GRACE ? check_call(shrink) : TUTTI_OK;
+        if (status != TUTTI_OK)
+            return status;
+    }
+    return TUTTI_OK;
+}
+
+/* Ranks that are left out do not count in a later shrink. */
+static void keep(shrink_t *shrink)
+{
+    position_t *own = shrink->own;
+
+    own->lineage.shrinks++;
+    own->doubt = own->refusals = own->failures = 0;
+    for (int rank = 0; rank < shrink->health->params.size; rank++)
+        if (!set_has(shrink->members, rank))
+            loss_learn(shrink->health, rank, FATE_LEFT);
+}
+
+/* ---- Proposing ---- */
+
+static bool proposes_alike(const shrink_t *shrink, int rank)
+{
+    int size = shrink->health->params.size;
+    position_t *position = survey_position(shrink->health, rank);
+
+    return position && position->stage >= STAGE_PROPOSING &&
+           memcmp(position_set(position, SET_MEMBERS, size), shrink->members,
+                  set_words(size) * sizeof(uint64_t)) == 0;
+}
+
+/* Names or echoes an attempt for the members, and returns whether it begins. A leader's attempt
+ * changes with its members, and with each `round`. */
+static bool propose(shrink_t *shrink, uint64_t round)
+{
+    health_t *health = shrink->health;
+    int size = health->params.size;
+
+    shrink->leader = set_lowest(shrink->members, size);
+    if (!leads(shrink)) {
+        const position_t *leader = survey_position(health, shrink->leader);
+
+        if (proposes_alike(shrink, shrink->leader) && leader->attempt != shrink->own->dropped)
+            shrink->own->attempt = leader->attempt;
+        return shrink->own->attempt && is_at(shrink, shrink->leader, STAGE_MAKING);
+    }
+    shrink->own->attempt =
+        hash_bytes(round, shrink->members, set_words(size) * sizeof(uint64_t)) | 1;
+    FOR_EACH_OTHER_MEMBER (shrink, rank)
+        if (!is_at(shrink, rank, STAGE_PROPOSING))
+            return false;
+    return true;
+}
+
+/* Succeeds when an attempt begins. */
+static tutti_status_t convene(shrink_t *shrink)
+{
+    health_t *health = shrink->health;
+    position_t *own = shrink->own;
+    int size = health->params.size;
+    uint64_t inputs = 0, round = ++health->shrink.serial;
+    int64_t surveyed_at = TUTTI_FOREVER;
+
+    for (; !is_overtaken(shrink); rest(shrink)) {
+        bool surveyed = survey_update(health);
+        choice_t choice = surveyed ? choice_make(health, &inputs) : CHOICE_PENDING;
+
+        own->stage = surveyed ? STAGE_PROPOSING : STAGE_SURVEYING;
+        own->attempt = 0;
+        surveyed_at = surveyed ? MIN(surveyed_at, tutti_now()) : TUTTI_FOREVER;
+        if (choice == CHOICE_MADE && propose(shrink, round))
+            return TUTTI_OK;
+        if (choice == CHOICE_NO_MEMORY)
+            return out_of_memory();
+        if (choice == CHOICE_NO_MAJORITY ||
+            (tutti_now() > deadline_from(surveyed_at, NEWS_GRACE) &&
+             !quorum_is_met(position_set(own, SET_REACHED, size), position_set(own, SET_GONE, size),
+                            size)))
+            return choice_refuse(health, "this rank is not among a majority that can all reach "
+                                         "each other, of the ranks not known to be dead");
+
+        tutti_status_t status = check_call(shrink);
+        if (status != TUTTI_OK)
+            return status;
+    }
+    return choice_refuse(health, "a majority has gone on without this rank");
+}
+
+/* ---- The call ---- */
+
+/* Destroying a team sets the thread's error, or may. */
+static void discard(shrink_t *shrink, const successor_t *successor)
+{
+    if (!shrink->has_team)
+        return;
+    snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
+    control_unlock();
+    successor->discard(successor->context);
+    control_lock();
+    shrink->has_team = false;
+    tutti_set_error("%s", shrink->reason);
 }
 
 static tutti_status_t try_until_agreed(shrink_t *shrink, const successor_t *successor)
 {
-    for (int repeats = 0, last_size = 0;; last_size = shrink->exchange.size) {
-        bool keep = false;
+    tutti_status_t status = await_outcome(shrink);
 
-        control_lock();
-        tutti_status_t status = convene(shrink, &keep);
-        shrink->health->shrinks += keep;
-        control_unlock();
-        if (keep)
-            return TUTTI_OK;
-        if (shrink->ready)
-            successor->discard(successor->context);
-        if (status != TUTTI_OK)
-            return status;
+    for (int repeats = 0; status == TUTTI_OK && (status = convene(shrink)) == TUTTI_OK;) {
+        int last_size = shrink->exchange.size;
 
-        repeats = shrink->exchange.size == last_size ? repeats + 1 : 0;
         status = attempt(shrink, successor);
-        if (status != TUTTI_OK && (status != TUTTI_ERR_PEER_LOST || repeats >= MOST_REPEATS))
-            return status;
+        repeats = shrink->exchange.size == last_size ? repeats + 1 : 0;
+        if (status == TUTTI_OK) {
+            status = await_outcome(shrink);
+            if (is_overtaken(shrink) && shrink->own->lineage.kept == shrink->own->attempt) {
+                keep(shrink);
+                return TUTTI_OK;
+            }
+        } else if (status == TUTTI_ERR_PEER_LOST && repeats < MOST_REPEATS &&
+                   shrink->own->stage != STAGE_FAILED) {
+            status = TUTTI_OK;
+        }
+        discard(shrink, successor);
     }
+    return status;
+}
+
+/* An error that would keep the others waiting ends their calls too. */
+static void leave(shrink_t *shrink, tutti_status_t status)
+{
+    position_t *own = shrink->own;
+
+    if (status == TUTTI_OK || status == TUTTI_ERR_TIMEOUT || status == TUTTI_ERR_ABORTED) {
+        own->stage = STAGE_AWAY;
+    } else if (own->stage == STAGE_FAILED) {
+        snprintf(own->error, sizeof own->error, "%s", tutti_last_error());
+    } else if (own->stage != STAGE_REFUSED) {
+        own->stage = STAGE_FAILED;
+        own->failures = MAX(own->failures, shrink->failures_before + 1);
+        snprintf(own->error, sizeof own->error, "team \"%s\" cannot shrink on rank %d: %s",
+                 shrink->health->name, shrink->health->params.rank, tutti_last_error());
+    }
+    own->status = status;
+    own->attempt = 0;
+    survey_publish(shrink->health);
 }
 
 void health_abort_shrink(health_t *health, bool aborted)
 {
     control_lock();
-    health->shrink_aborted = aborted;
+    health->shrink.aborted = aborted;
     control_wake();
     control_unlock();
 }
@@ -340,10 +511,28 @@ tutti_status_t health_shrink(health_t *health, const successor_t *successor, int
 {
     shrink_t shrink = {{.allgather = allgather, .close = leave_open},
                        health,
-                       deadline,
-                       .members = calloc((size_t)health->params.size, sizeof(int32_t))};
-    tutti_status_t status = shrink.members ? try_until_agreed(&shrink, successor) : out_of_memory();
+                       health->position,
+                       position_set(health->position, SET_MEMBERS, health->params.size),
+                       .deadline = deadline};
 
-    free(shrink.members);
+    control_lock();
+    if (health->shrink.running) {
+        control_unlock();
+        return tutti_fail(TUTTI_ERR_STATE, "another thread is shrinking team \"%s\"", health->name);
+    }
+    health->shrink.running = true;
+    health->shortage.status = TUTTI_OK;
+    running = &shrink;
+    shrink.failures_before = shrink.own->failures;
+    loss_mourn(health);
+    survey_begin(health);
+    shrink.own->stage = STAGE_SURVEYING;
+    shrink.own->awaited = -1;
+
+    tutti_status_t status = try_until_agreed(&shrink, successor);
+    leave(&shrink, status);
+    running = NULL;
+    health->shrink.running = false;
+    control_unlock();
     return status;
 }

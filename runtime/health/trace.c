@@ -1,7 +1,8 @@
 /* What `tutti trace` reads: the recorders' files, and the answer to a visitor of a live process. */
 #include <jansson.h>
+#include <limits.h>
+#include <tutti/spelling.h>
 
-#include "base/clock.h"
 #include "health/dump.h"
 #include "health/ward.h"
 
@@ -25,6 +26,17 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, forget_in_child);
 }
 
+/* From 1, and UINT64_MAX while a request is running. */
+static uint64_t count_settled_records(const health_t *health)
+{
+    const recorder_t *recorder = &health->recorder;
+
+    return recorder->calls.started == recorder->calls.ended &&
+                   recorder->messages.started == recorder->messages.ended
+               ? recorder->calls.ended + recorder->messages.ended + 1
+               : UINT64_MAX;
+}
+
 static tutti_status_t write_one(health_t *health, const char *folder, const char *occasion)
 {
     const health_params_t *params = &health->params;
@@ -33,7 +45,6 @@ static tutti_status_t write_one(health_t *health, const char *folder, const char
     bool stalled =
         stall->polled_at > 0 && (stall->number == 0 || stall->number > health->recorder.finished);
 
-    health->dumped_at = tutti_now();
     return dump_write(folder, &(dump_subject_t){
                                   .recorder = &health->recorder,
                                   .name = health->name,
@@ -51,23 +62,46 @@ static tutti_status_t write_one(health_t *health, const char *folder, const char
                               });
 }
 
-/* A team that has failed keeps the file of that moment. */
+static bool dump_one(health_t *health, const char *folder, const char *occasion)
+{
+    health->dumped_at = tutti_now();
+    health->dumped_records = count_settled_records(health);
+    wards_visited++;
+    if (write_one(health, folder, occasion) == TUTTI_OK)
+        return true;
+    log_warn_once("%s", tutti_last_error());
+    return false;
+}
+
+/* A team that has failed keeps the file of that moment, and an idle one the file that it has. */
+static bool is_file_stale(const health_t *health)
+{
+    uint64_t records = count_settled_records(health);
+
+    return health->condemn && (health->verdict.status == TUTTI_OK || health->dumped_at == 0) &&
+           (records == UINT64_MAX || records != health->dumped_records);
+}
+
 void trace_dump(health_t *health, const char *occasion)
 {
-    for (health_t *ward = LIST_FIRST(&wards); health->trace_dir && ward;
-         ward = LIST_NEXT(ward, link)) {
-        if (ward != health && (!ward->condemn || tutti_now() - ward->dumped_at < DUMP_AGAIN_AFTER ||
-                               (ward->verdict.status != TUTTI_OK && ward->dumped_at > 0)))
-            continue;
-        if (write_one(ward, health->trace_dir, occasion) != TUTTI_OK) {
-            log_warn_once("%s", tutti_last_error());
-            return;
-        }
-    }
+    static int64_t swept_at;
+
+    if (!health->trace_dir || !dump_one(health, health->trace_dir, occasion) ||
+        tutti_now() - swept_at < DUMP_AGAIN_AFTER)
+        return;
+    for (health_t *ward = LIST_FIRST(&wards); ward; ward = LIST_NEXT(ward, link))
+        if (ward != health && is_file_stale(ward) && !dump_one(ward, health->trace_dir, occasion))
+            break;
+    swept_at = tutti_now();
 }
 
 tutti_status_t tutti_trace_write(const char *folder)
 {
+    char expanded[PATH_MAX];
+
+    if (folder && tutti_path_expand(folder, expanded, sizeof expanded) != TUTTI_OK)
+        return TUTTI_ERR_INVALID;
+    folder = folder ? expanded : NULL;
     control_lock();
     tutti_status_t status =
         LIST_EMPTY(&wards)
@@ -86,7 +120,7 @@ tutti_status_t tutti_trace_write(const char *folder)
 static const char *state_of(const peer_t *peer, const report_t *report)
 {
     if (peer->fate != FATE_PRESENT)
-        return peer->fate >= FATE_DEAD ? "dead" : "left";
+        return peer->was_lost ? "dead" : "left";
     if (report->question.serial == 0)
         return "silent";
     return report->waits_in >= 0                ? "waiting"

@@ -1,136 +1,89 @@
 /* Puts failures into words: what happened, to whom, and what to do. A text names only the ranks
- * that it is about, never the one that noticed. */
+ * that it is about. */
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/vocabulary.h"
-#include "health/ward.h"
+#include "health/text.h"
 
-enum { MOST_GROUPS = 6, MOST_DEATHS = 8 };
-
-static void add_list(verdict_t *verdict, const char *format, va_list arguments)
-{
-    size_t used = strlen(verdict->text);
-
-    vsnprintf(verdict->text + used, sizeof verdict->text - used - 1, format, arguments);
-}
-
-__attribute__((format(printf, 2, 3))) static void add(verdict_t *verdict, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    add_list(verdict, format, arguments);
-    va_end(arguments);
-}
-
-static verdict_t begin(const health_t *health, const stall_t *stall, tutti_status_t status)
-{
-    verdict_t verdict = {.status = status};
-
-    if (stall && stall->number > 0)
-        add(&verdict, "%s #%" PRIu64 " on ", tutti_collective_name(stall->summary.collective),
-            stall->number);
-    else if (stall)
-        add(&verdict, "%s with tag %" PRIu64 " on ",
-            tutti_collective_name(stall->summary.collective), stall->summary.detail);
-    add(&verdict, "team \"%s\"", health->name);
-    return verdict;
-}
-
-verdict_t verdict_of(const health_t *health, const stall_t *stall, tutti_status_t status,
-                     const char *format, ...)
-{
-    verdict_t verdict = begin(health, stall, status);
-    va_list arguments;
-
-    add(&verdict, ": ");
-    va_start(arguments, format);
-    add_list(&verdict, format, arguments);
-    va_end(arguments);
-    return verdict;
-}
-
-static void add_process(verdict_t *verdict, const health_t *health, int rank)
-{
-    const contact_t *contact = &health->peers[rank].contact;
-
-    add(verdict, "rank %d (pid %d on host %s)", rank, contact->pid, contact->host);
-}
-
-/* Ranks that have something in common. One rank is named with its process. */
-typedef struct {
-    const health_t *health;
-    bool *members;
-    int count, first;
-} group_t;
-
-static group_t group_make(const health_t *health)
-{
-    return (group_t){health, calloc((size_t)health->params.size, sizeof(bool)), 0, 0};
-}
-
-static void group_add(group_t *group, int rank)
-{
-    if (group->count++ == 0)
-        group->first = rank;
-    if (group->members)
-        group->members[rank] = true;
-}
-
-/* Names the group, and frees it. */
-static void add_group(verdict_t *verdict, group_t *group, bool with_process)
-{
-    if (group->count == 1 && with_process)
-        add_process(verdict, group->health, group->first);
-    else if (group->count > 0 && group->members)
-        add(verdict, "%s", rank_list(group->members, group->health->params.size).text);
-    else if (group->count > 0)
-        add(verdict, "rank %d and %d more", group->first, group->count - 1);
-    free(group->members);
-}
+enum { MOST_DEATHS = 8 };
 
 /* ---- Lost ranks ---- */
 
+static void add_loss(verdict_t *verdict, const health_t *health, int rank)
+{
+    const peer_t *peer = &health->peers[rank];
+
+    text_add_process(verdict, health, rank);
+    text_add(verdict, peer->fate < FATE_ENDED ? " cannot be reached over the network"
+                                              : " has died or exited without finalizing");
+    if (peer->fate < FATE_ENDED && peer->witness != health->params.rank)
+        text_add(verdict, " from rank %d", peer->witness);
+}
+
 verdict_t verdict_on_deaths(const health_t *health)
 {
-    verdict_t verdict = begin(health, NULL, TUTTI_ERR_PEER_LOST);
+    verdict_t verdict = text_begin(health, NULL, TUTTI_ERR_PEER_LOST);
     group_t rest = group_make(health);
     int named = 0;
 
     for (int rank = 0; rank < health->params.size; rank++) {
-        fate_t fate = health->peers[rank].fate;
+        const peer_t *peer = &health->peers[rank];
 
-        if (fate >= FATE_DEAD && named == MOST_DEATHS) {
+        if (!peer->was_lost)
+            continue;
+        if (peer->fate < FATE_ENDED) {
+            verdict.subject = ON_CUT;
+            verdict.cut = (death_t){rank, FATE_UNREACHABLE, peer->witness};
+        }
+        if (named == MOST_DEATHS) {
             group_add(&rest, rank);
-        } else if (fate >= FATE_DEAD) {
-            add(&verdict, named++ ? ", " : ": ");
-            add_process(&verdict, health, rank);
-            add(&verdict, fate == FATE_DEAD ? " has died or exited without finalizing"
-                                            : " cannot be reached over the network");
+        } else {
+            text_add(&verdict, named++ ? ", " : ": ");
+            add_loss(&verdict, health, rank);
         }
     }
-    add(&verdict, "%s", rest.count ? ", and also lost: " : "");
-    add_group(&verdict, &rest, false);
-    add(&verdict, "; tutti_team_shrink lets the others go on");
+    text_add(&verdict, "%s", rest.count ? ", and also lost: " : "");
+    text_add_group(&verdict, &rest, false);
+    text_add(&verdict, "; tutti_team_shrink lets the others go on");
     return verdict;
 }
 
+verdict_t verdict_on_numbers(const health_t *health, const stall_t *stall, int leaver,
+                             uint64_t fewer, int other, uint64_t more)
+{
+    verdict_t verdict =
+        verdict_of(health, stall, TUTTI_ERR_MISMATCH, "the numbers of calls differ: ");
+
+    verdict.subject = ON_NUMBERS;
+    text_add_process(&verdict, health, leaver);
+    text_add(&verdict,
+             " has finalized or destroyed the team after %" PRIu64
+             " call%s, and rank %d has made %" PRIu64
+             "; if a call was skipped, earlier results may be mixed from different calls",
+             fewer, fewer == 1 ? "" : "s", other, more);
+    return verdict;
+}
+
+/* A rank may have left because of a death, so that comes first. */
 verdict_t verdict_on_leaver(const health_t *health, const stall_t *stall, int rank)
 {
     const peer_t *peer = &health->peers[rank];
-    verdict_t verdict = begin(health, stall, TUTTI_ERR_PEER_LOST);
 
-    add(&verdict, ": ");
-    add_process(&verdict, health, rank);
-    add(&verdict, peer->fate == FATE_LEFT ? " has finalized or destroyed the team" : " has ended");
+    if (health->lost_at)
+        return verdict_on_deaths(health);
+    if (peer->farewell && peer->farewell->is_orderly && peer->farewell->finished < stall->number)
+        return verdict_on_numbers(health, stall, rank, peer->farewell->finished,
+                                  health->params.rank, health->recorder.calls.started);
+
+    verdict_t verdict = text_begin(health, stall, TUTTI_ERR_PEER_LOST);
+    text_add(&verdict, ": ");
+    text_add_process(&verdict, health, rank);
+    text_add(&verdict,
+             peer->fate == FATE_LEFT ? " has finalized or destroyed the team" : " has ended");
     if (peer->farewell && peer->farewell->started > 0)
-        add(&verdict, " (its last call was %s #%" PRIu64 ")",
-            tutti_collective_name(peer->farewell->latest.collective), peer->farewell->started);
-    add(&verdict, ", but this call needs it");
+        text_add(&verdict, " (its last call was %s #%" PRIu64 ")",
+                 tutti_collective_name(peer->farewell->latest.collective), peer->farewell->started);
+    text_add(&verdict, ", but this call needs it");
     return verdict;
 }
 
@@ -223,25 +176,25 @@ static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
     const collective_info_t *info = &collective_info[call->collective];
 
     if (fields & 1U << IN_HISTORY) {
-        add(verdict, " agree");
+        text_add(verdict, " agree");
         return;
     }
-    add(verdict, fields & 1U << IN_COLLECTIVE ? " called %s" : " passed", info->name);
+    text_add(verdict, fields & 1U << IN_COLLECTIVE ? " called %s" : " passed", info->name);
     if (fields & 1U << IN_COLLECTIVE)
         return;
     if (call->collective == TUTTI_ALLTOALLV)
-        add(verdict, " %s", tutti_dtype_name(call->dtype));
+        text_add(verdict, " %s", tutti_dtype_name(call->dtype));
     else if (call->collective != TUTTI_BARRIER)
-        add(verdict, " %" PRIu64 " %s%s", call->count, tutti_dtype_name(call->dtype),
-            info->uneven ? " in all" : "");
+        text_add(verdict, " %" PRIu64 " %s%s", call->count, tutti_dtype_name(call->dtype),
+                 info->uneven ? " in all" : "");
     if (fields & 1U << IN_COUNTS)
-        add(verdict, " (counts with checksum %04x)", (unsigned)(call->detail & 0xffff));
+        text_add(verdict, " (counts with checksum %04x)", (unsigned)(call->detail & 0xffff));
     if (fields & 1U << IN_OP)
-        add(verdict, " with op %s", tutti_op_name(call->op));
+        text_add(verdict, " with op %s", tutti_op_name(call->op));
     if (fields & 1U << IN_ROOT)
-        add(verdict, " with root %d", call->root);
+        text_add(verdict, " with root %d", call->root);
     if (fields & 1U << IN_MEMORY)
-        add(verdict, " in %s memory", memories[call->memory % COUNT_OF(memories)]);
+        text_add(verdict, " in %s memory", memories[call->memory % COUNT_OF(memories)]);
 }
 
 static void add_fields(verdict_t *verdict, unsigned fields)
@@ -253,7 +206,7 @@ static void add_fields(verdict_t *verdict, unsigned fields)
 
     for (size_t field = 0; field < COUNT_OF(names); field++) {
         if (fields >> field & 1) {
-            add(verdict, "%s%s", separator, names[field]);
+            text_add(verdict, "%s%s", separator, names[field]);
             separator = " and ";
         }
     }
@@ -269,7 +222,7 @@ verdict_t verdict_on_difference(const health_t *health, const report_t *reports,
 
     const summary_t *usual = &parties[count - 1].glimpse->summary;
     verdict_t verdict =
-        begin(health, &(stall_t){.summary = *usual, .number = number}, TUTTI_ERR_MISMATCH);
+        text_begin(health, &(stall_t){.summary = *usual, .number = number}, TUTTI_ERR_MISMATCH);
     group_t absent = group_make(health);
     unsigned fields = 0;
 
@@ -284,119 +237,15 @@ verdict_t verdict_on_difference(const health_t *health, const report_t *reports,
             if (glimpse_at(&reports[rank], number) &&
                 glimpse_at(&reports[rank], number)->signature == parties[i].glimpse->signature)
                 group_add(&party, rank);
-        add(&verdict, i == 0 ? ": " : ", ");
-        add_group(&verdict, &party, false);
+        text_add(&verdict, i == 0 ? ": " : ", ");
+        text_add_group(&verdict, &party, false);
         add_call(&verdict, &parties[i].glimpse->summary, fields);
     }
     for (int rank = 0; rank < size; rank++)
         if (reports[rank].started < number)
             group_add(&absent, rank);
-    add(&verdict, "%s", absent.count ? "; not there yet: " : "");
-    add_group(&verdict, &absent, false);
-    add(&verdict, "; every rank must make the same calls, in the same order, and skip none");
-    return verdict;
-}
-
-/* ---- Ranks that are late ---- */
-
-/* Those that stand alike go into one group. */
-static bool stand_alike(const health_t *health, const report_t *reports, int a, int b)
-{
-    return (reports[a].question.serial == 0) == (reports[b].question.serial == 0) &&
-           health->peers[a].fate == health->peers[b].fate &&
-           reports[a].started == reports[b].started && reports[a].waits_in == reports[b].waits_in &&
-           reports[a].waits_for == reports[b].waits_for;
-}
-
-static void add_standing(verdict_t *verdict, const health_t *health, const report_t *reports,
-                         int rank, const stall_t *stall)
-{
-    const report_t *report = &reports[rank];
-
-    if (health->peers[rank].fate != FATE_PRESENT) {
-        add(verdict, " left the team");
-        return;
-    }
-    if (report->question.serial == 0) {
-        add(verdict, " did not answer (stopped, or cut off)");
-        return;
-    }
-    add(verdict,
-        stall->number == 0                ? " did not %s it"
-        : report->started < stall->number ? " never entered it"
-                                          : " entered it, but did not wait for it or test it",
-        stall->summary.collective == TUTTI_SEND ? "receive" : "send");
-    if (report->started == 0)
-        add(verdict, " (no call so far");
-    else
-        add(verdict, " (last call: %s #%" PRIu64, tutti_collective_name(report->latest.collective),
-            report->started);
-    if (report->waits_in >= 0)
-        add(verdict, "; now waiting in %s", tutti_collective_name(report->waits_in));
-    add(verdict, ")");
-}
-
-/* The ranks that a stalled call is waiting for in the end. Returns how many. */
-static int find_laggards(const health_t *health, const report_t *reports, const stall_t *stall,
-                         bool *laggards)
-{
-    int size = health->params.size, count = 0, rank = stall->peer;
-
-    /* One that is still inside an earlier call is only waiting too, if another is outside. */
-    for (int inside = 0; stall->number > 0 && inside < 2 && count == 0; inside++)
-        for (int peer = 0; peer < size; peer++)
-            count += laggards[peer] =
-                reports[peer].started < stall->number &&
-                (inside || reports[peer].started == reports[peer].finished) &&
-                (reports[peer].question.serial > 0 || health->peers[peer].fate == FATE_PRESENT);
-    if (count > 0 || rank < 0)
-        return count;
-    /* All have entered, so follow those who wait to one who does not. */
-    for (int hops = 0;
-         stall->number > 0 && reports[rank].waits_in >= 0 && reports[rank].waits_for >= 0; hops++) {
-        if (hops == size || reports[rank].question.serial == 0)
-            return 0;
-        rank = reports[rank].waits_for;
-    }
-    laggards[rank] = true;
-    return 1;
-}
-
-verdict_t verdict_on_absence(const health_t *health, const report_t *reports, const stall_t *stall,
-                             const char *what, int64_t duration)
-{
-    int size = health->params.size, groups = 0;
-    bool *laggards = calloc((size_t)size, sizeof *laggards);
-    verdict_t verdict = begin(health, stall, TUTTI_ERR_TIMEOUT);
-
-    add(&verdict, " %s %.4g s: ", what, (double)duration / SECOND);
-    if (!laggards || find_laggards(health, reports, stall, laggards) == 0) {
-        if (stall->peer < 0)
-            add(&verdict, "no rank has sent it");
-        else
-            add(&verdict,
-                "all ranks have entered it, but nothing comes from rank %d; check the network",
-                stall->peer);
-    }
-    for (int first = 0; laggards && first < size && groups <= MOST_GROUPS; first++) {
-        if (!laggards[first])
-            continue;
-
-        group_t group = group_make(health);
-        for (int rank = first; rank < size; rank++) {
-            if (laggards[rank] &&
-                (groups == MOST_GROUPS || stand_alike(health, reports, first, rank))) {
-                laggards[rank] = false;
-                group_add(&group, rank);
-            }
-        }
-        add(&verdict, "%s", groups > 0 ? ", " : "");
-        add_group(&verdict, &group, true);
-        if (groups++ < MOST_GROUPS)
-            add_standing(&verdict, health, reports, first, stall);
-        else
-            add(&verdict, " never entered it either");
-    }
-    free(laggards);
+    text_add(&verdict, "%s", absent.count ? "; not there yet: " : "");
+    text_add_group(&verdict, &absent, false);
+    text_add(&verdict, "; every rank must make the same calls, in the same order, and skip none");
     return verdict;
 }

@@ -2,22 +2,26 @@
  * Everything here needs the control lock.
  *
  * A rank holds a line to each neighbour, the ranks a power of two away on either side. A line that
- * ends without a farewell is a death. News spreads from neighbour to neighbour; a question to one
- * rank takes a line of its own, for a moment. */
+ * ends without a farewell is the end of a process. News spreads from neighbour to neighbour; a
+ * question to one rank takes a line of its own, for a moment. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/report.h"
-#include "health/health.h"
+#include "health/survey.h"
+
+/* Between two questions to a rank. */
+#define LONGEST_PAUSE (400 * MILLISECOND)
 
 enum { WINDOW = 16, MOST_NEIGHBOURS = 36, NAME_BYTES = 64 };
 
 typedef enum {
     MESSAGE_WATCH,    /* nothing: the sender has a line to this neighbour */
     MESSAGE_WATCHING, /* nothing: the answer */
-    MESSAGE_FAREWELL, /* report_t */
+    MESSAGE_FAREWELL, /* report_t; a rank that stays answers it */
     MESSAGE_UNKNOWN,  /* nothing: the rank that was addressed has left */
     MESSAGE_DEATH,    /* death_t */
     MESSAGE_VERDICT,  /* verdict_t, up to the end of its text */
@@ -25,25 +29,32 @@ typedef enum {
     MESSAGE_ANSWER,   /* report_t */
     MESSAGE_CENSUS,   /* question_t, for everybody */
     MESSAGE_COUNTED,  /* report_t, on its way back to the census's origin */
-    MESSAGE_LETTER,   /* letter_t, to the rank that leads a shrink */
-    MESSAGE_REPLY     /* letter_t, from it */
+    MESSAGE_SURVEY,   /* a uint64_t, the serial of the question */
+    MESSAGE_POSITION, /* position_t */
+    MESSAGE_LETTER    /* letter_t, to the rank that leads a shrink, or from it */
 } message_type_t;
 
 /* A later one replaces an earlier one, but a rank that has left cannot die. */
 typedef enum {
     FATE_PRESENT,
-    FATE_GONE, /* its process has closed, in a way that only its neighbours know */
+    FATE_UNREACHABLE, /* from some rank */
+    FATE_GONE,        /* its process has closed, in a way that only its neighbours know */
     FATE_LEFT,
-    FATE_DEAD,
-    FATE_UNREACHABLE
+    FATE_ENDED, /* without a farewell, but perhaps with its work done */
+    FATE_DEAD   /* it was killed, or exited with a status other than 0 */
 } fate_t;
 
 typedef struct {
     int32_t rank, fate;
+    int32_t witness; /* the rank that cannot reach it */
 } death_t;
 
+/* Each rank words a verdict ON_CUT for itself. One ON_NUMBERS of calls is also a close's error. */
+typedef enum { ON_OTHER, ON_CUT, ON_NUMBERS } subject_t;
+
 typedef struct {
-    int32_t status;
+    int32_t status, subject;
+    death_t cut;
     char text[ERROR_TEXT_MAX];
 } verdict_t;
 
@@ -54,6 +65,7 @@ enum {
     FOR_WARNING = 0x4,
     FOR_VISITOR = 0x8,
     FOR_DIAGNOSIS = 0x10,
+    FOR_LEAVER = 0x20, /* for the farewell of a rank that is no neighbour */
     FOR_VERDICT = FOR_MISMATCH | FOR_TIMEOUT
 };
 
@@ -72,7 +84,9 @@ typedef struct {
 typedef struct {
     question_t question;
     int32_t rank;
-    uint32_t shrinks;
+    int32_t trouble,
+        trouble_with;           /* an error that it has met and that has no verdict yet; a rank */
+    uint32_t is_orderly;        /* it left a sound team, with nothing running */
     uint64_t started, finished; /* collectives */
     summary_t latest;
     int32_t waits_in, waits_for; /* a tutti_collective_t, or -1 if it is not stalled; a rank */
@@ -86,27 +100,24 @@ typedef struct {
 } report_t;
 
 typedef struct {
-    uint64_t ticket, attempt;
-    uint32_t shrinks, step;
-    uint64_t length;
-    unsigned char bytes[];
-} letter_t;
-
-typedef struct {
     contact_t contact;
     fate_t fate;
     int64_t fate_at;
+    bool was_lost; /* it has ended, or could not be reached */
+    int witness;   /* as in death_t */
+    bool cut_off;  /* from this very rank, and not heard since */
     report_t *farewell;
     line_t line, its_line; /* of a neighbour: this rank's to it, and its own to this rank */
     bool watched;
     int64_t asked_at;
     line_t owes_answer;  /* on this line */
     int64_t ran_away_at; /* when it was seen to have forgotten the call that this rank is in */
-    uint32_t shrinks;
+    bool heard_farewell, was_sought; /* this rank's; its own, by a census */
+    uint64_t started, made; /* by its answer to that; it has finished those, or waits for them */
     uint32_t census_serial; /* of its latest census, */
     line_t census_line;     /* and the way that it came */
     int census_from;
-    letter_t *letter;
+    surveyed_t surveyed;
 } peer_t;
 
 /* A thread that waits in health_diagnose. */
@@ -130,60 +141,100 @@ typedef struct {
 } census_t;
 
 struct health {
-    LIST_ENTRY(health) link;
+    LIST_ENTRY(health) link, bucket_link, active_link;
     health_params_t params;
     char name[NAME_BYTES];
     char *trace_dir;
     recorder_t recorder;
     peer_t *peers;
     int neighbours[MOST_NEIGHBOURS], neighbour_count;
-    bool linked;
+    bool linked, is_active, was_attached, is_closing, is_orderly;
 
     verdict_t verdict; /* TUTTI_OK so far */
+    bool failed_here;  /* by health_fail */
     condemn_fn condemn;
     void *context;
 
     stall_t stall;        /* the latest reported */
     stall_t stalled_call; /* the latest on a collective */
-    int leaver;       /* of those that said farewell, the one that finished fewest calls; or -1 */
-    int64_t mourn_at; /* when to give the verdict on deaths; 0 if there are none */
-    verdict_t suspicion; /* a transport's error, which stands if nothing explains it */
+    int leaver; /* of those that said farewell, the one that finished fewest calls; or -1 */
+    int64_t lost_at, ended_at; /* when the first loss was heard of, and the latest end; or 0 */
+    int64_t mourn_at;          /* when to give the verdict on losses; 0 while they do no harm */
+    verdict_t suspicion;       /* a transport's error, which stands if nothing explains it */
+    int suspect;
     int64_t suspicion_due;
+    shortage_t shortage; /* TUTTI_OK so far */
+    int starved_rank;
+    bool lacks_memory;
     int64_t warned_at, dumped_at;
+    uint64_t dumped_records; /* to tell whether its file is still up to date */
     census_t census;
 
-    uint32_t shrinks;
-    bool shrink_aborted;
-    uint64_t ticket;
-    letter_t *reply;
+    position_t *position;
+    struct {
+        bool running, aborted;
+        int64_t began_at;
+        uint64_t serial, fresh_from; /* of questions */
+        uint64_t published;          /* a hash of the position */
+    } shrink;
 };
 
+/* ---- wards.c ---- */
+
 typedef LIST_HEAD(, health) wards_t;
-extern wards_t wards; /* all of the process's */
+extern wards_t wards;          /* all of the process's */
+extern uint64_t wards_visited; /* by the control thread, so far */
+extern const control_handlers_t ward_handlers;
+
+void wards_add(health_t *health);
+void wards_remove(health_t *health);
+/* Has the control thread tick the team, until nothing is due. */
+void ward_wake(health_t *health);
+/* A message has been lost for that, so the team fails. */
+void ward_lack_memory(health_t *health);
+/* Sets the thread's error if some rank has lacked descriptors or memory for the team's messages. */
+tutti_status_t ward_check_shortage(const health_t *health);
 
 /* ---- health.c ---- */
 
-void ward_send(const health_t *health, line_t line, int to, message_type_t type, const void *body,
+line_t ward_dial(health_t *health, int rank);
+void ward_send(health_t *health, line_t line, int to, message_type_t type, const void *body,
                size_t bytes);
-void ward_send_to(const health_t *health, int to, message_type_t type, const void *body,
-                  size_t bytes);
 /* To every neighbour but `except`. */
-void ward_spread(const health_t *health, int except, message_type_t type, const void *body,
-                 size_t bytes);
+void ward_spread(health_t *health, int except, message_type_t type, const void *body, size_t bytes);
+void ward_take(health_t *health, line_t line, const envelope_t *envelope, const void *body);
 void ward_condemn(health_t *health, const verdict_t *verdict);
 /* False if this rank has not made that collective, or has forgotten it. */
 bool ward_recall(const health_t *health, uint64_t number, glimpse_t *glimpse);
 report_t ward_report(health_t *health, const question_t *question);
 
+/* ---- loss.c ---- */
+
+/* From this rank's own line; from another rank; and of any fate but FATE_UNREACHABLE. */
+void loss_notice(health_t *health, int rank, loss_t loss);
+void loss_hear(health_t *health, const death_t *death);
+void loss_learn(health_t *health, int rank, fate_t fate);
+/* The losses so far, if any, fail the team. */
+void loss_mourn(health_t *health);
+/* They do if a rank has yet to make the stalled call, which one that has ended thus never finished.
+ */
+void loss_check_laggard(health_t *health, const report_t *report);
+int64_t loss_tick(health_t *health, int64_t now);
+
+/* ---- leaving.c ---- */
+
+void leaving_keep_farewell(health_t *health, const report_t *report);
+/* Gives up the lock while it waits for the answers. Returns what health_close does. */
+tutti_status_t leaving_announce(health_t *health);
+
 /* ---- liveness.c ---- */
 
-void liveness_learn(health_t *health, int rank, fate_t fate);
-void liveness_lost(health_t *health, uint64_t process, bool unreachable);
 void liveness_farewell(health_t *health, const report_t *report);
 void liveness_answer(health_t *health, const report_t *report);
 /* Unless an answer is owed, or the last question was within `pause`. */
 void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause);
-int64_t liveness_tick(health_t *health, int64_t now);
+/* The rank whose leaving keeps this collective from ending, or -1. */
+int liveness_find_leaver(const health_t *health, const stall_t *stall);
 
 /* ---- census.c ---- */
 
@@ -206,6 +257,8 @@ verdict_t verdict_on_absence(const health_t *health, const report_t *reports, co
                              const char *what, int64_t duration);
 verdict_t verdict_on_deaths(const health_t *health);
 verdict_t verdict_on_leaver(const health_t *health, const stall_t *stall, int rank);
+verdict_t verdict_on_numbers(const health_t *health, const stall_t *stall, int leaver,
+                             uint64_t fewer, int other, uint64_t more);
 /* The text follows the name of the stalled call, if any, and of the team. */
 verdict_t verdict_of(const health_t *health, const stall_t *stall, tutti_status_t status,
                      const char *format, ...) __attribute__((format(printf, 4, 5)));
@@ -220,4 +273,8 @@ void trace_census_done(const health_t *health, const report_t *reports);
 
 /* ---- shrink.c ---- */
 
-void shrink_hear(health_t *health, const envelope_t *envelope, const letter_t *letter);
+void shrink_hear(health_t *health, int rank, const letter_t *letter);
+/* Whether this thread is inside a shrink, and so makes or discards one of its teams. */
+bool shrink_is_running(void);
+/* control_wait, but inside a shrink it fails when the attempt has ended. */
+tutti_status_t shrink_wait(int64_t deadline);

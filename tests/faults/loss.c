@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "failing.h"
 #include "harness/hosts.h"
+#include "processes.h"
 
 enum { LARGE = 1 << 20 };
 
@@ -196,17 +196,29 @@ TRANSPORT_TEST(death, of_a_link_ends_the_same_way)
                   STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter, "TUTTI_LINK_TIMEOUT=2s"));
 }
 
+/* Whether the leaver hears of the further call depends on who is first, so it leaves before. */
 static void leave_early(int rank, int size, void *argument)
 {
+    tutti_request_t *request = NULL;
     int word = 0;
 
     EXPECT_OK(tutti_init(NULL));
     EXPECT_OK(tutti_barrier(tutti_world()));
-    if (rank != size - 1) {
-        EXPECT_ERROR(argument ? tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, size - 1, 0)
-                              : tutti_barrier(tutti_world()),
-                     TUTTI_ERR_PEER_LOST, scratch_text("rank %d (pid", size - 1));
-    }
+    if (rank == size - 1)
+        EXPECT_OK(tutti_finalize());
+    ranks_meet();
+    if (rank != size - 1)
+        EXPECT_OK(
+            tutti_post(tutti_world(),
+                       &(tutti_call_t){sizeof(tutti_call_t), argument ? TUTTI_RECV : TUTTI_BARRIER,
+                                       TUTTI_INT32, .dst = &word, .count = 1, .root = size - 1},
+                       &request));
+    ranks_meet();
+    if (rank == size - 1)
+        return;
+    EXPECT_ERROR(tutti_request_wait(request), argument ? TUTTI_ERR_PEER_LOST : TUTTI_ERR_MISMATCH,
+                 scratch_text("rank %d (pid", size - 1));
+    EXPECT_OK(tutti_request_free(request));
     EXPECT_OK(tutti_finalize());
 }
 
@@ -311,8 +323,7 @@ static void stop_for_a_while(int rank, int size, void *argument)
         raise(SIGSTOP);
     }
     if (rank == 0)
-        while (!strstr(read_file(scratch_text("/proc/%d/status", story->pids[1])), "(stopped)"))
-            poll(NULL, 0, 5);
+        await_state(story->pids[1], "(stopped)");
     if (rank == 0 && story->victims) {
         EXPECT_ERROR(tutti_call(tutti_world(), &call), TUTTI_ERR_TIMEOUT, "rank 1 (pid");
         EXPECT_CONTAINS(tutti_last_error(), "did not answer");

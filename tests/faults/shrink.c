@@ -169,6 +169,75 @@ TEST(shrink, is_freed_by_an_abort_and_can_be_tried_again)
     run_world(2, abort_the_wait);
 }
 
+static void *shrink_and_count(void *refusals)
+{
+    tutti_team_t *team;
+    tutti_status_t status = tutti_team_shrink(tutti_world(), &team);
+
+    if (status == TUTTI_OK)
+        EXPECT_OK(tutti_team_destroy(team));
+    else
+        EXPECT_STATUS(status, TUTTI_ERR_STATE);
+    *(_Atomic int *)refusals += status != TUTTI_OK;
+    return NULL;
+}
+
+static void shrink_twice_at_once(int rank, int size, void *refusals)
+{
+    pthread_t thread;
+
+    (void)size;
+    if (rank == 0)
+        EXPECT_EQUAL(pthread_create(&thread, NULL, shrink_and_count, refusals), 0);
+    for (int64_t deadline = deadline_after(20 * SECOND); rank == 1 && !*(_Atomic int *)refusals;
+         poll(NULL, 0, 2))
+        EXPECT(tutti_now() < deadline);
+    shrink_and_count(refusals);
+    if (rank == 0)
+        pthread_join(thread, NULL);
+    EXPECT_EQUAL(*(_Atomic int *)refusals, 1);
+}
+
+TEST(shrink, refuses_a_second_thread)
+{
+    run_world(2, shrink_twice_at_once, .argument = scratch_shared(sizeof(int)));
+}
+
+static void *abort_later(void *delay)
+{
+    usleep((useconds_t) * (int *)delay);
+    EXPECT_OK(tutti_team_abort(tutti_world()));
+    return NULL;
+}
+
+static void abort_at_some_stage(int rank, int size, void *argument)
+{
+    (void)argument;
+    for (int delay = 50, aborter = 0; delay < 20000; delay = delay * 4 / 3, aborter++) {
+        tutti_team_t *team;
+        pthread_t thread;
+
+        ranks_meet();
+        if (rank == aborter % size)
+            EXPECT_EQUAL(pthread_create(&thread, NULL, abort_later, &delay), 0);
+
+        tutti_status_t status = tutti_team_shrink(tutti_world(), &team);
+        if (rank == aborter % size)
+            pthread_join(thread, NULL);
+        if (rank == aborter % size && status == TUTTI_ERR_ABORTED)
+            status = tutti_team_shrink(tutti_world(), &team);
+        EXPECT_OK(status);
+        EXPECT_EQUAL(tutti_team_size(team), size);
+        EXPECT_OK(tutti_barrier(team));
+        EXPECT_OK(tutti_team_destroy(team));
+    }
+}
+
+TEST(shrink, can_be_tried_again_after_an_abort_at_any_stage)
+{
+    run_world(3, abort_at_some_stage);
+}
+
 TEST(shrink, the_example_trains_through_a_loss)
 {
     outcome_t outcome =

@@ -1,0 +1,86 @@
+/* The control thread, when descriptors run out and when teams are many. */
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "failing.h"
+#include "health/ward.h"
+
+enum { LIMIT = 200 };
+
+/* Of six ranks, 0 and 3 are no neighbours, so a question between them takes a new connection. */
+static void ask_without_descriptors(int rank, int size, void *starved)
+{
+    int word = 0, taken[LIMIT], count = 0;
+    struct rlimit usual;
+
+    (void)size;
+    ranks_meet();
+    getrlimit(RLIMIT_NOFILE, &usual);
+    if (rank == *(int *)starved) {
+        EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
+        while ((taken[count] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
+            count++;
+    }
+    ranks_meet();
+    if (rank == 0)
+        EXPECT_STATUS(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, 3, 0), TUTTI_ERR_SYSTEM);
+    ranks_meet();
+    expect_failure(tutti_world(), TUTTI_OK, TUTTI_ERR_SYSTEM,
+                   scratch_text("rank %d (pid ", *(int *)starved));
+    EXPECT_CONTAINS(tutti_last_error(), "`ulimit -n` is 200");
+
+    tutti_team_t *team;
+    EXPECT_ERROR(tutti_team_shrink(tutti_world(), &team), TUTTI_ERR_SYSTEM, "`ulimit -n` is 200");
+    ranks_meet();
+    while (count > 0)
+        close(taken[--count]);
+    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    ranks_meet();
+    EXPECT_OK(tutti_team_shrink(tutti_world(), &team));
+    EXPECT_EQUAL(tutti_team_size(team), size);
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+TEST(control, that_cannot_dial_or_accept_names_the_rank_and_the_limit)
+{
+    run_world(6, ask_without_descriptors, .argument = &(int){0});
+    run_world(6, ask_without_descriptors, .argument = &(int){3});
+}
+
+static uint64_t count_visits(void)
+{
+    control_lock();
+    uint64_t visits = wards_visited;
+    control_unlock();
+    return visits;
+}
+
+static void work_beside_idle_teams(int rank, int size, void *argument)
+{
+    enum { IDLE = 200 };
+    tutti_team_t *teams[IDLE + 1];
+
+    (void)size;
+    (void)argument;
+    for (int i = 0; i < IDLE; i++)
+        EXPECT_OK(tutti_team_split(tutti_world(), 0, rank, &teams[i]));
+
+    uint64_t before = count_visits();
+    EXPECT_OK(tutti_team_split(tutti_world(), 0, rank, &teams[IDLE]));
+    poll(NULL, 0, 300 * rank);
+    EXPECT_OK(tutti_barrier(teams[0]));
+    EXPECT_OK(tutti_team_destroy(teams[IDLE]));
+
+    uint64_t visits = count_visits() - before;
+    EXPECT_THAT(visits > 0 && visits < IDLE, "the thread looked at a team %ju times", visits);
+    ranks_meet();
+    for (int i = 0; i < IDLE; i++)
+        EXPECT_OK(tutti_team_destroy(teams[i]));
+}
+
+TEST(control, never_looks_at_idle_teams)
+{
+    run_world(2, work_beside_idle_teams);
+}

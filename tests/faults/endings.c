@@ -1,0 +1,131 @@
+/* Ranks that end without finalizing, or beside a stopped peer.
+ */
+#include <signal.h>
+#include <unistd.h>
+
+#include "processes.h"
+
+enum { SIZE = 4, LAST = SIZE - 1 };
+
+/* ---- An exit without finalize ---- */
+
+/* Each call has a team of its own, so one exit and one pause serve them all. Rank 2 comes after the
+ * exit has long been known, and in a binomial tree rank 3 waits for it meanwhile. */
+static void end_with_the_part_done(int rank, int size, void *argument)
+{
+    static const exercise_t calls[] = {{TUTTI_BCAST, .count = 4},
+                                       {TUTTI_SCATTER, .count = 4},
+                                       {TUTTI_REDUCE, 4, .root = 2},
+                                       {TUTTI_GATHER, 4, .root = 2}};
+    tutti_team_t *teams[4];
+    int word = rank;
+
+    (void)size;
+    (void)argument;
+    join(rank);
+    for (int i = 0; i < 4; i++)
+        EXPECT_OK(tutti_team_split(tutti_world(), 0, rank, &teams[i]));
+    if (rank == 2) {
+        await_state(pids[0], "(zombie)");
+        poll(NULL, 0, 900);
+    }
+    for (int i = 0; i < 4; i++)
+        exercise(teams[i], calls[i]);
+    if (rank == 2) {
+        EXPECT_OK(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, 0, 0));
+        EXPECT_EQUAL(word, 0);
+    }
+    if (rank == 0 || rank == 2)
+        EXPECT_OK(tutti_send(tutti_world(), &word, 1, TUTTI_INT32, rank ? LAST : 2, 0));
+    if (rank == LAST)
+        EXPECT_OK(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, TUTTI_ANY_PEER, 0));
+    _exit(0);
+}
+
+TRANSPORT_TEST(exit, with_its_part_done_fails_no_slower_peer)
+{
+    run_ends(SIZE, end_with_the_part_done, .environment = environment);
+}
+
+typedef enum { AWAITS_A_LATE_RANK, AWAITS_A_MESSAGE, ONLY_BROADCASTS, ONLY_SENDS } task_t;
+
+/* Rank 2 is lost, and rank 1 stays out until rank 0 has heard. */
+static void end_too_soon(int rank, int size, void *argument)
+{
+    tutti_team_t *world;
+    tutti_status_t status = TUTTI_OK;
+    task_t task = *(task_t *)argument;
+    int word = 0;
+
+    (void)size;
+    join(rank);
+    world = tutti_world();
+    ranks_meet();
+    if (rank == 2) {
+        poll(NULL, 0, 150);
+        _exit(task == AWAITS_A_MESSAGE);
+    }
+    if (rank == 0 && task == AWAITS_A_LATE_RANK)
+        status = tutti_barrier(world);
+    if (rank == 0 && task == AWAITS_A_MESSAGE)
+        status = tutti_recv(world, &word, 1, TUTTI_INT32, 1, 0);
+    for (int calls = 0; rank == 0 && status == TUTTI_OK; calls++, poll(NULL, 0, 100 * calls)) {
+        EXPECT(calls < 10);
+        status = task == ONLY_SENDS ? tutti_send(world, &word, 1, TUTTI_INT32, 2, 0)
+                                    : tutti_bcast(world, &word, 1, TUTTI_INT32, 0);
+    }
+    if (rank != 0) {
+        await_state(pids[0], "(zombie)");
+        status = tutti_barrier(world);
+    }
+    EXPECT_ERROR(status, TUTTI_ERR_PEER_LOST, scratch_text("rank 2 (pid %d", pids[2]));
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(exit, without_its_part_fails_calls_that_never_wait_for_it)
+{
+    for (task_t task = 0; task <= ONLY_SENDS; task++)
+        run_ends(SIZE, end_too_soon, .argument = &task, .may_die = 0x4,
+                 .environment = STRINGS("TUTTI_TUNE=barrier:@dissemination"));
+}
+
+/* ---- A stopped peer ---- */
+
+enum { TEAMS = 6 };
+
+/* The peer goes on only once all teams are destroyed, so waiting it out would meet the deadline. */
+static void destroy_beside_a_stopped_peer(int rank, int size, void *argument)
+{
+    tutti_team_t *teams[TEAMS];
+    int word = 0, slow = 0;
+
+    (void)size;
+    (void)argument;
+    join(rank);
+    for (int i = 0; i < TEAMS; i++) {
+        EXPECT_OK(tutti_team_split(tutti_world(), 0, rank, &teams[i]));
+        EXPECT_OK(tutti_barrier(teams[i]));
+    }
+    ranks_meet();
+    if (rank == 1)
+        raise(SIGSTOP);
+    else
+        await_state(pids[1], "(stopped)");
+    for (int i = 0; i < TEAMS; i++) {
+        if (rank == 0)
+            EXPECT_OK(tutti_send(teams[i], &word, 1, TUTTI_INT32, 1, 0));
+
+        int64_t began = tutti_now();
+        EXPECT_OK(tutti_team_destroy(teams[i]));
+        slow += tutti_now() - began > 2500 * MILLISECOND;
+    }
+    EXPECT_THAT(slow <= 1, "%d teams waited for the same stopped process", slow);
+    if (rank == 0)
+        kill(pids[1], SIGCONT);
+    EXPECT_OK(tutti_finalize());
+}
+
+TRANSPORT_TEST(stopped, peer_is_waited_for_once_by_all_teams)
+{
+    run_ends(2, destroy_beside_a_stopped_peer, .environment = environment);
+}
