@@ -142,6 +142,7 @@ TEST(config_file, a_line_with_no_one_meaning_names_its_key)
                                            {"trace_dir = \"$HOME/a\"", "trace_dir"},
                                            {"trace_dir = [\"a\", \"b\"]", "trace_dir"},
                                            {"tune = @ring # bcast:@tree", "tune"},
+                                           {"tune = @ring; bcast:@tree", "tune"},
                                            {"tune = [bcast,reduce:@tree]", "tune"},
                                            {"tl = { shm = { score = 1; };", "score"}};
 

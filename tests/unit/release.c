@@ -14,7 +14,7 @@ static const char *listed_after(const char *script)
                      "touch configure 'docs/a b.txt' docs/a.o build-aux/missing build-aux/stray\n"
                      "%s\ncontrib/release-files",
                      script),
-        scratch_directory(), SOURCE_DIR "/contrib/release-files"));
+        scratch_directory(), (SOURCE_DIR "/contrib/release-files")));
     EXPECT_EXIT(outcome, 0);
     return outcome.out;
 }

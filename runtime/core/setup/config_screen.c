@@ -103,6 +103,9 @@ static const char *take_value(screen_t *screen)
         screen->line = screen->previous_line;
         return absent;
     }
+    /* As in `tune = bcast:@tree; reduce:@tree`, where the second rule would pass for a key. */
+    if (token[-1] == ':' && memchr(token, '@', value.length))
+        return "syntax error: a rule is in place of a setting; join rules with #, in \"quotes\"";
     if (value.problem)
         return value.problem;
     write_string(screen, token, value.meant);
