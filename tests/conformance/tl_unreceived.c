@@ -76,18 +76,13 @@ static void gets_past_a_flood(end_t *end)
 }
 
 /* End 1 does not even poll until end 2 has its message. */
-static void serves_a_third_end_past_one_that_takes_nothing(end_t *end)
+static void serve_a_third_end(end_t *end, pile_t pile)
 {
     int word = 42, got = 0;
 
-    if (end->next == end->self) {
-        get_past(end, (pile_t){40, 300000}, false);
-        return;
-    }
-    get_past(end, (pile_t){0, 1}, false); /* it makes the connection */
     ranks_meet();
 
-    const sent_t *sent = send_pile(end, (pile_t){40, 300000});
+    const sent_t *sent = send_pile(end, pile);
     if (end->self == 0)
         EXPECT_OK(end_finish(end, send_to(end, 2, WANTED_TAG, &word, sizeof word)));
     if (end->self == 2) {
@@ -96,6 +91,15 @@ static void serves_a_third_end_past_one_that_takes_nothing(end_t *end)
     }
     ranks_meet();
     clear_pile(end, sent);
+}
+
+static void serves_a_third_end_past_one_that_takes_nothing(end_t *end)
+{
+    get_past(end, (pile_t){1, 1}, false); /* it makes the connection */
+    if (end->next == end->self)
+        return;
+    serve_a_third_end(end, (pile_t){100, 100});
+    serve_a_third_end(end, (pile_t){8, 300000});
 }
 
 /* The second half's messages come before their receives, which are then posted last to first. */

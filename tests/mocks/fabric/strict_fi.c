@@ -91,7 +91,8 @@ static int make_region(struct fid *domain, const void *start, size_t bytes, uint
 
 /* ---- Transfers ---- */
 
-/* NULL where the queue is full, and now and then for no reason. */
+/* NULL now and then, for no reason. A caller that meets a full queue has not kept a slot for this
+ * operation, and could wait in a circle with others: too rarely for a test to rely on that. */
 static flight_t *admit(uint64_t access, const struct iovec *part, region_t *region, void *context)
 {
     flight_t *first = access == FI_SEND ? flights : flights + SENDS, *vacant = NULL;
@@ -104,7 +105,8 @@ static flight_t *admit(uint64_t access, const struct iovec *part, region_t *regi
         DEMAND(flights[i].context != context);
     for (int i = 0; i < (access == FI_SEND ? SENDS : RECEIVES); i++)
         vacant = first[i].context ? vacant : &first[i];
-    if (!vacant || ++attempts % 7 == 0)
+    DEMAND(vacant);
+    if (++attempts % 7 == 0)
         return NULL;
     *vacant = (flight_t){memset(context, SCRIBBLE, sizeof(struct fi_context2)), region};
     region->users++;
