@@ -14,8 +14,6 @@
 
 #include "core/setup/signal_guard.h"
 
-enum { LIBRARY_BYTES = 16 << 20 }; /* what a module and its libraries may map */
-
 typedef struct {
     const char *path;
     module_t module;
@@ -80,31 +78,12 @@ static const char *image_problem(int descriptor)
     return NULL;
 }
 
-/* With the limit, where one is the cause. */
-static const char *system_problem(pool_t *pool, int error, const char *what)
-{
-    if (!tutti_is_shortage(error))
-        return pool_print(pool, "%s", what);
-    tutti_set_system_error(error, "it cannot be loaded");
-    return pool_print(pool, "%s", tutti_last_error());
-}
-
-/* dlopen keeps errno to itself, and says the same of any mapping that fails. */
-static const char *linker_problem(pool_t *pool)
-{
-    const char *text = pool_print(pool, "%s", dlerror());
-
-    if (tutti_check_descriptors(1, "it") != TUTTI_OK)
-        return system_problem(pool, EMFILE, text);
-    return system_problem(pool, tutti_check_memory(LIBRARY_BYTES, "it") ? ENOMEM : 0, text);
-}
-
-static const char *file_problem(pool_t *pool, const char *path)
+static const char *file_problem(const char *path)
 {
     int descriptor = TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 
     if (descriptor < 0)
-        return system_problem(pool, errno, strerror(errno));
+        return strerror(errno);
     const char *problem = image_problem(descriptor);
     close(descriptor);
     return problem;
@@ -119,7 +98,7 @@ static const char *open_library(pool_t *pool, const char *path, lt_dlhandle *han
         return pool_print(pool, "libltdl did not start: %s", lt_dlerror());
     void *probe = signal_guard_open(path, RTLD_NOW | RTLD_LOCAL);
     if (!probe)
-        return linker_problem(pool);
+        return pool_print(pool, "%s", dlerror());
     *handle = lt_dlopenadvise(path, advice);
     dlclose(probe);
     return *handle ? NULL : pool_print(pool, "%s", lt_dlerror());
@@ -152,7 +131,7 @@ static module_t open_locked(pool_t *pool, const char *path)
     for (size_t i = 0; i < residents.count; i++)
         if (strcmp(residents.items[i].path, path) == 0)
             return residents.items[i].module;
-    const char *problem = file_problem(pool, path);
+    const char *problem = file_problem(path);
     if (!problem)
         problem = open_library(pool, path, &handle);
     if (problem)
