@@ -216,10 +216,12 @@ static void receive_late(flood_t *flood)
     for (int seen = -1; seen != flood->sent; poll(NULL, 0, STILL_MS))
         seen = flood->sent;
     flood->draining = true;
-    for (int received = 0; !flood->done || received < flood->sent; sched_yield()) {
+    for (int received = 0; !flood->done || received < flood->sent;) {
         if (received < flood->sent) {
             EXPECT_OK(tutti_recv(tutti_world(), words, WORDS, TUTTI_INT32, 0, 0));
             EXPECT_EQUAL(words[WORDS - 1], received++);
+        } else {
+            sched_yield();
         }
     }
 }
