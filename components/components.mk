@@ -47,6 +47,8 @@ modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/guard_first.c \
+	components/tl/ofi/arrival.h \
+	components/tl/ofi/body.c \
 	components/tl/ofi/choice.c \
 	components/tl/ofi/failure.c \
 	components/tl/ofi/index.c \

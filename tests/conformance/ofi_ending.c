@@ -108,6 +108,9 @@ static void give_back_descriptors(int count)
 static void expect_no_descriptors(end_t *end, const tutti_transfer_t *transfer)
 {
     EXPECT_ERROR(end_finish(end, transfer), TUTTI_ERR_SYSTEM, "`ulimit -n` is 100");
+    tutti_set_error("as on another thread");
+    end->tl->explain(end->context, transfer);
+    EXPECT_CONTAINS(tutti_last_error(), "`ulimit -n` is 100");
 }
 
 /* A receive from a third end fails too, since that may be all that the caller looks at. */

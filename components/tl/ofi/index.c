@@ -4,19 +4,22 @@
 #include <stdlib.h>
 
 /* The link that points to the key's oldest entry, or that ends its chain. */
-static entry_t **link_of(index_t *index, uint64_t key)
+static inline entry_t **link_of(index_t *index, uint64_t key)
 {
-    uint64_t hash = key * UINT64_C(0x9E3779B97F4A7C15);
+    entry_t **link = &index->chain;
 
-    hash = (hash ^ hash >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+    if (index->chains) {
+        uint64_t hash = key * UINT64_C(0x9E3779B97F4A7C15);
 
-    entry_t **link = index->chains ? &index->chains[hash >> (64 - index->bits)] : &index->chain;
+        hash = (hash ^ hash >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+        link = &index->chains[hash >> (64 - index->bits)];
+    }
     while (*link && (*link)->key != key)
         link = &(*link)->next_key;
     return link;
 }
 
-static void grow(index_t *index)
+__attribute__((noinline)) static void grow(index_t *index)
 {
     index_t larger = {calloc((size_t)4 << index->bits, sizeof(entry_t *)), .bits = index->bits + 2,
                       .keys = index->keys};

@@ -41,7 +41,7 @@ static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
     if (packet->role == HEAD_IN)
         receive_head(ofi, packet, length);
     else if (packet->role == PIECE_IN)
-        receive_piece(ofi, packet, error);
+        body_completed(ofi, packet, error);
     else
         send_completed(ofi, packet, error);
 }
@@ -75,7 +75,8 @@ static bool ofi_progress(void *context, bool idle)
     bool moved = read_completions(ofi);
 
     ofi->must_poll = false;
-    moved |= send_backlog(ofi);
+    if (!TAILQ_EMPTY(&ofi->backlog))
+        moved |= send_backlog(ofi);
     moved |= receive_advance(ofi, idle && !moved);
     return (ofi->last_polls > 0 && failure_advance(ofi)) || moved;
 }
@@ -296,6 +297,7 @@ static const tutti_tl_t ofi_tl = {
     .cancel = receive_cancel,
     .pin = memory_pin,
     .unpin = memory_unpin,
+    .explain = transfer_explain,
 };
 
 TUTTI_MODULE(&ofi_tl.component);

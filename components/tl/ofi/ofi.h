@@ -204,9 +204,11 @@ bool receive_cancel(void *context, tutti_transfer_t *transfer);
 int receive_probe(void *context, uint64_t tag);
 bool receive_advance(ofi_t *ofi, bool idle);
 void receive_head(ofi_t *ofi, packet_t *packet, size_t length);
-void receive_piece(ofi_t *ofi, packet_t *packet, int error);
 void receive_give_up(ofi_t *ofi, peer_t *peer);
 void receive_discard(ofi_t *ofi);
+
+/* body.c */
+void body_completed(ofi_t *ofi, packet_t *packet, int error);
 
 /* failure.c */
 void transfer_end(tutti_transfer_t *transfer, int error);

@@ -1,9 +1,8 @@
-/* Matches heads with receives, and fetches bodies: into the receive's buffer where it can. */
-#include <rdma/fi_tagged.h>
+/* Matches heads with receives, and keeps the messages that have none yet. */
 #include <sys/param.h>
 #include <tutti/mc.h>
 
-#include "ofi.h"
+#include "arrival.h"
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) receive {
@@ -13,22 +12,6 @@ typedef struct __attribute__((may_alias)) receive {
 } receive_t;
 
 _Static_assert(sizeof(receive_t) <= TRANSFER_STATE_BYTES, "it must fit");
-
-/* A message whose first head is here, but not yet both its body, if any, and its receive. */
-typedef struct arrival {
-    TAILQ_ENTRY(arrival) link;
-    STAILQ_ENTRY(arrival) unfetched_link;
-    entry_t by_source, by_tag; /* until it has a receive */
-    tutti_transfer_t *transfer;
-    char *stash; /* the body, where it could not wait for the receive or does not fit it */
-    size_t lead_bytes, body_bytes;
-    size_t announced, posted; /* bytes of the body */
-    uint32_t sequence;        /* of the next piece to be posted for */
-    int peer;
-    int holds; /* one for each piece under way, and one until the last is posted */
-    int error;
-    char lead[]; /* what came in the head */
-} arrival_t;
 
 static uint64_t key_of(uint64_t tag, uint32_t source)
 {
@@ -92,7 +75,7 @@ static void match(ofi_t *ofi, arrival_t *arrival, tutti_transfer_t *transfer)
     finish_if_whole(ofi, arrival);
 }
 
-static void release(ofi_t *ofi, arrival_t *arrival, int error)
+void arrival_release(ofi_t *ofi, arrival_t *arrival, int error)
 {
     if (error != 0)
         arrival->error = error;
@@ -100,108 +83,7 @@ static void release(ofi_t *ofi, arrival_t *arrival, int error)
     finish_if_whole(ofi, arrival);
 }
 
-/* ---- Bodies ---- */
-
-static int post_piece(ofi_t *ofi, arrival_t *arrival, char *into)
-{
-    size_t bytes = MIN(arrival->body_bytes - arrival->posted, ofi->piece_bytes);
-    packet_t *packet;
-    int result = packet_take(ofi, PIECE_IN, arrival, &packet);
-
-    if (result != 0)
-        return result;
-    result = packet_register(ofi, packet, into + arrival->posted, bytes);
-    errno = 0;
-    if (result == 0)
-        result = (int)fi_trecv(ofi->provider.endpoint, into + arrival->posted, bytes,
-                               descriptor_of(packet), FI_ADDR_UNSPEC,
-                               body_tag(ofi, arrival->peer, arrival->sequence), 0, packet);
-    if (result != 0) {
-        result = failure_in_errno() ?: result;
-        packet_return(ofi, packet);
-        return result;
-    }
-    ofi->receive_slots--;
-    arrival->sequence++;
-    arrival->posted += bytes;
-    arrival->holds++;
-    return 0;
-}
-
-/* A body with no receive is left where it is for a while, which may save a copy. But it blocks its
- * connection and a slot of its sender's, so not if a message that is wanted may lie behind it, nor
- * when there is nothing better to do. NULL: not now. */
-static char *place_for_body(ofi_t *ofi, arrival_t *arrival, bool idle)
-{
-    const tutti_transfer_t *transfer = arrival->transfer;
-    const peer_t *peer = &ofi->peers[arrival->peer];
-    bool wanted = peer->matched > 0 || !TAILQ_EMPTY(&peer->receives) || ofi->sought;
-
-    if (arrival->stash)
-        return arrival->stash;
-    if (transfer && arrival->lead_bytes + arrival->body_bytes <= transfer->bytes)
-        return (char *)transfer->buffer + arrival->lead_bytes;
-    if (wanted || idle || peer->lost)
-        arrival->stash = spare_take(ofi, arrival->body_bytes);
-    if (wanted && !arrival->stash)
-        failure_of_all(ofi, -FI_ENOMEM);
-    return arrival->stash;
-}
-
-static void end_fetch(ofi_t *ofi, peer_t *peer, int error)
-{
-    arrival_t *arrival = STAILQ_FIRST(&peer->unfetched);
-
-    STAILQ_REMOVE_HEAD(&peer->unfetched, unfetched_link);
-    if (STAILQ_EMPTY(&peer->unfetched))
-        TAILQ_REMOVE(&ofi->sources, peer, source_link);
-    release(ofi, arrival, error);
-}
-
-/* Only for pieces that have been announced, and in their order. So each receive that takes a slot
- * will complete, whatever else the two ends wait for. Returns whether anything moved. */
-static bool fetch(ofi_t *ofi, peer_t *peer, bool idle)
-{
-    for (bool moved = false;; moved = true) {
-        arrival_t *arrival = STAILQ_FIRST(&peer->unfetched);
-
-        if (!arrival || arrival->posted == arrival->announced || ofi->receive_slots == 0)
-            return moved;
-
-        char *into = place_for_body(ofi, arrival, idle);
-        if (!into)
-            return moved;
-
-        int result = post_piece(ofi, arrival, into);
-        if (result != 0) {
-            if (result != -FI_EAGAIN)
-                failure_of_all(ofi, result);
-            ofi->must_poll = true;
-            return moved;
-        }
-        if (arrival->posted == arrival->body_bytes)
-            end_fetch(ofi, peer, 0);
-    }
-}
-
-void receive_piece(ofi_t *ofi, packet_t *packet, int error)
-{
-    arrival_t *arrival = packet->owner;
-
-    ofi->receive_slots++;
-    if (error != 0)
-        failure_of_peer(ofi, &ofi->peers[arrival->peer], error);
-    packet_return(ofi, packet);
-    release(ofi, arrival, error);
-}
-
 /* ---- Heads ---- */
-
-static void announce_piece(const ofi_t *ofi, peer_t *peer, arrival_t *arrival)
-{
-    arrival->announced += MIN(arrival->body_bytes - arrival->announced, ofi->piece_bytes);
-    peer->incoming = arrival->announced < arrival->body_bytes ? arrival : NULL;
-}
 
 static arrival_t *note_arrival(ofi_t *ofi, peer_t *peer, const packet_t *packet)
 {
@@ -216,13 +98,8 @@ static arrival_t *note_arrival(ofi_t *ofi, peer_t *peer, const packet_t *packet)
                            .peer = (int)header->source};
     tutti_copy_host(NULL, arrival->lead, packet->payload, packet->payload_bytes, 0);
     TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
-    if (arrival->body_bytes > 0) {
-        arrival->holds = 1;
-        if (STAILQ_EMPTY(&peer->unfetched))
-            TAILQ_INSERT_TAIL(&ofi->sources, peer, source_link);
-        STAILQ_INSERT_TAIL(&peer->unfetched, arrival, unfetched_link);
-        announce_piece(ofi, peer, arrival);
-    }
+    if (arrival->body_bytes > 0)
+        body_expect(ofi, peer, arrival);
     return arrival;
 }
 
@@ -265,7 +142,7 @@ static bool take_head(ofi_t *ofi, const packet_t *packet)
     if (peer->lost)
         failure_put_off(ofi);
     if (peer->incoming)
-        announce_piece(ofi, peer, peer->incoming);
+        body_announce(ofi, peer, peer->incoming);
     else
         begin_message(ofi, peer, packet);
     return true;
@@ -322,12 +199,12 @@ bool receive_advance(ofi_t *ofi, bool idle)
 {
     bool moved = false;
 
-    while (take_held_head(ofi))
+    while (!STAILQ_EMPTY(&ofi->held) && take_held_head(ofi))
         moved = true;
     post_for_heads(ofi);
     for (peer_t *peer = TAILQ_FIRST(&ofi->sources), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, source_link);
-        moved |= fetch(ofi, peer, idle);
+        moved |= body_fetch(ofi, peer, idle);
     }
     ofi->sought = false;
     return moved;
@@ -382,9 +259,7 @@ int receive_probe(void *context, uint64_t tag)
 void receive_give_up(ofi_t *ofi, peer_t *peer)
 {
     peer->given_up = true;
-    peer->incoming = NULL;
-    while (!STAILQ_EMPTY(&peer->unfetched))
-        end_fetch(ofi, peer, peer->lost);
+    body_give_up(ofi, peer);
     while (!TAILQ_EMPTY(&peer->receives))
         transfer_end(take_receive(ofi, TAILQ_FIRST(&peer->receives)), peer->lost);
 }
