@@ -171,7 +171,8 @@ static volatile sig_atomic_t taken_meanwhile;
 static void tell_of_signal(int number)
 {
     (void)number;
-    EXPECT_EQUAL(write(STDOUT_FILENO, "handled", strlen("handled")), strlen("handled"));
+    if (write(STDOUT_FILENO, "handled", sizeof "handled" - 1) < 0)
+        _exit(1);
 }
 
 static void take_a_signal(int number)

@@ -46,11 +46,11 @@ int putenv(char *string)
     return REAL(putenv)(string);
 }
 
-int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+int sigaction(int sig, const struct sigaction *act, struct sigaction *oact)
 {
-    if (action)
-        tell_of_change(strsignal(number));
-    return REAL(sigaction)(number, action, before);
+    if (act)
+        tell_of_change(strsignal(sig));
+    return REAL(sigaction)(sig, act, oact);
 }
 
 static void handle(int number)
