@@ -48,7 +48,8 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->health = health;
     engine->recorder = health_recorder(health);
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->bridged = engine->agreeing = engine->inherited = false;
+    engine->running = engine->bridged = engine->agreeing = false;
+    engine->inherited = false;
     engine->halted_at = engine->condemned_at = 0;
     engine->signature = 0;
     engine->votes_from = UINT64_MAX;
@@ -58,7 +59,9 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->open = true;
     engine->crowded = params->crowded;
     engine->generation = params->generation;
-    engine->failing = engine->aborted = false;
+    engine->failing = false;
+    engine->aborted = false;
+    engine->refused = false;
     engine->status = TUTTI_OK;
     engine->events++;
     roster_enrol(engine);
@@ -230,10 +233,10 @@ tutti_status_t engine_close(engine_t *engine)
     engine->crowded = false;
     roster_remove(engine);
     end_fences(engine);
-    return status;
+    return engine->refused ? TUTTI_OK : status;
 }
 
-tutti_status_t engine_refusal(const engine_t *engine)
+tutti_status_t engine_refusal(engine_t *engine)
 {
     if (engine->inherited)
         return tutti_fail(TUTTI_ERR_STATE,
@@ -242,6 +245,7 @@ tutti_status_t engine_refusal(const engine_t *engine)
     if (!engine->open)
         return tutti_fail(TUTTI_ERR_STATE, "team \"%s\" has been destroyed or finalized",
                           engine->params.name);
+    engine->refused = true;
     return tutti_fail(engine->status, "%s", engine->error);
 }
 

@@ -72,6 +72,7 @@ struct engine {
     _Atomic bool aborted;  /* by this rank, so that its requests get no time to end by themselves */
     _Atomic bool pinnable; /* `health` is open, and stays so for those who hold `pins` */
     _Atomic int pins;
+    _Atomic bool refused; /* a call has been told of the failure */
 
     /* The roster's. */
     bool enrolled;
@@ -112,7 +113,7 @@ static inline void engine_unlock(engine_t *engine)
  * are open already. */
 void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
                  bridge_t *bridge, health_t *health);
-/* It closes whatever it returns, which is what health_close does. */
+/* It closes whatever it returns, which is what health_close does, unless a call has said so. */
 tutti_status_t engine_close(engine_t *engine);
 
 /* With or without the lock: keeps that team's health open, if it still is. Whoever holds a pin must
@@ -144,7 +145,7 @@ static inline bool engine_is_busy(const engine_t *engine)
 }
 
 /* Why it is not usable, as this thread's error. */
-tutti_status_t engine_refusal(const engine_t *engine);
+tutti_status_t engine_refusal(engine_t *engine);
 
 /* Starts a request on a usable engine, and takes it as far as it goes. Only for a blocking
  * call does it poll, for a moment. */

@@ -20,6 +20,7 @@
 /* For one rank of one team. */
 #define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)
 #define MOST_GRANTED ((size_t)64 << 20)
+#define LEAST_GRANT ((size_t)16 << 10)
 
 enum {
     MESSAGE_OVERHEAD = 256, /* what a message costs its receiver beside its bytes */

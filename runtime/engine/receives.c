@@ -1,5 +1,6 @@
 /* Matches messages with receives, and bounds what is held for those that have none. Of one peer and
  * tag, the oldest receive takes the oldest message. */
+#include <sys/param.h>
 #include <tutti/mc.h>
 
 #include "engine/arrival.h"
@@ -12,6 +13,12 @@ static uint64_t key_of(int peer, uint64_t tag)
 static size_t cost_of(const message_envelope_t *envelope)
 {
     return envelope->bytes + MESSAGE_OVERHEAD;
+}
+
+/* Each takes a round trip, so a sender of very short ones is soon held back for good. */
+static size_t grant_for(const message_envelope_t *envelope)
+{
+    return MAX(envelope->bytes, LEAST_GRANT);
 }
 
 static bool is_bytes(tutti_dtype_t dtype)
@@ -83,7 +90,7 @@ void arrival_finish(engine_t *engine, arrival_t *arrival)
 
     repay(engine, arrival->endpoint, &arrival->envelope);
     if (arrival->granted)
-        messages->granted -= cost_of(&arrival->envelope);
+        messages->granted -= grant_for(&arrival->envelope);
     message_finish(engine, arrival->request, TUTTI_OK);
     TAILQ_REMOVE(&messages->arrivals, arrival, link);
     arrival_free(arrival);
@@ -124,13 +131,13 @@ static void grant(engine_t *engine, bool idle)
 
     for (arrival_t *arrival;
          (arrival = TAILQ_FIRST(&messages->unanswered)) && !engine->halted_at;) {
-        size_t bytes = arrival->envelope.bytes;
+        size_t bytes = grant_for(&arrival->envelope);
 
         if (messages->granted + bytes > MOST_GRANTED || (!idle && bytes > INLINE_BYTES) ||
             !make_buffer(arrival))
             return;
         TAILQ_REMOVE(&messages->unanswered, arrival, queue_link);
-        messages->granted += cost_of(&arrival->envelope);
+        messages->granted += bytes;
         arrival->answered = arrival->granted = true;
         fetch_start(engine, arrival);
     }

@@ -19,6 +19,7 @@ enum { SWEPT_AT_ONCE = 8, ROUSED_AT_ONCE = 64 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(engine_t *) first_active;
 static TAILQ_HEAD(, engine) parked = TAILQ_HEAD_INITIALIZER(parked);
+static engine_t *first_enrolled; /* of all that there have been */
 static int holders;
 static _Atomic int watch = -1; /* an epoll set of the parked engines' descriptors */
 
@@ -30,8 +31,10 @@ static _Atomic int64_t tidied_at, swept_at;
 static void disown(engine_t *engine)
 {
     engine->unattended = 0;
-    engine->inherited = engine->failing = true;
-    engine->pinnable = engine->parked = false;
+    engine->inherited = true;
+    engine->failing = true;
+    engine->pinnable = false;
+    engine->parked = false;
     engine->status = TUTTI_ERR_STATE;
 }
 
@@ -45,13 +48,12 @@ static void drop_lock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static engine_t *first_enrolled;
-
 static void forget_in_child(void)
 {
     for (engine_t *engine = first_enrolled; engine; engine = engine->next_enrolled) {
         engine->locked = false;
-        engine->pins = engine->ending = 0;
+        engine->pins = 0;
+        engine->ending = 0;
         queue_clear(&engine->finished);
         if (engine->open)
             disown(engine);
@@ -61,7 +63,9 @@ static void forget_in_child(void)
     watch = -1;
     first_active = NULL;
     TAILQ_INIT(&parked);
-    holders = unattended = crowded = 0;
+    holders = 0;
+    unattended = 0;
+    crowded = 0;
     drop_lock();
 }
 
@@ -75,7 +79,9 @@ tutti_status_t roster_hold(void)
     tutti_status_t status = TUTTI_OK;
 
     take_lock();
-    if (holders == 0 && (watch = epoll_create1(EPOLL_CLOEXEC)) < 0)
+    if (holders == 0)
+        watch = epoll_create1(EPOLL_CLOEXEC);
+    if (watch < 0)
         status = tutti_fail_errno(errno, "cannot make an epoll set");
     holders += status == TUTTI_OK;
     drop_lock();

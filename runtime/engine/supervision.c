@@ -142,7 +142,8 @@ void supervise_hold(engine_t *engine, tutti_request_t *request, int64_t until)
 {
     request->held_until = MAX(request->held_until, until);
     if (!request->prepared) {
-        request->waiting_since = 0; /* its clock starts again */
+        if (request->waiting_since != 0)
+            request->waiting_since = request->looked_at; /* its clock starts again */
         return;
     }
     if (engine->collectives.first->number > engine->held_through)

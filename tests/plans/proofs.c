@@ -194,3 +194,20 @@ TEST(proofs, the_tuner_and_info_leave_out_a_broken_algorithm)
     EXPECT_CONTAINS(info, "which it is: allgather algorithm \"not_for_three\", team size 3");
     EXPECT_CONTAINS(strstr(info, "allgather/sound"), "each team proves it");
 }
+
+static void gather_in_another_mood(int rank, int size, void *argument)
+{
+    (void)size;
+    (void)argument;
+    if (rank == 1)
+        setenv("DRAFT_MOOD", "other", 1);
+    EXPECT_OK(tutti_init(NULL));
+    EXPECT_STATUS(gather_ranks(tutti_world()), TUTTI_ERR_MISMATCH);
+    tutti_finalize();
+}
+
+TEST(proofs, ranks_whose_plans_differ_do_not_run_them_together)
+{
+    run_ranks(3, gather_in_another_mood,
+              .environment = WITH(FAVOURED(ALLGATHER_MOODY), "TUTTI_TUNE=@moody"));
+}

@@ -38,6 +38,14 @@ static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
     return TUTTI_OK;
 }
 
+/* A call that cannot start for lack of something would leave the peers waiting. */
+static tutti_status_t share_shortage(engine_t *engine, tutti_status_t status, bool starts)
+{
+    bool lacks = status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
+
+    return lacks && starts && engine_is_usable(engine) ? engine_fail(engine, status) : status;
+}
+
 __attribute__((noinline)) static tutti_status_t
 check_and_prepare(team_t *team, const tutti_call_t *call, tutti_request_t *request, bool starts)
 {
@@ -52,7 +60,8 @@ check_and_prepare(team_t *team, const tutti_call_t *call, tutti_request_t *reque
         request->message = arguments.summary;
     else if (status == TUTTI_OK)
         status = prepare(team, &arguments, passage_lends(&request->passage), &request->prepared);
-    return status == TUTTI_OK && starts ? buffers_follow_stream(request) : status;
+    return status == TUTTI_OK && starts ? buffers_follow_stream(request)
+                                        : share_shortage(&team->engine, status, starts);
 }
 
 /* Under the lock: fills in what the engine wants of a request's maker. */
@@ -166,7 +175,7 @@ static tutti_status_t create_request(team_t *team, const tutti_team_t *handle,
         team->spare_requests = request->next;
         team->spare_count--;
     } else if (!(request = calloc(1, sizeof *request))) {
-        return out_of_memory();
+        return share_shortage(&team->engine, out_of_memory(), starts && team_is(team, handle));
     }
 
     tutti_status_t status = describe(team, handle, call, request, starts);

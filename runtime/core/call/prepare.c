@@ -94,6 +94,9 @@ static tutti_status_t make_program(const team_t *team, const arguments_t *argume
     tutti_status_t status = selection_choose(team->selection, summary->collective, summary->count,
                                              summary->dtype, summary->memory, &choice);
 
+    /* Ranks whose plans from outside the tree differ must not take each other's messages. */
+    if (status == TUTTI_OK && choice->fingerprint)
+        prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
     if (status == TUTTI_OK)
         status = plan_build(&plan, &choice->candidate, params->rank, params->size, summary->root);
     if (status == TUTTI_OK)

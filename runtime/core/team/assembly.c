@@ -117,9 +117,11 @@ static tutti_status_t make_parts(const council_t *council, const team_recipe_t *
     char *terms;
 
     if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
-        return out_of_memory();
+        terms = NULL;
 
-    tutti_status_t status = council_compare(council, terms);
+    tutti_status_t status = council_succeed(council, terms ? TUTTI_OK : out_of_memory());
+    if (status == TUTTI_OK)
+        status = council_compare(council, terms);
     free(terms);
     if (status == TUTTI_OK)
         status = watching_begin(council, recipe, &parts->health);
@@ -154,7 +156,7 @@ static size_t streaming_bytes(int neighbours)
 static tutti_team_t *assemble(const council_t *council, const team_recipe_t *recipe, parts_t *parts)
 {
     team_t *team = parts->team;
-    tutti_team_t *handle = (tutti_team_t *)team->last_handle; // NOLINT(performance-no-int-to-ptr)
+    tutti_team_t *handle = (tutti_team_t *)team->last_handle;
     const routing_t *routing = &parts->routing;
     const core_settings_t *core = setup_core(recipe->setup);
     engine_params_t params = {

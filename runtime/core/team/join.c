@@ -2,6 +2,7 @@
  * allgather. */
 #include "base/clock.h"
 #include "bootstrap/address.h"
+#include "core/team/agreement.h"
 #include "core/team/team.h"
 
 typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
@@ -68,6 +69,8 @@ tutti_status_t tutti_init(const tutti_config_t *config)
         if (status == TUTTI_OK)
             status = team_create(&joining.recipe, &made);
         setup_release(joining.recipe.setup);
+    } else {
+        status = exchange_decline_launcher(status);
     }
     world = made;
     world_job = made ? health_job(team_of(made)->engine.health) : 0;
@@ -153,7 +156,7 @@ tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t 
                                : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create: the id is NULL");
 
     if (status != TUTTI_OK)
-        return status;
+        return exchange_decline_id(status, id, rank, size);
     status = exchange_from_id(&joining.options, id, rank, size, &joining.recipe.exchange);
     return finish_team(&joining, status, team);
 }
@@ -165,10 +168,12 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
     tutti_status_t status =
         allgather ? begin_team(config, rank, size, team, &joining)
                   : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create_with: the allgather is NULL");
+    callback_exchange_t callback = exchange_on_callback(allgather, context, rank, size);
 
     if (status != TUTTI_OK)
-        return status;
-    status = exchange_from_callback(allgather, context, rank, size, &joining.recipe.exchange);
+        return is_local_failure(status) ? council_decline(&callback.exchange, TUTTI_FOREVER, status)
+                                        : status;
+    joining.recipe.exchange = &callback.exchange;
     return finish_team(&joining, status, team);
 }
 

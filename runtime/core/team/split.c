@@ -25,29 +25,34 @@ static int parent_rank(const part_t *part, int distance)
     return part->members[wrap_index(exchange->rank + distance, exchange->size)].rank;
 }
 
-/* Bruck's allgather: `turned` holds the ranks' bytes from this one's on, and doubles each round. */
+static void reverse(char *from, char *end)
+{
+    for (; from + 1 < end; from++) {
+        char first = *from;
+
+        *from = *--end;
+        *end = first;
+    }
+}
+
+/* Bruck's allgather: `all` holds the ranks' bytes from this one's on, and doubles each round. It is
+ * then turned in place, since a rank that is out of memory must be able to say so. */
 static tutti_status_t part_allgather(exchange_t *exchange, const void *mine, void *all,
                                      size_t bytes, int64_t deadline)
 {
     const part_t *part = (const part_t *)exchange;
     size_t size = (size_t)exchange->size, rank = (size_t)exchange->rank;
-    char *turned = malloc(size * bytes);
-    tutti_status_t status = turned ? TUTTI_OK : out_of_memory();
+    char *turned = memmove(all, mine, bytes);
+    tutti_status_t status = TUTTI_OK;
 
     (void)deadline; /* the parent's timeout bounds each round */
-    if (turned)
-        memcpy(turned, mine, bytes);
-    else
-        team_fail(part->parent, status);
     for (size_t held = 1; status == TUTTI_OK && held < size; held *= 2)
         status = call_swap(part->parent, SPLIT_TAG, MIN(held, size - held) * bytes, turned,
                            parent_rank(part, -(int)held), turned + held * bytes,
                            parent_rank(part, (int)held));
-    if (status == TUTTI_OK) {
-        memcpy((char *)all + rank * bytes, turned, (size - rank) * bytes);
-        memcpy(all, turned + (size - rank) * bytes, rank * bytes);
-    }
-    free(turned);
+    reverse(turned, turned + size * bytes);
+    reverse(turned, turned + rank * bytes);
+    reverse(turned + rank * bytes, turned + size * bytes);
     return status;
 }
 
@@ -110,10 +115,10 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
     tutti_status_t status =
         wishes ? tutti_allgather(team, &mine, wishes, sizeof mine, TUTTI_UINT8) : out_of_memory();
 
-    if (status == TUTTI_OK)
-        status = join_part(team, mine, wishes, part);
-    else if (status == TUTTI_ERR_NO_MEMORY)
+    if (!wishes)
         team_fail(team, status);
+    else if (status == TUTTI_OK)
+        status = join_part(team, mine, wishes, part);
     free(wishes);
     return status;
 }

@@ -71,7 +71,7 @@ tutti_status_t team_reserve(team_t **team)
     return status;
 }
 
-tutti_status_t team_refusal(const team_t *team, const tutti_team_t *handle)
+tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle)
 {
     return team_is(team, handle)
                ? engine_refusal(&team->engine)

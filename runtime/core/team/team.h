@@ -58,7 +58,7 @@ tutti_status_t team_reserve(team_t **team);
 void team_retire(team_t *team);
 
 /* Under the lock: why the handle's team cannot be used. */
-tutti_status_t team_refusal(const team_t *team, const tutti_team_t *handle);
+tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle);
 
 /* Takes the lock, unless the team is not this process's to use. A team that has failed is. */
 tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, team_t **locked);
