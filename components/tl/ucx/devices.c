@@ -29,8 +29,10 @@ static bool add_interfaces(const char *filter, devices_t *devices)
     bool loopback = false;
     int best = 0;
 
-    if (getifaddrs(&interfaces) != 0)
+    if (getifaddrs(&interfaces) != 0) {
+        devices->error = errno;
         return false;
+    }
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
         int merit = tutti_interface_merit(filter, at);
 
@@ -66,8 +68,12 @@ static void add_rdma_ports(const char *filter, devices_t *devices)
 {
     glob_t found;
 
-    if (glob(RDMA_DEVICES "*/ports/*", 0, NULL, &found) != 0)
+    errno = 0;
+    if (glob(RDMA_DEVICES "*/ports/*", 0, NULL, &found) != 0) {
+        if (tutti_is_shortage(errno))
+            devices->error = errno;
         return;
+    }
     for (size_t i = 0; i < found.gl_pathc; i++) {
         char *rest = found.gl_pathv[i] + strlen(RDMA_DEVICES), name[2 * NAME_MAX];
         const char *device = strsep(&rest, "/");
@@ -81,8 +87,12 @@ static void add_rdma_ports(const char *filter, devices_t *devices)
     globfree(&found);
 }
 
-static tutti_status_t refuse(const char *filter)
+static tutti_status_t judge(const char *filter, const devices_t *devices)
 {
+    if (devices->error)
+        return tutti_fail_errno(devices->error, "cannot list the network devices");
+    if (devices->names[0])
+        return TUTTI_OK;
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "no network interface is up and has an address (TUTTI_IFACE is %s)",
                       filter ? filter : "unset");
@@ -101,7 +111,7 @@ tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
     if (!devices.names[0])
         add_interfaces(filter, &devices);
     snprintf(names, bytes, "%s", devices.names);
-    return devices.names[0] ? TUTTI_OK : refuse(filter);
+    return judge(filter, &devices);
 }
 
 static void choose_one(const char *name, devices_t *devices)
@@ -109,6 +119,7 @@ static void choose_one(const char *name, devices_t *devices)
     devices_t ports = {0};
 
     add_rdma_ports(NULL, &ports);
+    devices->error = ports.error;
     devices->single = true;
     devices->rdma = ports.rdma && tutti_filter_allows(ports.names, name);
     if (!devices->rdma && add_interfaces(name, devices))
@@ -121,7 +132,7 @@ tutti_status_t devices_choose(const char *filter, const char *only, devices_t *d
     *devices = (devices_t){.domain = 1};
     if (only) {
         choose_one(only, devices);
-        return TUTTI_OK;
+        return judge(filter, devices);
     }
     if (getenv("UCX_NET_DEVICES")) {
         add_rdma_ports(NULL, devices);
@@ -133,5 +144,5 @@ tutti_status_t devices_choose(const char *filter, const char *only, devices_t *d
     add_rdma_ports(filter, devices);
     if (loopback && !devices->rdma)
         devices->domain = tutti_loopback_key() | 2;
-    return devices->names[0] ? TUTTI_OK : refuse(filter);
+    return judge(filter, devices);
 }

@@ -2,14 +2,28 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <ucs/debug/log_def.h>
 
 #include "ucx.h"
 
-_Thread_local bool inside_ucx;
+_Thread_local ucx_t *inside_ucx;
+_Atomic unsigned failed_accepts;
 
 static _Atomic int open_count;
-static bool spoiled;
+static bool spoiled, logs_itself;
+
+/* The log is the only place where UCX says that it has dropped a message for want of memory, or
+ * stopped listening for want of a descriptor. */
+static void look_for_shortage(int error, const char *format)
+{
+    bool descriptors = error == EMFILE || error == ENFILE;
+
+    if (descriptors && !inside_ucx)
+        failed_accepts++;
+    else if (inside_ucx && (descriptors || (error == ENOMEM && strstr(format, "alloc"))))
+        inside_ucx->shortage = error;
+}
 
 static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *function,
                                   ucs_log_level_t level, const ucs_log_component_config_t *config,
@@ -18,7 +32,9 @@ static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *f
     char text[512];
 
     (void)file, (void)line, (void)function, (void)config;
-    if (!inside_ucx || level == UCS_LOG_LEVEL_FATAL)
+    if (level == UCS_LOG_LEVEL_ERROR)
+        look_for_shortage(errno, format);
+    if (!inside_ucx || logs_itself || level == UCS_LOG_LEVEL_FATAL)
         return UCS_LOG_FUNC_RC_CONTINUE;
     vsnprintf(text, sizeof text, format, arguments);
     tutti_log(level == UCS_LOG_LEVEL_ERROR ? TUTTI_LOG_INFO : TUTTI_LOG_DEBUG, "UCX: %s", text);
@@ -36,8 +52,8 @@ static void spoil_in_child(void)
 static void set_up_process(void)
 {
     pthread_atfork(NULL, NULL, spoil_in_child);
-    if (!getenv("UCX_LOG_LEVEL") && !getenv("UCX_LOG_FILE"))
-        ucs_log_push_handler(take_log);
+    logs_itself = getenv("UCX_LOG_LEVEL") || getenv("UCX_LOG_FILE");
+    ucs_log_push_handler(take_log);
 }
 
 typedef struct {
@@ -76,6 +92,8 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         {"TCP_", "SENDV_THRESH", "inf", NULL},
         /* UCX aborts if one socket's event closes a socket whose event is in the same batch. */
         {"TCP_", "MAX_POLL", "1", NULL},
+        /* By default an early message of 1 KiB or more takes a buffer of a whole segment. */
+        {"", "RX_MPOOL_SIZES", "64,1k,8k,64k", NULL},
     };
     static const preset_t without_rdma[] = {
         /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered. */
@@ -98,7 +116,7 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
     ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-        .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
         .tag_sender_mask = wire_tag(FAREWELL_SOURCE, 0),
         .estimated_num_eps = (size_t)peers,
     };

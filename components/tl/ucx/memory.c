@@ -15,7 +15,7 @@ unsigned memory_reached(const ucx_t *ucx)
 tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
                           void **pin)
 {
-    const ucx_t *ucx = context;
+    ucx_t *ucx = context;
     ucp_mem_map_params_t params = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                       UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
@@ -25,11 +25,11 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
     };
     ucp_mem_h mapping;
 
-    inside_ucx = true;
+    inside_ucx = ucx;
 
     ucs_status_t status = ucp_mem_map(ucx->library, &params, &mapping);
 
-    inside_ucx = false;
+    inside_ucx = NULL;
     if (status != UCS_OK)
         return tutti_fail(TUTTI_ERR_SYSTEM, "UCX cannot register %zu bytes: %s; see ulimit -l",
                           bytes, ucs_status_string(status));
@@ -39,9 +39,9 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
 
 void memory_unpin(void *context, void *pin)
 {
-    const ucx_t *ucx = context;
+    ucx_t *ucx = context;
 
-    inside_ucx = true;
+    inside_ucx = ucx;
     ucp_mem_unmap(ucx->library, pin);
-    inside_ucx = false;
+    inside_ucx = NULL;
 }

@@ -3,7 +3,10 @@
 
 #define WHOLE_TAG (~(ucp_tag_t)0)
 
-enum { MOST_DRAINS = 4096, LONG_MESSAGE = 32 << 10, MOST_AHEAD = 64 << 20 };
+enum { MOST_DRAINS = 4096, LONG_MESSAGE = 32 << 10, TRAILER = 0 };
+/* A socket, the peer's if it calls at the same time, and UCX's timer. With none left over, UCX
+ * takes the end of a queue of callers for a failure. */
+enum { CONNECTING_DESCRIPTORS = 4, CONNECTING_BYTES = 8 << 20 };
 
 _Static_assert(sizeof(flight_t) <= sizeof((tutti_transfer_t *)0)->state, "a flight must fit");
 
@@ -20,8 +23,16 @@ static void lose(void *argument, ucp_ep_h endpoint, ucs_status_t status)
 /* Whether the peer has a working endpoint, which the first transfer makes. */
 static bool reach(peer_t *peer)
 {
+    ucx_t *ucx = peer->ucx;
+
     if (peer->endpoint || peer->lost)
         return !peer->lost;
+    if (tutti_check_descriptors(CONNECTING_DESCRIPTORS, "UCX") != TUTTI_OK)
+        ucx->shortage = EMFILE;
+    else if (tutti_check_memory(CONNECTING_BYTES, "UCX") != TUTTI_OK)
+        ucx->shortage = ENOMEM;
+    if (ucx->shortage)
+        return false;
 
     ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -30,40 +41,58 @@ static bool reach(peer_t *peer)
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
         .err_handler = {lose, peer},
     };
-    ucs_status_t status = peer->address ? ucp_ep_create(peer->ucx->worker, &params, &peer->endpoint)
-                                        : UCS_ERR_UNREACHABLE;
+    ucs_status_t status =
+        peer->address ? ucp_ep_create(ucx->worker, &params, &peer->endpoint) : UCS_ERR_UNREACHABLE;
 
     if (status != UCS_OK)
         lose(peer, NULL, status);
     return !peer->lost;
 }
 
-static tutti_status_t translate(ucs_status_t status)
+/* The errno of the limit that keeps this context from the peer, or 0. */
+static int shortage_toward(const peer_t *peer)
 {
-    switch (status) {
-    case UCS_OK:
-        return TUTTI_OK;
-    case UCS_ERR_MESSAGE_TRUNCATED:
-        return TUTTI_ERR_MISMATCH;
-    case UCS_ERR_NO_MEMORY:
-        return tutti_fail(TUTTI_ERR_NO_MEMORY, "UCX is out of memory");
-    default:
-        return tutti_fail(TUTTI_ERR_PEER_LOST, "UCX says \"%s\"", ucs_status_string(status));
-    }
+    return peer->ucx->shortage ?: peer->ucx->deaf && !peer->connected ? EMFILE : 0;
 }
+
+static tutti_status_t describe(const flight_t *flight)
+{
+    if (flight->shortage)
+        return tutti_fail_errno(flight->shortage, "tl/ucx cannot %s",
+                                flight->shortage == ENOMEM ? "go on"
+                                                           : "make or accept a connection");
+    return tutti_fail(TUTTI_ERR_PEER_LOST, "UCX says \"%s\"", ucs_status_string(flight->outcome));
+}
+
+void transfers_explain(void *context, const tutti_transfer_t *transfer)
+{
+    (void)context;
+    describe((const flight_t *)transfer->state);
+}
+
+static void end(flight_t *flight, ucs_status_t outcome)
+{
+    tutti_transfer_t *transfer = flight->transfer;
+    peer_t *peer = &flight->ucx->peers[transfer->peer];
+
+    LIST_REMOVE(flight, link);
+    if (outcome == UCS_OK || outcome == UCS_ERR_MESSAGE_TRUNCATED) {
+        peer->connected = true;
+        transfer->status = outcome == UCS_OK ? TUTTI_OK : TUTTI_ERR_MISMATCH;
+        return;
+    }
+    flight->outcome = outcome;
+    flight->shortage = outcome == UCS_ERR_NO_MEMORY ? ENOMEM : shortage_toward(peer);
+    transfer->status = describe(flight);
+}
+
+static void end_send(flight_t *flight, ucs_status_t outcome);
 
 /* Once its request is freed, UCX calls back about a flight no more. */
-static void land(flight_t *flight, ucs_status_t status)
-{
-    LIST_REMOVE(flight, link);
-    ucp_request_free(flight->request);
-    flight->transfer->status = translate(status);
-}
-
 static void on_sent(void *request, ucs_status_t status, void *flight)
 {
-    (void)request;
-    land(flight, status);
+    ucp_request_free(request);
+    end_send(flight, status);
 }
 
 static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
@@ -71,59 +100,86 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
 {
     flight_t *flight = argument;
 
-    flight->request = request; /* a message that was here already comes before UCX returns it */
     flight->transfer->received = status == UCS_OK ? info->length : SIZE_MAX;
-    land(flight, status);
+    ucp_request_free(request);
+    end(flight, status);
+}
+
+static ucp_request_param_t sending(flight_t *flight)
+{
+    return (ucp_request_param_t){.op_attr_mask =
+                                     UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .cb.send = on_sent,
+                                 .user_data = flight};
+}
+
+static void note_send(flight_t *flight, ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_PTR(request))
+        flight->request = request;
+    else
+        end_send(flight, UCS_PTR_STATUS(request));
+}
+
+/* Over TCP, UCX completes a send whose last segment it has only begun to write, and the rest would
+ * end with the process. It takes the next message only once that is in the kernel, so an empty one
+ * trails each long message. A peer that has all that it needs may leave before the trailer comes.
+ */
+static void end_send(flight_t *flight, ucs_status_t outcome)
+{
+    const peer_t *peer = &flight->ucx->peers[flight->transfer->peer];
+    ucp_request_param_t params = sending(flight);
+
+    if (flight->trails || outcome != UCS_OK || flight->ucx->rdma || peer->lost ||
+        flight->transfer->bytes < LONG_MESSAGE) {
+        end(flight, flight->trails ? UCS_OK : outcome);
+        return;
+    }
+    flight->trails = true;
+    note_send(flight, ucp_am_send_nbx(peer->endpoint, TRAILER, NULL, 0, NULL, 0, &params));
+}
+
+static ucs_status_t drop_trailer(void *argument, const void *header, size_t header_bytes,
+                                 void *data, size_t bytes, const ucp_am_recv_param_t *params)
+{
+    (void)argument, (void)header, (void)header_bytes, (void)data, (void)bytes, (void)params;
+    return UCS_OK;
+}
+
+ucs_status_t transfers_prepare(ucx_t *ucx)
+{
+    ucp_am_handler_param_t params = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                   UCP_AM_HANDLER_PARAM_FIELD_CB,
+                                     .id = TRAILER,
+                                     .cb = drop_trailer};
+
+    return ucp_worker_set_am_recv_handler(ucx->worker, &params);
 }
 
 static flight_t *take_off(ucx_t *ucx, tutti_transfer_t *transfer, bool receives)
 {
     flight_t *flight = (flight_t *)transfer->state;
 
-    *flight = (flight_t){.transfer = transfer, .receives = receives};
+    *flight = (flight_t){.transfer = transfer, .ucx = ucx, .receives = receives};
     LIST_INSERT_HEAD(&ucx->flights, flight, link);
     transfer->status = TUTTI_IN_PROGRESS;
     return flight;
 }
 
-static void note_request(flight_t *flight, ucs_status_ptr_t request)
-{
-    if (UCS_PTR_IS_PTR(request)) {
-        flight->request = request;
-    } else {
-        LIST_REMOVE(flight, link);
-        flight->transfer->status = translate(UCS_PTR_STATUS(request));
-    }
-}
-
-/* UCX buffers whatever arrives early, without limit. So now and then a long message waits for its
- * receive, which keeps a fast sender from filling a slow peer's memory. */
-static ucs_status_ptr_t start_send(peer_t *peer, const tutti_transfer_t *transfer,
-                                   const ucp_request_param_t *params)
-{
-    ucp_tag_t tag = wire_tag(peer->ucx->self, transfer->tag);
-
-    if (!reach(peer))
-        return UCS_STATUS_PTR(UCS_ERR_NOT_CONNECTED);
-    peer->ahead += transfer->bytes;
-    if (peer->ahead < MOST_AHEAD || transfer->bytes < LONG_MESSAGE)
-        return ucp_tag_send_nbx(peer->endpoint, transfer->buffer, transfer->bytes, tag, params);
-    peer->ahead = 0;
-    return ucp_tag_send_sync_nbx(peer->endpoint, transfer->buffer, transfer->bytes, tag, params);
-}
-
 void transfers_send(void *context, tutti_transfer_t *transfer)
 {
     ucx_t *ucx = context;
-    ucp_request_param_t params = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-        .cb.send = on_sent,
-        .user_data = take_off(ucx, transfer, false),
-    };
+    peer_t *peer = &ucx->peers[transfer->peer];
+    flight_t *flight = take_off(ucx, transfer, false);
+    ucp_request_param_t params = sending(flight);
 
-    inside_ucx = true;
-    note_request(params.user_data, start_send(&ucx->peers[transfer->peer], transfer, &params));
-    inside_ucx = false;
+    inside_ucx = ucx;
+    if (shortage_toward(peer) || !reach(peer))
+        end(flight, UCS_ERR_NOT_CONNECTED);
+    else
+        note_send(flight, ucp_tag_send_nbx(peer->endpoint, transfer->buffer, transfer->bytes,
+                                           wire_tag(ucx->self, transfer->tag), &params));
+    inside_ucx = NULL;
 }
 
 /* A receive needs no endpoint, except to hear of the peer's end. What a lost peer sent before is
@@ -131,37 +187,47 @@ void transfers_send(void *context, tutti_transfer_t *transfer)
 void transfers_recv(void *context, tutti_transfer_t *transfer)
 {
     ucx_t *ucx = context;
+    peer_t *peer = &ucx->peers[transfer->peer];
+    flight_t *flight = take_off(ucx, transfer, true);
     ucp_request_param_t params = {
         .op_attr_mask =
             UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FLAG_NO_IMM_CMPL,
         .cb.recv = on_received,
-        .user_data = take_off(ucx, transfer, true),
+        .user_data = flight,
     };
 
-    inside_ucx = true;
-    note_request(params.user_data,
-                 ucp_tag_recv_nbx(ucx->worker, transfer->buffer, transfer->bytes,
-                                  wire_tag(transfer->peer, transfer->tag), WHOLE_TAG, &params));
-    if (!reach(&ucx->peers[transfer->peer]))
+    if (ucx->shortage) { /* it could take the message after one that was dropped */
+        end(flight, UCS_ERR_NOT_CONNECTED);
+        return;
+    }
+    inside_ucx = ucx;
+    flight->request = ucp_tag_recv_nbx(ucx->worker, transfer->buffer, transfer->bytes,
+                                       wire_tag(transfer->peer, transfer->tag), WHOLE_TAG, &params);
+    if (UCS_PTR_IS_ERR(flight->request))
+        end(flight, UCS_PTR_STATUS(flight->request));
+    if (!reach(peer) || shortage_toward(peer))
         ucx->losses = true;
-    inside_ucx = false;
+    inside_ucx = NULL;
 }
 
 bool transfers_cancel(void *context, tutti_transfer_t *transfer)
 {
-    const ucx_t *ucx = context;
+    ucx_t *ucx = context;
 
-    inside_ucx = true;
+    inside_ucx = ucx;
     ucp_request_cancel(ucx->worker, ((flight_t *)transfer->state)->request);
-    inside_ucx = false;
+    inside_ucx = NULL;
     return transfer->status != TUTTI_IN_PROGRESS;
 }
 
+/* A context that has run out gives any peer, whose receive then says so. */
 int transfers_probe(void *context, uint64_t tag)
 {
     ucx_t *ucx = context;
     ucp_tag_recv_info_t info;
 
+    if (ucx->shortage)
+        return (ucx->self + 1) % ucx->peer_count;
     if (!ucp_tag_probe_nb(ucx->worker, tag, ~wire_tag(FAREWELL_SOURCE, 0), 0, &info))
         return -1;
     return (int)(info.sender_tag >> TUTTI_TL_TAG_BITS);
@@ -172,8 +238,10 @@ static void give_up(ucx_t *ucx, flight_t *flight)
 {
     if (flight->receives)
         ucp_request_cancel(ucx->worker, flight->request);
-    if (flight->transfer->status == TUTTI_IN_PROGRESS)
-        land(flight, UCS_ERR_CONNECTION_RESET);
+    if (flight->transfer->status == TUTTI_IN_PROGRESS) {
+        ucp_request_free(flight->request);
+        end(flight, UCS_ERR_CONNECTION_RESET);
+    }
 }
 
 /* UCX ends the sends to a lost peer, but not the receives from it. The loss can overtake the peer's
@@ -181,11 +249,13 @@ static void give_up(ucx_t *ucx, flight_t *flight)
 static void settle_losses(ucx_t *ucx)
 {
     ucx->losses = false;
-    for (int i = 0; i < MOST_DRAINS && ucp_worker_progress(ucx->worker); i++)
+    for (int i = 0; i < MOST_DRAINS && !ucx->shortage && ucp_worker_progress(ucx->worker); i++)
         continue;
     for (flight_t *flight = LIST_FIRST(&ucx->flights), *next; flight; flight = next) {
+        const peer_t *peer = &ucx->peers[flight->transfer->peer];
+
         next = LIST_NEXT(flight, link);
-        if (flight->receives && ucx->peers[flight->transfer->peer].lost)
+        if (flight->receives && (peer->lost || shortage_toward(peer)))
             give_up(ucx, flight);
     }
 }
@@ -195,13 +265,20 @@ bool transfers_progress(void *context, bool idle)
     ucx_t *ucx = context;
 
     (void)idle;
-    inside_ucx = true;
+    inside_ucx = ucx;
 
-    bool moved = ucp_worker_progress(ucx->worker) != 0 || ucx->losses;
+    bool moved = !ucx->shortage && ucp_worker_progress(ucx->worker) != 0;
 
+    if (ucx->failed_accepts != failed_accepts) {
+        ucx->failed_accepts = failed_accepts;
+        ucx->deaf = ucx->losses = true;
+    }
+    moved |= ucx->losses || (ucx->shortage && !LIST_EMPTY(&ucx->flights));
     if (ucx->losses)
         settle_losses(ucx);
-    inside_ucx = false;
+    if (ucx->shortage) /* UCX is driven no more, so it leaves the buffers alone */
+        transfers_abandon(ucx);
+    inside_ucx = NULL;
     return moved;
 }
 

@@ -4,10 +4,17 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "ucx.h"
 
 enum { CLOSING_NAP_MS = 10 };
+
+/* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
+ * the failures, and passes over a device on others. */
+enum { OPENING_DESCRIPTORS = 16, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = 32 << 20 };
+/* Connections come later. The first few have room, so that the limit shows in making the team. */
+enum { EARLY_CONNECTIONS = 8 };
 
 typedef struct {
     size_t slot_size;
@@ -21,7 +28,7 @@ static const tutti_setting_t settings[] = {
 
 static tutti_status_t out_of_memory(void)
 {
-    return tutti_fail(TUTTI_ERR_NO_MEMORY, "tl/ucx is out of memory");
+    return tutti_fail_errno(ENOMEM, "tl/ucx cannot keep track of its peers");
 }
 
 /* UCX refuses while it has work, which the caller's next progress then finds. */
@@ -29,11 +36,13 @@ static int ucx_arm(void *context)
 {
     ucx_t *ucx = context;
 
-    inside_ucx = true;
+    if (ucx->shortage)
+        return -1;
+    inside_ucx = ucx;
 
     ucs_status_t status = ucp_worker_arm(ucx->worker);
 
-    inside_ucx = false;
+    inside_ucx = NULL;
     return status == UCS_OK ? ucx->descriptor : -1;
 }
 
@@ -54,10 +63,10 @@ static bool awaits_delivery(ucx_t *ucx, int index)
                              &info);
 }
 
-static bool hears_anything(ucx_t *ucx)
+static void await_news(ucx_t *ucx)
 {
-    return ucp_worker_progress(ucx->worker) || ucp_worker_arm(ucx->worker) != UCS_OK ||
-           poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS) > 0;
+    if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
+        poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
 }
 
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
@@ -75,9 +84,11 @@ static void deliver(ucx_t *ucx, int64_t deadline)
         peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }
     for (int index = 0; index < ucx->peer_count; index++) {
-        while (awaits_delivery(ucx, index) && tutti_now() < deadline)
-            if (!hears_anything(ucx) && ucx->is_futile && ucx->is_futile(ucx->owner, index))
+        while (awaits_delivery(ucx, index) && tutti_now() < deadline && !ucx->shortage) {
+            await_news(ucx);
+            if (awaits_delivery(ucx, index) && ucx->is_futile && ucx->is_futile(ucx->owner, index))
                 break;
+        }
         let_go(ucx->peers[index].flush);
     }
 }
@@ -88,7 +99,7 @@ static void close_worker(ucx_t *ucx, int64_t deadline)
                                        .flags = UCP_EP_CLOSE_FLAG_FORCE};
 
     transfers_abandon(ucx);
-    if (deadline != 0)
+    if (deadline != 0 && !ucx->shortage)
         deliver(ucx, deadline);
     for (int index = 0; index < ucx->peer_count; index++)
         if (ucx->peers[index].endpoint)
@@ -102,12 +113,12 @@ static void ucx_close(void *context, int64_t deadline)
 {
     ucx_t *ucx = context;
 
-    inside_ucx = true;
+    inside_ucx = ucx;
     if (ucx->worker)
         close_worker(ucx, deadline);
     if (ucx->library)
         library_close(ucx->library);
-    inside_ucx = false;
+    inside_ucx = NULL;
     free(ucx->addresses);
     free(ucx->peers);
     free(ucx);
@@ -124,7 +135,11 @@ static tutti_status_t open_worker(ucx_t *ucx)
     if (status == UCS_OK)
         status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
     if (status == UCS_OK)
+        status = transfers_prepare(ucx);
+    if (status == UCS_OK)
         status = ucp_worker_query(ucx->worker, &ucx->own);
+    if (status == UCS_ERR_NO_MEMORY)
+        ucx->shortage = ENOMEM;
     if (status != UCS_OK)
         return tutti_fail(TUTTI_ERR_SYSTEM,
                           "UCX cannot make a worker (%s); see why with TUTTI_LOG_LEVEL=info",
@@ -144,15 +159,32 @@ static tutti_status_t start(ucx_t *ucx, const devices_t *devices)
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    inside_ucx = true;
+    inside_ucx = ucx;
 
     tutti_status_t status = library_open(devices, ucx->peer_count, &ucx->library);
 
     if (status == TUTTI_OK)
         status = open_worker(ucx);
-    inside_ucx = false;
+    inside_ucx = NULL;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return status;
+    return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot start") : status;
+}
+
+/* A thread's stack is as large as `ulimit -s` says. */
+static tutti_status_t look_ahead(const devices_t *devices, int peers)
+{
+    int descriptors = OPENING_DESCRIPTORS + 2 * MIN(peers - 1, EARLY_CONNECTIONS);
+    size_t stack_bytes = 0;
+    pthread_attr_t defaults;
+
+    for (const char *at = devices->names; *at; at++)
+        descriptors += *at == ',' ? DEVICE_DESCRIPTORS : 0;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+
+    tutti_status_t status = tutti_check_descriptors(descriptors, "UCX");
+    return status == TUTTI_OK ? tutti_check_memory(OPENING_BYTES + stack_bytes, "UCX") : status;
 }
 
 static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
@@ -161,6 +193,8 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     devices_t devices;
     tutti_status_t status = devices_choose(params->interfaces, params->device, &devices);
 
+    if (status == TUTTI_OK)
+        status = look_ahead(&devices, params->peers);
     if (status != TUTTI_OK)
         return status;
     if (params->peers > FAREWELL_SOURCE)
@@ -172,6 +206,7 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     *ucx = (ucx_t){.self = params->self,
                    .peer_count = params->peers,
                    .peers = calloc((size_t)params->peers, sizeof(peer_t)),
+                   .failed_accepts = failed_accepts,
                    .is_futile = params->is_futile,
                    .owner = params->owner,
                    .domain = devices.domain,

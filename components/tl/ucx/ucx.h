@@ -20,17 +20,20 @@ typedef struct {
     ucx_t *ucx;
     const ucp_address_t *address; /* NULL: the transport did not start there */
     ucp_ep_h endpoint;
-    void *flush;  /* while closing: the request that ends once it has all that was sent */
-    size_t ahead; /* bytes sent since a send last waited for its receive */
+    void *flush; /* while closing: the request that ends once it has all that was sent */
     bool lost;
+    bool connected; /* a transfer with it has ended well */
 } peer_t;
 
 /* A transfer that UCX is working on. It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) flight {
     LIST_ENTRY(flight) link;
     tutti_transfer_t *transfer;
+    ucx_t *ucx;
     void *request;
-    bool receives;
+    ucs_status_t outcome; /* these two say why it has failed */
+    int shortage;
+    bool receives, trails; /* the latter: the request is that of a send's trailer */
 } flight_t;
 
 struct ucx {
@@ -40,7 +43,10 @@ struct ucx {
     peer_t *peers;
     char *addresses; /* the peers', end to end */
     LIST_HEAD(, flight) flights;
-    bool losses; /* some flights may wait for a peer that is lost */
+    bool losses;             /* some flights may wait for a peer that is lost */
+    int shortage;            /* an errno, once UCX has run out and may have dropped a message */
+    unsigned failed_accepts; /* the process's count, as this context last saw it */
+    bool deaf;               /* UCX may have closed its listener */
     bool (*is_futile)(void *owner, int peer);
     void *owner;
     uint64_t domain;
@@ -54,6 +60,7 @@ typedef struct {
     bool rdma;
     bool single; /* the caller has picked one, whatever UCX_NET_DEVICES says */
     uint64_t domain;
+    int error; /* the errno that kept some from being listed */
 } devices_t;
 
 tutti_status_t devices_choose(const char *filter, const char *only, devices_t *devices);
@@ -63,8 +70,13 @@ tutti_status_t devices_list(const char *filter, char *names, size_t bytes);
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
 void library_close(ucp_context_h library);
 
-/* Set around every call into UCX. What it logs meanwhile is ours, and not another user's. */
-extern _Thread_local bool inside_ucx;
+/* Set around every call into UCX. What it logs meanwhile is this context's, and not another user's.
+ */
+extern _Thread_local ucx_t *inside_ucx;
+
+/* How often UCX's own thread has lacked a descriptor to accept with. It then closes that listener.
+ */
+extern _Atomic unsigned failed_accepts;
 
 /* memory.c */
 unsigned memory_reached(const ucx_t *ucx);
@@ -73,9 +85,11 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
 void memory_unpin(void *context, void *pin);
 
 /* transfers.c */
+ucs_status_t transfers_prepare(ucx_t *ucx);
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);
 bool transfers_cancel(void *context, tutti_transfer_t *transfer);
 int transfers_probe(void *context, uint64_t tag);
 bool transfers_progress(void *context, bool idle);
+void transfers_explain(void *context, const tutti_transfer_t *transfer);
 void transfers_abandon(ucx_t *ucx);
