@@ -41,11 +41,19 @@ static void start_end_mark(tutti_channel_t *channel)
     (trunk->end == SENDER ? tl->send : tl->recv)(trunk->context, &channel->end_mark);
 }
 
+static void begin_winding(tutti_channel_t *channel)
+{
+    if (!channel->winding)
+        LIST_INSERT_HEAD(&channel->trunk->winding, channel, winding_link);
+    channel->winding = true;
+}
+
 void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool broke_off)
 {
     if (channel->peer_closed)
         return;
     channel->peer_closed = true;
+    begin_winding(channel);
     channel->broke_off = broke_off;
     channel->peer_started = peer_started;
     channel->limit = broke_off ? MIN(peer_started, channel->started) : peer_started;
@@ -79,18 +87,20 @@ bool channels_wind_down(trunk_t *trunk)
 {
     bool any = false;
 
-    for (tutti_channel_t *channel = LIST_FIRST(&trunk->channels), *next; channel && !trunk->lost;
+    for (tutti_channel_t *channel = LIST_FIRST(&trunk->winding), *next; channel && !trunk->lost;
          channel = next) {
         bool waits = trunk->end == RECEIVER
                          ? wind_down_receiver(channel)
                          : channel->awaits_delivery || is_running(&channel->end_mark);
 
-        next = LIST_NEXT(channel, link);
+        next = LIST_NEXT(channel, winding_link);
         any |= waits;
-        if (!waits && channel->released && (trunk->end == SENDER || channel->peer_closed)) {
-            LIST_REMOVE(channel, link);
-            free(channel);
-        }
+        if (waits)
+            continue;
+        LIST_REMOVE(channel, winding_link);
+        channel->winding = false;
+        if (channel->released && (trunk->end == SENDER || channel->peer_closed))
+            trunk_drop_channel(channel);
     }
     return any;
 }
@@ -142,6 +152,7 @@ void channel_stop(tutti_channel_t *channel)
     if (channel->closed)
         return;
     channel->closed = true;
+    begin_winding(channel);
     if (trunk->up && trunk->end == RECEIVER) {
         cancel_receives(channel, 0);
         note_send(channel, NOTE_CLOSED, channel->started);
@@ -171,6 +182,7 @@ void tutti_channel_close(tutti_channel_t *channel)
     }
     LIST_INIT(&channel->regions);
     channel->released = true;
+    begin_winding(channel);
     trunk->holds--;
     keeper_summon(trunk);
     trunk_unlock(trunk);

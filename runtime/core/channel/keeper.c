@@ -43,11 +43,20 @@ static void open_sending_context(trunk_t *trunk)
                                                  SENDER, &traits, &context);
     trunk_lock(trunk);
     if (status != TUTTI_OK) {
-        trunk_lose(trunk, status);
+        notes_give_up(trunk, status);
         return;
     }
     trunk->context = context;
     notes_greet(trunk, 0);
+}
+
+static void give_up_calling(trunk_t *trunk, int error)
+{
+    tutti_status_t status = tutti_fail_errno(error, "cannot call %s", trunk->peer);
+
+    for (tutti_channel_t *at = LIST_FIRST(&trunk->channels); at; at = LIST_NEXT(at, link))
+        refuse_listener(&trunk->line->address, &trunk->line->secret, at->listener, status);
+    trunk_lose(trunk, status);
 }
 
 static void tend_line(trunk_t *trunk, int64_t now)
@@ -58,9 +67,8 @@ static void tend_line(trunk_t *trunk, int64_t now)
         connection_dial(line, now);
     else if (trunk->polls[0].revents)
         notes_serve(trunk, now);
-    if (line->state == LINE_RESTING && (errno == EMFILE || errno == ENFILE))
-        trunk_lose(trunk,
-                   tutti_fail(TUTTI_ERR_SYSTEM, "cannot call %s: %m; see ulimit -n", trunk->peer));
+    if (line->state == LINE_RESTING && tutti_is_shortage(errno))
+        give_up_calling(trunk, errno);
     else if (line->state == LINE_UNREACHABLE)
         trunk_lose(trunk, tutti_fail(TUTTI_ERR_PEER_LOST, "%s is out of reach", trunk->peer));
     else if (line->state >= LINE_CLOSED)
@@ -172,22 +180,21 @@ static bool tend(trunk_t *trunk)
     return !retired;
 }
 
-/* False: the process is short of descriptors or memory. Needs the network's lock. */
+/* False: a caller waits who can be neither admitted nor refused. */
 static bool admit(tutti_network_t *network)
 {
     int fd;
 
-    if (door_admit(network->door, &fd) != TUTTI_OK) {
-        log_warn_once("%s; see ulimit -n", tutti_last_error());
-        return false;
+    pthread_mutex_lock(&network->lock);
+    tutti_status_t status = door_admit(network->door, &fd);
+    if (fd >= 0) {
+        connection_keep_alive(fd, setup_core(network->setup)->link_timeout);
+        status = trunk_create(network, RECEIVER, fd) ? TUTTI_OK : out_of_memory();
     }
-    if (fd < 0)
-        return true;
-    connection_keep_alive(fd, setup_core(network->setup)->link_timeout);
-    if (trunk_create(network, RECEIVER, fd))
-        return true;
-    close(fd);
-    return false;
+    pthread_mutex_unlock(&network->lock);
+    if (status != TUTTI_OK && fd >= 0)
+        refuse_caller(network, fd, status);
+    return status == TUTTI_OK || fd >= 0 || refuse_next_caller(network, status);
 }
 
 typedef struct {
@@ -202,9 +209,9 @@ static trunk_t *list_own_polls(keeper_t *keeper, struct pollfd *polls)
 {
     tutti_network_t *network = keeper->network;
 
-    pthread_mutex_lock(&network->lock);
     if (keeper->knocked && !admit(network))
         keeper->admits_from = deadline_after(ADMISSION_PAUSE);
+    pthread_mutex_lock(&network->lock);
 
     bool pauses = tutti_now() < keeper->admits_from;
     keeper->due = pauses ? keeper->admits_from : TUTTI_FOREVER;
@@ -263,7 +270,7 @@ tutti_status_t keeper_start(tutti_network_t *network)
         return TUTTI_OK;
     network->alarm = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (network->alarm < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot make an eventfd: %m");
+        return tutti_fail_errno(errno, "cannot make an eventfd");
 
     tutti_status_t status = thread_start(&network->keeper, "tutti-channels", keep, network);
     if (status != TUTTI_OK)

@@ -6,7 +6,7 @@
 #include "core/channel/network.h"
 
 /* The first term of the checksum, and so also the protocol's version. */
-#define TICKET_SEED UINT64_C(0x7475747469630001)
+#define TICKET_SEED UINT64_C(0x7475747469630002)
 
 typedef struct {
     address_t address;
@@ -48,8 +48,8 @@ static tutti_status_t open_door(tutti_network_t *network)
 
     int fd = socket_listen(&network->address);
     if (fd < 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot listen on %s: %m",
-                          address_text(&network->address).text);
+        return tutti_fail_errno(errno, "cannot listen on %s", address_text(&network->address).text);
+    network->listening = fd;
     keeper_wake(network);
     return door_open(&network->secret, &fd, 1, &network->door);
 }
@@ -89,19 +89,68 @@ tutti_status_t tutti_listener_open(tutti_network_t *network, int device, tutti_t
     return TUTTI_OK;
 }
 
+/* Needs the lock. */
+static tutti_listener_t *find_listener(const tutti_network_t *network, uint64_t number)
+{
+    tutti_listener_t *found = LIST_FIRST(&network->listeners);
+
+    while (found && found->number != number)
+        found = LIST_NEXT(found, link);
+    return found;
+}
+
 bool listener_offer(tutti_channel_t *channel, uint64_t listener)
 {
     tutti_network_t *network = channel->trunk->network;
 
     pthread_mutex_lock(&network->lock);
 
-    tutti_listener_t *found = LIST_FIRST(&network->listeners);
-    while (found && found->number != listener)
-        found = LIST_NEXT(found, link);
-    if (found)
+    tutti_listener_t *found = find_listener(network, listener);
+    if (found) {
         STAILQ_INSERT_TAIL(&found->backlog, channel, backlog_link);
+        found->caller = NULL;
+        found->status = TUTTI_OK;
+    }
     pthread_mutex_unlock(&network->lock);
     return found != NULL;
+}
+
+void listener_expect(const trunk_t *trunk, uint64_t listener)
+{
+    pthread_mutex_lock(&trunk->network->lock);
+
+    tutti_listener_t *found = find_listener(trunk->network, listener);
+    if (found)
+        found->caller = trunk;
+    pthread_mutex_unlock(&trunk->network->lock);
+}
+
+static void note_failure(tutti_listener_t *listener, tutti_status_t status)
+{
+    listener->caller = NULL;
+    listener->status = status;
+    snprintf(listener->error, sizeof listener->error, "%s", tutti_last_error());
+}
+
+void listener_fail(tutti_network_t *network, uint64_t listener, tutti_status_t status)
+{
+    pthread_mutex_lock(&network->lock);
+
+    tutti_listener_t *found = find_listener(network, listener);
+    if (found)
+        note_failure(found, status);
+    pthread_mutex_unlock(&network->lock);
+}
+
+void listeners_lose(const trunk_t *trunk, tutti_status_t status)
+{
+    tutti_network_t *network = trunk->network;
+
+    pthread_mutex_lock(&network->lock);
+    for (tutti_listener_t *at = LIST_FIRST(&network->listeners); at; at = LIST_NEXT(at, link))
+        if (at->caller == trunk)
+            note_failure(at, status);
+    pthread_mutex_unlock(&network->lock);
 }
 
 /* What the caller waits for is the keeper's work, and it may be spinning on the keeper's core. */
@@ -112,13 +161,32 @@ static tutti_status_t make_way(tutti_status_t status)
     return status;
 }
 
+/* Needs the lock. A failure is given once, and the listener goes on. */
+static tutti_status_t explain_absence(tutti_listener_t *listener)
+{
+    tutti_status_t status = listener->status;
+
+    listener->status = TUTTI_OK;
+    if (status != TUTTI_OK)
+        return tutti_fail(status, "%s", listener->error);
+    if (listener->accept_by == 0)
+        listener->accept_by = deadline_after(setup_core(listener->network->setup)->timeout);
+    if (tutti_now() < listener->accept_by)
+        return TUTTI_IN_PROGRESS;
+    return tutti_fail(TUTTI_ERR_TIMEOUT, "no peer has connected within TUTTI_TIMEOUT");
+}
+
 tutti_status_t tutti_listener_accept(tutti_listener_t *listener, tutti_channel_t **channel)
 {
     pthread_mutex_lock(&listener->network->lock);
     if ((*channel = STAILQ_FIRST(&listener->backlog)))
         STAILQ_REMOVE_HEAD(&listener->backlog, backlog_link);
+
+    tutti_status_t status = *channel ? TUTTI_OK : explain_absence(listener);
+    if (status != TUTTI_IN_PROGRESS)
+        listener->accept_by = 0;
     pthread_mutex_unlock(&listener->network->lock);
-    return make_way(*channel ? TUTTI_OK : TUTTI_IN_PROGRESS);
+    return make_way(status);
 }
 
 void tutti_listener_close(tutti_listener_t *listener)
@@ -188,7 +256,8 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
     trunk_t *trunk = status == TUTTI_OK ? hold_trunk(network, device, &fields) : NULL;
     pthread_mutex_unlock(&network->lock);
     if (!trunk)
-        return status == TUTTI_OK ? out_of_memory() : status;
+        return refuse_listener(&fields.address, &fields.secret, fields.listener,
+                               status == TUTTI_OK ? out_of_memory() : status);
 
     trunk_lock(trunk);
     tutti_channel_t *made = *channel = trunk_add_channel(trunk, ++trunk->last_id);
@@ -199,12 +268,14 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
     } else {
         trunk->holds--;
     }
-    if (made && trunk->up)
-        note_send(made, NOTE_OPEN, made->listener);
-    else
+    if (made)
+        note_send(made, trunk->up ? NOTE_OPEN : NOTE_CALLING, made->listener);
+    if (!made || !trunk->up)
         keeper_summon(trunk);
     trunk_unlock(trunk);
-    return made ? TUTTI_OK : out_of_memory();
+    return made
+               ? TUTTI_OK
+               : refuse_listener(&fields.address, &fields.secret, fields.listener, out_of_memory());
 }
 
 tutti_status_t tutti_channel_ready(tutti_channel_t *channel)

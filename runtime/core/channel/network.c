@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/limits.h"
 #include "bootstrap/exchange.h"
 #include "core/selection/selection.h"
 #include "core/setup/signal_guard.h"
@@ -130,10 +131,15 @@ static tutti_status_t try_transport(tutti_network_t *network, const component_t 
                                                  sizeof network->names);
     signal_guard_leave();
 
+    bool ran_out = false; /* which must not pass for a device that does not work */
     for (char *rest = status == TUTTI_OK ? network->names : NULL;
-         rest && network->device_count < MOST_DEVICES;)
+         rest && network->device_count < MOST_DEVICES && !ran_out;) {
+        unsigned shortages = shortage_count();
+
         status = add_device(network, strsep(&rest, ","));
-    if (network->device_count > 0)
+        ran_out = status != TUTTI_OK && shortage_count() != shortages;
+    }
+    if (network->device_count > 0 && !ran_out)
         return TUTTI_OK;
     return tutti_fail(status, "tl/%s did not start: %s", component->descriptor->name,
                       tutti_last_error());
@@ -152,11 +158,12 @@ static tutti_status_t choose_transport(tutti_network_t *network)
     for (int i = 0; i < count; i++) {
         const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
         size_t used = strlen(troubles);
+        unsigned shortages = shortage_count();
 
         if (!tl->devices || !tl->cancel)
             continue;
         status = try_transport(network, &list[i]);
-        if (status == TUTTI_OK || list[i].named)
+        if (status == TUTTI_OK || list[i].named || shortage_count() != shortages)
             return status;
         snprintf(troubles + used, sizeof troubles - used, "; %s", tutti_last_error());
     }

@@ -37,16 +37,30 @@ void note_send(const tutti_channel_t *channel, note_t note, uint64_t value)
     send_body(channel->trunk, channel->id, note, &value, sizeof value);
 }
 
+void notes_give_up(trunk_t *trunk, tutti_status_t status)
+{
+    char text[ERROR_TEXT_MAX];
+
+    send_body(trunk, (uint64_t)-status, NOTE_REFUSAL, text, refusal_text(text));
+    trunk_lose(trunk, status);
+}
+
+void name_this_process(char name[PEER_NAME_BYTES])
+{
+    char host[65] = "";
+
+    gethostname(host, sizeof host - 1);
+    snprintf(name, PEER_NAME_BYTES, "process %d on %s", (int)getpid(), host);
+}
+
 void notes_greet(trunk_t *trunk, uint64_t domain)
 {
     const tutti_tl_t *tl = trunk->network->tl;
     greeting_t greeting = {.domain = domain, .device = trunk->peer_device};
     size_t bytes = tl->address(trunk->context, greeting.address);
-    char host[65] = "";
 
-    gethostname(host, sizeof host - 1);
     snprintf(greeting.transport, sizeof greeting.transport, "%s", tl->component.name);
-    snprintf(greeting.process, sizeof greeting.process, "process %d on %s", (int)getpid(), host);
+    name_this_process(greeting.process);
     send_body(trunk, 0, NOTE_GREETING, &greeting, offsetof(greeting_t, address) + bytes);
 }
 
@@ -113,12 +127,8 @@ static void hear_greeting(trunk_t *trunk, const greeting_t *greeting, size_t byt
         (trunk->end == RECEIVER ? answer_greeting : take_answer)(trunk, greeting, bytes);
 
     trunk->up = status == TUTTI_OK;
-    if (trunk->up)
-        return;
-    if (trunk->end == RECEIVER)
-        send_body(trunk, (uint64_t)-status, NOTE_REFUSAL, tutti_last_error(),
-                  strlen(tutti_last_error()));
-    trunk_lose(trunk, status);
+    if (!trunk->up)
+        notes_give_up(trunk, status);
 }
 
 static void hear_open(trunk_t *trunk, uint64_t id, uint64_t listener)
@@ -126,32 +136,31 @@ static void hear_open(trunk_t *trunk, uint64_t id, uint64_t listener)
     tutti_channel_t *channel = trunk_add_channel(trunk, id);
 
     if (!channel) {
-        trunk_lose(trunk, out_of_memory());
+        notes_give_up(trunk, out_of_memory());
         return;
     }
 
     bool taken = listener_offer(channel, listener);
     note_send(channel, NOTE_OPENED, taken);
-    if (taken) {
+    if (taken)
         trunk->holds++;
-    } else {
-        LIST_REMOVE(channel, link);
-        free(channel);
-    }
+    else
+        trunk_drop_channel(channel);
 }
 
 static void hear_of_channel(trunk_t *trunk, uint64_t id, note_t note, uint64_t value)
 {
-    tutti_channel_t *channel = LIST_FIRST(&trunk->channels);
+    tutti_channel_t *channel = trunk_find_channel(trunk, id);
 
-    while (channel && channel->id != id)
-        channel = LIST_NEXT(channel, link);
     if (!channel)
         return;
     if (note == NOTE_OPENED) {
         channel->opening = value ? TUTTI_OK : TUTTI_ERR_PEER_LOST;
     } else if (note == NOTE_GRANT) {
         channel->granted = value;
+        channel_start_held(channel);
+    } else if (note == NOTE_HELD) {
+        channel->asked = value + 1;
         channel_start_held(channel);
     } else if (note == NOTE_DELIVERED) {
         channel->awaits_delivery = false;
@@ -171,9 +180,10 @@ static void hear(line_t line, const envelope_t *envelope, const void *body)
         return;
     if (!trunk->up && note == NOTE_GREETING && bytes >= offsetof(greeting_t, address))
         hear_greeting(trunk, body, bytes);
-    else if (!trunk->up && note == NOTE_REFUSAL && envelope->team - 1 < -TUTTI_ERR_SYSTEM)
-        trunk_lose(trunk, tutti_fail(-(int)envelope->team, "%s refuses to connect: %.*s",
-                                     trunk->peer, (int)bytes, (const char *)body));
+    else if (note == NOTE_REFUSAL && envelope->team - 1 < -TUTTI_ERR_SYSTEM)
+        trunk_lose(trunk, tutti_fail(-(int)envelope->team, "%.*s", (int)bytes, (const char *)body));
+    else if (note == NOTE_CALLING && bytes == sizeof(uint64_t))
+        listener_expect(trunk, *(const uint64_t *)body);
     else if (!trunk->up || bytes != sizeof(uint64_t) || note < NOTE_OPEN || note > NOTE_DELIVERED)
         trunk_lose(trunk,
                    tutti_fail(TUTTI_ERR_CONFIG, "%s runs another release of Tutti", trunk->peer));

@@ -105,6 +105,33 @@ static bool may_start(const tutti_channel_t *channel)
            (!channel->trunk->lost && channel->started < channel->granted + MOST_AHEAD);
 }
 
+/* Of the messages that have started and that no grant covers. */
+static uint64_t bytes_ahead(const tutti_channel_t *channel)
+{
+    return channel->started > channel->granted
+               ? channel->bytes_started - channel->bytes_before[channel->granted % MOST_AHEAD]
+               : 0;
+}
+
+/* The receiver grants by the lengths of its receives, and so may not unless it is asked, if this
+ * message is longer than its receive. */
+static bool is_held_back(tutti_channel_t *channel, size_t bytes)
+{
+    if (channel->started < channel->granted || bytes <= MOST_BYTES_AHEAD - bytes_ahead(channel))
+        return false;
+    if (channel->asked <= channel->started)
+        note_send(channel, NOTE_HELD, channel->started);
+    channel->asked = channel->started + 1;
+    return true;
+}
+
+static bool owes_grant(const tutti_channel_t *channel)
+{
+    return channel->started >= channel->granted + MOST_AHEAD / 2 ||
+           bytes_ahead(channel) > MOST_BYTES_AHEAD / 2 ||
+           (channel->granted < channel->asked && channel->started > channel->granted);
+}
+
 void channel_start_held(tutti_channel_t *channel)
 {
     trunk_t *trunk = channel->trunk;
@@ -115,10 +142,14 @@ void channel_start_held(tutti_channel_t *channel)
 
         while (slot->state != SLOT_HELD || slot->number != channel->started)
             slot++;
+        if (trunk->end == SENDER && is_held_back(channel, slot->transfer.bytes))
+            break;
         slot->state = SLOT_STARTED;
+        channel->bytes_before[channel->started % MOST_AHEAD] = channel->bytes_started;
+        channel->bytes_started += slot->transfer.bytes;
         (trunk->end == SENDER ? tl->send : tl->recv)(trunk->context, &slot->transfer);
     }
-    if (trunk->end == RECEIVER && channel->started >= channel->granted + GRANT_EVERY) {
+    if (trunk->end == RECEIVER && !channel->closed && owes_grant(channel)) {
         channel->granted = channel->started;
         note_send(channel, NOTE_GRANT, channel->granted);
     }

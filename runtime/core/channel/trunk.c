@@ -1,5 +1,6 @@
 /* The life of a trunk, and its lock. */
 #include <sched.h>
+#include <search.h>
 #include <stdio.h>
 
 #include "core/channel/network.h"
@@ -37,10 +38,7 @@ void trunk_destroy(trunk_t *trunk)
     connection_flush(trunk->line);
     if (trunk->context)
         trunk->network->tl->close(trunk->context, 0);
-    for (tutti_channel_t *channel = LIST_FIRST(&trunk->channels), *next; channel; channel = next) {
-        next = LIST_NEXT(channel, link);
-        free(channel);
-    }
+    tdestroy(trunk->by_id, free);
     connection_free(trunk->line);
     pthread_mutex_destroy(&trunk->lock);
     free(trunk);
@@ -92,6 +90,8 @@ void trunk_lose(trunk_t *trunk, tutti_status_t status)
     trunk->status = status;
     trunk->moved_at = tutti_now();
     trunk->lost = true;
+    if (trunk->end == RECEIVER)
+        listeners_lose(trunk, status);
     if (trunk->line->fd >= 0)
         shutdown(trunk->line->fd, SHUT_WR);
     keeper_summon(trunk);
@@ -130,6 +130,15 @@ void trunk_abandon(trunk_t *trunk)
     }
 }
 
+_Static_assert(offsetof(tutti_channel_t, id) == 0, "an id serves as a key");
+
+static int by_id(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
 tutti_channel_t *trunk_add_channel(trunk_t *trunk, uint64_t id)
 {
     tutti_channel_t *channel = calloc(1, sizeof *channel);
@@ -139,6 +148,26 @@ tutti_channel_t *trunk_add_channel(trunk_t *trunk, uint64_t id)
     channel->trunk = trunk;
     channel->id = id;
     channel->limit = UINT64_MAX;
+
+    tutti_channel_t **place = tsearch(channel, &trunk->by_id, by_id);
+    if (!place || *place != channel) {
+        free(channel);
+        return NULL;
+    }
     LIST_INSERT_HEAD(&trunk->channels, channel, link);
     return channel;
+}
+
+tutti_channel_t *trunk_find_channel(const trunk_t *trunk, uint64_t id)
+{
+    tutti_channel_t **place = tfind(&id, &trunk->by_id, by_id);
+
+    return place ? *place : NULL;
+}
+
+void trunk_drop_channel(tutti_channel_t *channel)
+{
+    tdelete(channel, &channel->trunk->by_id, by_id);
+    LIST_REMOVE(channel, link);
+    free(channel);
 }

@@ -51,7 +51,8 @@ typedef struct {
 tutti_status_t tutti_listener_open(tutti_network_t *network, int device, tutti_ticket_t *ticket,
                                    tutti_listener_t **listener);
 
-/* The oldest channel that has connected, or TUTTI_IN_PROGRESS. */
+/* The oldest channel that has connected, or TUTTI_IN_PROGRESS. It fails, once, if a channel broke
+ * off on its way here, or if none has come in TUTTI_TIMEOUT of asking. The listener goes on. */
 tutti_status_t tutti_listener_accept(tutti_listener_t *listener, tutti_channel_t **channel);
 
 /* The channels that it has accepted live on. */
@@ -70,6 +71,7 @@ void tutti_channel_close(tutti_channel_t *channel);
 
 /* ---- Messages, which match in the order of their posting ---- */
 
+/* A channel also sends at most that many messages, and 8 MiB, ahead of their receives. */
 #define TUTTI_CHANNEL_SLOTS 32
 
 /* Optional for host memory, where it saves registering for each message. Once a region is closed,
