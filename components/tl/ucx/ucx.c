@@ -276,6 +276,7 @@ static const tutti_tl_t ucx_tl = {
     .cancel = transfers_cancel,
     .pin = memory_pin,
     .unpin = memory_unpin,
+    .explain = transfers_explain,
 };
 
 TUTTI_MODULE(&ucx_tl.component);

@@ -16,7 +16,7 @@
 /* An empty trunk is kept for a while, since a new one costs far more than a channel does. */
 #define LINGER (200 * MILLISECOND)
 
-enum { ALARM, DOOR, OWN_POLLS };
+enum { ALARM, DOOR, OWN_POLLS, FIRST_POLLS = 64 };
 enum { DRIVES_IN_A_ROW = 64 };
 
 void keeper_wake(const tutti_network_t *network)
@@ -67,8 +67,11 @@ static void tend_line(trunk_t *trunk, int64_t now)
         connection_dial(line, now);
     else if (trunk->polls[0].revents)
         notes_serve(trunk, now);
-    if (line->state == LINE_RESTING && tutti_is_shortage(errno))
-        give_up_calling(trunk, errno);
+    if (line->shortage && line->state == LINE_RESTING)
+        give_up_calling(trunk, line->shortage);
+    else if (line->shortage)
+        notes_give_up(trunk,
+                      tutti_fail_errno(line->shortage, "cannot read what %s says", trunk->peer));
     else if (line->state == LINE_UNREACHABLE)
         trunk_lose(trunk, tutti_fail(TUTTI_ERR_PEER_LOST, "%s is out of reach", trunk->peer));
     else if (line->state >= LINE_CLOSED)
@@ -166,7 +169,6 @@ static bool tend(trunk_t *trunk)
     trunk_lock(trunk);
     trunk->due = TUTTI_FOREVER;
     trunk->polls[1] = (struct pollfd){.fd = -1};
-    errno = 0;
     if (!trunk->lost)
         tend_line(trunk, now);
     tend_transport(trunk, roused, now);
@@ -199,7 +201,9 @@ static bool admit(tutti_network_t *network)
 
 typedef struct {
     tutti_network_t *network;
-    ARRAY(struct pollfd) polls;
+    struct pollfd *polls; /* `first_polls`, which need no allocation, until they are too few */
+    size_t capacity;
+    struct pollfd first_polls[FIRST_POLLS];
     int64_t due, admits_from;
     bool knocked;
 } keeper_t;
@@ -224,43 +228,70 @@ static trunk_t *list_own_polls(keeper_t *keeper, struct pollfd *polls)
     return first;
 }
 
+static bool make_room(keeper_t *keeper, size_t count)
+{
+    if (count <= keeper->capacity)
+        return true;
+
+    struct pollfd *larger = calloc(2 * count, sizeof *larger);
+    if (!larger)
+        return false;
+    memcpy(larger, keeper->polls, keeper->capacity * sizeof *larger);
+    if (keeper->polls != keeper->first_polls)
+        free(keeper->polls);
+    keeper->polls = larger;
+    keeper->capacity = 2 * count;
+    return true;
+}
+
+/* One that cannot be watched would hang. */
+static void give_up_watching(trunk_t *trunk)
+{
+    trunk_lock(trunk);
+    if (!trunk->lost && trunk->end == SENDER && !trunk->up)
+        give_up_calling(trunk, ENOMEM);
+    else if (!trunk->lost)
+        notes_give_up(trunk, out_of_memory());
+    trunk_unlock(trunk);
+}
+
 static void go_round(keeper_t *keeper)
 {
     trunk_t *first = NULL;
+    size_t count = OWN_POLLS;
+    bool roomy = true;
 
-    keeper->polls.count = OWN_POLLS;
-    for (trunk_t *trunk = list_own_polls(keeper, keeper->polls.items), *next; trunk; trunk = next) {
+    for (trunk_t *trunk = list_own_polls(keeper, keeper->polls), *next; trunk; trunk = next) {
         next = trunk->next;
         if (!tend(trunk))
             continue;
         first = first ? first : trunk;
         keeper->due = MIN(keeper->due, trunk->due);
-        if (!array_push(&keeper->polls, trunk->polls[0]) ||
-            !array_push(&keeper->polls, trunk->polls[1]))
-            keeper->due = MIN(keeper->due, deadline_after(GLANCE));
+        if (!(roomy = roomy && make_room(keeper, count + 2))) {
+            give_up_watching(trunk);
+            continue;
+        }
+        memcpy(&keeper->polls[count], trunk->polls, sizeof trunk->polls);
+        count += 2;
     }
 
-    struct pollfd *polls = keeper->polls.items;
-    poll_until(polls, (int)keeper->polls.count, keeper->due);
+    struct pollfd *polls = keeper->polls;
+    poll_until(polls, (int)count, keeper->due);
     if (polls[ALARM].revents)
         eventfd_read(polls[ALARM].fd, &(eventfd_t){0});
     keeper->knocked = polls[DOOR].revents;
-    for (size_t at = OWN_POLLS; first && at + 2 <= keeper->polls.count;
-         first = first->next, at += 2)
+    for (size_t at = OWN_POLLS; first && at < count; first = first->next, at += 2)
         memcpy(first->polls, &polls[at], sizeof first->polls);
 }
 
 static void *keep(void *network)
 {
-    keeper_t keeper = {.network = network};
+    keeper_t keeper = {.network = network, .polls = keeper.first_polls, .capacity = FIRST_POLLS};
 
-    while (!keeper.network->stop) {
-        if (array_reserve(&keeper.polls, OWN_POLLS))
-            go_round(&keeper);
-        else
-            poll_until(NULL, 0, deadline_after(GLANCE));
-    }
-    free(keeper.polls.items);
+    while (!keeper.network->stop)
+        go_round(&keeper);
+    if (keeper.polls != keeper.first_polls)
+        free(keeper.polls);
     return NULL;
 }
 

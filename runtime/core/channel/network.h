@@ -106,6 +106,7 @@ struct trunk {
     bool up, parked, unanswered;
     uint64_t last_id;
     int64_t moved_at; /* kept only while it is lost */
+    int64_t broke_at; /* when a transfer was first found to have lost the peer */
     tutti_status_t status;
     char peer[PEER_NAME_BYTES], error[512];
     LIST_HEAD(, tutti_channel) channels;

@@ -203,6 +203,6 @@ void notes_look(trunk_t *trunk)
     if (trunk->lost || trunk->line->state != LINE_OPEN)
         return;
     notes_serve(trunk, 0);
-    if (trunk->line->state != LINE_OPEN)
+    if (trunk->line->state != LINE_OPEN || trunk->line->shortage)
         keeper_summon(trunk);
 }

@@ -228,7 +228,20 @@ tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
     return status;
 }
 
-static tutti_status_t explain(const trunk_t *trunk, const tutti_transfer_t *transfer)
+/* A failure of this end's own, such as running out, is the trunk's, and the peer must hear of it.
+ */
+static void give_up(trunk_t *trunk, const tutti_transfer_t *transfer)
+{
+    const tutti_tl_t *tl = trunk->network->tl;
+
+    tutti_set_error("%s", tutti_status_name(transfer->status));
+    if (tl->explain && trunk->context)
+        tl->explain(trunk->context, transfer);
+    notes_give_up(trunk, tutti_fail(transfer->status, "cannot move %zu bytes to or from %s: %s",
+                                    transfer->bytes, trunk->peer, tutti_last_error()));
+}
+
+static tutti_status_t explain(trunk_t *trunk, const tutti_transfer_t *transfer)
 {
     const char *transport = trunk->network->tl->component.name;
 
@@ -242,18 +255,21 @@ static tutti_status_t explain(const trunk_t *trunk, const tutti_transfer_t *tran
                           "%s sent a message of %zu bytes, larger than its "
                           "receive of %zu bytes",
                           trunk->peer, transfer->received, transfer->bytes);
+    if (transfer->status != TUTTI_ERR_PEER_LOST)
+        give_up(trunk, transfer);
     if (trunk->lost)
         return trunk_failure(trunk);
-    if (transfer->status == TUTTI_ERR_PEER_LOST)
-        return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has died, or tl/%s cannot reach it", trunk->peer,
-                          transport);
-    return tutti_fail(transfer->status, "tl/%s cannot move %zu bytes to or from %s (%s)", transport,
-                      transfer->bytes, trunk->peer, tutti_status_name(transfer->status));
+    if (trunk->broke_at == 0) /* the line may be about to say why */
+        trunk->broke_at = tutti_now();
+    if (tutti_now() - trunk->broke_at < BYTES_TRAVEL)
+        return TUTTI_IN_PROGRESS;
+    return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has died, or tl/%s cannot reach it", trunk->peer,
+                      transport);
 }
 
 static tutti_status_t judge(const tutti_channel_t *channel, const slot_t *slot)
 {
-    const trunk_t *trunk = channel->trunk;
+    trunk_t *trunk = channel->trunk;
     const tutti_transfer_t *transfer = &slot->transfer;
 
     if (channel->closed)

@@ -8,19 +8,17 @@
 trunk_t *trunk_create(tutti_network_t *network, int end, int fd)
 {
     trunk_t *trunk = calloc(1, sizeof *trunk);
-    connection_t *line = calloc(1, sizeof *line);
+    connection_t *line = trunk ? connection_create(fd) : NULL;
 
-    if (!trunk || !line) {
+    if (!line) {
         free(trunk);
-        free(line);
         return NULL;
     }
-    *line = (connection_t){.line = (uintptr_t)trunk,
-                           .state = end == SENDER ? LINE_RESTING : LINE_OPEN,
-                           .fd = fd,
-                           .process = 1, /* so that a close and a silence differ */
-                           .patience = setup_core(network->setup)->link_timeout,
-                           .failing_since = tutti_now()};
+    line->line = (uintptr_t)trunk;
+    line->state = end == SENDER ? LINE_RESTING : LINE_OPEN;
+    line->process = 1; /* so that a close and a silence differ */
+    line->patience = setup_core(network->setup)->link_timeout;
+    line->due = line->failing_since = tutti_now();
     trunk->network = network;
     trunk->end = end;
     trunk->line = line;
