@@ -1,4 +1,4 @@
-"""Hatch's build hook: puts the library into a wheel, and `configure` into an sdist."""
+"""Hatch's build hook: puts the library into a wheel, and the release's files into an sdist."""
 
 import os
 import shutil
@@ -10,7 +10,6 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-GENERATED = ["configure", "Makefile.in", "aclocal.m4", "config.h.in", "build-aux/*", "m4/l*.m4"]
 GENERATORS = ["ACLOCAL", "AUTOCONF", "AUTOHEADER", "AUTOMAKE"]
 GENERATOR_PACKAGES = {"autoconf", "automake", "libtool"}
 
@@ -39,6 +38,14 @@ def require_packages(root: Path, compiling: bool) -> None:
         )
 
 
+def release_files(root: Path, scratch: Path) -> dict[str, str]:
+    """Each file with its name in the sdist. Hatch alone would take untracked ones too."""
+    listing = subprocess.check_output([root / "contrib/release-files"], text=True)
+    (scratch / "manifest").write_text(listing)
+    files = {str(root / name): name for name in listing.splitlines()}
+    return files | {str(scratch / "manifest"): "build-aux/manifest"}
+
+
 def flatten_links(folder: Path) -> None:
     """A wheel holds no links, and a second copy of the library would be a second runtime."""
     for link in folder.glob("libtutti.so.*"):
@@ -57,7 +64,7 @@ class Hook(BuildHookInterface[Any]):
         if self.target_name == "sdist":
             if not (root / "PKG-INFO").exists():
                 run(root / "autogen.sh")
-            build_data["artifacts"] += [f"/{pattern}" for pattern in GENERATED]
+            build_data["force_include"].update(release_files(root, Path(self.scratch.name)))
             return
 
         native = self.install(root, Path(self.scratch.name), stripped=version != "editable")
@@ -75,7 +82,7 @@ class Hook(BuildHookInterface[Any]):
 
     def install(self, root: Path, scratch: Path, stripped: bool) -> Path:
         """Builds in TUTTI_CCL_BUILD_DIR, which may hold a build already, or else from scratch."""
-        build = Path(os.environ.get("TUTTI_CCL_BUILD_DIR") or scratch / "build")
+        build = Path(os.environ.get("TUTTI_CCL_BUILD_DIR") or scratch / "build").expanduser()
         if (root / "PKG-INFO").exists():
             # Unpacking an sdist may shuffle its files' times, and its user may have no autotools.
             os.environ["MAKEFLAGS"] = " ".join(f"{name}=true" for name in GENERATORS)
