@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import gc
+import itertools
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -139,3 +140,14 @@ def run_command(*command, environment=None, deadline=DEADLINE, status=0, cwd=Non
         state = "ran past its deadline" if code is None else f"ended with {code}, not {status}"
         pytest.fail(f"{command} {state}:\n{output}", pytrace=False)
     return output
+
+
+def count_calls(function):
+    """How many functions, Python's and C's, it calls on this thread."""
+    events = itertools.count()
+    sys.setprofile(lambda *_: next(events))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return next(events) // 2

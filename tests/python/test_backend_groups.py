@@ -65,7 +65,7 @@ def test_subgroups_are_independent(rank, size):
     assert members(pairs[rank % 2]) == [rank % 2, rank % 2 + 2]
     dist.destroy_process_group(pairs[rank % 2])
 
-    sys.modules["tutti_ccl.torch"]._load().set_largest_store_team(2)
+    sys.modules["tutti_ccl.torch._groups"].LARGEST_STORE_TEAM = 2
     by_id = dist.new_group([1, 2, 3], backend="cpu:tutti")
     assert rank == 0 or members(by_id) == [1, 2, 3]
     assert members() == [0, 1, 2, 3]
@@ -114,7 +114,7 @@ def test_timeouts_name_the_absent_rank(rank, size):
         for call in (
             lambda: dist.recv(torch.ones(1), 1, changed),
             lambda: dist.barrier(per_call, timeout=SHORT),
-            lambda: slowest.wait(timedelta(seconds=30)),
+            slowest.wait,
         ):
             with pytest.raises(dist.DistBackendError, match="rank 1.*TIMEOUT"):
                 call()

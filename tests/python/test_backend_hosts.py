@@ -75,7 +75,7 @@ def cross(rank, size, hosts):
     assert dist.recv(total) == (rank - 1) % size and sending.wait()
     same(total, given[rank - 1])
 
-    sys.modules["tutti_ccl.torch"]._load().set_largest_store_team(2)
+    sys.modules["tutti_ccl.torch._groups"].LARGEST_STORE_TEAM = 2
     dist.broadcast(total, 2, dist.new_group())
     same(total, given[1])
 

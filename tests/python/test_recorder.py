@@ -33,6 +33,7 @@ def perform(rank, size, scene, *arguments):
     meet("end")
     tutti_ccl.write_trace()
     meet("written")
+    os._exit(0)  # an exit in good order may find a mismatch, and write the files again
 
 
 def torchfrtrace(rank, size, folder, *options):

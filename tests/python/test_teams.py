@@ -82,6 +82,7 @@ def add_each_kind_of_buffer(rank, size):
         assert (scalar, numbers[0], mapped[:]) == (3, -4, b"ab")
         ones = np.array([0x3F80], np.uint16)
         world.allreduce(ones, dtype="bfloat16")
+        world.allreduce(ones, op="MEAN", dtype="bf16")
         assert ones[0] == 0x4000
         world.allreduce(np.empty((0, 3)))
         text = b"hi" if rank == 0 else bytearray(2)
@@ -108,7 +109,7 @@ def pass_bad_arguments(rank, size):
         "format 'O'": lambda: world.allreduce(good.astype(object)),
         "holds float64, not float32": lambda: world.allreduce(good, dtype="float32"),
         "no whole number": lambda: world.allreduce(bytearray(6), dtype="float32"),
-        "'mean' is no op": lambda: world.allreduce(good, op="mean"),
+        "'median' is no op": lambda: world.allreduce(good, op="median"),
         "band does not fit": lambda: world.allreduce(good, op="band"),
         "root 2 is out of range": lambda: world.bcast(good, 2),
         "peer 4294967297 is out of range": lambda: world.send(good, 2**32 + 1),
@@ -246,14 +247,9 @@ def test_failures_are_typed_and_the_survivors_go_on():
 
 
 def interrupt_once_waiting(caller):
-    """A thread's own start waits too, but not straight from Tutti's code."""
-    while True:
-        frame = sys._current_frames()[caller]
-        while frame.f_code.co_name == "wait" and "tutti_ccl" not in frame.f_code.co_filename:
-            frame = frame.f_back
-        if frame.f_code.co_name in ("wait", "_form"):
-            return os.kill(os.getpid(), signal.SIGINT)
+    while sys._current_frames()[caller].f_code.co_name not in ("_wait_for", "has_ended"):
         time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGINT)
 
 
 def interrupted(call, *arguments):
@@ -266,21 +262,25 @@ def interrupted(call, *arguments):
 
 def interrupt_each_wait(rank, size):
     world = tutti_ccl.init()
-    blocked, splitting = world.split(0), world.split(0)
+    blocked, splitting, shrinking, allocating = (world.split(0) for _ in range(4))
     request = world.post.barrier() if rank == 0 else None
     if rank == 0:
         interrupted(request.wait)
         interrupted(world.synchronize)
         interrupted(blocked.barrier)
         interrupted(splitting.split, 0)
+        interrupted(shrinking.shrink)
+        interrupted(allocating.allocate, 8)
         interrupted(tutti_ccl.create_team, tutti_ccl.create_id(), 0, 2)
         world.send(b"x", 1)
         request.wait()
     else:
         world.recv(bytearray(1), 0)
         world.barrier()
-        with pytest.raises(tutti_ccl.AbortedError, match="rank 0"):
-            blocked.recv(bytearray(1), 0)
+        for team in blocked, splitting, shrinking, allocating:
+            with pytest.raises(tutti_ccl.AbortedError, match="rank 0"):
+                team.recv(bytearray(1), 0)
+    world.barrier()
 
 
 def test_ctrl_c_interrupts_every_wait():

@@ -4,14 +4,20 @@ import ctypes
 import functools
 import itertools
 import operator
+import os
+from collections.abc import Mapping
 from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_ulong, c_void_p
-from typing import Any
+from typing import Any, TypeAlias
 
 from . import _errors, _library
 
 IN_PROGRESS = 1
 ID_BYTES = 128
 MEMORY_AUTO, MEMORY_HOST = 0, 1
+
+Path: TypeAlias = str | os.PathLike[str]
+Settings: TypeAlias = Mapping[str, object]
+ALLGATHER = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_void_p)
 
 
 class Config(ctypes.Structure):
@@ -54,6 +60,7 @@ class Call(ctypes.Structure):
 PROTOTYPES: dict[str, list[Any]] = {
     "tutti_last_error": [c_char_p],
     "tutti_version": [c_char_p],
+    "tutti_name_matches": [ctypes.c_bool, c_char_p, c_size_t, c_char_p],
     "tutti_dtype_size": [c_size_t, c_int],
     "tutti_dtype_name": [c_char_p, c_int],
     "tutti_op_name": [c_char_p, c_int],
@@ -62,7 +69,17 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_world": [c_void_p],
     "tutti_finalize": [c_int],
     "tutti_id_create": [c_int, c_char_p],
+    "tutti_id_destroy": [c_int, c_char_p],
     "tutti_team_create": [c_int, POINTER(Config), c_char_p, c_int, c_int, POINTER(c_void_p)],
+    "tutti_team_create_with": [
+        c_int,
+        POINTER(Config),
+        ALLGATHER,
+        c_void_p,
+        c_int,
+        c_int,
+        POINTER(c_void_p),
+    ],
     "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
     "tutti_team_abort": [c_int, c_void_p],
@@ -77,6 +94,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_request_start": [c_int, c_void_p],
     "tutti_request_test": [c_int, c_void_p],
     "tutti_request_wait_for": [c_int, c_void_p, c_double],
+    "tutti_request_extend": [c_int, c_void_p, c_double],
+    "tutti_request_diagnose": [c_int, c_void_p],
     "tutti_request_received": [c_int, c_void_p, POINTER(c_int), POINTER(c_size_t)],
     "tutti_request_free": [c_int, c_void_p],
 }
@@ -107,10 +126,14 @@ def enumeration(kind: str) -> dict[str, int]:
 
 def value_of(kind: str, name: str) -> int:
     values = enumeration(kind)
-    try:
-        return values[name.lower()]
-    except (KeyError, AttributeError):
-        raise _errors.InvalidError(f"{name!r} is no {kind}; use {', '.join(values)}") from None
+    if isinstance(name, str):
+        if name in values:
+            return values[name]
+        typed = name.encode(errors="replace")
+        for own, value in values.items():
+            if library().tutti_name_matches(typed, len(typed), own.encode()):
+                return value
+    raise _errors.InvalidError(f"{name!r} is no {kind}; use {', '.join(values)}")
 
 
 def to_int(what: str, number: int) -> int:
@@ -125,3 +148,23 @@ def to_text(text: bytes) -> bytes:
     if b"\0" in text:
         raise _errors.InvalidError(f"{text!r} has a null byte")
     return text
+
+
+def make_config(name: str | None, file: Path | None, settings: Settings | None) -> Config:
+    lines = [to_text(os.fsencode(f"{key}={value}")) for key, value in (settings or {}).items()]
+    return Config(
+        ctypes.sizeof(Config),
+        None if name is None else to_text(name.encode()),
+        None if file is None else to_text(os.fsencode(file)),
+        (c_char_p * (len(lines) + 1))(*lines),
+    )
+
+
+def discard_team(team: int | None) -> None:
+    """Ends a team that the program never got. Its peers hear of an abort."""
+    if team:
+        library().tutti_team_abort(team)
+        if team == library().tutti_world():
+            library().tutti_finalize()
+        else:
+            library().tutti_team_destroy(team)

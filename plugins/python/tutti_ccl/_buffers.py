@@ -59,10 +59,11 @@ def element_of(code: str, width: int, dtype: str | None) -> tuple[str, int]:
     own = "bool" if bare == "?" else f"{KINDS[bare]}{8 * width}"
     if dtype is None:
         return own, width
-    size = library().tutti_dtype_size(value_of("dtype", dtype))
-    if own not in (dtype.lower(), "uint8", f"uint{8 * size}"):
+    value = value_of("dtype", dtype)
+    name, size = library().tutti_dtype_name(value).decode(), library().tutti_dtype_size(value)
+    if own not in (name, "uint8", f"uint{8 * size}"):
         raise InvalidError(f"it holds {own}, not {dtype}")
-    return dtype.lower(), size
+    return name, size
 
 
 def region_of(what: str, buffer: Buffer, dtype: str | None, written: bool) -> Region:

@@ -28,6 +28,7 @@ class Draft:
 
     def __init__(self, collective: str, dtype: Dtype | None, timeout: float | None) -> None:
         self.collective, self.dtype = collective, dtype
+        self.is_message = collective in ("send", "recv")
         self.regions: list[Region] = []
         self.call = Call(ctypes.sizeof(Call), value_of("collective", collective))
         if timeout is not None:

@@ -1,19 +1,32 @@
-"""Requests, which keep their buffers alive for as long as the library may touch them."""
+"""Requests, which keep their buffers alive for as long as the library may touch them.
+
+An interrupt may come between any two steps here. The worst that it does is to keep a buffer longer.
+"""
 
 import collections
+import time
+import weakref
 from ctypes import c_int, c_size_t, c_void_p
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ._binding import IN_PROGRESS, check, library
+from ._blocking import SIGNAL_DELAY
 from ._buffers import Region
 from ._calls import Draft
-from ._errors import StateError
+from ._errors import Error, InvalidError, StateError
 
-# Python runs its signal handlers only between calls, so a wait returns after this many seconds.
-SIGNAL_DELAY = 0.05
+# In seconds, and far longer than a test takes.
+POLL_EXTENSION = 0.6
 
-# Running requests that the program has dropped. A deque, since __del__ may run on any thread.
-_dropped: collections.deque[tuple[c_void_p, list[Region]]] = collections.deque()
+
+class Run:
+    """One start of a request."""
+
+    started = False
+
+
+# A team's buffers of each run that is not known to have ended.
+Runs: TypeAlias = dict[Run | None, list[Region]]
 
 
 class Received(NamedTuple):
@@ -23,56 +36,120 @@ class Received(NamedTuple):
     elements: int
 
 
-def reap_dropped(limit: int | None = None) -> None:
-    """Frees those that have ended, looking at each in turn."""
-    for _ in range(len(_dropped) if limit is None else min(limit, len(_dropped))):
+class Remains(weakref.ref["Request"]):
+    """What is left to free when a request is gone. A __del__ would swallow a Ctrl-C."""
+
+    __slots__ = ("handle", "run", "runs")
+    handle: c_void_p
+    run: Run | None
+    runs: Runs
+
+
+_unfreed: set[Remains] = set()
+_dropped: collections.deque[Remains] = collections.deque()
+
+
+def free_dropped(limit: int) -> None:
+    """Looks at each in turn. A test would run a message's clock, so it only tries to free them."""
+    for _ in range(min(limit, len(_dropped))):
         try:
-            handle, regions = _dropped.popleft()
+            remains = _dropped.popleft()
         except IndexError:
             return
-        if library().tutti_request_test(handle) == IN_PROGRESS:
-            _dropped.append((handle, regions))
+        if library().tutti_request_free(remains.handle) < 0:
+            _dropped.append(remains)
         else:
-            library().tutti_request_free(handle)
+            remains.handle.value = None
+            remains.runs.pop(remains.run, None)
+            _unfreed.discard(remains)
+
+
+def deadline_after(timeout: float) -> float:
+    if not timeout > 0:
+        raise InvalidError(f"the timeout must be above 0 seconds, not {timeout}")
+    return time.monotonic() + timeout
 
 
 class Request:
     """A call from `team.post` or `team.persistent`. Dropping it does not stop the call."""
 
-    # An interrupt can end __init__ at any line, and __del__ still runs.
-    _handle = c_void_p()
-
-    def __init__(self, team: int, draft: Draft, persistent: bool) -> None:
+    def __init__(self, team: int, runs: Runs, draft: Draft, persistent: bool) -> None:
+        # Two for each one made or started, so that the dropped cannot pile up.
+        free_dropped(2)
         self._library = library()
-        self._regions = draft.regions
+        self._regions, self._timeout = draft.regions, draft.call.timeout
         self._persistent, self._started = persistent, False
-        self._handle = c_void_p()
+        self._collective, self._is_message = draft.collective, draft.is_message
+        self._handle, self._next_extension = c_void_p(), 0.0
+        self._remains = remains = Remains(self, _dropped.append)
+        remains.handle, remains.run, remains.runs = self._handle, None, runs
+        _unfreed.add(remains)
         check(self._library.tutti_request_create(team, draft.call, self._handle))
-
-    def __del__(self) -> None:
-        if self._handle and self._library.tutti_request_free(self._handle) < 0:
-            _dropped.append((self._handle, self._regions))
 
     def __reduce__(self) -> str:
         raise TypeError("a request cannot be copied or pickled")
 
     def start(self) -> None:
         """Runs a persistent request, whose last run must have ended."""
-        if self._started and not self._persistent:
+        if self._persistent:
+            free_dropped(2)
+        elif self._started:
             raise StateError("only a request from team.persistent can be started again")
         self._started = True
-        # Two for each one started, so that the dropped cannot pile up.
-        reap_dropped(2)
-        check(self._library.tutti_request_start(self._handle))
+        remains, run = self._remains, Run()
+        remains.runs[run] = self._regions
+        try:
+            check(self._library.tutti_request_start(self._handle))
+        except Error:
+            remains.runs.pop(run, None)
+            raise
+        remains.runs.pop(remains.run, None)
+        remains.run, run.started = run, True
+        if self._timeout:
+            # Or else an earlier collective could time out first, by the team's timeout.
+            self._library.tutti_request_extend(self._handle, self._timeout)
 
     def test(self) -> bool:
         """Advances the process's calls. True if this one has ended; raises if it has failed."""
-        return self._ended(self._library.tutti_request_test(self._handle))
+        return self._ended(self._remains.run, self._library.tutti_request_test(self._handle))
 
-    def wait(self) -> None:
-        """After an exception from a signal handler, such as Ctrl-C's, the request still runs."""
-        while not self._ended(self._library.tutti_request_wait_for(self._handle, SIGNAL_DELAY)):
-            pass
+    def wait(self, timeout: float | None = None) -> None:
+        """The request still runs after Ctrl-C, and after the TimedOutError of this `timeout`.
+
+        That is in seconds, and holds even if the team's or the call's own is shorter.
+        """
+        if timeout is None:
+            while not self._wait_for(SIGNAL_DELAY):
+                pass
+        else:
+            self._wait_until(deadline_after(timeout))
+
+    def _wait_for(self, seconds: float) -> bool:
+        run = self._remains.run
+        return self._ended(run, self._library.tutti_request_wait_for(self._handle, seconds))
+
+    def _extend(self, deadline: float) -> None:
+        self._library.tutti_request_extend(self._handle, max(deadline - time.monotonic(), 0))
+
+    def _wait_until(self, deadline: float) -> None:
+        self._extend(deadline)
+        while not self._wait_for(min(max(deadline - time.monotonic(), 0), SIGNAL_DELAY)):
+            if time.monotonic() >= deadline:
+                self._diagnose()
+
+    def _diagnose(self) -> None:
+        """Raises TimedOutError with who is absent, unless the request has ended."""
+        check(self._library.tutti_request_diagnose(self._handle))
+
+    def _poll(self) -> bool:
+        """A test for which a message does not time out.
+
+        Its clock does run between extensions: only one that stalls hears that its peer has left.
+        """
+        if self._is_message and time.monotonic() >= self._next_extension:
+            self._next_extension = time.monotonic() + POLL_EXTENSION / 2
+            self._library.tutti_request_extend(self._handle, POLL_EXTENSION)
+        return self.test()
 
     def received(self) -> Received:
         """Of a recv that has ended."""
@@ -80,12 +157,11 @@ class Request:
         check(self._library.tutti_request_received(self._handle, peer, elements))
         return Received(peer.value, elements.value)
 
-    def _ended(self, status: int) -> bool:
+    def _ended(self, run: Run | None, status: int) -> bool:
         if status == IN_PROGRESS:
             return False
-        try:
-            check(status)
-        finally:
-            if not self._persistent:
-                self._regions = []
+        self._remains.runs.pop(run, None)
+        if not self._persistent:
+            self._regions = []
+        check(status)
         return True

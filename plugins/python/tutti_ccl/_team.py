@@ -1,25 +1,48 @@
 """Teams: the ways into one and out of it."""
 
-import atexit
 import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Mapping
-from ctypes import c_char_p, c_void_p
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from ctypes import c_void_p
+from typing import Any
 
-from . import _shared
-from ._binding import ID_BYTES, MEMORY_AUTO, MEMORY_HOST, Config, check, library, to_int, to_text
+from . import _ending, _shared
+from ._binding import (
+    ID_BYTES,
+    MEMORY_AUTO,
+    MEMORY_HOST,
+    Path,
+    Settings,
+    check,
+    discard_team,
+    library,
+    make_config,
+    to_int,
+    to_text,
+)
+from ._blocking import Blocking
 from ._calls import Calls, Draft
-from ._errors import Error, InvalidError, StateError
-from ._request import Received, Request, reap_dropped
+from ._errors import Error, InvalidError, MismatchError, StateError
+from ._request import Received, Request, Runs
 
-Path: TypeAlias = str | os.PathLike[str]
-Settings: TypeAlias = Mapping[str, object]
+# By handle, in the order of their making. A team lasts until it is destroyed, since its peers count
+# on it.
+_teams: dict[int, "Team"] = {}
+# tutti_finalize takes no handle, so no other world may come between the check and the call.
+_finalizing = threading.RLock()
+# The latest init, by its arguments. It cannot be stopped, so the next may take it up.
+_inits: dict[str, Blocking[int | None]] = {}
 
-# In the order of their making. A team lasts until it is destroyed, since its peers count on it.
-_teams: dict["Team", int] = {}
+
+def _forget_parent() -> None:
+    global _finalizing
+    _finalizing = threading.RLock()
+    _inits.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)
 
 
 class Requests(Calls[Request, Request]):
@@ -48,11 +71,16 @@ class Team(Calls[None, Received]):
             raise TypeError("a team comes from init, create_team, split or shrink")
         self.rank = library().tutti_team_rank(handle)
         self.size = library().tutti_team_size(handle)
+        self._own_handle, self._pid = handle.value, os.getpid()
+        self._runs: Runs = {}
         # Ranks must declare their collectives' memory alike, and a peer in C may declare none.
         self._peers_declare_host = False
+        # A framework's group may hold back collectives that must reach the team first.
+        self._await_turn: Callable[[], None] = lambda: None
         self.post = Requests(self, persistent=False)
         self.persistent = Requests(self, persistent=True)
-        _teams[self] = handle.value
+        _ending.note_team(_leave)
+        _teams[handle.value] = self
 
     def __repr__(self) -> str:
         return f"<tutti_ccl.Team: rank {self.rank} of {self.size}>"
@@ -64,14 +92,16 @@ class Team(Calls[None, Received]):
         self.destroy()
 
     def _handle(self) -> int:
-        if (handle := _teams.get(self)) is None:
+        if _teams.get(self._own_handle) is not self:
             raise StateError("the team has been destroyed or finalized")
-        return handle
+        return self._own_handle
 
     def _request(self, draft: Draft, persistent: bool) -> Request:
-        declared = self._peers_declare_host or draft.collective in ("send", "recv")
+        declared = self._peers_declare_host or draft.is_message
         draft.call.memory = MEMORY_HOST if declared else MEMORY_AUTO
-        return Request(self._handle(), draft, persistent)
+        if not (draft.is_message or persistent):
+            self._await_turn()
+        return Request(self._handle(), self._runs, draft, persistent)
 
     def _submit(self, draft: Draft) -> Received | None:  # type: ignore[override]
         request = self._request(draft, persistent=False)
@@ -83,11 +113,25 @@ class Team(Calls[None, Received]):
         except BaseException:
             # The caller has no request to wait for, and takes its buffers to be its own again.
             self._abort_quietly()
+            with contextlib.suppress(Error):
+                request.wait()
             raise
         return request.received() if draft.collective == "recv" else None
 
+    @contextlib.contextmanager
+    def _aborted_if_interrupted(self) -> Iterator[int]:
+        """The peers cannot finish a call that this rank has left."""
+        try:
+            yield self._handle()
+        except Error:
+            raise
+        except BaseException:
+            self._abort_quietly()
+            raise
+
     def allocate(self, nbytes: int) -> memoryview:
         """Collective. Zeroed bytes that the ranks of a host share, freed with their last view."""
+        self._await_turn()
         return _shared.allocate(self._handle(), nbytes)
 
     def zeros(self, shape: _shared.Shape, dtype: Any = "float32") -> Any:
@@ -97,19 +141,22 @@ class Team(Calls[None, Received]):
     def split(self, color: int | None, key: int = 0) -> "Team | None":
         """Collective. Ranks of one color form a team, ordered by key; a color of None gets None."""
         place = -1 if color is None else to_int("color", color), to_int("key", key)
-        handle = self._handle()
-        return _form(lambda part: library().tutti_team_split(handle, *place, part), self)
+        self._await_turn()
+        with self._aborted_if_interrupted() as handle:
+            return _form(lambda part: library().tutti_team_split(handle, *place, part))
 
     def shrink(self) -> "Team":
         """Collective over the ranks that are left. The old team must still be destroyed."""
-        handle = self._handle()
-        return _formed(lambda survivors: library().tutti_team_shrink(handle, survivors))
+        with self._aborted_if_interrupted() as handle:
+            return _formed(lambda survivors: library().tutti_team_shrink(handle, survivors))
 
     def synchronize(self) -> None:
         """Local: waits until none of the team's requests runs. After Ctrl-C they still do."""
-        handle = self._handle()
-        _form(lambda _: library().tutti_team_synchronize(handle))
-        reap_dropped()
+        self._await_turn()
+        handle, runs = self._handle(), [run for run in self._runs.copy() if run and run.started]
+        Blocking(lambda: check(library().tutti_team_synchronize(handle))).result()
+        for run in runs:
+            self._runs.pop(run, None)
 
     def abort(self) -> None:
         """From any thread: every rank's calls on the team end with AbortedError."""
@@ -120,66 +167,75 @@ class Team(Calls[None, Received]):
             self.abort()
 
     def destroy(self) -> None:
-        """Local, and harmless when repeated. Requests that still run end with AbortedError."""
-        if (handle := _teams.pop(self, None)) is None:
-            return
-        if handle == library().tutti_world():
-            check(library().tutti_finalize())
-        else:
-            check(library().tutti_team_destroy(handle))
-        reap_dropped()
+        """Local, and harmless when repeated. Requests that still run end with AbortedError.
 
+        MismatchError, once the team has ended, says that its ranks made unequal numbers of calls.
+        While another exception is on its way, the peers hear of an abort instead.
+        """
+        if mismatch := self._end(_ending.is_failing()):
+            _ending.raise_unless_failing(mismatch)
 
-def _form(make: Callable[[c_void_p], int], parent: Team | None = None) -> Team | None:
-    """`make` waits for the other ranks, so it gets a thread, and the caller hears Ctrl-C."""
-    outcome: list[Team | Error | None] = []
-    ended, abandoned = threading.Event(), threading.Event()
-
-    def discard() -> None:
-        if ended.is_set() and abandoned.is_set() and isinstance(outcome[0], Team):
-            outcome[0].destroy()
-
-    def join() -> None:
-        handle = c_void_p()
+    def _end(self, failing: bool) -> MismatchError | None:
+        """The team is forgotten last, so that this can be repeated after an interrupt."""
+        if _teams.get(self._own_handle) is not self:
+            return None
+        if failing:
+            self._abort_quietly()
+        mismatch = None
         try:
-            check(make(handle))
-            outcome.append(Team(handle) if handle else None)
-        except Error as error:
-            outcome.append(error)
-        ended.set()
-        discard()
+            check(_close(self._own_handle))
+            self._runs.clear()
+        except MismatchError as error:
+            mismatch = error
+            self._runs.clear()
+        except StateError:
+            # Otherwise another thread was first.
+            if self._pid != os.getpid():
+                _teams.pop(self._own_handle, None)
+                raise
+        _teams.pop(self._own_handle, None)
+        return mismatch
+
+
+def _close(handle: int) -> int:
+    if handle == library().tutti_world():
+        with _finalizing:
+            if handle == library().tutti_world():
+                return int(library().tutti_finalize())
+    return int(library().tutti_team_destroy(handle))
+
+
+def adopt(handle: int) -> Team:
+    return Team(c_void_p(handle))
+
+
+def _making(make: Callable[[c_void_p], int]) -> Blocking[int | None]:
+    def call() -> int | None:
+        handle = c_void_p()
+        check(make(handle))
+        return handle.value
 
     library()
-    thread = threading.Thread(target=join, name="tutti-join", daemon=True)
+    return Blocking(call, discard_team)
+
+
+def _take(making: Blocking[int | None], started: bool = False) -> Team | None:
     try:
-        thread.start()
-        ended.wait()
+        handle = making.result(started=started)
+        return adopt(handle) if handle else None
     except BaseException:
-        abandoned.set()
-        discard()
-        if parent:
-            parent._abort_quietly()
+        making.abandon()
         raise
-    thread.join()
-    if isinstance(outcome[0], Error):
-        raise outcome[0]
-    return outcome[0]
+
+
+def _form(make: Callable[[c_void_p], int]) -> Team | None:
+    return _take(_making(make))
 
 
 def _formed(make: Callable[[c_void_p], int]) -> Team:
     team = _form(make)
     assert team is not None
     return team
-
-
-def _config(name: str | None, file: Path | None, settings: Settings | None) -> Config:
-    lines = [to_text(os.fsencode(f"{key}={value}")) for key, value in (settings or {}).items()]
-    return Config(
-        ctypes.sizeof(Config),
-        None if name is None else to_text(name.encode()),
-        None if file is None else to_text(os.fsencode(file)),
-        (c_char_p * (len(lines) + 1))(*lines),
-    )
 
 
 def init(
@@ -189,20 +245,24 @@ def init(
 
     `settings` is as in {"timeout": "5s"}, and `file` is a libconfig file.
     """
-    config = _config(name, file, settings)
+    config, arguments = make_config(name, file, settings), repr((name, file, settings))
 
     def make(handle: c_void_p) -> int:
         status: int = library().tutti_init(config)
         handle.value = library().tutti_world()
         return status
 
-    return _formed(make)
+    resumed = (making := _inits.get(arguments)) is not None and making.resume()
+    if making is None or not resumed:
+        making = _inits[arguments] = _making(make)
+    team = _take(making, started=resumed)
+    assert team is not None
+    return team
 
 
 def world() -> Team | None:
     """None before init and after finalize."""
-    handle = library().tutti_world()
-    return next((team for team, own in _teams.copy().items() if own == handle), None)
+    return _teams.get(library().tutti_world())
 
 
 def finalize() -> None:
@@ -232,7 +292,7 @@ def create_team(
     plain = bytes(memoryview(id))
     if len(plain) != ID_BYTES:
         raise InvalidError(f"an id has {ID_BYTES} bytes, not {len(plain)}")
-    arguments = _config(name, file, settings), plain, to_int("rank", rank), to_int("size", size)
+    arguments = make_config(name, file, settings), plain, to_int("rank", rank), to_int("size", size)
     return _formed(lambda team: library().tutti_team_create(*arguments, team))
 
 
@@ -246,10 +306,8 @@ def version() -> str:
     return str(library().tutti_version().decode())
 
 
-@atexit.register
-def _leave() -> None:
+def _leave(failing: bool) -> None:
     """The interpreter is about to free buffers that running requests point into."""
-    for team in reversed(_teams.copy()):
-        # A forked child's teams are its parent's.
-        with contextlib.suppress(Error):
-            team.destroy()
+    for team in reversed(_teams.copy().values()):
+        if team._pid == os.getpid() and (mismatch := team._end(failing)):
+            _ending.report(mismatch)

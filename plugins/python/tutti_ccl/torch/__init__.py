@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import importlib.util
 import os
 import sys
@@ -24,8 +23,6 @@ def register() -> None:
 
     if dist.is_available() and "TUTTI" not in dist.Backend._plugins:
         dist.Backend.register_backend("tutti", _create, extended_api=True, devices=_devices())
-        # Registered early, it runs late: after the program's own hooks, which may communicate.
-        atexit.register(_leave)
 
 
 def _devices() -> list[str]:
@@ -81,11 +78,10 @@ def _load() -> ModuleType:
 
 
 def _create(group: Any, options: object) -> Any:
-    if options is not None:
-        raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
-    backend = _load().create(
-        group.store, group.group_rank, group.group_size, group.timeout, group.group_id
-    )
+    from . import _groups
+
+    place = group.store, group.group_rank, group.group_size
+    backend = _groups.join(*place, group.timeout.total_seconds(), group.group_id, options)
     alone = _stands_alone(sys._getframe(1))
     return _load().wrap(group.store, backend, _devices()) if alone else backend
 
@@ -112,8 +108,3 @@ def _stands_alone(caller: FrameType) -> bool:
     )
     ours = dict.fromkeys(_devices(), "tutti")
     return maps == [ours] and not bound and get_debug_level() != DebugLevel.DETAIL
-
-
-def _leave() -> None:
-    if _extension is not None:
-        _extension.leave()

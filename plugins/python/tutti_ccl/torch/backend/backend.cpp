@@ -13,24 +13,29 @@ namespace tutti
 
 constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
 
-Backend::Backend(const Membership &membership)
-    : c10d::Backend(membership.rank, membership.size), membership_(membership),
-      team_(rendezvous(membership))
+Backend::Backend(const Membership &membership, tutti_team_t *team)
+    : c10d::Backend(membership.rank, membership.size), membership_(membership), team_(team)
 {
-    Completer::get().adopt(team_);
-    init();
     try {
+        Completer::get().adopt(team_);
+        init();
         /* The store's server is usually rank 0, which must not leave while others still read. */
-        check(tutti_barrier(team_));
+        auto work = begin(c10d::OpType::BARRIER, "tutti:barrier", {}, {});
+
+        work->add(call_of(TUTTI_BARRIER), {}, {});
+        work->launch(false);
+        work->rethrow_failure();
     } catch (...) {
-        shutdown();
+        tutti_team_abort(team_);
+        Completer::get().close(team_);
         throw;
     }
 }
 
 Backend::~Backend()
 {
-    shutdown();
+    if (!closed_)
+        Completer::get().close_and_report(team_);
 }
 
 const std::string Backend::getBackendName() const
@@ -62,16 +67,30 @@ uint64_t Backend::getSequenceNumberForGroup()
 
 /* ---- Ends ---- */
 
+/* It also ends another thread's wait in `shutdown` or `shrink`. */
 void Backend::abort()
 {
-    if (tutti_team_t *team = team_)
-        tutti_team_abort(team);
+    ends_++;
+    tutti_team_abort(team_);
 }
 
 void Backend::shutdown()
 {
-    if (tutti_team_t *team = team_.exchange(nullptr))
-        Completer::get().close(team);
+    Completer &completer = Completer::get();
+
+    ends_++;
+    closed_ = true;
+    try {
+        completer.linger(team_, heed_signals);
+        if (program_is_failing())
+            tutti_team_abort(team_);
+    } catch (...) {
+        tutti_team_abort(team_);
+        completer.close(team_);
+        throw;
+    }
+    if (std::string mismatch = completer.close(team_); !mismatch.empty())
+        raise_mismatch(mismatch);
 }
 
 bool Backend::supportsShrinking() const
@@ -99,7 +118,7 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
         heir.timeout = options->timeout;
     if (flags & SHRINK_ABORT)
         abort();
-    return c10::make_intrusive<Backend>(heir);
+    return join_survivors(heir, [this, ends = ends_.load()] { return ends_ != ends; });
 }
 
 /* ---- Works ---- */
@@ -107,23 +126,22 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
 Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorList inputs,
                              Tensors results, std::chrono::milliseconds timeout)
 {
-    tutti_team_t *team = team_;
-    double seconds =
-        timeout.count() > 0 ? std::chrono::duration<double>(timeout).count() : timeout_.load();
-
-    TORCH_CHECK_WITH(DistBackendError, team, "group \"", membership_.name, "\" has been destroyed");
-    return c10::make_intrusive<Work>(team, rank_, seconds, type, title, inputs, std::move(results));
+    TORCH_CHECK_WITH(DistBackendError, !closed_, "group \"", membership_.name,
+                     "\" has been destroyed");
+    return c10::make_intrusive<Work>(Work::Origin{team_, backlog_, rank_, timeout_, timeout}, type,
+                                     title, inputs, std::move(results));
 }
 
 /* A future's callback often starts a collective and waits for its future, as PowerSGD's does. The
  * completer is the thread that would have to settle it, so it does that at once. */
-Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous, const Work::Pointer &awaited)
+Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
 {
-    bool collective = !c10d::isP2POp(work->retrieveOpType());
+    WithoutGil unlocked;
+    bool collective = !work->is_message();
 
     sequence_ += collective;
     asynchronous = asynchronous && !(collective && Completer::is_calling());
-    if (!collective || !backlog_->take(work, awaited))
+    if (!collective || !backlog_->take(work))
         work->launch(asynchronous);
     else if (!asynchronous)
         work->wait(kNoTimeout);

@@ -4,7 +4,7 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include "backlog.hpp"
-#include "rendezvous.hpp"
+#include "package.hpp"
 #include "work.hpp"
 
 namespace tutti
@@ -19,7 +19,8 @@ class Backend final : public c10d::Backend
 
     /* ---- backend.cpp ---- */
 
-    explicit Backend(const Membership &membership);
+    /* Takes over the team, which its members have just made. */
+    Backend(const Membership &membership, tutti_team_t *team);
     ~Backend() override;
 
     const std::string getBackendName() const override;
@@ -30,7 +31,7 @@ class Backend final : public c10d::Backend
 
     tutti_team_t *team() const
     {
-        return team_;
+        return closed_ ? nullptr : team_;
     }
 
     void abort() override;
@@ -85,7 +86,7 @@ class Backend final : public c10d::Backend
   private:
     Work::Pointer begin(c10d::OpType type, const char *title, at::TensorList inputs,
                         Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
-    Handle launch(Work::Pointer work, bool asynchronous, const Work::Pointer &awaited = {});
+    Handle launch(Work::Pointer work, bool asynchronous);
 
     int checked_rank(int64_t rank) const;
     void check_length(const Tensors &list) const;
@@ -97,7 +98,9 @@ class Backend final : public c10d::Backend
     Handle receive(c10d::OpType type, Tensors &tensors, int peer, int tag);
 
     Membership membership_;
-    std::atomic<tutti_team_t *> team_;   /* null once shut down */
+    tutti_team_t *const team_; /* safe to pass once the team is gone */
+    std::atomic<bool> closed_ = false;
+    std::atomic<unsigned> ends_ = 0;     /* calls of abort and shutdown */
     std::atomic<double> timeout_ = 0;    /* in seconds; 0 leaves it to the team */
     std::atomic<uint64_t> sequence_ = 0; /* collectives so far */
     Work::Pointer batch_;                /* between startCoalescing and endCoalescing */

@@ -1,39 +1,82 @@
-/* No work is dropped under the lock: freeing a tensor may take the GIL. */
+/* No work is dropped under a lock: freeing a tensor may take the GIL. */
 #include "backlog.hpp"
 
 namespace tutti
 {
 
-bool Backlog::take(const Work::Pointer &work, const Work::Pointer &awaited)
+bool Backlog::may_start(const Work &work) const
 {
-    if (!awaited && idle_)
+    return !newest_ || !(newest_copies_back_ || work.copies_in());
+}
+
+/* Returns the one that was the newest. */
+Work::Pointer Backlog::promote(Work::Pointer work)
+{
+    newest_copies_back_ = work->copies_back();
+    return std::exchange(newest_, std::move(work));
+}
+
+bool Backlog::take(const Work::Pointer &work)
+{
+    Work::Pointer older;
+    std::scoped_lock lock(mutex_);
+
+    work->turn = turns_++;
+    if (deferred_.empty() && may_start(*work)) {
+        older = promote(work);
         return false;
-
-    WithoutGil unlocked;
-    std::unique_lock lock(mutex_);
-
-    if (!awaited && entries_.empty())
-        return false;
-
-    Work::Pointer gate = awaited ? awaited : entries_.back().gate;
-    work->defer(gate);
-    entries_.push_back({work, gate});
-    idle_ = false;
-    lock.unlock();
-    if (awaited)
-        awaited->getFuture()->addCallback(
-            [self = shared_from_this()](c10::ivalue::Future &) { self->advance(); }, false);
+    }
+    work->defer();
+    deferred_.push_back(work);
     return true;
 }
 
-void Backlog::advance()
+Work::Pointer Backlog::newest()
 {
-    std::vector<Entry> resumed;
     std::scoped_lock lock(mutex_);
 
-    for (; !entries_.empty() && entries_.front().gate->is_settled(); entries_.pop_front())
-        resumed.emplace_back(std::move(entries_.front())).work->resume();
-    idle_ = entries_.empty();
+    return newest_;
+}
+
+void Backlog::note_arrival(Work &receive)
+{
+    std::scoped_lock lock(arrivals_mutex_);
+
+    arrivals_.emplace(&receive, Work::Pointer::reclaim_copy(&receive));
+}
+
+void Backlog::deliver_arrivals()
+{
+    std::vector<Work::Pointer> receives;
+    std::unique_lock lock(arrivals_mutex_);
+
+    for (auto &[_, receive] : arrivals_)
+        receives.push_back(receive);
+    lock.unlock();
+    for (const Work::Pointer &receive : receives)
+        receive->deliver();
+}
+
+/* The caller has a reference to the work. */
+void Backlog::advance(Work &work)
+{
+    if (work.is_message()) {
+        std::scoped_lock lock(arrivals_mutex_);
+
+        arrivals_.erase(&work);
+        return;
+    }
+
+    std::vector<Work::Pointer> older;
+    std::scoped_lock lock(mutex_);
+
+    if (newest_.get() != &work)
+        return;
+    newest_.reset();
+    for (; !deferred_.empty() && may_start(*deferred_.front()); deferred_.pop_front()) {
+        older.push_back(promote(deferred_.front()));
+        newest_->resume();
+    }
 }
 
 } // namespace tutti

@@ -1,31 +1,47 @@
-/* Keeps a group's collectives in order behind one whose calls depend on an earlier work's result.
- */
+/* Keeps a group's collectives in order where the team cannot: around the copies that are made here.
+ *
+ * A work starts once the one before it is delivered, if that one copies its results back or this
+ * one copies its inputs. So every copy sees what the earlier calls left, and no collective ends
+ * before the earlier ones are in their tensors. Works without copies never wait here for each
+ * other. */
 #pragma once
 
 #include <deque>
+#include <unordered_map>
 
 #include "work.hpp"
 
 namespace tutti
 {
 
-class Backlog : public std::enable_shared_from_this<Backlog>
+class Backlog
 {
   public:
-    /* Defers the work until `awaited`, if any, has ended and all before it have started. False if
-     * there is neither, and the caller is to launch it. */
-    bool take(const Work::Pointer &work, const Work::Pointer &awaited);
+    /* True if it has deferred the collective. Otherwise the caller is to launch it. */
+    bool take(const Work::Pointer &work);
+
+    /* The collective that started last, unless that is delivered. All deferred ones wait for it. */
+    Work::Pointer newest();
+
+    /* From Tutti's callback: a receive has its message, but has yet to copy it back. */
+    void note_arrival(Work &receive);
+    void deliver_arrivals();
+
+    /* The work is delivered, so those behind it may start. */
+    void advance(Work &work);
 
   private:
-    struct Entry {
-        Work::Pointer work, gate;
-    };
-
-    void advance();
+    bool may_start(const Work &work) const;
+    Work::Pointer promote(Work::Pointer work);
 
     std::mutex mutex_;
-    std::deque<Entry> entries_;
-    std::atomic<bool> idle_ = true; /* no entries */
+    std::deque<Work::Pointer> deferred_;
+    uint64_t turns_ = 0;
+    Work::Pointer newest_;
+    bool newest_copies_back_ = false;
+
+    std::mutex arrivals_mutex_; /* a callback may run under the other */
+    std::unordered_map<Work *, Work::Pointer> arrivals_;
 };
 
 } // namespace tutti

@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include <cstdio>
+
 namespace tutti
 {
 
@@ -13,6 +15,9 @@ constexpr auto TURN = 1s;
 
 /* How long a team that is closed waits for peers to take what it has started. */
 constexpr auto LINGER = 10s;
+
+/* PyTorch destroys its groups one by one. Closes that are no further apart make one series. */
+constexpr auto SERIES_GAP = 1s;
 
 static thread_local bool in_completer;
 
@@ -72,84 +77,169 @@ void Completer::serve(unsigned era)
 /* Threads that are stuck in a callback, as the caller may be, leave when that returns. */
 void Completer::dismiss(std::unique_lock<std::mutex> &lock)
 {
-    bool idle = returned_.wait_for(lock, 2 * TURN, [&] {
-        return running_.empty() && ended_.empty() && busy_ == (in_completer ? 1 : 0);
-    });
+    auto is_idle = [&] {
+        return teams_.empty() && ended_.empty() && busy_ == (in_completer ? 1 : 0);
+    };
 
-    if (!teams_.empty())
+    while (open_ == 0 && !is_idle() &&
+           returned_.wait_for(lock, 2 * TURN) != std::cv_status::timeout)
+        continue;
+    if (open_ > 0)
         return;
 
+    bool joinable = is_idle() && !in_completer;
     std::vector<std::thread> leaving = std::exchange(threads_, {});
+
     era_++;
+    if (!ended_.empty() && !is_exiting())
+        hire();
     lock.unlock();
     called_.notify_all();
     for (std::thread &thread : leaving)
-        idle && !in_completer ? thread.join() : thread.detach();
+        joinable ? thread.join() : thread.detach();
 }
 
 void Completer::adopt(tutti_team_t *team)
 {
     std::scoped_lock lock(mutex_);
 
-    teams_.insert(team);
+    teams_[team].open = true;
+    open_++;
     if (threads_.empty())
         hire();
 }
 
-/* A receive that nobody waits for is of no use to anybody. */
-void Completer::linger(tutti_team_t *team)
+/* A receive that nobody waits for is of no use to anybody. A batch's parts count by themselves. */
+static bool is_owed(Work &work)
 {
-    std::vector<Work::Pointer> owed;
-    auto deadline = Clock::now() + LINGER;
-    std::unique_lock lock(mutex_);
+    c10d::OpType type = work.retrieveOpType();
 
-    for (auto &[_, work] : running_)
-        if (work->team == team && work->retrieveOpType() != c10d::OpType::RECV &&
-            work->retrieveOpType() != c10d::OpType::RECVANYSOURCE)
-            owed.push_back(work);
-    lock.unlock();
-    for (const Work::Pointer &work : owed)
-        work->drive(deadline);
+    return work.is_message() ? type == c10d::OpType::SEND : type != c10d::OpType::COALESCED;
 }
 
-void Completer::close(tutti_team_t *team)
+/* A work that ran while earlier teams of the series lingered has had that much of its time. */
+void Completer::linger(tutti_team_t *team, void (*pause)())
+{
+    WithoutGil unlocked;
+    std::vector<Work::Pointer> owed;
+    std::unique_lock lock(mutex_);
+    auto books = teams_.find(team);
+    auto began = Clock::now();
+
+    if (books == teams_.end() || !books->second.open)
+        return;
+    if (began - closed_at_ > SERIES_GAP)
+        lingered_earlier_ = lingered_;
+
+    auto before = lingered_;
+    auto deadline = began + LINGER - (before - std::max(lingered_earlier_, books->second.lingered));
+
+    for (auto &[_, work] : books->second.running)
+        if (is_owed(*work))
+            owed.push_back(work);
+    lock.unlock();
+    for (const Work::Pointer &work : owed) {
+        bool ended = false;
+
+        while (!ended && Clock::now() < deadline) {
+            ended = work->drive(std::min(deadline, deadline_after(SLICE)));
+            ended ? work->deliver() : pause();
+        }
+    }
+    lock.lock();
+    lingered_ = std::max(lingered_, before + (Clock::now() - began));
+}
+
+std::string Completer::close(tutti_team_t *team)
 {
     WithoutGil unlocked;
     std::unique_lock lock(mutex_);
 
-    if (teams_.erase(team) == 0)
-        return;
+    if (!teams_.contains(team))
+        return {};
     lock.unlock();
-    linger(team);
-    tutti_team_destroy(team);
+
+    std::string mismatch = tutti_team_destroy(team) == TUTTI_ERR_MISMATCH ? tutti_last_error() : "";
+
     lock.lock();
-    if (teams_.empty())
-        dismiss(lock);
+    closed_at_ = Clock::now();
+    if (auto books = teams_.find(team); books != teams_.end() && books->second.open) {
+        books->second.open = false;
+        if (books->second.running.empty())
+            teams_.erase(books);
+        if (--open_ == 0)
+            dismiss(lock);
+    }
+    return mismatch;
 }
 
-void Completer::close_all()
+void Completer::close_and_report(tutti_team_t *team, bool failing)
 {
-    std::unique_lock lock(mutex_);
-    auto teams = teams_;
+    linger(team, [] {});
+    if (failing)
+        tutti_team_abort(team);
+    if (std::string mismatch = close(team); !mismatch.empty())
+        static_cast<void>(std::fprintf(stderr, "tutti: %s\n", mismatch.c_str()));
+}
 
+void Completer::close_all(bool failing)
+{
+    std::vector<tutti_team_t *> teams;
+    std::unique_lock lock(mutex_);
+
+    for (auto &[team, _] : teams_)
+        teams.push_back(team);
     lock.unlock();
     for (tutti_team_t *team : teams)
-        close(team);
+        close_and_report(team, failing);
 }
 
 void Completer::remember(Work &work)
 {
     std::scoped_lock lock(mutex_);
+    Books &books = teams_[work.team];
 
-    running_.emplace(&work, Work::Pointer::reclaim_copy(&work));
+    books.running.emplace(std::pair(work.turn, &work), Work::Pointer::reclaim_copy(&work));
+    books.lingered = lingered_;
 }
 
+/* Takes a work off the books, under the lock. Null if it was not on them. */
+Work::Pointer Completer::strike(Work &work)
+{
+    auto books = teams_.find(work.team);
+
+    if (books == teams_.end())
+        return {};
+
+    auto entry = books->second.running.extract({work.turn, &work});
+
+    if (!books->second.open && books->second.running.empty())
+        teams_.erase(books);
+    return entry ? std::move(entry.mapped()) : Work::Pointer();
+}
+
+/* Collectives end in order, but two threads may run their callbacks in another. Under the lock. */
+void Completer::submit_earlier(const Work &work)
+{
+    auto books = teams_.find(work.team);
+
+    if (books == teams_.end() || work.turn == UINT64_MAX)
+        return;
+    for (auto &running = books->second.running;
+         !running.empty() && running.begin()->first.first < work.turn;)
+        ended_.push_back(std::move(running.extract(running.begin()).mapped()));
+}
+
+/* A work may have started just as its team, the last, was closed. */
 void Completer::submit(Work &work)
 {
     std::unique_lock lock(mutex_);
 
-    if (auto entry = running_.extract(&work))
-        ended_.push_back(std::move(entry.mapped()));
+    submit_earlier(work);
+    if (Work::Pointer ended = strike(work))
+        ended_.push_back(std::move(ended));
+    if (threads_.empty() && !is_exiting())
+        hire();
     lock.unlock();
     called_.notify_one();
 }
@@ -158,8 +248,8 @@ void Completer::submit(Work &work)
 void Completer::forget(Work &work)
 {
     std::unique_lock lock(mutex_);
-    auto entry = running_.extract(&work);
 
+    strike(work);
     lock.unlock();
     returned_.notify_all();
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <thread>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "work.hpp"
 
@@ -23,10 +23,18 @@ class Completer
 
     void adopt(tutti_team_t *team);
 
-    /* Destroys a team once its sends and collectives have had time to end. Not in a forked child.
-     */
-    void close(tutti_team_t *team);
-    void close_all();
+    /* Gives the team's sends and collectives time to end, and calls `pause` now and then. Teams
+     * that are closed one after another share that time. */
+    void linger(tutti_team_t *team, void (*pause)());
+
+    /* Destroys the team, and returns the text of a mismatch, if its ranks end after unequal calls.
+     * In a forked child these ignore the parent's teams. */
+    std::string close(tutti_team_t *team);
+
+    /* Both, for where nothing can be raised. The peers of a rank that is `failing` hear of an
+     * abort. */
+    void close_and_report(tutti_team_t *team, bool failing = false);
+    void close_all(bool failing);
 
     /* A work that it remembers is later submitted, to be settled here, or else forgotten. */
     void remember(Work &work);
@@ -34,16 +42,27 @@ class Completer
     void forget(Work &work);
 
   private:
+    struct Books {
+        std::map<std::pair<uint64_t, Work *>, Work::Pointer> running; /* by turn */
+        Clock::duration lingered{}; /* `lingered_` when its latest work began */
+        bool open = false;
+    };
+
     void serve(unsigned era);
     void hire();
     void dismiss(std::unique_lock<std::mutex> &lock);
-    void linger(tutti_team_t *team);
+    Work::Pointer strike(Work &work);
+    void submit_earlier(const Work &work);
 
     std::mutex mutex_;
     std::condition_variable called_, returned_;
-    std::unordered_set<tutti_team_t *> teams_;
-    std::unordered_map<Work *, Work::Pointer> running_;
+    std::unordered_map<tutti_team_t *, Books> teams_; /* those that are open or have works */
+    size_t open_ = 0;
     std::deque<Work::Pointer> ended_;
+
+    Clock::duration lingered_{};         /* by all teams together */
+    Clock::duration lingered_earlier_{}; /* of that, before the present series of closes */
+    Clock::time_point closed_at_;
 
     std::vector<std::thread> threads_;
     size_t busy_ = 0;             /* threads that are settling a work */

@@ -1,4 +1,4 @@
-/* The backend's only dealings with the interpreter, apart from the module itself. */
+/* The GIL, signals and the exit. */
 #include "interpreter.hpp"
 
 #include <pybind11/pybind11.h>
@@ -35,6 +35,11 @@ void heed_signals()
 void begin_exit()
 {
     exiting_thread = gettid();
+}
+
+bool is_exiting()
+{
+    return exiting_thread != 0;
 }
 
 void stay_if_exiting()

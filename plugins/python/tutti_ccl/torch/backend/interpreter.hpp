@@ -34,6 +34,7 @@ void heed_signals();
 
 /* From now on, only the calling thread may come back from a wait. */
 void begin_exit();
+bool is_exiting();
 
 /* Python ends a daemon thread that asks for the GIL too late, by an unwinding that aborts the
  * process where it meets C++. So once the exit has begun, such a thread sleeps here for good. */

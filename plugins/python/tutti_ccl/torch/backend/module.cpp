@@ -3,6 +3,8 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
 
+#include <bit>
+
 #include "backend.hpp"
 #include "completer.hpp"
 
@@ -11,16 +13,15 @@ namespace tutti
 
 static c10::intrusive_ptr<c10d::Backend> create(c10::intrusive_ptr<c10d::Store> store, int rank,
                                                 int size, std::chrono::duration<double> timeout,
-                                                std::string name)
+                                                std::string name, uintptr_t team)
 {
     WithoutGil unlocked;
     auto limit = std::chrono::ceil<std::chrono::milliseconds>(
         std::min<decltype(timeout)>(timeout, std::chrono::years(100)));
 
-    TORCH_CHECK_VALUE(rank >= 0 && rank < size, "rank ", rank, " is not in a group of ", size);
-    TORCH_CHECK_VALUE(timeout.count() > 0, "a group's timeout must be positive");
     return c10::make_intrusive<Backend>(
-        Membership{std::move(store), rank, size, limit, std::move(name)});
+        Membership{std::move(store), rank, size, limit, std::move(name)},
+        std::bit_cast<tutti_team_t *>(team));
 }
 
 /* PyTorch's own group calls itself "custom" for any backend but its own, in DDP's logs too. */
@@ -59,10 +60,10 @@ static uintptr_t team_of(const c10::intrusive_ptr<c10d::Backend> &backend)
 }
 
 /* Before the interpreter is taken apart, while the completer can still get the GIL. */
-static void leave()
+static void leave(bool failing)
 {
     begin_exit();
-    Completer::get().close_all();
+    Completer::get().close_all(failing);
 }
 
 } // namespace tutti
@@ -73,5 +74,4 @@ PYBIND11_MODULE(tutti_backend, module)
     module.def("wrap", tutti::wrap);
     module.def("team_of", tutti::team_of);
     module.def("leave", tutti::leave);
-    module.def("set_largest_store_team", [](int size) { tutti::largest_store_team = size; });
 }

@@ -23,6 +23,8 @@ void await_current_stream(c10::Device device)
 
 void Placement::admit(c10::Device device)
 {
+    if (!device_ && is_gpu(device))
+        stream_ = current_stream(device);
     if (!device_)
         device_ = device;
     TORCH_CHECK_VALUE(device_ == device, "the tensors of a call must be on one device, not on ",
@@ -41,6 +43,13 @@ void Placement::prepare(tutti_call_t &call) const
         call.memory = TUTTI_MEMORY_ZE;
         await_current_stream(*device_);
     }
+}
+
+/* On CUDA a call follows the stream as of its start. */
+void Placement::follow_copies() const
+{
+    if (stream_ && stream_->device().is_xpu())
+        stream_->synchronize();
 }
 
 std::optional<c10::Device> Placement::gpu() const

@@ -30,6 +30,15 @@ class Placement
     /* Declares the memory, and orders the call after all that is on the current stream. */
     void prepare(tutti_call_t &call) const;
 
+    /* On a GPU, the stream that was current when the work was made. */
+    std::optional<c10::Stream> stream() const
+    {
+        return stream_;
+    }
+
+    /* Orders the calls, which have yet to start, after the copies that are now on that stream. */
+    void follow_copies() const;
+
     /* The work's GPU, if it has one. */
     std::optional<c10::Device> gpu() const;
 
@@ -38,6 +47,7 @@ class Placement
 
   private:
     std::optional<c10::Device> device_;
+    std::optional<c10::Stream> stream_;
 };
 
 } // namespace tutti

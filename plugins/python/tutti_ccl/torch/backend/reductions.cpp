@@ -21,14 +21,18 @@ static tutti_op_t op_of(const ReduceOp &op)
     TORCH_CHECK_VALUE(false, "tutti does not know ReduceOp ", static_cast<int>(op.op_));
 }
 
-static at::Scalar factor_of(const ReduceOp &op, const at::Tensor &tensor)
+static at::Tensor factor_of(const ReduceOp &op, const at::Tensor &tensor)
 {
     const auto *given = dynamic_cast<const c10d::NCCLPreMulSumSupplement *>(op.supplement_.get());
 
     TORCH_CHECK_VALUE(given, "PREMUL_SUM needs a factor, as in ReduceOp.PREMUL_SUM(0.5)");
     TORCH_CHECK_VALUE(tensor.is_floating_point() || tensor.is_complex(),
                       "PREMUL_SUM takes floating-point tensors, not ", tensor.scalar_type());
-    return given->tensor_factor.defined() ? given->tensor_factor.item() : given->double_factor;
+    if (!given->tensor_factor.defined())
+        return at::scalar_tensor(given->double_factor, at::kDouble);
+    TORCH_CHECK_VALUE(given->tensor_factor.numel() == 1,
+                      "PREMUL_SUM takes a factor of one element");
+    return given->tensor_factor;
 }
 
 /* `output` is null on a rank that receives nothing. */

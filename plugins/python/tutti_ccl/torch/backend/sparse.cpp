@@ -74,7 +74,8 @@ static void add_sum(Work &work, const at::Tensor &tensor, const at::Tensor &own,
     };
 }
 
-/* The sizes of the buffers depend on the peers, so the work is deferred until they are known. */
+/* The tensor's entries depend on earlier calls, and the sizes of the buffers on the peers. So there
+ * are two works, each of which looks at them only as it starts. */
 Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &options)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
@@ -86,20 +87,29 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
     TORCH_CHECK_VALUE(op.op_ == ReduceOp::SUM || average,
                       "sparse tensors take ReduceOp.SUM, or AVG if they hold floats");
 
-    at::Tensor own = tensor.coalesce();
-    at::Tensor summary = at::tensor({own._nnz(), form_of(tensor, op)}, at::kLong);
-    at::Tensor summaries = at::empty({size_, 2}, at::kLong);
+    auto own = std::make_shared<at::Tensor>();
+    at::Tensor summary = at::empty({2}, at::kLong), summaries = at::empty({size_, 2}, at::kLong);
     auto work = begin(c10d::OpType::_ALLREDUCE_SPARSE, "tutti:sparse_all_reduce", tensors, tensors,
                       options.timeout);
-    auto sizes = c10::static_intrusive_pointer_cast<Work>(
-        _allgather_base(summaries, summary, {options.timeout, true}));
+    auto sizes = begin(c10d::OpType::_ALLGATHER_BASE, "tutti:all_gather", summary, {summaries},
+                       options.timeout);
+
+    add_allgather(*sizes, summaries.unbind(), summary);
+    sizes->prologue = [tensor, own, summary, form = form_of(tensor, op)] {
+        at::AutoDispatchBelowADInplaceOrView unrecorded;
+
+        *own = tensor.coalesce();
+        std::ranges::copy(std::array{own->_nnz(), form}, summary.data_ptr<int64_t>());
+    };
+    launch(sizes, true);
 
     /* Now, since a thread may ask for the future while another runs the prologue. */
     work->staging.placement.admit(tensor.device());
-    work->prologue = [&work = *work, tensor, own, summaries, divisor = average ? size_ : 1] {
-        add_sum(work, tensor, own, rows_of(summaries, work.rank(), own), divisor);
+    work->prologue = [&work = *work, sizes, tensor, own, summaries, divisor = average ? size_ : 1] {
+        sizes->rethrow_failure();
+        add_sum(work, tensor, *own, rows_of(summaries, work.rank(), *own), divisor);
     };
-    return launch(std::move(work), options.asyncOp, sizes);
+    return launch(std::move(work), options.asyncOp);
 }
 
 } // namespace tutti

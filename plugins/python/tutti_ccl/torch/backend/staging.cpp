@@ -70,9 +70,17 @@ static char *address(const at::Tensor &tensor, Access access)
 
 static Buffer buffer_at(void *data, size_t bytes, at::ScalarType type, at::TensorList tensors)
 {
-    tutti_dtype_t dtype = native_dtype(type).value_or(TUTTI_UINT8);
+    tutti_dtype_t dtype = moved_dtype(type);
 
     return {data, bytes / tutti_dtype_size(dtype), dtype, tensors};
+}
+
+void Staging::admit(const at::Tensor &tensor, at::ScalarType type)
+{
+    placement.admit(tensor.device());
+    if (!native_dtype(type))
+        remark =
+            c10::str("; this rank's ", type, " moves as ", tutti_dtype_name(moved_dtype(type)));
 }
 
 at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType type)
@@ -83,7 +91,7 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
     for (const at::Tensor &tensor : tensors)
         length += tensor.numel();
 
-    placement.admit(tensors[0].device());
+    admit(tensors[0], type);
 
     at::Tensor whole = at::empty({length}, at::dtype(type).device(tensors[0].device()));
     for (const at::Tensor &tensor : tensors) {
@@ -91,10 +99,11 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
 
         offset += tensor.numel();
         if (access != Access::WRITE)
-            part.copy_(tensor);
+            copies_.emplace_back(part, tensor.tensor_data());
         if (access != Access::READ) {
             TORCH_CHECK_VALUE(at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                               "an output's elements share memory, as after expand(); clone it");
+            address(tensor, access); /* a later call may ask for it before the write-back */
             write_backs_.emplace_back(tensor.tensor_data(), part);
         }
     }
@@ -105,10 +114,10 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
 Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
 {
     check_tensors(tensor, tensor);
-    placement.admit(tensor.device());
 
     at::ScalarType given = tensor.scalar_type(), type = reduced ? reducible_type(given) : given;
 
+    admit(tensor, type);
     if (type == given && is_plain(tensor)) {
         held_.push_back(tensor.storage());
         return buffer_at(address(tensor, access), tensor.nbytes(), type, tensor);
@@ -138,18 +147,13 @@ bool Blocks::is_even() const
     return std::ranges::count(counts, counts[0]) == std::ssize(counts);
 }
 
-Blocks Staging::scale(at::TensorList tensors, const at::Scalar &factor)
+Blocks Staging::scale(at::TensorList tensors, const at::Tensor &factor)
 {
     check_tensors(tensors, tensors[0]);
 
-    at::AutoDispatchBelowADInplaceOrView unrecorded;
-    at::ScalarType type = reducible_type(tensors[0].scalar_type());
-    at::Tensor whole = pack(tensors, Access::READ, type);
+    at::Tensor whole = pack(tensors, Access::READ, reducible_type(tensors[0].scalar_type()));
 
-    if (at::isFloat8Type(type))
-        whole.copy_(whole.to(at::kFloat).mul_(factor));
-    else
-        whole.mul_(factor);
+    scalings_.emplace_back(whole, factor.tensor_data());
     return blocks_of(whole, tensors);
 }
 
@@ -182,7 +186,7 @@ static bool locate(const std::vector<Buffer> &parts, Access access, Blocks &bloc
 Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own, int rank,
                        bool reduced)
 {
-    size_t earlier_write_backs = write_backs_.size();
+    size_t earlier_copies = copies_.size(), earlier_write_backs = write_backs_.size();
     std::vector<Buffer> parts;
     bool tangled = false;
     Blocks blocks;
@@ -209,8 +213,28 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
     if (!tangled && locate(parts, access, blocks))
         return blocks;
 
+    copies_.resize(earlier_copies);
     write_backs_.resize(earlier_write_backs);
     return blocks_of(pack(tensors, access, type), tensors);
+}
+
+void Staging::copy_in()
+{
+    if (copies_.empty())
+        return;
+
+    at::AutoDispatchBelowADInplaceOrView unrecorded;
+    c10::OptionalStreamGuard callers(placement.stream());
+
+    for (auto &[to, from] : copies_)
+        to.copy_(from);
+    for (auto &[buffer, factor] : scalings_) {
+        if (at::isFloat8Type(buffer.scalar_type()))
+            buffer.copy_(buffer.to(at::kFloat).mul_(factor.item()));
+        else
+            buffer.mul_(factor.item());
+    }
+    placement.follow_copies();
 }
 
 void Staging::write_back()

@@ -17,7 +17,6 @@ using Tensors = std::vector<at::Tensor>;
 
 enum class Access { READ, WRITE, UPDATE };
 
-/* A datatype that Tutti lacks travels as bytes. */
 struct Buffer {
     void *data = nullptr;
     size_t count = 0;
@@ -55,20 +54,33 @@ class Staging
     Blocks spread(at::TensorList tensors, Access access, const Buffer &own = {}, int rank = -1,
                   bool reduced = false);
 
-    /* The tensors end to end, times a factor. */
-    Blocks scale(at::TensorList tensors, const at::Scalar &factor);
+    /* The tensors end to end, times the one element of `factor`. */
+    Blocks scale(at::TensorList tensors, const at::Tensor &factor);
 
-    /* Fills the tensors that were not their own buffers. */
+    /* Fills the buffers that are not tensors, and afterwards the tensors from those. */
+    void copy_in();
     void write_back();
 
+    bool copies_in() const
+    {
+        return !copies_.empty();
+    }
+    bool copies_back() const
+    {
+        return !write_backs_.empty();
+    }
+
     Placement placement;
+    std::string remark; /* names the stand-in for a datatype, if there is one */
 
   private:
+    void admit(const at::Tensor &tensor, at::ScalarType type);
     at::Tensor pack(at::TensorList tensors, Access access, at::ScalarType type);
 
     /* Storages and aliases, since `tensor.data = other` lets go of the memory under a tensor. */
     c10::SmallVector<c10::Storage, 2> held_;
-    std::vector<std::pair<at::Tensor, at::Tensor>> write_backs_; /* to, from */
+    std::vector<std::pair<at::Tensor, at::Tensor>> copies_, write_backs_; /* to, from */
+    std::vector<std::pair<at::Tensor, at::Tensor>> scalings_;             /* buffer, factor */
 };
 
 } // namespace tutti

@@ -10,12 +10,13 @@
 namespace tutti
 {
 
-/* A bad argument is a ValueError, and any other failure a DistBackendError. */
-inline tutti_status_t check(tutti_status_t status)
+/* A bad argument is a ValueError, and any other failure a DistBackendError. The remark is for a
+ * mismatch. */
+inline tutti_status_t check(tutti_status_t status, const std::string &remark = {})
 {
     TORCH_CHECK_VALUE(status != TUTTI_ERR_INVALID, tutti_last_error());
     TORCH_CHECK_WITH(DistBackendError, status >= TUTTI_OK, tutti_last_error(), " (",
-                     tutti_status_name(status), ")");
+                     tutti_status_name(status), ")", status == TUTTI_ERR_MISMATCH ? remark : "");
     return status;
 }
 
@@ -45,6 +46,24 @@ inline std::optional<tutti_dtype_t> native_dtype(c10::ScalarType type)
         if (theirs == type)
             return ours;
     return std::nullopt;
+}
+
+/* What a datatype is moved as. Bytes would match any other, so one that Tutti lacks has a stand-in,
+ * which is none that a program is likely to confuse it with. */
+inline tutti_dtype_t moved_dtype(c10::ScalarType type)
+{
+    static constexpr std::pair<c10::ScalarType, tutti_dtype_t> stand_ins[] = {
+        {c10::kFloat8_e4m3fnuz, TUTTI_BOOL},       {c10::kFloat8_e5m2fnuz, TUTTI_FLOAT8_E4M3},
+        {c10::kFloat8_e8m0fnu, TUTTI_FLOAT8_E5M2}, {c10::kFloat4_e2m1fn_x2, TUTTI_BOOL},
+        {c10::kComplexHalf, TUTTI_FLOAT16}, /* as PyTorch's own real view of it */
+    };
+
+    if (std::optional<tutti_dtype_t> native = native_dtype(type))
+        return *native;
+    for (auto [theirs, ours] : stand_ins)
+        if (theirs == type)
+            return ours;
+    return TUTTI_UINT8;
 }
 
 } // namespace tutti

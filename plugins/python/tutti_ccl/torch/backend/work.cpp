@@ -1,52 +1,27 @@
-/* Starts requests, waits for them, and reports their end. */
+/* Starts requests, and reports their end. */
 #include "work.hpp"
 
 #include <ATen/record_function.h>
 #include <c10/core/StreamGuard.h>
 
+#include "backlog.hpp"
 #include "completer.hpp"
 #include "status.hpp"
 
 namespace tutti
 {
 
-/* How long a wait goes without a look at the signals. */
-constexpr std::chrono::duration<double> SLICE{0.1};
-
-/* While a thread attends to a work, its end wakes no other. */
-class Work::Hold
-{
-  public:
-    explicit Hold(Work &work) : work_(work)
-    {
-        size_t holds = work.holds_;
-
-        while (holds > 0 && !work.holds_.compare_exchange_weak(holds, holds + 1))
-            continue;
-        held_ = holds > 0;
-    }
-
-    ~Hold()
-    {
-        if (!held_ || !work_.release())
-            return;
-        if (work_.settled_)
-            Completer::get().forget(work_);
-        else
-            Completer::get().submit(work_);
-    }
-
-  private:
-    Work &work_;
-    bool held_;
-};
-
-Work::Work(tutti_team_t *team, int rank, double timeout, c10d::OpType type, const char *title,
-           at::TensorList inputs, Tensors results)
-    : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
+Work::Work(Origin origin, c10d::OpType type, const char *title, at::TensorList inputs,
+           Tensors results)
+    : c10d::Work(origin.rank, type, at::hasCallbacks() ? title : nullptr,
                  at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt),
-      team(team), timeout_(timeout), results_(std::move(results))
+      team(origin.team), backlog_(std::move(origin.backlog)), timeout_(origin.timeout),
+      own_timeout_(origin.own_timeout), results_(std::move(results))
 {
+    if (own_timeout_ > kNoTimeout) {
+        timeout_ = std::chrono::duration<double>(own_timeout_).count();
+        own_deadline_ = deadline_after(own_timeout_);
+    }
 }
 
 Work::~Work()
@@ -74,9 +49,7 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
     call.src = src.data;
     call.dst = dst.data;
     call.timeout = timeout_;
-    call.callback = [](tutti_status_t, void *work) {
-        static_cast<Work *>(work)->release_in_passing();
-    };
+    call.callback = [](tutti_status_t, void *work) { static_cast<Work *>(work)->note_end(); };
     call.context = this;
     staging.placement.prepare(call);
 
@@ -118,29 +91,54 @@ void Work::release_in_passing()
         Completer::get().submit(*this);
 }
 
+/* Tutti's callback. */
+void Work::note_end()
+{
+    if (is_message() && staging.copies_back())
+        backlog_->note_arrival(*this);
+    release_in_passing();
+}
+
+/* False if nothing runs on. A call that fails here gets no callback, or has had it. */
+bool Work::start(bool asynchronous)
+{
+    bool running = !parts_.empty(), has_own_timeout = own_timeout_ > kNoTimeout;
+
+    try {
+        if (prologue)
+            prologue();
+        staging.copy_in();
+        for (tutti_request_t *request : requests_) {
+            running |= asynchronous || has_own_timeout;
+            holds_++;
+
+            tutti_status_t status =
+                running ? tutti_request_start(request) : tutti_request_run(request, SLICE.count());
+            holds_ -= running && status < TUTTI_OK;
+            running |= check(status, staging.remark) == TUTTI_IN_PROGRESS;
+        }
+        if (has_own_timeout && !requests_.empty())
+            tutti_request_extend(requests_.back(), timeout_);
+    } catch (const std::exception &) {
+        refusal_ = std::current_exception();
+    }
+    started_ = true;
+    return running && !refusal_;
+}
+
 void Work::launch(bool asynchronous)
 {
     WithoutGil unlocked;
-    bool running = !parts_.empty();
 
-    for (tutti_request_t *request : requests_) {
-        holds_++;
-
-        tutti_status_t status = asynchronous || running ? tutti_request_start(request)
-                                                        : tutti_request_run(request, SLICE.count());
-        running |= asynchronous || status == TUTTI_IN_PROGRESS;
-        try {
-            check(status);
-        } catch (...) {
-            /* The team has failed, so the others are about to let go of their buffers. */
-            std::ranges::for_each(requests_, tutti_request_wait);
-            stay_if_exiting();
-            throw;
-        }
-    }
-    if (!running || holds_ == 1) {
+    if (!start(asynchronous) || holds_ == 1) {
+        /* If the team has failed, the calls that did start are about to end. */
+        deliver();
         holds_ = 0;
         settle();
+        stay_if_exiting();
+        /* What a prologue finds comes from the wait, as it would had the work been deferred. */
+        if (refusal_ && !(asynchronous && prologue))
+            std::rethrow_exception(refusal_);
         return;
     }
     Completer::get().remember(*this);
@@ -149,89 +147,61 @@ void Work::launch(bool asynchronous)
         wait(kNoTimeout);
 }
 
-void Work::defer(const Pointer &gate)
+void Work::defer()
 {
-    gate_ = gate;
-    deferred_ = true;
     Completer::get().remember(*this);
 }
 
 void Work::resume()
 {
-    try {
-        if (prologue) {
-            gate_->wait(kNoTimeout); /* it has ended, but may have failed */
-            prologue();
-        }
-        for (tutti_request_t *request : requests_) {
-            holds_++;
-
-            tutti_status_t status = tutti_request_start(request);
-            holds_ -= status < TUTTI_OK; /* it gets no callback */
-            check(status);
-        }
-    } catch (const std::exception &) {
-        refusal_ = std::current_exception();
-    }
-
-    std::unique_lock lock(mutex_);
-    Pointer gate = std::move(gate_);
-    deferred_ = false;
-    lock.unlock();
-    cv_.notify_all();
+    start(true);
     release_in_passing();
 }
 
-/* The waiter may be the completer, so it does not count on that to open the gate. */
-bool Work::await_resumption(Clock::time_point deadline)
+void Work::fill_tensors()
 {
-    std::unique_lock lock(mutex_);
-    Pointer gate = gate_;
-
-    lock.unlock();
-    if (gate) {
-        if (!gate->drive(deadline))
-            return false;
-        gate->settle();
+    std::ranges::for_each(requests_, tutti_request_wait);
+    if (refusal_)
+        std::rethrow_exception(refusal_);
+    for (tutti_request_t *request : requests_)
+        check(tutti_request_test(request), staging.remark);
+    for (const Pointer &part : parts_) {
+        part->deliver();
+        part->rethrow_failure();
     }
-    lock.lock();
-    return cv_.wait_until(lock, deadline, [&] { return !deferred_; });
+    if (!is_message())
+        backlog_->deliver_arrivals();
+    staging.write_back();
+    if (epilogue)
+        epilogue();
 }
 
-bool Work::drive(Clock::time_point deadline)
+void Work::deliver()
 {
-    auto ends = [&](tutti_request_t *request) {
-        std::chrono::duration<double> left = deadline - Clock::now();
+    std::unique_lock lock(delivery_mutex_);
 
-        return tutti_request_wait_for(request, std::max(left.count(), 0.0)) != TUTTI_IN_PROGRESS;
-    };
-    auto part_ends = [&](const Pointer &part) { return part->drive(deadline); };
+    try {
+        if (!std::exchange(delivered_, true))
+            fill_tensors();
+    } catch (const std::exception &) {
+        failure_ = std::current_exception();
+    }
+    lock.unlock();
+    backlog_->advance(*this);
+}
 
-    return (!deferred_ || await_resumption(deadline)) && std::ranges::all_of(requests_, ends) &&
-           std::ranges::all_of(parts_, part_ends);
+void Work::rethrow_failure() const
+{
+    if (failure_)
+        std::rethrow_exception(failure_);
 }
 
 void Work::settle()
 {
-    std::exception_ptr failure;
-
     if (claimed_.exchange(true))
         return;
-    try {
-        std::ranges::for_each(requests_, tutti_request_wait);
-        if (refusal_)
-            std::rethrow_exception(refusal_);
-        for (tutti_request_t *request : requests_)
-            check(tutti_request_test(request));
-        for (const Pointer &part : parts_)
-            part->wait(kNoTimeout);
-        staging.write_back();
-        if (epilogue)
-            epilogue();
-    } catch (const std::exception &) {
-        failure = std::current_exception();
-    }
-    finish(failure);
+    deliver();
+    finish(failure_);
 
     std::unique_lock lock(mutex_);
     auto future = future_;
@@ -253,63 +223,18 @@ void Work::complete(c10::ivalue::Future &future)
         future.markCompleted(results_);
 }
 
-bool Work::isCompleted()
-{
-    if (!settled_) {
-        WithoutGil unlocked;
-        Hold hold(*this);
-
-        if (drive({}))
-            settle();
-        stay_if_exiting();
-    }
-    return settled_;
-}
-
-bool Work::wait(std::chrono::milliseconds timeout)
-{
-    if (!settled_) {
-        WithoutGil unlocked;
-        Hold hold(*this);
-        auto deadline = timeout > kNoTimeout ? deadline_after(timeout) : Clock::time_point::max();
-
-        while (!drive(std::min(deadline, deadline_after(SLICE)))) {
-            stay_if_exiting();
-            heed_signals();
-            TORCH_CHECK_WITH(DistBackendError, Clock::now() < deadline, "the wait for ",
-                             c10d::opTypeToString(opType_), " on rank ", rank_, " timed out after ",
-                             timeout.count(), " ms; the operation goes on");
-        }
-        settle();
-        stay_if_exiting();
-
-        /* Another thread may be the one that settles it. */
-        std::unique_lock lock(mutex_);
-        cv_.wait(lock, [&] { return settled_.load(); });
-    }
-
-    std::unique_lock lock(mutex_);
-    auto future = future_;
-    lock.unlock();
-    if (future)
-        future->wait(); /* for its value, not for its callbacks */
-    if (exception_)
-        std::rethrow_exception(exception_);
-    return true;
-}
-
 int Work::sourceRank() const
 {
     int peer = -1;
 
-    TORCH_CHECK_VALUE(c10d::isP2POp(opType_), "only a recv has a source");
+    TORCH_CHECK_VALUE(is_message(), "only a recv has a source");
     check(tutti_request_received(requests_[0], &peer, nullptr));
     return peer;
 }
 
 Tensors Work::result()
 {
-    TORCH_CHECK(isCompleted() || claimed_, "the work has no result yet; wait for it first");
+    TORCH_CHECK(isCompleted(), "the work has no result yet; wait for it first");
     wait(kNoTimeout);
     return results_;
 }

@@ -1,7 +1,9 @@
 /* One operation of PyTorch's: some requests, and what is left to do when they have ended.
  *
- * That rest, settling, falls to a thread that waits for the work or tests it, and otherwise to the
- * completer. It never runs in Tutti's callback, since a future's callbacks may block. */
+ * First it is delivered: its results are put in their tensors. Any thread that needs them does
+ * that. Then it is settled, which completes its future. That falls to a thread that waits for the
+ * work or tests it, and otherwise to the completer. Neither runs in Tutti's callback, which must
+ * not block. */
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
@@ -12,13 +14,25 @@
 namespace tutti
 {
 
+class Backlog;
+
 class Work final : public c10d::Work
 {
   public:
     using Pointer = c10::intrusive_ptr<Work>;
 
-    Work(tutti_team_t *team, int rank, double timeout, c10d::OpType type, const char *title,
-         at::TensorList inputs, Tensors results);
+    struct Origin {
+        tutti_team_t *team;
+        std::shared_ptr<Backlog> backlog;
+        int rank;
+        double timeout;                        /* in seconds; 0 leaves it to the team */
+        std::chrono::milliseconds own_timeout; /* if positive, the operation was given it */
+    };
+
+    /* ---- work.cpp ---- */
+
+    Work(Origin origin, c10d::OpType type, const char *title, at::TensorList inputs,
+         Tensors results);
     ~Work() override;
 
     /* Checks a call, and sends nothing yet. */
@@ -30,57 +44,93 @@ class Work final : public c10d::Work
     /* Starts all the calls, and unless `asynchronous`, sees them to their end. */
     void launch(bool asynchronous);
 
-    /* Instead of a launch: it counts as running, but its calls start only with `resume`, which
-     * follows the end of `gate`. */
-    void defer(const Pointer &gate);
+    /* Instead of a launch: it counts as running, but its calls start only with `resume`. */
+    void defer();
     void resume();
 
-    /* Drives it, heeding no signal. False if the deadline came first. */
-    bool drive(Clock::time_point deadline);
-
-    /* Once its requests have ended. Only the first caller does anything. */
+    /* Each once its requests have ended, and each harmless when repeated. */
+    void deliver();
     void settle();
+
+    /* Once it is delivered. */
+    void rethrow_failure() const;
 
     int rank() const
     {
         return rank_;
     }
-    bool is_settled() const
+    bool is_message() const
     {
-        return settled_;
+        return c10d::isP2POp(opType_);
     }
 
-    bool isCompleted() override;
-    bool wait(std::chrono::milliseconds timeout) override;
+    /* Until it starts. A prologue may do either. */
+    bool copies_in() const
+    {
+        return prologue || staging.copies_in();
+    }
+    bool copies_back() const
+    {
+        return prologue || staging.copies_back();
+    }
+
     int sourceRank() const override;
     Tensors result() override;
     c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
 
+    /* ---- waiting.cpp ---- */
+
+    /* Drives it, heeding no signal. False if the deadline came first. */
+    bool drive(Clock::time_point deadline);
+
+    bool isCompleted() override;
+    bool wait(std::chrono::milliseconds timeout) override;
+
     tutti_team_t *const team;
+    uint64_t turn = UINT64_MAX; /* among the group's collectives, if it is one */
     Staging staging;
-    std::function<void()> prologue; /* adds calls as it resumes, unless its gate has failed */
+    std::function<void()> prologue; /* runs as it starts, and may add calls */
     std::function<void()> epilogue; /* runs after the write-back */
 
   private:
     class Hold;
 
+    bool start(bool asynchronous);
+    void note_end();
+    void fill_tensors();
     bool release();
     void release_in_passing();
-    bool await_resumption(Clock::time_point deadline);
     void complete(c10::ivalue::Future &future);
 
+    bool has_ended();
+    bool drive_earlier(Clock::time_point deadline);
+    void extend(Clock::time_point deadline);
+    std::string diagnose();
+    void await_end(std::chrono::milliseconds timeout);
+    void see_settled();
+
+    std::shared_ptr<Backlog> backlog_;
     double timeout_;
+    std::chrono::milliseconds own_timeout_;
+    Clock::time_point own_deadline_; /* if it has that */
     Tensors results_;
     c10::SmallVector<tutti_request_t *, 1> requests_;
     std::vector<Pointer> parts_;
     c10::intrusive_ptr<c10::ivalue::Future> future_; /* made on demand, under `mutex_` */
-    Pointer gate_;                                   /* while it is deferred; under `mutex_` */
-    std::exception_ptr refusal_;                     /* why it could not resume */
+    std::exception_ptr refusal_;                     /* why it could not start */
+
+    std::mutex delivery_mutex_;
+    bool delivered_ = false;
+    std::exception_ptr failure_;
 
     /* One for each request or part that runs, and for each thread that attends to the work. Whoever
      * gives up the last has it settled, and taken off the completer's books. */
     std::atomic<size_t> holds_ = 1;
-    std::atomic<bool> deferred_ = false, claimed_ = false, settled_ = false;
+    std::atomic<bool> started_ = false, claimed_ = false, settled_ = false;
+    std::atomic<Clock::time_point> next_extension_{}; /* of a message that is polled */
 };
+
+/* How long a wait goes without a look at the signals. */
+constexpr std::chrono::duration<double> SLICE{0.1};
 
 } // namespace tutti

@@ -1,0 +1,116 @@
+"""The making and the end of a group, as far as they need Python. The C++ backend calls in here."""
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+
+from .. import _ending
+from .._binding import Config, make_config
+from .._errors import AbortedError, Error, InvalidError, TimedOutError
+from .._meeting import Meeting
+from . import _load
+
+c10d: Any = distributed_c10d
+
+# Up to this size, ranks confer through the store, which opens no port. That takes size^2 reads, so
+# larger groups only fetch an id from it.
+LARGEST_STORE_TEAM = 64
+LONGEST_NAME = 63
+LONGEST_TIMEOUT = 100 * 365 * 86400.0
+
+_destroying = threading.local()
+
+
+def join(
+    store: Any,
+    rank: int,
+    size: int,
+    timeout: float,
+    name: str,
+    options: object = None,
+    watch: Callable[[], None] = lambda: None,
+) -> Any:
+    """Returns the backend."""
+    if not 0 <= rank < size:
+        raise ValueError(f"rank {rank} is not in a group of {size}")
+    if timeout <= 0:
+        raise ValueError("a group's timeout must be positive")
+    timeout = min(timeout, LONGEST_TIMEOUT)
+
+    def prepare() -> Config:
+        if options is not None:
+            raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
+        _load()
+        settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
+        return make_config(name[:LONGEST_NAME], None, settings)
+
+    try:
+        meeting = Meeting(store, rank, size, timeout, name, watch)
+        team = meeting.hold(prepare, by_id=size > LARGEST_STORE_TEAM)
+    except InvalidError as error:
+        raise ValueError(str(error)) from None
+    except TimedOutError as error:
+        raise dist.DistStoreError(str(error)) from None
+    except Error as error:
+        raise dist.DistBackendError(str(error)) from None
+    backend = _load().create(store, rank, size, timeout, name, team)
+    _ending.note_team(_load().leave)
+    return backend
+
+
+def join_survivors(
+    store: Any, rank: int, size: int, timeout: float, name: str, is_given_up: Callable[[], bool]
+) -> Any:
+    def watch() -> None:
+        if is_given_up():
+            raise AbortedError("the group was aborted or destroyed while it was being shrunk")
+
+    _mend_shrunk_groups()
+    return join(store, rank, size, timeout, name, watch=watch)
+
+
+@functools.cache
+def _mend_shrunk_groups() -> None:
+    """PyTorch offers no hook for this, so its last step of a shrink is wrapped.
+
+    It files any backend under Gloo's or NCCL's type, and DDP then casts it to that class. It also
+    takes the excluded ranks of a subgroup for global ones, and keeps the world's old numbers.
+    """
+    finalize = c10d._finalize_shrunk_group
+
+    def finalize_ours(info: dict[str, Any], excluded: set[int], backend: Any) -> Any:
+        if backend.name() != "tutti":
+            return finalize(info, excluded, backend)
+        old = info["process_group"]
+        devices = [each for each in old._device_types if old._get_backend(each).name() == "tutti"]
+        members = dist.get_process_group_ranks(old)
+        left = [member for rank, member in enumerate(members) if rank not in excluded]
+        group = finalize(info, excluded, backend)
+        for device in devices:
+            group._register_backend(device, dist.ProcessGroup.BackendType.CUSTOM, backend)
+        group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
+        numbers = range(len(left)) if info["is_default_group"] else left
+        c10d._world.pg_group_ranks[group] = {number: rank for rank, number in enumerate(numbers)}
+        return group
+
+    c10d._finalize_shrunk_group = finalize_ours
+
+
+def raise_mismatch(text: str) -> None:
+    """An exception cuts destroy_process_group short, so that is first run again, to its end."""
+    error = dist.DistBackendError(f"{text} (TUTTI_ERR_MISMATCH)")
+    if _ending.is_failing() or getattr(_destroying, "again", False):
+        return _ending.report(error)
+    caller = sys._getframe(1)
+    if caller.f_code is dist.destroy_process_group.__code__:
+        _destroying.again = True
+        try:
+            dist.destroy_process_group(caller.f_locals["group"])
+        finally:
+            _destroying.again = False
+    raise error

@@ -1,0 +1,27 @@
+/* What the backend leaves to the Python package. Each call takes the GIL. */
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+namespace tutti
+{
+
+struct Membership {
+    c10::intrusive_ptr<c10d::Store> store;
+    int rank, size;
+    std::chrono::milliseconds timeout;
+    std::string name;
+};
+
+/* Makes the group that a shrink leaves. It gives up once `is_given_up` says so. */
+c10::intrusive_ptr<c10d::Backend> join_survivors(const Membership &membership,
+                                                 const std::function<bool()> &is_given_up);
+
+/* Whether an exception is on its way through the calling thread. */
+bool program_is_failing();
+
+/* From a destroy. It returns, having printed the text, where raising would hide another error. */
+void raise_mismatch(const std::string &text);
+
+} // namespace tutti
