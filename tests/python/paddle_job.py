@@ -1,11 +1,18 @@
 """What test_paddle.py launches on 3 ranks: the collectives, and training against one process."""
 
 import contextlib
+import datetime
+import itertools
+import time
 
 import numpy as np
 import paddle
 import pytest
+import tutti_ccl
 import tutti_ccl.paddle as dist
+from paddle.distributed import reduce_scatter as early_import
+from ranks import count_calls
+from sequences import draw_sequences
 
 SIZE = 3
 
@@ -33,6 +40,128 @@ def check_reductions(rank):
     paddle.distributed.stream.reduce_scatter(tensor, paddle.arange(6.0))
     assert tensor.tolist() == [6 * rank, 6 * rank + 3]
     dist.all_reduce(full(0, 0))
+
+
+def check_averages(rank):
+    average, stream = dist.ReduceOp.AVG, paddle.distributed.stream
+    forms = (paddle.distributed, {}), (stream, {}), (stream, {"use_calc_stream": True})
+    for (functions, options), dtype in itertools.product(forms, ("float32", "int32")):
+        functions.all_reduce(tensor := full(rank + 1).astype(dtype), average, **options)
+        assert tensor.tolist() == [2, 2]
+        functions.reduce(tensor := full(rank + 1).astype(dtype), 2, average, **options)
+        assert tensor.tolist() == [[1, 2, 2][rank]] * 2
+        blocks = [full(rank + 10 * r).astype(dtype) for r in range(SIZE)]
+        functions.reduce_scatter(tensor, blocks, average, **options)
+        assert tensor.tolist() == [1 + 10 * rank] * 2
+    early_import(tensor, blocks, average)
+    assert tensor.tolist() == [1 + 10 * rank] * 2
+
+
+def hold_back(rank, call):
+    """Rank 0 makes the call while the others wait."""
+    if rank > 0:
+        dist.recv(full(0), 0)
+    result = call()
+    for peer in range(1, SIZE) if rank == 0 else ():
+        dist.send(full(0), peer)
+    return result
+
+
+def check_order(rank):
+    def start():
+        tensors = matrix[:, 0], matrix[:, 0], matrix, matrix[::-1, 1]
+        return [dist.all_reduce(tensor, sync_op=False) for tensor in tensors]
+
+    other = dist.new_group()
+    for end in dist.barrier, lambda: dist.all_reduce(full(0), sync_op=False).wait():
+        matrix = full(1, 4, 2)
+        hold_back(rank, start)
+        end()
+        assert matrix.tolist() == [[27, 9]] * 4
+
+    # What is held back starts unwatched, and ahead of calls on the team itself.
+    tasks = hold_back(rank, start)
+    assert rank == 0 or tasks[-1].wait()
+    dist.barrier(other)
+    hold_back(rank, start)
+    dist.group.WORLD.team.barrier()
+    dist.barrier()
+
+    dist.irecv(matrix[:, 0], (rank + 1) % SIZE)
+    dist.send(full(-1, 4), (rank - 1) % SIZE)
+    dist.send(full(0), (rank - 1) % SIZE)
+    dist.recv(full(0), (rank + 1) % SIZE)
+    dist.barrier()
+    assert matrix[:, 0].tolist() == [-1] * 4
+
+    def cost_behind(count):
+        def post(times):
+            return [dist.all_reduce(matrix[:, 1], sync_op=False) for _ in range(times)]
+
+        cost = hold_back(rank, lambda: post(count) and count_calls(lambda: post(20)))
+        dist.barrier()
+        return cost
+
+    few, many = cost_behind(10), cost_behind(1000)
+    assert rank > 0 or many <= few * 1.1
+
+
+def check_timeouts(rank):
+    def run_out():
+        tasks = [dist.all_reduce(full(1, 2, 2)[:, 0], sync_op=False) for _ in range(2)]
+        for task in tasks if rank == 0 else ():
+            with pytest.raises(tutti_ccl.TimedOutError, match="ranks 1-2"):
+                task.wait(datetime.timedelta(milliseconds=10))
+        return tasks
+
+    assert all(task.wait() for task in hold_back(rank, run_out))
+    dist.destroy_process_group()
+    dist.init_process_group(timeout=datetime.timedelta(seconds=2))
+    standing = dist.irecv(full(0), (rank + 1) % SIZE)
+    end = time.monotonic() + 2.5 * (rank > 0)
+    while time.monotonic() < end:
+        assert not standing.is_completed()
+    assert dist.all_reduce(full(1), sync_op=False).wait(datetime.timedelta(seconds=60))
+    dist.send(full(1), (rank - 1) % SIZE)
+    assert standing.wait()
+
+
+def check_failures(rank):
+    pair = dist.new_group([0, 1])
+    if rank < 2:
+        dtype = ("int32", "float32")[rank]
+        with pytest.raises(tutti_ccl.MismatchError, match="int32"):
+            (dist.recv if rank else dist.send)(full(1).astype(dtype), 1 - rank, pair)
+            dist.barrier(pair)
+
+    column, ones = full(0, 4, 2)[:, 0], full(1, 4, 2)[:, 0]
+
+    def reduce(group, sync_op):
+        group.all_reduce(ones, dist.ReduceOp.MAX, sync_op)
+
+    counts = draw_sequences(
+        seed=13 + rank,
+        rounds=15,
+        make=dist.new_group,
+        end=dist.destroy_process_group,
+        ordered=[lambda group, sync=sync: reduce(group, sync) for sync in (False, True)],
+        unordered=[
+            lambda group: group.team.abort(),
+            lambda group: group.team.destroy(),
+            lambda group: group.recv(column, (rank + 1) % SIZE),
+            lambda group: group.recv(column, (rank + 1) % SIZE, False).is_completed(),
+        ],
+        allowed=tutti_ccl.Error,
+    )
+    assert counts.succeeded > 0 and counts.refused > 0 and ones.tolist() == [1] * 4
+    dist.barrier()
+    dist.destroy_process_group()
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(tutti_ccl.ConfigError, match="soon"):
+        if rank == 1:
+            patch.setenv("TUTTI_STALL_WARNING", "soon")
+        dist.init_process_group()
+    dist.init_process_group()
 
 
 def check_movement(rank):
@@ -68,7 +197,6 @@ def check_movement(rank):
 
 
 def check_memory(rank):
-    """A barrier ends earlier calls without their tasks, which alone would unpack a copy."""
     world, rows = dist.group.WORLD, full(-1, SIZE, 2)
     backwards = [rows[SIZE - 1 - r] for r in range(SIZE)]
     world.all_gather(backwards, full(rank), sync_op=False)
@@ -142,7 +270,7 @@ def check_training(rank):
         np.testing.assert_allclose(together[name], expected, atol=1e-5, err_msg=name)
 
 
-CHECKS = check_reductions, check_movement, check_memory, check_columns_and_subgroups, check_training
+CHECKS = [value for name, value in globals().items() if name.startswith("check_")]
 for check in CHECKS:
     dist.init_process_group("tutti")
     rank = dist.get_rank()

@@ -1,5 +1,6 @@
 """The world group's life cycle. test_paddle.py runs these tests in a process of their own."""
 
+import ctypes
 import datetime
 import os
 
@@ -52,8 +53,34 @@ def test_a_second_init_is_refused():
 def test_arguments_fill_unset_variables_until_destroy():
     dist.init_process_group(init_method="tcp://127.0.0.1:1", rank=0, world_size=1)
     assert paddle_variables() == ["0", "1", "127.0.0.1:1"]
+    getenv = ctypes.CDLL(None).getenv
+    assert not any(getenv(name) for name in (b"PADDLE_TRAINER_ID", b"PADDLE_MASTER"))
     dist.destroy_process_group()
     assert paddle_variables() == [None] * 3
+
+
+def test_arguments_alone_make_a_world():
+    with reserved_port() as port:
+        assert paddle.distributed.get_rank() == 0
+        rank = int((child := os.fork()) == 0)
+        right = False
+        try:
+            patience = datetime.timedelta(minutes=1)
+            dist.init_process_group("tutti", f"tcp://127.0.0.1:{port}", patience, 2, rank)
+            dist.broadcast_object_list(objects := [rank], 1)
+            sampler = paddle.io.DistributedBatchSampler(range(4), 2)
+            right = objects == [1] and list(sampler) == [[2 * rank, 2 * rank + 1]]
+            dist.destroy_process_group()
+        finally:
+            if rank:
+                os._exit(not right)
+    assert os.waitpid(child, 0)[1] == 0 and right
+
+
+def test_the_timeout_bounds_the_wait_for_the_others():
+    with reserved_port() as port, pytest.raises(TimeoutError, match="ranks 1,2 did not come"):
+        soon = datetime.timedelta(milliseconds=50)
+        dist.init_process_group("tutti", f"tcp://127.0.0.1:{port}", soon, world_size=3, rank=0)
 
 
 def test_the_environment_wins_over_arguments(monkeypatch):

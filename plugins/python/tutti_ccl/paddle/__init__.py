@@ -8,6 +8,7 @@ from paddle.distributed import (
     ReduceOp,
     all_gather,
     all_gather_object,
+    all_reduce,
     alltoall,
     alltoall_single,
     barrier,
@@ -17,6 +18,8 @@ from paddle.distributed import (
     irecv,
     isend,
     recv,
+    reduce,
+    reduce_scatter,
     scatter,
     scatter_object_list,
     send,
@@ -25,7 +28,6 @@ from paddle.distributed.communication.batch_isend_irecv import P2POp, batch_isen
 
 from ._data_parallel import DataParallel
 from ._group import ProcessGroup
-from ._reductions import all_reduce, reduce, reduce_scatter
 from ._world import (
     destroy_process_group,
     get_rank,

@@ -1,5 +1,6 @@
 """A Paddle group that is its own process group, with the methods that paddle.distributed calls."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, cast
@@ -7,8 +8,10 @@ from typing import Any, cast
 from paddle import Tensor
 from paddle.distributed.communication.group import Group
 
-from .. import InvalidError, Op, Team
-from ._task import Task
+from .. import InvalidError, Op, Request, Team
+from .._team import Requests
+from ._staging import Staging
+from ._task import Backlog, Task
 
 # By the value of paddle.distributed.ReduceOp, and by the name of the enumeration behind it.
 OPS: dict[object, Op] = {
@@ -39,7 +42,8 @@ class ProcessGroup(Group):
         super().__init__(team.rank if team else -1, id, ranks, cast(Any, self), f"tutti_{id}")
         self._team = team
         if team:
-            team._peers_declare_host = True
+            self._backlog = Backlog(team)
+            team._peers_declare_host, team._await_turn = True, self._backlog.await_turn
 
     @property
     def backend(self) -> str:
@@ -52,6 +56,20 @@ class ProcessGroup(Group):
             raise InvalidError(f"this rank is not in the group of ranks {self.ranks}")
         return self._team
 
+    @property
+    def _calls(self) -> Requests:
+        """Each checks its arguments, and starts nothing."""
+        return self.team.persistent
+
+    def _submit(self, request: Request, staging: Staging, sync_op: bool) -> Task:
+        return self._backlog.submit(request, staging, sync_op)
+
+    def __getattr__(self, name: str) -> Any:
+        """For use_calc_stream: a CPU has no other stream, so each such call is the blocking one."""
+        if not name.endswith("_on_calc_stream"):
+            raise AttributeError(f"Tutti's ProcessGroup has no attribute {name!r}")
+        return functools.partial(getattr(self, name.removesuffix("_on_calc_stream")), sync_op=True)
+
     def is_member(self) -> bool:
         """Paddle's own denies it in a group of one, and then leaves the outputs unwritten."""
         return self._team is not None
@@ -63,63 +81,67 @@ class ProcessGroup(Group):
         """The caller waits for each task."""
 
     def barrier(self, device_id: int = -1) -> Task:
-        return Task().follow(self.team.post.barrier(), sync_op=True)
+        return self._submit(self._calls.barrier(), Staging(), sync_op=True)
 
     def all_reduce(self, tensor: Tensor, op: object = 0, sync_op: bool = True) -> Task:
-        task = Task()
-        data = task.lend(tensor, written=True)
-        return task.follow(self.team.post.allreduce(data, op=op_of(op), dtype=task.dtype), sync_op)
+        staging = Staging()
+        data = staging.lend(tensor, written=True)
+        return self._submit(
+            self._calls.allreduce(data, op=op_of(op), dtype=staging.dtype), staging, sync_op
+        )
 
     def broadcast(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
-        task = Task()
-        data = task.lend(tensor, written=src != self.rank)
-        return task.follow(self.team.post.bcast(data, src, dtype=task.dtype), sync_op)
+        staging = Staging()
+        data = staging.lend(tensor, written=src != self.rank)
+        return self._submit(self._calls.bcast(data, src, dtype=staging.dtype), staging, sync_op)
 
     def reduce(self, tensor: Tensor, dst: int, op: object = 0, sync_op: bool = True) -> Task:
-        task = Task()
-        data = task.lend(tensor, written=dst == self.rank)
-        request = self.team.post.reduce(data, op=op_of(op), root=dst, dtype=task.dtype)
-        return task.follow(request, sync_op)
+        staging = Staging()
+        data = staging.lend(tensor, written=dst == self.rank)
+        request = self._calls.reduce(data, op=op_of(op), root=dst, dtype=staging.dtype)
+        return self._submit(request, staging, sync_op)
 
     def all_gather(self, outputs: list[Tensor], tensor: Tensor, sync_op: bool = True) -> Task:
-        task = Task()
-        src, dst = task.lend(tensor), task.lend_all(outputs, self.nranks, written=True)
-        request = self.team.post.allgatherv(src, dst, sizes_of(outputs), dtype=task.dtype)
-        return task.follow(request, sync_op)
+        staging = Staging()
+        src, dst = staging.lend(tensor), staging.lend_all(outputs, self.nranks, written=True)
+        request = self._calls.allgatherv(src, dst, sizes_of(outputs), dtype=staging.dtype)
+        return self._submit(request, staging, sync_op)
 
     def all_gather_into_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
-        task = Task()
-        src, dst = task.lend(tensor), task.lend(output, written=True)
-        return task.follow(self.team.post.allgather(src, dst, dtype=task.dtype), sync_op)
+        staging = Staging()
+        src, dst = staging.lend(tensor), staging.lend(output, written=True)
+        return self._submit(self._calls.allgather(src, dst, dtype=staging.dtype), staging, sync_op)
 
     def reduce_scatter(
         self, output: Tensor, inputs: list[Tensor], op: object = 0, sync_op: bool = True
     ) -> Task:
-        task = Task()
-        dst, src = task.lend(output, written=True), task.lend_all(inputs, self.nranks)
+        staging = Staging()
+        dst, src = staging.lend(output, written=True), staging.lend_all(inputs, self.nranks)
         counts = sizes_of(inputs)
-        request = self.team.post.reduce_scatterv(src, dst, counts, op_of(op), dtype=task.dtype)
-        return task.follow(request, sync_op)
+        request = self._calls.reduce_scatterv(src, dst, counts, op_of(op), dtype=staging.dtype)
+        return self._submit(request, staging, sync_op)
 
     def reduce_scatter_tensor(
         self, output: Tensor, tensor: Tensor, op: object = 0, sync_op: bool = True
     ) -> Task:
-        task = Task()
-        src, dst = task.lend(tensor), task.lend(output, written=True)
-        request = self.team.post.reduce_scatter(src, dst, op_of(op), dtype=task.dtype)
-        return task.follow(request, sync_op)
+        staging = Staging()
+        src, dst = staging.lend(tensor), staging.lend(output, written=True)
+        request = self._calls.reduce_scatter(src, dst, op_of(op), dtype=staging.dtype)
+        return self._submit(request, staging, sync_op)
 
     def all_to_all(self, outputs: list[Tensor], inputs: list[Tensor], sync_op: bool = True) -> Task:
-        task = Task()
-        src = task.lend_all(inputs, self.nranks)
-        dst = task.lend_all(outputs, self.nranks, written=True)
+        staging = Staging()
+        src = staging.lend_all(inputs, self.nranks)
+        dst = staging.lend_all(outputs, self.nranks, written=True)
         counts = sizes_of(inputs), sizes_of(outputs)
-        return task.follow(self.team.post.alltoallv(src, dst, *counts, dtype=task.dtype), sync_op)
+        return self._submit(
+            self._calls.alltoallv(src, dst, *counts, dtype=staging.dtype), staging, sync_op
+        )
 
     def all_to_all_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
-        task = Task()
-        src, dst = task.lend(tensor), task.lend(output, written=True)
-        return task.follow(self.team.post.alltoall(src, dst, dtype=task.dtype), sync_op)
+        staging = Staging()
+        src, dst = staging.lend(tensor), staging.lend(output, written=True)
+        return self._submit(self._calls.alltoall(src, dst, dtype=staging.dtype), staging, sync_op)
 
     def _counts(self, tensor: Tensor, rows: Sequence[int] | None) -> list[int]:
         if not tensor.shape or (not rows and tensor.shape[0] % self.nranks):
@@ -135,10 +157,12 @@ class ProcessGroup(Group):
         input_rows: Sequence[int] | None = None,
         sync_op: bool = True,
     ) -> Task:
-        task = Task()
-        src, dst = task.lend(tensor), task.lend(output, written=True)
+        staging = Staging()
+        src, dst = staging.lend(tensor), staging.lend(output, written=True)
         counts = self._counts(tensor, input_rows), self._counts(output, output_rows)
-        return task.follow(self.team.post.alltoallv(src, dst, *counts, dtype=task.dtype), sync_op)
+        return self._submit(
+            self._calls.alltoallv(src, dst, *counts, dtype=staging.dtype), staging, sync_op
+        )
 
     def gather(
         self,
@@ -148,35 +172,41 @@ class ProcessGroup(Group):
         sync_op: bool = True,
         use_calc_stream: bool = False,
     ) -> Task:
-        task = Task()
-        mine, everyone = task.lend(tensor), None
+        staging = Staging()
+        mine, everyone = staging.lend(tensor), None
         if dst == self.rank:
-            everyone = task.lend_all(outputs, self.nranks, written=True)
+            everyone = staging.lend_all(outputs, self.nranks, written=True)
             require_alike(outputs, tensor)
-        return task.follow(self.team.post.gather(mine, everyone, dst, dtype=task.dtype), sync_op)
+        return self._submit(
+            self._calls.gather(mine, everyone, dst, dtype=staging.dtype), staging, sync_op
+        )
 
     def scatter(self, output: Tensor, inputs: list[Tensor], src: int, sync_op: bool = True) -> Task:
-        task = Task()
-        mine, everyone = task.lend(output, written=True), None
+        staging = Staging()
+        mine, everyone = staging.lend(output, written=True), None
         if src == self.rank:
-            everyone = task.lend_all(inputs, self.nranks)
+            everyone = staging.lend_all(inputs, self.nranks)
             require_alike(inputs, output)
-        return task.follow(self.team.post.scatter(everyone, mine, src, dtype=task.dtype), sync_op)
+        return self._submit(
+            self._calls.scatter(everyone, mine, src, dtype=staging.dtype), staging, sync_op
+        )
 
     def scatter_tensor(
         self, output: Tensor, tensor: Tensor, src: int, sync_op: bool = True
     ) -> Task:
-        task = Task()
-        mine = task.lend(output, written=True)
-        everyone = task.lend(tensor) if src == self.rank else None
-        return task.follow(self.team.post.scatter(everyone, mine, src, dtype=task.dtype), sync_op)
+        staging = Staging()
+        mine = staging.lend(output, written=True)
+        everyone = staging.lend(tensor) if src == self.rank else None
+        return self._submit(
+            self._calls.scatter(everyone, mine, src, dtype=staging.dtype), staging, sync_op
+        )
 
     def send(self, tensor: Tensor, dst: int, sync_op: bool = True) -> Task:
-        task = Task()
-        data = task.lend(tensor)
-        return task.follow(self.team.post.send(data, dst, dtype=task.dtype), sync_op)
+        staging = Staging()
+        data = staging.lend(tensor)
+        return self._submit(self._calls.send(data, dst, dtype=staging.dtype), staging, sync_op)
 
     def recv(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
-        task = Task()
-        data = task.lend(tensor, written=True)
-        return task.follow(self.team.post.recv(data, src, dtype=task.dtype), sync_op)
+        staging = Staging()
+        data = staging.lend(tensor, written=True)
+        return self._submit(self._calls.recv(data, src, dtype=staging.dtype), staging, sync_op)

@@ -1,136 +1,182 @@
-"""One call on Paddle tensors: lends their memory to Tutti, packing it where the layout demands."""
+"""A call until its results are in the tensors, and the order among a group's calls."""
 
-import ctypes
-import itertools
-from collections.abc import Sequence
-from typing import Any, cast
+import collections
+import contextlib
+import datetime
+import threading
+import time
 
-import paddle
-from paddle import Tensor
-from paddle.base import core
+from .. import Error, Request, Team
+from .._blocking import SIGNAL_DELAY
+from .._request import deadline_after
+from ._staging import Staging
 
-from .. import Dtype, InvalidError, Request
-from .._buffers import Blocks, Buffer
-
-SPELLINGS = {"float8_e4m3fn": "float8_e4m3"}
-# Tutti's limit on a buffer, gaps included.
-LONGEST_SPAN = 1 << 44
-
-
-def alias_of(tensor: Any) -> Any:
-    """Holds the storage whatever becomes of the tensor, which a detached one would not."""
-    alias = cast(Any, core).eager.Tensor()
-    alias.get_tensor()._share_data_with(tensor.get_tensor())
-    return alias
-
-
-def span_of(tensor: Any) -> range:
-    """The addresses of a contiguous tensor."""
-    size = int(tensor.size) * tensor.element_size()
-    return range(tensor.data_ptr(), tensor.data_ptr() + size) if size else range(0)
-
-
-def memory_of(tensor: Any) -> Buffer:
-    """Of a contiguous tensor."""
-    if not (span := span_of(tensor)):
-        return bytearray()
-    memory: Any = (ctypes.c_char * len(span)).from_address(span.start)
-    memory.owner = alias_of(tensor)
-    return memory
+# How many strided receives a collective other than a barrier looks at.
+RECEIVES_SEEN = 16
 
 
 class Task:
-    """What a collective returns."""
+    """What a call returns. Its request is a persistent one, which is started once."""
 
-    def __init__(self) -> None:
-        self._dtype: Any = None
-        self._request: Request | None = None
-        self._lent: list[range] = []
-        self._unpack: list[tuple[Tensor, Tensor]] = []
+    def __init__(self, backlog: "Backlog", request: Request, staging: Staging) -> None:
+        self._backlog, self._is_message = backlog, request._is_message
+        self._request: Request | None = request  # None once it is delivered
+        self._staging = staging
+        self._started = False
+        self._failure: Error | None = None
+        self._delivery = threading.Lock()
 
-    @property
-    def dtype(self) -> Dtype:
-        name = str(self._dtype).removeprefix("paddle.")
-        return cast(Dtype, SPELLINGS.get(name, name))
+    def _start(self) -> None:
+        if self._started or self._request is None:
+            return
+        try:
+            self._staging.copy_in()
+            self._request.start()
+        except Error as error:
+            self._failure, self._request = error, None
+        except BaseException:
+            # Nobody can tell whether the call has started.
+            self._backlog.team._abort_quietly()
+            raise
+        finally:
+            self._started = True
 
-    def _admit(self, tensor: Any) -> None:
-        if not isinstance(tensor, Tensor):
-            raise TypeError(f"expected a Paddle tensor, not {type(tensor).__name__}")
-        if not cast(Any, tensor).is_dense():
-            raise InvalidError("the tensor is sparse; Tutti takes dense Paddle tensors")
-        if tensor.size > 0 and not cast(Any, tensor)._is_initialized():
-            raise InvalidError("the tensor has no memory yet")
-        if tensor.size > 0 and not cast(Any, tensor).place.is_cpu_place():
-            raise InvalidError(f"the tensor is on {tensor.place}; Tutti takes Paddle's CPU tensors")
-        if self._dtype not in (None, tensor.dtype):
-            raise InvalidError(f"one tensor holds {self._dtype}, another {tensor.dtype}")
-        self._dtype = tensor.dtype
+    def _attend(self, seconds: float) -> bool:
+        """Waits that long at most for a task that has started. True once it is delivered."""
+        if (request := self._request) is None:
+            return True
+        try:
+            if not (request._poll() if seconds == 0 else request._wait_for(seconds)):
+                return False
+        except Error as error:
+            self._failure = error
+        if not self._is_message:
+            self._backlog.deliver_receives(everything=request._collective == "barrier")
+        with self._delivery:
+            if self._request and not self._failure:
+                self._staging.write_back()
+            self._request, self._staging = None, Staging()
+        return True
 
-    def lend(self, tensor: Tensor, written: bool = False) -> Buffer:
-        self._admit(tensor)
-        if tensor.is_contiguous():
-            self._lent.append(span_of(tensor))
-            return memory_of(tensor)
-        # Not contiguous(), which would cut the caller's view loose from the tensor that it shows.
-        packed = tensor.detach().clone()
-        if written:
-            self._unpack.append((alias_of(tensor), packed))
-        return memory_of(packed)
-
-    def _lie_apart(self, tensors: Sequence[Any]) -> bool:
-        """Whether offsets can describe them, and they overlap nothing in the call."""
-        if not all(tensor.is_contiguous() for tensor in tensors):
-            return False
-        spans = filter(None, [*self._lent, *map(span_of, tensors)])
-        ordered = sorted(spans, key=lambda span: span.start)
-        return all(
-            earlier.stop <= later.start
-            and later.stop - ordered[0].start < LONGEST_SPAN
-            and (later.start - earlier.start) % tensors[0].element_size() == 0
-            for earlier, later in itertools.pairwise(ordered)
-        )
-
-    def lend_all(self, tensors: Sequence[Tensor], size: int, written: bool = False) -> Buffer:
-        """One tensor for each rank. The call's lone tensor, if any, must have been lent."""
-        if len(tensors) != size:
-            raise InvalidError(f"the list has {len(tensors)} tensors, for a group of {size}")
-        for tensor in tensors:
-            self._admit(tensor)
-        if self._lie_apart(tensors):
-            return Blocks([self.lend(tensor) for tensor in tensors])
-        packed = paddle.empty([sum(int(tensor.size) for tensor in tensors)], self._dtype)
-        start = 0
-        for tensor in tensors:
-            end = start + int(tensor.size)
-            if end > start and written:
-                self._unpack.append((alias_of(tensor), packed[start:end].reshape(tensor.shape)))
-            elif end > start:
-                source = self.lend(tensor)
-                address = packed.data_ptr() + start * packed.element_size()
-                ctypes.memmove(address, source, len(source))
-            start = end
-        return memory_of(packed)
-
-    def follow(self, request: Request, sync_op: bool) -> "Task":
-        self._request = request
-        if sync_op:
-            self.wait()
-        return self
+    def _advance(self, seconds: float) -> bool:
+        if not self._started:
+            self._backlog.advance(seconds)
+            return self._started and self._advance(0)
+        if self._attend(seconds) and self._failure:
+            raise self._failure
+        return self._request is None
 
     def is_completed(self) -> bool:
         """Advances the call, and raises if it has failed."""
-        return self._request is not None and self._request.test() and self.wait()
+        return self._advance(0)
 
-    def wait(self) -> bool:
-        """Once it returns, the results are in the tensors."""
-        if self._request is not None:
-            self._request.wait()
-        while self._unpack:
-            target, packed = self._unpack.pop()
-            if target.is_contiguous():
-                ctypes.memmove(target.data_ptr(), memory := memory_of(packed), len(memory))
-            else:
-                target[...] = packed
+    def wait(self, timeout: datetime.timedelta | float | None = None) -> bool:
+        """Once it returns, the results are in the tensors.
+
+        A timeout other than 0 holds whatever the group's is. The call goes on after it.
+        """
+        seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout
+        if seconds:
+            self._wait_until(deadline_after(seconds))
+        while not self._advance(SIGNAL_DELAY):
+            pass
         return True
 
+    def _wait_until(self, deadline: float) -> None:
+        extended = None
+        while True:
+            # A team's collectives share a clock, so the newest is extended for them all.
+            last = self if self._is_message else self._backlog.newest
+            if last is not extended and last and (request := last._request):
+                request._extend(deadline)
+                extended = last
+            if self._advance(min(max(deadline - time.monotonic(), 1e-6), SIGNAL_DELAY)):
+                return
+            running = self if self._started else self._backlog.newest
+            if time.monotonic() >= deadline and running and (request := running._request):
+                request._diagnose()
+
     synchronize = wait
+
+
+class Backlog:
+    """Keeps a group's collectives in order around the copies that are made for them.
+
+    A task starts once the one before it is delivered, if that one copies its results back or this
+    one copies its inputs. Whoever waits for such a task sees to that, and otherwise a thread does.
+    """
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+        self.newest: Task | None = None
+        self._lock = threading.Lock()
+        self._deferred: collections.deque[Task] = collections.deque()
+        self._receives: collections.deque[Task] = collections.deque()  # with a copy back
+        self._served = False
+
+    def submit(self, request: Request, staging: Staging, sync_op: bool) -> Task:
+        task = Task(self, request, staging)
+        if task._is_message:
+            task._start()
+            if staging.copies_back:
+                self._poll_receives(2)
+                self._receives.append(task)
+        else:
+            with self._lock:
+                self._deferred.append(task)
+                self._start_due()
+        if task._failure:
+            raise task._failure
+        if sync_op:
+            task.wait()
+        elif not task._started:
+            self._summon()
+        return task
+
+    def _may_start(self, task: Task) -> bool:
+        if (newest := self.newest) is None or newest._request is None or newest is task:
+            return True
+        return not (newest._staging.copies_back or task._staging.copies_in)
+
+    def _start_due(self) -> None:
+        while self._deferred and self._may_start(task := self._deferred[0]):
+            task._start()
+            self.newest = task
+            self._deferred.popleft()
+
+    def advance(self, seconds: float) -> None:
+        if self.newest:
+            self.newest._attend(seconds)
+        with self._lock:
+            self._start_due()
+
+    def await_turn(self) -> None:
+        """For a call that is made on the team itself."""
+        while self._deferred:
+            self.advance(SIGNAL_DELAY)
+
+    def _summon(self) -> None:
+        # Python starts no thread during its exit.
+        with self._lock, contextlib.suppress(RuntimeError):
+            if not self._served:
+                threading.Thread(target=self._serve, name="tutti-backlog", daemon=True).start()
+                self._served = True
+
+    def _serve(self) -> None:
+        while True:
+            self.await_turn()
+            with self._lock:
+                if not self._deferred:
+                    self._served = False
+                    return
+
+    def deliver_receives(self, everything: bool) -> None:
+        """Those whose messages have come."""
+        if self._receives:
+            self._poll_receives(len(self._receives) if everything else RECEIVES_SEEN)
+
+    def _poll_receives(self, limit: int) -> None:
+        with contextlib.suppress(IndexError):
+            for _ in range(min(limit, len(self._receives))):
+                if not (task := self._receives.popleft())._attend(0):
+                    self._receives.append(task)

@@ -1,29 +1,28 @@
 """The life cycle of the world group, which is kept where paddle.distributed looks for it."""
 
 import datetime
+import functools
 import itertools
 import operator
 import os
-import socket
-import time
 import urllib.parse
 import warnings
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
-from paddle.base import core
 from paddle.distributed.communication.group import Group, _GroupManager
 
-from .. import Team, TimedOutError, create_id, create_team
+from .. import MismatchError, Team, _ending
+from ._adaptation import declare_averaging, show_variables
 from ._group import ProcessGroup
+from ._joining import join
 
 _groups = cast(dict[int, Group], _GroupManager.group_map_by_id)
-_made: list[Team] = []
+_made: dict[Team, None] = {}
 _filled: dict[str, str] = {}
-# Paddle's store lasts as long as the process, so each init needs a key of its own.
-_store: Any = None
-_inits = itertools.count()
 _ids = itertools.count(1)
+
+declare_averaging(lambda: bool(_made))
 
 
 class _Groups:
@@ -76,7 +75,7 @@ def get_world_size(group: Group | None = None) -> int:
 
 
 def _choose(variable: str, argument: str, given: object, fill: dict[str, str]) -> str:
-    """The environment wins, since Paddle's store reads it too."""
+    """The environment wins, since Paddle reads it too."""
     found = os.environ.get(variable, "").strip()
     if given is not None and not found:
         found = fill[variable] = str(given)
@@ -114,43 +113,6 @@ def _place(init_method: str | None, size: int, rank: int) -> tuple[int, int, str
     return int(rank_text), int(size_text), master, fill
 
 
-def _await_store(master: str, timeout: datetime.timedelta | None) -> None:
-    """Paddle's own wait for rank 0 looks every 3 s, and heeds neither Ctrl-C nor the timeout."""
-    host, _, port = master.partition(":")
-    patience = timeout or datetime.timedelta(minutes=30)
-    deadline, pause = time.monotonic() + patience.total_seconds(), 0.01
-    while True:
-        try:
-            return socket.create_connection((host, int(port)), timeout=1).close()
-        except OSError as error:
-            if time.monotonic() >= deadline:
-                raise TimedOutError(
-                    f"rank 0 did not open {master} in {patience}: {error}"
-                ) from None
-        time.sleep(pause := min(pause * 1.25, 1))
-
-
-def _join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) -> Team:
-    global _store
-    settings = {} if timeout is None else {"timeout": f"{timeout.total_seconds():f}s"}
-    if size == 1:
-        return create_team(create_id(), rank, size, name="world", settings=settings)
-    if rank > 0 and _store is None:
-        _await_store(master, timeout)
-    store = _store = cast(Any, core).create_or_get_global_tcp_store()
-    key = f"tutti/id/{next(_inits)}"
-    if rank == 0:
-        store.set(key, create_id().hex())
-    identity = bytes.fromhex(store.get(key).decode())
-    return create_team(identity, rank, size, name="world", settings=settings)
-
-
-def _unfill(filled: dict[str, str]) -> None:
-    for variable, value in filled.items():
-        if os.environ.get(variable) == value:
-            del os.environ[variable]
-
-
 def init_process_group(
     backend: str | None = None,
     init_method: str | None = None,
@@ -168,13 +130,10 @@ def init_process_group(
     if timeout is not None and not isinstance(timeout, datetime.timedelta):
         raise TypeError(f"the timeout must be a datetime.timedelta, not {type(timeout).__name__}")
     rank, size, master, fill = _place(init_method, world_size, rank)
-    os.environ.update(fill)
-    try:
-        _made.append(team := _join(rank, size, master, timeout))
-    except BaseException:
-        _unfill(fill)
-        raise
+    team = join(rank, size, master, timeout)
+    _made[team] = None
     _filled.update(fill)
+    show_variables(dict(fill))
     _groups[0] = ProcessGroup(team, 0, list(range(size)))
 
 
@@ -185,7 +144,7 @@ def new_group(ranks: Sequence[int] | None = None) -> ProcessGroup:
     if not members or len(set(members) & set(world.ranks)) != len(members):
         raise ValueError(f"a group needs distinct ranks from 0 to {world.nranks - 1}, not {ranks}")
     if team := world.team.split(0 if world.rank in members else None):
-        _made.append(team)
+        _made[team] = None
     made = ProcessGroup(team, next(_ids), members)
     _groups[made.id] = made
     return made
@@ -198,13 +157,23 @@ def destroy_process_group(group: Group | None = None) -> None:
         if _groups.get(getattr(group, "id", -1)) is not group:
             raise ValueError(f"the group is not one of this world's: {group!r}")
     if group is not None and group.id != 0:
-        del _groups[group.id]
+        _groups.pop(group.id, None)
         if isinstance(group, ProcessGroup) and group.is_member():
-            _made.remove(group.team)
-            group.team.destroy()
+            _destroy(group.team)
         return
     _groups.clear()
-    _unfill(_filled)
+    show_variables(
+        {name: None for name, value in _filled.copy().items() if os.environ.get(name) == value}
+    )
     _filled.clear()
-    while _made:
-        _made.pop().destroy()
+    _ending.end_each([functools.partial(_destroy, team) for team in reversed(_made.copy())])
+
+
+def _destroy(team: Team) -> None:
+    """It is forgotten last, so that a destroy can be repeated after an interrupt."""
+    try:
+        team.destroy()
+    except MismatchError:
+        _made.pop(team, None)
+        raise
+    _made.pop(team, None)
