@@ -59,7 +59,8 @@ modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/ofi/ofi.h \
 	components/tl/ofi/provider.c \
 	components/tl/ofi/receive.c \
-	components/tl/ofi/send.c
+	components/tl/ofi/send.c \
+	components/tl/ofi/strays.c
 endif
 
 module_LTLIBRARIES += modules/mc_cpu.la

@@ -85,6 +85,37 @@ static void receives_from_a_peer_to_which_sends_fail(end_t *end)
         close_end(end, 0);
 }
 
+static int find_listener(void)
+{
+    for (int descriptor = 0, listens; descriptor < DESCRIPTOR_LIMIT; descriptor++)
+        if (getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens,
+                       &(socklen_t){sizeof listens}) == 0 &&
+            listens)
+            return descriptor;
+    FAIL("the endpoint has no listening socket");
+}
+
+/* The callers say nothing, like peers that are stopped just after their connect. */
+static void closes_connections_that_have_only_been_accepted(end_t *end)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t length = sizeof address;
+    int callers[3], before = count_descriptors();
+
+    EXPECT_EQUAL(getsockname(find_listener(), (struct sockaddr *)&address, &length), 0);
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        callers[i] = socket(address.ss_family, SOCK_STREAM, 0);
+        EXPECT_EQUAL(connect(callers[i], (struct sockaddr *)&address, length), 0);
+    }
+    while (count_descriptors() < before + 2 * (int)COUNT_OF(callers))
+        end_progress(end, true);
+    close_end(end, 0);
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        EXPECT_EQUAL(poll(&(struct pollfd){callers[i], POLLRDHUP, 0}, 1, 5000), 1);
+        close(callers[i]);
+    }
+}
+
 /* ---- Running out ---- */
 
 static void take_all_descriptors(void)
@@ -201,6 +232,7 @@ TEST_GENERATOR(add_endings)
             continue;
         ADD(closes_when_waiting_is_futile);
         ADD(delivers_before_a_close_though_the_peer_sends);
+        ADD(closes_connections_that_have_only_been_accepted);
         ADD(receives_from_a_peer_to_which_sends_fail);
         ADD(names_the_limit_when_it_cannot_connect);
         ADD(names_the_limit_when_it_cannot_accept);

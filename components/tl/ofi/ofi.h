@@ -192,6 +192,11 @@ void memory_release(ofi_t *ofi);
 int knock_again(knock_t *knock, const void *name, size_t bytes); /* -FI_EAGAIN: keep waiting */
 void knock_end(knock_t *knock);
 
+/* strays.c */
+typedef struct stray stray_t;
+void strays_find(int set, stray_t **strays); /* after the endpoint has closed */
+void strays_close(stray_t *strays);          /* after all else has */
+
 /* send.c */
 void send_start(void *context, tutti_transfer_t *transfer);
 bool send_backlog(ofi_t *ofi);

@@ -88,6 +88,10 @@ void provider_stop(provider_t *provider)
 
 void provider_close(provider_t *provider)
 {
+    stray_t *strays = NULL;
+
+    if (provider->over_tcp && provider->queue && provider->descriptor >= 0 && !provider->endpoint)
+        strays_find(provider->descriptor, &strays);
     if (provider->addresses)
         fi_close(&provider->addresses->fid);
     if (provider->queue)
@@ -99,6 +103,7 @@ void provider_close(provider_t *provider)
     if (provider->fabric)
         fi_close(&provider->fabric->fid);
     fi_freeinfo(provider->info);
+    strays_close(strays);
 }
 
 ssize_t provider_poll(const provider_t *provider, struct fi_cq_msg_entry *entries, size_t most)
