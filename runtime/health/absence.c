@@ -188,7 +188,7 @@ verdict_t verdict_on_absence(const health_t *health, const report_t *reports, co
         return verdict;
     }
     find_laggards(&inquiry);
-    if (stall->peer < 0)
+    if (stall->peer < 0 && (stall->number == 0 || count_laggards(&inquiry) == 0))
         text_add(&verdict, "no rank has sent it%s", count_laggards(&inquiry) ? ": " : "");
     else if (count_laggards(&inquiry) == 0)
         text_add(&verdict,

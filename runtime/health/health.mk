@@ -1,5 +1,7 @@
 libruntime_la_SOURCES += \
 	runtime/health/absence.c \
+	runtime/health/attempt.c \
+	runtime/health/attempt.h \
 	runtime/health/census.c \
 	runtime/health/choice.c \
 	runtime/health/connection.c \

@@ -11,11 +11,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/hash.h"
-#include "health/ward.h"
+#include "health/attempt.h"
 
-#define LOOK_EVERY (100 * MILLISECOND)
 /* Before a rank is refused on its own findings, the others' may yet reach it. */
 #define NEWS_GRACE (2 * SECOND)
 /* A rank that is ready waits so long for the outcome, whatever else ends its call. */
@@ -23,280 +21,6 @@
 
 /* Attempts that fail with nobody lost in between. */
 enum { MOST_REPEATS = 5 };
-
-typedef struct {
-    exchange_t exchange;
-    health_t *health;
-    position_t *own;
-    uint64_t *members;
-    int64_t deadline;
-    int leader;
-    uint64_t step;
-    bool has_team;
-    uint32_t failures_before;
-    tutti_status_t ended; /* why the attempt was broken off, in `reason` */
-    char reason[ERROR_TEXT_MAX];
-} shrink_t;
-
-static _Thread_local shrink_t *running;
-
-#define FOR_EACH_OTHER_MEMBER(shrink, peer)                                                        \
-    for (int peer = 0; (peer) < (shrink)->health->params.size; (peer)++)                           \
-        if (set_has((shrink)->members, peer) && (peer) != (shrink)->health->params.rank)
-
-static bool leads(const shrink_t *shrink)
-{
-    return shrink->leader == shrink->health->params.rank;
-}
-
-static bool is_overtaken(const shrink_t *shrink)
-{
-    return shrink->own->lineage.successors > shrink->own->lineage.shrinks;
-}
-
-static tutti_status_t check_peers_errors(shrink_t *shrink)
-{
-    const health_t *health = shrink->health;
-
-    for (int rank = 0; rank < health->params.size; rank++) {
-        const position_t *position = survey_position(health, rank);
-
-        if (!position || position->failures <= shrink->own->failures ||
-            health->peers[rank].fate >= FATE_GONE)
-            continue;
-        shrink->own->failures = position->failures;
-        if (position->stage == STAGE_FAILED) {
-            shrink->own->stage = STAGE_FAILED;
-            return tutti_fail(position->status, "%s", position->error);
-        }
-    }
-    return TUTTI_OK;
-}
-
-/* Whatever ends the call while it waits. */
-static tutti_status_t check_call(shrink_t *shrink)
-{
-    health_t *health = shrink->health;
-    tutti_status_t status = ward_check_shortage(health);
-
-    if (status == TUTTI_OK)
-        status = check_peers_errors(shrink);
-    if (status == TUTTI_OK && health->shrink.aborted)
-        status = choice_blame(health, TUTTI_ERR_ABORTED);
-    if (status == TUTTI_OK && tutti_now() >= shrink->deadline)
-        status = choice_blame(health, TUTTI_ERR_TIMEOUT);
-    return status;
-}
-
-static void rest(shrink_t *shrink)
-{
-    int64_t now = tutti_now();
-
-    if (now - shrink->health->shrink.began_at > LOOK_EVERY)
-        shrink->own->awaited = choice_first_absent(shrink->health);
-    survey_publish(shrink->health);
-    control_wait(MIN(now + LOOK_EVERY, MAX(shrink->deadline, now + MILLISECOND)));
-}
-
-/* ---- An attempt ---- */
-
-static bool is_at(const shrink_t *shrink, int rank, stage_t stage)
-{
-    const position_t *position = survey_position(shrink->health, rank);
-
-    return position && position->stage >= (int)stage && position->attempt == shrink->own->attempt;
-}
-
-/* Only the leader has seen every member's echo. */
-static bool is_intact(const shrink_t *shrink)
-{
-    FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (!survey_reaches(shrink->health, rank) ||
-            ((leads(shrink) || rank == shrink->leader) && !is_at(shrink, rank, STAGE_PROPOSING)))
-            return false;
-    return !is_overtaken(shrink);
-}
-
-/* The finding sticks, since making a team goes on asking after an error. */
-static tutti_status_t check_attempt(shrink_t *shrink)
-{
-    if (shrink->ended != TUTTI_OK)
-        return tutti_fail(shrink->ended, "%s", shrink->reason);
-    survey_update(shrink->health);
-    shrink->ended = check_call(shrink);
-    if (shrink->ended == TUTTI_OK && !is_intact(shrink))
-        shrink->ended =
-            tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" keeps losing ranks while it shrinks",
-                       shrink->health->name);
-    if (shrink->ended != TUTTI_OK)
-        snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
-    return shrink->ended;
-}
-
-static tutti_status_t await_member(shrink_t *shrink, int rank,
-                                   bool (*has_come)(const shrink_t *, int))
-{
-    tutti_status_t status = TUTTI_OK;
-
-    while (!has_come(shrink, rank) && (status = check_attempt(shrink)) == TUTTI_OK)
-        rest(shrink);
-    return status;
-}
-
-bool shrink_is_running(void)
-{
-    return running != NULL;
-}
-
-tutti_status_t shrink_wait(int64_t deadline)
-{
-    tutti_status_t status = running ? check_attempt(running) : TUTTI_OK;
-
-    if (!running)
-        control_wait(deadline);
-    else if (status == TUTTI_OK)
-        rest(running);
-    return status;
-}
-
-void shrink_hear(health_t *health, int rank, const letter_t *letter)
-{
-    letter_t **box = &health->peers[rank].surveyed.letter;
-
-    free(*box);
-    if ((*box = malloc(sizeof *letter + letter->length)))
-        memcpy(*box, letter, sizeof *letter + letter->length);
-    else
-        ward_lack_memory(health);
-}
-
-/* The leader writes to all members, and they to it. Letters take the line of the positions, so the
- * two keep their order. */
-static tutti_status_t post(const shrink_t *shrink, const void *bytes, size_t length)
-{
-    health_t *health = shrink->health;
-    letter_t *letter = malloc(sizeof *letter + length);
-
-    if (!letter)
-        return out_of_memory();
-    *letter = (letter_t){shrink->own->attempt, shrink->step, length};
-    memcpy(letter->bytes, bytes, length);
-    FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (leads(shrink) || rank == shrink->leader)
-            ward_send(health, health->peers[rank].surveyed.its_line, rank, MESSAGE_LETTER, letter,
-                      sizeof *letter + length);
-    free(letter);
-    return TUTTI_OK;
-}
-
-static bool has_written(const shrink_t *shrink, int rank)
-{
-    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
-
-    return letter && letter->attempt == shrink->own->attempt && letter->step == shrink->step;
-}
-
-static tutti_status_t read_letter(shrink_t *shrink, int rank, void *bytes, size_t length)
-{
-    tutti_status_t status = await_member(shrink, rank, has_written);
-    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
-
-    if (status == TUTTI_OK && letter->length != length)
-        return tutti_fail(TUTTI_ERR_PEER_LOST, "rank %d is out of step in the shrink of \"%s\"",
-                          rank, shrink->health->name);
-    if (status == TUTTI_OK)
-        memcpy(bytes, letter->bytes, length);
-    return status;
-}
-
-static tutti_status_t gather(shrink_t *shrink, const void *mine, char *all, size_t bytes)
-{
-    size_t total = bytes * (size_t)shrink->exchange.size, place = 0;
-    tutti_status_t status = shrink->ended ? check_attempt(shrink) : TUTTI_OK;
-
-    shrink->step++;
-    if (status == TUTTI_OK && !leads(shrink))
-        status = post(shrink, mine, bytes);
-    if (status != TUTTI_OK || !leads(shrink))
-        return status == TUTTI_OK ? read_letter(shrink, shrink->leader, all, total) : status;
-    memcpy(all, mine, bytes);
-    FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (status == TUTTI_OK)
-            status = read_letter(shrink, rank, all + (place += bytes), bytes);
-    return status == TUTTI_OK ? post(shrink, all, total) : status;
-}
-
-static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *all, size_t bytes,
-                                int64_t deadline)
-{
-    (void)deadline; /* it is the shrink's own */
-    control_lock();
-    tutti_status_t status = gather((shrink_t *)exchange, mine, all, bytes);
-    control_unlock();
-    return status;
-}
-
-static void leave_open(exchange_t *exchange)
-{
-    (void)exchange;
-}
-
-static bool has_answered(const shrink_t *shrink, int rank)
-{
-    return survey_is_fresh(shrink->health, rank);
-}
-
-static bool is_ready(const shrink_t *shrink, int rank)
-{
-    return is_at(shrink, rank, STAGE_READY);
-}
-
-/* Transports connect when they are first used, so a link that was cut since the survey would go
- * unseen. On success the leader has decided, and a member is ready. */
-static tutti_status_t confirm(shrink_t *shrink)
-{
-    position_t *own = shrink->own;
-    tutti_status_t status = TUTTI_OK;
-
-    survey_renew(shrink->health);
-    FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (status == TUTTI_OK)
-            status = await_member(shrink, rank, leads(shrink) ? is_ready : has_answered);
-    if (status == TUTTI_OK)
-        status = check_attempt(shrink);
-    if (status == TUTTI_OK && leads(shrink)) {
-        own->lineage.successors++;
-        own->lineage.kept = own->attempt;
-    } else if (status == TUTTI_OK) {
-        own->stage = STAGE_READY;
-        own->doubt = own->attempt;
-    }
-    return status;
-}
-
-static tutti_status_t attempt(shrink_t *shrink, const successor_t *successor)
-{
-    exchange_t *exchange = &shrink->exchange;
-
-    exchange->rank = 0;
-    exchange->size = set_count(shrink->members, shrink->health->params.size);
-    FOR_EACH_OTHER_MEMBER (shrink, rank)
-        exchange->rank += rank < shrink->health->params.rank;
-    shrink->step = 0;
-    shrink->ended = TUTTI_OK;
-    shrink->own->stage = STAGE_MAKING;
-    survey_publish(shrink->health);
-    control_unlock();
-
-    tutti_status_t status = successor->make(successor->context, exchange);
-    control_lock();
-    shrink->has_team = status == TUTTI_OK;
-    if (status == TUTTI_OK)
-        status = confirm(shrink);
-    if (status != TUTTI_OK)
-        shrink->own->dropped = shrink->own->attempt;
-    return status;
-}
 
 /* ---- Its outcome ---- */
 
@@ -337,7 +61,7 @@ static tutti_status_t await_outcome(shrink_t *shrink)
     int64_t began_at = tutti_now(), hidden_at = TUTTI_FOREVER;
 
     shrink->leader = set_lowest(shrink->members, shrink->health->params.size);
-    for (; shrink->own->doubt && !is_overtaken(shrink); rest(shrink)) {
+    for (; shrink->own->doubt && !is_overtaken(shrink); shrink_rest(shrink)) {
         survey_update(shrink->health);
 
         outcome_t outcome = find_outcome(shrink);
@@ -352,7 +76,7 @@ static tutti_status_t await_outcome(shrink_t *shrink)
             return choice_refuse(shrink->health, "a link was cut as the new team was agreed on, "
                                                  "and other ranks may have gone on in it");
 
-        tutti_status_t status = now - began_at > OUTCOME_GRACE ? check_call(shrink) : TUTTI_OK;
+        tutti_status_t status = now - began_at > OUTCOME_GRACE ? shrink_check(shrink) : TUTTI_OK;
         if (status != TUTTI_OK)
             return status;
     }
@@ -396,12 +120,12 @@ static bool propose(shrink_t *shrink, uint64_t round)
 
         if (proposes_alike(shrink, shrink->leader) && leader->attempt != shrink->own->dropped)
             shrink->own->attempt = leader->attempt;
-        return shrink->own->attempt && is_at(shrink, shrink->leader, STAGE_MAKING);
+        return shrink->own->attempt && attempt_is_at(shrink, shrink->leader, STAGE_MAKING);
     }
     shrink->own->attempt =
         hash_bytes(round, shrink->members, set_words(size) * sizeof(uint64_t)) | 1;
     FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (!is_at(shrink, rank, STAGE_PROPOSING))
+        if (!attempt_is_at(shrink, rank, STAGE_PROPOSING))
             return false;
     return true;
 }
@@ -415,7 +139,7 @@ static tutti_status_t convene(shrink_t *shrink)
     uint64_t inputs = 0, round = ++health->shrink.serial;
     int64_t surveyed_at = TUTTI_FOREVER;
 
-    for (; !is_overtaken(shrink); rest(shrink)) {
+    for (; !is_overtaken(shrink); shrink_rest(shrink)) {
         bool surveyed = survey_update(health);
         choice_t choice = surveyed ? choice_make(health, &inputs) : CHOICE_PENDING;
 
@@ -433,7 +157,7 @@ static tutti_status_t convene(shrink_t *shrink)
             return choice_refuse(health, "this rank is not among a majority that can all reach "
                                          "each other, of the ranks not known to be dead");
 
-        tutti_status_t status = check_call(shrink);
+        tutti_status_t status = shrink_check(shrink);
         if (status != TUTTI_OK)
             return status;
     }
@@ -462,7 +186,7 @@ static tutti_status_t try_until_agreed(shrink_t *shrink, const successor_t *succ
     for (int repeats = 0; status == TUTTI_OK && (status = convene(shrink)) == TUTTI_OK;) {
         int last_size = shrink->exchange.size;
 
-        status = attempt(shrink, successor);
+        status = attempt_make(shrink, successor);
         repeats = shrink->exchange.size == last_size ? repeats + 1 : 0;
         if (status == TUTTI_OK) {
             status = await_outcome(shrink);
@@ -522,7 +246,7 @@ tutti_status_t health_shrink(health_t *health, const successor_t *successor, int
     }
     health->shrink.running = true;
     health->shortage.status = TUTTI_OK;
-    running = &shrink;
+    shrink_in_thread = &shrink;
     shrink.failures_before = shrink.own->failures;
     loss_mourn(health);
     survey_begin(health);
@@ -531,7 +255,7 @@ tutti_status_t health_shrink(health_t *health, const successor_t *successor, int
 
     tutti_status_t status = try_until_agreed(&shrink, successor);
     leave(&shrink, status);
-    running = NULL;
+    shrink_in_thread = NULL;
     health->shrink.running = false;
     control_unlock();
     return status;

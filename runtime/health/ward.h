@@ -271,7 +271,7 @@ void trace_visit(line_t line);
 /* `reports` is NULL for a team that closes. */
 void trace_census_done(const health_t *health, const report_t *reports);
 
-/* ---- shrink.c ---- */
+/* ---- attempt.c ---- */
 
 void shrink_hear(health_t *health, int rank, const letter_t *letter);
 /* Whether this thread is inside a shrink, and so makes or discards one of its teams. */

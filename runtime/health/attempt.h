@@ -1,0 +1,45 @@
+/* A running shrink, as its agreement and its attempts share it. Everything needs the control lock.
+ */
+#pragma once
+
+#include "health/ward.h"
+
+typedef struct {
+    exchange_t exchange;
+    health_t *health;
+    position_t *own;
+    uint64_t *members;
+    int64_t deadline;
+    int leader;
+    uint64_t step;
+    bool has_team;
+    uint32_t failures_before;
+    tutti_status_t ended; /* why the attempt was broken off, in `reason` */
+    char reason[ERROR_TEXT_MAX];
+} shrink_t;
+
+extern _Thread_local shrink_t *shrink_in_thread;
+
+#define FOR_EACH_OTHER_MEMBER(shrink, peer)                                                        \
+    for (int peer = 0; (peer) < (shrink)->health->params.size; (peer)++)                           \
+        if (set_has((shrink)->members, peer) && (peer) != (shrink)->health->params.rank)
+
+static inline bool leads(const shrink_t *shrink)
+{
+    return shrink->leader == shrink->health->params.rank;
+}
+
+static inline bool is_overtaken(const shrink_t *shrink)
+{
+    return shrink->own->lineage.successors > shrink->own->lineage.shrinks;
+}
+
+/* Whatever ends the call while it waits: an error here or on a peer, an abort, or the deadline. */
+tutti_status_t shrink_check(shrink_t *shrink);
+/* Publishes this rank's position, and waits for news. */
+void shrink_rest(shrink_t *shrink);
+
+/* Whether a rank has come at least so far in this rank's attempt. */
+bool attempt_is_at(const shrink_t *shrink, int rank, stage_t stage);
+/* On success the leader has decided to keep the team, and any other member is ready to. */
+tutti_status_t attempt_make(shrink_t *shrink, const successor_t *successor);
