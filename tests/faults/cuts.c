@@ -213,7 +213,7 @@ static void play(int rank, int size, void *argument)
     actor_t actor = *(actor_t *)argument;
     const plot_t *plot = &actor.plot;
     uint64_t members;
-    pthread_t thread;
+    pthread_t thread = 0;
 
     (void)size;
     actor.rank = rank;
