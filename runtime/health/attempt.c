@@ -231,8 +231,9 @@ tutti_status_t attempt_make(shrink_t *shrink, const successor_t *successor)
 {
     exchange_t *exchange = &shrink->exchange;
 
-    exchange->rank = 0;
-    exchange->size = set_count(shrink->members, shrink->health->params.size);
+    *exchange = (exchange_t){.size = set_count(shrink->members, shrink->health->params.size),
+                             .allgather = allgather,
+                             .close = leave_open};
     FOR_EACH_OTHER_MEMBER (shrink, rank)
         exchange->rank += rank < shrink->health->params.rank;
     shrink->step = 0;

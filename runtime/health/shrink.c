@@ -233,10 +233,9 @@ void health_abort_shrink(health_t *health, bool aborted)
 
 tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline)
 {
-    shrink_t shrink = {{.allgather = allgather, .close = leave_open},
-                       health,
-                       health->position,
-                       position_set(health->position, SET_MEMBERS, health->params.size),
+    shrink_t shrink = {.health = health,
+                       .own = health->position,
+                       .members = position_set(health->position, SET_MEMBERS, health->params.size),
                        .deadline = deadline};
 
     control_lock();
