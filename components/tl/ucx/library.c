@@ -7,8 +7,9 @@
 
 #include "ucx.h"
 
-_Thread_local ucx_t *inside_ucx;
+_Thread_local ucx_t *inside_ucx STATIC_TLS;
 _Atomic unsigned failed_accepts;
+_Atomic int accept_error;
 
 static _Atomic int open_count;
 static bool spoiled, logs_itself;
@@ -17,12 +18,14 @@ static bool spoiled, logs_itself;
  * stopped listening for want of a descriptor. */
 static void look_for_shortage(int error, const char *format)
 {
-    bool descriptors = error == EMFILE || error == ENFILE;
-
-    if (descriptors && !inside_ucx)
-        failed_accepts++;
-    else if (inside_ucx && (descriptors || (error == ENOMEM && strstr(format, "alloc"))))
+    if (error != EMFILE && error != ENFILE && (error != ENOMEM || !strstr(format, "alloc")))
+        return;
+    if (inside_ucx) {
         inside_ucx->shortage = error;
+    } else {
+        accept_error = error;
+        failed_accepts++;
+    }
 }
 
 static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *function,
@@ -100,6 +103,8 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         {"", "RNDV_THRESH", "8m", NULL},
         /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
         {"", "ZCOPY_THRESH", "inf", NULL},
+        /* A kernel that gets bytes for a closed socket drops what it has yet to send from there. */
+        {"", "KEEPALIVE_INTERVAL", "inf", NULL},
     };
 
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
@@ -117,7 +122,7 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
         .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
-        .tag_sender_mask = wire_tag(FAREWELL_SOURCE, 0),
+        .tag_sender_mask = wire_tag(OWN_SOURCE, 0),
         .estimated_num_eps = (size_t)peers,
     };
     ucp_config_t *config;

@@ -1,12 +1,16 @@
 /* Sends and receives, and what becomes of them when a peer is lost. */
+#include <sched.h>
+#include <sys/resource.h>
+
 #include "ucx.h"
 
 #define WHOLE_TAG (~(ucp_tag_t)0)
 
-enum { MOST_DRAINS = 4096, LONG_MESSAGE = 32 << 10, TRAILER = 0 };
+enum { LONG_MESSAGE = 32 << 10, SELF_PATIENCE_NS = 500000000 };
+enum { MEMORY_CHECK_EVERY_NS = 1000000, QUIET_NS = 250000000, LAST_BYTES_NS = 2000000000 };
 /* A socket, the peer's if it calls at the same time, and UCX's timer. With none left over, UCX
  * takes the end of a queue of callers for a failure. */
-enum { CONNECTING_DESCRIPTORS = 4, CONNECTING_BYTES = 8 << 20 };
+enum { CONNECTING_DESCRIPTORS = 4 };
 
 _Static_assert(sizeof(flight_t) <= sizeof((tutti_transfer_t *)0)->state, "a flight must fit");
 
@@ -29,7 +33,7 @@ static bool reach(peer_t *peer)
         return !peer->lost;
     if (tutti_check_descriptors(CONNECTING_DESCRIPTORS, "UCX") != TUTTI_OK)
         ucx->shortage = EMFILE;
-    else if (tutti_check_memory(CONNECTING_BYTES, "UCX") != TUTTI_OK)
+    else if (tutti_check_memory(POOL_BYTES, "UCX") != TUTTI_OK)
         ucx->shortage = ENOMEM;
     if (ucx->shortage)
         return false;
@@ -49,10 +53,32 @@ static bool reach(peer_t *peer)
     return !peer->lost;
 }
 
+/* UCX's own thread allocates at a worker's first accept, and aborts if it cannot. So that accept is
+ * made now, while there is known to be memory. */
+void transfers_reach_self(ucx_t *ucx)
+{
+    peer_t *self = &ucx->peers[ucx->self];
+    ucp_tag_t tag = wire_tag(OWN_SOURCE, (uint64_t)ucx->self);
+    int64_t deadline = tutti_now() + SELF_PATIENCE_NS;
+
+    inside_ucx = ucx;
+
+    ucs_status_ptr_t send =
+        reach(self) ? ucp_tag_send_nbx(self->endpoint, NULL, 0, tag, &(ucp_request_param_t){0})
+                    : NULL;
+    while (!self->lost && !ucx->shortage && tutti_now() < deadline &&
+           !ucp_tag_probe_nb(ucx->worker, tag, WHOLE_TAG, 0, &(ucp_tag_recv_info_t){0}))
+        if (!ucp_worker_progress(ucx->worker))
+            sched_yield();
+    if (UCS_PTR_IS_PTR(send))
+        ucp_request_free(send);
+    inside_ucx = NULL;
+}
+
 /* The errno of the limit that keeps this context from the peer, or 0. */
 static int shortage_toward(const peer_t *peer)
 {
-    return peer->ucx->shortage ?: peer->ucx->deaf && !peer->connected ? EMFILE : 0;
+    return peer->ucx->shortage ?: peer->connected ? 0 : peer->ucx->deaf;
 }
 
 static tutti_status_t describe(const flight_t *flight)
@@ -139,23 +165,6 @@ static void end_send(flight_t *flight, ucs_status_t outcome)
     note_send(flight, ucp_am_send_nbx(peer->endpoint, TRAILER, NULL, 0, NULL, 0, &params));
 }
 
-static ucs_status_t drop_trailer(void *argument, const void *header, size_t header_bytes,
-                                 void *data, size_t bytes, const ucp_am_recv_param_t *params)
-{
-    (void)argument, (void)header, (void)header_bytes, (void)data, (void)bytes, (void)params;
-    return UCS_OK;
-}
-
-ucs_status_t transfers_prepare(ucx_t *ucx)
-{
-    ucp_am_handler_param_t params = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-                                                   UCP_AM_HANDLER_PARAM_FIELD_CB,
-                                     .id = TRAILER,
-                                     .cb = drop_trailer};
-
-    return ucp_worker_set_am_recv_handler(ucx->worker, &params);
-}
-
 static flight_t *take_off(ucx_t *ucx, tutti_transfer_t *transfer, bool receives)
 {
     flight_t *flight = (flight_t *)transfer->state;
@@ -228,7 +237,7 @@ int transfers_probe(void *context, uint64_t tag)
 
     if (ucx->shortage)
         return (ucx->self + 1) % ucx->peer_count;
-    if (!ucp_tag_probe_nb(ucx->worker, tag, ~wire_tag(FAREWELL_SOURCE, 0), 0, &info))
+    if (!ucp_tag_probe_nb(ucx->worker, tag, ~wire_tag(OWN_SOURCE, 0), 0, &info))
         return -1;
     return (int)(info.sender_tag >> TUTTI_TL_TAG_BITS);
 }
@@ -244,13 +253,23 @@ static void give_up(ucx_t *ucx, flight_t *flight)
     }
 }
 
-/* UCX ends the sends to a lost peer, but not the receives from it. The loss can overtake the peer's
- * last messages, so those are read first. */
+/* The loss can overtake the peer's last messages, which its kernel may still be sending. */
+static bool losses_are_due(ucx_t *ucx, bool moved)
+{
+    int64_t now = tutti_now();
+
+    if (ucx->lost_at == 0)
+        ucx->lost_at = ucx->moved_at = now;
+    if (moved)
+        ucx->moved_at = now;
+    return ucx->deaf || now - ucx->moved_at >= QUIET_NS || now - ucx->lost_at >= LAST_BYTES_NS;
+}
+
+/* UCX ends the sends to a lost peer, but not the receives from it. */
 static void settle_losses(ucx_t *ucx)
 {
     ucx->losses = false;
-    for (int i = 0; i < MOST_DRAINS && !ucx->shortage && ucp_worker_progress(ucx->worker); i++)
-        continue;
+    ucx->lost_at = 0;
     for (flight_t *flight = LIST_FIRST(&ucx->flights), *next; flight; flight = next) {
         const peer_t *peer = &ucx->peers[flight->transfer->peer];
 
@@ -260,22 +279,46 @@ static void settle_losses(ucx_t *ucx)
     }
 }
 
+static bool is_limited(int resource)
+{
+    struct rlimit limit;
+
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* A UCX that was built with assertions aborts when it has no room for an early message. */
+static void look_ahead_for_pools(ucx_t *ucx)
+{
+    int64_t now = tutti_now();
+
+    if (now - ucx->memory_checked_at < MEMORY_CHECK_EVERY_NS)
+        return;
+    ucx->memory_checked_at = now;
+    if ((is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA)) &&
+        tutti_check_memory(POOL_BYTES, "UCX") != TUTTI_OK)
+        ucx->shortage = ENOMEM;
+}
+
 bool transfers_progress(void *context, bool idle)
 {
     ucx_t *ucx = context;
 
     (void)idle;
+    look_ahead_for_pools(ucx);
     inside_ucx = ucx;
 
     bool moved = !ucx->shortage && ucp_worker_progress(ucx->worker) != 0;
 
     if (ucx->failed_accepts != failed_accepts) {
         ucx->failed_accepts = failed_accepts;
-        ucx->deaf = ucx->losses = true;
+        ucx->deaf = accept_error;
+        ucx->losses = true;
     }
-    moved |= ucx->losses || (ucx->shortage && !LIST_EMPTY(&ucx->flights));
-    if (ucx->losses)
+    if (ucx->losses && (LIST_EMPTY(&ucx->flights) || losses_are_due(ucx, moved))) {
         settle_losses(ucx);
+        moved = true;
+    }
+    moved |= ucx->shortage && !LIST_EMPTY(&ucx->flights);
     if (ucx->shortage) /* UCX is driven no more, so it leaves the buffers alone */
         transfers_abandon(ucx);
     inside_ucx = NULL;

@@ -12,7 +12,7 @@ enum { CLOSING_NAP_MS = 10 };
 
 /* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
  * the failures, and passes over a device on others. */
-enum { OPENING_DESCRIPTORS = 16, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = 32 << 20 };
+enum { OPENING_DESCRIPTORS = 18, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = POOL_BYTES + (24 << 20) };
 /* Connections come later. The first few have room, so that the limit shows in making the team. */
 enum { EARLY_CONNECTIONS = 8 };
 
@@ -36,7 +36,7 @@ static int ucx_arm(void *context)
 {
     ucx_t *ucx = context;
 
-    if (ucx->shortage)
+    if (ucx->shortage || ucx->losses)
         return -1;
     inside_ucx = ucx;
 
@@ -52,15 +52,53 @@ static void let_go(ucs_status_ptr_t request)
         ucp_request_free(request);
 }
 
-static bool awaits_delivery(ucx_t *ucx, int index)
+static void say(ucx_t *ucx, ucp_ep_h endpoint, unsigned message)
+{
+    ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                  .flags = message == FAREWELL ? UCP_AM_SEND_FLAG_REPLY : 0};
+
+    let_go(ucp_am_send_nbx(endpoint, message, &ucx->self, sizeof ucx->self, NULL, 0, &params));
+}
+
+/* A trailer has no header, and only a farewell has an endpoint to reply on. */
+static ucs_status_t hear(void *context, const void *header, size_t header_bytes, void *data,
+                         size_t bytes, const ucp_am_recv_param_t *params)
+{
+    ucx_t *ucx = context;
+    int index = -1;
+
+    (void)data, (void)bytes;
+    if (header_bytes == sizeof index)
+        memcpy(&index, header, sizeof index);
+    if (index >= 0 && index < ucx->peer_count)
+        ucx->peers[index].settled = true;
+    if (params->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)
+        say(ucx, params->reply_ep, FAREWELL_HEARD);
+    return UCS_OK;
+}
+
+static ucs_status_t start_hearing(ucx_t *ucx)
+{
+    ucp_am_handler_param_t params = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+                                                   UCP_AM_HANDLER_PARAM_FIELD_CB |
+                                                   UCP_AM_HANDLER_PARAM_FIELD_ARG,
+                                     .cb = hear,
+                                     .arg = ucx};
+    ucs_status_t status = UCS_OK;
+
+    for (params.id = TRAILER; status == UCS_OK && params.id <= FAREWELL_HEARD; params.id++)
+        status = ucp_worker_set_am_recv_handler(ucx->worker, &params);
+    return status;
+}
+
+static bool awaits_delivery(const ucx_t *ucx, int index)
 {
     const peer_t *peer = &ucx->peers[index];
-    ucp_tag_recv_info_t info;
 
-    return UCS_PTR_IS_PTR(peer->flush) && !peer->lost &&
-           ucp_request_check_status(peer->flush) == UCS_INPROGRESS &&
-           !ucp_tag_probe_nb(ucx->worker, wire_tag(FAREWELL_SOURCE, (uint64_t)index), UINT64_MAX, 0,
-                             &info);
+    if (!peer->endpoint || peer->lost || peer->settled || index == ucx->self)
+        return false;
+    return !ucx->rdma ||
+           (UCS_PTR_IS_PTR(peer->flush) && ucp_request_check_status(peer->flush) == UCS_INPROGRESS);
 }
 
 static void await_news(ucx_t *ucx)
@@ -71,17 +109,19 @@ static void await_news(ucx_t *ucx)
 
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
  * says the latter in a farewell, since its sockets stay open for as long as a child that it forked
- * holds them. */
+ * holds them. Over TCP the answer to the farewell stands in for a flush, in which UCX may abort if
+ * the peer closes meanwhile. */
 static void deliver(ucx_t *ucx, int64_t deadline)
 {
     const ucp_request_param_t plain = {0};
 
     for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++) {
-        if (!peer->endpoint || peer->lost)
+        if (!peer->endpoint || peer->lost || peer == &ucx->peers[ucx->self])
             continue;
-        let_go(ucp_tag_send_nbx(peer->endpoint, NULL, 0,
-                                wire_tag(FAREWELL_SOURCE, (uint64_t)ucx->self), &plain));
-        peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
+        if (!peer->settled)
+            say(ucx, peer->endpoint, FAREWELL);
+        if (ucx->rdma)
+            peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }
     for (int index = 0; index < ucx->peer_count; index++) {
         while (awaits_delivery(ucx, index) && tutti_now() < deadline && !ucx->shortage) {
@@ -135,7 +175,7 @@ static tutti_status_t open_worker(ucx_t *ucx)
     if (status == UCS_OK)
         status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
     if (status == UCS_OK)
-        status = transfers_prepare(ucx);
+        status = start_hearing(ucx);
     if (status == UCS_OK)
         status = ucp_worker_query(ucx->worker, &ucx->own);
     if (status == UCS_ERR_NO_MEMORY)
@@ -197,8 +237,8 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
         status = look_ahead(&devices, params->peers);
     if (status != TUTTI_OK)
         return status;
-    if (params->peers > FAREWELL_SOURCE)
-        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "it joins %d ranks at most", FAREWELL_SOURCE);
+    if (params->peers > OWN_SOURCE)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "it joins %d ranks at most", OWN_SOURCE);
 
     ucx_t *ucx = malloc(sizeof *ucx);
     if (!ucx)
@@ -255,8 +295,10 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
                 memcpy(next, addresses[index].bytes, addresses[index].length);
         next += addresses[index].length;
     }
+    if (!ucx->rdma)
+        transfers_reach_self(ucx);
     *domain = ucx->domain;
-    return TUTTI_OK;
+    return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot connect") : TUTTI_OK;
 }
 
 static const tutti_tl_t ucx_tl = {

@@ -6,13 +6,19 @@
 #include <tutti/tl.h>
 #include <ucp/api/ucp.h>
 
-/* A wire tag is the source above the caller's tag. The last source is kept for farewells. */
-#define FAREWELL_SOURCE ((1 << (64 - TUTTI_TL_TAG_BITS)) - 1)
+/* A wire tag is the source above the caller's tag. The last source is the transport's own. */
+#define OWN_SOURCE ((1 << (64 - TUTTI_TL_TAG_BITS)) - 1)
 
 static inline ucp_tag_t wire_tag(int source, uint64_t tag)
 {
     return (ucp_tag_t)source << TUTTI_TL_TAG_BITS | tag;
 }
+
+/* More than UCX adds to a pool at once: 128 segments. */
+enum { POOL_BYTES = 40 << 20 };
+
+/* Active messages. The last two have their sender's index as a header. */
+enum { TRAILER, FAREWELL, FAREWELL_HEARD };
 
 typedef struct ucx ucx_t;
 
@@ -22,6 +28,7 @@ typedef struct {
     ucp_ep_h endpoint;
     void *flush; /* while closing: the request that ends once it has all that was sent */
     bool lost;
+    bool settled;   /* it has had all that was sent before the farewell, or has said its own */
     bool connected; /* a transfer with it has ended well */
 } peer_t;
 
@@ -46,7 +53,10 @@ struct ucx {
     bool losses;             /* some flights may wait for a peer that is lost */
     int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
-    bool deaf;               /* UCX may have closed its listener */
+    int deaf;                /* an errno, once UCX may have closed its listener */
+    int64_t memory_checked_at;
+    int64_t lost_at,
+        moved_at; /* kept while there are `losses`; the first is 0 until progress sees them */
     bool (*is_futile)(void *owner, int peer);
     void *owner;
     uint64_t domain;
@@ -70,13 +80,17 @@ tutti_status_t devices_list(const char *filter, char *names, size_t bytes);
 tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
 void library_close(ucp_context_h library);
 
+/* Otherwise a thread's first use allocates, and the process ends if it cannot. */
+#define STATIC_TLS __attribute__((tls_model("initial-exec")))
+
 /* Set around every call into UCX. What it logs meanwhile is this context's, and not another user's.
  */
-extern _Thread_local ucx_t *inside_ucx;
+extern _Thread_local ucx_t *inside_ucx STATIC_TLS;
 
 /* How often UCX's own thread has lacked a descriptor to accept with. It then closes that listener.
  */
 extern _Atomic unsigned failed_accepts;
+extern _Atomic int accept_error; /* the latest one's errno */
 
 /* memory.c */
 unsigned memory_reached(const ucx_t *ucx);
@@ -85,7 +99,7 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
 void memory_unpin(void *context, void *pin);
 
 /* transfers.c */
-ucs_status_t transfers_prepare(ucx_t *ucx);
+void transfers_reach_self(ucx_t *ucx);
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);
 bool transfers_cancel(void *context, tutti_transfer_t *transfer);
