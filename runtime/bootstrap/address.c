@@ -128,11 +128,15 @@ typedef struct {
 
 static tutti_status_t look_up(void *argument)
 {
-    enum { LOOKUPS = 3 };
+    enum { LOOKUPS = 3, LOOKUP_BYTES = 64 << 10 };
     lookup_t *lookup = argument;
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    void *volatile room = malloc(LOOKUP_BYTES); /* the C library may crash without it */
     int error = EAI_AGAIN;
 
+    if (!room)
+        return tutti_fail_errno(ENOMEM, "cannot look up \"%s\", the host of rank 0", lookup->host);
+    free(room);
     for (int i = 0;
          i < LOOKUPS && (error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY); i++) {
         errno = 0;
@@ -151,13 +155,20 @@ static tutti_status_t look_up(void *argument)
     return TUTTI_OK;
 }
 
-/* A rank that has no descriptor left must still find the root, to say so. */
+/* A rank that has run out must still find the root, to say so. */
 tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere)
 {
     lookup_t lookup = {host, NULL};
-    tutti_status_t status = with_spare_descriptors(look_up, &lookup, NULL, 0);
     struct in_addr four;
 
+    if (inet_pton(AF_INET, host, &four) == 1) { /* getaddrinfo would need memory even for that */
+        *list = (address_list_t){{{.kind = ADDRESS_IPV4, .port = (uint16_t)port}}, 1};
+        memcpy(list->items[0].bytes, &four, sizeof four);
+        *anywhere = false;
+        return TUTTI_OK;
+    }
+
+    tutti_status_t status = with_spare_descriptors(look_up, &lookup, NULL, 0);
     if (status != TUTTI_OK)
         return status;
     *anywhere = !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;

@@ -1,8 +1,5 @@
 /* An exchange that is the caller's own allgather. Only the caller can bound its waits. */
-#include <stdlib.h>
-
-#include "base/report.h"
-#include "bootstrap/meeting.h"
+#include "bootstrap/exchange.h"
 
 static tutti_status_t call_back(exchange_t *exchange, const void *mine, void *all, size_t bytes,
                                 int64_t deadline)
@@ -26,27 +23,4 @@ callback_exchange_t exchange_on_callback(tutti_allgather_fn allgather, void *con
                                          int size)
 {
     return (callback_exchange_t){{rank, size, call_back, leave_open}, allgather, context};
-}
-
-static void close_callback(exchange_t *exchange)
-{
-    free(exchange);
-}
-
-tutti_status_t exchange_from_callback(tutti_allgather_fn allgather, void *context, int rank,
-                                      int size, exchange_t **exchange)
-{
-    tutti_status_t status = check_membership(TUTTI_ERR_INVALID, "the rank", rank, "the size", size);
-
-    if (status != TUTTI_OK)
-        return status;
-    if (!allgather)
-        return tutti_fail(TUTTI_ERR_INVALID, "the allgather callback is NULL");
-    callback_exchange_t *callback = malloc(sizeof *callback);
-
-    if (!callback)
-        return out_of_memory();
-    *callback = (callback_exchange_t){{rank, size, call_back, close_callback}, allgather, context};
-    *exchange = &callback->exchange;
-    return TUTTI_OK;
 }

@@ -56,9 +56,6 @@ typedef struct {
 callback_exchange_t exchange_on_callback(tutti_allgather_fn allgather, void *context, int rank,
                                          int size);
 
-tutti_status_t exchange_from_callback(tutti_allgather_fn allgather, void *context, int rank,
-                                      int size, exchange_t **exchange);
-
 /* Equal for processes under one running kernel. */
 uint64_t machine_key(void);
 /* Equal for processes that also share a network namespace and a TUTTI_HOST_ID, which may be NULL.

@@ -463,11 +463,10 @@ static int failing_allgather(const void *mine, void *all, size_t bytes, void *re
 
 TEST(callback, reports_its_failure)
 {
-    exchange_t *exchange;
     int result = 17, all = 0;
+    callback_exchange_t callback = exchange_on_callback(failing_allgather, &result, 0, 1);
+    exchange_t *exchange = &callback.exchange;
 
-    EXPECT_ERROR(exchange_from_callback(NULL, NULL, 0, 1, &exchange), TUTTI_ERR_INVALID, "NULL");
-    EXPECT_OK(exchange_from_callback(failing_allgather, &result, 0, 1, &exchange));
     EXPECT_ERROR(exchange->allgather(exchange, &result, &all, sizeof all, TUTTI_FOREVER),
                  TUTTI_ERR_SYSTEM, "returned 17");
     result = 0;

@@ -73,10 +73,12 @@ static tutti_status_t vote(const council_t *council, tutti_status_t status, cons
     tutti_status_t shared = allgather(council, record, records, stride);
     /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
      */
-    if (shared != TUTTI_OK)
-        return status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST
-                   ? shared
-                   : tutti_fail(status, "%s", reason);
+    if (shared != TUTTI_OK && (status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST))
+        return shared;
+    if (shared != TUTTI_OK) {
+        tutti_set_error("%s", reason);
+        return blame_self(council->rank, status);
+    }
 
     int culprit = find_culprit(records, stride, council->size);
     if (culprit < 0) {
