@@ -1,0 +1,71 @@
+/* tl/ucx at the end of a sender's life, and ahead of its receiver. */
+#include "conformance/tl_ends.h"
+
+static size_t message_bytes;
+
+static void run_on_ucx(void (*body)(end_t *end))
+{
+    trial_t trial = {.body = body, .board = scratch_shared(sizeof *trial.board)};
+    const component_t *list;
+    setup_t *setup;
+    int count;
+
+    setenv("TUTTI_TLS", "ucx", 1);
+    EXPECT_OK(setup_create(NULL, &setup));
+    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, &list, &count));
+    trial.component = list;
+    run_ranks(ENDS, run_end, &trial);
+    setup_release(setup);
+}
+
+static void greet_both_ways(end_t *end)
+{
+    const tutti_transfer_t *greeting = send_to(end, end->next, 0, NULL, 0);
+
+    EXPECT_OK(end_finish(end, recv_from(end, end->previous, 0, NULL, 0)));
+    EXPECT_OK(end_finish(end, greeting));
+    end_meet(end);
+}
+
+/* The reader is slow, so the socket is full when the last segment is due. */
+static void send_and_vanish(end_t *end)
+{
+    char *sent = pattern(message_bytes, 1), *got = scratch_memory(message_bytes);
+
+    greet_both_ways(end);
+    if (end->self == 0)
+        EXPECT_OK(end_finish(end, send_to(end, 1, 1, sent, message_bytes)));
+    if (end->self == 1) {
+        const tutti_transfer_t *receive = recv_from(end, 0, 1, got, message_bytes);
+
+        for (; receive->status == TUTTI_IN_PROGRESS; usleep(1000))
+            end_progress(end, true);
+        EXPECT_OK(receive->status);
+        EXPECT(memcmp(got, sent, message_bytes) == 0);
+    }
+    _exit(0);
+}
+
+TEST(ucx, delivers_a_send_whose_process_ends_with_no_close)
+{
+    for (message_bytes = 2 << 20; message_bytes < 8 << 20; message_bytes += message_bytes / 6)
+        run_on_ucx(send_and_vanish);
+}
+
+/* No receive is posted until all have completed. */
+static void send_far_ahead(end_t *end)
+{
+    enum { BYTES = 40 << 10, MESSAGES = 2000 };
+    char *data = scratch_memory(BYTES);
+
+    for (int i = 0; end->self == 0 && i < MESSAGES; i++)
+        EXPECT_OK(end_finish(end, send_to(end, 1, 1, data, BYTES)));
+    end_meet(end);
+    for (int i = 0; end->self == 1 && i < MESSAGES; i++)
+        EXPECT_OK(end_finish(end, recv_from(end, 0, 1, data, BYTES)));
+}
+
+TEST(ucx, completes_every_short_send_without_its_receive)
+{
+    run_on_ucx(send_far_ahead);
+}
