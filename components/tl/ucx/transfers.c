@@ -24,7 +24,7 @@ static void lose(void *argument, ucp_ep_h endpoint, ucs_status_t status)
     peer->lost = peer->ucx->losses = true;
 }
 
-/* Whether the peer has a working endpoint, which the first transfer makes. */
+/* Whether the peer has a working endpoint, which the first send makes. */
 static bool reach(peer_t *peer)
 {
     ucx_t *ucx = peer->ucx;
@@ -191,8 +191,8 @@ void transfers_send(void *context, tutti_transfer_t *transfer)
     inside_ucx = NULL;
 }
 
-/* A receive needs no endpoint, except to hear of the peer's end. What a lost peer sent before is
- * still there to be received. */
+/* A receive makes no endpoint: UCX would write to a sender that may have exited, whose kernel then
+ * drops what it has yet to send. What a lost peer sent before is still there to be received. */
 void transfers_recv(void *context, tutti_transfer_t *transfer)
 {
     ucx_t *ucx = context;
@@ -214,7 +214,7 @@ void transfers_recv(void *context, tutti_transfer_t *transfer)
                                        wire_tag(transfer->peer, transfer->tag), WHOLE_TAG, &params);
     if (UCS_PTR_IS_ERR(flight->request))
         end(flight, UCS_PTR_STATUS(flight->request));
-    if (!reach(peer) || shortage_toward(peer))
+    if (peer->lost || shortage_toward(peer))
         ucx->losses = true;
     inside_ucx = NULL;
 }

@@ -1,5 +1,5 @@
 /* What the files of tl/ucx share. A context is one UCP worker, with an endpoint to each peer that a
- * transfer has named. */
+ * send has named. */
 #pragma once
 
 #include <sys/queue.h>

@@ -62,7 +62,8 @@ static tutti_status_t vote(const council_t *council, tutti_status_t status, cons
                            size_t bytes, char *all)
 {
     size_t stride = 1 + bytes;
-    char reason[ERROR_TEXT_MAX] = "", record[stride], records[(size_t)council->size * stride];
+    char reason[ERROR_TEXT_MAX] = "", record[stride];
+    char records[MAX((size_t)council->size * stride, STACK_BYTES)];
 
     if (status != TUTTI_OK)
         snprintf(reason, sizeof reason, "%s", tutti_last_error());
