@@ -43,7 +43,9 @@ def draw_sequences(seed, rounds, make, end, ordered, unordered, allowed):
         try:
             signal.setitimer(signal.ITIMER_REAL, draws.uniform(0.0001, 0.02))
             run(group, own)
-            time.sleep(PATIENCE)
+            # A signal that comes just before a sleep, or to another thread, does not end it.
+            for _ in range(1000 * PATIENCE):
+                time.sleep(0.001)
         except KeyboardInterrupt:
             counts.interrupted += 1
         try:
