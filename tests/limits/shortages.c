@@ -81,6 +81,7 @@ static atomic_long allowance;
 static atomic_bool counting;
 static bool for_good, networked;
 
+#if !SANITIZED
 /* A network's library and the dynamic linker do not survive every failure, so those are left to the
  * limits. Where there is such a library, the C library may be allocating on its behalf. */
 static bool is_own(const void *caller)
@@ -102,7 +103,6 @@ static bool refuses(const void *caller)
     return left == 0 || (left < 0 && for_good);
 }
 
-#if !SANITIZED
 void *real_malloc(size_t bytes) __asm__("__libc_malloc");
 void *real_calloc(size_t count, size_t bytes) __asm__("__libc_calloc");
 void *real_realloc(void *memory, size_t bytes) __asm__("__libc_realloc");
