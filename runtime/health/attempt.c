@@ -131,7 +131,7 @@ static tutti_status_t post(const shrink_t *shrink, const void *bytes, size_t len
     letter_t *letter = malloc(sizeof *letter + length);
 
     if (!letter)
-        return out_of_memory();
+        return shrink_lacks_memory(shrink);
     *letter = (letter_t){shrink->own->attempt, shrink->step, length};
     memcpy(letter->bytes, bytes, length);
     FOR_EACH_OTHER_MEMBER (shrink, rank)

@@ -34,6 +34,12 @@ static inline bool is_overtaken(const shrink_t *shrink)
     return shrink->own->lineage.successors > shrink->own->lineage.shrinks;
 }
 
+static inline tutti_status_t shrink_lacks_memory(const shrink_t *shrink)
+{
+    return tutti_fail_errno(ENOMEM, "rank %d cannot shrink team \"%s\"",
+                            shrink->health->params.rank, shrink->health->name);
+}
+
 /* Whatever ends the call while it waits: an error here or on a peer, an abort, or the deadline. */
 tutti_status_t shrink_check(shrink_t *shrink);
 /* Publishes this rank's position, and waits for news. */

@@ -39,16 +39,20 @@ typedef struct {
     shapes_t shapes;
 } shapes_slot_t;
 
-typedef struct record_ring {
+typedef struct record_ring record_ring_t;
+
+/* Hears of each record that starts, before its call sends anything. */
+typedef void (*observer_fn)(record_ring_t *ring, const summary_t *summary);
+
+struct record_ring {
     record_slot_t *slots;
     shapes_slot_t *shapes; /* one for each slot, once a call has had any; under `counts_lock` */
     uint64_t mask;
-    _Atomic uint64_t started; /* the newest number */
-    _Atomic uint64_t ended;   /* how many */
-    /* NULL, or what hears of each record that starts, before its call sends anything. */
-    void (*_Atomic observer)(struct record_ring *ring, const summary_t *summary);
-    _Atomic bool has_failures; /* a call or message has ended with an error */
-} record_ring_t;
+    _Atomic uint64_t started;      /* the newest number */
+    _Atomic uint64_t ended;        /* how many */
+    _Atomic(observer_fn) observer; /* or NULL */
+    _Atomic bool has_failures;     /* a call or message has ended with an error */
+};
 
 typedef struct {
     _Atomic uint64_t sent, received; /* messages that were started, and that have arrived */
@@ -119,8 +123,10 @@ static inline uint64_t record_start(record_ring_t *ring, const summary_t *summar
     record_store(slot, RECORD_WORD(ended), 0);
     record_store(slot, RECORD_WORD(number), number);
     atomic_store_explicit(&ring->started, number, memory_order_release);
-    if (__builtin_expect(atomic_load_explicit(&ring->observer, memory_order_relaxed) != NULL, 0))
-        ring->observer(ring, summary);
+
+    observer_fn observer = atomic_load_explicit(&ring->observer, memory_order_relaxed);
+    if (__builtin_expect(observer != NULL, 0))
+        observer(ring, summary);
     return number;
 }
 

@@ -149,7 +149,7 @@ static tutti_status_t convene(shrink_t *shrink)
         if (choice == CHOICE_MADE && propose(shrink, round))
             return TUTTI_OK;
         if (choice == CHOICE_NO_MEMORY)
-            return out_of_memory();
+            return shrink_lacks_memory(shrink);
         if (choice == CHOICE_NO_MAJORITY ||
             (tutti_now() > deadline_from(surveyed_at, NEWS_GRACE) &&
              !quorum_is_met(position_set(own, SET_REACHED, size), position_set(own, SET_GONE, size),
@@ -210,13 +210,10 @@ static void leave(shrink_t *shrink, tutti_status_t status)
 
     if (status == TUTTI_OK || status == TUTTI_ERR_TIMEOUT || status == TUTTI_ERR_ABORTED) {
         own->stage = STAGE_AWAY;
-    } else if (own->stage == STAGE_FAILED) {
-        snprintf(own->error, sizeof own->error, "%s", tutti_last_error());
     } else if (own->stage != STAGE_REFUSED) {
         own->stage = STAGE_FAILED;
         own->failures = MAX(own->failures, shrink->failures_before + 1);
-        snprintf(own->error, sizeof own->error, "team \"%s\" cannot shrink on rank %d: %s",
-                 shrink->health->name, shrink->health->params.rank, tutti_last_error());
+        snprintf(own->error, sizeof own->error, "%s", tutti_last_error());
     }
     own->status = status;
     own->attempt = 0;

@@ -298,7 +298,7 @@ static void run_round(uint64_t seed)
     for (uint64_t count = 1 + draw(&state, 2 * hosts); count > 0; count--) {
         uint64_t from = draw(&state, hosts), to = (from + 1 + draw(&state, hosts - 1)) % hosts;
 
-        snprintf(cuts + strlen(cuts), 4, "%ju%ju ", from, to);
+        snprintf(cuts + strlen(cuts), 4, "%c%c ", '0' + (int)from, '0' + (int)to);
         for (int pair = 0; pair < size * size; pair++)
             if (placement[pair / size] == '0' + (int)from &&
                 placement[pair % size] == '0' + (int)to)

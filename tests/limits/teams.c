@@ -149,11 +149,9 @@ static bool names_rank(const char *text, int rank)
     return false;
 }
 
-/* What a shrink lacks for its own messages, the short rank tells without its number. */
-static bool is_right(const sweep_t *sweep, int rank, const heard_t *heard)
+static bool is_right(const sweep_t *sweep, const heard_t *heard)
 {
-    bool knows_who = (rank == sweep->short_rank && sweep->step == STEP_SHRINK) ||
-                     names_rank(heard->text, sweep->short_rank);
+    bool knows_who = names_rank(heard->text, sweep->short_rank);
 
     return heard->status == TUTTI_OK || (heard->status != TUTTI_ERR_TIMEOUT && knows_who &&
                                          strstr(heard->text, sweep->shortage->limit));
@@ -180,8 +178,8 @@ static bool try_amount(const void *subject, long amount)
         const heard_t *heard = &round->heard[rank];
 
         failed |= heard->status != TUTTI_OK;
-        EXPECT_THAT(is_right(sweep, rank, heard), "with %ld on rank %d, rank %d hears %s: %s",
-                    amount, sweep->short_rank, rank, tutti_status_name(heard->status), heard->text);
+        EXPECT_THAT(is_right(sweep, heard), "with %ld on rank %d, rank %d hears %s: %s", amount,
+                    sweep->short_rank, rank, tutti_status_name(heard->status), heard->text);
     }
     return failed || round->goes_further;
 }
