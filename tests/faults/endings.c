@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "harness/hosts.h"
 #include "processes.h"
 
 enum { SIZE = 4, LAST = SIZE - 1 };
@@ -45,6 +46,27 @@ static void end_with_the_part_done(int rank, int size, void *argument)
 TRANSPORT_TEST(exit, with_its_part_done_fails_no_slower_peer)
 {
     run_ends(SIZE, end_with_the_part_done, .environment = environment);
+}
+
+/* A kernel drops what a closed socket has yet to send as soon as anything comes for it. */
+static void end_with_bytes_under_way(int rank, int size, void *argument)
+{
+    (void)size;
+    (void)argument;
+    join(rank);
+    poll(NULL, 0, 300 * rank);
+    exercise(tutti_world(), (exercise_t){TUTTI_BCAST, .count = 1 << 18});
+    _exit(0);
+}
+
+TRANSPORT_TEST(exit, loses_no_bytes_on_a_slow_link)
+{
+    const char *filter = ((const char *const *)environment)[0];
+    const hosts_t *hosts = hosts_make(2, AF_INET);
+
+    hosts_shape(hosts, "30mbit");
+    run_ends(2, end_with_bytes_under_way, .hosts = hosts, .placement = "01",
+             .environment = STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter));
 }
 
 typedef enum { AWAITS_A_LATE_RANK, AWAITS_A_MESSAGE, ONLY_BROADCASTS, ONLY_SENDS } task_t;
