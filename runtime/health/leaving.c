@@ -109,6 +109,13 @@ static void say_farewell(health_t *health)
     }
 }
 
+void health_abandon(health_t *health)
+{
+    control_lock();
+    health->failed_here = true;
+    control_unlock();
+}
+
 tutti_status_t leaving_announce(health_t *health)
 {
     int64_t deadline = deadline_after(FAREWELL_PATIENCE);

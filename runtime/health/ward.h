@@ -151,7 +151,7 @@ struct health {
     bool linked, is_active, was_attached, is_closing, is_orderly;
 
     verdict_t verdict; /* TUTTI_OK so far */
-    bool failed_here;  /* by health_fail */
+    bool failed_here;  /* by health_fail or health_abandon */
     condemn_fn condemn;
     void *context;
 

@@ -166,6 +166,10 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
  * so do its peers'. The team must still be destroyed. */
 tutti_status_t tutti_team_abort(tutti_team_t *team);
 
+/* Local, before a destroy or finalize: this rank stops short for an error of its own. Its number of
+ * calls is then no mismatch, and a peer's call that needs it gives TUTTI_ERR_PEER_LOST. */
+tutti_status_t tutti_team_abandon(tutti_team_t *team);
+
 /* Collective over the ranks that have neither died nor destroyed the team, which has usually
  * failed. They get a new team, in the same order. The old one must still be destroyed. */
 tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors);

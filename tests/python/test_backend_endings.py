@@ -214,5 +214,5 @@ def test_a_forked_rank_ends_as_any_other_does(tmp_path):
     assert cases["call_unequally"].startswith("tutti: "), output
     assert cases["leave_a_thread"].count("went on") == 2, output
     for text in cases["fail"], cases["fail_through_destroy"]:
-        assert "its own error" in text and "rank 0 has aborted" in text, output
+        assert "its own error" in text and "PEER_LOST" in text, output
         assert "MISMATCH" not in text, output

@@ -178,5 +178,5 @@ def test_unequal_numbers_of_calls_are_a_mismatch(tmp_path, ending):
 @pytest.mark.parametrize("ending", ["with", "exit"])
 def test_a_rank_that_fails_is_no_mismatch(tmp_path, ending):
     output = run_ending(tmp_path, "fail", ending)
-    assert "its own error" in output and "rank 0 has aborted" in output, output
+    assert "its own error" in output and "PeerLostError" in output, output
     assert "MismatchError" not in output, output

@@ -82,6 +82,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     ],
     "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
+    "tutti_team_abandon": [c_int, c_void_p],
     "tutti_team_abort": [c_int, c_void_p],
     "tutti_team_destroy": [c_int, c_void_p],
     "tutti_team_synchronize": [c_int, c_void_p],

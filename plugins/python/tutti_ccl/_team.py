@@ -170,7 +170,7 @@ class Team(Calls[None, Received]):
         """Local, and harmless when repeated. Requests that still run end with AbortedError.
 
         MismatchError, once the team has ended, says that its ranks made unequal numbers of calls.
-        While another exception is on its way, the peers hear of an abort instead.
+        While another exception is on its way, the peers hear of a lost rank instead.
         """
         if mismatch := self._end(_ending.is_failing()):
             _ending.raise_unless_failing(mismatch)
@@ -180,7 +180,7 @@ class Team(Calls[None, Received]):
         if _teams.get(self._own_handle) is not self:
             return None
         if failing:
-            self._abort_quietly()
+            library().tutti_team_abandon(self._own_handle)
         mismatch = None
         try:
             check(_close(self._own_handle))

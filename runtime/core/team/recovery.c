@@ -18,6 +18,18 @@ tutti_status_t tutti_team_abort(tutti_team_t *team)
                           : "the team has been destroyed or finalized");
 }
 
+tutti_status_t tutti_team_abandon(tutti_team_t *team)
+{
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
+
+    if (status == TUTTI_OK) {
+        health_abandon(locked->engine.health);
+        engine_unlock(&locked->engine);
+    }
+    return status;
+}
+
 typedef struct {
     team_recipe_t recipe;
     tutti_team_t *team;

@@ -83,7 +83,7 @@ void Backend::shutdown()
     try {
         completer.linger(team_, heed_signals);
         if (program_is_failing())
-            tutti_team_abort(team_);
+            tutti_team_abandon(team_);
     } catch (...) {
         tutti_team_abort(team_);
         completer.close(team_);

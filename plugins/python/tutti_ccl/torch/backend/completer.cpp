@@ -177,7 +177,7 @@ void Completer::close_and_report(tutti_team_t *team, bool failing)
 {
     linger(team, [] {});
     if (failing)
-        tutti_team_abort(team);
+        tutti_team_abandon(team);
     if (std::string mismatch = close(team); !mismatch.empty())
         static_cast<void>(std::fprintf(stderr, "tutti: %s\n", mismatch.c_str()));
 }

@@ -31,8 +31,7 @@ class Completer
      * In a forked child these ignore the parent's teams. */
     std::string close(tutti_team_t *team);
 
-    /* Both, for where nothing can be raised. The peers of a rank that is `failing` hear of an
-     * abort. */
+    /* Both, for where nothing can be raised. A rank that is `failing` abandons the team. */
     void close_and_report(tutti_team_t *team, bool failing = false);
     void close_all(bool failing);
 
