@@ -65,7 +65,8 @@ static bool may_lend(const team_t *team, const summary_t *summary)
 static tutti_status_t make_twin(const team_t *team, const tutti_plan_t *plan,
                                 const choice_t *choice, lowering_call_t call, prepared_t *prepared)
 {
-    call.large_tiles = call.answerable = true;
+    call.large_tiles = true;
+    call.answerable = !choice->fingerprint; /* the checker does not cover answers in place */
 
     tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, &prepared->twin);
     if (!prepared->twin.answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
