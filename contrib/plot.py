@@ -103,7 +103,8 @@ def read_argument(argument: str, alone: bool) -> list[Point]:
     name, _, rest = argument.partition("=")
     path = Path(rest if rest and not Path(argument).exists() else argument)
     try:
-        points = read_points(path.expanduser(), path.stem if path == Path(argument) else name, alone)
+        label = path.stem if path == Path(argument) else name
+        points = read_points(path.expanduser(), label, alone)
     except KeyError as error:
         sys.exit(f"plot.py: {path}: there is no field {error}")
     except (OSError, ValueError, TypeError, AttributeError, csv.Error) as error:
