@@ -24,8 +24,7 @@ static void lose(void *argument, ucp_ep_h endpoint, ucs_status_t status)
     peer->lost = peer->ucx->losses = true;
 }
 
-/* Whether the peer has a working endpoint, which the first send makes. */
-static bool reach(peer_t *peer)
+bool transfers_reach(peer_t *peer)
 {
     ucx_t *ucx = peer->ucx;
 
@@ -63,9 +62,9 @@ void transfers_reach_self(ucx_t *ucx)
 
     inside_ucx = ucx;
 
-    ucs_status_ptr_t send =
-        reach(self) ? ucp_tag_send_nbx(self->endpoint, NULL, 0, tag, &(ucp_request_param_t){0})
-                    : NULL;
+    ucs_status_ptr_t send = transfers_reach(self) ? ucp_tag_send_nbx(self->endpoint, NULL, 0, tag,
+                                                                     &(ucp_request_param_t){0})
+                                                  : NULL;
     while (!self->lost && !ucx->shortage && tutti_now() < deadline &&
            !ucp_tag_probe_nb(ucx->worker, tag, WHOLE_TAG, 0, &(ucp_tag_recv_info_t){0}))
         if (!ucp_worker_progress(ucx->worker))
@@ -183,7 +182,7 @@ void transfers_send(void *context, tutti_transfer_t *transfer)
     ucp_request_param_t params = sending(flight);
 
     inside_ucx = ucx;
-    if (shortage_toward(peer) || !reach(peer))
+    if (shortage_toward(peer) || !transfers_reach(peer))
         end(flight, UCS_ERR_NOT_CONNECTED);
     else
         note_send(flight, ucp_tag_send_nbx(peer->endpoint, transfer->buffer, transfer->bytes,
@@ -309,6 +308,8 @@ bool transfers_progress(void *context, bool idle)
 
     bool moved = !ucx->shortage && ucp_worker_progress(ucx->worker) != 0;
 
+    if (ucx->owes_answers)
+        farewells_answer(ucx);
     if (ucx->failed_accepts != failed_accepts) {
         ucx->failed_accepts = failed_accepts;
         ucx->deaf = accept_error;

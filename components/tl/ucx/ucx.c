@@ -36,7 +36,7 @@ static int ucx_arm(void *context)
 {
     ucx_t *ucx = context;
 
-    if (ucx->shortage || ucx->losses)
+    if (ucx->shortage || ucx->losses || ucx->owes_answers)
         return -1;
     inside_ucx = ucx;
 
@@ -52,29 +52,39 @@ static void let_go(ucs_status_ptr_t request)
         ucp_request_free(request);
 }
 
-static void say(ucx_t *ucx, ucp_ep_h endpoint, unsigned message)
+/* It never asks UCX for an endpoint to reply on. That takes a wire-up message, and UCX 1.13 aborts
+ * if one is still queued when an endpoint closes or fails. */
+static void say_farewell(ucx_t *ucx, peer_t *peer)
 {
-    ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                  .flags = message == FAREWELL ? UCP_AM_SEND_FLAG_REPLY : 0};
-
-    let_go(ucp_am_send_nbx(endpoint, message, &ucx->self, sizeof ucx->self, NULL, 0, &params));
+    peer->was_told = true;
+    let_go(ucp_am_send_nbx(peer->endpoint, FAREWELL, &ucx->self, sizeof ucx->self, NULL, 0,
+                           &(ucp_request_param_t){0}));
 }
 
-/* A trailer has no header, and only a farewell has an endpoint to reply on. */
+/* A trailer has no header. */
 static ucs_status_t hear(void *context, const void *header, size_t header_bytes, void *data,
                          size_t bytes, const ucp_am_recv_param_t *params)
 {
     ucx_t *ucx = context;
     int index = -1;
 
-    (void)data, (void)bytes;
+    (void)data, (void)bytes, (void)params;
     if (header_bytes == sizeof index)
         memcpy(&index, header, sizeof index);
-    if (index >= 0 && index < ucx->peer_count)
+    if (index >= 0 && index < ucx->peer_count && !ucx->peers[index].settled) {
         ucx->peers[index].settled = true;
-    if (params->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP)
-        say(ucx, params->reply_ep, FAREWELL_HEARD);
+        ucx->owes_answers = true;
+    }
     return UCS_OK;
+}
+
+/* One word serves both ways: a peer that has this end's farewell needs no other answer. */
+void farewells_answer(ucx_t *ucx)
+{
+    ucx->owes_answers = false;
+    for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++)
+        if (peer->settled && !peer->was_told && transfers_reach(peer))
+            say_farewell(ucx, peer);
 }
 
 static ucs_status_t start_hearing(ucx_t *ucx)
@@ -86,7 +96,7 @@ static ucs_status_t start_hearing(ucx_t *ucx)
                                      .arg = ucx};
     ucs_status_t status = UCS_OK;
 
-    for (params.id = TRAILER; status == UCS_OK && params.id <= FAREWELL_HEARD; params.id++)
+    for (params.id = TRAILER; status == UCS_OK && params.id <= FAREWELL; params.id++)
         status = ucp_worker_set_am_recv_handler(ucx->worker, &params);
     return status;
 }
@@ -105,6 +115,8 @@ static void await_news(ucx_t *ucx)
 {
     if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
         poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
+    if (ucx->owes_answers)
+        farewells_answer(ucx);
 }
 
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
@@ -118,8 +130,8 @@ static void deliver(ucx_t *ucx, int64_t deadline)
     for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++) {
         if (!peer->endpoint || peer->lost || peer == &ucx->peers[ucx->self])
             continue;
-        if (!peer->settled)
-            say(ucx, peer->endpoint, FAREWELL);
+        if (!peer->was_told)
+            say_farewell(ucx, peer);
         if (ucx->rdma)
             peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }

@@ -17,8 +17,8 @@ static inline ucp_tag_t wire_tag(int source, uint64_t tag)
 /* More than UCX adds to a pool at once: 128 segments. */
 enum { POOL_BYTES = 40 << 20 };
 
-/* Active messages. The last two have their sender's index as a header. */
-enum { TRAILER, FAREWELL, FAREWELL_HEARD };
+/* Active messages. A farewell has its sender's index as a header. */
+enum { TRAILER, FAREWELL };
 
 typedef struct ucx ucx_t;
 
@@ -29,6 +29,7 @@ typedef struct {
     void *flush; /* while closing: the request that ends once it has all that was sent */
     bool lost;
     bool settled;   /* it has had all that was sent before the farewell, or has said its own */
+    bool was_told;  /* a farewell has gone to it, for this end's close or in answer to its own */
     bool connected; /* a transfer with it has ended well */
 } peer_t;
 
@@ -51,6 +52,7 @@ struct ucx {
     char *addresses; /* the peers', end to end */
     LIST_HEAD(, flight) flights;
     bool losses;             /* some flights may wait for a peer that is lost */
+    bool owes_answers;       /* some peers may be waiting for one to their farewell */
     int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
     int deaf;                /* an errno, once UCX may have closed its listener */
@@ -98,7 +100,12 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
                           void **pin);
 void memory_unpin(void *context, void *pin);
 
+/* ucx.c */
+void farewells_answer(ucx_t *ucx);
+
 /* transfers.c */
+/* Whether the peer has a working endpoint, which the first call makes. */
+bool transfers_reach(peer_t *peer);
 void transfers_reach_self(ucx_t *ucx);
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);
