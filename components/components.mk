@@ -107,6 +107,7 @@ modules_lazy_tl_ucx_la_SOURCES = \
 	components/tl/ucx/devices.c \
 	components/tl/ucx/library.c \
 	components/tl/ucx/memory.c \
+	components/tl/ucx/notices.c \
 	components/tl/ucx/transfers.c \
 	components/tl/ucx/ucx.c \
 	components/tl/ucx/ucx.h

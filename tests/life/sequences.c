@@ -179,7 +179,9 @@ static void play(round_t *round, uint64_t seed)
 
 static long variable(const char *name, long otherwise)
 {
-    return getenv(name) ? strtol(getenv(name), NULL, 10) : otherwise;
+    const char *text = getenv(name);
+
+    return text ? strtol(text, NULL, 10) : otherwise;
 }
 
 static void play_rounds(int rank, int size, void *rounds)

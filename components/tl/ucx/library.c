@@ -103,7 +103,8 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         {"", "RNDV_THRESH", "8m", NULL},
         /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
         {"", "ZCOPY_THRESH", "inf", NULL},
-        /* A kernel that gets bytes for a closed socket drops what it has yet to send from there. */
+        /* A kernel that gets bytes for a closed socket drops what it has yet to send from there.
+         * And keepalive wires each endpoint up; see notices.c. */
         {"", "KEEPALIVE_INTERVAL", "inf", NULL},
     };
 
@@ -121,7 +122,7 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
     ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
                       UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
-        .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
+        .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
         .tag_sender_mask = wire_tag(OWN_SOURCE, 0),
         .estimated_num_eps = (size_t)peers,
     };

@@ -4,8 +4,6 @@
 
 #include "ucx.h"
 
-#define WHOLE_TAG (~(ucp_tag_t)0)
-
 enum { LONG_MESSAGE = 32 << 10, SELF_PATIENCE_NS = 500000000 };
 enum { MEMORY_CHECK_EVERY_NS = 1000000, QUIET_NS = 250000000, LAST_BYTES_NS = 2000000000 };
 /* A socket, the peer's if it calls at the same time, and UCX's timer. With none left over, UCX
@@ -57,20 +55,15 @@ bool transfers_reach(peer_t *peer)
 void transfers_reach_self(ucx_t *ucx)
 {
     peer_t *self = &ucx->peers[ucx->self];
-    ucp_tag_t tag = wire_tag(OWN_SOURCE, (uint64_t)ucx->self);
     int64_t deadline = tutti_now() + SELF_PATIENCE_NS;
 
     inside_ucx = ucx;
 
-    ucs_status_ptr_t send = transfers_reach(self) ? ucp_tag_send_nbx(self->endpoint, NULL, 0, tag,
-                                                                     &(ucp_request_param_t){0})
-                                                  : NULL;
-    while (!self->lost && !ucx->shortage && tutti_now() < deadline &&
-           !ucp_tag_probe_nb(ucx->worker, tag, WHOLE_TAG, 0, &(ucp_tag_recv_info_t){0}))
+    if (transfers_reach(self))
+        let_go(notices_send_trailer(self, &(ucp_request_param_t){0}));
+    while (!self->lost && !ucx->shortage && tutti_now() < deadline && !notices_take(ucx))
         if (!ucp_worker_progress(ucx->worker))
             sched_yield();
-    if (UCS_PTR_IS_PTR(send))
-        ucp_request_free(send);
     inside_ucx = NULL;
 }
 
@@ -147,7 +140,7 @@ static void note_send(flight_t *flight, ucs_status_ptr_t request)
 }
 
 /* Over TCP, UCX completes a send whose last segment it has only begun to write, and the rest would
- * end with the process. It takes the next message only once that is in the kernel, so an empty one
+ * end with the process. It takes the next message only once that is in the kernel, so a short one
  * trails each long message. A peer that has all that it needs may leave before the trailer comes.
  */
 static void end_send(flight_t *flight, ucs_status_t outcome)
@@ -161,7 +154,7 @@ static void end_send(flight_t *flight, ucs_status_t outcome)
         return;
     }
     flight->trails = true;
-    note_send(flight, ucp_am_send_nbx(peer->endpoint, TRAILER, NULL, 0, NULL, 0, &params));
+    note_send(flight, notices_send_trailer(peer, &params));
 }
 
 static flight_t *take_off(ucx_t *ucx, tutti_transfer_t *transfer, bool receives)
@@ -308,8 +301,7 @@ bool transfers_progress(void *context, bool idle)
 
     bool moved = !ucx->shortage && ucp_worker_progress(ucx->worker) != 0;
 
-    if (ucx->owes_answers)
-        farewells_answer(ucx);
+    moved |= !ucx->shortage && notices_take(ucx);
     if (ucx->failed_accepts != failed_accepts) {
         ucx->failed_accepts = failed_accepts;
         ucx->deaf = accept_error;

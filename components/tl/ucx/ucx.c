@@ -36,7 +36,7 @@ static int ucx_arm(void *context)
 {
     ucx_t *ucx = context;
 
-    if (ucx->shortage || ucx->losses || ucx->owes_answers)
+    if (ucx->shortage || ucx->losses)
         return -1;
     inside_ucx = ucx;
 
@@ -44,61 +44,6 @@ static int ucx_arm(void *context)
 
     inside_ucx = NULL;
     return status == UCS_OK ? ucx->descriptor : -1;
-}
-
-static void let_go(ucs_status_ptr_t request)
-{
-    if (UCS_PTR_IS_PTR(request))
-        ucp_request_free(request);
-}
-
-/* It never asks UCX for an endpoint to reply on. That takes a wire-up message, and UCX 1.13 aborts
- * if one is still queued when an endpoint closes or fails. */
-static void say_farewell(ucx_t *ucx, peer_t *peer)
-{
-    peer->was_told = true;
-    let_go(ucp_am_send_nbx(peer->endpoint, FAREWELL, &ucx->self, sizeof ucx->self, NULL, 0,
-                           &(ucp_request_param_t){0}));
-}
-
-/* A trailer has no header. */
-static ucs_status_t hear(void *context, const void *header, size_t header_bytes, void *data,
-                         size_t bytes, const ucp_am_recv_param_t *params)
-{
-    ucx_t *ucx = context;
-    int index = -1;
-
-    (void)data, (void)bytes, (void)params;
-    if (header_bytes == sizeof index)
-        memcpy(&index, header, sizeof index);
-    if (index >= 0 && index < ucx->peer_count && !ucx->peers[index].settled) {
-        ucx->peers[index].settled = true;
-        ucx->owes_answers = true;
-    }
-    return UCS_OK;
-}
-
-/* One word serves both ways: a peer that has this end's farewell needs no other answer. */
-void farewells_answer(ucx_t *ucx)
-{
-    ucx->owes_answers = false;
-    for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++)
-        if (peer->settled && !peer->was_told && transfers_reach(peer))
-            say_farewell(ucx, peer);
-}
-
-static ucs_status_t start_hearing(ucx_t *ucx)
-{
-    ucp_am_handler_param_t params = {.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-                                                   UCP_AM_HANDLER_PARAM_FIELD_CB |
-                                                   UCP_AM_HANDLER_PARAM_FIELD_ARG,
-                                     .cb = hear,
-                                     .arg = ucx};
-    ucs_status_t status = UCS_OK;
-
-    for (params.id = TRAILER; status == UCS_OK && params.id <= FAREWELL; params.id++)
-        status = ucp_worker_set_am_recv_handler(ucx->worker, &params);
-    return status;
 }
 
 static bool awaits_delivery(const ucx_t *ucx, int index)
@@ -115,8 +60,7 @@ static void await_news(ucx_t *ucx)
 {
     if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
         poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
-    if (ucx->owes_answers)
-        farewells_answer(ucx);
+    notices_take(ucx);
 }
 
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
@@ -131,7 +75,7 @@ static void deliver(ucx_t *ucx, int64_t deadline)
         if (!peer->endpoint || peer->lost || peer == &ucx->peers[ucx->self])
             continue;
         if (!peer->was_told)
-            say_farewell(ucx, peer);
+            notices_send_farewell(peer);
         if (ucx->rdma)
             peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }
@@ -153,6 +97,7 @@ static void close_worker(ucx_t *ucx, int64_t deadline)
     transfers_abandon(ucx);
     if (deadline != 0 && !ucx->shortage)
         deliver(ucx, deadline);
+    notices_stop(ucx);
     for (int index = 0; index < ucx->peer_count; index++)
         if (ucx->peers[index].endpoint)
             let_go(ucp_ep_close_nbx(ucx->peers[index].endpoint, &force));
@@ -186,8 +131,6 @@ static tutti_status_t open_worker(ucx_t *ucx)
     ucx->own.address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
     if (status == UCS_OK)
         status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
-    if (status == UCS_OK)
-        status = start_hearing(ucx);
     if (status == UCS_OK)
         status = ucp_worker_query(ucx->worker, &ucx->own);
     if (status == UCS_ERR_NO_MEMORY)

@@ -14,11 +14,16 @@ static inline ucp_tag_t wire_tag(int source, uint64_t tag)
     return (ucp_tag_t)source << TUTTI_TL_TAG_BITS | tag;
 }
 
+#define WHOLE_TAG (~(ucp_tag_t)0)
+
+static inline void let_go(ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_PTR(request))
+        ucp_request_free(request);
+}
+
 /* More than UCX adds to a pool at once: 128 segments. */
 enum { POOL_BYTES = 40 << 20 };
-
-/* Active messages. A farewell has its sender's index as a header. */
-enum { TRAILER, FAREWELL };
 
 typedef struct ucx ucx_t;
 
@@ -52,7 +57,6 @@ struct ucx {
     char *addresses; /* the peers', end to end */
     LIST_HEAD(, flight) flights;
     bool losses;             /* some flights may wait for a peer that is lost */
-    bool owes_answers;       /* some peers may be waiting for one to their farewell */
     int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
     int deaf;                /* an errno, once UCX may have closed its listener */
@@ -63,6 +67,9 @@ struct ucx {
     void *owner;
     uint64_t domain;
     bool rdma;
+    int notice; /* the sender of a farewell, or -1 for a trailer */
+    void *notice_request;
+    uint64_t notices_taken;
     ucp_worker_attr_t own; /* its address */
 };
 
@@ -100,8 +107,12 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
                           void **pin);
 void memory_unpin(void *context, void *pin);
 
-/* ucx.c */
-void farewells_answer(ucx_t *ucx);
+/* notices.c */
+ucs_status_ptr_t notices_send_trailer(const peer_t *peer, const ucp_request_param_t *params);
+void notices_send_farewell(peer_t *peer);
+/* Whether any had come. It follows each progress of the worker. */
+bool notices_take(ucx_t *ucx);
+void notices_stop(ucx_t *ucx);
 
 /* transfers.c */
 /* Whether the peer has a working endpoint, which the first call makes. */
