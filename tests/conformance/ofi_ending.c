@@ -157,6 +157,7 @@ static void names_the_limit_when_it_cannot_connect(end_t *end)
     }
 }
 
+/* End 2 only probes. It must get each peer, since a team may reach some in other ways. */
 static void names_the_limit_when_it_cannot_accept(end_t *end)
 {
     int peer;
@@ -168,10 +169,11 @@ static void names_the_limit_when_it_cannot_accept(end_t *end)
         send_to(end, peer, 1, NULL, 0);
     if (end->self == 1)
         expect_no_descriptors(end, recv_from(end, 0, 1, NULL, 0));
-    while (end->self == 2 && (peer = end->tl->probe(end->context, 1)) < 0)
-        end_progress(end, true);
-    if (end->self == 2)
+    for (peer = 0; end->self == 2 && peer < 2; peer++) {
+        while (end->tl->probe(end->context, 1) != peer)
+            end_progress(end, true);
         expect_no_descriptors(end, recv_from(end, peer, 1, NULL, 0));
+    }
     if (end->self != 0)
         give_back_descriptors(20);
     end_meet(end);

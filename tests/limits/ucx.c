@@ -1,4 +1,6 @@
-/* tl/ucx at the end of a sender's life, and ahead of its receiver. */
+/* tl/ucx at the end of a sender's life, ahead of its receiver, and out of descriptors. */
+#include <sys/resource.h>
+
 #include "conformance/tl_ends.h"
 
 static size_t message_bytes;
@@ -68,4 +70,43 @@ static void send_far_ahead(end_t *end)
 TEST(ucx, completes_every_short_send_without_its_receive)
 {
     run_on_ucx(send_far_ahead);
+}
+
+/* End 1 only probes. It must get each peer, since a team may reach some in other ways. */
+static void probe_without_descriptors(end_t *end, bool connects)
+{
+    enum { LIMIT = 100 };
+
+    if (end->self == 1) {
+        EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}), 0);
+        while (dup(STDERR_FILENO) >= 0)
+            continue;
+    }
+    ranks_meet();
+    if (end->self == (connects ? 1 : 0))
+        send_to(end, end->next, 1, NULL, 0);
+    for (int peer = 0; end->self == 1 && peer < ENDS; peer += 2) {
+        while (end->tl->probe(end->context, 1) != peer)
+            end_progress(end, true);
+        EXPECT_ERROR(end_finish(end, recv_from(end, peer, 1, NULL, 0)), TUTTI_ERR_SYSTEM,
+                     "`ulimit -n` is 100");
+    }
+    end_meet(end);
+    _exit(0);
+}
+
+static void probe_and_fail_to_accept(end_t *end)
+{
+    probe_without_descriptors(end, false);
+}
+
+static void probe_and_fail_to_connect(end_t *end)
+{
+    probe_without_descriptors(end, true);
+}
+
+TEST(ucx, names_the_limit_to_a_caller_that_only_probes)
+{
+    run_on_ucx(probe_and_fail_to_accept);
+    run_on_ucx(probe_and_fail_to_connect);
 }

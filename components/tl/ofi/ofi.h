@@ -118,8 +118,9 @@ typedef struct {
     size_t send_slots, receive_slots; /* free in the provider's queues; the latter for pieces */
     bool must_poll; /* it has said FI_EAGAIN, and will not signal that it is ready */
 
-    int failure;    /* of all traffic, or 0 */
-    int last_polls; /* before lost peers are given up; 0 if there are no new ones */
+    int failure;     /* of all traffic, or 0 */
+    int last_polls;  /* before lost peers are given up; 0 if there are no new ones */
+    int last_probed; /* the peer that a probe has last given for the failure */
 
     TAILQ_HEAD(, peer) backlog; /* the peers that have sends waiting */
     bool (*is_futile)(void *owner, int peer);

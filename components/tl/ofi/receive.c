@@ -244,7 +244,8 @@ bool receive_cancel(void *context, tutti_transfer_t *transfer)
     return receive->waiting && take_receive(context, receive);
 }
 
-/* A caller that only probes would never hear of a failure, so it is led to post a receive. */
+/* A caller that only probes would never hear of a failure, so it is led to post a receive.
+ * It gets each peer in turn, since it reaches some through other transports. */
 int receive_probe(void *context, uint64_t tag)
 {
     ofi_t *ofi = context;
@@ -253,7 +254,10 @@ int receive_probe(void *context, uint64_t tag)
     if (found)
         return OWNER_OF(found, arrival_t, by_tag)->peer;
     ofi->sought = true;
-    return ofi->failure ? (ofi->self + 1) % ofi->peer_count : -1;
+    if (!ofi->failure)
+        return -1;
+    ofi->last_probed = (ofi->last_probed + 1) % ofi->peer_count;
+    return ofi->last_probed;
 }
 
 void receive_give_up(ofi_t *ofi, peer_t *peer)

@@ -221,17 +221,27 @@ bool transfers_cancel(void *context, tutti_transfer_t *transfer)
     return transfer->status != TUTTI_IN_PROGRESS;
 }
 
-/* A context that has run out gives any peer, whose receive then says so. */
+/* A caller that only probes hears of a limit through a receive from a peer that is cut off by it.
+ * It reaches some through other transports, so it gets each in turn, and where the context may yet
+ * go on, only once. */
+static int next_cut_off(ucx_t *ucx)
+{
+    if (ucx->shortage)
+        ucx->next_probed %= ucx->peer_count;
+    while (ucx->next_probed < ucx->peer_count)
+        if (shortage_toward(&ucx->peers[ucx->next_probed++]))
+            return ucx->next_probed - 1;
+    return -1;
+}
+
 int transfers_probe(void *context, uint64_t tag)
 {
     ucx_t *ucx = context;
     ucp_tag_recv_info_t info;
 
-    if (ucx->shortage)
-        return (ucx->self + 1) % ucx->peer_count;
-    if (!ucp_tag_probe_nb(ucx->worker, tag, ~wire_tag(OWN_SOURCE, 0), 0, &info))
-        return -1;
-    return (int)(info.sender_tag >> TUTTI_TL_TAG_BITS);
+    if (!ucx->shortage && ucp_tag_probe_nb(ucx->worker, tag, ~wire_tag(OWN_SOURCE, 0), 0, &info))
+        return (int)(info.sender_tag >> TUTTI_TL_TAG_BITS);
+    return ucx->shortage || ucx->deaf ? next_cut_off(ucx) : -1;
 }
 
 /* UCX cannot cancel a receive whose message has begun to arrive, so that one is only let go of. */

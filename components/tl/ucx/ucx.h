@@ -60,6 +60,7 @@ struct ucx {
     int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
     int deaf;                /* an errno, once UCX may have closed its listener */
+    int next_probed;         /* the peer that a probe gives next for either */
     int64_t memory_checked_at;
     int64_t lost_at,
         moved_at; /* kept while there are `losses`; the first is 0 until progress sees them */
