@@ -156,7 +156,8 @@ typedef enum {
     IN_COUNT,
     IN_COUNTS,
     IN_MEMORY,
-    IN_HISTORY
+    IN_HISTORY,
+    IN_PLAN
 } field_t;
 
 static unsigned differing_fields(const summary_t *a, const summary_t *b)
@@ -175,10 +176,6 @@ static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
     static const char *const memories[] = {"any", "host", "cuda", "ze"};
     const collective_info_t *info = &collective_info[call->collective];
 
-    if (fields & 1U << IN_HISTORY) {
-        text_add(verdict, " agree");
-        return;
-    }
     text_add(verdict, fields & 1U << IN_COLLECTIVE ? " called %s" : " passed", info->name);
     if (fields & 1U << IN_COLLECTIVE)
         return;
@@ -199,9 +196,10 @@ static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
 
 static void add_fields(verdict_t *verdict, unsigned fields)
 {
-    static const char *const names[] = {"the collective",  "the datatype",   "the op",
-                                        "the root",        "the count",      "the counts",
-                                        "the memory type", "an earlier call"};
+    static const char *const names[] = {
+        "the collective",  "the datatype",    "the op",
+        "the root",        "the count",       "the counts",
+        "the memory type", "an earlier call", "the algorithm's plan"};
     const char *separator = ": the calls differ in ";
 
     for (size_t field = 0; field < COUNT_OF(names); field++) {
@@ -210,6 +208,18 @@ static void add_fields(verdict_t *verdict, unsigned fields)
             separator = " and ";
         }
     }
+}
+
+/* Besides the call's summary, a signature covers the calls before it, and the plan of an algorithm
+ * from outside the tree. */
+static field_t find_hidden_field(const report_t *reports, int size, uint64_t number)
+{
+    party_t parties[MOST_GROUPS];
+
+    for (int rank = 0; number > 1 && rank < size; rank++)
+        if (glimpse_at(&reports[rank], number) && !glimpse_at(&reports[rank], number - 1))
+            return IN_HISTORY;
+    return find_parties(reports, size, number - 1, parties) > 1 ? IN_HISTORY : IN_PLAN;
 }
 
 verdict_t verdict_on_difference(const health_t *health, const report_t *reports, uint64_t number)
@@ -228,7 +238,7 @@ verdict_t verdict_on_difference(const health_t *health, const report_t *reports,
 
     for (int i = 0; i < count; i++)
         fields |= differing_fields(&parties[i].glimpse->summary, usual);
-    fields = fields ? fields : 1U << IN_HISTORY;
+    fields = fields ? fields : 1U << find_hidden_field(reports, size, number);
     add_fields(&verdict, fields);
     for (int i = 0; i < count; i++) {
         group_t party = group_make(health);
@@ -239,13 +249,21 @@ verdict_t verdict_on_difference(const health_t *health, const report_t *reports,
                 group_add(&party, rank);
         text_add(&verdict, i == 0 ? ": " : ", ");
         text_add_group(&verdict, &party, false);
-        add_call(&verdict, &parties[i].glimpse->summary, fields);
+        if (fields < 1U << IN_HISTORY)
+            add_call(&verdict, &parties[i].glimpse->summary, fields);
+        else if (i == 0)
+            text_add(&verdict, fields == 1U << IN_PLAN ? " built one" : " made one");
+        else
+            text_add(&verdict, " another");
     }
     for (int rank = 0; rank < size; rank++)
         if (reports[rank].started < number)
             group_add(&absent, rank);
     text_add(&verdict, "%s", absent.count ? "; not there yet: " : "");
     text_add_group(&verdict, &absent, false);
-    text_add(&verdict, "; every rank must make the same calls, in the same order, and skip none");
+    text_add(&verdict,
+             fields == 1U << IN_PLAN
+                 ? "; an algorithm's plan may depend on nothing but its arguments"
+                 : "; every rank must make the same calls, in the same order, and skip none");
     return verdict;
 }

@@ -1,5 +1,6 @@
 /* Ranks that make unlike calls all hear which call it was, what differs, and who stands alone. */
 #include "failing.h"
+#include "health/ward.h"
 
 enum { MOST = 409600 };
 
@@ -150,6 +151,35 @@ static void counts_differ(int rank, int size, void *argument)
 TEST(mismatch, of_counts_with_the_same_sum_is_found)
 {
     run_world(3, counts_differ);
+}
+
+/* Three ranks report alike calls up to `number`, and rank 1 other signatures from `first` on. */
+static verdict_t judge_signatures(uint64_t first, uint64_t number)
+{
+    health_t health = {.params = {.size = 3}, .name = "world"};
+    report_t reports[3] = {0};
+
+    for (int rank = 0; rank < 3; rank++) {
+        report_t *report = &reports[rank];
+
+        report->started = report->window_end = number;
+        report->window_length = number < WINDOW ? number : WINDOW;
+        for (uint64_t age = 0; age < report->window_length; age++)
+            report->window[age] =
+                (glimpse_t){rank == 1 && number - age >= first, {.collective = TUTTI_BARRIER}};
+    }
+    return verdict_on_difference(&health, reports,
+                                 verdict_find_difference(&health, reports).number);
+}
+
+TEST(mismatch, between_alike_calls_is_in_the_plan_or_in_a_forgotten_call)
+{
+    const char *plans = "differ in the algorithm's plan: rank 1 built one, ranks 0,2 another; ";
+
+    EXPECT_CONTAINS(scratch_text("%s", judge_signatures(1, 1).text), plans);
+    EXPECT_CONTAINS(scratch_text("%s", judge_signatures(39, 40).text), plans);
+    EXPECT_CONTAINS(scratch_text("%s", judge_signatures(2, 40).text),
+                    "differ in an earlier call: rank 1 made one, ranks 0,2 another; ");
 }
 
 /* Rank 0 takes itself for the root of every broadcast, and leaves the first one far behind. */
