@@ -185,24 +185,28 @@ static void expect_no_blame_for(int rank)
                 "%s", tutti_last_error());
 }
 
-/* Shrinks until a team works, or until the rank is refused, which gives NULL. */
+/* NULL if the rank is refused. */
+static tutti_team_t *shrink_once(tutti_team_t *team)
+{
+    tutti_team_t *survivors;
+    tutti_status_t status = tutti_team_shrink(team, &survivors);
+
+    if (status != TUTTI_OK) {
+        EXPECT_ERROR(status, TUTTI_ERR_PEER_LOST, "cannot shrink here");
+        expect_no_blame_for(tutti_team_rank(team));
+    }
+    if (team != tutti_world())
+        EXPECT_OK(tutti_team_destroy(team));
+    return survivors;
+}
+
+/* Each member has made its cuts before it shrinks, so the team must work. */
 static tutti_team_t *go_on(tutti_team_t *team, int rank)
 {
     uint64_t members = 0;
 
-    do {
-        tutti_team_t *survivors;
-        tutti_status_t status = tutti_team_shrink(team, &survivors);
-
-        if (status != TUTTI_OK) {
-            EXPECT_ERROR(status, TUTTI_ERR_PEER_LOST, "cannot shrink here");
-            expect_no_blame_for(tutti_team_rank(team));
-            members = 0;
-        }
-        if (team != tutti_world())
-            EXPECT_OK(tutti_team_destroy(team));
-        team = survivors;
-    } while (team && find_members(team, rank, &members) != TUTTI_OK);
+    if (team && (team = shrink_once(team)))
+        EXPECT_OK(find_members(team, rank, &members));
     board->teams[rank] = members;
     return team;
 }
@@ -227,14 +231,16 @@ static void play(int rank, int size, void *argument)
         EXPECT_ERROR(find_members(tutti_world(), rank, &members), TUTTI_ERR_PEER_LOST, "(pid ");
         expect_no_blame_for(rank);
     }
-    if (plot->cut_after > 0)
-        EXPECT_EQUAL(pthread_create(&thread, NULL, cut_later, &actor), 0);
 
-    tutti_team_t *team = go_on(tutti_world(), rank);
+    /* No call is made while links are being cut: it could fail on some ranks only, and they would
+     * shrink once more than the others. */
+    tutti_team_t *team = tutti_world();
     if (plot->cut_after > 0) {
+        EXPECT_EQUAL(pthread_create(&thread, NULL, cut_later, &actor), 0);
+        team = shrink_once(team);
         pthread_join(thread, NULL);
-        team = team ? go_on(team, rank) : NULL;
     }
+    team = go_on(team, rank);
     meet(plot, 0);
     if (plot->later_cuts) {
         EXPECT_EQUAL(board->teams[rank], plot->members >> rank & 1 ? plot->members : 0);
