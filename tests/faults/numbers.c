@@ -110,3 +110,33 @@ TEST(numbers, do_not_count_a_request_that_is_given_up)
 {
     run_ends(3, leave_a_request_running);
 }
+
+/* Rank 2 stops short. The others then make a call that needs it, or have made one that did not. */
+static void stop_short(int rank, int size, void *is_needed)
+{
+    tutti_team_t *world;
+    int word = 0;
+
+    (void)size;
+    join(rank);
+    world = tutti_world();
+    EXPECT_OK(tutti_barrier(world));
+    if (rank < 2 && !is_needed)
+        EXPECT_OK(tutti_bcast(world, &word, 1, TUTTI_INT32, 0));
+    ranks_meet();
+    if (rank == 2)
+        EXPECT_OK(tutti_team_abandon(world));
+    else
+        await_state(pids[2], "(zombie)");
+    if (rank < 2 && is_needed)
+        EXPECT_ERROR(tutti_barrier(world), TUTTI_ERR_PEER_LOST,
+                     scratch_text("rank 2 (pid %d", pids[2]));
+    EXPECT_OK(tutti_finalize());
+    EXPECT_STATUS(tutti_team_abandon(world), TUTTI_ERR_STATE);
+}
+
+TEST(numbers, do_not_count_on_a_rank_that_abandons_the_team)
+{
+    run_ends(3, stop_short, .argument = "needed");
+    run_ends(3, stop_short, .environment = STRINGS("TUTTI_TUNE=bcast:@direct"));
+}
