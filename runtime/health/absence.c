@@ -98,12 +98,13 @@ static int mark_outsiders(const inquiry_t *inquiry, uint64_t number)
     return count;
 }
 
-/* A recv from any peer waits for all who are not waiting themselves. */
+/* A recv from any peer waits for all who are not waiting themselves, and those that were lost. */
 static void mark_possible_senders(const inquiry_t *inquiry)
 {
     for (int rank = 0; rank < inquiry->health->params.size; rank++)
-        inquiry->laggards[rank] |= rank != inquiry->health->params.rank &&
-                                   is_present(inquiry, rank) && !is_waiting(inquiry, rank);
+        inquiry->laggards[rank] |= inquiry->health->peers[rank].was_lost ||
+                                   (rank != inquiry->health->params.rank &&
+                                    is_present(inquiry, rank) && !is_waiting(inquiry, rank));
 }
 
 /* Follows those who wait to one who does not. */

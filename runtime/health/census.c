@@ -52,6 +52,11 @@ static bool yield_to(health_t *health, const question_t *question, int64_t now)
             census->purposes &= ~(unsigned)FOR_WARNING;
         trace_dump(health, "stall");
     }
+    if (question->purposes & FOR_DEADLOCK) {
+        health->deadlock_sought_at = now;
+        if (outranked)
+            census->purposes &= ~(unsigned)FOR_DEADLOCK;
+    }
     if (!(question->purposes & FOR_VERDICT))
         return true;
     if ((!outranked && (census->purposes & FOR_VERDICT)) ||
@@ -213,6 +218,8 @@ static bool conclude(health_t *health, int64_t now)
         tutti_log(TUTTI_LOG_WARN, "%s", verdict.text);
         trace_dump(health, "stall");
     }
+    if (census->purposes & FOR_DEADLOCK)
+        loss_check_deadlock(health, census->reports);
     for (diagnosis_t *diagnosis = LIST_FIRST(&census->diagnoses); diagnosis;
          diagnosis = LIST_NEXT(diagnosis, link))
         diagnosis->finding = verdict_on_absence(health, census->reports, diagnosis->stall,

@@ -229,10 +229,12 @@ static void report_end(const connection_t *connection)
     } else if (connection->state == LINE_UNREACHABLE) {
         control.handlers->lost(connection->process, LOSS_UNREACHABLE);
     } else if (connection->state == LINE_REFUSED) {
-        bool failed = connection->address.kind == ADDRESS_UNIX && connection->fd >= 0 &&
-                      peer_has_failed(connection->fd);
+        bool is_near = connection->address.kind == ADDRESS_UNIX && connection->fd >= 0;
+        int status = is_near ? peer_exit_status(connection->fd) : -1;
 
-        control.handlers->lost(connection->process, failed ? LOSS_FAILED : LOSS_CLOSED);
+        control.handlers->lost(connection->process, status > 0    ? LOSS_FAILED
+                                                    : status == 0 ? LOSS_EXITED
+                                                                  : LOSS_CLOSED);
     }
 }
 

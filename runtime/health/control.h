@@ -26,6 +26,7 @@ typedef uint64_t line_t;
 
 typedef enum {
     LOSS_CLOSED,
+    LOSS_EXITED, /* with a status that is known to be 0 */
     LOSS_FAILED, /* it is known to have been killed, or to have exited with a status other than 0 */
     LOSS_UNREACHABLE
 } loss_t;

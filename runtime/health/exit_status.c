@@ -22,7 +22,7 @@ enum { PEER_PIDFD = 77, INFO_EXIT = 0x8, EXIT_CODE_FIELD = 52 };
 
 #define GET_PROCESS_INFO _IOWR(0xFF, 11, process_info_t)
 
-static bool unreaped_has_failed(int fd)
+static int unreaped_status(int fd)
 {
     struct ucred peer = {0};
     char text[2048];
@@ -32,7 +32,7 @@ static bool unreaped_has_failed(int fd)
 
     int file = open(text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return false;
+        return -1;
 
     ssize_t length = read(file, text, sizeof text - 1);
     close(file);
@@ -41,19 +41,19 @@ static bool unreaped_has_failed(int fd)
     const char *field = strrchr(text, ')'); /* the end of the second, the name */
     for (int number = 2; field && number < EXIT_CODE_FIELD; number++)
         field = strchr(field + 1, ' ');
-    return field && strtol(field, NULL, 10) != 0;
+    return field ? (int)strtol(field, NULL, 10) : -1;
 }
 
-bool peer_has_failed(int fd)
+int peer_exit_status(int fd)
 {
     process_info_t info = {.mask = INFO_EXIT};
-    bool failed = unreaped_has_failed(fd);
+    int status = unreaped_status(fd);
     int process;
 
     if (getsockopt(fd, SOL_SOCKET, PEER_PIDFD, &process, &(socklen_t){sizeof process}) != 0)
-        return failed;
+        return status;
     if (ioctl(process, GET_PROCESS_INFO, &info) == 0 && (info.mask & INFO_EXIT))
-        failed = info.exit_code != 0;
+        status = info.exit_code;
     close(process);
-    return failed;
+    return status;
 }

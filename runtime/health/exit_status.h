@@ -1,8 +1,6 @@
 /* Asks the kernel how a process of this host has ended. */
 #pragma once
 
-#include <stdbool.h>
-
-/* Whether the process at the other end of a Unix socket, which it has closed, is known to have been
- * killed or to have exited with a status other than 0. */
-bool peer_has_failed(int fd);
+/* The status, as wait(2) gives it, of the process at the other end of a Unix socket that it has
+ * closed. -1 if it is unknown. */
+int peer_exit_status(int fd);

@@ -91,6 +91,7 @@ report_t ward_report(health_t *health, const question_t *question)
         report.waits_in = stall->summary.collective;
         report.waits_for = stall->peer;
         report.waited = now - stall->since;
+        report.idled = stall->polled_at - MAX(stall->since, stall->quiet_since);
     }
     if (health->census.purposes & FOR_MISMATCH) {
         report.trouble = TUTTI_ERR_MISMATCH;

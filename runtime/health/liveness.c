@@ -127,7 +127,7 @@ static bool is_awaited_in_vain(const stall_t *stall, const peer_t *peer)
         return false;
     return is_given_up(stall, peer->fate_at) ||
            stall->polled_at - MAX(peer->fate_at, stall->since) > LAST_BYTES_DRAIN ||
-           (peer->fate == FATE_ENDED &&
+           (peer->fate >= FATE_ENDED &&
             stall->polled_at - MAX(peer->fate_at, stall->quiet_since) > LAST_BYTES_TRAVEL);
 }
 
@@ -204,6 +204,8 @@ static void inquire(health_t *health, const stall_t *stall)
                                                "it is from any peer, but every other rank has "
                                                "finalized, destroyed the team or ended");
         ward_condemn(health, &verdict);
+    } else if (stall->number == 0) {
+        loss_seek_deadlock(health, stall);
     }
 }
 
@@ -265,7 +267,7 @@ void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status
                    health->params.rank, stall->peer, contact->pid, contact->host, reason);
     health->suspicion_due = deadline_after(2 * NEWS_TRAVELS);
     health->suspect = stall->peer;
-    if (health->peers[stall->peer].fate == FATE_ENDED)
+    if (health->peers[stall->peer].fate >= FATE_ENDED)
         loss_mourn(health);
     seek_farewell(health, stall);
     liveness_ask(health, stall->peer, UINT64_MAX, 0);

@@ -11,6 +11,8 @@
 
 /* Deaths that come together are named together. */
 #define MOURNING (50 * MILLISECOND)
+/* Once every rank has been idle for so long, no message is on its way. */
+#define DEADLOCKED_AFTER (700 * MILLISECOND)
 
 void loss_mourn(health_t *health)
 {
@@ -31,12 +33,12 @@ static bool was_needed(const health_t *health, const summary_t *call, int rank)
         (call->collective == TUTTI_SEND && call->root == rank))
         return false;
     if (call->collective == TUTTI_SEND)
-        return health->peers[call->root].fate == FATE_ENDED;
+        return health->peers[call->root].fate >= FATE_ENDED;
     if (call->count == 0)
         return call->collective == TUTTI_BARRIER;
     if (!info->rooted)
         return true;
-    return info->dst_at_root_only ? health->peers[call->root].fate == FATE_ENDED
+    return info->dst_at_root_only ? health->peers[call->root].fate >= FATE_ENDED
                                   : call->root == rank;
 }
 
@@ -67,6 +69,39 @@ void loss_check_laggard(health_t *health, const report_t *report)
         loss_mourn(health);
 }
 
+static bool may_be_deadlocked(const health_t *health)
+{
+    int64_t settled_by = tutti_now() - DEADLOCKED_AFTER;
+    bool has_unknown_status = false;
+
+    for (int rank = 0; rank < health->params.size; rank++) {
+        if (health->peers[rank].fate != FATE_PRESENT && health->peers[rank].fate_at > settled_by)
+            return false;
+        has_unknown_status |= health->peers[rank].fate == FATE_ENDED;
+    }
+    return has_unknown_status;
+}
+
+void loss_seek_deadlock(health_t *health, const stall_t *stall)
+{
+    int64_t since = MAX(MAX(stall->since, stall->quiet_since), health->deadlock_sought_at);
+
+    if (health->ended_at && health->census.purposes == 0 &&
+        stall->polled_at - since > DEADLOCKED_AFTER && may_be_deadlocked(health)) {
+        health->deadlock_sought_at = stall->polled_at;
+        census_request(health, FOR_DEADLOCK, stall);
+    }
+}
+
+void loss_check_deadlock(health_t *health, const report_t *reports)
+{
+    for (int rank = 0; rank < health->params.size; rank++)
+        if (health->peers[rank].fate == FATE_PRESENT && reports[rank].idled <= DEADLOCKED_AFTER)
+            return;
+    if (may_be_deadlocked(health))
+        loss_mourn(health);
+}
+
 static void spread(health_t *health, int rank)
 {
     peer_t *peer = &health->peers[rank];
@@ -75,7 +110,8 @@ static void spread(health_t *health, int rank)
     ward_spread(health, -1, MESSAGE_DEATH, &(death_t){rank, peer->fate, peer->witness},
                 sizeof(death_t));
     health->lost_at = health->lost_at ? health->lost_at : tutti_now();
-    if (peer->fate != FATE_ENDED || (health->suspicion_due && health->suspect == rank))
+    if (peer->fate == FATE_UNREACHABLE || peer->fate == FATE_DEAD ||
+        (health->suspicion_due && health->suspect == rank))
         loss_mourn(health);
 }
 
@@ -128,6 +164,7 @@ void loss_notice(health_t *health, int rank, loss_t loss)
         loss_learn(health, rank,
                    !peer->watched        ? FATE_GONE
                    : loss == LOSS_FAILED ? FATE_DEAD
+                   : loss == LOSS_EXITED ? FATE_EXITED
                                          : FATE_ENDED);
     }
 }

@@ -40,8 +40,9 @@ typedef enum {
     FATE_UNREACHABLE, /* from some rank */
     FATE_GONE,        /* its process has closed, in a way that only its neighbours know */
     FATE_LEFT,
-    FATE_ENDED, /* without a farewell, but perhaps with its work done */
-    FATE_DEAD   /* it was killed, or exited with a status other than 0 */
+    FATE_ENDED,  /* without a farewell, but perhaps with its work done */
+    FATE_EXITED, /* the same, and its status is known to be 0 */
+    FATE_DEAD    /* it was killed, or exited with a status other than 0 */
 } fate_t;
 
 typedef struct {
@@ -65,7 +66,8 @@ enum {
     FOR_WARNING = 0x4,
     FOR_VISITOR = 0x8,
     FOR_DIAGNOSIS = 0x10,
-    FOR_LEAVER = 0x20, /* for the farewell of a rank that is no neighbour */
+    FOR_LEAVER = 0x20,   /* for the farewell of a rank that is no neighbour */
+    FOR_DEADLOCK = 0x40, /* whether all wait, after an end that may have been a death */
     FOR_VERDICT = FOR_MISMATCH | FOR_TIMEOUT
 };
 
@@ -90,7 +92,7 @@ typedef struct {
     uint64_t started, finished; /* collectives */
     summary_t latest;
     int32_t waits_in, waits_for; /* a tutti_collective_t, or -1 if it is not stalled; a rank */
-    int64_t waited;
+    int64_t waited, idled;       /* the latter: with nothing moving on the team */
     /* The collectives up to the one in question, as far as it has started and still knows them. */
     uint64_t window_end, window_length;
     glimpse_t window[WINDOW];
@@ -166,7 +168,7 @@ struct health {
     shortage_t shortage; /* TUTTI_OK so far */
     int starved_rank;
     bool lacks_memory;
-    int64_t warned_at, dumped_at;
+    int64_t warned_at, dumped_at, deadlock_sought_at;
     uint64_t dumped_records; /* to tell whether its file is still up to date */
     census_t census;
 
@@ -219,6 +221,9 @@ void loss_mourn(health_t *health);
 /* They do if a rank has yet to make the stalled call, which one that has ended thus never finished.
  */
 void loss_check_laggard(health_t *health, const report_t *report);
+/* They do if a recv from any peer is stalled, every rank waits, and one may have been killed. */
+void loss_seek_deadlock(health_t *health, const stall_t *stall);
+void loss_check_deadlock(health_t *health, const report_t *reports);
 int64_t loss_tick(health_t *health, int64_t now);
 
 /* ---- leaving.c ---- */

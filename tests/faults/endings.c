@@ -1,6 +1,6 @@
-/* Ranks that end without finalizing, or beside a stopped peer.
- */
+/* Ranks that end without finalizing, or beside a stopped peer. */
 #include <signal.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "harness/hosts.h"
@@ -109,6 +109,104 @@ TEST(exit, without_its_part_fails_calls_that_never_wait_for_it)
     for (task_t task = 0; task <= ONLY_SENDS; task++)
         run_ends(SIZE, end_too_soon, .argument = &task, .may_die = 0x4,
                  .environment = STRINGS("TUTTI_TUNE=barrier:@dissemination"));
+}
+
+/* Rank 0 takes results from any peer, and rank 1 waits for its next task. Rank 2 is on a host of
+ * its own, so nobody learns how it has ended. */
+static void await_a_killed_worker(int rank, int size, void *argument)
+{
+    int word = 0;
+
+    (void)size;
+    (void)argument;
+    join(rank);
+    ranks_meet();
+    if (rank == 2)
+        raise(SIGKILL);
+    EXPECT_ERROR(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, rank ? 0 : TUTTI_ANY_PEER, 0),
+                 TUTTI_ERR_PEER_LOST, scratch_text("rank 2 (pid %d", pids[2]));
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(exit, of_unknown_status_fails_a_recv_from_any_peer_once_all_wait)
+{
+    run_ends(3, await_a_killed_worker, .hosts = hosts_make(2, AF_INET), .placement = "001",
+             .may_die = 0x4, .environment = STRINGS("TUTTI_TIMEOUT=20s"));
+}
+
+/* Rank 2 is done, and rank 1 works on. It may meanwhile test a recv, and so seem to wait. */
+static void await_a_slow_worker(int rank, int size, void *tests_meanwhile)
+{
+    int word = 0, order;
+    tutti_request_t *request;
+
+    (void)size;
+    join(rank);
+    ranks_meet();
+    if (rank == 2)
+        _exit(0);
+    if (rank == 0) {
+        EXPECT_OK(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, TUTTI_ANY_PEER, 0));
+        EXPECT_OK(tutti_send(tutti_world(), &word, 1, TUTTI_INT32, 1, 0));
+    } else {
+        EXPECT_OK(tutti_post(tutti_world(),
+                             &(tutti_call_t){sizeof(tutti_call_t), TUTTI_RECV, TUTTI_INT32,
+                                             .dst = &order, .count = 1},
+                             &request));
+        for (int step = 0; step < 120; step++, poll(NULL, 0, 10))
+            if (tests_meanwhile)
+                EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+        EXPECT_OK(tutti_send(tutti_world(), &word, 1, TUTTI_INT32, 0, 0));
+        EXPECT_OK(tutti_request_wait(request));
+        EXPECT_OK(tutti_request_free(request));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(exit, of_unknown_status_spares_a_recv_from_any_peer_while_a_rank_works)
+{
+    run_ends(3, await_a_slow_worker, .hosts = hosts_make(2, AF_INET), .placement = "001");
+}
+
+TEST(exit, with_status_0_spares_a_recv_from_any_peer_though_all_seem_to_wait)
+{
+    struct utsname system;
+    char *minor;
+
+    uname(&system);
+
+    long major = strtol(system.release, &minor, 10);
+    if (major * 100 + strtol(minor + 1, NULL, 10) < 616)
+        test_skip("before Linux 6.16, a process that has been reaped has no status");
+    run_ends(3, await_a_slow_worker, .argument = "tests");
+}
+
+static void time_out_after_an_exit(int rank, int size, void *argument)
+{
+    int word;
+
+    (void)size;
+    (void)argument;
+    join(rank);
+    ranks_meet();
+    if (rank == 2)
+        _exit(0);
+    await_state(pids[rank == 0 ? 2 : 0], "(zombie)");
+    if (rank == 0) {
+        EXPECT_ERROR(
+            tutti_call(tutti_world(),
+                       &(tutti_call_t){sizeof(tutti_call_t), TUTTI_RECV, TUTTI_INT32, .dst = &word,
+                                       .count = 1, .root = TUTTI_ANY_PEER, .timeout = 0.3}),
+            TUTTI_ERR_TIMEOUT, scratch_text("rank 2 (pid %d", pids[2]));
+        EXPECT_CONTAINS(tutti_last_error(), "died or exited without finalizing");
+        EXPECT_CONTAINS(tutti_last_error(), scratch_text("rank 1 (pid %d", pids[1]));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(exit, is_named_when_a_recv_from_any_peer_times_out)
+{
+    run_ends(3, time_out_after_an_exit);
 }
 
 /* ---- A stopped peer ---- */
