@@ -53,7 +53,6 @@ static void poll_networks(engine_t *engine)
 static void *attend(void *worker)
 {
     while (poll(&(struct pollfd){((worker_t *)worker)->alarm, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
-        roster_rouse();
         roster_tidy(tutti_now());
         for (engine_t *engine = roster_first(); engine; engine = engine->next_active) {
             if (engine_try_lock(engine)) {

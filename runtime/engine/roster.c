@@ -240,6 +240,7 @@ void roster_tidy(int64_t now)
 {
     if (!is_due(&tidied_at, PARK_AFTER, now))
         return;
+    roster_rouse();
     for (engine_t *engine = first_active, *next; engine; engine = next) {
         next = engine->next_active;
         if (!engine_try_lock(engine))

@@ -38,5 +38,6 @@ bool roster_has_crowded(void);
 int roster_descriptor(void);
 void roster_rouse(void);
 
-/* Parks the engines that are idle. Cheap to call often. */
+/* Now and then drives the engines that have no request, and parks those that are idle. Cheap to
+ * call often. */
 void roster_tidy(int64_t now);

@@ -261,6 +261,7 @@ void wait_poll(tutti_request_t *request)
         engine_unlock(engine);
     }
     moved |= drive_unattended(engine, now);
+    roster_tidy(now); /* a rank that never sleeps must still take other teams' messages */
     /* A loop of tests would keep the peer that it waits for off the core. */
     if (engine->crowded && !moved && !request_ended(request))
         sched_yield();
@@ -299,8 +300,10 @@ void wait_at_most(tutti_request_t *request, int64_t patience)
         engine_unlock(engine);
         moved |= drive_unattended(engine, now);
     }
-    if (!request_ended(request))
+    if (!request_ended(request)) {
         request->slept_on = !moved && now - waiter.moved_at >= SLEEP_AFTER;
+        roster_tidy(now); /* as in wait_poll */
+    }
     leave_sleepers(&waiter);
 }
 

@@ -174,3 +174,31 @@ TRANSPORT_TEST(growth, an_idle_team_still_takes_messages)
 {
     run_world(2, send_on_an_idle_team, .environment = environment);
 }
+
+/* Rank 1 never sleeps, and the message is longer than shared memory has room for. */
+static void send_to_a_poller(int rank, int size, void *seconds)
+{
+    tutti_team_t *team = duplicate(tutti_world());
+    char *data = scratch_memory(2 * MIB);
+    tutti_status_t status;
+
+    if (rank == 0) {
+        poll(NULL, 0, 50);
+        EXPECT_OK(tutti_send(team, data, 2 * MIB, TUTTI_UINT8, 1, 0));
+    }
+
+    tutti_request_t *request = post(tutti_world(), sum_of(&size));
+    while ((status = tutti_request_wait_for(request, *(double *)seconds)) == TUTTI_IN_PROGRESS)
+        continue;
+    EXPECT_OK(status);
+    finish(request);
+    if (rank == 1)
+        EXPECT_OK(tutti_recv(team, data, 2 * MIB, TUTTI_UINT8, 0, 0));
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+TEST(growth, an_idle_team_takes_messages_while_its_rank_only_polls)
+{
+    run_world(2, send_to_a_poller, &(double){0});
+    run_world(2, send_to_a_poller, &(double){0.001});
+}
