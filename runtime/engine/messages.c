@@ -29,20 +29,25 @@ tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)
     return TUTTI_OK;
 }
 
+static const route_t *route_to(const engine_t *engine, int rank)
+{
+    const engine_params_t *params = &engine->params;
+
+    return &engine->interpreter
+                .routes[rank == params->rank ? params->self_route : params->route_of[rank]];
+}
+
 /* A large team's endpoints take no memory until they are used. */
 static endpoint_t *endpoint_of(engine_t *engine, int rank)
 {
-    const engine_params_t *params = &engine->params;
     endpoint_t *endpoint = &engine->messages.endpoints[rank];
 
     if (endpoint->route)
         return endpoint;
     endpoint->rank = rank;
-    endpoint->route =
-        &engine->interpreter
-             .routes[rank == params->rank ? params->self_route : params->route_of[rank]];
-    if (rank != params->rank)
-        endpoint->credit = CREDIT_OF_ALL_SENDERS / (size_t)(params->size - 1);
+    endpoint->route = route_to(engine, rank);
+    if (rank != engine->params.rank)
+        endpoint->credit = credit_of_each(engine);
     TAILQ_INIT(&endpoint->queued);
     TAILQ_INIT(&endpoint->unfetched);
     STAILQ_INIT(&endpoint->incoming);
@@ -116,7 +121,7 @@ static void open_envelope(engine_t *engine, endpoint_t *endpoint, const packet_t
         endpoint->credit += envelope->credit;
         if (envelope->kind == ENVELOPE_CLEAR)
             send_clear(engine, endpoint, envelope->number);
-        else
+        else if (envelope->kind != ENVELOPE_CREDIT)
             receive_envelope(engine, endpoint, envelope, packet->payload);
     }
 }
@@ -136,6 +141,16 @@ static void read_envelopes(engine_t *engine, endpoint_t *endpoint)
     }
 }
 
+/* A transport that has run out may name any rank, even one that another route serves. */
+static endpoint_t *endpoint_on(engine_t *engine, const route_t *route, int rank)
+{
+    int size = engine->params.size;
+
+    for (int tries = 0; tries < size && route_to(engine, rank) != route; tries++)
+        rank = (rank + 1) % size;
+    return endpoint_of(engine, rank);
+}
+
 /* No transport need be able to take a receive back, so none is posted until a sender is known. */
 static void probe_for_envelopes(engine_t *engine, const route_t *route, bool idle)
 {
@@ -143,13 +158,20 @@ static void probe_for_envelopes(engine_t *engine, const route_t *route, bool idl
          i < ENVELOPES_AT_ONCE && (idle || engine->messages.any_receives > 0) &&
          !engine->halted_at && (rank = route->tl->probe(route->context, ENVELOPE_TAG)) >= 0;
          i++) {
-        endpoint_t *endpoint = endpoint_of(engine, rank);
+        endpoint_t *endpoint = endpoint_on(engine, route, rank);
 
         post_for_envelope(engine, endpoint);
         read_envelopes(engine, endpoint);
         if (endpoint->loss)
             return;
     }
+}
+
+void endpoint_collect(engine_t *engine, endpoint_t *endpoint)
+{
+    endpoint->route->tl->progress(endpoint->route->context, false);
+    probe_for_envelopes(engine, endpoint->route, true);
+    read_envelopes(engine, endpoint);
 }
 
 void messages_advance(engine_t *engine, bool idle)

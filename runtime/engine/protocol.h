@@ -8,11 +8,13 @@
  * until the receiver clears it: for a receive, or into a bounded buffer. So an unreceived message
  * either counts against one of the two bounds, or is a request that its sender still holds.
  *
- * Credit returns on envelopes that go anyway. Nothing is ever sent unasked, since a sender may have
- * closed its socket, and a kernel that gets bytes for a closed socket drops what it has yet to
- * send.
+ * Credit returns on envelopes that go anyway, and in shared memory also on one of its own. A
+ * network carries nothing unasked, since a sender may have closed its socket, and a kernel that
+ * gets bytes for a closed socket drops what it has yet to send.
  */
 #pragma once
+
+#include <sys/param.h>
 
 #include "base/vocabulary.h"
 #include "engine/supervision.h"
@@ -30,7 +32,7 @@ enum {
     UNDER_WAY_PER_PEER = 32 /* of envelopes, of eager bodies and of cleared ones; the rest queue */
 };
 
-typedef enum { ENVELOPE_EAGER, ENVELOPE_READY, ENVELOPE_CLEAR } envelope_kind_t;
+typedef enum { ENVELOPE_EAGER, ENVELOPE_READY, ENVELOPE_CLEAR, ENVELOPE_CREDIT } envelope_kind_t;
 
 typedef struct {
     uint64_t number; /* the send's */
@@ -55,6 +57,8 @@ typedef struct endpoint {
     request_list_t queued; /* sends whose envelopes wait for a turn */
     int envelopes, bodies; /* under way; eager bodies alone count */
     size_t credit, owed;   /* this rank's; the peer's, which is yet to be returned */
+    message_envelope_t refund;
+    tutti_transfer_t refunding;
 
     int expected; /* receives that name it and have no message, and sends that it must clear */
     STAILQ_HEAD(, packet) incoming;
@@ -64,6 +68,16 @@ typedef struct endpoint {
     arrival_list_t unfetched; /* they wait for a turn to be cleared */
     int fetches;              /* that have had one */
 } endpoint_t;
+
+static inline size_t credit_of_each(const engine_t *engine)
+{
+    return CREDIT_OF_ALL_SENDERS / (size_t)MAX(engine->params.size - 1, 1);
+}
+
+static inline bool takes_refunds(const engine_t *engine, const endpoint_t *endpoint)
+{
+    return endpoint->route->tl->lending.reserve && endpoint->rank != engine->params.rank;
+}
 
 static inline uint64_t body_tag(uint64_t number)
 {
@@ -101,6 +115,8 @@ static inline tutti_status_t of_device(tutti_request_t *request, tutti_status_t 
 
 /* Has the transport watch for the endpoint's next envelope. */
 void endpoint_expect(engine_t *engine, endpoint_t *endpoint);
+/* Reads the envelopes that have come, for the credit that they return. */
+void endpoint_collect(engine_t *engine, endpoint_t *endpoint);
 void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);
 
 /* ---- sends.c ---- */

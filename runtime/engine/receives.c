@@ -71,10 +71,17 @@ static void store(const tutti_request_t *request, const void *bytes)
         tutti_copy_host(NULL, request->dst, bytes, request->done, 0);
 }
 
+/* Without a refund, a sender that hears nothing back would at last wait for a rank that has
+ * received all its messages, and may be doing anything. */
 static void repay(const engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope)
 {
     if (envelope->kind == ENVELOPE_EAGER && endpoint->rank != engine->params.rank)
         endpoint->owed += cost_of(envelope);
+    if (takes_refunds(engine, endpoint) && endpoint->owed >= credit_of_each(engine) / 2 &&
+        endpoint->refunding.status != TUTTI_IN_PROGRESS) {
+        endpoint->refund = (message_envelope_t){.kind = ENVELOPE_CREDIT};
+        envelope_send(endpoint, &endpoint->refund, &endpoint->refunding);
+    }
 }
 
 static void arrival_free(arrival_t *arrival)

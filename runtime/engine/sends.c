@@ -159,6 +159,10 @@ void send_submit(engine_t *engine, tutti_request_t *request)
 {
     endpoint_t *endpoint = receiver_of(engine, request);
 
+    if (bytes_of(request) + MESSAGE_OVERHEAD > endpoint->credit && takes_refunds(engine, endpoint))
+        endpoint_collect(engine, endpoint);
+    if (engine->halted_at)
+        return;
     if (endpoint->envelopes < UNDER_WAY_PER_PEER) {
         announce(engine, endpoint, request);
         if (!engine->halted_at)

@@ -17,6 +17,13 @@ static void *blank(size_t bytes)
     return memory;
 }
 
+static void require_network(void)
+{
+    if (access(MODULE_DIR "/lazy_tl_ofi.so", F_OK) != 0 &&
+        access(MODULE_DIR "/lazy_tl_ucx.so", F_OK) != 0)
+        test_skip("no network transport is built");
+}
+
 /* ---- Bounds ---- */
 
 /* Rank 0 goes on until it is held back, while rank 1 waits for something else and takes in all that
@@ -60,6 +67,33 @@ TEST(unreceived, are_bounded_however_short_or_long)
 {
     run_world(2, flood, &(size_t){8});
     run_world(2, flood, &(size_t){MOST_HELD + 1});
+}
+
+/* The long messages use up all of rank 0's credit, and nothing goes the other way. */
+static void stream_one_way(int rank, int size, void *argument)
+{
+    size_t bytes = 16 * MIB - 256;
+    char *data = blank(bytes);
+    tutti_team_t *world = tutti_world();
+
+    (void)size, (void)argument;
+    for (int i = 0; i < 2; i++)
+        finish(post(world, message_of(rank ? TUTTI_RECV : TUTTI_SEND, data, bytes, !rank, 0)));
+    ranks_meet();
+    if (rank == 0) {
+        tutti_request_t *request = post(world, message_of(TUTTI_SEND, data, 1000, 1, 0));
+
+        EXPECT_OK(tutti_request_test(request));
+        finish(request);
+    }
+    ranks_meet();
+    if (rank == 1)
+        EXPECT_OK(tutti_recv(world, data, 1000, TUTTI_UINT8, 0, 0));
+}
+
+TEST(unreceived, alone_hold_a_sender_back_in_shared_memory)
+{
+    run_world(2, stream_one_way);
 }
 
 /* The root goes on until it is held back, while the other waits for a message from it. */
@@ -111,9 +145,7 @@ static void with_every_send_acknowledged(int rank, int size, void *argument)
 
 TEST(unreceived, windows_of_any_size_hold_up_no_collective)
 {
-    if (access(MODULE_DIR "/lazy_tl_ofi.so", F_OK) != 0 &&
-        access(MODULE_DIR "/lazy_tl_ucx.so", F_OK) != 0)
-        test_skip("no network transport is built");
+    require_network();
     run_world(5, with_every_send_acknowledged, .placement = "01223");
 }
 
@@ -293,6 +325,49 @@ static void abandon(int rank, int size, void *argument)
 TRANSPORT_TEST(unreceived, whose_sender_has_left_fail_only_their_receive)
 {
     run_world(2, abandon, .environment = environment);
+}
+
+static int probe_as_if_short(void *context, uint64_t tag)
+{
+    static int probes;
+
+    (void)context, (void)tag;
+    EXPECT(++probes < 100);
+    return 1;
+}
+
+static void recv_as_if_short(void *context, tutti_transfer_t *transfer)
+{
+    (void)context;
+    transfer->status = tutti_fail(TUTTI_ERR_NO_MEMORY, "the network has run out");
+}
+
+/* A transport that has run out may name any peer, and rank 1 is not one that it serves. */
+static void run_out_beside_a_neighbour(int rank, int size, void *argument)
+{
+    static tutti_tl_t short_tl;
+    engine_t *engine = &team_of(tutti_world())->engine;
+
+    (void)size, (void)argument;
+    if (rank == 0) {
+        route_t *route = &engine->interpreter.routes[engine->params.route_of[2]];
+
+        engine_lock(engine);
+        short_tl = *route->tl;
+        short_tl.probe = probe_as_if_short;
+        short_tl.recv = recv_as_if_short;
+        short_tl.explain = NULL;
+        route->tl = &short_tl;
+        engine_unlock(engine);
+    }
+    EXPECT_ERROR(tutti_recv(tutti_world(), NULL, 0, TUTTI_UINT8, TUTTI_ANY_PEER, 0),
+                 TUTTI_ERR_NO_MEMORY, "the network has run out");
+}
+
+TEST(unreceived, on_a_network_that_has_run_out_fail_the_team)
+{
+    require_network();
+    run_world(3, run_out_beside_a_neighbour, .placement = "001");
 }
 
 /* ---- Datatypes ---- */
