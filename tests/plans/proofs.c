@@ -77,6 +77,23 @@ TEST(proofs, asking_for_a_broken_algorithm_is_an_error_on_every_rank)
                  "bruck"));
 }
 
+static void gather_in_the_world(int rank, int size, void *argument)
+{
+    (void)rank;
+    (void)size;
+    (void)argument;
+    EXPECT_OK(gather_ranks(tutti_world()));
+}
+
+/* Radix 3 is offered only for TUTTI_TUNE's sizes, so only a rank that logs the table proves it. */
+TEST(proofs, one_that_only_the_log_needed_changes_no_call)
+{
+    run_world(4, gather_in_the_world,
+              .environment = WITH("TUTTI_ALGORITHM_ALLGATHER_RADIXED_SCORE=1",
+                                  "TUTTI_TUNE=allgather:1m-inf:@radixed/3", "TUTTI_LOG_LEVEL=info",
+                                  "TUTTI_TUNED_CHOICES=allgather:@radixed/3"));
+}
+
 TEST(proofs, cover_the_parameter_the_form_every_root_and_the_claims)
 {
     const char *const *radixed =

@@ -110,8 +110,9 @@ static tutti_status_t check_named(const selection_t *selection, const query_t *q
 
         standing_t standing = standing_of(selection, offer, query);
         const tune_t *source = standing.rule ? &selection->tune : &selection->tuned;
+        bool is_tuned = standing.tuned && !standing.disabled && !offer->on_request;
 
-        if (standing.rule || (standing.tuned && !standing.disabled && !winner->tuned))
+        if (standing.rule || (is_tuned && !winner->tuned))
             return tutti_fail(TUTTI_ERR_CONFIG, "%s, from %s, asks for %s by \"%s\", which %s",
                               source->variable, source->origin,
                               collective_info[query->collective].name, offer->choice.candidate.name,
