@@ -153,6 +153,12 @@ ENDINGS = """
     if ending == "with":
         with world:
             body(world)
+    elif ending == "exhausted":
+        try:
+            body(world)
+            next(iter([]))
+        except StopIteration:
+            world.destroy()
     else:
         body(world)
         if ending == "finalize":
@@ -168,7 +174,7 @@ def run_ending(folder, *case):
     return run_command("tutti", "run", "-n", 2, "--keep-going", *program, cwd=folder, status=None)
 
 
-@pytest.mark.parametrize("ending", ["with", "finalize", "exit"])
+@pytest.mark.parametrize("ending", ["with", "finalize", "exhausted", "exit"])
 def test_unequal_numbers_of_calls_are_a_mismatch(tmp_path, ending):
     output = run_ending(tmp_path, "end_unequally", ending)
     assert ("tutti: team" if ending == "exit" else "MismatchError") in output, output

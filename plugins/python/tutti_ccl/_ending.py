@@ -14,14 +14,14 @@ _watched_pid = 0
 _ended_by_exception = False
 
 SURVIVED = "_tutti_survived"
+# No errors. Ranks whose data runs out unevenly meet these, and must hear of the mismatch.
+ENDS = (GeneratorExit, StopIteration, StopAsyncIteration)
 
 
 def is_failure(exception: BaseException | None) -> bool:
     if isinstance(exception, SystemExit):
         return exception.code not in (None, 0)
-    return not (
-        exception is None or isinstance(exception, GeneratorExit) or hasattr(exception, SURVIVED)
-    )
+    return not (exception is None or isinstance(exception, ENDS) or hasattr(exception, SURVIVED))
 
 
 def is_failing() -> bool:
