@@ -31,13 +31,15 @@ def draw_sequences(seed, rounds, make, end, ordered, unordered, allowed):
     def draw_steps(calls):
         return [(draws.choice([0, 0, 0.001, 0.004]), draws.choice(calls)) for _ in range(3)]
 
-    draws = random.Random(seed)
+    # A thread that is collected runs a callback in Python, which would swallow an interrupt.
+    draws, kept = random.Random(seed), []
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     for _ in range(rounds):
         group = make()
         lists = [draw_steps(ordered), draw_steps(unordered), draw_steps(unordered)]
         own = lists.pop(draws.randrange(len(lists)))
         threads = [threading.Thread(target=run, args=(group, steps)) for steps in lists]
+        kept += threads
         for thread in threads:
             thread.start()
         try:
