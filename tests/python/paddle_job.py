@@ -79,6 +79,18 @@ def check_order(rank):
         end()
         assert matrix.tolist() == [[27, 9]] * 4
 
+    def gather_steps():
+        dist.all_reduce(full(1, 2, 2)[:, 0], sync_op=False)
+        for step, whole in enumerate(wholes):
+            source[:, 0] = step
+            dist.group.WORLD.all_gather_into_tensor(whole, source[:, 0], sync_op=False)
+
+    # An input that no earlier call writes is packed at the call.
+    source, wholes = full(0, 2, 2), [full(-1, 2 * SIZE) for _ in range(2)]
+    hold_back(rank, gather_steps)
+    dist.barrier()
+    assert values(wholes) == [[0] * 2 * SIZE, [1] * 2 * SIZE]
+
     # What is held back starts unwatched, and ahead of calls on the team itself.
     tasks = hold_back(rank, start)
     assert rank == 0 or tasks[-1].wait()

@@ -88,6 +88,24 @@ def test_a_later_call_takes_the_earlier_ones_results(rank, size):
 
 
 @on_ranks(2)
+def test_an_input_that_no_earlier_call_writes_is_packed_at_the_call(rank, size):
+    source, factor, scaled = strided(), torch.ones(1), torch.ones(2)
+    gathered = [torch.zeros(size * 6) for _ in range(3)]
+    done = dist.all_reduce(source, async_op=True)
+    if rank == 1:
+        hear("started")
+    dist.all_reduce(strided(), async_op=True)
+    done.wait()
+    for step, whole in enumerate(gathered):
+        dist.all_gather_into_tensor(whole, source.fill_(step), async_op=True)
+        dist.all_reduce(scaled, dist._make_nccl_premul_sum(factor.fill_(step + 1)), async_op=True)
+    announce("started")
+    dist.barrier()
+    assert scaled.tolist() == [2 * 4 * 6] * 2
+    assert [whole.unique().tolist() for whole in gathered] == [[0], [1], [2]]
+
+
+@on_ranks(2)
 def test_a_barrier_copies_back_a_message_that_has_come(rank, size):
     with completer_held(rank):
         standing, got = dist.irecv(strided(), 1 - rank, tag=1), strided(0)

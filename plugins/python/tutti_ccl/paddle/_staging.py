@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -53,12 +53,20 @@ def view_of(tensor: Any) -> Any:
     return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=alias_of(tensor)))
 
 
+def bounds_of(view: Any) -> range:
+    """The addresses of a view that has elements, gaps included."""
+    reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
+    start = view.__array_interface__["data"][0] + sum(reach for reach in reaches if reach < 0)
+    return range(start, start + sum(map(abs, reaches)) + view.itemsize)
+
+
 class Staging:
     """It notes the copies that a call needs, and makes them when the call's turn has come."""
 
     def __init__(self) -> None:
         self._dtype: Any = None
         self._lent: list[range] = []
+        self.outputs: list[range] = []
         # Each is to, from.
         self.copies_in: list[tuple[Any, Any]] = []
         self.copies_back: list[tuple[Any, Any]] = []
@@ -85,7 +93,9 @@ class Staging:
         self._admit(tensor)
         if not tensor.is_contiguous():
             return self._pack([tensor], written, read=True)
-        self._lent.append(span_of(tensor))
+        self._lent.append(span := span_of(tensor))
+        if written:
+            self.outputs.append(span)
         return memory_of(tensor)
 
     def _pack(self, tensors: Sequence[Any], written: bool, read: bool) -> Buffer:
@@ -98,6 +108,7 @@ class Staging:
                 self.copies_in.append((part, view))
             if written:
                 self.copies_back.append((view, part))
+                self.outputs.append(bounds_of(view))
         return packed
 
     def _lie_apart(self, tensors: Sequence[Any]) -> bool:
@@ -120,8 +131,18 @@ class Staging:
         for tensor in tensors:
             self._admit(tensor)
         if self._lie_apart(tensors):
-            return Blocks([self.lend(tensor) for tensor in tensors])
+            return Blocks([self.lend(tensor, written) for tensor in tensors])
         return self._pack(tensors, written, read=not written)
+
+    def copy_in_early(self, is_pending: Callable[[range], bool]) -> None:
+        """Reads the tensors that no earlier call has yet to write."""
+        later = []
+        for target, source in self.copies_in:
+            if is_pending(bounds_of(source)):
+                later.append((target, source))
+            else:
+                target[...] = source
+        self.copies_in = later
 
     def copy_in(self) -> None:
         for target, source in self.copies_in:

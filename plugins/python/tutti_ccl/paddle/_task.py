@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import datetime
+import itertools
 import threading
 import time
 
@@ -13,6 +14,8 @@ from ._staging import Staging
 
 # How many strided receives a collective other than a barrier looks at.
 RECEIVES_SEEN = 16
+# Behind more running collectives than this, an input counts as one that they write.
+OUTPUTS_KEPT = 256
 
 
 class Task:
@@ -23,6 +26,7 @@ class Task:
         self._request: Request | None = request  # None once it is delivered
         self._staging = staging
         self._started = False
+        self._number = 0  # among the group's collectives, from 1
         self._failure: Error | None = None
         self._delivery = threading.Lock()
 
@@ -56,6 +60,8 @@ class Task:
             if self._request and not self._failure:
                 self._staging.write_back()
             self._request, self._staging = None, Staging()
+        # Should two threads race here, the count is only too low.
+        self._backlog.delivered = max(self._backlog.delivered, self._number)
         return True
 
     def _advance(self, seconds: float) -> bool:
@@ -102,13 +108,16 @@ class Task:
 class Backlog:
     """Keeps a group's collectives in order around the copies that are made for them.
 
-    A task starts once the one before it is delivered, if that one copies its results back or this
-    one copies its inputs. Whoever waits for such a task sees to that, and otherwise a thread does.
+    An input is copied at the call, unless an earlier task has yet to write it. A task starts once
+    the one before it is delivered, if that one copies its results back or this one still has to
+    copy its inputs. Whoever waits for such a task sees to that, and otherwise a thread does.
     """
 
     def __init__(self, team: Team) -> None:
         self.team = team
         self.newest: Task | None = None
+        self._submitted = self.delivered = 0
+        self._outputs: collections.deque[list[range]] = collections.deque(maxlen=OUTPUTS_KEPT)
         self._lock = threading.Lock()
         self._deferred: collections.deque[Task] = collections.deque()
         self._receives: collections.deque[Task] = collections.deque()  # with a copy back
@@ -123,6 +132,10 @@ class Backlog:
                 self._receives.append(task)
         else:
             with self._lock:
+                staging.copy_in_early(self._is_pending)
+                task._number = self._submitted + 1
+                self._outputs.append(staging.outputs)
+                self._submitted = task._number
                 self._deferred.append(task)
                 self._start_due()
         if task._failure:
@@ -132,6 +145,15 @@ class Backlog:
         elif not task._started:
             self._summon()
         return task
+
+    def _is_pending(self, span: range) -> bool:
+        """Whether a collective that is not yet delivered may write there."""
+        running = self._submitted - self.delivered
+        return running > OUTPUTS_KEPT or any(
+            output.start < span.stop and span.start < output.stop
+            for outputs in itertools.islice(reversed(self._outputs), running)
+            for output in outputs
+        )
 
     def _may_start(self, task: Task) -> bool:
         if (newest := self.newest) is None or newest._request is None or newest is task:

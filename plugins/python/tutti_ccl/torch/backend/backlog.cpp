@@ -4,6 +4,32 @@
 namespace tutti
 {
 
+/* A prologue adds only buffers of the work's own, and another thread may be running it. */
+void Backlog::note_outputs(const Work &work)
+{
+    if (work.prologue)
+        return;
+    for (auto [start, end] : work.staging.outputs) {
+        auto next = outputs_.upper_bound(start);
+
+        for (; next != outputs_.end() && next->second.start < end; next = outputs_.erase(next)) {
+            start = std::min(start, next->second.start);
+            end = std::max(end, next->first);
+        }
+        if (start < end)
+            outputs_.emplace_hint(next, end, Output{start, work.turn});
+    }
+}
+
+bool Backlog::is_pending(Span span)
+{
+    for (auto next = outputs_.upper_bound(span.start);
+         next != outputs_.end() && next->second.start < span.end; next = outputs_.erase(next))
+        if (next->second.turn >= delivered_)
+            return true;
+    return false;
+}
+
 bool Backlog::may_start(const Work &work) const
 {
     return !newest_ || !(newest_copies_back_ || work.copies_in());
@@ -21,6 +47,14 @@ bool Backlog::take(const Work::Pointer &work)
     Work::Pointer older;
     std::scoped_lock lock(mutex_);
 
+    /* Only a work that has another behind it pays for a note. */
+    if (const Work *last = deferred_.empty() ? newest_.get() : deferred_.back().get()) {
+        note_outputs(*last);
+        if (work->staging.copies_in())
+            work->staging.copy_in_early([this](Span span) { return is_pending(span); });
+    } else {
+        outputs_.clear();
+    }
     work->turn = turns_++;
     if (deferred_.empty() && may_start(*work)) {
         older = promote(work);
@@ -70,6 +104,8 @@ void Backlog::advance(Work &work)
     std::vector<Work::Pointer> older;
     std::scoped_lock lock(mutex_);
 
+    if (work.turn != UINT64_MAX)
+        delivered_ = std::max(delivered_, work.turn + 1);
     if (newest_.get() != &work)
         return;
     newest_.reset();

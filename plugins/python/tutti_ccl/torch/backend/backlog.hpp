@@ -1,12 +1,14 @@
 /* Keeps a group's collectives in order where the team cannot: around the copies that are made here.
  *
- * A work starts once the one before it is delivered, if that one copies its results back or this
- * one copies its inputs. So every copy sees what the earlier calls left, and no collective ends
+ * An input is copied at the call, unless an earlier work has yet to write it. A work starts once
+ * the one before it is delivered, if that one copies its results back or this one still has to copy
+ * or scale its inputs. So every copy sees what the earlier calls left, and no collective ends
  * before the earlier ones are in their tensors. Works without copies never wait here for each
  * other. */
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "work.hpp"
@@ -31,12 +33,21 @@ class Backlog
     void advance(Work &work);
 
   private:
+    struct Output {
+        uintptr_t start;
+        uint64_t turn; /* of the last work that writes any of it */
+    };
+
+    void note_outputs(const Work &work);
+    bool is_pending(Span span);
     bool may_start(const Work &work) const;
     Work::Pointer promote(Work::Pointer work);
 
     std::mutex mutex_;
     std::deque<Work::Pointer> deferred_;
     uint64_t turns_ = 0;
+    uint64_t delivered_ = 0;              /* the works before this turn are in their tensors */
+    std::map<uintptr_t, Output> outputs_; /* disjoint, and by their ends */
     Work::Pointer newest_;
     bool newest_copies_back_ = false;
 

@@ -68,6 +68,14 @@ static char *address(const at::Tensor &tensor, Access access)
                                                       : tensor.mutable_data_ptr());
 }
 
+static Span span_of(const at::Tensor &tensor, Access access)
+{
+    auto start = reinterpret_cast<uintptr_t>(address(tensor, access));
+
+    return {start, start + at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(),
+                                                            tensor.itemsize())};
+}
+
 static Buffer buffer_at(void *data, size_t bytes, at::ScalarType type, at::TensorList tensors)
 {
     tutti_dtype_t dtype = moved_dtype(type);
@@ -103,7 +111,7 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
         if (access != Access::READ) {
             TORCH_CHECK_VALUE(at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                               "an output's elements share memory, as after expand(); clone it");
-            address(tensor, access); /* a later call may ask for it before the write-back */
+            outputs.push_back(span_of(tensor, access));
             write_backs_.emplace_back(tensor.tensor_data(), part);
         }
     }
@@ -119,8 +127,12 @@ Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
 
     admit(tensor, type);
     if (type == given && is_plain(tensor)) {
+        Buffer buffer = buffer_at(address(tensor, access), tensor.nbytes(), type, tensor);
+
         held_.push_back(tensor.storage());
-        return buffer_at(address(tensor, access), tensor.nbytes(), type, tensor);
+        if (access != Access::READ)
+            outputs.push_back({buffer.start(), buffer.start() + tensor.nbytes()});
+        return buffer;
     }
 
     at::Tensor whole = pack(tensor, access, type);
@@ -218,9 +230,27 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
     return blocks_of(pack(tensors, access, type), tensors);
 }
 
+void Staging::copy_in_early(const std::function<bool(Span)> &is_pending)
+{
+    at::AutoDispatchBelowADInplaceOrView unrecorded;
+    decltype(copies_) later;
+
+    for (auto &[to, from] : copies_) {
+        if (is_pending(span_of(from, Access::READ)))
+            later.emplace_back(to, from);
+        else
+            to.copy_(from);
+    }
+    copies_ = std::move(later);
+    for (auto &[_, factor] : scalings_)
+        if (!is_pending(span_of(factor, Access::READ)))
+            factor = factor.clone();
+    placement.follow_copies();
+}
+
 void Staging::copy_in()
 {
-    if (copies_.empty())
+    if (!copies_in())
         return;
 
     at::AutoDispatchBelowADInplaceOrView unrecorded;

@@ -6,6 +6,7 @@
 #include <c10/util/SmallVector.h>
 #include <tutti.h>
 
+#include <functional>
 #include <vector>
 
 #include "placement.hpp"
@@ -16,6 +17,11 @@ namespace tutti
 using Tensors = std::vector<at::Tensor>;
 
 enum class Access { READ, WRITE, UPDATE };
+
+/* From a tensor's first byte to the one past its last, gaps included. */
+struct Span {
+    uintptr_t start, end;
+};
 
 struct Buffer {
     void *data = nullptr;
@@ -61,9 +67,12 @@ class Staging
     void copy_in();
     void write_back();
 
+    /* Ahead of `copy_in`: reads the tensors that no earlier call has yet to write. */
+    void copy_in_early(const std::function<bool(Span)> &is_pending);
+
     bool copies_in() const
     {
-        return !copies_.empty();
+        return !copies_.empty() || !scalings_.empty();
     }
     bool copies_back() const
     {
@@ -71,6 +80,7 @@ class Staging
     }
 
     Placement placement;
+    c10::SmallVector<Span, 1> outputs;
     std::string remark; /* names the stand-in for a datatype, if there is one */
 
   private:
