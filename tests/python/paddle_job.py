@@ -56,6 +56,13 @@ def check_averages(rank):
     early_import(tensor, blocks, average)
     assert tensor.tolist() == [1 + 10 * rank] * 2
 
+    with dist.group.WORLD.team.split(0) as team:
+        dist.destroy_process_group()
+        own = dist.ProcessGroup(team, 0, list(range(SIZE)))
+        paddle.distributed.reduce(tensor := full(rank + 1), 2, average, own)
+        assert tensor.tolist() == [[1, 2, 2][rank]] * 2
+    dist.init_process_group()
+
 
 def hold_back(rank, call):
     """Rank 0 makes the call while the others wait."""

@@ -13,6 +13,7 @@ from typing import cast
 from paddle.distributed.communication.group import Group, _GroupManager
 
 from .. import MismatchError, Team, _ending
+from .._team import _teams
 from ._adaptation import declare_averaging, show_variables
 from ._group import ProcessGroup
 from ._joining import join
@@ -22,7 +23,10 @@ _made: dict[Team, None] = {}
 _filled: dict[str, str] = {}
 _ids = itertools.count(1)
 
-declare_averaging(lambda: bool(_made))
+# A program may also make a ProcessGroup of a team of its own.
+declare_averaging(
+    lambda: bool(_made) or any(team._peers_declare_host for team in _teams.copy().values())
+)
 
 
 class _Groups:
