@@ -46,8 +46,11 @@ void shrink_rest(shrink_t *shrink)
 {
     int64_t now = tutti_now();
 
-    if (now - shrink->health->shrink.began_at > LOOK_EVERY)
+    if (now - MAX(shrink->health->shrink.began_at, shrink->awaited_at) >
+        survey_interval(shrink->health)) {
         shrink->own->awaited = choice_first_absent(shrink->health);
+        shrink->awaited_at = now;
+    }
     survey_publish(shrink->health);
     control_wait(MIN(now + LOOK_EVERY, MAX(shrink->deadline, now + MILLISECOND)));
 }

@@ -9,7 +9,7 @@ typedef struct {
     health_t *health;
     position_t *own;
     uint64_t *members;
-    int64_t deadline;
+    int64_t deadline, awaited_at; /* the latter: when its position's `awaited` was last set */
     int leader;
     uint64_t step;
     bool has_team;

@@ -130,6 +130,17 @@ void control_pin(line_t line, int change)
         hang_up(connection);
 }
 
+void control_loosen(line_t line)
+{
+    connection_t *connection = find(line);
+
+    if (connection) {
+        connection->pins--;
+        connection->used_at = tutti_now();
+        control_wake();
+    }
+}
+
 static bool write_out(connection_t *connection, const void *head, size_t head_bytes,
                       const void *body, size_t body_bytes, size_t padding)
 {

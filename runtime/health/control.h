@@ -75,6 +75,8 @@ tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout
  * or when its last pin goes. 0: out of memory. */
 line_t control_dial(const contact_t *contact);
 void control_pin(line_t line, int change);
+/* Takes a pin away, and leaves the line to close once it has been idle. */
+void control_loosen(line_t line);
 
 /* A line that is still being dialled starts afresh, and does not wait for TCP's next try. */
 void control_redial(line_t line);

@@ -251,6 +251,7 @@ tutti_status_t health_shrink(health_t *health, const successor_t *successor, int
 
     tutti_status_t status = try_until_agreed(&shrink, successor);
     leave(&shrink, status);
+    survey_end(health);
     shrink_in_thread = NULL;
     health->shrink.running = false;
     control_unlock();

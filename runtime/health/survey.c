@@ -5,7 +5,9 @@
 #include "base/hash.h"
 #include "health/ward.h"
 
-#define ASK_EVERY (100 * MILLISECOND)
+#define INTERVAL_PER_RANK (25 * MILLISECOND)
+#define SHORTEST_INTERVAL (100 * MILLISECOND)
+#define LONGEST_INTERVAL (10 * SECOND)
 #define SILENT_AFTER (500 * MILLISECOND)
 /* A link that has already been silent for TUTTI_LINK_TIMEOUT gets this long to prove mended. */
 #define SECOND_CHANCE (1500 * MILLISECOND)
@@ -66,6 +68,26 @@ void survey_begin(health_t *health)
     }
 }
 
+static void pin(surveyed_t *peer, line_t line)
+{
+    if (line == peer->pinned)
+        return;
+    control_loosen(peer->pinned);
+    control_pin(line, 1);
+    peer->pinned = line;
+}
+
+void survey_end(health_t *health)
+{
+    for (int rank = 0; rank < health->params.size; rank++)
+        pin(&health->peers[rank].surveyed, 0);
+}
+
+int64_t survey_interval(const health_t *health)
+{
+    return MIN(MAX(health->params.size * INTERVAL_PER_RANK, SHORTEST_INTERVAL), LONGEST_INTERVAL);
+}
+
 static void tell(health_t *health, int rank)
 {
     const surveyed_t *peer = &health->peers[rank].surveyed;
@@ -98,11 +120,11 @@ static void ask(health_t *health, int rank, int64_t now)
     surveyed_t *peer = &health->peers[rank].surveyed;
     bool is_recent = peer->serial >= health->shrink.fresh_from;
 
-    if (is_recent &&
-        now - peer->asked_at < MIN(MAX(ASK_EVERY, health->params.size * MILLISECOND), SECOND))
+    if (is_recent && now - peer->asked_at < survey_interval(health))
         return;
 
     line_t line = ward_dial(health, rank);
+    pin(peer, line);
     if (is_recent && line == peer->line && owes_answer(peer))
         return;
     peer->line = line;
@@ -128,8 +150,11 @@ bool survey_update(health_t *health)
         if (rank != health->params.rank && !is_gone(health, rank) && peer->link != LINK_CUT)
             ask(health, rank, now);
         known &= is_gone(health, rank) || peer->link != LINK_UNKNOWN;
+    }
+    /* Each change goes to every rank, so the links are told only once all are known. */
+    for (int rank = 0; rank < size; rank++) {
         set_put(position_set(health->position, SET_REACHED, size), rank,
-                survey_reaches(health, rank));
+                known && survey_reaches(health, rank));
         set_put(position_set(health->position, SET_GONE, size), rank, is_gone(health, rank));
     }
     return known;

@@ -54,6 +54,7 @@ typedef struct {
     letter_t *letter;
     uint64_t serial, its_serial; /* of the latest question, either way */
     line_t line, its_line;       /* that those took */
+    line_t pinned; /* while this rank shrinks, lest it close with a letter on its way */
     int64_t asked_at;
     bool disregarded; /* it led an orphaned attempt */
 } surveyed_t;
@@ -71,6 +72,9 @@ static inline uint64_t *position_set(position_t *position, set_name_t name, int 
 /* ---- survey.c ---- */
 
 void survey_begin(health_t *health);
+void survey_end(health_t *health);
+/* Between two rounds of what all tell all, whose cost grows with the square of the size. */
+int64_t survey_interval(const health_t *health);
 /* Asks where it is time to, and brings this rank's own sets up to date. Returns
  * whether every link is known. */
 bool survey_update(health_t *health);

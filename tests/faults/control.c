@@ -84,3 +84,34 @@ TEST(control, never_looks_at_idle_teams)
 {
     run_world(2, work_beside_idle_teams);
 }
+
+/* The leader is busy, as in a transport's set-up, for longer than an unused connection lasts. */
+static tutti_status_t gather_late(void *context, exchange_t *exchange)
+{
+    int *ranks = context;
+
+    poll(NULL, 0, exchange->rank == 0 ? 2600 : exchange->rank == 3 ? 2400 : 0);
+    return exchange->allgather(exchange, &exchange->rank, ranks, sizeof *ranks, TUTTI_FOREVER);
+}
+
+static void discard_nothing(void *context)
+{
+    (void)context;
+}
+
+static void shrink_slowly(int rank, int size, void *argument)
+{
+    int ranks[6];
+
+    (void)rank;
+    (void)argument;
+    EXPECT_OK(health_shrink(LIST_FIRST(&wards), &(successor_t){gather_late, discard_nothing, ranks},
+                            deadline_after(15 * SECOND)));
+    for (int peer = 0; peer < size; peer++)
+        EXPECT_EQUAL(ranks[peer], peer);
+}
+
+TEST(control, keeps_the_connections_of_a_slow_shrink)
+{
+    run_world(6, shrink_slowly);
+}
