@@ -1,6 +1,7 @@
 /* Runs a team's requests, and ends them all when it fails. */
 #include "engine/engine.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <time.h>
@@ -15,6 +16,7 @@
 enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
 #define IDLE_AFTER (100 * MICROSECOND)
+#define ABORT_PATIENCE (100 * MILLISECOND)
 #define BUSY_CLOSE (200 * MILLISECOND)
 #define IDLE_AT_LEAST_EVERY (10 * MILLISECOND)
 
@@ -166,7 +168,10 @@ void engine_unpin_health(engine_t *engine)
     engine->pins--;
 }
 
-/* Whoever holds the lock is driving the engine or closing it. A device may take a while to stop. */
+/* Programs take their buffers back once an abort returns, so it winds the engine down itself. A
+ * thread that keeps the lock for longer than a moment is closing the engine or driving it, and
+ * does.
+ */
 bool engine_abort(engine_t *engine, uintptr_t generation)
 {
     if (!engine_pin_health(engine, generation))
@@ -177,11 +182,12 @@ bool engine_abort(engine_t *engine, uintptr_t generation)
     engine->aborted = true;
     engine_unpin_health(engine);
     sleepers_wake();
-    if (engine_try_lock(engine)) {
-        if (engine->open && engine->generation == generation && engine->passengers == 0)
-            wind_down(engine);
-        engine_unlock(engine);
-    }
+    for (int64_t deadline = deadline_after(ABORT_PATIENCE); !engine_try_lock(engine); sched_yield())
+        if (tutti_now() > deadline)
+            return true;
+    if (engine->open && engine->generation == generation)
+        wind_down(engine);
+    engine_unlock(engine);
     return true;
 }
 

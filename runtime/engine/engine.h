@@ -124,8 +124,9 @@ void engine_unpin_health(engine_t *engine);
 /* For the calls that start from now on. */
 void engine_hold_votes(engine_t *engine, prepared_t *ballot);
 
-/* Without the lock, and with no wait for it: fails that team on every rank, and ends its shrink.
- * This rank's requests end at once, or as soon as another thread looks. False: it is not open. */
+/* Without the lock, for which it waits only a moment: fails that team on every rank, and ends its
+ * shrink. This rank's requests end at once, or as soon as another thread looks. False: it is not
+ * open. */
 bool engine_abort(engine_t *engine, uintptr_t generation);
 /* Fails the team for this thread's last error, which a call has met before it could start. Returns
  * the team's refusal. */

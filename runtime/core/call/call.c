@@ -39,11 +39,11 @@ static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
 }
 
 /* A call that cannot start for lack of something would leave the peers waiting. */
-static tutti_status_t share_shortage(engine_t *engine, tutti_status_t status, bool starts)
+static tutti_status_t share_shortage(engine_t *engine, tutti_status_t status)
 {
     bool lacks = status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
 
-    return lacks && starts && engine_is_usable(engine) ? engine_fail(engine, status) : status;
+    return lacks && engine_is_usable(engine) ? engine_fail(engine, status) : status;
 }
 
 __attribute__((noinline)) static tutti_status_t
@@ -61,7 +61,7 @@ check_and_prepare(team_t *team, const tutti_call_t *call, tutti_request_t *reque
     else if (status == TUTTI_OK)
         status = prepare(team, &arguments, passage_lends(&request->passage), &request->prepared);
     return status == TUTTI_OK && starts ? buffers_follow_stream(request)
-                                        : share_shortage(&team->engine, status, starts);
+                                        : share_shortage(&team->engine, status);
 }
 
 /* Under the lock: fills in what the engine wants of a request's maker. */
@@ -175,7 +175,8 @@ static tutti_status_t create_request(team_t *team, const tutti_team_t *handle,
         team->spare_requests = request->next;
         team->spare_count--;
     } else if (!(request = calloc(1, sizeof *request))) {
-        return share_shortage(&team->engine, out_of_memory(), starts && team_is(team, handle));
+        return team_is(team, handle) ? share_shortage(&team->engine, out_of_memory())
+                                     : team_refusal(team, handle);
     }
 
     tutti_status_t status = describe(team, handle, call, request, starts);
