@@ -1,10 +1,5 @@
-/* Runs a team's requests, and ends them all when it fails. */
+/* Runs a team's requests. */
 #include "engine/engine.h"
-
-#include <sched.h>
-#include <stdio.h>
-#include <sys/param.h>
-#include <time.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
@@ -13,79 +8,13 @@
 #include "engine/supervision.h"
 #include "engine/wait.h"
 
-enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
-
 #define IDLE_AFTER (100 * MICROSECOND)
-#define ABORT_PATIENCE (100 * MILLISECOND)
-#define BUSY_CLOSE (200 * MILLISECOND)
 #define IDLE_AT_LEAST_EVERY (10 * MILLISECOND)
 
 /* A call that is under way when another rank fails may have all that it needs, so it goes on while
  * it gets further. Otherwise a barrier could fail for what a rank did after leaving it. */
 #define CONDEMNED_STALL (100 * MILLISECOND)
 #define CONDEMNED_RUN (400 * MILLISECOND)
-
-/* Without the lock, from any thread. The requests end when the engine is next driven. */
-static void condemn(void *context, tutti_status_t status, const char *text)
-{
-    engine_t *engine = context;
-
-    if (atomic_exchange(&engine->failing, true))
-        return;
-    snprintf(engine->error, sizeof engine->error, "%s", text);
-    atomic_store(&engine->status, status);
-    sleepers_wake();
-}
-
-void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
-                 bridge_t *bridge, health_t *health)
-{
-    queue_clear(&engine->collectives);
-    queue_clear(&engine->finished);
-    queue_clear(&engine->fences);
-    engine->params = *params;
-    engine->interpreter = *interpreter;
-    engine->bridge = bridge;
-    bridge_bind(bridge, &engine->interpreter);
-    engine->health = health;
-    engine->recorder = health_recorder(health);
-    engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->bridged = engine->agreeing = false;
-    engine->inherited = false;
-    engine->halted_at = engine->condemned_at = 0;
-    engine->signature = 0;
-    engine->votes_from = UINT64_MAX;
-    engine->vote = VOTE_NONE;
-    engine->queue_due = TUTTI_FOREVER;
-    engine->held_through = 0;
-    engine->open = true;
-    engine->crowded = params->crowded;
-    engine->generation = params->generation;
-    engine->failing = false;
-    engine->aborted = false;
-    engine->refused = false;
-    engine->status = TUTTI_OK;
-    engine->events++;
-    roster_enrol(engine);
-    health_attach(health, condemn, engine);
-    engine->pinnable = true;
-}
-
-static bool uses_bridge(const engine_t *engine)
-{
-    return engine->passengers > 0 || engine->bridged;
-}
-
-/* A device's queue may hold copies to and from a route's memory, so it stops first. */
-static void close_routes(engine_t *engine, int64_t deadline)
-{
-    roster_activate(engine);
-    if (uses_bridge(engine))
-        bridge_halt(engine->bridge);
-    for (int i = 0; i < engine->params.route_count; i++)
-        engine->interpreter.routes[i].tl->close(engine->interpreter.routes[i].context, deadline);
-    engine->params.route_count = 0;
-}
 
 __attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti_request_t *request,
                                                          tutti_status_t status)
@@ -119,7 +48,7 @@ __attribute__((always_inline)) static inline void finish_collective(engine_t *en
     engine_finish(engine, request, status);
 }
 
-static void end_fences(engine_t *engine)
+void engine_end_fences(engine_t *engine)
 {
     while (engine->fences.first && !engine_is_busy(engine) &&
            (engine->ending == 0 || !engine->open)) {
@@ -133,126 +62,21 @@ void engine_fence(engine_t *engine, tutti_request_t *fence)
     atomic_init(&fence->status, fence->result = TUTTI_IN_PROGRESS);
     roster_activate(engine);
     queue_append(&engine->fences, fence);
-    end_fences(engine);
+    engine_end_fences(engine);
+}
+
+void engine_end_requests(engine_t *engine)
+{
+    engine->running = engine->bridged = engine->agreeing = false;
+    while (engine->collectives.first)
+        finish_collective(engine, engine->status);
+    messages_abandon(engine);
+    engine_end_fences(engine);
 }
 
 static bool is_wound_down(const engine_t *engine)
 {
     return engine->halted_at == TUTTI_FOREVER && !engine_is_busy(engine);
-}
-
-/* The devices and routes stop first, so that nothing writes to a buffer once its request has ended.
- * The engine halts, so that a request which is submitted after all never reaches them. */
-static void wind_down(engine_t *engine)
-{
-    engine->halted_at = TUTTI_FOREVER;
-    close_routes(engine, 0);
-    engine->running = engine->bridged = engine->agreeing = false;
-    while (engine->collectives.first)
-        finish_collective(engine, engine->status);
-    messages_abandon(engine);
-    end_fences(engine);
-}
-
-bool engine_pin_health(engine_t *engine, uintptr_t generation)
-{
-    engine->pins++;
-    if (engine->pinnable && engine->generation == generation)
-        return true;
-    engine->pins--;
-    return false;
-}
-
-void engine_unpin_health(engine_t *engine)
-{
-    engine->pins--;
-}
-
-/* Programs take their buffers back once an abort returns, so it winds the engine down itself. A
- * thread that keeps the lock for longer than a moment is closing the engine or driving it, and
- * does.
- */
-bool engine_abort(engine_t *engine, uintptr_t generation)
-{
-    if (!engine_pin_health(engine, generation))
-        return false;
-    health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
-                engine->params.rank);
-    health_abort_shrink(engine->health, true);
-    engine->aborted = true;
-    engine_unpin_health(engine);
-    sleepers_wake();
-    for (int64_t deadline = deadline_after(ABORT_PATIENCE); !engine_try_lock(engine); sched_yield())
-        if (tutti_now() > deadline)
-            return true;
-    if (engine->open && engine->generation == generation)
-        wind_down(engine);
-    engine_unlock(engine);
-    return true;
-}
-
-tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
-{
-    health_fail(engine->health, NULL, status, "a call failed on rank %d: %s", engine->params.rank,
-                tutti_last_error());
-    wind_down(engine);
-    return engine_refusal(engine);
-}
-
-/* Those who hold pins are in a shrink, which now ends, or in something that takes a moment. */
-static void await_pins(engine_t *engine)
-{
-    engine->pinnable = false;
-    if (engine->pins > 0)
-        health_abort_shrink(engine->health, true);
-    while (engine->pins > 0)
-        nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
-}
-
-tutti_status_t engine_close(engine_t *engine)
-{
-    char text[TEAM_NAME_MAX + 64];
-    bool busy = engine_is_busy(engine);
-
-    /* Peers hear of the leaving only once this rank's last bytes are on their way. A send that
-     * nobody receives must not hold that up for long. */
-    close_routes(engine, !engine_is_usable(engine)
-                             ? 0
-                             : deadline_after(busy ? BUSY_CLOSE : engine->params.timeout));
-    snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
-             engine->params.name);
-    health_attach(engine->health, NULL, NULL);
-    condemn(engine, TUTTI_ERR_ABORTED, text);
-    wind_down(engine);
-    await_pins(engine);
-
-    tutti_status_t status = health_close(engine->health);
-    if (engine->agreement)
-        prepared_release(engine->agreement);
-    if (engine->ballot)
-        prepared_release(engine->ballot);
-    engine->agreement = engine->ballot = NULL;
-    interpreter_free(&engine->interpreter);
-    bridge_destroy(engine->bridge);
-    free(engine->params.route_of);
-    engine->open = false;
-    engine->crowded = false;
-    roster_remove(engine);
-    end_fences(engine);
-    return engine->refused ? TUTTI_OK : status;
-}
-
-tutti_status_t engine_refusal(engine_t *engine)
-{
-    if (engine->inherited)
-        return tutti_fail(TUTTI_ERR_STATE,
-                          "team \"%s\" belongs to the process that this one was forked from",
-                          engine->params.name);
-    if (!engine->open)
-        return tutti_fail(TUTTI_ERR_STATE, "team \"%s\" has been destroyed or finalized",
-                          engine->params.name);
-    engine->refused = true;
-    return tutti_fail(engine->status, "%s", engine->error);
 }
 
 /* The interpreter's room only grows, so a program that has fitted once always will. */
@@ -403,7 +227,7 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
     if (!engine_is_usable(engine) && !is_wound_down(engine) &&
         (engine->halted_at || engine->aborted ||
          (!engine->running && !messages_run(&engine->messages))))
-        wind_down(engine);
+        engine_wind_down(engine);
 }
 
 static inline void submit_collective(engine_t *engine, tutti_request_t *request)
@@ -497,7 +321,7 @@ bool engine_drive(engine_t *engine, int64_t now)
     bool bytes_moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
     advance(engine, 0);
     attend_to_senders(engine, now);
-    end_fences(engine);
+    engine_end_fences(engine);
 
     bool moved = note_movement(engine, bytes_moved, now);
     if (moved)
@@ -510,7 +334,7 @@ bool engine_drive(engine_t *engine, int64_t now)
         engine->condemned_at = engine->condemned_at ? engine->condemned_at : now;
         if (engine->halted_at || now - engine->active_at > CONDEMNED_STALL ||
             now - engine->condemned_at > CONDEMNED_RUN)
-            wind_down(engine);
+            engine_wind_down(engine);
     }
     return moved;
 }

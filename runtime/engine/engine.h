@@ -107,7 +107,7 @@ static inline void engine_unlock(engine_t *engine)
         atomic_store_explicit(&engine->locked, false, memory_order_release);
 }
 
-/* ---- engine.c: the caller holds the lock, unless it says otherwise ---- */
+/* ---- life.c and engine.c: the caller holds the lock, unless it says otherwise ---- */
 
 /* Takes over the health, the bridge, the interpreter's routes and `params->route_of`. Its messages
  * are open already. */
@@ -157,6 +157,12 @@ void engine_spin(engine_t *engine, const tutti_request_t *request);
 
 /* Polls everything once, and enforces timeouts. True if anything moved. */
 bool engine_drive(engine_t *engine, int64_t now);
+
+/* Between the two. The first closes the routes of an engine that has failed, and then has the
+ * second end every request with its status. The third ends the fences whose time has come. */
+void engine_wind_down(engine_t *engine);
+void engine_end_requests(engine_t *engine);
+void engine_end_fences(engine_t *engine);
 
 /* For messages.c: ends a request that is in no queue any more. */
 void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);

@@ -5,6 +5,7 @@ libruntime_la_SOURCES += \
 	runtime/engine/engine.c \
 	runtime/engine/engine.h \
 	runtime/engine/fetches.c \
+	runtime/engine/life.c \
 	runtime/engine/lock.c \
 	runtime/engine/messages.c \
 	runtime/engine/messages.h \

@@ -64,12 +64,12 @@ struct tutti_request {
 
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;
-    int peer;            /* or TUTTI_ANY_PEER, until it is matched */
-    bool matched;        /* a recv has its message; a send has leave to go */
-    bool on_device;      /* what it last had to wait for, or failed in, was its device */
-    size_t done;         /* bytes: of a send, those in earlier pieces; of a recv, the message's */
-    int64_t looked_at;   /* by a thread that waits for it */
-    unsigned calls_seen; /* by then */
+    int peer;       /* or TUTTI_ANY_PEER, until it is matched */
+    bool matched;   /* a recv has its message; a send has leave to go */
+    bool on_device; /* what it last had to wait for, or failed in, was its device */
+    size_t done;    /* bytes: of a send, those in earlier pieces; of a recv, the message's */
+    int64_t first_looked_at, looked_at; /* by a thread that waits for it */
+    unsigned calls_seen;                /* by then */
     TAILQ_ENTRY(tutti_request) message_link;
     table_link_t table_link;
 

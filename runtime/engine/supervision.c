@@ -112,14 +112,6 @@ void supervise_queued(engine_t *engine, tutti_request_t *request)
     engine->queue_due = MIN(engine->queue_due, due);
 }
 
-static void report_if_stalled(engine_t *engine, const tutti_request_t *request, int64_t now)
-{
-    stall_t stall = supervise_stall(engine, request, now);
-
-    if (!engine->halted_at && now - stall.since >= STALL_REPORTED_AFTER)
-        health_stalled(engine->health, &stall);
-}
-
 void supervise(engine_t *engine, int64_t now)
 {
     tutti_request_t *first = engine->collectives.first;
@@ -130,7 +122,10 @@ void supervise(engine_t *engine, int64_t now)
         check_collective(engine, first, now);
         if (now > engine->queue_due)
             check_queue(engine, now);
-        report_if_stalled(engine, first, now);
+
+        stall_t stall = supervise_stall(engine, first, now);
+        if (!engine->halted_at && now - stall.since >= STALL_REPORTED_AFTER)
+            health_stalled(engine->health, &stall);
     }
     if (engine->halted_at && now - engine->halted_at > VERDICT_OVERDUE)
         health_fail(engine->health, NULL, TUTTI_ERR_TIMEOUT,
@@ -179,7 +174,7 @@ void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, boo
         !(request = TAILQ_FIRST(&engine->messages.requests)))
         return;
     if (request->waiting_since == 0) {
-        request->waiting_since = request->looked_at = now;
+        request->waiting_since = request->looked_at = request->first_looked_at = now;
         request->calls_seen = calls_seen;
     }
 
@@ -190,11 +185,13 @@ void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, boo
         gap - (polls && has_called_since(request) ? 0 : MIN(gap, LONGEST_GAP));
     request->looked_at = now;
     messages_check_peer(engine, request);
-    if (!engine->halted_at && now - request->waiting_since > request->timeout &&
-        now > request->held_until) {
-        stall_t stall = supervise_stall(engine, request, now);
+    if (engine->halted_at)
+        return;
 
+    /* Even with its clock held, it must hear of a peer that has ended. */
+    stall_t stall = supervise_stall(engine, request, now);
+    if (now - stall.since > request->timeout && now > request->held_until)
         time_out(engine, request, &stall);
-    }
-    report_if_stalled(engine, request, now);
+    else if (now - request->first_looked_at >= STALL_REPORTED_AFTER)
+        health_stalled(engine->health, &stall);
 }

@@ -70,6 +70,32 @@ TEST(timeouts, a_standing_receive_hears_of_a_leaver_only_in_its_wait)
     run_world(2, outlive_the_sender, .environment = STRINGS("TUTTI_PROGRESS_THREAD=y"));
 }
 
+static void poll_for_a_leaver(int rank, int size, void *argument)
+{
+    tutti_team_t *team = duplicate(tutti_world());
+    tutti_status_t status;
+    char stop;
+
+    (void)size, (void)argument;
+    if (rank == 1) {
+        tutti_request_t *request = post(team, message_of(TUTTI_RECV, &stop, 1, 0, 0));
+
+        while ((status = tutti_request_test(request)) == TUTTI_IN_PROGRESS) {
+            EXPECT_OK(tutti_send(tutti_world(), NULL, 0, TUTTI_UINT8, rank, 0));
+            EXPECT_OK(tutti_recv(tutti_world(), NULL, 0, TUTTI_UINT8, rank, 0));
+            poll(NULL, 0, 5);
+        }
+        EXPECT_ERROR(status, TUTTI_ERR_PEER_LOST, "rank 0");
+        EXPECT_OK(tutti_request_free(request));
+    }
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+TEST(timeouts, a_receive_that_is_tested_between_other_calls_hears_of_a_leaver)
+{
+    run_world(2, poll_for_a_leaver);
+}
+
 typedef enum { BY_WAIT, BY_SLICES, BY_TESTS, BY_SYNCHRONIZE, WAYS } way_t;
 
 static void wait_in_vain(int rank, int size, void *argument)
