@@ -9,7 +9,7 @@
 #include <time.h>
 #include <tutti.h>
 
-enum { MOST_REQUESTS = 400000, MOST_TEAMS = 2000, SPLITS = 50, WAIT_SECONDS = 2 };
+enum { MOST_REQUESTS = 400000, MOST_TEAMS = 2000, SPLITS = 500, WAIT_SECONDS = 2 };
 
 typedef enum { IN_ORDER, REVERSED, SHUFFLED } order_t;
 
@@ -98,15 +98,16 @@ static void measure_requests(const char *label)
 
 static void measure_beside(const char *label, int idle_teams)
 {
-    tutti_team_t *world = tutti_world(), *parts[SPLITS];
+    tutti_team_t *world = tutti_world(), *part;
     double began = seconds_on(CLOCK_MONOTONIC);
 
-    for (int i = 0; i < SPLITS; i++)
-        check(tutti_team_split(world, 0, 0, &parts[i]));
+    /* Parts that stayed would time the kernel's table of descriptors doubling, once, at 2,048. */
+    for (int i = 0; i < SPLITS; i++) {
+        check(tutti_team_split(world, 0, 0, &part));
+        check(tutti_team_destroy(part));
+    }
 
     double split = (seconds_on(CLOCK_MONOTONIC) - began) / SPLITS;
-    for (int i = 0; i < SPLITS; i++)
-        check(tutti_team_destroy(parts[i]));
     check(tutti_barrier(world));
     began = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
     if (tutti_team_rank(world) == 1)
