@@ -293,7 +293,8 @@ tutti_status_t tutti_request_start(tutti_request_t *request);
 tutti_status_t tutti_request_test(tutti_request_t *request);
 tutti_status_t tutti_request_wait(tutti_request_t *request);
 
-/* Waits for about `seconds` at most. TUTTI_IN_PROGRESS is no failure: the request runs on. */
+/* Waits for about `seconds` at most. TUTTI_IN_PROGRESS is no failure: the request runs on. The
+ * first wait that is longer than TUTTI_TIMEOUT holds in full, unless the call has a timeout. */
 tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds);
 
 /* Starts it and waits likewise, and meanwhile lets the progress thread sleep. */

@@ -1,4 +1,5 @@
 /* Whose clock runs when, and what a wait's own limit does to it. */
+#include "core/team/team.h"
 #include "posting.h"
 
 #define TIMEOUT 0.2
@@ -208,4 +209,33 @@ static void outlast_an_extension(int rank, int size, void *argument)
 TEST(timeouts, follow_once_an_extension_has_run_out)
 {
     run_world(2, outlast_an_extension);
+}
+
+/* The team's own timeout is shortened only now, since it also bounds the joining. */
+static void wait_longer_than_the_team(int rank, int size, void *as_message)
+{
+    engine_t *engine = &team_of(tutti_world())->engine;
+
+    if (rank == 0) {
+        engine_lock(engine);
+        engine->params.timeout = 100 * MILLISECOND;
+        engine_unlock(engine);
+
+        tutti_request_t *request = post(
+            tutti_world(), as_message ? message_of(TUTTI_RECV, &size, 1, 1, 0) : sum_of(&size));
+        tutti_status_t status;
+
+        EXPECT_STATUS(tutti_request_wait_for(request, 0.5), TUTTI_IN_PROGRESS);
+        while ((status = tutti_request_wait_for(request, 0.5)) == TUTTI_IN_PROGRESS)
+            continue;
+        EXPECT_ERROR(status, TUTTI_ERR_TIMEOUT, "rank 1");
+        EXPECT_OK(tutti_request_free(request));
+    }
+    ranks_meet();
+}
+
+TEST(timeouts, of_the_team_give_way_to_one_longer_wait)
+{
+    run_world(2, wait_longer_than_the_team);
+    run_world(2, wait_longer_than_the_team, .argument = "as a message");
 }

@@ -8,6 +8,8 @@
 
 enum { SPARE_REQUESTS = 256 };
 
+#define WAIT_OVERRUN (200 * MILLISECOND) /* a wait may begin and end that much late */
+
 static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
     tutti_status_t status = buffers_locate_again((team_t *)engine, request);
@@ -43,6 +45,19 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
     return status;
 }
 
+/* A wait's limit holds above the team's timeout, though not above the call's own. It does so once,
+ * or a loop of such waits would never end. */
+static void hold_for_wait(tutti_request_t *request, int64_t patience)
+{
+    engine_t *engine = request->engine;
+
+    engine_lock(engine);
+    if (request_is_queued(request) && request->timeout == engine->params.timeout &&
+        request->held_until == 0)
+        supervise_hold(engine, request, deadline_after(patience + WAIT_OVERRUN));
+    engine_unlock(engine);
+}
+
 /* With no patience, it looks once. */
 static tutti_status_t await(tutti_request_t *request, int64_t patience)
 {
@@ -50,6 +65,8 @@ static tutti_status_t await(tutti_request_t *request, int64_t patience)
         return result_of(request);
     if (request->engine->inherited)
         return engine_refusal(request->engine);
+    if (patience >= request->timeout && patience != TUTTI_FOREVER)
+        hold_for_wait(request, patience);
     if (patience == 0) {
         wait_poll(request);
     } else {
