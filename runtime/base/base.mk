@@ -14,8 +14,10 @@ libruntime_la_SOURCES += \
 	runtime/base/path.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
+	runtime/base/signal_guard.c \
+	runtime/base/signal_guard.h \
 	runtime/base/spare.c \
 	runtime/base/thread.c \
 	runtime/base/thread.h \
-	runtime/base/vocabulary.c \
-	runtime/base/vocabulary.h
+	runtime/base/types.c \
+	runtime/base/types.h

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "bridge/state.h"
 
 /* A queue holds a few tiles' work at most, unless something of the program's is in its way. */

@@ -3,7 +3,7 @@
  * same. The team's lock guards it. */
 #pragma once
 
-#include "plan/interpreter.h"
+#include "interpreter/interpreter.h"
 
 typedef struct bridge bridge_t;
 typedef struct station station_t;

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "bridge/state.h"
 
 /* ---- Drivers ---- */

@@ -1,6 +1,6 @@
 /* Opens the places where a rank works, and copies and waits there. */
 #include "base/clock.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "bridge/state.h"
 
 /* A copy through a network card to the rank itself waits for no other rank. */

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "engine/roster.h"
 #include "engine/supervision.h"
 #include "engine/wait.h"

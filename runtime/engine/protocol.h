@@ -16,7 +16,7 @@
 
 #include <sys/param.h>
 
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "engine/supervision.h"
 
 /* For one rank of one team. */

@@ -14,7 +14,7 @@
 
 #include "base/hash.h"
 #include "base/report.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 
 enum { FORMAT_VERSION = 1 };
 

@@ -6,7 +6,7 @@
  * made. */
 #include <sys/param.h>
 
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "health/ward.h"
 
 /* Deaths that come together are named together. */

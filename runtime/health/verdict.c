@@ -2,7 +2,7 @@
  * that it is about. */
 #include <inttypes.h>
 
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "health/text.h"
 
 enum { MOST_DEATHS = 8 };

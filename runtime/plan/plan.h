@@ -4,7 +4,7 @@
 #include <tutti/cl.h>
 
 #include "base/array.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 
 /* The most messages that a rank may send to one peer in one round. */
 enum { PLAN_MESSAGES_PER_PAIR = 4 };

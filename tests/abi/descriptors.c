@@ -1,6 +1,6 @@
 /* Descriptors from older, newer and faulty modules. */
-#include "core/setup/descriptor.h"
 #include "harness/harness.h"
+#include "loader/descriptor.h"
 
 static void build(tutti_plan_t *plan, int rank, int size)
 {
@@ -19,11 +19,11 @@ static const tutti_algorithm_t sound = {
 
 static const char *problem_of(const tutti_algorithm_t *algorithm, descriptor_t *padded)
 {
-    pool_t pool = {0};
-    const char *problem = descriptor_accept(&pool, &algorithm->component, padded);
+    arena_t arena = {0};
+    const char *problem = descriptor_accept(&arena, &algorithm->component, padded);
 
     problem = scratch_text("%s", problem ? problem : "none");
-    pool_free(&pool);
+    arena_free(&arena);
     return problem;
 }
 

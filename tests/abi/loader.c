@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/setup/setup.h"
 #include "harness/harness.h"
+#include "loader/setup.h"
 #include "mocks/loader/module.h"
 
 /* Copies a mock into this test's folder of modules, and gives the copy's path. */

@@ -1,7 +1,7 @@
 /* Every registered algorithm, in every self-copy mode, in place and not, between real processes. */
-#include "core/team/team.h"
 #include "harness/exercise.h"
 #include "harness/forcing.h"
+#include "team/team.h"
 
 enum { MODES = 3, BY_MC = 0, BY_EC = 1, BY_LOOPBACK = 2 };
 

@@ -1,5 +1,5 @@
 /* What every executor must do. */
-#include "core/setup/setup.h"
+#include "loader/setup.h"
 #include "trial.h"
 
 #include <fenv.h>

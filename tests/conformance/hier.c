@@ -1,8 +1,8 @@
 /* cl/hier between real processes, on hosts of many shapes, and what it puts on their links. */
-#include "core/selection/scores.h"
-#include "core/team/team.h"
 #include "harness/exercise.h"
 #include "harness/hosts.h"
+#include "select/scores.h"
+#include "team/team.h"
 
 #define MIB ((size_t)1 << 20)
 

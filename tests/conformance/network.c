@@ -1,7 +1,7 @@
 /* Finds the network TLs, and checks that every call gives the right result over each. */
 #include "network.h"
 
-#include "core/team/team.h"
+#include "team/team.h"
 
 typedef struct {
     void (*test)(const char *tl);

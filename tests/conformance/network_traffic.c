@@ -2,8 +2,8 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
-#include "core/team/team.h"
 #include "network.h"
+#include "team/team.h"
 
 enum { BYTES = 4 << 20, MOST_DESCRIPTORS = 1024 };
 

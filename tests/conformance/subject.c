@@ -2,7 +2,7 @@
  */
 #include "subject.h"
 
-#include "core/setup/setup.h"
+#include "loader/setup.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

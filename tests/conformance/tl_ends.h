@@ -12,8 +12,8 @@
 
 #include "base/array.h"
 #include "base/clock.h"
-#include "core/setup/setup.h"
 #include "harness/harness.h"
+#include "loader/setup.h"
 
 enum { ENDS = 3, PATIENCE_SECONDS = 50 };
 

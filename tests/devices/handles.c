@@ -1,7 +1,7 @@
 /* Lending by IPC on one host, and the cache of its handles. */
 #include "bridge/state.h"
-#include "core/team/team.h"
 #include "siting.h"
+#include "team/team.h"
 
 enum { COUNT = 300000 };
 

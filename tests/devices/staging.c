@@ -1,6 +1,6 @@
 /* Device memory over a network: staged through pinned memory, or reached directly. */
-#include "core/team/team.h"
 #include "siting.h"
+#include "team/team.h"
 
 static const vendor_t *watched;
 static tutti_tl_t network;

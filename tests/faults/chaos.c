@@ -8,7 +8,7 @@
 
 #include "base/array.h"
 #include "base/hash.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "failing.h"
 #include "tutti/plan.h"
 

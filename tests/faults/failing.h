@@ -4,8 +4,8 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "core/setup/setup.h"
 #include "harness/exercise.h"
+#include "loader/setup.h"
 
 /* Adds a test for each transport between processes. Its argument is the ranks' environment. */
 static inline void add_over_transports(void (*test)(const void *), const char *suite,

@@ -2,8 +2,8 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "core/team/team.h"
 #include "harness/exercise.h"
+#include "team/team.h"
 
 #define MIB ((size_t)1 << 20)
 

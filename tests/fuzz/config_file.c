@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/setup/setup.h"
+#include "loader/setup.h"
 
 /* A file's component_path would have this process load whatever lies in the folder it spells. */
 static const char *const settings[] = {"log_level=off", "component_path=:", NULL};

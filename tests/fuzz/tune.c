@@ -2,7 +2,7 @@
  * team, and what is disabled or refused never wins. */
 #include <assert.h>
 
-#include "core/selection/scores.h"
+#include "select/scores.h"
 
 static const topology_t topology = {.ranks = 6, .hosts = 1, .host_of = (const int[6]){0}};
 

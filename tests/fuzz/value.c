@@ -2,8 +2,8 @@
  * back to the same value. */
 #include <assert.h>
 
-#include "core/setup/spelling.h"
-#include "core/setup/value.h"
+#include "settings/spelling.h"
+#include "settings/value.h"
 
 static const char *const choices[] = {"auto", "off", "loopback", NULL};
 
@@ -25,11 +25,11 @@ typedef union {
     const char *text;
 } field_t;
 
-static void check(pool_t *pool, const tutti_setting_t *setting, const char *text)
+static void check(arena_t *arena, const tutti_setting_t *setting, const char *text)
 {
     field_t first = {0}, second = {0};
 
-    if (value_parse(pool, setting, text, &first) != VALUE_SET) {
+    if (value_parse(arena, setting, text, &first) != VALUE_SET) {
         assert(first.wide == 0);
         return;
     }
@@ -38,13 +38,13 @@ static void check(pool_t *pool, const tutti_setting_t *setting, const char *text
 
         assert(number >= setting->minimum && number <= setting->maximum);
     }
-    const char *printed = value_format(pool, setting, &first);
+    const char *printed = value_format(arena, setting, &first);
     if (setting->type == TUTTI_SETTING_FILTER) {
         assert(!strpbrk(printed, BLANKS) && !strstr(printed, ",,") && !strchr(printed + 1, '^'));
         assert(!filter_names(first.text, "shm") || tutti_filter_allows(first.text, "SHM"));
         return;
     }
-    value_result_t again = value_parse(pool, setting, printed, &second);
+    value_result_t again = value_parse(arena, setting, printed, &second);
     assert(again == VALUE_SET);
     assert(setting->type == TUTTI_SETTING_TEXT ? strcmp(first.text, second.text) == 0
                                                : first.wide == second.wide);
@@ -52,12 +52,12 @@ static void check(pool_t *pool, const tutti_setting_t *setting, const char *text
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    pool_t pool = {0};
+    arena_t arena = {0};
     char *text = strndup((const char *)data, size);
 
     for (size_t i = 0; i < COUNT_OF(settings); i++)
-        check(&pool, &settings[i], text);
-    pool_free(&pool);
+        check(&arena, &settings[i], text);
+    arena_free(&arena);
     free(text);
     return 0;
 }

@@ -4,9 +4,9 @@
 #include <tutti/cl.h>
 
 #include "base/array.h"
-#include "base/vocabulary.h"
-#include "core/setup/setup.h"
+#include "base/types.h"
 #include "harness/harness.h"
+#include "loader/setup.h"
 
 /* The setting that forces it on its collective, and on that one's v form. */
 static inline const char *forcing(const tutti_algorithm_t *algorithm)

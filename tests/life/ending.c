@@ -1,8 +1,8 @@
 /* Ending a team while its handle is still held, or other threads are still in it. */
 #include <pthread.h>
 
-#include "core/team/team.h"
 #include "posting.h"
+#include "team/team.h"
 
 static void expect_stale(tutti_team_t *stale)
 {

@@ -1,6 +1,6 @@
 /* Whose clock runs when, and what a wait's own limit does to it. */
-#include "core/team/team.h"
 #include "posting.h"
+#include "team/team.h"
 
 #define TIMEOUT 0.2
 

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/team/team.h"
 #include "posting.h"
+#include "team/team.h"
 
 #define MOST_HELD (96 * MIB)
 

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "core/team/team.h"
 #include "harness/hosts.h"
 #include "host.h"
+#include "team/team.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 

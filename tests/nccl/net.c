@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "core/channel/network.h"
+#include "channel/network.h"
 #include "harness/hosts.h"
 #include "host.h"
 

@@ -2,7 +2,7 @@
  * that lowering must get through unharmed. */
 #include <tutti/algorithm.h>
 
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "plans/stock.h"
 
 /* Applied to each operation of every program. */

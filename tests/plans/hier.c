@@ -1,8 +1,8 @@
 /* cl/hier's plans without a job: their proof, their size, and when selection takes them. */
 #include <tutti/algorithm.h>
 
-#include "core/selection/scores.h"
 #include "plans/stock.h"
+#include "select/scores.h"
 #include "unit/selecting.h"
 
 #define BOTH .setting = "cls=basic,hier"

@@ -1,6 +1,6 @@
 /* No plan from outside the tree runs unproved, by whichever way it comes to be chosen. */
-#include "core/selection/scores.h"
 #include "harness/harness.h"
+#include "select/scores.h"
 
 #define DRAFTS_DIR BUILD_DIR "/tests/plans/drafts/.libs"
 #define DRAFTS ("TUTTI_COMPONENT_PATH=" DRAFTS_DIR)

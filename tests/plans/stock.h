@@ -3,8 +3,8 @@
 
 #include <dlfcn.h>
 
+#include "check/check.h"
 #include "harness/harness.h"
-#include "plan/check.h"
 
 /* The list ends with NULL. */
 static inline const tutti_algorithm_t *const *stock_algorithms(void)

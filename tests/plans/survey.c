@@ -1,7 +1,7 @@
 /* The survey's sample against every rank's plan. */
 #include "plan/survey.h"
-#include "core/selection/scores.h"
-#include "plan/tiling.h"
+#include "lower/tiling.h"
+#include "select/scores.h"
 #include "unit/selecting.h"
 
 enum { STEPS_CHECKED_MAX = 100000 };

@@ -1,6 +1,6 @@
 /* The runtime's base: error texts, lists of ranks and the vocabulary. */
 #include "base/report.h"
-#include "base/vocabulary.h"
+#include "base/types.h"
 #include "harness/harness.h"
 
 TEST(rank_list, joins_neighbours_into_ranges)

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "core/setup/config_file.h"
-#include "core/setup/setup.h"
 #include "harness/harness.h"
+#include "loader/setup.h"
+#include "settings/config_file.h"
 
 static tutti_status_t read_path(const char *path, setup_t **setup)
 {

@@ -1,8 +1,8 @@
 /* For tests of selection: asks what a team would choose, with no team. */
 #pragma once
 
-#include "core/selection/selection.h"
 #include "harness/harness.h"
+#include "select/selection.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

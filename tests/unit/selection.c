@@ -1,5 +1,5 @@
 /* The cost model's choices, and what rules candidates out. */
-#include "core/selection/scores.h"
+#include "select/scores.h"
 #include "unit/selecting.h"
 
 TEST(selection, direct_plans_win_on_a_small_host)

@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "base/clock.h"
-#include "core/setup/setup.h"
 #include "harness/harness.h"
+#include "loader/setup.h"
 
 #define CONFIG(...) (&(tutti_config_t){.size = sizeof(tutti_config_t), __VA_ARGS__})
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "core/team/crowding.h"
 #include "harness/exercise.h"
+#include "team/crowding.h"
 
 static void alone(int rank, int size, void *argument)
 {

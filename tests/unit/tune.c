@@ -1,5 +1,5 @@
 /* TUTTI_TUNE: what its lines mean, and how mistakes are told. */
-#include "core/selection/tune.h"
+#include "select/tune.h"
 #include "unit/selecting.h"
 
 typedef struct {

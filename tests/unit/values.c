@@ -1,6 +1,6 @@
 /* Values of each type, as people spell them. */
-#include "core/setup/value.h"
 #include "harness/harness.h"
+#include "settings/value.h"
 
 static const char *const choices[] = {"off", "auto", "loopback", NULL};
 static const tutti_setting_t truth = {.type = TUTTI_SETTING_BOOL};
@@ -19,15 +19,15 @@ static void expect_all(const tutti_setting_t *setting, const char *wanted,
                        const char *const *spellings)
 {
     for (; *spellings; spellings++) {
-        pool_t pool = {0};
+        arena_t arena = {0};
         max_align_t field;
-        value_result_t result = value_parse(&pool, setting, *spellings, &field);
+        value_result_t result = value_parse(&arena, setting, *spellings, &field);
         const char *got = result == VALUE_BAD     ? "(bad)"
                           : result == VALUE_EMPTY ? "(unset)"
-                                                  : value_format(&pool, setting, &field);
+                                                  : value_format(&arena, setting, &field);
 
         EXPECT_THAT(strcmp(got, wanted) == 0, "\"%s\" is %s, not %s", *spellings, got, wanted);
-        pool_free(&pool);
+        arena_free(&arena);
     }
 }
 

@@ -1,0 +1,166 @@
+/* Opens a CL on teams of many shapes, and has each of its candidates checked. */
+#include <stdio.h>
+
+#include "base/report.h"
+#include "check/check.h"
+
+enum { MOST_RANKS = 128, RANDOM_SHAPES = 12, RANDOM_RANKS = 14, RANDOM_HOSTS = 7 };
+
+/* A letter for each rank's host. */
+static const char *const small_shapes[] = {
+    "aab",      "abb",       "aabb",         "abab",          "abba",
+    "abbbb",    "aaabb",     "aabbcc",       "abccba",        "abcbcc",
+    "aaaabbbb", "abbcccddd", "abcddcbadbca", "aabbbccddeeee", "abcdefghijabcdefghij"};
+
+/* Too large to be surveyed whole. Every `heavy`th host has `extra` more ranks. */
+static const struct {
+    int hosts, ranks_each, heavy, extra;
+    bool shuffled;
+} large_shapes[] = {{19, 2, 5, 1, true}, {32, 2, 1, 0, false}, {3, 17, 2, 3, true}};
+
+typedef struct {
+    const tutti_cl_t *cl;
+    const void *settings;
+    tutti_collective_t collective;
+    tutti_shape_t shape;
+    int host_of[MOST_RANKS];
+    coverage_t *coverage;
+    ARRAY(tutti_candidate_t) candidates;
+} inquiry_t;
+
+/* A candidate that has an algorithm's name and state is that algorithm, which has a check of its
+ * own. */
+static bool is_an_algorithm(const inquiry_t *inquiry, const tutti_candidate_t *candidate)
+{
+    for (int i = 0; i < inquiry->shape.algorithm_count; i++) {
+        const tutti_algorithm_t *algorithm = inquiry->shape.algorithms[i].algorithm;
+
+        if (algorithm == candidate->state &&
+            strcmp(algorithm->component.name, candidate->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered)
+{
+    inquiry_t *inquiry = context;
+    tutti_candidate_t candidate = {0};
+
+    memcpy(&candidate, offered,
+           offered->size < sizeof candidate ? offered->size : sizeof candidate);
+    if ((unsigned)candidate.collective >= COLLECTIVE_COUNT || !candidate.name ||
+        (!candidate.build && !candidate.refusal))
+        return tutti_fail(TUTTI_ERR_INVALID, "a candidate has no collective, name or plan");
+    if (candidate.refusal || collective_info[candidate.collective].plain != inquiry->collective ||
+        is_an_algorithm(inquiry, &candidate))
+        return TUTTI_OK;
+    return array_push(&inquiry->candidates, candidate) ? TUTTI_OK : out_of_memory();
+}
+
+/* Renames the hosts in the order of their first ranks. */
+static void number_hosts(inquiry_t *inquiry, int ranks)
+{
+    int numbers[MOST_RANKS] = {0};
+
+    inquiry->shape.ranks = ranks;
+    inquiry->shape.hosts = 0;
+    for (int *host = inquiry->host_of; host != inquiry->host_of + ranks; host++) {
+        if (numbers[*host] == 0)
+            numbers[*host] = ++inquiry->shape.hosts;
+        *host = numbers[*host] - 1;
+    }
+}
+
+static tutti_status_t blame_shape(const inquiry_t *inquiry)
+{
+    char hosts[4 * MOST_RANKS] = "";
+
+    for (int rank = 0, used = 0; rank < inquiry->shape.ranks; rank++)
+        used += snprintf(hosts + used, sizeof hosts - (size_t)used, " %d", inquiry->host_of[rank]);
+    return tutti_fail(TUTTI_ERR_INVALID, "cl/%s: %s; the ranks' hosts are%s",
+                      inquiry->cl->component.name, tutti_last_error(), hosts);
+}
+
+static tutti_status_t check_shape(inquiry_t *inquiry, int ranks)
+{
+    void *context = NULL;
+
+    number_hosts(inquiry, ranks);
+    inquiry->candidates.count = 0;
+
+    tutti_status_t status =
+        inquiry->cl->open(inquiry->settings, &inquiry->shape, take_offer, inquiry, &context);
+    bool opened = status == TUTTI_OK;
+
+    for (size_t i = 0; i < inquiry->candidates.count && status == TUTTI_OK; i++)
+        status = check_candidate(&inquiry->candidates.items[i], &inquiry->shape, inquiry->coverage);
+    if (opened && inquiry->cl->close)
+        inquiry->cl->close(context);
+    return status == TUTTI_ERR_INVALID ? blame_shape(inquiry) : status;
+}
+
+static int draw(uint64_t *seed, int choices)
+{
+    *seed = hash_mix(*seed, (uint64_t)choices);
+    return (int)(*seed % (uint64_t)choices);
+}
+
+static int deal_large_shape(int *host_of, size_t shape, uint64_t *seed)
+{
+    int ranks = 0;
+
+    for (int host = 0; host < large_shapes[shape].hosts; host++) {
+        bool heavy = (host + 1) % large_shapes[shape].heavy == 0;
+
+        for (int i = 0; i < large_shapes[shape].ranks_each + heavy * large_shapes[shape].extra;
+             i++, ranks++) {
+            int other = large_shapes[shape].shuffled ? draw(seed, ranks + 1) : ranks;
+
+            host_of[ranks] = host_of[other];
+            host_of[other] = host;
+        }
+    }
+    return ranks;
+}
+
+static tutti_status_t check_shapes(inquiry_t *inquiry)
+{
+    uint64_t seed = 1;
+
+    for (size_t i = 0; i < COUNT_OF(small_shapes); i++) {
+        int ranks = 0;
+
+        for (; small_shapes[i][ranks]; ranks++)
+            inquiry->host_of[ranks] = small_shapes[i][ranks] - 'a';
+        TRY(check_shape(inquiry, ranks));
+    }
+    for (int i = 0; i < RANDOM_SHAPES; i++) {
+        int hosts = 2 + draw(&seed, RANDOM_HOSTS - 1);
+        int ranks = hosts + 1 + draw(&seed, RANDOM_RANKS - hosts);
+
+        for (int rank = 0; rank < ranks; rank++)
+            inquiry->host_of[rank] = draw(&seed, hosts);
+        TRY(check_shape(inquiry, ranks));
+    }
+    for (size_t i = 0; i < COUNT_OF(large_shapes); i++)
+        TRY(check_shape(inquiry, deal_large_shape(inquiry->host_of, i, &seed)));
+    return TUTTI_OK;
+}
+
+tutti_status_t check_layer(const tutti_cl_t *cl, const void *settings,
+                           const tutti_cl_algorithm_t *algorithms, int algorithm_count,
+                           tutti_collective_t collective, coverage_t *coverage)
+{
+    inquiry_t inquiry = {cl, settings, collective, .coverage = coverage};
+
+    inquiry.shape = (tutti_shape_t){.size = sizeof(tutti_shape_t),
+                                    .host_of = inquiry.host_of,
+                                    .algorithms = algorithms,
+                                    .algorithm_count = algorithm_count};
+
+    tutti_status_t status = check_shapes(&inquiry);
+
+    free(inquiry.candidates.items);
+    return status;
+}

@@ -1,0 +1,13 @@
+libruntime_la_SOURCES += \
+	runtime/core/blocking.c \
+	runtime/core/buffers.c \
+	runtime/core/buffers.h \
+	runtime/core/call.c \
+	runtime/core/call.h \
+	runtime/core/inspect.c \
+	runtime/core/join.c \
+	runtime/core/recovery.c \
+	runtime/core/requests.c \
+	runtime/core/requests.h \
+	runtime/core/split.c \
+	runtime/core/trials.c

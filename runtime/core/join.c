@@ -1,0 +1,186 @@
+/* The public ways into a team and out of it: the launcher's world, an id, or the caller's
+ * allgather. */
+#include "base/clock.h"
+#include "bootstrap/address.h"
+#include "team/agreement.h"
+#include "team/team.h"
+
+typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
+
+static _Atomic(tutti_team_t *) world; /* the latest */
+static _Atomic world_state_t world_state;
+static _Atomic uint64_t world_job; /* 0 without a world */
+
+typedef struct {
+    team_recipe_t recipe;
+    join_options_t options;
+} joining_t;
+
+/* Everything that can be refused without waiting for anybody. */
+static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *joining)
+{
+    tutti_config_t config;
+    setup_t *setup = NULL;
+    tutti_status_t status = setup_copy_config(given, &config);
+
+    if (status == TUTTI_OK && config.name && strlen(config.name) >= TEAM_NAME_MAX)
+        status = tutti_fail(TUTTI_ERR_INVALID, "a team's name has at most %d bytes, not %zu",
+                            TEAM_NAME_MAX - 1, strlen(config.name));
+    if (status == TUTTI_OK)
+        status = setup_create(&config, &setup);
+    if (status != TUTTI_OK)
+        return status;
+
+    const core_settings_t *core = setup_core(setup);
+    int64_t deadline = deadline_after(core->timeout);
+
+    joining->options = (join_options_t){core->rank,     core->size,  core->root, core->token,
+                                        core->launcher, core->iface, deadline,   core->host_id};
+    joining->recipe = (team_recipe_t){setup,
+                                      NULL,
+                                      deadline,
+                                      config.name,
+                                      config.constraints,
+                                      {config.memory, config.device, config.device_context},
+                                      world_job};
+    status = interfaces_check(core->iface);
+    if (status == TUTTI_OK)
+        status = selection_validate(setup);
+    if (status != TUTTI_OK)
+        setup_release(setup);
+    return status;
+}
+
+tutti_status_t tutti_init(const tutti_config_t *config)
+{
+    joining_t joining;
+    tutti_team_t *made = NULL;
+
+    if (!atomic_compare_exchange_strong(&world_state, &(world_state_t){WORLD_ABSENT},
+                                        WORLD_CHANGING))
+        return tutti_fail(TUTTI_ERR_STATE, "tutti_init has been called already; call "
+                                           "tutti_finalize before the next");
+
+    tutti_status_t status = begin_joining(config, &joining);
+    if (status == TUTTI_OK) {
+        if (!joining.recipe.name)
+            joining.recipe.name = "world";
+        status = exchange_from_launcher(&joining.options, &joining.recipe.exchange);
+        if (status == TUTTI_OK)
+            status = team_create(&joining.recipe, &made);
+        setup_release(joining.recipe.setup);
+    } else {
+        status = exchange_decline_launcher(status);
+    }
+    world = made;
+    world_job = made ? health_job(team_of(made)->engine.health) : 0;
+    world_state = status == TUTTI_OK ? WORLD_PRESENT : WORLD_ABSENT;
+    return status;
+}
+
+tutti_team_t *tutti_world(void)
+{
+    return world_state == WORLD_PRESENT ? world : NULL;
+}
+
+tutti_status_t tutti_finalize(void)
+{
+    if (!atomic_compare_exchange_strong(&world_state, &(world_state_t){WORLD_PRESENT},
+                                        WORLD_CHANGING))
+        return tutti_fail(TUTTI_ERR_STATE,
+                          "tutti_finalize was called with no tutti_init before it");
+
+    bool ended;
+    tutti_status_t status = team_destroy(world, &ended);
+
+    world_job = 0;
+    world_state = ended ? WORLD_ABSENT : WORLD_PRESENT;
+    return status;
+}
+
+tutti_status_t team_missing(const tutti_team_t *handle, const char *call)
+{
+    if (handle)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: %p is no team's handle", call, (void *)handle);
+    if (world_state == WORLD_PRESENT)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: the team is NULL", call);
+    return tutti_fail(TUTTI_ERR_STATE,
+                      "%s: the team is NULL, as tutti_world() is before tutti_init and after "
+                      "tutti_finalize",
+                      call);
+}
+
+tutti_status_t tutti_id_create(tutti_id_t *id)
+{
+    joining_t joining;
+    tutti_status_t status = id ? begin_joining(NULL, &joining)
+                               : tutti_fail(TUTTI_ERR_INVALID, "tutti_id_create: the id is NULL");
+
+    if (status == TUTTI_OK) {
+        status = exchange_create_id(&joining.options, id);
+        setup_release(joining.recipe.setup);
+    }
+    return status;
+}
+
+static tutti_status_t begin_team(const tutti_config_t *config, int rank, int size,
+                                 tutti_team_t **team, joining_t *joining)
+{
+    if (!team)
+        return tutti_fail(TUTTI_ERR_INVALID, "there is no place for the new team: it is NULL");
+    *team = NULL;
+    if (size < 1 || size > TUTTI_MAX_TEAM_SIZE)
+        return tutti_fail(TUTTI_ERR_INVALID, "a team has from 1 to %d ranks, not %d",
+                          TUTTI_MAX_TEAM_SIZE, size);
+    if (rank < 0 || rank >= size)
+        return tutti_fail(TUTTI_ERR_INVALID, "rank %d is not in a team of %d", rank, size);
+    return begin_joining(config, joining);
+}
+
+/* `status` is that of making the exchange. */
+static tutti_status_t finish_team(joining_t *joining, tutti_status_t status, tutti_team_t **team)
+{
+    if (!joining->recipe.name)
+        joining->recipe.name = "unnamed";
+    if (status == TUTTI_OK)
+        status = team_create(&joining->recipe, team);
+    setup_release(joining->recipe.setup);
+    return status;
+}
+
+tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t *id, int rank,
+                                 int size, tutti_team_t **team)
+{
+    joining_t joining;
+    tutti_status_t status = id ? begin_team(config, rank, size, team, &joining)
+                               : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create: the id is NULL");
+
+    if (status != TUTTI_OK)
+        return exchange_decline_id(status, id, rank, size);
+    status = exchange_from_id(&joining.options, id, rank, size, &joining.recipe.exchange);
+    return finish_team(&joining, status, team);
+}
+
+tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgather_fn allgather,
+                                      void *context, int rank, int size, tutti_team_t **team)
+{
+    joining_t joining;
+    tutti_status_t status =
+        allgather ? begin_team(config, rank, size, team, &joining)
+                  : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create_with: the allgather is NULL");
+    callback_exchange_t callback = exchange_on_callback(allgather, context, rank, size);
+
+    if (status != TUTTI_OK)
+        return is_local_failure(status) ? council_decline(&callback.exchange, TUTTI_FOREVER, status)
+                                        : status;
+    joining.recipe.exchange = &callback.exchange;
+    return finish_team(&joining, status, team);
+}
+
+tutti_status_t tutti_team_destroy(tutti_team_t *team)
+{
+    if (team && team == world)
+        return tutti_fail(TUTTI_ERR_INVALID, "the world ends with tutti_finalize, not with "
+                                             "tutti_team_destroy");
+    return team_destroy(team, NULL);
+}

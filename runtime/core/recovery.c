@@ -1,0 +1,82 @@
+/* Giving a team up, and going on without the ranks that it has lost. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "team/team.h"
+
+tutti_status_t tutti_team_abort(tutti_team_t *team)
+{
+    team_t *found = team_of(team);
+
+    if (!found)
+        return team_missing(team, __func__);
+    if (engine_abort(&found->engine, (uintptr_t)team))
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_STATE, "%s",
+                      found->open_handle == team && found->engine.inherited
+                          ? "the team belongs to the process that this one was forked from"
+                          : "the team has been destroyed or finalized");
+}
+
+tutti_status_t tutti_team_abandon(tutti_team_t *team)
+{
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
+
+    if (status == TUTTI_OK) {
+        health_abandon(locked->engine.health);
+        engine_unlock(&locked->engine);
+    }
+    return status;
+}
+
+typedef struct {
+    team_recipe_t recipe;
+    tutti_team_t *team;
+} heir_t;
+
+static tutti_status_t make_heir(void *context, exchange_t *exchange)
+{
+    heir_t *heir = context;
+
+    heir->recipe.exchange = exchange;
+    return team_create(&heir->recipe, &heir->team);
+}
+
+static void discard_heir(void *context)
+{
+    team_destroy(((heir_t *)context)->team, NULL);
+}
+
+tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
+{
+    if (!survivors)
+        return tutti_fail(TUTTI_ERR_INVALID,
+                          "tutti_team_shrink: the place for the new team is NULL");
+    *survivors = NULL;
+
+    team_t *old;
+    tutti_status_t status = team_lock_open(team, __func__, &old);
+    if (status != TUTTI_OK)
+        return status;
+
+    char name[TEAM_NAME_MAX];
+    engine_t *engine = &old->engine;
+    heir_t heir = {team_recipe_like(old, name), NULL};
+
+    snprintf(name, sizeof name, "%.50s/shrunk", engine->params.name);
+    health_abort_shrink(engine->health, false);
+    engine_drive(engine, tutti_now());
+    engine_unlock(engine); /* it runs callbacks, which may take the lock, so the pin comes after */
+    if (engine_pin_health(engine, (uintptr_t)team)) {
+        status = health_shrink(engine->health, &(successor_t){make_heir, discard_heir, &heir},
+                               heir.recipe.deadline);
+        engine_unpin_health(engine);
+    } else {
+        status = tutti_fail(TUTTI_ERR_ABORTED, "the team was destroyed while it shrank");
+    }
+    setup_release(heir.recipe.setup);
+    if (status == TUTTI_OK)
+        *survivors = heir.team;
+    return status;
+}

@@ -1,0 +1,205 @@
+/* A request once it is made: starting it again, waiting for it, and freeing it. */
+#include "core/requests.h"
+
+#include "base/types.h"
+#include "core/buffers.h"
+#include "engine/supervision.h"
+#include "engine/wait.h"
+
+enum { SPARE_REQUESTS = 256 };
+
+#define WAIT_OVERRUN (200 * MILLISECOND) /* a wait may begin and end that much late */
+
+static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
+{
+    tutti_status_t status = buffers_locate_again((team_t *)engine, request);
+
+    if (status != TUTTI_OK)
+        return status;
+    if (request->shapes.count > 0)
+        recorder_keep_shapes(engine->recorder, !request->prepared, &request->shapes);
+    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
+    engine_submit(engine, request);
+    return TUTTI_OK;
+}
+
+tutti_status_t tutti_request_start(tutti_request_t *request)
+{
+    if (!request)
+        return no_request(__func__);
+
+    engine_t *engine = request->engine;
+    tutti_status_t status = TUTTI_OK;
+
+    engine_lock(engine);
+    if (engine->generation != request->generation)
+        status = tutti_fail(TUTTI_ERR_STATE, "the request's team has been destroyed or finalized");
+    else if (!engine_is_usable(engine))
+        status = engine_refusal(engine);
+    else if (!request_ended(request))
+        status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
+    else
+        status = submit_again(engine, request);
+    engine_unlock(engine);
+    server_summon();
+    return status;
+}
+
+/* A wait's limit holds above the team's timeout, though not above the call's own. It does so once,
+ * or a loop of such waits would never end. */
+static void hold_for_wait(tutti_request_t *request, int64_t patience)
+{
+    engine_t *engine = request->engine;
+
+    engine_lock(engine);
+    if (request_is_queued(request) && request->timeout == engine->params.timeout &&
+        request->held_until == 0)
+        supervise_hold(engine, request, deadline_after(patience + WAIT_OVERRUN));
+    engine_unlock(engine);
+}
+
+/* With no patience, it looks once. */
+static tutti_status_t await(tutti_request_t *request, int64_t patience)
+{
+    if (request_ended(request))
+        return result_of(request);
+    if (request->engine->inherited)
+        return engine_refusal(request->engine);
+    if (patience >= request->timeout && patience != TUTTI_FOREVER)
+        hold_for_wait(request, patience);
+    if (patience == 0) {
+        wait_poll(request);
+    } else {
+        deputy_begin();
+        wait_at_most(request, patience);
+        deputy_end();
+    }
+    return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
+}
+
+tutti_status_t tutti_request_test(tutti_request_t *request)
+{
+    return request ? await(request, 0) : no_request(__func__);
+}
+
+tutti_status_t tutti_request_wait(tutti_request_t *request)
+{
+    return request ? await(request, TUTTI_FOREVER) : no_request(__func__);
+}
+
+static tutti_status_t check_wait(const char *function, const tutti_request_t *request,
+                                 double seconds)
+{
+    if (!(seconds >= 0))
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: cannot wait for %g seconds", function, seconds);
+    return request ? TUTTI_OK : no_request(function);
+}
+
+tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    return status == TUTTI_OK ? await(request, duration_of(seconds)) : status;
+}
+
+tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    if (status != TUTTI_OK)
+        return status;
+    deputy_begin();
+    status = tutti_request_start(request);
+    if (status == TUTTI_OK)
+        status = await(request, duration_of(seconds));
+    deputy_end();
+    return status;
+}
+
+tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
+{
+    tutti_status_t status = check_wait(__func__, request, seconds);
+
+    if (status != TUTTI_OK || request_ended(request))
+        return status;
+    engine_lock(request->engine);
+    if (request_is_queued(request) && !request->engine->inherited)
+        supervise_hold(request->engine, request, deadline_after(duration_of(seconds)));
+    engine_unlock(request->engine);
+    return TUTTI_OK;
+}
+
+tutti_status_t tutti_request_diagnose(tutti_request_t *request)
+{
+    if (!request)
+        return no_request(__func__);
+
+    engine_t *engine = request->engine;
+    char text[ERROR_TEXT_MAX];
+
+    engine_lock(engine);
+    bool asks = request_is_queued(request) && engine_pin_health(engine, request->generation);
+    stall_t stall = asks ? supervise_stall(engine, request, tutti_now()) : (stall_t){0};
+    engine_unlock(engine);
+    if (asks) {
+        health_diagnose(engine->health, &stall, text, sizeof text);
+        engine_unpin_health(engine);
+    }
+    if (!asks || !engine_is_usable(engine) || request_ended(request))
+        return await(request, TUTTI_FOREVER);
+    return tutti_fail(TUTTI_ERR_TIMEOUT, "%s", text);
+}
+
+tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_extents_t *inputs,
+                                        size_t input_count, const tutti_extents_t *outputs,
+                                        size_t output_count)
+{
+    if (!request)
+        return no_request(__func__);
+    if (!request_ended(request))
+        return tutti_fail(TUTTI_ERR_STATE, "the request is running; set its shapes before a start");
+    return shapes_encode(&request->shapes, inputs, input_count, outputs, output_count);
+}
+
+tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count)
+{
+    if (!request)
+        return no_request(__func__);
+    if (request->prepared || request->message.collective != TUTTI_RECV)
+        return tutti_fail(TUTTI_ERR_INVALID, "the request is not a recv");
+    if (request->status != TUTTI_OK || !request->matched)
+        return tutti_fail(TUTTI_ERR_STATE, "the recv has not taken a message");
+    if (peer)
+        *peer = request->peer;
+    if (count)
+        *count = request->done / dtype_info[request->message.dtype].bytes;
+    return TUTTI_OK;
+}
+
+tutti_status_t tutti_request_free(tutti_request_t *request)
+{
+    if (!request)
+        return TUTTI_OK;
+
+    team_t *team = (team_t *)request->engine;
+
+    if (!request_ended(request) && team->engine.aborted) {
+        engine_lock(&team->engine);
+        engine_drive(&team->engine, tutti_now());
+        engine_unlock(&team->engine);
+    }
+    if (!request_ended(request))
+        return tutti_fail(TUTTI_ERR_STATE, "the request is still running; wait for it first");
+    engine_lock(&team->engine);
+    if (request->prepared)
+        prepared_release(request->prepared);
+    if (team->engine.open && team->spare_count < SPARE_REQUESTS) {
+        request->next = team->spare_requests;
+        team->spare_requests = request;
+        team->spare_count++;
+    } else {
+        request_discard(request);
+    }
+    engine_unlock(&team->engine);
+    return TUTTI_OK;
+}

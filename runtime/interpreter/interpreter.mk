@@ -1,0 +1,3 @@
+libruntime_la_SOURCES += \
+	runtime/interpreter/interpreter.c \
+	runtime/interpreter/interpreter.h

@@ -1,0 +1,71 @@
+/* The table of the runtime's own settings. After a change, run `make settings-doc`. */
+#include "base/clock.h"
+#include "loader/setup_state.h"
+
+#define SETTING(field, type_)                                                                      \
+    .name = #field, .type = TUTTI_SETTING_##type_, .offset = offsetof(core_settings_t, field)
+
+static const char *const self_copies[] = {"auto", "mc", "ec", "loopback", NULL};
+static const char *const checks[] = {"normal", "strict", NULL};
+static const char *const log_levels[] = {"off", "error", "warn", "info", "debug", NULL};
+
+const tutti_setting_t core_table[] = {
+    {SETTING(config_file, TEXT), .flags = SETTING_PATH, .help = "A libconfig file of settings."},
+    {SETTING(component_path, TEXT), .flags = SETTING_PATH_LIST, .help = "More folders of modules."},
+    {SETTING(tls, FILTER), .preset = "all", .help = "The transports to use."},
+    {SETTING(mcs, FILTER), .preset = "all", .help = "The memory components to use."},
+    {SETTING(ecs, FILTER), .preset = "all", .help = "The executors to use."},
+    {SETTING(cls, FILTER), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "all",
+     .help = "The collective layers to use."},
+    {SETTING(tune, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+     .help = "Rules that force or score algorithms, like allgather:0-4k:@bruck#allreduce:@ring."},
+    {SETTING(tune_v_forms, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
+     .help = "Apply TUTTI_TUNE's rules for allgather and reduce_scatter to their v forms too."},
+    {SETTING(tuned_layout, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+     .help = "The teams that take the tuned choices, like 8 ranks on 2 hosts. Unset: all."},
+    {SETTING(tuned_choices, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+     .help = "The algorithms that `tutti tune` found faster. TUTTI_TUNE comes before them."},
+    {SETTING(proof_limit, INT), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "8000000",
+     .maximum = 1000000000,
+     .help = "The most work that a team spends on proving one candidate from outside the tree."},
+    {SETTING(self_copy, CHOICE), .preset = "auto", .choices = self_copies,
+     .help = "Who copies a rank's own block: the memory component, the executor or a transport."},
+    {SETTING(reproducible, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
+     .help = "Reduce in rank order, whatever the size, the transport or the placement of ranks."},
+    {SETTING(progress_thread, BOOL), .preset = "no",
+     .help = "Drive non-blocking calls from a thread of the library's own."},
+    {SETTING(timeout, DURATION), .preset = "30m", .minimum = MILLISECOND, .maximum = TUTTI_FOREVER,
+     .help = "How long a call, or joining a team, may wait. A bare number is seconds."},
+    {SETTING(check, CHOICE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "normal",
+     .choices = checks,
+     .help = "With strict, no collective returns before all ranks have made the same call."},
+    {SETTING(stall_warning, DURATION), .preset = "1m", .minimum = 100 * MILLISECOND,
+     .maximum = TUTTI_FOREVER, .help = "How long a call waits before a warning says for whom."},
+    {SETTING(link_timeout, DURATION), .preset = "15s", .minimum = 2 * SECOND,
+     .maximum = 3600 * SECOND,
+     .help = "How long another host may be out of reach before its ranks count as lost."},
+    {SETTING(trace_dir, TEXT), .flags = SETTING_PATH,
+     .help = "Where flight recorders are written on a failure or a stall."},
+    {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 18,
+     .help = "How many of a team's latest collectives, and of its messages, are recorded."},
+    {SETTING(scratch_size, SIZE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "16MiB",
+     .minimum = 64 << 10, .maximum = 1 << 30,
+     .help = "The scratch memory of one rank in one team. Larger calls are cut into tiles."},
+    {SETTING(ipc_cache_entries, INT), .preset = "1024", .minimum = 1, .maximum = 1 << 16,
+     .help = "How many of its peers' allocations a rank of a team keeps mapped between calls."},
+    {SETTING(ipc_cache_size, SIZE), .preset = "256GiB", .maximum = INT64_C(1) << 50,
+     .help = "How many bytes of them."},
+    {SETTING(rank, INT), .maximum = TUTTI_MAX_TEAM_SIZE - 1,
+     .help = "This process's rank, in a job with no launcher."},
+    {SETTING(size, INT), .minimum = 1, .maximum = TUTTI_MAX_TEAM_SIZE,
+     .help = "The number of ranks, in a job with no launcher."},
+    {SETTING(root, TEXT), .help = "Where rank 0 listens, as host:port, in a job with no launcher."},
+    {SETTING(token, TEXT), .flags = TUTTI_SETTING_SECRET,
+     .help = "The job's secret, where no launcher carries one."},
+    {SETTING(launcher, TEXT), .help = "Set by `tutti run` for its ranks; leave it alone."},
+    {SETTING(host_id, TEXT), .help = "Ranks that differ in it count as being on different hosts."},
+    {SETTING(iface, FILTER), .preset = "all", .help = "The network interfaces to use."},
+    {SETTING(log_level, CHOICE), .preset = "warn", .choices = log_levels,
+     .help = "What the process logs on standard error."},
+    {0},
+};

@@ -1,0 +1,17 @@
+/* Opens modules. One that has been opened stays for the life of the process, so a second setup
+ * pays for a look-up alone. */
+#pragma once
+
+#include "loader/descriptor.h"
+
+typedef struct {
+    const descriptor_t *descriptors; /* they live as long as the process */
+    size_t count;
+    const char *problem; /* NULL, or why the module cannot be used; it may live in the arena */
+} module_t;
+
+/* tutti/ beside the file that holds the runtime, or "" if that cannot be found. */
+const char *loader_home(void);
+
+/* `path` is absolute. Any thread may call. */
+module_t loader_open(arena_t *arena, const char *path);

@@ -1,0 +1,34 @@
+/* Lowering binds a plan to one call: it sizes the blocks, cuts them into tiles, protects aliased
+ * data, and decides how each byte moves. The result holds offsets, never pointers. */
+#pragma once
+
+#include "lower/program.h"
+#include "plan/plan.h"
+
+typedef enum { COPY_BY_MC, COPY_BY_EC, COPY_BY_LOOPBACK } copier_t;
+
+/* What a team's calls have in common. */
+typedef struct {
+    const uint8_t *route_of; /* by peer; the rank's own entry is the route for loopback */
+    unsigned lending_routes; /* a bit for each route that lends */
+    copier_t copier;
+    size_t streaming_bytes; /* an output of this size outgrows the caches */
+    /* Every rank must have the same: */
+    size_t slot_bytes, scratch_bytes;
+    int depth;
+} lowering_target_t;
+
+/* In elements, as in tutti_call_t. */
+typedef struct {
+    size_t element_bytes, count;
+    const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
+    bool in_place;
+    bool by_reference; /* it lends its buffers themselves; ranks may differ in this */
+    bool large_tiles;  /* that too, in tiles that only the scratch bounds; all ranks alike */
+    bool answerable;   /* its readers may write to what it lends */
+} lowering_call_t;
+
+/* Writes into `program`, which is zeroed or holds an earlier one. */
+tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
+                     const lowering_target_t *target, const lowering_call_t *call,
+                     program_t *program);

@@ -1,0 +1,117 @@
+/* Sizes the tiles from what every rank knows alike, so that all of them cut in the same places. */
+#include "lower/tiling.h"
+
+#include <sys/param.h>
+#include <tutti/tl.h>
+
+enum { CACHE_LINE = 64, ALIGNED_FROM = 1024 };
+
+static size_t divide_up(size_t amount, size_t parts)
+{
+    return amount / parts + (amount % parts != 0);
+}
+
+/* An embedding plan uses a host's memory and its link in different rounds. Whatever suits either
+ * transport alone, both are busy only while those rounds run side by side. */
+int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target)
+{
+    return plan->embeds ? TUTTI_TL_MAX_DEPTH : target->depth;
+}
+
+/* A round's sends must fit a slot, and all tiles in flight the scratch: TMP, messages being packed
+ * or awaited, snapshots of them, and the sources that an in-place call overwrites too early. */
+size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
+                            const lowering_target_t *target, size_t element_bytes)
+{
+    bool all_sources = collective_info[plan->collective].plain == TUTTI_ALLTOALL;
+    size_t scratch_blocks = (size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
+                            2 * ((size_t)outline->sent + (size_t)outline->received);
+    size_t piece = MIN(target->slot_bytes / (size_t)MAX(outline->sent, 1),
+                       target->scratch_bytes / (size_t)tiling_depth(plan, target) / scratch_blocks);
+
+    return piece >= CACHE_LINE ? piece - piece % CACHE_LINE
+                               : MAX(piece - piece % element_bytes, element_bytes);
+}
+
+/* Equal tiles leave no short one at the end, which would cost a full tile's latency. */
+static size_t balanced_piece(size_t block_bytes, size_t largest, size_t element_bytes)
+{
+    if (block_bytes == 0)
+        return element_bytes;
+
+    size_t piece = divide_up(block_bytes, divide_up(block_bytes, largest));
+    size_t unit = piece >= ALIGNED_FROM ? CACHE_LINE : element_bytes;
+
+    return divide_up(piece, unit) * unit;
+}
+
+static size_t longest(const size_t *counts, int size)
+{
+    size_t most = 0;
+
+    for (int rank = 0; counts && rank < size; rank++)
+        most = MAX(most, counts[rank]);
+    return most;
+}
+
+static size_t output_elements(const tutti_plan_t *plan, const lowering_call_t *call)
+{
+    size_t total = 0;
+
+    if (collective_info[plan->collective].dst != LAYOUT_PER_RANK)
+        return call->src_counts ? call->src_counts[plan->rank] : call->count;
+    for (int rank = 0; rank < plan->size; rank++)
+        total += call->dst_counts ? call->dst_counts[rank] : call->count;
+    return total;
+}
+
+tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
+                     const lowering_target_t *target, const lowering_call_t *call)
+{
+    const collective_info_t *info = &collective_info[plan->collective];
+    size_t element_bytes = MAX(call->element_bytes, 1);
+    size_t largest = tiling_largest_piece(plan, outline, target, element_bytes);
+    tiling_t tiling = {plan, call, .vector = info->dst == LAYOUT_VECTOR,
+                       .output_bytes = output_elements(plan, call) * element_bytes};
+    size_t elements = call->count;
+
+    if (info->uneven)
+        elements =
+            MAX(longest(call->src_counts, plan->size), longest(call->dst_counts, plan->size));
+    size_t block = tiling.vector ? divide_up(elements, (size_t)plan->blocks) : elements;
+
+    /* In alltoallv no rank knows the longest block, and each pair stops when its own has ended. */
+    tiling.piece = plan->collective == TUTTI_ALLTOALLV
+                       ? largest
+                       : balanced_piece(block * element_bytes, largest, element_bytes);
+    tiling.stride = tiling.vector ? tiling.piece * (size_t)plan->blocks : tiling.piece;
+    tiling.tiles = MAX(divide_up(elements * element_bytes, tiling.stride), 1);
+    return tiling;
+}
+
+extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
+{
+    const lowering_call_t *call = tiling->call;
+    const collective_info_t *info = &collective_info[tiling->plan->collective];
+    extent_t extent;
+
+    if (tiling->vector) {
+        size_t total = call->count * call->element_bytes;
+
+        extent.offset = MIN((size_t)block * tiling->piece, total);
+        extent.limit = total - extent.offset;
+    } else {
+        bool source = buffer == TUTTI_BUFFER_SRC;
+        bool own = buffer < TUTTI_BUFFER_TMP && (source ? info->src : info->dst) == LAYOUT_OWN;
+        const size_t *offsets = source ? call->src_offsets : call->dst_offsets;
+        const size_t *counts =
+            (source && call->src_counts) || !call->dst_counts ? call->src_counts : call->dst_counts;
+        size_t count = counts ? counts[own ? tiling->plan->rank : block] : call->count;
+        size_t offset = own || count == 0 ? 0 : offsets ? offsets[block] : (size_t)block * count;
+
+        extent.offset = offset * call->element_bytes;
+        extent.limit = count * call->element_bytes;
+    }
+    extent.bytes = MIN(extent.limit, tiling->piece);
+    return extent;
+}

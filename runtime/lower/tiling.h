@@ -1,0 +1,32 @@
+/* Where a call's blocks lie, and how they are cut into tiles. Each tile has one piece of every
+ * block. A vector is cut into tiles first, so that neighbouring pieces stay adjacent; blocks that
+ * belong to ranks are sliced. */
+#pragma once
+
+#include "lower/lower.h"
+
+/* A block's piece in the first tile; `limit` is as in op_t. */
+typedef struct {
+    size_t offset, bytes, limit;
+} extent_t;
+
+typedef struct {
+    const tutti_plan_t *plan;
+    const lowering_call_t *call;
+    bool vector;
+    size_t piece, stride, tiles;
+    size_t output_bytes;
+} tiling_t;
+
+/* How many tiles may be in flight. */
+int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target);
+
+/* The most bytes of one block that a tile takes. */
+size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
+                            const lowering_target_t *target, size_t element_bytes);
+
+tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
+                     const lowering_target_t *target, const lowering_call_t *call);
+
+/* The offset means nothing for TMP, nor for SRC of reduce_scatterv, whose blocks lie end to end. */
+extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block);

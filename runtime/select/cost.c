@@ -1,0 +1,257 @@
+/* Prices plans. The first tile takes the sum of its rounds, each as long as its slowest sender, the
+ * wire and its slowest receiver. Later tiles follow at the pace of the busiest rank or link. */
+#include "select/cost.h"
+
+#include <sys/param.h>
+#include <tutti/tl.h>
+
+#include "base/report.h"
+#include "lower/tiling.h"
+
+#define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
+#define PASS_NS 0.01        /* for a byte that a copy or a fold reads from its own core's memory */
+#define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
+#define CROWDED_SLOWDOWN 2  /* of all work, a network's too, where ranks are crowded */
+#define LINK_SHARE 0.25     /* of a message's cost, for which a host's ranks queue at its link */
+
+/* Blocks over a host's network link, which carries both directions at once. */
+typedef struct {
+    double out, in;
+    double messages; /* outward */
+} traffic_t;
+
+/* One rank's part in a round, or the most that any rank has. */
+typedef struct {
+    double latency_ns;
+    linear_t sending, receiving; /* a core's time; copies and folds count as receiving */
+    traffic_t traffic;
+    double blocks_sent;
+} load_t;
+
+typedef struct {
+    load_t most;
+    traffic_t largest_host;
+} round_t;
+
+typedef struct {
+    const survey_t *survey;
+    const topology_t *topology;
+    ARRAY(round_t) rounds;
+    linear_t busiest;                /* the most work of any rank, over all rounds */
+    traffic_t most_traffic;          /* likewise */
+    double host_blocks, lane_blocks; /* over the largest host's link: all, and one rank's most */
+    double blocks_sent;
+    int blocks;
+} tally_t;
+
+static bool same_blocks(tutti_blocks_t a, tutti_blocks_t b)
+{
+    return a.buffer == b.buffer && a.start == b.start && a.count == b.count &&
+           a.window.first == b.window.first &&
+           (a.count == 1 || (a.stride == b.stride && a.group == b.group));
+}
+
+/* A link that does not lend has both ends copy, at half of its cost each. */
+static double end_byte_ns(const link_t *link)
+{
+    return link->lends ? link->byte_ns : link->byte_ns / 2;
+}
+
+/* `folded`: the round before made these blocks, so its fold can write them to the slot too. */
+static void add_send(load_t *load, const topology_t *topology, const tutti_step_t *step, int local,
+                     bool folded)
+{
+    const link_t *link = &topology->local;
+    bool spread = step->flags & TUTTI_STEP_SPREAD;
+    int remote = step->peers.count - local;
+    int copies = link->lends && !spread ? MIN(local, 1) : local;
+    double blocks = (double)step->from.count / (spread ? step->peers.count : 1);
+    double saved = link->lends && folded && !spread ? MIN(PASS_NS, link->byte_ns) : 0;
+
+    load->sending.fixed += copies * link->message_ns + remote * topology->remote.message_ns;
+    load->sending.per_byte += copies * blocks * (end_byte_ns(link) - saved);
+    load->traffic.out += remote * blocks;
+    load->traffic.messages += remote;
+    load->blocks_sent += step->peers.count * blocks;
+}
+
+static void add_receive(load_t *load, const topology_t *topology, const tutti_step_t *step,
+                        int local)
+{
+    const link_t *link = &topology->local;
+    bool folds = step->kind == TUTTI_STEP_REDUCE;
+    int remote = step->peers.count - local;
+    int copied = link->lends ? remote : step->peers.count; /* what is lent is read by the fold */
+    double blocks = (double)step->to.count / (folds ? 1 : step->peers.count);
+    /* Looks at several peers' slots overlap in the memory system. */
+    double message_ns = link->lends ? link->message_ns / 2 : link->message_ns;
+
+    load->receiving.fixed += local * message_ns + remote * topology->remote.message_ns;
+    load->receiving.per_byte += local * blocks * end_byte_ns(link);
+    if (folds)
+        load->receiving.per_byte += (copied * blocks + step->from.count) * PASS_NS;
+    load->traffic.in += remote * blocks;
+    if (local > 0)
+        load->latency_ns = MAX(load->latency_ns, link->latency_ns);
+    if (remote > 0)
+        load->latency_ns = MAX(load->latency_ns, topology->remote.latency_ns);
+}
+
+/* Takes the steps of one round from *next on. `fold` is the plan's latest REDUCE, or NULL. */
+static load_t round_load(const tally_t *tally, const tutti_plan_t *plan, size_t *next,
+                         const plan_step_t **fold)
+{
+    const plan_step_t *steps = plan->steps.items, *earlier = *fold;
+    int round = steps[*next].round;
+    load_t load = {0};
+
+    for (; *next < plan->steps.count && steps[*next].round == round; ++*next) {
+        const tutti_step_t *step = &steps[*next].step;
+        int local = survey_local_peers(tally->survey, plan, step->peers);
+
+        if (step->kind == TUTTI_STEP_SEND)
+            add_send(&load, tally->topology, step, local,
+                     earlier && earlier->round == round - 1 &&
+                         same_blocks(earlier->step.to, step->from));
+        else if (step->kind == TUTTI_STEP_COPY)
+            load.receiving.per_byte += step->to.count * PASS_NS;
+        else
+            add_receive(&load, tally->topology, step, local);
+        if (step->kind == TUTTI_STEP_REDUCE)
+            *fold = &steps[*next];
+    }
+    return load;
+}
+
+static linear_t linear_max(linear_t a, linear_t b)
+{
+    return (linear_t){MAX(a.fixed, b.fixed), MAX(a.per_byte, b.per_byte)};
+}
+
+static linear_t linear_sum(linear_t a, linear_t b)
+{
+    return (linear_t){a.fixed + b.fixed, a.per_byte + b.per_byte};
+}
+
+static traffic_t traffic_max(traffic_t a, traffic_t b)
+{
+    return (traffic_t){MAX(a.out, b.out), MAX(a.in, b.in), MAX(a.messages, b.messages)};
+}
+
+static void traffic_add(traffic_t *total, traffic_t traffic, double times)
+{
+    total->out += times * traffic.out;
+    total->in += times * traffic.in;
+    total->messages += times * traffic.messages;
+}
+
+static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double share)
+{
+    tally_t *tally = context;
+    const plan_step_t *fold = NULL;
+    linear_t work = {0};
+    traffic_t traffic = {0};
+    double blocks_sent = 0;
+
+    while (tally->rounds.count < (size_t)plan->rounds)
+        if (!array_push(&tally->rounds, (round_t){0}))
+            return out_of_memory();
+    for (size_t next = 0; next < plan->steps.count;) {
+        round_t *round = &tally->rounds.items[plan->steps.items[next].round];
+        load_t load = round_load(tally, plan, &next, &fold);
+
+        round->most.latency_ns = MAX(round->most.latency_ns, load.latency_ns);
+        round->most.sending = linear_max(round->most.sending, load.sending);
+        round->most.receiving = linear_max(round->most.receiving, load.receiving);
+        round->most.traffic = traffic_max(round->most.traffic, load.traffic);
+        traffic_add(&round->largest_host, load.traffic, share);
+        work = linear_sum(work, linear_sum(load.sending, load.receiving));
+        traffic_add(&traffic, load.traffic, 1);
+        blocks_sent += load.blocks_sent;
+    }
+    tally->busiest = linear_max(tally->busiest, work);
+    tally->most_traffic = traffic_max(tally->most_traffic, traffic);
+    tally->blocks_sent = MAX(tally->blocks_sent, blocks_sent);
+    tally->blocks = plan->blocks;
+    tally->host_blocks += share * (traffic.out + traffic.in);
+    if (share > 0)
+        tally->lane_blocks = MAX(tally->lane_blocks, traffic.out + traffic.in);
+    return TUTTI_OK;
+}
+
+/* The busiest link is the largest host's, unless an algorithm is embedded between the hosts. Then
+ * it is that of the host with the heaviest part, which has about as many lanes as the largest. */
+static traffic_t busiest_link(const tally_t *tally, traffic_t one_rank, traffic_t largest_host)
+{
+    bool has_lanes = tally->survey->plan.embeds && tally->lane_blocks > 0;
+    traffic_t lanes = {0};
+
+    traffic_add(&lanes, one_rank, has_lanes ? tally->host_blocks / tally->lane_blocks : 1);
+    return traffic_max(lanes, largest_host);
+}
+
+static double wire_ns(const topology_t *topology, traffic_t link)
+{
+    return MAX(link.out, link.in) * topology->remote.byte_ns;
+}
+
+/* A rank's own messages are in its sending time already. Crowded ranks also queue for their cores,
+ * with all the work at both ends of each other's messages. */
+static double queueing_ns(const topology_t *topology, traffic_t link, traffic_t one_rank)
+{
+    double share = topology->crowded ? 2 * CROWDED_SLOWDOWN : LINK_SHARE;
+
+    return (link.messages - one_rank.messages) * share * topology->remote.message_ns;
+}
+
+static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
+{
+    const topology_t *topology = tally->topology;
+    double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
+    linear_t path = {0};
+    traffic_t host_traffic = {0};
+
+    for (size_t i = 0; i < tally->rounds.count; i++) {
+        const round_t *round = &tally->rounds.items[i];
+        linear_t work = linear_sum(round->most.sending, round->most.receiving);
+        traffic_t link = busiest_link(tally, round->most.traffic, round->largest_host);
+        bool switches = topology->crowded && round->most.latency_ns > 0;
+
+        path.fixed +=
+            round->most.latency_ns + (switches ? TASK_SWITCH_NS : 0) + slowdown * work.fixed;
+        path.fixed += queueing_ns(topology, link, round->most.traffic);
+        path.per_byte += slowdown * (work.per_byte + wire_ns(topology, link));
+        traffic_add(&host_traffic, round->largest_host, 1);
+    }
+
+    double wire = wire_ns(topology, busiest_link(tally, tally->most_traffic, host_traffic));
+    double busy = slowdown * (tally->busiest.fixed / tile + MAX(tally->busiest.per_byte, wire));
+    double waiting = (path.fixed / tile + path.per_byte) / tiles_in_flight;
+
+    return (cost_t){.rounds = (int)tally->rounds.count,
+                    .blocks = tally->blocks,
+                    .blocks_sent = tally->blocks_sent,
+                    .first_tile = {CALL_NS + path.fixed, path.per_byte},
+                    .tile_bytes = tile,
+                    .next_byte_ns = MAX(busy, waiting)};
+}
+
+tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t scratch_bytes,
+                           const tutti_candidate_t *candidate, plan_outline_t *outline,
+                           cost_t *cost)
+{
+    const link_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
+    tally_t tally = {.survey = survey, .topology = topology};
+    tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
+    lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
+                                .scratch_bytes = scratch_bytes,
+                                .depth = MAX(link->depth, 1)};
+    /* Data flows away from a root or toward it, so a lender runs ahead into its other slots. */
+    bool runs_ahead = link->lends && collective_info[candidate->collective].rooted;
+
+    if (status == TUTTI_OK)
+        *cost = price(&tally, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
+                      runs_ahead ? TUTTI_LEND_SLOTS : tiling_depth(&survey->plan, &target));
+    free(tally.rounds.items);
+    return status;
+}

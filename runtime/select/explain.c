@@ -1,0 +1,274 @@
+/* Makes the selection that a team of some shape would have, and lays out one call's ranking. */
+#include <sys/param.h>
+#include <tutti/explain.h>
+#include <tutti/tl.h>
+
+#include "base/report.h"
+#include "select/proofs.h"
+
+enum { BEST_MODELLED_SCORE = 1000 };
+
+/* For a link that no transport here can speak for. */
+static const link_t typical_tcp = {
+    .latency_ns = 10000, .message_ns = 4000, .byte_ns = 0.4, .slot_bytes = 512 << 10, .depth = 2};
+
+struct tutti_explanation {
+    selection_t *selection;
+    const offer_t *winner;
+    int count;
+    bool owns_selection;
+    tutti_verdict_t verdicts[];
+};
+
+/* ---- The team ---- */
+
+static bool ask_transport(const setup_t *setup, const component_t *component, int peers,
+                          link_t *link)
+{
+    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
+    tutti_tl_params_t params = {.size = sizeof params,
+                                .settings = component->settings,
+                                .peers = peers,
+                                .interfaces = setup_core(setup)->iface};
+    tutti_tl_traits_t traits = {.size = sizeof traits};
+    void *context;
+
+    if (tl->open(&params, &traits, &context) != TUTTI_OK)
+        return false;
+    tl->close(context, 0);
+    *link = (link_t){traits.latency_ns, traits.message_ns, traits.byte_ns,
+                     traits.slot_bytes, traits.depth,      tl->lending.reserve != NULL};
+    return true;
+}
+
+static bool is_among(const component_t *component, const component_t *list, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(list[i].descriptor->name, component->descriptor->name) == 0)
+            return true;
+    return false;
+}
+
+/* Within a host a team takes the best transport that lends, whose slots may grow with the
+ * team. Those of networks load on demand. */
+static tutti_status_t find_links(setup_t *setup, topology_t *topology)
+{
+    const component_t *at_hand, *all;
+    int at_hand_count = 0, count = 0;
+    bool found = false;
+    tutti_status_t status = setup_components(setup, TUTTI_KIND_TL, false, &at_hand, &at_hand_count);
+
+    topology->remote = typical_tcp;
+    for (int i = 0; i < at_hand_count && !found; i++)
+        found = ((const tutti_tl_t *)at_hand[i].descriptor)->lending.reserve &&
+                ask_transport(setup, &at_hand[i], topology->ranks, &topology->local);
+    if (status == TUTTI_OK && (topology->hosts > 1 || !found))
+        status = setup_components(setup, TUTTI_KIND_TL, true, &all, &count);
+    for (int i = 0; i < count; i++)
+        if (!is_among(&all[i], at_hand, at_hand_count) &&
+            ask_transport(setup, &all[i], 1, &topology->remote))
+            break;
+    if (!found)
+        topology->local = topology->remote;
+    return status;
+}
+
+static tutti_status_t select_for(setup_t *setup, const tutti_question_t *question,
+                                 selection_t **selection)
+{
+    int *host_of = calloc(question->ranks, sizeof *host_of);
+    topology_t topology = {.ranks = question->ranks,
+                           .hosts = question->hosts,
+                           .host_of = host_of,
+                           .crowded = question->crowded};
+
+    if (!host_of)
+        return out_of_memory();
+    for (int rank = 0; rank < question->ranks; rank++)
+        host_of[rank] = (int)((int64_t)rank * question->hosts / question->ranks);
+
+    tutti_status_t status = selection_validate(setup);
+    if (status == TUTTI_OK)
+        status = find_links(setup, &topology);
+    if (status == TUTTI_OK)
+        status =
+            selection_create_for(setup, &topology, true, 1U << question->collective, selection);
+    free(host_of);
+    return status;
+}
+
+static tutti_status_t check_call(const tutti_question_t *question,
+                                 tutti_explanation_t **explanation)
+{
+    if (!explanation)
+        return tutti_fail(TUTTI_ERR_INVALID, "`explanation` is NULL");
+    if (!question || question->size < sizeof *question)
+        return tutti_fail(TUTTI_ERR_INVALID, "the question is NULL, or its `size` is not set");
+    if ((unsigned)question->collective >= COLLECTIVE_COUNT)
+        return tutti_fail(TUTTI_ERR_INVALID, "only collectives have plans to explain");
+    if ((unsigned)question->dtype >= DTYPE_COUNT || (unsigned)question->memory > TUTTI_MEMORY_ZE)
+        return tutti_fail(TUTTI_ERR_INVALID, "the datatype or the memory type is unknown");
+    return TUTTI_OK;
+}
+
+static tutti_status_t check_team(const tutti_question_t *question)
+{
+    if (question->ranks < 1 || question->ranks > TUTTI_MAX_TEAM_SIZE)
+        return tutti_fail(TUTTI_ERR_INVALID, "a team has from 1 to %d ranks, not %d",
+                          TUTTI_MAX_TEAM_SIZE, question->ranks);
+    if (question->hosts < 1 || question->hosts > question->ranks)
+        return tutti_fail(TUTTI_ERR_INVALID, "%d ranks cannot fill %d hosts", question->ranks,
+                          question->hosts);
+    return TUTTI_OK;
+}
+
+/* ---- The ranking ---- */
+
+static int by_standing(const void *left, const void *right)
+{
+    const standing_t *a = left, *b = right;
+
+    if (standing_beats(a, b) || standing_beats(b, a))
+        return standing_beats(a, b) ? -1 : 1;
+    return (a->offer > b->offer) - (a->offer < b->offer);
+}
+
+static int score_of(const standing_t *standing, double fastest_ns)
+{
+    if (!standing->rule && standing->tuned)
+        return BEST_MODELLED_SCORE + 1;
+    if (!standing->rule)
+        return MAX((int)(BEST_MODELLED_SCORE * (fastest_ns / standing->weighted_ns)), 1);
+    return standing->rule->score == TUNE_FORCED ? TUNE_FORCED
+                                                : BEST_MODELLED_SCORE + standing->rule->score;
+}
+
+static tutti_verdict_t verdict_of(const standing_t *standing, double fastest_ns)
+{
+    const offer_t *offer = standing->offer;
+    tutti_verdict_t verdict = {.name = offer->choice.candidate.name,
+                               .cl = offer->choice.cl,
+                               .parameter_name = offer->choice.candidate.parameter_name,
+                               .parameter = offer->choice.candidate.parameter,
+                               .refusal = standing->refusal};
+
+    if (!standing->refusal) {
+        verdict.score = score_of(standing, fastest_ns);
+        verdict.rounds = offer->cost.rounds;
+        verdict.blocks = offer->cost.blocks;
+        verdict.bytes_sent = offer->cost.blocks_sent * standing->block_bytes;
+        verdict.modelled_ns = standing->modelled_ns;
+    }
+    return verdict;
+}
+
+static tutti_status_t rank_offers(selection_t *selection, const query_t *query,
+                                  tutti_explanation_t **explanation)
+{
+    standing_t winner;
+    tutti_status_t status = proofs_find_winner(selection, query, &winner);
+    size_t count = selection->offers.of[query->collective].count;
+
+    if (status != TUTTI_OK)
+        return status;
+
+    standing_t *standings = calloc(count, sizeof *standings);
+    tutti_explanation_t *made = calloc(1, sizeof *made + count * sizeof *made->verdicts);
+    double fastest_ns = winner.weighted_ns;
+
+    if (!standings || !made) {
+        free(standings);
+        free(made);
+        return out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        standings[i] =
+            standing_of(selection, &selection->offers.of[query->collective].items[i], query);
+        if (!standings[i].refusal)
+            fastest_ns = MIN(fastest_ns, standings[i].weighted_ns);
+    }
+    qsort(standings, count, sizeof *standings, by_standing);
+    *made = (tutti_explanation_t){selection, winner.offer, (int)count, false};
+    for (size_t i = 0; i < count; i++)
+        made->verdicts[i] = verdict_of(&standings[i], fastest_ns);
+    free(standings);
+    *explanation = made;
+    return TUTTI_OK;
+}
+
+tutti_status_t selection_explain(selection_t *selection, const tutti_question_t *question,
+                                 tutti_explanation_t **explanation)
+{
+    tutti_status_t status = check_call(question, explanation);
+
+    if (status == TUTTI_OK)
+        status = selection_price(selection, 1U << question->collective);
+    if (status == TUTTI_OK)
+        status = proofs_complete(selection, question->collective);
+    if (status != TUTTI_OK)
+        return status;
+
+    query_t query =
+        query_of(question->collective, question->bytes, question->dtype, question->memory);
+    return rank_offers(selection, &query, explanation);
+}
+
+tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_t *question,
+                             tutti_explanation_t **explanation)
+{
+    setup_t *setup;
+    selection_t *selection = NULL;
+    tutti_status_t status = check_call(question, explanation);
+
+    if (status == TUTTI_OK)
+        status = check_team(question);
+    if (status == TUTTI_OK)
+        status = setup_create(config, &setup);
+    if (status != TUTTI_OK)
+        return status;
+
+    status = select_for(setup, question, &selection);
+    setup_release(setup);
+    if (status == TUTTI_OK)
+        status = selection_explain(selection, question, explanation);
+    if (status == TUTTI_OK)
+        (*explanation)->owns_selection = true;
+    else
+        selection_destroy(selection);
+    return status;
+}
+
+void tutti_explanation_free(tutti_explanation_t *explanation)
+{
+    if (explanation && explanation->owns_selection)
+        selection_destroy(explanation->selection);
+    free(explanation);
+}
+
+const tutti_verdict_t *tutti_explanation_verdict(const tutti_explanation_t *explanation, int index)
+{
+    return explanation && index >= 0 && index < explanation->count ? &explanation->verdicts[index]
+                                                                   : NULL;
+}
+
+tutti_status_t tutti_explanation_plan(const tutti_explanation_t *explanation, int rank, int root,
+                                      tutti_step_fn visit, void *context)
+{
+    if (!explanation || !visit)
+        return tutti_fail(TUTTI_ERR_INVALID, "the explanation or the visitor is NULL");
+
+    const tutti_candidate_t *candidate = &explanation->winner->choice.candidate;
+    int ranks = explanation->selection->topology.ranks;
+    tutti_plan_t plan = {0};
+
+    if (rank < 0 || rank >= ranks || root < 0 || root >= ranks)
+        return tutti_fail(TUTTI_ERR_INVALID, "rank %d and root %d are not both in a team of %d",
+                          rank, root, ranks);
+
+    tutti_status_t status = plan_build(&plan, candidate, rank, ranks,
+                                       collective_info[candidate->collective].rooted ? root : 0);
+    for (size_t i = 0; status == TUTTI_OK && i < plan.steps.count; i++)
+        visit(context, plan.steps.items[i].round, &plan.steps.items[i].step);
+    plan_free(&plan);
+    return status;
+}

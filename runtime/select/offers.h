@@ -1,0 +1,43 @@
+/* What the CLs offer a team, and which of the offers the rules of TUTTI_TUNE name. */
+#pragma once
+
+#include "select/cost.h"
+#include "select/tune.h"
+
+typedef struct {
+    choice_t choice; /* its candidate's refusal also tells of what selection found */
+    double weight;   /* 1 leaves the modelled time as it is */
+    bool on_request; /* it exists for a rule that gives its parameter, and serves no other */
+    bool unproved;   /* it is from outside the tree, and may not run yet */
+    bool warned;     /* of its failure, or that of another offer of its algorithm */
+    cost_t cost;
+    char *failure;               /* why its plan did not build or has no proof, or NULL */
+    ARRAY(const rule_t *) rules; /* those that cover it, in their order of precedence */
+    ARRAY(const rule_t *) tuned; /* the measured choices that name it, likewise */
+} offer_t;
+
+typedef struct {
+    const tutti_cl_t *cl;
+    void *context;
+} open_cl_t;
+
+typedef struct {
+    tutti_shape_t shape;
+    ARRAY(tutti_cl_algorithm_t) algorithms;
+    ARRAY(open_cl_t) cls;
+    ARRAY(offer_t) of[COLLECTIVE_COUNT];
+} offers_t;
+
+/* `offers` is zeroed, stays in place, and needs closing even after a failure. The setup and the
+ * topology's `host_of` outlive it. */
+tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *topology);
+void offers_close(offers_t *offers);
+
+/* Whether the rule is about this candidate, at some size and memory type. */
+bool offer_is_covered(const offer_t *offer, const rule_t *rule);
+
+/* Fails on a rule's algorithm or parameter that does not exist. */
+tutti_status_t offers_check_rules(const offers_t *offers, const tune_t *tune);
+
+/* Adds candidates for the parameters that rules ask for, and gives each candidate its rules. */
+tutti_status_t offers_bind_rules(offers_t *offers, const tune_t *tune);

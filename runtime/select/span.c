@@ -1,0 +1,78 @@
+/* Reads lists and numbers out of text without copying it. */
+#include "select/span.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "settings/spelling.h"
+
+span_t span_of(const char *text)
+{
+    return (span_t){text, text ? strlen(text) : 0};
+}
+
+static span_t trimmed(const char *from, const char *to)
+{
+    while (from < to && strchr(BLANKS, *from))
+        from++;
+    while (from < to && strchr(BLANKS, to[-1]))
+        to--;
+    return (span_t){from, (size_t)(to - from)};
+}
+
+bool span_cut(span_t text, char separator, span_t *head, span_t *tail)
+{
+    const char *end = text.at + text.length, *found = memchr(text.at, separator, text.length);
+
+    *head = trimmed(text.at, found ? found : end);
+    *tail = trimmed(found ? found + 1 : end, end);
+    return found;
+}
+
+bool span_next(span_t *list, char separator, span_t *item)
+{
+    while (list->length > 0) {
+        span_cut(*list, separator, item, list);
+        if (item->length > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool spelled_alike(span_t one, span_t other)
+{
+    size_t same = 0;
+
+    if (one.length != other.length)
+        return false;
+    while (same < one.length && ascii_lower(one.at[same]) == ascii_lower(other.at[same]))
+        same++;
+    return same == one.length;
+}
+
+bool span_listed(span_t name, const char *list)
+{
+    span_t rest = span_of(list), item;
+
+    while (span_next(&rest, ',', &item))
+        if (spelled_alike(item, name))
+            return true;
+    return false;
+}
+
+bool span_take_digits(span_t *text, size_t *value)
+{
+    size_t digits = 0;
+
+    for (*value = 0; digits < text->length && isdigit((unsigned char)text->at[digits]); digits++)
+        if (__builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, text->at[digits] - '0', value))
+            return false;
+    *text = trimmed(text->at + digits, text->at + text->length);
+    return digits > 0;
+}
+
+bool span_number(span_t text, size_t *value)
+{
+    return span_take_digits(&text, value) && text.length == 0;
+}

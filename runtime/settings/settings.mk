@@ -1,0 +1,16 @@
+libruntime_la_SOURCES += \
+	runtime/settings/arena.c \
+	runtime/settings/arena.h \
+	runtime/settings/config_file.c \
+	runtime/settings/config_file.h \
+	runtime/settings/config_screen.c \
+	runtime/settings/config_screen.h \
+	runtime/settings/config_tokens.c \
+	runtime/settings/config_tokens.h \
+	runtime/settings/layers.c \
+	runtime/settings/layers.h \
+	runtime/settings/spelling.c \
+	runtime/settings/spelling.h \
+	runtime/settings/synonyms.c \
+	runtime/settings/value.c \
+	runtime/settings/value.h

@@ -1,0 +1,28 @@
+/* A setting's value: from text to its field, and back in one spelling. */
+#pragma once
+
+#include <tutti/component.h>
+
+#include "settings/arena.h"
+
+/* Flags of the runtime's own TEXT settings: one path, or several with colons between them. */
+#define SETTING_PATH 0x10000U
+#define SETTING_PATH_LIST 0x20000U
+
+typedef enum { VALUE_SET, VALUE_EMPTY, VALUE_BAD } value_result_t;
+
+/* The size of a type's field, or 0 if there is no such type. */
+size_t value_bytes(tutti_setting_type_t type);
+
+/* Writes the field only with VALUE_SET. Text that the field points to lives in the arena. */
+value_result_t value_parse(arena_t *arena, const tutti_setting_t *setting, const char *text,
+                           void *field);
+
+/* Text that parses back to the same value. */
+const char *value_format(arena_t *arena, const tutti_setting_t *setting, const void *field);
+
+/* What the setting takes: "a size from 4KiB to 1GiB". */
+const char *value_allowed(arena_t *arena, const tutti_setting_t *setting);
+
+/* Whether a filter asks for `name` itself, rather than merely letting it pass. */
+bool filter_names(const char *filter, const char *name);

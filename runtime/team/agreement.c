@@ -1,0 +1,235 @@
+/* Gathers, shared failures and the comparison of settings, over an exchange. */
+#include "team/agreement.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "base/report.h"
+
+enum { VALUES_SHOWN = 4, VALUE_WIDTH = 200 };
+
+/* A rank that has no memory left must still take part in each allgather, so what all need in order
+ * to learn of that is on the stack: this much, or else a byte for each rank. */
+enum { STACK_BYTES = 8192, LONG_PIECE = 256 };
+
+static tutti_status_t allgather(const council_t *council, const void *mine, void *all, size_t bytes)
+{
+    return council->exchange->allgather(council->exchange, mine, all, bytes, council->deadline);
+}
+
+/* The culprit's `reason` becomes everyone's, in pieces. `votes` has a byte for each rank. */
+static tutti_status_t share_reason(const council_t *council, int culprit, char *reason, char *votes)
+{
+    char *pieces = calloc((size_t)council->size, LONG_PIECE);
+    tutti_status_t status = allgather(council, &(char){pieces != NULL ? 1 : 0}, votes, 1);
+    bool roomy = status == TUTTI_OK && pieces && !memchr(votes, 0, (size_t)council->size);
+    size_t piece = roomy ? LONG_PIECE : 1;
+    char *all = roomy ? pieces : votes;
+
+    for (size_t at = 0; status == TUTTI_OK && at < ERROR_TEXT_MAX; at += piece) {
+        status = allgather(council, reason + at, all, piece);
+        if (status == TUTTI_OK &&
+            memchr(memcpy(reason + at, all + (size_t)culprit * piece, piece), '\0', piece))
+            break;
+    }
+    reason[ERROR_TEXT_MAX - 1] = '\0';
+    free(pieces);
+    return status;
+}
+
+/* A rank that has lost another, or waited for it in vain, may only be feeling that one's failure.
+ */
+static int find_culprit(const char *records, size_t stride, int size)
+{
+    int culprit = -1;
+
+    for (int rank = 0; rank < size; rank++) {
+        tutti_status_t status = -records[(size_t)rank * stride];
+
+        if (status != TUTTI_OK && status != TUTTI_ERR_PEER_LOST && status != TUTTI_ERR_TIMEOUT)
+            return rank;
+        if (status != TUTTI_OK && culprit < 0)
+            culprit = rank;
+    }
+    return culprit;
+}
+
+/* One allgather of each rank's status and bytes, which must fit the stack. */
+static tutti_status_t vote(const council_t *council, tutti_status_t status, const void *mine,
+                           size_t bytes, char *all)
+{
+    size_t stride = 1 + bytes;
+    char reason[ERROR_TEXT_MAX] = "", record[stride];
+    char records[MAX((size_t)council->size * stride, STACK_BYTES)];
+
+    if (status != TUTTI_OK)
+        snprintf(reason, sizeof reason, "%s", tutti_last_error());
+    memset(record, -status, stride);
+    if (status == TUTTI_OK)
+        memcpy(record + 1, mine, bytes);
+
+    tutti_status_t shared = allgather(council, record, records, stride);
+    /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
+     */
+    if (shared != TUTTI_OK && (status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST))
+        return shared;
+    if (shared != TUTTI_OK) {
+        tutti_set_error("%s", reason);
+        return blame_self(council->rank, status);
+    }
+
+    int culprit = find_culprit(records, stride, council->size);
+    if (culprit < 0) {
+        for (size_t rank = 0; all && rank < (size_t)council->size; rank++)
+            memcpy(all + rank * bytes, records + rank * stride + 1, bytes);
+        return status;
+    }
+    status = -records[(size_t)culprit * stride];
+    shared = share_reason(council, culprit, reason, records);
+    if (shared != TUTTI_OK)
+        return shared;
+    tutti_set_error("%s", reason);
+    return blame_self(culprit, status);
+}
+
+tutti_status_t council_succeed(const council_t *council, tutti_status_t status)
+{
+    return vote(council, status, "", 0, NULL);
+}
+
+tutti_status_t council_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status)
+{
+    status =
+        council_succeed(&(council_t){exchange, deadline, exchange->rank, exchange->size}, status);
+    exchange->close(exchange);
+    return status;
+}
+
+tutti_status_t council_gather_after(const council_t *council, tutti_status_t status,
+                                    const void *mine, size_t bytes, void *all)
+{
+    char *gathered = status == TUTTI_OK ? calloc((size_t)council->size, bytes) : NULL;
+
+    if (status == TUTTI_OK && !gathered)
+        status = out_of_memory();
+    if ((size_t)council->size * (1 + bytes) <= STACK_BYTES)
+        status = vote(council, status, mine, bytes, gathered);
+    else if ((status = council_succeed(council, status)) == TUTTI_OK)
+        status = allgather(council, mine, gathered, bytes);
+    if (status != TUTTI_OK) {
+        free(gathered);
+        gathered = NULL;
+    }
+    memcpy(all, &gathered, sizeof gathered);
+    return status;
+}
+
+tutti_status_t council_gather(const council_t *council, const void *mine, size_t bytes, void *all)
+{
+    return council_gather_after(council, TUTTI_OK, mine, bytes, all);
+}
+
+tutti_status_t council_gather_uneven(const council_t *council, tutti_status_t status,
+                                     const void *mine, size_t bytes, char **all, size_t *stride,
+                                     uint32_t **lengths)
+{
+    status = council_gather_after(council, status, &(uint32_t){(uint32_t)bytes}, 4, lengths);
+    *all = NULL;
+    if (status != TUTTI_OK)
+        return status;
+    *stride = bytes + 1;
+    for (int rank = 0; rank < council->size; rank++)
+        *stride = MAX(*stride, (size_t)(*lengths)[rank] + 1);
+
+    char *padded = calloc(1, *stride);
+    if (padded)
+        memcpy(padded, mine, bytes);
+    status =
+        council_gather_after(council, padded ? TUTTI_OK : out_of_memory(), padded, *stride, all);
+    free(padded);
+    return status;
+}
+
+/* The first line of either text that the other lacks. */
+static const char *first_difference(const char *a, const char *b)
+{
+    for (size_t length; *a && *b; a += length, b += length) {
+        length = strcspn(a, "\n") + 1;
+
+        int order = strncmp(a, b, length);
+        if (order != 0)
+            return order < 0 ? a : b;
+    }
+    return *a ? a : b;
+}
+
+typedef struct {
+    const char *text;
+    int length;
+} value_t;
+
+/* `key` ends with its "=". */
+static value_t value_in(const char *settings, const char *key, size_t key_length)
+{
+    for (const char *line = settings; *line; line += strcspn(line, "\n") + 1)
+        if (strncmp(line, key, key_length) == 0)
+            return (value_t){line + key_length, (int)strcspn(line + key_length, "\n")};
+    return (value_t){"", 0};
+}
+
+/* `scratch` has two flags for each rank, all false. */
+static tutti_status_t describe_difference(const char *all, size_t stride, int size, int other,
+                                          bool *scratch)
+{
+    const char *key = first_difference(all, all + (size_t)other * stride);
+    size_t key_length = strcspn(key, "=") + 1;
+    bool *named = scratch, *alike = scratch + size;
+
+    tutti_set_error("ranks disagree on %.*s", (int)key_length - 1, key);
+    for (int rank = 0, shown = 0; rank < size && shown < VALUES_SHOWN; rank++) {
+        if (named[rank])
+            continue;
+
+        value_t value = value_in(all + (size_t)rank * stride, key, key_length);
+        for (int peer = 0; peer < size; peer++) {
+            value_t its = value_in(all + (size_t)peer * stride, key, key_length);
+
+            alike[peer] = its.length == value.length && !memcmp(its.text, value.text, its.length);
+            named[peer] |= alike[peer];
+        }
+        tutti_set_error("%s%s %s%.*s%s on %s", tutti_last_error(), shown++ ? "," : ": it is",
+                        value.length ? "\"" : "unset", MIN(value.length, VALUE_WIDTH), value.text,
+                        value.length ? "\"" : "", rank_list(alike, size).text);
+    }
+    return tutti_fail(TUTTI_ERR_CONFIG, "%s; give every rank the same value", tutti_last_error());
+}
+
+tutti_status_t council_compare(const council_t *council, const char *settings)
+{
+    uint64_t hash = hash_bytes(0, settings, strlen(settings)), *hashes;
+    tutti_status_t status = council_gather(council, &hash, sizeof hash, &hashes);
+    int other = 1;
+
+    while (status == TUTTI_OK && other < council->size && hashes[other] == hashes[0])
+        other++;
+    free(hashes);
+    if (status != TUTTI_OK || other == council->size)
+        return status;
+
+    char *all;
+    size_t stride;
+    uint32_t *lengths;
+    bool *flags = calloc((size_t)council->size, 2 * sizeof *flags);
+
+    status = council_gather_uneven(council, flags ? TUTTI_OK : out_of_memory(), settings,
+                                   strlen(settings), &all, &stride, &lengths);
+    if (status == TUTTI_OK)
+        status = describe_difference(all, stride, council->size, other, flags);
+    free(flags);
+    free(lengths);
+    free(all);
+    return status;
+}

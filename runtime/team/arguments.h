@@ -1,0 +1,38 @@
+/* Checks a call's arguments. A refusal is local, and changes nothing. */
+#pragma once
+
+#include "base/types.h"
+#include "engine/engine.h"
+
+/* What a call needs of its two pointers. */
+typedef struct {
+    size_t src_bytes, dst_bytes;
+    uintptr_t in_place_distance; /* from dst to src, where the call is in place */
+} footprint_t;
+
+typedef enum { BUFFERS_APART, BUFFERS_IN_PLACE, BUFFERS_TANGLED, BUFFERS_MISSING } buffers_t;
+
+static inline buffers_t footprint_judge(const footprint_t *footprint, const void *src,
+                                        const void *dst)
+{
+    uintptr_t distance = (uintptr_t)src - (uintptr_t)dst;
+
+    if ((footprint->src_bytes > 0 && !src) || (footprint->dst_bytes > 0 && !dst))
+        return BUFFERS_MISSING;
+    if (footprint->src_bytes == 0 || footprint->dst_bytes == 0 ||
+        (distance >= footprint->dst_bytes && -distance >= footprint->src_bytes))
+        return BUFFERS_APART;
+    return distance == footprint->in_place_distance ? BUFFERS_IN_PLACE : BUFFERS_TANGLED;
+}
+
+/* A call that has passed, with what does not apply to it cleared. */
+typedef struct {
+    summary_t summary;
+    footprint_t footprint;
+    bool in_place;
+    /* Of a v form. An even call may have offsets alone. */
+    const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
+} arguments_t;
+
+tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *call,
+                               arguments_t *arguments);

@@ -1,0 +1,279 @@
+/* Puts a team together from its parts. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "config.h"
+#include "engine/background.h"
+#include "engine/roster.h"
+#include "team/crowding.h"
+#include "team/memory.h"
+#include "team/prepare.h"
+#include "team/routes.h"
+#include "team/team.h"
+#include "team/watching.h"
+
+#define UNKNOWN_CACHE_BYTES (16L << 20)
+
+/* What a team is made of, before its engine takes over. */
+typedef struct {
+    team_t *team;
+    bool holds_roster;
+    health_t *health;
+    crowding_t crowding;
+    routing_t routing;
+    interpreter_t interpreter;
+    bridge_t *bridge;
+    bool on_devices, has_shared_memory;
+    selection_t *selection;
+    unsigned background; /* the threads that it holds */
+} parts_t;
+
+_Static_assert(offsetof(tutti_mc_t, memory) == offsetof(tutti_ec_t, memory), "both are read alike");
+
+static tutti_status_t find_for_memory(void *setup, tutti_kind_t kind, tutti_memory_t memory,
+                                      const void **descriptor, const void **settings)
+{
+    const component_t *list;
+    int count = 0;
+    tutti_status_t status =
+        setup_components(setup, kind, memory != TUTTI_MEMORY_HOST, &list, &count);
+
+    *descriptor = NULL;
+    for (int i = 0; i < count && !*descriptor; i++) {
+        if (((const tutti_mc_t *)list[i].descriptor)->memory == memory) {
+            *descriptor = list[i].descriptor;
+            *settings = list[i].settings;
+        }
+    }
+    return status;
+}
+
+static tutti_status_t make_bridge(const council_t *council, const team_recipe_t *recipe,
+                                  parts_t *parts)
+{
+    const core_settings_t *core = setup_core(recipe->setup);
+    bridge_params_t params = {.rank = council->rank,
+                              .route_of = parts->routing.route_of,
+                              .no_device_work = recipe->constraints & TUTTI_NO_DEVICE_WORK,
+                              .home = recipe->home,
+                              .cache_entries = core->ipc_cache_entries,
+                              .cache_bytes = core->ipc_cache_size,
+                              .scratch_bytes = core->scratch_size,
+                              .find = find_for_memory,
+                              .owner = recipe->setup};
+
+    return bridge_create(&params, &parts->interpreter, &parts->bridge);
+}
+
+static tutti_status_t survey_memory(const council_t *council, const home_t *home, parts_t *parts)
+{
+    struct {
+        bool on_device, has_shared_memory;
+    } mine = {home->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
+    tutti_status_t status = council_gather(council, &mine, sizeof mine, &all);
+
+    parts->on_devices = true;
+    for (int rank = 0; status == TUTTI_OK && rank < council->size; rank++) {
+        parts->on_devices &= all[rank].on_device;
+        parts->has_shared_memory |= all[rank].has_shared_memory;
+    }
+    free(all);
+    return status;
+}
+
+static tutti_status_t make_local_parts(const council_t *council, const team_recipe_t *recipe,
+                                       parts_t *parts)
+{
+    setup_t *setup = recipe->setup;
+    unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
+                          (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
+    tutti_status_t status = make_bridge(council, recipe, parts);
+
+    parts->routing.topology.crowded = parts->crowding.anywhere;
+    if (status == TUTTI_OK && parts->routing.topology.hosts > 1)
+        status = interpreter_open_windows(&parts->interpreter, council->size);
+    if (status == TUTTI_OK)
+        status = selection_create(setup, &parts->routing.topology, council->rank == 0,
+                                  &parts->selection);
+    if (status == TUTTI_OK)
+        status = background_hold(background);
+    parts->background = status == TUTTI_OK ? background : 0;
+    if (status == TUTTI_OK)
+        status = roster_hold();
+    parts->holds_roster = status == TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = team_reserve(&parts->team);
+    if (status == TUTTI_OK)
+        status = messages_open(&parts->team->engine.messages, council->size,
+                               parts->routing.topology.hosts > 1);
+    return status;
+}
+
+static tutti_status_t make_parts(const council_t *council, const team_recipe_t *recipe,
+                                 parts_t *parts)
+{
+    setup_t *setup = recipe->setup;
+    char *terms;
+
+    if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
+        terms = NULL;
+
+    tutti_status_t status = council_succeed(council, terms ? TUTTI_OK : out_of_memory());
+    if (status == TUTTI_OK)
+        status = council_compare(council, terms);
+    free(terms);
+    if (status == TUTTI_OK)
+        status = watching_begin(council, recipe, &parts->health);
+    if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
+        status = crowding_survey(council, roster_has_crowded(), &parts->crowding);
+    if (status == TUTTI_OK)
+        status = routing_agree(council, setup, parts->health, &parts->routing);
+    if (status == TUTTI_OK)
+        status = survey_memory(council, &recipe->home, parts);
+    if (status == TUTTI_OK)
+        status = council_succeed(council, make_local_parts(council, recipe, parts));
+    return status;
+}
+
+static copier_t copier_of(const team_recipe_t *recipe)
+{
+    self_copy_t wish = setup_core(recipe->setup)->self_copy;
+
+    if (wish == SELF_COPY_LOOPBACK || (recipe->constraints & TUTTI_NO_DEVICE_WORK))
+        return COPY_BY_LOOPBACK;
+    return wish == SELF_COPY_EC ? COPY_BY_EC : COPY_BY_MC;
+}
+
+/* A call reads about as much as it writes, and the machine's ranks share the last cache. */
+static size_t streaming_bytes(int neighbours)
+{
+    long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+
+    return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
+}
+
+static tutti_team_t *assemble(const council_t *council, const team_recipe_t *recipe, parts_t *parts)
+{
+    team_t *team = parts->team;
+    tutti_team_t *handle = (tutti_team_t *)team->last_handle;
+    const routing_t *routing = &parts->routing;
+    const core_settings_t *core = setup_core(recipe->setup);
+    engine_params_t params = {
+        .generation = team->last_handle,
+        .rank = council->rank,
+        .size = council->size,
+        .timeout = core->timeout,
+        .crowded = parts->crowding.here,
+        .networked = routing->topology.hosts > 1,
+        .route_count = routing->count,
+        .self_route = routing->self_route,
+        .route_of = routing->route_of,
+    };
+
+    snprintf(params.name, sizeof params.name, "%s", recipe->name);
+    memcpy(parts->interpreter.routes, routing->routes, sizeof routing->routes);
+    free((void *)routing->topology.host_of);
+
+    engine_lock(&team->engine);
+    team->target = (lowering_target_t){
+        .route_of = routing->route_of,
+        .lending_routes = routing->lending,
+        .copier = copier_of(recipe),
+        .streaming_bytes = streaming_bytes(parts->crowding.neighbours),
+        .slot_bytes = routing->slot_bytes,
+        .scratch_bytes = core->scratch_size,
+        .depth = routing->depth,
+    };
+    team->selection = parts->selection;
+    team->setup = setup_retain(recipe->setup);
+    team->constraints = recipe->constraints;
+    team->home = recipe->home;
+    team->on_devices = parts->on_devices;
+    team->driverless_at = 0;
+    team->splits = 0;
+    team->background = parts->background;
+    engine_open(&team->engine, &params, &parts->interpreter, parts->bridge, parts->health);
+    team->rank = council->rank;
+    team->size = council->size;
+    team->open_handle = handle;
+    engine_unlock(&team->engine);
+    return handle;
+}
+
+static tutti_status_t become_strict(team_t *team)
+{
+    prepared_t *barrier;
+
+    engine_lock(&team->engine);
+    tutti_status_t status =
+        prepare(team, &(arguments_t){.summary.collective = TUTTI_BARRIER}, false, &barrier);
+    if (status == TUTTI_OK) {
+        barrier->holders++;
+        team->engine.agreement = barrier;
+    }
+    engine_unlock(&team->engine);
+    return status;
+}
+
+/* The peers have their team by now, so they hear of a failure in their first call. */
+static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
+{
+    tutti_status_t status = parts->has_shared_memory ? memory_start_voting(handle) : TUTTI_OK;
+
+    if (status == TUTTI_OK && setup_core(parts->team->setup)->check == CHECK_STRICT)
+        status = become_strict(parts->team);
+    if (status != TUTTI_OK) {
+        team_fail(handle, status);
+        team_destroy(handle, NULL);
+    }
+    return status;
+}
+
+team_recipe_t team_recipe_like(const team_t *team, const char *name)
+{
+    return (team_recipe_t){setup_retain(team->setup),
+                           NULL,
+                           deadline_after(team->engine.params.timeout),
+                           name,
+                           team->constraints,
+                           team->home,
+                           health_job(team->engine.health)};
+}
+
+static void discard(parts_t *parts)
+{
+    routing_discard(&parts->routing);
+    health_close(parts->health);
+    interpreter_free(&parts->interpreter);
+    bridge_destroy(parts->bridge);
+    selection_destroy(parts->selection);
+    background_release(parts->background);
+    if (parts->holds_roster)
+        roster_release();
+    if (parts->team) {
+        messages_close(&parts->team->engine.messages, parts->routing.topology.ranks);
+        team_retire(parts->team);
+    }
+}
+
+tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **handle)
+{
+    exchange_t *exchange = recipe->exchange;
+    council_t council = {exchange, recipe->deadline, exchange->rank, exchange->size};
+    parts_t parts = {0};
+    tutti_status_t status = make_parts(&council, recipe, &parts);
+
+    exchange->close(exchange);
+    if (status != TUTTI_OK) {
+        discard(&parts);
+        return status;
+    }
+    roster_tidy(tutti_now()); /* a run of splits leaves no long list for the next wait */
+
+    tutti_team_t *made = assemble(&council, recipe, &parts);
+    status = start(made, &parts);
+    if (status == TUTTI_OK)
+        *handle = made;
+    return status;
+}

@@ -1,0 +1,125 @@
+/* Counts the cores that ranks may use: their affinity masks, and their cgroup's CPU quota. */
+#include "team/crowding.h"
+
+#include <limits.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+
+typedef struct {
+    uint64_t machine;
+    uint64_t quota_owner; /* the cgroup that sets the quota; 0 for none */
+    cpu_set_t cores;
+} seat_t;
+
+/* Up to two numbers from a file's start; those that are not there stay as they were. */
+static void read_numbers(const char *folder, const char *name, double *first, double *second)
+{
+    char path[PATH_MAX + 64], line[64], *end;
+
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    if (fgets(line, sizeof line, file) && strtoll(line, &end, 10) > 0) {
+        *first = (double)strtoll(line, &end, 10);
+        if (second)
+            *second = (double)strtoll(end, NULL, 10);
+    }
+    fclose(file);
+}
+
+/* The tightest quota from a cgroup up to its mount, in cores. In a container the inner folders may
+ * be missing, and the mount itself is the cgroup. */
+static void tighten(const char *mount, const char *cgroup, double *cores, uint64_t *owner)
+{
+    char folder[PATH_MAX];
+
+    snprintf(folder, sizeof folder, "%s%s", mount, cgroup);
+    for (char *slash = folder + strlen(folder); slash >= folder + strlen(mount);
+         slash = strrchr(folder, '/')) {
+        double quota = 0, period = 0;
+        struct stat status;
+
+        *slash = '\0';
+        read_numbers(folder, "cpu.max", &quota, &period);
+        read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
+        if (quota > 0 && period == 0)
+            read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+        if (period > 0 && quota / period < *cores && stat(folder, &status) == 0) {
+            *cores = quota / period;
+            *owner = hash_mix(status.st_dev, status.st_ino);
+        }
+    }
+}
+
+double crowding_quota(const char *membership, const char *mounts, uint64_t *owner)
+{
+    FILE *file = fopen(membership, "re");
+    char line[PATH_MAX], mount[PATH_MAX];
+    double cores = INFINITY;
+
+    /* A line is "0::/path" in version 2, and "3:cpu,cpuacct:/path" in version 1. */
+    while (file && fgets(line, sizeof line, file)) {
+        char *rest = line;
+
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *cgroup = strsep(&rest, "\n");
+        if (cgroup && (!*controllers || tutti_filter_allows(controllers, "cpu"))) {
+            snprintf(mount, sizeof mount, "%s%s", mounts, *controllers ? "/cpu" : "");
+            tighten(mount, cgroup, &cores, owner);
+        }
+    }
+    if (file)
+        fclose(file);
+    return cores;
+}
+
+/* Those who may run on one of this rank's cores compete with it for all of theirs. */
+static bool is_crowded(const seat_t *seats, int size, const seat_t *mine, double quota)
+{
+    cpu_set_t contested = mine->cores, shared;
+    int rivals = 0, under_quota = 0;
+
+    for (const seat_t *seat = seats; seat != seats + size; seat++) {
+        if (seat->machine != mine->machine)
+            continue;
+        under_quota += seat->quota_owner == mine->quota_owner;
+        CPU_AND(&shared, &seat->cores, &mine->cores);
+        if (CPU_COUNT(&shared) > 0) {
+            rivals++;
+            CPU_OR(&contested, &contested, &seat->cores);
+        }
+    }
+    return rivals > CPU_COUNT(&contested) || under_quota > ceil(quota);
+}
+
+tutti_status_t crowding_survey(const council_t *council, bool known, crowding_t *crowding)
+{
+    seat_t mine = {.machine = machine_key()}, *seats;
+    double quota = crowding_quota("/proc/self/cgroup", "/sys/fs/cgroup", &mine.quota_owner);
+    bool *verdicts;
+
+    /* This fails where the machine has more cores than a cpu_set_t, and then they are plenty. */
+    if (sched_getaffinity(0, sizeof mine.cores, &mine.cores) != 0)
+        memset(&mine.cores, 0xff, sizeof mine.cores);
+
+    tutti_status_t status = council_gather(council, &mine, sizeof mine, &seats);
+    if (status != TUTTI_OK)
+        return status;
+    *crowding = (crowding_t){.here = known || is_crowded(seats, council->size, &mine, quota)};
+    for (int rank = 0; rank < council->size; rank++)
+        crowding->neighbours += seats[rank].machine == mine.machine;
+    free(seats);
+
+    status = council_gather(council, &crowding->here, sizeof crowding->here, &verdicts);
+    for (int rank = 0; status == TUTTI_OK && rank < council->size; rank++)
+        crowding->anywhere |= verdicts[rank];
+    free(verdicts);
+    return status;
+}

@@ -1,0 +1,16 @@
+/* How a team's ranks share their machines. */
+#pragma once
+
+#include "team/agreement.h"
+
+typedef struct {
+    bool here;      /* this rank has no core to itself */
+    bool anywhere;  /* the same on every rank */
+    int neighbours; /* ranks on this machine, this one included */
+} crowding_t;
+
+/* `known` says that another team has shown this process to be short of cores. */
+tutti_status_t crowding_survey(const council_t *council, bool known, crowding_t *crowding);
+
+/* The CPU quota, in cores or infinite, of the cgroups that the file `membership` lists. */
+double crowding_quota(const char *membership, const char *mounts, uint64_t *owner);

@@ -1,0 +1,203 @@
+/* Makes a program where the cache has none, and looks up the v forms, whose key is their arrays. */
+#include "team/prepare.h"
+
+#include "base/hash.h"
+
+enum { ARRAYS = 4, SMALL_BYTES = 16384, ANSWERING_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
+
+typedef struct {
+    const size_t *of[ARRAYS];
+    size_t length;
+} arrays_t;
+
+static uint64_t hash_arrays(const arrays_t *arrays)
+{
+    uint64_t hash = 0;
+
+    for (int i = 0; i < ARRAYS; i++)
+        for (size_t rank = 0; arrays->of[i] && rank < arrays->length; rank++)
+            hash = hash_mix(hash, arrays->of[i][rank]);
+    return hash;
+}
+
+static bool same_arrays(const arrays_t *arrays, const size_t *copy)
+{
+    for (int i = 0; i < ARRAYS; i++, copy += arrays->length)
+        if (arrays->of[i] && memcmp(copy, arrays->of[i], arrays->length * sizeof *copy) != 0)
+            return false;
+    return true;
+}
+
+static size_t *copy_arrays(const arrays_t *arrays)
+{
+    size_t *copy = calloc(arrays->length, ARRAYS * sizeof *copy);
+
+    for (int i = 0; copy && i < ARRAYS; i++)
+        if (arrays->of[i])
+            memcpy(copy + i * arrays->length, arrays->of[i], arrays->length * sizeof *copy);
+    return copy;
+}
+
+/* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
+ * decide this, so it cannot be where the buffers are. */
+static bool takes_large_tiles(const team_t *team, const summary_t *summary)
+{
+    if (summary->memory != TUTTI_MEMORY_AUTO || !team->on_devices)
+        return summary->memory > TUTTI_MEMORY_HOST;
+    return collective_info[summary->collective].uneven ||
+           summary->count * dtype_info[summary->dtype].bytes > team->target.slot_bytes;
+}
+
+/* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
+ * gains nothing, and a vote would keep a root from running ahead. */
+static bool may_lend(const team_t *team, const summary_t *summary)
+{
+    const collective_info_t *info = &collective_info[summary->collective];
+    size_t least = summary->collective == TUTTI_ALLREDUCE ? ANSWERING_BYTES : LENDING_BYTES;
+
+    return info->reduces && !info->rooted && summary->memory <= TUTTI_MEMORY_HOST &&
+           !takes_large_tiles(team, summary) &&
+           summary->count * dtype_info[summary->dtype].bytes >= least;
+}
+
+/* Lines that a peer has only read must be won back before the caller can write them again, which
+ * costs more than lending saves, until they are too many to stay in a cache. */
+static tutti_status_t make_twin(const team_t *team, const tutti_plan_t *plan,
+                                const choice_t *choice, lowering_call_t call, prepared_t *prepared)
+{
+    call.large_tiles = true;
+    call.answerable = !choice->fingerprint; /* the checker does not cover answers in place */
+
+    tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, &prepared->twin);
+    if (!prepared->twin.answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
+        program_free(&prepared->twin);
+    return status;
+}
+
+static tutti_status_t make_program(const team_t *team, const arguments_t *arguments,
+                                   bool by_reference, prepared_t *prepared)
+{
+    program_t *program = &prepared->program;
+    const summary_t *summary = &arguments->summary;
+    const engine_params_t *params = &team->engine.params;
+    lowering_call_t call = {.element_bytes = dtype_info[summary->dtype].bytes,
+                            .count =
+                                collective_info[summary->collective].uneven ? 0 : summary->count,
+                            .src_counts = arguments->src_counts,
+                            .src_offsets = arguments->src_offsets,
+                            .dst_counts = arguments->dst_counts,
+                            .dst_offsets = arguments->dst_offsets,
+                            .in_place = arguments->in_place,
+                            .by_reference = by_reference,
+                            .large_tiles = takes_large_tiles(team, summary)};
+    const choice_t *choice;
+    tutti_plan_t plan = {0};
+    tutti_status_t status = selection_choose(team->selection, summary->collective, summary->count,
+                                             summary->dtype, summary->memory, &choice);
+
+    /* Ranks whose plans from outside the tree differ must not take each other's messages. */
+    if (status == TUTTI_OK && choice->fingerprint)
+        prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
+    if (status == TUTTI_OK)
+        status = plan_build(&plan, &choice->candidate, params->rank, params->size, summary->root);
+    if (status == TUTTI_OK)
+        status = lower(&plan, &choice->outline, &team->target, &call, program);
+    if (status == TUTTI_OK)
+        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles", params->rank,
+                  tutti_collective_name(summary->collective), (size_t)summary->count,
+                  tutti_dtype_name(summary->dtype), choice->candidate.name, program->tiles);
+    if (status == TUTTI_OK && prepared->may_lend && team->engine.ballot && !by_reference)
+        status = make_twin(team, &plan, choice, call, prepared);
+    plan_free(&plan);
+    return status;
+}
+
+static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, prepared_t *prepared)
+{
+    if (!collective_info[arguments->summary.collective].uneven)
+        return TUTTI_OK;
+    prepared->counts = calloc(2 * size, sizeof(size_t));
+    if (!prepared->counts)
+        return out_of_memory();
+    if (arguments->src_counts)
+        memcpy(prepared->counts, arguments->src_counts, size * sizeof(size_t));
+    if (arguments->dst_counts)
+        memcpy(prepared->counts + size, arguments->dst_counts, size * sizeof(size_t));
+    return TUTTI_OK;
+}
+
+static tutti_status_t make_prepared(const team_t *team, const arguments_t *arguments,
+                                    bool by_reference, prepared_t **made)
+{
+    const summary_t *summary = &arguments->summary;
+    const interpreter_t *host = &team->engine.interpreter;
+    prepared_t *prepared = malloc(sizeof *prepared);
+
+    if (!prepared)
+        return out_of_memory();
+    *prepared = (prepared_t){
+        .kernel = collective_info[summary->collective].reduces
+                      ? host->ec->kernel(host->ec_context, summary->dtype, summary->op)
+                      : NULL,
+        .src_bytes = arguments->footprint.src_bytes,
+        .dst_bytes = arguments->footprint.dst_bytes,
+        .summary = *summary,
+        .hash = hash_bytes(0, summary, sizeof *summary),
+        .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
+        .may_lend = may_lend(team, summary),
+        .holders = 1};
+
+    tutti_status_t status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
+    if (status == TUTTI_OK)
+        status = make_program(team, arguments, by_reference, prepared);
+    if (status == TUTTI_OK)
+        *made = prepared;
+    else
+        prepared_release(prepared);
+    return status;
+}
+
+/* NULL: out of memory. */
+static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, bool by_reference)
+{
+    const summary_t *summary = &arguments->summary;
+    bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
+    arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
+                        arguments->dst_offsets},
+                       (size_t)team->engine.params.size};
+    cache_key_t key =
+        cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
+                  summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));
+
+    if (by_reference)
+        key = cache_key_by_reference(key);
+
+    cache_entry_t *entry = cache_find(&team->cache, key);
+    size_t *copy = NULL;
+
+    if (entry && (entry->arrays ? has_arrays && same_arrays(&arrays, entry->arrays) : !has_arrays))
+        return entry;
+    if (has_arrays && !(copy = copy_arrays(&arrays)))
+        return NULL;
+    entry = cache_add(&team->cache, key);
+    entry->footprint = arguments->footprint;
+    entry->arrays = copy;
+    return entry;
+}
+
+tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
+                       prepared_t **prepared)
+{
+    cache_entry_t *entry = entry_for(team, arguments, by_reference);
+
+    if (!entry)
+        return out_of_memory();
+    *prepared = entry->prepared[arguments->in_place];
+    if (*prepared)
+        return TUTTI_OK;
+
+    tutti_status_t status = make_prepared(team, arguments, by_reference, prepared);
+    if (status == TUTTI_OK)
+        cache_fill(&team->cache, entry, arguments->in_place, *prepared);
+    return status;
+}

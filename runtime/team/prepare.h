@@ -1,0 +1,32 @@
+/* From checked arguments to a program: selection, the plan and lowering, or the cache. */
+#pragma once
+
+#include "team/arguments.h"
+#include "team/team.h"
+
+/* Both run under the team's lock. The cache holds their result; whoever keeps it past the lock must
+ * hold it too. */
+
+tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
+                       prepared_t **prepared);
+
+/* For buffers on the host: the program of an earlier call with these very arguments, so that only
+ * the pointers are left to check. NULL sends the call through all the checks, and then to prepare.
+ */
+static inline prepared_t *prepared_before(team_t *team, const tutti_call_t *call)
+{
+    unsigned collective = call->collective, dtype = call->dtype, op = call->op;
+    unsigned memory = call->memory;
+
+    if ((collective | dtype | op | memory) >= CACHE_FIELD_LIMIT ||
+        (call->src_offsets && !call->src_counts) || (call->dst_offsets && !call->dst_counts))
+        return NULL;
+
+    const cache_entry_t *entry =
+        cache_find(&team->cache, cache_key(collective, dtype, op, memory, call->root, call->count));
+    if (!entry || entry->arrays)
+        return NULL;
+
+    buffers_t buffers = footprint_judge(&entry->footprint, call->src, call->dst);
+    return buffers <= BUFFERS_IN_PLACE ? entry->prepared[buffers] : NULL;
+}

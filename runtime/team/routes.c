@@ -1,0 +1,353 @@
+/* The team tries transports one at a time, best first, until one has reached everybody. A pair
+ * takes the first that joins it. Each decision rests on what all ranks have gathered, so a
+ * transport that starts on only some of them is passed over by the others too. */
+#include "team/routes.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/limits.h"
+#include "base/report.h"
+#include "base/signal_guard.h"
+
+enum { NO_ROUTE = UINT8_MAX, NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
+
+typedef struct {
+    int32_t score; /* 0: this rank has nothing more to try */
+    char name[NAME_MAX_BYTES];
+} proposal_t;
+
+typedef struct {
+    uint64_t domain; /* 0: the transport is not up on this rank */
+    link_t link;
+} report_t;
+
+typedef struct {
+    const council_t *council;
+    setup_t *setup;
+    health_t *health;
+    routing_t *routing;
+    int *host_of;
+    bool on_demand, complete, lending_seen, network_seen;
+    proposal_t tried[MOST_TRIED];
+    int tried_count;
+    char troubles[ERROR_TEXT_MAX / 2]; /* why transports did not start here */
+} search_t;
+
+static bool was_tried(const search_t *search, const char *name)
+{
+    for (int i = 0; i < search->tried_count; i++)
+        if (strncmp(search->tried[i].name, name, NAME_MAX_BYTES - 1) == 0)
+            return true;
+    return false;
+}
+
+/* The best transport that any rank has yet to try. `*component` is NULL if this rank lacks it. */
+static tutti_status_t choose_next(search_t *search, proposal_t *best, const component_t **component)
+{
+    const council_t *council = search->council;
+    const component_t *list = NULL;
+    int count = 0;
+    proposal_t mine = {0}, *all;
+    tutti_status_t status =
+        setup_components(search->setup, TUTTI_KIND_TL, search->on_demand, &list, &count);
+
+    for (int i = 0; status == TUTTI_OK && i < count && mine.score == 0; i++) {
+        if (!was_tried(search, list[i].descriptor->name)) {
+            mine.score = list[i].score;
+            snprintf(mine.name, sizeof mine.name, "%s", list[i].descriptor->name);
+        }
+    }
+    status = council_gather_after(council, status, &mine, sizeof mine, &all);
+    if (status != TUTTI_OK)
+        return status;
+
+    *best = all[0];
+    for (int rank = 1; rank < council->size; rank++)
+        if (all[rank].score > best->score)
+            *best = all[rank];
+    free(all);
+    *component = NULL;
+    for (int i = 0; i < count; i++)
+        if (strncmp(list[i].descriptor->name, best->name, NAME_MAX_BYTES - 1) == 0)
+            *component = &list[i];
+    return TUTTI_OK;
+}
+
+static tutti_status_t open_transport(const search_t *search, const component_t *component,
+                                     route_t *route, link_t *link)
+{
+    const core_settings_t *core = setup_core(search->setup);
+    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
+    tutti_tl_traits_t traits = {.size = sizeof traits};
+    tutti_tl_params_t params = {sizeof params,           component->settings,
+                                search->council->rank,   search->council->size,
+                                host_key(core->host_id), core->iface,
+                                health_is_futile,        .owner = search->health};
+
+    signal_guard_enter();
+    tutti_status_t status = tl->open(&params, &traits, &route->context);
+    signal_guard_leave();
+    if (status != TUTTI_OK)
+        return status;
+    route->tl = tl;
+    route->memories = traits.memories & ~(1U << TUTTI_MEMORY_HOST);
+    link->latency_ns = traits.latency_ns;
+    link->message_ns = traits.message_ns;
+    link->byte_ns = traits.byte_ns;
+    link->slot_bytes = MAX(traits.slot_bytes, 1);
+    link->depth = MIN(MAX(traits.depth, 1), TUTTI_TL_MAX_DEPTH);
+    link->lends = tl->lending.reserve != NULL;
+    return TUTTI_OK;
+}
+
+static void close_route(route_t *route)
+{
+    if (route->tl)
+        route->tl->close(route->context, 0);
+    route->tl = NULL;
+}
+
+/* `*outcome` is the transport's own result; what is returned is the exchange's. */
+static tutti_status_t connect_transport(const council_t *council, const route_t *route,
+                                        uint64_t *domain, tutti_status_t *outcome)
+{
+    char mine[TUTTI_TL_ADDRESS_MAX], *all;
+    size_t length = route->tl ? route->tl->address(route->context, mine) : 0, stride;
+    uint32_t *lengths;
+    tutti_tl_address_t *addresses = calloc((size_t)council->size, sizeof *addresses);
+    tutti_status_t status = council_gather_uneven(council, addresses ? TUTTI_OK : out_of_memory(),
+                                                  mine, length, &all, &stride, &lengths);
+
+    if (status == TUTTI_OK && route->tl) {
+        for (int rank = 0; rank < council->size; rank++)
+            addresses[rank] = (tutti_tl_address_t){all + (size_t)rank * stride, lengths[rank]};
+        *outcome = route->tl->connect(route->context, addresses, council->deadline, domain);
+    }
+    free(addresses);
+    free(lengths);
+    free(all);
+    return status;
+}
+
+static int by_domain_and_rank(const void *left, const void *right, void *reports)
+{
+    int a = *(const int *)left, b = *(const int *)right;
+    uint64_t of_a = ((const report_t *)reports)[a].domain,
+             of_b = ((const report_t *)reports)[b].domain;
+
+    return of_a != of_b ? (of_a > of_b) - (of_a < of_b) : a - b;
+}
+
+/* Gives each rank the first rank of its domain. Returns whether any two share one. */
+static bool find_leaders(const report_t *reports, int size, int *order, int *leader_of)
+{
+    bool joins = false;
+
+    for (int rank = 0; rank < size; rank++)
+        order[rank] = rank;
+    qsort_r(order, (size_t)size, sizeof *order, by_domain_and_rank, (void *)reports);
+    for (int i = 0; i < size; i++) {
+        uint64_t domain = reports[order[i]].domain;
+        bool follows = i > 0 && domain != 0 && reports[order[i - 1]].domain == domain;
+
+        leader_of[order[i]] = follows ? leader_of[order[i - 1]] : order[i];
+        joins |= follows;
+    }
+    return joins;
+}
+
+/* A host is what the first transport that lends has joined. */
+static void take_into_topology(search_t *search, const report_t *reports, const int *leader_of)
+{
+    routing_t *routing = search->routing;
+    topology_t *topology = &routing->topology;
+    link_t link = {.slot_bytes = SIZE_MAX, .depth = TUTTI_TL_MAX_DEPTH};
+
+    for (int rank = topology->ranks - 1; rank >= 0; rank--) {
+        if (reports[rank].domain != 0) {
+            link_t least = link;
+
+            link = reports[rank].link;
+            link.slot_bytes = MIN(link.slot_bytes, least.slot_bytes);
+            link.depth = MIN(link.depth, least.depth);
+        }
+    }
+    routing->slot_bytes = MIN(routing->slot_bytes, link.slot_bytes);
+    routing->depth = MAX(routing->depth, link.depth);
+    topology->remote = link;
+    if (search->lending_seen)
+        return;
+    topology->local = link;
+    if (!link.lends)
+        return;
+    search->lending_seen = true;
+    topology->hosts = 0;
+    for (int rank = 0; rank < topology->ranks; rank++)
+        search->host_of[rank] =
+            leader_of[rank] == rank ? topology->hosts++ : search->host_of[leader_of[rank]];
+}
+
+/* Loopback takes a network where the rank uses one, and otherwise the route to the rank itself. */
+static tutti_status_t take_route(search_t *search, route_t *route, const report_t *reports)
+{
+    routing_t *routing = search->routing;
+    int self = search->council->rank, index = routing->count, peers = 0;
+    uint64_t domain = reports[self].domain;
+
+    if (domain == 0 || !route->tl)
+        return TUTTI_OK;
+    if (index == MAX_ROUTES)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a team uses at most %d transports", MAX_ROUTES);
+    for (int peer = 0; peer < search->council->size; peer++) {
+        if (routing->route_of[peer] == NO_ROUTE && reports[peer].domain == domain) {
+            routing->route_of[peer] = (uint8_t)index;
+            peers += peer != self;
+        }
+    }
+    if (routing->route_of[self] == index)
+        routing->self_route = index;
+    else if (peers == 0)
+        return TUTTI_OK;
+    if (reports[self].link.lends) {
+        routing->lending |= 1U << index;
+    } else if (peers > 0 && !search->network_seen) {
+        search->network_seen = true;
+        routing->route_of[self] = (uint8_t)index;
+    }
+    tutti_log(TUTTI_LOG_INFO, "rank %d reaches %d other ranks through tl/%s", self, peers,
+              route->tl->component.name);
+    routing->routes[routing->count++] = *route;
+    route->tl = NULL;
+    return TUTTI_OK;
+}
+
+static tutti_status_t weigh_reports(search_t *search, route_t *route, const report_t *reports)
+{
+    int size = search->council->size;
+    int *order = calloc((size_t)size, 2 * sizeof *order), *leader_of = order + size;
+
+    if (!order)
+        return out_of_memory();
+    if (find_leaders(reports, size, order, leader_of) || (size == 1 && reports[0].domain != 0))
+        take_into_topology(search, reports, leader_of);
+    search->complete = reports[0].domain != 0;
+    for (int rank = 0; rank < size; rank++)
+        search->complete &= leader_of[rank] == 0;
+    free(order);
+    return take_route(search, route, reports);
+}
+
+static void note_trouble(search_t *search, const char *name)
+{
+    size_t used = strlen(search->troubles);
+
+    tutti_set_error("tl/%s did not start: %s", name, tutti_last_error());
+    tutti_log(TUTTI_LOG_INFO, "%s", tutti_last_error());
+    snprintf(search->troubles + used, sizeof search->troubles - used, "; %s", tutti_last_error());
+}
+
+/* A transport that fails for want of descriptors or memory fails the team, lest a limit that is too
+ * low show only as a slower job. */
+static tutti_status_t try_transport(search_t *search, const component_t *component)
+{
+    unsigned shortages = shortage_count();
+    route_t route = {0};
+    report_t mine, *reports = NULL;
+
+    memset(&mine, 0, sizeof mine); /* its padding travels too */
+    tutti_status_t outcome =
+        component ? open_transport(search, component, &route, &mine.link) : TUTTI_OK;
+    tutti_status_t status = connect_transport(search->council, &route, &mine.domain, &outcome);
+
+    if (status == TUTTI_OK && component && outcome != TUTTI_OK) {
+        mine.domain = 0;
+        note_trouble(search, component->descriptor->name);
+    }
+    bool ran_out = outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
+
+    if (status == TUTTI_OK)
+        status = council_gather_after(search->council, ran_out ? outcome : TUTTI_OK, &mine,
+                                      sizeof mine, &reports);
+    if (status == TUTTI_OK) {
+        if (outcome == TUTTI_OK || !component || !component->named)
+            outcome = weigh_reports(search, &route, reports);
+        status = council_succeed(search->council, outcome);
+    }
+    close_route(&route);
+    free(reports);
+    return status;
+}
+
+static tutti_status_t refuse_unreached(const search_t *search)
+{
+    const council_t *council = search->council;
+    const char *filter = setup_core(search->setup)->tls;
+    char setting[ERROR_TEXT_MAX / 2];
+    bool *unreached = calloc((size_t)council->size, sizeof *unreached), any = false;
+
+    for (int peer = 0; unreached && peer < council->size; peer++)
+        any |= unreached[peer] = search->routing->route_of[peer] == NO_ROUTE;
+
+    tutti_status_t status = unreached ? TUTTI_OK : out_of_memory();
+    if (any)
+        status = tutti_fail(TUTTI_ERR_CONFIG,
+                            "no transport reaches %s from it (TUTTI_TLS is %s%s); `tutti info` "
+                            "lists the transports",
+                            rank_list(unreached, council->size).text, filter ? filter : "unset",
+                            search->troubles);
+    free(unreached);
+    status = council_succeed(council, status);
+    if (status != TUTTI_ERR_CONFIG)
+        return status;
+
+    /* Unlike filters are the likelier cause, and then their error replaces this one. */
+    snprintf(setting, sizeof setting, "TUTTI_TLS=%.*s\n", (int)sizeof setting / 2,
+             filter ? filter : "");
+    council_compare(council, setting);
+    return status;
+}
+
+tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+                             routing_t *routing)
+{
+    size_t size = (size_t)council->size;
+    search_t search = {council, setup, health, routing, .host_of = calloc(size, sizeof(int))};
+
+    *routing = (routing_t){
+        .route_of = malloc(size),
+        .topology = {.ranks = council->size, .hosts = council->size, .host_of = search.host_of},
+        .slot_bytes = SIZE_MAX};
+    if (!routing->route_of || !search.host_of) /* in the others' first choose_next */
+        return council_gather_after(council, out_of_memory(), NULL, sizeof(proposal_t),
+                                    &(void *){NULL});
+    memset(routing->route_of, NO_ROUTE, size);
+    for (int rank = 0; rank < council->size; rank++)
+        search.host_of[rank] = rank;
+
+    while (!search.complete && search.tried_count < MOST_TRIED) {
+        proposal_t *next = &search.tried[search.tried_count];
+        const component_t *component;
+        tutti_status_t status = choose_next(&search, next, &component);
+
+        if (status == TUTTI_OK && next->score > 0) {
+            search.tried_count++;
+            status = try_transport(&search, component);
+        } else if (search.on_demand && status == TUTTI_OK) {
+            break;
+        } else {
+            search.on_demand = true;
+        }
+        if (status != TUTTI_OK)
+            return status;
+    }
+    return search.complete ? TUTTI_OK : refuse_unreached(&search);
+}
+
+void routing_discard(routing_t *routing)
+{
+    for (int i = 0; i < routing->count; i++)
+        close_route(&routing->routes[i]);
+    free(routing->route_of);
+    free((void *)routing->topology.host_of);
+}

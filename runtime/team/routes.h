@@ -1,0 +1,25 @@
+/* Agrees on the transport of each pair of ranks. */
+#pragma once
+
+#include "health/health.h"
+#include "interpreter/interpreter.h"
+#include "select/selection.h"
+#include "team/agreement.h"
+
+typedef struct {
+    route_t routes[MAX_ROUTES];
+    int count;
+    uint8_t *route_of; /* as in lowering_target_t */
+    int self_route;
+    unsigned lending; /* a bit for each route that lends */
+
+    /* The same on every rank. */
+    topology_t topology; /* all but `crowded` */
+    size_t slot_bytes;
+    int depth;
+} routing_t;
+
+/* Whatever comes of it, routing_discard follows, unless an engine has taken the routes over. */
+tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+                             routing_t *routing);
+void routing_discard(routing_t *routing);

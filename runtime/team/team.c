@@ -1,0 +1,171 @@
+/* The life of a team's handle. A handle is a place in a table and a count of that place's uses, so
+ * no two teams ever have the same one, and it stays safe to pass once its team is gone. */
+#include "team/team.h"
+
+#include <pthread.h>
+
+#include "engine/background.h"
+#include "engine/roster.h"
+
+/* So many destroyed teams wait before one's memory is used again, and errors can still name it. */
+enum { QUARANTINE = 4 };
+
+_Atomic(team_t *) team_table[MOST_TEAMS];
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static uintptr_t table_count;
+static team_t *oldest_retired, *newest_retired;
+static int retired_count;
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&table_lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&table_lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+void team_retire(team_t *team)
+{
+    take_lock();
+    team->next_retired = NULL;
+    *(retired_count++ > 0 ? &newest_retired->next_retired : &oldest_retired) = team;
+    newest_retired = team;
+    drop_lock();
+}
+
+static tutti_status_t find_memory(team_t **team)
+{
+    /* A callback that has yet to run reads its engine's error. */
+    if (retired_count > (table_count < MOST_TEAMS ? QUARANTINE : 0) &&
+        oldest_retired->engine.ending == 0) {
+        *team = oldest_retired;
+        oldest_retired = oldest_retired->next_retired;
+        retired_count--;
+        return TUTTI_OK;
+    }
+    if (table_count == MOST_TEAMS)
+        return tutti_fail(TUTTI_ERR_NO_MEMORY,
+                          "a process has at most %d teams at once; destroy some", MOST_TEAMS);
+    if (!(*team = calloc(1, sizeof **team)))
+        return out_of_memory();
+    (*team)->last_handle = table_count;
+    team_table[table_count++] = *team;
+    return TUTTI_OK;
+}
+
+tutti_status_t team_reserve(team_t **team)
+{
+    take_lock();
+    tutti_status_t status = find_memory(team);
+    drop_lock();
+    if (status == TUTTI_OK)
+        (*team)->last_handle += MOST_TEAMS;
+    return status;
+}
+
+tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle)
+{
+    return team_is(team, handle)
+               ? engine_refusal(&team->engine)
+               : tutti_fail(TUTTI_ERR_STATE, "the team has been destroyed or finalized");
+}
+
+tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, team_t **locked)
+{
+    team_t *team = *locked = team_of(handle);
+
+    if (!team)
+        return team_missing(handle, function);
+    engine_lock(&team->engine);
+    if (team_is(team, handle) && team->engine.open && !team->engine.inherited)
+        return TUTTI_OK;
+
+    tutti_status_t status = team_refusal(team, handle);
+    engine_unlock(&team->engine);
+    return status;
+}
+
+tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
+{
+    team_t *team;
+    tutti_status_t status = team_lock_open(handle, "tutti_team_destroy", &team);
+    char error[ERROR_TEXT_MAX];
+
+    if (ended)
+        *ended = status == TUTTI_OK;
+    if (status != TUTTI_OK)
+        return status;
+    status = engine_close(&team->engine);
+    if (status != TUTTI_OK) /* callbacks are yet to run, on this thread */
+        memcpy(error, tutti_last_error(), strlen(tutti_last_error()) + 1);
+    team->open_handle = NULL;
+    cache_clear(&team->cache);
+    for (tutti_request_t *spare; (spare = team->spare_requests); request_discard(spare))
+        team->spare_requests = spare->next;
+    team->spare_count = 0;
+    selection_destroy(team->selection);
+    setup_release(team->setup);
+
+    unsigned background = team->background;
+    engine_unlock(&team->engine);
+    background_release(background);
+    roster_release();
+    team_retire(team);
+    return status == TUTTI_OK ? status : tutti_fail(status, "%s", error);
+}
+
+void team_fail(const tutti_team_t *handle, tutti_status_t status)
+{
+    team_t *team = team_of(handle);
+
+    engine_lock(&team->engine);
+    if (team_is(team, handle) && engine_is_usable(&team->engine))
+        engine_fail(&team->engine, status);
+    engine_unlock(&team->engine);
+}
+
+tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics)
+{
+    if (!statistics || statistics->size < sizeof statistics->size)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: set the `size` of the statistics", __func__);
+
+    tutti_ipc_statistics_t now;
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
+
+    if (status != TUTTI_OK)
+        return status;
+    bridge_statistics(locked->engine.bridge, &now);
+    engine_unlock(&locked->engine);
+    now.size = MIN(statistics->size, sizeof now);
+    memcpy(statistics, &now, now.size);
+    return TUTTI_OK;
+}
+
+/* The handle was given out after its team's figures were set, and is withdrawn before the next. */
+static int unless_stale(const team_t *team, const tutti_team_t *handle, int figure)
+{
+    return team->open_handle == handle ? figure : -1;
+}
+
+int tutti_team_rank(const tutti_team_t *team)
+{
+    const team_t *found = team_of(team);
+
+    return found ? unless_stale(found, team, found->rank) : -1;
+}
+
+int tutti_team_size(const tutti_team_t *team)
+{
+    const team_t *found = team_of(team);
+
+    return found ? unless_stale(found, team, found->size) : -1;
+}

@@ -1,0 +1,94 @@
+/* A team: an engine, and what was agreed when it was made. Programs hold its handle, a
+ * tutti_team_t pointer that points at nothing. */
+#pragma once
+
+#include "bootstrap/exchange.h"
+#include "engine/engine.h"
+#include "lower/lower.h"
+#include "select/selection.h"
+#include "team/cache.h"
+
+enum { MOST_TEAMS = 1 << 18 };
+
+/* Like its engine, it is never freed. The engine's lock guards the rest as well. */
+typedef struct team {
+    engine_t engine;        /* its generation is the handle */
+    uint64_t driverless_at; /* a tick at which no device's driver was loaded */
+    bool on_devices;        /* every rank has a home on one */
+    cache_t cache;
+    lowering_target_t target;
+    selection_t *selection;
+    tutti_request_t *spare_requests;
+    int spare_count;
+
+    setup_t *setup;
+    unsigned long constraints;
+    home_t home;
+    int splits;          /* so far, for the names of the parts */
+    unsigned background; /* the threads that it holds */
+
+    /* For those without the lock. */
+    _Atomic(const tutti_team_t *) open_handle;
+    _Atomic int rank, size;
+
+    uintptr_t last_handle; /* that team_reserve has given it */
+    struct team *next_retired;
+} team_t;
+
+/* ---- team.c ---- */
+
+extern _Atomic(team_t *) team_table[MOST_TEAMS];
+
+/* Where the handle's team is, or was: team_is tells which. NULL if it never was a handle. */
+static inline team_t *team_of(const tutti_team_t *handle)
+{
+    return handle ? atomic_load_explicit(&team_table[(uintptr_t)handle % MOST_TEAMS],
+                                         memory_order_acquire)
+                  : NULL;
+}
+
+static inline bool team_is(const team_t *team, const tutti_team_t *handle)
+{
+    return atomic_load_explicit(&team->engine.generation, memory_order_relaxed) ==
+           (uintptr_t)handle;
+}
+
+/* Memory for a team, with a new handle, and the way back for memory that is out of use. */
+tutti_status_t team_reserve(team_t **team);
+void team_retire(team_t *team);
+
+/* Under the lock: why the handle's team cannot be used. */
+tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle);
+
+/* Takes the lock, unless the team is not this process's to use. A team that has failed is. */
+tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, team_t **locked);
+
+/* This rank cannot do its part in a collective step, so its peers hear this thread's last error. */
+void team_fail(const tutti_team_t *handle, tutti_status_t status);
+
+/* A team may end with an error. `ended` may be NULL. */
+tutti_status_t team_destroy(tutti_team_t *handle, bool *ended);
+
+/* ---- assembly.c ---- */
+
+typedef struct {
+    setup_t *setup;
+    exchange_t *exchange; /* closed by team_create, whatever comes of it */
+    int64_t deadline;
+    const char *name;
+    unsigned long constraints;
+    home_t home;
+    uint64_t job; /* as in health_params_t */
+} team_recipe_t;
+
+/* Under the lock: for a team that descends from this one. It lacks the exchange, and holds the
+ * setup, which the caller releases. */
+team_recipe_t team_recipe_like(const team_t *team, const char *name);
+
+/* Collective over the exchange: it succeeds on every rank, or on none. */
+tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **handle);
+
+/* ---- join.c ---- */
+
+/* The error where team_of gives NULL, as for what tutti_world() is outside init and finalize. */
+tutti_status_t team_missing(const tutti_team_t *handle, const char *call);
