@@ -8,6 +8,14 @@ enum { ERROR_TEXT_MAX = 2048 };
 #define out_of_memory() (report_out_of_memory(__func__), (tutti_status_t)TUTTI_ERR_NO_MEMORY)
 void report_out_of_memory(const char *function) __attribute__((cold));
 
+/* Returns any status but TUTTI_OK, from a function that owns nothing. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        tutti_status_t status_ = (call);                                                           \
+        if (status_ != TUTTI_OK)                                                                   \
+            return status_;                                                                        \
+    } while (0)
+
 void log_set_level(tutti_log_level_t level);
 
 /* Warns, unless this process has given the same warning before. */

@@ -50,7 +50,7 @@ static tutti_status_t map(bridge_t *bridge, int peer, const reference_t *referen
     const import_t *entry = imports_find(&bridge->imports, &origin, importer->mc_context);
     if (!entry && bridge->asked == ASKED_NOTHING) {
         bridge->imports.statistics.misses++;
-        PASS_ON(ask(bridge, peer, reference, ASKED_HANDLE));
+        TRY(ask(bridge, peer, reference, ASKED_HANDLE));
     }
     if (!entry)
         return awaiting(bridge, peer, TUTTI_IN_PROGRESS);
@@ -71,7 +71,7 @@ static tutti_status_t fetch(bridge_t *bridge, const op_t *op, const reference_t 
                                            interpreter_tag_of(bridge->interpreter, op), op->peer,
                                            .memory = TUTTI_MEMORY_HOST};
         route->tl->recv(route->context, &bridge->fetch);
-        PASS_ON(ask(bridge, op->peer, reference, ASKED_BYTES));
+        TRY(ask(bridge, op->peer, reference, ASKED_BYTES));
     }
     return awaiting(bridge, op->peer, transfer_poll(route, &bridge->fetch));
 }
@@ -83,11 +83,11 @@ static tutti_status_t follow(bridge_t *bridge, const op_t *op, size_t bytes, con
     char *mapped;
 
     memcpy(&reference, message, sizeof reference);
-    PASS_ON(map(bridge, op->peer, &reference, &mapped));
+    TRY(map(bridge, op->peer, &reference, &mapped));
     if (!mapped)
-        PASS_ON(fetch(bridge, op, &reference, bytes, borrowing));
+        TRY(fetch(bridge, op, &reference, bytes, borrowing));
     if (reference.answerable)
-        PASS_ON(shared_note_invitation(bridge, op->peer, mapped));
+        TRY(shared_note_invitation(bridge, op->peer, mapped));
     borrowing->mapped = mapped != NULL;
     bridge->interpreter->bases.items[op->to.base] = mapped ? mapped : borrowing->fetched;
     bridge->on_device.items[op->to.base] = mapped && reference.memory != TUTTI_MEMORY_HOST;
@@ -103,7 +103,7 @@ tutti_status_t borrower_peek(bridge_t *bridge, const op_t *op, size_t bytes)
 
     /* Only a peer's oldest message can be seen. */
     if (borrowing && borrowing->finished) {
-        PASS_ON(borrower_release(bridge));
+        TRY(borrower_release(bridge));
         borrowing = NULL;
     }
 
@@ -145,7 +145,7 @@ tutti_status_t borrower_vouch(bridge_t *bridge)
 
         if (!borrowing->mapped)
             continue;
-        PASS_ON(station_settle(bridge->station));
+        TRY(station_settle(bridge->station));
         if (route->tl->lending.withdrawn(route->context, borrowing->peer))
             return awaiting(bridge, borrowing->peer, TUTTI_IN_PROGRESS);
     }
@@ -158,8 +158,8 @@ tutti_status_t borrower_release(bridge_t *bridge)
 
     if (!bridge->releases_due)
         return TUTTI_OK;
-    PASS_ON(station_settle(bridge->station));
-    PASS_ON(borrower_vouch(bridge));
+    TRY(station_settle(bridge->station));
+    TRY(borrower_vouch(bridge));
     for (size_t i = bridge->borrowings.count; i-- > 0;) {
         const route_t *route = route_to(bridge, all[i].peer);
 

@@ -33,7 +33,7 @@ tutti_status_t bridge_create(const bridge_params_t *params, interpreter_t *inter
     bridge->params = *params;
     bridge->station = &bridge->host;
     imports_init(&bridge->imports, (size_t)params->cache_entries, params->cache_bytes);
-    PASS_ON(station_open_host(bridge));
+    TRY(station_open_host(bridge));
     interpreter->mc = bridge->host.mc;
     interpreter->mc_context = bridge->host.mc_context;
     interpreter->ec = bridge->host.ec;

@@ -37,8 +37,8 @@ static tutti_memory_t native_memory(const bridge_t *bridge)
 /* Room for the nth operand of a fold, where the executor reaches it. */
 static tutti_status_t stand_in(bridge_t *bridge, const op_t *op, int nth, char **memory)
 {
-    PASS_ON(station_room(bridge->station, ROOM_FOLD, bridge->interpreter->program->needs.folded,
-                         memory));
+    TRY(station_room(bridge->station, ROOM_FOLD, bridge->interpreter->program->needs.folded,
+                     memory));
     *memory += (size_t)nth * roundup(op->bytes, PROGRAM_ALIGNMENT);
     return TUTTI_OK;
 }
@@ -58,12 +58,12 @@ static tutti_status_t fold(bridge_t *bridge, const op_t *op, size_t bytes)
 
         if (memory == native)
             continue;
-        PASS_ON(stand_in(bridge, op, i, &room));
-        PASS_ON(station_copy(station, room, native, work.inputs[i], memory, bytes));
+        TRY(stand_in(bridge, op, i, &room));
+        TRY(station_copy(station, room, native, work.inputs[i], memory, bytes));
         interpreter->inputs.items[i] = room;
     }
     if (output_memory != native) {
-        PASS_ON(stand_in(bridge, op, op->count, &room));
+        TRY(stand_in(bridge, op, op->count, &room));
         work.output = room;
     }
     if (slot)
@@ -71,9 +71,9 @@ static tutti_status_t fold(bridge_t *bridge, const op_t *op, size_t bytes)
     if (bridge->passage == &bridge->shared)
         work.second_output = shared_answer_with_fold(bridge, op);
     station->unmarked = true;
-    PASS_ON(interpreter->kernel(station->ec_context, &work));
+    TRY(interpreter->kernel(station->ec_context, &work));
     if (output_memory != native)
-        PASS_ON(station_copy(station, output, output_memory, work.output, native, bytes));
+        TRY(station_copy(station, output, output_memory, work.output, native, bytes));
     return slot ? station_copy(station, slot, TUTTI_MEMORY_HOST, work.output, native, bytes)
                 : TUTTI_OK;
 }
@@ -82,7 +82,7 @@ static tutti_status_t post(bridge_t *bridge, const op_t *op, size_t bytes)
 {
     if (staging_takes(bridge, op))
         return staging_post(bridge, op, bytes);
-    PASS_ON(station_settle(bridge->station));
+    TRY(station_settle(bridge->station));
     interpreter_post(bridge->interpreter, op, bytes, memory_at(bridge, op->from));
     return TUTTI_OK;
 }
@@ -100,12 +100,12 @@ static tutti_status_t as_on_host(bridge_t *bridge, const op_t *op, size_t bytes)
 static tutti_status_t execute(bridge_t *bridge, const op_t *op, size_t bytes)
 {
     if (op->code == OP_PUBLISH || op->code == OP_LEND || op->code == OP_SEND)
-        PASS_ON(borrower_vouch(bridge));
+        TRY(borrower_vouch(bridge));
     switch ((opcode_t)op->code) {
     case OP_RESERVE:
         return as_on_host(bridge, op, bytes);
     case OP_PUBLISH:
-        PASS_ON(station_settle(bridge->station));
+        TRY(station_settle(bridge->station));
         return as_on_host(bridge, op, bytes);
     case OP_LEND:
         return lender_lend(bridge, op, bytes);
@@ -120,7 +120,7 @@ static tutti_status_t execute(bridge_t *bridge, const op_t *op, size_t bytes)
     case OP_RECV:
         return post(bridge, op, bytes);
     case OP_AWAIT:
-        PASS_ON(staging_await(bridge));
+        TRY(staging_await(bridge));
         return as_on_host(bridge, op, bytes);
     case OP_MOVE:
     case OP_COPY_MC:
@@ -143,7 +143,7 @@ static tutti_status_t meanwhile(bridge_t *bridge, tutti_status_t status)
 
     for (size_t i = 0; status == TUTTI_IN_PROGRESS && i < COUNT_OF(duties); i++) {
         bridge->awaited = -1;
-        PASS_ON(unless_waiting(duties[i](bridge)));
+        TRY(unless_waiting(duties[i](bridge)));
     }
     bridge->awaited = awaited;
     return status;
@@ -160,9 +160,9 @@ static tutti_status_t perform(void *context, const op_t *op, size_t bytes)
 static tutti_status_t finish(bridge_t *bridge)
 {
     bridge->awaited = -1;
-    PASS_ON(borrower_release(bridge));
-    PASS_ON(staging_finish(bridge));
-    PASS_ON(station_settle(bridge->station));
+    TRY(borrower_release(bridge));
+    TRY(staging_finish(bridge));
+    TRY(station_settle(bridge->station));
     imports_unpin(&bridge->imports);
     bridge->exposed.start = NULL;
     return TUTTI_OK;
@@ -172,7 +172,7 @@ tutti_status_t bridge_advance(bridge_t *bridge)
 {
     bridge->interpreter->polls = MIN(bridge->interpreter->polls, MOST_POLLS);
     if (!bridge->finishing)
-        PASS_ON(interpreter_advance_with(bridge->interpreter, perform, bridge));
+        TRY(interpreter_advance_with(bridge->interpreter, perform, bridge));
     bridge->finishing = true;
     return meanwhile(bridge, finish(bridge));
 }
@@ -197,7 +197,7 @@ static tutti_status_t take_call(bridge_t *bridge, const passage_t *passage,
     on_device[BASE_SRC] = is_on_device(&passage->allocations[BASE_SRC]);
     on_device[BASE_DST] = is_on_device(&passage->allocations[BASE_DST]);
     on_device[BASE_SCRATCH] = bridge->station->queued;
-    PASS_ON(notes_exchange(bridge));
+    TRY(notes_exchange(bridge));
     return lender_sweep(bridge, EXPORTS_CHECKED_BY_A_CALL);
 }
 
@@ -207,14 +207,14 @@ tutti_status_t bridge_start(bridge_t *bridge, const passage_t *passage, const pr
     interpreter_t *interpreter = bridge->interpreter;
     char *scratch;
 
-    PASS_ON(take_call(bridge, passage->station ? passage : &all_on_host, program));
+    TRY(take_call(bridge, passage->station ? passage : &all_on_host, program));
 
     bool lends_scratch = bridge->station->queued || passage == &bridge->shared;
-    PASS_ON(interpreter_prepare(interpreter, program, !lends_scratch));
+    TRY(interpreter_prepare(interpreter, program, !lends_scratch));
     scratch = interpreter->scratch;
     if (lends_scratch)
-        PASS_ON(station_room(bridge->station, bridge->station->queued ? ROOM_SCRATCH : ROOM_SHARED,
-                             program_scratch_bytes(program), &scratch));
+        TRY(station_room(bridge->station, bridge->station->queued ? ROOM_SCRATCH : ROOM_SHARED,
+                         program_scratch_bytes(program), &scratch));
     interpreter_start(interpreter, program, src, dst, scratch, kernel, signature);
     return TUTTI_OK;
 }

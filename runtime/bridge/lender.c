@@ -38,11 +38,10 @@ static tutti_status_t make_loan(bridge_t *bridge, const op_t *op, size_t bytes)
     if (station->queued && !can_export(bridge, &loan.allocation)) {
         char *copy;
 
-        PASS_ON(station_room(station, ROOM_LEND, bridge->interpreter->program->needs.lent, &copy));
+        TRY(station_room(station, ROOM_LEND, bridge->interpreter->program->needs.lent, &copy));
         copy += bridge->lend_room_used;
         bridge->lend_room_used += roundup(bytes, PROGRAM_ALIGNMENT);
-        PASS_ON(
-            station_copy(station, copy, bridge->passage->memory, loan.start, loan.memory, bytes));
+        TRY(station_copy(station, copy, bridge->passage->memory, loan.start, loan.memory, bytes));
         loan.start = copy;
         loan.memory = bridge->passage->memory;
         loan.allocation = station->rooms[ROOM_LEND].allocation;
@@ -70,11 +69,11 @@ static tutti_status_t lend_by_value(bridge_t *bridge, const op_t *op, size_t byt
 {
     void *slot;
 
-    PASS_ON(reserve(bridge, op, bytes, &slot));
+    TRY(reserve(bridge, op, bytes, &slot));
     if (bytes > 0)
-        PASS_ON(station_copy(bridge->station, slot, TUTTI_MEMORY_HOST,
-                             interpreter_locate(bridge->interpreter, op->from),
-                             memory_at(bridge, op->from), bytes));
+        TRY(station_copy(bridge->station, slot, TUTTI_MEMORY_HOST,
+                         interpreter_locate(bridge->interpreter, op->from),
+                         memory_at(bridge, op->from), bytes));
     publish(bridge, op, 0);
     return TUTTI_OK;
 }
@@ -83,8 +82,8 @@ static tutti_status_t answer_in_place(bridge_t *bridge, const op_t *op, size_t b
 {
     void *slot;
 
-    PASS_ON(shared_answer(bridge, op, bytes));
-    PASS_ON(reserve(bridge, op, 0, &slot));
+    TRY(shared_answer(bridge, op, bytes));
+    TRY(reserve(bridge, op, 0, &slot));
     publish(bridge, op, ANSWER_TAG);
     shared_drop_invitations(bridge, op);
     return TUTTI_OK;
@@ -99,7 +98,7 @@ tutti_status_t lender_lend(bridge_t *bridge, const op_t *op, size_t bytes)
                        !can_export(bridge, allocation_at(bridge, op->from))))
         return lend_by_value(bridge, op, bytes);
     if (bridge->loans.count == bridge->loans_published)
-        PASS_ON(make_loan(bridge, op, bytes));
+        TRY(make_loan(bridge, op, bytes));
 
     const loan_t *loan = &bridge->loans.items[bridge->loans_published];
     const tutti_allocation_t *allocation = &loan->allocation;
@@ -112,10 +111,10 @@ tutti_status_t lender_lend(bridge_t *bridge, const op_t *op, size_t bytes)
                                  can_export(bridge, allocation) ? loan->memory : TUTTI_MEMORY_AUTO};
     void *slot;
 
-    PASS_ON(station_settle(bridge->station));
+    TRY(station_settle(bridge->station));
     if (bridge->passage == &bridge->shared)
-        PASS_ON(shared_expose(bridge, loan, &reference));
-    PASS_ON(reserve(bridge, op, sizeof reference, &slot));
+        TRY(shared_expose(bridge, loan, &reference));
+    TRY(reserve(bridge, op, sizeof reference, &slot));
     memcpy(slot, &reference, sizeof reference);
     publish(bridge, op, REFERENCE_TAG);
     bridge->loans_published++;
@@ -133,7 +132,7 @@ tutti_status_t lender_reclaim(bridge_t *bridge)
             if (!route->tl->lending.returned(route->context, *reader))
                 return awaiting(bridge, *reader, TUTTI_IN_PROGRESS);
     }
-    PASS_ON(lender_serve(bridge));
+    TRY(lender_serve(bridge));
     bridge->loans.count = bridge->loans_published = bridge->loans_returned = 0;
     bridge->lend_room_used = 0;
     return TUTTI_OK;
@@ -147,7 +146,7 @@ static tutti_status_t check_export(const bridge_t *bridge, const export_t *expor
     tutti_allocation_t now = {0};
 
     *ended = false;
-    PASS_ON(exporter->mc->classify(exporter->mc_context, export->base, &now));
+    TRY(exporter->mc->classify(exporter->mc_context, export->base, &now));
     if (now.base == export->base && now.id == export->origin.id)
         return TUTTI_OK;
 
@@ -166,7 +165,7 @@ tutti_status_t lender_sweep(bridge_t *bridge, size_t most)
         export_t *export = &bridge->exports.items[at];
         bool ended;
 
-        PASS_ON(check_export(bridge, export, &ended));
+        TRY(check_export(bridge, export, &ended));
         if (ended)
             memmove(export, export + 1, (--bridge->exports.count - at) * sizeof *export);
         bridge->next_export = at + !ended;
@@ -196,8 +195,8 @@ static tutti_status_t hand_over(bridge_t *bridge, int peer, const loan_t *loan)
         {peer, loan->memory, (uintptr_t)allocation->base, allocation->bytes, allocation->id},
         {.descriptor = -1}};
 
-    PASS_ON(lender_sweep(bridge, SIZE_MAX));
-    PASS_ON(remember_export(bridge, &(export_t){station, allocation->base, note.origin}));
+    TRY(lender_sweep(bridge, SIZE_MAX));
+    TRY(remember_export(bridge, &(export_t){station, allocation->base, note.origin}));
 
     tutti_status_t status =
         station->mc->export_memory(station->mc_context, allocation, &note.handle);
@@ -228,11 +227,11 @@ static tutti_status_t prepare_to_serve(bridge_t *bridge, int peer, const loan_t 
     char *bytes = (char *)loan->start;
 
     if (loan->memory != TUTTI_MEMORY_HOST) {
-        PASS_ON(station_room(bridge->station, ROOM_SERVED,
-                             bridge->interpreter->program->needs.longest_loan, &bytes));
-        PASS_ON(station_copy(bridge->station, bytes, TUTTI_MEMORY_HOST, loan->start, loan->memory,
-                             loan->bytes));
-        PASS_ON(station_mark(bridge->station, &bridge->serving.mark));
+        TRY(station_room(bridge->station, ROOM_SERVED,
+                         bridge->interpreter->program->needs.longest_loan, &bytes));
+        TRY(station_copy(bridge->station, bytes, TUTTI_MEMORY_HOST, loan->start, loan->memory,
+                         loan->bytes));
+        TRY(station_mark(bridge->station, &bridge->serving.mark));
     }
     bridge->serving.transfer =
         (tutti_transfer_t){bytes, loan->bytes, loan->tag, peer, .memory = TUTTI_MEMORY_HOST};
@@ -248,12 +247,12 @@ tutti_status_t lender_serve(bridge_t *bridge)
         const route_t *route = route_to(bridge, first->peer);
 
         if (!bridge->serving.copied)
-            PASS_ON(prepare_to_serve(bridge, first->peer, &bridge->loans.items[first->note.loan]));
-        PASS_ON(station_passed(bridge->station, &bridge->serving.mark));
+            TRY(prepare_to_serve(bridge, first->peer, &bridge->loans.items[first->note.loan]));
+        TRY(station_passed(bridge->station, &bridge->serving.mark));
         if (!bridge->serving.posted)
             route->tl->send(route->context, &bridge->serving.transfer);
         bridge->serving.posted = true;
-        PASS_ON(awaiting(bridge, first->peer, transfer_poll(route, &bridge->serving.transfer)));
+        TRY(awaiting(bridge, first->peer, transfer_poll(route, &bridge->serving.transfer)));
         bridge->serving.copied = bridge->serving.posted = false;
         memmove(first, first + 1, --bridge->wanted.count * sizeof *first);
     }

@@ -68,9 +68,9 @@ static tutti_status_t classify(bridge_t *bridge, unsigned candidates, const void
         station_t *scout = NULL;
 
         if (candidates >> *memory & 1)
-            PASS_ON(station_scout(bridge, *memory, &scout));
+            TRY(station_scout(bridge, *memory, &scout));
         if (scout)
-            PASS_ON(scout->mc->classify(scout->mc_context, pointer, allocation));
+            TRY(scout->mc->classify(scout->mc_context, pointer, allocation));
         if (allocation->residence != TUTTI_RESIDENCE_HOST)
             return TUTTI_OK;
     }
@@ -157,7 +157,7 @@ static tutti_status_t work_on_device(bridge_t *bridge, const buffer_use_t buffer
                               "the call runs",
                               buffers[i].name, memory_info[passage->memory].name,
                               allocations[i].device, ordinal);
-        PASS_ON(status);
+        TRY(status);
     }
     passage->station = station;
     return TUTTI_OK;
@@ -167,7 +167,7 @@ static tutti_status_t check_served(bridge_t *bridge, tutti_memory_t declared)
 {
     station_t *scout;
 
-    PASS_ON(station_scout(bridge, declared, &scout));
+    TRY(station_scout(bridge, declared, &scout));
     return scout ? TUTTI_OK
                  : tutti_fail(TUTTI_ERR_UNSUPPORTED,
                               "no MC serves %s memory; see TUTTI_MCS and `tutti info`",
@@ -187,15 +187,15 @@ tutti_status_t passage_locate(bridge_t *bridge, tutti_memory_t declared,
 
     *passage = (passage_t){.memory = TUTTI_MEMORY_HOST, .stream = passage->stream};
     if (declared > TUTTI_MEMORY_HOST)
-        PASS_ON(check_served(bridge, declared));
+        TRY(check_served(bridge, declared));
     for (int i = BASE_SRC; candidates && i <= BASE_DST; i++) {
         tutti_allocation_t *allocation = &passage->allocations[i];
         tutti_memory_t memory;
 
         if (buffers[i].bytes == 0)
             continue;
-        PASS_ON(classify(bridge, candidates, buffers[i].start, &memory, allocation));
-        PASS_ON(check_buffer(&buffers[i], declared, memory, allocation));
+        TRY(classify(bridge, candidates, buffers[i].start, &memory, allocation));
+        TRY(check_buffer(&buffers[i], declared, memory, allocation));
         if (memory == TUTTI_MEMORY_HOST || (!is_on_device(allocation) && !takes_pinned))
             continue;
         if (passage->memory != TUTTI_MEMORY_HOST && passage->memory != memory)

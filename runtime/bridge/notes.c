@@ -35,7 +35,7 @@ static tutti_status_t send_again(bridge_t *bridge)
         letter_t *letter = &bridge->outgoing.items[i];
         tutti_status_t status = notes_try(bridge, letter->peer, &letter->note);
 
-        PASS_ON(unless_waiting(status));
+        TRY(unless_waiting(status));
         if (status == TUTTI_OK) {
             close_descriptor(&letter->note);
             *letter = bridge->outgoing.items[--bridge->outgoing.count];
@@ -60,14 +60,14 @@ static tutti_status_t hear(bridge_t *bridge, const route_t *route)
         letter_t letter = {0};
         int descriptor;
 
-        PASS_ON(route->tl->lending.hear(route->context, &letter.peer, &letter.note,
-                                        sizeof letter.note, &descriptor));
+        TRY(route->tl->lending.hear(route->context, &letter.peer, &letter.note, sizeof letter.note,
+                                    &descriptor));
         letter.note.handle.descriptor = descriptor;
         letter.note.origin.peer = letter.peer;
 
         tutti_status_t status = act_on(bridge, &letter);
         close_descriptor(&letter.note);
-        PASS_ON(status);
+        TRY(status);
     }
 }
 
@@ -75,10 +75,10 @@ tutti_status_t notes_exchange(bridge_t *bridge)
 {
     const route_t *routes = bridge->interpreter->routes;
 
-    PASS_ON(send_again(bridge));
+    TRY(send_again(bridge));
     for (int i = 0; i < MAX_ROUTES && routes[i].tl; i++)
         if (routes[i].tl->lending.hear)
-            PASS_ON(unless_waiting(hear(bridge, &routes[i])));
+            TRY(unless_waiting(hear(bridge, &routes[i])));
     return TUTTI_OK;
 }
 

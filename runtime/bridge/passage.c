@@ -10,7 +10,7 @@ tutti_status_t passage_enter(passage_t *passage)
     void *mark = NULL;
 
     if (station->queued)
-        PASS_ON(station->mc->device.mark(station->mc_context, passage->stream, &mark));
+        TRY(station->mc->device.mark(station->mc_context, passage->stream, &mark));
     passage->stream_mark = mark;
     return TUTTI_OK;
 }
@@ -47,8 +47,8 @@ static tutti_status_t find_relay(passage_t *passage, size_t done, size_t total, 
     char **relay = &passage->relays[turn_of(done)].memory;
 
     if (!*relay)
-        PASS_ON(station_allocate(passage->station, true, MIN(total - done, MESSAGE_PIECE_BYTES),
-                                 relay));
+        TRY(station_allocate(passage->station, true, MIN(total - done, MESSAGE_PIECE_BYTES),
+                             relay));
     *memory = *relay;
     return TUTTI_OK;
 }
@@ -74,10 +74,10 @@ tutti_status_t passage_before_send(passage_t *passage, const route_t *route, siz
         size_t at = passage->relayed, bytes = MIN(total - at, MESSAGE_PIECE_BYTES);
         char *relay;
 
-        PASS_ON(find_relay(passage, at, total, &relay));
-        PASS_ON(station_copy(passage->station, relay, TUTTI_MEMORY_HOST, source + at,
-                             passage->memory, bytes));
-        PASS_ON(station_mark(passage->station, &passage->relays[turn_of(at)].mark));
+        TRY(find_relay(passage, at, total, &relay));
+        TRY(station_copy(passage->station, relay, TUTTI_MEMORY_HOST, source + at, passage->memory,
+                         bytes));
+        TRY(station_mark(passage->station, &passage->relays[turn_of(at)].mark));
         passage->relayed += bytes;
     }
     transfer->buffer = passage->relays[turn_of(done)].memory;
@@ -91,7 +91,7 @@ tutti_status_t passage_before_recv(passage_t *passage, const route_t *route, siz
 
     if (goes_directly(passage, BASE_DST, route, transfer))
         return TUTTI_OK;
-    PASS_ON(find_relay(passage, done, total, &relay));
+    TRY(find_relay(passage, done, total, &relay));
     transfer->buffer = relay;
     return station_passed(passage->station, &passage->relays[turn_of(done)].mark);
 }
@@ -102,12 +102,12 @@ tutti_status_t passage_after_recv(passage_t *passage, char *buffer, size_t done,
     const char *relay = passage->relays[turn_of(done)].memory;
 
     if (relay && transfer->buffer == relay && passage->relayed < done + transfer->received) {
-        PASS_ON(station_copy(passage->station, buffer + done, passage->memory, relay,
-                             TUTTI_MEMORY_HOST, transfer->received));
-        PASS_ON(station_mark(passage->station, &passage->relays[turn_of(done)].mark));
+        TRY(station_copy(passage->station, buffer + done, passage->memory, relay, TUTTI_MEMORY_HOST,
+                         transfer->received));
+        TRY(station_mark(passage->station, &passage->relays[turn_of(done)].mark));
         passage->relayed = done + transfer->received;
     }
     for (size_t i = 0; i < 2 && transfer->received < MESSAGE_PIECE_BYTES; i++)
-        PASS_ON(station_passed(passage->station, &passage->relays[i].mark));
+        TRY(station_passed(passage->station, &passage->relays[i].mark));
     return TUTTI_OK;
 }

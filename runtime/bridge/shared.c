@@ -134,8 +134,8 @@ tutti_status_t shared_answer(bridge_t *bridge, const op_t *lend, size_t bytes)
         invitation_t *invitation = invitation_from(bridge, readers_of(bridge, lend)[i]);
 
         if (!invitation->written)
-            PASS_ON(station_copy(&bridge->host, invitation->place, TUTTI_MEMORY_HOST, answer,
-                                 TUTTI_MEMORY_HOST, bytes));
+            TRY(station_copy(&bridge->host, invitation->place, TUTTI_MEMORY_HOST, answer,
+                             TUTTI_MEMORY_HOST, bytes));
         invitation->written = true;
     }
     return TUTTI_OK;

@@ -21,7 +21,7 @@ static tutti_status_t pump(const bridge_t *bridge, bank_t *bank)
         parcel_t *parcel = &bank->sends.items[bank->posted];
 
         if (parcel->transfer.bytes > 0)
-            PASS_ON(station_passed(bridge->station, &bank->outbound.items[parcel->outbound].mark));
+            TRY(station_passed(bridge->station, &bank->outbound.items[parcel->outbound].mark));
         parcel->route->tl->send(parcel->route->context, &parcel->transfer);
     }
     return TUTTI_OK;
@@ -29,20 +29,20 @@ static tutti_status_t pump(const bridge_t *bridge, bank_t *bank)
 
 tutti_status_t staging_pump(bridge_t *bridge)
 {
-    PASS_ON(pump(bridge, &bridge->banks[!bridge->bank]));
+    TRY(pump(bridge, &bridge->banks[!bridge->bank]));
     return pump(bridge, &bridge->banks[bridge->bank]);
 }
 
 static tutti_status_t empty(bridge_t *bridge, bank_t *bank)
 {
-    PASS_ON(pump(bridge, bank));
+    TRY(pump(bridge, bank));
     for (; bank->sent < bank->sends.count; bank->sent++) {
         const parcel_t *parcel = &bank->sends.items[bank->sent];
 
-        PASS_ON(awaiting(bridge, parcel->transfer.peer,
-                         transfer_poll(parcel->route, &parcel->transfer)));
+        TRY(awaiting(bridge, parcel->transfer.peer,
+                     transfer_poll(parcel->route, &parcel->transfer)));
     }
-    PASS_ON(station_passed(bridge->station, &bank->mark));
+    TRY(station_passed(bridge->station, &bank->mark));
     bank->outbound.count = bank->sends.count = bank->receives.count = 0;
     bank->used = bank->claimed = bank->posted = bank->sent = bank->landed = 0;
     return TUTTI_OK;
@@ -53,7 +53,7 @@ static tutti_status_t renew(bridge_t *bridge, bank_t *bank)
 {
     size_t most = (size_t)bridge->interpreter->program->transfers;
 
-    PASS_ON(empty(bridge, bank));
+    TRY(empty(bridge, bank));
     return array_reserve(&bank->outbound, most) && array_reserve(&bank->sends, most) &&
                    array_reserve(&bank->receives, most)
                ? TUTTI_OK
@@ -64,7 +64,7 @@ static tutti_status_t take_room(bridge_t *bridge, bank_t *bank, size_t bytes, ch
 {
     size_t bank_bytes = bridge->interpreter->program->needs.staged;
 
-    PASS_ON(station_room(bridge->station, ROOM_STAGING, 2 * bank_bytes, staged));
+    TRY(station_room(bridge->station, ROOM_STAGING, 2 * bank_bytes, staged));
     *staged += (size_t)(bank - bridge->banks) * bank_bytes + bank->used;
     bank->used += roundup(bytes, PROGRAM_ALIGNMENT);
     return TUTTI_OK;
@@ -76,9 +76,9 @@ static tutti_status_t copy_out(bridge_t *bridge, bank_t *bank, const op_t *op, c
     outbound_t *outbound = &bank->outbound.items[bank->outbound.count++];
 
     *outbound = (outbound_t){.source = source, .bytes = bytes};
-    PASS_ON(take_room(bridge, bank, bytes, &outbound->staged));
-    PASS_ON(station_copy(bridge->station, outbound->staged, TUTTI_MEMORY_HOST, source,
-                         memory_at(bridge, op->from), bytes));
+    TRY(take_room(bridge, bank, bytes, &outbound->staged));
+    TRY(station_copy(bridge->station, outbound->staged, TUTTI_MEMORY_HOST, source,
+                     memory_at(bridge, op->from), bytes));
     return station_mark(bridge->station, &outbound->mark);
 }
 
@@ -97,7 +97,7 @@ static tutti_status_t stage_send(bridge_t *bridge, bank_t *bank, const op_t *op,
         const char *source = interpreter_locate(bridge->interpreter, op->from);
 
         if (!repeats(bank, bank->claimed, source, bytes) && bank->claimed++ == bank->outbound.count)
-            PASS_ON(copy_out(bridge, bank, op, source, bytes));
+            TRY(copy_out(bridge, bank, op, source, bytes));
         parcel->outbound = bank->claimed - 1;
         parcel->transfer.buffer = bank->outbound.items[parcel->outbound].staged;
     }
@@ -110,7 +110,7 @@ static tutti_status_t stage_recv(bridge_t *bridge, bank_t *bank, const op_t *op,
     if (parcel->transfer.bytes > 0) {
         char *staged;
 
-        PASS_ON(take_room(bridge, bank, parcel->transfer.bytes, &staged));
+        TRY(take_room(bridge, bank, parcel->transfer.bytes, &staged));
         parcel->transfer.buffer = staged;
         parcel->destination = interpreter_locate(bridge->interpreter, op->from);
         parcel->memory = memory_at(bridge, op->from);
@@ -131,13 +131,13 @@ tutti_status_t staging_post(bridge_t *bridge, const op_t *op, size_t bytes)
 
     if (!bridge->bank_open) {
         if (!bridge->fetched_ahead)
-            PASS_ON(renew(bridge, &bridge->banks[!bridge->bank]));
+            TRY(renew(bridge, &bridge->banks[!bridge->bank]));
         bridge->bank = !bridge->bank;
         bridge->bank_open = true;
         bridge->fetched_ahead = false;
     }
-    PASS_ON((op->code == OP_SEND ? stage_send : stage_recv)(bridge, &bridge->banks[bridge->bank],
-                                                            op, &parcel));
+    TRY((op->code == OP_SEND ? stage_send : stage_recv)(bridge, &bridge->banks[bridge->bank], op,
+                                                        &parcel));
     interpreter_count_in_window(bridge->interpreter, op, bytes);
     return TUTTI_OK;
 }
@@ -153,7 +153,7 @@ static tutti_status_t fetch_ahead(bridge_t *bridge)
     if (bridge->fetched_ahead || !program->needs.sends_only_inputs || !bridge->station->queued ||
         interpreter->pass + 1 >= program->tiles)
         return TUTTI_OK;
-    PASS_ON(renew(bridge, bank));
+    TRY(renew(bridge, bank));
     bridge->fetched_ahead = true;
     for (const op_t *op = program->ops.items; op->code != OP_AWAIT; op++) {
         size_t bytes = op->code == OP_SEND ? op_bytes_at(op, position) : 0;
@@ -163,7 +163,7 @@ static tutti_status_t fetch_ahead(bridge_t *bridge)
 
         const char *source = interpreter_locate(interpreter, op->from) + program->stride;
         if (!repeats(bank, bank->outbound.count, source, bytes))
-            PASS_ON(copy_out(bridge, bank, op, source, bytes));
+            TRY(copy_out(bridge, bank, op, source, bytes));
     }
     return TUTTI_OK;
 }
@@ -174,16 +174,16 @@ tutti_status_t staging_await(bridge_t *bridge)
 
     if (!bridge->bank_open)
         return TUTTI_OK;
-    PASS_ON(unless_waiting(staging_pump(bridge)));
-    PASS_ON(unless_waiting(fetch_ahead(bridge)));
+    TRY(unless_waiting(staging_pump(bridge)));
+    TRY(unless_waiting(fetch_ahead(bridge)));
     bridge->awaited = -1;
     for (; bank->landed < bank->receives.count; bank->landed++) {
         const parcel_t *parcel = &bank->receives.items[bank->landed];
         const tutti_transfer_t *transfer = &parcel->transfer;
 
-        PASS_ON(awaiting(bridge, transfer->peer, transfer_poll(parcel->route, transfer)));
-        PASS_ON(station_copy(bridge->station, parcel->destination, parcel->memory, transfer->buffer,
-                             TUTTI_MEMORY_HOST, transfer->bytes));
+        TRY(awaiting(bridge, transfer->peer, transfer_poll(parcel->route, transfer)));
+        TRY(station_copy(bridge->station, parcel->destination, parcel->memory, transfer->buffer,
+                         TUTTI_MEMORY_HOST, transfer->bytes));
     }
     bridge->bank_open = false;
     return bank->receives.count > 0 ? station_mark(bridge->station, &bank->mark) : TUTTI_OK;
@@ -192,7 +192,7 @@ tutti_status_t staging_await(bridge_t *bridge)
 tutti_status_t staging_finish(bridge_t *bridge)
 {
     bridge->fetched_ahead = false;
-    PASS_ON(empty(bridge, &bridge->banks[!bridge->bank]));
+    TRY(empty(bridge, &bridge->banks[!bridge->bank]));
     return empty(bridge, &bridge->banks[bridge->bank]);
 }
 

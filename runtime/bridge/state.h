@@ -160,14 +160,6 @@ struct bridge {
     exposure_t exposed;
 };
 
-/* Returns what is not TUTTI_OK, from a function that owns nothing. */
-#define PASS_ON(call)                                                                              \
-    do {                                                                                           \
-        tutti_status_t passed_on = (call);                                                         \
-        if (passed_on != TUTTI_OK)                                                                 \
-            return passed_on;                                                                      \
-    } while (0)
-
 static inline tutti_status_t unless_waiting(tutti_status_t status)
 {
     return status == TUTTI_IN_PROGRESS ? TUTTI_OK : status;

@@ -15,9 +15,9 @@ static tutti_status_t open_mc(station_t *station, tutti_memory_t memory)
     const bridge_params_t *params = &station->bridge->params;
     const void *found, *settings;
 
-    PASS_ON(params->find(params->owner, TUTTI_KIND_MC, memory, &found, &settings));
+    TRY(params->find(params->owner, TUTTI_KIND_MC, memory, &found, &settings));
     if (found)
-        PASS_ON(((const tutti_mc_t *)found)->open(settings, &station->mc_context));
+        TRY(((const tutti_mc_t *)found)->open(settings, &station->mc_context));
     station->mc = found;
     return TUTTI_OK;
 }
@@ -28,12 +28,12 @@ static tutti_status_t open_ec(station_t *station)
     tutti_memory_t memory = station->mc->memory;
     const void *found, *settings;
 
-    PASS_ON(params->find(params->owner, TUTTI_KIND_EC, memory, &found, &settings));
+    TRY(params->find(params->owner, TUTTI_KIND_EC, memory, &found, &settings));
     if (!found)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "no EC serves %s memory; see TUTTI_ECS and `tutti info`",
                           memory_info[memory].name);
-    PASS_ON(((const tutti_ec_t *)found)->open(settings, &station->ec_context));
+    TRY(((const tutti_ec_t *)found)->open(settings, &station->ec_context));
     station->ec = found;
     return TUTTI_OK;
 }
@@ -41,7 +41,7 @@ static tutti_status_t open_ec(station_t *station)
 tutti_status_t station_open_host(bridge_t *bridge)
 {
     bridge->host.bridge = bridge;
-    PASS_ON(open_mc(&bridge->host, TUTTI_MEMORY_HOST));
+    TRY(open_mc(&bridge->host, TUTTI_MEMORY_HOST));
     if (!bridge->host.mc)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "no MC serves host memory; see TUTTI_MCS and `tutti info`");
@@ -86,7 +86,7 @@ tutti_status_t station_on(bridge_t *bridge, tutti_memory_t memory, int ordinal, 
                        (station->queued && station->device.ordinal != ordinal)))
         station = station->next;
     if (!station)
-        PASS_ON(add_station(bridge, memory, &station));
+        TRY(add_station(bridge, memory, &station));
     if (!station)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "no MC serves %s memory; see TUTTI_MCS and `tutti info`",
@@ -96,8 +96,8 @@ tutti_status_t station_on(bridge_t *bridge, tutti_memory_t memory, int ordinal, 
         return TUTTI_OK;
 
     station->device = (tutti_device_t){ordinal, .context = home->context};
-    PASS_ON(open_ec(station));
-    PASS_ON(station->mc->device.attach(station->mc_context, &station->device));
+    TRY(open_ec(station));
+    TRY(station->mc->device.attach(station->mc_context, &station->device));
     station->queued = true;
     return station->ec->attach(station->ec_context, &station->device);
 }
@@ -135,8 +135,8 @@ tutti_status_t station_allocate(const station_t *station, bool for_host, size_t 
     const tutti_mc_t *mc = station->mc;
     void *allocated;
 
-    PASS_ON((for_host && station->queued ? mc->device.allocate_pinned
-                                         : mc->allocate)(station->mc_context, bytes, &allocated));
+    TRY((for_host && station->queued ? mc->device.allocate_pinned
+                                     : mc->allocate)(station->mc_context, bytes, &allocated));
     *memory = allocated;
     return TUTTI_OK;
 }
@@ -161,12 +161,12 @@ tutti_status_t station_room(station_t *station, int index, size_t bytes, char **
     if (bytes > room->bytes) {
         vacate(station, index);
         bytes = size_of_room(station, index, bytes);
-        PASS_ON(index == ROOM_SHARED
-                    ? station->mc->shared.allocate(bytes, (void **)&room->memory)
-                    : station_allocate(station, index >= ROOM_STAGING, bytes, &room->memory));
+        TRY(index == ROOM_SHARED
+                ? station->mc->shared.allocate(bytes, (void **)&room->memory)
+                : station_allocate(station, index >= ROOM_STAGING, bytes, &room->memory));
         room->bytes = bytes;
         if (index == ROOM_SHARED || (station->queued && index < ROOM_STAGING))
-            PASS_ON(station->mc->classify(station->mc_context, room->memory, &room->allocation));
+            TRY(station->mc->classify(station->mc_context, room->memory, &room->allocation));
     }
     *memory = room->memory;
     return TUTTI_OK;
@@ -222,7 +222,7 @@ tutti_status_t station_mark(const station_t *station, void **mark)
 
     station_unmark(station, mark);
     if (station->queued)
-        PASS_ON(station->mc->device.mark(station->mc_context, station->device.queue, &made));
+        TRY(station->mc->device.mark(station->mc_context, station->device.queue, &made));
     *mark = made;
     return TUTTI_OK;
 }
@@ -230,7 +230,7 @@ tutti_status_t station_mark(const station_t *station, void **mark)
 tutti_status_t station_passed(const station_t *station, void **mark)
 {
     if (*mark)
-        PASS_ON(station->mc->device.passed(station->mc_context, *mark));
+        TRY(station->mc->device.passed(station->mc_context, *mark));
     station_unmark(station, mark);
     return TUTTI_OK;
 }
@@ -238,7 +238,7 @@ tutti_status_t station_passed(const station_t *station, void **mark)
 tutti_status_t station_settle(station_t *station)
 {
     if (station->unmarked)
-        PASS_ON(station_mark(station, &station->mark));
+        TRY(station_mark(station, &station->mark));
     station->unmarked = false;
     return station_passed(station, &station->mark);
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/report.h"
 #include "plan/plan.h"
 
 /* Sizes up to this are all checked, with every root. */
@@ -44,14 +45,6 @@ tutti_status_t check_layer(const tutti_cl_t *cl, const void *settings,
                            tutti_collective_t collective, coverage_t *coverage);
 
 /* ---- Between the passes ---- */
-
-/* Returns a failure, from a function that owns nothing. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        tutti_status_t status_ = (call);                                                           \
-        if (status_ != TUTTI_OK)                                                                   \
-            return status_;                                                                        \
-    } while (0)
 
 /* Says whose data a value is made of, and by which tree of folds. */
 typedef uint64_t symbol_t;
