@@ -69,7 +69,7 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
     engine_drive(engine, tutti_now());
     engine_unlock(engine); /* it runs callbacks, which may take the lock, so the pin comes after */
     if (engine_pin_health(engine, (uintptr_t)team)) {
-        status = health_shrink(engine->health, &(successor_t){make_heir, discard_heir, &heir},
+        status = health_shrink(engine->health, &(team_factory_t){make_heir, discard_heir, &heir},
                                heir.recipe.deadline);
         engine_unpin_health(engine);
     } else {

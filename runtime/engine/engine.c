@@ -13,8 +13,8 @@
 
 /* A call that is under way when another rank fails may have all that it needs, so it goes on while
  * it gets further. Otherwise a barrier could fail for what a rank did after leaving it. */
-#define CONDEMNED_STALL (100 * MILLISECOND)
-#define CONDEMNED_RUN (400 * MILLISECOND)
+#define STALL_AFTER_FAILURE (100 * MILLISECOND)
+#define RUN_AFTER_FAILURE (400 * MILLISECOND)
 
 __attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti_request_t *request,
                                                          tutti_status_t status)
@@ -331,9 +331,9 @@ bool engine_drive(engine_t *engine, int64_t now)
         supervise(engine, now);
     }
     if (!engine_is_usable(engine) && !is_wound_down(engine)) {
-        engine->condemned_at = engine->condemned_at ? engine->condemned_at : now;
-        if (engine->halted_at || now - engine->active_at > CONDEMNED_STALL ||
-            now - engine->condemned_at > CONDEMNED_RUN)
+        engine->failed_at = engine->failed_at ? engine->failed_at : now;
+        if (engine->halted_at || now - engine->active_at > STALL_AFTER_FAILURE ||
+            now - engine->failed_at > RUN_AFTER_FAILURE)
             engine_wind_down(engine);
     }
     return moved;

@@ -63,7 +63,7 @@ struct engine {
     int64_t queue_due;     /* no collective behind the first can time out before that */
     int64_t held_until;    /* nor any at all, */
     uint64_t held_through; /* until the one of this number has ended */
-    int64_t condemned_at;  /* when the failure was first seen by a driver; else 0 */
+    int64_t failed_at;     /* when the failure was first seen by a driver; else 0 */
     bool open;
     _Atomic bool inherited; /* by a forked child */
     _Atomic bool failing;   /* somebody has claimed `error` */

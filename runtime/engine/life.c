@@ -13,7 +13,7 @@ enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 #define BUSY_CLOSE (200 * MILLISECOND)
 
 /* Without the lock, from any thread. The requests end when the engine is next driven. */
-static void condemn(void *context, tutti_status_t status, const char *text)
+static void set_failed(void *context, tutti_status_t status, const char *text)
 {
     engine_t *engine = context;
 
@@ -39,7 +39,7 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
     engine->running = engine->bridged = engine->agreeing = false;
     engine->inherited = false;
-    engine->halted_at = engine->condemned_at = 0;
+    engine->halted_at = engine->failed_at = 0;
     engine->signature = 0;
     engine->votes_from = UINT64_MAX;
     engine->vote = VOTE_NONE;
@@ -54,7 +54,7 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->status = TUTTI_OK;
     engine->events++;
     roster_enrol(engine);
-    health_attach(health, condemn, engine);
+    health_attach(health, set_failed, engine);
     engine->pinnable = true;
 }
 
@@ -149,7 +149,7 @@ tutti_status_t engine_close(engine_t *engine)
     snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
              engine->params.name);
     health_attach(engine->health, NULL, NULL);
-    condemn(engine, TUTTI_ERR_ABORTED, text);
+    set_failed(engine, TUTTI_ERR_ABORTED, text);
     engine_wind_down(engine);
     await_pins(engine);
 

@@ -33,8 +33,9 @@ stall_t supervise_stall(const engine_t *engine, const tutti_request_t *request, 
         stall.summary = request->message;
         stall.peer = request->on_device ? params->rank : request->peer;
     }
-    stall.lent = stall.peer >= 0 &&
-                 engine->interpreter.routes[params->route_of[stall.peer]].tl->lending.reserve;
+    stall.shares_memory =
+        stall.peer >= 0 &&
+        engine->interpreter.routes[params->route_of[stall.peer]].tl->lending.reserve;
     return stall;
 }
 

@@ -230,7 +230,7 @@ static tutti_status_t confirm(shrink_t *shrink)
     return status;
 }
 
-tutti_status_t attempt_make(shrink_t *shrink, const successor_t *successor)
+tutti_status_t attempt_make(shrink_t *shrink, const team_factory_t *factory)
 {
     exchange_t *exchange = &shrink->exchange;
 
@@ -245,7 +245,7 @@ tutti_status_t attempt_make(shrink_t *shrink, const successor_t *successor)
     survey_publish(shrink->health);
     control_unlock();
 
-    tutti_status_t status = successor->make(successor->context, exchange);
+    tutti_status_t status = factory->make(factory->context, exchange);
     control_lock();
     shrink->has_team = status == TUTTI_OK;
     if (status == TUTTI_OK)

@@ -48,4 +48,4 @@ void shrink_rest(shrink_t *shrink);
 /* Whether a rank has come at least so far in this rank's attempt. */
 bool attempt_is_at(const shrink_t *shrink, int rank, stage_t stage);
 /* On success the leader has decided to keep the team, and any other member is ready to. */
-tutti_status_t attempt_make(shrink_t *shrink, const successor_t *successor);
+tutti_status_t attempt_make(shrink_t *shrink, const team_factory_t *factory);

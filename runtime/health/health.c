@@ -47,8 +47,8 @@ void ward_condemn(health_t *health, const verdict_t *verdict)
     ward_spread(health, -1, MESSAGE_VERDICT, verdict, verdict_bytes(verdict));
     tutti_log(TUTTI_LOG_INFO, "%s", verdict->text);
     trace_dump(health, "failure");
-    if (health->condemn)
-        health->condemn(health->context, verdict->status, verdict->text);
+    if (health->on_failure)
+        health->on_failure(health->context, verdict->status, verdict->text);
     control_wake();
 }
 
@@ -341,14 +341,14 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
     return status;
 }
 
-void health_attach(health_t *health, condemn_fn condemn, void *context)
+void health_attach(health_t *health, failure_fn on_failure, void *context)
 {
     control_lock();
-    health->condemn = condemn;
+    health->on_failure = on_failure;
     health->context = context;
-    health->was_attached |= condemn != NULL;
-    if (condemn && health->verdict.status != TUTTI_OK)
-        condemn(context, health->verdict.status, health->verdict.text);
+    health->was_attached |= on_failure != NULL;
+    if (on_failure && health->verdict.status != TUTTI_OK)
+        on_failure(context, health->verdict.status, health->verdict.text);
     control_unlock();
 }
 

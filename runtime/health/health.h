@@ -26,10 +26,10 @@ tutti_status_t health_open(const health_params_t *params, health_t **opened, con
 /* Once all have opened: returns when this rank's neighbours know that it watches them. */
 tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline);
 
-/* `condemn` hears the verdict, once, on any thread, and must neither block nor call back.
+/* `on_failure` hears the verdict, once, on any thread, and must neither block nor call back.
  * NULL detaches it. */
-typedef void (*condemn_fn)(void *context, tutti_status_t status, const char *text);
-void health_attach(health_t *health, condemn_fn condemn, void *context);
+typedef void (*failure_fn)(void *context, tutti_status_t status, const char *text);
+void health_attach(health_t *health, failure_fn on_failure, void *context);
 
 /* Tells the neighbours that this rank leaves of its own will. `health` may be NULL. It closes
  * whatever it returns: TUTTI_ERR_MISMATCH if ranks are known to end after unequal numbers of calls.
@@ -54,7 +54,7 @@ typedef struct {
     uint64_t number;     /* of a collective; 0 for a send or recv */
     uint64_t signature;  /* of a collective */
     int peer;            /* the one awaited, or -1 */
-    bool lent;           /* what that peer sends is here the moment that it is sent */
+    bool shares_memory;  /* with that peer, so what it sends is here the moment that it is sent */
     int64_t since;       /* when it last got further */
     int64_t quiet_since; /* when anything on the team last did */
     int64_t polled_at;   /* when the latest fruitless look began */
@@ -86,7 +86,7 @@ typedef struct {
     tutti_status_t (*make)(void *context, exchange_t *exchange);
     void (*discard)(void *context);
     void *context;
-} successor_t;
+} team_factory_t;
 
 /* While it is set, a shrink that has to wait gives TUTTI_ERR_ABORTED. */
 void health_abort_shrink(health_t *health, bool aborted);
@@ -94,4 +94,4 @@ void health_abort_shrink(health_t *health, bool aborted);
 /* Collective over the ranks that are left. On success, the last team made is theirs to keep. Ranks
  * outside the majority that goes on get TUTTI_ERR_PEER_LOST, and a second thread TUTTI_ERR_STATE.
  */
-tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline);
+tutti_status_t health_shrink(health_t *health, const team_factory_t *factory, int64_t deadline);

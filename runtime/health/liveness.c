@@ -116,7 +116,7 @@ void liveness_farewell(health_t *health, const report_t *report)
 /* The engine has looked for the rank's bytes, in vain, well after it had gone. */
 static bool is_given_up(const stall_t *stall, int64_t gone_at)
 {
-    if (stall->lent)
+    if (stall->shares_memory)
         return stall->polled_at - gone_at > NEWS_TRAVELS;
     return stall->polled_at - MAX(gone_at, stall->quiet_since) > BYTES_TRAVEL;
 }

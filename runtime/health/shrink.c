@@ -167,26 +167,26 @@ static tutti_status_t convene(shrink_t *shrink)
 /* ---- The call ---- */
 
 /* Destroying a team sets the thread's error, or may. */
-static void discard(shrink_t *shrink, const successor_t *successor)
+static void discard(shrink_t *shrink, const team_factory_t *factory)
 {
     if (!shrink->has_team)
         return;
     snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
     control_unlock();
-    successor->discard(successor->context);
+    factory->discard(factory->context);
     control_lock();
     shrink->has_team = false;
     tutti_set_error("%s", shrink->reason);
 }
 
-static tutti_status_t try_until_agreed(shrink_t *shrink, const successor_t *successor)
+static tutti_status_t try_until_agreed(shrink_t *shrink, const team_factory_t *factory)
 {
     tutti_status_t status = await_outcome(shrink);
 
     for (int repeats = 0; status == TUTTI_OK && (status = convene(shrink)) == TUTTI_OK;) {
         int last_size = shrink->exchange.size;
 
-        status = attempt_make(shrink, successor);
+        status = attempt_make(shrink, factory);
         repeats = shrink->exchange.size == last_size ? repeats + 1 : 0;
         if (status == TUTTI_OK) {
             status = await_outcome(shrink);
@@ -198,7 +198,7 @@ static tutti_status_t try_until_agreed(shrink_t *shrink, const successor_t *succ
                    shrink->own->stage != STAGE_FAILED) {
             status = TUTTI_OK;
         }
-        discard(shrink, successor);
+        discard(shrink, factory);
     }
     return status;
 }
@@ -228,7 +228,7 @@ void health_abort_shrink(health_t *health, bool aborted)
     control_unlock();
 }
 
-tutti_status_t health_shrink(health_t *health, const successor_t *successor, int64_t deadline)
+tutti_status_t health_shrink(health_t *health, const team_factory_t *factory, int64_t deadline)
 {
     shrink_t shrink = {.health = health,
                        .own = health->position,
@@ -249,7 +249,7 @@ tutti_status_t health_shrink(health_t *health, const successor_t *successor, int
     shrink.own->stage = STAGE_SURVEYING;
     shrink.own->awaited = -1;
 
-    tutti_status_t status = try_until_agreed(&shrink, successor);
+    tutti_status_t status = try_until_agreed(&shrink, factory);
     leave(&shrink, status);
     survey_end(health);
     shrink_in_thread = NULL;

@@ -78,7 +78,7 @@ static bool is_file_stale(const health_t *health)
 {
     uint64_t records = count_settled_records(health);
 
-    return health->condemn && (health->verdict.status == TUTTI_OK || health->dumped_at == 0) &&
+    return health->on_failure && (health->verdict.status == TUTTI_OK || health->dumped_at == 0) &&
            (records == UINT64_MAX || records != health->dumped_records);
 }
 
@@ -165,7 +165,7 @@ void trace_visit(line_t line)
     visit.teams = json_array();
     visit.censuses = 0;
     for (health_t *ward = LIST_FIRST(&wards); ward; ward = LIST_NEXT(ward, link)) {
-        if (ward->condemn) {
+        if (ward->on_failure) {
             visit.censuses++;
             census_request(ward, FOR_VISITOR, NULL);
         }

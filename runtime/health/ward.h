@@ -154,7 +154,7 @@ struct health {
 
     verdict_t verdict; /* TUTTI_OK so far */
     bool failed_here;  /* by health_fail or health_abandon */
-    condemn_fn condemn;
+    failure_fn on_failure;
     void *context;
 
     stall_t stall;        /* the latest reported */

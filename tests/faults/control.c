@@ -105,7 +105,8 @@ static void shrink_slowly(int rank, int size, void *argument)
 
     (void)rank;
     (void)argument;
-    EXPECT_OK(health_shrink(LIST_FIRST(&wards), &(successor_t){gather_late, discard_nothing, ranks},
+    EXPECT_OK(health_shrink(LIST_FIRST(&wards),
+                            &(team_factory_t){gather_late, discard_nothing, ranks},
                             deadline_after(15 * SECOND)));
     for (int peer = 0; peer < size; peer++)
         EXPECT_EQUAL(ranks[peer], peer);
