@@ -67,7 +67,7 @@ void engine_fence(engine_t *engine, tutti_request_t *fence)
 
 void engine_end_requests(engine_t *engine)
 {
-    engine->running = engine->bridged = engine->agreeing = false;
+    engine->bridged = false;
     while (engine->collectives.first)
         finish_collective(engine, engine->status);
     messages_abandon(engine);
@@ -79,29 +79,28 @@ static bool is_wound_down(const engine_t *engine)
     return engine->halted_at == TUTTI_FOREVER && !engine_is_busy(engine);
 }
 
-/* The interpreter's room only grows, so a program that has fitted once always will. */
-static inline tutti_status_t begin(engine_t *engine, prepared_t *prepared, const void *src,
-                                   void *dst, uint64_t signature)
+/* The interpreter only grows, so a program that has fitted once always will. */
+static inline tutti_status_t begin_on_host(engine_t *engine, schedule_entry_t *entry,
+                                           operands_t operands)
 {
     interpreter_t *interpreter = &engine->interpreter;
 
-    if (!prepared->fitted) {
-        tutti_status_t status = interpreter_prepare(interpreter, &prepared->program, true);
+    if (!entry->fitted) {
+        tutti_status_t status = interpreter_prepare(interpreter, entry->program, true);
 
         if (status != TUTTI_OK)
             return status;
-        prepared->fitted = true;
+        entry->fitted = true;
     }
-    interpreter_start(interpreter, &prepared->program, src, dst, interpreter->scratch,
-                      prepared->kernel, signature);
-    engine->running = true;
+    interpreter_start(interpreter, entry->program, operands.src, operands.dst, interpreter->scratch,
+                      entry->kernel, operands.signature);
     return TUTTI_OK;
 }
 
 static tutti_status_t begin_on_bridge(engine_t *engine, tutti_request_t *request)
 {
-    const prepared_t *prepared = request->prepared;
-    const summary_t *summary = &prepared->summary;
+    const schedule_entry_t *entry = request->cursor.entry;
+    const summary_t *summary = &request->prepared->summary;
     passage_t *passage = &request->passage;
     tutti_kernel_fn kernel = NULL;
     tutti_status_t status = passage->station ? passage_ready(passage) : TUTTI_OK;
@@ -110,57 +109,44 @@ static tutti_status_t begin_on_bridge(engine_t *engine, tutti_request_t *request
         status =
             passage_kernel(engine->bridge, passage->station, summary->dtype, summary->op, &kernel);
     if (status == TUTTI_OK)
-        status = bridge_start(engine->bridge, passage, &prepared->program, request->src,
-                              request->dst, kernel, request->signature);
-    engine->running = engine->bridged = status == TUTTI_OK;
+        status = bridge_start(
+            engine->bridge, entry->kind == SCHEDULE_ZERO_COPY ? request->shared : passage,
+            entry->program, request->src, request->dst, kernel, request->signature);
+    engine->bridged = status == TUTTI_OK;
     return status;
 }
 
-void engine_hold_votes(engine_t *engine, prepared_t *ballot)
-{
-    ballot->holders++;
-    engine->ballot = ballot;
-    engine->votes_from = engine->recorder->calls.started + 1;
-}
-
-static tutti_status_t begin_vote(engine_t *engine, const tutti_request_t *request)
+__attribute__((noinline)) static tutti_status_t begin_any_entry(engine_t *engine,
+                                                                tutti_request_t *request)
 {
     const prepared_t *prepared = request->prepared;
+    cursor_t *cursor = &request->cursor;
 
-    engine->shared = prepared->twin.tiles > 0 && !request->passage.station
-                         ? bridge_find_shared(engine->bridge, request->src, prepared->src_bytes,
-                                              request->dst, prepared->dst_bytes)
-                         : NULL;
-    engine->in_favour = engine->shared != NULL;
-    engine->vote = VOTE_OPEN;
-    return begin(engine, engine->ballot, &engine->in_favour, &engine->in_favour,
-                 hash_mix(request->signature, VOTE_OPEN));
-}
-
-static tutti_status_t begin_twin(engine_t *engine, const tutti_request_t *request)
-{
-    const prepared_t *prepared = request->prepared;
-    tutti_status_t status =
-        bridge_start(engine->bridge, engine->shared, &prepared->twin, request->src, request->dst,
-                     prepared->kernel, request->signature);
-
-    engine->running = engine->bridged = status == TUTTI_OK;
-    return status;
-}
-
-static inline tutti_status_t begin_call(engine_t *engine, tutti_request_t *request)
-{
-    prepared_t *prepared = request->prepared;
-
-    if (__builtin_expect(prepared->may_lend && request->number >= engine->votes_from, 0)) {
-        if (engine->vote == VOTE_NONE)
-            return begin_vote(engine, request);
-        if (engine->in_favour)
-            return begin_twin(engine, request);
-    }
-    if (request->passage.station || prepared->program.by_reference)
+    if (cursor->entry->kind == SCHEDULE_CALL || cursor->entry->kind == SCHEDULE_ZERO_COPY)
         return begin_on_bridge(engine, request);
-    return begin(engine, prepared, request->src, request->dst, request->signature);
+    if (cursor->entry->kind == SCHEDULE_VOTE) {
+        request->shared =
+            prepared->zero_copy.tiles > 0 && !request->passage.station
+                ? bridge_find_shared(engine->bridge, request->src, prepared->src_bytes,
+                                     request->dst, prepared->dst_bytes)
+                : NULL;
+        cursor_cast_vote(cursor, request->shared != NULL);
+    }
+    return begin_on_host(
+        engine, cursor->entry,
+        cursor_operands(cursor, (operands_t){request->src, request->dst, request->signature}));
+}
+
+/* TUTTI_IN_PROGRESS: the caller's stream has work that comes first. */
+__attribute__((always_inline)) static inline tutti_status_t begin_entry(engine_t *engine,
+                                                                        tutti_request_t *request)
+{
+    schedule_entry_t *entry = request->cursor.entry;
+
+    if (entry->kind != SCHEDULE_CALL || request->passage.station || entry->program->by_reference)
+        return begin_any_entry(engine, request);
+    return begin_on_host(engine, entry,
+                         (operands_t){request->src, request->dst, request->signature});
 }
 
 /* A message that is not of this call may yet be a reference to one that is. */
@@ -172,18 +158,20 @@ static tutti_status_t look_again(engine_t *engine)
     return status == TUTTI_OK ? bridge_advance(engine->bridge) : status;
 }
 
+/* A failed engine starts no call, but one that has begun goes on to the end of its schedule. */
 __attribute__((always_inline)) static inline void advance_collectives(engine_t *engine, int polls)
 {
+    bool continues = false;
+
     for (tutti_request_t *request; (request = engine->collectives.first);) {
         tutti_status_t status = TUTTI_OK;
 
-        if (engine->agreeing && !engine->running)
-            status = begin(engine, engine->agreement, NULL, NULL, ~request->signature);
-        else if (!engine->running && (engine_is_usable(engine) || engine->vote == VOTE_COUNTED))
-            status = begin_call(engine, request);
-        else if (!engine->running)
-            return;
-
+        if (!request->running) {
+            if (!continues && !engine_is_usable(engine))
+                return;
+            status = begin_entry(engine, request);
+            request->running = status == TUTTI_OK;
+        }
         engine->interpreter.polls = polls;
         if (status == TUTTI_OK)
             status = engine->bridged ? bridge_advance(engine->bridge)
@@ -196,14 +184,9 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
             supervise_failure(engine, request, status);
             return;
         }
-        engine->running = engine->bridged = false;
-        if (engine->vote == VOTE_OPEN) {
-            engine->vote = VOTE_COUNTED;
-            continue;
-        }
-        engine->vote = VOTE_NONE;
-        engine->agreeing = engine->agreement && !engine->agreeing;
-        if (!engine->agreeing)
+        request->running = engine->bridged = false;
+        continues = cursor_next(&request->cursor);
+        if (!continues)
             finish_collective(engine, TUTTI_OK);
     }
 }
@@ -226,7 +209,7 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
         messages_advance(engine, false);
     if (!engine_is_usable(engine) && !is_wound_down(engine) &&
         (engine->halted_at || engine->aborted ||
-         (!engine->running && !messages_run(&engine->messages))))
+         (!engine_is_running(engine) && !messages_run(&engine->messages))))
         engine_wind_down(engine);
 }
 
@@ -242,6 +225,8 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     request->number =
         record_start(&recorder->calls, &prepared->summary, request->signature, request->tick);
     request->brief = prepared->small;
+    request->running = false;
+    cursor_start(&request->cursor, &prepared->schedule);
     if (engine->collectives.first)
         supervise_queued(engine, request);
     queue_append(&engine->collectives, request);

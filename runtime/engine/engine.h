@@ -22,8 +22,6 @@ typedef struct {
     uint8_t *route_of; /* as in lowering_target_t */
 } engine_params_t;
 
-typedef enum { VOTE_NONE, VOTE_OPEN, VOTE_COUNTED } vote_t;
-
 struct engine {
     _Atomic bool locked;
     _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
@@ -35,24 +33,14 @@ struct engine {
     request_queue_t fences;   /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
     bool bridged;             /* the collective that runs is the bridge's */
-    bool running;             /* the interpreter is on the first collective */
-    bool agreeing;            /* or rather on the `agreement` that follows it */
     int64_t halted_at;        /* it awaits a verdict, or has wound down; else 0 */
     uint64_t signature;       /* a hash of all the collectives that have started */
     uint64_t events;          /* requests that have started or ended */
     recorder_t *recorder;
-    prepared_t *agreement; /* under TUTTI_CHECK=strict: a barrier, which ends every call */
     interpreter_t interpreter;
     messages_t messages;
     bridge_t *bridge;
     int passengers; /* running requests that have a station; a device wakes no sleeper */
-
-    /* Tiles must be alike on all ranks, so they vote on whether a call runs its twin. */
-    prepared_t *ballot;  /* an allreduce of `in_favour`; NULL until the team has shared memory */
-    uint64_t votes_from; /* the number of the first call that may have a vote */
-    vote_t vote;         /* on the first collective */
-    uint8_t in_favour;
-    const passage_t *shared;
 
     engine_params_t params;
     _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
@@ -121,9 +109,6 @@ tutti_status_t engine_close(engine_t *engine);
 bool engine_pin_health(engine_t *engine, uintptr_t generation);
 void engine_unpin_health(engine_t *engine);
 
-/* For the calls that start from now on. */
-void engine_hold_votes(engine_t *engine, prepared_t *ballot);
-
 /* Without the lock, for which it waits only a moment: fails that team on every rank, and ends its
  * shrink. This rank's requests end at once, or as soon as another thread looks. False: it is not
  * open. */
@@ -143,6 +128,12 @@ static inline bool engine_is_usable(const engine_t *engine)
 static inline bool engine_is_busy(const engine_t *engine)
 {
     return engine->collectives.first || messages_run(&engine->messages);
+}
+
+/* The interpreter is on the first collective. */
+static inline bool engine_is_running(const engine_t *engine)
+{
+    return engine->collectives.first && engine->collectives.first->running;
 }
 
 /* Why it is not usable, as this thread's error. */

@@ -37,12 +37,10 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->health = health;
     engine->recorder = health_recorder(health);
     engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->running = engine->bridged = engine->agreeing = false;
+    engine->bridged = false;
     engine->inherited = false;
     engine->halted_at = engine->failed_at = 0;
     engine->signature = 0;
-    engine->votes_from = UINT64_MAX;
-    engine->vote = VOTE_NONE;
     engine->queue_due = TUTTI_FOREVER;
     engine->held_through = 0;
     engine->open = true;
@@ -154,11 +152,6 @@ tutti_status_t engine_close(engine_t *engine)
     await_pins(engine);
 
     tutti_status_t status = health_close(engine->health);
-    if (engine->agreement)
-        prepared_release(engine->agreement);
-    if (engine->ballot)
-        prepared_release(engine->ballot);
-    engine->agreement = engine->ballot = NULL;
     interpreter_free(&engine->interpreter);
     bridge_destroy(engine->bridge);
     free(engine->params.route_of);

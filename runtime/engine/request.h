@@ -7,31 +7,27 @@
 #include "bridge/bridge.h"
 #include "engine/table.h"
 #include "health/recorder.h"
+#include "interpreter/schedule.h"
 
 typedef struct engine engine_t;
 
 /* All that the engine needs of a collective but its buffers. The team's lock guards `holders`. */
 typedef struct {
-    program_t program;
-    tutti_kernel_fn kernel; /* the host's, if it has one; a device's is looked up for each call */
+    schedule_t schedule; /* its kernels are the host's; a device's is looked up for each call */
+    program_t program, zero_copy; /* the second may be empty */
     size_t src_bytes, dst_bytes;
     summary_t summary;
     uint64_t hash;  /* of the summary */
     size_t *counts; /* of a v form, for the recorder */
     bool small;     /* it is over in a moment, unless it waits */
     int holders;
-    bool fitted; /* the team's interpreter has made room for it */
-
-    /* A large reduction on host memory has a twin, for when all ranks' buffers are shared. */
-    bool may_lend;  /* alike on all ranks */
-    program_t twin; /* if it is empty, this rank votes against */
 } prepared_t;
 
 static inline void prepared_release(prepared_t *prepared)
 {
     if (--prepared->holders == 0) {
         program_free(&prepared->program);
-        program_free(&prepared->twin);
+        program_free(&prepared->zero_copy);
         free(prepared->counts);
         free(prepared);
     }
@@ -61,6 +57,11 @@ struct tutti_request {
     shapes_t shapes;            /* only if it is unattended; kept for reuse while it is spare */
 
     uintptr_t generation; /* of the engine, when it was made */
+
+    /* A collective alone. */
+    cursor_t cursor;
+    bool running;            /* the interpreter is on the cursor's entry */
+    const passage_t *shared; /* for SCHEDULE_ZERO_COPY */
 
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;

@@ -25,9 +25,9 @@ stall_t supervise_stall(const engine_t *engine, const tutti_request_t *request, 
         stall.summary = engine->collectives.first->prepared->summary;
         stall.number = engine->collectives.first->number;
         stall.signature = engine->collectives.first->signature;
-        stall.peer = engine->bridged   ? bridge_awaited(engine->bridge)
-                     : engine->running ? interpreter_awaited(&engine->interpreter)
-                                       : -1;
+        stall.peer = engine->bridged             ? bridge_awaited(engine->bridge)
+                     : engine_is_running(engine) ? interpreter_awaited(&engine->interpreter)
+                                                 : -1;
         stall.since = MAX(stall.since, engine->moved_at);
     } else {
         stall.summary = request->message;

@@ -236,7 +236,7 @@ static bool gives_way(const engine_t *engine)
 {
     const interpreter_t *interpreter = &engine->interpreter;
 
-    if (!engine->running || engine->bridged || engine->params.networked ||
+    if (!engine_is_running(engine) || engine->bridged || engine->params.networked ||
         roster_unattended() != engine->unattended)
         return true;
 

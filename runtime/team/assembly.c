@@ -203,15 +203,8 @@ static tutti_team_t *assemble(const council_t *council, const team_recipe_t *rec
 
 static tutti_status_t become_strict(team_t *team)
 {
-    prepared_t *barrier;
-
     engine_lock(&team->engine);
-    tutti_status_t status =
-        prepare(team, &(arguments_t){.summary.collective = TUTTI_BARRIER}, false, &barrier);
-    if (status == TUTTI_OK) {
-        barrier->holders++;
-        team->engine.agreement = barrier;
-    }
+    tutti_status_t status = prepare_barrier(team);
     engine_unlock(&team->engine);
     return status;
 }

@@ -90,33 +90,17 @@ static void let_go(void *memory)
         holding.mc->shared.release(memory);
 }
 
-/* Between hosts the network sets the pace, and a vote would cost its latency. */
-static bool gains_by_voting(const engine_t *engine)
-{
-    return engine->params.size > 1 && !engine->params.networked;
-}
-
 tutti_status_t memory_start_voting(tutti_team_t *handle)
 {
-    const arguments_t vote = {
-        {TUTTI_ALLREDUCE, TUTTI_UINT8, TUTTI_BAND, .count = 1}, {1, 1, 0}, .in_place = true};
     team_t *team;
-    prepared_t *ballot;
     tutti_status_t status = team_lock_open(handle, "tutti_mem_alloc", &team);
 
     if (status != TUTTI_OK)
         return status;
-
-    engine_t *engine = &team->engine;
-    if (!engine->ballot && gains_by_voting(engine)) {
-        status = prepare(team, &vote, false, &ballot);
-        if (status == TUTTI_OK)
-            engine_hold_votes(engine, ballot);
-        else
-            status = engine_fail(engine, status);
-        cache_clear(&team->cache); /* its programs have no twins */
-    }
-    engine_unlock(engine);
+    status = prepare_vote(team);
+    if (status != TUTTI_OK)
+        status = engine_fail(&team->engine, status);
+    engine_unlock(&team->engine);
     return status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 
-enum { ARRAYS = 4, SMALL_BYTES = 16384, ANSWERING_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
+enum { ARRAYS = 4, SMALL_BYTES = 16384, WRITE_BACK_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
 
 typedef struct {
     const size_t *of[ARRAYS];
@@ -48,34 +48,43 @@ static bool takes_large_tiles(const team_t *team, const summary_t *summary)
            summary->count * dtype_info[summary->dtype].bytes > team->target.slot_bytes;
 }
 
+/* Between hosts the network sets the pace, and a vote would cost its latency. */
+static bool can_vote(const team_t *team)
+{
+    return team->engine.params.size > 1 && !team->engine.params.networked;
+}
+
 /* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
- * gains nothing, and a vote would keep a root from running ahead. */
-static bool may_lend(const team_t *team, const summary_t *summary)
+ * gains nothing, and a vote would keep a root from running ahead. All ranks find alike. */
+static bool takes_vote(const team_t *team, const summary_t *summary)
 {
     const collective_info_t *info = &collective_info[summary->collective];
-    size_t least = summary->collective == TUTTI_ALLREDUCE ? ANSWERING_BYTES : LENDING_BYTES;
+    size_t least = info->dst == LAYOUT_VECTOR ? WRITE_BACK_BYTES : LENDING_BYTES;
 
-    return info->reduces && !info->rooted && summary->memory <= TUTTI_MEMORY_HOST &&
-           !takes_large_tiles(team, summary) &&
+    return can_vote(team) && info->reduces && !info->rooted &&
+           summary->memory <= TUTTI_MEMORY_HOST && !takes_large_tiles(team, summary) &&
            summary->count * dtype_info[summary->dtype].bytes >= least;
 }
 
 /* Lines that a peer has only read must be won back before the caller can write them again, which
  * costs more than lending saves, until they are too many to stay in a cache. */
-static tutti_status_t make_twin(const team_t *team, const tutti_plan_t *plan,
-                                const choice_t *choice, lowering_call_t call, prepared_t *prepared)
+static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *plan,
+                                      const choice_t *choice, lowering_call_t call,
+                                      prepared_t *prepared)
 {
+    program_t *program = &prepared->zero_copy;
+
     call.large_tiles = true;
     call.answerable = !choice->fingerprint; /* the checker does not cover answers in place */
 
-    tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, &prepared->twin);
-    if (!prepared->twin.answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
-        program_free(&prepared->twin);
+    tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, program);
+    if (!program->answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
+        program_free(program);
     return status;
 }
 
-static tutti_status_t make_program(const team_t *team, const arguments_t *arguments,
-                                   bool by_reference, prepared_t *prepared)
+static tutti_status_t make_programs(const team_t *team, const arguments_t *arguments,
+                                    bool by_reference, prepared_t *prepared)
 {
     program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
@@ -106,10 +115,69 @@ static tutti_status_t make_program(const team_t *team, const arguments_t *argume
         tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles", params->rank,
                   tutti_collective_name(summary->collective), (size_t)summary->count,
                   tutti_dtype_name(summary->dtype), choice->candidate.name, program->tiles);
-    if (status == TUTTI_OK && prepared->may_lend && team->engine.ballot && !by_reference)
-        status = make_twin(team, &plan, choice, call, prepared);
+    if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && !by_reference)
+        status = lower_zero_copy(team, &plan, choice, call, prepared);
     plan_free(&plan);
     return status;
+}
+
+static tutti_status_t make_shared_program(const team_t *team, const arguments_t *arguments,
+                                          program_t *program)
+{
+    prepared_t prepared = {0};
+    tutti_status_t status = make_programs(team, arguments, false, &prepared);
+
+    if (status == TUTTI_OK)
+        *program = prepared.program;
+    else
+        program_free(&prepared.program);
+    return status;
+}
+
+static const arguments_t vote = {
+    {TUTTI_ALLREDUCE, TUTTI_UINT8, TUTTI_BAND, .count = 1}, {1, 1, 0}, .in_place = true};
+
+tutti_status_t prepare_vote(team_t *team)
+{
+    if (team->vote.tiles > 0 || !can_vote(team))
+        return TUTTI_OK;
+    cache_clear(&team->cache); /* its calls have no zero-copy programs */
+    return make_shared_program(team, &vote, &team->vote);
+}
+
+tutti_status_t prepare_barrier(team_t *team)
+{
+    return make_shared_program(team, &(arguments_t){.summary.collective = TUTTI_BARRIER},
+                               &team->barrier);
+}
+
+static tutti_kernel_fn host_kernel(const team_t *team, const summary_t *summary)
+{
+    const interpreter_t *host = &team->engine.interpreter;
+
+    return collective_info[summary->collective].reduces
+               ? host->ec->kernel(host->ec_context, summary->dtype, summary->op)
+               : NULL;
+}
+
+static const program_t *unless_empty(const program_t *program)
+{
+    return program->tiles > 0 ? program : NULL;
+}
+
+/* A persistent request that is older than the team's shared memory must vote too. */
+static void make_schedule(const team_t *team, prepared_t *prepared)
+{
+    schedule_parts_t parts = {.call = &prepared->program,
+                              .zero_copy = unless_empty(&prepared->zero_copy),
+                              .barrier = unless_empty(&team->barrier),
+                              .call_kernel = host_kernel(team, &prepared->summary)};
+
+    if (takes_vote(team, &prepared->summary)) {
+        parts.vote = &team->vote;
+        parts.vote_kernel = host_kernel(team, &vote.summary);
+    }
+    schedule_init(&prepared->schedule, &parts);
 }
 
 static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, prepared_t *prepared)
@@ -130,31 +198,28 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
                                     bool by_reference, prepared_t **made)
 {
     const summary_t *summary = &arguments->summary;
-    const interpreter_t *host = &team->engine.interpreter;
     prepared_t *prepared = malloc(sizeof *prepared);
 
     if (!prepared)
         return out_of_memory();
     *prepared = (prepared_t){
-        .kernel = collective_info[summary->collective].reduces
-                      ? host->ec->kernel(host->ec_context, summary->dtype, summary->op)
-                      : NULL,
         .src_bytes = arguments->footprint.src_bytes,
         .dst_bytes = arguments->footprint.dst_bytes,
         .summary = *summary,
         .hash = hash_bytes(0, summary, sizeof *summary),
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
-        .may_lend = may_lend(team, summary),
         .holders = 1};
 
     tutti_status_t status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
     if (status == TUTTI_OK)
-        status = make_program(team, arguments, by_reference, prepared);
-    if (status == TUTTI_OK)
-        *made = prepared;
-    else
+        status = make_programs(team, arguments, by_reference, prepared);
+    if (status != TUTTI_OK) {
         prepared_release(prepared);
-    return status;
+        return status;
+    }
+    make_schedule(team, prepared);
+    *made = prepared;
+    return TUTTI_OK;
 }
 
 /* NULL: out of memory. */

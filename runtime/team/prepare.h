@@ -4,11 +4,16 @@
 #include "team/arguments.h"
 #include "team/team.h"
 
-/* Both run under the team's lock. The cache holds their result; whoever keeps it past the lock must
- * hold it too. */
+/* All run under the team's lock. The cache holds a prepared call; whoever keeps one past the lock
+ * must hold it too. */
 
 tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
                        prepared_t **prepared);
+
+/* The programs that the team's schedules share. The calls that start from now on have the vote,
+ * where they could gain by it, and those that are prepared from now on the barrier. */
+tutti_status_t prepare_vote(team_t *team);
+tutti_status_t prepare_barrier(team_t *team);
 
 /* For buffers on the host: the program of an earlier call with these very arguments, so that only
  * the pointers are left to check. NULL sends the call through all the checks, and then to prepare.

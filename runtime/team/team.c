@@ -108,6 +108,8 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
         memcpy(error, tutti_last_error(), strlen(tutti_last_error()) + 1);
     team->open_handle = NULL;
     cache_clear(&team->cache);
+    program_free(&team->vote);
+    program_free(&team->barrier);
     for (tutti_request_t *spare; (spare = team->spare_requests); request_discard(spare))
         team->spare_requests = spare->next;
     team->spare_count = 0;

@@ -18,6 +18,8 @@ typedef struct team {
     cache_t cache;
     lowering_target_t target;
     selection_t *selection;
+    program_t vote;    /* empty until the team has shared memory */
+    program_t barrier; /* under TUTTI_CHECK=strict it ends every call; else it is empty */
     tutti_request_t *spare_requests;
     int spare_count;
 
