@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tutti/fork.h>
 
 typedef struct attempt {
     struct attempt *next;
@@ -23,6 +24,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tutti_network_t *the_network;
 static int holds;
 static attempt_t *attempts;
+
+TUTTI_FORK_HOOK(plugin, TUTTI_FORK_CALLER, .lock = &lock)
 
 /* ---- The log ---- */
 

@@ -3,6 +3,8 @@ libruntime_la_SOURCES += \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
 	runtime/base/copy.c \
+	runtime/base/fork.c \
+	runtime/base/fork.h \
 	runtime/base/guard.c \
 	runtime/base/guard.h \
 	runtime/base/hash.h \
@@ -21,3 +23,4 @@ libruntime_la_SOURCES += \
 	runtime/base/thread.h \
 	runtime/base/types.c \
 	runtime/base/types.h
+pkginclude_HEADERS += runtime/include/tutti/fork.h

@@ -6,11 +6,24 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/fork.h"
 #include "base/report.h"
 
 enum { MOST_OBJECTS = 128 };
 
 typedef struct dl_phdr_info object_t;
+
+static pthread_mutex_t iterating = PTHREAD_MUTEX_INITIALIZER;
+
+FORK_HOOK(linker, FORK_LEAF, .lock = &iterating)
+
+int linkage_iterate(int (*visit)(object_t *object, size_t size, void *data), void *data)
+{
+    pthread_mutex_lock(&iterating);
+    int result = dl_iterate_phdr(visit, data);
+    pthread_mutex_unlock(&iterating);
+    return result;
+}
 
 /* An object, and those that it needs. */
 typedef struct {
@@ -111,12 +124,12 @@ static int add_if_sought(object_t *object, size_t size, void *argument)
 static void find_family(const void *address, family_t *family)
 {
     family->count = 0;
-    dl_iterate_phdr(add_if_sought, &(search_t){family, .address = address});
+    linkage_iterate(add_if_sought, &(search_t){family, .address = address});
     for (int i = 0; i < family->count; i++) {
         const object_t *object = &family->members[i].object;
 
         for (const ElfW(Dyn) *need = NULL; (need = entry_of(object, DT_NEEDED, need));)
-            dl_iterate_phdr(add_if_sought,
+            linkage_iterate(add_if_sought,
                             &(search_t){family, .name = text_of(object, need->d_un.d_val)});
     }
 }
@@ -191,11 +204,11 @@ static int rebind_family(object_t *first, size_t size, void *argument)
     return 1;
 }
 
-/* dl_iterate_phdr holds a lock, so no thread seals a page that another is writing to. */
+/* linkage_iterate holds a lock, so no thread seals a page that another is writing to. */
 void linkage_rebind(const void *object, const binding_t *bindings)
 {
     rebinding_t rebinding = {.bindings = bindings};
 
     find_family(object, &rebinding.family);
-    dl_iterate_phdr(rebind_family, &rebinding);
+    linkage_iterate(rebind_family, &rebinding);
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/hash.h"
 
 enum { WARNINGS_REMEMBERED = 256 };
@@ -16,6 +17,9 @@ enum { WARNINGS_REMEMBERED = 256 };
 static _Thread_local char last_error[ERROR_TEXT_MAX];
 static _Atomic tutti_log_level_t log_level = TUTTI_LOG_WARN;
 static _Atomic tutti_log_sink_fn log_sink;
+static pthread_mutex_t warnings_lock = PTHREAD_MUTEX_INITIALIZER;
+
+FORK_HOOK(warnings, FORK_LEAF, .lock = &warnings_lock)
 
 const char *tutti_last_error(void)
 {
@@ -65,17 +69,16 @@ void tutti_log(tutti_log_level_t level, const char *format, ...)
 
 static bool first_sighting(uint64_t hash)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static uint64_t seen[WARNINGS_REMEMBERED];
     static unsigned count;
     bool first = true;
 
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&warnings_lock);
     for (int i = 0; i < WARNINGS_REMEMBERED; i++)
         first &= seen[i] != hash;
     if (first)
         seen[count++ % WARNINGS_REMEMBERED] = hash;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&warnings_lock);
     return first;
 }
 

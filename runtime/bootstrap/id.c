@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
 #include "bootstrap/meeting.h"
@@ -30,6 +31,8 @@ typedef struct {
 /* The ids that wait for their rank 0. A forked child inherits them, and so may be that rank. */
 static ARRAY(open_id_t) open_ids;
 static pthread_mutex_t open_ids_lock = PTHREAD_MUTEX_INITIALIZER;
+
+FORK_HOOK(ids, FORK_LEAF, .lock = &open_ids_lock)
 
 static uint64_t checksum(const id_fields_t *fields)
 {

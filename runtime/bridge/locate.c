@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/linkage.h"
 #include "base/types.h"
 #include "bridge/state.h"
 
@@ -39,8 +40,8 @@ static unsigned loaded_drivers(void)
 {
     unsigned long long loads = 0;
 
-    if (dl_iterate_phdr(has_news, NULL) > 0) {
-        dl_iterate_phdr(note_library, &loads);
+    if (linkage_iterate(has_news, NULL) > 0) {
+        linkage_iterate(note_library, &loads);
         libraries_seen = loads;
     }
     return drivers;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/limits.h"
 #include "base/signal_guard.h"
 #include "bootstrap/exchange.h"
@@ -14,7 +15,6 @@ static LIST_HEAD(, tutti_network) networks;
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&networks_lock);
     for (tutti_network_t *at = LIST_FIRST(&networks); at; at = LIST_NEXT(at, link))
         pthread_mutex_lock(&at->lock);
 }
@@ -23,7 +23,6 @@ static void after_fork(void)
 {
     for (tutti_network_t *at = LIST_FIRST(&networks); at; at = LIST_NEXT(at, link))
         pthread_mutex_unlock(&at->lock);
-    pthread_mutex_unlock(&networks_lock);
 }
 
 /* With the lines open in a child, a dead parent would still look alive. */
@@ -41,6 +40,9 @@ static void after_fork_in_child(void)
     }
     after_fork();
 }
+
+FORK_HOOK(networks, FORK_NETWORKS, .lock = &networks_lock, .before = before_fork,
+          .in_parent = after_fork, .in_child = after_fork_in_child)
 
 static trunk_t *take_unheld_trunk(tutti_network_t *network)
 {
@@ -76,10 +78,9 @@ static void shut_all_down(void)
     pthread_mutex_unlock(&networks_lock);
 }
 
-static void watch_process(void)
+static void watch_exit(void)
 {
     atexit(shut_all_down);
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
 tutti_status_t network_open_context(const tutti_network_t *network, const char *device, int end,
@@ -204,7 +205,7 @@ tutti_status_t tutti_network_open(const tutti_config_t *config, tutti_network_t 
         discard(made);
         return status;
     }
-    pthread_once(&once, watch_process);
+    pthread_once(&once, watch_exit);
     pthread_mutex_lock(&networks_lock);
     LIST_INSERT_HEAD(&networks, made, link);
     pthread_mutex_unlock(&networks_lock);

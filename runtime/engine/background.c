@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/fork.h"
 #include "base/thread.h"
 #include "engine/roster.h"
 #include "engine/wait.h"
@@ -77,10 +78,8 @@ static void forget_in_child(void)
     }
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_in_child);
-}
+/* The locks are not taken: one is held while its thread ends, whose callback may be what forks. */
+FORK_HOOK(threads, FORK_LEAF, .in_child = forget_in_child)
 
 static tutti_status_t start(worker_t *worker)
 {

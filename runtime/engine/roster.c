@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 
 #define PARK_AFTER (10 * MILLISECOND)
 
@@ -38,16 +39,6 @@ static void disown(engine_t *engine)
     engine->status = TUTTI_ERR_STATE;
 }
 
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 static void forget_in_child(void)
 {
     for (engine_t *engine = first_enrolled; engine; engine = engine->next_enrolled) {
@@ -66,34 +57,30 @@ static void forget_in_child(void)
     holders = 0;
     unattended = 0;
     crowded = 0;
-    drop_lock();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(take_lock, drop_lock, forget_in_child);
-}
+FORK_HOOK(engines, FORK_LEAF, .lock = &lock, .in_child = forget_in_child)
 
 tutti_status_t roster_hold(void)
 {
     tutti_status_t status = TUTTI_OK;
 
-    take_lock();
+    pthread_mutex_lock(&lock);
     if (holders == 0)
         watch = epoll_create1(EPOLL_CLOEXEC);
     if (watch < 0)
         status = tutti_fail_errno(errno, "cannot make an epoll set");
     holders += status == TUTTI_OK;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
 void roster_release(void)
 {
-    take_lock();
+    pthread_mutex_lock(&lock);
     if (--holders == 0)
         close(atomic_exchange(&watch, -1));
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 /* ---- The lists ---- */
@@ -120,7 +107,7 @@ static void leave_active(const engine_t *engine)
 
 void roster_enrol(engine_t *engine)
 {
-    take_lock();
+    pthread_mutex_lock(&lock);
     if (!engine->enrolled) {
         engine->enrolled = true;
         engine->next_enrolled = first_enrolled;
@@ -128,15 +115,15 @@ void roster_enrol(engine_t *engine)
     }
     join_active(engine);
     crowded += engine->params.crowded;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 void roster_remove(engine_t *engine)
 {
-    take_lock();
+    pthread_mutex_lock(&lock);
     leave_active(engine);
     crowded -= engine->params.crowded;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 engine_t *roster_first(void)
@@ -190,10 +177,10 @@ void roster_unpark(engine_t *engine)
 {
     unwatch(engine);
     engine->parked = false;
-    take_lock();
+    pthread_mutex_lock(&lock);
     TAILQ_REMOVE(&parked, engine, parked_link);
     join_active(engine);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
 }
 
 /* The drive after the arming misses nothing from before it, and activates the engine if need be. */
@@ -204,10 +191,10 @@ static void park(engine_t *engine, int64_t now)
         return;
     }
     engine->parked = true;
-    take_lock();
+    pthread_mutex_lock(&lock);
     leave_active(engine);
     TAILQ_INSERT_TAIL(&parked, engine, parked_link);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     engine_drive(engine, now);
 }
 
@@ -221,13 +208,13 @@ static bool is_due(_Atomic int64_t *done_at, int64_t every, int64_t now)
 static void sweep(int64_t now)
 {
     for (int i = 0; i < SWEPT_AT_ONCE; i++) {
-        take_lock();
+        pthread_mutex_lock(&lock);
         engine_t *engine = TAILQ_FIRST(&parked);
         if (engine) {
             TAILQ_REMOVE(&parked, engine, parked_link);
             TAILQ_INSERT_TAIL(&parked, engine, parked_link);
         }
-        drop_lock();
+        pthread_mutex_unlock(&lock);
         if (engine && engine_try_lock(engine)) {
             if (engine->parked)
                 engine_drive(engine, now);
@@ -263,9 +250,9 @@ void roster_rouse(void)
 {
     struct epoll_event events[ROUSED_AT_ONCE];
 
-    take_lock();
+    pthread_mutex_lock(&lock);
     int count = TAILQ_EMPTY(&parked) ? 0 : epoll_wait(watch, events, ROUSED_AT_ONCE, 0);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     for (int i = 0; i < count; i++) {
         engine_t *engine = events[i].data.ptr;
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/report.h"
 #include "base/thread.h"
 #include "bootstrap/exchange.h"
@@ -388,30 +389,15 @@ static void close_everything(bool in_child)
     memset(&control, 0, sizeof control);
 }
 
-static void before_fork(void)
-{
-    pthread_mutex_lock(&life_lock);
-    control_lock();
-}
-
-static void after_fork(void)
-{
-    control_unlock();
-    pthread_mutex_unlock(&life_lock);
-}
-
 /* With the sockets open in a child, a dead parent would still look alive. */
 static void after_fork_in_child(void)
 {
     if (control.holders > 0)
         close_everything(true);
-    after_fork();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
-}
+FORK_HOOK(thread, FORK_CONTROL_THREAD, .lock = &life_lock)
+FORK_HOOK(control, FORK_CONTROL, .lock = &lock, .in_child = after_fork_in_child)
 
 static tutti_status_t start(const control_handlers_t *handlers)
 {

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <tutti/spelling.h>
 
+#include "base/fork.h"
 #include "health/dump.h"
 #include "health/ward.h"
 
@@ -21,10 +22,7 @@ static void forget_in_child(void)
     visit.lines.count = 0;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_in_child);
-}
+FORK_HOOK(trace, FORK_CONTROL, .in_child = forget_in_child)
 
 /* From 1, and UINT64_MAX while a request is running. */
 static uint64_t count_settled_records(const health_t *health)

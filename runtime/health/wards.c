@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/fork.h"
 #include "base/hash.h"
 #include "health/ward.h"
 
@@ -35,10 +36,7 @@ static void forget_in_child(void)
     LIST_INIT(&active);
 }
 
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_in_child);
-}
+FORK_HOOK(teams, FORK_CONTROL, .in_child = forget_in_child)
 
 void wards_add(health_t *health)
 {

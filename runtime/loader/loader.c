@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fork.h"
 #include "base/signal_guard.h"
 
 typedef struct {
@@ -24,6 +25,8 @@ static ARRAY(resident_t) residents;
 static arena_t resident_pool;
 static lt_dladvise advice;
 static char home[PATH_MAX + sizeof "/tutti"];
+
+FORK_HOOK(loader, FORK_LOADER, .lock = &lock)
 
 /* At load time, since the library's path may be relative to a folder that the program will leave.
  */
@@ -96,7 +99,7 @@ static const char *open_library(arena_t *arena, const char *path, lt_dlhandle *h
     if (!advice && (lt_dlinit() || lt_dladvise_init(&advice) || lt_dladvise_local(&advice) ||
                     lt_dladvise_resident(&advice)))
         return arena_print(arena, "libltdl did not start: %s", lt_dlerror());
-    void *probe = signal_guard_open(path, RTLD_NOW | RTLD_LOCAL);
+    void *probe = signal_guard_open(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!probe)
         return arena_print(arena, "%s", dlerror());
     *handle = lt_dlopenadvise(path, advice);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/array.h"
+#include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
 #include "stock_sources.h"
@@ -20,6 +21,8 @@ typedef struct {
 /* A module stays loaded, so a file that has since been replaced says nothing about it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(build_t) builds;
+
+FORK_HOOK(builds, FORK_LEAF, .lock = &lock)
 
 bool origin_is_stock(const char *file)
 {

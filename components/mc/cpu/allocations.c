@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <tutti/fork.h>
 #include <unistd.h>
 
 #include "sharing.h"
@@ -75,16 +76,6 @@ static bool widen_seclusion(allocation_t *allocation, size_t from, size_t end, b
 
 /* ---- Forks: nothing that a child writes or frees reaches its parent ---- */
 
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
 static void disown(const void *node, VISIT visit, int depth)
 {
     allocation_t *allocation = *(allocation_t *const *)node;
@@ -100,13 +91,9 @@ static void disown(const void *node, VISIT visit, int depth)
 static void disown_in_child(void)
 {
     twalk(tree, disown);
-    drop_lock();
 }
 
-static void watch_forks(void)
-{
-    pthread_atfork(take_lock, drop_lock, disown_in_child);
-}
+TUTTI_FORK_HOOK(allocations, TUTTI_FORK_COMPONENT, .lock = &lock, .in_child = disown_in_child)
 
 /* ---- The operations ---- */
 
@@ -124,12 +111,10 @@ static void destroy(allocation_t *allocation)
 
 tutti_status_t shared_allocate(size_t bytes, void **memory)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     allocation_t *allocation = calloc(1, sizeof *allocation);
 
     if (!allocation)
         return tutti_fail_errno(ENOMEM, "mc/cpu cannot keep track of an allocation");
-    pthread_once(&once, watch_forks);
     allocation->bytes = bytes;
 
     tutti_status_t status = pages_create(&allocation->bytes, &allocation->file, &allocation->base);
@@ -137,10 +122,10 @@ tutti_status_t shared_allocate(size_t bytes, void **memory)
         free(allocation);
         return status;
     }
-    take_lock();
+    pthread_mutex_lock(&lock);
     allocation->id = ++last_id;
     bool listed = tsearch(allocation, &tree, by_address);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     if (!listed) {
         destroy(allocation);
         return tutti_fail_errno(ENOMEM, "mc/cpu cannot keep track of an allocation");
@@ -151,10 +136,10 @@ tutti_status_t shared_allocate(size_t bytes, void **memory)
 
 void shared_release(void *memory)
 {
-    take_lock();
+    pthread_mutex_lock(&lock);
     allocation_t *allocation = find(memory);
     tdelete(allocation, &tree, by_address);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     destroy(allocation);
 }
 
@@ -162,11 +147,11 @@ tutti_status_t shared_seclude(void *start, size_t bytes)
 {
     size_t page = (size_t)getpagesize();
 
-    take_lock();
+    pthread_mutex_lock(&lock);
     allocation_t *allocation = find(start);
     size_t from = (size_t)((char *)start - allocation->base);
     bool done = widen_seclusion(allocation, from - from % page, roundup(from + bytes, page), true);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return done ? TUTTI_OK : tutti_fail_errno(errno, "cannot map %zu bytes anew", bytes);
 }
 
@@ -174,25 +159,25 @@ bool shared_is_secluded(const void *start, size_t bytes)
 {
     if (!any_secluded)
         return false;
-    take_lock();
+    pthread_mutex_lock(&lock);
     const allocation_t *allocation = find(start);
     size_t from = allocation ? (size_t)((const char *)start - allocation->base) : 0;
     bool secluded =
         allocation && from < allocation->secluded_end && allocation->secluded_from < from + bytes;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return secluded;
 }
 
 tutti_status_t shared_classify(void *context, const void *pointer, tutti_allocation_t *known)
 {
     (void)context;
-    take_lock();
+    pthread_mutex_lock(&lock);
     const allocation_t *allocation = find(pointer);
     if (allocation)
         *known = (tutti_allocation_t){TUTTI_RESIDENCE_HOST, -1,
                                       allocation->base,     allocation->bytes,
                                       allocation->id,       .exportable = allocation->file >= 0};
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return TUTTI_OK;
 }
 
@@ -200,10 +185,10 @@ tutti_status_t shared_export(void *context, const tutti_allocation_t *known,
                              tutti_ipc_handle_t *handle)
 {
     (void)context;
-    take_lock();
+    pthread_mutex_lock(&lock);
     const allocation_t *allocation = find(known->base);
     handle->descriptor = fcntl(allocation ? allocation->file : -1, F_DUPFD_CLOEXEC, 0);
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return handle->descriptor >= 0 ? TUTTI_OK
                                    : tutti_fail_errno(errno, "cannot hand shared memory to a peer");
 }

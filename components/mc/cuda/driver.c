@@ -5,6 +5,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <tutti/fork.h>
 
 #define LIBRARY "libcuda.so.1"
 #define QUOTED(symbol) #symbol
@@ -12,6 +13,9 @@
 cuda_driver_t cuda_driver;
 
 static atomic_bool loaded;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+TUTTI_FORK_HOOK(driver, TUTTI_FORK_COMPONENT, .lock = &lock)
 
 /* Gives the name of a call that the library lacks, or NULL. */
 static const char *find_calls(void *library)
@@ -21,7 +25,6 @@ static const char *find_calls(void *library)
         const char *symbol;
         void **member;
     } calls[] = {EACH_CUDA_CALL(ENTRY)};
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const char *missing = NULL;
 
     pthread_mutex_lock(&lock);

@@ -5,16 +5,19 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <tutti/fork.h>
 
 #define LOADER "libze_loader.so.1"
 
 level_zero_t level_zero;
 
 static atomic_bool ready;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+TUTTI_FORK_HOOK(driver, TUTTI_FORK_COMPONENT, .lock = &lock)
 
 static tutti_status_t adopt(void *library)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     level_zero_t found = {.zeMemPutIpcHandle = dlsym(library, "zeMemPutIpcHandle")};
     const char *missing = NULL;
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tutti/fork.h>
 #include <ucs/debug/log_def.h>
 
 #include "ucx.h"
@@ -51,10 +52,11 @@ static void spoil_in_child(void)
     spoiled = open_count > 0;
 }
 
+TUTTI_FORK_HOOK(library, TUTTI_FORK_COMPONENT, .in_child = spoil_in_child)
+
 /* Whoever sets up UCX's log wants to see it where UCX puts it. */
 static void set_up_process(void)
 {
-    pthread_atfork(NULL, NULL, spoil_in_child);
     logs_itself = getenv("UCX_LOG_LEVEL") || getenv("UCX_LOG_FILE");
     ucs_log_push_handler(take_log);
 }

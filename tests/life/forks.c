@@ -1,0 +1,123 @@
+/* A fork at any moment of another thread's work leaves a child that can make teams. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <tutti/component.h>
+#include <unistd.h>
+
+#include "harness/harness.h"
+
+enum { FORKS = 40, CHILD_SECONDS = 20, SEED = 14 };
+
+typedef struct {
+    void (*work)(void);
+    int processes, forks; /* the loader is busy only in a process's first moments */
+} activity_t;
+
+static atomic_bool stop;
+
+static tutti_team_t *make_team(void)
+{
+    tutti_team_t *team;
+    tutti_id_t id;
+
+    EXPECT_OK(tutti_id_create(&id));
+    EXPECT_OK(tutti_team_create(NULL, &id, 0, 1, &team));
+    return team;
+}
+
+static void use_a_team(void)
+{
+    tutti_team_t *team = make_team();
+    void *memory;
+
+    EXPECT_OK(tutti_mem_alloc(team, sizeof(int), &memory));
+    EXPECT_OK(tutti_allreduce(team, memory, memory, 1, TUTTI_INT32, TUTTI_SUM));
+    EXPECT_OK(tutti_mem_free(team, memory));
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+/* Each look at the ids polls every one that is open. */
+static void make_ids(void)
+{
+    tutti_id_t ids[64];
+
+    for (int i = 0; i < 64; i++)
+        EXPECT_OK(tutti_id_create(&ids[i]));
+    for (int i = 0; i < 64; i++)
+        EXPECT_OK(tutti_id_destroy(&ids[i]));
+}
+
+/* Calls ask the dynamic linker whether a device's driver has been loaded. */
+static void make_calls(void)
+{
+    tutti_team_t *team = make_team();
+
+    for (int value = 0; !stop;)
+        EXPECT_OK(tutti_allreduce(team, &value, &value, 1, TUTTI_INT32, TUTTI_SUM));
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+static void *keep_busy(void *activity)
+{
+    while (!stop)
+        ((const activity_t *)activity)->work();
+    return NULL;
+}
+
+static unsigned seed;
+
+static void fork_beside_a_thread(int rank, int size, void *argument)
+{
+    const activity_t *activity = argument;
+    pthread_t thread;
+
+    (void)rank, (void)size;
+    EXPECT_EQUAL(pthread_create(&thread, NULL, keep_busy, argument), 0);
+    for (int i = 0, status; i < activity->forks; i++) {
+        usleep((useconds_t)rand_r(&seed) % 2000);
+
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(CHILD_SECONDS);
+            use_a_team();
+            _exit(0);
+        }
+        EXPECT_EQUAL(waitpid(child, &status, 0), child);
+        EXPECT_THAT(status == 0, "child %d ended with status %#x; 0xe is a hang", i, status);
+    }
+    stop = true;
+    pthread_join(thread, NULL);
+}
+
+/* The misspelt setting makes every id and team look for its warning among the earlier ones. */
+static void run(activity_t activity)
+{
+    if (SANITIZED)
+        test_skip("a sanitizer's own locks do not survive a fork beside a thread");
+    for (int i = 0; i < activity.processes; i++) {
+        seed = SEED + (unsigned)i;
+        run_ranks(1, fork_beside_a_thread, &activity,
+                  STRINGS("TUTTI_TLS=self,shm", "TUTTI_TIMEOT=1"));
+    }
+}
+
+TEST(fork_beside_a_thread, that_loads_modules)
+{
+    run((activity_t){use_a_team, 10, 2});
+}
+
+TEST(fork_beside_a_thread, that_makes_teams)
+{
+    run((activity_t){use_a_team, 1, FORKS});
+}
+
+TEST(fork_beside_a_thread, that_makes_ids)
+{
+    run((activity_t){make_ids, 1, FORKS});
+}
+
+TEST(fork_beside_a_thread, that_makes_calls)
+{
+    run((activity_t){make_calls, 1, FORKS});
+}
