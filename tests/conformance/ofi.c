@@ -47,6 +47,27 @@ TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
     EXPECT_CONTAINS(outcomes[0].err, "uses the provider strict on lo");
 }
 
+static void send_just_over_whole_pieces(int rank, int size, void *argument)
+{
+    enum { PIECE = 5000, MOST = 2 * PIECE + 140 };
+    unsigned char *bytes = scratch_memory(MOST);
+
+    (void)size, (void)argument;
+    for (size_t count = 2 * PIECE - 2; count <= MOST; count++) {
+        for (size_t i = 0; i < count; i++)
+            bytes[i] = rank == 0 ? (unsigned char)(i % 251 + count) : 0;
+        EXPECT_OK(rank == 0 ? tutti_send(tutti_world(), bytes, count, TUTTI_UINT8, 1, 0)
+                            : tutti_recv(tutti_world(), bytes, count, TUTTI_UINT8, 0, 0));
+        for (size_t i = 0; i < count; i++)
+            EXPECT_EQUAL(bytes[i], (unsigned char)(i % 251 + count));
+    }
+}
+
+TEST(ofi, sends_no_piece_so_short_that_a_close_could_lose_it)
+{
+    run_world(2, send_just_over_whole_pieces, .environment = STRINGS(OFI, STRICT));
+}
+
 /* Each rank hears from more senders than it has receive slots for pieces, and each of those has
  * more receivers than send slots. */
 static void exchange_with_all(int rank, int size, void *argument)

@@ -7,6 +7,8 @@
 
 enum { TCP_STAGING_BYTES = 9000, TCP_LEAD_BYTES = 15 << 10, TCP_FIRST_WINDOW_BYTES = 32 << 10 };
 
+enum { LOSABLE_PIECE_BYTES = 128 };
+
 #define TCP_RETRANSMITTED_NS INT64_C(1000000000)
 
 /* It lies in the transfer's `state`. */
@@ -94,12 +96,22 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
 /* How much of a message goes in its head.
  *
  * The TCP provider reads ahead, and would meet a body before its receive is posted, which costs a
- * copy of all of it. A head longer than what it reads ahead keeps the two apart. */
+ * copy of all of it. A head longer than what it reads ahead keeps the two apart.
+ *
+ * In libfabric 1.17 that provider also acknowledges a short piece that has no receive yet, and
+ * drops it if the sender then closes. So the head takes what would make the last piece short. */
 static size_t head_share(const ofi_t *ofi, const outgoing_t *outgoing)
 {
-    if (outgoing->transfer->bytes <= ofi->eager_bytes)
-        return outgoing->transfer->bytes;
-    return ofi->provider.over_tcp && !outgoing->begun ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes) : 0;
+    size_t bytes = outgoing->transfer->bytes;
+
+    if (bytes <= ofi->eager_bytes)
+        return bytes;
+    if (outgoing->begun)
+        return 0;
+
+    size_t lead = ofi->provider.over_tcp ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes / 2) : 0;
+    size_t last = (bytes - lead) % ofi->piece_bytes;
+    return last <= LOSABLE_PIECE_BYTES ? MIN(lead + last, ofi->eager_bytes) : lead;
 }
 
 /* The head's, and its piece's if it has one. */

@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum { LONGEST = 5000, INJECTED = 40, SENDS = 3, RECEIVES = 6, REGIONS = 24, TAG_BITS = 40 };
-enum { MR_MODE = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY, SCRIBBLE = 0xA5 };
+enum { MR_MODE = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY, SCRIBBLE = 0xA5, LOSABLE = 128 };
 
 #define DEMAND(rule)                                                                               \
     ((rule) ? (void)0 : (fprintf(stderr, "strict provider: %s is false\n", #rule), abort()))
@@ -154,6 +154,7 @@ static ssize_t send_tagged(struct fid_ep *endpoint, const struct fi_msg_tagged *
         admit_send(message->msg_iov, message->desc, message->iov_count, message->context, flags);
 
     DEMAND(message->tag >> TAG_BITS == 0);
+    DEMAND(message->msg_iov->iov_len > LOSABLE); /* else a close might lose it, though complete */
     return flight ? settle(flight, real.tagged.sendmsg(endpoint, message, flags)) : -FI_EAGAIN;
 }
 
