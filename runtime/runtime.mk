@@ -17,3 +17,4 @@ include runtime/plan/plan.mk
 include runtime/select/select.mk
 include runtime/settings/settings.mk
 include runtime/team/team.mk
+include runtime/transport/transport.mk

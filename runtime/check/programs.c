@@ -286,7 +286,7 @@ static int host_of(const run_t *run, int rank)
 static tutti_status_t start(run_t *run, const plan_outline_t *outline, int rank)
 {
     actor_t *actor = &run->actors[rank];
-    route_t route = {&mock_tl, network_end(run->network, rank), 0};
+    route_t route = {.tl = &mock_tl, .context = network_end(run->network, rank)};
 
     if (!deal(run, rank))
         return out_of_memory();

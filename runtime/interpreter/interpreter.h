@@ -7,8 +7,7 @@
 
 #include "base/hash.h"
 #include "lower/program.h"
-
-enum { MAX_ROUTES = 8 };
+#include "transport/table.h"
 
 /* A tag's top bit is clear in a collective's messages, and set in all others. */
 #define ENVELOPE_TAG (UINT64_C(1) << (TUTTI_TL_TAG_BITS - 1)) /* opens a send's message */
@@ -19,21 +18,6 @@ enum { MAX_ROUTES = 8 };
 #define BODY_TAG                                                                                   \
     (ENVELOPE_TAG | BODY_TAG_SPAN) /* plus a send's number: the rest of its message                \
                                     */
-
-typedef struct {
-    const tutti_tl_t *tl;
-    void *context;
-    unsigned memories; /* as in tutti_tl_traits_t */
-} route_t;
-
-/* A transfer's status. If it has failed, this thread's error says why. */
-static inline tutti_status_t transfer_status(const route_t *route, const tutti_transfer_t *transfer)
-{
-    if (__builtin_expect(transfer->status < TUTTI_OK, 0) &&
-        transfer->status != TUTTI_ERR_MISMATCH && route->tl->explain)
-        route->tl->explain(route->context, transfer);
-    return transfer->status;
-}
 
 typedef struct {
     tutti_transfer_t transfer;

@@ -152,6 +152,9 @@ static const char *body_problem(arena_t *arena, const descriptor_t *descriptor)
     }
     if (component->kind == TUTTI_KIND_TL && !descriptor->tl.pin != !descriptor->tl.unpin)
         return "has only one of the operations pin and unpin";
+    if (component->kind == TUTTI_KIND_TL &&
+        !descriptor->tl.open_shared != !descriptor->tl.close_shared)
+        return "has only one of the operations open_shared and close_shared";
     if (component->kind == TUTTI_KIND_TL)
         return lending_problem(&descriptor->tl.lending);
     if (component->kind == TUTTI_KIND_MC)

@@ -5,6 +5,7 @@
 
 #include "base/report.h"
 #include "select/proofs.h"
+#include "transport/route.h"
 
 enum { BEST_MODELLED_SCORE = 1000 };
 
@@ -22,20 +23,13 @@ struct tutti_explanation {
 
 /* ---- The team ---- */
 
-static bool ask_transport(const setup_t *setup, const component_t *component, int peers,
-                          link_t *link)
+static bool ask_transport(setup_t *setup, const component_t *component, int peers, link_t *link)
 {
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
-    tutti_tl_params_t params = {.size = sizeof params,
-                                .settings = component->settings,
-                                .peers = peers,
-                                .interfaces = setup_core(setup)->iface};
-    tutti_tl_traits_t traits = {.size = sizeof traits};
-    void *context;
+    tutti_tl_traits_t traits;
 
-    if (tl->open(&params, &traits, &context) != TUTTI_OK)
+    if (transport_query(setup, component, (tutti_tl_params_t){.peers = peers}, &traits) != TUTTI_OK)
         return false;
-    tl->close(context, 0);
     *link = (link_t){traits.latency_ns, traits.message_ns, traits.byte_ns,
                      traits.slot_bytes, traits.depth,      tl->lending.reserve != NULL};
     return true;

@@ -10,7 +10,7 @@
 #include "base/report.h"
 #include "base/signal_guard.h"
 
-enum { NO_ROUTE = UINT8_MAX, NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
+enum { NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
 
 typedef struct {
     int32_t score; /* 0: this rank has nothing more to try */

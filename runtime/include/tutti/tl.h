@@ -26,6 +26,7 @@ typedef struct {
     bool (*is_futile)(void *owner, int peer);
     void *owner;
     const char *device; /* one of the names that `devices` gives, or NULL for its own choice */
+    void *shared;       /* what open_shared gave, where the transport has that */
 } tutti_tl_params_t;
 
 /* Open fills this in, and it arrives zeroed. */
@@ -147,6 +148,14 @@ typedef struct {
     /* Optional. Sets this thread's error text to why `transfer` has failed. Without it only the
      * thread that was in the transport at the time has that text. */
     void (*explain)(void *context, const tutti_transfer_t *transfer);
+
+    /* Optional, both or none: what contexts can have in common, such as a library that is slow to
+     * start. All contexts of a process with equal `settings`, `interfaces` and `device` get one,
+     * and those three are all that `params` holds here. It is opened before the first of them, and
+     * closed after the last. Meanwhile they open, run and close on any threads at once, and the
+     * failure of one must leave the others working. A forked child opens its own. */
+    tutti_status_t (*open_shared)(const tutti_tl_params_t *params, void **shared);
+    void (*close_shared)(void *shared);
 } tutti_tl_t;
 
 struct ifaddrs;
