@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "engine/roster.h"
 #include "engine/supervision.h"
 
@@ -56,13 +57,13 @@ static void forget_sleepers_in_child(void)
     sem_init(&server_bell, 0, 0);
     LIST_INIT(&sleepers);
     sleeper_count = 0;
-    pthread_mutex_init(&sleepers_lock, NULL);
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+FORK_HOOK(sleepers, FORK_LEAF, .lock = &sleepers_lock, .in_child = forget_sleepers_in_child)
+
+__attribute__((constructor)) static void init_semaphore(void)
 {
     sem_init(&server_bell, 0, 0);
-    pthread_atfork(NULL, NULL, forget_sleepers_in_child);
 }
 
 static bool server_is_needed(void)

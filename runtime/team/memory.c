@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "base/fork.h"
 #include "engine/roster.h"
 #include "team/prepare.h"
 
@@ -16,34 +17,13 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(holding_t) holdings;
 
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(take_lock, drop_lock, drop_lock);
-}
-
-static void lock_holdings(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, watch_forks);
-    take_lock();
-}
+FORK_HOOK(allocations, FORK_LEAF, .lock = &lock)
 
 bool memory_is_held(void)
 {
-    lock_holdings();
+    pthread_mutex_lock(&lock);
     bool held = holdings.count > 0;
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return held;
 }
 
@@ -56,9 +36,9 @@ static tutti_status_t acquire(const tutti_mc_t *mc, size_t bytes, void **memory)
     tutti_status_t status = mc->shared.allocate(bytes, memory);
     if (status != TUTTI_OK)
         return status;
-    lock_holdings();
+    pthread_mutex_lock(&lock);
     bool listed = array_push(&holdings, (holding_t){*memory, bytes, mc});
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     if (listed)
         return TUTTI_OK;
     mc->shared.release(*memory);
@@ -70,7 +50,7 @@ static holding_t look_up(const void *memory, bool remove)
 {
     holding_t found = {0};
 
-    lock_holdings();
+    pthread_mutex_lock(&lock);
     for (size_t i = holdings.count; i-- > 0 && !found.memory;) {
         if (holdings.items[i].memory != memory)
             continue;
@@ -78,7 +58,7 @@ static holding_t look_up(const void *memory, bool remove)
         if (remove)
             holdings.items[i] = holdings.items[--holdings.count];
     }
-    drop_lock();
+    pthread_mutex_unlock(&lock);
     return found;
 }
 

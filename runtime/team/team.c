@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "base/fork.h"
 #include "engine/background.h"
 #include "engine/roster.h"
 
@@ -17,28 +18,15 @@ static uintptr_t table_count;
 static team_t *oldest_retired, *newest_retired;
 static int retired_count;
 
-static void take_lock(void)
-{
-    pthread_mutex_lock(&table_lock);
-}
-
-static void drop_lock(void)
-{
-    pthread_mutex_unlock(&table_lock);
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(take_lock, drop_lock, drop_lock);
-}
+FORK_HOOK(teams, FORK_LEAF, .lock = &table_lock)
 
 void team_retire(team_t *team)
 {
-    take_lock();
+    pthread_mutex_lock(&table_lock);
     team->next_retired = NULL;
     *(retired_count++ > 0 ? &newest_retired->next_retired : &oldest_retired) = team;
     newest_retired = team;
-    drop_lock();
+    pthread_mutex_unlock(&table_lock);
 }
 
 static tutti_status_t find_memory(team_t **team)
@@ -63,9 +51,9 @@ static tutti_status_t find_memory(team_t **team)
 
 tutti_status_t team_reserve(team_t **team)
 {
-    take_lock();
+    pthread_mutex_lock(&table_lock);
     tutti_status_t status = find_memory(team);
-    drop_lock();
+    pthread_mutex_unlock(&table_lock);
     if (status == TUTTI_OK)
         (*team)->last_handle += MOST_TEAMS;
     return status;
