@@ -15,7 +15,7 @@ typedef struct {
 static void send_body(trunk_t *trunk, uint64_t id, note_t note, const void *body, size_t bytes)
 {
     connection_t *line = trunk->line;
-    envelope_t envelope = {.team = id, .type = note, .bytes = (uint32_t)bytes};
+    frame_t envelope = {.id = id, .type = note, .bytes = (uint32_t)bytes};
     size_t padding = -bytes % sizeof(uint64_t);
 
     if (trunk->lost)
@@ -169,7 +169,7 @@ static void hear_of_channel(trunk_t *trunk, uint64_t id, note_t note, uint64_t v
     }
 }
 
-static void hear(line_t line, const envelope_t *envelope, const void *body)
+static void hear(link_id_t line, const frame_t *envelope, const void *body)
 {
     trunk_t *trunk = (trunk_t *)(uintptr_t)line;
     note_t note = envelope->type;
@@ -180,17 +180,17 @@ static void hear(line_t line, const envelope_t *envelope, const void *body)
         return;
     if (!trunk->up && note == NOTE_GREETING && bytes >= offsetof(greeting_t, address))
         hear_greeting(trunk, body, bytes);
-    else if (note == NOTE_REFUSAL && envelope->team - 1 < -TUTTI_ERR_SYSTEM)
-        trunk_lose(trunk, tutti_fail(-(int)envelope->team, "%.*s", (int)bytes, (const char *)body));
+    else if (note == NOTE_REFUSAL && envelope->id - 1 < -TUTTI_ERR_SYSTEM)
+        trunk_lose(trunk, tutti_fail(-(int)envelope->id, "%.*s", (int)bytes, (const char *)body));
     else if (note == NOTE_CALLING && bytes == sizeof(uint64_t))
         listener_expect(trunk, *(const uint64_t *)body);
     else if (!trunk->up || bytes != sizeof(uint64_t) || note < NOTE_OPEN || note > NOTE_DELIVERED)
         trunk_lose(trunk,
                    tutti_fail(TUTTI_ERR_CONFIG, "%s runs another release of Tutti", trunk->peer));
     else if (note == NOTE_OPEN)
-        hear_open(trunk, envelope->team, *(const uint64_t *)body);
+        hear_open(trunk, envelope->id, *(const uint64_t *)body);
     else
-        hear_of_channel(trunk, envelope->team, note, *(const uint64_t *)body);
+        hear_of_channel(trunk, envelope->id, note, *(const uint64_t *)body);
 }
 
 void notes_serve(trunk_t *trunk, int64_t now)

@@ -10,7 +10,7 @@
 #define PATIENCE (250 * MILLISECOND)
 
 typedef struct {
-    envelope_t envelope;
+    frame_t envelope;
     uint64_t listener;
 } calling_t;
 
@@ -34,9 +34,9 @@ size_t refusal_text(char text[ERROR_TEXT_MAX])
 static void write_refusal(int fd, tutti_status_t status, int64_t deadline)
 {
     struct {
-        envelope_t envelope;
+        frame_t envelope;
         char text[ERROR_TEXT_MAX];
-    } note = {{.team = (uint64_t)-status, .type = NOTE_REFUSAL}, ""};
+    } note = {{.id = (uint64_t)-status, .type = NOTE_REFUSAL}, ""};
 
     note.envelope.bytes = (uint32_t)refusal_text(note.text);
     socket_write(fd, &note, sizeof note.envelope + roundup(note.envelope.bytes, sizeof(uint64_t)),

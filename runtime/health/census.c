@@ -92,7 +92,7 @@ static void report_all(health_t *health, const question_t *question)
     }
 }
 
-void census_hear(health_t *health, line_t line, int from, const question_t *question)
+void census_hear(health_t *health, link_id_t line, int from, const question_t *question)
 {
     peer_t *origin = &health->peers[question->origin];
 

@@ -128,8 +128,8 @@ static void deliver(connection_t *connection, const control_handlers_t *handlers
     bytes_t *input = &connection->input;
     size_t done = 0;
 
-    while (input->count - done >= sizeof(envelope_t)) {
-        const envelope_t *envelope = (const envelope_t *)(input->items + done);
+    while (input->count - done >= sizeof(frame_t)) {
+        const frame_t *envelope = (const frame_t *)(input->items + done);
         size_t length = sizeof *envelope + roundup((size_t)envelope->bytes, sizeof(uint64_t));
 
         if (envelope->bytes > LARGEST_MESSAGE)

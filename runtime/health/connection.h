@@ -26,7 +26,7 @@ typedef ARRAY(char) bytes_t;
 
 typedef struct connection {
     struct connection *next;
-    line_t line;
+    link_id_t line;
     line_state_t state;
     int fd;
     bytes_t input, output;

@@ -22,7 +22,7 @@ enum { ALARM = LISTENERS, FIXED_POLLS };
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before `lock` */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static line_t last_line;
+static link_id_t last_line;
 
 static struct {
     int holders;
@@ -73,7 +73,7 @@ static connection_t *add_connection(connection_t *connection)
     return connection;
 }
 
-static connection_t *find(line_t line)
+static connection_t *find(link_id_t line)
 {
     connection_t *connection = control.connections;
 
@@ -82,7 +82,7 @@ static connection_t *find(line_t line)
     return connection && connection->state < LINE_CLOSING ? connection : NULL;
 }
 
-line_t control_dial(const contact_t *contact)
+link_id_t control_dial(const contact_t *contact)
 {
     connection_t *connection = control.connections;
 
@@ -92,7 +92,7 @@ line_t control_dial(const contact_t *contact)
     if (!connection && (connection = add_connection(connection_create(-1)))) {
         connection->process = contact->process;
         connection->address =
-            contact->place == control.contact.place ? contact->near : contact->far;
+            contact->host_key == control.contact.host_key ? contact->local : contact->remote;
         connection->secret = contact->secret;
         connection->patience = control.link_timeout;
         connection->failing_since = tutti_now();
@@ -104,7 +104,7 @@ line_t control_dial(const contact_t *contact)
     return connection ? connection->line : 0;
 }
 
-void control_redial(line_t line)
+void control_redial(link_id_t line)
 {
     connection_t *connection = find(line);
 
@@ -123,7 +123,7 @@ static void hang_up(connection_t *connection)
 }
 
 /* A line on which an answer is owed stays, so that the next team need not find that out anew. */
-void control_pin(line_t line, int change)
+void control_pin(link_id_t line, int change)
 {
     connection_t *connection = find(line);
 
@@ -131,7 +131,7 @@ void control_pin(line_t line, int change)
         hang_up(connection);
 }
 
-void control_loosen(line_t line)
+void control_unpin_lazily(link_id_t line)
 {
     connection_t *connection = find(line);
 
@@ -159,7 +159,7 @@ static bool write_out(connection_t *connection, const void *head, size_t head_by
     return true;
 }
 
-bool control_send(line_t line, const envelope_t *envelope, const void *body)
+bool control_send(link_id_t line, const frame_t *envelope, const void *body)
 {
     return write_out(find(line), envelope, sizeof *envelope, body, envelope->bytes,
                      -(size_t)envelope->bytes % sizeof(uint64_t));
@@ -167,7 +167,7 @@ bool control_send(line_t line, const envelope_t *envelope, const void *body)
 
 static bool write_signal(connection_t *connection, uint32_t type)
 {
-    return write_out(connection, &(envelope_t){.type = type}, sizeof(envelope_t), NULL, 0, 0);
+    return write_out(connection, &(frame_t){.type = type}, sizeof(frame_t), NULL, 0, 0);
 }
 
 static void ping(connection_t *connection, int64_t now)
@@ -177,7 +177,7 @@ static void ping(connection_t *connection, int64_t now)
         connection->pinged_at = now;
 }
 
-int64_t control_silence(line_t line)
+int64_t control_silence(link_id_t line)
 {
     connection_t *connection = find(line);
     int64_t now = tutti_now();
@@ -194,7 +194,7 @@ void control_ping_all(void)
             ping(connection, tutti_now());
 }
 
-void control_answer_visitor(line_t line, const char *text)
+void control_answer_trace_client(link_id_t line, const char *text)
 {
     connection_t *connection = find(line);
 
@@ -205,7 +205,7 @@ void control_answer_visitor(line_t line, const char *text)
 
 /* ---- The loop ---- */
 
-static void deliver(line_t line, const envelope_t *envelope, const void *body)
+static void deliver(link_id_t line, const frame_t *envelope, const void *body)
 {
     connection_t *connection = control.served;
 
@@ -215,7 +215,7 @@ static void deliver(line_t line, const envelope_t *envelope, const void *body)
         write_signal(connection, CONTROL_PONG);
     } else if (envelope->type == CONTROL_NO_ROOM && envelope->bytes == sizeof(shortage_t)) {
         connection->state = LINE_TURNED_AWAY;
-        control.handlers->starved(line, true, body);
+        control.handlers->shortage(line, true, body);
     } else if (envelope->type < CONTROL_PING) {
         control.handlers->message(line, envelope, body);
     }
@@ -227,7 +227,7 @@ static void accept_caller(int which, int64_t now)
         add_connection(listeners_accept(&control.listeners, which, now));
 
     if (connection && which == VISITORS)
-        control.handlers->visitor(connection->line);
+        control.handlers->trace_client(connection->line);
     else if (connection && which == FAR_DOOR) /* the caller is to notice first */
         connection_keep_alive(connection->fd, 2 * control.link_timeout);
 }
@@ -237,7 +237,7 @@ static void report_end(const connection_t *connection)
     if (connection->state == LINE_RESTING) {
         shortage_t shortage = shortage_of(connection->shortage, "cannot open a connection");
 
-        control.handlers->starved(connection->line, false, &shortage);
+        control.handlers->shortage(connection->line, false, &shortage);
     } else if (connection->state == LINE_UNREACHABLE) {
         control.handlers->lost(connection->process, LOSS_UNREACHABLE);
     } else if (connection->state == LINE_REFUSED) {
@@ -363,7 +363,7 @@ static void *serve(void *unused)
         if (error != 0) {
             shortage_t shortage = shortage_of(error, "cannot read its control messages");
 
-            control.handlers->starved(0, false, &shortage);
+            control.handlers->shortage(0, false, &shortage);
             pthread_cond_broadcast(&control.changed);
             control_wait(deadline_after(SHORTAGE_PAUSE));
         }
@@ -422,11 +422,11 @@ static tutti_status_t start(const control_handlers_t *handlers)
         return status;
     memcpy(&contact->process, &name, sizeof contact->process);
     contact->process |= 1;
-    contact->place = host_key(NULL);
+    contact->host_key = host_key(NULL);
     contact->pid = getpid();
     gethostname(contact->host, sizeof contact->host - 1);
-    contact->near = address_unix("");
-    status = listeners_add_door(&control.listeners, NEAR_DOOR, &contact->secret, &contact->near);
+    contact->local = address_unix("");
+    status = listeners_add_door(&control.listeners, NEAR_DOOR, &contact->secret, &contact->local);
     return status == TUTTI_OK ? thread_start(&control.thread, "tutti-control", serve, NULL)
                               : status;
 }
@@ -466,10 +466,10 @@ tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout
 
     if (far && !control.listeners.doors[FAR_DOOR]) {
         control.link_timeout = link_timeout;
-        status = address_of_host(iface, &control.contact.far);
+        status = address_of_host(iface, &control.contact.remote);
         if (status == TUTTI_OK)
             status = listeners_add_door(&control.listeners, FAR_DOOR, &control.contact.secret,
-                                        &control.contact.far);
+                                        &control.contact.remote);
         control_wake();
     }
     *contact = control.contact;

@@ -7,22 +7,22 @@
 
 /* How to reach a process, as plain bytes. */
 typedef struct {
-    uint64_t process; /* random, and new each time the thread starts */
-    uint64_t place;   /* equal where Unix sockets reach */
+    uint64_t process;  /* random, and new each time the thread starts */
+    uint64_t host_key; /* equal where Unix sockets reach */
     secret_t secret;
-    address_t near, far;
+    address_t local, remote;
     int32_t pid;
     char host[68];
 } contact_t;
 
 typedef struct {
-    uint64_t team;
-    int32_t from, to; /* ranks */
     uint32_t type, bytes;
-} envelope_t;
+    uint64_t id;      /* the team */
+    int32_t from, to; /* ranks */
+} frame_t;
 
 /* Names a connection. It is never used again, so one that has closed is harmless. 0 is none. */
-typedef uint64_t line_t;
+typedef uint64_t link_id_t;
 
 typedef enum {
     LOSS_CLOSED,
@@ -42,14 +42,14 @@ shortage_t shortage_of(int error, const char *what);
 
 /* They run on the control thread, with the lock held. */
 typedef struct {
-    void (*message)(line_t line, const envelope_t *envelope, const void *body);
+    void (*message)(link_id_t line, const frame_t *envelope, const void *body);
     /* The kernel says that a process which was called has closed, or cannot be reached. */
     void (*lost)(uint64_t process, loss_t loss);
     /* A line that was dialled has ended, or never opened, for a lack here or at `its_end`. With a
      * line of 0, this process cannot read its lines. */
-    void (*starved)(line_t line, bool its_end, const shortage_t *shortage);
-    /* The process's own user asks for its state, and awaits control_answer_visitor. */
-    void (*visitor)(line_t line);
+    void (*shortage)(link_id_t line, bool its_end, const shortage_t *shortage);
+    /* The process's own user asks for its state, and awaits control_answer_trace_client. */
+    void (*trace_client)(link_id_t line);
     /* Returns when to be called next at the latest. */
     int64_t (*tick)(int64_t now);
 } control_handlers_t;
@@ -73,21 +73,21 @@ tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout
 
 /* The line to a process, which is opened if need be. It closes when it has been idle for a while,
  * or when its last pin goes. 0: out of memory. */
-line_t control_dial(const contact_t *contact);
-void control_pin(line_t line, int change);
+link_id_t control_dial(const contact_t *contact);
+void control_pin(link_id_t line, int change);
 /* Takes a pin away, and leaves the line to close once it has been idle. */
-void control_loosen(line_t line);
+void control_unpin_lazily(link_id_t line);
 
 /* A line that is still being dialled starts afresh, and does not wait for TCP's next try. */
-void control_redial(line_t line);
+void control_redial(link_id_t line);
 
 /* Pings the process at the other end, unless it was heard just now. Returns for how long it has
  * owed an answer, whoever asked first. */
-int64_t control_silence(line_t line);
+int64_t control_silence(link_id_t line);
 /* The same for every line that this process has dialled. */
 void control_ping_all(void);
 
 /* Queues what cannot be written at once. A message to a line that has closed is dropped. False: out
  * of memory. */
-bool control_send(line_t line, const envelope_t *envelope, const void *body);
-void control_answer_visitor(line_t line, const char *text);
+bool control_send(link_id_t line, const frame_t *envelope, const void *body);
+void control_answer_trace_client(link_id_t line, const char *text);

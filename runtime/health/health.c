@@ -4,19 +4,20 @@
 
 #include "health/ward.h"
 
-line_t ward_dial(health_t *health, int rank)
+link_id_t ward_dial(health_t *health, int rank)
 {
-    line_t line = control_dial(&health->peers[rank].contact);
+    link_id_t line = control_dial(&health->peers[rank].contact);
 
     if (!line)
         ward_lack_memory(health);
     return line;
 }
 
-void ward_send(health_t *health, line_t line, int to, message_type_t type, const void *body,
+void ward_send(health_t *health, link_id_t line, int to, message_type_t type, const void *body,
                size_t bytes)
 {
-    envelope_t envelope = {health->params.team, health->params.rank, to, type, (uint32_t)bytes};
+    frame_t envelope = {type, (uint32_t)bytes, health->params.team, .from = health->params.rank,
+                        .to = to};
 
     if (!control_send(line, &envelope, body))
         ward_lack_memory(health);
@@ -122,7 +123,7 @@ static bool is_sound_death(const health_t *health, const death_t *death)
 }
 
 /* Peers know the secret, and run the same release. This only keeps a fault from spreading. */
-static bool is_sound(const health_t *health, const envelope_t *envelope, const void *body)
+static bool is_sound(const health_t *health, const frame_t *envelope, const void *body)
 {
     const report_t *report = body;
 
@@ -154,7 +155,7 @@ static bool is_sound(const health_t *health, const envelope_t *envelope, const v
     }
 }
 
-static void answer(health_t *health, line_t line, int asker, const question_t *question)
+static void answer(health_t *health, link_id_t line, int asker, const question_t *question)
 {
     report_t report = ward_report(health, question);
 
@@ -181,7 +182,7 @@ static void adopt_verdict(health_t *health, const void *body, size_t bytes)
     ward_condemn(health, &verdict);
 }
 
-void ward_take(health_t *health, line_t line, const envelope_t *envelope, const void *body)
+void ward_take(health_t *health, link_id_t line, const frame_t *envelope, const void *body)
 {
     if (!is_rank(health, envelope->from) || !is_sound(health, envelope, body))
         return;
@@ -312,12 +313,12 @@ static tutti_status_t await_neighbour(const health_t *health, int rank, int64_t 
         return shrink_wait(deadline);
     return tutti_fail(peer->fate == FATE_PRESENT ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
                       "rank %d (pid %d on host %s) %s%s", rank, contact->pid, contact->host,
-                      contact->place == health->peers[health->params.rank].contact.place
+                      contact->host_key == health->peers[health->params.rank].contact.host_key
                           ? "does not answer"
                           : "does not answer; if TUTTI_IFACE is wrong, that is why: it listens on ",
-                      contact->place == health->peers[health->params.rank].contact.place
+                      contact->host_key == health->peers[health->params.rank].contact.host_key
                           ? ""
-                          : address_text(&contact->far).text);
+                          : address_text(&contact->remote).text);
 }
 
 tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline)

@@ -64,7 +64,7 @@ int listeners_descriptor(const listeners_t *listeners, int which, int64_t now)
 static void turn_away(int fd, int error)
 {
     struct {
-        envelope_t envelope;
+        frame_t envelope;
         shortage_t shortage;
     } message = {{.type = CONTROL_NO_ROOM, .bytes = sizeof(shortage_t)},
                  shortage_of(error, "cannot accept a connection")};

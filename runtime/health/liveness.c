@@ -24,7 +24,7 @@ void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause)
     if (rank == health->params.rank || peer->fate != FATE_PRESENT)
         return;
 
-    line_t line = ward_dial(health, rank);
+    link_id_t line = ward_dial(health, rank);
     if (peer->owes_answer == line || now - peer->asked_at < pause)
         return;
     peer->owes_answer = line;

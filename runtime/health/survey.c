@@ -68,11 +68,11 @@ void survey_begin(health_t *health)
     }
 }
 
-static void pin(surveyed_t *peer, line_t line)
+static void pin(surveyed_t *peer, link_id_t line)
 {
     if (line == peer->pinned)
         return;
-    control_loosen(peer->pinned);
+    control_unpin_lazily(peer->pinned);
     control_pin(line, 1);
     peer->pinned = line;
 }
@@ -123,7 +123,7 @@ static void ask(health_t *health, int rank, int64_t now)
     if (is_recent && now - peer->asked_at < survey_interval(health))
         return;
 
-    line_t line = ward_dial(health, rank);
+    link_id_t line = ward_dial(health, rank);
     pin(peer, line);
     if (is_recent && line == peer->line && owes_answer(peer))
         return;
@@ -160,7 +160,7 @@ bool survey_update(health_t *health)
     return known;
 }
 
-void survey_answer(health_t *health, line_t line, int asker, uint64_t serial)
+void survey_answer(health_t *health, link_id_t line, int asker, uint64_t serial)
 {
     surveyed_t *peer = &health->peers[asker].surveyed;
 

@@ -53,8 +53,8 @@ typedef struct {
     position_t *position; /* NULL until it has answered */
     letter_t *letter;
     uint64_t serial, its_serial; /* of the latest question, either way */
-    line_t line, its_line;       /* that those took */
-    line_t pinned; /* while this rank shrinks, lest it close with a letter on its way */
+    link_id_t line, its_line;    /* that those took */
+    link_id_t pinned; /* while this rank shrinks, lest it close with a letter on its way */
     int64_t asked_at;
     bool disregarded; /* it led an orphaned attempt */
 } surveyed_t;
@@ -91,7 +91,7 @@ bool survey_reaches(const health_t *health, int rank);
 /* Tells those who have asked, if this rank's position has changed. */
 void survey_publish(health_t *health);
 
-void survey_answer(health_t *health, line_t line, int asker, uint64_t serial);
+void survey_answer(health_t *health, link_id_t line, int asker, uint64_t serial);
 void survey_hear(health_t *health, int rank, const position_t *position, size_t bytes);
 
 /* ---- choice.c ---- */

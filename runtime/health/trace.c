@@ -12,7 +12,7 @@
 
 /* A visitor is answered once all the teams that it found have taken their census. */
 static struct {
-    ARRAY(line_t) lines;
+    ARRAY(link_id_t) lines;
     json_t *teams;
     int censuses;
 } visit;
@@ -148,15 +148,15 @@ static void answer_visitors(void)
     char *text = json_dumps(document, JSON_COMPACT);
 
     for (size_t i = 0; i < visit.lines.count; i++)
-        control_answer_visitor(visit.lines.items[i],
-                               text ? text : "{\"error\": \"out of memory\"}");
+        control_answer_trace_client(visit.lines.items[i],
+                                    text ? text : "{\"error\": \"out of memory\"}");
     free(text);
     json_decref(document);
     free(visit.lines.items);
     memset(&visit, 0, sizeof visit);
 }
 
-void trace_visit(line_t line)
+void trace_visit(link_id_t line)
 {
     if (!array_push(&visit.lines, line) || visit.lines.count > 1)
         return;

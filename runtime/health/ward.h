@@ -18,6 +18,8 @@
 
 enum { WINDOW = 16, MOST_NEIGHBOURS = 36, NAME_BYTES = 64 };
 
+typedef link_id_t line_t;
+
 typedef enum {
     MESSAGE_WATCH,    /* nothing: the sender has a line to this neighbour */
     MESSAGE_WATCHING, /* nothing: the answer */
@@ -109,15 +111,15 @@ typedef struct {
     int witness;   /* as in death_t */
     bool cut_off;  /* from this very rank, and not heard since */
     report_t *farewell;
-    line_t line, its_line; /* of a neighbour: this rank's to it, and its own to this rank */
+    link_id_t line, its_line; /* of a neighbour: this rank's to it, and its own to this rank */
     bool watched;
     int64_t asked_at;
-    line_t owes_answer;  /* on this line */
-    int64_t ran_away_at; /* when it was seen to have forgotten the call that this rank is in */
+    link_id_t owes_answer; /* on this line */
+    int64_t ran_away_at;   /* when it was seen to have forgotten the call that this rank is in */
     bool heard_farewell, was_sought; /* this rank's; its own, by a census */
     uint64_t started, made; /* by its answer to that; it has finished those, or waits for them */
     uint32_t census_serial; /* of its latest census, */
-    line_t census_line;     /* and the way that it came */
+    link_id_t census_line;  /* and the way that it came */
     int census_from;
     surveyed_t surveyed;
 } peer_t;
@@ -199,12 +201,12 @@ tutti_status_t ward_check_shortage(const health_t *health);
 
 /* ---- health.c ---- */
 
-line_t ward_dial(health_t *health, int rank);
-void ward_send(health_t *health, line_t line, int to, message_type_t type, const void *body,
+link_id_t ward_dial(health_t *health, int rank);
+void ward_send(health_t *health, link_id_t line, int to, message_type_t type, const void *body,
                size_t bytes);
 /* To every neighbour but `except`. */
 void ward_spread(health_t *health, int except, message_type_t type, const void *body, size_t bytes);
-void ward_take(health_t *health, line_t line, const envelope_t *envelope, const void *body);
+void ward_take(health_t *health, link_id_t line, const frame_t *envelope, const void *body);
 void ward_condemn(health_t *health, const verdict_t *verdict);
 /* False if this rank has not made that collective, or has forgotten it. */
 bool ward_recall(const health_t *health, uint64_t number, glimpse_t *glimpse);
@@ -244,7 +246,7 @@ int liveness_find_leaver(const health_t *health, const stall_t *stall);
 /* ---- census.c ---- */
 
 void census_request(health_t *health, unsigned purpose, const stall_t *stall);
-void census_hear(health_t *health, line_t line, int from, const question_t *question);
+void census_hear(health_t *health, link_id_t line, int from, const question_t *question);
 void census_count(health_t *health, const report_t *report);
 int64_t census_tick(health_t *health, int64_t now);
 
@@ -272,7 +274,7 @@ verdict_t verdict_of(const health_t *health, const stall_t *stall, tutti_status_
 
 /* Writes the recorders of all the process's teams, if `health` has a folder for them. */
 void trace_dump(health_t *health, const char *occasion);
-void trace_visit(line_t line);
+void trace_visit(link_id_t line);
 /* `reports` is NULL for a team that closes. */
 void trace_census_done(const health_t *health, const report_t *reports);
 

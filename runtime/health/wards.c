@@ -78,25 +78,25 @@ void ward_wake(health_t *health)
     control_wake();
 }
 
-static void answer_for_closed(line_t line, const envelope_t *question)
+static void answer_for_closed(link_id_t line, const frame_t *question)
 {
-    envelope_t answer = {question->team, question->to, question->from, MESSAGE_POSITION,
-                         sizeof(position_t)};
+    frame_t answer = {MESSAGE_POSITION, sizeof(position_t), question->id, .from = question->to,
+                      .to = question->from};
 
     for (size_t i = 0; i < MIN(closed_count, LINEAGES_KEPT); i++)
-        if (closed[i].team == question->team && closed[i].rank == question->to)
+        if (closed[i].team == question->id && closed[i].rank == question->to)
             control_send(line, &answer, &(position_t){.lineage = closed[i].lineage});
     answer.type = MESSAGE_UNKNOWN;
     answer.bytes = 0;
     control_send(line, &answer, NULL);
 }
 
-static void on_message(line_t line, const envelope_t *envelope, const void *body)
+static void on_message(link_id_t line, const frame_t *envelope, const void *body)
 {
-    for (health_t *health = LIST_FIRST(bucket_of(envelope->team, envelope->to)); health;
+    for (health_t *health = LIST_FIRST(bucket_of(envelope->id, envelope->to)); health;
          health = LIST_NEXT(health, bucket_link)) {
         wards_visited++;
-        if (health->params.team == envelope->team && health->params.rank == envelope->to) {
+        if (health->params.team == envelope->id && health->params.rank == envelope->to) {
             activate(health);
             ward_take(health, line, envelope, body);
             return;
@@ -129,14 +129,14 @@ static void starve(health_t *health, int rank, const shortage_t *shortage)
     ward_wake(health);
 }
 
-static bool awaits_answer(const health_t *health, const peer_t *peer, line_t line)
+static bool awaits_answer(const health_t *health, const peer_t *peer, link_id_t line)
 {
     return peer->fate < FATE_GONE &&
            (peer->owes_answer == line || (peer->line == line && !peer->watched) ||
             (peer->surveyed.line == line && health->shrink.running));
 }
 
-static void on_starved(line_t line, bool its_end, const shortage_t *shortage)
+static void on_starved(link_id_t line, bool its_end, const shortage_t *shortage)
 {
     for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link))
         for (int rank = 0; rank < health->params.size; rank++)

@@ -26,7 +26,7 @@ static tutti_status_t greet(const council_t *council, uint64_t job, health_param
 static tutti_status_t check_reach(const contact_t *contacts, int size)
 {
     for (int rank = 0; rank < size; rank++)
-        if (address_is_loopback(&contacts[rank].far))
+        if (address_is_loopback(&contacts[rank].remote))
             return tutti_fail(TUTTI_ERR_CONFIG,
                               "the team spans hosts, but rank %d (on host %s) has only a loopback "
                               "address; let TUTTI_IFACE allow an interface that the others reach",
