@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/fork.h"
 #include "base/report.h"
 #include "settings/value.h"
 
@@ -15,12 +16,21 @@ struct shared_state {
     setup_t *setup; /* its first user's, which `params` point into */
     tutti_tl_params_t params;
     int users;
+    bool inherited; /* by a forked child, which neither uses nor closes it */
     char device[];
 };
 
 /* It is held while a library starts or stops, so that no two threads start the same one. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, shared_state) states;
+
+static void mark_inherited(void)
+{
+    for (shared_state_t *state = LIST_FIRST(&states); state; state = LIST_NEXT(state, link))
+        state->inherited = true;
+}
+
+FORK_HOOK(shared_states, FORK_TRANSPORTS, .lock = &lock, .in_child = mark_inherited)
 
 static bool same_text(const char *one, const char *other)
 {
@@ -39,7 +49,7 @@ static bool same_value(const tutti_setting_t *setting, const char *settings, con
 static bool suits(const shared_state_t *state, const tutti_tl_t *tl,
                   const tutti_tl_params_t *params)
 {
-    if (state->tl != tl || !same_text(state->params.interfaces, params->interfaces) ||
+    if (state->inherited || state->tl != tl || !same_text(state->params.interfaces, params->interfaces) ||
         !same_text(state->params.device, params->device))
         return false;
     for (const tutti_setting_t *at = tl->component.settings; at && at->name; at++)
@@ -96,7 +106,7 @@ void shared_state_release(shared_state_t *state)
     if (!state)
         return;
     pthread_mutex_lock(&lock);
-    if (--state->users == 0) {
+    if (--state->users == 0 && !state->inherited) {
         LIST_REMOVE(state, link);
         state->tl->close_shared(state->params.shared);
         setup_release(state->setup);
