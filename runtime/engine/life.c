@@ -68,7 +68,7 @@ static void close_routes(engine_t *engine, int64_t deadline)
     if (uses_bridge(engine))
         bridge_halt(engine->bridge);
     for (int i = 0; i < engine->params.route_count; i++)
-        engine->interpreter.routes[i].tl->close(engine->interpreter.routes[i].context, deadline);
+        route_close(&engine->interpreter.routes[i], deadline);
     engine->params.route_count = 0;
 }
 

@@ -54,7 +54,7 @@ static tutti_status_t make_bridge(const council_t *council, const team_recipe_t 
 {
     const core_settings_t *core = setup_core(recipe->setup);
     bridge_params_t params = {.rank = council->rank,
-                              .route_of = parts->routing.route_of,
+                              .route_of = parts->routing.table.route_of,
                               .no_device_work = recipe->constraints & TUTTI_NO_DEVICE_WORK,
                               .home = recipe->home,
                               .cache_entries = core->ipc_cache_entries,
@@ -166,19 +166,19 @@ static tutti_team_t *assemble(const council_t *council, const team_recipe_t *rec
         .timeout = core->timeout,
         .crowded = parts->crowding.here,
         .networked = routing->topology.hosts > 1,
-        .route_count = routing->count,
-        .self_route = routing->self_route,
-        .route_of = routing->route_of,
+        .route_count = routing->table.count,
+        .self_route = routing->table.self_route,
+        .route_of = routing->table.route_of,
     };
 
     snprintf(params.name, sizeof params.name, "%s", recipe->name);
-    memcpy(parts->interpreter.routes, routing->routes, sizeof routing->routes);
+    memcpy(parts->interpreter.routes, routing->table.routes, sizeof routing->table.routes);
     free((void *)routing->topology.host_of);
 
     engine_lock(&team->engine);
     team->target = (lowering_target_t){
-        .route_of = routing->route_of,
-        .lending_routes = routing->lending,
+        .route_of = routing->table.route_of,
+        .lending_routes = routing->table.lending,
         .copier = copier_of(recipe),
         .streaming_bytes = streaming_bytes(parts->crowding.neighbours),
         .slot_bytes = routing->slot_bytes,

@@ -8,7 +8,6 @@
 
 #include "base/limits.h"
 #include "base/report.h"
-#include "base/signal_guard.h"
 
 enum { NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
 
@@ -77,35 +76,21 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
 static tutti_status_t open_transport(const search_t *search, const component_t *component,
                                      route_t *route, link_t *link)
 {
-    const core_settings_t *core = setup_core(search->setup);
-    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
-    tutti_tl_traits_t traits = {.size = sizeof traits};
-    tutti_tl_params_t params = {sizeof params,           component->settings,
-                                search->council->rank,   search->council->size,
-                                host_key(core->host_id), core->iface,
-                                health_is_futile,        .owner = search->health};
+    tutti_tl_params_t params = {.self = search->council->rank,
+                                .peers = search->council->size,
+                                .host = host_key(setup_core(search->setup)->host_id),
+                                .is_futile = health_is_futile,
+                                .owner = search->health};
+    tutti_tl_traits_t traits;
 
-    signal_guard_enter();
-    tutti_status_t status = tl->open(&params, &traits, &route->context);
-    signal_guard_leave();
-    if (status != TUTTI_OK)
-        return status;
-    route->tl = tl;
-    route->memories = traits.memories & ~(1U << TUTTI_MEMORY_HOST);
+    TRY(route_open(route, search->setup, component, params, &traits));
     link->latency_ns = traits.latency_ns;
     link->message_ns = traits.message_ns;
     link->byte_ns = traits.byte_ns;
-    link->slot_bytes = MAX(traits.slot_bytes, 1);
-    link->depth = MIN(MAX(traits.depth, 1), TUTTI_TL_MAX_DEPTH);
-    link->lends = tl->lending.reserve != NULL;
+    link->slot_bytes = traits.slot_bytes;
+    link->depth = traits.depth;
+    link->lends = route->tl->lending.reserve != NULL;
     return TUTTI_OK;
-}
-
-static void close_route(route_t *route)
-{
-    if (route->tl)
-        route->tl->close(route->context, 0);
-    route->tl = NULL;
 }
 
 /* `*outcome` is the transport's own result; what is returned is the exchange's. */
@@ -191,8 +176,8 @@ static void take_into_topology(search_t *search, const report_t *reports, const 
 /* Loopback takes a network where the rank uses one, and otherwise the route to the rank itself. */
 static tutti_status_t take_route(search_t *search, route_t *route, const report_t *reports)
 {
-    routing_t *routing = search->routing;
-    int self = search->council->rank, index = routing->count, peers = 0;
+    route_table_t *table = &search->routing->table;
+    int self = search->council->rank, index = table->count, peers = 0;
     uint64_t domain = reports[self].domain;
 
     if (domain == 0 || !route->tl)
@@ -200,25 +185,25 @@ static tutti_status_t take_route(search_t *search, route_t *route, const report_
     if (index == MAX_ROUTES)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a team uses at most %d transports", MAX_ROUTES);
     for (int peer = 0; peer < search->council->size; peer++) {
-        if (routing->route_of[peer] == NO_ROUTE && reports[peer].domain == domain) {
-            routing->route_of[peer] = (uint8_t)index;
+        if (table->route_of[peer] == NO_ROUTE && reports[peer].domain == domain) {
+            table->route_of[peer] = (uint8_t)index;
             peers += peer != self;
         }
     }
-    if (routing->route_of[self] == index)
-        routing->self_route = index;
+    if (table->route_of[self] == index)
+        table->self_route = index;
     else if (peers == 0)
         return TUTTI_OK;
     if (reports[self].link.lends) {
-        routing->lending |= 1U << index;
+        table->lending |= 1U << index;
     } else if (peers > 0 && !search->network_seen) {
         search->network_seen = true;
-        routing->route_of[self] = (uint8_t)index;
+        table->route_of[self] = (uint8_t)index;
     }
     tutti_log(TUTTI_LOG_INFO, "rank %d reaches %d other ranks through tl/%s", self, peers,
               route->tl->component.name);
-    routing->routes[routing->count++] = *route;
-    route->tl = NULL;
+    table->routes[table->count++] = *route;
+    route->open = false;
     return TUTTI_OK;
 }
 
@@ -274,7 +259,7 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
             outcome = weigh_reports(search, &route, reports);
         status = council_succeed(search->council, outcome);
     }
-    close_route(&route);
+    route_close(&route, 0);
     free(reports);
     return status;
 }
@@ -287,7 +272,7 @@ static tutti_status_t refuse_unreached(const search_t *search)
     bool *unreached = calloc((size_t)council->size, sizeof *unreached), any = false;
 
     for (int peer = 0; unreached && peer < council->size; peer++)
-        any |= unreached[peer] = search->routing->route_of[peer] == NO_ROUTE;
+        any |= unreached[peer] = search->routing->table.route_of[peer] == NO_ROUTE;
 
     tutti_status_t status = unreached ? TUTTI_OK : out_of_memory();
     if (any)
@@ -315,13 +300,12 @@ tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t 
     search_t search = {council, setup, health, routing, .host_of = calloc(size, sizeof(int))};
 
     *routing = (routing_t){
-        .route_of = malloc(size),
         .topology = {.ranks = council->size, .hosts = council->size, .host_of = search.host_of},
         .slot_bytes = SIZE_MAX};
-    if (!routing->route_of || !search.host_of) /* in the others' first choose_next */
+    /* A failure is told in the others' first choose_next. */
+    if (!route_table_init(&routing->table, council->size) || !search.host_of)
         return council_gather_after(council, out_of_memory(), NULL, sizeof(proposal_t),
                                     &(void *){NULL});
-    memset(routing->route_of, NO_ROUTE, size);
     for (int rank = 0; rank < council->size; rank++)
         search.host_of[rank] = rank;
 
@@ -346,8 +330,6 @@ tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t 
 
 void routing_discard(routing_t *routing)
 {
-    for (int i = 0; i < routing->count; i++)
-        close_route(&routing->routes[i]);
-    free(routing->route_of);
+    route_table_free(&routing->table);
     free((void *)routing->topology.host_of);
 }

@@ -2,16 +2,12 @@
 #pragma once
 
 #include "health/health.h"
-#include "interpreter/interpreter.h"
 #include "select/selection.h"
 #include "team/agreement.h"
+#include "transport/table.h"
 
 typedef struct {
-    route_t routes[MAX_ROUTES];
-    int count;
-    uint8_t *route_of; /* as in lowering_target_t */
-    int self_route;
-    unsigned lending; /* a bit for each route that lends */
+    route_table_t table;
 
     /* The same on every rank. */
     topology_t topology; /* all but `crowded` */

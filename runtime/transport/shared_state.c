@@ -49,7 +49,8 @@ static bool same_value(const tutti_setting_t *setting, const char *settings, con
 static bool suits(const shared_state_t *state, const tutti_tl_t *tl,
                   const tutti_tl_params_t *params)
 {
-    if (state->inherited || state->tl != tl || !same_text(state->params.interfaces, params->interfaces) ||
+    if (state->inherited || state->tl != tl ||
+        !same_text(state->params.interfaces, params->interfaces) ||
         !same_text(state->params.device, params->device))
         return false;
     for (const tutti_setting_t *at = tl->component.settings; at && at->name; at++)
