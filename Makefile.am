@@ -68,14 +68,15 @@ include components/components.mk
 include components/cl/stock.mk
 include contrib/cli/cli.mk
 include contrib/examples/examples.mk
-include contrib/scale/scale.mk
+include contrib/gpu/gpu.mk
+include contrib/measure/measure.mk
 include contrib/package/package.mk
 include plugins/nccl/nccl.mk
 include tests/tests.mk
 
-# A release holds what contrib/release-files lists. Of a folder in EXTRA_DIST, nothing else stays.
+# A release holds what release-files lists. Of a folder in EXTRA_DIST, nothing else stays.
 dist-hook:
-	$(srcdir)/contrib/release-files >$(distdir)/build-aux/manifest
+	$(srcdir)/contrib/maintain/release-files >$(distdir)/build-aux/manifest
 	for name in $(EXTRA_DIST); do \
 		test ! -d $(distdir)/$$name || { chmod -R u+w $(distdir)/$$name && rm -r $(distdir)/$$name; }; \
 	done

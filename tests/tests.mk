@@ -76,6 +76,7 @@ endif
 MOCK_FLAGS = $(MODULE_LDFLAGS) -rpath /nowhere
 
 include tests/abi/abi.mk
+include tests/cli/cli.mk
 include tests/conformance/conformance.mk
 include tests/devices/devices.mk
 include tests/faults/faults.mk

@@ -1,62 +1,71 @@
-tutti_SOURCES = contrib/cli/commands.h contrib/cli/main.c
-tutti_SOURCES += contrib/cli/flags.c contrib/cli/flags.h
-tutti_SOURCES += contrib/cli/whole_file.c contrib/cli/whole_file.h
+# The tutti command. A subcommand with more than one file has a folder.
 tutti_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(JANSSON_CFLAGS)
 tutti_LDADD = libtutti.la $(JANSSON_LIBS) -lm
+tutti_SOURCES = \
+	contrib/cli/check.c \
+	contrib/cli/commands.h \
+	contrib/cli/flags.c \
+	contrib/cli/flags.h \
+	contrib/cli/info.c \
+	contrib/cli/main.c \
+	contrib/cli/whole_file.c \
+	contrib/cli/whole_file.h
 
 tutti_SOURCES += \
-	contrib/cli/run.c \
-	contrib/cli/run.h \
-	contrib/cli/run_cores.c \
-	contrib/cli/run_job.c \
-	contrib/cli/run_output.c \
-	contrib/cli/run_ranks.c
-tutti_SOURCES += contrib/cli/explain.c contrib/cli/explain.h contrib/cli/explain_svg.c
-tutti_SOURCES += contrib/cli/explain_text.c
-tutti_SOURCES += contrib/cli/check.c
-tutti_SOURCES += contrib/cli/info.c
+	contrib/cli/bench/bench.c \
+	contrib/cli/bench/bench.h \
+	contrib/cli/bench/buffers.c \
+	contrib/cli/bench/cases.c \
+	contrib/cli/bench/device.c \
+	contrib/cli/bench/options.c \
+	contrib/cli/bench/records.c \
+	contrib/cli/bench/table.c \
+	contrib/cli/bench/timing.c \
+	contrib/cli/bench/values.c
 
 tutti_SOURCES += \
-	contrib/cli/trace.c \
-	contrib/cli/trace.h \
-	contrib/cli/trace_ask.c \
-	contrib/cli/trace_calls.c \
-	contrib/cli/trace_deadlock.c \
-	contrib/cli/trace_file.c \
-	contrib/cli/trace_folder.c \
-	contrib/cli/trace_form.c \
-	contrib/cli/trace_lateness.c \
-	contrib/cli/trace_live.c \
-	contrib/cli/trace_messages.c \
-	contrib/cli/trace_pickle.c \
-	contrib/cli/trace_text.c \
-	contrib/cli/trace_timeline.c \
-	contrib/cli/trace_torch.c \
-	contrib/cli/trace_waits.c
+	contrib/cli/explain/explain.c \
+	contrib/cli/explain/explain.h \
+	contrib/cli/explain/svg.c \
+	contrib/cli/explain/text.c
+
+tutti_SOURCES += \
+	contrib/cli/run/cores.c \
+	contrib/cli/run/job.c \
+	contrib/cli/run/output.c \
+	contrib/cli/run/ranks.c \
+	contrib/cli/run/run.c \
+	contrib/cli/run/run.h
+
+tutti_SOURCES += \
+	contrib/cli/trace/ask.c \
+	contrib/cli/trace/calls.c \
+	contrib/cli/trace/deadlock.c \
+	contrib/cli/trace/file.c \
+	contrib/cli/trace/folder.c \
+	contrib/cli/trace/form.c \
+	contrib/cli/trace/lateness.c \
+	contrib/cli/trace/live.c \
+	contrib/cli/trace/messages.c \
+	contrib/cli/trace/pickle.c \
+	contrib/cli/trace/text.c \
+	contrib/cli/trace/timeline.c \
+	contrib/cli/trace/torch.c \
+	contrib/cli/trace/trace.c \
+	contrib/cli/trace/trace.h \
+	contrib/cli/trace/waits.c
+
+tutti_SOURCES += \
+	contrib/cli/tune/decision.c \
+	contrib/cli/tune/file.c \
+	contrib/cli/tune/options.c \
+	contrib/cli/tune/progress.c \
+	contrib/cli/tune/report.c \
+	contrib/cli/tune/trials.c \
+	contrib/cli/tune/tune.c \
+	contrib/cli/tune/tune.h
 
 # The reference table of docs/settings.md comes from the settings tables; a test keeps it current.
 .PHONY: settings-doc
 settings-doc: all
-	$(srcdir)/contrib/update-settings-doc ./tutti
-
-tutti_SOURCES += \
-	contrib/cli/bench.c \
-	contrib/cli/bench.h \
-	contrib/cli/bench_buffers.c \
-	contrib/cli/bench_cases.c \
-	contrib/cli/bench_device.c \
-	contrib/cli/bench_options.c \
-	contrib/cli/bench_records.c \
-	contrib/cli/bench_table.c \
-	contrib/cli/bench_timing.c \
-	contrib/cli/bench_values.c
-
-tutti_SOURCES += \
-	contrib/cli/tune.c \
-	contrib/cli/tune.h \
-	contrib/cli/tune_decision.c \
-	contrib/cli/tune_file.c \
-	contrib/cli/tune_options.c \
-	contrib/cli/tune_progress.c \
-	contrib/cli/tune_report.c \
-	contrib/cli/tune_trials.c
+	$(srcdir)/contrib/maintain/update-settings-doc ./tutti

@@ -11,9 +11,3 @@ libnccl_net_tutti_la_SOURCES = \
 	plugins/nccl/plugin.h \
 	plugins/nccl/versions.c \
 	plugins/nccl/window.c
-
-# The check of real NCCL, which opens NCCL and the driver only when it runs.
-EXTRA_DIST += contrib/gpu-check-nccl
-noinst_PROGRAMS += contrib/gpu-check-nccl-ranks
-contrib_gpu_check_nccl_ranks_SOURCES = contrib/gpu-check-nccl-ranks.c
-contrib_gpu_check_nccl_ranks_LDADD = libtutti.la

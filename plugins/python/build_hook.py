@@ -40,7 +40,7 @@ def require_packages(root: Path, compiling: bool) -> None:
 
 def release_files(root: Path, scratch: Path) -> dict[str, str]:
     """Each file with its name in the sdist. Hatch alone would take untracked ones too."""
-    listing = subprocess.check_output([root / "contrib/release-files"], text=True)
+    listing = subprocess.check_output([root / "contrib/maintain/release-files"], text=True)
     (scratch / "manifest").write_text(listing)
     files = {str(root / name): name for name in listing.splitlines()}
     return files | {str(scratch / "manifest"): "build-aux/manifest"}

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "unit/staging.h"
+#include "cli/recorders.h"
 
 static void write_world(const char *name, uint64_t team, int size)
 {

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "unit/staging.h"
+#include "cli/recorders.h"
 
 static const char *const *tracing(void)
 {

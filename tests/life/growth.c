@@ -1,5 +1,6 @@
 /* What a step costs beside very many requests, or very many teams. The cost is counted in the pages
- * that the process touches, which any walk over them would show. contrib/bench-scale has times. */
+ * that the process touches, which any walk over them would show. contrib/measure/bench-scale has
+ * times. */
 #include <sys/prctl.h>
 
 #include "posting.h"

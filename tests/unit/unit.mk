@@ -1,32 +1,18 @@
-# Single parts of the runtime and of the command.
+# Single parts of the runtime, and the scripts.
 SUITES += tests/unit/base
 SUITES += tests/unit/harness
 SUITES += tests/unit/config_file
-SUITES += tests/unit/info
 SUITES += tests/unit/settings
 SUITES += tests/unit/values tests/unit/typing
 SUITES += tests/unit/release
-SUITES += tests/unit/selection tests/unit/tune tests/unit/explain
+SUITES += tests/unit/selection tests/unit/tune
 EXTRA_DIST += tests/unit/selecting.h
-SUITES += tests/unit/trace tests/unit/trace_live
-EXTRA_DIST += tests/unit/staging.h
 SUITES += tests/unit/sockets
-SUITES += tests/unit/run
-tests_unit_run_SOURCES = tests/unit/run.c contrib/cli/run_cores.c
-SUITES += tests/unit/bench
-check_PROGRAMS += tests/unit/counting_tutti
-tests_unit_counting_tutti_SOURCES = tests/unit/counted_calls.c
-tests_unit_counting_tutti_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=tutti_call,--wrap=tutti_post,--wrap=tutti_request_wait,--wrap=tutti_barrier
-tests_unit_counting_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
-EXTRA_tests_unit_counting_tutti_DEPENDENCIES = tutti
-SUITES += tests/unit/tuned tests/unit/tuner
-tests_unit_tuner_SOURCES = tests/unit/tuner.c contrib/cli/tune_decision.c
+SUITES += tests/unit/tuned
 EXTRA_DIST += tests/unit/tuned-0.1.cfg
 SUITES += tests/unit/joining_cost
 SUITES += tests/unit/hosts
 SUITES += tests/unit/messages tests/unit/requests tests/unit/results tests/unit/teams
 tests_unit_results_LDADD = $(WITH_LIBTUTTI) -lm
-SUITES += tests/unit/bench_devices
 SUITES += tests/unit/first_program
 SUITES += tests/unit/gpu_check

@@ -1,0 +1,159 @@
+/* What the files of `tutti bench` share. */
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+#include <tutti/inspect.h>
+
+enum { EVERY = -1 }; /* for a datatype, an op or a root */
+
+static inline double seconds_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* ---- device.c: a rank's device, through its MC ---- */
+
+typedef struct {
+    tutti_open_mc_t *opened;
+    tutti_device_t place;
+} bench_device_t;
+
+/* Collective over the world. The ranks of a machine take its devices in turn, and make a team on
+ * them. Close the device either way, and after the team. */
+tutti_status_t device_open(bench_device_t *device, tutti_memory_t memory, tutti_team_t **team);
+void device_close(bench_device_t *device);
+tutti_status_t device_allocate(const bench_device_t *device, size_t bytes, char **memory);
+void device_release(const bench_device_t *device, char *memory);
+tutti_status_t device_copy_now(const bench_device_t *device, void *to, const void *from,
+                               size_t bytes);
+
+/* ---- buffers.c: the memory that calls work on ---- */
+
+/* Values are made and checked on the host. For device memory, each buffer has a twin there. */
+typedef struct {
+    char *src, *dst;          /* each of the largest size */
+    size_t *counts, *offsets; /* of each rank's block */
+    tutti_team_t *team;       /* the world, or its like on the ranks' devices */
+    bench_device_t device;
+    char *device_src, *device_dst;
+    bool shared; /* `src` and `dst` are from tutti_mem_alloc */
+} bench_buffers_t;
+
+/* For a rank of the world. False after it has said what is wrong; close them either way. */
+bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory, bool shared);
+void buffers_close(bench_buffers_t *buffers);
+
+/* For host memory these three change nothing. The first moves a call to the twins. */
+tutti_call_t buffers_place(const bench_buffers_t *buffers, const tutti_call_t *call);
+tutti_status_t buffers_upload(const bench_buffers_t *buffers, size_t bytes);
+tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /* dst alone */
+
+/* For a flag. False after it has said what is wrong. */
+bool parse_memory(const char *text, tutti_memory_t *memory);
+bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shared);
+
+/* ---- cases.c: the collectives, their layouts and their calls ---- */
+
+typedef enum {
+    HOLDS_ALL,     /* the whole message */
+    HOLDS_OWN,     /* the rank's block of it */
+    HOLDS_PER_RANK /* a block for each rank */
+} holds_t;
+
+typedef struct {
+    const char *name;
+    tutti_collective_t collective; /* TUTTI_RECV stands for sendrecv */
+    holds_t src, dst;
+    int passes; /* times that (size-1)/size of the message crosses a link; 0: all of it, once */
+    bool reduces, rooted, dst_at_root_only, uneven;
+} bench_collective_t;
+
+extern const bench_collective_t bench_collectives[]; /* ends with a NULL name */
+
+/* One row of the table. */
+typedef struct {
+    const bench_collective_t *collective;
+    tutti_dtype_t dtype;
+    tutti_op_t op;
+    tutti_memory_t memory;
+    bool shared;
+    int root, rank, size;
+    size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
+} bench_case_t;
+
+void case_resize(bench_case_t *row, size_t bytes);
+double case_bus_factor(const bench_case_t *row);
+tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
+tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive); /* of sendrecv */
+tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call);
+void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
+               int round);
+uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
+                          const tutti_call_t *call, int round);
+
+/* ---- values.c: inputs whose result is known ---- */
+
+/* A seed stands for one block in one round. A reduction's result ignores `from`. */
+void values_fill(const bench_case_t *row, uint64_t seed, int from, char *block, size_t count);
+uint64_t values_count_wrong(const bench_case_t *row, uint64_t seed, int from, const char *block,
+                            size_t count);
+
+/* ---- options.c ---- */
+
+typedef enum { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } bench_format_t;
+
+/* The values of nccl-tests' -z and -a. */
+enum { BLOCKING_NONE, BLOCKING_EACH_BARRIER, BLOCKING_WAIT, BLOCKING_UNTIMED_BARRIER };
+enum { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_MIN, AVERAGE_MAX };
+
+typedef struct {
+    const bench_collective_t *collective;
+    size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
+    int factor, iterations, warmups, checks;
+    int aggregated, blocking, average;
+    int cycles, timeout; /* 0: without end, and as the settings say */
+    int dtype, op, root;
+    tutti_memory_t memory;
+    bool shared;
+    bench_format_t format, file_format; /* of standard output, and of the file */
+    char file[PATH_MAX];                /* empty if there is none */
+    bool help;
+} bench_options_t;
+
+/* False after it has said what is wrong. */
+bool options_parse(int argc, char **argv, bench_options_t *options);
+void options_print_help(void);
+
+/* ---- timing.c ---- */
+
+/* Collective over the world. Gives the time of one call, the same on every rank. */
+tutti_status_t timing_measure(const bench_case_t *row, const bench_options_t *options,
+                              tutti_team_t *team, const tutti_call_t *call, double *seconds);
+
+/* ---- table.c: the output for people ---- */
+
+typedef struct {
+    bool measured, checked;
+    double seconds;                  /* of one call */
+    double bandwidth, bus_bandwidth; /* bytes a second */
+    uint64_t wrong;                  /* elements, on all ranks together */
+} bench_result_t;
+
+void table_begin(const bench_options_t *options, int size);
+void table_row(const bench_case_t *row, const bench_result_t results[2]); /* then in place */
+void table_end(const bench_result_t *total);
+
+/* ---- records.c: the output for programs ---- */
+
+/* Appends a record for each result that was measured. False after it has said what is wrong. */
+bool records_add(json_t *records, const bench_case_t *row, const bench_result_t results[2]);
+
+/* Prints the records, and writes their file, as the options ask. False likewise. */
+bool records_write(json_t *records, const bench_options_t *options);

@@ -1,0 +1,224 @@
+/* What the parts of `tutti trace` share: the flight recorders of a folder, and their report. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <tutti.h>
+
+enum { EXIT_FINDING = 1, EXIT_UNUSABLE = 2 };
+
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define FOR_EACH(item, items, count)                                                               \
+    for (__typeof__(&*(items)) item = (items); item != (items) + (count); item++)
+
+/* ---- Memory and text (text.c). Both last until the command ends. ---- */
+
+void *allocate(size_t count, size_t size); /* zeroed; ends the command if there is none */
+
+/* Any bytes as UTF-8 that a terminal only shows. Equal texts get the same address. */
+const char *printable(const char *bytes);
+const char *phrase(const char *format, ...) PRINTF_LIKE(1, 2); /* the same, formatted */
+const char *duration_text(double nanoseconds);
+json_t *lasting(json_t *value); /* an equal value, shared by all who ask for one */
+
+static inline const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* A set of ranks, which are added in rising order. Start from zero. */
+typedef struct {
+    int count, first, last; /* first and last are of the range that is not yet in the text */
+    char text[160];
+} ranks_t;
+
+void ranks_add_range(ranks_t *ranks, int first, int last);
+const char *ranks_text(const ranks_t *ranks); /* "rank 2" or "ranks 0-1,3" */
+
+static inline void ranks_add(ranks_t *ranks, int rank)
+{
+    ranks_add_range(ranks, rank, rank);
+}
+
+/* ---- The recorders. Every text in them is printable, and times are in nanoseconds. ---- */
+
+/* What ranks must agree on, in the order in which it is judged. */
+typedef enum {
+    ASPECT_CALL,
+    ASPECT_COUNT,
+    ASPECT_COUNTS,
+    ASPECT_SHAPES,
+    ASPECT_MISFIT, /* set only where the buffers do not fit the collective */
+    ASPECT_DTYPE,
+    ASPECT_MIXED_DTYPES, /* set only where input and output differ */
+    ASPECT_OP,
+    ASPECT_ROOT,
+    ASPECT_MEMORY,
+    ASPECTS
+} aspect_t;
+
+typedef enum { INPUT, OUTPUT, SIDES } side_t;
+
+/* A call's arguments, which many entries share. */
+typedef struct {
+    int collective;               /* -1 for one that a later release has added */
+    json_t *shapes[SIDES];        /* as in the file */
+    const char *aspects[ASPECTS]; /* NULL where one does not apply */
+    const char *text;             /* "allreduce of 8 float32, sum" */
+    const int64_t *src_counts, *dst_counts;
+    double bytes;
+    bool sends, pairwise;
+    bool unknown;      /* it has a name that this release lacks */
+    bool synchronizes; /* no rank can finish it before all have entered */
+} form_t;
+
+typedef struct {
+    const form_t *form;
+    int64_t number;   /* from 1, in each ring */
+    int64_t start;    /* since 1970, by its host's clock */
+    int64_t duration; /* until it ended, or else until the file was written */
+    int64_t tag;      /* negative for one of the runtime's own */
+    int peer;
+    uint32_t history;
+    int8_t status;
+    bool is_message;
+    bool unmatched; /* a send or recv for which the peer's file has no partner */
+} entry_t;
+
+typedef struct {
+    entry_t *entries; /* the last is number `total` */
+    int64_t length, total;
+} ring_t;
+
+typedef struct {
+    int peer;
+    int64_t sent, received;
+    int64_t claimed; /* of the messages on their way to the peer, those that a recv awaits */
+} traffic_t;
+
+typedef struct team team_t;
+typedef struct process process_t;
+
+typedef struct dump dump_t;
+
+/* A message that is longer than its receive. */
+typedef struct {
+    const dump_t *sender;
+    const entry_t *send, *recv;
+} overflow_t;
+
+/* One file: one rank of one team. */
+struct dump {
+    const char *file, *name, *host, *error;
+    uint64_t job_id, team_id, process_id;
+    int rank, size, pid, status, awaited;
+    int64_t time;
+    bool requested, stalled; /* why it was written; neither means a failure */
+    ring_t calls, messages;
+    traffic_t *traffic; /* by rising peer */
+    size_t peers;
+
+    team_t *team;
+    process_t *process;
+    dump_t *sibling;      /* the process's next */
+    int64_t synchronized; /* the last call that it finished of those that need all ranks */
+    bool outdated;        /* other files prove that the rank went on after this one */
+    const entry_t *wait;  /* its oldest unfinished call or message, or NULL */
+    overflow_t overflow;
+    bool unknown; /* one of its forms is */
+};
+
+struct process {
+    dump_t *dumps;
+    const dump_t *world; /* NULL if there is no file of it in its job's first team */
+    int index;           /* from 0, in the folder */
+    enum { UNSEEN, ON_THE_PATH, SEARCHED } visit; /* for the search for a deadlock */
+};
+
+struct team {
+    dump_t *dumps; /* by rising rank, with gaps where a file is missing */
+    size_t count;
+    const dump_t *failed; /* the first to record an error, or NULL */
+    team_t *leader;       /* the same for all teams of a job */
+    int64_t patience;     /* a wait of this length is no accident of when a file was written */
+    int findings;
+};
+
+typedef struct {
+    team_t **teams;
+    size_t count;
+    int64_t time; /* of its last file */
+} job_t;
+
+typedef struct {
+    dump_t *dumps;
+    job_t *jobs; /* oldest first */
+    size_t dump_count, job_count, process_count;
+    bool incomplete; /* a recorder's file could not be used */
+    bool unknown;    /* one had a name that this release lacks, so it is not merely missing */
+} folder_t;
+
+/* NULL if the ring has no such entry, yet or any more. */
+static inline entry_t *ring_entry(const ring_t *ring, int64_t number)
+{
+    int64_t index = number - 1 - (ring->total - ring->length);
+
+    return index >= 0 && index < ring->length ? &ring->entries[index] : NULL;
+}
+
+/* ---- Reading (file.c, form.c, folder.c) ---- */
+
+/* Parses within a budget of memory. NULL: `problem` says why. */
+json_t *document_load(json_load_callback_t source, void *context, const char **problem);
+
+/* These two return NULL, or why the input cannot be used. */
+const char *dump_read(int folder, const char *name, dump_t *dump);
+const char *form_read(const json_t *object, const dump_t *dump, form_t *form);
+
+/* Of all the tensors in a list; NaN if there are none, or one's shape is not known. */
+double count_elements(const json_t *shapes);
+
+bool folder_read(const char *path, folder_t *folder); /* false: nothing usable, and it said so */
+dump_t *team_dump(const team_t *team, int rank);      /* NULL if the file is missing */
+
+/* ---- Judging. Each prints what it finds. ---- */
+
+void report_finding(team_t *team, const char *verdict, const char *format, ...) PRINTF_LIKE(3, 4);
+void report_culprits(const team_t *team, const ranks_t *culprits);
+const char *entry_text(const entry_t *entry); /* "allreduce #4" */
+const char *process_text(const dump_t *dump); /* "pid 7 on node3" */
+
+/* After a death or a mismatch, ranks stop wherever they are, and that tells nothing. */
+static inline bool was_cut_short(const team_t *team)
+{
+    return team->failed && (team->failed->status == TUTTI_ERR_PEER_LOST ||
+                            team->failed->status == TUTTI_ERR_MISMATCH);
+}
+
+/* These two come first, and print nothing. */
+void prepare_waits(const job_t *job);
+void match_messages(team_t *team);
+
+const entry_t *first_unfinished(const ring_t *ring);
+bool is_stuck(const dump_t *dump, const entry_t *entry);
+bool is_waiting(const process_t *process);                       /* stuck in any team */
+const char *attendance_text(const team_t *team, int64_t number); /* NULL if all are equally far */
+
+bool judge_calls(team_t *team); /* false: a call is UNDECIDED */
+bool judge_waits(team_t *team); /* false: likewise */
+void judge_messages(team_t *team);
+void judge_missing(team_t *team);
+void judge_trouble(team_t *team); /* a failure or a stall that nothing else explains */
+void judge_lateness(const team_t *team);
+bool judge_deadlock(const job_t *job); /* true: there is one */
+
+/* ---- The other modes ---- */
+
+bool timeline_write(const folder_t *folder, const char *path);
+bool torch_write(const folder_t *folder, const char *path);
+bool pickle_write(json_t *value, const char *path);                 /* false: see errno */
+json_t *ask_process(int pid, double timeout, const char **problem); /* NULL: `problem` says why */
+int live_report(int pid, double timeout, bool as_json);

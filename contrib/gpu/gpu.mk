@@ -1,0 +1,3 @@
+# The ranks of contrib/gpu/check-nccl, which open NCCL and the driver only when they run.
+noinst_PROGRAMS += contrib/gpu/nccl_rank
+contrib_gpu_nccl_rank_LDADD = libtutti.la
