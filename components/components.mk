@@ -47,20 +47,20 @@ modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/guard_first.c \
-	components/tl/ofi/arrival.h \
+	components/tl/ofi/incoming.h \
 	components/tl/ofi/body.c \
 	components/tl/ofi/choice.c \
 	components/tl/ofi/failure.c \
 	components/tl/ofi/index.c \
 	components/tl/ofi/index.h \
-	components/tl/ofi/knock.c \
+	components/tl/ofi/connect_check.c \
 	components/tl/ofi/memory.c \
 	components/tl/ofi/ofi.c \
 	components/tl/ofi/ofi.h \
 	components/tl/ofi/provider.c \
 	components/tl/ofi/receive.c \
 	components/tl/ofi/send.c \
-	components/tl/ofi/strays.c
+	components/tl/ofi/leaked_sockets.c
 endif
 
 module_LTLIBRARIES += modules/mc_cpu.la
@@ -107,7 +107,7 @@ modules_lazy_tl_ucx_la_SOURCES = \
 	components/tl/ucx/devices.c \
 	components/tl/ucx/library.c \
 	components/tl/ucx/memory.c \
-	components/tl/ucx/notices.c \
+	components/tl/ucx/control.c \
 	components/tl/ucx/transfers.c \
 	components/tl/ucx/ucx.c \
 	components/tl/ucx/ucx.h
@@ -118,12 +118,12 @@ modules_tl_shm_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_shm_la_LIBADD = libtutti.la
 modules_tl_shm_la_SOURCES = \
 	components/tl/shm/handshake.c \
-	components/tl/shm/lanes.c \
+	components/tl/shm/fifo.c \
 	components/tl/shm/lending.c \
-	components/tl/shm/mailbox.c \
+	components/tl/shm/ipc.c \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h \
-	components/tl/shm/turns.c
+	components/tl/shm/yield.c
 module_LTLIBRARIES += modules/cl_basic.la
 modules_cl_basic_la_SOURCES = components/cl/basic/basic.c components/cl/radices.h
 modules_cl_basic_la_LDFLAGS = $(MODULE_LDFLAGS)

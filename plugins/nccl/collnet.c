@@ -14,26 +14,26 @@ static const tutti_dtype_t dtypes[] = {TUTTI_INT8,     TUTTI_UINT8,       TUTTI_
                                        TUTTI_BFLOAT16, TUTTI_FLOAT8_E4M3, TUTTI_FLOAT8_E5M2};
 static const tutti_op_t ops[] = {TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN, TUTTI_AVG};
 
-typedef struct comm comm_t;
+typedef struct comm collnet_comm_t;
 
 typedef struct {
     uintptr_t start;
     size_t bytes;
-} region_t;
+} collnet_region_t;
 
 typedef struct {
-    comm_t *comm;
+    collnet_comm_t *comm;
     tutti_request_t *request; /* NULL: this one is free */
     const void *src, *dst;
     size_t bytes;
-    bool scatters; /* from the stage, at its end */
-    stage_t stage;
-} request_t;
+    bool scatters; /* from the bounce buffer, at its end */
+    bounce_buffer_t bounce;
+} collnet_request_t;
 
 struct comm {
     tutti_team_t *team;
     tutti_status_t logged;
-    request_t requests[NCCL_MOST_REQUESTS];
+    collnet_request_t requests[NCCL_MOST_REQUESTS];
     size_t shares[]; /* of a window: a count for each rank, and then an offset for each */
 };
 
@@ -87,7 +87,7 @@ static tutti_status_t join(const tutti_id_t *id, int size, int rank, void **comm
     const tutti_config_t config = {sizeof config, "collnet",
                                    .settings = (const char *const[]){"tune_v_forms=yes", NULL},
                                    .constraints = TUTTI_NO_DEVICE_WORK};
-    comm_t *made = calloc(1, sizeof *made + 2 * (size_t)size * sizeof *made->shares);
+    collnet_comm_t *made = calloc(1, sizeof *made + 2 * (size_t)size * sizeof *made->shares);
     tutti_status_t status =
         made ? tutti_team_create(&config, id, rank, size, &made->team) : out_of_memory();
 
@@ -97,7 +97,7 @@ static tutti_status_t join(const tutti_id_t *id, int size, int rank, void **comm
     }
     for (int i = 0; i < NCCL_MOST_REQUESTS; i++)
         made->requests[i].comm = made;
-    plugin_inform("CollNet has joined a team of %d as rank %d", size, rank);
+    plugin_log("CollNet has joined a team of %d as rank %d", size, rank);
     *comm = made;
     return TUTTI_OK;
 }
@@ -120,7 +120,7 @@ nccl_result_t collnet_connect(void **handles, int size, int rank, void *listener
 
 nccl_result_t collnet_close(void *comm)
 {
-    comm_t *closed = comm;
+    collnet_comm_t *closed = comm;
 
     if (!closed)
         return NCCL_SUCCESS;
@@ -128,7 +128,7 @@ nccl_result_t collnet_close(void *comm)
     nccl_result_t result = report("closeColl", tutti_team_destroy(closed->team));
     for (int i = 0; i < NCCL_MOST_REQUESTS; i++) {
         tutti_request_free(closed->requests[i].request);
-        stage_free(&closed->requests[i].stage);
+        bounce_free(&closed->requests[i].bounce);
     }
     free(closed);
     return result;
@@ -142,13 +142,13 @@ nccl_result_t collnet_register(void *comm, void *buffer, size_t bytes, int point
     *region = NULL;
     if (pointer != NCCL_POINTER_HOST)
         return report("CollNet regMr", tutti_fail(TUTTI_ERR_INVALID, "it takes host memory alone"));
-    if (!(*region = malloc(sizeof(region_t))))
+    if (!(*region = malloc(sizeof(collnet_region_t))))
         return report("CollNet regMr", out_of_memory());
-    *(region_t *)*region = (region_t){(uintptr_t)buffer, bytes};
+    *(collnet_region_t *)*region = (collnet_region_t){(uintptr_t)buffer, bytes};
     return NCCL_SUCCESS;
 }
 
-static bool runs_in(const request_t *request, const region_t *region)
+static bool runs_in(const collnet_request_t *request, const collnet_region_t *region)
 {
     return request->request &&
            ((uintptr_t)request->src - region->start < region->bytes ||
@@ -160,7 +160,7 @@ static bool runs_in(const request_t *request, const region_t *region)
  * threads drive the team. */
 nccl_result_t collnet_deregister(void *comm, void *region)
 {
-    const comm_t *owner = comm;
+    const collnet_comm_t *owner = comm;
 
     for (int i = 0; region && i < NCCL_MOST_REQUESTS; i++)
         if (runs_in(&owner->requests[i], region))
@@ -204,7 +204,7 @@ nccl_result_t collnet_can_reduce(int datatype, int op, int *supported)
     return NCCL_SUCCESS;
 }
 
-static request_t *find_free_request(comm_t *comm)
+static collnet_request_t *find_free_request(collnet_comm_t *comm)
 {
     for (int i = 0; i < NCCL_MOST_REQUESTS; i++)
         if (!comm->requests[i].request)
@@ -212,16 +212,17 @@ static request_t *find_free_request(comm_t *comm)
     return NULL;
 }
 
-static tutti_status_t set_window(request_t *request, const window_t *window, tutti_call_t *call)
+static tutti_status_t set_window(collnet_request_t *request, const collnet_window_t *window,
+                                 tutti_call_t *call)
 {
-    comm_t *comm = request->comm;
+    collnet_comm_t *comm = request->comm;
     int size = tutti_team_size(comm->team);
     void *start;
     tutti_status_t status = window_divide(window, size, tutti_dtype_size(call->dtype), comm->shares,
                                           comm->shares + size);
 
     if (status == TUTTI_OK)
-        status = window_locate(window, &request->stage, &start);
+        status = window_locate(window, &request->bounce, &start);
     if (status != TUTTI_OK)
         return status;
     if (request->scatters) {
@@ -229,7 +230,7 @@ static tutti_status_t set_window(request_t *request, const window_t *window, tut
         call->dst_counts = comm->shares;
         call->dst_offsets = comm->shares + size;
     } else {
-        stage_gather(&request->stage);
+        bounce_gather(&request->bounce);
         call->src = start;
         call->src_counts = comm->shares;
     }
@@ -237,9 +238,10 @@ static tutti_status_t set_window(request_t *request, const window_t *window, tut
 }
 
 /* TUTTI_IN_PROGRESS: no request is free, and NCCL is to call again. */
-static tutti_status_t post(comm_t *comm, tutti_call_t *call, const window_t *window, void **posted)
+static tutti_status_t post(collnet_comm_t *comm, tutti_call_t *call, const collnet_window_t *window,
+                           void **posted)
 {
-    request_t *request = find_free_request(comm);
+    collnet_request_t *request = find_free_request(comm);
 
     if (!request)
         return TUTTI_IN_PROGRESS;
@@ -271,20 +273,22 @@ nccl_result_t collnet_allreduce(void *comm, void *src, void *dst, size_t count, 
             tutti_fail(TUTTI_ERR_INVALID, "a count of %zd is not within 512 MiB", (ptrdiff_t)count);
     if (status == TUTTI_OK)
         status = post(comm, &call, NULL, request);
-    return report_once(&((comm_t *)comm)->logged, "iallreduce", status);
+    return report_once(&((collnet_comm_t *)comm)->logged, "iallreduce", status);
 }
 
-nccl_result_t collnet_allgather(void *comm, void *src, const window_t *window, void **request)
+nccl_result_t collnet_allgather(void *comm, void *src, const collnet_window_t *window,
+                                void **request)
 {
     tutti_call_t call = call_of(TUTTI_ALLGATHERV);
 
     *request = NULL;
     call.src = src;
-    return report_once(&((comm_t *)comm)->logged, "iallgather", post(comm, &call, window, request));
+    return report_once(&((collnet_comm_t *)comm)->logged, "iallgather",
+                       post(comm, &call, window, request));
 }
 
-nccl_result_t collnet_reduce_scatter(void *comm, const window_t *window, void *dst, int datatype,
-                                     int op, void **request)
+nccl_result_t collnet_reduce_scatter(void *comm, const collnet_window_t *window, void *dst,
+                                     int datatype, int op, void **request)
 {
     tutti_call_t call = call_of(TUTTI_REDUCE_SCATTERV);
     tutti_status_t status = set_reduction(&call, datatype, op);
@@ -293,12 +297,12 @@ nccl_result_t collnet_reduce_scatter(void *comm, const window_t *window, void *d
     call.dst = dst;
     if (status == TUTTI_OK)
         status = post(comm, &call, window, request);
-    return report_once(&((comm_t *)comm)->logged, "ireducescatter", status);
+    return report_once(&((collnet_comm_t *)comm)->logged, "ireducescatter", status);
 }
 
 nccl_result_t collnet_test(void *request, int *done, int *bytes)
 {
-    request_t *tested = request;
+    collnet_request_t *tested = request;
 
     *done = 0;
     if (!tested)
@@ -308,7 +312,7 @@ nccl_result_t collnet_test(void *request, int *done, int *bytes)
     if (status != TUTTI_OK)
         return report_once(&tested->comm->logged, "CollNet test", status);
     if (tested->scatters)
-        stage_scatter(&tested->stage);
+        bounce_scatter(&tested->bounce);
     tutti_request_free(tested->request);
     tested->request = NULL;
     *done = 1;

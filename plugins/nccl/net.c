@@ -6,16 +6,16 @@
 
 _Static_assert(TUTTI_CHANNEL_SLOTS >= NCCL_MOST_REQUESTS, "a comm needs a slot for each request");
 
-typedef struct comm comm_t;
+typedef struct comm net_comm_t;
 
 typedef struct {
-    comm_t *comm;
-} request_t;
+    net_comm_t *comm;
+} net_request_t;
 
 struct comm {
     tutti_channel_t *channel;
     tutti_status_t logged;
-    request_t requests[TUTTI_CHANNEL_SLOTS]; /* by slot */
+    net_request_t requests[TUTTI_CHANNEL_SLOTS]; /* by slot */
 };
 
 /* ---- Connections. Each listener and comm holds the network. ---- */
@@ -25,7 +25,7 @@ nccl_result_t net_listen(int device, void *handle, void **listener)
     tutti_network_t *network;
     tutti_listener_t *made;
     tutti_status_t status =
-        handle ? plugin_hold(&network) : tutti_fail(TUTTI_ERR_INVALID, "the handle is NULL");
+        handle ? plugin_retain(&network) : tutti_fail(TUTTI_ERR_INVALID, "the handle is NULL");
 
     *listener = NULL;
     if (status != TUTTI_OK)
@@ -49,7 +49,7 @@ nccl_result_t net_close_listener(void *listener)
 
 static tutti_status_t make_comm(tutti_channel_t *channel, void **made)
 {
-    comm_t *comm = calloc(1, sizeof *comm);
+    net_comm_t *comm = calloc(1, sizeof *comm);
 
     if (!comm) {
         tutti_channel_close(channel);
@@ -81,14 +81,14 @@ nccl_result_t net_accept(void *listener, void **comm, void **offload)
     (void)offload;
     *comm = NULL;
     if (status == TUTTI_OK)
-        status = plugin_hold(&(tutti_network_t *){NULL});
+        status = plugin_retain(&(tutti_network_t *){NULL});
     return report("accept", status == TUTTI_OK ? make_comm(channel, comm) : status);
 }
 
 nccl_result_t net_close(void *comm)
 {
     if (comm) {
-        tutti_channel_close(((comm_t *)comm)->channel);
+        tutti_channel_close(((net_comm_t *)comm)->channel);
         free(comm);
         plugin_release();
     }
@@ -105,7 +105,7 @@ nccl_result_t net_register(void *comm, void *buffer, size_t bytes, int pointer, 
 
     tutti_region_t *made;
     tutti_status_t status = tutti_region_open(
-        ((comm_t *)comm)->channel, buffer, bytes,
+        ((net_comm_t *)comm)->channel, buffer, bytes,
         pointer == NCCL_POINTER_CUDA ? TUTTI_MEMORY_CUDA : TUTTI_MEMORY_HOST, &made);
     *region = made;
     return report("regMr", status);
@@ -121,7 +121,7 @@ nccl_result_t net_deregister(void *comm, void *region)
 
 /* ---- Messages ---- */
 
-static nccl_result_t post(comm_t *comm, const char *call, void *buffer, size_t bytes,
+static nccl_result_t post(net_comm_t *comm, const char *call, void *buffer, size_t bytes,
                           const tutti_region_t *region, void **request)
 {
     int slot;
@@ -159,7 +159,7 @@ nccl_result_t net_receive(void *comm, int count, void **buffers, const size_t *b
 nccl_result_t net_flush(void *comm, int count, void **buffers, int *bytes, void **regions,
                         void **request)
 {
-    comm_t *flushed = comm;
+    net_comm_t *flushed = comm;
     int slot;
 
     if (count != 1)
@@ -185,10 +185,10 @@ nccl_result_t net_test(void *request, int *done, int *bytes)
     if (!request)
         return report("test", tutti_fail(TUTTI_ERR_INVALID, "the request is NULL"));
 
-    comm_t *comm = ((request_t *)request)->comm;
+    net_comm_t *comm = ((net_request_t *)request)->comm;
     size_t length;
-    tutti_status_t status =
-        tutti_channel_test(comm->channel, (int)((request_t *)request - comm->requests), &length);
+    tutti_status_t status = tutti_channel_test(
+        comm->channel, (int)((net_request_t *)request - comm->requests), &length);
 
     *done = status == TUTTI_OK;
     if (*done && bytes)

@@ -14,7 +14,7 @@ typedef struct attempt {
     int device;
     tutti_ticket_t ticket;
     tutti_channel_t *channel;
-} attempt_t;
+} connect_attempt_t;
 
 _Static_assert(sizeof(tutti_ticket_t) <= NCCL_HANDLE_BYTES, "a handle holds a ticket");
 
@@ -22,8 +22,8 @@ static _Atomic nccl_logger_fn nccl_log;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tutti_network_t *the_network;
-static int holds;
-static attempt_t *attempts;
+static int references;
+static connect_attempt_t *attempts;
 
 TUTTI_FORK_HOOK(plugin, TUTTI_FORK_CALLER, .lock = &lock)
 
@@ -38,7 +38,7 @@ static void forward(tutti_log_level_t level, const char *text)
                NCCL_TOPIC_INIT | NCCL_TOPIC_NET, "tutti", 0, "NET/Tutti: %s", text);
 }
 
-void plugin_inform(const char *format, ...)
+void plugin_log(const char *format, ...)
 {
     char text[256];
     va_list arguments;
@@ -80,7 +80,7 @@ nccl_result_t report(const char *call, tutti_status_t status)
     return result_of(status);
 }
 
-/* A bad argument is no failure of the comm, and is news each time. */
+/* A bad argument is no failure of the comm, and is logged each time. */
 nccl_result_t report_once(tutti_status_t *logged, const char *call, tutti_status_t status)
 {
     if (status >= TUTTI_OK || status == *logged)
@@ -97,8 +97,8 @@ static void announce_devices(void)
     const tutti_network_device_t *device;
 
     for (int i = 0; (device = tutti_network_device(the_network, i)); i++)
-        plugin_inform("Tutti %s: device %d is %s, through tl/%s", tutti_version(), i, device->name,
-                      device->transport);
+        plugin_log("Tutti %s: device %d is %s, through tl/%s", tutti_version(), i, device->name,
+                   device->transport);
 }
 
 nccl_result_t plugin_init(nccl_logger_fn logger)
@@ -113,7 +113,7 @@ nccl_result_t plugin_init(nccl_logger_fn logger)
     if (!the_network && (status = tutti_network_open(NULL, &the_network)) == TUTTI_OK)
         announce_devices();
     if (status == TUTTI_OK)
-        holds++;
+        references++;
     else
         tutti_set_log_sink(NULL);
     pthread_mutex_unlock(&lock);
@@ -125,11 +125,11 @@ static tutti_status_t refuse_uninitialized(void)
     return tutti_fail(TUTTI_ERR_STATE, "the plugin's init has not been called, or has failed");
 }
 
-tutti_status_t plugin_hold(tutti_network_t **network)
+tutti_status_t plugin_retain(tutti_network_t **network)
 {
     pthread_mutex_lock(&lock);
     *network = the_network;
-    holds += the_network != NULL;
+    references += the_network != NULL;
     pthread_mutex_unlock(&lock);
     return *network ? TUTTI_OK : refuse_uninitialized();
 }
@@ -138,8 +138,8 @@ tutti_status_t plugin_hold(tutti_network_t **network)
 void plugin_release(void)
 {
     pthread_mutex_lock(&lock);
-    if (holds > 0 && --holds == 0) {
-        for (attempt_t *attempt; (attempt = attempts); free(attempt)) {
+    if (references > 0 && --references == 0) {
+        for (connect_attempt_t *attempt; (attempt = attempts); free(attempt)) {
             attempts = attempt->next;
             tutti_channel_close(attempt->channel);
         }
@@ -153,7 +153,7 @@ void plugin_release(void)
 nccl_result_t plugin_devices(int *count)
 {
     tutti_network_t *network;
-    tutti_status_t status = plugin_hold(&network);
+    tutti_status_t status = plugin_retain(&network);
 
     *count = 0;
     if (status != TUTTI_OK)
@@ -167,7 +167,7 @@ nccl_result_t plugin_devices(int *count)
 tutti_status_t plugin_device(int index, const tutti_network_device_t **device)
 {
     tutti_network_t *network;
-    tutti_status_t status = plugin_hold(&network);
+    tutti_status_t status = plugin_retain(&network);
 
     if (status != TUTTI_OK)
         return status;
@@ -178,9 +178,9 @@ tutti_status_t plugin_device(int index, const tutti_network_device_t **device)
 
 /* ---- Connecting. Both need the lock. ---- */
 
-static tutti_status_t begin_attempt(int device, const void *handle, attempt_t **made)
+static tutti_status_t begin_attempt(int device, const void *handle, connect_attempt_t **made)
 {
-    attempt_t *attempt = calloc(1, sizeof *attempt);
+    connect_attempt_t *attempt = calloc(1, sizeof *attempt);
 
     if (!attempt)
         return out_of_memory();
@@ -198,20 +198,20 @@ static tutti_status_t begin_attempt(int device, const void *handle, attempt_t **
 
 static tutti_status_t step(int device, const void *handle, tutti_channel_t **channel)
 {
-    attempt_t **link = &attempts;
+    connect_attempt_t **link = &attempts;
 
     while (*link && ((*link)->device != device ||
                      memcmp(&(*link)->ticket, handle, sizeof(tutti_ticket_t)) != 0))
         link = &(*link)->next;
 
     tutti_status_t status = *link ? TUTTI_OK : begin_attempt(device, handle, link);
-    attempt_t *attempt = *link;
+    connect_attempt_t *attempt = *link;
     if (!attempt || (status = tutti_channel_ready(attempt->channel)) == TUTTI_IN_PROGRESS)
         return status;
     *link = attempt->next;
     if (status == TUTTI_OK) {
         *channel = attempt->channel;
-        holds++;
+        references++;
     } else {
         tutti_channel_close(attempt->channel);
     }

@@ -17,13 +17,14 @@ nccl_result_t plugin_devices(int *count);
 tutti_status_t plugin_device(int index, const tutti_network_device_t **device);
 
 /* The process has one network, which is open while anything holds it, as an init does. */
-tutti_status_t plugin_hold(tutti_network_t **network);
+tutti_status_t plugin_retain(tutti_network_t **network);
 void plugin_release(void);
 
-/* Connects in steps, each of which NCCL asks for with the same handle. A channel has a hold. */
+/* Connects in steps, each of which NCCL asks for with the same handle. A channel has a reference.
+ */
 tutti_status_t plugin_connect(int device, const void *handle, tutti_channel_t **channel);
 
-void plugin_inform(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void plugin_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* NCCL's code for a status. An error is logged as that of `call`, unless `*logged` says that the
  * same has been: one failure ends all of a comm's requests, and is worth one line. */
@@ -56,7 +57,7 @@ typedef struct {
     const void *parts;
     int part_count;
     nccl_part_t (*part_at)(const void *parts, int index);
-} window_t;
+} collnet_window_t;
 
 /* Room for a window whose parts do not lie end to end. It is kept for the next. */
 typedef struct {
@@ -64,17 +65,17 @@ typedef struct {
     nccl_part_t *parts;
     size_t byte_room, part_room;
     int part_count; /* 0: the window is not here */
-} stage_t;
+} bounce_buffer_t;
 
 /* Each rank's share of the window, and where that starts in it, in elements. */
-tutti_status_t window_divide(const window_t *window, int size, size_t element_bytes, size_t *counts,
-                             size_t *offsets);
+tutti_status_t window_divide(const collnet_window_t *window, int size, size_t element_bytes,
+                             size_t *counts, size_t *offsets);
 
-/* The window in one piece: where it is, or on the stage. */
-tutti_status_t window_locate(const window_t *window, stage_t *stage, void **start);
-void stage_gather(const stage_t *stage);
-void stage_scatter(const stage_t *stage);
-void stage_free(stage_t *stage);
+/* The window in one piece: where it is, or in the bounce buffer. */
+tutti_status_t window_locate(const collnet_window_t *window, bounce_buffer_t *bounce, void **start);
+void bounce_gather(const bounce_buffer_t *bounce);
+void bounce_scatter(const bounce_buffer_t *bounce);
+void bounce_free(bounce_buffer_t *bounce);
 
 /* ---- collnet.c ---- */
 
@@ -85,9 +86,10 @@ nccl_result_t collnet_register(void *comm, void *buffer, size_t bytes, int point
 nccl_result_t collnet_deregister(void *comm, void *region);
 nccl_result_t collnet_allreduce(void *comm, void *src, void *dst, size_t count, int datatype,
                                 int op, void **request);
-nccl_result_t collnet_allgather(void *comm, void *src, const window_t *window, void **request);
-nccl_result_t collnet_reduce_scatter(void *comm, const window_t *window, void *dst, int datatype,
-                                     int op, void **request);
+nccl_result_t collnet_allgather(void *comm, void *src, const collnet_window_t *window,
+                                void **request);
+nccl_result_t collnet_reduce_scatter(void *comm, const collnet_window_t *window, void *dst,
+                                     int datatype, int op, void **request);
 nccl_result_t collnet_flush(void *comm, void *buffer, int bytes, void *region, void **request);
 nccl_result_t collnet_test(void *request, int *done, int *bytes);
 nccl_result_t collnet_close(void *comm);

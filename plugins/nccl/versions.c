@@ -93,7 +93,7 @@ static nccl_result_t allgather_v8(void *comm, void *src, int part_count, nccl_pa
                                   size_t rank_bytes, size_t offset, size_t bytes, void *src_region,
                                   void **request)
 {
-    window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v8};
+    collnet_window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v8};
 
     return collnet_allgather(comm, src, &window, request);
 }
@@ -102,12 +102,12 @@ static nccl_result_t reduce_scatter_v8(void *comm, int part_count, nccl_part_v8_
                                        size_t rank_bytes, size_t offset, size_t bytes, int datatype,
                                        int op, void *dst_region, void **request)
 {
-    window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v8};
+    collnet_window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v8};
 
     return collnet_reduce_scatter(comm, &window, dst, datatype, op, request);
 }
 
-/* ---- Versions 11 and 12: each communicator has a context, which here is a hold ---- */
+/* ---- Versions 11 and 12: each communicator has a context, which here is a reference ---- */
 
 static nccl_result_t collnet_init_v11(void **context, uint64_t communicator, nccl_logger_fn logger)
 {
@@ -174,7 +174,7 @@ static nccl_result_t allgather_v11(void *comm, void *src, int part_count, nccl_p
                                    size_t rank_bytes, size_t offset, size_t bytes, void *src_region,
                                    void **request)
 {
-    window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v11};
+    collnet_window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v11};
 
     return collnet_allgather(comm, src, &window, request);
 }
@@ -183,7 +183,7 @@ static nccl_result_t reduce_scatter_v11(void *comm, int part_count, nccl_part_t 
                                         size_t rank_bytes, size_t offset, size_t bytes,
                                         int datatype, int op, void *dst_region, void **request)
 {
-    window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v11};
+    collnet_window_t window = {rank_bytes, offset, bytes, parts, part_count, part_v11};
 
     return collnet_reduce_scatter(comm, &window, dst, datatype, op, request);
 }

@@ -1,13 +1,13 @@
 /* Windows and their parts. Ranks may cut one window into unlike parts, so a window is always one
- * call, and one whose parts are scattered passes through a stage in host memory. */
+ * call, and one whose parts are scattered passes through a bounce buffer in host memory. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "plugin.h"
 
-tutti_status_t window_divide(const window_t *window, int size, size_t element_bytes, size_t *counts,
-                             size_t *offsets)
+tutti_status_t window_divide(const collnet_window_t *window, int size, size_t element_bytes,
+                             size_t *counts, size_t *offsets)
 {
     size_t whole, end;
 
@@ -34,23 +34,23 @@ tutti_status_t window_divide(const window_t *window, int size, size_t element_by
     return TUTTI_OK;
 }
 
-static bool make_room(stage_t *stage, size_t bytes, size_t part_count)
+static bool make_room(bounce_buffer_t *bounce, size_t bytes, size_t part_count)
 {
-    if (part_count > stage->part_room) {
-        free(stage->parts);
-        stage->parts = calloc(part_count, sizeof *stage->parts);
-        stage->part_room = stage->parts ? part_count : 0;
+    if (part_count > bounce->part_room) {
+        free(bounce->parts);
+        bounce->parts = calloc(part_count, sizeof *bounce->parts);
+        bounce->part_room = bounce->parts ? part_count : 0;
     }
-    if (bytes > stage->byte_room) {
-        free(stage->bytes);
-        stage->bytes = malloc(bytes);
-        stage->byte_room = stage->bytes ? bytes : 0;
+    if (bytes > bounce->byte_room) {
+        free(bounce->bytes);
+        bounce->bytes = malloc(bytes);
+        bounce->byte_room = bounce->bytes ? bytes : 0;
     }
-    return part_count <= stage->part_room && bytes <= stage->byte_room;
+    return part_count <= bounce->part_room && bytes <= bounce->byte_room;
 }
 
 /* Lists the parts that hold some of the window, and joins those that lie end to end. */
-static tutti_status_t list_parts(const window_t *window, nccl_part_t *parts, int *count)
+static tutti_status_t list_parts(const collnet_window_t *window, nccl_part_t *parts, int *count)
 {
     size_t missing = window->bytes;
 
@@ -76,43 +76,43 @@ static tutti_status_t list_parts(const window_t *window, nccl_part_t *parts, int
     return TUTTI_OK;
 }
 
-tutti_status_t window_locate(const window_t *window, stage_t *stage, void **start)
+tutti_status_t window_locate(const collnet_window_t *window, bounce_buffer_t *bounce, void **start)
 {
     int count;
 
     if (window->part_count < 0 || (window->part_count > 0 && !window->parts))
         return tutti_fail(TUTTI_ERR_INVALID, "there is no list of %d parts", window->part_count);
-    if (!make_room(stage, 0, (size_t)window->part_count))
+    if (!make_room(bounce, 0, (size_t)window->part_count))
         return out_of_memory();
 
-    tutti_status_t status = list_parts(window, stage->parts, &count);
+    tutti_status_t status = list_parts(window, bounce->parts, &count);
     if (status != TUTTI_OK)
         return status;
-    if (count > 1 && !make_room(stage, window->bytes, 0))
+    if (count > 1 && !make_room(bounce, window->bytes, 0))
         return out_of_memory();
-    stage->part_count = count > 1 ? count : 0;
-    *start = count > 1 ? stage->bytes : count == 1 ? stage->parts[0].address : NULL;
+    bounce->part_count = count > 1 ? count : 0;
+    *start = count > 1 ? bounce->bytes : count == 1 ? bounce->parts[0].address : NULL;
     return TUTTI_OK;
 }
 
-void stage_gather(const stage_t *stage)
+void bounce_gather(const bounce_buffer_t *bounce)
 {
-    char *at = stage->bytes;
+    char *at = bounce->bytes;
 
-    for (int i = 0; i < stage->part_count; at += stage->parts[i++].bytes)
-        memcpy(at, stage->parts[i].address, stage->parts[i].bytes);
+    for (int i = 0; i < bounce->part_count; at += bounce->parts[i++].bytes)
+        memcpy(at, bounce->parts[i].address, bounce->parts[i].bytes);
 }
 
-void stage_scatter(const stage_t *stage)
+void bounce_scatter(const bounce_buffer_t *bounce)
 {
-    const char *at = stage->bytes;
+    const char *at = bounce->bytes;
 
-    for (int i = 0; i < stage->part_count; at += stage->parts[i++].bytes)
-        memcpy(stage->parts[i].address, at, stage->parts[i].bytes);
+    for (int i = 0; i < bounce->part_count; at += bounce->parts[i++].bytes)
+        memcpy(bounce->parts[i].address, at, bounce->parts[i].bytes);
 }
 
-void stage_free(stage_t *stage)
+void bounce_free(bounce_buffer_t *bounce)
 {
-    free(stage->bytes);
-    free(stage->parts);
+    free(bounce->bytes);
+    free(bounce->parts);
 }

@@ -11,7 +11,7 @@
 #define OFI "TUTTI_TLS=self,ofi", "TUTTI_IFACE=lo"
 #define STRICT "FI_PROVIDER", ("FI_PROVIDER_PATH=" BUILD_DIR "/tests/mocks/fabric/.libs")
 
-/* The flood is left out: it asks nothing more of the provider, and would take 45,000 pieces. */
+/* The flood is left out: it asks nothing more of the provider, and would take 45,000 fragments. */
 static void expect_conformance(const char *const *environment)
 {
     outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*-*flood"),
@@ -47,13 +47,13 @@ TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
     EXPECT_CONTAINS(outcomes[0].err, "uses the provider strict on lo");
 }
 
-static void send_just_over_whole_pieces(int rank, int size, void *argument)
+static void send_just_over_whole_fragments(int rank, int size, void *argument)
 {
-    enum { PIECE = 5000, MOST = 2 * PIECE + 140 };
+    enum { FRAGMENT = 5000, MOST = 2 * FRAGMENT + 140 };
     unsigned char *bytes = scratch_memory(MOST);
 
     (void)size, (void)argument;
-    for (size_t count = 2 * PIECE - 2; count <= MOST; count++) {
+    for (size_t count = 2 * FRAGMENT - 2; count <= MOST; count++) {
         for (size_t i = 0; i < count; i++)
             bytes[i] = rank == 0 ? (unsigned char)(i % 251 + count) : 0;
         EXPECT_OK(rank == 0 ? tutti_send(tutti_world(), bytes, count, TUTTI_UINT8, 1, 0)
@@ -63,12 +63,12 @@ static void send_just_over_whole_pieces(int rank, int size, void *argument)
     }
 }
 
-TEST(ofi, sends_no_piece_so_short_that_a_close_could_lose_it)
+TEST(ofi, sends_no_fragment_so_short_that_a_close_could_lose_it)
 {
-    run_world(2, send_just_over_whole_pieces, .environment = STRINGS(OFI, STRICT));
+    run_world(2, send_just_over_whole_fragments, .environment = STRINGS(OFI, STRICT));
 }
 
-/* Each rank hears from more senders than it has receive slots for pieces, and each of those has
+/* Each rank hears from more senders than it has receive slots for fragments, and each of those has
  * more receivers than send slots. */
 static void exchange_with_all(int rank, int size, void *argument)
 {

@@ -7,7 +7,7 @@
 
 enum { DESCRIPTOR_LIMIT = 100 };
 
-static void greet(end_t *end)
+static void connect_neighbours(end_t *end)
 {
     tutti_transfer_t *send = send_to(end, end->next, 0, NULL, 0);
 
@@ -28,7 +28,7 @@ static void close_end(end_t *end, int64_t deadline)
 /* No other end polls, as if it were stopped. */
 static void closes_when_waiting_is_futile(end_t *end)
 {
-    greet(end);
+    connect_neighbours(end);
     if (end->self == 0) {
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, pattern(50000, 1), 50000)));
         end->futile = true;
@@ -47,7 +47,7 @@ static void delivers_before_a_close_though_the_peer_sends(end_t *end)
     enum { BYTES = 100000, MESSAGES = 8 };
     char *data = pattern(BYTES, 1), *got = scratch_memory(BYTES);
 
-    greet(end);
+    connect_neighbours(end);
     for (int i = 0; end->self == 0 && i < MESSAGES; i++)
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, data, BYTES)));
     if (end->self == 1) {
@@ -65,7 +65,7 @@ static void receives_from_a_peer_to_which_sends_fail(end_t *end)
 {
     int word = 42, got = 0;
 
-    greet(end);
+    connect_neighbours(end);
     if (end->self == 0) {
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, &word, sizeof word)));
         close_end(end, 0);
@@ -184,7 +184,7 @@ static void names_the_limit_when_it_cannot_buffer(end_t *end)
 {
     enum { BYTES = 256 << 20 };
 
-    greet(end);
+    connect_neighbours(end);
     if (end->self == 0) {
         send_to(end, 1, 1, scratch_memory(BYTES), BYTES);
         send_to(end, 1, 2, NULL, 0);

@@ -142,21 +142,23 @@ static void wakes_a_sleeper(end_t *end)
 {
     int word = 42, got = 0;
 
-    for (int turn = 0; turn < ENDS; turn++) {
-        tutti_transfer_t *recv = end->previous == turn ? recv_from(end, turn, 9, &got, 4) : NULL;
+    for (int sender = 0; sender < ENDS; sender++) {
+        tutti_transfer_t *recv =
+            end->previous == sender ? recv_from(end, sender, 9, &got, 4) : NULL;
 
         end_meet(end);
-        if (end->self == turn) {
+        if (end->self == sender) {
             poll(NULL, 0, 20);
             EXPECT_OK(end_finish(end, send_to(end, end->next, 9, &word, 4)));
         }
-        for (int naps = 0; recv && recv->status == TUTTI_IN_PROGRESS;) {
+        for (int sleeps = 0; recv && recv->status == TUTTI_IN_PROGRESS;) {
             struct pollfd watched = {end->tl->arm(end->context), POLLIN, 0};
             bool moved = end->tl->progress(end->context, true);
 
             if (!moved && recv->status == TUTTI_IN_PROGRESS)
-                naps =
-                    poll(&watched, 1, watched.fd < 0 || naps == 0 ? 1 : 60000) > 0 ? 0 : naps + 1;
+                sleeps = poll(&watched, 1, watched.fd < 0 || sleeps == 0 ? 1 : 60000) > 0
+                             ? 0
+                             : sleeps + 1;
             EXPECT(tutti_now() < end->deadline);
         }
     }

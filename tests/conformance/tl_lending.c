@@ -26,7 +26,7 @@ static bool borrow(end_t *end, int peer, size_t bytes, uint64_t wanted)
     return true;
 }
 
-static size_t loan_bytes(const end_t *end, uint64_t number)
+static size_t lent_bytes(const end_t *end, uint64_t number)
 {
     return number % 64 == 0 ? number * 7919 % end->traits.slot_bytes : number % 131;
 }
@@ -42,9 +42,9 @@ static void lends_in_order_to_several_readers(end_t *end)
         uint64_t before = sent + from_previous + from_next;
 
         if (sent < MESSAGES)
-            sent += lend(end, readers, 1 + (int)(sent % 2), loan_bytes(end, sent), sent);
-        from_previous += borrow(end, end->previous, loan_bytes(end, from_previous), from_previous);
-        from_next += borrow(end, end->next, loan_bytes(end, from_next), from_next) ? 2 : 0;
+            sent += lend(end, readers, 1 + (int)(sent % 2), lent_bytes(end, sent), sent);
+        from_previous += borrow(end, end->previous, lent_bytes(end, from_previous), from_previous);
+        from_next += borrow(end, end->next, lent_bytes(end, from_next), from_next) ? 2 : 0;
         if (sent + from_previous + from_next == before)
             end_progress(end, false);
     }
@@ -69,28 +69,32 @@ static void knows_what_its_readers_and_writers_have_done(end_t *end)
 }
 
 /* There are more than any socket's queue holds. Every other one carries a descriptor. */
-static void passes_notes_with_descriptors(end_t *end)
+static void passes_ipc_messages_with_descriptors(end_t *end)
 {
-    enum { NOTES = 1500 };
+    enum { MESSAGES = 1500 };
     const tutti_tl_lending_t *lending = &end->tl->lending;
-    int mine = memfd_create("note", MFD_CLOEXEC), sent = 0, heard = 0, note, peer, descriptor;
+    int mine = memfd_create("message", MFD_CLOEXEC), sent = 0, received = 0, message, peer,
+        descriptor;
 
     EXPECT(mine >= 0 && ftruncate(mine, end->self) == 0);
-    EXPECT_STATUS(lending->hear(end->context, &peer, &note, sizeof note, &descriptor),
+    EXPECT_STATUS(lending->hear(end->context, &peer, &message, sizeof message, &descriptor),
                   TUTTI_IN_PROGRESS);
     end_meet(end);
 
     int descriptors = count_descriptors();
-    while (sent < NOTES || heard < NOTES) {
+    while (sent < MESSAGES || received < MESSAGES) {
         tutti_status_t status = TUTTI_OK;
 
-        while (sent < NOTES && (status = lending->tell(end->context, end->next, &sent, sizeof sent,
-                                                       sent % 2 ? mine : -1)) == TUTTI_OK)
+        while (sent < MESSAGES &&
+               (status = lending->tell(end->context, end->next, &sent, sizeof sent,
+                                       sent % 2 ? mine : -1)) == TUTTI_OK)
             sent++;
         EXPECT(status >= TUTTI_OK);
-        for (; lending->hear(end->context, &peer, &note, sizeof note, &descriptor) == TUTTI_OK;
-             heard++) {
-            EXPECT(peer == end->previous && note == heard && (descriptor >= 0) == note % 2);
+        for (;
+             lending->hear(end->context, &peer, &message, sizeof message, &descriptor) == TUTTI_OK;
+             received++) {
+            EXPECT(peer == end->previous && message == received &&
+                   (descriptor >= 0) == message % 2);
             EXPECT(descriptor < 0 ||
                    (lseek(descriptor, 0, SEEK_END) == peer && close(descriptor) == 0));
         }
@@ -224,18 +228,18 @@ static void joins_ends_whose_slots_differ(const void *argument)
 }
 
 /* A small send buffer stands in for the hundreds of sleepers that fill the usual one. */
-static void wake_a_crowd(const void *argument)
+static void wake_many_sleepers(const void *argument)
 {
-    enum { CROWD = 24 };
+    enum { SLEEPERS = 24 };
     const component_t *component = argument;
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
-    tutti_tl_address_t addresses[CROWD];
-    struct pollfd bells[CROWD];
-    void *ends[CROWD];
-    int readers[CROWD];
+    tutti_tl_address_t addresses[SLEEPERS];
+    struct pollfd wakeups[SLEEPERS];
+    void *ends[SLEEPERS];
+    int readers[SLEEPERS];
 
-    for (int i = 0; i < CROWD; i++) {
-        tutti_tl_params_t params = {sizeof params,     component->settings, i, CROWD, 1,
+    for (int i = 0; i < SLEEPERS; i++) {
+        tutti_tl_params_t params = {sizeof params,     component->settings, i, SLEEPERS, 1,
                                     .interfaces = "lo"};
         char *address = scratch_memory(TUTTI_TL_ADDRESS_MAX);
 
@@ -243,16 +247,16 @@ static void wake_a_crowd(const void *argument)
             tl->open(&params, &(tutti_tl_traits_t){.size = sizeof(tutti_tl_traits_t)}, &ends[i]));
         addresses[i] = (tutti_tl_address_t){address, tl->address(ends[i], address)};
     }
-    for (int i = 0; i < CROWD; i++) {
+    for (int i = 0; i < SLEEPERS; i++) {
         EXPECT_OK(tl->connect(ends[i], addresses, deadline_after(SECOND), &(uint64_t){0}));
-        bells[i] = (struct pollfd){tl->arm(ends[i]), POLLIN, 0};
+        wakeups[i] = (struct pollfd){tl->arm(ends[i]), POLLIN, 0};
         readers[i] = i;
     }
-    EXPECT_EQUAL(setsockopt(bells[0].fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int)), 0);
-    EXPECT(tl->lending.reserve(ends[0], readers + 1, CROWD - 1, 0));
+    EXPECT_EQUAL(setsockopt(wakeups[0].fd, SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int)), 0);
+    EXPECT(tl->lending.reserve(ends[0], readers + 1, SLEEPERS - 1, 0));
     tl->lending.publish(ends[0], 0);
-    EXPECT_EQUAL(poll(bells + 1, CROWD - 1, 0), CROWD - 1);
-    for (int i = 0; i < CROWD; i++)
+    EXPECT_EQUAL(poll(wakeups + 1, SLEEPERS - 1, 0), SLEEPERS - 1);
+    for (int i = 0; i < SLEEPERS; i++)
         tl->close(ends[i], 0);
 }
 
@@ -269,7 +273,7 @@ TEST_GENERATOR(add_lending_transports)
 
         if (strcmp(tl->component.name, "shm") == 0) {
             ADD(keeps_short_messages_to_a_few_pages);
-            test_add(wake_a_crowd, &list[i], "tl_shm.wakes_a_crowd");
+            test_add(wake_many_sleepers, &list[i], "tl_shm.wakes_many_sleepers");
             test_add(joins_ends_whose_slots_differ, &list[i],
                      "tl_shm.joins_ends_whose_slots_differ");
         }
@@ -279,7 +283,7 @@ TEST_GENERATOR(add_lending_transports)
             ADD(lends_in_order_to_several_readers);
             ADD(lends_what_it_promises_and_then_names_its_creditor);
             ADD(knows_what_its_readers_and_writers_have_done);
-            ADD(passes_notes_with_descriptors);
+            ADD(passes_ipc_messages_with_descriptors);
             ADD(lends_past_a_message_that_nobody_receives);
         }
     }

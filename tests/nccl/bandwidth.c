@@ -1,4 +1,4 @@
-/* Streams messages from rank 0 to rank 1, by turns through Tutti's own send and recv and through
+/* Streams messages from rank 0 to rank 1, alternately through Tutti's own send and recv and through
  * the plugin's net table, and prints the median rate of each and the median of their ratios. usage:
  * tutti run -n 2 --hosts 2 bandwidth [BYTES [MESSAGES]] */
 #include <dlfcn.h>
@@ -10,7 +10,7 @@
 
 #include "../../plugins/nccl/abi.h"
 
-enum { IN_FLIGHT = 8, TURNS = 41 };
+enum { IN_FLIGHT = 8, ROUNDS = 41 };
 
 #define CHECK(call) ((call) == 0 ? (void)0 : give_up(#call))
 
@@ -100,7 +100,7 @@ static int ascending(const void *left, const void *right)
 int main(int argc, char **argv)
 {
     long messages = argc > 2 ? strtol(argv[2], NULL, 10) : 200;
-    double own[TURNS], plugin[TURNS], shares[TURNS];
+    double own[ROUNDS], plugin[ROUNDS], shares[ROUNDS];
 
     bytes = argc > 1 ? strtoul(argv[1], NULL, 10) : bytes;
     CHECK(tutti_init(NULL));
@@ -108,17 +108,17 @@ int main(int argc, char **argv)
     memset(buffer, 1, IN_FLIGHT * bytes);
     rank = tutti_team_rank(tutti_world());
     connect_ranks();
-    for (int turn = 0; turn < TURNS; turn++) {
-        own[turn] = stream(post_own, await_own, messages);
-        plugin[turn] = stream(post_plugin, await_plugin, messages);
-        shares[turn] = plugin[turn] / own[turn];
+    for (int round = 0; round < ROUNDS; round++) {
+        own[round] = stream(post_own, await_own, messages);
+        plugin[round] = stream(post_plugin, await_plugin, messages);
+        shares[round] = plugin[round] / own[round];
     }
-    qsort(own, TURNS, sizeof *own, ascending);
-    qsort(plugin, TURNS, sizeof *plugin, ascending);
-    qsort(shares, TURNS, sizeof *shares, ascending);
+    qsort(own, ROUNDS, sizeof *own, ascending);
+    qsort(plugin, ROUNDS, sizeof *plugin, ascending);
+    qsort(shares, ROUNDS, sizeof *shares, ascending);
     if (rank == 0)
-        printf("send and recv %.3f GB/s, the plugin %.3f GB/s: %.0f%%\n", own[TURNS / 2],
-               plugin[TURNS / 2], 100 * shares[TURNS / 2]);
+        printf("send and recv %.3f GB/s, the plugin %.3f GB/s: %.0f%%\n", own[ROUNDS / 2],
+               plugin[ROUNDS / 2], 100 * shares[ROUNDS / 2]);
     CHECK(rank ? net->close_receive(comm) : net->close_send(comm));
     CHECK(net->finalize(context));
     CHECK(tutti_finalize());

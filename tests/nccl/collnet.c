@@ -235,7 +235,7 @@ static void call_everything(int rank, int size, void *argument)
     EXPECT_EQUAL(host_properties(true, 0).pointers, NCCL_POINTER_HOST);
     EXPECT_EQUAL(host_properties(true, 0).largest_collective, 512 * MIB);
     run_proxy(join, NULL, &group);
-    EXPECT_CONTAINS(take_notices(),
+    EXPECT_CONTAINS(take_info_log(),
                     scratch_text("CollNet has joined a team of %d as rank %d", size, rank));
 
     /* A comm begins with its team. */
@@ -293,10 +293,10 @@ static void expect_algorithm(int rank, int size, void *name)
     group_t group = {rank, size, NULL};
 
     join(&group);
-    take_notices();
+    take_info_log();
     EXPECT_SUCCESS(allreduce(&group, &rank, &rank, 1, INT32, SUM));
     EXPECT_EQUAL(rank, 1);
-    EXPECT_CONTAINS(take_notices(), name);
+    EXPECT_CONTAINS(take_info_log(), name);
     leave(&group);
 }
 
@@ -316,10 +316,10 @@ static void expect_window_algorithms(int rank, int size, void *names)
     group_t group = {rank, size, NULL};
 
     join(&group);
-    take_notices();
+    take_info_log();
     try_window(&group, 1, 2 * PER_RANK - 2, 0);
 
-    const char *log = take_notices();
+    const char *log = take_info_log();
     for (const char *const *name = names; *name; name++)
         EXPECT_CONTAINS(log, *name);
     leave(&group);

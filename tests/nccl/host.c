@@ -79,12 +79,12 @@ const outcome_t *run_host_job(const variant_t *variant, job_t *job)
 /* ---- The log ---- */
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
-static char warnings[LOG_BYTES], notices[LOG_BYTES];
+static char warnings[LOG_BYTES], info_log[LOG_BYTES];
 
 static void keep_line(int level, unsigned long topics, const char *file, int line,
                       const char *format, ...)
 {
-    char text[2048], *log = level == NCCL_LOG_WARN ? warnings : notices;
+    char text[2048], *log = level == NCCL_LOG_WARN ? warnings : info_log;
     va_list arguments;
 
     EXPECT(topics & NCCL_TOPIC_NET);
@@ -112,9 +112,9 @@ const char *take_warnings(void)
     return take(warnings);
 }
 
-const char *take_notices(void)
+const char *take_info_log(void)
 {
-    return take(notices);
+    return take(info_log);
 }
 
 void expect_result_at(const char *file, int line, const char *what, nccl_result_t actual,

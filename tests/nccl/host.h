@@ -68,7 +68,7 @@ void expect_result_at(const char *file, int line, const char *what, nccl_result_
                       nccl_result_t wanted, const char *part);
 
 const char *take_warnings(void); /* as lines */
-const char *take_notices(void);
+const char *take_info_log(void);
 
 /* ---- Connections and messages ---- */
 

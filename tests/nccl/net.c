@@ -135,7 +135,7 @@ static void expect_device(const char *name)
     EXPECT_EQUAL(properties.member_count, 1);
     EXPECT_EQUAL(properties.largest_message, 1024 * MIB);
     EXPECT_EQUAL(properties.rail, -1);
-    EXPECT_CONTAINS(take_notices(),
+    EXPECT_CONTAINS(take_info_log(),
                     scratch_text("device 0 is %s, through tl/%s", name,
                                  strstr(getenv("TUTTI_TLS") ?: "", "ucx") ? "ucx" : "ofi"));
 }
@@ -260,17 +260,17 @@ TEST(nccl, reads_speeds_and_pci_paths_from_sysfs)
     run_ranks(1, describe_made_up_devices, .hosts = hosts_make(1, AF_INET), .placement = "0");
 }
 
-static void expect_notice(int rank, int size, void *part)
+static void expect_info(int rank, int size, void *part)
 {
-    EXPECT_CONTAINS(take_notices(), part);
+    EXPECT_CONTAINS(take_info_log(), part);
 }
 
 TEST(nccl, takes_the_transport_with_the_best_score_and_logs_through_nccl)
 {
     skip_without("ofi");
     skip_without("ucx");
-    run_hosts(&over_ofi, "0", expect_notice, "through tl/ucx", STRINGS("TUTTI_TL_UCX_SCORE=99"));
-    EXPECT_TEXT(run_hosts(&over_ofi, "0", expect_notice, "NET/Tutti: tl/ofi uses the provider",
+    run_hosts(&over_ofi, "0", expect_info, "through tl/ucx", STRINGS("TUTTI_TL_UCX_SCORE=99"));
+    EXPECT_TEXT(run_hosts(&over_ofi, "0", expect_info, "NET/Tutti: tl/ofi uses the provider",
                           STRINGS("TUTTI_LOG_LEVEL=info"))
                     ->err,
                 "");
@@ -314,13 +314,14 @@ VARIANT_TEST(nccl_net, never_blocks_in_connect_or_accept, 12)
 
 /* ---- Memory ---- */
 
-/* That provider has 24 regions, demands one for each piece, and aborts if one ends while in use. */
+/* That provider has 24 regions, demands one for each fragment, and aborts if one ends while in use.
+ */
 static void move_registered(int rank, int size, void *argument)
 {
     char *buffer = scratch_memory(MIB);
     void *comm = connect_pair(), *region;
 
-    EXPECT_CONTAINS(take_notices(), "the provider strict");
+    EXPECT_CONTAINS(take_info_log(), "the provider strict");
     for (unsigned round = 0; round < 30; round++) {
         fill_pattern(buffer, MIB, rank == 0 ? round : 99);
         EXPECT_SUCCESS(net.register_memory(comm, buffer, MIB, NCCL_POINTER_HOST, &region));

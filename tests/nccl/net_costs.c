@@ -80,7 +80,7 @@ static void stay_flat(int rank, int size, void *argument)
     ptrdiff_t heap = heap_bytes();
 
     connect_and_close(rank, 1000);
-    /* The keeper frees a channel a moment after its close. */
+    /* The service thread frees a channel a moment after its close. */
     for (int64_t deadline = deadline_after(10 * SECOND);
          heap_bytes() - heap >= SLACK && tutti_now() < deadline;)
         usleep(1000);
@@ -123,7 +123,7 @@ static void hold_many(int rank, int size, void *argument)
     for (size_t i = 0; i < COUNT_OF(comms); i++)
         close_pair(comms[i]);
 
-    /* The transport goes too, after a while. The receiver keeps its door. */
+    /* The transport goes too, after a while. The receiver keeps its listener. */
     while (count_descriptors() > at_first + (rank == 0 ? 1 : 3))
         usleep(5000);
     pass_message(comms[0] = connect_pair(), 1);

@@ -19,9 +19,9 @@ enum { ONLY_IF_ASKED = 1, TCP_LAYERED, TCP, HARDWARE };
 /* By the start of a provider's name; the first match counts, and any other drives hardware. */
 static const struct {
     const char *prefix;
-    int grade;
+    int priority;
     bool one_host;
-} grades[] = {
+} known_providers[] = {
     {"net;", TCP_LAYERED, false},
     {"tcp;", TCP_LAYERED, false},
     {"net", TCP, false},
@@ -38,8 +38,8 @@ static size_t row_of(const struct fi_info *info)
 {
     size_t row = 0;
 
-    while (strncmp(info->fabric_attr->prov_name, grades[row].prefix, strlen(grades[row].prefix)) !=
-           0)
+    while (strncmp(info->fabric_attr->prov_name, known_providers[row].prefix,
+                   strlen(known_providers[row].prefix)) != 0)
         row++;
     return row;
 }
@@ -57,7 +57,7 @@ static const struct {
     {"FI_TCP_MAX_RX_SIZE", "512", FI_VERSION(1, 20)},
 };
 
-static int list_offers(struct fi_info **list)
+static int list_infos(struct fi_info **list)
 {
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
         if (fi_version() >= presets[i].since &&
@@ -120,17 +120,17 @@ static int merit(const struct fi_info *info, const struct ifaddrs *interfaces, c
 {
     const char *asked = getenv("FI_PROVIDER");
     const struct sockaddr *address = ip_address(info);
-    int grade = grades[row_of(info)].grade, best = address ? 0 : 1;
+    int priority = known_providers[row_of(info)].priority, best = address ? 0 : 1;
 
-    if ((grade == ONLY_IF_ASKED && (!asked || !*asked || *asked == '^')) ||
+    if ((priority == ONLY_IF_ASKED && (!asked || !*asked || *asked == '^')) ||
         provider_tag_mask(info) < LEAST_TAG_MASK ||
-        info->ep_attr->max_msg_size <= sizeof(header_t) || info->rx_attr->size < 2 ||
+        info->ep_attr->max_msg_size <= sizeof(ofi_header_t) || info->rx_attr->size < 2 ||
         info->tx_attr->size < 2)
         return 0;
     for (const struct ifaddrs *at = interfaces; at && best == 0; at = at->ifa_next)
         if (same_host_address(address, at->ifa_addr))
             best = tutti_interface_merit(filter, at);
-    return best ? grade << 16 | best : 0;
+    return best ? priority << 16 | best : 0;
 }
 
 static bool is_loopback(const struct sockaddr *address)
@@ -148,7 +148,7 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 static uint64_t reach_of(const struct fi_info *info, uint64_t host)
 {
     const struct sockaddr *address = ip_address(info);
-    uint64_t hash = mix(grades[row_of(info)].one_host ? host : 1, info->addr_format);
+    uint64_t hash = mix(known_providers[row_of(info)].one_host ? host : 1, info->addr_format);
 
     for (const char *letter = info->fabric_attr->prov_name; *letter; letter++)
         hash = mix(hash, (uint64_t)*letter);
@@ -184,10 +184,10 @@ static void add_name(const char *name, char *names, size_t bytes)
         snprintf(names + used, bytes - used, "%s%s", used ? "," : "", name);
 }
 
-/* Finds the first offer with the most merit, on the device `only` if that is given, and names the
+/* Finds the first entry with the most merit, on the device `only` if that is given, and names the
  * devices of all that are as good. */
-static tutti_status_t survey(const char *filter, const char *only, struct fi_info **copy,
-                             char *names, size_t bytes)
+static tutti_status_t choose_info(const char *filter, const char *only, struct fi_info **copy,
+                                  char *names, size_t bytes)
 {
     struct fi_info *list, *chosen = NULL;
     struct ifaddrs *interfaces;
@@ -199,7 +199,7 @@ static tutti_status_t survey(const char *filter, const char *only, struct fi_inf
         return status;
 
     errno = 0;
-    int result = list_offers(&list), best = 0, shortage = result ? failure_in_errno() : 0;
+    int result = list_infos(&list), best = 0, shortage = result ? failure_in_errno() : 0;
     if (shortage != 0)
         return tutti_fail_errno(-shortage, "libfabric cannot list its providers");
     if (result == -FI_ENODATA)
@@ -235,7 +235,7 @@ static tutti_status_t survey(const char *filter, const char *only, struct fi_inf
 tutti_status_t provider_devices(const char *filter, char *names, size_t bytes)
 {
     struct fi_info *chosen = NULL;
-    tutti_status_t status = survey(filter, NULL, &chosen, names, bytes);
+    tutti_status_t status = choose_info(filter, NULL, &chosen, names, bytes);
 
     fi_freeinfo(chosen);
     return status;
@@ -245,13 +245,13 @@ tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *pa
 {
     char no_names[1];
     tutti_status_t status =
-        survey(params->interfaces, params->device, &provider->info, no_names, sizeof no_names);
+        choose_info(params->interfaces, params->device, &provider->info, no_names, sizeof no_names);
 
     if (status != TUTTI_OK)
         return status;
 
-    int grade = grades[row_of(provider->info)].grade;
-    provider->over_tcp = grade == TCP || grade == TCP_LAYERED;
+    int priority = known_providers[row_of(provider->info)].priority;
+    provider->over_tcp = priority == TCP || priority == TCP_LAYERED;
     provider->reach = reach_of(provider->info, params->host);
     return TUTTI_OK;
 }

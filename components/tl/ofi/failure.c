@@ -57,7 +57,7 @@ void failure_of_all(ofi_t *ofi, int error)
 }
 
 /* The peer cannot get past a message that broke off, so one failure ends all sends to it. */
-void failure_of_peer(ofi_t *ofi, peer_t *peer, int error)
+void failure_of_peer(ofi_t *ofi, ofi_peer_t *peer, int error)
 {
     if (error == -FI_ENOMEM || error == -FI_EMFILE || error == -ENFILE) {
         failure_of_all(ofi, error);
@@ -67,7 +67,7 @@ void failure_of_peer(ofi_t *ofi, peer_t *peer, int error)
     }
 }
 
-void failure_put_off(ofi_t *ofi)
+void failure_postpone(ofi_t *ofi)
 {
     if (!ofi->failure)
         ofi->last_polls = LAST_POLLS;

@@ -3,8 +3,8 @@
 
 #include "ofi.h"
 
-#define SMALLEST_SPARE ((size_t)128)
-#define MOST_SPARE_BYTES ((size_t)16 << 20)
+#define SMALLEST_BUFFER ((size_t)128)
+#define MOST_BUFFER_BYTES ((size_t)16 << 20)
 
 static int register_memory(ofi_t *ofi, const void *memory, size_t bytes, uint64_t access,
                            struct fid_mr **registered)
@@ -38,10 +38,11 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
     if (!ofi->registers)
         return TUTTI_OK;
 
-    pin_t *made = malloc(sizeof *made);
+    ofi_pin_t *made = malloc(sizeof *made);
     if (!made)
         return tutti_fail_errno(ENOMEM, "tl/ofi cannot pin a buffer");
-    *made = (pin_t){.start = (uintptr_t)buffer, .end = (uintptr_t)buffer + bytes, .holds = 1};
+    *made =
+        (ofi_pin_t){.start = (uintptr_t)buffer, .end = (uintptr_t)buffer + bytes, .references = 1};
 
     int result = register_memory(ofi, buffer, bytes, FI_SEND | FI_RECV, &made->region);
     if (result != 0) {
@@ -55,9 +56,9 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
     return TUTTI_OK;
 }
 
-static void release_pin(pin_t *pin)
+static void release_pin(ofi_pin_t *pin)
 {
-    if (--pin->holds > 0)
+    if (--pin->references > 0)
         return;
     fi_close(&pin->region->fid);
     free(pin);
@@ -68,21 +69,21 @@ void memory_unpin(void *context, void *pin)
     (void)context;
     if (!pin)
         return;
-    LIST_REMOVE((pin_t *)pin, link);
+    LIST_REMOVE((ofi_pin_t *)pin, link);
     release_pin(pin);
 }
 
 /* Memory that the caller has not pinned is registered for one transfer only: we cannot see it being
  * unmapped, but the provider's own cache of registrations can. */
-int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes)
+int packet_register(ofi_t *ofi, ofi_packet_t *packet, const void *memory, size_t bytes)
 {
-    uint64_t access = packet->role == HEAD_OUT || packet->role == PIECE_OUT ? FI_SEND : FI_RECV;
+    uint64_t access = packet->role == HEAD_OUT || packet->role == FRAGMENT_OUT ? FI_SEND : FI_RECV;
 
     if (!ofi->registers)
         return 0;
-    for (pin_t *pin = LIST_FIRST(&ofi->pins); pin; pin = LIST_NEXT(pin, link)) {
+    for (ofi_pin_t *pin = LIST_FIRST(&ofi->pins); pin; pin = LIST_NEXT(pin, link)) {
         if (pin->start <= (uintptr_t)memory && (uintptr_t)memory + bytes <= pin->end) {
-            pin->holds++;
+            pin->references++;
             packet->pin = pin;
             packet->region = pin->region;
             return 0;
@@ -91,7 +92,7 @@ int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t byt
     return register_memory(ofi, memory, bytes, access, &packet->region);
 }
 
-static void deregister(packet_t *packet)
+static void deregister(ofi_packet_t *packet)
 {
     if (packet->pin)
         release_pin(packet->pin);
@@ -101,18 +102,18 @@ static void deregister(packet_t *packet)
     packet->pin = NULL;
 }
 
-static int make_packet(ofi_t *ofi, role_t role, packet_t **made)
+static int make_packet(ofi_t *ofi, packet_role_t role, ofi_packet_t **made)
 {
     bool carries = role == HEAD_IN || (role == HEAD_OUT && !ofi->gathers);
     size_t room = carries ? ofi->eager_bytes : 0;
-    packet_t *packet = malloc(sizeof *packet + room);
+    ofi_packet_t *packet = malloc(sizeof *packet + room);
 
     if (!packet)
         return -FI_ENOMEM;
-    *packet = (packet_t){.role = role, .made_before = ofi->last_made};
+    *packet = (ofi_packet_t){.role = role, .made_before = ofi->last_made};
 
     int result =
-        carries ? packet_register(ofi, packet, &packet->header, sizeof(header_t) + room) : 0;
+        carries ? packet_register(ofi, packet, &packet->header, sizeof(ofi_header_t) + room) : 0;
     if (result == 0)
         *made = ofi->last_made = packet;
     else
@@ -120,7 +121,7 @@ static int make_packet(ofi_t *ofi, role_t role, packet_t **made)
     return result;
 }
 
-int packet_take(ofi_t *ofi, role_t role, void *owner, packet_t **taken)
+int packet_take(ofi_t *ofi, packet_role_t role, void *owner, ofi_packet_t **taken)
 {
     int result = 0;
 
@@ -133,51 +134,51 @@ int packet_take(ofi_t *ofi, role_t role, void *owner, packet_t **taken)
     return result;
 }
 
-void packet_return(ofi_t *ofi, packet_t *packet)
+void packet_return(ofi_t *ofi, ofi_packet_t *packet)
 {
-    if (packet->role == PIECE_OUT || packet->role == PIECE_IN)
+    if (packet->role == FRAGMENT_OUT || packet->role == FRAGMENT_IN)
         deregister(packet);
     STAILQ_INSERT_HEAD(&ofi->idle_packets[packet->role], packet, link);
 }
 
-/* Spares come in powers of two. SIZE_CLASSES: too large to keep. */
+/* Buffers come in powers of two. SIZE_CLASSES: too large to keep. */
 static int class_of(size_t bytes)
 {
     int class = 0;
 
-    if (bytes > MOST_SPARE_BYTES)
+    if (bytes > MOST_BUFFER_BYTES)
         return SIZE_CLASSES;
-    while (SMALLEST_SPARE << class < bytes)
+    while (SMALLEST_BUFFER << class < bytes)
         class ++;
     return class;
 }
 
-void *spare_take(ofi_t *ofi, size_t bytes)
+void *buffer_take(ofi_t *ofi, size_t bytes)
 {
     int class = class_of(bytes);
 
     if (class == SIZE_CLASSES)
         return bytes < PTRDIFF_MAX ? malloc(bytes) : NULL;
 
-    void **spare = ofi->spares[class];
-    if (!spare)
-        return malloc(SMALLEST_SPARE << class);
-    ofi->spares[class] = *spare;
-    ofi->spare_bytes -= SMALLEST_SPARE << class;
-    return spare;
+    void **buffer = ofi->pool[class];
+    if (!buffer)
+        return malloc(SMALLEST_BUFFER << class);
+    ofi->pool[class] = *buffer;
+    ofi->pooled_bytes -= SMALLEST_BUFFER << class;
+    return buffer;
 }
 
-void spare_return(ofi_t *ofi, void *memory, size_t bytes)
+void buffer_return(ofi_t *ofi, void *memory, size_t bytes)
 {
     int class = class_of(bytes);
 
-    if (class == SIZE_CLASSES || ofi->spare_bytes >= MOST_SPARE_BYTES) {
+    if (class == SIZE_CLASSES || ofi->pooled_bytes >= MOST_BUFFER_BYTES) {
         free(memory);
         return;
     }
-    *(void **)memory = ofi->spares[class];
-    ofi->spares[class] = memory;
-    ofi->spare_bytes += SMALLEST_SPARE << class;
+    *(void **)memory = ofi->pool[class];
+    ofi->pool[class] = memory;
+    ofi->pooled_bytes += SMALLEST_BUFFER << class;
 }
 
 /* Operations end before their regions do, except that a provider may refuse to close an endpoint
@@ -185,14 +186,14 @@ void spare_return(ofi_t *ofi, void *memory, size_t bytes)
 void memory_release(ofi_t *ofi)
 {
     provider_stop(&ofi->provider);
-    for (packet_t *packet = ofi->last_made; packet; packet = packet->made_before)
+    for (ofi_packet_t *packet = ofi->last_made; packet; packet = packet->made_before)
         deregister(packet);
     provider_stop(&ofi->provider);
 
     receive_discard(ofi);
-    for (packet_t *packet; (packet = ofi->last_made); free(packet))
+    for (ofi_packet_t *packet; (packet = ofi->last_made); free(packet))
         ofi->last_made = packet->made_before;
     for (int class = 0; class < SIZE_CLASSES; class ++)
-        for (void **spare; (spare = ofi->spares[class]); free(spare))
-            ofi->spares[class] = *spare;
+        for (void **buffer; (buffer = ofi->pool[class]); free(buffer))
+            ofi->pool[class] = *buffer;
 }

@@ -8,14 +8,14 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
-enum { POSTED_HEADS = 16, COMPLETIONS_AT_ONCE = 32, NAME_MAX_BYTES = 256, CLOSING_NAP_MS = 10 };
+enum { POSTED_HEADS = 16, COMPLETIONS_AT_ONCE = 32, NAME_MAX_BYTES = 256, CLOSING_POLL_MS = 10 };
 
 typedef struct {
     size_t slot_size;
-} settings_t;
+} ofi_settings_t;
 
 static const tutti_setting_t settings[] = {
-    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(ofi_settings_t, slot_size),
      "1M", .minimum = 4 << 10, .maximum = 64 << 20, .help = "The most that a rank sends at once."},
     {0},
 };
@@ -23,24 +23,24 @@ static const tutti_setting_t settings[] = {
 typedef struct {
     size_t eager_bytes;
     double latency_ns, message_ns, byte_ns;
-} network_t;
+} network_model_t;
 
 /* The first is measured on loopback, where copying a head costs less than a second system call. The
  * second is typical of 100 Gbit/s. */
-static const network_t tcp = {128 << 10, 3000, 4000, 0.25};
-static const network_t hardware = {8 << 10, 2500, 300, 0.08};
+static const network_model_t tcp = {128 << 10, 3000, 4000, 0.25};
+static const network_model_t hardware = {8 << 10, 2500, 300, 0.08};
 
 /* Only as much of `name` travels as the provider has filled. */
 typedef struct {
-    uint64_t reach, key, eager_bytes, piece_bytes;
+    uint64_t reach, key, eager_bytes, fragment_bytes;
     char name[NAME_MAX_BYTES];
-} address_t;
+} ofi_address_t;
 
-static void dispatch(ofi_t *ofi, packet_t *packet, size_t length, int error)
+static void dispatch(ofi_t *ofi, ofi_packet_t *packet, size_t length, int error)
 {
     if (packet->role == HEAD_IN)
         receive_head(ofi, packet, length);
-    else if (packet->role == PIECE_IN)
+    else if (packet->role == FRAGMENT_IN)
         body_completed(ofi, packet, error);
     else
         send_completed(ofi, packet, error);
@@ -90,7 +90,7 @@ static int ofi_arm(void *context)
                                                                  : provider_arm(&ofi->provider);
 }
 
-static void stop_futile_flushes(ofi_t *ofi)
+static void abandon_dead_flushes(ofi_t *ofi)
 {
     for (int i = 0; ofi->is_futile && i < ofi->peer_count; i++)
         if (ofi->peers[i].flushing && ofi->is_futile(ofi->owner, i))
@@ -104,14 +104,14 @@ static void flush(ofi_t *ofi, int64_t deadline)
     send_flushes(ofi);
     for (int i = 0; i < ofi->peer_count; i++) {
         for (int64_t now; ofi->peers[i].flushing && (now = tutti_now()) < deadline;) {
-            if (now - asked >= CLOSING_NAP_MS * INT64_C(1000000)) {
-                stop_futile_flushes(ofi);
+            if (now - asked >= CLOSING_POLL_MS * INT64_C(1000000)) {
+                abandon_dead_flushes(ofi);
                 asked = now;
             } else if (!ofi_progress(ofi, true)) {
                 int descriptor = ofi_arm(ofi);
 
                 poll(&(struct pollfd){descriptor, POLLIN, 0}, 1,
-                     descriptor < 0 ? 1 : CLOSING_NAP_MS);
+                     descriptor < 0 ? 1 : CLOSING_POLL_MS);
             }
         }
     }
@@ -123,8 +123,8 @@ static void ofi_close(void *context, int64_t deadline)
 
     if (deadline != 0)
         flush(ofi, deadline);
-    for (peer_t *peer = TAILQ_FIRST(&ofi->backlog); peer; peer = TAILQ_NEXT(peer, backlog_link))
-        knock_end(&peer->knock);
+    for (ofi_peer_t *peer = TAILQ_FIRST(&ofi->backlog); peer; peer = TAILQ_NEXT(peer, backlog_link))
+        connect_check_end(&peer->check);
     memory_release(ofi);
     provider_close(&ofi->provider);
     free(ofi->names);
@@ -132,11 +132,11 @@ static void ofi_close(void *context, int64_t deadline)
     free(ofi);
 }
 
-/* Heads take at most half of the receive queue, and pieces never take their slots. */
-static int make_inbox(ofi_t *ofi)
+/* Heads take at most half of the receive queue, and fragments never take their slots. */
+static int post_head_buffers(ofi_t *ofi)
 {
     size_t count = MIN(POSTED_HEADS, ofi->provider.info->rx_attr->size / 2);
-    packet_t *packets[POSTED_HEADS];
+    ofi_packet_t *packets[POSTED_HEADS];
 
     for (size_t i = 0; i < count; i++) {
         int result = packet_take(ofi, HEAD_IN, NULL, &packets[i]);
@@ -158,8 +158,8 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
 
     (void)deadline;
     for (int i = 0; i < ofi->peer_count; i++) {
-        peer_t *peer = &ofi->peers[i];
-        address_t address = {0};
+        ofi_peer_t *peer = &ofi->peers[i];
+        ofi_address_t address = {0};
 
         if (addresses[i].length > 0)
             memcpy(&address, addresses[i].bytes, MIN(addresses[i].length, sizeof address));
@@ -170,10 +170,10 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
         peer->key = address.key;
         memcpy(name_of(ofi, peer), address.name, ofi->name_bytes);
         ofi->eager_bytes = MIN(ofi->eager_bytes, address.eager_bytes);
-        ofi->piece_bytes = MIN(ofi->piece_bytes, address.piece_bytes);
+        ofi->fragment_bytes = MIN(ofi->fragment_bytes, address.fragment_bytes);
     }
 
-    int result = make_inbox(ofi);
+    int result = post_head_buffers(ofi);
     if (result != 0)
         return tutti_fail_errno(-result,
                                 "tl/ofi cannot allocate its buffers, or lock them (`ulimit -l`)");
@@ -184,8 +184,9 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
 static size_t ofi_address(void *context, void *bytes)
 {
     const ofi_t *ofi = context;
-    address_t address = {ofi->provider.reach, ofi->key, ofi->eager_bytes, ofi->piece_bytes, ""};
-    size_t length = offsetof(address_t, name) + ofi->name_bytes;
+    ofi_address_t address = {ofi->provider.reach, ofi->key, ofi->eager_bytes, ofi->fragment_bytes,
+                             ""};
+    size_t length = offsetof(ofi_address_t, name) + ofi->name_bytes;
 
     memcpy(address.name, name_of(ofi, &ofi->peers[ofi->self]), ofi->name_bytes);
     memcpy(bytes, &address, length);
@@ -217,12 +218,12 @@ static tutti_status_t make_peers(ofi_t *ofi)
     return TUTTI_OK;
 }
 
-static void adopt_limits(ofi_t *ofi, const network_t *network)
+static void adopt_limits(ofi_t *ofi, const network_model_t *network)
 {
     const struct fi_info *info = ofi->provider.info;
 
-    ofi->piece_bytes = info->ep_attr->max_msg_size;
-    ofi->eager_bytes = MIN(network->eager_bytes, ofi->piece_bytes - sizeof(header_t));
+    ofi->fragment_bytes = info->ep_attr->max_msg_size;
+    ofi->eager_bytes = MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t));
     ofi->send_slots = info->tx_attr->size;
     ofi->tag_mask = provider_tag_mask(info);
     ofi->registers = info->domain_attr->mr_mode & FI_MR_LOCAL;
@@ -255,10 +256,10 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
                    .is_futile = params->is_futile,
                    .owner = params->owner};
     TAILQ_INIT(&ofi->backlog);
-    TAILQ_INIT(&ofi->arrivals);
+    TAILQ_INIT(&ofi->incoming);
     TAILQ_INIT(&ofi->sources);
-    STAILQ_INIT(&ofi->held);
-    for (role_t role = 0; role < ROLES; role++)
+    STAILQ_INIT(&ofi->out_of_order);
+    for (packet_role_t role = 0; role < ROLES; role++)
         STAILQ_INIT(&ofi->idle_packets[role]);
 
     tutti_guard_enter();
@@ -269,9 +270,9 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
         return status;
     }
 
-    const network_t *network = ofi->provider.over_tcp ? &tcp : &hardware;
+    const network_model_t *network = ofi->provider.over_tcp ? &tcp : &hardware;
     adopt_limits(ofi, network);
-    traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
+    traits->slot_bytes = ((const ofi_settings_t *)params->settings)->slot_size;
     traits->depth = 2;
     traits->latency_ns = network->latency_ns;
     traits->message_ns = network->message_ns;
@@ -283,7 +284,7 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
 static const tutti_tl_t ofi_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 50,
                                   "networks, through libfabric"),
-                  .settings = settings, .settings_size = sizeof(settings_t)},
+                  .settings = settings, .settings_size = sizeof(ofi_settings_t)},
     .open = ofi_open,
     .address = ofi_address,
     .connect = ofi_connect,

@@ -1,12 +1,13 @@
 /* tl/ofi moves messages over one reliable-datagram endpoint of libfabric.
  *
  * A message opens with a head, which lands in a buffer that is always posted, and carries the bytes
- * if they are few. Otherwise the rest, the body, follows at once, in tagged pieces. A head goes
- * before each piece, and tells the receiver to post for it: in the caller's buffer, so with no copy
- * and no round trip.
+ * if they are few. Otherwise the rest, the body, follows at once, in tagged fragments. A head goes
+ * before each fragment, and tells the receiver to post for it: in the caller's buffer, so with no
+ * copy and no round trip.
  *
- * A head goes only when its piece is sure of a slot in the sender's queue. Receives that were
- * posted for pieces without one could fill the queues of three ends, which would wait in a circle.
+ * A head goes only when its fragment is sure of a slot in the sender's queue. Receives that were
+ * posted for fragments without one could fill the queues of three ends, which would wait in a
+ * circle.
  *
  * Callers' receives are not handed to the provider as they are, because the TCP provider stops
  * reading a connection at a message that nobody receives, and drops it at one that is too long. */
@@ -35,32 +36,33 @@ enum { SOURCE_BITS = 64 - TUTTI_TL_TAG_BITS, SIZE_CLASSES = 24 };
 typedef struct {
     uint64_t key; /* the receiver's, since another job may have had its address before */
     uint64_t tag, total;
-    uint32_t source, sequence; /* heads are numbered for each pair, and a piece takes its head's */
-} header_t;
+    uint32_t source,
+        sequence; /* heads are numbered for each pair, and a fragment takes its head's */
+} ofi_header_t;
 
-typedef enum { HEAD_OUT, PIECE_OUT, HEAD_IN, PIECE_IN, ROLES } role_t;
+typedef enum { HEAD_OUT, FRAGMENT_OUT, HEAD_IN, FRAGMENT_IN, ROLES } packet_role_t;
 
-/* Memory that is registered until its caller, and every piece that uses it, has let go. */
+/* Memory that is registered until its caller, and every fragment that uses it, has let go. */
 typedef struct pin {
     LIST_ENTRY(pin) link;
     struct fid_mr *region;
     uintptr_t start, end;
-    int holds;
-} pin_t;
+    int references;
+} ofi_pin_t;
 
 /* One operation of the provider's. */
 typedef struct packet {
     struct fi_context2 context; /* first: a completion points here */
     STAILQ_ENTRY(packet) link;
     struct packet *made_before;
-    role_t role;
+    packet_role_t role;
     void *owner;           /* the message that it is a part of */
     size_t payload_bytes;  /* of a head that has arrived */
-    struct fid_mr *region; /* a head's own memory, or a piece's share of the message */
-    pin_t *pin;            /* whose region that is, or NULL if it is the packet's own */
-    header_t header;
+    struct fid_mr *region; /* a head's own memory, or a fragment's share of the message */
+    ofi_pin_t *pin;        /* whose region that is, or NULL if it is the packet's own */
+    ofi_header_t header;
     char payload[];
-} packet_t;
+} ofi_packet_t;
 
 typedef STAILQ_HEAD(packet_queue, packet) packet_queue_t;
 
@@ -68,7 +70,7 @@ typedef struct {
     int64_t due; /* 0: no send is waiting */
     int socket;
     bool open;
-} knock_t;
+} connect_check_t;
 
 typedef struct peer {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
@@ -81,16 +83,16 @@ typedef struct peer {
     size_t bytes_sent;
     int64_t last_sent; /* kept only while they are few */
     bool flushing;
-    knock_t knock;
+    connect_check_t check;
     STAILQ_HEAD(, outgoing) sends; /* that the provider has not taken in full */
     TAILQ_ENTRY(peer) backlog_link;
 
-    TAILQ_HEAD(, receive) receives;   /* whose head has not come */
-    int matched;                      /* receives that wait for their body */
-    STAILQ_HEAD(, arrival) unfetched; /* with pieces still to be posted for */
-    struct arrival *incoming;         /* with heads still to come */
+    TAILQ_HEAD(, receive) receives;    /* whose head has not come */
+    int matched;                       /* receives that wait for their body */
+    STAILQ_HEAD(, incoming) unfetched; /* with fragments still to be posted for */
+    struct incoming *partial;          /* with heads still to come */
     TAILQ_ENTRY(peer) source_link;
-} peer_t;
+} ofi_peer_t;
 
 /* What provider.c has chosen and opened. */
 typedef struct {
@@ -109,13 +111,13 @@ typedef struct {
 typedef struct {
     provider_t provider;
     int self, peer_count;
-    peer_t *peers;
+    ofi_peer_t *peers;
     char *names; /* the peers' addresses, name_bytes each */
     size_t name_bytes;
     uint64_t key, tag_mask, next_region_key;
-    size_t eager_bytes, piece_bytes; /* the most in a head, and in a piece */
+    size_t eager_bytes, fragment_bytes; /* the most in a head, and in a fragment */
     bool registers, gathers;
-    size_t send_slots, receive_slots; /* free in the provider's queues; the latter for pieces */
+    size_t send_slots, receive_slots; /* free in the provider's queues; the latter for fragments */
     bool must_poll; /* it has said FI_EAGAIN, and will not signal that it is ready */
 
     int failure;     /* of all traffic, or 0 */
@@ -126,18 +128,18 @@ typedef struct {
     bool (*is_futile)(void *owner, int peer);
     void *owner;
 
-    TAILQ_HEAD(, arrival) arrivals;
-    TAILQ_HEAD(, peer) sources;  /* those with unfetched arrivals */
+    TAILQ_HEAD(, incoming) incoming;
+    TAILQ_HEAD(, peer) sources;  /* those with bodies to fetch */
     index_t receives, unmatched; /* by tag and source */
     index_t unmatched_tags;
-    packet_queue_t held; /* heads whose turn has not come */
-    bool sought;         /* a probe has found nothing since the last progress */
+    packet_queue_t out_of_order; /* heads that wait for an earlier one */
+    bool probed;                 /* a probe has found nothing since the last progress */
 
     packet_queue_t idle_packets[ROLES];
-    packet_t *last_made;
+    ofi_packet_t *last_made;
     LIST_HEAD(, pin) pins;
-    void *spares[SIZE_CLASSES];
-    size_t spare_bytes;
+    void *pool[SIZE_CLASSES];
+    size_t pooled_bytes;
 } ofi_t;
 
 static inline uint64_t body_tag(const ofi_t *ofi, int source, uint32_t sequence)
@@ -145,23 +147,23 @@ static inline uint64_t body_tag(const ofi_t *ofi, int source, uint32_t sequence)
     return ((uint64_t)sequence << SOURCE_BITS | (uint64_t)source) & ofi->tag_mask;
 }
 
-static inline char *name_of(const ofi_t *ofi, const peer_t *peer)
+static inline char *name_of(const ofi_t *ofi, const ofi_peer_t *peer)
 {
     return ofi->names + (size_t)(peer - ofi->peers) * ofi->name_bytes;
 }
 
-static inline void *descriptor_of(const packet_t *packet)
+static inline void *descriptor_of(const ofi_packet_t *packet)
 {
     return packet->region ? fi_mr_desc(packet->region) : NULL;
 }
 
 /* 1.17's net leaks a little for each endpoint, and at both ends of each connection. */
-static inline void excuse_leaks(bool excused)
+static inline void ignore_leaks(bool ignored)
 {
 #ifdef __SANITIZE_ADDRESS__
-    (excused ? __lsan_disable : __lsan_enable)();
+    (ignored ? __lsan_disable : __lsan_enable)();
 #endif
-    (void)excused;
+    (void)ignored;
 }
 
 /* Throughout, an int or ssize_t result is 0 or one of libfabric's negative error numbers. */
@@ -179,29 +181,30 @@ ssize_t provider_poll(const provider_t *provider, struct fi_cq_msg_entry *entrie
 int provider_arm(const provider_t *provider);
 
 /* memory.c */
-int packet_take(ofi_t *ofi, role_t role, void *owner, packet_t **taken);
-int packet_register(ofi_t *ofi, packet_t *packet, const void *memory, size_t bytes);
-void packet_return(ofi_t *ofi, packet_t *packet);
-void *spare_take(ofi_t *ofi, size_t bytes);
-void spare_return(ofi_t *ofi, void *memory, size_t bytes);
+int packet_take(ofi_t *ofi, packet_role_t role, void *owner, ofi_packet_t **taken);
+int packet_register(ofi_t *ofi, ofi_packet_t *packet, const void *memory, size_t bytes);
+void packet_return(ofi_t *ofi, ofi_packet_t *packet);
+void *buffer_take(ofi_t *ofi, size_t bytes);
+void buffer_return(ofi_t *ofi, void *memory, size_t bytes);
 tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
                           void **pin);
 void memory_unpin(void *context, void *pin);
 void memory_release(ofi_t *ofi);
 
-/* knock.c */
-int knock_again(knock_t *knock, const void *name, size_t bytes); /* -FI_EAGAIN: keep waiting */
-void knock_end(knock_t *knock);
+/* connect_check.c */
+int connect_check_poll(connect_check_t *check, const void *name,
+                       size_t bytes); /* -FI_EAGAIN: keep waiting */
+void connect_check_end(connect_check_t *check);
 
-/* strays.c */
-typedef struct stray stray_t;
-void strays_find(int set, stray_t **strays); /* after the endpoint has closed */
-void strays_close(stray_t *strays);          /* after all else has */
+/* leaked_sockets.c */
+typedef struct leaked_socket leaked_socket_t;
+void leaked_sockets_find(int set, leaked_socket_t **sockets); /* after the endpoint has closed */
+void leaked_sockets_close(leaked_socket_t *sockets);          /* after all else has */
 
 /* send.c */
 void send_start(void *context, tutti_transfer_t *transfer);
 bool send_backlog(ofi_t *ofi);
-void send_completed(ofi_t *ofi, packet_t *packet, int error);
+void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error);
 void send_flushes(ofi_t *ofi);
 
 /* receive.c */
@@ -209,12 +212,12 @@ void receive_start(void *context, tutti_transfer_t *transfer);
 bool receive_cancel(void *context, tutti_transfer_t *transfer);
 int receive_probe(void *context, uint64_t tag);
 bool receive_advance(ofi_t *ofi, bool idle);
-void receive_head(ofi_t *ofi, packet_t *packet, size_t length);
-void receive_give_up(ofi_t *ofi, peer_t *peer);
+void receive_head(ofi_t *ofi, ofi_packet_t *packet, size_t length);
+void receive_give_up(ofi_t *ofi, ofi_peer_t *peer);
 void receive_discard(ofi_t *ofi);
 
 /* body.c */
-void body_completed(ofi_t *ofi, packet_t *packet, int error);
+void body_completed(ofi_t *ofi, ofi_packet_t *packet, int error);
 
 /* failure.c */
 void transfer_end(tutti_transfer_t *transfer, int error);
@@ -223,8 +226,8 @@ void transfer_explain(void *context, const tutti_transfer_t *transfer);
  * again for ever. Only errno tells, so callers clear it before they call the provider. */
 int failure_in_errno(void);
 void failure_of_all(ofi_t *ofi, int error);
-void failure_of_peer(ofi_t *ofi, peer_t *peer, int error);
-void failure_put_off(ofi_t *ofi); /* a lost peer's messages are still coming in */
-bool failure_advance(ofi_t *ofi); /* once in each progress while `last_polls` runs */
+void failure_of_peer(ofi_t *ofi, ofi_peer_t *peer, int error);
+void failure_postpone(ofi_t *ofi); /* a lost peer's messages are still coming in */
+bool failure_advance(ofi_t *ofi);  /* once in each progress while `last_polls` runs */
 
 #endif

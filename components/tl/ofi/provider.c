@@ -35,9 +35,9 @@ static int open_queue(provider_t *provider)
 
 static int open_endpoint(provider_t *provider)
 {
-    excuse_leaks(true);
+    ignore_leaks(true);
     int result = fi_endpoint(provider->domain, provider->info, &provider->endpoint, NULL);
-    excuse_leaks(false);
+    ignore_leaks(false);
 
     if (result == 0)
         result = fi_ep_bind(provider->endpoint, &provider->addresses->fid, 0);
@@ -88,10 +88,10 @@ void provider_stop(provider_t *provider)
 
 void provider_close(provider_t *provider)
 {
-    stray_t *strays = NULL;
+    leaked_socket_t *sockets = NULL;
 
     if (provider->over_tcp && provider->queue && provider->descriptor >= 0 && !provider->endpoint)
-        strays_find(provider->descriptor, &strays);
+        leaked_sockets_find(provider->descriptor, &sockets);
     if (provider->addresses)
         fi_close(&provider->addresses->fid);
     if (provider->queue)
@@ -103,14 +103,14 @@ void provider_close(provider_t *provider)
     if (provider->fabric)
         fi_close(&provider->fabric->fid);
     fi_freeinfo(provider->info);
-    strays_close(strays);
+    leaked_sockets_close(sockets);
 }
 
 ssize_t provider_poll(const provider_t *provider, struct fi_cq_msg_entry *entries, size_t most)
 {
-    excuse_leaks(true);
+    ignore_leaks(true);
     ssize_t count = fi_cq_read(provider->queue, entries, most);
-    excuse_leaks(false);
+    ignore_leaks(false);
     return count;
 }
 
@@ -121,9 +121,9 @@ int provider_arm(const provider_t *provider)
     if (provider->descriptor < 0)
         return -1;
 
-    excuse_leaks(true);
+    ignore_leaks(true);
     bool quiet = provider->wait_set ? fi_wait(provider->wait_set, 0) == -FI_ETIMEDOUT
                                     : fi_trywait(provider->fabric, &queue, 1) == 0;
-    excuse_leaks(false);
+    ignore_leaks(false);
     return quiet ? provider->descriptor : -1;
 }

@@ -2,16 +2,16 @@
 #include <sys/param.h>
 #include <tutti/mc.h>
 
-#include "arrival.h"
+#include "incoming.h"
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) receive {
     entry_t entry;
     TAILQ_ENTRY(receive) link;
     bool waiting; /* for its head */
-} receive_t;
+} ofi_receive_t;
 
-_Static_assert(sizeof(receive_t) <= TRANSFER_STATE_BYTES, "it must fit");
+_Static_assert(sizeof(ofi_receive_t) <= TRANSFER_STATE_BYTES, "it must fit");
 
 static uint64_t key_of(uint64_t tag, uint32_t source)
 {
@@ -32,7 +32,7 @@ static void complete(tutti_transfer_t *transfer, size_t total)
     transfer->status = total > transfer->bytes ? TUTTI_ERR_MISMATCH : TUTTI_OK;
 }
 
-static tutti_transfer_t *take_receive(ofi_t *ofi, receive_t *receive)
+static tutti_transfer_t *take_receive(ofi_t *ofi, ofi_receive_t *receive)
 {
     tutti_transfer_t *transfer = OWNER_OF(receive, tutti_transfer_t, state);
 
@@ -42,72 +42,72 @@ static tutti_transfer_t *take_receive(ofi_t *ofi, receive_t *receive)
     return transfer;
 }
 
-static void forget(ofi_t *ofi, arrival_t *arrival)
+static void discard(ofi_t *ofi, incoming_t *incoming)
 {
-    TAILQ_REMOVE(&ofi->arrivals, arrival, link);
-    if (arrival->stash)
-        spare_return(ofi, arrival->stash, arrival->body_bytes);
-    spare_return(ofi, arrival, sizeof *arrival + arrival->lead_bytes);
+    TAILQ_REMOVE(&ofi->incoming, incoming, link);
+    if (incoming->bounce)
+        buffer_return(ofi, incoming->bounce, incoming->body_bytes);
+    buffer_return(ofi, incoming, sizeof *incoming + incoming->eager_bytes);
 }
 
-static void finish_if_whole(ofi_t *ofi, arrival_t *arrival)
+static void finish_if_whole(ofi_t *ofi, incoming_t *incoming)
 {
-    tutti_transfer_t *transfer = arrival->transfer;
+    tutti_transfer_t *transfer = incoming->transfer;
 
-    if (arrival->holds > 0 || !transfer)
+    if (incoming->references > 0 || !transfer)
         return;
-    if (arrival->error != 0) {
-        transfer_end(transfer, arrival->error);
+    if (incoming->error != 0) {
+        transfer_end(transfer, incoming->error);
     } else {
-        store(transfer, 0, arrival->lead, arrival->lead_bytes);
-        if (arrival->stash)
-            store(transfer, arrival->lead_bytes, arrival->stash, arrival->body_bytes);
-        complete(transfer, arrival->lead_bytes + arrival->body_bytes);
+        store(transfer, 0, incoming->eager, incoming->eager_bytes);
+        if (incoming->bounce)
+            store(transfer, incoming->eager_bytes, incoming->bounce, incoming->body_bytes);
+        complete(transfer, incoming->eager_bytes + incoming->body_bytes);
     }
-    ofi->peers[arrival->peer].matched--;
-    forget(ofi, arrival);
+    ofi->peers[incoming->peer].matched--;
+    discard(ofi, incoming);
 }
 
-static void match(ofi_t *ofi, arrival_t *arrival, tutti_transfer_t *transfer)
+static void match(ofi_t *ofi, incoming_t *incoming, tutti_transfer_t *transfer)
 {
-    arrival->transfer = transfer;
-    ofi->peers[arrival->peer].matched++;
-    finish_if_whole(ofi, arrival);
+    incoming->transfer = transfer;
+    ofi->peers[incoming->peer].matched++;
+    finish_if_whole(ofi, incoming);
 }
 
-void arrival_release(ofi_t *ofi, arrival_t *arrival, int error)
+void incoming_release(ofi_t *ofi, incoming_t *incoming, int error)
 {
     if (error != 0)
-        arrival->error = error;
-    arrival->holds--;
-    finish_if_whole(ofi, arrival);
+        incoming->error = error;
+    incoming->references--;
+    finish_if_whole(ofi, incoming);
 }
 
 /* ---- Heads ---- */
 
-static arrival_t *note_arrival(ofi_t *ofi, peer_t *peer, const packet_t *packet)
+static incoming_t *add_incoming(ofi_t *ofi, ofi_peer_t *peer, const ofi_packet_t *packet)
 {
-    const header_t *header = &packet->header;
-    arrival_t *arrival = spare_take(ofi, sizeof *arrival + packet->payload_bytes);
+    const ofi_header_t *header = &packet->header;
+    incoming_t *incoming = buffer_take(ofi, sizeof *incoming + packet->payload_bytes);
 
-    if (!arrival)
+    if (!incoming)
         return NULL;
-    *arrival = (arrival_t){.lead_bytes = packet->payload_bytes,
-                           .body_bytes = header->total - packet->payload_bytes,
-                           .sequence = header->sequence,
-                           .peer = (int)header->source};
-    tutti_copy_host(NULL, arrival->lead, packet->payload, packet->payload_bytes, 0);
-    TAILQ_INSERT_TAIL(&ofi->arrivals, arrival, link);
-    if (arrival->body_bytes > 0)
-        body_expect(ofi, peer, arrival);
-    return arrival;
+    *incoming = (incoming_t){.eager_bytes = packet->payload_bytes,
+                             .body_bytes = header->total - packet->payload_bytes,
+                             .sequence = header->sequence,
+                             .peer = (int)header->source};
+    tutti_copy_host(NULL, incoming->eager, packet->payload, packet->payload_bytes, 0);
+    TAILQ_INSERT_TAIL(&ofi->incoming, incoming, link);
+    if (incoming->body_bytes > 0)
+        body_expect(ofi, peer, incoming);
+    return incoming;
 }
 
-static void begin_message(ofi_t *ofi, peer_t *peer, const packet_t *packet)
+static void begin_message(ofi_t *ofi, ofi_peer_t *peer, const ofi_packet_t *packet)
 {
-    const header_t *header = &packet->header;
+    const ofi_header_t *header = &packet->header;
     uint64_t key = key_of(header->tag, header->source);
-    receive_t *receive = (receive_t *)index_find(&ofi->receives, key);
+    ofi_receive_t *receive = (ofi_receive_t *)index_find(&ofi->receives, key);
 
     if (receive && packet->payload_bytes == header->total) {
         tutti_transfer_t *transfer = take_receive(ofi, receive);
@@ -117,22 +117,22 @@ static void begin_message(ofi_t *ofi, peer_t *peer, const packet_t *packet)
         return;
     }
 
-    arrival_t *arrival = note_arrival(ofi, peer, packet);
-    if (!arrival) {
+    incoming_t *incoming = add_incoming(ofi, peer, packet);
+    if (!incoming) {
         failure_of_all(ofi, -FI_ENOMEM);
     } else if (receive) {
-        match(ofi, arrival, take_receive(ofi, receive));
+        match(ofi, incoming, take_receive(ofi, receive));
     } else {
-        index_add(&ofi->unmatched, &arrival->by_source, key);
-        index_add(&ofi->unmatched_tags, &arrival->by_tag, header->tag);
+        index_add(&ofi->unmatched, &incoming->by_source, key);
+        index_add(&ofi->unmatched_tags, &incoming->by_tag, header->tag);
     }
 }
 
 /* False if it must wait for an earlier head, since a provider matches a peer's messages in order
  * but may complete them in any. */
-static bool take_head(ofi_t *ofi, const packet_t *packet)
+static bool take_head(ofi_t *ofi, const ofi_packet_t *packet)
 {
-    peer_t *peer = &ofi->peers[packet->header.source];
+    ofi_peer_t *peer = &ofi->peers[packet->header.source];
 
     if (peer->given_up || ofi->failure)
         return true;
@@ -140,17 +140,17 @@ static bool take_head(ofi_t *ofi, const packet_t *packet)
         return false;
     peer->next_received++;
     if (peer->lost)
-        failure_put_off(ofi);
-    if (peer->incoming)
-        body_announce(ofi, peer, peer->incoming);
+        failure_postpone(ofi);
+    if (peer->partial)
+        body_announce(ofi, peer, peer->partial);
     else
         begin_message(ofi, peer, packet);
     return true;
 }
 
-void receive_head(ofi_t *ofi, packet_t *packet, size_t length)
+void receive_head(ofi_t *ofi, ofi_packet_t *packet, size_t length)
 {
-    const header_t *header = &packet->header;
+    const ofi_header_t *header = &packet->header;
     bool ours = length >= sizeof *header && header->key == ofi->key &&
                 header->source < (uint32_t)ofi->peer_count &&
                 length - sizeof *header <= header->total;
@@ -159,14 +159,15 @@ void receive_head(ofi_t *ofi, packet_t *packet, size_t length)
     if (!ours || take_head(ofi, packet))
         packet_return(ofi, packet);
     else
-        STAILQ_INSERT_TAIL(&ofi->held, packet, link);
+        STAILQ_INSERT_TAIL(&ofi->out_of_order, packet, link);
 }
 
-static bool take_held_head(ofi_t *ofi)
+static bool take_out_of_order_head(ofi_t *ofi)
 {
-    for (packet_t *packet = STAILQ_FIRST(&ofi->held); packet; packet = STAILQ_NEXT(packet, link)) {
+    for (ofi_packet_t *packet = STAILQ_FIRST(&ofi->out_of_order); packet;
+         packet = STAILQ_NEXT(packet, link)) {
         if (take_head(ofi, packet)) {
-            STAILQ_REMOVE(&ofi->held, packet, packet, link);
+            STAILQ_REMOVE(&ofi->out_of_order, packet, packet, link);
             packet_return(ofi, packet);
             return true;
         }
@@ -178,11 +179,11 @@ static void post_for_heads(ofi_t *ofi)
 {
     packet_queue_t *unposted = &ofi->idle_packets[HEAD_IN];
 
-    for (packet_t *packet; (packet = STAILQ_FIRST(unposted));) {
+    for (ofi_packet_t *packet; (packet = STAILQ_FIRST(unposted));) {
         errno = 0;
 
         int result = (int)fi_recv(ofi->provider.endpoint, &packet->header,
-                                  sizeof(header_t) + ofi->eager_bytes, descriptor_of(packet),
+                                  sizeof(ofi_header_t) + ofi->eager_bytes, descriptor_of(packet),
                                   FI_ADDR_UNSPEC, packet);
         if (result != 0) {
             result = failure_in_errno() ?: result;
@@ -199,14 +200,14 @@ bool receive_advance(ofi_t *ofi, bool idle)
 {
     bool moved = false;
 
-    while (!STAILQ_EMPTY(&ofi->held) && take_held_head(ofi))
+    while (!STAILQ_EMPTY(&ofi->out_of_order) && take_out_of_order_head(ofi))
         moved = true;
     post_for_heads(ofi);
-    for (peer_t *peer = TAILQ_FIRST(&ofi->sources), *next; peer; peer = next) {
+    for (ofi_peer_t *peer = TAILQ_FIRST(&ofi->sources), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, source_link);
         moved |= body_fetch(ofi, peer, idle);
     }
-    ofi->sought = false;
+    ofi->probed = false;
     return moved;
 }
 
@@ -215,19 +216,19 @@ bool receive_advance(ofi_t *ofi, bool idle)
 void receive_start(void *context, tutti_transfer_t *transfer)
 {
     ofi_t *ofi = context;
-    peer_t *peer = &ofi->peers[transfer->peer];
-    receive_t *receive = (receive_t *)transfer->state;
+    ofi_peer_t *peer = &ofi->peers[transfer->peer];
+    ofi_receive_t *receive = (ofi_receive_t *)transfer->state;
     uint64_t key = key_of(transfer->tag, (uint32_t)transfer->peer);
     entry_t *found = index_find(&ofi->unmatched, key);
 
     transfer->status = TUTTI_IN_PROGRESS;
     receive->waiting = false;
     if (found) {
-        arrival_t *arrival = OWNER_OF(found, arrival_t, by_source);
+        incoming_t *incoming = OWNER_OF(found, incoming_t, by_source);
 
-        index_remove(&ofi->unmatched, &arrival->by_source);
-        index_remove(&ofi->unmatched_tags, &arrival->by_tag);
-        match(ofi, arrival, transfer);
+        index_remove(&ofi->unmatched, &incoming->by_source);
+        index_remove(&ofi->unmatched_tags, &incoming->by_tag);
+        match(ofi, incoming, transfer);
     } else if (peer->given_up || ofi->failure) {
         transfer_end(transfer, peer->lost);
     } else {
@@ -239,7 +240,7 @@ void receive_start(void *context, tutti_transfer_t *transfer)
 
 bool receive_cancel(void *context, tutti_transfer_t *transfer)
 {
-    receive_t *receive = (receive_t *)transfer->state;
+    ofi_receive_t *receive = (ofi_receive_t *)transfer->state;
 
     return receive->waiting && take_receive(context, receive);
 }
@@ -252,15 +253,15 @@ int receive_probe(void *context, uint64_t tag)
     entry_t *found = index_find(&ofi->unmatched_tags, tag);
 
     if (found)
-        return OWNER_OF(found, arrival_t, by_tag)->peer;
-    ofi->sought = true;
+        return OWNER_OF(found, incoming_t, by_tag)->peer;
+    ofi->probed = true;
     if (!ofi->failure)
         return -1;
     ofi->last_probed = (ofi->last_probed + 1) % ofi->peer_count;
     return ofi->last_probed;
 }
 
-void receive_give_up(ofi_t *ofi, peer_t *peer)
+void receive_give_up(ofi_t *ofi, ofi_peer_t *peer)
 {
     peer->given_up = true;
     body_give_up(ofi, peer);
@@ -270,9 +271,9 @@ void receive_give_up(ofi_t *ofi, peer_t *peer)
 
 void receive_discard(ofi_t *ofi)
 {
-    for (arrival_t *arrival = TAILQ_FIRST(&ofi->arrivals), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        forget(ofi, arrival);
+    for (incoming_t *incoming = TAILQ_FIRST(&ofi->incoming), *next; incoming; incoming = next) {
+        next = TAILQ_NEXT(incoming, link);
+        discard(ofi, incoming);
     }
     index_free(&ofi->receives);
     index_free(&ofi->unmatched);

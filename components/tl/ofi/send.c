@@ -1,13 +1,14 @@
-/* Sends each peer's messages in order, each piece behind its head, as the provider takes them. */
+/* Sends each peer's messages in order, each fragment behind its head, as the provider takes them.
+ */
 #include <rdma/fi_tagged.h>
 #include <sys/param.h>
 #include <tutti/mc.h>
 
 #include "ofi.h"
 
-enum { TCP_STAGING_BYTES = 9000, TCP_LEAD_BYTES = 15 << 10, TCP_FIRST_WINDOW_BYTES = 32 << 10 };
+enum { TCP_STAGING_BYTES = 9000, TCP_EAGER_BYTES = 15 << 10, TCP_FIRST_WINDOW_BYTES = 32 << 10 };
 
-enum { LOSABLE_PIECE_BYTES = 128 };
+enum { LOSABLE_FRAGMENT_BYTES = 128 };
 
 #define TCP_RETRANSMITTED_NS INT64_C(1000000000)
 
@@ -15,11 +16,11 @@ enum { LOSABLE_PIECE_BYTES = 128 };
 typedef struct __attribute__((may_alias)) outgoing {
     STAILQ_ENTRY(outgoing) link;
     tutti_transfer_t *transfer;
-    size_t posted; /* bytes */
-    int holds;     /* one for each packet under way, and one until the last is posted */
+    size_t posted;  /* bytes */
+    int references; /* one for each packet under way, and one until the last is posted */
     int error;
     bool begun;
-    bool announced; /* the next piece, which has a slot kept for it */
+    bool announced; /* the next fragment, which has a slot kept for it */
 } outgoing_t;
 
 _Static_assert(sizeof(outgoing_t) <= TRANSFER_STATE_BYTES, "it must fit");
@@ -28,23 +29,23 @@ static void release(outgoing_t *outgoing, int error)
 {
     if (error != 0)
         outgoing->error = error;
-    if (--outgoing->holds == 0)
+    if (--outgoing->references == 0)
         transfer_end(outgoing->transfer, outgoing->error);
 }
 
 /* A peer gets about half of what is free, so that one that does not poll holds up no other. */
-static bool has_slots(const ofi_t *ofi, const peer_t *peer, size_t count)
+static bool has_slots(const ofi_t *ofi, const ofi_peer_t *peer, size_t count)
 {
     return ofi->send_slots >= count + peer->send_slots;
 }
 
-static void take_slots(ofi_t *ofi, peer_t *peer, size_t count)
+static void take_slots(ofi_t *ofi, ofi_peer_t *peer, size_t count)
 {
     ofi->send_slots -= count;
     peer->send_slots += count;
 }
 
-static void return_slot(ofi_t *ofi, peer_t *peer)
+static void return_slot(ofi_t *ofi, ofi_peer_t *peer)
 {
     ofi->send_slots++;
     peer->send_slots--;
@@ -59,10 +60,10 @@ static uint64_t flags_for(const ofi_t *ofi, bool flushes)
            (ofi->provider.over_tcp && !flushes ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
 }
 
-static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const header_t *header,
-                     const void *payload, size_t bytes)
+static int post_head(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *owner,
+                     const ofi_header_t *header, const void *payload, size_t bytes)
 {
-    packet_t *packet;
+    ofi_packet_t *packet;
     int result = packet_take(ofi, HEAD_OUT, owner, &packet);
 
     if (result != 0)
@@ -81,11 +82,11 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
     }
 
     bool inlined = sizeof *header + bytes <= ofi->provider.info->tx_attr->inject_size;
-    excuse_leaks(true);
+    ignore_leaks(true);
     errno = 0;
     result = (int)fi_sendmsg(ofi->provider.endpoint, &message,
                              flags_for(ofi, !owner) | (inlined ? FI_INJECT : 0));
-    excuse_leaks(false);
+    ignore_leaks(false);
     if (result != 0) {
         result = failure_in_errno() ?: result;
         packet_return(ofi, packet);
@@ -98,8 +99,8 @@ static int post_head(ofi_t *ofi, const peer_t *peer, outgoing_t *owner, const he
  * The TCP provider reads ahead, and would meet a body before its receive is posted, which costs a
  * copy of all of it. A head longer than what it reads ahead keeps the two apart.
  *
- * In libfabric 1.17 that provider also acknowledges a short piece that has no receive yet, and
- * drops it if the sender then closes. So the head takes what would make the last piece short. */
+ * In libfabric 1.17 that provider also acknowledges a short fragment that has no receive yet, and
+ * drops it if the sender then closes. So the head takes what would make the last fragment short. */
 static size_t head_share(const ofi_t *ofi, const outgoing_t *outgoing)
 {
     size_t bytes = outgoing->transfer->bytes;
@@ -109,23 +110,23 @@ static size_t head_share(const ofi_t *ofi, const outgoing_t *outgoing)
     if (outgoing->begun)
         return 0;
 
-    size_t lead = ofi->provider.over_tcp ? MIN(TCP_LEAD_BYTES, ofi->eager_bytes / 2) : 0;
-    size_t last = (bytes - lead) % ofi->piece_bytes;
-    return last <= LOSABLE_PIECE_BYTES ? MIN(lead + last, ofi->eager_bytes) : lead;
+    size_t eager = ofi->provider.over_tcp ? MIN(TCP_EAGER_BYTES, ofi->eager_bytes / 2) : 0;
+    size_t last = (bytes - eager) % ofi->fragment_bytes;
+    return last <= LOSABLE_FRAGMENT_BYTES ? MIN(eager + last, ofi->eager_bytes) : eager;
 }
 
-/* The head's, and its piece's if it has one. */
+/* The head's, and its fragment's if it has one. */
 static size_t slots_for(const ofi_t *ofi, const outgoing_t *outgoing)
 {
     return outgoing->transfer->bytes <= ofi->eager_bytes ? 1 : 2;
 }
 
-static int announce(ofi_t *ofi, peer_t *peer, outgoing_t *outgoing)
+static int announce(ofi_t *ofi, ofi_peer_t *peer, outgoing_t *outgoing)
 {
     const tutti_transfer_t *transfer = outgoing->transfer;
     size_t bytes = head_share(ofi, outgoing);
-    header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
-                       peer->next_sent};
+    ofi_header_t header = {peer->key, transfer->tag, transfer->bytes, (uint32_t)ofi->self,
+                           peer->next_sent};
     int result = post_head(ofi, peer, outgoing, &header, transfer->buffer, bytes);
 
     if (result != 0)
@@ -141,13 +142,13 @@ static int announce(ofi_t *ofi, peer_t *peer, outgoing_t *outgoing)
     return 0;
 }
 
-static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
+static int post_fragment(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *outgoing)
 {
     const tutti_transfer_t *transfer = outgoing->transfer;
     struct iovec part = {(char *)transfer->buffer + outgoing->posted,
-                         MIN(transfer->bytes - outgoing->posted, ofi->piece_bytes)};
-    packet_t *packet;
-    int result = packet_take(ofi, PIECE_OUT, outgoing, &packet);
+                         MIN(transfer->bytes - outgoing->posted, ofi->fragment_bytes)};
+    ofi_packet_t *packet;
+    int result = packet_take(ofi, FRAGMENT_OUT, outgoing, &packet);
 
     if (result != 0)
         return result;
@@ -161,10 +162,10 @@ static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
                                         body_tag(ofi, ofi->self, peer->next_sent - 1),
                                         .context = packet};
 
-        excuse_leaks(true);
+        ignore_leaks(true);
         errno = 0;
         result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi, false));
-        excuse_leaks(false);
+        ignore_leaks(false);
     }
     if (result != 0) {
         result = failure_in_errno() ?: result;
@@ -177,7 +178,7 @@ static int post_piece(ofi_t *ofi, const peer_t *peer, outgoing_t *outgoing)
 }
 
 /* A provider may connect to whatever its table holds, so a peer enters at the first send. */
-static int look_up(ofi_t *ofi, peer_t *peer)
+static int look_up(ofi_t *ofi, ofi_peer_t *peer)
 {
     if (peer->lost || peer->address != FI_ADDR_NOTAVAIL)
         return peer->lost;
@@ -190,7 +191,7 @@ static int look_up(ofi_t *ofi, peer_t *peer)
     return inserted == 1 ? 0 : failure_in_errno() ?: inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
 }
 
-static bool post_queued(ofi_t *ofi, peer_t *peer)
+static bool post_queued(ofi_t *ofi, ofi_peer_t *peer)
 {
     bool moved = false;
 
@@ -200,17 +201,17 @@ static bool post_queued(ofi_t *ofi, peer_t *peer)
         if (result == 0 && !outgoing->announced && !has_slots(ofi, peer, slots_for(ofi, outgoing)))
             return moved;
         if (result == 0)
-            result = outgoing->announced ? post_piece(ofi, peer, outgoing)
+            result = outgoing->announced ? post_fragment(ofi, peer, outgoing)
                                          : announce(ofi, peer, outgoing);
         if (result == -FI_EAGAIN && ofi->provider.over_tcp)
-            result = knock_again(&peer->knock, name_of(ofi, peer), ofi->name_bytes);
+            result = connect_check_poll(&peer->check, name_of(ofi, peer), ofi->name_bytes);
         if (result == -FI_EAGAIN) {
             ofi->must_poll = true;
             return moved;
         }
-        knock_end(&peer->knock);
+        connect_check_end(&peer->check);
         if (result == 0)
-            outgoing->holds++;
+            outgoing->references++;
         else
             failure_of_peer(ofi, peer, result);
         if (result != 0 && outgoing->announced)
@@ -227,12 +228,12 @@ static bool post_queued(ofi_t *ofi, peer_t *peer)
 void send_start(void *context, tutti_transfer_t *transfer)
 {
     ofi_t *ofi = context;
-    peer_t *peer = &ofi->peers[transfer->peer];
+    ofi_peer_t *peer = &ofi->peers[transfer->peer];
     outgoing_t *outgoing = (outgoing_t *)transfer->state;
     bool first = STAILQ_EMPTY(&peer->sends);
 
     transfer->status = TUTTI_IN_PROGRESS;
-    *outgoing = (outgoing_t){.transfer = transfer, .holds = 1};
+    *outgoing = (outgoing_t){.transfer = transfer, .references = 1};
     STAILQ_INSERT_TAIL(&peer->sends, outgoing, link);
     if (first) {
         TAILQ_INSERT_TAIL(&ofi->backlog, peer, backlog_link);
@@ -244,17 +245,18 @@ bool send_backlog(ofi_t *ofi)
 {
     bool moved = false;
 
-    for (peer_t *peer = TAILQ_FIRST(&ofi->backlog), *next; peer; peer = next) {
+    for (ofi_peer_t *peer = TAILQ_FIRST(&ofi->backlog), *next; peer; peer = next) {
         next = TAILQ_NEXT(peer, backlog_link);
         moved |= post_queued(ofi, peer);
     }
     return moved;
 }
 
-void send_completed(ofi_t *ofi, packet_t *packet, int error)
+void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
 {
     outgoing_t *outgoing = packet->owner;
-    peer_t *peer = &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
+    ofi_peer_t *peer =
+        &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
 
     packet_return(ofi, packet);
     if (!outgoing) {
@@ -268,7 +270,7 @@ void send_completed(ofi_t *ofi, packet_t *packet, int error)
 }
 
 /* A few bytes leave the kernel at once, whether or not the peer reads. */
-static bool has_surely_arrived(const peer_t *peer)
+static bool has_surely_arrived(const ofi_peer_t *peer)
 {
     return peer->bytes_sent == 0 || (peer->bytes_sent <= TCP_FIRST_WINDOW_BYTES &&
                                      tutti_now() - peer->last_sent > TCP_RETRANSMITTED_NS);
@@ -283,10 +285,10 @@ void send_flushes(ofi_t *ofi)
     static const char padding[TCP_STAGING_BYTES];
 
     for (int i = 0; ofi->provider.over_tcp && i < ofi->peer_count; i++) {
-        peer_t *peer = &ofi->peers[i];
+        ofi_peer_t *peer = &ofi->peers[i];
 
         if (i != ofi->self && !peer->lost && !has_surely_arrived(peer))
-            peer->flushing = post_head(ofi, peer, NULL, &(header_t){.tag = (uint64_t)i}, padding,
-                                       MIN(sizeof padding, ofi->eager_bytes)) == 0;
+            peer->flushing = post_head(ofi, peer, NULL, &(ofi_header_t){.tag = (uint64_t)i},
+                                       padding, MIN(sizeof padding, ofi->eager_bytes)) == 0;
     }
 }

@@ -1,5 +1,5 @@
-/* The sockets of tl/shm, all abstract: one over which the segment's descriptor is handed on, and a
- * doorbell that wakes a sleeping member. */
+/* The sockets of tl/shm, all abstract: one over which the segment's descriptor is handed on, and
+ * one that wakes a sleeping member. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,36 +14,36 @@
 
 #include "shm.h"
 
-enum { HANDSHAKE = SOCK_SEQPACKET, DOORBELL = SOCK_DGRAM, PATIENCE_MS = 50 };
+enum { HANDSHAKE = SOCK_SEQPACKET, WAKEUP = SOCK_DGRAM, PATIENCE_MS = 50 };
 
 typedef struct {
     struct sockaddr_un address;
     socklen_t length;
-} endpoint_t;
+} unix_address_t;
 
 typedef union {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof(int))];
-} control_t;
+} control_buffer_t;
 
 /* Each type of socket has names of its own, so both take the same one. */
-static endpoint_t endpoint_of(name_t name)
+static unix_address_t unix_address_of(socket_name_t name)
 {
-    endpoint_t endpoint = {.address.sun_family = AF_UNIX};
-    int length = snprintf(endpoint.address.sun_path + 1, sizeof endpoint.address.sun_path - 1,
+    unix_address_t target = {.address.sun_family = AF_UNIX};
+    int length = snprintf(target.address.sun_path + 1, sizeof target.address.sun_path - 1,
                           "tutti-shm-%016" PRIx64 "%016" PRIx64, name.random[0], name.random[1]);
 
-    endpoint.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    return endpoint;
+    target.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return target;
 }
 
-int open_socket(int type, name_t name, int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
+int open_socket(int type, socket_name_t name,
+                int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
 {
-    endpoint_t endpoint = endpoint_of(name);
+    unix_address_t target = unix_address_of(name);
     int descriptor = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    if (descriptor >= 0 &&
-        attach(descriptor, (struct sockaddr *)&endpoint.address, endpoint.length)) {
+    if (descriptor >= 0 && attach(descriptor, (struct sockaddr *)&target.address, target.length)) {
         int reason = errno;
 
         close(descriptor);
@@ -55,9 +55,9 @@ int open_socket(int type, name_t name, int (*attach)(int, __CONST_SOCKADDR_ARG, 
 
 ssize_t send_with(int socket, struct iovec *parts, size_t count, int descriptor)
 {
-    control_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof descriptor),
-                                    .cmsg_level = SOL_SOCKET,
-                                    .cmsg_type = SCM_RIGHTS}};
+    control_buffer_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof descriptor),
+                                           .cmsg_level = SOL_SOCKET,
+                                           .cmsg_type = SCM_RIGHTS}};
     struct msghdr message = {.msg_iov = parts,
                              .msg_iovlen = count,
                              .msg_control = &control,
@@ -70,7 +70,7 @@ ssize_t send_with(int socket, struct iovec *parts, size_t count, int descriptor)
 /* There is room for one descriptor only; the kernel closes any more. */
 ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descriptor)
 {
-    control_t control = {0};
+    control_buffer_t control = {0};
     struct msghdr message = {.msg_iov = parts,
                              .msg_iovlen = count,
                              .msg_control = &control,
@@ -85,13 +85,13 @@ ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descrip
 
 tutti_status_t handshake_listen(shm_t *shm)
 {
-    address_t *address = &shm->address;
+    shm_address_t *address = &shm->address;
 
     address->user = geteuid();
     if (getentropy(&address->name, sizeof address->name) != 0 ||
-        getentropy(&address->mailbox, sizeof address->mailbox) != 0 ||
+        getentropy(&address->ipc_name, sizeof address->ipc_name) != 0 ||
         getentropy(&address->secret, sizeof address->secret) != 0 ||
-        (shm->doorbell = open_socket(DOORBELL, address->name, bind)) < 0 ||
+        (shm->wakeup = open_socket(WAKEUP, address->name, bind)) < 0 ||
         (shm->listener = open_socket(HANDSHAKE, address->name, bind)) < 0 ||
         listen(shm->listener, MAX_MEMBERS) != 0)
         return tutti_fail_errno(errno, "cannot open a Unix socket");
@@ -108,7 +108,7 @@ static bool is_same_user(int connection)
 }
 
 /* A member that does not get the segment finds that out itself, and goes without this transport. */
-static tutti_status_t give_to(const address_t *member, int segment, int64_t deadline)
+static tutti_status_t give_to(const shm_address_t *member, int segment, int64_t deadline)
 {
     int connection = open_socket(HANDSHAKE, member->name, connect);
     struct iovec secret = {(void *)&member->secret, sizeof member->secret};
@@ -181,7 +181,7 @@ static bool may_still_give(const shm_t *shm)
 tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
 {
     *segment = -1;
-    for (bool hopeful = true;;) {
+    for (bool may_come = true;;) {
         for (int connection; (connection = accept4(shm->listener, NULL, NULL,
                                                    SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
             tutti_status_t status = is_same_user(connection)
@@ -194,39 +194,40 @@ tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
         }
         if (tutti_is_shortage(errno))
             return tutti_fail_errno(errno, "cannot take the shared memory");
-        if (!hopeful || tutti_now() >= deadline)
-            return tutti_fail(hopeful ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_SYSTEM,
+        if (!may_come || tutti_now() >= deadline)
+            return tutti_fail(may_come ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_SYSTEM,
                               "rank %d handed over no shared memory", shm->members[0].peer);
         if (poll(&(struct pollfd){shm->listener, POLLIN, 0}, 1, PATIENCE_MS) <= 0)
-            hopeful = may_still_give(shm);
+            may_come = may_still_give(shm);
     }
 }
 
-int doorbell_arm(void *context)
+int wakeup_arm(void *context)
 {
     shm_t *shm = context;
-    char ring;
+    char byte;
 
-    while (recv(shm->doorbell, &ring, sizeof ring, 0) >= 0)
+    while (recv(shm->wakeup, &byte, sizeof byte, 0) >= 0)
         continue;
     atomic_store(&shm->members[shm->self_member].header->asleep, 1);
-    return shm->doorbell;
+    return shm->wakeup;
 }
 
-/* A ring counts against its sender's buffer until it is read, and a few hundred fill that. One that
- * fails even from a fresh socket is for a member that is gone, or wakes when its sleep runs out. */
-void doorbell_ring(const shm_t *shm, const member_t *member)
+/* A wakeup counts against its sender's buffer until it is read, and a few hundred fill that. One
+ * that fails even from a fresh socket is for a member that is gone, or wakes when its sleep runs
+ * out. */
+void wakeup_send(const shm_t *shm, const shm_member_t *member)
 {
     if (!atomic_exchange(&member->header->asleep, 0))
         return;
 
-    endpoint_t endpoint = endpoint_of(member->address.name);
-    if (sendto(shm->doorbell, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&endpoint.address,
-               endpoint.length) >= 0 ||
+    unix_address_t target = unix_address_of(member->address.name);
+    if (sendto(shm->wakeup, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&target.address,
+               target.length) >= 0 ||
         errno != EAGAIN)
         return;
 
-    int fresh = open_socket(DOORBELL, member->address.name, connect);
+    int fresh = open_socket(WAKEUP, member->address.name, connect);
     if (fresh >= 0) {
         send(fresh, "", 1, MSG_NOSIGNAL);
         close(fresh);

@@ -2,43 +2,44 @@
  * bytes may be written again.
  *
  * A line that one core writes and another reads crosses between them twice: once to be read, and
- * once to be written again. So where it can, a message to one reader goes in a shuttle, which the
- * reader keeps, and fills with its own next message while the lines are still in its cache. */
+ * once to be written again. So where it can, a message to one reader goes in a ping-pong buffer,
+ * which the reader keeps, and fills with its own next message while the lines are still in its
+ * cache. */
 #include <string.h>
 #include <sys/param.h>
 
 #include "shm.h"
 
-enum { PREFETCHED = 8 * LINE, PREFETCHING_LOOKS = 24 };
+enum { PREFETCHED = 8 * LINE, PREFETCHING_POLLS = 24 };
 
-static bool has_returned(member_t *reader, uint64_t cells)
+static bool has_returned(shm_member_t *reader, uint64_t cells)
 {
     if (reader->returned < cells)
         reader->returned = atomic_load_explicit(reader->its_cursor, memory_order_acquire);
     return reader->returned >= cells;
 }
 
-static bool end_oldest_loan(shm_t *shm, ring_t *ring)
+static bool end_oldest_use(shm_t *shm, slot_ring_t *ring)
 {
-    const loan_t *loan = &ring->loans[ring->loans_ended & shm->loan_mask];
+    const slot_use_t *use = &ring->uses[ring->uses_ended & shm->use_mask];
 
-    if (!has_returned(loan->reader, loan->number)) {
-        shm->creditor = loan->reader->peer;
+    if (!has_returned(use->reader, use->number)) {
+        shm->creditor = use->reader->peer;
         return false;
     }
-    ring->loans_ended++;
+    ring->uses_ended++;
     return true;
 }
 
-/* Where `bytes` fit in one piece without reaching the oldest loan, or -1. */
-static ptrdiff_t find_room(const shm_t *shm, const ring_t *ring, size_t bytes)
+/* Where `bytes` fit in one piece without reaching the oldest message in use, or -1. */
+static ptrdiff_t find_room(const shm_t *shm, const slot_ring_t *ring, size_t bytes)
 {
     bool fits_at_end = ring->next + bytes <= ring->bytes;
 
-    if (ring->loans_made == ring->loans_ended)
+    if (ring->uses_begun == ring->uses_ended)
         return fits_at_end ? (ptrdiff_t)ring->next : 0;
 
-    size_t oldest = ring->loans[ring->loans_ended & shm->loan_mask].start;
+    size_t oldest = ring->uses[ring->uses_ended & shm->use_mask].start;
     if (oldest >= ring->next)
         return ring->next + bytes <= oldest ? (ptrdiff_t)ring->next : -1;
     if (fits_at_end)
@@ -46,21 +47,20 @@ static ptrdiff_t find_room(const shm_t *shm, const ring_t *ring, size_t bytes)
     return bytes <= oldest ? 0 : -1;
 }
 
-static void *reserve_in(shm_t *shm, ring_t *ring, size_t bytes)
+static void *reserve_in(shm_t *shm, slot_ring_t *ring, size_t bytes)
 {
     ptrdiff_t start;
 
-    while (ring->loans_made - ring->loans_ended + (uint32_t)shm->reader_count >
-               shm->loan_mask + 1 ||
+    while (ring->uses_begun - ring->uses_ended + (uint32_t)shm->reader_count > shm->use_mask + 1 ||
            (start = find_room(shm, ring, bytes)) < 0)
-        if (!end_oldest_loan(shm, ring))
+        if (!end_oldest_use(shm, ring))
             return NULL;
 
     for (int i = 0; i < shm->reader_count; i++) {
-        member_t *reader = shm->member_of[shm->readers[i]];
+        shm_member_t *reader = shm->member_of[shm->readers[i]];
 
-        ring->loans[ring->loans_made++ & shm->loan_mask] =
-            (loan_t){reader, reader->sent + 1, (size_t)start};
+        ring->uses[ring->uses_begun++ & shm->use_mask] =
+            (slot_use_t){reader, reader->sent + 1, (size_t)start};
     }
     ring->next = (size_t)start + bytes;
     shm->position = (uint32_t)((ring->offset + (size_t)start) / LINE_PAIR);
@@ -79,7 +79,7 @@ static void *reserve_slot(shm_t *shm, size_t bytes)
     return slot || bytes > shm->long_ring.bytes ? slot : reserve_in(shm, &shm->long_ring, bytes);
 }
 
-static cell_t *next_cell(const shm_t *shm, const member_t *reader)
+static shm_cell_t *next_cell(const shm_t *shm, const shm_member_t *reader)
 {
     return &reader->cells_to[reader->sent & shm->cell_mask];
 }
@@ -89,7 +89,7 @@ void *lending_reserve(void *context, const int *readers, int count, size_t bytes
     shm_t *shm = context;
 
     for (int i = 0; i < count; i++) {
-        member_t *reader = shm->member_of[readers[i]];
+        shm_member_t *reader = shm->member_of[readers[i]];
 
         if (reader->sent - reader->returned > shm->cell_mask &&
             !has_returned(reader, reader->sent - shm->cell_mask)) {
@@ -100,17 +100,17 @@ void *lending_reserve(void *context, const int *readers, int count, size_t bytes
     shm->readers = readers;
     shm->reader_count = count;
 
-    member_t *first = shm->member_of[readers[0]];
+    shm_member_t *first = shm->member_of[readers[0]];
     if (bytes <= CELL_PAYLOAD) {
         shm->position = IN_CELL;
         return count == 1 ? next_cell(shm, first)->payload : shm->short_message;
     }
-    if (count > 1 || bytes > shm->shuttle_bytes || first->parked_count == 0)
+    if (count > 1 || bytes > shm->pingpong_bytes || first->held_count == 0)
         return reserve_slot(shm, bytes);
 
-    unsigned shuttle = first->parked[--first->parked_count];
-    shm->position = IN_SHUTTLE + shuttle;
-    return first->shuttles[shuttle];
+    unsigned pingpong = first->held[--first->held_count];
+    shm->position = IN_PINGPONG + pingpong;
+    return first->pingpongs[pingpong];
 }
 
 void lending_publish(void *context, uint64_t tag)
@@ -118,8 +118,8 @@ void lending_publish(void *context, uint64_t tag)
     shm_t *shm = context;
 
     for (int i = 0; i < shm->reader_count; i++) {
-        member_t *reader = shm->member_of[shm->readers[i]];
-        cell_t *cell = next_cell(shm, reader);
+        shm_member_t *reader = shm->member_of[shm->readers[i]];
+        shm_cell_t *cell = next_cell(shm, reader);
 
         if (shm->reader_count > 1 && shm->position == IN_CELL)
             memcpy(cell->payload, shm->short_message, CELL_PAYLOAD);
@@ -133,19 +133,20 @@ void lending_publish(void *context, uint64_t tag)
 }
 
 /* A short message would otherwise start to cross only once its cell has. Ranks in step use two
- * shuttles in turn, so the one before the last is the best guess. Each prefetch may take a line
- * from under its writer, which pays only while lines cross fast: so only the first looks do it. */
-static void prefetch(const member_t *writer, size_t bytes)
+ * ping-pong buffers in turn, so the one before the last is the best guess. Each prefetch may take a
+ * line from under its writer, which pays only while lines cross fast: so only the first polls do
+ * it. */
+static void prefetch(const shm_member_t *writer, size_t bytes)
 {
-    uint32_t shuttle = writer->before_last - IN_SHUTTLE;
+    uint32_t pingpong = writer->before_last - IN_PINGPONG;
 
-    for (size_t at = 0; shuttle < SHUTTLES && at < bytes; at += LINE)
-        __builtin_prefetch(writer->shuttles[shuttle] + at);
+    for (size_t at = 0; pingpong < PINGPONGS && at < bytes; at += LINE)
+        __builtin_prefetch(writer->pingpongs[pingpong] + at);
 }
 
-/* The cell for the answer is in the cache of its reader, who saw it last lap. Asked for now, it
- * crosses while the caller is busy, and not after the answer is written. */
-static void claim(const cell_t *cell)
+/* The cell for the reply is in the cache of its reader, who saw it last lap. Asked for now, it
+ * crosses while the caller is busy, and not after the reply is written. */
+static void prefetch_for_write(const shm_cell_t *cell)
 {
 #ifdef __x86_64__
     __asm__("prefetchw %0" : : "m"(*cell)); /* the builtin only reads, without -mprfchw */
@@ -157,11 +158,11 @@ static void claim(const cell_t *cell)
 const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
 {
     shm_t *shm = context;
-    member_t *writer = shm->member_of[peer];
-    const cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
+    shm_member_t *writer = shm->member_of[peer];
+    const shm_cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
 
-    if (bytes > CELL_PAYLOAD && bytes <= PREFETCHED && writer->looks < PREFETCHING_LOOKS) {
-        writer->looks++;
+    if (bytes > CELL_PAYLOAD && bytes <= PREFETCHED && writer->polls < PREFETCHING_POLLS) {
+        writer->polls++;
         prefetch(writer, bytes);
     }
 
@@ -171,23 +172,23 @@ const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
     writer->returned =
         MAX(writer->returned, writer->sent - (uint32_t)(writer->sent - cell->released));
     *tag = cell->tag;
-    writer->looks = 0;
-    claim(next_cell(shm, writer));
+    writer->polls = 0;
+    prefetch_for_write(next_cell(shm, writer));
 
     size_t position = writer->peeked = stamp >> STAMP_BITS;
     if (position == IN_CELL)
         return cell->payload;
-    return position >= IN_SHUTTLE ? writer->shuttles[position - IN_SHUTTLE]
-                                  : writer->slots + position * LINE_PAIR;
+    return position >= IN_PINGPONG ? writer->pingpongs[position - IN_PINGPONG]
+                                   : writer->slots + position * LINE_PAIR;
 }
 
 void lending_release(void *context, int peer)
 {
     shm_t *shm = context;
-    member_t *writer = shm->member_of[peer];
+    shm_member_t *writer = shm->member_of[peer];
 
-    if (writer->peeked - IN_SHUTTLE < SHUTTLES)
-        writer->parked[writer->parked_count++] = (uint8_t)(writer->peeked - IN_SHUTTLE);
+    if (writer->peeked - IN_PINGPONG < PINGPONGS)
+        writer->held[writer->held_count++] = (uint8_t)(writer->peeked - IN_PINGPONG);
     if (writer->peeked != IN_CELL) {
         writer->before_last = writer->last;
         writer->last = writer->peeked;
@@ -203,7 +204,7 @@ int lending_creditor(void *context)
 
 bool lending_returned(void *context, int peer)
 {
-    member_t *reader = ((shm_t *)context)->member_of[peer];
+    shm_member_t *reader = ((shm_t *)context)->member_of[peer];
 
     return has_returned(reader, reader->sent);
 }

@@ -14,10 +14,10 @@
 
 typedef struct {
     size_t slot_size;
-} settings_t;
+} shm_settings_t;
 
 static const tutti_setting_t settings[] = {
-    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(shm_settings_t, slot_size),
      .minimum = 4 << 10, .maximum = 64 << 20,
      .help = "The most that a rank sends at once; its outbox is about seven times that. Unset: 64 "
              "KiB for each peer up to 512 KiB, or a quarter of the L2 cache up to 256 KiB if that "
@@ -27,8 +27,8 @@ static const tutti_setting_t settings[] = {
 
 /* Offsets within an outbox. */
 typedef struct {
-    size_t cells, shuttles, slots, lanes, lane_stride, end;
-} layout_t;
+    size_t cells, pingpongs, slots, fifos, fifo_stride, end;
+} outbox_layout_t;
 
 static size_t power_of_two_within(size_t wanted, size_t least, size_t most)
 {
@@ -48,68 +48,69 @@ static size_t default_slot_bytes(size_t peers)
 }
 
 /* With the default slots an outbox stays under 8 MiB, however many members there are. */
-static layout_t lay_out(shm_t *shm)
+static outbox_layout_t lay_out(shm_t *shm)
 {
     size_t members = (size_t)shm->member_count;
     size_t cells = power_of_two_within(4096 / members, TUTTI_LEND_MESSAGES, 64);
-    size_t loans = power_of_two_within(2 * members * cells, 1, SIZE_MAX / 2 + 1);
-    layout_t layout;
+    size_t uses = power_of_two_within(2 * members * cells, 1, SIZE_MAX / 2 + 1);
+    outbox_layout_t layout;
 
     shm->cell_mask = (unsigned)cells - 1;
-    shm->loan_mask = (uint32_t)loans - 1;
+    shm->use_mask = (uint32_t)uses - 1;
     shm->short_ring.bytes = shm->long_ring.offset = SHORT_RING_BYTES;
     /* One slot more than promised makes up for the ring's end, which a message may not straddle. */
     shm->long_ring.bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
                                        members * TUTTI_LEND_MESSAGES * LINE_PAIR,
                                    PAGE);
-    shm->shuttle_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
-    shm->lane_bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
+    shm->pingpong_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
+    shm->fifo_bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
 
-    layout.cells = roundup(sizeof(header_t) + members * sizeof(uint64_t), LINE_PAIR);
-    layout.shuttles = roundup(layout.cells + members * cells * sizeof(cell_t), PAGE);
-    layout.slots = roundup(layout.shuttles + (members - 1) * 2 * shm->shuttle_bytes, PAGE);
-    layout.lanes = layout.slots + shm->short_ring.bytes + shm->long_ring.bytes;
-    layout.lane_stride = sizeof(lane_t) + shm->lane_bytes;
-    layout.end = roundup(layout.lanes + members * layout.lane_stride, PAGE);
+    layout.cells = roundup(sizeof(outbox_header_t) + members * sizeof(uint64_t), LINE_PAIR);
+    layout.pingpongs = roundup(layout.cells + members * cells * sizeof(shm_cell_t), PAGE);
+    layout.slots = roundup(layout.pingpongs + (members - 1) * 2 * shm->pingpong_bytes, PAGE);
+    layout.fifos = layout.slots + shm->short_ring.bytes + shm->long_ring.bytes;
+    layout.fifo_stride = sizeof(fifo_t) + shm->fifo_bytes;
+    layout.end = roundup(layout.fifos + members * layout.fifo_stride, PAGE);
     return layout;
 }
 
-/* Both number the pair's shuttles alike: first the two in the outbox of the lower member. */
-static void find_shuttles(shm_t *shm, const layout_t *layout, size_t self, size_t other)
+/* Both number the pair's ping-pong buffers alike: first the two in the outbox of the lower member.
+ */
+static void find_pingpongs(shm_t *shm, const outbox_layout_t *layout, size_t self, size_t other)
 {
-    member_t *member = &shm->members[other];
+    shm_member_t *member = &shm->members[other];
 
-    for (size_t i = 0; i < SHUTTLES; i++) {
-        size_t home = i < 2 ? MIN(self, other) : MAX(self, other), away = self + other - home;
-        size_t index = 2 * (away - (away > home)) + i % 2;
+    for (size_t i = 0; i < PINGPONGS; i++) {
+        size_t owner = i < 2 ? MIN(self, other) : MAX(self, other), partner = self + other - owner;
+        size_t index = 2 * (partner - (partner > owner)) + i % 2;
 
-        member->shuttles[i] = (char *)shm->segment + home * layout->end + layout->shuttles +
-                              index * shm->shuttle_bytes;
-        if (home == self)
-            member->parked[member->parked_count++] = (uint8_t)i;
+        member->pingpongs[i] = (char *)shm->segment + owner * layout->end + layout->pingpongs +
+                               index * shm->pingpong_bytes;
+        if (owner == self)
+            member->held[member->held_count++] = (uint8_t)i;
     }
 }
 
-static void find_parts(shm_t *shm, const layout_t *layout)
+static void find_parts(shm_t *shm, const outbox_layout_t *layout)
 {
     size_t self = (size_t)shm->self_member, cells = (size_t)shm->cell_mask + 1;
     char *mine = (char *)shm->segment + self * layout->end;
 
     shm->slots = mine + layout->slots;
     for (size_t i = 0; i < (size_t)shm->member_count; i++) {
-        member_t *member = &shm->members[i];
+        shm_member_t *member = &shm->members[i];
         char *its = (char *)shm->segment + i * layout->end;
 
-        member->header = (header_t *)its;
-        member->my_cursor = &((header_t *)mine)->cursors[i];
+        member->header = (outbox_header_t *)its;
+        member->my_cursor = &((outbox_header_t *)mine)->cursors[i];
         member->its_cursor = &member->header->cursors[self];
-        member->cells_to = (cell_t *)(mine + layout->cells) + i * cells;
-        member->cells_from = (cell_t *)(its + layout->cells) + self * cells;
+        member->cells_to = (shm_cell_t *)(mine + layout->cells) + i * cells;
+        member->cells_from = (shm_cell_t *)(its + layout->cells) + self * cells;
         member->slots = its + layout->slots;
-        member->lane_to = (lane_t *)(mine + layout->lanes + i * layout->lane_stride);
-        member->lane_from = (lane_t *)(its + layout->lanes + self * layout->lane_stride);
+        member->fifo_to = (fifo_t *)(mine + layout->fifos + i * layout->fifo_stride);
+        member->fifo_from = (fifo_t *)(its + layout->fifos + self * layout->fifo_stride);
         if (i != self)
-            find_shuttles(shm, layout, self, i);
+            find_pingpongs(shm, layout, self, i);
     }
 }
 
@@ -117,7 +118,7 @@ static void find_parts(shm_t *shm, const layout_t *layout)
 static tutti_status_t find_members(shm_t *shm, const tutti_tl_address_t *addresses)
 {
     for (int peer = 0; peer < shm->peers; peer++) {
-        address_t address;
+        shm_address_t address;
 
         if (addresses[peer].length != sizeof address)
             continue;
@@ -130,7 +131,7 @@ static tutti_status_t find_members(shm_t *shm, const tutti_tl_address_t *address
         if (peer == shm->self)
             shm->self_member = shm->member_count;
 
-        member_t *member = shm->member_of[peer] = &shm->members[shm->member_count++];
+        shm_member_t *member = shm->member_of[peer] = &shm->members[shm->member_count++];
         member->peer = peer;
         member->address = address;
         shm->slot_bytes = MAX(shm->slot_bytes, address.slot_bytes);
@@ -173,12 +174,12 @@ static tutti_status_t share_segment(shm_t *shm, const tutti_tl_address_t *addres
     if (status != TUTTI_OK)
         return status;
 
-    layout_t layout = lay_out(shm);
+    outbox_layout_t layout = lay_out(shm);
     shm->segment_bytes = layout.end * (size_t)shm->member_count;
-    shm->short_ring.loans = calloc((size_t)shm->loan_mask + 1, sizeof(loan_t));
-    shm->long_ring.loans = calloc((size_t)shm->loan_mask + 1, sizeof(loan_t));
+    shm->short_ring.uses = calloc((size_t)shm->use_mask + 1, sizeof(slot_use_t));
+    shm->long_ring.uses = calloc((size_t)shm->use_mask + 1, sizeof(slot_use_t));
     shm->senders = calloc((size_t)shm->member_count, sizeof *shm->senders);
-    if (!shm->short_ring.loans || !shm->long_ring.loans || !shm->senders)
+    if (!shm->short_ring.uses || !shm->long_ring.uses || !shm->senders)
         return tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
 
     status = map_segment(shm, deadline);
@@ -212,16 +213,16 @@ static void shm_close(void *context, int64_t deadline)
         atomic_store(&shm->members[shm->self_member].header->closed, 1);
         munmap(shm->segment, shm->segment_bytes);
     }
-    if (shm->mailbox >= 0)
-        close(shm->mailbox);
+    if (shm->ipc_socket >= 0)
+        close(shm->ipc_socket);
     if (shm->listener >= 0)
         close(shm->listener);
-    if (shm->doorbell >= 0)
-        close(shm->doorbell);
+    if (shm->wakeup >= 0)
+        close(shm->wakeup);
     tutti_matcher_destroy(shm->matcher);
     free(shm->senders);
-    free(shm->short_ring.loans);
-    free(shm->long_ring.loans);
+    free(shm->short_ring.uses);
+    free(shm->long_ring.uses);
     free(shm->members);
     free(shm->member_of);
     free(shm);
@@ -230,23 +231,23 @@ static void shm_close(void *context, int64_t deadline)
 static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
                                 void **context)
 {
-    size_t chosen = ((const settings_t *)params->settings)->slot_size,
+    size_t chosen = ((const shm_settings_t *)params->settings)->slot_size,
            peers = (size_t)params->peers;
     shm_t *shm = malloc(sizeof *shm);
 
     if (!shm)
         return tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
     *shm = (shm_t){
-        .member_of = calloc(peers, sizeof(member_t *)),
-        .members = calloc(MIN(peers, MAX_MEMBERS), sizeof(member_t)),
+        .member_of = calloc(peers, sizeof(shm_member_t *)),
+        .members = calloc(MIN(peers, MAX_MEMBERS), sizeof(shm_member_t)),
         .matcher = tutti_matcher_create(params->peers),
         .address.host = params->host,
         .self = params->self,
         .peers = params->peers,
         .address.slot_bytes = chosen ? chosen : default_slot_bytes(peers),
         .listener = -1,
-        .doorbell = -1,
-        .mailbox = -1,
+        .wakeup = -1,
+        .ipc_socket = -1,
     };
 
     tutti_status_t status = shm->member_of && shm->members && shm->matcher
@@ -267,23 +268,23 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
 
 static size_t shm_address(void *context, void *address)
 {
-    memcpy(address, &((shm_t *)context)->address, sizeof(address_t));
-    return sizeof(address_t);
+    memcpy(address, &((shm_t *)context)->address, sizeof(shm_address_t));
+    return sizeof(shm_address_t);
 }
 
 static const tutti_tl_t shm_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "shm", 90,
                                   "shared memory between the ranks of one host"),
-                  .settings = settings, .settings_size = sizeof(settings_t)},
+                  .settings = settings, .settings_size = sizeof(shm_settings_t)},
     .open = shm_start,
     .address = shm_address,
     .connect = shm_connect,
     .close = shm_close,
-    .send = lanes_send,
-    .recv = lanes_recv,
-    .probe = lanes_probe,
-    .progress = lanes_progress,
-    .arm = doorbell_arm,
+    .send = fifo_send,
+    .recv = fifo_recv,
+    .probe = fifo_probe,
+    .progress = fifo_progress,
+    .arm = wakeup_arm,
     .lending = {.reserve = lending_reserve,
                 .publish = lending_publish,
                 .peek = lending_peek,
@@ -291,9 +292,9 @@ static const tutti_tl_t shm_tl = {
                 .creditor = lending_creditor,
                 .returned = lending_returned,
                 .withdrawn = lending_withdrawn,
-                .tell = mailbox_tell,
-                .hear = mailbox_hear,
-                .gives_way = turns_give_way},
+                .tell = ipc_send,
+                .hear = ipc_receive,
+                .gives_way = yield_is_due},
 };
 
 TUTTI_MODULE(&shm_tl.component);

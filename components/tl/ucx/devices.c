@@ -12,7 +12,7 @@
 
 #define RDMA_DEVICES "/sys/class/infiniband/"
 
-static void add_name(devices_t *devices, const char *name)
+static void add_name(ucx_devices_t *devices, const char *name)
 {
     size_t used = strlen(devices->names);
 
@@ -23,7 +23,7 @@ static void add_name(devices_t *devices, const char *name)
 }
 
 /* Those with the most merit. Returns whether that is loopback. */
-static bool add_interfaces(const char *filter, devices_t *devices)
+static bool add_interfaces(const char *filter, ucx_devices_t *devices)
 {
     struct ifaddrs *interfaces;
     bool loopback = false;
@@ -64,7 +64,7 @@ static bool allows_rdma_device(const char *filter, const char *device)
     return allowed;
 }
 
-static void add_rdma_ports(const char *filter, devices_t *devices)
+static void add_rdma_ports(const char *filter, ucx_devices_t *devices)
 {
     glob_t found;
 
@@ -87,7 +87,7 @@ static void add_rdma_ports(const char *filter, devices_t *devices)
     globfree(&found);
 }
 
-static tutti_status_t judge(const char *filter, const devices_t *devices)
+static tutti_status_t check_choice(const char *filter, const ucx_devices_t *devices)
 {
     if (devices->error)
         return tutti_fail_errno(devices->error, "cannot list the network devices");
@@ -102,7 +102,7 @@ static tutti_status_t judge(const char *filter, const devices_t *devices)
 tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
 {
     const char *asked = getenv("UCX_NET_DEVICES");
-    devices_t devices = {0};
+    ucx_devices_t devices = {0};
 
     if (asked && *asked && *asked != '^' && strcasecmp(asked, "all") != 0)
         add_name(&devices, asked);
@@ -111,12 +111,12 @@ tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
     if (!devices.names[0])
         add_interfaces(filter, &devices);
     snprintf(names, bytes, "%s", devices.names);
-    return judge(filter, &devices);
+    return check_choice(filter, &devices);
 }
 
-static void choose_one(const char *name, devices_t *devices)
+static void choose_one(const char *name, ucx_devices_t *devices)
 {
-    devices_t ports = {0};
+    ucx_devices_t ports = {0};
 
     add_rdma_ports(NULL, &ports);
     devices->error = ports.error;
@@ -127,12 +127,12 @@ static void choose_one(const char *name, devices_t *devices)
     add_name(devices, name);
 }
 
-tutti_status_t devices_choose(const char *filter, const char *only, devices_t *devices)
+tutti_status_t devices_choose(const char *filter, const char *only, ucx_devices_t *devices)
 {
-    *devices = (devices_t){.domain = 1};
+    *devices = (ucx_devices_t){.domain = 1};
     if (only) {
         choose_one(only, devices);
-        return judge(filter, devices);
+        return check_choice(filter, devices);
     }
     if (getenv("UCX_NET_DEVICES")) {
         add_rdma_ports(NULL, devices);
@@ -144,5 +144,5 @@ tutti_status_t devices_choose(const char *filter, const char *only, devices_t *d
     add_rdma_ports(filter, devices);
     if (loopback && !devices->rdma)
         devices->domain = tutti_loopback_key() | 2;
-    return judge(filter, devices);
+    return check_choice(filter, devices);
 }

@@ -13,7 +13,7 @@ _Atomic unsigned failed_accepts;
 _Atomic int accept_error;
 
 static _Atomic int open_count;
-static bool spoiled, logs_itself;
+static bool disabled, logs_itself;
 
 /* The log is the only place where UCX says that it has dropped a message for want of memory, or
  * stopped listening for want of a descriptor. */
@@ -47,12 +47,12 @@ static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *f
 
 /* UCX accepts connections on a thread that runs while any context is open. A child lacks that
  * thread, and would hand its sockets to the parent's. */
-static void spoil_in_child(void)
+static void disable_in_child(void)
 {
-    spoiled = open_count > 0;
+    disabled = open_count > 0;
 }
 
-TUTTI_FORK_HOOK(library, TUTTI_FORK_COMPONENT, .in_child = spoil_in_child)
+TUTTI_FORK_HOOK(library, TUTTI_FORK_COMPONENT, .in_child = disable_in_child)
 
 /* Whoever sets up UCX's log wants to see it where UCX puts it. */
 static void set_up_process(void)
@@ -64,10 +64,10 @@ static void set_up_process(void)
 typedef struct {
     const char *transport, *name, *value;
     const char *tied_to; /* another variable that, when set, also leaves this one to the user */
-} preset_t;
+} ucx_preset_t;
 
 /* Older releases know a transport's setting without its prefix, and newer ones only with it. */
-static void apply(ucp_config_t *config, const preset_t *preset)
+static void apply(ucp_config_t *config, const ucx_preset_t *preset)
 {
     char variable[64];
     int prefix = snprintf(variable, sizeof variable, "UCX_");
@@ -80,9 +80,9 @@ static void apply(ucp_config_t *config, const preset_t *preset)
         ucp_config_modify(config, preset->name, preset->value);
 }
 
-static void apply_presets(ucp_config_t *config, const devices_t *devices)
+static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
 {
-    const preset_t presets[] = {
+    const ucx_preset_t presets[] = {
         {"", "NET_DEVICES", devices->names, NULL},
         /* Shared memory is tl/shm's job, and UCX cannot tell which ends count as one host. */
         {"", "SHM_DEVICES", "", NULL},
@@ -100,13 +100,13 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         /* By default an early message of 1 KiB or more takes a buffer of a whole segment. */
         {"", "RX_MPOOL_SIZES", "64,1k,8k,64k", NULL},
     };
-    static const preset_t without_rdma[] = {
+    static const ucx_preset_t without_rdma[] = {
         /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered. */
         {"", "RNDV_THRESH", "8m", NULL},
         /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
         {"", "ZCOPY_THRESH", "inf", NULL},
         /* A kernel that gets bytes for a closed socket drops what it has yet to send from there.
-         * And keepalive wires each endpoint up; see notices.c. */
+         * And keepalive wires each endpoint up; see control.c. */
         {"", "KEEPALIVE_INTERVAL", "inf", NULL},
     };
 
@@ -118,7 +118,7 @@ static void apply_presets(ucp_config_t *config, const devices_t *devices)
         ucp_config_modify(config, "NET_DEVICES", devices->names);
 }
 
-tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library)
+tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context_h *library)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     ucp_params_t params = {
@@ -131,7 +131,7 @@ tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *
     ucp_config_t *config;
 
     pthread_once(&once, set_up_process);
-    if (spoiled)
+    if (disabled)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "this process was forked from one that was using UCX; fork before the "
                           "first team is made, or start a new program");

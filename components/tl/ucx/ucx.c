@@ -8,7 +8,7 @@
 
 #include "ucx.h"
 
-enum { CLOSING_NAP_MS = 10 };
+enum { CLOSING_POLL_MS = 10 };
 
 /* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
  * the failures, and passes over a device on others. */
@@ -18,10 +18,10 @@ enum { EARLY_CONNECTIONS = 8 };
 
 typedef struct {
     size_t slot_size;
-} settings_t;
+} ucx_settings_t;
 
 static const tutti_setting_t settings[] = {
-    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(settings_t, slot_size),
+    {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(ucx_settings_t, slot_size),
      "1m", .minimum = 4 << 10, .maximum = 64 << 20, .help = "The most that a rank sends at once."},
     {0},
 };
@@ -48,44 +48,44 @@ static int ucx_arm(void *context)
 
 static bool awaits_delivery(const ucx_t *ucx, int index)
 {
-    const peer_t *peer = &ucx->peers[index];
+    const ucx_peer_t *peer = &ucx->peers[index];
 
-    if (!peer->endpoint || peer->lost || peer->settled || index == ucx->self)
+    if (!peer->endpoint || peer->lost || peer->drained || index == ucx->self)
         return false;
     return !ucx->rdma ||
            (UCS_PTR_IS_PTR(peer->flush) && ucp_request_check_status(peer->flush) == UCS_INPROGRESS);
 }
 
-static void await_news(ucx_t *ucx)
+static void await_events(ucx_t *ucx)
 {
     if (!ucp_worker_progress(ucx->worker) && ucp_worker_arm(ucx->worker) == UCS_OK)
-        poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_NAP_MS);
-    notices_take(ucx);
+        poll(&(struct pollfd){ucx->descriptor, POLLIN, 0}, 1, CLOSING_POLL_MS);
+    control_receive(ucx);
 }
 
 /* Waits until each peer has what it was sent, UCX's own replies included, or wants no more. A peer
- * says the latter in a farewell, since its sockets stay open for as long as a child that it forked
- * holds them. Over TCP the answer to the farewell stands in for a flush, in which UCX may abort if
- * the peer closes meanwhile. */
+ * says the latter in a disconnect, since its sockets stay open for as long as a child that it
+ * forked holds them. Over TCP the answer to the disconnect stands in for a flush, in which UCX may
+ * abort if the peer closes meanwhile. */
 static void deliver(ucx_t *ucx, int64_t deadline)
 {
     const ucp_request_param_t plain = {0};
 
-    for (peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++) {
+    for (ucx_peer_t *peer = ucx->peers; peer < ucx->peers + ucx->peer_count; peer++) {
         if (!peer->endpoint || peer->lost || peer == &ucx->peers[ucx->self])
             continue;
-        if (!peer->was_told)
-            notices_send_farewell(peer);
+        if (!peer->disconnect_sent)
+            control_send_disconnect(peer);
         if (ucx->rdma)
             peer->flush = ucp_ep_flush_nbx(peer->endpoint, &plain);
     }
     for (int index = 0; index < ucx->peer_count; index++) {
         while (awaits_delivery(ucx, index) && tutti_now() < deadline && !ucx->shortage) {
-            await_news(ucx);
+            await_events(ucx);
             if (awaits_delivery(ucx, index) && ucx->is_futile && ucx->is_futile(ucx->owner, index))
                 break;
         }
-        let_go(ucx->peers[index].flush);
+        release_request(ucx->peers[index].flush);
     }
 }
 
@@ -97,10 +97,10 @@ static void close_worker(ucx_t *ucx, int64_t deadline)
     transfers_abandon(ucx);
     if (deadline != 0 && !ucx->shortage)
         deliver(ucx, deadline);
-    notices_stop(ucx);
+    control_cancel(ucx);
     for (int index = 0; index < ucx->peer_count; index++)
         if (ucx->peers[index].endpoint)
-            let_go(ucp_ep_close_nbx(ucx->peers[index].endpoint, &force));
+            release_request(ucp_ep_close_nbx(ucx->peers[index].endpoint, &force));
     if (ucx->own.address)
         ucp_worker_release_address(ucx->worker, ucx->own.address);
     ucp_worker_destroy(ucx->worker);
@@ -148,7 +148,7 @@ static tutti_status_t open_worker(ucx_t *ucx)
 }
 
 /* UCX starts a thread, which inherits this mask and so never takes the program's signals. */
-static tutti_status_t start(ucx_t *ucx, const devices_t *devices)
+static tutti_status_t start(ucx_t *ucx, const ucx_devices_t *devices)
 {
     sigset_t all, before;
 
@@ -166,7 +166,7 @@ static tutti_status_t start(ucx_t *ucx, const devices_t *devices)
 }
 
 /* A thread's stack is as large as `ulimit -s` says. */
-static tutti_status_t look_ahead(const devices_t *devices, int peers)
+static tutti_status_t check_limits(const ucx_devices_t *devices, int peers)
 {
     int descriptors = OPENING_DESCRIPTORS + 2 * MIN(peers - 1, EARLY_CONNECTIONS);
     size_t stack_bytes = 0;
@@ -185,11 +185,11 @@ static tutti_status_t look_ahead(const devices_t *devices, int peers)
 static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
                                void **context)
 {
-    devices_t devices;
+    ucx_devices_t devices;
     tutti_status_t status = devices_choose(params->interfaces, params->device, &devices);
 
     if (status == TUTTI_OK)
-        status = look_ahead(&devices, params->peers);
+        status = check_limits(&devices, params->peers);
     if (status != TUTTI_OK)
         return status;
     if (params->peers > OWN_SOURCE)
@@ -200,7 +200,7 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
         return out_of_memory();
     *ucx = (ucx_t){.self = params->self,
                    .peer_count = params->peers,
-                   .peers = calloc((size_t)params->peers, sizeof(peer_t)),
+                   .peers = calloc((size_t)params->peers, sizeof(ucx_peer_t)),
                    .failed_accepts = failed_accepts,
                    .is_futile = params->is_futile,
                    .owner = params->owner,
@@ -211,7 +211,7 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
         ucx_close(ucx, 0);
         return status;
     }
-    traits->slot_bytes = ((const settings_t *)params->settings)->slot_size;
+    traits->slot_bytes = ((const ucx_settings_t *)params->settings)->slot_size;
     traits->depth = 2;
     /* TCP's figures are loopback's, and RDMA's those of a nominal 100 Gbit/s link. */
     traits->latency_ns = devices.rdma ? 1500 : 4000;
@@ -259,7 +259,7 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
 static const tutti_tl_t ucx_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 40,
                                   "networks, through UCX: InfiniBand, RoCE and TCP"),
-                  .settings = settings, .settings_size = sizeof(settings_t)},
+                  .settings = settings, .settings_size = sizeof(ucx_settings_t)},
     .open = ucx_open,
     .address = ucx_address,
     .connect = ucx_connect,

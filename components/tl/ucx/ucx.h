@@ -16,7 +16,7 @@ static inline ucp_tag_t wire_tag(int source, uint64_t tag)
 
 #define WHOLE_TAG (~(ucp_tag_t)0)
 
-static inline void let_go(ucs_status_ptr_t request)
+static inline void release_request(ucs_status_ptr_t request)
 {
     if (UCS_PTR_IS_PTR(request))
         ucp_request_free(request);
@@ -33,33 +33,34 @@ typedef struct {
     ucp_ep_h endpoint;
     void *flush; /* while closing: the request that ends once it has all that was sent */
     bool lost;
-    bool settled;   /* it has had all that was sent before the farewell, or has said its own */
-    bool was_told;  /* a farewell has gone to it, for this end's close or in answer to its own */
-    bool connected; /* a transfer with it has ended well */
-} peer_t;
+    bool drained; /* it has had all that was sent before the disconnect, or has said its own */
+    bool disconnect_sent; /* a disconnect has gone to it, for this end's close or in answer to its
+                             own */
+    bool connected;       /* a transfer with it has ended well */
+} ucx_peer_t;
 
 /* A transfer that UCX is working on. It lies in the transfer's `state`. */
-typedef struct __attribute__((may_alias)) flight {
-    LIST_ENTRY(flight) link;
+typedef struct __attribute__((may_alias)) operation {
+    LIST_ENTRY(operation) link;
     tutti_transfer_t *transfer;
     ucx_t *ucx;
     void *request;
     ucs_status_t outcome; /* these two say why it has failed */
     int shortage;
     bool receives, trails; /* the latter: the request is that of a send's trailer */
-} flight_t;
+} ucx_operation_t;
 
 struct ucx {
     ucp_context_h library;
     ucp_worker_h worker;
     int self, peer_count, descriptor;
-    peer_t *peers;
+    ucx_peer_t *peers;
     char *addresses; /* the peers', end to end */
-    LIST_HEAD(, flight) flights;
-    bool losses;             /* some flights may wait for a peer that is lost */
+    LIST_HEAD(, operation) operations;
+    bool losses;             /* some operations may wait for a peer that is lost */
     int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
-    int deaf;                /* an errno, once UCX may have closed its listener */
+    int listener_error;      /* an errno, once UCX may have closed its listener */
     int next_probed;         /* the peer that a probe gives next for either */
     int64_t memory_checked_at;
     int64_t lost_at,
@@ -68,9 +69,9 @@ struct ucx {
     void *owner;
     uint64_t domain;
     bool rdma;
-    int notice; /* the sender of a farewell, or -1 for a trailer */
-    void *notice_request;
-    uint64_t notices_taken;
+    int control_sender; /* the sender of a disconnect, or -1 for a trailer */
+    void *control_request;
+    uint64_t controls_received;
     ucp_worker_attr_t own; /* its address */
 };
 
@@ -81,13 +82,13 @@ typedef struct {
     bool single; /* the caller has picked one, whatever UCX_NET_DEVICES says */
     uint64_t domain;
     int error; /* the errno that kept some from being listed */
-} devices_t;
+} ucx_devices_t;
 
-tutti_status_t devices_choose(const char *filter, const char *only, devices_t *devices);
+tutti_status_t devices_choose(const char *filter, const char *only, ucx_devices_t *devices);
 tutti_status_t devices_list(const char *filter, char *names, size_t bytes);
 
 /* library.c */
-tutti_status_t library_open(const devices_t *devices, int peers, ucp_context_h *library);
+tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context_h *library);
 void library_close(ucp_context_h library);
 
 /* Otherwise a thread's first use allocates, and the process ends if it cannot. */
@@ -108,16 +109,16 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
                           void **pin);
 void memory_unpin(void *context, void *pin);
 
-/* notices.c */
-ucs_status_ptr_t notices_send_trailer(const peer_t *peer, const ucp_request_param_t *params);
-void notices_send_farewell(peer_t *peer);
+/* control.c */
+ucs_status_ptr_t control_send_trailer(const ucx_peer_t *peer, const ucp_request_param_t *params);
+void control_send_disconnect(ucx_peer_t *peer);
 /* Whether any had come. It follows each progress of the worker. */
-bool notices_take(ucx_t *ucx);
-void notices_stop(ucx_t *ucx);
+bool control_receive(ucx_t *ucx);
+void control_cancel(ucx_t *ucx);
 
 /* transfers.c */
 /* Whether the peer has a working endpoint, which the first call makes. */
-bool transfers_reach(peer_t *peer);
+bool transfers_reach(ucx_peer_t *peer);
 void transfers_reach_self(ucx_t *ucx);
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);

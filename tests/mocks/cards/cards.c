@@ -1,4 +1,4 @@
-/* Two transports that behave like networks, and carry their bytes in tl/shm's lanes. tl/wire
+/* Two transports that behave like networks, and carry their bytes in tl/shm's FIFOs. tl/wire
  * reaches host memory only. tl/card also reaches the CUDA stand-in's, as an RDMA card would: with
  * no device work, and with no regard for what the device's queues have yet to do. */
 #include <dlfcn.h>
@@ -17,7 +17,7 @@ typedef struct bounce {
     char bytes[];
 } bounce_t;
 
-static const tutti_tl_t *lanes;
+static const tutti_tl_t *shm;
 static tutti_tl_t wire, card;
 static LIST_HEAD(, bounce) bounces; /* the tests drive all their teams from one thread */
 
@@ -36,7 +36,7 @@ static tutti_status_t open_wire(const tutti_tl_params_t *params, tutti_tl_traits
 
     anywhere.host = 0;
 
-    tutti_status_t status = lanes->open(&anywhere, traits, context);
+    tutti_status_t status = shm->open(&anywhere, traits, context);
     traits->depth = TUTTI_TL_MAX_DEPTH;
     return status;
 }
@@ -71,7 +71,7 @@ static bool end_bounces(const void *context, bool closed)
 
 static void post(void *context, tutti_transfer_t *transfer, bool receives)
 {
-    void (*start)(void *, tutti_transfer_t *) = receives ? lanes->recv : lanes->send;
+    void (*start)(void *, tutti_transfer_t *) = receives ? shm->recv : shm->send;
     bool on_device = transfer->bytes > 0 && transfer->memory == TUTTI_MEMORY_CUDA;
 
     if (!on_device) {
@@ -105,14 +105,14 @@ static void recv_by_card(void *context, tutti_transfer_t *transfer)
 
 static bool progress_card(void *context, bool idle)
 {
-    bool moved = lanes->progress(context, idle);
+    bool moved = shm->progress(context, idle);
 
     return end_bounces(context, false) || moved;
 }
 
 static void close_card(void *context, int64_t deadline)
 {
-    lanes->close(context, deadline);
+    shm->close(context, deadline);
     end_bounces(context, true);
 }
 
@@ -123,8 +123,8 @@ __attribute__((constructor)) static void derive(void)
 
     if (!descriptors)
         abort();
-    lanes = descriptors[0];
-    wire = *lanes;
+    shm = descriptors[0];
+    wire = *shm;
     wire.component.name = "wire";
     wire.component.score = 20;
     wire.open = open_wire;

@@ -29,10 +29,10 @@ typedef struct {
 typedef struct {
     struct fi_context2 *context;
     region_t *region;
-} flight_t;
+} operation_t;
 
 static region_t regions[REGIONS];
-static flight_t flights[SENDS + RECEIVES];
+static operation_t operations[SENDS + RECEIVES];
 static unsigned attempts;
 
 /* The TCP provider's operations, and the tables that replace them. */
@@ -75,16 +75,16 @@ static int make_region(struct fid *domain, const void *start, size_t bytes, uint
                        uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
                        void *context)
 {
-    static struct fi_ops operations = {sizeof operations, close_region, bind_region,
-                                       .control = enable_region};
+    static struct fi_ops table = {sizeof table, close_region, bind_region,
+                                  .control = enable_region};
     region_t *region = regions;
 
     (void)domain, (void)key;
     DEMAND(bytes > 0 && offset == 0 && flags == 0);
     while (region->live)
         DEMAND(++region < regions + REGIONS);
-    *region = (region_t){
-        {{FI_CLASS_MR, context, &operations}, region, 0}, start, bytes, access, .live = true};
+    *region =
+        (region_t){{{FI_CLASS_MR, context, &table}, region, 0}, start, bytes, access, .live = true};
     *made = &region->fid;
     return 0;
 }
@@ -93,45 +93,46 @@ static int make_region(struct fid *domain, const void *start, size_t bytes, uint
 
 /* NULL now and then, for no reason. A caller that meets a full queue has not kept a slot for this
  * operation, and could wait in a circle with others: too rarely for a test to rely on that. */
-static flight_t *admit(uint64_t access, const struct iovec *part, region_t *region, void *context)
+static operation_t *admit(uint64_t access, const struct iovec *part, region_t *region,
+                          void *context)
 {
-    flight_t *first = access == FI_SEND ? flights : flights + SENDS, *vacant = NULL;
+    operation_t *first = access == FI_SEND ? operations : operations + SENDS, *vacant = NULL;
     const char *start = part->iov_base;
 
     DEMAND(part->iov_len <= LONGEST);
     DEMAND(region && region->live && region->enabled && (region->access & access));
     DEMAND(start >= region->start && start + part->iov_len <= region->start + region->bytes);
     for (int i = 0; i < SENDS + RECEIVES; i++)
-        DEMAND(flights[i].context != context);
+        DEMAND(operations[i].context != context);
     for (int i = 0; i < (access == FI_SEND ? SENDS : RECEIVES); i++)
         vacant = first[i].context ? vacant : &first[i];
     DEMAND(vacant);
     if (++attempts % 7 == 0)
         return NULL;
-    *vacant = (flight_t){memset(context, SCRIBBLE, sizeof(struct fi_context2)), region};
+    *vacant = (operation_t){memset(context, SCRIBBLE, sizeof(struct fi_context2)), region};
     region->users++;
     return vacant;
 }
 
-static void land(flight_t *flight)
+static void end_operation(operation_t *operation)
 {
-    const unsigned char *context = (const unsigned char *)flight->context;
+    const unsigned char *context = (const unsigned char *)operation->context;
 
-    for (size_t i = 0; i < sizeof *flight->context; i++)
+    for (size_t i = 0; i < sizeof *operation->context; i++)
         DEMAND(context[i] == SCRIBBLE);
-    flight->region->users--;
-    flight->context = NULL;
+    operation->region->users--;
+    operation->context = NULL;
 }
 
-static ssize_t settle(flight_t *flight, ssize_t result)
+static ssize_t end_if_refused(operation_t *operation, ssize_t result)
 {
     if (result != 0)
-        land(flight);
+        end_operation(operation);
     return result;
 }
 
-static flight_t *admit_send(const struct iovec *parts, void **descriptors, size_t count,
-                            void *context, uint64_t flags)
+static operation_t *admit_send(const struct iovec *parts, void **descriptors, size_t count,
+                               void *context, uint64_t flags)
 {
     DEMAND(count == 1 && descriptors);
     DEMAND(!(flags & FI_INJECT) || parts->iov_len <= INJECTED);
@@ -141,50 +142,53 @@ static flight_t *admit_send(const struct iovec *parts, void **descriptors, size_
 
 static ssize_t send_plain(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags)
 {
-    flight_t *flight =
+    operation_t *operation =
         admit_send(message->msg_iov, message->desc, message->iov_count, message->context, flags);
 
-    return flight ? settle(flight, real.plain.sendmsg(endpoint, message, flags)) : -FI_EAGAIN;
+    return operation ? end_if_refused(operation, real.plain.sendmsg(endpoint, message, flags))
+                     : -FI_EAGAIN;
 }
 
 static ssize_t send_tagged(struct fid_ep *endpoint, const struct fi_msg_tagged *message,
                            uint64_t flags)
 {
-    flight_t *flight =
+    operation_t *operation =
         admit_send(message->msg_iov, message->desc, message->iov_count, message->context, flags);
 
     DEMAND(message->tag >> TAG_BITS == 0);
     DEMAND(message->msg_iov->iov_len > LOSABLE); /* else a close might lose it, though complete */
-    return flight ? settle(flight, real.tagged.sendmsg(endpoint, message, flags)) : -FI_EAGAIN;
+    return operation ? end_if_refused(operation, real.tagged.sendmsg(endpoint, message, flags))
+                     : -FI_EAGAIN;
 }
 
 static ssize_t receive_plain(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
                              fi_addr_t source, void *context)
 {
-    flight_t *flight = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
+    operation_t *operation = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
 
-    return flight ? settle(flight, real.plain.recv(endpoint, buffer, bytes, NULL, source, context))
-                  : -FI_EAGAIN;
+    return operation ? end_if_refused(operation, real.plain.recv(endpoint, buffer, bytes, NULL,
+                                                                 source, context))
+                     : -FI_EAGAIN;
 }
 
 static ssize_t receive_tagged(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
                               fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
 {
-    flight_t *flight = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
+    operation_t *operation = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
 
     DEMAND(tag >> TAG_BITS == 0);
-    return flight ? settle(flight, real.tagged.recv(endpoint, buffer, bytes, NULL, source, tag,
-                                                    ignore, context))
-                  : -FI_EAGAIN;
+    return operation ? end_if_refused(operation, real.tagged.recv(endpoint, buffer, bytes, NULL,
+                                                                  source, tag, ignore, context))
+                     : -FI_EAGAIN;
 }
 
 static void complete(const void *context)
 {
-    flight_t *flight = flights;
+    operation_t *operation = operations;
 
-    while (flight->context != context)
-        DEMAND(++flight < flights + SENDS + RECEIVES);
-    land(flight);
+    while (operation->context != context)
+        DEMAND(++operation < operations + SENDS + RECEIVES);
+    end_operation(operation);
 }
 
 static ssize_t read_reversed(struct fid_cq *queue, void *buffer, size_t most)
@@ -214,8 +218,8 @@ static ssize_t read_error(struct fid_cq *queue, struct fi_cq_err_entry *entry, u
 static int close_endpoint(struct fid *fid)
 {
     for (int i = 0; i < SENDS + RECEIVES; i++)
-        if (flights[i].context)
-            land(&flights[i]);
+        if (operations[i].context)
+            end_operation(&operations[i]);
     return real.endpoint_fid.close(fid);
 }
 
@@ -315,8 +319,8 @@ static void add_demands(struct fi_info *info)
     info->rx_attr->size = RECEIVES;
 }
 
-static int offer(uint32_t version, const char *node, const char *service, uint64_t flags,
-                 const struct fi_info *hints, struct fi_info **list)
+static int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
+                    const struct fi_info *hints, struct fi_info **list)
 {
     if (flags != 0 || !hints || !(hints->mode & FI_CONTEXT2) ||
         (hints->domain_attr->mr_mode & MR_MODE) != MR_MODE || hints->fabric_attr->prov_name)
@@ -346,7 +350,7 @@ struct fi_provider *fi_prov_ini(void)
                                         .fi_version =
                                             FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
                                         .name = "strict",
-                                        .getinfo = offer,
+                                        .getinfo = get_info,
                                         .fabric = open_fabric};
 
     return &strict;

@@ -10,23 +10,23 @@
 
 #include "ofi.h"
 
-struct stray {
-    stray_t *next;
+struct leaked_socket {
+    leaked_socket_t *next;
     int descriptor;
     ino_t inode;
 };
 
 /* Once it is closed, its number may go to any other thread. */
-static bool is_open(const stray_t *stray)
+static bool is_open(const leaked_socket_t *leaked_socket)
 {
     struct stat file;
 
-    return fstat(stray->descriptor, &file) == 0 && file.st_ino == stray->inode;
+    return fstat(leaked_socket->descriptor, &file) == 0 && file.st_ino == leaked_socket->inode;
 }
 
 /* proc(5) has the format. The kernel lets no set contain itself, and lists no members for a
  * descriptor that is not a set. */
-void strays_find(int set, stray_t **strays)
+void leaked_sockets_find(int set, leaked_socket_t **sockets)
 {
     char line[256];
 
@@ -40,26 +40,26 @@ void strays_find(int set, stray_t **strays)
         if (strncmp(line, "tfd:", strlen("tfd:")) != 0 || !inode)
             continue;
 
-        stray_t member = {*strays, (int)strtol(line + strlen("tfd:"), NULL, 10),
-                          strtoul(inode + strlen(" ino:"), NULL, 16)};
-        stray_t *kept;
+        leaked_socket_t member = {*sockets, (int)strtol(line + strlen("tfd:"), NULL, 10),
+                                  strtoul(inode + strlen(" ino:"), NULL, 16)};
+        leaked_socket_t *kept;
         if (!is_open(&member))
             continue;
         if (getsockopt(member.descriptor, SOL_SOCKET, SO_DOMAIN, &family,
                        &(socklen_t){sizeof family}) != 0)
-            strays_find(member.descriptor, strays);
+            leaked_sockets_find(member.descriptor, sockets);
         else if (family != AF_UNIX && (kept = malloc(sizeof *kept)))
-            *(*strays = kept) = member;
+            *(*sockets = kept) = member;
     }
     if (members)
         fclose(members);
 }
 
-void strays_close(stray_t *strays)
+void leaked_sockets_close(leaked_socket_t *sockets)
 {
-    for (stray_t *stray; (stray = strays); free(stray)) {
-        strays = stray->next;
-        if (is_open(stray))
-            close(stray->descriptor);
+    for (leaked_socket_t *leaked_socket; (leaked_socket = sockets); free(leaked_socket)) {
+        sockets = leaked_socket->next;
+        if (is_open(leaked_socket))
+            close(leaked_socket->descriptor);
     }
 }
