@@ -1,9 +1,9 @@
 /* Calls by descriptor: blocking, non-blocking and persistent. Every call comes through here. */
 #include "core/call.h"
 
-#include "core/buffers.h"
 #include "core/requests.h"
 #include "engine/wait.h"
+#include "team/buffers.h"
 #include "team/prepare.h"
 
 /* A later release's descriptor is welcome while it asks for nothing new. When the struct grows, one
@@ -39,7 +39,7 @@ static tutti_status_t set_timeout(tutti_request_t *request, double seconds)
 }
 
 /* A call that cannot start for lack of something would leave the peers waiting. */
-static tutti_status_t share_shortage(engine_t *engine, tutti_status_t status)
+static tutti_status_t share_resource_error(engine_t *engine, tutti_status_t status)
 {
     bool lacks = status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
 
@@ -61,7 +61,7 @@ check_and_prepare(team_t *team, const tutti_call_t *call, tutti_request_t *reque
     else if (status == TUTTI_OK)
         status = prepare(team, &arguments, passage_lends(&request->passage), &request->prepared);
     return status == TUTTI_OK && starts ? buffers_follow_stream(request)
-                                        : share_shortage(&team->engine, status);
+                                        : share_resource_error(&team->engine, status);
 }
 
 /* Under the lock: fills in what the engine wants of a request's maker. */
@@ -80,7 +80,7 @@ describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
     request->timeout = engine->params.timeout;
     request->callback = call->callback;
     request->context = call->context;
-    request->unattended = false;
+    request->nonblocking = false;
     if (call->timeout != 0 && set_timeout(request, call->timeout) != TUTTI_OK)
         return TUTTI_ERR_INVALID;
     request->prepared =
@@ -154,13 +154,13 @@ tutti_status_t tutti_team_synchronize(tutti_team_t *team)
     if (status != TUTTI_OK)
         return status;
 
-    tutti_request_t fence = {.engine = &locked->engine, .generation = (uintptr_t)team};
-    engine_fence(&locked->engine, &fence);
+    tutti_request_t flush = {.engine = &locked->engine, .generation = (uintptr_t)team};
+    engine_flush(&locked->engine, &flush);
     engine_unlock(&locked->engine);
-    deputy_begin();
-    wait_for(&fence);
-    deputy_end();
-    return result_of(&fence);
+    waiter_enter();
+    wait_for(&flush);
+    waiter_leave();
+    return result_of(&flush);
 }
 
 /* ---- Making requests ---- */
@@ -175,7 +175,7 @@ static tutti_status_t create_request(team_t *team, const tutti_team_t *handle,
         team->spare_requests = request->next;
         team->spare_count--;
     } else if (!(request = calloc(1, sizeof *request))) {
-        return team_is(team, handle) ? share_shortage(&team->engine, out_of_memory())
+        return team_is(team, handle) ? share_resource_error(&team->engine, out_of_memory())
                                      : team_refusal(team, handle);
     }
 
@@ -186,7 +186,7 @@ static tutti_status_t create_request(team_t *team, const tutti_team_t *handle,
     }
     if (request->prepared)
         request->prepared->holders++;
-    request->unattended = true;
+    request->nonblocking = true;
     request->passage.stream = call->stream;
     request->matched = false;
     request->shapes.count = 0;
@@ -216,7 +216,7 @@ static tutti_status_t make_request(const tutti_team_t *handle, const tutti_call_
         engine_submit(&team->engine, *request);
     engine_unlock(&team->engine);
     if (start)
-        server_summon();
+        progress_thread_notify();
     return status;
 }
 

@@ -1,7 +1,5 @@
 libruntime_la_SOURCES += \
 	runtime/core/blocking.c \
-	runtime/core/buffers.c \
-	runtime/core/buffers.h \
 	runtime/core/call.c \
 	runtime/core/call.h \
 	runtime/core/inspect.c \
@@ -10,4 +8,4 @@ libruntime_la_SOURCES += \
 	runtime/core/requests.c \
 	runtime/core/requests.h \
 	runtime/core/split.c \
-	runtime/core/trials.c
+	runtime/core/tuning.c

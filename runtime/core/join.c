@@ -2,7 +2,7 @@
  * allgather. */
 #include "base/clock.h"
 #include "bootstrap/address.h"
-#include "team/agreement.h"
+#include "team/bootstrap_group.h"
 #include "team/team.h"
 
 typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
@@ -12,7 +12,7 @@ static _Atomic world_state_t world_state;
 static _Atomic uint64_t world_job; /* 0 without a world */
 
 typedef struct {
-    team_recipe_t recipe;
+    team_spec_t spec;
     join_options_t options;
 } joining_t;
 
@@ -36,13 +36,13 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
 
     joining->options = (join_options_t){core->rank,     core->size,  core->root, core->token,
                                         core->launcher, core->iface, deadline,   core->host_id};
-    joining->recipe = (team_recipe_t){setup,
-                                      NULL,
-                                      deadline,
-                                      config.name,
-                                      config.constraints,
-                                      {config.memory, config.device, config.device_context},
-                                      world_job};
+    joining->spec = (team_spec_t){setup,
+                                  NULL,
+                                  deadline,
+                                  config.name,
+                                  config.constraints,
+                                  {config.memory, config.device, config.device_context},
+                                  world_job};
     status = interfaces_check(core->iface);
     if (status == TUTTI_OK)
         status = selection_validate(setup);
@@ -63,12 +63,12 @@ tutti_status_t tutti_init(const tutti_config_t *config)
 
     tutti_status_t status = begin_joining(config, &joining);
     if (status == TUTTI_OK) {
-        if (!joining.recipe.name)
-            joining.recipe.name = "world";
-        status = exchange_from_launcher(&joining.options, &joining.recipe.exchange);
+        if (!joining.spec.name)
+            joining.spec.name = "world";
+        status = exchange_from_launcher(&joining.options, &joining.spec.exchange);
         if (status == TUTTI_OK)
-            status = team_create(&joining.recipe, &made);
-        setup_release(joining.recipe.setup);
+            status = team_create(&joining.spec, &made);
+        setup_release(joining.spec.setup);
     } else {
         status = exchange_decline_launcher(status);
     }
@@ -118,7 +118,7 @@ tutti_status_t tutti_id_create(tutti_id_t *id)
 
     if (status == TUTTI_OK) {
         status = exchange_create_id(&joining.options, id);
-        setup_release(joining.recipe.setup);
+        setup_release(joining.spec.setup);
     }
     return status;
 }
@@ -140,11 +140,11 @@ static tutti_status_t begin_team(const tutti_config_t *config, int rank, int siz
 /* `status` is that of making the exchange. */
 static tutti_status_t finish_team(joining_t *joining, tutti_status_t status, tutti_team_t **team)
 {
-    if (!joining->recipe.name)
-        joining->recipe.name = "unnamed";
+    if (!joining->spec.name)
+        joining->spec.name = "unnamed";
     if (status == TUTTI_OK)
-        status = team_create(&joining->recipe, team);
-    setup_release(joining->recipe.setup);
+        status = team_create(&joining->spec, team);
+    setup_release(joining->spec.setup);
     return status;
 }
 
@@ -157,7 +157,7 @@ tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t 
 
     if (status != TUTTI_OK)
         return exchange_decline_id(status, id, rank, size);
-    status = exchange_from_id(&joining.options, id, rank, size, &joining.recipe.exchange);
+    status = exchange_from_id(&joining.options, id, rank, size, &joining.spec.exchange);
     return finish_team(&joining, status, team);
 }
 
@@ -171,9 +171,9 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
     callback_exchange_t callback = exchange_on_callback(allgather, context, rank, size);
 
     if (status != TUTTI_OK)
-        return is_local_failure(status) ? council_decline(&callback.exchange, TUTTI_FOREVER, status)
+        return is_local_failure(status) ? group_decline(&callback.exchange, TUTTI_FOREVER, status)
                                         : status;
-    joining.recipe.exchange = &callback.exchange;
+    joining.spec.exchange = &callback.exchange;
     return finish_team(&joining, status, team);
 }
 

@@ -31,21 +31,21 @@ tutti_status_t tutti_team_abandon(tutti_team_t *team)
 }
 
 typedef struct {
-    team_recipe_t recipe;
+    team_spec_t spec;
     tutti_team_t *team;
-} heir_t;
+} shrunk_team_t;
 
-static tutti_status_t make_heir(void *context, exchange_t *exchange)
+static tutti_status_t make_shrunk(void *context, exchange_t *exchange)
 {
-    heir_t *heir = context;
+    shrunk_team_t *shrunk = context;
 
-    heir->recipe.exchange = exchange;
-    return team_create(&heir->recipe, &heir->team);
+    shrunk->spec.exchange = exchange;
+    return team_create(&shrunk->spec, &shrunk->team);
 }
 
-static void discard_heir(void *context)
+static void discard_shrunk(void *context)
 {
-    team_destroy(((heir_t *)context)->team, NULL);
+    team_destroy(((shrunk_team_t *)context)->team, NULL);
 }
 
 tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
@@ -62,21 +62,22 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
 
     char name[TEAM_NAME_MAX];
     engine_t *engine = &old->engine;
-    heir_t heir = {team_recipe_like(old, name), NULL};
+    shrunk_team_t shrunk = {team_spec_like(old, name), NULL};
 
     snprintf(name, sizeof name, "%.50s/shrunk", engine->params.name);
     health_abort_shrink(engine->health, false);
     engine_drive(engine, tutti_now());
-    engine_unlock(engine); /* it runs callbacks, which may take the lock, so the pin comes after */
-    if (engine_pin_health(engine, (uintptr_t)team)) {
-        status = health_shrink(engine->health, &(team_factory_t){make_heir, discard_heir, &heir},
-                               heir.recipe.deadline);
-        engine_unpin_health(engine);
+    engine_unlock(engine); /* it runs callbacks, which may take the lock, so the hold comes after */
+    if (engine_hold_health(engine, (uintptr_t)team)) {
+        status =
+            health_shrink(engine->health, &(team_factory_t){make_shrunk, discard_shrunk, &shrunk},
+                          shrunk.spec.deadline);
+        engine_release_health(engine);
     } else {
         status = tutti_fail(TUTTI_ERR_ABORTED, "the team was destroyed while it shrank");
     }
-    setup_release(heir.recipe.setup);
+    setup_release(shrunk.spec.setup);
     if (status == TUTTI_OK)
-        *survivors = heir.team;
+        *survivors = shrunk.team;
     return status;
 }

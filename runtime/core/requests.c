@@ -2,9 +2,9 @@
 #include "core/requests.h"
 
 #include "base/types.h"
-#include "core/buffers.h"
-#include "engine/supervision.h"
+#include "engine/timeouts.h"
 #include "engine/wait.h"
+#include "team/buffers.h"
 
 enum { SPARE_REQUESTS = 256 };
 
@@ -41,38 +41,38 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
     else
         status = submit_again(engine, request);
     engine_unlock(engine);
-    server_summon();
+    progress_thread_notify();
     return status;
 }
 
 /* A wait's limit holds above the team's timeout, though not above the call's own. It does so once,
  * or a loop of such waits would never end. */
-static void hold_for_wait(tutti_request_t *request, int64_t patience)
+static void hold_for_wait(tutti_request_t *request, int64_t longest_wait)
 {
     engine_t *engine = request->engine;
 
     engine_lock(engine);
     if (request_is_queued(request) && request->timeout == engine->params.timeout &&
         request->held_until == 0)
-        supervise_hold(engine, request, deadline_after(patience + WAIT_OVERRUN));
+        timeouts_extend(engine, request, deadline_after(longest_wait + WAIT_OVERRUN));
     engine_unlock(engine);
 }
 
-/* With no patience, it looks once. */
-static tutti_status_t await(tutti_request_t *request, int64_t patience)
+/* With a `longest_wait` of 0, it looks once. */
+static tutti_status_t await(tutti_request_t *request, int64_t longest_wait)
 {
     if (request_ended(request))
         return result_of(request);
     if (request->engine->inherited)
         return engine_refusal(request->engine);
-    if (patience >= request->timeout && patience != TUTTI_FOREVER)
-        hold_for_wait(request, patience);
-    if (patience == 0) {
+    if (longest_wait >= request->timeout && longest_wait != TUTTI_FOREVER)
+        hold_for_wait(request, longest_wait);
+    if (longest_wait == 0) {
         wait_poll(request);
     } else {
-        deputy_begin();
-        wait_at_most(request, patience);
-        deputy_end();
+        waiter_enter();
+        wait_at_most(request, longest_wait);
+        waiter_leave();
     }
     return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
 }
@@ -108,11 +108,11 @@ tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
 
     if (status != TUTTI_OK)
         return status;
-    deputy_begin();
+    waiter_enter();
     status = tutti_request_start(request);
     if (status == TUTTI_OK)
         status = await(request, duration_of(seconds));
-    deputy_end();
+    waiter_leave();
     return status;
 }
 
@@ -124,7 +124,7 @@ tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
         return status;
     engine_lock(request->engine);
     if (request_is_queued(request) && !request->engine->inherited)
-        supervise_hold(request->engine, request, deadline_after(duration_of(seconds)));
+        timeouts_extend(request->engine, request, deadline_after(duration_of(seconds)));
     engine_unlock(request->engine);
     return TUTTI_OK;
 }
@@ -138,12 +138,12 @@ tutti_status_t tutti_request_diagnose(tutti_request_t *request)
     char text[ERROR_TEXT_MAX];
 
     engine_lock(engine);
-    bool asks = request_is_queued(request) && engine_pin_health(engine, request->generation);
-    stall_t stall = asks ? supervise_stall(engine, request, tutti_now()) : (stall_t){0};
+    bool asks = request_is_queued(request) && engine_hold_health(engine, request->generation);
+    stall_t stall = asks ? request_stall(engine, request, tutti_now()) : (stall_t){0};
     engine_unlock(engine);
     if (asks) {
         health_diagnose(engine->health, &stall, text, sizeof text);
-        engine_unpin_health(engine);
+        engine_release_health(engine);
     }
     if (!asks || !engine_is_usable(engine) || request_ended(request))
         return await(request, TUTTI_FOREVER);

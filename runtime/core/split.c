@@ -1,4 +1,4 @@
-/* Splits a team. The ranks of each part confer by messages on the parent, under a tag that users
+/* Splits a team. The ranks of each part talk by messages on the parent, under a tag that users
  * cannot give, so a split opens no port and the parts do not wait for each other. */
 #include <stdio.h>
 #include <sys/param.h>
@@ -10,12 +10,12 @@
 
 typedef struct {
     int32_t color, key, rank;
-} wish_t;
+} split_member_t;
 
 typedef struct {
     exchange_t exchange;
     tutti_team_t *parent;
-    wish_t *members;
+    split_member_t *members;
 } part_t;
 
 static int parent_rank(const part_t *part, int distance)
@@ -36,23 +36,23 @@ static void reverse(char *from, char *end)
 }
 
 /* Bruck's allgather: `all` holds the ranks' bytes from this one's on, and doubles each round. It is
- * then turned in place, since a rank that is out of memory must be able to say so. */
+ * then rotated in place, since a rank that is out of memory must be able to say so. */
 static tutti_status_t part_allgather(exchange_t *exchange, const void *mine, void *all,
                                      size_t bytes, int64_t deadline)
 {
     const part_t *part = (const part_t *)exchange;
     size_t size = (size_t)exchange->size, rank = (size_t)exchange->rank;
-    char *turned = memmove(all, mine, bytes);
+    char *rotated = memmove(all, mine, bytes);
     tutti_status_t status = TUTTI_OK;
 
     (void)deadline; /* the parent's timeout bounds each round */
     for (size_t held = 1; status == TUTTI_OK && held < size; held *= 2)
-        status = call_swap(part->parent, SPLIT_TAG, MIN(held, size - held) * bytes, turned,
-                           parent_rank(part, -(int)held), turned + held * bytes,
+        status = call_swap(part->parent, SPLIT_TAG, MIN(held, size - held) * bytes, rotated,
+                           parent_rank(part, -(int)held), rotated + held * bytes,
                            parent_rank(part, (int)held));
-    reverse(turned, turned + size * bytes);
-    reverse(turned, turned + rank * bytes);
-    reverse(turned + rank * bytes, turned + size * bytes);
+    reverse(rotated, rotated + size * bytes);
+    reverse(rotated, rotated + rank * bytes);
+    reverse(rotated + rank * bytes, rotated + size * bytes);
     return status;
 }
 
@@ -64,16 +64,16 @@ static void part_close(exchange_t *exchange)
 
 static int by_key_and_rank(const void *left, const void *right)
 {
-    const wish_t *a = left, *b = right;
+    const split_member_t *a = left, *b = right;
 
     return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->rank - b->rank;
 }
 
 /* Takes what it needs of the parent at once, since another thread may destroy that. */
-static tutti_status_t join_part(tutti_team_t *parent, wish_t mine, wish_t *wishes,
+static tutti_status_t join_part(tutti_team_t *parent, split_member_t mine, split_member_t *members,
                                 tutti_team_t **made)
 {
-    part_t part = {{.allgather = part_allgather, .close = part_close}, parent, wishes};
+    part_t part = {{.allgather = part_allgather, .close = part_close}, parent, members};
     char name[TEAM_NAME_MAX];
     team_t *team;
     tutti_status_t status = team_lock_open(parent, "tutti_team_split", &team);
@@ -81,7 +81,7 @@ static tutti_status_t join_part(tutti_team_t *parent, wish_t mine, wish_t *wishe
     if (status != TUTTI_OK)
         return status;
 
-    team_recipe_t recipe = team_recipe_like(team, name);
+    team_spec_t spec = team_spec_like(team, name);
     int size = team->engine.params.size;
 
     snprintf(name, sizeof name, "%.40s/%d.%d", team->engine.params.name, ++team->splits,
@@ -89,15 +89,15 @@ static tutti_status_t join_part(tutti_team_t *parent, wish_t mine, wish_t *wishe
     engine_unlock(&team->engine);
     if (mine.color >= 0) {
         for (int rank = 0; rank < size; rank++)
-            if (wishes[rank].color == mine.color)
-                wishes[part.exchange.size++] = wishes[rank];
-        qsort(wishes, (size_t)part.exchange.size, sizeof *wishes, by_key_and_rank);
-        while (wishes[part.exchange.rank].rank != mine.rank)
+            if (members[rank].color == mine.color)
+                members[part.exchange.size++] = members[rank];
+        qsort(members, (size_t)part.exchange.size, sizeof *members, by_key_and_rank);
+        while (members[part.exchange.rank].rank != mine.rank)
             part.exchange.rank++;
-        recipe.exchange = &part.exchange;
-        status = team_create(&recipe, made);
+        spec.exchange = &part.exchange;
+        status = team_create(&spec, made);
     }
-    setup_release(recipe.setup);
+    setup_release(spec.setup);
     return status;
 }
 
@@ -110,15 +110,15 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
     *part = NULL;
 
     /* A stale handle has no size, and the allgather refuses it. */
-    wish_t mine = {color, key, tutti_team_rank(team)};
-    wish_t *wishes = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *wishes);
+    split_member_t mine = {color, key, tutti_team_rank(team)};
+    split_member_t *members = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *members);
     tutti_status_t status =
-        wishes ? tutti_allgather(team, &mine, wishes, sizeof mine, TUTTI_UINT8) : out_of_memory();
+        members ? tutti_allgather(team, &mine, members, sizeof mine, TUTTI_UINT8) : out_of_memory();
 
-    if (!wishes)
+    if (!members)
         team_fail(team, status);
     else if (status == TUTTI_OK)
-        status = join_part(team, mine, wishes, part);
-    free(wishes);
+        status = join_part(team, mine, members, part);
+    free(members);
     return status;
 }

@@ -9,7 +9,7 @@
 #include "base/array.h"
 #include "base/fork.h"
 #include "base/thread.h"
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 #include "engine/wait.h"
 
 enum { PAUSE_MS = 100, MOST_POLLS = 64 };
@@ -22,12 +22,12 @@ typedef struct {
     bool runs;
     pthread_t thread;
     _Atomic bool stop;
-    int alarm; /* an eventfd that rings with `stop` */
+    int wakeup; /* an eventfd that is written with `stop` */
 } worker_t;
 
 static void *serve(void *worker)
 {
-    wait_serve(&((worker_t *)worker)->stop);
+    progress_thread_run(&((worker_t *)worker)->stop);
     return NULL;
 }
 
@@ -53,9 +53,9 @@ static void poll_networks(engine_t *engine)
  * stays local while other ranks compute, or close their teams in another order. It runs no call. */
 static void *attend(void *worker)
 {
-    while (poll(&(struct pollfd){((worker_t *)worker)->alarm, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
-        roster_tidy(tutti_now());
-        for (engine_t *engine = roster_first(); engine; engine = engine->next_active) {
+    while (poll(&(struct pollfd){((worker_t *)worker)->wakeup, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
+        engine_list_park_idle(tutti_now());
+        for (engine_t *engine = engine_list_first(); engine; engine = engine->next_active) {
             if (engine_try_lock(engine)) {
                 poll_networks(engine);
                 engine_unlock(engine);
@@ -84,14 +84,14 @@ FORK_HOOK(threads, FORK_LEAF, .in_child = forget_in_child)
 static tutti_status_t start(worker_t *worker)
 {
     worker->stop = false;
-    worker->alarm = eventfd(0, EFD_CLOEXEC);
-    if (worker->alarm < 0)
+    worker->wakeup = eventfd(0, EFD_CLOEXEC);
+    if (worker->wakeup < 0)
         return tutti_fail_errno(errno, "cannot start the thread %s", worker->name);
 
     tutti_status_t status = thread_start(&worker->thread, worker->name, worker->body, worker);
 
     if (status != TUTTI_OK)
-        close(worker->alarm);
+        close(worker->wakeup);
     return status;
 }
 
@@ -114,10 +114,10 @@ static void release(worker_t *worker)
     if (--worker->holders == 0 && !pthread_equal(worker->thread, pthread_self())) {
         worker->runs = false;
         worker->stop = true;
-        eventfd_write(worker->alarm, 1);
-        server_wake();
+        eventfd_write(worker->wakeup, 1);
+        progress_thread_wake();
         pthread_join(worker->thread, NULL);
-        close(worker->alarm);
+        close(worker->wakeup);
     }
     pthread_mutex_unlock(&worker->lock);
 }

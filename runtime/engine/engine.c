@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/types.h"
-#include "engine/roster.h"
-#include "engine/supervision.h"
+#include "engine/engine_list.h"
+#include "engine/timeouts.h"
 #include "engine/wait.h"
 
 #define IDLE_AFTER (100 * MICROSECOND)
@@ -22,10 +22,10 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti
     engine->events++;
     if (__builtin_expect(request->passage.station != NULL, 0)) {
         passage_leave(&request->passage);
-        engine->passengers--;
+        engine->device_requests--;
     }
-    if (request->unattended)
-        roster_count_unattended(engine, -1);
+    if (request->nonblocking)
+        engine_list_count_nonblocking(engine, -1);
     if (request->callback || engine->finished.first) {
         request->result = status;
         engine->ending++;
@@ -48,21 +48,21 @@ __attribute__((always_inline)) static inline void finish_collective(engine_t *en
     engine_finish(engine, request, status);
 }
 
-void engine_end_fences(engine_t *engine)
+void engine_end_flushes(engine_t *engine)
 {
-    while (engine->fences.first && !engine_is_busy(engine) &&
+    while (engine->flushes.first && !engine_is_busy(engine) &&
            (engine->ending == 0 || !engine->open)) {
-        atomic_store(&queue_take(&engine->fences)->status, engine->status);
+        atomic_store(&queue_take(&engine->flushes)->status, engine->status);
         sleepers_wake();
     }
 }
 
-void engine_fence(engine_t *engine, tutti_request_t *fence)
+void engine_flush(engine_t *engine, tutti_request_t *flush)
 {
-    atomic_init(&fence->status, fence->result = TUTTI_IN_PROGRESS);
-    roster_activate(engine);
-    queue_append(&engine->fences, fence);
-    engine_end_fences(engine);
+    atomic_init(&flush->status, flush->result = TUTTI_IN_PROGRESS);
+    engine_list_activate(engine);
+    queue_append(&engine->flushes, flush);
+    engine_end_flushes(engine);
 }
 
 void engine_end_requests(engine_t *engine)
@@ -71,10 +71,10 @@ void engine_end_requests(engine_t *engine)
     while (engine->collectives.first)
         finish_collective(engine, engine->status);
     messages_abandon(engine);
-    engine_end_fences(engine);
+    engine_end_flushes(engine);
 }
 
-static bool is_wound_down(const engine_t *engine)
+static bool is_purged(const engine_t *engine)
 {
     return engine->halted_at == TUTTI_FOREVER && !engine_is_busy(engine);
 }
@@ -181,7 +181,7 @@ __attribute__((always_inline)) static inline void advance_collectives(engine_t *
         if (status == TUTTI_IN_PROGRESS)
             return;
         if (status != TUTTI_OK) {
-            supervise_failure(engine, request, status);
+            engine_report_error(engine, request, status);
             return;
         }
         request->running = engine->bridged = false;
@@ -207,10 +207,10 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
         advance_collectives(engine, polls);
     if (messages_are_busy(&engine->messages) && !engine->halted_at)
         messages_advance(engine, false);
-    if (!engine_is_usable(engine) && !is_wound_down(engine) &&
+    if (!engine_is_usable(engine) && !is_purged(engine) &&
         (engine->halted_at || engine->aborted ||
          (!engine_is_running(engine) && !messages_run(&engine->messages))))
-        engine_wind_down(engine);
+        engine_purge(engine);
 }
 
 static inline void submit_collective(engine_t *engine, tutti_request_t *request)
@@ -228,29 +228,29 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     request->running = false;
     cursor_start(&request->cursor, &prepared->schedule);
     if (engine->collectives.first)
-        supervise_queued(engine, request);
+        timeouts_note_queued(engine, request);
     queue_append(&engine->collectives, request);
-    advance(engine, request->unattended ? 0 : engine->polls);
+    advance(engine, request->nonblocking ? 0 : engine->polls);
     request->brief = false;
 }
 
 void engine_submit(engine_t *engine, tutti_request_t *request)
 {
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
-    roster_activate(engine);
+    engine_list_activate(engine);
     request->result = TUTTI_IN_PROGRESS;
-    supervise_start(request);
+    timeouts_start(request);
     engine->events++;
-    if (request->unattended)
-        roster_count_unattended(engine, 1);
+    if (request->nonblocking)
+        engine_list_count_nonblocking(engine, 1);
     if (__builtin_expect(request->passage.station != NULL, 0))
-        engine->passengers++;
+        engine->device_requests++;
     if (request->prepared) {
         submit_collective(engine, request);
         return;
     }
     messages_submit(engine, request);
-    if (!request->unattended && !request_ended(request))
+    if (!request->nonblocking && !request_ended(request))
         engine_spin(engine, request);
 }
 
@@ -288,7 +288,7 @@ static bool note_movement(engine_t *engine, bool bytes_moved, int64_t now)
 
 /* A sender may be waiting for this rank to take a message that it has not asked for. That costs a
  * copy, so it is put off while the rank has better things to do, but not for ever. */
-static void attend_to_senders(engine_t *engine, int64_t now)
+static void take_unexpected_messages(engine_t *engine, int64_t now)
 {
     bool quiet = now - engine->active_at > IDLE_AFTER && engine->events == engine->events_seen;
 
@@ -305,21 +305,21 @@ bool engine_drive(engine_t *engine, int64_t now)
 
     bool bytes_moved = progress_routes(engine, now - engine->moved_at > IDLE_AFTER);
     advance(engine, 0);
-    attend_to_senders(engine, now);
-    engine_end_fences(engine);
+    take_unexpected_messages(engine, now);
+    engine_end_flushes(engine);
 
     bool moved = note_movement(engine, bytes_moved, now);
     if (moved)
-        roster_activate(engine);
-    if (engine_is_usable(engine) && now - engine->supervised_at > SUPERVISE_EVERY) {
-        engine->supervised_at = now;
-        supervise(engine, now);
+        engine_list_activate(engine);
+    if (engine_is_usable(engine) && now - engine->checked_at > TIMEOUTS_CHECKED_EVERY) {
+        engine->checked_at = now;
+        timeouts_check(engine, now);
     }
-    if (!engine_is_usable(engine) && !is_wound_down(engine)) {
+    if (!engine_is_usable(engine) && !is_purged(engine)) {
         engine->failed_at = engine->failed_at ? engine->failed_at : now;
         if (engine->halted_at || now - engine->active_at > STALL_AFTER_FAILURE ||
             now - engine->failed_at > RUN_AFTER_FAILURE)
-            engine_wind_down(engine);
+            engine_purge(engine);
     }
     return moved;
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/report.h"
-#include "engine/messages.h"
+#include "engine/p2p/messages.h"
 #include "health/health.h"
 
 enum { TEAM_NAME_MAX = 64 };
@@ -26,28 +26,28 @@ struct engine {
     _Atomic bool locked;
     _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
     _Atomic uintptr_t generation;
-    bool parked; /* see roster.h */
+    bool parked; /* see engine_list.h */
     int polls;   /* how often to look for a message before giving up the lock */
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
-    request_queue_t fences;   /* they end once there is no other request */
+    request_queue_t flushes;  /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
     bool bridged;             /* the collective that runs is the bridge's */
-    int64_t halted_at;        /* it awaits a verdict, or has wound down; else 0 */
+    int64_t halted_at;        /* it awaits a verdict, or has been purged; else 0 */
     uint64_t signature;       /* a hash of all the collectives that have started */
     uint64_t events;          /* requests that have started or ended */
     recorder_t *recorder;
     interpreter_t interpreter;
     messages_t messages;
     bridge_t *bridge;
-    int passengers; /* running requests that have a station; a device wakes no sleeper */
+    int device_requests; /* running requests that have a station; a device wakes no sleeper */
 
     engine_params_t params;
-    _Atomic bool crowded;   /* as in `params` while it is open, for those without the lock */
-    _Atomic int unattended; /* running requests that are so */
+    _Atomic bool crowded;    /* as in `params` while it is open, for those without the lock */
+    _Atomic int nonblocking; /* running requests that are so */
     health_t *health;
     uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
-    int64_t moved_at, active_at, supervised_at, idle_at;
+    int64_t moved_at, active_at, checked_at, idle_at;
     int64_t queue_due;     /* no collective behind the first can time out before that */
     int64_t held_until;    /* nor any at all, */
     uint64_t held_through; /* until the one of this number has ended */
@@ -57,14 +57,15 @@ struct engine {
     _Atomic bool failing;   /* somebody has claimed `error` */
     char error[ERROR_TEXT_MAX];
 
-    _Atomic bool aborted;  /* by this rank, so that its requests get no time to end by themselves */
-    _Atomic bool pinnable; /* `health` is open, and stays so for those who hold `pins` */
-    _Atomic int pins;
+    _Atomic bool aborted; /* by this rank, so that its requests get no time to end by themselves */
+    _Atomic bool
+        health_is_open; /* `health` is open, and stays so for those who hold `health_holders` */
+    _Atomic int health_holders;
     _Atomic bool refused; /* a call has been told of the failure */
 
-    /* The roster's. */
-    bool enrolled;
-    engine_t *next_enrolled, *previous_active;
+    /* The engine list's. */
+    bool listed;
+    engine_t *next_listed, *previous_active;
     _Atomic(engine_t *) next_active;
     TAILQ_ENTRY(engine) parked_link;
     int watched[MAX_ROUTES], watched_count;
@@ -104,10 +105,10 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
 /* It closes whatever it returns, which is what health_close does, unless a call has said so. */
 tutti_status_t engine_close(engine_t *engine);
 
-/* With or without the lock: keeps that team's health open, if it still is. Whoever holds a pin must
+/* With or without the lock: keeps that team's health open, if it still is. Whoever holds it must
  * not wait for the lock. */
-bool engine_pin_health(engine_t *engine, uintptr_t generation);
-void engine_unpin_health(engine_t *engine);
+bool engine_hold_health(engine_t *engine, uintptr_t generation);
+void engine_release_health(engine_t *engine);
 
 /* Without the lock, for which it waits only a moment: fails that team on every rank, and ends its
  * shrink. This rank's requests end at once, or as soon as another thread looks. False: it is not
@@ -118,7 +119,7 @@ bool engine_abort(engine_t *engine, uintptr_t generation);
 tutti_status_t engine_fail(engine_t *engine, tutti_status_t status);
 
 /* Starts a request that has only its engine, and does nothing but outlast the others. */
-void engine_fence(engine_t *engine, tutti_request_t *fence);
+void engine_flush(engine_t *engine, tutti_request_t *flush);
 
 static inline bool engine_is_usable(const engine_t *engine)
 {
@@ -150,10 +151,10 @@ void engine_spin(engine_t *engine, const tutti_request_t *request);
 bool engine_drive(engine_t *engine, int64_t now);
 
 /* Between the two. The first closes the routes of an engine that has failed, and then has the
- * second end every request with its status. The third ends the fences whose time has come. */
-void engine_wind_down(engine_t *engine);
+ * second end every request with its status. The third ends the flushes whose time has come. */
+void engine_purge(engine_t *engine);
 void engine_end_requests(engine_t *engine);
-void engine_end_fences(engine_t *engine);
+void engine_end_flushes(engine_t *engine);
 
 /* For messages.c: ends a request that is in no queue any more. */
 void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);

@@ -4,12 +4,12 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 #include "engine/wait.h"
 
 enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
-#define ABORT_PATIENCE (100 * MILLISECOND)
+#define ABORT_LOCK_TIMEOUT (100 * MILLISECOND)
 #define BUSY_CLOSE (200 * MILLISECOND)
 
 /* Without the lock, from any thread. The requests end when the engine is next driven. */
@@ -29,7 +29,7 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
 {
     queue_clear(&engine->collectives);
     queue_clear(&engine->finished);
-    queue_clear(&engine->fences);
+    queue_clear(&engine->flushes);
     engine->params = *params;
     engine->interpreter = *interpreter;
     engine->bridge = bridge;
@@ -51,20 +51,20 @@ void engine_open(engine_t *engine, const engine_params_t *params, const interpre
     engine->refused = false;
     engine->status = TUTTI_OK;
     engine->events++;
-    roster_enrol(engine);
+    engine_list_add(engine);
     health_attach(health, set_failed, engine);
-    engine->pinnable = true;
+    engine->health_is_open = true;
 }
 
 static bool uses_bridge(const engine_t *engine)
 {
-    return engine->passengers > 0 || engine->bridged;
+    return engine->device_requests > 0 || engine->bridged;
 }
 
 /* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
-    roster_activate(engine);
+    engine_list_activate(engine);
     if (uses_bridge(engine))
         bridge_halt(engine->bridge);
     for (int i = 0; i < engine->params.route_count; i++)
@@ -74,44 +74,45 @@ static void close_routes(engine_t *engine, int64_t deadline)
 
 /* The devices and routes stop first, so that nothing writes to a buffer once its request has ended.
  * The engine halts, so that a request which is submitted after all never reaches them. */
-void engine_wind_down(engine_t *engine)
+void engine_purge(engine_t *engine)
 {
     engine->halted_at = TUTTI_FOREVER;
     close_routes(engine, 0);
     engine_end_requests(engine);
 }
 
-bool engine_pin_health(engine_t *engine, uintptr_t generation)
+bool engine_hold_health(engine_t *engine, uintptr_t generation)
 {
-    engine->pins++;
-    if (engine->pinnable && engine->generation == generation)
+    engine->health_holders++;
+    if (engine->health_is_open && engine->generation == generation)
         return true;
-    engine->pins--;
+    engine->health_holders--;
     return false;
 }
 
-void engine_unpin_health(engine_t *engine)
+void engine_release_health(engine_t *engine)
 {
-    engine->pins--;
+    engine->health_holders--;
 }
 
-/* Programs take their buffers back once an abort returns, so it winds the engine down itself. A
+/* Programs take their buffers back once an abort returns, so it purges the engine itself. A
  * thread that keeps the lock for longer is closing the engine or driving it, and does the same. */
 bool engine_abort(engine_t *engine, uintptr_t generation)
 {
-    if (!engine_pin_health(engine, generation))
+    if (!engine_hold_health(engine, generation))
         return false;
     health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
                 engine->params.rank);
     health_abort_shrink(engine->health, true);
     engine->aborted = true;
-    engine_unpin_health(engine);
+    engine_release_health(engine);
     sleepers_wake();
-    for (int64_t deadline = deadline_after(ABORT_PATIENCE); !engine_try_lock(engine); sched_yield())
+    for (int64_t deadline = deadline_after(ABORT_LOCK_TIMEOUT); !engine_try_lock(engine);
+         sched_yield())
         if (tutti_now() > deadline)
             return true;
     if (engine->open && engine->generation == generation)
-        engine_wind_down(engine);
+        engine_purge(engine);
     engine_unlock(engine);
     return true;
 }
@@ -120,17 +121,17 @@ tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
 {
     health_fail(engine->health, NULL, status, "a call failed on rank %d: %s", engine->params.rank,
                 tutti_last_error());
-    engine_wind_down(engine);
+    engine_purge(engine);
     return engine_refusal(engine);
 }
 
-/* Those who hold pins are in a shrink, which now ends, or in something that takes a moment. */
-static void await_pins(engine_t *engine)
+/* Its holders are in a shrink, which now ends, or in something that takes a moment. */
+static void await_health_holders(engine_t *engine)
 {
-    engine->pinnable = false;
-    if (engine->pins > 0)
+    engine->health_is_open = false;
+    if (engine->health_holders > 0)
         health_abort_shrink(engine->health, true);
-    while (engine->pins > 0)
+    while (engine->health_holders > 0)
         nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
 }
 
@@ -148,8 +149,8 @@ tutti_status_t engine_close(engine_t *engine)
              engine->params.name);
     health_attach(engine->health, NULL, NULL);
     set_failed(engine, TUTTI_ERR_ABORTED, text);
-    engine_wind_down(engine);
-    await_pins(engine);
+    engine_purge(engine);
+    await_health_holders(engine);
 
     tutti_status_t status = health_close(engine->health);
     interpreter_free(&engine->interpreter);
@@ -157,8 +158,8 @@ tutti_status_t engine_close(engine_t *engine)
     free(engine->params.route_of);
     engine->open = false;
     engine->crowded = false;
-    roster_remove(engine);
-    engine_end_fences(engine);
+    engine_list_remove(engine);
+    engine_end_flushes(engine);
     return engine->refused ? TUTTI_OK : status;
 }
 

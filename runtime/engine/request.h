@@ -42,8 +42,8 @@ struct tutti_request {
     int64_t timeout;
     tutti_callback_fn callback;
     void *context;
-    bool unattended; /* no thread is bound to wait for it */
-    uint64_t tick;   /* when it was started */
+    bool nonblocking; /* no thread is bound to wait for it */
+    uint64_t tick;    /* when it was started */
 
     /* Once `status` has left TUTTI_IN_PROGRESS, the engine does not touch the request again. */
     _Atomic tutti_status_t status;
@@ -54,7 +54,7 @@ struct tutti_request {
     int64_t waiting_since;      /* 0 until somebody has looked at the clock */
     int64_t held_until;         /* it does not time out before that */
     _Atomic bool slept_on;      /* a bounded wait gave up asleep, so the next need not spin */
-    shapes_t shapes;            /* only if it is unattended; kept for reuse while it is spare */
+    shapes_t shapes;            /* only if it is non-blocking; kept for reuse while it is spare */
 
     uintptr_t generation; /* of the engine, when it was made */
 
@@ -66,7 +66,7 @@ struct tutti_request {
     /* A send or recv alone. Its maker sets `message`. */
     summary_t message;
     int peer;       /* or TUTTI_ANY_PEER, until it is matched */
-    bool matched;   /* a recv has its message; a send has leave to go */
+    bool matched;   /* a recv has its message; a send may go */
     bool on_device; /* what it last had to wait for, or failed in, was its device */
     size_t done;    /* bytes: of a send, those in earlier pieces; of a recv, the message's */
     int64_t first_looked_at, looked_at; /* by a thread that waits for it */

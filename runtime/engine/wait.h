@@ -3,8 +3,9 @@
 
 #include "engine/engine.h"
 
-/* Without the lock: drives every team until the request has ended, or `patience` has run out. */
-void wait_at_most(tutti_request_t *request, int64_t patience);
+/* Without the lock: drives every team until the request has ended, or `longest_wait` has run out.
+ */
+void wait_at_most(tutti_request_t *request, int64_t longest_wait);
 
 static inline void wait_for(tutti_request_t *request)
 {
@@ -14,15 +15,16 @@ static inline void wait_for(tutti_request_t *request)
 /* Without the lock: drives every team once. */
 void wait_poll(tutti_request_t *request);
 
-/* Drives unattended requests, and sleeps while there are none, until `*stop`. Whoever sets that
- * then calls server_wake, and whoever starts such a request, server_summon. */
-void wait_serve(const _Atomic bool *stop);
-void server_wake(void);
-void server_summon(void);
+/* Drives non-blocking requests, and sleeps while there are none, until `*stop`. Whoever sets that
+ * then calls progress_thread_wake, and whoever starts such a request, progress_thread_notify. */
+void progress_thread_run(const _Atomic bool *stop);
+void progress_thread_wake(void);
+void progress_thread_notify(void);
 
-/* Between these, the calling thread waits for a request, and wait_serve leaves the work to it. */
-void deputy_begin(void);
-void deputy_end(void);
+/* Between these, the calling thread waits for a request, and progress_thread_run leaves the work to
+ * it. */
+void waiter_enter(void);
+void waiter_leave(void);
 
 extern _Atomic int sleeper_count;
 void sleepers_wake_all(void);

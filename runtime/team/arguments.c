@@ -83,16 +83,16 @@ static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_
     return TUTTI_OK;
 }
 
-/* Tangled buffers are left to the caller, since a v form's blocks may still be apart. */
+/* Buffers that overlap are left to the caller, since a v form's blocks may still be apart. */
 static tutti_status_t check_pointers(const engine_params_t *team, const tutti_call_t *call,
                                      buffer_t src, buffer_t dst, arguments_t *arguments,
-                                     bool *tangled)
+                                     bool *overlap)
 {
     arguments->footprint = (footprint_t){src.bytes, dst.bytes, dst.own - src.own};
 
-    buffers_t buffers = footprint_judge(&arguments->footprint, call->src, call->dst);
+    buffers_t buffers = footprint_classify(&arguments->footprint, call->src, call->dst);
     arguments->in_place = buffers == BUFFERS_IN_PLACE;
-    *tangled = buffers == BUFFERS_TANGLED;
+    *overlap = buffers == BUFFERS_OVERLAP;
     if (buffers != BUFFERS_MISSING)
         return TUTTI_OK;
     return refuse("%s is NULL, but the count is not 0",
@@ -130,9 +130,9 @@ static tutti_status_t check_even(const engine_params_t *team, const tutti_call_t
         dst.bytes = 0;
     arguments->summary.count = count;
 
-    bool tangled;
-    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &tangled);
-    return status == TUTTI_OK && tangled ? refuse_overlap(team, call) : status;
+    bool overlap;
+    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &overlap);
+    return status == TUTTI_OK && overlap ? refuse_overlap(team, call) : status;
 }
 
 /* ---- The v forms. An empty block lies nowhere, whatever its offset. ---- */
@@ -277,15 +277,15 @@ static tutti_status_t check_blocks(const engine_params_t *team, const tutti_call
     else if (dst_counts)
         src.bytes = dst_counts[team->rank] * element_bytes;
 
-    bool tangled;
-    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &tangled);
+    bool overlap;
+    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &overlap);
     if (status != TUTTI_OK)
         return status;
     if (src_counts && dst_counts && arguments->in_place && !blocks_coincide(call, team->size)) {
         arguments->in_place = false;
-        tangled = true;
+        overlap = true;
     }
-    if (!tangled && ascend(dst_counts, arguments->dst_offsets, team->size) &&
+    if (!overlap && ascend(dst_counts, arguments->dst_offsets, team->size) &&
         (!arguments->in_place || ascend(src_counts, arguments->src_offsets, team->size)))
         return TUTTI_OK;
     return check_ranges(team, call, arguments, src, dst);

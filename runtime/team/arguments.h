@@ -10,10 +10,10 @@ typedef struct {
     uintptr_t in_place_distance; /* from dst to src, where the call is in place */
 } footprint_t;
 
-typedef enum { BUFFERS_APART, BUFFERS_IN_PLACE, BUFFERS_TANGLED, BUFFERS_MISSING } buffers_t;
+typedef enum { BUFFERS_APART, BUFFERS_IN_PLACE, BUFFERS_OVERLAP, BUFFERS_MISSING } buffers_t;
 
-static inline buffers_t footprint_judge(const footprint_t *footprint, const void *src,
-                                        const void *dst)
+static inline buffers_t footprint_classify(const footprint_t *footprint, const void *src,
+                                           const void *dst)
 {
     uintptr_t distance = (uintptr_t)src - (uintptr_t)dst;
 
@@ -22,7 +22,7 @@ static inline buffers_t footprint_judge(const footprint_t *footprint, const void
     if (footprint->src_bytes == 0 || footprint->dst_bytes == 0 ||
         (distance >= footprint->dst_bytes && -distance >= footprint->src_bytes))
         return BUFFERS_APART;
-    return distance == footprint->in_place_distance ? BUFFERS_IN_PLACE : BUFFERS_TANGLED;
+    return distance == footprint->in_place_distance ? BUFFERS_IN_PLACE : BUFFERS_OVERLAP;
 }
 
 /* A call that has passed, with what does not apply to it cleared. */

@@ -99,27 +99,27 @@ static bool is_crowded(const seat_t *seats, int size, const seat_t *mine, double
     return rivals > CPU_COUNT(&contested) || under_quota > ceil(quota);
 }
 
-tutti_status_t crowding_survey(const council_t *council, bool known, crowding_t *crowding)
+tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding)
 {
     seat_t mine = {.machine = machine_key()}, *seats;
     double quota = crowding_quota("/proc/self/cgroup", "/sys/fs/cgroup", &mine.quota_owner);
-    bool *verdicts;
+    bool *findings;
 
     /* This fails where the machine has more cores than a cpu_set_t, and then they are plenty. */
     if (sched_getaffinity(0, sizeof mine.cores, &mine.cores) != 0)
         memset(&mine.cores, 0xff, sizeof mine.cores);
 
-    tutti_status_t status = council_gather(council, &mine, sizeof mine, &seats);
+    tutti_status_t status = group_gather(group, &mine, sizeof mine, &seats);
     if (status != TUTTI_OK)
         return status;
-    *crowding = (crowding_t){.here = known || is_crowded(seats, council->size, &mine, quota)};
-    for (int rank = 0; rank < council->size; rank++)
+    *crowding = (crowding_t){.here = known || is_crowded(seats, group->size, &mine, quota)};
+    for (int rank = 0; rank < group->size; rank++)
         crowding->neighbours += seats[rank].machine == mine.machine;
     free(seats);
 
-    status = council_gather(council, &crowding->here, sizeof crowding->here, &verdicts);
-    for (int rank = 0; status == TUTTI_OK && rank < council->size; rank++)
-        crowding->anywhere |= verdicts[rank];
-    free(verdicts);
+    status = group_gather(group, &crowding->here, sizeof crowding->here, &findings);
+    for (int rank = 0; status == TUTTI_OK && rank < group->size; rank++)
+        crowding->anywhere |= findings[rank];
+    free(findings);
     return status;
 }

@@ -1,7 +1,7 @@
 /* How a team's ranks share their machines. */
 #pragma once
 
-#include "team/agreement.h"
+#include "team/bootstrap_group.h"
 
 typedef struct {
     bool here;      /* this rank has no core to itself */
@@ -10,7 +10,7 @@ typedef struct {
 } crowding_t;
 
 /* `known` says that another team has shown this process to be short of cores. */
-tutti_status_t crowding_survey(const council_t *council, bool known, crowding_t *crowding);
+tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding);
 
 /* The CPU quota, in cores or infinite, of the cgroups that the file `membership` lists. */
 double crowding_quota(const char *membership, const char *mounts, uint64_t *owner);

@@ -5,24 +5,24 @@
 #include <stdio.h>
 
 #include "base/fork.h"
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 #include "team/prepare.h"
 
 typedef struct {
     void *memory;
     size_t bytes;
     const tutti_mc_t *mc; /* modules are never unloaded */
-} holding_t;
+} shared_allocation_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ARRAY(holding_t) holdings;
+static ARRAY(shared_allocation_t) allocations;
 
 FORK_HOOK(allocations, FORK_LEAF, .lock = &lock)
 
 bool memory_is_held(void)
 {
     pthread_mutex_lock(&lock);
-    bool held = holdings.count > 0;
+    bool held = allocations.count > 0;
     pthread_mutex_unlock(&lock);
     return held;
 }
@@ -37,7 +37,7 @@ static tutti_status_t acquire(const tutti_mc_t *mc, size_t bytes, void **memory)
     if (status != TUTTI_OK)
         return status;
     pthread_mutex_lock(&lock);
-    bool listed = array_push(&holdings, (holding_t){*memory, bytes, mc});
+    bool listed = array_push(&allocations, (shared_allocation_t){*memory, bytes, mc});
     pthread_mutex_unlock(&lock);
     if (listed)
         return TUTTI_OK;
@@ -46,28 +46,28 @@ static tutti_status_t acquire(const tutti_mc_t *mc, size_t bytes, void **memory)
 }
 
 /* Its `memory` is NULL if there is none. */
-static holding_t look_up(const void *memory, bool remove)
+static shared_allocation_t look_up(const void *memory, bool remove)
 {
-    holding_t found = {0};
+    shared_allocation_t found = {0};
 
     pthread_mutex_lock(&lock);
-    for (size_t i = holdings.count; i-- > 0 && !found.memory;) {
-        if (holdings.items[i].memory != memory)
+    for (size_t i = allocations.count; i-- > 0 && !found.memory;) {
+        if (allocations.items[i].memory != memory)
             continue;
-        found = holdings.items[i];
+        found = allocations.items[i];
         if (remove)
-            holdings.items[i] = holdings.items[--holdings.count];
+            allocations.items[i] = allocations.items[--allocations.count];
     }
     pthread_mutex_unlock(&lock);
     return found;
 }
 
-static void let_go(void *memory)
+static void release(void *memory)
 {
-    holding_t holding = look_up(memory, true);
+    shared_allocation_t allocation = look_up(memory, true);
 
-    if (holding.memory)
-        holding.mc->shared.release(memory);
+    if (allocation.memory)
+        allocation.mc->shared.release(memory);
 }
 
 tutti_status_t memory_start_voting(tutti_team_t *handle)
@@ -129,44 +129,44 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
     if (status == TUTTI_OK)
         *memory = made;
     else
-        let_go(made);
+        release(made);
     return status;
 }
 
-static bool lies_in(const holding_t *holding, const void *pointer, size_t bytes)
+static bool lies_in(const shared_allocation_t *allocation, const void *pointer, size_t bytes)
 {
-    return bytes > 0 && (uintptr_t)pointer - (uintptr_t)holding->memory < holding->bytes;
+    return bytes > 0 && (uintptr_t)pointer - (uintptr_t)allocation->memory < allocation->bytes;
 }
 
-static bool is_used_by(const holding_t *holding, const engine_t *engine)
+static bool is_used_by(const shared_allocation_t *allocation, const engine_t *engine)
 {
     const tutti_request_t *request;
 
     for (request = engine->collectives.first; request; request = request->next)
-        if (lies_in(holding, request->src, request->prepared->src_bytes) ||
-            lies_in(holding, request->dst, request->prepared->dst_bytes))
+        if (lies_in(allocation, request->src, request->prepared->src_bytes) ||
+            lies_in(allocation, request->dst, request->prepared->dst_bytes))
             return true;
     for (request = TAILQ_FIRST(&engine->messages.requests); request;
          request = TAILQ_NEXT(request, message_link))
-        if (lies_in(holding,
+        if (lies_in(allocation,
                     request->message.collective == TUTTI_SEND ? request->src : request->dst,
                     request->message.count))
             return true;
     return false;
 }
 
-static tutti_status_t check_idle(const holding_t *holding)
+static tutti_status_t check_idle(const shared_allocation_t *allocation)
 {
     tutti_status_t status = TUTTI_OK;
 
-    for (engine_t *engine = roster_first(); engine && status == TUTTI_OK;
+    for (engine_t *engine = engine_list_first(); engine && status == TUTTI_OK;
          engine = engine->next_active) {
         engine_lock(engine);
-        if (engine->open && is_used_by(holding, engine))
+        if (engine->open && is_used_by(allocation, engine))
             status = tutti_fail(TUTTI_ERR_STATE,
                                 "tutti_mem_free: a request on team \"%s\" is still using %p; wait "
                                 "for it first",
-                                engine->params.name, holding->memory);
+                                engine->params.name, allocation->memory);
         engine_unlock(engine);
     }
     return status;
@@ -178,14 +178,14 @@ tutti_status_t tutti_mem_free(tutti_team_t *team, void *memory)
     if (!memory)
         return TUTTI_OK;
 
-    holding_t holding = look_up(memory, false);
-    if (!holding.memory)
+    shared_allocation_t allocation = look_up(memory, false);
+    if (!allocation.memory)
         return tutti_fail(TUTTI_ERR_INVALID,
                           "tutti_mem_free: %p is not what tutti_mem_alloc gave, or has been freed",
                           memory);
 
-    tutti_status_t status = check_idle(&holding);
+    tutti_status_t status = check_idle(&allocation);
     if (status == TUTTI_OK)
-        let_go(memory);
+        release(memory);
     return status;
 }

@@ -32,6 +32,6 @@ static inline prepared_t *prepared_before(team_t *team, const tutti_call_t *call
     if (!entry || entry->arrays)
         return NULL;
 
-    buffers_t buffers = footprint_judge(&entry->footprint, call->src, call->dst);
+    buffers_t buffers = footprint_classify(&entry->footprint, call->src, call->dst);
     return buffers <= BUFFERS_IN_PLACE ? entry->prepared[buffers] : NULL;
 }

@@ -22,7 +22,7 @@ typedef struct {
 } report_t;
 
 typedef struct {
-    const council_t *council;
+    const bootstrap_group_t *group;
     setup_t *setup;
     health_t *health;
     routing_t *routing;
@@ -44,7 +44,7 @@ static bool was_tried(const search_t *search, const char *name)
 /* The best transport that any rank has yet to try. `*component` is NULL if this rank lacks it. */
 static tutti_status_t choose_next(search_t *search, proposal_t *best, const component_t **component)
 {
-    const council_t *council = search->council;
+    const bootstrap_group_t *group = search->group;
     const component_t *list = NULL;
     int count = 0;
     proposal_t mine = {0}, *all;
@@ -57,12 +57,12 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
             snprintf(mine.name, sizeof mine.name, "%s", list[i].descriptor->name);
         }
     }
-    status = council_gather_after(council, status, &mine, sizeof mine, &all);
+    status = group_gather_after(group, status, &mine, sizeof mine, &all);
     if (status != TUTTI_OK)
         return status;
 
     *best = all[0];
-    for (int rank = 1; rank < council->size; rank++)
+    for (int rank = 1; rank < group->size; rank++)
         if (all[rank].score > best->score)
             *best = all[rank];
     free(all);
@@ -76,8 +76,8 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
 static tutti_status_t open_transport(const search_t *search, const component_t *component,
                                      route_t *route, link_t *link)
 {
-    tutti_tl_params_t params = {.self = search->council->rank,
-                                .peers = search->council->size,
+    tutti_tl_params_t params = {.self = search->group->rank,
+                                .peers = search->group->size,
                                 .host = host_key(setup_core(search->setup)->host_id),
                                 .is_futile = health_is_futile,
                                 .owner = search->health};
@@ -94,20 +94,20 @@ static tutti_status_t open_transport(const search_t *search, const component_t *
 }
 
 /* `*outcome` is the transport's own result; what is returned is the exchange's. */
-static tutti_status_t connect_transport(const council_t *council, const route_t *route,
+static tutti_status_t connect_transport(const bootstrap_group_t *group, const route_t *route,
                                         uint64_t *domain, tutti_status_t *outcome)
 {
     char mine[TUTTI_TL_ADDRESS_MAX], *all;
     size_t length = route->tl ? route->tl->address(route->context, mine) : 0, stride;
     uint32_t *lengths;
-    tutti_tl_address_t *addresses = calloc((size_t)council->size, sizeof *addresses);
-    tutti_status_t status = council_gather_uneven(council, addresses ? TUTTI_OK : out_of_memory(),
-                                                  mine, length, &all, &stride, &lengths);
+    tutti_tl_address_t *addresses = calloc((size_t)group->size, sizeof *addresses);
+    tutti_status_t status = group_gather_uneven(group, addresses ? TUTTI_OK : out_of_memory(), mine,
+                                                length, &all, &stride, &lengths);
 
     if (status == TUTTI_OK && route->tl) {
-        for (int rank = 0; rank < council->size; rank++)
+        for (int rank = 0; rank < group->size; rank++)
             addresses[rank] = (tutti_tl_address_t){all + (size_t)rank * stride, lengths[rank]};
-        *outcome = route->tl->connect(route->context, addresses, council->deadline, domain);
+        *outcome = route->tl->connect(route->context, addresses, group->deadline, domain);
     }
     free(addresses);
     free(lengths);
@@ -177,14 +177,14 @@ static void take_into_topology(search_t *search, const report_t *reports, const 
 static tutti_status_t take_route(search_t *search, route_t *route, const report_t *reports)
 {
     route_table_t *table = &search->routing->table;
-    int self = search->council->rank, index = table->count, peers = 0;
+    int self = search->group->rank, index = table->count, peers = 0;
     uint64_t domain = reports[self].domain;
 
     if (domain == 0 || !route->tl)
         return TUTTI_OK;
     if (index == MAX_ROUTES)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a team uses at most %d transports", MAX_ROUTES);
-    for (int peer = 0; peer < search->council->size; peer++) {
+    for (int peer = 0; peer < search->group->size; peer++) {
         if (table->route_of[peer] == NO_ROUTE && reports[peer].domain == domain) {
             table->route_of[peer] = (uint8_t)index;
             peers += peer != self;
@@ -209,7 +209,7 @@ static tutti_status_t take_route(search_t *search, route_t *route, const report_
 
 static tutti_status_t weigh_reports(search_t *search, route_t *route, const report_t *reports)
 {
-    int size = search->council->size;
+    int size = search->group->size;
     int *order = calloc((size_t)size, 2 * sizeof *order), *leader_of = order + size;
 
     if (!order)
@@ -243,7 +243,7 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
     memset(&mine, 0, sizeof mine); /* its padding travels too */
     tutti_status_t outcome =
         component ? open_transport(search, component, &route, &mine.link) : TUTTI_OK;
-    tutti_status_t status = connect_transport(search->council, &route, &mine.domain, &outcome);
+    tutti_status_t status = connect_transport(search->group, &route, &mine.domain, &outcome);
 
     if (status == TUTTI_OK && component && outcome != TUTTI_OK) {
         mine.domain = 0;
@@ -252,12 +252,12 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
     bool ran_out = outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
 
     if (status == TUTTI_OK)
-        status = council_gather_after(search->council, ran_out ? outcome : TUTTI_OK, &mine,
-                                      sizeof mine, &reports);
+        status = group_gather_after(search->group, ran_out ? outcome : TUTTI_OK, &mine, sizeof mine,
+                                    &reports);
     if (status == TUTTI_OK) {
         if (outcome == TUTTI_OK || !component || !component->named)
             outcome = weigh_reports(search, &route, reports);
-        status = council_succeed(search->council, outcome);
+        status = group_share_status(search->group, outcome);
     }
     route_close(&route, 0);
     free(reports);
@@ -266,12 +266,12 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
 
 static tutti_status_t refuse_unreached(const search_t *search)
 {
-    const council_t *council = search->council;
+    const bootstrap_group_t *group = search->group;
     const char *filter = setup_core(search->setup)->tls;
     char setting[ERROR_TEXT_MAX / 2];
-    bool *unreached = calloc((size_t)council->size, sizeof *unreached), any = false;
+    bool *unreached = calloc((size_t)group->size, sizeof *unreached), any = false;
 
-    for (int peer = 0; unreached && peer < council->size; peer++)
+    for (int peer = 0; unreached && peer < group->size; peer++)
         any |= unreached[peer] = search->routing->table.route_of[peer] == NO_ROUTE;
 
     tutti_status_t status = unreached ? TUTTI_OK : out_of_memory();
@@ -279,34 +279,34 @@ static tutti_status_t refuse_unreached(const search_t *search)
         status = tutti_fail(TUTTI_ERR_CONFIG,
                             "no transport reaches %s from it (TUTTI_TLS is %s%s); `tutti info` "
                             "lists the transports",
-                            rank_list(unreached, council->size).text, filter ? filter : "unset",
+                            rank_list(unreached, group->size).text, filter ? filter : "unset",
                             search->troubles);
     free(unreached);
-    status = council_succeed(council, status);
+    status = group_share_status(group, status);
     if (status != TUTTI_ERR_CONFIG)
         return status;
 
     /* Unlike filters are the likelier cause, and then their error replaces this one. */
     snprintf(setting, sizeof setting, "TUTTI_TLS=%.*s\n", (int)sizeof setting / 2,
              filter ? filter : "");
-    council_compare(council, setting);
+    group_compare(group, setting);
     return status;
 }
 
-tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+tutti_status_t routing_agree(const bootstrap_group_t *group, setup_t *setup, health_t *health,
                              routing_t *routing)
 {
-    size_t size = (size_t)council->size;
-    search_t search = {council, setup, health, routing, .host_of = calloc(size, sizeof(int))};
+    size_t size = (size_t)group->size;
+    search_t search = {group, setup, health, routing, .host_of = calloc(size, sizeof(int))};
 
     *routing = (routing_t){
-        .topology = {.ranks = council->size, .hosts = council->size, .host_of = search.host_of},
+        .topology = {.ranks = group->size, .hosts = group->size, .host_of = search.host_of},
         .slot_bytes = SIZE_MAX};
     /* A failure is told in the others' first choose_next. */
-    if (!route_table_init(&routing->table, council->size) || !search.host_of)
-        return council_gather_after(council, out_of_memory(), NULL, sizeof(proposal_t),
-                                    &(void *){NULL});
-    for (int rank = 0; rank < council->size; rank++)
+    if (!route_table_init(&routing->table, group->size) || !search.host_of)
+        return group_gather_after(group, out_of_memory(), NULL, sizeof(proposal_t),
+                                  &(void *){NULL});
+    for (int rank = 0; rank < group->size; rank++)
         search.host_of[rank] = rank;
 
     while (!search.complete && search.tried_count < MOST_TRIED) {

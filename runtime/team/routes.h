@@ -3,7 +3,7 @@
 
 #include "health/health.h"
 #include "select/selection.h"
-#include "team/agreement.h"
+#include "team/bootstrap_group.h"
 #include "transport/table.h"
 
 typedef struct {
@@ -16,6 +16,6 @@ typedef struct {
 } routing_t;
 
 /* Whatever comes of it, routing_discard follows, unless an engine has taken the routes over. */
-tutti_status_t routing_agree(const council_t *council, setup_t *setup, health_t *health,
+tutti_status_t routing_agree(const bootstrap_group_t *group, setup_t *setup, health_t *health,
                              routing_t *routing);
 void routing_discard(routing_t *routing);

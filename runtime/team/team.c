@@ -6,7 +6,7 @@
 
 #include "base/fork.h"
 #include "engine/background.h"
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 
 /* So many destroyed teams wait before one's memory is used again, and errors can still name it. */
 enum { QUARANTINE = 4 };
@@ -107,7 +107,7 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
     unsigned background = team->background;
     engine_unlock(&team->engine);
     background_release(background);
-    roster_release();
+    engine_list_release();
     team_retire(team);
     return status == TUTTI_OK ? status : tutti_fail(status, "%s", error);
 }

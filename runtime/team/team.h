@@ -71,7 +71,7 @@ void team_fail(const tutti_team_t *handle, tutti_status_t status);
 /* A team may end with an error. `ended` may be NULL. */
 tutti_status_t team_destroy(tutti_team_t *handle, bool *ended);
 
-/* ---- assembly.c ---- */
+/* ---- create.c ---- */
 
 typedef struct {
     setup_t *setup;
@@ -81,14 +81,14 @@ typedef struct {
     unsigned long constraints;
     home_t home;
     uint64_t job; /* as in health_params_t */
-} team_recipe_t;
+} team_spec_t;
 
 /* Under the lock: for a team that descends from this one. It lacks the exchange, and holds the
  * setup, which the caller releases. */
-team_recipe_t team_recipe_like(const team_t *team, const char *name);
+team_spec_t team_spec_like(const team_t *team, const char *name);
 
 /* Collective over the exchange: it succeeds on every rank, or on none. */
-tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **handle);
+tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle);
 
 /* ---- join.c ---- */
 

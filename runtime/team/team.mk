@@ -1,13 +1,17 @@
 libruntime_la_SOURCES += \
-	runtime/team/agreement.c \
-	runtime/team/agreement.h \
 	runtime/team/arguments.c \
 	runtime/team/arguments.h \
-	runtime/team/assembly.c \
+	runtime/team/bootstrap_group.c \
+	runtime/team/bootstrap_group.h \
+	runtime/team/buffers.c \
+	runtime/team/buffers.h \
 	runtime/team/cache.c \
 	runtime/team/cache.h \
+	runtime/team/create.c \
 	runtime/team/crowding.c \
 	runtime/team/crowding.h \
+	runtime/team/health_setup.c \
+	runtime/team/health_setup.h \
 	runtime/team/memory.c \
 	runtime/team/memory.h \
 	runtime/team/prepare.c \
@@ -15,6 +19,4 @@ libruntime_la_SOURCES += \
 	runtime/team/routes.c \
 	runtime/team/routes.h \
 	runtime/team/team.c \
-	runtime/team/team.h \
-	runtime/team/watching.c \
-	runtime/team/watching.h
+	runtime/team/team.h

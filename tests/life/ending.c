@@ -102,7 +102,7 @@ static bool is_inside(tutti_team_t *team)
     engine_t *engine = &team_of(team)->engine;
 
     engine_lock(engine);
-    bool inside = engine_is_busy(engine) || engine->pins > 0;
+    bool inside = engine_is_busy(engine) || engine->health_holders > 0;
     engine_unlock(engine);
     return inside;
 }

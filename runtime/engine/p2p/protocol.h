@@ -4,9 +4,10 @@
  * a tag of its own, in pieces that either end can stage. A rank takes every envelope that comes, so
  * no message lies behind another.
  *
- * An eager message goes at once, against a credit that each sender has. Beyond that, its send waits
- * until the receiver clears it: for a receive, or into a bounded buffer. So an unreceived message
- * either counts against one of the two bounds, or is a request that its sender still holds.
+ * An eager message goes at once, against a credit that each sender has. Beyond that, its envelope
+ * is a request to send (RTS), and the send waits until the receiver clears it (CTS): for a receive,
+ * or into a bounded buffer. So an unreceived message either counts against one of the two bounds,
+ * or is a request that its sender still holds.
  *
  * Credit returns on envelopes that go anyway, and in shared memory also on one of its own. A
  * network carries nothing unasked, since a sender may have closed its socket, and a kernel that
@@ -17,7 +18,7 @@
 #include <sys/param.h>
 
 #include "base/types.h"
-#include "engine/supervision.h"
+#include "engine/timeouts.h"
 
 /* For one rank of one team. */
 #define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)
@@ -32,7 +33,7 @@ enum {
     UNDER_WAY_PER_PEER = 32 /* of envelopes, of eager bodies and of cleared ones; the rest queue */
 };
 
-typedef enum { ENVELOPE_EAGER, ENVELOPE_READY, ENVELOPE_CLEAR, ENVELOPE_CREDIT } envelope_kind_t;
+typedef enum { ENVELOPE_EAGER, ENVELOPE_RTS, ENVELOPE_CTS, ENVELOPE_CREDIT } envelope_kind_t;
 
 typedef struct {
     uint64_t number; /* the send's */
@@ -54,19 +55,19 @@ typedef struct endpoint {
     int rank;
     const route_t *route;
 
-    request_list_t queued; /* sends whose envelopes wait for a turn */
-    int envelopes, bodies; /* under way; eager bodies alone count */
-    size_t credit, owed;   /* this rank's; the peer's, which is yet to be returned */
-    message_envelope_t refund;
-    tutti_transfer_t refunding;
+    request_list_t queued;       /* sends beyond UNDER_WAY_PER_PEER */
+    int envelopes, eager_bodies; /* under way */
+    size_t credit, owed;         /* this rank's; the peer's, which is yet to be returned */
+    message_envelope_t credit_envelope;
+    tutti_transfer_t credit_transfer;
 
     int expected; /* receives that name it and have no message, and sends that it must clear */
     STAILQ_HEAD(, packet) incoming;
     TAILQ_ENTRY(endpoint) reading_link;
     char *loss; /* the transport's words, once no envelope can come */
 
-    arrival_list_t unfetched; /* they wait for a turn to be cleared */
-    int fetches;              /* that have had one */
+    inbound_list_t waiting; /* beyond UNDER_WAY_PER_PEER, and so not yet cleared */
+    int cleared_bodies;     /* under way */
 } endpoint_t;
 
 static inline size_t credit_of_each(const engine_t *engine)
@@ -74,7 +75,7 @@ static inline size_t credit_of_each(const engine_t *engine)
     return CREDIT_OF_ALL_SENDERS / (size_t)MAX(engine->params.size - 1, 1);
 }
 
-static inline bool takes_refunds(const engine_t *engine, const endpoint_t *endpoint)
+static inline bool takes_credit_envelopes(const engine_t *engine, const endpoint_t *endpoint)
 {
     return endpoint->route->tl->lending.reserve && endpoint->rank != engine->params.rank;
 }
@@ -109,7 +110,7 @@ static inline tutti_status_t of_device(tutti_request_t *request, tutti_status_t 
     return status;
 }
 
-/* A function here that meets an error gives it to supervise_failure, which halts the engine. */
+/* A function here that meets an error gives it to engine_report_error, which halts the engine. */
 
 /* ---- messages.c ---- */
 

@@ -5,7 +5,7 @@
 #include "engine/request.h"
 
 typedef TAILQ_HEAD(, tutti_request) request_list_t;
-typedef TAILQ_HEAD(, arrival) arrival_list_t;
+typedef TAILQ_HEAD(, inbound) inbound_list_t;
 
 typedef struct {
     request_list_t requests;        /* all that run */
@@ -16,13 +16,13 @@ typedef struct {
     size_t packet_bytes;
 
     request_list_t sending; /* those that have a transfer under way, or wait for their device */
-    table_t uncleared;      /* sends that wait for their receiver's word, by number */
+    table_t uncleared;      /* sends that wait for their CTS, by number */
 
     table_t receives;   /* that have no message yet, by peer and tag */
     int any_receives;   /* those of them that take any peer's */
-    table_t unexpected; /* arrivals that have no receive yet, by peer and tag, and by tag alone */
-    arrival_list_t arrivals, unanswered; /* all; the unexpected whose senders are held back */
-    TAILQ_HEAD(, fetch) fetches;
+    table_t unexpected; /* messages that have no receive yet, by peer and tag, and by tag alone */
+    inbound_list_t inbounds, deferred; /* all; the unexpected whose senders are held back */
+    TAILQ_HEAD(, body) bodies;
     size_t granted; /* bytes that are held for unexpected messages beyond their senders' credit */
 } messages_t;
 
@@ -34,7 +34,7 @@ static inline bool messages_run(const messages_t *messages)
 /* Also with messages that no receive has asked for yet. */
 static inline bool messages_are_busy(const messages_t *messages)
 {
-    return messages_run(messages) || !TAILQ_EMPTY(&messages->fetches);
+    return messages_run(messages) || !TAILQ_EMPTY(&messages->bodies);
 }
 
 /* `messages` must not move. After an error too, messages_close follows. */

@@ -5,20 +5,20 @@
 #include "base/clock.h"
 #include "config.h"
 #include "engine/background.h"
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 #include "team/crowding.h"
+#include "team/health_setup.h"
 #include "team/memory.h"
 #include "team/prepare.h"
 #include "team/routes.h"
 #include "team/team.h"
-#include "team/watching.h"
 
 #define UNKNOWN_CACHE_BYTES (16L << 20)
 
 /* What a team is made of, before its engine takes over. */
 typedef struct {
     team_t *team;
-    bool holds_roster;
+    bool holds_engine_list;
     health_t *health;
     crowding_t crowding;
     routing_t routing;
@@ -49,32 +49,33 @@ static tutti_status_t find_for_memory(void *setup, tutti_kind_t kind, tutti_memo
     return status;
 }
 
-static tutti_status_t make_bridge(const council_t *council, const team_recipe_t *recipe,
+static tutti_status_t make_bridge(const bootstrap_group_t *group, const team_spec_t *spec,
                                   parts_t *parts)
 {
-    const core_settings_t *core = setup_core(recipe->setup);
-    bridge_params_t params = {.rank = council->rank,
+    const core_settings_t *core = setup_core(spec->setup);
+    bridge_params_t params = {.rank = group->rank,
                               .route_of = parts->routing.table.route_of,
-                              .no_device_work = recipe->constraints & TUTTI_NO_DEVICE_WORK,
-                              .home = recipe->home,
+                              .no_device_work = spec->constraints & TUTTI_NO_DEVICE_WORK,
+                              .home = spec->home,
                               .cache_entries = core->ipc_cache_entries,
                               .cache_bytes = core->ipc_cache_size,
                               .scratch_bytes = core->scratch_size,
                               .find = find_for_memory,
-                              .owner = recipe->setup};
+                              .owner = spec->setup};
 
     return bridge_create(&params, &parts->interpreter, &parts->bridge);
 }
 
-static tutti_status_t survey_memory(const council_t *council, const home_t *home, parts_t *parts)
+static tutti_status_t survey_memory(const bootstrap_group_t *group, const home_t *home,
+                                    parts_t *parts)
 {
     struct {
         bool on_device, has_shared_memory;
     } mine = {home->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
-    tutti_status_t status = council_gather(council, &mine, sizeof mine, &all);
+    tutti_status_t status = group_gather(group, &mine, sizeof mine, &all);
 
     parts->on_devices = true;
-    for (int rank = 0; status == TUTTI_OK && rank < council->size; rank++) {
+    for (int rank = 0; status == TUTTI_OK && rank < group->size; rank++) {
         parts->on_devices &= all[rank].on_device;
         parts->has_shared_memory |= all[rank].has_shared_memory;
     }
@@ -82,65 +83,65 @@ static tutti_status_t survey_memory(const council_t *council, const home_t *home
     return status;
 }
 
-static tutti_status_t make_local_parts(const council_t *council, const team_recipe_t *recipe,
+static tutti_status_t make_local_parts(const bootstrap_group_t *group, const team_spec_t *spec,
                                        parts_t *parts)
 {
-    setup_t *setup = recipe->setup;
+    setup_t *setup = spec->setup;
     unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
                           (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
-    tutti_status_t status = make_bridge(council, recipe, parts);
+    tutti_status_t status = make_bridge(group, spec, parts);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
     if (status == TUTTI_OK && parts->routing.topology.hosts > 1)
-        status = interpreter_open_windows(&parts->interpreter, council->size);
+        status = interpreter_open_windows(&parts->interpreter, group->size);
     if (status == TUTTI_OK)
-        status = selection_create(setup, &parts->routing.topology, council->rank == 0,
-                                  &parts->selection);
+        status =
+            selection_create(setup, &parts->routing.topology, group->rank == 0, &parts->selection);
     if (status == TUTTI_OK)
         status = background_hold(background);
     parts->background = status == TUTTI_OK ? background : 0;
     if (status == TUTTI_OK)
-        status = roster_hold();
-    parts->holds_roster = status == TUTTI_OK;
+        status = engine_list_hold();
+    parts->holds_engine_list = status == TUTTI_OK;
     if (status == TUTTI_OK)
         status = team_reserve(&parts->team);
     if (status == TUTTI_OK)
-        status = messages_open(&parts->team->engine.messages, council->size,
+        status = messages_open(&parts->team->engine.messages, group->size,
                                parts->routing.topology.hosts > 1);
     return status;
 }
 
-static tutti_status_t make_parts(const council_t *council, const team_recipe_t *recipe,
+static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec_t *spec,
                                  parts_t *parts)
 {
-    setup_t *setup = recipe->setup;
+    setup_t *setup = spec->setup;
     char *terms;
 
     if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
         terms = NULL;
 
-    tutti_status_t status = council_succeed(council, terms ? TUTTI_OK : out_of_memory());
+    tutti_status_t status = group_share_status(group, terms ? TUTTI_OK : out_of_memory());
     if (status == TUTTI_OK)
-        status = council_compare(council, terms);
+        status = group_compare(group, terms);
     free(terms);
     if (status == TUTTI_OK)
-        status = watching_begin(council, recipe, &parts->health);
+        status = health_setup(group, spec, &parts->health);
     if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
-        status = crowding_survey(council, roster_has_crowded(), &parts->crowding);
+        status = crowding_survey(group, engine_list_has_crowded(), &parts->crowding);
     if (status == TUTTI_OK)
-        status = routing_agree(council, setup, parts->health, &parts->routing);
+        status = routing_agree(group, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
-        status = survey_memory(council, &recipe->home, parts);
+        status = survey_memory(group, &spec->home, parts);
     if (status == TUTTI_OK)
-        status = council_succeed(council, make_local_parts(council, recipe, parts));
+        status = group_share_status(group, make_local_parts(group, spec, parts));
     return status;
 }
 
-static copier_t copier_of(const team_recipe_t *recipe)
+static copier_t copier_of(const team_spec_t *spec)
 {
-    self_copy_t wish = setup_core(recipe->setup)->self_copy;
+    self_copy_t wish = setup_core(spec->setup)->self_copy;
 
-    if (wish == SELF_COPY_LOOPBACK || (recipe->constraints & TUTTI_NO_DEVICE_WORK))
+    if (wish == SELF_COPY_LOOPBACK || (spec->constraints & TUTTI_NO_DEVICE_WORK))
         return COPY_BY_LOOPBACK;
     return wish == SELF_COPY_EC ? COPY_BY_EC : COPY_BY_MC;
 }
@@ -153,16 +154,17 @@ static size_t streaming_bytes(int neighbours)
     return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
 }
 
-static tutti_team_t *assemble(const council_t *council, const team_recipe_t *recipe, parts_t *parts)
+static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t *spec,
+                              parts_t *parts)
 {
     team_t *team = parts->team;
     tutti_team_t *handle = (tutti_team_t *)team->last_handle;
     const routing_t *routing = &parts->routing;
-    const core_settings_t *core = setup_core(recipe->setup);
+    const core_settings_t *core = setup_core(spec->setup);
     engine_params_t params = {
         .generation = team->last_handle,
-        .rank = council->rank,
-        .size = council->size,
+        .rank = group->rank,
+        .size = group->size,
         .timeout = core->timeout,
         .crowded = parts->crowding.here,
         .networked = routing->topology.hosts > 1,
@@ -171,7 +173,7 @@ static tutti_team_t *assemble(const council_t *council, const team_recipe_t *rec
         .route_of = routing->table.route_of,
     };
 
-    snprintf(params.name, sizeof params.name, "%s", recipe->name);
+    snprintf(params.name, sizeof params.name, "%s", spec->name);
     memcpy(parts->interpreter.routes, routing->table.routes, sizeof routing->table.routes);
     free((void *)routing->topology.host_of);
 
@@ -179,23 +181,23 @@ static tutti_team_t *assemble(const council_t *council, const team_recipe_t *rec
     team->target = (lowering_target_t){
         .route_of = routing->table.route_of,
         .lending_routes = routing->table.lending,
-        .copier = copier_of(recipe),
+        .copier = copier_of(spec),
         .streaming_bytes = streaming_bytes(parts->crowding.neighbours),
         .slot_bytes = routing->slot_bytes,
         .scratch_bytes = core->scratch_size,
         .depth = routing->depth,
     };
     team->selection = parts->selection;
-    team->setup = setup_retain(recipe->setup);
-    team->constraints = recipe->constraints;
-    team->home = recipe->home;
+    team->setup = setup_retain(spec->setup);
+    team->constraints = spec->constraints;
+    team->home = spec->home;
     team->on_devices = parts->on_devices;
     team->driverless_at = 0;
     team->splits = 0;
     team->background = parts->background;
     engine_open(&team->engine, &params, &parts->interpreter, parts->bridge, parts->health);
-    team->rank = council->rank;
-    team->size = council->size;
+    team->rank = group->rank;
+    team->size = group->size;
     team->open_handle = handle;
     engine_unlock(&team->engine);
     return handle;
@@ -223,15 +225,15 @@ static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
     return status;
 }
 
-team_recipe_t team_recipe_like(const team_t *team, const char *name)
+team_spec_t team_spec_like(const team_t *team, const char *name)
 {
-    return (team_recipe_t){setup_retain(team->setup),
-                           NULL,
-                           deadline_after(team->engine.params.timeout),
-                           name,
-                           team->constraints,
-                           team->home,
-                           health_job(team->engine.health)};
+    return (team_spec_t){setup_retain(team->setup),
+                         NULL,
+                         deadline_after(team->engine.params.timeout),
+                         name,
+                         team->constraints,
+                         team->home,
+                         health_job(team->engine.health)};
 }
 
 static void discard(parts_t *parts)
@@ -242,29 +244,29 @@ static void discard(parts_t *parts)
     bridge_destroy(parts->bridge);
     selection_destroy(parts->selection);
     background_release(parts->background);
-    if (parts->holds_roster)
-        roster_release();
+    if (parts->holds_engine_list)
+        engine_list_release();
     if (parts->team) {
         messages_close(&parts->team->engine.messages, parts->routing.topology.ranks);
         team_retire(parts->team);
     }
 }
 
-tutti_status_t team_create(const team_recipe_t *recipe, tutti_team_t **handle)
+tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle)
 {
-    exchange_t *exchange = recipe->exchange;
-    council_t council = {exchange, recipe->deadline, exchange->rank, exchange->size};
+    exchange_t *exchange = spec->exchange;
+    bootstrap_group_t group = {exchange, spec->deadline, exchange->rank, exchange->size};
     parts_t parts = {0};
-    tutti_status_t status = make_parts(&council, recipe, &parts);
+    tutti_status_t status = make_parts(&group, spec, &parts);
 
     exchange->close(exchange);
     if (status != TUTTI_OK) {
         discard(&parts);
         return status;
     }
-    roster_tidy(tutti_now()); /* a run of splits leaves no long list for the next wait */
+    engine_list_park_idle(tutti_now()); /* a run of splits leaves no long list for the next wait */
 
-    tutti_team_t *made = assemble(&council, recipe, &parts);
+    tutti_team_t *made = assemble(&group, spec, &parts);
     status = start(made, &parts);
     if (status == TUTTI_OK)
         *handle = made;

@@ -1,5 +1,5 @@
 /* The start and end of sends and receives, and the reading of envelopes. */
-#include "engine/protocol.h"
+#include "engine/p2p/protocol.h"
 
 enum { SPARE_PACKETS = 2, ENVELOPES_AT_ONCE = 1024 };
 
@@ -9,9 +9,9 @@ static void clear(messages_t *messages)
     TAILQ_INIT(&messages->requests);
     TAILQ_INIT(&messages->reading);
     TAILQ_INIT(&messages->sending);
-    TAILQ_INIT(&messages->arrivals);
-    TAILQ_INIT(&messages->unanswered);
-    TAILQ_INIT(&messages->fetches);
+    TAILQ_INIT(&messages->inbounds);
+    TAILQ_INIT(&messages->deferred);
+    TAILQ_INIT(&messages->bodies);
     table_init(&messages->uncleared);
     table_init(&messages->receives);
     table_init(&messages->unexpected);
@@ -49,7 +49,7 @@ static endpoint_t *endpoint_of(engine_t *engine, int rank)
     if (rank != engine->params.rank)
         endpoint->credit = credit_of_each(engine);
     TAILQ_INIT(&endpoint->queued);
-    TAILQ_INIT(&endpoint->unfetched);
+    TAILQ_INIT(&endpoint->waiting);
     STAILQ_INIT(&endpoint->incoming);
     return endpoint;
 }
@@ -65,7 +65,7 @@ static void post_for_envelope(engine_t *engine, endpoint_t *endpoint)
         messages->spare_packets = STAILQ_NEXT(packet, link);
         messages->spare_count--;
     } else if (!(packet = malloc(messages->packet_bytes))) {
-        supervise_failure(engine, NULL, out_of_memory());
+        engine_report_error(engine, NULL, out_of_memory());
         return;
     }
     if (STAILQ_EMPTY(&endpoint->incoming))
@@ -114,12 +114,12 @@ static void open_envelope(engine_t *engine, endpoint_t *endpoint, const packet_t
     endpoint->loss = NULL;
     if (status == TUTTI_ERR_PEER_LOST) {
         if (!(endpoint->loss = strdup(tutti_last_error())))
-            supervise_failure(engine, NULL, out_of_memory());
+            engine_report_error(engine, NULL, out_of_memory());
     } else if (status != TUTTI_OK) {
-        supervise_failure(engine, NULL, status);
+        engine_report_error(engine, NULL, status);
     } else {
         endpoint->credit += envelope->credit;
-        if (envelope->kind == ENVELOPE_CLEAR)
+        if (envelope->kind == ENVELOPE_CTS)
             send_clear(engine, endpoint, envelope->number);
         else if (envelope->kind != ENVELOPE_CREDIT)
             receive_envelope(engine, endpoint, envelope, packet->payload);
@@ -234,7 +234,7 @@ void messages_check_peer(engine_t *engine, const tutti_request_t *request)
                            : engine->messages.endpoints[request->peer].loss;
 
     if (loss)
-        supervise_failure(engine, request, tutti_fail(TUTTI_ERR_PEER_LOST, "%s", loss));
+        engine_report_error(engine, request, tutti_fail(TUTTI_ERR_PEER_LOST, "%s", loss));
 }
 
 static void free_packets(packet_t *packet)

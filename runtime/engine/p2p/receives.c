@@ -3,7 +3,7 @@
 #include <sys/param.h>
 #include <tutti/mc.h>
 
-#include "engine/arrival.h"
+#include "engine/p2p/inbound.h"
 
 static uint64_t key_of(int peer, uint64_t tag)
 {
@@ -61,7 +61,7 @@ static bool match(engine_t *engine, tutti_request_t *request, const endpoint_t *
 
     tutti_status_t status = check_fit(engine->params.rank, request, envelope);
     if (status != TUTTI_OK)
-        supervise_failure(engine, request, status);
+        engine_report_error(engine, request, status);
     return status == TUTTI_OK;
 }
 
@@ -71,58 +71,59 @@ static void store(const tutti_request_t *request, const void *bytes)
         tutti_copy_host(NULL, request->dst, bytes, request->done, 0);
 }
 
-/* Without a refund, a sender that hears nothing back would at last wait for a rank that has
- * received all its messages, and may be doing anything. */
-static void repay(const engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope)
+/* Without an envelope for the credit, a sender that hears nothing back would at last wait for a
+ * rank that has received all its messages, and may be doing anything. */
+static void return_credit(const engine_t *engine, endpoint_t *endpoint,
+                          const message_envelope_t *envelope)
 {
     if (envelope->kind == ENVELOPE_EAGER && endpoint->rank != engine->params.rank)
         endpoint->owed += cost_of(envelope);
-    if (takes_refunds(engine, endpoint) && endpoint->owed >= credit_of_each(engine) / 2 &&
-        endpoint->refunding.status != TUTTI_IN_PROGRESS) {
-        endpoint->refund = (message_envelope_t){.kind = ENVELOPE_CREDIT};
-        envelope_send(endpoint, &endpoint->refund, &endpoint->refunding);
+    if (takes_credit_envelopes(engine, endpoint) && endpoint->owed >= credit_of_each(engine) / 2 &&
+        endpoint->credit_transfer.status != TUTTI_IN_PROGRESS) {
+        endpoint->credit_envelope = (message_envelope_t){.kind = ENVELOPE_CREDIT};
+        envelope_send(endpoint, &endpoint->credit_envelope, &endpoint->credit_transfer);
     }
 }
 
-static void arrival_free(arrival_t *arrival)
+static void inbound_free(inbound_t *inbound)
 {
-    if (arrival->buffer != arrival->payload)
-        free(arrival->buffer);
-    free(arrival);
+    if (inbound->buffer != inbound->payload)
+        free(inbound->buffer);
+    free(inbound);
 }
 
-void arrival_finish(engine_t *engine, arrival_t *arrival)
+void inbound_finish(engine_t *engine, inbound_t *inbound)
 {
     messages_t *messages = &engine->messages;
 
-    repay(engine, arrival->endpoint, &arrival->envelope);
-    if (arrival->granted)
-        messages->granted -= grant_for(&arrival->envelope);
-    message_finish(engine, arrival->request, TUTTI_OK);
-    TAILQ_REMOVE(&messages->arrivals, arrival, link);
-    arrival_free(arrival);
+    return_credit(engine, inbound->endpoint, &inbound->envelope);
+    if (inbound->granted)
+        messages->granted -= grant_for(&inbound->envelope);
+    message_finish(engine, inbound->request, TUTTI_OK);
+    TAILQ_REMOVE(&messages->inbounds, inbound, link);
+    inbound_free(inbound);
 }
 
-static void deliver(engine_t *engine, arrival_t *arrival, tutti_request_t *request)
+static void deliver(engine_t *engine, inbound_t *inbound, tutti_request_t *request)
 {
-    arrival->request = request;
-    arrival->answered = true;
-    if (arrival->lost) {
-        supervise_failure(engine, request,
-                          tutti_fail(TUTTI_ERR_PEER_LOST, "the message broke off"));
-    } else if (!arrival->fetching && arrival->here && !request->passage.station) {
-        store(request, arrival->buffer);
-        arrival_finish(engine, arrival);
-    } else if (!arrival->fetching) {
-        fetch_start(engine, arrival);
+    inbound->request = request;
+    inbound->cleared = true;
+    if (inbound->lost) {
+        engine_report_error(engine, request,
+                            tutti_fail(TUTTI_ERR_PEER_LOST, "the message broke off"));
+    } else if (!inbound->in_transit && inbound->here && !request->passage.station) {
+        store(request, inbound->buffer);
+        inbound_finish(engine, inbound);
+    } else if (!inbound->in_transit) {
+        body_start(engine, inbound);
     }
 }
 
 /* ---- Messages that have no receive ---- */
 
-static bool make_buffer(arrival_t *arrival)
+static bool make_buffer(inbound_t *inbound)
 {
-    return arrival->buffer || (arrival->buffer = malloc(arrival->envelope.bytes ?: 1));
+    return inbound->buffer || (inbound->buffer = malloc(inbound->envelope.bytes ?: 1));
 }
 
 static bool could_be_granted(const message_envelope_t *envelope)
@@ -136,39 +137,38 @@ static void grant(engine_t *engine, bool idle)
 {
     messages_t *messages = &engine->messages;
 
-    for (arrival_t *arrival;
-         (arrival = TAILQ_FIRST(&messages->unanswered)) && !engine->halted_at;) {
-        size_t bytes = grant_for(&arrival->envelope);
+    for (inbound_t *inbound; (inbound = TAILQ_FIRST(&messages->deferred)) && !engine->halted_at;) {
+        size_t bytes = grant_for(&inbound->envelope);
 
         if (messages->granted + bytes > MOST_GRANTED || (!idle && bytes > INLINE_BYTES) ||
-            !make_buffer(arrival))
+            !make_buffer(inbound))
             return;
-        TAILQ_REMOVE(&messages->unanswered, arrival, queue_link);
+        TAILQ_REMOVE(&messages->deferred, inbound, queue_link);
         messages->granted += bytes;
-        arrival->answered = arrival->granted = true;
-        fetch_start(engine, arrival);
+        inbound->cleared = inbound->granted = true;
+        body_start(engine, inbound);
     }
 }
 
-static void keep(engine_t *engine, arrival_t *arrival)
+static void keep(engine_t *engine, inbound_t *inbound)
 {
     messages_t *messages = &engine->messages;
-    const message_envelope_t *envelope = &arrival->envelope;
+    const message_envelope_t *envelope = &inbound->envelope;
 
-    table_append(&messages->unexpected, &arrival->by_peer,
-                 key_of(arrival->endpoint->rank, envelope->tag));
-    table_append(&messages->unexpected, &arrival->by_tag, key_of(TUTTI_ANY_PEER, envelope->tag));
-    if (!arrival->answered) {
+    table_append(&messages->unexpected, &inbound->by_peer,
+                 key_of(inbound->endpoint->rank, envelope->tag));
+    table_append(&messages->unexpected, &inbound->by_tag, key_of(TUTTI_ANY_PEER, envelope->tag));
+    if (!inbound->cleared) {
         if (could_be_granted(envelope))
-            TAILQ_INSERT_TAIL(&messages->unanswered, arrival, queue_link);
-    } else if (!make_buffer(arrival)) {
-        supervise_failure(engine, NULL, out_of_memory());
-    } else if (!arrival->here) {
-        fetch_start(engine, arrival);
+            TAILQ_INSERT_TAIL(&messages->deferred, inbound, queue_link);
+    } else if (!make_buffer(inbound)) {
+        engine_report_error(engine, NULL, out_of_memory());
+    } else if (!inbound->here) {
+        body_start(engine, inbound);
     }
 }
 
-static arrival_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
+static inbound_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
 {
     table_link_t *link =
         table_oldest(&messages->unexpected, key_of(request->peer, request->message.detail));
@@ -176,13 +176,13 @@ static arrival_t *take_unexpected(messages_t *messages, const tutti_request_t *r
     if (!link)
         return NULL;
 
-    arrival_t *arrival = request->peer == TUTTI_ANY_PEER ? TABLE_ITEM(link, arrival_t, by_tag)
-                                                         : TABLE_ITEM(link, arrival_t, by_peer);
-    table_remove(&messages->unexpected, &arrival->by_peer);
-    table_remove(&messages->unexpected, &arrival->by_tag);
-    if (!arrival->answered && could_be_granted(&arrival->envelope))
-        TAILQ_REMOVE(&messages->unanswered, arrival, queue_link);
-    return arrival;
+    inbound_t *inbound = request->peer == TUTTI_ANY_PEER ? TABLE_ITEM(link, inbound_t, by_tag)
+                                                         : TABLE_ITEM(link, inbound_t, by_peer);
+    table_remove(&messages->unexpected, &inbound->by_peer);
+    table_remove(&messages->unexpected, &inbound->by_tag);
+    if (!inbound->cleared && could_be_granted(&inbound->envelope))
+        TAILQ_REMOVE(&messages->deferred, inbound, queue_link);
+    return inbound;
 }
 
 /* ---- Receives that have no message ---- */
@@ -211,11 +211,11 @@ static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint,
 void receive_submit(engine_t *engine, tutti_request_t *request)
 {
     messages_t *messages = &engine->messages;
-    arrival_t *arrival = take_unexpected(messages, request);
+    inbound_t *inbound = take_unexpected(messages, request);
 
-    if (arrival) {
-        if (match(engine, request, arrival->endpoint, &arrival->envelope))
-            deliver(engine, arrival, request);
+    if (inbound) {
+        if (match(engine, request, inbound->endpoint, &inbound->envelope))
+            deliver(engine, inbound, request);
         grant(engine, false);
         return;
     }
@@ -237,43 +237,43 @@ void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_enve
         return;
     if (request && eager && envelope->inlined && !request->passage.station) {
         store(request, payload);
-        repay(engine, endpoint, envelope);
+        return_credit(engine, endpoint, envelope);
         message_finish(engine, request, TUTTI_OK);
         return;
     }
 
     size_t carried = envelope->inlined ? envelope->bytes : 0;
-    arrival_t *arrival = malloc(sizeof *arrival + carried);
+    inbound_t *inbound = malloc(sizeof *inbound + carried);
 
-    if (!arrival) {
-        supervise_failure(engine, NULL, out_of_memory());
+    if (!inbound) {
+        engine_report_error(engine, NULL, out_of_memory());
         return;
     }
-    *arrival = (arrival_t){.endpoint = endpoint,
+    *inbound = (inbound_t){.endpoint = endpoint,
                            .envelope = *envelope,
-                           .buffer = envelope->inlined ? arrival->payload : NULL,
-                           .answered = eager,
+                           .buffer = envelope->inlined ? inbound->payload : NULL,
+                           .cleared = eager,
                            .here = eager && envelope->inlined};
     if (carried > 0)
-        memcpy(arrival->payload, payload, carried);
-    TAILQ_INSERT_TAIL(&engine->messages.arrivals, arrival, link);
+        memcpy(inbound->payload, payload, carried);
+    TAILQ_INSERT_TAIL(&engine->messages.inbounds, inbound, link);
     if (request)
-        deliver(engine, arrival, request);
+        deliver(engine, inbound, request);
     else
-        keep(engine, arrival);
+        keep(engine, inbound);
 }
 
 void receives_advance(engine_t *engine, bool idle)
 {
     grant(engine, idle);
-    fetches_advance(engine);
+    bodies_advance(engine);
 }
 
 void receives_discard(messages_t *messages)
 {
-    fetches_discard(messages);
-    for (arrival_t *arrival = TAILQ_FIRST(&messages->arrivals), *next; arrival; arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        arrival_free(arrival);
+    bodies_discard(messages);
+    for (inbound_t *inbound = TAILQ_FIRST(&messages->inbounds), *next; inbound; inbound = next) {
+        next = TAILQ_NEXT(inbound, link);
+        inbound_free(inbound);
     }
 }

@@ -2,7 +2,7 @@
  * `sending` whenever there is something to poll for it. */
 #include <sys/param.h>
 
-#include "engine/protocol.h"
+#include "engine/p2p/protocol.h"
 
 static endpoint_t *receiver_of(const engine_t *engine, const tutti_request_t *request)
 {
@@ -16,13 +16,14 @@ static message_envelope_t envelope_for(const engine_t *engine, const endpoint_t 
     bool to_self = endpoint->rank == engine->params.rank, staged = request->passage.station;
     bool is_short =
         bytes <= (endpoint->route->tl->lending.reserve ? INLINE_BYTES_IN_MEMORY : INLINE_BYTES);
-    bool eager = to_self || (bytes + MESSAGE_OVERHEAD <= endpoint->credit &&
-                             ((is_short && !staged) || endpoint->bodies < UNDER_WAY_PER_PEER));
+    bool eager =
+        to_self || (bytes + MESSAGE_OVERHEAD <= endpoint->credit &&
+                    ((is_short && !staged) || endpoint->eager_bodies < UNDER_WAY_PER_PEER));
 
     return (message_envelope_t){request->number,
                                 request->message.detail,
                                 bytes,
-                                .kind = eager ? ENVELOPE_EAGER : ENVELOPE_READY,
+                                .kind = eager ? ENVELOPE_EAGER : ENVELOPE_RTS,
                                 request->message.dtype,
                                 !staged && (eager ? is_short || to_self : bytes <= TINY_BYTES),
                                 staged};
@@ -35,7 +36,7 @@ static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_
     packet_t *packet = request->packet = malloc(sizeof *packet + carried);
 
     if (!packet) {
-        supervise_failure(engine, NULL, out_of_memory());
+        engine_report_error(engine, NULL, out_of_memory());
         return;
     }
     packet->envelope = *envelope;
@@ -60,7 +61,7 @@ static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *re
     request->eager_body = request->has_body && request->matched;
     request->under_way = false;
     request->done = 0;
-    endpoint->bodies += request->eager_body;
+    endpoint->eager_bodies += request->eager_body;
     TAILQ_INSERT_TAIL(&engine->messages.sending, request, send_link);
     if (endpoint->rank == engine->params.rank)
         receive_envelope(engine, endpoint, &envelope, request->src);
@@ -108,7 +109,7 @@ static tutti_status_t advance_body(endpoint_t *endpoint, tutti_request_t *reques
     return TUTTI_OK;
 }
 
-/* One that is over gives its turn to the next in the queue, which joins the end of `sending`. */
+/* One that is over makes way for the next in the queue, which joins the end of `sending`. */
 static tutti_status_t advance_envelope(engine_t *engine, endpoint_t *endpoint,
                                        tutti_request_t *request)
 {
@@ -138,10 +139,10 @@ static tutti_request_t *advance_send(engine_t *engine, tutti_request_t *request)
     tutti_request_t *next = TAILQ_NEXT(request, send_link);
 
     if (envelope < TUTTI_OK || body < TUTTI_OK) {
-        supervise_failure(engine, request, MIN(envelope, body));
+        engine_report_error(engine, request, MIN(envelope, body));
     } else if (envelope == TUTTI_OK && body == TUTTI_OK) {
         TAILQ_REMOVE(&engine->messages.sending, request, send_link);
-        endpoint->bodies -= request->eager_body;
+        endpoint->eager_bodies -= request->eager_body;
         if (request->matched)
             message_finish(engine, request, TUTTI_OK);
     }
@@ -159,7 +160,8 @@ void send_submit(engine_t *engine, tutti_request_t *request)
 {
     endpoint_t *endpoint = receiver_of(engine, request);
 
-    if (bytes_of(request) + MESSAGE_OVERHEAD > endpoint->credit && takes_refunds(engine, endpoint))
+    if (bytes_of(request) + MESSAGE_OVERHEAD > endpoint->credit &&
+        takes_credit_envelopes(engine, endpoint))
         endpoint_collect(engine, endpoint);
     if (engine->halted_at)
         return;

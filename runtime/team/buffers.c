@@ -1,6 +1,6 @@
 /* Asks the bridge about a request's buffers, and sorts its errors into the caller's and the team's.
  */
-#include "core/buffers.h"
+#include "team/buffers.h"
 
 #include "base/types.h"
 

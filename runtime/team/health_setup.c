@@ -1,22 +1,23 @@
 /* The ranks learn how to reach each other's control threads, and link up. */
-#include "team/watching.h"
+#include "team/health_setup.h"
 
 typedef struct {
     secret_t random; /* rank 0's names the team */
     uint64_t job, place;
-} greeting_t;
+} identity_t;
 
-static tutti_status_t greet(const council_t *council, uint64_t job, health_params_t *params)
+static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64_t job,
+                                          health_params_t *params)
 {
-    greeting_t mine = {.job = job, .place = host_key(NULL)}, *all;
+    identity_t mine = {.job = job, .place = host_key(NULL)}, *all;
     tutti_status_t status =
-        council_gather_after(council, secret_create(&mine.random), &mine, sizeof mine, &all);
+        group_gather_after(group, secret_create(&mine.random), &mine, sizeof mine, &all);
 
     if (status != TUTTI_OK)
         return status;
     memcpy(&params->team, &all[0].random, sizeof params->team);
     params->job = all[0].job;
-    for (int rank = 0; rank < council->size; rank++)
+    for (int rank = 0; rank < group->size; rank++)
         params->far |= all[rank].place != mine.place;
     free(all);
     return TUTTI_OK;
@@ -34,28 +35,28 @@ static tutti_status_t check_reach(const contact_t *contacts, int size)
     return TUTTI_OK;
 }
 
-tutti_status_t watching_begin(const council_t *council, const team_recipe_t *recipe,
-                              health_t **health)
+tutti_status_t health_setup(const bootstrap_group_t *group, const team_spec_t *spec,
+                            health_t **health)
 {
-    const core_settings_t *core = setup_core(recipe->setup);
-    health_params_t params = {.name = recipe->name,
-                              .rank = council->rank,
-                              .size = council->size,
+    const core_settings_t *core = setup_core(spec->setup);
+    health_params_t params = {.name = spec->name,
+                              .rank = group->rank,
+                              .size = group->size,
                               .iface = core->iface,
                               .trace_dir = core->trace_dir,
                               .trace_length = (size_t)core->trace_length,
                               .link_timeout = core->link_timeout,
                               .stall_warning = core->stall_warning};
     contact_t mine, *contacts = NULL;
-    tutti_status_t status = greet(council, recipe->job, &params);
+    tutti_status_t status = exchange_identities(group, spec->job, &params);
 
     if (status == TUTTI_OK)
-        status = council_gather_after(council, health_open(&params, health, &mine), &mine,
-                                      sizeof mine, &contacts);
+        status = group_gather_after(group, health_open(&params, health, &mine), &mine, sizeof mine,
+                                    &contacts);
     if (status == TUTTI_OK && params.far)
-        status = check_reach(contacts, council->size);
+        status = check_reach(contacts, group->size);
     if (status == TUTTI_OK)
-        status = council_succeed(council, health_link(*health, contacts, council->deadline));
+        status = group_share_status(group, health_link(*health, contacts, group->deadline));
     free(contacts);
     return status;
 }

@@ -1,5 +1,5 @@
 /* The lists of engines, parking, and what becomes of engines in a forked child. */
-#include "engine/roster.h"
+#include "engine/engine_list.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -13,41 +13,41 @@
 
 /* A transport may miss its arming, so a few parked engines are looked at now and then anyway. */
 #define SWEEP_EVERY (100 * MILLISECOND)
-enum { SWEPT_AT_ONCE = 8, ROUSED_AT_ONCE = 64 };
+enum { SWEPT_AT_ONCE = 8, WOKEN_AT_ONCE = 64 };
 
 /* It guards changes to the lists, and is taken after an engine's lock. An engine that leaves the
  * active list keeps its `next_active`, and joins again at the head, so walks need no lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(engine_t *) first_active;
 static TAILQ_HEAD(, engine) parked = TAILQ_HEAD_INITIALIZER(parked);
-static engine_t *first_enrolled; /* of all that there have been */
+static engine_t *first_listed; /* of all that there have been */
 static int holders;
 static _Atomic int watch = -1; /* an epoll set of the parked engines' descriptors */
 
-static _Atomic int unattended, crowded;
-static _Atomic int64_t tidied_at, swept_at;
+static _Atomic int nonblocking, crowded;
+static _Atomic int64_t parked_at, swept_at;
 
 /* The threads that held locks are not in the child, and what it sent would reach the peers as the
  * parent's. Calls that were running end at once, untouched by the transports. */
-static void disown(engine_t *engine)
+static void mark_inherited(engine_t *engine)
 {
-    engine->unattended = 0;
+    engine->nonblocking = 0;
     engine->inherited = true;
     engine->failing = true;
-    engine->pinnable = false;
+    engine->health_is_open = false;
     engine->parked = false;
     engine->status = TUTTI_ERR_STATE;
 }
 
 static void forget_in_child(void)
 {
-    for (engine_t *engine = first_enrolled; engine; engine = engine->next_enrolled) {
+    for (engine_t *engine = first_listed; engine; engine = engine->next_listed) {
         engine->locked = false;
-        engine->pins = 0;
+        engine->health_holders = 0;
         engine->ending = 0;
         queue_clear(&engine->finished);
         if (engine->open)
-            disown(engine);
+            mark_inherited(engine);
     }
     if (holders > 0)
         close(watch);
@@ -55,13 +55,13 @@ static void forget_in_child(void)
     first_active = NULL;
     TAILQ_INIT(&parked);
     holders = 0;
-    unattended = 0;
+    nonblocking = 0;
     crowded = 0;
 }
 
 FORK_HOOK(engines, FORK_LEAF, .lock = &lock, .in_child = forget_in_child)
 
-tutti_status_t roster_hold(void)
+tutti_status_t engine_list_hold(void)
 {
     tutti_status_t status = TUTTI_OK;
 
@@ -75,7 +75,7 @@ tutti_status_t roster_hold(void)
     return status;
 }
 
-void roster_release(void)
+void engine_list_release(void)
 {
     pthread_mutex_lock(&lock);
     if (--holders == 0)
@@ -105,20 +105,20 @@ static void leave_active(const engine_t *engine)
         next->previous_active = engine->previous_active;
 }
 
-void roster_enrol(engine_t *engine)
+void engine_list_add(engine_t *engine)
 {
     pthread_mutex_lock(&lock);
-    if (!engine->enrolled) {
-        engine->enrolled = true;
-        engine->next_enrolled = first_enrolled;
-        first_enrolled = engine;
+    if (!engine->listed) {
+        engine->listed = true;
+        engine->next_listed = first_listed;
+        first_listed = engine;
     }
     join_active(engine);
     crowded += engine->params.crowded;
     pthread_mutex_unlock(&lock);
 }
 
-void roster_remove(engine_t *engine)
+void engine_list_remove(engine_t *engine)
 {
     pthread_mutex_lock(&lock);
     leave_active(engine);
@@ -126,23 +126,23 @@ void roster_remove(engine_t *engine)
     pthread_mutex_unlock(&lock);
 }
 
-engine_t *roster_first(void)
+engine_t *engine_list_first(void)
 {
     return first_active;
 }
 
-void roster_count_unattended(engine_t *engine, int change)
+void engine_list_count_nonblocking(engine_t *engine, int change)
 {
-    engine->unattended += change;
-    unattended += change;
+    engine->nonblocking += change;
+    nonblocking += change;
 }
 
-int roster_unattended(void)
+int engine_list_nonblocking(void)
 {
-    return unattended;
+    return nonblocking;
 }
 
-bool roster_has_crowded(void)
+bool engine_list_has_crowded(void)
 {
     return crowded > 0;
 }
@@ -173,7 +173,7 @@ static bool watch_routes(engine_t *engine)
     return true;
 }
 
-void roster_unpark(engine_t *engine)
+void engine_list_unpark(engine_t *engine)
 {
     unwatch(engine);
     engine->parked = false;
@@ -223,16 +223,16 @@ static void sweep(int64_t now)
     }
 }
 
-void roster_tidy(int64_t now)
+void engine_list_park_idle(int64_t now)
 {
-    if (!is_due(&tidied_at, PARK_AFTER, now))
+    if (!is_due(&parked_at, PARK_AFTER, now))
         return;
-    roster_rouse();
+    engine_list_wake_parked();
     for (engine_t *engine = first_active, *next; engine; engine = next) {
         next = engine->next_active;
         if (!engine_try_lock(engine))
             continue;
-        if (engine->open && !engine->parked && !engine_is_busy(engine) && !engine->fences.first &&
+        if (engine->open && !engine->parked && !engine_is_busy(engine) && !engine->flushes.first &&
             !engine_drive(engine, now) && now - engine->active_at > PARK_AFTER)
             park(engine, now);
         engine_unlock(engine);
@@ -241,24 +241,24 @@ void roster_tidy(int64_t now)
         sweep(now);
 }
 
-int roster_descriptor(void)
+int engine_list_descriptor(void)
 {
     return watch;
 }
 
-void roster_rouse(void)
+void engine_list_wake_parked(void)
 {
-    struct epoll_event events[ROUSED_AT_ONCE];
+    struct epoll_event events[WOKEN_AT_ONCE];
 
     pthread_mutex_lock(&lock);
-    int count = TAILQ_EMPTY(&parked) ? 0 : epoll_wait(watch, events, ROUSED_AT_ONCE, 0);
+    int count = TAILQ_EMPTY(&parked) ? 0 : epoll_wait(watch, events, WOKEN_AT_ONCE, 0);
     pthread_mutex_unlock(&lock);
     for (int i = 0; i < count; i++) {
         engine_t *engine = events[i].data.ptr;
 
         if (engine_try_lock(engine)) {
             if (engine->parked) {
-                roster_unpark(engine);
+                engine_list_unpark(engine);
                 engine->events++; /* so that it stays active for a while */
             }
             engine_unlock(engine);

@@ -1,5 +1,5 @@
 /* Gathers, shared failures and the comparison of settings, over an exchange. */
-#include "team/agreement.h"
+#include "team/bootstrap_group.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,24 +15,26 @@ enum { VALUES_SHOWN = 4, VALUE_WIDTH = 200 };
  * to learn of that is on the stack: this much, or else a byte for each rank. */
 enum { STACK_BYTES = 8192, LONG_PIECE = 256 };
 
-static tutti_status_t allgather(const council_t *council, const void *mine, void *all, size_t bytes)
+static tutti_status_t allgather(const bootstrap_group_t *group, const void *mine, void *all,
+                                size_t bytes)
 {
-    return council->exchange->allgather(council->exchange, mine, all, bytes, council->deadline);
+    return group->exchange->allgather(group->exchange, mine, all, bytes, group->deadline);
 }
 
-/* The culprit's `reason` becomes everyone's, in pieces. `votes` has a byte for each rank. */
-static tutti_status_t share_reason(const council_t *council, int culprit, char *reason, char *votes)
+/* The failed rank's `reason` becomes everyone's, in pieces. `flags` has a byte for each rank. */
+static tutti_status_t share_reason(const bootstrap_group_t *group, int failed_rank, char *reason,
+                                   char *flags)
 {
-    char *pieces = calloc((size_t)council->size, LONG_PIECE);
-    tutti_status_t status = allgather(council, &(char){pieces != NULL ? 1 : 0}, votes, 1);
-    bool roomy = status == TUTTI_OK && pieces && !memchr(votes, 0, (size_t)council->size);
-    size_t piece = roomy ? LONG_PIECE : 1;
-    char *all = roomy ? pieces : votes;
+    char *pieces = calloc((size_t)group->size, LONG_PIECE);
+    tutti_status_t status = allgather(group, &(char){pieces != NULL ? 1 : 0}, flags, 1);
+    bool has_memory = status == TUTTI_OK && pieces && !memchr(flags, 0, (size_t)group->size);
+    size_t piece = has_memory ? LONG_PIECE : 1;
+    char *all = has_memory ? pieces : flags;
 
     for (size_t at = 0; status == TUTTI_OK && at < ERROR_TEXT_MAX; at += piece) {
-        status = allgather(council, reason + at, all, piece);
+        status = allgather(group, reason + at, all, piece);
         if (status == TUTTI_OK &&
-            memchr(memcpy(reason + at, all + (size_t)culprit * piece, piece), '\0', piece))
+            memchr(memcpy(reason + at, all + (size_t)failed_rank * piece, piece), '\0', piece))
             break;
     }
     reason[ERROR_TEXT_MAX - 1] = '\0';
@@ -42,28 +44,28 @@ static tutti_status_t share_reason(const council_t *council, int culprit, char *
 
 /* A rank that has lost another, or waited for it in vain, may only be feeling that one's failure.
  */
-static int find_culprit(const char *records, size_t stride, int size)
+static int find_failed_rank(const char *records, size_t stride, int size)
 {
-    int culprit = -1;
+    int failed_rank = -1;
 
     for (int rank = 0; rank < size; rank++) {
         tutti_status_t status = -records[(size_t)rank * stride];
 
         if (status != TUTTI_OK && status != TUTTI_ERR_PEER_LOST && status != TUTTI_ERR_TIMEOUT)
             return rank;
-        if (status != TUTTI_OK && culprit < 0)
-            culprit = rank;
+        if (status != TUTTI_OK && failed_rank < 0)
+            failed_rank = rank;
     }
-    return culprit;
+    return failed_rank;
 }
 
 /* One allgather of each rank's status and bytes, which must fit the stack. */
-static tutti_status_t vote(const council_t *council, tutti_status_t status, const void *mine,
-                           size_t bytes, char *all)
+static tutti_status_t gather_with_status(const bootstrap_group_t *group, tutti_status_t status,
+                                         const void *mine, size_t bytes, char *all)
 {
     size_t stride = 1 + bytes;
     char reason[ERROR_TEXT_MAX] = "", record[stride];
-    char records[MAX((size_t)council->size * stride, STACK_BYTES)];
+    char records[MAX((size_t)group->size * stride, STACK_BYTES)];
 
     if (status != TUTTI_OK)
         snprintf(reason, sizeof reason, "%s", tutti_last_error());
@@ -71,54 +73,54 @@ static tutti_status_t vote(const council_t *council, tutti_status_t status, cons
     if (status == TUTTI_OK)
         memcpy(record + 1, mine, bytes);
 
-    tutti_status_t shared = allgather(council, record, records, stride);
+    tutti_status_t shared = allgather(group, record, records, stride);
     /* A rank that this one has lost may only have given up, for a reason that the exchange knows.
      */
     if (shared != TUTTI_OK && (status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST))
         return shared;
     if (shared != TUTTI_OK) {
         tutti_set_error("%s", reason);
-        return blame_self(council->rank, status);
+        return blame_self(group->rank, status);
     }
 
-    int culprit = find_culprit(records, stride, council->size);
-    if (culprit < 0) {
-        for (size_t rank = 0; all && rank < (size_t)council->size; rank++)
+    int failed_rank = find_failed_rank(records, stride, group->size);
+    if (failed_rank < 0) {
+        for (size_t rank = 0; all && rank < (size_t)group->size; rank++)
             memcpy(all + rank * bytes, records + rank * stride + 1, bytes);
         return status;
     }
-    status = -records[(size_t)culprit * stride];
-    shared = share_reason(council, culprit, reason, records);
+    status = -records[(size_t)failed_rank * stride];
+    shared = share_reason(group, failed_rank, reason, records);
     if (shared != TUTTI_OK)
         return shared;
     tutti_set_error("%s", reason);
-    return blame_self(culprit, status);
+    return blame_self(failed_rank, status);
 }
 
-tutti_status_t council_succeed(const council_t *council, tutti_status_t status)
+tutti_status_t group_share_status(const bootstrap_group_t *group, tutti_status_t status)
 {
-    return vote(council, status, "", 0, NULL);
+    return gather_with_status(group, status, "", 0, NULL);
 }
 
-tutti_status_t council_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status)
+tutti_status_t group_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status)
 {
-    status =
-        council_succeed(&(council_t){exchange, deadline, exchange->rank, exchange->size}, status);
+    status = group_share_status(
+        &(bootstrap_group_t){exchange, deadline, exchange->rank, exchange->size}, status);
     exchange->close(exchange);
     return status;
 }
 
-tutti_status_t council_gather_after(const council_t *council, tutti_status_t status,
-                                    const void *mine, size_t bytes, void *all)
+tutti_status_t group_gather_after(const bootstrap_group_t *group, tutti_status_t status,
+                                  const void *mine, size_t bytes, void *all)
 {
-    char *gathered = status == TUTTI_OK ? calloc((size_t)council->size, bytes) : NULL;
+    char *gathered = status == TUTTI_OK ? calloc((size_t)group->size, bytes) : NULL;
 
     if (status == TUTTI_OK && !gathered)
         status = out_of_memory();
-    if ((size_t)council->size * (1 + bytes) <= STACK_BYTES)
-        status = vote(council, status, mine, bytes, gathered);
-    else if ((status = council_succeed(council, status)) == TUTTI_OK)
-        status = allgather(council, mine, gathered, bytes);
+    if ((size_t)group->size * (1 + bytes) <= STACK_BYTES)
+        status = gather_with_status(group, status, mine, bytes, gathered);
+    else if ((status = group_share_status(group, status)) == TUTTI_OK)
+        status = allgather(group, mine, gathered, bytes);
     if (status != TUTTI_OK) {
         free(gathered);
         gathered = NULL;
@@ -127,28 +129,28 @@ tutti_status_t council_gather_after(const council_t *council, tutti_status_t sta
     return status;
 }
 
-tutti_status_t council_gather(const council_t *council, const void *mine, size_t bytes, void *all)
+tutti_status_t group_gather(const bootstrap_group_t *group, const void *mine, size_t bytes,
+                            void *all)
 {
-    return council_gather_after(council, TUTTI_OK, mine, bytes, all);
+    return group_gather_after(group, TUTTI_OK, mine, bytes, all);
 }
 
-tutti_status_t council_gather_uneven(const council_t *council, tutti_status_t status,
-                                     const void *mine, size_t bytes, char **all, size_t *stride,
-                                     uint32_t **lengths)
+tutti_status_t group_gather_uneven(const bootstrap_group_t *group, tutti_status_t status,
+                                   const void *mine, size_t bytes, char **all, size_t *stride,
+                                   uint32_t **lengths)
 {
-    status = council_gather_after(council, status, &(uint32_t){(uint32_t)bytes}, 4, lengths);
+    status = group_gather_after(group, status, &(uint32_t){(uint32_t)bytes}, 4, lengths);
     *all = NULL;
     if (status != TUTTI_OK)
         return status;
     *stride = bytes + 1;
-    for (int rank = 0; rank < council->size; rank++)
+    for (int rank = 0; rank < group->size; rank++)
         *stride = MAX(*stride, (size_t)(*lengths)[rank] + 1);
 
     char *padded = calloc(1, *stride);
     if (padded)
         memcpy(padded, mine, bytes);
-    status =
-        council_gather_after(council, padded ? TUTTI_OK : out_of_memory(), padded, *stride, all);
+    status = group_gather_after(group, padded ? TUTTI_OK : out_of_memory(), padded, *stride, all);
     free(padded);
     return status;
 }
@@ -207,27 +209,27 @@ static tutti_status_t describe_difference(const char *all, size_t stride, int si
     return tutti_fail(TUTTI_ERR_CONFIG, "%s; give every rank the same value", tutti_last_error());
 }
 
-tutti_status_t council_compare(const council_t *council, const char *settings)
+tutti_status_t group_compare(const bootstrap_group_t *group, const char *settings)
 {
     uint64_t hash = hash_bytes(0, settings, strlen(settings)), *hashes;
-    tutti_status_t status = council_gather(council, &hash, sizeof hash, &hashes);
+    tutti_status_t status = group_gather(group, &hash, sizeof hash, &hashes);
     int other = 1;
 
-    while (status == TUTTI_OK && other < council->size && hashes[other] == hashes[0])
+    while (status == TUTTI_OK && other < group->size && hashes[other] == hashes[0])
         other++;
     free(hashes);
-    if (status != TUTTI_OK || other == council->size)
+    if (status != TUTTI_OK || other == group->size)
         return status;
 
     char *all;
     size_t stride;
     uint32_t *lengths;
-    bool *flags = calloc((size_t)council->size, 2 * sizeof *flags);
+    bool *flags = calloc((size_t)group->size, 2 * sizeof *flags);
 
-    status = council_gather_uneven(council, flags ? TUTTI_OK : out_of_memory(), settings,
-                                   strlen(settings), &all, &stride, &lengths);
+    status = group_gather_uneven(group, flags ? TUTTI_OK : out_of_memory(), settings,
+                                 strlen(settings), &all, &stride, &lengths);
     if (status == TUTTI_OK)
-        status = describe_difference(all, stride, council->size, other, flags);
+        status = describe_difference(all, stride, group->size, other, flags);
     free(flags);
     free(lengths);
     free(all);

@@ -1,6 +1,6 @@
 /* Tells the team's health what the engine sees: stalls, timeouts and errors. The engine then stands
  * still until the verdict comes, since the rank that notices a fault is seldom the one at fault. */
-#include "engine/supervision.h"
+#include "engine/timeouts.h"
 
 #include <sys/param.h>
 
@@ -14,7 +14,7 @@
 _Atomic bool calls_are_watched;
 static _Atomic unsigned calls_seen;
 
-stall_t supervise_stall(const engine_t *engine, const tutti_request_t *request, int64_t now)
+stall_t request_stall(const engine_t *engine, const tutti_request_t *request, int64_t now)
 {
     const engine_params_t *params = &engine->params;
     stall_t stall = {.since = request->waiting_since ? request->waiting_since : now,
@@ -39,7 +39,7 @@ stall_t supervise_stall(const engine_t *engine, const tutti_request_t *request, 
     return stall;
 }
 
-void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
+void engine_report_error(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
 {
     int rank = engine->params.rank;
 
@@ -50,7 +50,7 @@ void supervise_failure(engine_t *engine, const tutti_request_t *request, tutti_s
         return;
     }
 
-    stall_t stall = supervise_stall(engine, request, engine->halted_at);
+    stall_t stall = request_stall(engine, request, engine->halted_at);
     if (status == TUTTI_ERR_MISMATCH && request->prepared)
         health_met_other_call(engine->health, &stall);
     else if (status == TUTTI_ERR_MISMATCH)
@@ -88,7 +88,7 @@ static int64_t check_collective(engine_t *engine, const tutti_request_t *request
     if (first->number <= engine->held_through && now <= engine->held_until)
         return MAX(due, MIN(engine->held_until, now + LONGEST_GAP));
     if (now > due) {
-        stall_t stall = supervise_stall(engine, request, now);
+        stall_t stall = request_stall(engine, request, now);
 
         time_out(engine, request, &stall);
     }
@@ -106,14 +106,14 @@ static void check_queue(engine_t *engine, int64_t now)
     }
 }
 
-void supervise_queued(engine_t *engine, tutti_request_t *request)
+void timeouts_note_queued(engine_t *engine, tutti_request_t *request)
 {
     int64_t due = deadline_from(request->waiting_since = tutti_now(), request->timeout);
 
     engine->queue_due = MIN(engine->queue_due, due);
 }
 
-void supervise(engine_t *engine, int64_t now)
+void timeouts_check(engine_t *engine, int64_t now)
 {
     tutti_request_t *first = engine->collectives.first;
 
@@ -124,7 +124,7 @@ void supervise(engine_t *engine, int64_t now)
         if (now > engine->queue_due)
             check_queue(engine, now);
 
-        stall_t stall = supervise_stall(engine, first, now);
+        stall_t stall = request_stall(engine, first, now);
         if (!engine->halted_at && now - stall.since >= STALL_REPORTED_AFTER)
             health_stalled(engine->health, &stall);
     }
@@ -134,7 +134,7 @@ void supervise(engine_t *engine, int64_t now)
                     engine->params.rank);
 }
 
-void supervise_hold(engine_t *engine, tutti_request_t *request, int64_t until)
+void timeouts_extend(engine_t *engine, tutti_request_t *request, int64_t until)
 {
     request->held_until = MAX(request->held_until, until);
     if (!request->prepared) {
@@ -150,7 +150,7 @@ void supervise_hold(engine_t *engine, tutti_request_t *request, int64_t until)
 
 /* ---- Sends and receives ---- */
 
-void supervise_note_call(void)
+void timeouts_note_call(void)
 {
     calls_are_watched = false;
     calls_seen++;
@@ -166,12 +166,12 @@ static bool has_called_since(tutti_request_t *request)
     return request->calls_seen != before;
 }
 
-void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, bool polls)
+void timeouts_check_message(engine_t *engine, tutti_request_t *request, int64_t now, bool polls)
 {
     if (!request_is_queued(request) || request->prepared || engine->halted_at ||
         !engine_is_usable(engine))
         return;
-    if (request->message.collective < TUTTI_SEND && /* a fence waits for each in its turn */
+    if (request->message.collective < TUTTI_SEND && /* a flush waits for the oldest */
         !(request = TAILQ_FIRST(&engine->messages.requests)))
         return;
     if (request->waiting_since == 0) {
@@ -180,7 +180,7 @@ void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, boo
     }
 
     int64_t gap = now - request->looked_at;
-    if (gap < SUPERVISE_EVERY)
+    if (gap < TIMEOUTS_CHECKED_EVERY)
         return;
     request->waiting_since +=
         gap - (polls && has_called_since(request) ? 0 : MIN(gap, LONGEST_GAP));
@@ -190,7 +190,7 @@ void supervise_wait(engine_t *engine, tutti_request_t *request, int64_t now, boo
         return;
 
     /* Even with its clock held, it must hear of a peer that has ended. */
-    stall_t stall = supervise_stall(engine, request, now);
+    stall_t stall = request_stall(engine, request, now);
     if (now - stall.since > request->timeout && now > request->held_until)
         time_out(engine, request, &stall);
     else if (now - request->first_looked_at >= STALL_REPORTED_AFTER)
