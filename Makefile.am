@@ -18,6 +18,7 @@ MODULE_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^tutti_mo
 include_HEADERS = runtime/include/tutti.h
 pkginclude_HEADERS = \
 	runtime/include/tutti/algorithm.h \
+	runtime/include/tutti/cgroup.h \
 	runtime/include/tutti/channel.h \
 	runtime/include/tutti/check.h \
 	runtime/include/tutti/cl.h \
@@ -33,7 +34,7 @@ pkginclude_HEADERS = \
 
 # Unit tests link the runtime whole; libtutti exports only its tutti_* names.
 noinst_LTLIBRARIES = libruntime.la
-libruntime_la_SOURCES =
+libruntime_la_SOURCES = runtime/base/abi.h runtime/base/cgroup.c
 libruntime_la_CPPFLAGS = $(RUNTIME_CPPFLAGS)
 libruntime_la_LIBADD = $(LIBCONFIG_LIBS) $(JANSSON_LIBS) -lltdl -lm
 

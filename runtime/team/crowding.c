@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <tutti/cgroup.h>
 
 #include "base/hash.h"
 
@@ -34,50 +35,32 @@ static void read_numbers(const char *folder, const char *name, double *first, do
     fclose(file);
 }
 
-/* The tightest quota from a cgroup up to its mount, in cores. In a container the inner folders may
- * be missing, and the mount itself is the cgroup. */
-static void tighten(const char *mount, const char *cgroup, double *cores, uint64_t *owner)
+typedef struct {
+    double cores;
+    uint64_t *owner;
+} quota_t;
+
+static void tighten(void *context, const char *folder, int version)
 {
-    char folder[PATH_MAX];
+    quota_t *tightest = context;
+    double quota = 0, period = 0;
+    struct stat status;
 
-    snprintf(folder, sizeof folder, "%s%s", mount, cgroup);
-    for (char *slash = folder + strlen(folder); slash >= folder + strlen(mount);
-         slash = strrchr(folder, '/')) {
-        double quota = 0, period = 0;
-        struct stat status;
-
-        *slash = '\0';
-        read_numbers(folder, "cpu.max", &quota, &period);
-        read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
-        if (quota > 0 && period == 0)
-            read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
-        if (period > 0 && quota / period < *cores && stat(folder, &status) == 0) {
-            *cores = quota / period;
-            *owner = hash_mix(status.st_dev, status.st_ino);
-        }
+    read_numbers(folder, version == 2 ? "cpu.max" : "cpu.cfs_quota_us", &quota, &period);
+    if (quota > 0 && version == 1)
+        read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
+    if (period > 0 && quota / period < tightest->cores && stat(folder, &status) == 0) {
+        tightest->cores = quota / period;
+        *tightest->owner = hash_mix(status.st_dev, status.st_ino);
     }
 }
 
-double crowding_quota(const char *membership, const char *mounts, uint64_t *owner)
+double crowding_quota(const char *root, uint64_t *owner)
 {
-    FILE *file = fopen(membership, "re");
-    char line[PATH_MAX], mount[PATH_MAX];
-    double cores = INFINITY;
+    quota_t tightest = {INFINITY, owner};
 
-    /* A line is "0::/path" in version 2, and "3:cpu,cpuacct:/path" in version 1. */
-    while (file && fgets(line, sizeof line, file)) {
-        char *rest = line;
-
-        strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":"), *cgroup = strsep(&rest, "\n");
-        if (cgroup && (!*controllers || tutti_filter_allows(controllers, "cpu"))) {
-            snprintf(mount, sizeof mount, "%s%s", mounts, *controllers ? "/cpu" : "");
-            tighten(mount, cgroup, &cores, owner);
-        }
-    }
-    if (file)
-        fclose(file);
-    return cores;
+    tutti_cgroup_walk(root, "cpu", tighten, &tightest);
+    return tightest.cores;
 }
 
 /* Those who may run on one of this rank's cores compete with it for all of theirs. */
@@ -102,7 +85,7 @@ static bool is_crowded(const seat_t *seats, int size, const seat_t *mine, double
 tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding)
 {
     seat_t mine = {.machine = machine_key()}, *seats;
-    double quota = crowding_quota("/proc/self/cgroup", "/sys/fs/cgroup", &mine.quota_owner);
+    double quota = crowding_quota("", &mine.quota_owner);
     bool *findings;
 
     /* This fails where the machine has more cores than a cpu_set_t, and then they are plenty. */

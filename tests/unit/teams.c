@@ -202,25 +202,30 @@ TEST(teams, ranks_may_differ_in_working_in_place)
     run_world(4, mix_in_place);
 }
 
+static double quota_in(const char *cgroups, uint64_t *owner)
+{
+    scratch_file("proc/self/cgroup", cgroups);
+    return crowding_quota(scratch_directory(), owner);
+}
+
 TEST(crowding, the_tightest_quota_of_either_cgroup_version_counts)
 {
-    const char *mounts = scratch_directory();
+    static const char first[] = "4:cpuset:/\n3:cpu,cpuacct:/docker/hidden\n";
+    static const char second[] = "0::/job/step\n";
+    const char *root = scratch_directory();
     uint64_t owner = 0;
 
-    for (const char *const *folder = STRINGS("job", "job/step", "cpu"); *folder; folder++)
-        EXPECT_EQUAL(mkdir(scratch_text("%s/%s", mounts, *folder), 0700), 0);
-    scratch_file("job/step/cpu.max", "max 100000\n");
-    scratch_file("cpu/cpu.cfs_quota_us", "-1\n");
-    scratch_file("cpu/cpu.cfs_period_us", "100000\n");
-
-    const char *second = scratch_file("second", "0::/job/step\n");
-    const char *first = scratch_file("first", "4:cpuset:/\n3:cpu,cpuacct:/docker/hidden\n");
-    EXPECT(isinf(crowding_quota(second, mounts, &owner)) &&
-           isinf(crowding_quota(first, mounts, &owner)));
+    EXPECT_EXIT(run_command(STRINGS("env", "-C", root, "mkdir", "-p", "proc/self",
+                                    "sys/fs/cgroup/job/step", "sys/fs/cgroup/cpu")),
+                0);
+    scratch_file("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+    scratch_file("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    scratch_file("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    EXPECT(isinf(quota_in(second, &owner)) && isinf(quota_in(first, &owner)));
     EXPECT_EQUAL(owner, 0);
 
-    scratch_file("job/cpu.max", "150000 100000\n");
-    scratch_file("cpu/cpu.cfs_quota_us", "300000\n");
-    EXPECT(crowding_quota(second, mounts, &owner) == 1.5 && owner != 0);
-    EXPECT(crowding_quota(first, mounts, &owner) == 3);
+    scratch_file("sys/fs/cgroup/job/cpu.max", "150000 100000\n");
+    scratch_file("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "300000\n");
+    EXPECT(quota_in(second, &owner) == 1.5 && owner != 0);
+    EXPECT(quota_in(first, &owner) == 3);
 }

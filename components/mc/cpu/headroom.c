@@ -5,19 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <tutti/cgroup.h>
 #include <unistd.h>
 
 #include "sharing.h"
 
-typedef struct {
-    const char *mount, *limit, *usage, *active_cache, *inactive_cache;
-} cgroup_names_t;
-
-static const cgroup_names_t version_1 = {"/sys/fs/cgroup/memory", "memory.limit_in_bytes",
-                                         "memory.usage_in_bytes", "total_active_file ",
-                                         "total_inactive_file "};
-static const cgroup_names_t version_2 = {"/sys/fs/cgroup", "memory.max", "memory.current",
-                                         "active_file ", "inactive_file "};
+/* By the version of cgroups. */
+static const struct {
+    const char *limit, *usage, *active_cache, *inactive_cache;
+} names[] = {
+    [1] = {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file ",
+           "total_inactive_file "},
+    [2] = {"memory.max", "memory.current", "active_file ", "inactive_file "},
+};
 
 /* The number after `label` at the start of a line, or 0. */
 static size_t read_number(const char *folder, const char *name, const char *label)
@@ -43,63 +43,24 @@ static size_t physical_bytes(void)
 }
 
 /* Cached files count as used, but give way. */
-static size_t room_in(const cgroup_names_t *names, const char *folder)
+static void tighten(void *context, const char *folder, int version)
 {
-    size_t limit = read_number(folder, names->limit, "");
+    size_t *least = context, limit = read_number(folder, names[version].limit, "");
 
     if (limit == 0 || limit >= physical_bytes())
-        return SIZE_MAX;
+        return;
 
-    size_t room = limit + read_number(folder, "memory.stat", names->active_cache) +
-                  read_number(folder, "memory.stat", names->inactive_cache);
-    size_t used = read_number(folder, names->usage, "");
+    size_t room = limit + read_number(folder, "memory.stat", names[version].active_cache) +
+                  read_number(folder, "memory.stat", names[version].inactive_cache);
+    size_t used = read_number(folder, names[version].usage, "");
 
-    return room > used ? room - used : 0;
-}
-
-/* In a container the inner folders may be missing, and the mount itself is the cgroup. */
-static size_t least_room_above(const cgroup_names_t *names, const char *cgroup)
-{
-    char folder[PATH_MAX];
-    size_t least = SIZE_MAX;
-
-    snprintf(folder, sizeof folder, "%s%s", names->mount, strcmp(cgroup, "/") == 0 ? "" : cgroup);
-    for (; strlen(folder) >= strlen(names->mount); *strrchr(folder, '/') = '\0') {
-        size_t room = room_in(names, folder);
-
-        least = MIN(least, room);
-    }
-    return least;
-}
-
-/* A line is "0::/path" in version 2, and "4:memory:/path" in version 1. */
-static size_t cgroup_room(void)
-{
-    FILE *file = fopen("/proc/self/cgroup", "re");
-    char line[PATH_MAX];
-    size_t least = SIZE_MAX;
-
-    while (file && fgets(line, sizeof line, file)) {
-        char *rest = line;
-
-        strsep(&rest, ":");
-
-        const char *controllers = strsep(&rest, ":"), *cgroup = strsep(&rest, "\n");
-        if (cgroup && (!*controllers || strcmp(controllers, "memory") == 0)) {
-            size_t room = least_room_above(*controllers ? &version_1 : &version_2, cgroup);
-
-            least = MIN(least, room);
-        }
-    }
-    if (file)
-        fclose(file);
-    return least;
+    *least = MIN(*least, room > used ? room - used : 0);
 }
 
 size_t headroom_bytes(void)
 {
-    size_t host = read_number("/proc", "meminfo", "MemAvailable:") << 10, cgroup = cgroup_room();
+    size_t least = read_number("/proc", "meminfo", "MemAvailable:") << 10 ?: physical_bytes();
 
-    host = host > 0 ? host : physical_bytes();
-    return MIN(host, cgroup) + (read_number("/proc", "meminfo", "SwapFree:") << 10);
+    tutti_cgroup_walk("", "memory", tighten, &least);
+    return least + (read_number("/proc", "meminfo", "SwapFree:") << 10);
 }
