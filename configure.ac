@@ -6,8 +6,8 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
-dnl libtool's current:revision:age. A release that adds to the API raises current and age.
-AC_SUBST([LIBRARY_VERSION], [0:0:0])
+dnl libtool's current:revision:age. current is the soname, and rises when a public struct changes.
+AC_SUBST([LIBRARY_VERSION], [1:0:0])
 
 AC_PROG_CC
 AM_PROG_AR

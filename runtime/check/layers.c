@@ -1,6 +1,7 @@
 /* Opens a CL on teams of many shapes, and has each of its candidates checked. */
 #include <stdio.h>
 
+#include "base/abi.h"
 #include "base/report.h"
 #include "check/check.h"
 
@@ -45,10 +46,10 @@ static bool is_an_algorithm(const inquiry_t *inquiry, const tutti_candidate_t *c
 static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered)
 {
     inquiry_t *inquiry = context;
-    tutti_candidate_t candidate = {0};
 
-    memcpy(&candidate, offered,
-           offered->size < sizeof candidate ? offered->size : sizeof candidate);
+    TRY(abi_check_size("tutti_candidate_t", offered->size, sizeof *offered));
+
+    tutti_candidate_t candidate = *offered;
     if ((unsigned)candidate.collective >= COLLECTIVE_COUNT || !candidate.name ||
         (!candidate.build && !candidate.refusal))
         return tutti_fail(TUTTI_ERR_INVALID, "a candidate has no collective, name or plan");

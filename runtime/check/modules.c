@@ -97,7 +97,7 @@ static tutti_status_t judge_module(tally_t *tally, const char *path)
     if (module.problem)
         status = tutti_fail(TUTTI_ERR_CONFIG, "cannot load %s: %s", path, module.problem);
     for (size_t i = 0; i < module.count && status == TUTTI_OK; i++)
-        status = judge(tally, &module.descriptors[i].component);
+        status = judge(tally, module.descriptors[i]);
     arena_free(&arena);
     return status;
 }

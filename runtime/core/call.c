@@ -1,25 +1,15 @@
 /* Calls by descriptor: blocking, non-blocking and persistent. Every call comes through here. */
 #include "core/call.h"
 
+#include "base/abi.h"
 #include "core/requests.h"
 #include "engine/wait.h"
 #include "team/buffers.h"
 #include "team/prepare.h"
 
-/* A later release's descriptor is welcome while it asks for nothing new. When the struct grows, one
- * that ends with `context` must still be taken, and padded with zeros. */
 static tutti_status_t check_size(const tutti_call_t *call)
 {
-    enum { LARGEST_PLAUSIBLE = 4096 };
-
-    if (call->size < sizeof *call || call->size > LARGEST_PLAUSIBLE)
-        return tutti_fail(TUTTI_ERR_INVALID, "the call's `size` is %zu, not sizeof(tutti_call_t)",
-                          call->size);
-    for (size_t i = sizeof *call; i < call->size; i++)
-        if (((const char *)call)[i] != 0)
-            return tutti_fail(TUTTI_ERR_UNSUPPORTED, "the call sets a field that Tutti %s lacks",
-                              tutti_version());
-    return TUTTI_OK;
+    return abi_check_size("tutti_call_t", call->size, sizeof *call);
 }
 
 static tutti_status_t refuse_null(const tutti_team_t *handle, const tutti_call_t *call)
@@ -96,7 +86,7 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
 
     if (!found || !call)
         return refuse_null(team, call);
-    if (call->size != sizeof *call && (status = check_size(call)) != TUTTI_OK)
+    if ((status = check_size(call)) != TUTTI_OK)
         return status;
 
     engine_lock(&found->engine);

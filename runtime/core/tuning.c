@@ -2,7 +2,7 @@
 #include <tutti/explain.h>
 
 #include "base/hash.h"
-#include "select/tuned.h"
+#include "select/selection.h"
 #include "team/team.h"
 
 const char *tutti_team_layout(const tutti_team_t *team)
@@ -12,7 +12,7 @@ const char *tutti_team_layout(const tutti_team_t *team)
     if (tutti_team_size(team) < 0 || team_lock_open(team, __func__, &locked) != TUTTI_OK)
         return NULL;
 
-    const char *layout = locked->selection->layout;
+    const char *layout = selection_layout(locked->selection);
     engine_unlock(&locked->engine);
     return layout;
 }
@@ -53,7 +53,7 @@ tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
         status = team_lock_open(team, __func__, &locked);
     if (status != TUTTI_OK)
         return status;
-    status = tuned_replace(locked->selection, choices ?: "", "tutti_team_prefer");
+    status = selection_prefer(locked->selection, choices ?: "", "tutti_team_prefer");
     cache_clear(&locked->cache);
     engine_unlock(&locked->engine);
     /* A mistake in the text is every rank's, but this is one rank's, whose plans now differ. */

@@ -1,4 +1,5 @@
-/* Tutti's public API: teams of ranks, and the collectives that they call together. */
+/* Tutti's public API: teams of ranks, and the collectives that they call together.
+ * A struct's `size` is its sizeof. Any other is TUTTI_ERR_INVALID: rebuild with this header. */
 #ifndef TUTTI_H
 #define TUTTI_H
 

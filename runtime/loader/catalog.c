@@ -20,10 +20,10 @@ typedef struct {
     tutti_status_t status;
 } scan_t;
 
-static void add(scan_t *scan, entry_t entry)
+static void add(scan_t *scan, catalog_entry_t entry)
 {
-    for (size_t i = 0; entry.name && !entry.replaced && i < scan->catalog->count; i++) {
-        const entry_t *earlier = &scan->catalog->items[i];
+    for (size_t i = 0; entry.name && !entry.replaced && i < scan->catalog->entries.count; i++) {
+        const catalog_entry_t *earlier = &scan->catalog->entries.items[i];
 
         entry.replaced = earlier->name && strcmp(earlier->key, entry.key) == 0;
         if (entry.replaced)
@@ -31,15 +31,15 @@ static void add(scan_t *scan, entry_t entry)
     }
     if (entry.problem)
         tutti_log(TUTTI_LOG_INFO, "skipping %s: %s", entry.file, entry.problem);
-    if (!array_push(scan->catalog, entry))
+    if (!array_push(&scan->catalog->entries, entry))
         scan->arena->exhausted = true;
 }
 
 /* `collective` is NULL but for an algorithm. */
-static entry_t named_entry(arena_t *arena, const char *file, tutti_kind_t kind,
-                           const char *collective, const char *name)
+static catalog_entry_t named_entry(arena_t *arena, const char *file, tutti_kind_t kind,
+                                   const char *collective, const char *name)
 {
-    entry_t entry = {.file = file, .kind = kind, .name = name};
+    catalog_entry_t entry = {.file = file, .kind = kind, .name = name};
 
     if (collective) {
         entry.key = arena_print(arena, "%s.%s.%s.", kind_name(kind), collective, name);
@@ -62,7 +62,7 @@ static bool add_if_lazy(scan_t *scan, const char *file, const char *base)
             continue;
         const char *rest = base + strlen(prefixes[kind]);
         const char *name = arena_print(scan->arena, "%.*s", (int)strcspn(rest, "."), rest);
-        entry_t entry = named_entry(scan->arena, file, (tutti_kind_t)kind, NULL, name);
+        catalog_entry_t entry = named_entry(scan->arena, file, (tutti_kind_t)kind, NULL, name);
 
         entry.lazy = true;
         add(scan, entry);
@@ -97,17 +97,17 @@ static void add_module(scan_t *scan, const char *folder, const char *base)
         (scan->status = open_module(scan->arena, file, &module)))
         return;
     if (module.problem)
-        add(scan, (entry_t){.file = file, .problem = module.problem});
+        add(scan, (catalog_entry_t){.file = file, .problem = module.problem});
 
-    bool stock = module.count > 0 && kind_writes_plans(module.descriptors->component.kind) &&
-                 origin_is_stock(file);
+    bool stock =
+        module.count > 0 && kind_writes_plans(module.descriptors[0]->kind) && origin_is_stock(file);
     for (size_t i = 0; i < module.count; i++) {
-        const descriptor_t *descriptor = &module.descriptors[i];
-        const tutti_component_t *component = &descriptor->component;
+        const tutti_component_t *component = module.descriptors[i];
+        const tutti_algorithm_t *algorithm = (const tutti_algorithm_t *)component;
         const char *collective = component->kind == TUTTI_KIND_ALGORITHM
-                                     ? tutti_collective_name(descriptor->algorithm.collective)
+                                     ? tutti_collective_name(algorithm->collective)
                                      : NULL;
-        entry_t entry =
+        catalog_entry_t entry =
             named_entry(scan->arena, file, component->kind, collective, component->name);
 
         entry.component.descriptor = component;
@@ -165,7 +165,7 @@ static const char *add_folder(scan_t *scan, const char *given)
 
 static int by_key(const void *first, const void *second)
 {
-    const entry_t *one = first, *other = second;
+    const catalog_entry_t *one = first, *other = second;
 
     if (!one->name || !other->name)
         return one->name || other->name ? !one->name - !other->name
@@ -176,8 +176,9 @@ static int by_key(const void *first, const void *second)
     return order ? order : one->replaced - other->replaced;
 }
 
-tutti_status_t catalog_scan(catalog_t *catalog, arena_t *arena, const char *path)
+tutti_status_t catalog_scan(catalog_t *catalog, const char *path)
 {
+    arena_t *arena = catalog->arena;
     scan_t scan = {.catalog = catalog, .arena = arena};
     const char *problem;
 
@@ -192,15 +193,18 @@ tutti_status_t catalog_scan(catalog_t *catalog, arena_t *arena, const char *path
         path += span + (path[span] == ':');
     }
     if ((problem = add_folder(&scan, loader_home())))
-        add(&scan, (entry_t){.file = loader_home(), .problem = arena_print(arena, "%s", problem)});
+        add(&scan,
+            (catalog_entry_t){.file = loader_home(), .problem = arena_print(arena, "%s", problem)});
     free(scan.folders.items);
-    if (catalog->count)
-        qsort(catalog->items, catalog->count, sizeof *catalog->items, by_key);
+    if (catalog->entries.count)
+        qsort(catalog->entries.items, catalog->entries.count, sizeof *catalog->entries.items,
+              by_key);
     return arena->exhausted ? out_of_memory() : scan.status;
 }
 
-tutti_status_t catalog_load(entry_t *entry, arena_t *arena)
+tutti_status_t catalog_load(catalog_t *catalog, catalog_entry_t *entry)
 {
+    arena_t *arena = catalog->arena;
     module_t module;
 
     signal_guard_enter();
@@ -211,11 +215,11 @@ tutti_status_t catalog_load(entry_t *entry, arena_t *arena)
         return status;
     if (module.problem)
         entry->problem = module.problem;
-    else if (module.count != 1 || module.descriptors->component.kind != entry->kind ||
-             strcmp(module.descriptors->component.name, entry->name) != 0)
+    else if (module.count != 1 || module.descriptors[0]->kind != entry->kind ||
+             strcmp(module.descriptors[0]->name, entry->name) != 0)
         entry->problem = arena_print(arena, "a file of this name must hold %s alone", entry->label);
     else
-        entry->component.descriptor = &module.descriptors->component;
+        entry->component.descriptor = module.descriptors[0];
     if (entry->problem)
         tutti_log(TUTTI_LOG_INFO, "skipping %s: %s", entry->file, entry->problem);
     return TUTTI_OK;

@@ -1,8 +1,6 @@
 /* Checks a module's descriptors, so that nothing later need doubt them. */
 #include "loader/descriptor.h"
 
-#include <sys/param.h>
-
 #include "base/types.h"
 #include "settings/value.h"
 
@@ -22,12 +20,12 @@ static bool is_name(const char *name)
     return length && length <= NAME_MAX_LENGTH && !name[length];
 }
 
-#define REQUIRED(kind, member, operation)                                                          \
+#define REQUIRED(kind, type, operation)                                                            \
     {                                                                                              \
-        TUTTI_KIND_##kind, offsetof(descriptor_t, member.operation), #operation                    \
+        TUTTI_KIND_##kind, offsetof(tutti_##type##_t, operation), #operation                       \
     }
 
-static const char *missing_operation(const descriptor_t *descriptor)
+static const char *missing_operation(const tutti_component_t *descriptor)
 {
     static const struct {
         tutti_kind_t kind;
@@ -58,19 +56,26 @@ static const char *missing_operation(const descriptor_t *descriptor)
     for (size_t i = 0; i < COUNT_OF(required); i++) {
         void (*operation)(void);
 
+        if (required[i].kind != descriptor->kind)
+            continue;
         memcpy(&operation, (const char *)descriptor + required[i].offset, sizeof operation);
-        if (required[i].kind == descriptor->component.kind && !operation)
+        if (!operation)
             return required[i].name;
     }
     return NULL;
 }
 
-static const char *lending_problem(const tutti_tl_lending_t *lending)
+static const char *transport_problem(const tutti_tl_t *tl)
 {
+    const tutti_tl_lending_t *lending = &tl->lending;
     int given = !!lending->reserve + !!lending->publish + !!lending->peek + !!lending->release +
                 !!lending->creditor + !!lending->returned + !!lending->withdrawn + !!lending->tell +
                 !!lending->hear;
 
+    if (!tl->pin != !tl->unpin)
+        return "has only one of the operations pin and unpin";
+    if (!tl->open_shared != !tl->close_shared)
+        return "has only one of the operations open_shared and close_shared";
     return given == 0 || given == 9 ? NULL : "has only some of the lending operations";
 }
 
@@ -132,10 +137,9 @@ static const char *setting_problem(arena_t *arena, const tutti_component_t *comp
     return NULL;
 }
 
-static const char *body_problem(arena_t *arena, const descriptor_t *descriptor)
+static const char *common_problem(arena_t *arena, const tutti_component_t *component)
 {
-    const tutti_component_t *component = &descriptor->component;
-    const char *missing = missing_operation(descriptor);
+    const char *missing = missing_operation(component);
 
     if (missing)
         return arena_print(arena, "lacks the operation %s", missing);
@@ -150,45 +154,48 @@ static const char *body_problem(arena_t *arena, const descriptor_t *descriptor)
         if (problem)
             return arena_print(arena, "has a setting \"%s\" that %s", setting->name, problem);
     }
-    if (component->kind == TUTTI_KIND_TL && !descriptor->tl.pin != !descriptor->tl.unpin)
-        return "has only one of the operations pin and unpin";
-    if (component->kind == TUTTI_KIND_TL &&
-        !descriptor->tl.open_shared != !descriptor->tl.close_shared)
-        return "has only one of the operations open_shared and close_shared";
-    if (component->kind == TUTTI_KIND_TL)
-        return lending_problem(&descriptor->tl.lending);
-    if (component->kind == TUTTI_KIND_MC)
-        return memory_problem(&descriptor->mc);
-    if (component->kind == TUTTI_KIND_EC && descriptor->ec.memory > TUTTI_MEMORY_HOST)
-        return descriptor->ec.attach ? NULL : "lacks the operation attach";
-    if (component->kind == TUTTI_KIND_ALGORITHM)
-        return algorithm_problem(&descriptor->algorithm);
     return NULL;
 }
 
-const char *descriptor_accept(arena_t *arena, const tutti_component_t *given, descriptor_t *padded)
+static const char *kind_problem(const tutti_component_t *descriptor)
+{
+    const tutti_ec_t *ec = (const tutti_ec_t *)descriptor;
+
+    switch (descriptor->kind) {
+    case TUTTI_KIND_TL:
+        return transport_problem((const tutti_tl_t *)descriptor);
+    case TUTTI_KIND_MC:
+        return memory_problem((const tutti_mc_t *)descriptor);
+    case TUTTI_KIND_EC:
+        return ec->memory > TUTTI_MEMORY_HOST && !ec->attach ? "lacks the operation attach" : NULL;
+    case TUTTI_KIND_ALGORITHM:
+        return algorithm_problem((const tutti_algorithm_t *)descriptor);
+    default:
+        return NULL;
+    }
+}
+
+const char *descriptor_problem(arena_t *arena, const tutti_component_t *descriptor)
 {
     static const size_t sizes[KIND_COUNT] = {sizeof(tutti_tl_t), sizeof(tutti_mc_t),
                                              sizeof(tutti_ec_t), sizeof(tutti_cl_t),
                                              sizeof(tutti_algorithm_t)};
 
-    if (given->abi_version != TUTTI_ABI_VERSION)
+    if (descriptor->abi_version != TUTTI_ABI_VERSION)
         return arena_print(arena, "it has ABI version %u and this Tutti has %d; rebuild it",
-                           given->abi_version, TUTTI_ABI_VERSION);
-    if (given->size < sizeof *given || given->size % sizeof(int))
-        return arena_print(arena, "a descriptor gives its size as %u bytes", given->size);
-    if ((unsigned)given->kind >= KIND_COUNT)
-        return arena_print(arena, "a descriptor is of the unknown kind %d", (int)given->kind);
-    if (!is_name(given->name))
+                           descriptor->abi_version, TUTTI_ABI_VERSION);
+    if ((unsigned)descriptor->kind >= KIND_COUNT)
+        return arena_print(arena, "a descriptor is of the unknown kind %d", (int)descriptor->kind);
+
+    const char *kind = kind_name(descriptor->kind);
+    if (descriptor->size != sizes[descriptor->kind])
+        return arena_print(arena,
+                           "its tutti_%s_t has %u bytes and this Tutti's has %zu; rebuild it", kind,
+                           descriptor->size, sizes[descriptor->kind]);
+    if (!is_name(descriptor->name))
         return arena_print(arena, "a descriptor's name is not 1 to %d of a-z, 0-9 and _",
                            NAME_MAX_LENGTH);
-    memset(padded, 0, sizeof *padded);
-    memcpy(padded, given, MIN(given->size, sizes[given->kind]));
-    padded->component.size = (uint32_t)sizes[given->kind];
-    if (!given->summary)
-        padded->component.summary = "";
 
-    const char *problem = body_problem(arena, padded);
-    return problem ? arena_print(arena, "%s/%s %s", kind_name(given->kind), given->name, problem)
-                   : NULL;
+    const char *problem = common_problem(arena, descriptor) ?: kind_problem(descriptor);
+    return problem ? arena_print(arena, "%s/%s %s", kind, descriptor->name, problem) : NULL;
 }

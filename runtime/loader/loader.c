@@ -22,7 +22,7 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(resident_t) residents;
-static arena_t resident_pool;
+static arena_t resident_arena;
 static lt_dladvise advice;
 static char home[PATH_MAX + sizeof "/tutti"];
 
@@ -114,16 +114,13 @@ static module_t read_descriptors(lt_dlhandle handle)
 
     if (!given)
         return (module_t){.problem = "it does not export the symbol tutti_module"};
-    while (given[count])
-        count++;
-    descriptor_t *descriptors = arena_allocate(&resident_pool, count * sizeof *descriptors);
-    for (size_t i = 0; descriptors && i < count; i++) {
-        const char *problem = descriptor_accept(&resident_pool, given[i], &descriptors[i]);
+    for (; given[count]; count++) {
+        const char *problem = descriptor_problem(&resident_arena, given[count]);
 
         if (problem)
             return (module_t){.problem = problem};
     }
-    return (module_t){descriptors, count, NULL};
+    return (module_t){given, count, NULL};
 }
 
 /* A file that did not open is not remembered, so it is tried again once it has been mended. */
@@ -140,9 +137,9 @@ static module_t open_locked(arena_t *arena, const char *path)
     if (problem)
         return (module_t){.problem = problem};
 
-    resident_pool.exhausted = false;
-    resident_t resident = {arena_print(&resident_pool, "%s", path), read_descriptors(handle)};
-    if (resident_pool.exhausted || !array_push(&residents, resident)) {
+    resident_arena.exhausted = false;
+    resident_t resident = {arena_print(&resident_arena, "%s", path), read_descriptors(handle)};
+    if (resident_arena.exhausted || !array_push(&residents, resident)) {
         arena->exhausted = true;
         return (module_t){.problem = "out of memory"};
     }

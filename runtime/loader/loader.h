@@ -5,7 +5,7 @@
 #include "loader/descriptor.h"
 
 typedef struct {
-    const descriptor_t *descriptors; /* they live as long as the process */
+    const tutti_component_t *const *descriptors; /* they live as long as the process */
     size_t count;
     const char *problem; /* NULL, or why the module cannot be used; it may live in the arena */
 } module_t;

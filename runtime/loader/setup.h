@@ -2,44 +2,12 @@
  * the teams that are split from it. */
 #pragma once
 
-#include <tutti/component.h>
-
-typedef enum { SELF_COPY_AUTO, SELF_COPY_MC, SELF_COPY_EC, SELF_COPY_LOOPBACK } self_copy_t;
-
-typedef enum { CHECK_NORMAL, CHECK_STRICT } check_t;
-
-/* The runtime's own settings. */
-typedef struct {
-    const char *config_file, *component_path;
-    const char *tls, *mcs, *ecs, *cls;
-    const char *tune, *tuned_layout, *tuned_choices;
-    int self_copy; /* a self_copy_t */
-    bool tune_v_forms, reproducible, progress_thread;
-    int proof_limit;
-    int check; /* a check_t */
-    int64_t timeout, stall_warning, link_timeout;
-    const char *trace_dir;
-    int trace_length;
-    size_t scratch_size, ipc_cache_size;
-    int ipc_cache_entries;
-    int rank, size; /* -1 where unset */
-    const char *root, *token, *launcher, *host_id, *iface;
-    int log_level; /* a tutti_log_level_t */
-} core_settings_t;
-
-/* A component that has loaded and is allowed, with a score above 0. */
-typedef struct {
-    const tutti_component_t *descriptor; /* padded to this runtime's size for its kind */
-    const void *settings;
-    int score;
-    int parameter; /* an algorithm's; 0 where the user has left it open */
-    bool named;    /* the user asked for it by name, so a failure to open it is an error */
-    bool stock;    /* an algorithm or a CL of this build of Tutti, whose plans need no proof */
-} component_t;
+#include "loader/component.h"
+#include "settings/core_settings.h"
 
 typedef struct setup setup_t;
 
-/* Checks a caller's config, which may be NULL or of another release's size, and makes it whole. */
+/* Checks a caller's config, which may be NULL, and copies it. */
 tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *config);
 
 /* Reads the four layers, loads the modules that are not on demand, checks every value, warns of
@@ -62,3 +30,6 @@ tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_deman
  * team-wide settings, the scores and parameters of CLs and algorithms, and the builds of those that
  * are not stock. */
 const char *setup_team_wide(const setup_t *setup);
+
+/* For a report on a setup that no other thread uses. */
+struct catalog *setup_catalog(setup_t *setup);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
-#include "loader/setup_state.h"
+#include "loader/catalog.h"
 #include "settings/spelling.h"
 
 typedef ARRAY(const char *) lines_t;
@@ -22,64 +22,60 @@ static const char *flatten(arena_t *arena, const char *text, bool loose)
 }
 
 /* The filter by its effect: "all", "basic" and "^hier" may well mean the same. */
-static const char *allowed_cls(setup_t *setup)
+static const char *allowed_cls(catalog_t *catalog)
 {
     const char *names = "";
 
-    for (size_t i = 0; i < setup->catalog.count; i++) {
-        const entry_t *entry = &setup->catalog.items[i];
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        const catalog_entry_t *entry = &catalog->entries.items[i];
 
-        if (entry->bindings && entry->kind == TUTTI_KIND_CL &&
-            tutti_filter_allows(setup->core.cls, entry->name))
-            names = arena_join(&setup->arena, names, ",", entry->name);
+        if (entry->bindings.items && entry->kind == TUTTI_KIND_CL && catalog_allows(catalog, entry))
+            names = arena_join(catalog->arena, names, ",", entry->name);
     }
     return names;
 }
 
-static const char *spell(setup_t *setup, const binding_t *binding)
+static const char *spell(catalog_t *catalog, const binding_t *binding)
 {
     const tutti_setting_t *setting = binding->setting;
 
-    if (binding->field == &setup->core.cls)
-        return allowed_cls(setup);
+    if (binding == catalog_filter(catalog, TUTTI_KIND_CL))
+        return allowed_cls(catalog);
     if (!binding->set)
         return "";
-    const char *text = value_format(&setup->arena, setting, binding->field);
+    const char *text = value_format(catalog->arena, setting, binding->field);
     if (setting->flags & TUTTI_SETTING_SECRET)
-        return arena_print(&setup->arena, "(hidden, hash %04" PRIx64 ")",
+        return arena_print(catalog->arena, "(hidden, hash %04" PRIx64 ")",
                            hash_bytes(0, text, strlen(text)) & 0xffff);
 
-    const core_settings_t *core = &setup->core;
-    bool tunes = binding->field == &core->tune || binding->field == &core->tuned_layout ||
-                 binding->field == &core->tuned_choices;
-    return flatten(&setup->arena, text, tunes || setting->type == TUTTI_SETTING_FILTER);
+    return flatten(catalog->arena, text,
+                   setting->flags & SETTING_LOOSE || setting->type == TUTTI_SETTING_FILTER);
 }
 
-static void add_lines(setup_t *setup, const entry_t *entry, lines_t *lines)
+static void add_lines(catalog_t *catalog, const bindings_t *bindings, lines_t *lines)
 {
-    for (size_t i = 0; i < entry->binding_count; i++) {
-        const binding_t *binding = &entry->bindings[i];
+    for (size_t i = 0; i < bindings->count; i++) {
+        const binding_t *binding = &bindings->items[i];
 
         if (!(binding->setting->flags & TUTTI_SETTING_TEAM_WIDE))
             continue;
         const char *line =
-            arena_print(&setup->arena, "%s=%s\n", binding->variable, spell(setup, binding));
+            arena_print(catalog->arena, "%s=%s\n", binding->variable, spell(catalog, binding));
         if (!array_push(lines, line))
-            setup->arena.exhausted = true;
+            catalog->arena->exhausted = true;
     }
 }
 
 /* Each rank proves the plans that its own build writes, so all must have the same one. */
-static void add_build(setup_t *setup, const entry_t *entry, lines_t *lines)
+static void add_build(catalog_t *catalog, const catalog_entry_t *entry, lines_t *lines)
 {
-    if (!kind_writes_plans(entry->kind) || !entry->bindings || entry->component.stock ||
-        !entry->component.score ||
-        !tutti_filter_allows(setup_filter(setup, entry->kind), entry->name))
+    if (!kind_writes_plans(entry->kind) || entry->component.stock || !entry->component.score ||
+        !catalog_allows(catalog, entry))
         return;
     const char *line =
-        arena_print(&setup->arena, "the build of %s=%016" PRIx64 "\n", entry->label, entry->build);
+        arena_print(catalog->arena, "the build of %s=%016" PRIx64 "\n", entry->label, entry->build);
     if (!array_push(lines, line))
-        setup->arena.exhausted = true;
+        catalog->arena->exhausted = true;
 }
 
 static int by_text(const void *one, const void *other)
@@ -88,23 +84,23 @@ static int by_text(const void *one, const void *other)
 }
 
 /* Lazy modules have no part in it: whether one is loaded yet may differ between ranks. */
-const char *team_wide_text(setup_t *setup)
+const char *catalog_team_wide(catalog_t *catalog)
 {
     lines_t lines = {0};
     size_t bytes = 1;
 
-    add_lines(setup, &setup->runtime, &lines);
-    for (size_t i = 0; i < setup->catalog.count; i++) {
-        if (!setup->catalog.items[i].lazy)
-            add_lines(setup, &setup->catalog.items[i], &lines);
-        add_build(setup, &setup->catalog.items[i], &lines);
+    add_lines(catalog, &catalog->core, &lines);
+    for (size_t i = 0; i < catalog->entries.count; i++) {
+        if (!catalog->entries.items[i].lazy)
+            add_lines(catalog, &catalog->entries.items[i].bindings, &lines);
+        add_build(catalog, &catalog->entries.items[i], &lines);
     }
     if (lines.count)
         qsort(lines.items, lines.count, sizeof *lines.items, by_text);
     for (size_t i = 0; i < lines.count; i++)
         bytes += strlen(lines.items[i]);
 
-    char *text = arena_allocate(&setup->arena, bytes), *end = text;
+    char *text = arena_allocate(catalog->arena, bytes), *end = text;
     for (size_t i = 0; text && i < lines.count; i++)
         end = stpcpy(end, lines.items[i]);
     free(lines.items);

@@ -2,6 +2,7 @@
  * step stays one step, whatever its size, unless its peers' shares come to differ in length. */
 #include <sys/param.h>
 
+#include "base/abi.h"
 #include "plan/plan.h"
 
 typedef struct {
@@ -214,8 +215,12 @@ void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
     embedder_t embedder = {plan, inner, {0}};
     int first_round = plan->rounds;
 
+    if (embedding && abi_check_size("tutti_embedding_t", embedding->size, sizeof *embedding)) {
+        plan_spoil(plan, "%s", tutti_last_error());
+        return;
+    }
     if (embedding)
-        memcpy(&embedder.map, embedding, MIN(embedding->size, sizeof embedder.map));
+        embedder.map = *embedding;
     if (embedding && embedder.map.ranks.count != inner->size)
         plan_spoil(plan, "a plan for %d ranks embedded in %d", inner->size,
                    embedder.map.ranks.count);

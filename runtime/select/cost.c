@@ -52,7 +52,7 @@ static bool same_blocks(tutti_blocks_t a, tutti_blocks_t b)
 }
 
 /* A link that does not lend has both ends copy, at half of its cost each. */
-static double end_byte_ns(const link_t *link)
+static double end_byte_ns(const link_cost_t *link)
 {
     return link->lends ? link->byte_ns : link->byte_ns / 2;
 }
@@ -61,7 +61,7 @@ static double end_byte_ns(const link_t *link)
 static void add_send(load_t *load, const topology_t *topology, const tutti_step_t *step, int local,
                      bool folded)
 {
-    const link_t *link = &topology->local;
+    const link_cost_t *link = &topology->local;
     bool spread = step->flags & TUTTI_STEP_SPREAD;
     int remote = step->peers.count - local;
     int copies = link->lends && !spread ? MIN(local, 1) : local;
@@ -78,7 +78,7 @@ static void add_send(load_t *load, const topology_t *topology, const tutti_step_
 static void add_receive(load_t *load, const topology_t *topology, const tutti_step_t *step,
                         int local)
 {
-    const link_t *link = &topology->local;
+    const link_cost_t *link = &topology->local;
     bool folds = step->kind == TUTTI_STEP_REDUCE;
     int remote = step->peers.count - local;
     int copied = link->lends ? remote : step->peers.count; /* what is lent is read by the fold */
@@ -240,7 +240,7 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
                            const tutti_candidate_t *candidate, plan_outline_t *outline,
                            cost_t *cost)
 {
-    const link_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
+    const link_cost_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
     tally_t tally = {.survey = survey, .topology = topology};
     tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
     lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "plan/survey.h"
-#include "select/selection.h"
+#include "select/topology.h"
 
 /* Nanoseconds: fixed + per_byte * the bytes of one block. */
 typedef struct {

@@ -3,14 +3,16 @@
 #include <tutti/explain.h>
 #include <tutti/tl.h>
 
+#include "base/abi.h"
 #include "base/report.h"
-#include "select/proofs.h"
+#include "select/scores.h"
+#include "select/selection.h"
 #include "transport/route.h"
 
 enum { BEST_MODELLED_SCORE = 1000 };
 
-/* For a link that no transport here can speak for. */
-static const link_t typical_tcp = {
+/* For a link that no transport here can describe. */
+static const link_cost_t typical_tcp = {
     .latency_ns = 10000, .message_ns = 4000, .byte_ns = 0.4, .slot_bytes = 512 << 10, .depth = 2};
 
 struct tutti_explanation {
@@ -23,15 +25,16 @@ struct tutti_explanation {
 
 /* ---- The team ---- */
 
-static bool ask_transport(setup_t *setup, const component_t *component, int peers, link_t *link)
+static bool ask_transport(setup_t *setup, const component_t *component, int peers,
+                          link_cost_t *link)
 {
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     tutti_tl_traits_t traits;
 
     if (transport_query(setup, component, (tutti_tl_params_t){.peers = peers}, &traits) != TUTTI_OK)
         return false;
-    *link = (link_t){traits.latency_ns, traits.message_ns, traits.byte_ns,
-                     traits.slot_bytes, traits.depth,      tl->lending.reserve != NULL};
+    *link = (link_cost_t){traits.latency_ns, traits.message_ns, traits.byte_ns,
+                          traits.slot_bytes, traits.depth,      tl->lending.reserve != NULL};
     return true;
 }
 
@@ -96,11 +99,12 @@ static tutti_status_t check_call(const tutti_question_t *question,
 {
     if (!explanation)
         return tutti_fail(TUTTI_ERR_INVALID, "`explanation` is NULL");
-    if (!question || question->size < sizeof *question)
-        return tutti_fail(TUTTI_ERR_INVALID, "the question is NULL, or its `size` is not set");
+    if (!question)
+        return tutti_fail(TUTTI_ERR_INVALID, "the question is NULL");
+    TRY(abi_check_size("tutti_question_t", question->size, sizeof *question));
     if ((unsigned)question->collective >= COLLECTIVE_COUNT)
         return tutti_fail(TUTTI_ERR_INVALID, "only collectives have plans to explain");
-    if ((unsigned)question->dtype >= DTYPE_COUNT || (unsigned)question->memory > TUTTI_MEMORY_ZE)
+    if ((unsigned)question->dtype >= DTYPE_COUNT || (unsigned)question->memory >= MEMORY_COUNT)
         return tutti_fail(TUTTI_ERR_INVALID, "the datatype or the memory type is unknown");
     return TUTTI_OK;
 }
@@ -118,93 +122,78 @@ static tutti_status_t check_team(const tutti_question_t *question)
 
 /* ---- The ranking ---- */
 
-static int by_standing(const void *left, const void *right)
+static int by_rating(const void *left, const void *right)
 {
-    const standing_t *a = left, *b = right;
+    const rating_t *a = left, *b = right;
 
-    if (standing_beats(a, b) || standing_beats(b, a))
-        return standing_beats(a, b) ? -1 : 1;
+    if (rating_beats(a, b) || rating_beats(b, a))
+        return rating_beats(a, b) ? -1 : 1;
     return (a->offer > b->offer) - (a->offer < b->offer);
 }
 
-static int score_of(const standing_t *standing, double fastest_ns)
+static int score_of(const rating_t *rating, double fastest_ns)
 {
-    if (!standing->rule && standing->tuned)
+    if (!rating->rule && rating->tuned)
         return BEST_MODELLED_SCORE + 1;
-    if (!standing->rule)
-        return MAX((int)(BEST_MODELLED_SCORE * (fastest_ns / standing->weighted_ns)), 1);
-    return standing->rule->score == TUNE_FORCED ? TUNE_FORCED
-                                                : BEST_MODELLED_SCORE + standing->rule->score;
+    if (!rating->rule)
+        return MAX((int)(BEST_MODELLED_SCORE * (fastest_ns / rating->weighted_ns)), 1);
+    return rating->rule->score == TUNE_FORCED ? TUNE_FORCED
+                                              : BEST_MODELLED_SCORE + rating->rule->score;
 }
 
-static tutti_verdict_t verdict_of(const standing_t *standing, double fastest_ns)
+static tutti_verdict_t verdict_of(const rating_t *rating, double fastest_ns)
 {
-    const offer_t *offer = standing->offer;
+    const offer_t *offer = rating->offer;
     tutti_verdict_t verdict = {.name = offer->choice.candidate.name,
                                .cl = offer->choice.cl,
                                .parameter_name = offer->choice.candidate.parameter_name,
                                .parameter = offer->choice.candidate.parameter,
-                               .refusal = standing->refusal};
+                               .refusal = rating->refusal};
 
-    if (!standing->refusal) {
-        verdict.score = score_of(standing, fastest_ns);
+    if (!rating->refusal) {
+        verdict.score = score_of(rating, fastest_ns);
         verdict.rounds = offer->cost.rounds;
         verdict.blocks = offer->cost.blocks;
-        verdict.bytes_sent = offer->cost.blocks_sent * standing->block_bytes;
-        verdict.modelled_ns = standing->modelled_ns;
+        verdict.bytes_sent = offer->cost.blocks_sent * rating->block_bytes;
+        verdict.modelled_ns = rating->modelled_ns;
     }
     return verdict;
-}
-
-static tutti_status_t rank_offers(selection_t *selection, const query_t *query,
-                                  tutti_explanation_t **explanation)
-{
-    standing_t winner;
-    tutti_status_t status = proofs_find_winner(selection, query, &winner);
-    size_t count = selection->offers.of[query->collective].count;
-
-    if (status != TUTTI_OK)
-        return status;
-
-    standing_t *standings = calloc(count, sizeof *standings);
-    tutti_explanation_t *made = calloc(1, sizeof *made + count * sizeof *made->verdicts);
-    double fastest_ns = winner.weighted_ns;
-
-    if (!standings || !made) {
-        free(standings);
-        free(made);
-        return out_of_memory();
-    }
-    for (size_t i = 0; i < count; i++) {
-        standings[i] =
-            standing_of(selection, &selection->offers.of[query->collective].items[i], query);
-        if (!standings[i].refusal)
-            fastest_ns = MIN(fastest_ns, standings[i].weighted_ns);
-    }
-    qsort(standings, count, sizeof *standings, by_standing);
-    *made = (tutti_explanation_t){selection, winner.offer, (int)count, false};
-    for (size_t i = 0; i < count; i++)
-        made->verdicts[i] = verdict_of(&standings[i], fastest_ns);
-    free(standings);
-    *explanation = made;
-    return TUTTI_OK;
 }
 
 tutti_status_t selection_explain(selection_t *selection, const tutti_question_t *question,
                                  tutti_explanation_t **explanation)
 {
-    tutti_status_t status = check_call(question, explanation);
+    TRY(check_call(question, explanation));
 
-    if (status == TUTTI_OK)
-        status = selection_price(selection, 1U << question->collective);
-    if (status == TUTTI_OK)
-        status = proofs_complete(selection, question->collective);
-    if (status != TUTTI_OK)
-        return status;
-
+    const offers_t *offers = selection_offers(selection);
     query_t query =
         query_of(question->collective, question->bytes, question->dtype, question->memory);
-    return rank_offers(selection, &query, explanation);
+    size_t count = offers->of[query.collective].count;
+    rating_t winner;
+
+    TRY(selection_rate_all(selection, &query, &winner));
+
+    rating_t *ratings = calloc(count, sizeof *ratings);
+    tutti_explanation_t *made = calloc(1, sizeof *made + count * sizeof *made->verdicts);
+    double fastest_ns = winner.weighted_ns;
+
+    if (!ratings || !made) {
+        free(ratings);
+        free(made);
+        return out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        ratings[i] = rating_of(offers, &offers->of[query.collective].items[i], &query);
+        if (!ratings[i].refusal)
+            fastest_ns = MIN(fastest_ns, ratings[i].weighted_ns);
+    }
+    qsort(ratings, count, sizeof *ratings, by_rating);
+    *made = (tutti_explanation_t){selection, winner.offer, (int)count, false};
+    for (size_t i = 0; i < count; i++)
+        made->verdicts[i] = verdict_of(&ratings[i], fastest_ns);
+    free(ratings);
+    *explanation = made;
+    return TUTTI_OK;
 }
 
 tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_t *question,
@@ -249,10 +238,10 @@ tutti_status_t tutti_explanation_plan(const tutti_explanation_t *explanation, in
                                       tutti_step_fn visit, void *context)
 {
     if (!explanation || !visit)
-        return tutti_fail(TUTTI_ERR_INVALID, "the explanation or the visitor is NULL");
+        return tutti_fail(TUTTI_ERR_INVALID, "the explanation or the callback is NULL");
 
     const tutti_candidate_t *candidate = &explanation->winner->choice.candidate;
-    int ranks = explanation->selection->topology.ranks;
+    int ranks = selection_offers(explanation->selection)->shape.ranks;
     tutti_plan_t plan = {0};
 
     if (rank < 0 || rank >= ranks || root < 0 || root >= ranks)

@@ -2,22 +2,22 @@
 #include "select/offers.h"
 
 #include <stdio.h>
-#include <sys/param.h>
 
+#include "base/abi.h"
 #include "base/report.h"
 
 typedef struct {
     offers_t *offers;
     const component_t *cl;
-} offering_t;
+} offer_source_t;
 
-static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered)
+static tutti_status_t take_offer(void *context, const tutti_candidate_t *candidate)
 {
-    const offering_t *offering = context;
-    offer_t offer = {.choice.cl = offering->cl->descriptor->name};
-    tutti_candidate_t *candidate = &offer.choice.candidate;
+    const offer_source_t *source = context;
 
-    memcpy(candidate, offered, MIN(offered->size, sizeof *candidate));
+    TRY(abi_check_size("tutti_candidate_t", candidate->size, sizeof *candidate));
+
+    offer_t offer = {.choice = {.candidate = *candidate, .cl = source->cl->descriptor->name}};
     if ((unsigned)candidate->collective >= COLLECTIVE_COUNT || !candidate->name ||
         (!candidate->build && !candidate->refusal))
         return tutti_fail(TUTTI_ERR_INVALID,
@@ -25,10 +25,10 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered
                           offer.choice.cl);
     /* The builder writes a lone rank's plan itself. */
     offer.unproved =
-        (!offering->cl->stock || candidate->outside_algorithm) && offering->offers->shape.ranks > 1;
-    offer.weight = (double)candidate->score * offering->cl->score / (100 * 100);
-    return array_push(&offering->offers->of[candidate->collective], offer) ? TUTTI_OK
-                                                                           : out_of_memory();
+        (!source->cl->stock || candidate->outside_algorithm) && source->offers->shape.ranks > 1;
+    offer.weight = (double)candidate->score * source->cl->score / (100 * 100);
+    return array_push(&source->offers->of[candidate->collective], offer) ? TUTTI_OK
+                                                                         : out_of_memory();
 }
 
 static tutti_status_t list_algorithms(offers_t *offers, setup_t *setup)
@@ -68,7 +68,7 @@ tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *t
         open_cl_t opened = {(const tutti_cl_t *)cls[i].descriptor, NULL};
 
         status = opened.cl->open(cls[i].settings, &offers->shape, take_offer,
-                                 &(offering_t){offers, &cls[i]}, &opened.context);
+                                 &(offer_source_t){offers, &cls[i]}, &opened.context);
         if (status == TUTTI_OK)
             offers->cls.items[offers->cls.count++] = opened;
     }
@@ -90,6 +90,9 @@ void offers_close(offers_t *offers)
             offers->cls.items[i].cl->close(offers->cls.items[i].context);
     free(offers->cls.items);
     free(offers->algorithms.items);
+    tune_free(&offers->tune);
+    tune_free(&offers->tuned);
+    free(offers->tuned_text);
 }
 
 /* ---- Names ---- */
@@ -187,8 +190,9 @@ static tutti_status_t check_name(const offers_t *offers, const tune_t *tune, con
                         candidate->parameter_maximum, rule->parameter);
 }
 
-tutti_status_t offers_check_rules(const offers_t *offers, const tune_t *tune)
+tutti_status_t offers_check_rules(const offers_t *offers)
 {
+    const tune_t *tune = &offers->tune;
     tutti_status_t status = TUTTI_OK;
 
     for (size_t i = 0; i < tune->rules.count && status == TUTTI_OK; i++) {
@@ -244,10 +248,10 @@ static bool bind_collective(offers_t *offers, const tune_t *tune, int collective
     return true;
 }
 
-tutti_status_t offers_bind_rules(offers_t *offers, const tune_t *tune)
+tutti_status_t offers_bind_rules(offers_t *offers)
 {
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        if (!bind_collective(offers, tune, collective))
+        if (!bind_collective(offers, &offers->tune, collective))
             return out_of_memory();
     return TUTTI_OK;
 }

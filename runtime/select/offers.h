@@ -1,6 +1,8 @@
 /* What the CLs offer a team, and which of the offers the rules of TUTTI_TUNE name. */
 #pragma once
 
+#include "loader/setup.h"
+#include "select/choice.h"
 #include "select/cost.h"
 #include "select/tune.h"
 
@@ -21,15 +23,19 @@ typedef struct {
     void *context;
 } open_cl_t;
 
-typedef struct {
+typedef struct offers {
     tutti_shape_t shape;
     ARRAY(tutti_cl_algorithm_t) algorithms;
     ARRAY(open_cl_t) cls;
     ARRAY(offer_t) of[COLLECTIVE_COUNT];
+    unsigned priced; /* a bit for each collective whose offers have their cost */
+    tune_t tune;     /* TUTTI_TUNE */
+    tune_t tuned;    /* the measured choices */
+    char *tuned_text;
 } offers_t;
 
-/* `offers` is zeroed, stays in place, and needs closing even after a failure. The setup and the
- * topology's `host_of` outlive it. */
+/* `offers` is zeroed but for its `tune`, stays in place, and needs closing even after a failure.
+ * The setup and the topology's `host_of` outlive it. */
 tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *topology);
 void offers_close(offers_t *offers);
 
@@ -37,7 +43,7 @@ void offers_close(offers_t *offers);
 bool offer_is_covered(const offer_t *offer, const rule_t *rule);
 
 /* Fails on a rule's algorithm or parameter that does not exist. */
-tutti_status_t offers_check_rules(const offers_t *offers, const tune_t *tune);
+tutti_status_t offers_check_rules(const offers_t *offers);
 
 /* Adds candidates for the parameters that rules ask for, and gives each candidate its rules. */
-tutti_status_t offers_bind_rules(offers_t *offers, const tune_t *tune);
+tutti_status_t offers_bind_rules(offers_t *offers);

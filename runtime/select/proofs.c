@@ -38,11 +38,11 @@ static bool needs_proof(const offer_t *offer)
     return offer->unproved && !offer->choice.candidate.refusal;
 }
 
-static tutti_status_t prove(const selection_t *selection, offer_t *offer)
+static tutti_status_t prove(const prover_t *prover, offer_t *offer)
 {
-    proof_t proof = {.work_left = setup_core(selection->setup)->proof_limit};
+    proof_t proof = {.work_left = prover->limit};
     tutti_status_t status =
-        check_for_team(&offer->choice.candidate, &selection->offers.shape, &proof);
+        check_for_team(&offer->choice.candidate, &prover->offers->shape, &proof);
 
     /* Only this rank ran out of memory, so that must not change its table. */
     if (status == TUTTI_ERR_NO_MEMORY)
@@ -53,17 +53,17 @@ static tutti_status_t prove(const selection_t *selection, offer_t *offer)
         return refuse(offer,
                       "is from outside the tree, and its proof for %d ranks takes more work than "
                       "TUTTI_PROOF_LIMIT allows",
-                      selection->topology.ranks);
+                      prover->offers->shape.ranks);
     offer->unproved = false;
     offer->choice.fingerprint = proof.fingerprint;
     return TUTTI_OK;
 }
 
-tutti_status_t proofs_complete(selection_t *selection, tutti_collective_t collective)
+tutti_status_t proofs_complete(const prover_t *prover, tutti_collective_t collective)
 {
-    for (size_t i = 0; i < selection->offers.of[collective].count; i++)
-        if (needs_proof(&selection->offers.of[collective].items[i]))
-            TRY(prove(selection, &selection->offers.of[collective].items[i]));
+    for (size_t i = 0; i < prover->offers->of[collective].count; i++)
+        if (needs_proof(&prover->offers->of[collective].items[i]))
+            TRY(prove(prover, &prover->offers->of[collective].items[i]));
     return TUTTI_OK;
 }
 
@@ -83,36 +83,36 @@ static void mark_as_warned(offers_t *offers, const tutti_candidate_t *warned)
     }
 }
 
-void proofs_warn(selection_t *selection, tutti_collective_t collective)
+void proofs_warn(const prover_t *prover, tutti_collective_t collective)
 {
-    for (size_t i = 0; selection->speaks && i < selection->offers.of[collective].count; i++) {
-        const offer_t *offer = &selection->offers.of[collective].items[i];
+    for (size_t i = 0; prover->warns && i < prover->offers->of[collective].count; i++) {
+        const offer_t *offer = &prover->offers->of[collective].items[i];
 
         if (!offer->failure || offer->warned)
             continue;
-        log_warn_once("a team of %d does not run %s by \"%s\", which %s", selection->topology.ranks,
-                      collective_info[collective].name, offer->choice.candidate.name,
-                      offer->failure);
-        mark_as_warned(&selection->offers, &offer->choice.candidate);
+        log_warn_once("a team of %d does not run %s by \"%s\", which %s",
+                      prover->offers->shape.ranks, collective_info[collective].name,
+                      offer->choice.candidate.name, offer->failure);
+        mark_as_warned(prover->offers, &offer->choice.candidate);
     }
 }
 
 /* An offer that the settings name comes before a winner that they do not, so it has had its proof
  * on every rank, whatever else a rank has had proved. */
-static tutti_status_t check_named(const selection_t *selection, const query_t *query,
-                                  const standing_t *winner)
+static tutti_status_t check_named(const prover_t *prover, const query_t *query,
+                                  const rating_t *winner)
 {
-    for (size_t i = 0; !winner->rule && i < selection->offers.of[query->collective].count; i++) {
-        const offer_t *offer = &selection->offers.of[query->collective].items[i];
+    for (size_t i = 0; !winner->rule && i < prover->offers->of[query->collective].count; i++) {
+        const offer_t *offer = &prover->offers->of[query->collective].items[i];
 
         if (!offer->failure)
             continue;
 
-        standing_t standing = standing_of(selection, offer, query);
-        const tune_t *source = standing.rule ? &selection->tune : &selection->tuned;
-        bool is_tuned = standing.tuned && !standing.disabled && !offer->on_request;
+        rating_t rating = rating_of(prover->offers, offer, query);
+        const tune_t *source = rating.rule ? &prover->offers->tune : &prover->offers->tuned;
+        bool is_tuned = rating.tuned && !rating.disabled && !offer->on_request;
 
-        if (standing.rule || (is_tuned && !winner->tuned))
+        if (rating.rule || (is_tuned && !winner->tuned))
             return tutti_fail(TUTTI_ERR_CONFIG, "%s, from %s, asks for %s by \"%s\", which %s",
                               source->variable, source->origin,
                               collective_info[query->collective].name, offer->choice.candidate.name,
@@ -121,15 +121,15 @@ static tutti_status_t check_named(const selection_t *selection, const query_t *q
     return TUTTI_OK;
 }
 
-tutti_status_t proofs_find_winner(selection_t *selection, const query_t *query, standing_t *winner)
+tutti_status_t proofs_find_winner(const prover_t *prover, const query_t *query, rating_t *winner)
 {
-    offer_t *offers = selection->offers.of[query->collective].items;
+    offer_t *items = prover->offers->of[query->collective].items;
 
-    while ((*winner = scores_winner(selection, query)).offer && needs_proof(winner->offer))
-        TRY(prove(selection, &offers[winner->offer - offers]));
-    TRY(check_named(selection, query, winner));
+    while ((*winner = scores_winner(prover->offers, query)).offer && needs_proof(winner->offer))
+        TRY(prove(prover, &items[winner->offer - items]));
+    TRY(check_named(prover, query, winner));
     if (!winner->offer)
-        return scores_refuse(selection, query);
-    proofs_warn(selection, query->collective);
+        return scores_refuse(prover->offers, query);
+    proofs_warn(prover, query->collective);
     return TUTTI_OK;
 }

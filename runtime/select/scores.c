@@ -57,52 +57,52 @@ static const rule_t *tuned_choice(const offer_t *offer, const query_t *query)
 
 /* The first rule that holds the call says whether the candidate is disabled. One that names no
  * algorithm prefers none to another, so a preference may come from a later rule. */
-static void apply_rules(standing_t *standing, const query_t *query)
+static void apply_rules(rating_t *rating, const query_t *query)
 {
     bool decided = false;
 
-    for (size_t i = 0; i < standing->offer->rules.count; i++) {
-        const rule_t *rule = standing->offer->rules.items[i];
+    for (size_t i = 0; i < rating->offer->rules.count; i++) {
+        const rule_t *rule = rating->offer->rules.items[i];
 
         if (!holds_call(rule, query))
             continue;
         if (rule->score == 0)
-            standing->disabled = !decided;
+            rating->disabled = !decided;
         else if (rule->algorithm.at)
-            standing->rule = rule;
+            rating->rule = rule;
         if (rule->score == 0 || rule->algorithm.at)
             return;
         decided = true;
     }
 }
 
-standing_t standing_of(const selection_t *selection, const offer_t *offer, const query_t *query)
+rating_t rating_of(const offers_t *offers, const offer_t *offer, const query_t *query)
 {
     const tutti_candidate_t *candidate = &offer->choice.candidate;
-    standing_t standing = {.offer = offer, .refusal = candidate->refusal};
+    rating_t rating = {.offer = offer, .refusal = candidate->refusal};
 
-    if (standing.refusal && !offer->failure)
-        return standing;
+    if (rating.refusal && !offer->failure)
+        return rating;
 
-    apply_rules(&standing, query);
-    standing.tuned = tuned_choice(offer, query);
+    apply_rules(&rating, query);
+    rating.tuned = tuned_choice(offer, query);
     if (offer->failure)
-        return standing;
-    if (standing.disabled)
-        standing.refusal = "is disabled by TUTTI_TUNE";
-    else if (offer->on_request && !standing.rule)
-        standing.refusal = "serves only the calls for which TUTTI_TUNE names it";
+        return rating;
+    if (rating.disabled)
+        rating.refusal = "is disabled by TUTTI_TUNE";
+    else if (offer->on_request && !rating.rule)
+        rating.refusal = "serves only the calls for which TUTTI_TUNE names it";
 
-    standing.block_bytes = block_bytes(&offer->cost, query);
-    standing.modelled_ns = cost_ns(&offer->cost, standing.block_bytes);
-    standing.weighted_ns = standing.modelled_ns / offer->weight;
+    rating.block_bytes = block_bytes(&offer->cost, query);
+    rating.modelled_ns = cost_ns(&offer->cost, rating.block_bytes);
+    rating.weighted_ns = rating.modelled_ns / offer->weight;
     if (query->small_float && !(candidate->claims & TUTTI_SINGLE_FOLD))
-        standing.weighted_ns *=
-            selection->topology.hosts == 1 ? ROUNDING_HANDICAP_ONE_HOST : ROUNDING_HANDICAP;
-    return standing;
+        rating.weighted_ns *=
+            offers->shape.hosts == 1 ? ROUNDING_HANDICAP_ONE_HOST : ROUNDING_HANDICAP;
+    return rating;
 }
 
-bool standing_beats(const standing_t *a, const standing_t *b)
+bool rating_beats(const rating_t *a, const rating_t *b)
 {
     if (a->refusal || b->refusal)
         return !a->refusal;
@@ -115,49 +115,49 @@ bool standing_beats(const standing_t *a, const standing_t *b)
     return a->rule->score != b->rule->score ? a->rule->score > b->rule->score : a->rule < b->rule;
 }
 
-standing_t scores_winner(const selection_t *selection, const query_t *query)
+rating_t scores_winner(const offers_t *offers, const query_t *query)
 {
-    const offer_t *offers = selection->offers.of[query->collective].items;
-    standing_t best = {.refusal = "none"};
+    const offer_t *items = offers->of[query->collective].items;
+    rating_t best = {.refusal = "none"};
 
-    for (size_t i = 0; i < selection->offers.of[query->collective].count; i++) {
-        standing_t standing = standing_of(selection, &offers[i], query);
+    for (size_t i = 0; i < offers->of[query->collective].count; i++) {
+        rating_t rating = rating_of(offers, &items[i], query);
 
-        if (standing_beats(&standing, &best))
-            best = standing;
+        if (rating_beats(&rating, &best))
+            best = rating;
     }
     return best;
 }
 
-tutti_status_t scores_refuse(const selection_t *selection, const query_t *query)
+tutti_status_t scores_refuse(const offers_t *offers, const query_t *query)
 {
-    const offer_t *offers = selection->offers.of[query->collective].items;
+    const offer_t *items = offers->of[query->collective].items;
     char reasons[ERROR_TEXT_MAX] = "";
     bool tuned_away = false;
 
-    for (size_t i = 0; i < selection->offers.of[query->collective].count; i++) {
-        standing_t standing = standing_of(selection, &offers[i], query);
-        const char *name = offers[i].choice.candidate.name;
+    for (size_t i = 0; i < offers->of[query->collective].count; i++) {
+        rating_t rating = rating_of(offers, &items[i], query);
+        const char *name = items[i].choice.candidate.name;
         size_t used = strlen(reasons);
 
-        tuned_away |= standing.disabled;
-        if (i == 0 || strcmp(name, offers[i - 1].choice.candidate.name) != 0)
+        tuned_away |= rating.disabled;
+        if (i == 0 || strcmp(name, items[i - 1].choice.candidate.name) != 0)
             snprintf(reasons + used, sizeof reasons - used, "%s%s %s", i > 0 ? "; " : "", name,
-                     standing.refusal);
+                     rating.refusal);
     }
-    return tutti_fail(
-        tuned_away ? TUTTI_ERR_CONFIG : TUTTI_ERR_UNSUPPORTED,
-        "no algorithm serves %s of %zu bytes on %d ranks: %s",
-        collective_info[query->collective].name, query->bytes, selection->topology.ranks,
-        reasons[0] ? reasons : "none is offered; see TUTTI_CLS and what `tutti info` lists");
+    return tutti_fail(tuned_away ? TUTTI_ERR_CONFIG : TUTTI_ERR_UNSUPPORTED,
+                      "no algorithm serves %s of %zu bytes on %d ranks: %s",
+                      collective_info[query->collective].name, query->bytes, offers->shape.ranks,
+                      reasons[0] ? reasons
+                                 : "none is offered; see TUTTI_CLS and what `tutti info` lists");
 }
 
 /* ---- The table, for people ---- */
 
-static const offer_t *winner_at(const selection_t *selection, query_t query, size_t bytes)
+static const offer_t *winner_at(const offers_t *offers, query_t query, size_t bytes)
 {
     query.bytes = bytes;
-    return scores_winner(selection, &query).offer;
+    return scores_winner(offers, &query).offer;
 }
 
 /* The next size at which to look for another winner: `next`, or a rule's edge before it. */
@@ -175,35 +175,35 @@ static size_t next_probe(const tune_t *tune, size_t bytes, size_t next)
 }
 
 /* The first size past `bytes` that has another winner, or 0. */
-static size_t next_change(const selection_t *selection, query_t query, size_t bytes)
+static size_t next_change(const offers_t *offers, query_t query, size_t bytes)
 {
     const size_t largest_shown = (size_t)1 << 40;
-    const offer_t *winner = winner_at(selection, query, bytes);
+    const offer_t *winner = winner_at(offers, query, bytes);
     size_t high = bytes;
 
     do {
         bytes = high;
-        high = next_probe(&selection->tune, bytes, bytes + bytes / 8 + 1);
-        high = next_probe(&selection->tuned, bytes, high);
+        high = next_probe(&offers->tune, bytes, bytes + bytes / 8 + 1);
+        high = next_probe(&offers->tuned, bytes, high);
         if (high > largest_shown)
             return 0;
-    } while (winner_at(selection, query, high) == winner);
+    } while (winner_at(offers, query, high) == winner);
     while (high - bytes > 1) {
         size_t middle = bytes + (high - bytes) / 2;
 
-        *(winner_at(selection, query, middle) == winner ? &bytes : &high) = middle;
+        *(winner_at(offers, query, middle) == winner ? &bytes : &high) = middle;
     }
     return high;
 }
 
-void scores_log(const selection_t *selection, tutti_collective_t collective)
+void scores_log(const offers_t *offers, tutti_collective_t collective)
 {
     query_t query = {.collective = collective, .memory = TUTTI_MEMORY_HOST};
     char line[ERROR_TEXT_MAX] = "";
     size_t bytes = 0;
 
     do {
-        const offer_t *winner = winner_at(selection, query, bytes);
+        const offer_t *winner = winner_at(offers, query, bytes);
         const tutti_candidate_t *candidate = winner ? &winner->choice.candidate : NULL;
         size_t used = strlen(line);
         char parameter[16] = "";
@@ -212,8 +212,8 @@ void scores_log(const selection_t *selection, tutti_collective_t collective)
             snprintf(parameter, sizeof parameter, "/%d", candidate->parameter);
         snprintf(line + used, sizeof line - used, "%s %s%s from %zu", used > 0 ? "," : "",
                  candidate ? candidate->name : "nothing", parameter, bytes);
-        bytes = has_size(collective) ? next_change(selection, query, bytes) : 0;
+        bytes = has_size(collective) ? next_change(offers, query, bytes) : 0;
     } while (bytes > 0);
     tutti_log(TUTTI_LOG_INFO, "%s on %d ranks:%s bytes", collective_info[collective].name,
-              selection->topology.ranks, line);
+              offers->shape.ranks, line);
 }

@@ -1,4 +1,5 @@
 libruntime_la_SOURCES += \
+	runtime/select/choice.h \
 	runtime/select/cost.c \
 	runtime/select/cost.h \
 	runtime/select/explain.c \
@@ -12,6 +13,7 @@ libruntime_la_SOURCES += \
 	runtime/select/selection.h \
 	runtime/select/span.c \
 	runtime/select/span.h \
+	runtime/select/topology.h \
 	runtime/select/tune.c \
 	runtime/select/tune.h \
 	runtime/select/tuned.c \

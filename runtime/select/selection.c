@@ -1,7 +1,18 @@
 /* Makes a team's selection: collects the candidates, refuses the unfit, and prices the rest. */
+#include "select/selection.h"
+
 #include "base/report.h"
 #include "select/proofs.h"
 #include "select/tuned.h"
+
+struct selection {
+    setup_t *setup;
+    topology_t topology;
+    int *host_of;
+    char layout[LAYOUT_MAX];
+    offers_t offers;
+    prover_t prover;
+};
 
 static const char not_available[] = "is not available";
 
@@ -22,15 +33,13 @@ tutti_status_t selection_validate(setup_t *setup)
 {
     const topology_t sample = {.ranks = 4, .hosts = 2, .host_of = (const int[]){0, 0, 1, 1}};
     offers_t offers = {0};
-    tune_t tune;
-    tutti_status_t status = parse_tune(setup, sample.ranks, &tune);
+    tutti_status_t status = parse_tune(setup, sample.ranks, &offers.tune);
 
-    if (status == TUTTI_OK && tune.rules.count > 0)
+    if (status == TUTTI_OK && offers.tune.rules.count > 0)
         status = offers_open(&offers, setup, &sample);
     if (status == TUTTI_OK)
-        status = offers_check_rules(&offers, &tune);
+        status = offers_check_rules(&offers);
     offers_close(&offers);
-    tune_free(&tune);
     return status == TUTTI_OK ? tuned_validate(setup) : status;
 }
 
@@ -67,7 +76,7 @@ static tutti_status_t price_offer(const selection_t *selection, survey_t *survey
 
 tutti_status_t selection_price(selection_t *selection, unsigned collectives)
 {
-    collectives &= ~selection->priced;
+    collectives &= ~selection->offers.priced;
     if (collectives == 0)
         return TUTTI_OK;
 
@@ -82,7 +91,7 @@ tutti_status_t selection_price(selection_t *selection, unsigned collectives)
                 status =
                     price_offer(selection, &survey, &selection->offers.of[collective].items[i]);
     survey_close(&survey);
-    selection->priced |= status == TUTTI_OK ? collectives : 0;
+    selection->offers.priced |= status == TUTTI_OK ? collectives : 0;
     return status;
 }
 
@@ -138,15 +147,16 @@ static unsigned named_collectives(const tune_t *tune)
 
 static tutti_status_t report(selection_t *selection, unsigned collectives)
 {
-    bool logs = setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO;
+    bool verbose = setup_core(selection->setup)->log_level >= TUTTI_LOG_INFO;
     tutti_status_t status = selection_price(
-        selection, collectives & (logs ? ~0U : named_collectives(&selection->tune)));
+        selection, collectives & (verbose ? ~0U : named_collectives(&selection->offers.tune)));
 
     if (status != TUTTI_OK)
         return status;
     /* Every algorithm gives a lone rank the same plan. */
-    for (size_t i = 0; i < selection->tune.rules.count && selection->topology.ranks > 1; i++) {
-        const rule_t *rule = &selection->tune.rules.items[i];
+    for (size_t i = 0; i < selection->offers.tune.rules.count && selection->topology.ranks > 1;
+         i++) {
+        const rule_t *rule = &selection->offers.tune.rules.items[i];
 
         if (rule->fits_team && rule->algorithm.at && rule->score > 0)
             warn_if_unserved(selection, rule, collectives);
@@ -154,9 +164,9 @@ static tutti_status_t report(selection_t *selection, unsigned collectives)
     for (int collective = 0; collective < COLLECTIVE_COUNT && status == TUTTI_OK; collective++) {
         if (!(collectives >> collective & 1))
             continue;
-        if (logs && (status = proofs_complete(selection, collective)) == TUTTI_OK)
-            scores_log(selection, collective);
-        proofs_warn(selection, collective);
+        if (verbose && (status = proofs_complete(&selection->prover, collective)) == TUTTI_OK)
+            scores_log(&selection->offers, collective);
+        proofs_warn(&selection->prover, collective);
     }
     return status;
 }
@@ -171,15 +181,13 @@ static tutti_status_t fill(selection_t *selection, const topology_t *topology)
     selection->topology = *topology;
     selection->topology.host_of = selection->host_of;
 
-    tutti_status_t status = parse_tune(selection->setup, topology->ranks, &selection->tune);
-    if (status == TUTTI_OK)
-        status = offers_open(&selection->offers, selection->setup, &selection->topology);
-    if (status == TUTTI_OK)
-        status = offers_bind_rules(&selection->offers, &selection->tune);
-    return status;
+    TRY(parse_tune(selection->setup, topology->ranks, &selection->offers.tune));
+    TRY(offers_open(&selection->offers, selection->setup, &selection->topology));
+    TRY(offers_bind_rules(&selection->offers));
+    return tuned_name_layout(&selection->topology, selection->layout);
 }
 
-tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool speak,
+tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool logs,
                                     unsigned collectives, selection_t **selection)
 {
     selection_t *made = calloc(1, sizeof *made);
@@ -187,12 +195,12 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
     if (!made)
         return out_of_memory();
     made->setup = setup_retain(setup);
-    made->speaks = speak;
+    made->prover = (prover_t){&made->offers, setup_core(setup)->proof_limit, logs};
 
     tutti_status_t status = fill(made, topology);
     if (status == TUTTI_OK)
-        status = tuned_adopt(made, speak);
-    if (status == TUTTI_OK && speak)
+        status = tuned_adopt(&made->offers, setup, made->layout, logs);
+    if (status == TUTTI_OK && logs)
         status = report(made, collectives);
     if (status != TUTTI_OK) {
         selection_destroy(made);
@@ -202,10 +210,10 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
     return TUTTI_OK;
 }
 
-tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool speak,
+tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool logs,
                                 selection_t **selection)
 {
-    return selection_create_for(setup, topology, speak, ~0U, selection);
+    return selection_create_for(setup, topology, logs, ~0U, selection);
 }
 
 void selection_destroy(selection_t *selection)
@@ -213,9 +221,6 @@ void selection_destroy(selection_t *selection)
     if (!selection)
         return;
     offers_close(&selection->offers);
-    tune_free(&selection->tune);
-    tune_free(&selection->tuned);
-    free(selection->tuned_text);
     free(selection->host_of);
     setup_release(selection->setup);
     free(selection);
@@ -227,11 +232,33 @@ tutti_status_t selection_choose(selection_t *selection, tutti_collective_t colle
     size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
     query_t query = query_of(collective, bytes, dtype, memory);
     tutti_status_t status = selection_price(selection, 1U << collective);
-    standing_t winner;
+    rating_t winner;
 
     if (status == TUTTI_OK)
-        status = proofs_find_winner(selection, &query, &winner);
+        status = proofs_find_winner(&selection->prover, &query, &winner);
     if (status == TUTTI_OK)
         *choice = &winner.offer->choice;
     return status;
+}
+
+tutti_status_t selection_rate_all(selection_t *selection, const query_t *query, rating_t *winner)
+{
+    TRY(selection_price(selection, 1U << query->collective));
+    TRY(proofs_complete(&selection->prover, query->collective));
+    return proofs_find_winner(&selection->prover, query, winner);
+}
+
+const char *selection_layout(const selection_t *selection)
+{
+    return selection->layout;
+}
+
+tutti_status_t selection_prefer(selection_t *selection, const char *choices, const char *origin)
+{
+    return tuned_replace(&selection->offers, choices, origin);
+}
+
+offers_t *selection_offers(selection_t *selection)
+{
+    return &selection->offers;
 }

@@ -3,41 +3,23 @@
  * use. */
 #pragma once
 
+#include <tutti/explain.h>
+
 #include "loader/setup.h"
-#include "plan/plan.h"
-
-/* A transport as the cost model sees it. */
-typedef struct {
-    double latency_ns; /* from a send to its receive */
-    double message_ns; /* of the sender's time, for each message */
-    double byte_ns;
-    size_t slot_bytes;
-    int depth;
-    bool lends; /* one copy serves every reader, and folds read it in place */
-} link_t;
-
-typedef struct {
-    int ranks, hosts;
-    const int *host_of;   /* as in tutti_shape_t; selection_create copies it */
-    link_t local, remote; /* within a host, and between hosts */
-    bool crowded;         /* somewhere ranks outnumber cores, so every wait costs a task switch */
-} topology_t;
-
-typedef struct {
-    tutti_candidate_t candidate;
-    const char *cl;
-    plan_outline_t outline;
-    uint64_t fingerprint; /* of all ranks' plans, where this rank has proved them; else 0 */
-} choice_t;
+#include "select/choice.h"
+#include "select/topology.h"
 
 typedef struct selection selection_t;
 
 /* Parses TUTTI_TUNE and checks its names, so that a mistake shows before any rank waits. */
 tutti_status_t selection_validate(setup_t *setup);
 
-/* With `speak`, it warns once of each forced algorithm that cannot serve the team. */
-tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool speak,
+/* With `logs`, it warns once of each forced algorithm that cannot serve the team. */
+tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool logs,
                                 selection_t **selection);
+/* The same, but it logs only of the collectives whose bits are set. */
+tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool logs,
+                                    unsigned collectives, selection_t **selection);
 void selection_destroy(selection_t *selection);
 
 /* `count` is the call's; for allgatherv and reduce_scatterv the sum of the counts, and for
@@ -46,3 +28,27 @@ void selection_destroy(selection_t *selection);
 tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
                                 tutti_dtype_t dtype, tutti_memory_t memory,
                                 const choice_t **choice);
+
+/* As TUTTI_TUNED_LAYOUT has it. */
+const char *selection_layout(const selection_t *selection);
+
+/* Replaces the measured choices, with none after a failure. `choices` is copied. */
+tutti_status_t selection_prefer(selection_t *selection, const char *choices, const char *origin);
+
+/* The explanation borrows the selection. The question's team counts for nothing. */
+tutti_status_t selection_explain(selection_t *selection, const tutti_question_t *question,
+                                 tutti_explanation_t **explanation);
+
+/* ---- For a look at all candidates; select/scores.h has the types ---- */
+
+struct query;
+struct rating;
+
+struct offers *selection_offers(selection_t *selection);
+
+/* Prices the collectives whose bits are set, and does nothing the second time. */
+tutti_status_t selection_price(selection_t *selection, unsigned collectives);
+
+/* As selection_choose, but it first proves every candidate of the collective. */
+tutti_status_t selection_rate_all(selection_t *selection, const struct query *query,
+                                  struct rating *winner);

@@ -60,19 +60,12 @@ bool span_listed(span_t name, const char *list)
     return false;
 }
 
-bool span_take_digits(span_t *text, size_t *value)
-{
-    size_t digits = 0;
-
-    for (*value = 0; digits < text->length && isdigit((unsigned char)text->at[digits]); digits++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, text->at[digits] - '0', value))
-            return false;
-    *text = trimmed(text->at + digits, text->at + text->length);
-    return digits > 0;
-}
-
 bool span_number(span_t text, size_t *value)
 {
-    return span_take_digits(&text, value) && text.length == 0;
+    *value = 0;
+    for (size_t i = 0; i < text.length; i++)
+        if (!isdigit((unsigned char)text.at[i]) || __builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, text.at[i] - '0', value))
+            return false;
+    return text.length > 0;
 }

@@ -19,6 +19,5 @@ bool span_next(span_t *list, char separator, span_t *item);
 /* Whether `name` is in a list with commas, in any letter case. */
 bool span_listed(span_t name, const char *list);
 
-/* Takes the digits off the front of `text`. False: there are none, or too many. */
-bool span_take_digits(span_t *text, size_t *value);
+/* False: it is not all digits, or has too many. */
 bool span_number(span_t text, size_t *value);

@@ -12,15 +12,8 @@
 
 enum { SHOWN_MAX = 80, EVERY_COLLECTIVE = (1U << COLLECTIVE_COUNT) - 1 };
 
-/* A call that declares no memory type counts as host, since ranks' pointers may differ. */
-static const struct {
-    const char *names[4];
-    unsigned memories;
-} memory_types[] = {{{"host"}, 1U << TUTTI_MEMORY_HOST | 1U << TUTTI_MEMORY_AUTO},
-                    {{"cuda"}, 1U << TUTTI_MEMORY_CUDA},
-                    {{"ze"}, 1U << TUTTI_MEMORY_ZE},
-                    {{"cuda_managed", "rocm", "rocm_managed"}, 0}};
-
+/* A line that is right for UCC is no mistake, so these are taken, and cover no call. */
+static const char *const memories_of_ucc_alone[] = {"cuda_managed", "rocm", "rocm_managed", NULL};
 static const char *const collectives_of_ucc_alone[] = {"fanin", "fanout", "gatherv", "scatterv",
                                                        NULL};
 
@@ -44,19 +37,6 @@ static bool read_team_size(span_t text, size_t *value)
 {
     *value = SIZE_MAX;
     return span_listed(text, "inf") || span_number(text, value);
-}
-
-static bool read_bytes(span_t text, size_t *value)
-{
-    static const char *const units[] = {"b", "k,kb,kib", "m,mb,mib", "g,gb,gib", "t,tb,tib"};
-
-    if (read_team_size(text, value))
-        return true;
-    if (span_take_digits(&text, value))
-        for (size_t i = 0; i < COUNT_OF(units); i++)
-            if (span_listed(text, units[i]))
-                return !__builtin_mul_overflow(*value, UINT64_C(1) << (10 * i), value);
-    return false;
 }
 
 tutti_status_t tune_mistake(const tune_t *tune, span_t token, const char *format, ...)
@@ -83,15 +63,18 @@ typedef struct {
 
 static tutti_status_t unknown_word(const section_t *section, span_t word)
 {
-    char names[256], *at = names;
+    char names[256], memories[64], *at = names;
 
     for (int i = 0; i < COLLECTIVE_COUNT; i++)
         at = stpcpy(stpcpy(at, i > 0 ? ", " : ""), collective_info[i].name);
+    at = memories;
+    for (int i = TUTTI_MEMORY_HOST; i < MEMORY_COUNT; i++)
+        at = stpcpy(stpcpy(at, i > TUTTI_MEMORY_HOST ? ", " : ""), tutti_memory_name(i));
     return tune_mistake(section->tune, word,
-                        "expected collectives (%s), memory types (host, cuda, ze), sizes (0-4k), "
+                        "expected collectives (%s), memory types (%s), sizes (0-4k), "
                         "team sizes ([2-8]), a score (0, inf) or an algorithm (@name), with \":\" "
                         "between them",
-                        names);
+                        names, memories);
 }
 
 static bool is_among(span_t typed, const char *const *names)
@@ -111,14 +94,15 @@ static bool read_collective(span_t name, unsigned *collectives)
     return is_among(name, collectives_of_ucc_alone);
 }
 
+/* A call that declares no memory type counts as host, since ranks' pointers may differ. */
 static bool read_memory(span_t name, unsigned *memories)
 {
-    for (size_t i = 0; i < COUNT_OF(memory_types); i++)
-        if (is_among(name, memory_types[i].names)) {
-            *memories |= memory_types[i].memories;
+    for (int i = TUTTI_MEMORY_HOST; i < MEMORY_COUNT; i++)
+        if (tutti_name_matches(name.at, name.length, tutti_memory_name(i))) {
+            *memories |= 1U << i | (i == TUTTI_MEMORY_HOST ? 1U << TUTTI_MEMORY_AUTO : 0);
             return true;
         }
-    return false;
+    return is_among(name, memories_of_ucc_alone);
 }
 
 static tutti_status_t read_names(const section_t *section, span_t part,
@@ -220,7 +204,7 @@ static part_t part_by_first_item(span_t item)
         return ALGORITHM;
     if (item.at[0] == '[')
         return TEAM_SIZES;
-    if (isdigit((unsigned char)item.at[0]))
+    if (isdigit((unsigned char)item.at[0]) || item.at[0] == '.')
         return memchr(item.at, '-', item.length) ? RANGES : SCORE;
     if (span_listed(item, "inf"))
         return SCORE;
@@ -251,10 +235,10 @@ static tutti_status_t add_rules(section_t *section)
     size_t first, end;
 
     while (status == TUTTI_OK && span_next(&section->ranges, ',', &item)) {
-        if (!span_cut(item, '-', &from, &to) || !read_bytes(from, &first) ||
-            !read_bytes(to, &end) || first > end)
+        if (!span_cut(item, '-', &from, &to) || !tutti_size_parse(from.at, from.length, &first) ||
+            !tutti_size_parse(to.at, to.length, &end) || first > end)
             return tune_mistake(section->tune, item,
-                                "sizes look like 0-4k,1m-inf: whole numbers, from low to high");
+                                "sizes look like 0-4k,1.5m-inf, each from low to high");
         status = add_rule(section, first, end);
     }
     return status;

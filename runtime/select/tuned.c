@@ -35,7 +35,7 @@ tutti_status_t tuned_validate(const setup_t *setup)
 }
 
 /* Users' files hold these words, so they never change. */
-static tutti_status_t name_layout(const topology_t *topology, char name[LAYOUT_MAX])
+tutti_status_t tuned_name_layout(const topology_t *topology, char name[LAYOUT_MAX])
 {
     int *ranks_on = calloc(topology->ranks, sizeof *ranks_on);
     int largest = 0, runs = 0;
@@ -69,20 +69,19 @@ static bool same_layout(const char *given, const char *ours)
     }
 }
 
-tutti_status_t tuned_adopt(selection_t *selection, bool speak)
+tutti_status_t tuned_adopt(offers_t *offers, const setup_t *setup, const char *layout, bool logs)
 {
-    const core_settings_t *core = setup_core(selection->setup);
-    const char *origin = setup_origin(selection->setup, "tuned_choices");
-    tutti_status_t status = name_layout(&selection->topology, selection->layout);
+    const core_settings_t *core = setup_core(setup);
+    const char *origin = setup_origin(setup, "tuned_choices");
 
-    if (status != TUTTI_OK || !core->tuned_choices)
-        return status;
-    if (!core->tuned_layout || same_layout(core->tuned_layout, selection->layout))
-        return tuned_replace(selection, core->tuned_choices, origin);
-    if (speak)
+    if (!core->tuned_choices)
+        return TUTTI_OK;
+    if (!core->tuned_layout || same_layout(core->tuned_layout, layout))
+        return tuned_replace(offers, core->tuned_choices, origin);
+    if (logs)
         tutti_log(TUTTI_LOG_INFO,
                   "the choices in %s were tuned for \"%.100s\", so \"%s\" skips them", origin,
-                  core->tuned_layout, selection->layout);
+                  core->tuned_layout, layout);
     return TUTTI_OK;
 }
 
@@ -95,20 +94,20 @@ static bool names_offer(const rule_t *rule, const offer_t *offer)
            offer_is_covered(offer, rule);
 }
 
-static void drop_choices(selection_t *selection)
+static void drop_choices(offers_t *offers)
 {
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        for (size_t i = 0; i < selection->offers.of[collective].count; i++)
-            selection->offers.of[collective].items[i].tuned.count = 0;
+        for (size_t i = 0; i < offers->of[collective].count; i++)
+            offers->of[collective].items[i].tuned.count = 0;
 }
 
-static bool bind_choices(selection_t *selection)
+static bool bind_choices(offers_t *offers)
 {
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        for (size_t i = 0; i < selection->offers.of[collective].count; i++)
-            for (size_t r = 0; r < selection->tuned.rules.count; r++) {
-                offer_t *offer = &selection->offers.of[collective].items[i];
-                const rule_t *rule = &selection->tuned.rules.items[r];
+        for (size_t i = 0; i < offers->of[collective].count; i++)
+            for (size_t r = 0; r < offers->tuned.rules.count; r++) {
+                offer_t *offer = &offers->of[collective].items[i];
+                const rule_t *rule = &offers->tuned.rules.items[r];
 
                 if (names_offer(rule, offer) && !array_push(&offer->tuned, rule))
                     return false;
@@ -116,19 +115,19 @@ static bool bind_choices(selection_t *selection)
     return true;
 }
 
-tutti_status_t tuned_replace(selection_t *selection, const char *text, const char *origin)
+tutti_status_t tuned_replace(offers_t *offers, const char *text, const char *origin)
 {
-    drop_choices(selection);
-    tune_free(&selection->tuned);
-    free(selection->tuned_text);
-    selection->tuned_text = strdup(text);
-    if (!selection->tuned_text)
+    drop_choices(offers);
+    tune_free(&offers->tuned);
+    free(offers->tuned_text);
+    offers->tuned_text = strdup(text);
+    if (!offers->tuned_text)
         return out_of_memory();
 
     tutti_status_t status =
-        parse_choices(&selection->tuned, selection->tuned_text, origin, selection->topology.ranks);
-    if (status != TUTTI_OK || bind_choices(selection))
+        parse_choices(&offers->tuned, offers->tuned_text, origin, offers->shape.ranks);
+    if (status != TUTTI_OK || bind_choices(offers))
         return status;
-    drop_choices(selection);
+    drop_choices(offers);
     return out_of_memory();
 }

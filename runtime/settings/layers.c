@@ -1,6 +1,7 @@
 /* Collects assignments from the environment, a tutti_config_t and a file, and applies them. */
 #include "settings/layers.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/report.h"
@@ -66,27 +67,6 @@ static tutti_status_t add_from_file(void *context, const char *key, const char *
     return TUTTI_OK;
 }
 
-tutti_status_t layers_read(layers_t *layers, const tutti_config_t *config,
-                           const tutti_setting_t *file_setting)
-{
-    tutti_status_t status = TUTTI_OK;
-    const char *path = NULL;
-    binding_t file;
-
-    if (config->file)
-        status = add_pair(layers, LAYER_CONFIG,
-                          arena_print(layers->arena, "%s=%s", file_setting->name, config->file));
-    for (const char *const *pair = config->settings; pair && *pair && !status; pair++)
-        status = add_pair(layers, LAYER_CONFIG, *pair);
-    if (!status)
-        status = add_environment(layers);
-    if (!status)
-        status = layers_bind(layers, "", file_setting, &path, &file);
-    if (status || !path)
-        return status;
-    return config_file_read(layers->arena, path, file.origin, add_from_file, layers);
-}
-
 static tutti_status_t refuse(arena_t *arena, const assignment_t *assignment,
                              const binding_t *binding)
 {
@@ -104,8 +84,8 @@ static tutti_status_t refuse(arena_t *arena, const assignment_t *assignment,
 }
 
 /* A value that a stronger layer replaces is checked too: it is a mistake that waits for its day. */
-tutti_status_t layers_bind(layers_t *layers, const char *prefix, const tutti_setting_t *setting,
-                           void *field, binding_t *binding)
+static tutti_status_t bind_setting(layers_t *layers, const char *prefix,
+                                   const tutti_setting_t *setting, void *field, binding_t *binding)
 {
     arena_t *arena = layers->arena;
     const char *key = arena_print(arena, "%s%s", prefix, setting->name);
@@ -131,4 +111,104 @@ tutti_status_t layers_bind(layers_t *layers, const char *prefix, const tutti_set
         }
     }
     return arena->exhausted ? out_of_memory() : TUTTI_OK;
+}
+
+tutti_status_t layers_read(layers_t *layers, const tutti_config_t *config,
+                           const tutti_setting_t *file_setting)
+{
+    tutti_status_t status = TUTTI_OK;
+    const char *path = NULL;
+    binding_t file;
+
+    if (config->file)
+        status = add_pair(layers, LAYER_CONFIG,
+                          arena_print(layers->arena, "%s=%s", file_setting->name, config->file));
+    for (const char *const *pair = config->settings; pair && *pair && !status; pair++)
+        status = add_pair(layers, LAYER_CONFIG, *pair);
+    if (!status)
+        status = add_environment(layers);
+    if (!status)
+        status = bind_setting(layers, "", file_setting, &path, &file);
+    if (status || !path)
+        return status;
+    return config_file_read(layers->arena, path, file.origin, add_from_file, layers);
+}
+
+void layers_free(layers_t *layers)
+{
+    free(layers->assignments.items);
+    free(layers->tables.items);
+}
+
+tutti_status_t layers_bind(layers_t *layers, const char *prefix, const tutti_setting_t *table,
+                           void *fields, bindings_t *bindings)
+{
+    size_t count = setting_count(table);
+    binding_t *items = arena_allocate(layers->arena, count * sizeof *items);
+
+    if (!items)
+        return out_of_memory();
+    for (size_t i = 0; i < count; i++)
+        TRY(bind_setting(layers, prefix, &table[i], (char *)fields + table[i].offset, &items[i]));
+    if (!array_push(&layers->tables, (bindings_t){items, count}))
+        return out_of_memory();
+    *bindings = (bindings_t){items, count};
+    return TUTTI_OK;
+}
+
+const binding_t *bindings_find(const bindings_t *bindings, const char *name)
+{
+    for (size_t i = 0; i < bindings->count; i++)
+        if (strcmp(bindings->items[i].setting->name, name) == 0)
+            return &bindings->items[i];
+    return NULL;
+}
+
+/* ---- Unknown keys ---- */
+
+/* A name that only lacks its component, like TUTTI_SLOT_SIZE, is as near as a slip of one key. */
+static int distance(const char *variable, const binding_t *binding)
+{
+    const char *bare = variable + strlen("TUTTI_");
+
+    if (spelled_as(bare, strlen(bare), binding->setting->name))
+        return 1;
+    return spelling_distance(variable, binding->variable);
+}
+
+static const binding_t *nearest(const layers_t *layers, const char *variable)
+{
+    const binding_t *best = layers->tables.items->items;
+    int least = INT_MAX;
+
+    for (size_t i = 0; i < layers->tables.count; i++) {
+        for (size_t j = 0; j < layers->tables.items[i].count; j++) {
+            const binding_t *binding = &layers->tables.items[i].items[j];
+            int edits = distance(variable, binding);
+
+            if (edits < least) {
+                least = edits;
+                best = binding;
+            }
+        }
+    }
+    return best;
+}
+
+void layers_warn_of_unknown(layers_t *layers, bool (*may_come)(void *context, const char *variable),
+                            void *context)
+{
+    for (size_t i = 0; i < layers->assignments.count && !layers->arena->exhausted; i++) {
+        assignment_t *assignment = &layers->assignments.items[i];
+
+        if (assignment->known || may_come(context, assignment->variable))
+            continue;
+        const binding_t *meant = nearest(layers, assignment->variable);
+        bool as_variable = spelled_as(assignment->key, strlen("TUTTI_"), "TUTTI_");
+
+        log_warn_once("%.100s in %s is not a setting, and is ignored; did you mean %s?",
+                      assignment->key, assignment->origin,
+                      as_variable ? meant->variable : meant->key);
+        assignment->known = true;
+    }
 }

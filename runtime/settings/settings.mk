@@ -7,8 +7,12 @@ libruntime_la_SOURCES += \
 	runtime/settings/config_screen.h \
 	runtime/settings/config_tokens.c \
 	runtime/settings/config_tokens.h \
+	runtime/settings/core_settings.c \
+	runtime/settings/core_settings.h \
 	runtime/settings/layers.c \
 	runtime/settings/layers.h \
+	runtime/settings/quantity.c \
+	runtime/settings/quantity.h \
 	runtime/settings/spelling.c \
 	runtime/settings/spelling.h \
 	runtime/settings/synonyms.c \

@@ -1,127 +1,37 @@
 /* Parses, prints and describes the values of each type of setting. */
 #include "settings/value.h"
 
-#include <inttypes.h>
 #include <limits.h>
-#include <locale.h>
-#include <math.h>
 #include <sys/param.h>
 #include <tutti/spelling.h>
 
-#include "base/clock.h"
+#include "settings/quantity.h"
 #include "settings/spelling.h"
 
 enum { PATHS_MAX = 256 };
 
 /* ---- Numbers ---- */
 
-/* Largest first, down to a factor of 1. The first of the names is the one that is printed. */
-typedef struct {
-    int64_t factor;
-    const char *names;
-} unit_t;
-
-typedef struct {
-    const char *noun;
-    const unit_t *units;
-    int64_t bare; /* the factor of a number without a unit */
-    int64_t lowest, highest;
-} quantity_t;
-
-static const unit_t no_units[] = {{1, ""}, {0}};
-static const unit_t size_units[] = {
-    {INT64_C(1) << 40, "TiB,t,tb,ti"}, {1 << 30, "GiB,g,gb,gi"}, {1 << 20, "MiB,m,mb,mi"},
-    {1 << 10, "KiB,k,kb,ki"},          {1, "B,byte,bytes"},      {0},
-};
-static const unit_t time_units[] = {
-    {86400 * SECOND, "d,day,days"},
-    {3600 * SECOND, "h,hr,hour,hours"},
-    {60 * SECOND, "m,min,mins,minute,minutes"},
-    {SECOND, "s,sec,secs,second,seconds"},
-    {MILLISECOND, "ms,msec"},
-    {MICROSECOND, "us,usec,\u00b5s,\u03bcs"},
-    {1, "ns,nsec"},
-    {0},
-};
-
-/* What a number measures, with the setting's own range. A table that gives none allows 0 and up. */
-static quantity_t quantity_of(const tutti_setting_t *setting)
+/* A table that gives no range allows 0 and up. */
+static int64_t highest_of(const tutti_setting_t *setting)
 {
-    quantity_t quantity = {"a whole number", no_units, 1, INT_MIN, INT_MAX};
+    int64_t limit = setting->type == TUTTI_SETTING_INT ? INT_MAX : INT64_MAX;
 
-    if (setting->type == TUTTI_SETTING_SIZE)
-        quantity = (quantity_t){"a size", size_units, 1, 0, SSIZE_MAX};
-    if (setting->type == TUTTI_SETTING_DURATION)
-        quantity = (quantity_t){"a duration", time_units, SECOND, 0, TUTTI_FOREVER};
-    quantity.lowest = MAX(quantity.lowest, setting->minimum);
-    if (setting->minimum || setting->maximum)
-        quantity.highest = MIN(quantity.highest, setting->maximum);
-    return quantity;
-}
-
-static bool takes_forever(const quantity_t *quantity)
-{
-    return quantity->units == time_units && quantity->highest == TUTTI_FOREVER;
-}
-
-static int64_t factor_of(const quantity_t *quantity, const char *name)
-{
-    if (!*name)
-        return quantity->bare;
-    for (const unit_t *unit = quantity->units; unit->factor; unit++)
-        if (list_has(unit->names, name))
-            return unit->factor;
-    return 0;
-}
-
-static bool parse_number(const tutti_setting_t *setting, const char *text, int64_t *number)
-{
-    quantity_t quantity = quantity_of(setting);
-
-    if (list_has("inf,infinite,infinity", text)) {
-        *number = TUTTI_FOREVER;
-        return takes_forever(&quantity);
-    }
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        return false;
-    char *end;
-    long double amount = strtold_l(text, &end, plain); /* its mantissa holds any int64_t */
-    freelocale(plain);
-
-    int64_t factor = factor_of(&quantity, end + strspn(end, BLANKS));
-    if (end == text || !factor || (factor == 1 && amount != truncl(amount)))
-        return false;
-    amount *= (long double)factor;
-    if (!(amount >= (long double)quantity.lowest - 0.25L && amount < 0x1p63L))
-        return false;
-    *number = llroundl(amount);
-    return *number >= quantity.lowest && *number <= quantity.highest;
-}
-
-static const char *format_number(arena_t *arena, const quantity_t *quantity, int64_t number)
-{
-    const unit_t *unit = quantity->units;
-
-    if (number == TUTTI_FOREVER && takes_forever(quantity))
-        return "inf";
-    if (number == 0)
-        return "0";
-    while (number % unit->factor)
-        unit++;
-    return arena_print(arena, "%" PRId64 "%.*s", number / unit->factor,
-                       (int)strcspn(unit->names, ","), unit->names);
+    return setting->minimum || setting->maximum ? MIN(limit, setting->maximum) : limit;
 }
 
 static const char *describe_range(arena_t *arena, const tutti_setting_t *setting)
 {
-    quantity_t quantity = quantity_of(setting);
-    const char *lowest = format_number(arena, &quantity, quantity.lowest);
+    static const char *const nouns[] = {[TUTTI_SETTING_INT] = "a whole number",
+                                        [TUTTI_SETTING_SIZE] = "a size",
+                                        [TUTTI_SETTING_DURATION] = "a duration"};
+    int64_t limit = setting->type == TUTTI_SETTING_INT ? INT_MIN : 0;
+    const char *lowest = quantity_format(arena, setting->type, MAX(limit, setting->minimum));
 
-    if (takes_forever(&quantity))
+    if (setting->type == TUTTI_SETTING_DURATION && highest_of(setting) == TUTTI_FOREVER)
         return arena_print(arena, "a duration of %s or more (500ms, 30s, 1.5m), or inf", lowest);
-    return arena_print(arena, "%s from %s to %s", quantity.noun, lowest,
-                       format_number(arena, &quantity, quantity.highest));
+    return arena_print(arena, "%s from %s to %s", nouns[setting->type], lowest,
+                       quantity_format(arena, setting->type, highest_of(setting)));
 }
 
 /* ---- Filters ---- */
@@ -258,7 +168,8 @@ value_result_t value_parse(arena_t *arena, const tutti_setting_t *setting, const
     case TUTTI_SETTING_FILTER:
         return parse_filter(arena, text, field);
     default:
-        if (!parse_number(setting, text, &number))
+        if (!quantity_parse(setting->type, text, &number) || number < setting->minimum ||
+            number > highest_of(setting))
             return VALUE_BAD;
         if (setting->type == TUTTI_SETTING_INT)
             *(int *)field = (int)number;
@@ -272,17 +183,15 @@ value_result_t value_parse(arena_t *arena, const tutti_setting_t *setting, const
 
 const char *value_format(arena_t *arena, const tutti_setting_t *setting, const void *field)
 {
-    quantity_t quantity = quantity_of(setting);
-
     switch (setting->type) {
     case TUTTI_SETTING_BOOL:
         return *(const bool *)field ? "yes" : "no";
     case TUTTI_SETTING_INT:
-        return format_number(arena, &quantity, *(const int *)field);
+        return quantity_format(arena, setting->type, *(const int *)field);
     case TUTTI_SETTING_SIZE:
-        return format_number(arena, &quantity, (int64_t)(*(const size_t *)field));
+        return quantity_format(arena, setting->type, (int64_t)(*(const size_t *)field));
     case TUTTI_SETTING_DURATION:
-        return format_number(arena, &quantity, *(const int64_t *)field);
+        return quantity_format(arena, setting->type, *(const int64_t *)field);
     case TUTTI_SETTING_CHOICE:
         return setting->choices[*(const int *)field];
     default:

@@ -5,11 +5,22 @@
 
 #include "settings/arena.h"
 
-/* Flags of the runtime's own TEXT settings: one path, or several with colons between them. */
+/* Flags of the runtime's own TEXT settings. */
 #define SETTING_PATH 0x10000U
-#define SETTING_PATH_LIST 0x20000U
+#define SETTING_PATH_LIST 0x20000U /* with colons between them */
+#define SETTING_LOOSE 0x40000U     /* its blanks and letter case mean nothing */
+#define SETTING_PRIVATE_FLAGS (SETTING_PATH | SETTING_PATH_LIST | SETTING_LOOSE)
 
 typedef enum { VALUE_SET, VALUE_EMPTY, VALUE_BAD } value_result_t;
+
+static inline size_t setting_count(const tutti_setting_t *table)
+{
+    size_t count = 0;
+
+    while (table && table[count].name)
+        count++;
+    return count;
+}
 
 /* The size of a type's field, or 0 if there is no such type. */
 size_t value_bytes(tutti_setting_type_t type);

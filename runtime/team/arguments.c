@@ -53,7 +53,7 @@ static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_
 
     *summary =
         (summary_t){.collective = (uint8_t)call->collective, .memory = (uint8_t)call->memory};
-    if ((unsigned)call->memory > TUTTI_MEMORY_ZE)
+    if ((unsigned)call->memory >= MEMORY_COUNT)
         return refuse("%d is no memory type", (int)call->memory);
     if (call->collective == TUTTI_BARRIER)
         return TUTTI_OK;

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     uint64_t domain; /* 0: the transport is not up on this rank */
-    link_t link;
+    link_cost_t link;
 } report_t;
 
 typedef struct {
@@ -74,7 +74,7 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
 }
 
 static tutti_status_t open_transport(const search_t *search, const component_t *component,
-                                     route_t *route, link_t *link)
+                                     route_t *route, link_cost_t *link)
 {
     tutti_tl_params_t params = {.self = search->group->rank,
                                 .peers = search->group->size,
@@ -147,11 +147,11 @@ static void take_into_topology(search_t *search, const report_t *reports, const 
 {
     routing_t *routing = search->routing;
     topology_t *topology = &routing->topology;
-    link_t link = {.slot_bytes = SIZE_MAX, .depth = TUTTI_TL_MAX_DEPTH};
+    link_cost_t link = {.slot_bytes = SIZE_MAX, .depth = TUTTI_TL_MAX_DEPTH};
 
     for (int rank = topology->ranks - 1; rank >= 0; rank--) {
         if (reports[rank].domain != 0) {
-            link_t least = link;
+            link_cost_t least = link;
 
             link = reports[rank].link;
             link.slot_bytes = MIN(link.slot_bytes, least.slot_bytes);

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "base/abi.h"
 #include "base/fork.h"
 #include "engine/background.h"
 #include "engine/engine_list.h"
@@ -124,19 +125,18 @@ void team_fail(const tutti_team_t *handle, tutti_status_t status)
 
 tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics)
 {
-    if (!statistics || statistics->size < sizeof statistics->size)
-        return tutti_fail(TUTTI_ERR_INVALID, "%s: set the `size` of the statistics", __func__);
+    if (!statistics)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: the statistics are NULL", __func__);
+    TRY(abi_check_size("tutti_ipc_statistics_t", statistics->size, sizeof *statistics));
 
-    tutti_ipc_statistics_t now;
     team_t *locked;
     tutti_status_t status = team_lock_open(team, __func__, &locked);
 
     if (status != TUTTI_OK)
         return status;
-    bridge_statistics(locked->engine.bridge, &now);
+    bridge_statistics(locked->engine.bridge, statistics);
     engine_unlock(&locked->engine);
-    now.size = MIN(statistics->size, sizeof now);
-    memcpy(statistics, &now, now.size);
+    statistics->size = sizeof *statistics;
     return TUTTI_OK;
 }
 

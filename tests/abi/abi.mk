@@ -1,4 +1,4 @@
-# What is public stays as it is: the installed files, the symbols and the structs.
+# What is public: the installed files, the symbols and the structs.
 SUITES += tests/abi/descriptors
 SUITES += tests/abi/loader
 SUITES += tests/abi/install

@@ -1,4 +1,4 @@
-/* Descriptors from older, newer and faulty modules. */
+/* Descriptors that the loader must refuse. */
 #include "harness/harness.h"
 #include "loader/descriptor.h"
 
@@ -17,12 +17,12 @@ static const tutti_algorithm_t sound = {
     .parameter = {"radix", 2, 8},
 };
 
-static const char *problem_of(const tutti_algorithm_t *algorithm, descriptor_t *padded)
+static const char *problem_of(const tutti_algorithm_t *algorithm)
 {
     arena_t arena = {0};
-    const char *problem = descriptor_accept(&arena, &algorithm->component, padded);
+    const char *problem =
+        scratch_text("%s", descriptor_problem(&arena, &algorithm->component) ?: "none");
 
-    problem = scratch_text("%s", problem ? problem : "none");
     arena_free(&arena);
     return problem;
 }
@@ -31,40 +31,22 @@ static const char *problem_of(const tutti_algorithm_t *algorithm, descriptor_t *
     do {                                                                                           \
         tutti_algorithm_t changed = sound;                                                         \
         changed.change;                                                                            \
-        EXPECT_CONTAINS(problem_of(&changed, &(descriptor_t){0}), part);                           \
+        EXPECT_CONTAINS(problem_of(&changed), part);                                               \
     } while (0)
 
 #define TABLE(...) ((const tutti_setting_t[]){__VA_ARGS__, {0}})
 
-TEST(descriptors, what_an_older_one_lacks_reads_as_zero)
+TEST(descriptors, one_from_other_headers_must_be_rebuilt)
 {
-    tutti_algorithm_t older = sound;
-    descriptor_t padded;
-
-    memset(&padded, 0xff, sizeof padded);
-    older.component.size = offsetof(tutti_algorithm_t, parameter);
-    EXPECT_TEXT(problem_of(&older, &padded), "none");
-    EXPECT(padded.algorithm.build == build && !padded.algorithm.parameter.name);
-    EXPECT_EQUAL(padded.component.size, sizeof older);
-    EXPECT_TEXT(padded.component.summary, "");
-}
-
-TEST(descriptors, what_a_newer_one_adds_is_ignored)
-{
-    tutti_algorithm_t newer[8] = {sound};
-    descriptor_t padded;
-
-    newer->component.size = sizeof newer;
-    EXPECT_TEXT(problem_of(newer, &padded), "none");
-    EXPECT_EQUAL(padded.algorithm.parameter.maximum, 8);
-    EXPECT_EQUAL(padded.component.size, sizeof sound);
+    EXPECT_TEXT(problem_of(&sound), "none");
+    EXPECT_PROBLEM(component.abi_version--, "; rebuild it");
+    EXPECT_PROBLEM(component.size -= 8, "; rebuild it");
+    EXPECT_PROBLEM(component.size += 8, "; rebuild it");
 }
 
 TEST(descriptors, a_faulty_one_is_refused_with_the_reason)
 {
-    EXPECT_PROBLEM(component.abi_version = 0, "ABI version 0");
-    EXPECT_PROBLEM(component.size = 8, "size as 8");
-    EXPECT_PROBLEM(component.size = sizeof(tutti_component_t), "lacks the operation build");
+    EXPECT_PROBLEM(build = NULL, "lacks the operation build");
     EXPECT_PROBLEM(component.kind = (tutti_kind_t)99, "unknown kind 99");
     EXPECT_PROBLEM(component.name = NULL, "name");
     EXPECT_PROBLEM(component.name = "My ring", "name");

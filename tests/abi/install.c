@@ -14,7 +14,7 @@ TEST(install, holds_no_path_to_where_it_was)
     EXPECT_TEXT(shell("readelf -d \"$bin/tutti\" \"$lib\"/*.so \"$lib\"/tutti/*.so >dynamic\n"
                       "sed -n '/PATH.*[:[]\\//p' dynamic"),
                 "");
-    EXPECT_CONTAINS(shell("cat dynamic"), "soname: [libtutti.so.0]");
+    EXPECT_CONTAINS(shell("cat dynamic"), "soname: [libtutti.so.1]");
     EXPECT_CONTAINS(shell("ldd \"$lib/libnccl-net-tutti.so\" | grep libtutti"), "/moved/");
     EXPECT_CONTAINS(shell("LD_DEBUG=files \"$bin/tutti\" bench barrier 2>&1 | grep 'calling init'"),
                     "/tutti/algorithms.so");

@@ -77,8 +77,8 @@ TEST(loader, modules_are_found_beside_a_moved_library_through_a_relative_symlink
 {
     static const char script[] =
         "cd \"$1\" && mkdir -p moved/tutti links && mv mock.so moved/tutti &&"
-        "cp \"$2\"/.libs/libtutti.so.0 moved &&"
-        "ln -s ../moved/libtutti.so.0 links &&"
+        "cp \"$2\"/.libs/libtutti.so.1 moved &&"
+        "ln -s ../moved/libtutti.so.1 links &&"
         "LD_LIBRARY_PATH=links \"$2\"/tutti info";
 
     install("good", "mock.so");
@@ -92,7 +92,7 @@ TEST(loader, modules_are_found_beside_a_moved_library_through_a_relative_symlink
 TEST(loader, another_abi_version_is_skipped)
 {
     install("future", "mc_mock.so");
-    expect_skipped("ABI version 2");
+    expect_skipped(scratch_text("ABI version %d", TUTTI_ABI_VERSION + 1));
 }
 
 TEST(loader, a_library_without_the_symbol_is_skipped)
@@ -260,25 +260,33 @@ static void create_and_release(int times)
     }
 }
 
+/* glibc counts the freed blocks in its cache as used, and reads its tunables only at exec. Under a
+ * sanitizer, that finds the leaks. */
 TEST(loader, many_setups_leave_memory_and_descriptors_flat)
 {
+    static const char no_cache[] = "glibc.malloc.tcache_count=0";
+
+    if (strcmp(getenv("GLIBC_TUNABLES") ?: "", no_cache) != 0) {
+        outcome_t again =
+            run_command(STRINGS(BUILD_DIR "/tests/abi/loader", "loader.many_setups_*"),
+                        STRINGS(scratch_text("GLIBC_TUNABLES=%s", no_cache)));
+
+        EXPECT_EXIT(again, 0);
+        EXPECT_CONTAINS(again.out, "1 passed");
+        return;
+    }
     install("good", "lazy_mc_mock.so");
     install("future", "future.so");
     install("unresolved", "unresolved.so");
     setenv("TUTTI_CONFIG_FILE", scratch_file("a.cfg", "mc.mock.label = \"x\";"), 1);
-    create_and_release(100);
+    create_and_release(10);
+
     int descriptors = count_descriptors(), mappings = count_mappings(scratch_directory());
-    bool flat = false;
+    size_t used = mallinfo2().uordblks;
 
-    /* A leak takes the smallest block in each round, for ever. glibc's cache of freed blocks counts
-     * as used too, but stops growing below 256 KiB. Under a sanitizer, that finds the leaks. */
-    for (int tries = 0; !flat && tries < 10; tries++) {
-        size_t used = mallinfo2().uordblks;
-
-        create_and_release(1000);
-        flat = SANITIZED || mallinfo2().uordblks < used + 1000 * 32;
-    }
-    EXPECT(flat);
+    /* A block that is kept may be handed out up to 16 bytes longer; a leak takes 32 each time. */
+    create_and_release(200);
+    assert_in_range(mallinfo2().uordblks, 0, used + 256);
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings(scratch_directory()), mappings);
 }

@@ -92,9 +92,9 @@ TEST(info, says_that_a_driver_is_absent)
 /* Modules are found beside the library, and this copy of it has none. */
 TEST(info, says_that_a_device_module_was_not_built)
 {
-    const char *copy = scratch_text("%s/libtutti.so.0", scratch_directory());
+    const char *copy = scratch_text("%s/libtutti.so.1", scratch_directory());
 
-    EXPECT_EXIT(run_command(STRINGS("cp", BUILD_DIR "/.libs/libtutti.so.0", copy)), 0);
+    EXPECT_EXIT(run_command(STRINGS("cp", BUILD_DIR "/.libs/libtutti.so.1", copy)), 0);
 
     const char *json =
         info("--json", STRINGS(scratch_text("LD_LIBRARY_PATH=%s", scratch_directory()))).out;

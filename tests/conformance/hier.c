@@ -31,10 +31,11 @@ static void run_candidates(int rank, int size, void *argument)
     (void)rank, (void)size, (void)argument;
     EXPECT_OK(selection_price(team_of(team)->selection, ~0U));
     for (size_t c = 0; c < COUNT_OF(served); c++) {
-        offer_t *offers = team_of(team)->selection->offers.of[served[c]].items;
+        offer_t *offers = selection_offers(team_of(team)->selection)->of[served[c]].items;
         int tried = 0;
 
-        for (size_t i = 0; i < team_of(team)->selection->offers.of[served[c]].count; i++) {
+        for (size_t i = 0; i < selection_offers(team_of(team)->selection)->of[served[c]].count;
+             i++) {
             double weight = offers[i].weight;
             const choice_t *choice;
 

@@ -86,10 +86,6 @@ static void bad_arrays(tutti_team_t *team)
 
 static void bad_descriptors(tutti_team_t *team)
 {
-    struct {
-        tutti_call_t call;
-        long future;
-    } longer = {{.size = sizeof longer}, 1};
     tutti_call_t call = {.size = sizeof call};
     tutti_request_t *request;
 
@@ -100,7 +96,9 @@ static void bad_descriptors(tutti_team_t *team)
     REFUSED(tutti_call(team, &(tutti_call_t){sizeof call, .timeout = -1}), "timeout");
     REFUSED(tutti_post(team, &(tutti_call_t){sizeof call, .timeout = NAN}, &request), "timeout");
     REFUSED(tutti_post(team, &call, NULL), "NULL");
-    EXPECT_ERROR(tutti_call(team, &longer.call), TUTTI_ERR_UNSUPPORTED, "lacks");
+    REFUSED(tutti_call(team, &(tutti_call_t){.size = sizeof call + 8}), "rebuild");
+    REFUSED(tutti_post(team, &(tutti_call_t){.size = sizeof call - 8}, &request), "rebuild");
+    REFUSED(tutti_team_ipc_statistics(team, &(tutti_ipc_statistics_t){.size = 8}), "rebuild");
 }
 
 static void err_on_one_rank(int rank, int size, void *argument)

@@ -77,8 +77,9 @@ TEST(plans, stay_short_and_within_the_outline_in_a_large_team)
                             &selection));
         EXPECT_OK(selection_price(selection, ~0U));
         for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
-            for (size_t i = 0; i < selection->offers.of[collective].count; i++) {
-                const choice_t *choice = &selection->offers.of[collective].items[i].choice;
+            for (size_t i = 0; i < selection_offers(selection)->of[collective].count; i++) {
+                const choice_t *choice =
+                    &selection_offers(selection)->of[collective].items[i].choice;
                 plan_outline_t all = choice->outline;
 
                 for (int rank = 0; rank < ranks && !choice->candidate.refusal; rank += 3) {

@@ -1,6 +1,6 @@
 /* No plan from outside the tree runs unproved, by whichever way it comes to be chosen. */
 #include "harness/harness.h"
-#include "select/scores.h"
+#include "select/offers.h"
 
 #define DRAFTS_DIR BUILD_DIR "/tests/plans/drafts/.libs"
 #define DRAFTS ("TUTTI_COMPONENT_PATH=" DRAFTS_DIR)
@@ -133,7 +133,7 @@ TEST(proofs, a_stock_name_in_the_stock_folder_is_proved_too)
 
     EXPECT_EXIT(
         run_command(STRINGS("sh", "-ec",
-                            "cd \"$0\"; mkdir tutti; cp -L \"$1/.libs/libtutti.so.0\" .\n"
+                            "cd \"$0\"; mkdir tutti; cp -L \"$1/.libs/libtutti.so.1\" .\n"
                             "cp \"$2\"/cl_basic.so tutti; cp \"$3/drafts.so\" tutti/algorithms.so",
                             folder, BUILD_DIR, MODULE_DIR, DRAFTS_DIR)),
         0);

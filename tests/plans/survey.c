@@ -35,9 +35,10 @@ static void expect_all_covered(int ranks)
     EXPECT_OK(select_in(&scenario, &selection));
     EXPECT_OK(selection_price(selection, ~0U));
     for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
-        for (size_t i = 0; i < selection->offers.of[collective].count; i++)
-            if (!selection->offers.of[collective].items[i].choice.candidate.refusal)
-                expect_covered(&selection->offers.of[collective].items[i].choice, ranks, &plan);
+        for (size_t i = 0; i < selection_offers(selection)->of[collective].count; i++)
+            if (!selection_offers(selection)->of[collective].items[i].choice.candidate.refusal)
+                expect_covered(&selection_offers(selection)->of[collective].items[i].choice, ranks,
+                               &plan);
     plan_free(&plan);
     selection_destroy(selection);
 }
@@ -56,9 +57,9 @@ TEST(survey, is_made_only_for_the_collectives_that_are_called)
     const choice_t *choice;
 
     EXPECT_OK(select_in(&(scenario_t){.ranks = 1024, .speak = true}, &selection));
-    EXPECT_EQUAL(selection->priced, 0);
+    EXPECT_EQUAL(selection_offers(selection)->priced, 0);
     EXPECT_OK(selection_choose(selection, TUTTI_BCAST, 1, TUTTI_INT8, TUTTI_MEMORY_AUTO, &choice));
-    EXPECT_EQUAL(selection->priced, 1U << TUTTI_BCAST);
+    EXPECT_EQUAL(selection_offers(selection)->priced, 1U << TUTTI_BCAST);
     selection_destroy(selection);
 }
 

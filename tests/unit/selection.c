@@ -127,8 +127,8 @@ static const char *radices_offered(const scenario_t *scenario)
     const char *radices = "";
 
     EXPECT_OK(select_in(scenario, &selection));
-    for (size_t i = 0; i < selection->offers.of[TUTTI_ALLGATHERV].count; i++) {
-        const offer_t *offer = &selection->offers.of[TUTTI_ALLGATHERV].items[i];
+    for (size_t i = 0; i < selection_offers(selection)->of[TUTTI_ALLGATHERV].count; i++) {
+        const offer_t *offer = &selection_offers(selection)->of[TUTTI_ALLGATHERV].items[i];
 
         if (strcmp(offer->choice.candidate.name, "knomial") == 0)
             radices = scratch_text("%s/%d", radices, offer->choice.candidate.parameter);

@@ -72,24 +72,14 @@ TEST(settings, a_bad_value_names_the_key_the_value_the_place_and_what_is_allowed
     EXPECT(!setup);
 }
 
-TEST(settings, a_config_is_read_as_far_as_its_size)
+TEST(settings, a_config_of_another_size_or_with_unknown_constraints_is_refused)
 {
-    struct {
-        tutti_config_t config;
-        long later_field;
-    } newer = {{.size = sizeof newer, .settings = STRINGS("timeout=2")}, 0};
-    static const size_t nonsense[] = {0, 1, sizeof(tutti_config_t) - 1, SIZE_MAX - 7};
+    static const size_t sizes[] = {0, sizeof(tutti_config_t) - 8, sizeof(tutti_config_t) + 8};
     setup_t *setup;
 
-    expect_timeout(&newer.config, 2, "tutti_config_t");
-    newer.later_field = 1;
-    EXPECT_STATUS(setup_create(&newer.config, &setup), TUTTI_ERR_INVALID);
-    newer.config.size = offsetof(tutti_config_t, settings);
-    expect_timeout(&newer.config, 1800, "the default");
-    for (size_t i = 0; i < sizeof nonsense / sizeof *nonsense; i++) {
-        newer.config.size = nonsense[i];
-        EXPECT_ERROR(setup_create(&newer.config, &setup), TUTTI_ERR_INVALID, "TUTTI_CONFIG_INIT");
-    }
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        EXPECT_ERROR(setup_create(&(tutti_config_t){.size = sizes[i]}, &setup), TUTTI_ERR_INVALID,
+                     "rebuild");
     EXPECT_ERROR(setup_create(CONFIG(.constraints = 0x80), &setup), TUTTI_ERR_INVALID, "0x80");
 }
 

@@ -20,7 +20,7 @@ def prefix() -> Path:
 
 def shared_object() -> Path:
     """The library to load. lib/libtutti.so serves the linker alone."""
-    return prefix() / "lib/libtutti.so.0"
+    return prefix() / "lib/libtutti.so.1"
 
 
 def run_command() -> NoReturn:

@@ -20,7 +20,7 @@ typedef struct tutti_region tutti_region_t;
 
 /* ---- A network is one transport and its devices ---- */
 
-/* It may grow at its end, and lives as long as the network. */
+/* It lives as long as the network. */
 typedef struct {
     size_t size;
     const char *transport; /* "ofi" */

@@ -15,7 +15,6 @@ typedef struct {
     int score;
     int parameter; /* 0 where the user has left it open, or there is none */
     bool stock;    /* it is one of this Tutti's own */
-    const void *reserved[1];
 } tutti_cl_algorithm_t;
 
 /* It outlives the CL's context. */

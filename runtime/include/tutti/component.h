@@ -11,9 +11,9 @@
 extern "C" {
 #endif
 
-/* Changes only when old modules cannot work. Structs grow at their end instead: each carries its
- * size, and the loader reads what an older module lacks as zero. */
-#define TUTTI_ABI_VERSION 1
+/* It rises, as the soname does, in each release that changes a public struct. The loader takes only
+ * modules of its own version, whose descriptors have its own sizes. */
+#define TUTTI_ABI_VERSION 2
 
 /* ---- Settings ---- */
 
@@ -41,7 +41,6 @@ typedef struct {
     int64_t minimum, maximum;   /* for INT, SIZE and DURATION */
     const char *const *choices; /* for CHOICE, ending with NULL */
     const char *help;
-    const void *reserved[2]; /* zero */
 } tutti_setting_t;
 
 /* Whether a FILTER's value lets `name` pass, in any letter case. NULL lets everything pass. */
@@ -67,7 +66,6 @@ typedef struct {
     const char *summary;
     const tutti_setting_t *settings; /* may be NULL */
     size_t settings_size;            /* of the struct that they fill */
-    const void *reserved[4];         /* zero */
 } tutti_component_t;
 
 #define TUTTI_COMPONENT(type, kind_, name_, score_, summary_)                                      \

@@ -1,5 +1,5 @@
 /* Lists the components and settings that a team made now would have, as `tutti info` shows them,
- * and lends an MC to a tool. */
+ * and opens an MC for a tool. */
 #ifndef TUTTI_INSPECT_H
 #define TUTTI_INSPECT_H
 
@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* Both structs may grow at their end. They and their strings are valid during the callback. */
+/* Both structs and their strings are valid during the callback. */
 
 typedef struct {
     size_t size;

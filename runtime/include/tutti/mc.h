@@ -36,7 +36,6 @@ typedef struct {
     size_t bytes;
     uint64_t id; /* no other allocation of this component has had it in this process */
     bool exportable;
-    void *reserved[2];
 } tutti_allocation_t;
 
 /* What another process of the host needs to map an allocation. */
@@ -50,7 +49,6 @@ typedef struct {
     int ordinal;
     void *context, *device;
     void *queue; /* its work runs in order, and waits for no other queue */
-    void *reserved[2];
 } tutti_device_t;
 
 /* What an MC of device memory adds. A driver's failure carries the driver's own name for it. These,
@@ -74,7 +72,6 @@ typedef struct {
     tutti_status_t (*passed)(void *context, void *mark);
     /* Keeps it for a later `mark`, whether or not it has passed. */
     void (*unmark)(void *context, void *mark);
-    void (*reserved[4])(void); /* zero */
 } tutti_mc_device_t;
 
 /* What an MC of host memory adds to serve tutti_mem_alloc. It classifies and exports these

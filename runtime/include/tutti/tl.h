@@ -94,7 +94,6 @@ typedef struct {
      * far as `place`, which grows alike on all ends and may wrap. Returns whether to yield the
      * core: `peer` needs it, or an end that has not come as far. */
     bool (*gives_way)(void *context, int peer, uint64_t place);
-    void (*reserved[3])(void); /* zero */
 } tutti_tl_lending_t;
 
 typedef struct {

@@ -1,6 +1,8 @@
 /* The table of the runtime's own settings. After a change, run `make settings-doc`. */
+#include "settings/core_settings.h"
+
 #include "base/clock.h"
-#include "loader/setup_state.h"
+#include "settings/value.h"
 
 #define SETTING(field, type_)                                                                      \
     .name = #field, .type = TUTTI_SETTING_##type_, .offset = offsetof(core_settings_t, field)
@@ -17,13 +19,13 @@ const tutti_setting_t core_table[] = {
     {SETTING(ecs, FILTER), .preset = "all", .help = "The executors to use."},
     {SETTING(cls, FILTER), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "all",
      .help = "The collective layers to use."},
-    {SETTING(tune, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+    {SETTING(tune, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE | SETTING_LOOSE,
      .help = "Rules that force or score algorithms, like allgather:0-4k:@bruck#allreduce:@ring."},
     {SETTING(tune_v_forms, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
      .help = "Apply TUTTI_TUNE's rules for allgather and reduce_scatter to their v forms too."},
-    {SETTING(tuned_layout, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+    {SETTING(tuned_layout, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE | SETTING_LOOSE,
      .help = "The teams that take the tuned choices, like 8 ranks on 2 hosts. Unset: all."},
-    {SETTING(tuned_choices, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE,
+    {SETTING(tuned_choices, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE | SETTING_LOOSE,
      .help = "The algorithms that `tutti tune` found faster. TUTTI_TUNE comes before them."},
     {SETTING(proof_limit, INT), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "8000000",
      .maximum = 1000000000,
