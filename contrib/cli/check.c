@@ -1,9 +1,9 @@
 /* `tutti check`: runs the checker, and prints a line for each algorithm. */
-#include <getopt.h>
 #include <stdio.h>
 #include <tutti/check.h>
 
 #include "commands.h"
+#include "flags.h"
 
 static const char usage[] =
     "usage: tutti check [MODULE...]\n\n"
@@ -34,19 +34,16 @@ static int check(const char *path)
 {
     if (tutti_check(path, print_verdict, NULL) == TUTTI_OK)
         return 0;
-    fprintf(stderr, "tutti check: %s\n", tutti_last_error());
+    say_problem("%s", tutti_last_error());
     return 1;
 }
 
 static int check_main(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-    int option = getopt_long(argc, argv, "h", options, NULL), status = 0;
+    int status = 0;
 
-    if (option != -1) {
-        fputs(usage, option == 'h' ? stdout : stderr);
-        return option == 'h' ? 0 : EXIT_USAGE;
-    }
+    if (!flags_parse(argc, argv, &(syntax_t){.usage = usage}, NULL))
+        return EXIT_USAGE;
     if (optind == argc)
         return check(NULL);
     for (int i = optind; i < argc; i++)

@@ -2,20 +2,20 @@
 #include "flags.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
-#include <limits.h>
+#include <math.h>
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <tutti/spelling.h>
-#include <unistd.h>
 
-static const char *command = "";
+static char command[32]; /* "tutti run" */
 
 void name_command(const char *name)
 {
-    command = name;
+    snprintf(command, sizeof command, "tutti %s", name);
 }
 
 void say_problem(const char *format, ...)
@@ -26,38 +26,69 @@ void say_problem(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(problem, sizeof problem, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "tutti %s: %s\n", command, problem);
+    fprintf(stderr, "%s: %s\n", command, problem);
 }
 
-bool flags_parse(int argc, char **argv, const flag_t *flags, flag_fn take, void *context)
+bool flush_output(void)
 {
-    struct option long_flags[FLAGS_MAX + 1] = {0};
-    char short_flags[2 * FLAGS_MAX + 1] = "", *end = short_flags;
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           complain("cannot write the output: %s", strerror(errno));
+}
 
-    for (int i = 0; i < FLAGS_MAX && flags[i].name; i++) {
+static void print_help(const syntax_t *syntax, const flag_t *flags)
+{
+    int width = 0;
+
+    for (const flag_t *flag = flags; flag->name; flag++)
+        if (flag->help)
+            width = MAX(width, (int)(strlen(flag->name) + strlen(flag->value ?: "")));
+    printf("%s\n", syntax->usage);
+    for (const flag_t *flag = flags; flag->name; flag++) {
+        if (!flag->help)
+            continue;
+        if (flag->letter < LONG_FLAG)
+            printf("  -%c,", flag->letter);
+        else
+            fputs("     ", stdout);
+        printf(" --%s %-*s  %s\n", flag->name, width - (int)strlen(flag->name), flag->value ?: "",
+               flag->help);
+    }
+    if (syntax->print_more)
+        syntax->print_more();
+}
+
+bool flags_parse(int argc, char **argv, const syntax_t *syntax, void *options)
+{
+    flag_t flags[FLAGS_MAX + 2] = {0}, *flag = flags;
+    struct option long_flags[FLAGS_MAX + 2] = {0};
+    char short_flags[2 * FLAGS_MAX + 3], *end = stpcpy(short_flags, syntax->flags_lead ? "+" : "");
+
+    for (int i = 0; syntax->flags && i < FLAGS_MAX && syntax->flags[i].name; i++)
+        *flag++ = syntax->flags[i];
+    *flag = (flag_t){'h', "help", NULL, "print this"};
+    for (int i = 0; flags[i].name; i++) {
         long_flags[i] = (struct option){flags[i].name, !!flags[i].value, NULL, flags[i].letter};
         if (flags[i].letter < LONG_FLAG)
             end += sprintf(end, "%c%s", flags[i].letter, flags[i].value ? ":" : "");
     }
-    for (int letter; (letter = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
-        if (letter == '?')
-            return complain("`tutti %s --help` lists the options", command);
-        if (!take(letter, optarg, context))
-            return false;
-    }
-    return true;
-}
+    argv[0] = command; /* for getopt's messages */
+    for (;;) {
+        int index = -1, letter = (syntax->one_dash ? getopt_long_only : getopt_long)(
+                            argc, argv, short_flags, long_flags, &index);
+        argument_t argument = {letter, {'-', (char)letter}, optarg};
 
-void flags_print(const flag_t *flags)
-{
-    for (; flags->name; flags++) {
-        if (!flags->help)
-            continue;
-        if (flags->letter < LONG_FLAG)
-            printf("  -%c,", flags->letter);
-        else
-            fputs("     ", stdout);
-        printf(" --%-12s %-4s  %s\n", flags->name, flags->value ?: "", flags->help);
+        if (letter == -1)
+            return true;
+        if (letter == '?')
+            return complain("`%s --help` lists the options", command);
+        if (letter == 'h') {
+            print_help(syntax, flags);
+            exit(EXIT_SUCCESS);
+        }
+        if (index >= 0)
+            snprintf(argument.name, sizeof argument.name, "--%s", flags[index].name);
+        if (!syntax->take(&argument, options))
+            return false;
     }
 }
 
@@ -102,7 +133,7 @@ bool parse_name(const char *what, name_fn name, const char *text, int *index)
     for (*index = 0; name(*index); ++*index)
         if (tutti_name_matches(text, strlen(text), name(*index)))
             return true;
-    fprintf(stderr, "tutti %s: there is no %s \"%s\"; choose from: ", command, what, text);
+    fprintf(stderr, "%s: there is no %s \"%s\"; choose from: ", command, what, text);
     list_names(stderr, name);
     return false;
 }
@@ -113,45 +144,47 @@ bool parse_path(const char *text, char path[PATH_MAX])
            complain("%s", tutti_last_error());
 }
 
-bool parse_number(int letter, const char *text, int least, int *value)
-{
-    return parse_range(letter, text, least, INT_MAX, value);
-}
-
-bool parse_range(int letter, const char *text, int least, int most, int *value)
+bool parse_number(const argument_t *argument, int least, int most, int *value)
 {
     char *end;
-    long long number = strtoll(text, &end, 10);
+    long long number = strtoll(argument->text, &end, 10);
 
-    if (end == text || end[strspn(end, " \t\r")] || number < least || number > most)
-        return complain("-%c takes a whole number from %d to %d, not \"%s\"", letter, least, most,
-                        text);
+    if (end == argument->text || end[strspn(end, " \t\r\n")] || number < least || number > most)
+        return complain("%s takes a whole number from %d to %d, not \"%s\"", argument->name, least,
+                        most, argument->text);
     *value = (int)number;
     return true;
 }
 
-bool parse_size(int letter, const char *text, size_t least, size_t *bytes)
+bool parse_size(const argument_t *argument, size_t least, size_t *bytes)
 {
-    static const char *const units[][3] = {{"", "B", "bytes"},
-                                           {"K", "KB", "KiB"},
-                                           {"M", "MB", "MiB"},
-                                           {"G", "GB", "GiB"},
-                                           {"T", "TB", "TiB"}};
+    return (tutti_size_parse(argument->text, strlen(argument->text), bytes) && *bytes >= least) ||
+           complain("%s takes a size such as 8, 64K or 1.5MiB, not \"%s\"", argument->name,
+                    argument->text);
+}
+
+bool parse_buffer_size(const argument_t *argument, size_t least, size_t *bytes)
+{
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    char *unit;
-    double number = strtod(text, &unit);
 
-    for (size_t i = 0; unit != text && i < sizeof units / sizeof **units; i++) {
-        double size = number * (double)(UINT64_C(1) << 10 * (i / 3));
+    return parse_size(argument, least, bytes) &&
+           (*bytes <= memory / 2 ||
+            complain("%s %s is too large: a rank needs two such buffers, and this host has %zu MiB",
+                     argument->name, argument->text, memory >> 20));
+}
 
-        if (!same_word(unit, units[i / 3][i % 3]) || !(size >= (double)least))
-            continue;
-        if (2 * size > (double)memory)
-            return complain("-%c %s is too large: a rank needs two such buffers, and this host has "
-                            "%zu MiB",
-                            letter, text, memory >> 20);
-        *bytes = (size_t)size;
+bool parse_seconds(const argument_t *argument, double least, double most, double *seconds)
+{
+    int64_t nanoseconds = 0;
+    bool valid = tutti_duration_parse(argument->text, strlen(argument->text), &nanoseconds);
+    char range[64] = "";
+
+    *seconds = (double)nanoseconds / 1e9;
+    if (valid && *seconds >= least && *seconds <= most)
         return true;
-    }
-    return complain("-%c takes a size such as 8, 64K or 1MiB, not \"%s\"", letter, text);
+    if (isfinite(most))
+        snprintf(range, sizeof range, ", of %gms or more and at most %gh", least * 1e3,
+                 most / 3600);
+    return complain("%s takes a time such as 20s or 5m%s, not \"%s\"", argument->name, range,
+                    argument->text);
 }

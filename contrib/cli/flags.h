@@ -4,7 +4,9 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <unistd.h>
 
 typedef struct {
     int letter;                      /* from LONG_FLAG up, the flag has only its name */
@@ -13,17 +15,34 @@ typedef struct {
 
 enum { LONG_FLAG = 256, FLAGS_MAX = 48 };
 
-typedef bool (*flag_fn)(int letter, const char *text, void *context);
-typedef const char *(*name_fn)(int index); /* NULL past the last */
+/* A flag on a command line. */
+typedef struct {
+    int letter;
+    char name[32];    /* "-n" or "--ranks", as it was given */
+    const char *text; /* its value, or NULL */
+} argument_t;
 
-/* `flags` ends with a NULL name. The other arguments are left from argv[optind] on. */
-bool flags_parse(int argc, char **argv, const flag_t *flags, flag_fn take, void *context);
-void flags_print(const flag_t *flags);
+typedef struct {
+    const char *usage;        /* the help above the flags */
+    void (*print_more)(void); /* and below them, or NULL */
+    const flag_t *flags;      /* ends with a NULL name; NULL if there are none */
+    bool (*take)(const argument_t *argument, void *options);
+    bool one_dash;   /* a name may have a single dash, as mpirun's -np has */
+    bool flags_lead; /* the first other argument ends the flags */
+} syntax_t;
+
+/* Leaves the other arguments from argv[optind] on. On -h or --help it prints the help and exits. */
+bool flags_parse(int argc, char **argv, const syntax_t *syntax, void *options);
+
+typedef const char *(*name_fn)(int index); /* NULL past the last */
 
 /* Prints a line on standard error, after the command's name. */
 void name_command(const char *name);
 void say_problem(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define complain(...) (say_problem(__VA_ARGS__), false)
+
+/* Whether all that was printed has been written. */
+bool flush_output(void);
 
 /* Ignores case, blanks, dashes and underscores, so "All_Reduce" is "allreduce". */
 bool same_word(const char *a, const char *b);
@@ -36,9 +55,9 @@ const char *any_memory_name(int index); /* with auto */
 
 /* Takes other libraries' names too, as tutti_name_matches does. */
 bool parse_name(const char *what, name_fn name, const char *text, int *index);
-bool parse_number(int letter, const char *text, int least, int *value);
-bool parse_range(int letter, const char *text, int least, int most, int *value);
 bool parse_path(const char *text, char path[PATH_MAX]); /* expands ~ */
 
-/* Of a buffer, of which the host's memory must hold two. */
-bool parse_size(int letter, const char *text, size_t least, size_t *bytes);
+bool parse_number(const argument_t *argument, int least, int most, int *value);
+bool parse_size(const argument_t *argument, size_t least, size_t *bytes);
+bool parse_buffer_size(const argument_t *argument, size_t least, size_t *bytes); /* two must fit */
+bool parse_seconds(const argument_t *argument, double least, double most, double *seconds);

@@ -1,6 +1,4 @@
 /* `tutti info`: the components, why any is unavailable, and each setting's value and origin. */
-#include <errno.h>
-#include <getopt.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,12 +7,7 @@
 #include <tutti/inspect.h>
 
 #include "commands.h"
-
-static const char usage[] =
-    "usage: tutti info [--json | --markdown]\n\n"
-    "Lists the components, why any is unavailable, and each setting with its value and origin.\n\n"
-    "  --json      as one JSON object\n"
-    "  --markdown  only the settings, as the reference table of the manual\n";
+#include "flags.h"
 
 static const char *either(const char *text, const char *otherwise)
 {
@@ -198,34 +191,40 @@ static tutti_status_t show_markdown(void)
     return tutti_inspect(NULL, NULL, print_row, &begun);
 }
 
+/* ---- The command line ---- */
+
+enum { JSON_FLAG = LONG_FLAG, MARKDOWN_FLAG };
+
+typedef tutti_status_t (*show_fn)(void);
+
+static bool take_flag(const argument_t *argument, void *show)
+{
+    *(show_fn *)show = argument->letter == JSON_FLAG ? show_json : show_markdown;
+    return true;
+}
+
+static const syntax_t syntax = {
+    .usage = "usage: tutti info [--json | --markdown]\n\n"
+             "Lists the components, why any is unavailable, and each setting with its value and "
+             "origin.\n",
+    .flags = (const flag_t[]){{JSON_FLAG, "json", NULL, "as one JSON object"},
+                              {MARKDOWN_FLAG, "markdown", NULL,
+                               "only the settings, as the reference table of the manual"},
+                              {0}},
+    .take = take_flag};
+
 static int info(int argc, char **argv)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
-                                            {"markdown", no_argument, NULL, 'm'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    tutti_status_t (*show)(void) = show_text;
+    show_fn show = show_text;
 
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option != 'j' && option != 'm') {
-            fputs(usage, option == 'h' ? stdout : stderr);
-            return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
-        }
-        show = option == 'j' ? show_json : show_markdown;
-    }
-    if (optind < argc) {
-        fprintf(stderr, "tutti info: unexpected argument \"%s\"\n%s", argv[optind], usage);
+    if (!flags_parse(argc, argv, &syntax, (void *)&show) ||
+        !(optind == argc || complain("unexpected argument \"%s\"", argv[optind])))
         return EXIT_USAGE;
-    }
     if (show() != TUTTI_OK) {
-        fprintf(stderr, "tutti info: %s\n", tutti_last_error());
+        say_problem("%s", tutti_last_error());
         return EXIT_FAILURE;
     }
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        fprintf(stderr, "tutti info: cannot write the output: %s\n", strerror(errno));
-        return EXIT_FAILURE;
-    }
-    return EXIT_SUCCESS;
+    return flush_output() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 COMMAND("info", "list the components and the settings", info);

@@ -8,6 +8,7 @@ tests_cli_counting_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
 EXTRA_tests_cli_counting_tutti_DEPENDENCIES = tutti
 SUITES += tests/cli/explain
 SUITES += tests/cli/info
+SUITES += tests/cli/quantities
 SUITES += tests/cli/run
 tests_cli_run_SOURCES = tests/cli/run.c contrib/cli/run/cores.c
 SUITES += tests/cli/trace tests/cli/trace_live

@@ -151,9 +151,7 @@ static bool report(const bench_t *bench)
                                     .bus_bandwidth = bench->bus_bandwidth / bench->measurements});
     else if (bench->wrong)
         say_problem("%" PRIu64 " elements were wrong", bench->wrong);
-    return records_write(bench->records, &bench->options) &&
-           ((fflush(stdout) == 0 && !ferror(stdout)) ||
-            complain("the results could not be written"));
+    return records_write(bench->records, &bench->options) && flush_output();
 }
 
 static int run(bench_t *bench)
@@ -194,13 +192,9 @@ static int prepare_and_run(bench_t *bench)
 }
 
 /* In the environment, since no other layer beats what that has already. No thread runs yet. */
-static bool set_timeout(int seconds)
+static bool set_timeout(const char *text)
 {
-    char text[16];
-
-    snprintf(text, sizeof text, "%d", seconds);
-    return seconds == 0 || setenv("TUTTI_TIMEOUT", text, 1) == 0 ||
-           complain("there is no memory for -T");
+    return !text || setenv("TUTTI_TIMEOUT", text, 1) == 0 || complain("there is no memory for -T");
 }
 
 static int bench_main(int argc, char **argv)
@@ -210,10 +204,6 @@ static int bench_main(int argc, char **argv)
 
     if (!options_parse(argc, argv, &bench.options))
         return EXIT_USAGE;
-    if (bench.options.help) {
-        options_print_help();
-        return EXIT_SUCCESS;
-    }
     if (!set_timeout(bench.options.timeout))
         return EXIT_FAILURE;
     if (tutti_init(NULL) != TUTTI_OK)

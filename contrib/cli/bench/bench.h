@@ -118,18 +118,17 @@ typedef struct {
     size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
     int factor, iterations, warmups, checks;
     int aggregated, blocking, average;
-    int cycles, timeout; /* 0: without end, and as the settings say */
+    int cycles;          /* 0: without end */
+    const char *timeout; /* as it was typed; NULL: as the settings say */
     int dtype, op, root;
     tutti_memory_t memory;
     bool shared;
     bench_format_t format, file_format; /* of standard output, and of the file */
     char file[PATH_MAX];                /* empty if there is none */
-    bool help;
 } bench_options_t;
 
 /* False after it has said what is wrong. */
 bool options_parse(int argc, char **argv, bench_options_t *options);
-void options_print_help(void);
 
 /* ---- timing.c ---- */
 

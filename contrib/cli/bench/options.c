@@ -1,10 +1,10 @@
 /* The command line of `tutti bench`, which takes the flags and names of nccl-tests. */
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "../flags.h"
 #include "bench.h"
@@ -35,12 +35,12 @@ static const flag_t flags[] = {
     {'a', "average", "0-3",
      "the time of 0: rank 0; 1: the mean; 2: the fastest; 3: the slowest (3)"},
     {'N', "run_cycles", "N", "go through the sizes N times; 0: without end (1)"},
-    {'T', "timeout", "N", "seconds that a call may wait; 0 leaves TUTTI_TIMEOUT (0)"},
+    {'T', "timeout", "TIME",
+     "how long a call may wait, such as 30 or 2m; 0 leaves TUTTI_TIMEOUT (0)"},
     {'p', "parallel_init", "0|1", NULL}, /* of a process's threads, of which there is one */
     {CSV_FLAG, "csv", NULL, "print CSV in place of the table"},
     {JSON_FLAG, "json", NULL, "print JSON in place of the table"},
     {'J', "output_file", "FILE", "also write the results to FILE, a .csv or a .json"},
-    {'h', "help", NULL, "print this"},
     {0},
 };
 
@@ -78,11 +78,11 @@ static const char *collective_name(int index)
     return bench_collectives[index].name;
 }
 
-void options_print_help(void)
+static const char usage[] = "usage: tutti run -n RANKS tutti bench COLLECTIVE [OPTION...]\n\n"
+                            "Measures latency and bandwidth by size, and checks the results.\n";
+
+static void print_choices(void)
 {
-    puts("usage: tutti run -n RANKS tutti bench COLLECTIVE [OPTION...]\n\n"
-         "Measures latency and bandwidth by size, and checks the results.\n");
-    flags_print(flags);
     fputs("\nFrom nccl-tests, with these values only:", stdout);
     for (int i = 0; i < FIXED_FLAGS; i++)
         printf(" -%c %s", fixed_flags[i].flag.letter, fixed_flags[i].flag.value);
@@ -119,77 +119,87 @@ static bool choose_format(bench_format_t format, bench_options_t *options)
     return true;
 }
 
+static bool parse_timeout(const argument_t *argument, bench_options_t *options)
+{
+    double seconds;
+
+    if (!parse_seconds(argument, 0, INFINITY, &seconds))
+        return false;
+    options->timeout = seconds > 0 ? argument->text : NULL;
+    return true;
+}
+
 /* nccl-tests' -m and --memory take numbers, so a name after either is a type of memory. */
 static bool is_number(const char *text)
 {
     return isdigit((unsigned char)text[strspn(text, " \t+-")]);
 }
 
-static bool parse_fixed(int letter, const char *text)
+static bool parse_fixed(int letter, const argument_t *argument)
 {
     int i = 0, value;
 
     while (i < FIXED_FLAGS - 1 && fixed_flags[i].flag.letter != letter)
         i++;
-    return parse_number(letter, text, 0, &value) &&
+    return parse_number(argument, 0, INT_MAX, &value) &&
            (value == strtol(fixed_flags[i].flag.value, NULL, 10) ||
             complain("-%c (--%s) can only be %s: %s", letter, fixed_flags[i].flag.name,
                      fixed_flags[i].flag.value, fixed_flags[i].reason));
 }
 
-static bool parse_flag(int flag, const char *text, void *context)
+static bool take_flag(const argument_t *argument, void *context)
 {
     bench_options_t *options = context;
+    const char *text = argument->text;
 
-    switch (flag) {
+    switch (argument->letter) {
     case 'b':
-        return parse_size(flag, text, 0, &options->minimum);
+        return parse_buffer_size(argument, 0, &options->minimum);
     case 'e':
-        return parse_size(flag, text, 0, &options->maximum);
+        return parse_buffer_size(argument, 0, &options->maximum);
     case 'i':
-        return parse_size(flag, text, 1, &options->step);
+        return parse_buffer_size(argument, 1, &options->step);
     case 'f':
-        return parse_number(flag, text, 1, &options->factor);
+        return parse_number(argument, 1, INT_MAX, &options->factor);
     case 'n':
-        return parse_number(flag, text, 1, &options->iterations);
+        return parse_number(argument, 1, INT_MAX, &options->iterations);
     case 'w':
-        return parse_number(flag, text, 0, &options->warmups);
+        return parse_number(argument, 0, INT_MAX, &options->warmups);
     case 'c':
-        return parse_number(flag, text, 0, &options->checks);
+        return parse_number(argument, 0, INT_MAX, &options->checks);
     case 'd':
         return parse_all(text, &options->dtype) ||
                parse_name("datatype", dtype_name, text, &options->dtype);
     case 'o':
         return parse_all(text, &options->op) || parse_name("op", op_name, text, &options->op);
     case 'r':
-        return parse_all(text, &options->root) || parse_number(flag, text, 0, &options->root);
+        return parse_all(text, &options->root) ||
+               parse_number(argument, 0, INT_MAX, &options->root);
     case 'm':
     case MEMORY_FLAG:
         if (!is_number(text))
             return parse_memory_or_shared(text, &options->memory, &options->shared);
-        return flag == 'm' ? parse_range(flag, text, 1, AGGREGATED_MAX, &options->aggregated)
-                           : parse_fixed('M', text);
+        return argument->letter == 'm'
+                   ? parse_number(argument, 1, AGGREGATED_MAX, &options->aggregated)
+                   : parse_fixed('M', argument);
     case 'z':
-        return parse_range(flag, text, 0, BLOCKING_UNTIMED_BARRIER, &options->blocking);
+        return parse_number(argument, 0, BLOCKING_UNTIMED_BARRIER, &options->blocking);
     case 'a':
-        return parse_range(flag, text, 0, AVERAGE_MAX, &options->average);
+        return parse_number(argument, 0, AVERAGE_MAX, &options->average);
     case 'N':
-        return parse_number(flag, text, 0, &options->cycles);
+        return parse_number(argument, 0, INT_MAX, &options->cycles);
     case 'T':
-        return parse_number(flag, text, 0, &options->timeout);
+        return parse_timeout(argument, options);
     case 'p':
-        return parse_range(flag, text, 0, 1, &(int){0});
+        return parse_number(argument, 0, 1, &(int){0});
     case 'J':
         return parse_file(text, options);
     case CSV_FLAG:
         return choose_format(FORMAT_CSV, options);
     case JSON_FLAG:
         return choose_format(FORMAT_JSON, options);
-    case 'h':
-        options->help = true;
-        return true;
     default:
-        return parse_fixed(flag, text);
+        return parse_fixed(argument->letter, argument);
     }
 }
 
@@ -222,7 +232,7 @@ static bool settle(bench_options_t *options)
         options->op = TUTTI_SUM;
     if (options->op != EVERY && options->dtype != EVERY &&
         !tutti_op_fits(options->op, options->dtype))
-        return complain("%s has no op %s; `-o all` runs those that it has\n",
+        return complain("%s has no op %s; `-o all` runs those that it has",
                         dtype_name(options->dtype), op_name(options->op));
     return true;
 }
@@ -246,10 +256,9 @@ bool options_parse(int argc, char **argv, bench_options_t *options)
                                  .dtype = TUTTI_FLOAT32,
                                  .op = TUTTI_SUM,
                                  .memory = TUTTI_MEMORY_HOST};
-    if (!flags_parse(argc, argv, all, parse_flag, options))
+    if (!flags_parse(argc, argv, &(syntax_t){usage, print_choices, all, .take = take_flag},
+                     options))
         return false;
-    if (options->help)
-        return true;
     if (optind != argc - 1) {
         fputs("tutti bench: name one collective: ", stderr);
         list_names(stderr, collective_name);

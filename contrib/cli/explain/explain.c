@@ -1,11 +1,8 @@
 /* `tutti explain`: which algorithm a call would take, and why, without running it. */
 #include "explain.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <getopt.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "../commands.h"
@@ -14,96 +11,70 @@
 typedef struct {
     tutti_question_t question;
     int rank, root;
-    bool has_bytes, draw, help;
+    bool has_bytes, draw;
     char svg[PATH_MAX]; /* empty if there is none */
-} options_t;
+} explain_options_t;
+
+/* ---- Arguments ---- */
 
 static const char usage[] =
     "usage: tutti explain COLLECTIVE --ranks N --bytes B [OPTION...]\n\n"
     "Prints the algorithm that the call would take under the present settings, then every\n"
-    "candidate, then the plan. Nothing runs, and all times are modelled.\n\n"
-    "  -n, --ranks N  the team's size\n"
-    "  -b, --bytes B  the message size as TUTTI_TUNE counts it (4096, 64k, 1m): the result's for\n"
-    "                 allgather, gather and reduce_scatter, the source's for scatter\n"
-    "  --hosts H      spread the ranks over H hosts, in blocks (default 1)\n"
-    "  --crowded      the ranks outnumber the cores\n"
-    "  --dtype TYPE   default float32\n"
-    "  --memory TYPE  what the call declares: auto (default), host, cuda or ze\n"
-    "  --root R       default 0\n"
-    "  --rank R       whose plan to list (default 0)\n"
-    "  --draw         draw the whole team's plan as text, for up to 16 ranks\n"
-    "  --svg FILE     draw it as a picture\n";
+    "candidate, then the plan. Nothing runs, and all times are modelled. B is as TUTTI_TUNE "
+    "counts\n"
+    "it: the result's size for allgather, gather and reduce_scatter, the source's for scatter.\n";
 
-/* ---- Arguments ---- */
+enum { HOSTS = LONG_FLAG, CROWDED, DTYPE, MEMORY, ROOT, RANK, DRAW, SVG };
 
-static bool parse_option(const char *option, const char *text, int lowest, int highest, int *value)
+static const flag_t flags[] = {
+    {'n', "ranks", "N", "the team's size"},
+    {'n', "np", "N", NULL},
+    {'b', "bytes", "B", "the message size, such as 4096, 64k or 1.5m"},
+    {HOSTS, "hosts", "H", "spread the ranks over H hosts, in blocks (1)"},
+    {CROWDED, "crowded", NULL, "the ranks outnumber the cores"},
+    {DTYPE, "dtype", "TYPE", "the datatype (float32)"},
+    {DTYPE, "datatype", "TYPE", NULL},
+    {MEMORY, "memory", "TYPE", "what the call declares: auto, host, cuda or ze (auto)"},
+    {ROOT, "root", "R", "the root (0)"},
+    {RANK, "rank", "R", "whose plan to list (0)"},
+    {DRAW, "draw", NULL, "draw the whole team's plan as text, for up to 16 ranks"},
+    {SVG, "svg", "FILE", "draw it as a picture"},
+    {0},
+};
+
+static bool take_flag(const argument_t *argument, void *context)
 {
-    char *end;
-    long number = strtol(text, &end, 10);
-
-    if (end == text || end[strspn(end, " \t\r")] || number < lowest || number > highest)
-        return complain("%s takes a number from %d to %d, not \"%s\"", option, lowest, highest,
-                        text);
-    *value = (int)number;
-    return true;
-}
-
-static bool parse_bytes(const char *text, size_t *bytes)
-{
-    static const char prefixes[] = "kmgt";
-    const char *digits = text + strspn(text, " \t");
-    char *end, unit[5] = "", extra;
-
-    errno = 0;
-    unsigned long long number = strtoull(digits, &end, 10);
-    bool valid =
-        isdigit((unsigned char)*digits) && errno == 0 && sscanf(end, "%4s %c", unit, &extra) < 2;
-    const char *prefix = unit[0] ? strchr(prefixes, tolower((unsigned char)unit[0])) : NULL;
-    const char *rest = prefix ? unit + 1 : unit;
-    int shift = prefix ? 10 * (int)(prefix - prefixes + 1) : 0;
-
-    valid &= !*rest || strcasecmp(rest, "b") == 0 || (prefix && strcasecmp(rest, "ib") == 0);
-    if (!valid || number > SIZE_MAX >> shift)
-        return complain("--bytes takes a size such as 4096, 64k or 1m, not \"%s\"", text);
-    *bytes = (size_t)number << shift;
-    return true;
-}
-
-static bool take_option(options_t *options, int code)
-{
+    explain_options_t *options = context;
     tutti_question_t *question = &options->question;
+    const char *text = argument->text;
 
-    switch (code) {
+    switch (argument->letter) {
     case 'n':
-        return parse_option("--ranks", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->ranks);
-    case 'H':
-        return parse_option("--hosts", optarg, 1, TUTTI_MAX_TEAM_SIZE, &question->hosts);
-    case 'r':
-        return parse_option("--rank", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->rank);
-    case 'R':
-        return parse_option("--root", optarg, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->root);
+        return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->ranks);
+    case HOSTS:
+        return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->hosts);
+    case RANK:
+        return parse_number(argument, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->rank);
+    case ROOT:
+        return parse_number(argument, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->root);
     case 'b':
         options->has_bytes = true;
-        return parse_bytes(optarg, &question->bytes);
-    case 'd':
-        return parse_name("datatype", dtype_name, optarg, (int *)&question->dtype);
-    case 'm':
-        return parse_name("memory type", any_memory_name, optarg, (int *)&question->memory);
-    case 'c':
+        return parse_size(argument, 0, &question->bytes);
+    case DTYPE:
+        return parse_name("datatype", dtype_name, text, (int *)&question->dtype);
+    case MEMORY:
+        return parse_name("memory type", any_memory_name, text, (int *)&question->memory);
+    case CROWDED:
         return question->crowded = true;
-    case 'D':
+    case DRAW:
         return options->draw = true;
-    case 's':
-        return (*optarg || complain("--svg takes the name of a file")) &&
-               parse_path(optarg, options->svg);
-    case 'h':
-        return options->help = true;
     default:
-        return complain("`tutti explain --help` lists the options");
+        return (*text || complain("--svg takes the name of a file")) &&
+               parse_path(text, options->svg);
     }
 }
 
-static bool options_agree(const options_t *options)
+static bool options_agree(const explain_options_t *options)
 {
     const tutti_question_t *question = &options->question;
 
@@ -122,22 +93,12 @@ static bool options_agree(const options_t *options)
     return true;
 }
 
-static bool parse_options(int argc, char **argv, options_t *options)
+static bool parse_options(int argc, char **argv, explain_options_t *options)
 {
-    static const struct option table[] = {
-        {"ranks", required_argument, NULL, 'n'},    {"bytes", required_argument, NULL, 'b'},
-        {"hosts", required_argument, NULL, 'H'},    {"crowded", no_argument, NULL, 'c'},
-        {"dtype", required_argument, NULL, 'd'},    {"memory", required_argument, NULL, 'm'},
-        {"root", required_argument, NULL, 'R'},     {"rank", required_argument, NULL, 'r'},
-        {"draw", no_argument, NULL, 'D'},           {"svg", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},           {"np", required_argument, NULL, 'n'},
-        {"datatype", required_argument, NULL, 'd'}, {0}};
+    const syntax_t syntax = {.usage = usage, .flags = flags, .take = take_flag, .one_dash = true};
 
-    for (int code; (code = getopt_long_only(argc, argv, "n:b:h", table, NULL)) != -1;)
-        if (!take_option(options, code))
-            return false;
-    if (options->help)
-        return true;
+    if (!flags_parse(argc, argv, &syntax, options))
+        return false;
     if (optind != argc - 1)
         return complain(
             "name one collective, as in `tutti explain allreduce --ranks 8 --bytes 1m`");
@@ -202,7 +163,8 @@ static tutti_status_t write_svg(const subject_t *subject, const char *path)
     return status;
 }
 
-static tutti_status_t answer(const tutti_explanation_t *explanation, const options_t *options)
+static tutti_status_t answer(const tutti_explanation_t *explanation,
+                             const explain_options_t *options)
 {
     subject_t subject = {explanation, tutti_explanation_verdict(explanation, 0),
                          options->question.collective, options->question.ranks, options->root};
@@ -211,24 +173,17 @@ static tutti_status_t answer(const tutti_explanation_t *explanation, const optio
     if (status != TUTTI_OK)
         return status;
     print_ranking(explanation, &options->question);
-    status = options->draw ? draw_text(&subject) : print_plan(&subject, options->rank);
-    if (status == TUTTI_OK && fflush(stdout) != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot write the output: %s", strerror(errno));
-    return status;
+    return options->draw ? draw_text(&subject) : print_plan(&subject, options->rank);
 }
 
 static int explain_main(int argc, char **argv)
 {
-    options_t options = {
+    explain_options_t options = {
         .question = {.size = sizeof(tutti_question_t), .dtype = TUTTI_FLOAT32, .hosts = 1}};
     tutti_explanation_t *explanation = NULL;
 
     if (!parse_options(argc, argv, &options))
         return EXIT_USAGE;
-    if (options.help) {
-        fputs(usage, stdout);
-        return 0;
-    }
 
     tutti_status_t status = tutti_explain(NULL, &options.question, &explanation);
     if (status == TUTTI_OK)
@@ -236,7 +191,7 @@ static int explain_main(int argc, char **argv)
     tutti_explanation_free(explanation);
     if (status != TUTTI_OK)
         say_problem("%s: %s", tutti_status_name(status), tutti_last_error());
-    return status == TUTTI_OK ? 0 : 1;
+    return status == TUTTI_OK && flush_output() ? 0 : 1;
 }
 
 COMMAND("explain", "show which algorithm a call would take, and its plan", explain_main);

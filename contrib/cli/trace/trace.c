@@ -1,13 +1,10 @@
 /* `tutti trace`: its options, and the frame of its report on a folder. */
 #include "trace.h"
 
-#include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 #include <time.h>
 
@@ -16,15 +13,10 @@
 
 static const char usage[] =
     "usage: tutti trace [--timeline FILE] [--torch FOLDER] DIR\n"
-    "       tutti trace --pid PID [--json] [--timeout SECONDS]\n\n"
+    "       tutti trace --pid PID [--json] [--timeout TIME]\n\n"
     "Reads the flight recorders in DIR, a job's TUTTI_TRACE_DIR. It names the first call on which\n"
     "ranks disagree, who kept whom waiting, and who is habitually late. Exits with 0 if all\n"
-    "matched, 1 for a finding, and 2 for input that it cannot use.\n\n"
-    "  --timeline FILE    also write the calls as a timeline that Perfetto opens\n"
-    "  --torch FOLDER     also write the newest job's collectives for PyTorch's torchfrtrace\n"
-    "  --pid PID          ask a running job, through one of its processes, who waits for whom\n"
-    "  --json             print that answer as JSON\n"
-    "  --timeout SECONDS  how long to wait for it (10)\n";
+    "matched, 1 for a finding, and 2 for input that it cannot use.\n";
 
 /* ---- The words of a report ---- */
 
@@ -139,7 +131,8 @@ static int judge_folder(const char *path, const char *timeline, const char *torc
             printf("\nIn \"%s\" and its like: ", job->teams[0]->dumps->file);
         found |= judge_job(job);
     }
-    if ((timeline && !timeline_write(&folder, timeline)) || (torch && !torch_write(&folder, torch)))
+    if ((*timeline && !timeline_write(&folder, timeline)) ||
+        (*torch && !torch_write(&folder, torch)))
         return EXIT_UNUSABLE;
     if (folder.unknown)
         return EXIT_UNUSABLE;
@@ -149,82 +142,66 @@ static int judge_folder(const char *path, const char *timeline, const char *torc
 /* ---- Options ---- */
 
 typedef struct {
-    const char *pid, *timeout, *timeline, *torch;
+    int pid;        /* 0 if there is none */
+    double timeout; /* likewise */
     bool json;
-} options_t;
-
-static int misuse(const char *problem)
-{
-    fprintf(stderr, "tutti trace: %s\n%s", problem, usage);
-    return EXIT_USAGE;
-}
-
-static bool is_spent(const char *text, const char *end)
-{
-    return end != text && end[strspn(end, " \t\r\n")] == '\0';
-}
-
-static int report_process(const options_t *options)
-{
-    const char *seconds = options->timeout ?: "10";
-    char *end;
-    long pid = strtol(options->pid, &end, 10);
-
-    if (!is_spent(options->pid, end) || pid < 1 || pid > INT_MAX)
-        return misuse(phrase("--pid takes the number of a process, not \"%s\"", options->pid));
-
-    double timeout = strtod(seconds, &end);
-    if (!is_spent(seconds, end) || !(timeout >= 0.001 && timeout <= 86400))
-        return misuse(phrase("--timeout takes from 0.001 to 86400 seconds, not \"%s\"", seconds));
-    return live_report((int)pid, timeout, options->json);
-}
-
-static int run(const options_t *options, int count, char **folders)
-{
-    if (options->pid && (count > 0 || options->timeline || options->torch))
-        return misuse("--pid takes no folder, and writes no file");
-    if (options->pid)
-        return report_process(options);
-    if (options->json || options->timeout)
-        return misuse("--json and --timeout go with --pid");
-    if (count != 1)
-        return misuse("name one folder, or a process with --pid");
-
     char folder[PATH_MAX], timeline[PATH_MAX], torch[PATH_MAX];
-    if (!parse_path(folders[0], folder) || !parse_path(options->timeline ?: "", timeline) ||
-        !parse_path(options->torch ?: "", torch))
-        return EXIT_USAGE;
-    return judge_folder(folder, options->timeline ? timeline : NULL, options->torch ? torch : NULL);
+} trace_options_t;
+
+enum { TIMELINE_FLAG = LONG_FLAG, TORCH_FLAG, PID_FLAG, JSON_FLAG, TIMEOUT_FLAG };
+
+static const flag_t flags[] = {
+    {TIMELINE_FLAG, "timeline", "FILE", "also write the calls as a timeline that Perfetto opens"},
+    {TORCH_FLAG, "torch", "FOLDER",
+     "also write the newest job's collectives for PyTorch's torchfrtrace"},
+    {PID_FLAG, "pid", "PID", "ask a running job, through one of its processes, who waits for whom"},
+    {JSON_FLAG, "json", NULL, "print that answer as JSON"},
+    {TIMEOUT_FLAG, "timeout", "TIME", "how long to wait for it (10s)"},
+    {0},
+};
+
+static bool take_flag(const argument_t *argument, void *context)
+{
+    trace_options_t *options = context;
+
+    switch (argument->letter) {
+    case PID_FLAG:
+        return parse_number(argument, 1, INT_MAX, &options->pid);
+    case TIMEOUT_FLAG:
+        return parse_seconds(argument, 0.001, 24 * 3600, &options->timeout);
+    case JSON_FLAG:
+        return options->json = true;
+    default:
+        return (*argument->text || complain("%s takes a path", argument->name)) &&
+               parse_path(argument->text,
+                          argument->letter == TORCH_FLAG ? options->torch : options->timeline);
+    }
+}
+
+static bool parse_options(int argc, char **argv, trace_options_t *options)
+{
+    if (!flags_parse(argc, argv, &(syntax_t){usage, .flags = flags, .take = take_flag}, options))
+        return false;
+    if (options->pid)
+        return (optind == argc && !*options->timeline && !*options->torch) ||
+               complain("--pid takes no folder, and writes no file");
+    if (options->json || options->timeout > 0)
+        return complain("--json and --timeout go with --pid");
+    if (optind != argc - 1)
+        return complain("name one folder, or a process with --pid");
+    return parse_path(argv[optind], options->folder);
 }
 
 static int trace_main(int argc, char **argv)
 {
-    static const struct option known[] = {{"pid", required_argument, NULL, 'p'},
-                                          {"timeout", required_argument, NULL, 't'},
-                                          {"timeline", required_argument, NULL, 'l'},
-                                          {"json", no_argument, NULL, 'j'},
-                                          {"torch", required_argument, NULL, 'o'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    options_t options = {0};
+    trace_options_t options = {0};
 
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        if (option == 'h' || option == '?') {
-            fputs(usage, option == 'h' ? stdout : stderr);
-            return option == 'h' ? EXIT_SUCCESS : EXIT_USAGE;
-        }
-        options.json |= option == 'j';
-        options.pid = option == 'p' ? optarg : options.pid;
-        options.timeout = option == 't' ? optarg : options.timeout;
-        options.timeline = option == 'l' ? optarg : options.timeline;
-        options.torch = option == 'o' ? optarg : options.torch;
-    }
+    if (!parse_options(argc, argv, &options))
+        return EXIT_USAGE;
 
-    int status = run(&options, argc - optind, argv + optind);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    fprintf(stderr, "tutti trace: cannot write the output: %s\n", strerror(errno));
-    return EXIT_UNUSABLE;
+    int status = options.pid ? live_report(options.pid, options.timeout ?: 10, options.json)
+                             : judge_folder(options.folder, options.timeline, options.torch);
+    return flush_output() ? status : EXIT_UNUSABLE;
 }
 
 COMMAND("trace", "find out why a job failed or hangs", trace_main);

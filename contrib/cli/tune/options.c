@@ -1,8 +1,6 @@
 /* The command line of `tutti tune`. */
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "../flags.h"
 #include "tune.h"
@@ -19,58 +17,37 @@ static const flag_t flags[] = {
     {'b', "minbytes", "SIZE", "the smallest buffer, such as 8, 64K or 1MiB (4)"},
     {'e', "maxbytes", "SIZE", "the largest buffer (16M)"},
     {'m', "memory", "TYPE", "where the buffers are: host, cuda or ze (host)"},
-    {'h', "help", NULL, "print this"},
     {0},
 };
 
-void tune_options_print_help(void)
+static const char usage[] =
+    "usage: tutti run -n RANKS tutti tune [COLLECTIVE...] [OPTION...]\n\n"
+    "Measures each collective's algorithms on this team, and writes those that beat the\n"
+    "default in two runs to a file for TUTTI_CONFIG_FILE.\n";
+
+static void print_collectives(void)
 {
-    puts("usage: tutti run -n RANKS tutti tune [COLLECTIVE...] [OPTION...]\n\n"
-         "Measures each collective's algorithms on this team, and writes those that beat the\n"
-         "default in two runs to a file for TUTTI_CONFIG_FILE.\n");
-    flags_print(flags);
     fputs("\nCollectives (all, unless some are named): ", stdout);
     list_names(stdout, planned_name);
 }
 
-static bool parse_time(const char *text, double *seconds)
-{
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"sec", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
-    char *unit;
-    double number = strtod(text, &unit);
-
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        *seconds = number * units[i].seconds;
-        if (same_word(unit, units[i].name) && *seconds > 0 && *seconds <= LONGEST_SECONDS)
-            return true;
-    }
-    return complain("-t takes a time such as 20s or 5m, of at most 24h, not \"%s\"", text);
-}
-
-static bool parse_flag(int flag, const char *text, void *context)
+static bool take_flag(const argument_t *argument, void *context)
 {
     tune_options_t *options = context;
 
-    switch (flag) {
+    switch (argument->letter) {
     case 'o':
-        return parse_path(text, options->file);
+        return parse_path(argument->text, options->file);
     case OVERWRITE_FLAG:
-        options->overwrite = true;
-        return true;
+        return options->overwrite = true;
     case 't':
-        return parse_time(text, &options->seconds);
+        return parse_seconds(argument, 0.001, LONGEST_SECONDS, &options->seconds);
     case 'b':
-        return parse_size(flag, text, 0, &options->minimum);
+        return parse_buffer_size(argument, 0, &options->minimum);
     case 'e':
-        return parse_size(flag, text, 0, &options->maximum);
-    case 'm':
-        return parse_memory(text, &options->memory);
+        return parse_buffer_size(argument, 0, &options->maximum);
     default:
-        options->help = true;
-        return true;
+        return parse_memory(argument->text, &options->memory);
     }
 }
 
@@ -96,7 +73,8 @@ bool tune_options_parse(int argc, char **argv, tune_options_t *options)
                                 .memory = TUTTI_MEMORY_HOST,
                                 .seconds = 60,
                                 .file = "tutti-tuned.cfg"};
-    if (!flags_parse(argc, argv, flags, parse_flag, options))
+    if (!flags_parse(argc, argv, &(syntax_t){usage, print_collectives, flags, .take = take_flag},
+                     options))
         return false;
     for (int i = optind; i < argc; i++)
         if (!parse_collectives(argv[i], &options->collectives))

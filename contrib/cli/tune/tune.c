@@ -210,10 +210,6 @@ static int tune_main(int argc, char **argv)
 
     if (!tune_options_parse(argc, argv, &tuner.options))
         return EXIT_USAGE;
-    if (tuner.options.help) {
-        tune_options_print_help();
-        return EXIT_SUCCESS;
-    }
     if (!succeeded(tutti_init(NULL)))
         return EXIT_FAILURE;
     tuner.rank = tutti_team_rank(tutti_world());

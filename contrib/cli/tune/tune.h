@@ -16,12 +16,11 @@ typedef struct {
     tutti_memory_t memory;
     double seconds;
     char file[PATH_MAX];
-    bool overwrite, help;
+    bool overwrite;
 } tune_options_t;
 
 /* False after it has said what is wrong. */
 bool tune_options_parse(int argc, char **argv, tune_options_t *options);
-void tune_options_print_help(void);
 
 /* ---- decision.c: from times to choices ---- */
 
