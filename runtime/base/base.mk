@@ -8,6 +8,8 @@ libruntime_la_SOURCES += \
 	runtime/base/guard.c \
 	runtime/base/guard.h \
 	runtime/base/hash.h \
+	runtime/base/host.c \
+	runtime/base/host.h \
 	runtime/base/limits.c \
 	runtime/base/limits.h \
 	runtime/base/linkage.c \

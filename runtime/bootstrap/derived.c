@@ -12,10 +12,10 @@
 enum { FIRST_PORT = 20000, PORT_COUNT = 7000, PORTS_TRIED = 4 };
 
 static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int reserved_port,
-                                   meeting_t *meeting)
+                                   rendezvous_t *rendezvous)
 {
-    address_list_t found, *list = &meeting->addresses;
-    tutti_status_t status = address_resolve(host, 0, &found, &meeting->anywhere);
+    address_list_t found, *list = &rendezvous->addresses;
+    tutti_status_t status = address_resolve(host, 0, &found, &rendezvous->anywhere);
 
     for (uint64_t attempt = 0; status == TUTTI_OK && attempt < PORTS_TRIED; attempt++) {
         int port = FIRST_PORT + (int)(hash_mix(job_hash, attempt) % PORT_COUNT);
@@ -28,36 +28,36 @@ static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int rese
     return status;
 }
 
-static tutti_status_t meet(const member_t *member, const char *host, const char *job,
-                           const char *token, int reserved_port, exchange_t **exchange)
+static tutti_status_t join_at(const member_t *member, const char *host, const char *job,
+                              const char *token, int reserved_port, exchange_t **exchange)
 {
-    meeting_t meeting = {.options = member->options,
-                         .rank = member->rank,
-                         .size = member->size,
-                         .kind = ROOT_DERIVED,
-                         .secret = secret_from_text(token, job),
-                         .guessable = !token,
-                         .failure = member->failure};
+    rendezvous_t rendezvous = {.options = member->options,
+                               .rank = member->rank,
+                               .size = member->size,
+                               .kind = ROOT_DERIVED,
+                               .secret = secret_from_text(token, job),
+                               .guessable = !token,
+                               .failure = member->failure};
     uint64_t job_hash = hash_bytes(0, job, strlen(job));
     tutti_status_t status = TUTTI_OK;
 
     if (host) {
-        status = derive_ports(host, job_hash, reserved_port, &meeting);
+        status = derive_ports(host, job_hash, reserved_port, &rendezvous);
     } else {
         char name[ADDRESS_NAME_MAX];
 
         snprintf(name, sizeof name, "tutti-%016" PRIx64, job_hash);
-        meeting.kind = ROOT_NAMED;
-        meeting.addresses = (address_list_t){{address_unix(name)}, 1};
+        rendezvous.kind = ROOT_NAMED;
+        rendezvous.addresses = (address_list_t){{address_unix(name)}, 1};
     }
-    return status == TUTTI_OK ? meeting_attend(&meeting, exchange) : status;
+    return status == TUTTI_OK ? rendezvous_run(&rendezvous, exchange) : status;
 }
 
 tutti_status_t join_derived(const member_t *member, const char *host, const char *job,
                             int reserved_port, exchange_t **exchange)
 {
-    return meet(member, member->one_host ? NULL : host, job, member->options->token, reserved_port,
-                exchange);
+    return join_at(member, member->one_host ? NULL : host, job, member->options->token,
+                   reserved_port, exchange);
 }
 
 /* "TOKEN,JOB,ADDRESS:1", or "TOKEN,JOB,-" on one host. A user who names an interface or a host id
@@ -85,14 +85,14 @@ static tutti_status_t write_ticket(const member_t *member, char *ticket)
 }
 
 /* In a ticket's place: "STATUS,TEXT", with tildes for what a store may not hold. */
-static void write_excuse(tutti_status_t status, char *ticket)
+static void write_failure(tutti_status_t status, char *ticket)
 {
     snprintf(ticket, STORE_TEXT_MAX, "%d,%s", status, tutti_last_error());
     for (char *at = ticket; (at = strpbrk(at, " =;\n"));)
         *at = '~';
 }
 
-static tutti_status_t read_excuse(char *ticket)
+static tutti_status_t read_failure(char *ticket)
 {
     char *text;
     long status = strtol(ticket, &text, 10);
@@ -113,7 +113,7 @@ tutti_status_t join_by_store(const member_t *member, store_share_fn share, excha
         tutti_status_t own = member->rank == 0 ? write_ticket(member, ticket) : TUTTI_OK;
 
         if (own != TUTTI_OK)
-            write_excuse(own, ticket);
+            write_failure(own, ticket);
         tutti_status_t status = share(member->rank, ticket, member->options->deadline);
 
         if (status != TUTTI_OK)
@@ -121,14 +121,14 @@ tutti_status_t join_by_store(const member_t *member, store_share_fn share, excha
         if (own != TUTTI_OK)
             return blame_self(0, own);
         if (ticket[0] == '-')
-            return read_excuse(ticket);
+            return read_failure(ticket);
         memcpy(kept, ticket, sizeof kept);
     }
     if (sscanf(kept, "%32[^,],%16[^,],%79s", token, job, root) != 3)
         return tutti_fail(TUTTI_ERR_SYSTEM, "the launcher gave rank %d a damaged address of rank 0",
                           member->rank);
-    return meet(member, address_split(root, host, sizeof host, &port) ? host : NULL, job, token, 0,
-                exchange);
+    return join_at(member, address_split(root, host, sizeof host, &port) ? host : NULL, job, token,
+                   0, exchange);
 }
 
 bool first_of_hostlist(const char *list, char *host, size_t host_bytes)

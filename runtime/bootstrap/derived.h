@@ -1,7 +1,7 @@
-/* Meetings for launchers that name no root: its address is derived from what all ranks know. */
+/* Rendezvous for launchers that name no root: its address is derived from what all ranks know. */
 #pragma once
 
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 #include "bootstrap/store.h"
 
 /* A rank of a launcher's job. */
@@ -9,7 +9,7 @@ typedef struct {
     const join_options_t *options;
     int rank, size;
     bool one_host;
-    tutti_status_t failure; /* as in meeting_t */
+    tutti_status_t failure; /* as in rendezvous_t */
 } member_t;
 
 /* `job` tells this job from the others on rank 0's `host`. `reserved_port` is never bound. */

@@ -4,6 +4,8 @@
 
 #include <tutti/component.h>
 
+#include "base/host.h"
+
 typedef struct exchange exchange_t;
 
 struct exchange {
@@ -43,8 +45,8 @@ tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t 
 
 /* For a rank whose settings could not be read, so that it takes them from the environment: it tells
  * the others of a local failure. Both return `status`. */
-tutti_status_t exchange_decline_launcher(tutti_status_t status);
-tutti_status_t exchange_decline_id(tutti_status_t status, const tutti_id_t *id, int rank, int size);
+tutti_status_t exchange_abort_launcher(tutti_status_t status);
+tutti_status_t exchange_abort_id(tutti_status_t status, const tutti_id_t *id, int rank, int size);
 
 /* An exchange that needs no allocation, and so cannot fail to start. */
 typedef struct {
@@ -55,9 +57,3 @@ typedef struct {
 
 callback_exchange_t exchange_on_callback(tutti_allgather_fn allgather, void *context, int rank,
                                          int size);
-
-/* Equal for processes under one running kernel. */
-uint64_t machine_key(void);
-/* Equal for processes that also share a network namespace and a TUTTI_HOST_ID, which may be NULL.
- */
-uint64_t host_key(const char *host_id);

@@ -8,7 +8,7 @@
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 
 enum { ID_VERSION = 1, LOCAL_NAME_BYTES = 16 };
 
@@ -167,26 +167,27 @@ tutti_status_t exchange_create_id(const join_options_t *options, tutti_id_t *id)
     return TUTTI_OK;
 }
 
-static tutti_status_t host_id(const meeting_t *meeting, exchange_t **exchange)
+static tutti_status_t host_id(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
     open_id_t opened;
 
-    if (!claim(&meeting->secret, &opened))
+    if (!claim(&rendezvous->secret, &opened))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank 0 cannot use this id: it has already served a team, or another "
                           "process made it; rank 0, or a parent that then forks it, must call "
                           "tutti_id_create once for each team");
-    if (meeting->failure == TUTTI_OK)
-        return meeting_host(meeting, opened.listeners, DOOR_LISTENERS, exchange);
-    tutti_status_t status = blame_self(0, meeting->failure);
+    if (rendezvous->failure == TUTTI_OK)
+        return rendezvous_run_root(rendezvous, opened.listeners, DOOR_LISTENERS, exchange);
+    tutti_status_t status = blame_self(0, rendezvous->failure);
 
-    meeting_tell_latecomers(meeting, opened.listeners, DOOR_LISTENERS, meeting->size - 1, status);
+    rendezvous_reject_late_ranks(rendezvous, opened.listeners, DOOR_LISTENERS, rendezvous->size - 1,
+                                 status);
     socket_stop_all(opened.listeners, DOOR_LISTENERS);
     return status;
 }
 
-static tutti_status_t attend(const join_options_t *options, const tutti_id_t *id, int rank,
-                             int size, tutti_status_t failure, exchange_t **exchange)
+static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, int rank, int size,
+                           tutti_status_t failure, exchange_t **exchange)
 {
     tutti_status_t status = check_membership(TUTTI_ERR_INVALID, "the rank", rank, "the size", size);
     id_fields_t fields;
@@ -198,37 +199,37 @@ static tutti_status_t attend(const join_options_t *options, const tutti_id_t *id
                           "rank %d was given an id that is damaged or did not come from "
                           "tutti_id_create; hand all %zu of its bytes to every rank",
                           rank, sizeof *id);
-    meeting_t meeting = {.options = options,
-                         .rank = rank,
-                         .size = size,
-                         .kind = ROOT_READY,
-                         .addresses = {{fields.address}, 1},
-                         .secret = fields.secret,
-                         .failure = failure};
+    rendezvous_t rendezvous = {.options = options,
+                               .rank = rank,
+                               .size = size,
+                               .kind = ROOT_READY,
+                               .addresses = {{fields.address}, 1},
+                               .secret = fields.secret,
+                               .failure = failure};
 
     if (rank == 0)
-        return host_id(&meeting, exchange);
+        return host_id(&rendezvous, exchange);
     if (fields.network == host_key(NULL))
-        meeting.addresses.items[0] = address_unix(fields.local_name);
+        rendezvous.addresses.items[0] = address_unix(fields.local_name);
     else if (fields.address.kind == ADDRESS_NONE)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "rank %d is on another host than rank 0, whose id serves its own host "
                           "alone; set TUTTI_IFACE on rank 0 to an interface that others can reach",
                           rank);
-    return meeting_attend(&meeting, exchange);
+    return rendezvous_run(&rendezvous, exchange);
 }
 
 tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t *id, int rank,
                                 int size, exchange_t **exchange)
 {
-    return attend(options, id, rank, size, TUTTI_OK, exchange);
+    return join(options, id, rank, size, TUTTI_OK, exchange);
 }
 
-tutti_status_t exchange_decline_id(tutti_status_t status, const tutti_id_t *id, int rank, int size)
+tutti_status_t exchange_abort_id(tutti_status_t status, const tutti_id_t *id, int rank, int size)
 {
     exchange_t *none;
 
     if (!is_local_failure(status))
         return status;
-    return attend(&(join_options_t){.deadline = TUTTI_FOREVER}, id, rank, size, status, &none);
+    return join(&(join_options_t){.deadline = TUTTI_FOREVER}, id, rank, size, status, &none);
 }

@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "base/report.h"
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 
 /* How long one of several addresses may keep a joiner from trying the next. */
 #define ATTEMPT (2 * SECOND)
 
 typedef struct {
-    const meeting_t *meeting;
+    const rendezvous_t *rendezvous;
     tree_t *tree;
     door_t *door; /* NULL in a team so small that all hang from rank 0 */
     hello_t hello;
@@ -39,32 +39,32 @@ static const char *explain(int error)
 }
 
 /* Whether a failed knock settles the matter. `error` is its errno, and `earlier` the last one's. */
-static tutti_status_t judge_knock(const meeting_t *meeting, const address_t *address, int error,
-                                  int earlier)
+static tutti_status_t judge_knock(const rendezvous_t *rendezvous, const address_t *address,
+                                  int error, int earlier)
 {
     bool foreign = error == EKEYREJECTED || error == EPROTO;
 
     if (tutti_is_shortage(error))
         return tutti_fail_errno(error, "cannot open a socket");
-    if (meeting->kind == ROOT_NAMED && foreign)
-        return tutti_fail(TUTTI_ERR_CONFIG, "rank %d cannot join the root at %s: %s", meeting->rank,
-                          address_text(address).text, explain(error));
-    if (meeting->kind != ROOT_READY || !(foreign || error == ECONNREFUSED))
+    if (rendezvous->kind == ROOT_NAMED && foreign)
+        return tutti_fail(TUTTI_ERR_CONFIG, "rank %d cannot join the root at %s: %s",
+                          rendezvous->rank, address_text(address).text, explain(error));
+    if (rendezvous->kind != ROOT_READY || !(foreign || error == ECONNREFUSED))
         return TUTTI_OK;
     if (earlier == ECONNRESET)
         return tutti_fail(TUTTI_ERR_PEER_LOST, "rank 0 died or gave up before rank %d had joined",
-                          meeting->rank);
+                          rendezvous->rank);
     return tutti_fail(TUTTI_ERR_INVALID,
                       "rank %d finds no rank 0 at %s: the id has already served a team, or the "
                       "process that made it has exited; make a new id for each team",
-                      meeting->rank, address_text(address).text);
+                      rendezvous->rank, address_text(address).text);
 }
 
-static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
+static tutti_status_t reach_root(const rendezvous_t *rendezvous, int *fd)
 {
-    const address_list_t *list = &meeting->addresses;
+    const address_list_t *list = &rendezvous->addresses;
     const address_t *telling = &list->items[0]; /* whose error says the most */
-    int64_t start = tutti_now(), deadline = meeting->options->deadline;
+    int64_t start = tutti_now(), deadline = rendezvous->options->deadline;
     int error = 0;
     bool warned = false;
 
@@ -73,11 +73,11 @@ static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
              address++) {
             int64_t limit = list->count > 1 ? deadline_after(ATTEMPT) : deadline;
 
-            *fd = door_knock(address, &meeting->secret, limit < deadline ? limit : deadline);
+            *fd = door_knock(address, &rendezvous->secret, limit < deadline ? limit : deadline);
             if (*fd >= 0)
                 return TUTTI_OK;
             int latest = errno;
-            tutti_status_t status = judge_knock(meeting, address, latest, error);
+            tutti_status_t status = judge_knock(rendezvous, address, latest, error);
 
             if (status != TUTTI_OK)
                 return status;
@@ -86,11 +86,11 @@ static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
                 telling = address;
             }
         }
-        if (meeting_ask_launcher(meeting) != TUTTI_OK)
+        if (rendezvous_ask_launcher(rendezvous) != TUTTI_OK)
             return TUTTI_ERR_PEER_LOST;
         if (!warned && tutti_now() - start >= JOIN_STALL && tutti_now() < deadline) {
             tutti_log(TUTTI_LOG_WARN, "rank %d is still trying to reach rank 0 at %s (%s)",
-                      meeting->rank, address_text(telling).text, explain(error));
+                      rendezvous->rank, address_text(telling).text, explain(error));
             warned = true;
         }
         back_off(start, deadline);
@@ -99,28 +99,28 @@ static tutti_status_t reach_root(const meeting_t *meeting, int *fd)
                       "timed out while joining: rank %d could not reach rank 0 at %s (%s); check "
                       "that rank 0 has started and that the address is its host's, or raise "
                       "TUTTI_TIMEOUT",
-                      meeting->rank, address_text(telling).text, explain(error));
+                      rendezvous->rank, address_text(telling).text, explain(error));
 }
 
 /* A rank on the root's host needs no port. Any other listens where it reached the root from. */
 static tutti_status_t open_door(joiner_t *joiner, int root_fd)
 {
     bool beside_root = socket_stays_on_host(root_fd);
-    const meeting_t *meeting = joiner->meeting;
+    const rendezvous_t *rendezvous = joiner->rendezvous;
     address_t *address = &joiner->hello.address;
     tutti_status_t status = TUTTI_OK;
 
     *address = beside_root ? address_unix("") : socket_address(root_fd);
     address->port = 0;
-    if (!beside_root && meeting->options->iface)
-        status = address_of_host(meeting->options->iface, address);
+    if (!beside_root && rendezvous->options->iface)
+        status = address_of_host(rendezvous->options->iface, address);
     if (status != TUTTI_OK)
         return status;
     int listener = socket_listen(address);
 
     if (listener < 0)
         return tutti_fail_errno(errno, "cannot listen on %s", address_text(address).text);
-    return door_open(&meeting->secret, &listener, 1, &joiner->door);
+    return door_open(&rendezvous->secret, &listener, 1, &joiner->door);
 }
 
 static void adopt(joiner_t *joiner, link_t *link, const message_t *message)
@@ -166,7 +166,7 @@ static tutti_status_t move_to_parent(joiner_t *joiner, const place_t *place)
     int fd;
 
     do
-        fd = door_knock(&place->address, &joiner->meeting->secret, tree->deadline);
+        fd = door_knock(&place->address, &joiner->rendezvous->secret, tree->deadline);
     while (fd < 0 && errno == ECONNRESET && tutti_now() < tree->deadline);
     if (fd < 0 && tutti_is_shortage(errno))
         return tutti_fail_errno(errno, "cannot open a socket");
@@ -199,7 +199,7 @@ static tutti_status_t take_place(joiner_t *joiner)
     tree_t *tree = joiner->tree;
     place_t place;
     int fd;
-    tutti_status_t status = reach_root(joiner->meeting, &fd);
+    tutti_status_t status = reach_root(joiner->rendezvous, &fd);
 
     if (status != TUTTI_OK)
         return status;
@@ -221,18 +221,18 @@ static tutti_status_t take_place(joiner_t *joiner)
     return place.depth > 1 ? move_to_parent(joiner, &place) : TUTTI_OK;
 }
 
-tutti_status_t meeting_join(const meeting_t *meeting, exchange_t **exchange)
+tutti_status_t rendezvous_join(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
-    tree_t *tree = tree_create(meeting->rank, meeting->size, meeting->options->deadline);
-    joiner_t joiner = {meeting, tree, NULL, meeting_hello(meeting)};
+    tree_t *tree = tree_create(rendezvous->rank, rendezvous->size, rendezvous->options->deadline);
+    joiner_t joiner = {rendezvous, tree, NULL, rendezvous_hello(rendezvous)};
 
     if (!tree)
-        return meeting_decline(meeting, out_of_memory());
+        return rendezvous_abort(rendezvous, out_of_memory());
     tutti_status_t status = take_place(&joiner);
 
     if (is_local_failure(status) && tree->link_count == 0) {
         tree->exchange.close(&tree->exchange);
-        return meeting_decline(meeting, status);
+        return rendezvous_abort(rendezvous, status);
     }
     if (status == TUTTI_OK)
         status = expect(&joiner, joiner.door, MESSAGE_START, NULL, 0);

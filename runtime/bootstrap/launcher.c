@@ -15,13 +15,13 @@ typedef struct {
     tutti_status_t (*join)(const member_t *member, exchange_t **exchange);
 } launcher_t;
 
-static tutti_status_t parse_root(const char *root, meeting_t *meeting)
+static tutti_status_t parse_root(const char *root, rendezvous_t *rendezvous)
 {
     char host[NI_MAXHOST];
     int port;
 
     if (root[0] == '@' && root[1] && strlen(root + 1) <= ADDRESS_NAME_MAX) {
-        meeting->addresses = (address_list_t){{address_unix(root + 1)}, 1};
+        rendezvous->addresses = (address_list_t){{address_unix(root + 1)}, 1};
         return TUTTI_OK;
     }
     if (root[0] == '@' || !address_split(root, host, sizeof host, &port))
@@ -29,7 +29,8 @@ static tutti_status_t parse_root(const char *root, meeting_t *meeting)
                           "TUTTI_ROOT is \"%.200s\", but must be host:port or [IPv6]:port with a "
                           "port from 1 to 65535, or @name with up to %d characters",
                           root, ADDRESS_NAME_MAX);
-    tutti_status_t status = address_resolve(host, port, &meeting->addresses, &meeting->anywhere);
+    tutti_status_t status =
+        address_resolve(host, port, &rendezvous->addresses, &rendezvous->anywhere);
 
     return status == TUTTI_OK ? status
                               : tutti_fail(status, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
@@ -39,13 +40,13 @@ static tutti_status_t join_by_hand(const member_t *member, exchange_t **exchange
 {
     const join_options_t *options = member->options;
     int rank = member->rank, size = member->size;
-    meeting_t meeting = {.options = options,
-                         .rank = rank,
-                         .size = size,
-                         .kind = ROOT_NAMED,
-                         .secret = secret_from_text(options->token, NULL),
-                         .guessable = !options->token,
-                         .failure = member->failure};
+    rendezvous_t rendezvous = {.options = options,
+                               .rank = rank,
+                               .size = size,
+                               .kind = ROOT_NAMED,
+                               .secret = secret_from_text(options->token, NULL),
+                               .guessable = !options->token,
+                               .failure = member->failure};
     const char *unset = rank < 0                     ? "TUTTI_RANK"
                         : size < 0                   ? "TUTTI_SIZE"
                         : !options->root && size > 1 ? "TUTTI_ROOT"
@@ -62,10 +63,10 @@ static tutti_status_t join_by_hand(const member_t *member, exchange_t **exchange
     /* `tutti run` names its socket after its root. A job with another root is not its own. */
     if (options->root && options->launcher &&
         strncmp(options->launcher, options->root, strlen(options->root)) == 0)
-        meeting.launcher = options->launcher;
+        rendezvous.launcher = options->launcher;
     if (status == TUTTI_OK && options->root)
-        status = parse_root(options->root, &meeting);
-    return status == TUTTI_OK ? meeting_attend(&meeting, exchange) : status;
+        status = parse_root(options->root, &rendezvous);
+    return status == TUTTI_OK ? rendezvous_run(&rendezvous, exchange) : status;
 }
 
 /* Copies a variable without the blanks around it; false if that leaves nothing. */
@@ -200,8 +201,8 @@ static bool on_one_host(const launcher_t *launcher)
     return read_number(launcher->host_count, &count) && count == 1;
 }
 
-static tutti_status_t attend(const join_options_t *options, tutti_status_t failure,
-                             exchange_t **exchange)
+static tutti_status_t join(const join_options_t *options, tutti_status_t failure,
+                           exchange_t **exchange)
 {
     const launcher_t *launcher = find_launcher();
     member_t member = {options, options->rank, options->size, false, failure};
@@ -228,10 +229,10 @@ static tutti_status_t attend(const join_options_t *options, tutti_status_t failu
 
 tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange)
 {
-    return attend(options, TUTTI_OK, exchange);
+    return join(options, TUTTI_OK, exchange);
 }
 
-tutti_status_t exchange_decline_launcher(tutti_status_t status)
+tutti_status_t exchange_abort_launcher(tutti_status_t status)
 {
     char root[NI_MAXHOST], token[NI_MAXHOST], iface[NI_MAXHOST], host_id[NI_MAXHOST];
     char cause[ERROR_TEXT_MAX];
@@ -249,6 +250,6 @@ tutti_status_t exchange_decline_launcher(tutti_status_t status)
     snprintf(cause, sizeof cause, "%s", tutti_last_error());
     read_number("TUTTI_RANK", &options.rank);
     read_number("TUTTI_SIZE", &options.size);
-    attend(&options, status, &none);
+    join(&options, status, &none);
     return strstr(tutti_last_error(), cause) ? status : tutti_fail(status, "%s", cause);
 }

@@ -2,7 +2,7 @@
  * its network namespace, which link by Unix sockets, and the others, which link by TCP. */
 #include "base/array.h"
 #include "base/report.h"
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 
 typedef struct {
     int arrivals;
@@ -10,7 +10,7 @@ typedef struct {
 } branch_t;
 
 typedef struct {
-    const meeting_t *meeting;
+    const rendezvous_t *rendezvous;
     tree_t *tree;
     door_t *door;
     hello_t self;
@@ -102,7 +102,7 @@ static tutti_status_t collect(root_t *root)
         } else if (status == TUTTI_OK && tree_overdue(root->tree, 0)) {
             status = blame_missing(root);
         } else if (status == TUTTI_OK && tutti_now() >= next_question) {
-            status = meeting_ask_launcher(root->meeting);
+            status = rendezvous_ask_launcher(root->rendezvous);
             next_question = deadline_after(10 * MILLISECOND);
         }
         if (status == TUTTI_OK && root->hellos < root->self.size && tutti_now() >= stall) {
@@ -114,12 +114,12 @@ static tutti_status_t collect(root_t *root)
     return status;
 }
 
-static tutti_status_t hold_meeting(root_t *root)
+static tutti_status_t run(root_t *root)
 {
-    const meeting_t *meeting = root->meeting;
+    const rendezvous_t *rendezvous = root->rendezvous;
     tree_t *tree = root->tree;
 
-    for (int rank = 1; rank < meeting->size; rank++)
+    for (int rank = 1; rank < rendezvous->size; rank++)
         root->missing[rank] = true;
     tutti_status_t status = collect(root);
 
@@ -129,30 +129,32 @@ static tutti_status_t hold_meeting(root_t *root)
         return tree_fail(tree, status);
     }
     tree_drop_anonymous(tree);
-    if (root->spans_hosts && meeting->guessable)
+    if (root->spans_hosts && rendezvous->guessable)
         log_warn_once("this job spans several hosts and has no secret, so anyone who can reach "
                       "rank 0 could join it; set TUTTI_TOKEN to the same random text on all ranks");
     return TUTTI_OK;
 }
 
-tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int count,
-                            exchange_t **exchange)
+tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, const int *listeners, int count,
+                                   exchange_t **exchange)
 {
-    root_t root = {.meeting = meeting, .self = meeting_hello(meeting), .hellos = 1, .attached = 1};
+    root_t root = {
+        .rendezvous = rendezvous, .self = rendezvous_hello(rendezvous), .hellos = 1, .attached = 1};
 
-    root.tree = tree_create(0, meeting->size, meeting->options->deadline);
-    root.missing = calloc((size_t)meeting->size, sizeof *root.missing);
+    root.tree = tree_create(0, rendezvous->size, rendezvous->options->deadline);
+    root.missing = calloc((size_t)rendezvous->size, sizeof *root.missing);
 
     tutti_status_t status = root.tree && root.missing
-                                ? door_borrow(&meeting->secret, listeners, count, &root.door)
+                                ? door_borrow(&rendezvous->secret, listeners, count, &root.door)
                                 : out_of_memory();
-    status = status == TUTTI_OK ? hold_meeting(&root) : blame_self(0, status);
+    status = status == TUTTI_OK ? run(&root) : blame_self(0, status);
     door_return(root.door);
     if (status == TUTTI_ERR_CONFIG || is_local_failure(status) ||
-        (status == TUTTI_ERR_PEER_LOST && !meeting->launcher))
-        meeting_tell_latecomers(meeting, listeners, count, meeting->size - root.hellos, status);
+        (status == TUTTI_ERR_PEER_LOST && !rendezvous->launcher))
+        rendezvous_reject_late_ranks(rendezvous, listeners, count, rendezvous->size - root.hellos,
+                                     status);
     socket_stop_all(listeners,
-                    count); /* before any rank goes on, and might call for the next meeting */
+                    count); /* before any rank goes on, and might call for the next rendezvous */
     free(root.missing);
     free(root.branches[0].parents.items);
     free(root.branches[1].parents.items);

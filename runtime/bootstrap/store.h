@@ -8,7 +8,7 @@ enum { STORE_TEXT_MAX = 160 };
 #define STORE_KEY "tutti.ticket"
 
 /* Collective, and for one use in a process: every rank gets rank 0's `text`, which has no blanks.
- * The launcher takes a second goodbye, or none, for a failure, and an MPI library in the same
+ * The launcher takes a second finalize, or none, for a failure, and an MPI library in the same
  * process shares the connection; so it stays open until the process exits. */
 typedef tutti_status_t (*store_share_fn)(int rank, char *text, int64_t deadline);
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "bootstrap/socket.h"
 #include "bootstrap/store.h"
+#include "net/socket.h"
 
 enum { LINE_BYTES = 1024, NAME_BYTES = 256 };
 
@@ -19,12 +19,12 @@ typedef struct {
     char reply[LINE_BYTES];
 } session_t;
 
-/* The connection that is owed a goodbye. */
+/* The connection that has yet to be finalized. */
 static struct {
     int fd;
     pid_t pid;
     ino_t inode;
-} owed;
+} unfinalized;
 
 /* Byte by byte, since what follows the line may be meant for an MPI library. */
 static bool read_line(session_t *session)
@@ -80,15 +80,15 @@ ask(session_t *session, const char *answer, const char *format, ...)
     return TUTTI_OK;
 }
 
-/* A destructor runs after the exit handlers, one of which may be MPI_Finalize. That says goodbye
+/* A destructor runs after the exit handlers, one of which may be MPI_Finalize. That finalizes
  * too, and closes the descriptor, whose number may then be another file's. */
-__attribute__((destructor)) static void say_goodbye(void)
+__attribute__((destructor)) static void finalize_at_exit(void)
 {
-    session_t session = {.fd = owed.fd, .deadline = deadline_after(SECOND)};
+    session_t session = {.fd = unfinalized.fd, .deadline = deadline_after(SECOND)};
     struct stat file;
 
-    if (owed.pid == getpid() && fstat(owed.fd, &file) == 0 && S_ISSOCK(file.st_mode) &&
-        file.st_ino == owed.inode)
+    if (unfinalized.pid == getpid() && fstat(unfinalized.fd, &file) == 0 &&
+        S_ISSOCK(file.st_mode) && file.st_ino == unfinalized.inode)
         ask(&session, "finalize_ack", "cmd=finalize\n");
 }
 
@@ -120,8 +120,8 @@ tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
         status = ask(&session, "get_result", "cmd=get kvsname=%s key=" STORE_KEY "\n", space);
     if (status != TUTTI_OK)
         return status;
-    owed.fd = session.fd;
-    owed.pid = getpid();
-    owed.inode = file.st_ino;
+    unfinalized.fd = session.fd;
+    unfinalized.pid = getpid();
+    unfinalized.inode = file.st_ino;
     return field(&session, " value=", text, STORE_TEXT_MAX) ? TUTTI_OK : refused(&session);
 }

@@ -48,7 +48,7 @@ bool store_has_pmix(void)
     return handle EACH_FUNCTION(LOOK_UP);
 }
 
-static void say_goodbye(void)
+static void finalize_at_exit(void)
 {
     if (connected_pid == getpid())
         library.Finalize(NULL, 0);
@@ -104,7 +104,7 @@ static pmix_status_t connect_once(void)
     if (status == PMIX_SUCCESS) {
         connected_pid = getpid();
         sem_init(&fence_ended, 0, 0);
-        atexit(say_goodbye);
+        atexit(finalize_at_exit);
     }
     return status;
 }

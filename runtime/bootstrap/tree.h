@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/clock.h"
-#include "bootstrap/door.h"
 #include "bootstrap/exchange.h"
+#include "net/listener.h"
 
 enum {
     FAN_OUT = 32,

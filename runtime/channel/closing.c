@@ -1,6 +1,6 @@
-/* Closes a channel without harm to the others on its trunk. Each end says how many messages it has
- * handed to the transport. The receiver takes back the receives that will stay empty, and drops the
- * messages that have none, so that every send ends. */
+/* Closes a channel without harm to the others on its connection. Each end says how many messages it
+ * has handed to the transport. The receiver takes back the receives that will stay empty, and drops
+ * the messages that have none, so that every send ends. */
 #include <sys/param.h>
 
 #include "channel/network.h"
@@ -19,12 +19,12 @@ static bool holds_buffers(const tutti_channel_t *channel)
 /* Receives match in order, so those that can be taken back are the newest. */
 static void cancel_receives(tutti_channel_t *channel, uint64_t from_number)
 {
-    const trunk_t *trunk = channel->trunk;
+    const peer_connection_t *connection = channel->connection;
 
     for (slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS; slot++) {
         if (slot->state == SLOT_STARTED && slot->number >= from_number &&
             is_running(&slot->transfer) &&
-            trunk->network->tl->cancel(trunk->context, &slot->transfer)) {
+            connection->network->tl->cancel(connection->context, &slot->transfer)) {
             slot->transfer.status = TUTTI_ERR_ABORTED;
             channel->started--;
         }
@@ -33,18 +33,18 @@ static void cancel_receives(tutti_channel_t *channel, uint64_t from_number)
 
 static void start_end_mark(tutti_channel_t *channel)
 {
-    const trunk_t *trunk = channel->trunk;
-    const tutti_tl_t *tl = trunk->network->tl;
+    const peer_connection_t *connection = channel->connection;
+    const tutti_tl_t *tl = connection->network->tl;
 
     channel->awaits_delivery = true;
     channel->end_mark = transfer_on(channel, TAG_END_MARK);
-    (trunk->end == SENDER ? tl->send : tl->recv)(trunk->context, &channel->end_mark);
+    (connection->end == SENDER ? tl->send : tl->recv)(connection->context, &channel->end_mark);
 }
 
 static void begin_winding(tutti_channel_t *channel)
 {
     if (!channel->winding)
-        LIST_INSERT_HEAD(&channel->trunk->winding, channel, winding_link);
+        LIST_INSERT_HEAD(&channel->connection->winding, channel, winding_link);
     channel->winding = true;
 }
 
@@ -57,7 +57,7 @@ void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool br
     channel->broke_off = broke_off;
     channel->peer_started = peer_started;
     channel->limit = broke_off ? MIN(peer_started, channel->started) : peer_started;
-    if (channel->trunk->end == SENDER)
+    if (channel->connection->end == SENDER)
         return;
     cancel_receives(channel, channel->limit);
     if (peer_started > 0)
@@ -67,29 +67,29 @@ void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool br
 /* Returns whether the channel still waits for the transport. */
 static bool wind_down_receiver(tutti_channel_t *channel)
 {
-    const trunk_t *trunk = channel->trunk;
+    const peer_connection_t *connection = channel->connection;
 
     if (channel->awaits_delivery && !is_running(&channel->end_mark)) {
         channel->awaits_delivery = false;
-        note_send(channel, NOTE_DELIVERED, 0);
+        note_send(channel, MESSAGE_DELIVERED, 0);
     }
     for (; (channel->closed || channel->broke_off) && channel->started < channel->peer_started &&
            !is_running(&channel->sink);
          channel->started++) {
         channel->sink = transfer_on(channel, TAG_MESSAGE);
-        trunk->network->tl->recv(trunk->context, &channel->sink);
+        connection->network->tl->recv(connection->context, &channel->sink);
     }
     return channel->awaits_delivery || is_running(&channel->sink);
 }
 
-/* A lost trunk frees its channels when it is destroyed. */
-bool channels_wind_down(trunk_t *trunk)
+/* A lost connection frees its channels when it is destroyed. */
+bool channels_wind_down(peer_connection_t *connection)
 {
     bool any = false;
 
-    for (tutti_channel_t *channel = LIST_FIRST(&trunk->winding), *next; channel && !trunk->lost;
-         channel = next) {
-        bool waits = trunk->end == RECEIVER
+    for (tutti_channel_t *channel = LIST_FIRST(&connection->winding), *next;
+         channel && !connection->lost; channel = next) {
+        bool waits = connection->end == RECEIVER
                          ? wind_down_receiver(channel)
                          : channel->awaits_delivery || is_running(&channel->end_mark);
 
@@ -99,81 +99,82 @@ bool channels_wind_down(trunk_t *trunk)
             continue;
         LIST_REMOVE(channel, winding_link);
         channel->winding = false;
-        if (channel->released && (trunk->end == SENDER || channel->peer_closed))
-            trunk_drop_channel(channel);
+        if (channel->released && (connection->end == SENDER || channel->peer_closed))
+            peer_connection_drop_channel(channel);
     }
     return any;
 }
 
 static bool must_wait(const tutti_channel_t *channel)
 {
-    const trunk_t *trunk = channel->trunk;
+    const peer_connection_t *connection = channel->connection;
 
-    return holds_buffers(channel) ||
-           (trunk->end == SENDER && channel->awaits_delivery && !trunk->lost && !trunk->unanswered);
+    return holds_buffers(channel) || (connection->end == SENDER && channel->awaits_delivery &&
+                                      !connection->lost && !connection->unanswered);
 }
 
 /* The peer's keeper does its part, whatever the peer's own threads are doing. */
 static void drain(tutti_channel_t *channel)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
     int64_t moved_at = tutti_now();
-    int64_t patience = MIN(CLOSING_PATIENCE, setup_core(trunk->network->setup)->link_timeout / 4);
+    int64_t patience =
+        MIN(CLOSING_PATIENCE, setup_core(connection->network->setup)->link_timeout / 4);
 
     while (must_wait(channel)) {
-        bool moved = trunk_drive(trunk, true);
+        bool moved = peer_connection_drive(connection, true);
         int64_t now = tutti_now();
 
-        trunk_attend(trunk);
-        if (trunk->end == SENDER)
-            notes_look(trunk);
+        peer_connection_attend(connection);
+        if (connection->end == SENDER)
+            notes_look(connection);
         if (moved)
             moved_at = now;
-        if (trunk->lost ? trunk->end == SENDER || now - moved_at >= BYTES_TRAVEL
-                        : now - moved_at >= patience) {
-            trunk->unanswered = true;
+        if (connection->lost ? connection->end == SENDER || now - moved_at >= BYTES_TRAVEL
+                             : now - moved_at >= patience) {
+            connection->unanswered = true;
             break;
         }
 
         bool naps = !moved && must_wait(channel);
-        trunk_unlock(trunk);
+        peer_connection_unlock(connection);
         if (naps)
             poll_until(NULL, 0, now + CLOSING_NAP);
-        trunk_lock_to_poll(trunk);
+        peer_connection_lock_to_poll(connection);
     }
     if (holds_buffers(channel))
-        trunk_abandon(trunk);
+        peer_connection_abandon(connection);
 }
 
 void channel_stop(tutti_channel_t *channel)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
 
     if (channel->closed)
         return;
     channel->closed = true;
     begin_winding(channel);
-    if (trunk->up && trunk->end == RECEIVER) {
+    if (connection->up && connection->end == RECEIVER) {
         cancel_receives(channel, 0);
-        note_send(channel, NOTE_CLOSED, channel->started);
-    } else if (trunk->up && !trunk->lost) {
+        note_send(channel, MESSAGE_CLOSED, channel->started);
+    } else if (connection->up && !connection->lost) {
         bool breaks_off = holds_buffers(channel);
 
         if (channel->started > 0)
             start_end_mark(channel);
-        note_send(channel, breaks_off ? NOTE_BROKE_OFF : NOTE_CLOSED, channel->started);
+        note_send(channel, breaks_off ? MESSAGE_BROKE_OFF : MESSAGE_CLOSED, channel->started);
     }
     drain(channel);
-    keeper_summon(trunk);
+    keeper_summon(connection);
 }
 
 void tutti_channel_close(tutti_channel_t *channel)
 {
-    if (!channel || channel->trunk->network->inherited)
+    if (!channel || channel->connection->network->inherited)
         return;
 
-    trunk_t *trunk = channel->trunk;
-    trunk_lock(trunk);
+    peer_connection_t *connection = channel->connection;
+    peer_connection_lock(connection);
     channel_stop(channel);
     for (tutti_region_t *region = LIST_FIRST(&channel->regions), *next; region; region = next) {
         next = LIST_NEXT(region, link);
@@ -183,7 +184,7 @@ void tutti_channel_close(tutti_channel_t *channel)
     LIST_INIT(&channel->regions);
     channel->released = true;
     begin_winding(channel);
-    trunk->holds--;
-    keeper_summon(trunk);
-    trunk_unlock(trunk);
+    connection->holds--;
+    keeper_summon(connection);
+    peer_connection_unlock(connection);
 }

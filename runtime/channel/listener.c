@@ -101,7 +101,7 @@ static tutti_listener_t *find_listener(const tutti_network_t *network, uint64_t 
 
 bool listener_offer(tutti_channel_t *channel, uint64_t listener)
 {
-    tutti_network_t *network = channel->trunk->network;
+    tutti_network_t *network = channel->connection->network;
 
     pthread_mutex_lock(&network->lock);
 
@@ -115,14 +115,14 @@ bool listener_offer(tutti_channel_t *channel, uint64_t listener)
     return found != NULL;
 }
 
-void listener_expect(const trunk_t *trunk, uint64_t listener)
+void listener_expect(const peer_connection_t *connection, uint64_t listener)
 {
-    pthread_mutex_lock(&trunk->network->lock);
+    pthread_mutex_lock(&connection->network->lock);
 
-    tutti_listener_t *found = find_listener(trunk->network, listener);
+    tutti_listener_t *found = find_listener(connection->network, listener);
     if (found)
-        found->caller = trunk;
-    pthread_mutex_unlock(&trunk->network->lock);
+        found->caller = connection;
+    pthread_mutex_unlock(&connection->network->lock);
 }
 
 static void note_failure(tutti_listener_t *listener, tutti_status_t status)
@@ -142,13 +142,13 @@ void listener_fail(tutti_network_t *network, uint64_t listener, tutti_status_t s
     pthread_mutex_unlock(&network->lock);
 }
 
-void listeners_lose(const trunk_t *trunk, tutti_status_t status)
+void listeners_lose(const peer_connection_t *connection, tutti_status_t status)
 {
-    tutti_network_t *network = trunk->network;
+    tutti_network_t *network = connection->network;
 
     pthread_mutex_lock(&network->lock);
     for (tutti_listener_t *at = LIST_FIRST(&network->listeners); at; at = LIST_NEXT(at, link))
-        if (at->caller == trunk)
+        if (at->caller == connection)
             note_failure(at, status);
     pthread_mutex_unlock(&network->lock);
 }
@@ -206,25 +206,27 @@ void tutti_listener_close(tutti_listener_t *listener)
 }
 
 /* Needs the lock. NULL: out of memory. */
-static trunk_t *hold_trunk(tutti_network_t *network, int device, const ticket_fields_t *fields)
+static peer_connection_t *hold_connection(tutti_network_t *network, int device,
+                                          const ticket_fields_t *fields)
 {
-    trunk_t *trunk = network->trunks;
+    peer_connection_t *connection = network->connections;
 
-    while (trunk && (trunk->end != SENDER || trunk->lost || trunk->device != device ||
-                     trunk->peer_device != fields->device ||
-                     memcmp(&trunk->line->secret, &fields->secret, sizeof fields->secret) != 0))
-        trunk = trunk->next;
-    if (!trunk && (trunk = trunk_create(network, SENDER, -1))) {
-        trunk->device = device;
-        trunk->peer_device = (int)fields->device;
-        trunk->line->address = fields->address;
-        trunk->line->secret = fields->secret;
-        snprintf(trunk->peer, sizeof trunk->peer, "the process at %s",
+    while (connection &&
+           (connection->end != SENDER || connection->lost || connection->device != device ||
+            connection->peer_device != fields->device ||
+            memcmp(&connection->line->secret, &fields->secret, sizeof fields->secret) != 0))
+        connection = connection->next;
+    if (!connection && (connection = peer_connection_create(network, SENDER, -1))) {
+        connection->device = device;
+        connection->peer_device = (int)fields->device;
+        connection->line->address = fields->address;
+        connection->line->secret = fields->secret;
+        snprintf(connection->peer, sizeof connection->peer, "the process at %s",
                  address_text(&fields->address).text);
     }
-    if (trunk)
-        trunk->holds++;
-    return trunk;
+    if (connection)
+        connection->holds++;
+    return connection;
 }
 
 static tutti_status_t read_ticket(const tutti_ticket_t *ticket, ticket_fields_t *fields)
@@ -253,26 +255,28 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
 
     pthread_mutex_lock(&network->lock);
     status = keeper_start(network);
-    trunk_t *trunk = status == TUTTI_OK ? hold_trunk(network, device, &fields) : NULL;
+    peer_connection_t *connection =
+        status == TUTTI_OK ? hold_connection(network, device, &fields) : NULL;
     pthread_mutex_unlock(&network->lock);
-    if (!trunk)
+    if (!connection)
         return refuse_listener(&fields.address, &fields.secret, fields.listener,
                                status == TUTTI_OK ? out_of_memory() : status);
 
-    trunk_lock(trunk);
-    tutti_channel_t *made = *channel = trunk_add_channel(trunk, ++trunk->last_id);
+    peer_connection_lock(connection);
+    tutti_channel_t *made = *channel =
+        peer_connection_add_channel(connection, ++connection->last_id);
     if (made) {
         made->listener = fields.listener;
         made->opening = TUTTI_IN_PROGRESS;
         made->ready_by = deadline_after(setup_core(network->setup)->timeout);
     } else {
-        trunk->holds--;
+        connection->holds--;
     }
     if (made)
-        note_send(made, trunk->up ? NOTE_OPEN : NOTE_CALLING, made->listener);
-    if (!made || !trunk->up)
-        keeper_summon(trunk);
-    trunk_unlock(trunk);
+        note_send(made, connection->up ? MESSAGE_OPEN : MESSAGE_CALLING, made->listener);
+    if (!made || !connection->up)
+        keeper_summon(connection);
+    peer_connection_unlock(connection);
     return made
                ? TUTTI_OK
                : refuse_listener(&fields.address, &fields.secret, fields.listener, out_of_memory());
@@ -280,17 +284,17 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
 
 tutti_status_t tutti_channel_ready(tutti_channel_t *channel)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
 
-    trunk_lock_to_poll(trunk);
+    peer_connection_lock_to_poll(connection);
     tutti_status_t status = channel->opening;
     if (status == TUTTI_ERR_PEER_LOST)
-        tutti_set_error("%s has closed the listener of this handle", trunk->peer);
-    else if (status == TUTTI_IN_PROGRESS && trunk->lost)
-        status = trunk_failure(trunk);
+        tutti_set_error("%s has closed the listener of this handle", connection->peer);
+    else if (status == TUTTI_IN_PROGRESS && connection->lost)
+        status = peer_connection_failure(connection);
     else if (status == TUTTI_IN_PROGRESS && tutti_now() >= channel->ready_by)
-        status =
-            tutti_fail(TUTTI_ERR_TIMEOUT, "%s has not answered within TUTTI_TIMEOUT", trunk->peer);
-    trunk_unlock(trunk);
+        status = tutti_fail(TUTTI_ERR_TIMEOUT, "%s has not answered within TUTTI_TIMEOUT",
+                            connection->peer);
+    peer_connection_unlock(connection);
     return make_way(status);
 }

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/fork.h"
+#include "base/host.h"
 #include "base/limits.h"
 #include "base/signal_guard.h"
-#include "bootstrap/exchange.h"
 #include "select/selection.h"
 
 static pthread_mutex_t networks_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -34,9 +34,10 @@ static void after_fork_in_child(void)
         at->inherited = true;
         door_abandon(at->door);
         at->door = NULL;
-        for (trunk_t *trunk = at->trunks; trunk; trunk = trunk->next)
-            if (trunk->line->fd >= 0)
-                close(trunk->line->fd);
+        for (peer_connection_t *connection = at->connections; connection;
+             connection = connection->next)
+            if (connection->line->fd >= 0)
+                close(connection->line->fd);
     }
     after_fork();
 }
@@ -44,27 +45,28 @@ static void after_fork_in_child(void)
 FORK_HOOK(networks, FORK_NETWORKS, .lock = &networks_lock, .before = before_fork,
           .in_parent = after_fork, .in_child = after_fork_in_child)
 
-static trunk_t *take_unheld_trunk(tutti_network_t *network)
+static peer_connection_t *take_unheld_connection(tutti_network_t *network)
 {
     pthread_mutex_lock(&network->lock);
 
-    trunk_t **link = &network->trunks;
+    peer_connection_t **link = &network->connections;
     while (*link && (*link)->holds > 0)
         link = &(*link)->next;
 
-    trunk_t *trunk = *link;
-    if (trunk)
-        *link = trunk->next;
+    peer_connection_t *connection = *link;
+    if (connection)
+        *link = connection->next;
     pthread_mutex_unlock(&network->lock);
-    return trunk;
+    return connection;
 }
 
 static void shut_down(tutti_network_t *network)
 {
     keeper_stop(network);
-    for (trunk_t *trunk; (trunk = take_unheld_trunk(network)); trunk_destroy(trunk)) {
-        trunk_lock(trunk); /* its last close may not have let go yet */
-        trunk_unlock(trunk);
+    for (peer_connection_t *connection; (connection = take_unheld_connection(network));
+         peer_connection_destroy(connection)) {
+        peer_connection_lock(connection); /* its last close may not have let go yet */
+        peer_connection_unlock(connection);
     }
 }
 

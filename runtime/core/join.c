@@ -1,7 +1,7 @@
 /* The public ways into a team and out of it: the launcher's world, an id, or the caller's
  * allgather. */
 #include "base/clock.h"
-#include "bootstrap/address.h"
+#include "net/address.h"
 #include "team/bootstrap_group.h"
 #include "team/team.h"
 
@@ -70,7 +70,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
             status = team_create(&joining.spec, &made);
         setup_release(joining.spec.setup);
     } else {
-        status = exchange_decline_launcher(status);
+        status = exchange_abort_launcher(status);
     }
     world = made;
     world_job = made ? health_job(team_of(made)->engine.health) : 0;
@@ -156,7 +156,7 @@ tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t 
                                : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create: the id is NULL");
 
     if (status != TUTTI_OK)
-        return exchange_decline_id(status, id, rank, size);
+        return exchange_abort_id(status, id, rank, size);
     status = exchange_from_id(&joining.options, id, rank, size, &joining.spec.exchange);
     return finish_team(&joining, status, team);
 }

@@ -9,11 +9,11 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
+#include "base/host.h"
 #include "base/report.h"
 #include "base/thread.h"
-#include "bootstrap/exchange.h"
-#include "health/exit_status.h"
 #include "health/listeners.h"
+#include "net/exit_status.h"
 
 #define IDLE_LIFE (2 * SECOND)
 #define PING_AFTER (100 * MILLISECOND)

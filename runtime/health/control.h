@@ -3,7 +3,7 @@
  * the functions here need it, unless they say otherwise. */
 #pragma once
 
-#include "bootstrap/door.h"
+#include "net/listener.h"
 
 /* How to reach a process, as plain bytes. */
 typedef struct {

@@ -10,8 +10,6 @@ libruntime_la_SOURCES += \
 	runtime/health/control.h \
 	runtime/health/dump.c \
 	runtime/health/dump.h \
-	runtime/health/exit_status.c \
-	runtime/health/exit_status.h \
 	runtime/health/health.c \
 	runtime/health/health.h \
 	runtime/health/leaving.c \

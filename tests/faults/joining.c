@@ -6,7 +6,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 #include "harness/harness.h"
 
 enum { DEEP = 2 * FAN_OUT }; /* so many ranks that some hang from others than rank 0 */

@@ -45,7 +45,7 @@ static int call_as_rank_1(const address_t *root)
 static tutti_status_t call_root(const uint8_t *data, size_t size, bool with_secret, int32_t all[2])
 {
     join_options_t options = {.deadline = TUTTI_FOREVER};
-    meeting_t meeting = {.options = &options, .size = 2, .secret = secret};
+    rendezvous_t rendezvous = {.options = &options, .size = 2, .secret = secret};
     address_t address = address_unix("");
     int listener = socket_listen(&address), first = socket_connect(&address, TUTTI_FOREVER);
     exchange_t *exchange;
@@ -54,7 +54,7 @@ static tutti_status_t call_root(const uint8_t *data, size_t size, bool with_secr
         door_present(first, &secret, 0);
     send_and_end(first, data, size);
     int second = call_as_rank_1(&address);
-    tutti_status_t status = meeting_host(&meeting, &listener, 1, &exchange);
+    tutti_status_t status = rendezvous_run_root(&rendezvous, &listener, 1, &exchange);
 
     if (status == TUTTI_OK)
         status = gather(exchange, all);

@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 #include "shortages.h"
 
 static void hold_many_teams(int rank, int size, void *argument)

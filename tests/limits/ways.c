@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "bootstrap/socket.h"
+#include "net/socket.h"
 
 const char *const way_names[WAYS] = {"name", "port", "derived_port", "id", "callback", "pmi"};
 

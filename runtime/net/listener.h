@@ -2,7 +2,7 @@
  * nothing of a stranger's, and holds at most DOOR_CALLERS who have yet to present it. */
 #pragma once
 
-#include "bootstrap/socket.h"
+#include "net/socket.h"
 
 enum { DOOR_LISTENERS = 2, DOOR_CALLERS = 64 };
 

@@ -5,7 +5,7 @@
 
 #include <poll.h>
 
-#include "bootstrap/address.h"
+#include "net/address.h"
 
 /* Fills in the port or name that the kernel chose. [::] also takes IPv4. */
 int socket_listen(address_t *address);

@@ -1,5 +1,5 @@
 /* Addresses: their conversions, the lookup of names, and the choice among this host's. */
-#include "bootstrap/address.h"
+#include "net/address.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
-/* An end that lacks the descriptors or the memory for a trunk still tells the other, on a line that
- * lasts only for that. */
+/* An end that lacks the descriptors or the memory for a connection still tells the other, on a line
+ * that lasts only for that. */
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -36,7 +36,7 @@ static void write_refusal(int fd, tutti_status_t status, int64_t deadline)
     struct {
         frame_t envelope;
         char text[ERROR_TEXT_MAX];
-    } note = {{.id = (uint64_t)-status, .type = NOTE_REFUSAL}, ""};
+    } note = {{.id = (uint64_t)-status, .type = MESSAGE_REFUSAL}, ""};
 
     note.envelope.bytes = (uint32_t)refusal_text(note.text);
     socket_write(fd, &note, sizeof note.envelope + roundup(note.envelope.bytes, sizeof(uint64_t)),
@@ -49,7 +49,7 @@ void refuse_caller(tutti_network_t *network, int fd, tutti_status_t status)
     calling_t note;
 
     write_refusal(fd, status, deadline);
-    while (socket_read(fd, &note, sizeof note, deadline) && note.envelope.type == NOTE_CALLING)
+    while (socket_read(fd, &note, sizeof note, deadline) && note.envelope.type == MESSAGE_CALLING)
         listener_fail(network, note.listener, status);
     close(fd);
 }
@@ -79,7 +79,7 @@ static tutti_status_t call_to_refuse(void *argument)
 {
     const refusal_t *refusal = argument;
     int64_t deadline = deadline_after(PATIENCE);
-    calling_t note = {{.type = NOTE_CALLING, .bytes = sizeof note.listener}, refusal->listener};
+    calling_t note = {{.type = MESSAGE_CALLING, .bytes = sizeof note.listener}, refusal->listener};
     int fd = door_knock(refusal->address, refusal->secret, deadline);
 
     if (fd >= 0 && socket_write(fd, &note, sizeof note, deadline))

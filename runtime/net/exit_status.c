@@ -1,6 +1,6 @@
 /* A process's status is in /proc until its parent reaps it, and from then on in its pidfd. Before
  * Linux 6.16 a socket gives no pidfd by then, so a quick parent leaves the status unknown. */
-#include "health/exit_status.h"
+#include "net/exit_status.h"
 
 #include <fcntl.h>
 #include <stdint.h>

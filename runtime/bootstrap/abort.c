@@ -5,14 +5,14 @@
 
 #include "base/limits.h"
 #include "base/report.h"
-#include "bootstrap/meeting.h"
+#include "bootstrap/rendezvous.h"
 
 /* How long one caller or one address may take. */
 #define ATTEMPT (500 * MILLISECOND)
 #define KNOCK_EVERY (5 * MILLISECOND)
 
 typedef struct {
-    const meeting_t *meeting;
+    const rendezvous_t *rendezvous;
     tutti_status_t status;
     const int *listeners;
     int listener_count, untold;
@@ -23,7 +23,7 @@ static int64_t deadline_within(const notice_t *notice, int64_t duration)
 {
     int64_t deadline = deadline_after(duration);
 
-    return MIN(deadline, notice->meeting->options->deadline);
+    return MIN(deadline, notice->rendezvous->options->deadline);
 }
 
 static bool tell_caller(const notice_t *notice, int listener)
@@ -34,7 +34,7 @@ static bool tell_caller(const notice_t *notice, int listener)
         poll_until(NULL, 0, deadline_after(KNOCK_EVERY));
         return false;
     }
-    bool known = door_hear_knock(fd, &notice->meeting->secret, deadline_after(ATTEMPT));
+    bool known = door_hear_knock(fd, &notice->rendezvous->secret, deadline_after(ATTEMPT));
 
     if (known)
         send_failure(fd, notice->status, deadline_after(ATTEMPT));
@@ -62,11 +62,12 @@ static tutti_status_t tell_callers(void *argument)
     return notice->status;
 }
 
-void meeting_tell_latecomers(const meeting_t *meeting, const int *listeners, int count, int untold,
-                             tutti_status_t status)
+void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, const int *listeners, int count,
+                                  int untold, tutti_status_t status)
 {
-    notice_t notice = {meeting, status, listeners,
-                       count,   untold, is_local_failure(status) ? LOCAL_FAILURE_LINGER : LINGER};
+    notice_t notice = {rendezvous, status,
+                       listeners,  count,
+                       untold,     is_local_failure(status) ? LOCAL_FAILURE_LINGER : LINGER};
 
     with_spare_descriptors(tell_callers, &notice, listeners, count);
 }
@@ -74,11 +75,11 @@ void meeting_tell_latecomers(const meeting_t *meeting, const int *listeners, int
 static tutti_status_t listen_and_tell(void *argument)
 {
     notice_t *notice = argument;
-    int listener = meeting_listen(notice->meeting);
+    int listener = rendezvous_listen(notice->rendezvous);
 
     if (listener >= 0) {
-        meeting_tell_latecomers(notice->meeting, &listener, 1, notice->meeting->size - 1,
-                                notice->status);
+        rendezvous_reject_late_ranks(notice->rendezvous, &listener, 1, notice->rendezvous->size - 1,
+                                     notice->status);
         socket_stop_listening(listener);
     }
     return notice->status;
@@ -87,30 +88,30 @@ static tutti_status_t listen_and_tell(void *argument)
 static tutti_status_t tell_root(void *argument)
 {
     const notice_t *notice = argument;
-    const meeting_t *meeting = notice->meeting;
+    const rendezvous_t *rendezvous = notice->rendezvous;
     int64_t end = deadline_within(notice, LOCAL_FAILURE_LINGER);
 
     for (int attempt = 0; tutti_now() < end; attempt++) {
-        int fd = door_knock(&meeting->addresses.items[attempt % meeting->addresses.count],
-                            &meeting->secret,
-                            meeting->addresses.count > 1 ? deadline_after(ATTEMPT) : end);
+        int fd = door_knock(&rendezvous->addresses.items[attempt % rendezvous->addresses.count],
+                            &rendezvous->secret,
+                            rendezvous->addresses.count > 1 ? deadline_after(ATTEMPT) : end);
 
         if (fd >= 0) {
             send_failure(fd, notice->status, deadline_after(ATTEMPT));
             close(fd);
             break;
         }
-        if (meeting->kind == ROOT_READY && errno == ECONNREFUSED)
+        if (rendezvous->kind == ROOT_READY && errno == ECONNREFUSED)
             break;
         poll_until(NULL, 0, deadline_after(KNOCK_EVERY));
     }
     return notice->status;
 }
 
-tutti_status_t meeting_decline(const meeting_t *meeting, tutti_status_t status)
+tutti_status_t rendezvous_abort(const rendezvous_t *rendezvous, tutti_status_t status)
 {
-    notice_t notice = {meeting, blame_self(meeting->rank, status), NULL, 0, 0, 0};
+    notice_t notice = {rendezvous, blame_self(rendezvous->rank, status), NULL, 0, 0, 0};
 
-    return with_spare_descriptors(meeting->rank == 0 ? listen_and_tell : tell_root, &notice, NULL,
-                                  0);
+    return with_spare_descriptors(rendezvous->rank == 0 ? listen_and_tell : tell_root, &notice,
+                                  NULL, 0);
 }

@@ -1,4 +1,6 @@
-/* Keys that tell which processes share a kernel, and which a host. */
+/* Reads the keys from /proc. */
+#include "base/host.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,7 +11,6 @@
 
 #include "base/hash.h"
 #include "base/limits.h"
-#include "bootstrap/exchange.h"
 
 static tutti_status_t read_machine_key(void *key)
 {

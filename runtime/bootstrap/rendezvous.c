@@ -1,5 +1,5 @@
-/* What both sides of a meeting share, and how rank 0 gets its address. */
-#include "bootstrap/meeting.h"
+/* What both sides of a rendezvous share, and how rank 0 gets its address. */
+#include "bootstrap/rendezvous.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -30,11 +30,11 @@ tutti_status_t exchange_alone(exchange_t **exchange)
     return TUTTI_OK;
 }
 
-hello_t meeting_hello(const meeting_t *meeting)
+hello_t rendezvous_hello(const rendezvous_t *rendezvous)
 {
-    hello_t hello = {.rank = meeting->rank,
-                     .size = meeting->size,
-                     .host = host_key(meeting->options->host_id),
+    hello_t hello = {.rank = rendezvous->rank,
+                     .size = rendezvous->size,
+                     .host = host_key(rendezvous->options->host_id),
                      .pid = getpid()};
 
     gethostname(hello.host_name, sizeof hello.host_name - 1);
@@ -42,13 +42,13 @@ hello_t meeting_hello(const meeting_t *meeting)
 }
 
 /* The launcher listens only once a rank has exited, and tells each caller which, and how. */
-tutti_status_t meeting_ask_launcher(const meeting_t *meeting)
+tutti_status_t rendezvous_ask_launcher(const rendezvous_t *rendezvous)
 {
     char text[128] = "";
 
-    if (!meeting->launcher || meeting->launcher[0] != '@')
+    if (!rendezvous->launcher || rendezvous->launcher[0] != '@')
         return TUTTI_OK;
-    address_t address = address_unix(meeting->launcher + 1);
+    address_t address = address_unix(rendezvous->launcher + 1);
     int64_t deadline = deadline_after(VERDICT_WAIT);
     int fd = socket_connect(&address, deadline);
 
@@ -73,56 +73,56 @@ static int listen_at(address_t address, bool anywhere)
 
 /* If another rank 0 of this job holds the address, saying hello to it fails the job on all ranks,
  * with the reason. */
-static tutti_status_t challenge_holder(const meeting_t *meeting, exchange_t **exchange)
+static tutti_status_t probe_port_owner(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
-    join_options_t options = *meeting->options;
-    meeting_t brief = *meeting;
+    join_options_t options = *rendezvous->options;
+    rendezvous_t brief = *rendezvous;
     int64_t soon = deadline_after(3 * SECOND);
 
     if (options.deadline > soon)
         options.deadline = soon;
     brief.options = &options;
-    tutti_status_t status = meeting_join(&brief, exchange);
+    tutti_status_t status = rendezvous_join(&brief, exchange);
 
     if (status == TUTTI_ERR_CONFIG && strstr(tutti_last_error(), "joined as rank 0"))
         return status;
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "rank 0 cannot listen on %s, which another job or program is using; choose "
                       "another TUTTI_ROOT",
-                      address_text(&meeting->addresses.items[0]).text);
+                      address_text(&rendezvous->addresses.items[0]).text);
 }
 
-int meeting_listen(const meeting_t *meeting)
+int rendezvous_listen(const rendezvous_t *rendezvous)
 {
-    for (int i = 0; i < meeting->addresses.count; i++) {
-        int fd = listen_at(meeting->addresses.items[i], meeting->anywhere);
+    for (int i = 0; i < rendezvous->addresses.count; i++) {
+        int fd = listen_at(rendezvous->addresses.items[i], rendezvous->anywhere);
 
         if (fd >= 0 || tutti_is_shortage(errno) ||
-            (errno == EADDRINUSE && meeting->kind == ROOT_NAMED))
+            (errno == EADDRINUSE && rendezvous->kind == ROOT_NAMED))
             return fd;
     }
     return -1;
 }
 
-tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange)
+tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
-    tutti_status_t failure = meeting->failure;
+    tutti_status_t failure = rendezvous->failure;
 
-    if (meeting->size == 1)
+    if (rendezvous->size == 1)
         return failure != TUTTI_OK ? failure : exchange_alone(exchange);
     if (failure != TUTTI_OK)
-        return meeting_decline(meeting, failure);
-    if (meeting->rank != 0)
-        return meeting_join(meeting, exchange);
-    int fd = meeting_listen(meeting), error = errno;
+        return rendezvous_abort(rendezvous, failure);
+    if (rendezvous->rank != 0)
+        return rendezvous_join(rendezvous, exchange);
+    int fd = rendezvous_listen(rendezvous), error = errno;
 
     if (fd >= 0)
-        return meeting_host(meeting, &fd, 1, exchange);
-    if (error == EADDRINUSE && meeting->kind == ROOT_NAMED)
-        return challenge_holder(meeting, exchange);
+        return rendezvous_run_root(rendezvous, &fd, 1, exchange);
+    if (error == EADDRINUSE && rendezvous->kind == ROOT_NAMED)
+        return probe_port_owner(rendezvous, exchange);
     if (tutti_is_shortage(error))
-        return meeting_decline(meeting, tutti_fail_errno(error, "cannot open a socket"));
+        return rendezvous_abort(rendezvous, tutti_fail_errno(error, "cannot open a socket"));
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "rank 0 cannot listen on %s: %s; the root must be a free port on its host",
-                      address_text(&meeting->addresses.items[0]).text, strerror(error));
+                      address_text(&rendezvous->addresses.items[0]).text, strerror(error));
 }

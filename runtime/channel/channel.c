@@ -5,14 +5,14 @@ static tutti_status_t refuse_stopped(const tutti_channel_t *channel)
 {
     return tutti_fail(TUTTI_ERR_STATE,
                       "the connection with %s ended when memory in use was deregistered",
-                      channel->trunk->peer);
+                      channel->connection->peer);
 }
 
 static tutti_status_t check_buffer(const tutti_channel_t *channel, const void *buffer, size_t bytes,
                                    tutti_memory_t memory)
 {
-    const trunk_t *trunk = channel->trunk;
-    const tutti_network_device_t *device = &trunk->network->devices[trunk->device];
+    const peer_connection_t *connection = channel->connection;
+    const tutti_network_device_t *device = &connection->network->devices[connection->device];
 
     if (channel->opening != TUTTI_OK)
         return tutti_fail(TUTTI_ERR_STATE, "the channel has not connected");
@@ -24,7 +24,7 @@ static tutti_status_t check_buffer(const tutti_channel_t *channel, const void *b
         ((unsigned)memory > TUTTI_MEMORY_ZE || !(device->memories >> memory & 1)))
         return tutti_fail(TUTTI_ERR_INVALID, "tl/%s on %s does not reach this kind of memory",
                           device->transport, device->name);
-    return trunk->up ? TUTTI_OK : trunk_failure(trunk);
+    return connection->up ? TUTTI_OK : peer_connection_failure(connection);
 }
 
 /* ---- Regions ---- */
@@ -32,8 +32,8 @@ static tutti_status_t check_buffer(const tutti_channel_t *channel, const void *b
 tutti_status_t tutti_region_open(tutti_channel_t *channel, void *buffer, size_t bytes,
                                  tutti_memory_t memory, tutti_region_t **region)
 {
-    trunk_t *trunk = channel->trunk;
-    const tutti_tl_t *tl = trunk->network->tl;
+    peer_connection_t *connection = channel->connection;
+    const tutti_tl_t *tl = connection->network->tl;
     tutti_region_t *made = malloc(sizeof *made);
 
     *region = NULL;
@@ -41,13 +41,13 @@ tutti_status_t tutti_region_open(tutti_channel_t *channel, void *buffer, size_t 
         return out_of_memory();
     *made = (tutti_region_t){.channel = channel, .memory = memory, .pinned = tl->pin && bytes > 0};
 
-    trunk_lock(trunk);
+    peer_connection_lock(connection);
     tutti_status_t status = check_buffer(channel, buffer, bytes, memory);
     if (status == TUTTI_OK && made->pinned)
-        status = tl->pin(trunk->context, buffer, bytes, memory, &made->pin);
+        status = tl->pin(connection->context, buffer, bytes, memory, &made->pin);
     if (status == TUTTI_OK)
         LIST_INSERT_HEAD(&channel->regions, made, link);
-    trunk_unlock(trunk);
+    peer_connection_unlock(connection);
     if (status == TUTTI_OK)
         *region = made;
     else
@@ -57,10 +57,10 @@ tutti_status_t tutti_region_open(tutti_channel_t *channel, void *buffer, size_t 
 
 void region_unpin(tutti_region_t *region)
 {
-    const trunk_t *trunk = region->channel->trunk;
+    const peer_connection_t *connection = region->channel->connection;
 
     if (region->pinned)
-        trunk->network->tl->unpin(trunk->context, region->pin);
+        connection->network->tl->unpin(connection->context, region->pin);
     region->pinned = false;
 }
 
@@ -76,16 +76,16 @@ static bool is_in_use(const tutti_region_t *region)
 
 void tutti_region_close(tutti_region_t *region)
 {
-    if (!region || region->channel->trunk->network->inherited)
+    if (!region || region->channel->connection->network->inherited)
         return;
 
-    trunk_t *trunk = region->channel->trunk;
-    trunk_lock(trunk);
+    peer_connection_t *connection = region->channel->connection;
+    peer_connection_lock(connection);
     if (is_in_use(region))
         channel_stop(region->channel);
     region_unpin(region);
     LIST_REMOVE(region, link);
-    trunk_unlock(trunk);
+    peer_connection_unlock(connection);
     free(region);
 }
 
@@ -101,8 +101,8 @@ static bool may_start(const tutti_channel_t *channel)
     if (channel->started == channel->posted || channel->started >= channel->limit ||
         channel->closed)
         return false;
-    return channel->trunk->end == RECEIVER ||
-           (!channel->trunk->lost && channel->started < channel->granted + MOST_AHEAD);
+    return channel->connection->end == RECEIVER ||
+           (!channel->connection->lost && channel->started < channel->granted + MOST_AHEAD);
 }
 
 /* Of the messages that have started and that no grant covers. */
@@ -120,7 +120,7 @@ static bool is_held_back(tutti_channel_t *channel, size_t bytes)
     if (channel->started < channel->granted || bytes <= MOST_BYTES_AHEAD - bytes_ahead(channel))
         return false;
     if (channel->asked <= channel->started)
-        note_send(channel, NOTE_HELD, channel->started);
+        note_send(channel, MESSAGE_HELD, channel->started);
     channel->asked = channel->started + 1;
     return true;
 }
@@ -134,42 +134,42 @@ static bool owes_grant(const tutti_channel_t *channel)
 
 void channel_start_held(tutti_channel_t *channel)
 {
-    trunk_t *trunk = channel->trunk;
-    const tutti_tl_t *tl = trunk->network->tl;
+    peer_connection_t *connection = channel->connection;
+    const tutti_tl_t *tl = connection->network->tl;
 
     for (; may_start(channel); channel->started++) {
         slot_t *slot = channel->slots;
 
         while (slot->state != SLOT_HELD || slot->number != channel->started)
             slot++;
-        if (trunk->end == SENDER && is_held_back(channel, slot->transfer.bytes))
+        if (connection->end == SENDER && is_held_back(channel, slot->transfer.bytes))
             break;
         slot->state = SLOT_STARTED;
         channel->bytes_before[channel->started % MOST_AHEAD] = channel->bytes_started;
         channel->bytes_started += slot->transfer.bytes;
-        (trunk->end == SENDER ? tl->send : tl->recv)(trunk->context, &slot->transfer);
+        (connection->end == SENDER ? tl->send : tl->recv)(connection->context, &slot->transfer);
     }
-    if (trunk->end == RECEIVER && !channel->closed && owes_grant(channel)) {
+    if (connection->end == RECEIVER && !channel->closed && owes_grant(channel)) {
         channel->granted = channel->started;
-        note_send(channel, NOTE_GRANT, channel->granted);
+        note_send(channel, MESSAGE_GRANT, channel->granted);
     }
 }
 
 static tutti_status_t take_slot(tutti_channel_t *channel, const void *buffer, size_t bytes,
                                 tutti_memory_t memory, int *slot)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
     tutti_status_t status = check_buffer(channel, buffer, bytes, memory);
 
     if (status != TUTTI_OK)
         return status;
-    trunk_attend(trunk);
-    if (trunk->lost)
-        trunk->moved_at = tutti_now();
+    peer_connection_attend(connection);
+    if (connection->lost)
+        connection->moved_at = tutti_now();
     for (*slot = 0; *slot < TUTTI_CHANNEL_SLOTS; ++*slot)
         if (channel->slots[*slot].state == SLOT_FREE)
             return TUTTI_OK;
-    trunk_drive(trunk, false);
+    peer_connection_drive(connection, false);
     return TUTTI_IN_PROGRESS;
 }
 
@@ -185,7 +185,7 @@ tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t
 {
     tutti_memory_t memory = tutti_region_memory(region);
 
-    trunk_lock_to_poll(channel->trunk);
+    peer_connection_lock_to_poll(channel->connection);
     tutti_status_t status = take_slot(channel, buffer, bytes, memory, slot);
 
     if (status == TUTTI_OK) {
@@ -198,7 +198,7 @@ tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t
         fill(&taken->transfer, buffer, bytes, memory);
         channel_start_held(channel);
     }
-    trunk_unlock(channel->trunk);
+    peer_connection_unlock(channel->connection);
     return status;
 }
 
@@ -206,9 +206,9 @@ tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
                                    const tutti_region_t *region, int *slot)
 {
     tutti_memory_t memory = tutti_region_memory(region);
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
 
-    trunk_lock_to_poll(trunk);
+    peer_connection_lock_to_poll(connection);
     tutti_status_t status = take_slot(channel, buffer, 1, memory, slot);
 
     if (status == TUTTI_OK) {
@@ -217,59 +217,61 @@ tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
         taken->state = SLOT_FLUSHING;
         taken->region = region;
         taken->transfer = transfer_on(channel, TAG_FLUSH);
-        taken->transfer.peer = trunk->end;
+        taken->transfer.peer = connection->end;
         taken->echo = taken->transfer;
         fill(&taken->echo, &taken->echoed, 1, TUTTI_MEMORY_HOST);
         fill(&taken->transfer, buffer, 1, memory);
-        trunk->network->tl->recv(trunk->context, &taken->echo);
-        trunk->network->tl->send(trunk->context, &taken->transfer);
+        connection->network->tl->recv(connection->context, &taken->echo);
+        connection->network->tl->send(connection->context, &taken->transfer);
     }
-    trunk_unlock(trunk);
+    peer_connection_unlock(connection);
     return status;
 }
 
-/* A failure of this end's own, such as running out, is the trunk's, and the peer must hear of it.
+/* A failure of this end's own, such as running out, is the connection's, and the peer must hear of
+ * it.
  */
-static void give_up(trunk_t *trunk, const tutti_transfer_t *transfer)
+static void give_up(peer_connection_t *connection, const tutti_transfer_t *transfer)
 {
-    const tutti_tl_t *tl = trunk->network->tl;
+    const tutti_tl_t *tl = connection->network->tl;
 
     tutti_set_error("%s", tutti_status_name(transfer->status));
-    if (tl->explain && trunk->context)
-        tl->explain(trunk->context, transfer);
-    notes_give_up(trunk, tutti_fail(transfer->status, "cannot move %zu bytes to or from %s: %s",
-                                    transfer->bytes, trunk->peer, tutti_last_error()));
+    if (tl->explain && connection->context)
+        tl->explain(connection->context, transfer);
+    notes_give_up(connection,
+                  tutti_fail(transfer->status, "cannot move %zu bytes to or from %s: %s",
+                             transfer->bytes, connection->peer, tutti_last_error()));
 }
 
-static tutti_status_t explain(trunk_t *trunk, const tutti_transfer_t *transfer)
+static tutti_status_t explain(peer_connection_t *connection, const tutti_transfer_t *transfer)
 {
-    const char *transport = trunk->network->tl->component.name;
+    const char *transport = connection->network->tl->component.name;
 
     if (transfer->status == TUTTI_ERR_MISMATCH && transfer->received == SIZE_MAX)
         return tutti_fail(TUTTI_ERR_MISMATCH,
                           "%s sent a message larger than its receive of %zu "
                           "bytes",
-                          trunk->peer, transfer->bytes);
+                          connection->peer, transfer->bytes);
     if (transfer->status == TUTTI_ERR_MISMATCH)
         return tutti_fail(TUTTI_ERR_MISMATCH,
                           "%s sent a message of %zu bytes, larger than its "
                           "receive of %zu bytes",
-                          trunk->peer, transfer->received, transfer->bytes);
+                          connection->peer, transfer->received, transfer->bytes);
     if (transfer->status != TUTTI_ERR_PEER_LOST)
-        give_up(trunk, transfer);
-    if (trunk->lost)
-        return trunk_failure(trunk);
-    if (trunk->broke_at == 0) /* the line may be about to say why */
-        trunk->broke_at = tutti_now();
-    if (tutti_now() - trunk->broke_at < BYTES_TRAVEL)
+        give_up(connection, transfer);
+    if (connection->lost)
+        return peer_connection_failure(connection);
+    if (connection->broke_at == 0) /* the line may be about to say why */
+        connection->broke_at = tutti_now();
+    if (tutti_now() - connection->broke_at < BYTES_TRAVEL)
         return TUTTI_IN_PROGRESS;
-    return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has died, or tl/%s cannot reach it", trunk->peer,
-                      transport);
+    return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has died, or tl/%s cannot reach it",
+                      connection->peer, transport);
 }
 
 static tutti_status_t judge(const tutti_channel_t *channel, const slot_t *slot)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
     const tutti_transfer_t *transfer = &slot->transfer;
 
     if (channel->closed)
@@ -279,36 +281,36 @@ static tutti_status_t judge(const tutti_channel_t *channel, const slot_t *slot)
     if (slot->state != SLOT_HELD && transfer->status == TUTTI_OK)
         return TUTTI_OK;
     if (slot->state != SLOT_FLUSHING && slot->number >= channel->limit)
-        return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has closed the connection", trunk->peer);
+        return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has closed the connection", connection->peer);
     if (slot->state != SLOT_HELD && !is_running(transfer))
-        return explain(trunk, transfer);
-    if (trunk->lost && tutti_now() - trunk->moved_at >= BYTES_TRAVEL)
-        return trunk_failure(trunk);
+        return explain(connection, transfer);
+    if (connection->lost && tutti_now() - connection->moved_at >= BYTES_TRAVEL)
+        return peer_connection_failure(connection);
     return TUTTI_IN_PROGRESS;
 }
 
 tutti_status_t tutti_channel_test(tutti_channel_t *channel, int slot, size_t *bytes)
 {
-    trunk_t *trunk = channel->trunk;
+    peer_connection_t *connection = channel->connection;
 
-    trunk_lock_to_poll(trunk);
+    peer_connection_lock_to_poll(connection);
     if (slot < 0 || slot >= TUTTI_CHANNEL_SLOTS || channel->slots[slot].state == SLOT_FREE) {
-        trunk_unlock(trunk);
+        peer_connection_unlock(connection);
         return tutti_fail(TUTTI_ERR_INVALID, "the request has ended already");
     }
 
     slot_t *tested = &channel->slots[slot];
-    trunk_attend(trunk);
-    if (trunk->end == SENDER && channel->started < channel->posted)
-        notes_look(trunk);
+    peer_connection_attend(connection);
+    if (connection->end == SENDER && channel->started < channel->posted)
+        notes_look(connection);
     if (tested->state != SLOT_STARTED || is_running(&tested->transfer))
-        trunk_drive(trunk, false);
+        peer_connection_drive(connection, false);
 
     tutti_status_t status = judge(channel, tested);
     if (status == TUTTI_OK) {
-        *bytes = trunk->end == SENDER ? tested->transfer.bytes : tested->transfer.received;
+        *bytes = connection->end == SENDER ? tested->transfer.bytes : tested->transfer.received;
         tested->state = SLOT_FREE;
     }
-    trunk_unlock(trunk);
+    peer_connection_unlock(connection);
     return status;
 }

@@ -27,31 +27,31 @@ typedef struct {
     bool guessable;         /* no token went into the secret */
     const char *launcher;   /* TUTTI_LAUNCHER, if it speaks of these ranks */
     tutti_status_t failure; /* if set, the rank comes only to pass its last error on */
-} meeting_t;
+} rendezvous_t;
 
 /* Listens as rank 0, or joins as another. */
-tutti_status_t meeting_attend(const meeting_t *meeting, exchange_t **exchange);
+tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange);
 
 /* Rank 0's side, on listeners that it takes over; and the others' side. */
-tutti_status_t meeting_host(const meeting_t *meeting, const int *listeners, int count,
-                            exchange_t **exchange);
-tutti_status_t meeting_join(const meeting_t *meeting, exchange_t **exchange);
+tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, const int *listeners, int count,
+                                   exchange_t **exchange);
+tutti_status_t rendezvous_join(const rendezvous_t *rendezvous, exchange_t **exchange);
 
 /* Rank 0's listener, or -1 with errno. */
-int meeting_listen(const meeting_t *meeting);
+int rendezvous_listen(const rendezvous_t *rendezvous);
 
 /* In place of attending: passes the last error on to rank 0, or from there to all. Returns
  * `status`. */
-tutti_status_t meeting_decline(const meeting_t *meeting, tutti_status_t status);
+tutti_status_t rendezvous_abort(const rendezvous_t *rendezvous, tutti_status_t status);
 
 /* Rank 0 passes the last error on to the ranks that it has yet to tell. */
-void meeting_tell_latecomers(const meeting_t *meeting, const int *listeners, int count, int untold,
-                             tutti_status_t status);
+void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, const int *listeners, int count,
+                                  int untold, tutti_status_t status);
 
-hello_t meeting_hello(const meeting_t *meeting);
+hello_t rendezvous_hello(const rendezvous_t *rendezvous);
 
 /* TUTTI_ERR_PEER_LOST if `tutti run` has seen a rank exit. */
-tutti_status_t meeting_ask_launcher(const meeting_t *meeting);
+tutti_status_t rendezvous_ask_launcher(const rendezvous_t *rendezvous);
 
 /* Refuses a size or rank that no team can have. The names say where they came from. */
 tutti_status_t check_membership(tutti_status_t refusal, const char *rank_name, int rank,

@@ -1,5 +1,5 @@
 /* Admission by secret. A caller sends the greeting and the secret, and the door answers. */
-#include "bootstrap/door.h"
+#include "net/listener.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Stream sockets with deadlines. */
-#include "bootstrap/socket.h"
+#include "net/socket.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,0 +1,10 @@
+/* Keys that tell which processes share a kernel, and which a host. */
+#pragma once
+
+#include <stdint.h>
+
+/* Equal for processes under one running kernel. */
+uint64_t machine_key(void);
+/* Equal for processes that also share a network namespace and a TUTTI_HOST_ID, which may be NULL.
+ */
+uint64_t host_key(const char *host_id);
