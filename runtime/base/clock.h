@@ -16,3 +16,6 @@ static inline int64_t deadline_after(int64_t duration)
 {
     return deadline_from(tutti_now(), duration);
 }
+
+/* No signal cuts it short. */
+void sleep_until(int64_t deadline);

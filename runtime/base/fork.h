@@ -5,10 +5,11 @@
 #include <tutti/fork.h>
 
 typedef enum {
-    FORK_CALLER,         /* TUTTI_FORK_CALLER: the NCCL plugin */
-    FORK_NETWORKS,       /* the list of networks, and then each one */
-    FORK_LOADER,         /* held while a module loads */
-    FORK_TRANSPORTS,     /* held while a network library starts or ends */
+    FORK_SERVICE,    /* no lock: the service thread ends its turn, which may take any of these */
+    FORK_CALLER,     /* TUTTI_FORK_CALLER: the NCCL plugin */
+    FORK_NETWORKS,   /* the list of networks, and then each one */
+    FORK_LOADER,     /* held while a module loads */
+    FORK_TRANSPORTS, /* held while a network library starts or ends */
     FORK_CONTROL_THREAD, /* its start and end */
     FORK_CONTROL,        /* its links, and the health of all teams */
     FORK_COMPONENT,      /* TUTTI_FORK_COMPONENT */

@@ -1,117 +1,87 @@
 /* A rank that cannot join tells the others why, so that none waits out its timeout. It may have run
  * out of descriptors or memory, so this needs neither. */
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "base/limits.h"
 #include "base/report.h"
 #include "bootstrap/rendezvous.h"
 
-/* How long one caller or one address may take. */
+/* How long one peer or one address may take. */
 #define ATTEMPT (500 * MILLISECOND)
-#define KNOCK_EVERY (5 * MILLISECOND)
+#define RETRY_AFTER (5 * MILLISECOND)
 
 typedef struct {
     const rendezvous_t *rendezvous;
     tutti_status_t status;
-    const int *listeners;
-    int listener_count, untold;
-    int64_t patience;
-} notice_t;
+} abort_cause_t;
 
-static int64_t deadline_within(const notice_t *notice, int64_t duration)
+static int64_t deadline_within(const rendezvous_t *rendezvous, int64_t duration)
 {
     int64_t deadline = deadline_after(duration);
 
-    return MIN(deadline, notice->rendezvous->options->deadline);
+    return MIN(deadline, rendezvous->options->deadline);
 }
 
-static bool tell_caller(const notice_t *notice, int listener)
+static void send_cause(void *status, stream_t stream)
 {
-    int fd = socket_accept(listener);
+    link_t link = link_on(stream);
 
-    if (fd < 0) {
-        poll_until(NULL, 0, deadline_after(KNOCK_EVERY));
-        return false;
-    }
-    bool known = door_hear_knock(fd, &notice->rendezvous->secret, deadline_after(ATTEMPT));
-
-    if (known)
-        send_failure(fd, notice->status, deadline_after(ATTEMPT));
-    close(fd);
-    return known;
+    send_failure(&link, *(tutti_status_t *)status, deadline_after(ATTEMPT));
+    link_close(&link);
 }
 
-static tutti_status_t tell_callers(void *argument)
+void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, listener_t *listener, int untold,
+                                  tutti_status_t status)
 {
-    notice_t *notice = argument;
-    struct pollfd polls[DOOR_LISTENERS];
-    int64_t end = deadline_within(notice, notice->patience);
+    int64_t linger = is_local_failure(status) ? LOCAL_FAILURE_LINGER : LINGER;
 
-    for (int i = 0; i < notice->listener_count; i++)
-        polls[i] = (struct pollfd){notice->listeners[i], POLLIN, 0};
-    while (notice->untold > 0 && tutti_now() < end &&
-           poll_until(polls, notice->listener_count, end) > 0) {
-        for (int i = 0; i < notice->listener_count; i++) {
-            if (polls[i].revents && tell_caller(notice, polls[i].fd)) {
-                notice->untold--;
-                end = deadline_within(notice, notice->patience);
-            }
+    listener_pause(listener);
+    for (int64_t end = deadline_within(rendezvous, linger); untold > 0 && tutti_now() < end;) {
+        if (listener_reject(listener, end, send_cause, &status)) {
+            untold--;
+            end = deadline_within(rendezvous, linger);
+        } else {
+            sleep_until(deadline_after(RETRY_AFTER));
         }
     }
-    return notice->status;
 }
 
-void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, const int *listeners, int count,
-                                  int untold, tutti_status_t status)
+static tutti_status_t tell_all(void *argument)
 {
-    notice_t notice = {rendezvous, status,
-                       listeners,  count,
-                       untold,     is_local_failure(status) ? LOCAL_FAILURE_LINGER : LINGER};
+    const abort_cause_t *cause = argument;
+    listener_t listener = {0};
 
-    with_spare_descriptors(tell_callers, &notice, listeners, count);
-}
-
-static tutti_status_t listen_and_tell(void *argument)
-{
-    notice_t *notice = argument;
-    int listener = rendezvous_listen(notice->rendezvous);
-
-    if (listener >= 0) {
-        rendezvous_reject_late_ranks(notice->rendezvous, &listener, 1, notice->rendezvous->size - 1,
-                                     notice->status);
-        socket_stop_listening(listener);
-    }
-    return notice->status;
+    if (rendezvous_listen(cause->rendezvous, &listener))
+        rendezvous_reject_late_ranks(cause->rendezvous, &listener, cause->rendezvous->size - 1,
+                                     cause->status);
+    listener_shutdown(&listener);
+    return cause->status;
 }
 
 static tutti_status_t tell_root(void *argument)
 {
-    const notice_t *notice = argument;
-    const rendezvous_t *rendezvous = notice->rendezvous;
-    int64_t end = deadline_within(notice, LOCAL_FAILURE_LINGER);
+    abort_cause_t *cause = argument;
+    const rendezvous_t *rendezvous = cause->rendezvous;
+    const address_list_t *list = &rendezvous->addresses;
+    int64_t end = deadline_within(rendezvous, LOCAL_FAILURE_LINGER);
+    stream_t stream;
 
     for (int attempt = 0; tutti_now() < end; attempt++) {
-        int fd = door_knock(&rendezvous->addresses.items[attempt % rendezvous->addresses.count],
-                            &rendezvous->secret,
-                            rendezvous->addresses.count > 1 ? deadline_after(ATTEMPT) : end);
-
-        if (fd >= 0) {
-            send_failure(fd, notice->status, deadline_after(ATTEMPT));
-            close(fd);
+        if (stream_connect(&stream, &list->items[attempt % list->count], &rendezvous->auth,
+                           list->count > 1 ? deadline_after(ATTEMPT) : end)) {
+            send_cause(&cause->status, stream);
             break;
         }
         if (rendezvous->kind == ROOT_READY && errno == ECONNREFUSED)
             break;
-        poll_until(NULL, 0, deadline_after(KNOCK_EVERY));
+        sleep_until(deadline_after(RETRY_AFTER));
     }
-    return notice->status;
+    return cause->status;
 }
 
 tutti_status_t rendezvous_abort(const rendezvous_t *rendezvous, tutti_status_t status)
 {
-    notice_t notice = {rendezvous, blame_self(rendezvous->rank, status), NULL, 0, 0, 0};
+    abort_cause_t cause = {rendezvous, blame_self(rendezvous->rank, status)};
 
-    return with_spare_descriptors(rendezvous->rank == 0 ? listen_and_tell : tell_root, &notice,
-                                  NULL, 0);
+    return with_spare_descriptors(rendezvous->rank == 0 ? tell_all : tell_root, &cause, NULL, 0);
 }

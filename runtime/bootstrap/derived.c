@@ -15,7 +15,7 @@ static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int rese
                                    rendezvous_t *rendezvous)
 {
     address_list_t found, *list = &rendezvous->addresses;
-    tutti_status_t status = address_resolve(host, 0, &found, &rendezvous->anywhere);
+    tutti_status_t status = address_resolve(host, ROOT_ROLE, 0, &found, &rendezvous->anywhere);
 
     for (uint64_t attempt = 0; status == TUTTI_OK && attempt < PORTS_TRIED; attempt++) {
         int port = FIRST_PORT + (int)(hash_mix(job_hash, attempt) % PORT_COUNT);
@@ -35,7 +35,7 @@ static tutti_status_t join_at(const member_t *member, const char *host, const ch
                                .rank = member->rank,
                                .size = member->size,
                                .kind = ROOT_DERIVED,
-                               .secret = secret_from_text(token, job),
+                               .auth = auth_by_secret(secret_from_text(token, job)),
                                .guessable = !token,
                                .failure = member->failure};
     uint64_t job_hash = hash_bytes(0, job, strlen(job));
@@ -62,7 +62,7 @@ tutti_status_t join_derived(const member_t *member, const char *host, const char
 
 /* "TOKEN,JOB,ADDRESS:1", or "TOKEN,JOB,-" on one host. A user who names an interface or a host id
  * may have put the ranks of one machine in several network namespaces. */
-static tutti_status_t write_ticket(const member_t *member, char *ticket)
+static tutti_status_t write_entry(const member_t *member, char *entry)
 {
     const join_options_t *options = member->options;
     bool local = member->one_host && !options->iface && !options->host_id;
@@ -79,23 +79,23 @@ static tutti_status_t write_ticket(const member_t *member, char *ticket)
         return status;
     memcpy(words, random, sizeof words);
     address.port = 1;
-    snprintf(ticket, STORE_TEXT_MAX, "%016" PRIx64 "%016" PRIx64 ",%016" PRIx64 ",%s", words[0],
+    snprintf(entry, STORE_TEXT_MAX, "%016" PRIx64 "%016" PRIx64 ",%016" PRIx64 ",%s", words[0],
              words[1], words[2], local ? "-" : address_text(&address).text);
     return TUTTI_OK;
 }
 
-/* In a ticket's place: "STATUS,TEXT", with tildes for what a store may not hold. */
-static void write_failure(tutti_status_t status, char *ticket)
+/* In an entry's place: "STATUS,TEXT", with tildes for what a store may not hold. */
+static void write_failure(tutti_status_t status, char *entry)
 {
-    snprintf(ticket, STORE_TEXT_MAX, "%d,%s", status, tutti_last_error());
-    for (char *at = ticket; (at = strpbrk(at, " =;\n"));)
+    snprintf(entry, STORE_TEXT_MAX, "%d,%s", status, tutti_last_error());
+    for (char *at = entry; (at = strpbrk(at, " =;\n"));)
         *at = '~';
 }
 
-static tutti_status_t read_failure(char *ticket)
+static tutti_status_t read_failure(char *entry)
 {
     char *text;
-    long status = strtol(ticket, &text, 10);
+    long status = strtol(entry, &text, 10);
 
     for (char *at = text; (at = strchr(at, '~'));)
         *at = ' ';
@@ -106,23 +106,23 @@ static tutti_status_t read_failure(char *ticket)
 tutti_status_t join_by_store(const member_t *member, store_share_fn share, exchange_t **exchange)
 {
     static char kept[STORE_TEXT_MAX]; /* for later inits, which never run at the same time */
-    char ticket[STORE_TEXT_MAX] = "", token[33], job[17], root[80], host[sizeof root];
+    char entry[STORE_TEXT_MAX] = "", token[33], job[17], root[80], host[sizeof root];
     int port;
 
     if (!kept[0]) {
-        tutti_status_t own = member->rank == 0 ? write_ticket(member, ticket) : TUTTI_OK;
+        tutti_status_t own = member->rank == 0 ? write_entry(member, entry) : TUTTI_OK;
 
         if (own != TUTTI_OK)
-            write_failure(own, ticket);
-        tutti_status_t status = share(member->rank, ticket, member->options->deadline);
+            write_failure(own, entry);
+        tutti_status_t status = share(member->rank, entry, member->options->deadline);
 
         if (status != TUTTI_OK)
             return status;
         if (own != TUTTI_OK)
             return blame_self(0, own);
-        if (ticket[0] == '-')
-            return read_failure(ticket);
-        memcpy(kept, ticket, sizeof kept);
+        if (entry[0] == '-')
+            return read_failure(entry);
+        memcpy(kept, entry, sizeof kept);
     }
     if (sscanf(kept, "%32[^,],%16[^,],%79s", token, job, root) != 3)
         return tutti_fail(TUTTI_ERR_SYSTEM, "the launcher gave rank %d a damaged address of rank 0",

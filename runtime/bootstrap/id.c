@@ -1,10 +1,9 @@
 /* Ids: the address of a listener, and its secret. */
 #include <errno.h>
 #include <pthread.h>
+#include <sys/queue.h>
 #include <tutti/channel.h>
-#include <unistd.h>
 
-#include "base/array.h"
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
@@ -23,13 +22,14 @@ typedef struct {
 _Static_assert(sizeof(id_fields_t) == sizeof(tutti_id_t), "an id has no padding");
 _Static_assert(offsetof(id_fields_t, zero) == TUTTI_ID_USED_BYTES, "an id ends in zeros");
 
-typedef struct {
-    secret_t secret;
-    int listeners[DOOR_LISTENERS];
+typedef struct open_id {
+    LIST_ENTRY(open_id) entry;
+    auth_t auth;
+    listener_t listener;
 } open_id_t;
 
 /* The ids that wait for their rank 0. A forked child inherits them, and so may be that rank. */
-static ARRAY(open_id_t) open_ids;
+static LIST_HEAD(, open_id) open_ids;
 static pthread_mutex_t open_ids_lock = PTHREAD_MUTEX_INITIALIZER;
 
 FORK_HOOK(ids, FORK_LEAF, .lock = &open_ids_lock)
@@ -56,56 +56,29 @@ tutti_status_t tutti_id_check(const tutti_id_t *id)
     return TUTTI_OK;
 }
 
-static void close_listeners(const open_id_t *id)
+static void close_id(open_id_t *id)
 {
-    for (int i = 0; i < DOOR_LISTENERS; i++)
-        if (id->listeners[i] >= 0)
-            close(id->listeners[i]);
+    if (id)
+        listener_close(&id->listener);
+    free(id);
 }
 
-/* A forked rank 0 shuts the listeners down for every process that holds them. */
-static bool served_elsewhere(const open_id_t *id)
+/* Takes the id with this secret, if any, out of the list. On the way it forgets those whose
+ * listener a forked rank 0 has shut down. */
+static open_id_t *claim(const secret_t *secret)
 {
-    return poll_until(&(struct pollfd){id->listeners[0], POLLRDHUP, 0}, 1, 0) > 0;
-}
-
-/* Needs the lock. */
-static void forget_served_ids(void)
-{
-    for (size_t i = open_ids.count; i-- > 0;) {
-        if (served_elsewhere(&open_ids.items[i])) {
-            close_listeners(&open_ids.items[i]);
-            open_ids.items[i] = open_ids.items[--open_ids.count];
-        }
-    }
-}
-
-static bool remember(const open_id_t *id)
-{
-    pthread_mutex_lock(&open_ids_lock);
-    forget_served_ids();
-    bool stored = array_push(&open_ids, *id);
-
-    pthread_mutex_unlock(&open_ids_lock);
-    return stored;
-}
-
-static bool claim(const secret_t *secret, open_id_t *id)
-{
-    bool found = false;
+    open_id_t *found = NULL;
 
     pthread_mutex_lock(&open_ids_lock);
-    forget_served_ids();
-    for (size_t i = 0; !found && i < open_ids.count; i++) {
-        found = memcmp(&open_ids.items[i].secret, secret, sizeof *secret) == 0;
-        if (found) {
-            *id = open_ids.items[i];
-            open_ids.items[i] = open_ids.items[--open_ids.count];
+    for (open_id_t *id = LIST_FIRST(&open_ids), *next; id; id = next) {
+        next = LIST_NEXT(id, entry);
+        if (listener_was_shut_down(&id->listener)) {
+            LIST_REMOVE(id, entry);
+            close_id(id);
+        } else if (memcmp(&id->auth.secret, secret, sizeof *secret) == 0) {
+            LIST_REMOVE(id, entry);
+            found = id;
         }
-    }
-    if (open_ids.count == 0) {
-        free(open_ids.items);
-        memset(&open_ids, 0, sizeof open_ids);
     }
     pthread_mutex_unlock(&open_ids_lock);
     return found;
@@ -114,75 +87,75 @@ static bool claim(const secret_t *secret, open_id_t *id)
 tutti_status_t tutti_id_destroy(const tutti_id_t *id)
 {
     id_fields_t fields;
-    open_id_t opened;
 
     if (!id || !unpack(id, &fields))
         return tutti_id_check(id);
-    if (claim(&fields.secret, &opened))
-        close_listeners(&opened);
+    close_id(claim(&fields.secret));
     return TUTTI_OK;
 }
 
-static tutti_status_t listen_for(address_t *address, int *listener)
+static tutti_status_t listen_at(open_id_t *id, address_t *address)
 {
-    *listener = socket_listen(address);
-    if (*listener < 0)
+    if (!listener_bind(&id->listener, address, &id->auth))
         return tutti_fail_errno(errno, "cannot listen on %s for a new id",
                                 address_text(address).text);
     return TUTTI_OK;
 }
 
-static tutti_status_t open_listeners(const join_options_t *options, id_fields_t *fields,
-                                     int *listeners)
+static tutti_status_t open_id(const join_options_t *options, id_fields_t *fields, open_id_t *id)
 {
     address_t local = address_unix(""), outer;
-    tutti_status_t status = listen_for(&local, &listeners[0]);
 
+    TRY(secret_create(&fields->secret));
+    close_id(claim(&fields->secret)); /* there is none, but those that have served go */
+    id->auth = auth_by_secret(fields->secret);
+    TRY(listen_at(id, &local));
     memcpy(fields->local_name, local.bytes, sizeof fields->local_name - 1);
-    if (status != TUTTI_OK || (options->launcher && !options->iface)) /* `tutti run` has one host */
-        return status;
-    status = address_of_host(options->iface, &outer);
-    if (status != TUTTI_OK || address_is_loopback(&outer))
-        return status;
+    if (options->launcher && !options->iface) /* `tutti run` has one host */
+        return TUTTI_OK;
+    TRY(address_of_host(options->iface, &outer));
+    if (address_is_loopback(&outer))
+        return TUTTI_OK;
     fields->address = outer;
-    return listen_for(&fields->address, &listeners[1]);
+    return listen_at(id, &fields->address);
 }
 
 tutti_status_t exchange_create_id(const join_options_t *options, tutti_id_t *id)
 {
     id_fields_t fields = {.version = ID_VERSION, .network = host_key(NULL)};
-    tutti_status_t status = secret_create(&fields.secret);
-    open_id_t opened = {fields.secret, {-1, -1}};
+    open_id_t *opened = calloc(1, sizeof *opened);
+    tutti_status_t status = opened ? open_id(options, &fields, opened) : out_of_memory();
 
-    if (status == TUTTI_OK)
-        status = open_listeners(options, &fields, opened.listeners);
-    if (status == TUTTI_OK && !remember(&opened))
-        status = out_of_memory();
     if (status != TUTTI_OK) {
-        close_listeners(&opened);
+        close_id(opened);
         return status;
     }
+    pthread_mutex_lock(&open_ids_lock);
+    LIST_INSERT_HEAD(&open_ids, opened, entry);
+    pthread_mutex_unlock(&open_ids_lock);
     fields.checksum = checksum(&fields);
     memcpy(id, &fields, sizeof *id);
     return TUTTI_OK;
 }
 
-static tutti_status_t host_id(const rendezvous_t *rendezvous, exchange_t **exchange)
+static tutti_status_t run_root(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
-    open_id_t opened;
+    open_id_t *opened = claim(&rendezvous->auth.secret);
+    tutti_status_t status = rendezvous->failure;
 
-    if (!claim(&rendezvous->secret, &opened))
+    if (!opened)
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank 0 cannot use this id: it has already served a team, or another "
                           "process made it; rank 0, or a parent that then forks it, must call "
                           "tutti_id_create once for each team");
-    if (rendezvous->failure == TUTTI_OK)
-        return rendezvous_run_root(rendezvous, opened.listeners, DOOR_LISTENERS, exchange);
-    tutti_status_t status = blame_self(0, rendezvous->failure);
-
-    rendezvous_reject_late_ranks(rendezvous, opened.listeners, DOOR_LISTENERS, rendezvous->size - 1,
-                                 status);
-    socket_stop_all(opened.listeners, DOOR_LISTENERS);
+    if (status == TUTTI_OK) {
+        status = rendezvous_run_root(rendezvous, &opened->listener, exchange);
+    } else {
+        rendezvous_reject_late_ranks(rendezvous, &opened->listener, rendezvous->size - 1,
+                                     blame_self(0, status));
+        listener_shutdown(&opened->listener);
+    }
+    close_id(opened);
     return status;
 }
 
@@ -204,11 +177,11 @@ static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, 
                                .size = size,
                                .kind = ROOT_READY,
                                .addresses = {{fields.address}, 1},
-                               .secret = fields.secret,
+                               .auth = auth_by_secret(fields.secret),
                                .failure = failure};
 
     if (rank == 0)
-        return host_id(&rendezvous, exchange);
+        return run_root(&rendezvous, exchange);
     if (fields.network == host_key(NULL))
         rendezvous.addresses.items[0] = address_unix(fields.local_name);
     else if (fields.address.kind == ADDRESS_NONE)

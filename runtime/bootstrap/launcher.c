@@ -30,7 +30,7 @@ static tutti_status_t parse_root(const char *root, rendezvous_t *rendezvous)
                           "port from 1 to 65535, or @name with up to %d characters",
                           root, ADDRESS_NAME_MAX);
     tutti_status_t status =
-        address_resolve(host, port, &rendezvous->addresses, &rendezvous->anywhere);
+        address_resolve(host, ROOT_ROLE, port, &rendezvous->addresses, &rendezvous->anywhere);
 
     return status == TUTTI_OK ? status
                               : tutti_fail(status, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
@@ -44,7 +44,7 @@ static tutti_status_t join_by_hand(const member_t *member, exchange_t **exchange
                                .rank = rank,
                                .size = size,
                                .kind = ROOT_NAMED,
-                               .secret = secret_from_text(options->token, NULL),
+                               .auth = auth_by_secret(secret_from_text(options->token, NULL)),
                                .guessable = !options->token,
                                .failure = member->failure};
     const char *unset = rank < 0                     ? "TUTTI_RANK"

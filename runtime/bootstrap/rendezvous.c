@@ -41,7 +41,7 @@ hello_t rendezvous_hello(const rendezvous_t *rendezvous)
     return hello;
 }
 
-/* The launcher listens only once a rank has exited, and tells each caller which, and how. */
+/* The launcher listens only once a rank has exited, and tells each client which, and how. */
 tutti_status_t rendezvous_ask_launcher(const rendezvous_t *rendezvous)
 {
     char text[128] = "";
@@ -50,25 +50,27 @@ tutti_status_t rendezvous_ask_launcher(const rendezvous_t *rendezvous)
         return TUTTI_OK;
     address_t address = address_unix(rendezvous->launcher + 1);
     int64_t deadline = deadline_after(VERDICT_WAIT);
-    int fd = socket_connect(&address, deadline);
+    stream_t stream;
 
-    if (fd < 0)
+    if (!stream_connect(&stream, &address, NULL, deadline))
         return TUTTI_OK;
-    socket_read(fd, text, sizeof text - 1, deadline); /* to the end of the stream */
-    close(fd);
+    stream_read_all(&stream, text, sizeof text - 1, deadline); /* to the end of the stream */
+    stream_close(&stream);
     return text[0] ? tutti_fail(TUTTI_ERR_PEER_LOST, "%s before all ranks had joined", text)
                    : TUTTI_OK;
 }
 
-static int listen_at(address_t address, bool anywhere)
+static bool listen_at(const rendezvous_t *rendezvous, address_t address, listener_t *listener)
 {
-    if (!anywhere)
-        return socket_listen(&address);
-    int fd = socket_listen(&(address_t){.kind = ADDRESS_IPV6, .port = address.port});
-
-    if (fd >= 0 || errno == EADDRINUSE || tutti_is_shortage(errno))
-        return fd;
-    return socket_listen(&(address_t){.kind = ADDRESS_IPV4, .port = address.port});
+    if (rendezvous->anywhere) {
+        address = (address_t){.kind = ADDRESS_IPV6, .port = address.port};
+        if (listener_bind(listener, &address, &rendezvous->auth))
+            return true;
+        if (errno == EADDRINUSE || tutti_is_shortage(errno))
+            return false;
+        address.kind = ADDRESS_IPV4;
+    }
+    return listener_bind(listener, &address, &rendezvous->auth);
 }
 
 /* If another rank 0 of this job holds the address, saying hello to it fails the job on all ranks,
@@ -92,16 +94,15 @@ static tutti_status_t probe_port_owner(const rendezvous_t *rendezvous, exchange_
                       address_text(&rendezvous->addresses.items[0]).text);
 }
 
-int rendezvous_listen(const rendezvous_t *rendezvous)
+bool rendezvous_listen(const rendezvous_t *rendezvous, listener_t *listener)
 {
     for (int i = 0; i < rendezvous->addresses.count; i++) {
-        int fd = listen_at(rendezvous->addresses.items[i], rendezvous->anywhere);
-
-        if (fd >= 0 || tutti_is_shortage(errno) ||
-            (errno == EADDRINUSE && rendezvous->kind == ROOT_NAMED))
-            return fd;
+        if (listen_at(rendezvous, rendezvous->addresses.items[i], listener))
+            return true;
+        if (tutti_is_shortage(errno) || (errno == EADDRINUSE && rendezvous->kind == ROOT_NAMED))
+            break;
     }
-    return -1;
+    return false;
 }
 
 tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange)
@@ -114,10 +115,12 @@ tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **excha
         return rendezvous_abort(rendezvous, failure);
     if (rendezvous->rank != 0)
         return rendezvous_join(rendezvous, exchange);
-    int fd = rendezvous_listen(rendezvous), error = errno;
 
-    if (fd >= 0)
-        return rendezvous_run_root(rendezvous, &fd, 1, exchange);
+    listener_t listener = {0};
+    if (rendezvous_listen(rendezvous, &listener))
+        return rendezvous_run_root(rendezvous, &listener, exchange);
+
+    int error = errno;
     if (error == EADDRINUSE && rendezvous->kind == ROOT_NAMED)
         return probe_port_owner(rendezvous, exchange);
     if (tutti_is_shortage(error))

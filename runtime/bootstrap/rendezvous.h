@@ -1,7 +1,11 @@
-/* Joining. Every rank says hello to rank 0, which hangs it in a tree below an earlier arrival. */
+/* The rendezvous. Every rank says hello to rank 0, which hangs it in a tree below an earlier
+ * arrival. */
 #pragma once
 
 #include "bootstrap/tree.h"
+#include "net/handshake.h"
+
+#define ROOT_ROLE "the host of rank 0" /* for address_resolve */
 
 /* How long a rank waits in silence before it warns, once, of whom it is waiting for. */
 #define JOIN_STALL (60 * SECOND)
@@ -23,7 +27,7 @@ typedef struct {
     root_kind_t kind;
     address_list_t addresses;
     bool anywhere; /* see address_resolve */
-    secret_t secret;
+    auth_t auth;
     bool guessable;         /* no token went into the secret */
     const char *launcher;   /* TUTTI_LAUNCHER, if it speaks of these ranks */
     tutti_status_t failure; /* if set, the rank comes only to pass its last error on */
@@ -32,21 +36,21 @@ typedef struct {
 /* Listens as rank 0, or joins as another. */
 tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange);
 
-/* Rank 0's side, on listeners that it takes over; and the others' side. */
-tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, const int *listeners, int count,
+/* Rank 0's side, on a listener that it shuts down; and the others' side. */
+tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, listener_t *listener,
                                    exchange_t **exchange);
 tutti_status_t rendezvous_join(const rendezvous_t *rendezvous, exchange_t **exchange);
 
-/* Rank 0's listener, or -1 with errno. */
-int rendezvous_listen(const rendezvous_t *rendezvous);
+/* Binds rank 0's listener. A failure has errno. */
+bool rendezvous_listen(const rendezvous_t *rendezvous, listener_t *listener);
 
-/* In place of attending: passes the last error on to rank 0, or from there to all. Returns
- * `status`. */
+/* For a rank that cannot take part: passes the last error on to rank 0, or from there to all.
+ * Returns `status`. */
 tutti_status_t rendezvous_abort(const rendezvous_t *rendezvous, tutti_status_t status);
 
 /* Rank 0 passes the last error on to the ranks that it has yet to tell. */
-void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, const int *listeners, int count,
-                                  int untold, tutti_status_t status);
+void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, listener_t *listener, int untold,
+                                  tutti_status_t status);
 
 hello_t rendezvous_hello(const rendezvous_t *rendezvous);
 

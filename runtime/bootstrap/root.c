@@ -6,13 +6,13 @@
 
 typedef struct {
     int arrivals;
-    ARRAY(place_t) parents; /* what to tell the children of each of the first arrivals */
+    ARRAY(parent_info_t) parents; /* what to tell the children of each of the first arrivals */
 } branch_t;
 
 typedef struct {
     const rendezvous_t *rendezvous;
     tree_t *tree;
-    door_t *door;
+    listener_t *listener;
     hello_t self;
     bool *missing;
     int hellos, attached; /* both count rank 0 */
@@ -35,55 +35,55 @@ static tutti_status_t check_hello(const root_t *root, const hello_t *hello)
     return TUTTI_OK;
 }
 
-static tutti_status_t place_joiner(root_t *root, link_t *link, const hello_t *hello)
+static tutti_status_t assign_parent(root_t *root, tree_peer_t *peer, const hello_t *hello)
 {
     branch_t *branch = &root->branches[hello->address.kind == ADDRESS_UNIX];
     int position = branch->arrivals++;
-    place_t place = {.depth = 1};
+    parent_info_t parent = {.depth = 1};
 
     if (position >= FAN_OUT)
-        place = branch->parents.items[position / FAN_OUT - 1];
+        parent = branch->parents.items[position / FAN_OUT - 1];
     if (position < root->self.size / FAN_OUT &&
-        !array_push(&branch->parents, (place_t){place.depth + 1, hello->rank, hello->address}))
+        !array_push(&branch->parents,
+                    (parent_info_t){parent.depth + 1, hello->rank, hello->address}))
         return out_of_memory();
     root->missing[hello->rank] = false;
     root->spans_hosts |= hello->host != root->self.host;
-    link->passing = place.depth > 1;
-    root->attached += !link->passing;
-    tree_send(root->tree, link, (message_t){MESSAGE_PLACE, 0, sizeof place}, &place);
+    peer->temporary = parent.depth > 1;
+    root->attached += !peer->temporary;
+    tree_send(root->tree, peer, TREE_PARENT, &parent, sizeof parent);
     return TUTTI_OK;
 }
 
-static tutti_status_t handle(root_t *root, link_t *link, const message_t *message)
+static tutti_status_t handle(root_t *root, tree_peer_t *peer)
 {
     hello_t hello;
-    tutti_status_t status;
 
-    if (link->rank == ANONYMOUS) {
-        if (!tree_read_hello(root->tree, link, message, &hello))
+    if (peer->rank == ANONYMOUS) {
+        if (!tree_read_hello(root->tree, peer, &hello))
             return TUTTI_OK;
         root->hellos++;
-        status = check_hello(root, &hello);
-        return status == TUTTI_OK ? place_joiner(root, link, &hello) : status;
+        TRY(check_hello(root, &hello));
+        return assign_parent(root, peer, &hello);
     }
-    status = tree_read(root->tree, link, message, link->passing ? MESSAGE_ATTACHED : 0, NULL, 0);
-    if (status == TUTTI_OK && link->passing) {
-        tree_drop_link(root->tree, link);
+    TRY(tree_read(peer, peer->temporary ? TREE_ATTACHED : 0, NULL, 0));
+    if (peer->temporary) {
+        tree_drop_peer(root->tree, peer);
         root->attached++;
     }
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t blame_missing(root_t *root)
 {
-    for (int i = 0; i < root->tree->link_count; i++)
-        if (root->tree->links[i].passing)
-            root->missing[root->tree->links[i].rank] = true;
+    for (int i = 0; i < root->tree->peer_count; i++)
+        if (root->tree->peers[i]->temporary)
+            root->missing[root->tree->peers[i]->rank] = true;
     return tutti_fail(TUTTI_ERR_TIMEOUT,
                       "timed out while joining: %s of %d never joined%s; check that all have "
                       "started and can reach rank 0 on %s, or raise TUTTI_TIMEOUT",
                       rank_list(root->missing, root->self.size).text, root->self.size,
-                      door_refusals(root->door) ? ", and a caller had another TUTTI_TOKEN" : "",
+                      root->listener->rejections ? ", and a caller had another TUTTI_TOKEN" : "",
                       root->self.host_name);
 }
 
@@ -93,12 +93,11 @@ static tutti_status_t collect(root_t *root)
     tutti_status_t status = TUTTI_OK;
 
     while (status == TUTTI_OK && root->attached < root->self.size) {
-        link_t *from;
-        message_t message;
+        tree_peer_t *from;
 
-        status = tree_listen(root->tree, root->door, &from, &message);
+        status = tree_receive(root->tree, root->listener, &from);
         if (from) {
-            status = handle(root, from, &message);
+            status = handle(root, from);
         } else if (status == TUTTI_OK && tree_overdue(root->tree, 0)) {
             status = blame_missing(root);
         } else if (status == TUTTI_OK && tutti_now() >= next_question) {
@@ -124,8 +123,8 @@ static tutti_status_t run(root_t *root)
     tutti_status_t status = collect(root);
 
     if (status != TUTTI_OK) {
-        for (int i = 0; i < tree->link_count; i++) /* these hear the cause now as well */
-            root->hellos += tree->links[i].rank == ANONYMOUS;
+        for (int i = 0; i < tree->peer_count; i++) /* these hear the cause now as well */
+            root->hellos += tree->peers[i]->rank == ANONYMOUS;
         return tree_fail(tree, status);
     }
     tree_drop_anonymous(tree);
@@ -135,34 +134,32 @@ static tutti_status_t run(root_t *root)
     return TUTTI_OK;
 }
 
-tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, const int *listeners, int count,
+tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, listener_t *listener,
                                    exchange_t **exchange)
 {
-    root_t root = {
-        .rendezvous = rendezvous, .self = rendezvous_hello(rendezvous), .hellos = 1, .attached = 1};
+    root_t root = {.rendezvous = rendezvous,
+                   .listener = listener,
+                   .self = rendezvous_hello(rendezvous),
+                   .hellos = 1,
+                   .attached = 1};
 
     root.tree = tree_create(0, rendezvous->size, rendezvous->options->deadline);
     root.missing = calloc((size_t)rendezvous->size, sizeof *root.missing);
 
-    tutti_status_t status = root.tree && root.missing
-                                ? door_borrow(&rendezvous->secret, listeners, count, &root.door)
-                                : out_of_memory();
+    tutti_status_t status = root.tree && root.missing ? listener_start(listener) : out_of_memory();
     status = status == TUTTI_OK ? run(&root) : blame_self(0, status);
-    door_return(root.door);
     if (status == TUTTI_ERR_CONFIG || is_local_failure(status) ||
         (status == TUTTI_ERR_PEER_LOST && !rendezvous->launcher))
-        rendezvous_reject_late_ranks(rendezvous, listeners, count, rendezvous->size - root.hellos,
-                                     status);
-    socket_stop_all(listeners,
-                    count); /* before any rank goes on, and might call for the next rendezvous */
+        rendezvous_reject_late_ranks(rendezvous, listener, rendezvous->size - root.hellos, status);
+    listener_shutdown(listener); /* before any rank goes on, and dials for the next rendezvous */
     free(root.missing);
     free(root.branches[0].parents.items);
     free(root.branches[1].parents.items);
     if (status != TUTTI_OK) {
-        free(root.tree);
+        tree_destroy(root.tree);
         return status;
     }
-    tree_send_down(root.tree, (message_t){.kind = MESSAGE_START}, NULL);
+    tree_send_down(root.tree, TREE_START, NULL, 0);
     *exchange = &root.tree->exchange;
     return TUTTI_OK;
 }

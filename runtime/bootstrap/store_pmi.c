@@ -9,15 +9,16 @@
 
 #include "base/clock.h"
 #include "bootstrap/store.h"
-#include "net/socket.h"
+#include "net/stream.h"
 
 enum { LINE_BYTES = 1024, NAME_BYTES = 256 };
 
 typedef struct {
-    int fd, rank;
+    stream_t stream;
+    int rank;
     int64_t deadline;
     char reply[LINE_BYTES];
-} session_t;
+} pmi_session_t;
 
 /* The connection that has yet to be finalized. */
 static struct {
@@ -27,10 +28,10 @@ static struct {
 } unfinalized;
 
 /* Byte by byte, since what follows the line may be meant for an MPI library. */
-static bool read_line(session_t *session)
+static bool read_line(pmi_session_t *session)
 {
     for (size_t i = 0; i < sizeof session->reply; i++) {
-        if (!socket_read(session->fd, &session->reply[i], 1, session->deadline))
+        if (!stream_read_all(&session->stream, &session->reply[i], 1, session->deadline))
             return false;
         if (session->reply[i] == '\n') {
             session->reply[i] = '\0';
@@ -42,7 +43,7 @@ static bool read_line(session_t *session)
 }
 
 /* Finds " name=" in the reply, and copies its value. */
-static bool field(const session_t *session, const char *name, char *value, size_t bytes)
+static bool field(const pmi_session_t *session, const char *name, char *value, size_t bytes)
 {
     const char *start = strstr(session->reply, name);
 
@@ -52,14 +53,14 @@ static bool field(const session_t *session, const char *name, char *value, size_
     return (size_t)snprintf(value, bytes, "%.*s", (int)strcspn(start, " "), start) < bytes;
 }
 
-static tutti_status_t refused(const session_t *session)
+static tutti_status_t refused(const pmi_session_t *session)
 {
     return tutti_fail(TUTTI_ERR_SYSTEM, "the launcher's PMI gave rank %d the answer \"%s\"",
                       session->rank, session->reply);
 }
 
 __attribute__((format(printf, 3, 4))) static tutti_status_t
-ask(session_t *session, const char *answer, const char *format, ...)
+ask(pmi_session_t *session, const char *answer, const char *format, ...)
 {
     char line[LINE_BYTES], value[NAME_BYTES];
     va_list arguments;
@@ -67,13 +68,14 @@ ask(session_t *session, const char *answer, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    if (!socket_write(session->fd, line, strlen(line), session->deadline) || !read_line(session))
+    if (!stream_write_all(&session->stream, line, strlen(line), session->deadline) ||
+        !read_line(session))
         return errno == ETIMEDOUT
                    ? store_timed_out(session->rank)
                    : tutti_fail(TUTTI_ERR_SYSTEM,
                                 "rank %d cannot talk to the launcher on PMI_FD=%d: %s; it serves "
                                 "one program for each rank, and only until MPI_Finalize",
-                                session->rank, session->fd, strerror(errno));
+                                session->rank, session->stream.fd, strerror(errno));
     if (!field(session, "cmd=", value, sizeof value) || strcmp(value, answer) != 0 ||
         (field(session, " rc=", value, sizeof value) && strcmp(value, "0") != 0))
         return refused(session);
@@ -84,7 +86,7 @@ ask(session_t *session, const char *answer, const char *format, ...)
  * too, and closes the descriptor, whose number may then be another file's. */
 __attribute__((destructor)) static void finalize_at_exit(void)
 {
-    session_t session = {.fd = unfinalized.fd, .deadline = deadline_after(SECOND)};
+    pmi_session_t session = {stream_on(unfinalized.fd, NULL), .deadline = deadline_after(SECOND)};
     struct stat file;
 
     if (unfinalized.pid == getpid() && fstat(unfinalized.fd, &file) == 0 &&
@@ -96,10 +98,11 @@ tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
 {
     const char *number = getenv("PMI_FD");
     char *end = NULL, space[NAME_BYTES];
-    session_t session = {number ? (int)strtol(number, &end, 10) : -1, rank, deadline, ""};
+    pmi_session_t session = {stream_on(number ? (int)strtol(number, &end, 10) : -1, NULL), rank,
+                             deadline, ""};
     struct stat file;
 
-    if (end == number || fstat(session.fd, &file) != 0 || !S_ISSOCK(file.st_mode))
+    if (end == number || fstat(session.stream.fd, &file) != 0 || !S_ISSOCK(file.st_mode))
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "PMI_RANK is set, but PMI_FD names no open socket; call tutti_init "
                           "before MPI_Finalize, in the process that the launcher started, or set "
@@ -120,7 +123,7 @@ tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
         status = ask(&session, "get_result", "cmd=get kvsname=%s key=" STORE_KEY "\n", space);
     if (status != TUTTI_OK)
         return status;
-    unfinalized.fd = session.fd;
+    unfinalized.fd = session.stream.fd;
     unfinalized.pid = getpid();
     unfinalized.inode = file.st_ino;
     return field(&session, " value=", text, STORE_TEXT_MAX) ? TUTTI_OK : refused(&session);

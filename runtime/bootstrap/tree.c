@@ -1,8 +1,8 @@
-/* Messages on the links of a tree, and the allgather over them. */
+/* Frames on the links of a tree, and the allgather over them. */
 #include "bootstrap/tree.h"
 
 #include <errno.h>
-#include <unistd.h>
+#include <sys/param.h>
 
 #include "base/array.h"
 #include "base/report.h"
@@ -16,54 +16,68 @@ static int first_child(const tree_t *tree)
     return tree->exchange.rank != 0;
 }
 
-/* A message that has begun may outlast the deadline a little. */
-static int64_t transfer_deadline(const tree_t *tree)
+tutti_status_t tree_reserve_peer(tree_t *tree)
 {
-    int64_t now = tutti_now();
-
-    return deadline_from(now > tree->deadline ? now : tree->deadline, VERDICT_WAIT);
+    if (!tree->reserved)
+        tree->reserved = malloc(sizeof *tree->reserved);
+    return tree->reserved ? TUTTI_OK : out_of_memory();
 }
 
-void tree_add_link(tree_t *tree, int fd, int rank)
+tree_peer_t *tree_add_peer(tree_t *tree, stream_t stream, int rank)
 {
-    tree->links[tree->link_count++] = (link_t){.fd = fd, .rank = rank};
+    tree_peer_t *peer = tree->peers[tree->peer_count++] = tree->reserved;
+
+    tree->reserved = NULL;
+    *peer = (tree_peer_t){link_on(stream), WATCHER(NULL), .rank = rank};
+    loop_add(&tree->loop, &peer->watcher);
+    return peer;
 }
 
-void tree_drop_link(tree_t *tree, link_t *link)
+void tree_drop_peer(tree_t *tree, tree_peer_t *peer)
 {
-    close(link->fd);
-    *link = tree->links[--tree->link_count];
+    tree_peer_t **at = tree->peers;
+
+    while (*at != peer)
+        at++;
+    *at = tree->peers[--tree->peer_count];
+    loop_remove(&tree->loop, &peer->watcher);
+    link_close(&peer->link);
+    free(peer);
 }
 
 void tree_drop_anonymous(tree_t *tree)
 {
-    for (int i = tree->link_count - 1; i >= 0; i--)
-        if (tree->links[i].rank == ANONYMOUS)
-            tree_drop_link(tree, &tree->links[i]);
+    for (int i = tree->peer_count - 1; i >= 0; i--)
+        if (tree->peers[i]->rank == ANONYMOUS)
+            tree_drop_peer(tree, tree->peers[i]);
 }
 
-static void send_until(int fd, message_t message, const void *body, int64_t deadline)
+/* ---- Sending. It blocks, since queueing would copy a broadcast for each child. ---- */
+
+static void send_frame(const tree_t *tree, tree_peer_t *peer, frame_t frame, const void *body)
 {
-    if (!socket_write(fd, &message, sizeof message, deadline) ||
-        !socket_write(fd, body, message.bytes, deadline))
-        shutdown(fd, SHUT_WR); /* nothing may follow half a message */
+    int64_t start = tutti_now();
+
+    link_send_until(&peer->link, &frame, body,
+                    deadline_from(MAX(start, tree->deadline), VERDICT_WAIT));
 }
 
-void tree_send(tree_t *tree, link_t *link, message_t message, const void *body)
+void tree_send(tree_t *tree, tree_peer_t *peer, tree_message_t type, const void *body, size_t bytes)
 {
-    send_until(link->fd, message, body, transfer_deadline(tree));
+    send_frame(tree, peer, (frame_t){type, .bytes = (uint32_t)bytes}, body);
 }
 
-void tree_send_down(tree_t *tree, message_t message, const void *body)
+void tree_send_down(tree_t *tree, tree_message_t type, const void *body, size_t bytes)
 {
-    for (int i = first_child(tree); i < tree->link_count; i++)
-        tree_send(tree, &tree->links[i], message, body);
+    for (int i = first_child(tree); i < tree->peer_count; i++)
+        tree_send(tree, tree->peers[i], type, body, bytes);
 }
 
-void send_failure(int fd, tutti_status_t status, int64_t deadline)
+void send_failure(link_t *link, tutti_status_t status, int64_t deadline)
 {
-    send_until(fd, (message_t){MESSAGE_FAILURE, status, strlen(tutti_last_error())},
-               tutti_last_error(), deadline);
+    frame_t frame = {TREE_FAILURE, (uint32_t)strlen(tutti_last_error()), .value = status};
+
+    link_send_until(link, &frame, tutti_last_error(), deadline);
 }
 
 tutti_status_t tree_fail(tree_t *tree, tutti_status_t status)
@@ -72,62 +86,56 @@ tutti_status_t tree_fail(tree_t *tree, tutti_status_t status)
 
     if (is_local_failure(status) && !tree->told)
         status = blame_self(tree->exchange.rank, status);
-    while (tree->link_count > 0) {
-        send_failure(tree->links[0].fd, status, deadline);
-        tree_drop_link(tree, &tree->links[0]);
+    while (tree->peer_count > 0) {
+        send_failure(&tree->peers[0]->link, status, deadline);
+        tree_drop_peer(tree, tree->peers[0]);
     }
     tree->failure = status;
     return status;
 }
 
-static tutti_status_t broken(const link_t *link)
-{
-    if (errno == ETIMEDOUT)
-        return tutti_fail(TUTTI_ERR_TIMEOUT, "timed out in the middle of a message from rank %d",
-                          link->rank);
-    return tutti_fail(TUTTI_ERR_PEER_LOST,
-                      "rank %d died or gave up while the team was being made; see its output",
-                      link->rank);
-}
+/* ---- Receiving ---- */
 
-static tutti_status_t garbled(const link_t *link)
+static tutti_status_t garbled(const tree_peer_t *peer)
 {
     return tutti_fail(TUTTI_ERR_MISMATCH,
                       "rank %d sent a message that does not fit this step of making a team; all "
                       "ranks must run the same version of Tutti",
-                      link->rank);
+                      peer->rank);
 }
 
-tutti_status_t tree_read(tree_t *tree, link_t *link, const message_t *message, message_kind_t kind,
-                         void *body, size_t bytes)
+tutti_status_t tree_read(const tree_peer_t *peer, tree_message_t type, void *body, size_t bytes)
 {
-    if (message->kind != kind || message->bytes != bytes)
-        return garbled(link);
-    return socket_read(link->fd, body, bytes, transfer_deadline(tree)) ? TUTTI_OK : broken(link);
+    const link_t *link = &peer->link;
+
+    if (link->frame.type != type || link->frame.bytes != bytes)
+        return garbled(peer);
+    if (bytes > 0 && body != link->body)
+        memcpy(body, link->body, bytes);
+    return TUTTI_OK;
 }
 
-bool tree_read_hello(tree_t *tree, link_t *link, const message_t *message, hello_t *hello)
+bool tree_read_hello(tree_t *tree, tree_peer_t *peer, hello_t *hello)
 {
-    if (tree_read(tree, link, message, MESSAGE_HELLO, hello, sizeof *hello) != TUTTI_OK ||
-        hello->rank < 0 || hello->rank >= hello->size) {
-        tree_drop_link(tree, link);
+    if (tree_read(peer, TREE_HELLO, hello, sizeof *hello) != TUTTI_OK || hello->rank < 0 ||
+        hello->rank >= hello->size) {
+        tree_drop_peer(tree, peer);
         return false;
     }
     hello->host_name[sizeof hello->host_name - 1] = '\0';
-    link->rank = hello->rank;
+    peer->rank = hello->rank;
     return true;
 }
 
-static tutti_status_t read_failure(tree_t *tree, link_t *link, const message_t *message)
+static tutti_status_t read_failure(tree_t *tree, const tree_peer_t *peer)
 {
-    char text[ERROR_TEXT_MAX] = "";
+    const frame_t *frame = &peer->link.frame;
 
-    if (message->bytes >= sizeof text || message->value >= 0 || message->value < TUTTI_ERR_SYSTEM)
-        return garbled(link);
-    tutti_status_t status = tree_read(tree, link, message, MESSAGE_FAILURE, text, message->bytes);
-
+    if (frame->bytes == 0 || frame->bytes >= ERROR_TEXT_MAX || frame->value >= 0 ||
+        frame->value < TUTTI_ERR_SYSTEM)
+        return garbled(peer);
     tree->told = true;
-    return status != TUTTI_OK ? status : tutti_fail(message->value, "%s", text);
+    return tutti_fail(frame->value, "%.*s", (int)frame->bytes, (const char *)peer->link.body);
 }
 
 /* Only the ranks next to a late one know who it is, so the first deadline to pass is everyone's. */
@@ -136,56 +144,79 @@ static void expire(tree_t *tree)
     if (tree->expired)
         return;
     tree->expired = tutti_now();
-    for (int i = 0; i < tree->link_count; i++)
-        tree_send(tree, &tree->links[i], (message_t){.kind = MESSAGE_EXPIRED}, NULL);
+    for (int i = 0; i < tree->peer_count; i++)
+        tree_send(tree, tree->peers[i], TREE_EXPIRED, NULL, 0);
 }
 
-bool tree_overdue(tree_t *tree, int64_t patience)
+bool tree_overdue(tree_t *tree, int64_t grace)
 {
     if (tutti_now() >= tree->deadline)
         expire(tree);
-    return tree->expired && tutti_now() - tree->expired >= patience;
+    return tree->expired && tutti_now() - tree->expired >= grace;
 }
 
-static tutti_status_t receive(tree_t *tree, link_t *link, link_t **from, message_t *message)
+/* Of a peer whose link has a frame, or trouble. */
+static tutti_status_t handle(tree_t *tree, tree_peer_t *peer, tree_peer_t **from)
 {
-    if (!socket_read(link->fd, message, sizeof *message, transfer_deadline(tree))) {
-        if (link->rank != ANONYMOUS)
-            return broken(link);
-        tree_drop_link(tree, link);
-    } else if (message->kind == MESSAGE_FAILURE) { /* which may come in place of a hello */
-        return read_failure(tree, link, message);
-    } else if (link->rank != ANONYMOUS && message->kind == MESSAGE_EXPIRED) {
+    const link_t *link = &peer->link;
+
+    if (link->error == ENOMEM)
+        return out_of_memory();
+    if (link->state != LINK_OPEN && peer->rank == ANONYMOUS)
+        tree_drop_peer(tree, peer);
+    else if (link->state == LINK_FAILED)
+        return garbled(peer);
+    else if (link->state != LINK_OPEN)
+        return tutti_fail(TUTTI_ERR_PEER_LOST,
+                          "rank %d died or gave up while the team was being made; see its output",
+                          peer->rank);
+    else if (link->frame.type == TREE_FAILURE) /* which may come in place of a hello */
+        return read_failure(tree, peer);
+    else if (peer->rank != ANONYMOUS && link->frame.type == TREE_EXPIRED)
         expire(tree);
-    } else {
-        *from = link;
-    }
+    else
+        *from = peer;
     return TUTTI_OK;
 }
 
-tutti_status_t tree_listen(tree_t *tree, door_t *door, link_t **from, message_t *message)
+static tutti_status_t accept_peer(tree_t *tree, listener_t *listener)
 {
-    struct pollfd fds[LINKS_MAX + 1];
-    int count = tree->link_count, fd = -1;
+    stream_t stream;
+
+    TRY(tree_reserve_peer(tree));
+    TRY(listener_accept(listener, &stream));
+    if (stream.state == STREAM_OPEN)
+        tree_add_peer(tree, stream, ANONYMOUS);
+    return TUTTI_OK;
+}
+
+tutti_status_t tree_receive(tree_t *tree, listener_t *listener, tree_peer_t **from)
+{
+    bool accepts = listener && listener->started && tree->peer_count < TREE_PEERS_MAX;
+    watcher_t accepting = WATCHER(NULL);
     int64_t wake = deadline_after(TICK);
 
     *from = NULL;
-    for (int i = 0; i < count; i++)
-        fds[i] = (struct pollfd){tree->links[i].fd, POLLIN, 0};
-    fds[count] = (struct pollfd){door && count < LINKS_MAX ? door_descriptor(door) : -1, POLLIN, 0};
-    if (!tree->expired && tree->deadline < wake)
-        wake = tree->deadline;
-    if (poll_until(fds, count + 1, wake) < 0)
-        return tutti_fail_errno(errno, "cannot wait for the other ranks");
-    for (int i = 0; i < count; i++)
-        if (fds[i].revents)
-            return receive(tree, &tree->links[i], from, message);
-    tutti_status_t status = fds[count].revents ? door_admit(door, &fd) : TUTTI_OK;
+    if (accepts)
+        accepting.fd = listener->descriptor;
+    for (int i = 0; i < tree->peer_count; i++)
+        link_arm(&tree->peers[i]->link, &tree->peers[i]->watcher);
+    loop_add(&tree->loop, &accepting);
+    loop_wait(&tree->loop, tree->expired ? wake : MIN(wake, tree->deadline));
+    loop_remove(&tree->loop, &accepting);
+    for (int i = 0; i < tree->peer_count; i++) {
+        tree_peer_t *peer = tree->peers[i];
+        struct iovec buffer = i == 0 ? tree->result : (struct iovec){0};
 
-    if (fd >= 0)
-        tree_add_link(tree, fd, ANONYMOUS);
-    return status;
+        if (peer->watcher.fired &&
+            (link_receive(&peer->link, buffer.iov_base, buffer.iov_len, tree->body_limit) ||
+             peer->link.state != LINK_OPEN || peer->link.error != 0))
+            return handle(tree, peer, from);
+    }
+    return accepts && accepting.fired ? accept_peer(tree, listener) : TUTTI_OK;
 }
+
+/* ---- The allgather ---- */
 
 static tutti_status_t blame_silent_children(const tree_t *tree)
 {
@@ -193,30 +224,31 @@ static tutti_status_t blame_silent_children(const tree_t *tree)
 
     if (!silent)
         return out_of_memory();
-    for (int i = first_child(tree); i < tree->link_count; i++)
-        silent[tree->links[i].rank] = !tree->links[i].heard;
+    for (int i = first_child(tree); i < tree->peer_count; i++)
+        silent[tree->peers[i]->rank] = !tree->peers[i]->heard;
     tutti_set_error("timed out while the team was being made: %s joined, but did not go on",
                     rank_list(silent, tree->exchange.size).text);
     free(silent);
     return TUTTI_ERR_TIMEOUT;
 }
 
-static tutti_status_t read_part(tree_t *tree, link_t *link, const message_t *message, size_t bytes,
-                                records_t *records)
+static tutti_status_t read_subtree(tree_t *tree, tree_peer_t *child, size_t bytes,
+                                   records_t *records)
 {
+    const frame_t *frame = &child->link.frame;
     size_t record = sizeof(int32_t) + bytes;
 
-    if (link - tree->links < first_child(tree) || link->heard || (size_t)message->value != bytes ||
-        message->bytes % record != 0 ||
-        message->bytes > record * (size_t)tree->exchange.size - records->count)
-        return garbled(link);
-    if (!array_reserve(records, records->count + message->bytes))
+    if ((first_child(tree) && child == tree->peers[0]) || child->heard ||
+        (size_t)frame->value != bytes || frame->bytes % record != 0 ||
+        frame->bytes > record * (size_t)tree->exchange.size - records->count)
+        return garbled(child);
+    if (!array_reserve(records, records->count + frame->bytes))
         return out_of_memory();
     char *end = records->items + records->count;
 
-    records->count += message->bytes;
-    link->heard = true;
-    return tree_read(tree, link, message, MESSAGE_PART, end, message->bytes);
+    records->count += frame->bytes;
+    child->heard = true;
+    return tree_read(child, TREE_GATHER, end, frame->bytes);
 }
 
 static tutti_status_t gather_subtree(tree_t *tree, const void *mine, size_t bytes,
@@ -224,7 +256,7 @@ static tutti_status_t gather_subtree(tree_t *tree, const void *mine, size_t byte
 {
     int32_t rank = tree->exchange.rank;
     /* Deeper ranks speak first, lest a parent be blamed for waiting on its child. */
-    int64_t patience = tree->exchange.size > FAN_OUT + 1 ? TICK * 2 * (DEPTH_MAX - tree->depth) : 0;
+    int64_t grace = tree->exchange.size > FAN_OUT + 1 ? TICK * 2 * (DEPTH_MAX - tree->depth) : 0;
     tutti_status_t status = TUTTI_OK;
 
     records->capacity = sizeof rank + bytes;
@@ -233,17 +265,16 @@ static tutti_status_t gather_subtree(tree_t *tree, const void *mine, size_t byte
         return out_of_memory();
     memcpy(mempcpy(records->items, &rank, sizeof rank), mine, bytes);
     records->count = sizeof rank + bytes;
-    for (int i = 0; i < tree->link_count; i++)
-        tree->links[i].heard = false;
-    for (int heard = first_child(tree); status == TUTTI_OK && heard < tree->link_count;) {
-        link_t *from;
-        message_t message;
+    for (int i = 0; i < tree->peer_count; i++)
+        tree->peers[i]->heard = false;
+    for (int heard = first_child(tree); status == TUTTI_OK && heard < tree->peer_count;) {
+        tree_peer_t *from;
 
-        status = tree_listen(tree, NULL, &from, &message);
+        status = tree_receive(tree, NULL, &from);
         if (from) {
-            status = read_part(tree, from, &message, bytes, records);
+            status = read_subtree(tree, from, bytes, records);
             heard++;
-        } else if (status == TUTTI_OK && tree_overdue(tree, patience)) {
+        } else if (status == TUTTI_OK && tree_overdue(tree, grace)) {
             status = blame_silent_children(tree);
         }
     }
@@ -268,24 +299,22 @@ static tutti_status_t put_in_order(const records_t *records, int size, char *all
 
 static tutti_status_t ask_parent(tree_t *tree, const records_t *records, void *all, size_t bytes)
 {
-    link_t *parent = &tree->links[0], *from = NULL;
-    message_t message = {MESSAGE_PART, (int32_t)bytes, records->count};
+    tree_peer_t *parent = tree->peers[0], *from = NULL;
+    size_t total = bytes * (size_t)tree->exchange.size;
 
-    tree_send(tree, parent, message, records->items);
+    send_frame(tree, parent,
+               (frame_t){TREE_GATHER, (uint32_t)records->count, .value = (int64_t)bytes},
+               records->items);
+    tree->result = (struct iovec){all, total};
     while (!from) {
-        tutti_status_t status = tree_listen(tree, NULL, &from, &message);
-
-        if (status != TUTTI_OK)
-            return status;
+        TRY(tree_receive(tree, NULL, &from));
         if (!from && tree_overdue(tree, VERDICT_WAIT + TICK * 2 * (tree->depth - 1)))
             return tutti_fail(TUTTI_ERR_TIMEOUT,
                               "timed out while the team was being made: rank %d joined, but did "
                               "not go on",
                               parent->rank);
     }
-    if (from != parent)
-        return garbled(from);
-    return tree_read(tree, from, &message, MESSAGE_WHOLE, all, bytes * (size_t)tree->exchange.size);
+    return from == parent ? tree_read(from, TREE_BROADCAST, all, total) : garbled(from);
 }
 
 static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *all, size_t bytes,
@@ -301,25 +330,33 @@ static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *al
         mine = all = &nothing;
     tree->deadline = deadline;
     tree->expired = 0;
+    tree->body_limit = ERROR_TEXT_MAX + (sizeof(int32_t) + bytes) * (size_t)exchange->size;
     tutti_status_t status = gather_subtree(tree, mine, bytes, &records);
 
     if (status == TUTTI_OK)
         status = exchange->rank == 0 ? put_in_order(&records, exchange->size, all, bytes)
                                      : ask_parent(tree, &records, all, bytes);
     free(records.items);
+    tree->result = (struct iovec){0};
     if (status != TUTTI_OK)
         return tree_fail(tree, status);
-    tree_send_down(tree, (message_t){MESSAGE_WHOLE, 0, bytes * (size_t)exchange->size}, all);
+    tree_send_down(tree, TREE_BROADCAST, all, bytes * (size_t)exchange->size);
     return TUTTI_OK;
+}
+
+void tree_destroy(tree_t *tree)
+{
+    if (!tree)
+        return;
+    while (tree->peer_count > 0)
+        tree_drop_peer(tree, tree->peers[0]);
+    free(tree->reserved);
+    free(tree);
 }
 
 static void close_tree(exchange_t *exchange)
 {
-    tree_t *tree = (tree_t *)exchange;
-
-    for (int i = 0; i < tree->link_count; i++)
-        close(tree->links[i].fd);
-    free(tree);
+    tree_destroy((tree_t *)exchange);
 }
 
 tree_t *tree_create(int rank, int size, int64_t deadline)
@@ -329,6 +366,7 @@ tree_t *tree_create(int rank, int size, int64_t deadline)
     if (tree) {
         tree->exchange = (exchange_t){rank, size, allgather, close_tree};
         tree->deadline = deadline;
+        tree->body_limit = ERROR_TEXT_MAX;
     }
     return tree;
 }

@@ -1,16 +1,17 @@
-/* The exchange that joining builds: a tree of sockets with rank 0 at its top. Any failure is passed
- * along every link, so that all ranks report the same cause. */
+/* The exchange that a rendezvous builds: a tree of links with rank 0 at its top. Any failure is
+ * passed along every link, so that all ranks report the same cause. */
 #pragma once
 
 #include "base/clock.h"
 #include "bootstrap/exchange.h"
+#include "net/link.h"
 #include "net/listener.h"
 
 enum {
     FAN_OUT = 32,
     DEPTH_MAX = 4,
-    LINKS_MAX = 4 * FAN_OUT, /* rank 0's two branches, and as many joiners on their way in */
-    ANONYMOUS = -1           /* the rank of a link that has yet to say hello */
+    TREE_PEERS_MAX = 4 * FAN_OUT, /* rank 0's two branches, and as many joiners on their way in */
+    ANONYMOUS = -1                /* the rank of a peer that has yet to say hello */
 };
 
 _Static_assert(TUTTI_MAX_TEAM_SIZE <= FAN_OUT * FAN_OUT * FAN_OUT * FAN_OUT, "DEPTH_MAX");
@@ -18,22 +19,17 @@ _Static_assert(TUTTI_MAX_TEAM_SIZE <= FAN_OUT * FAN_OUT * FAN_OUT * FAN_OUT, "DE
 /* How long past a deadline a rank waits to be told who is at fault. */
 #define VERDICT_WAIT (700 * MILLISECOND)
 
+/* The types of the frames. */
 typedef enum {
-    MESSAGE_HELLO = 1, /* joiner to rank 0, and then to its parent: hello_t */
-    MESSAGE_PLACE,     /* rank 0 to joiner: place_t */
-    MESSAGE_ATTACHED,  /* parent to joiner, and then joiner to rank 0 */
-    MESSAGE_START,     /* downwards: all have joined */
-    MESSAGE_PART,      /* upwards: a rank and its `value` bytes, for each rank of a subtree */
-    MESSAGE_WHOLE,     /* downwards: every rank's bytes */
-    MESSAGE_EXPIRED,   /* everywhere: some rank's deadline has passed */
-    MESSAGE_FAILURE    /* everywhere: a status in `value`, and its text */
-} message_kind_t;
-
-typedef struct {
-    uint32_t kind;
-    int32_t value;
-    uint64_t bytes; /* of the body that follows */
-} message_t;
+    TREE_HELLO = 1, /* joiner to rank 0, and then to its parent: hello_t */
+    TREE_PARENT,    /* rank 0 to joiner: parent_info_t */
+    TREE_ATTACHED,  /* parent to joiner, and then joiner to rank 0 */
+    TREE_START,     /* downwards: all have joined */
+    TREE_GATHER,    /* upwards: a rank and its `value` bytes, for each rank of a subtree */
+    TREE_BROADCAST, /* downwards: every rank's bytes */
+    TREE_EXPIRED,   /* everywhere: some rank's deadline has passed */
+    TREE_FAILURE    /* everywhere: a status in `value`, and its text */
+} tree_message_t;
 
 typedef struct {
     int32_t rank, size;
@@ -44,20 +40,26 @@ typedef struct {
 } hello_t;
 
 typedef struct {
-    int32_t depth, parent; /* at depth 1 the link to rank 0 stays */
+    int32_t depth, rank; /* the joiner's depth; at 1 its link to rank 0 stays */
     address_t address;
-} place_t;
+} parent_info_t;
 
 typedef struct {
-    int fd, rank;
-    bool passing; /* a joiner that will hang elsewhere in the tree */
-    bool heard;   /* in this allgather */
-} link_t;
+    link_t link;
+    watcher_t watcher;
+    int rank;
+    bool temporary; /* a joiner that will hang elsewhere in the tree */
+    bool heard;     /* in this allgather */
+} tree_peer_t;
 
 typedef struct {
     exchange_t exchange;
-    int depth, link_count;
-    link_t links[LINKS_MAX]; /* the first leads to the parent, if there is one */
+    int depth, peer_count;
+    tree_peer_t *peers[TREE_PEERS_MAX]; /* the first is the parent, if there is one */
+    tree_peer_t *reserved;
+    loop_t loop;
+    size_t body_limit;
+    struct iovec result; /* while a broadcast is awaited: where the parent's frame goes */
     int64_t deadline;
     int64_t expired; /* when this rank learnt that a deadline had passed, or 0 */
     tutti_status_t failure;
@@ -65,30 +67,34 @@ typedef struct {
 } tree_t;
 
 tree_t *tree_create(int rank, int size, int64_t deadline);
-void tree_add_link(tree_t *tree, int fd, int rank);
-void tree_drop_link(tree_t *tree, link_t *link); /* moves the last link into its place */
+void tree_destroy(tree_t *tree); /* may be NULL */
+
+/* The memory comes before the connection, so that no peer is ever dropped without the cause. */
+tutti_status_t tree_reserve_peer(tree_t *tree);
+tree_peer_t *tree_add_peer(tree_t *tree, stream_t stream, int rank);
+void tree_drop_peer(tree_t *tree, tree_peer_t *peer); /* moves the last peer into its place */
 void tree_drop_anonymous(tree_t *tree);
 
 /* A link that cannot be written to shows its fault when it is next read. */
-void tree_send(tree_t *tree, link_t *link, message_t message, const void *body);
-void tree_send_down(tree_t *tree, message_t message, const void *body);
+void tree_send(tree_t *tree, tree_peer_t *peer, tree_message_t type, const void *body,
+               size_t bytes);
+void tree_send_down(tree_t *tree, tree_message_t type, const void *body, size_t bytes);
 
-/* Waits a short while for a message, admitting callers at `door` (which may be NULL) as anonymous
- * links. Then `from` is NULL, or the link on which the message's body is still to be read. */
-tutti_status_t tree_listen(tree_t *tree, door_t *door, link_t **from, message_t *message);
+/* Waits a short while for a frame, and accepts anonymous peers from `listener`, which may be NULL.
+ * Then `from` is NULL, or the peer whose link holds the frame. */
+tutti_status_t tree_receive(tree_t *tree, listener_t *listener, tree_peer_t **from);
 
-/* Reads a body that must be of this kind and length. */
-tutti_status_t tree_read(tree_t *tree, link_t *link, const message_t *message, message_kind_t kind,
-                         void *body, size_t bytes);
+/* Copies the body of that frame, which must be of this type and length. */
+tutti_status_t tree_read(const tree_peer_t *peer, tree_message_t type, void *body, size_t bytes);
 
-/* Reads an anonymous link's hello, or drops the link if it has sent anything else. */
-bool tree_read_hello(tree_t *tree, link_t *link, const message_t *message, hello_t *hello);
+/* Reads an anonymous peer's hello, or drops the peer if it has sent anything else. */
+bool tree_read_hello(tree_t *tree, tree_peer_t *peer, hello_t *hello);
 
-/* Whether any rank's deadline passed at least `patience` ago. */
-bool tree_overdue(tree_t *tree, int64_t patience);
+/* Whether any rank's deadline passed at least `grace` ago. */
+bool tree_overdue(tree_t *tree, int64_t grace);
 
-/* Writes this thread's error as a MESSAGE_FAILURE. */
-void send_failure(int fd, tutti_status_t status, int64_t deadline);
+/* Sends this thread's error as a TREE_FAILURE. */
+void send_failure(link_t *link, tutti_status_t status, int64_t deadline);
 
 /* Passes this thread's error along every link, and closes them. Returns `status`. */
 tutti_status_t tree_fail(tree_t *tree, tutti_status_t status);

@@ -1,18 +1,23 @@
 /* Closes a channel without harm to the others on its connection. Each end says how many messages it
  * has handed to the transport. The receiver takes back the receives that will stay empty, and drops
  * the messages that have none, so that every send ends. */
+#include "channel/closing.h"
+
 #include <sys/param.h>
 
-#include "channel/network.h"
+#include "channel/channel.h"
+#include "channel/protocol.h"
+#include "channel/region.h"
 
-#define CLOSING_NAP (50 * MICROSECOND)
+#define CLOSE_POLL_PAUSE (50 * MICROSECOND)
 
 static bool holds_buffers(const tutti_channel_t *channel)
 {
     bool holds = false;
 
-    for (const slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS; slot++)
-        holds |= is_running(&slot->transfer) || is_running(&slot->echo);
+    for (const channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
+         slot++)
+        holds |= is_running(&slot->transfer) || is_running(&slot->flush_receive);
     return holds;
 }
 
@@ -21,10 +26,11 @@ static void cancel_receives(tutti_channel_t *channel, uint64_t from_number)
 {
     const peer_connection_t *connection = channel->connection;
 
-    for (slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS; slot++) {
+    for (channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
+         slot++) {
         if (slot->state == SLOT_STARTED && slot->number >= from_number &&
             is_running(&slot->transfer) &&
-            connection->network->tl->cancel(connection->context, &slot->transfer)) {
+            connection->route.tl->cancel(connection->route.context, &slot->transfer)) {
             slot->transfer.status = TUTTI_ERR_ABORTED;
             channel->started--;
         }
@@ -33,30 +39,27 @@ static void cancel_receives(tutti_channel_t *channel, uint64_t from_number)
 
 static void start_end_mark(tutti_channel_t *channel)
 {
-    const peer_connection_t *connection = channel->connection;
-    const tutti_tl_t *tl = connection->network->tl;
-
     channel->awaits_delivery = true;
     channel->end_mark = transfer_on(channel, TAG_END_MARK);
-    (connection->end == SENDER ? tl->send : tl->recv)(connection->context, &channel->end_mark);
+    channel_start(channel, &channel->end_mark);
 }
 
-static void begin_winding(tutti_channel_t *channel)
+static void begin_closing(tutti_channel_t *channel)
 {
-    if (!channel->winding)
-        LIST_INSERT_HEAD(&channel->connection->winding, channel, winding_link);
-    channel->winding = true;
+    if (!channel->closing)
+        LIST_INSERT_HEAD(&channel->connection->closing, channel, closing_entry);
+    channel->closing = true;
 }
 
-void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool broke_off)
+void channel_handle_close(tutti_channel_t *channel, uint64_t peer_started, bool aborted)
 {
     if (channel->peer_closed)
         return;
     channel->peer_closed = true;
-    begin_winding(channel);
-    channel->broke_off = broke_off;
+    begin_closing(channel);
+    channel->peer_aborted = aborted;
     channel->peer_started = peer_started;
-    channel->limit = broke_off ? MIN(peer_started, channel->started) : peer_started;
+    channel->limit = aborted ? MIN(peer_started, channel->started) : peer_started;
     if (channel->connection->end == SENDER)
         return;
     cancel_receives(channel, channel->limit);
@@ -65,40 +68,38 @@ void channel_hear_close(tutti_channel_t *channel, uint64_t peer_started, bool br
 }
 
 /* Returns whether the channel still waits for the transport. */
-static bool wind_down_receiver(tutti_channel_t *channel)
+static bool progress_receiver(tutti_channel_t *channel)
 {
-    const peer_connection_t *connection = channel->connection;
-
     if (channel->awaits_delivery && !is_running(&channel->end_mark)) {
         channel->awaits_delivery = false;
-        note_send(channel, MESSAGE_DELIVERED, 0);
+        protocol_send(channel, CHANNEL_DELIVERED, 0);
     }
-    for (; (channel->closed || channel->broke_off) && channel->started < channel->peer_started &&
+    for (; (channel->closed || channel->peer_aborted) && channel->started < channel->peer_started &&
            !is_running(&channel->sink);
          channel->started++) {
         channel->sink = transfer_on(channel, TAG_MESSAGE);
-        connection->network->tl->recv(connection->context, &channel->sink);
+        channel_start(channel, &channel->sink);
     }
     return channel->awaits_delivery || is_running(&channel->sink);
 }
 
-/* A lost connection frees its channels when it is destroyed. */
-bool channels_wind_down(peer_connection_t *connection)
+/* A connection that has failed frees its channels when it is destroyed. */
+bool channels_progress_closes(peer_connection_t *connection)
 {
     bool any = false;
 
-    for (tutti_channel_t *channel = LIST_FIRST(&connection->winding), *next;
-         channel && !connection->lost; channel = next) {
+    for (tutti_channel_t *channel = LIST_FIRST(&connection->closing), *next;
+         channel && !connection->failed; channel = next) {
         bool waits = connection->end == RECEIVER
-                         ? wind_down_receiver(channel)
+                         ? progress_receiver(channel)
                          : channel->awaits_delivery || is_running(&channel->end_mark);
 
-        next = LIST_NEXT(channel, winding_link);
+        next = LIST_NEXT(channel, closing_entry);
         any |= waits;
         if (waits)
             continue;
-        LIST_REMOVE(channel, winding_link);
-        channel->winding = false;
+        LIST_REMOVE(channel, closing_entry);
+        channel->closing = false;
         if (channel->released && (connection->end == SENDER || channel->peer_closed))
             peer_connection_drop_channel(channel);
     }
@@ -110,40 +111,68 @@ static bool must_wait(const tutti_channel_t *channel)
     const peer_connection_t *connection = channel->connection;
 
     return holds_buffers(channel) || (connection->end == SENDER && channel->awaits_delivery &&
-                                      !connection->lost && !connection->unanswered);
+                                      !connection->failed && !connection->unanswered);
 }
 
-/* The peer's keeper does its part, whatever the peer's own threads are doing. */
+static void end_transfer(tutti_transfer_t *transfer)
+{
+    if (is_running(transfer))
+        transfer->status = TUTTI_ERR_PEER_LOST;
+}
+
+/* No transport takes back a transfer that has begun, but by closing. */
+static void tear_down(peer_connection_t *connection)
+{
+    tutti_channel_t *channel;
+
+    peer_connection_fail(connection, tutti_fail(TUTTI_ERR_PEER_LOST,
+                                                "%s did not answer when a connection to it "
+                                                "was closed with messages under way",
+                                                connection->peer));
+    for (channel = LIST_FIRST(&connection->channels); channel; channel = LIST_NEXT(channel, entry))
+        regions_unpin(channel);
+    route_close(&connection->route, 0);
+    connection->up = false;
+    for (channel = LIST_FIRST(&connection->channels); channel;
+         channel = LIST_NEXT(channel, entry)) {
+        for (channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
+             slot++) {
+            end_transfer(&slot->transfer);
+            end_transfer(&slot->flush_receive);
+        }
+    }
+}
+
+/* The peer's service thread does its part, whatever its other threads are doing. */
 static void drain(tutti_channel_t *channel)
 {
     peer_connection_t *connection = channel->connection;
     int64_t moved_at = tutti_now();
-    int64_t patience =
-        MIN(CLOSING_PATIENCE, setup_core(connection->network->setup)->link_timeout / 4);
+    int64_t timeout = MIN(CLOSE_TIMEOUT, network_settings(connection->network)->link_timeout / 4);
 
     while (must_wait(channel)) {
         bool moved = peer_connection_drive(connection, true);
         int64_t now = tutti_now();
 
-        peer_connection_attend(connection);
+        peer_connection_mark_polled(connection);
         if (connection->end == SENDER)
-            notes_look(connection);
+            protocol_poll(connection);
         if (moved)
             moved_at = now;
-        if (connection->lost ? connection->end == SENDER || now - moved_at >= BYTES_TRAVEL
-                             : now - moved_at >= patience) {
+        if (connection->failed ? connection->end == SENDER || now - moved_at >= BYTES_TRAVEL
+                               : now - moved_at >= timeout) {
             connection->unanswered = true;
             break;
         }
 
-        bool naps = !moved && must_wait(channel);
+        bool pauses = !moved && must_wait(channel);
         peer_connection_unlock(connection);
-        if (naps)
-            poll_until(NULL, 0, now + CLOSING_NAP);
+        if (pauses)
+            sleep_until(now + CLOSE_POLL_PAUSE);
         peer_connection_lock_to_poll(connection);
     }
     if (holds_buffers(channel))
-        peer_connection_abandon(connection);
+        tear_down(connection);
 }
 
 void channel_stop(tutti_channel_t *channel)
@@ -153,19 +182,19 @@ void channel_stop(tutti_channel_t *channel)
     if (channel->closed)
         return;
     channel->closed = true;
-    begin_winding(channel);
+    begin_closing(channel);
     if (connection->up && connection->end == RECEIVER) {
         cancel_receives(channel, 0);
-        note_send(channel, MESSAGE_CLOSED, channel->started);
-    } else if (connection->up && !connection->lost) {
-        bool breaks_off = holds_buffers(channel);
+        protocol_send(channel, CHANNEL_CLOSED, channel->started);
+    } else if (connection->up && !connection->failed) {
+        bool aborted = holds_buffers(channel);
 
         if (channel->started > 0)
             start_end_mark(channel);
-        note_send(channel, breaks_off ? MESSAGE_BROKE_OFF : MESSAGE_CLOSED, channel->started);
+        protocol_send(channel, aborted ? CHANNEL_ABORTED : CHANNEL_CLOSED, channel->started);
     }
     drain(channel);
-    keeper_summon(connection);
+    peer_connection_wake(connection);
 }
 
 void tutti_channel_close(tutti_channel_t *channel)
@@ -176,15 +205,10 @@ void tutti_channel_close(tutti_channel_t *channel)
     peer_connection_t *connection = channel->connection;
     peer_connection_lock(connection);
     channel_stop(channel);
-    for (tutti_region_t *region = LIST_FIRST(&channel->regions), *next; region; region = next) {
-        next = LIST_NEXT(region, link);
-        region_unpin(region);
-        free(region);
-    }
-    LIST_INIT(&channel->regions);
+    regions_free(channel);
     channel->released = true;
-    begin_winding(channel);
-    connection->holds--;
-    keeper_summon(connection);
+    begin_closing(channel);
+    connection->users--;
+    peer_connection_wake(connection);
     peer_connection_unlock(connection);
 }

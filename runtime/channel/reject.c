@@ -1,97 +1,96 @@
-/* An end that lacks the descriptors or the memory for a connection still tells the other, on a line
+/* An end that lacks the descriptors or the memory for a connection still tells the other, on a link
  * that lasts only for that. */
+#include "channel/reject.h"
+
 #include <stdio.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/limits.h"
-#include "channel/network.h"
+#include "channel/listener.h"
+#include "channel/protocol.h"
 
-#define PATIENCE (250 * MILLISECOND)
-
-typedef struct {
-    frame_t envelope;
-    uint64_t listener;
-} calling_t;
+#define REJECT_TIMEOUT (250 * MILLISECOND)
 
 typedef struct {
-    tutti_network_t *network;
     tutti_status_t status;
+    tutti_network_t *network; /* of a receiver; the rest is a sender's */
     const address_t *address;
-    const secret_t *secret;
+    const auth_t *auth;
     uint64_t listener;
-} refusal_t;
+} channel_rejection_t;
 
-size_t refusal_text(char text[ERROR_TEXT_MAX])
+void name_this_process(char name[PEER_NAME_BYTES])
+{
+    char host[65] = "";
+
+    gethostname(host, sizeof host - 1);
+    snprintf(name, PEER_NAME_BYTES, "process %d on %s", (int)getpid(), host);
+}
+
+frame_t reject_frame(tutti_status_t status, char text[ERROR_TEXT_MAX])
 {
     char name[PEER_NAME_BYTES];
 
     name_this_process(name);
     snprintf(text, ERROR_TEXT_MAX, "%s has given up: %.400s", name, tutti_last_error());
-    return strlen(text);
+    return (frame_t){CHANNEL_REJECT, (uint32_t)strlen(text), .value = status};
 }
 
-static void write_refusal(int fd, tutti_status_t status, int64_t deadline)
+static void send_rejection(link_t *link, tutti_status_t status, int64_t deadline)
 {
-    struct {
-        frame_t envelope;
-        char text[ERROR_TEXT_MAX];
-    } note = {{.id = (uint64_t)-status, .type = MESSAGE_REFUSAL}, ""};
+    char text[ERROR_TEXT_MAX];
+    frame_t frame = reject_frame(status, text);
 
-    note.envelope.bytes = (uint32_t)refusal_text(note.text);
-    socket_write(fd, &note, sizeof note.envelope + roundup(note.envelope.bytes, sizeof(uint64_t)),
-                 deadline);
+    link_send_until(link, &frame, text, deadline);
 }
 
-void refuse_caller(tutti_network_t *network, int fd, tutti_status_t status)
+/* The listeners that the sender has announced hear of it too. */
+void reject_sender(tutti_network_t *network, stream_t stream, tutti_status_t status)
 {
-    int64_t deadline = deadline_after(PATIENCE);
-    calling_t note;
+    int64_t deadline = deadline_after(REJECT_TIMEOUT);
+    link_t link = link_on(stream);
 
-    write_refusal(fd, status, deadline);
-    while (socket_read(fd, &note, sizeof note, deadline) && note.envelope.type == MESSAGE_CALLING)
-        listener_fail(network, note.listener, status);
-    close(fd);
+    send_rejection(&link, status, deadline);
+    do {
+        while (link_receive(&link, NULL, 0, 0) && link.frame.type == CHANNEL_ANNOUNCE)
+            listeners_fail(network, (uint64_t)link.frame.value, status);
+    } while (link.state == LINK_OPEN && stream_wait(&link.stream, POLLIN, deadline));
+    link_close(&link);
 }
 
-static tutti_status_t accept_to_refuse(void *argument)
+static void reject_accepted(void *argument, stream_t stream)
 {
-    const refusal_t *refusal = argument;
-    tutti_network_t *network = refusal->network;
-    int fd = socket_accept(network->listening);
+    const channel_rejection_t *rejection = argument;
 
-    if (fd < 0)
-        return refusal->status;
-    if (door_hear_knock(fd, &network->secret, deadline_after(PATIENCE)))
-        refuse_caller(network, fd, refusal->status);
-    else
-        close(fd);
-    return TUTTI_OK;
+    reject_sender(rejection->network, stream, rejection->status);
 }
 
-bool refuse_next_caller(tutti_network_t *network, tutti_status_t status)
+bool reject_next_sender(tutti_network_t *network, tutti_status_t status)
 {
-    return with_spare_descriptors(accept_to_refuse, &(refusal_t){network, .status = status},
-                                  &network->listening, 1) == TUTTI_OK;
+    return listener_reject(&network->listener, 0, reject_accepted,
+                           &(channel_rejection_t){status, .network = network});
 }
 
-static tutti_status_t call_to_refuse(void *argument)
+static tutti_status_t dial_to_reject(void *argument)
 {
-    const refusal_t *refusal = argument;
-    int64_t deadline = deadline_after(PATIENCE);
-    calling_t note = {{.type = MESSAGE_CALLING, .bytes = sizeof note.listener}, refusal->listener};
-    int fd = door_knock(refusal->address, refusal->secret, deadline);
+    const channel_rejection_t *rejection = argument;
+    int64_t deadline = deadline_after(REJECT_TIMEOUT);
+    stream_t stream;
 
-    if (fd >= 0 && socket_write(fd, &note, sizeof note, deadline))
-        write_refusal(fd, refusal->status, deadline);
-    if (fd >= 0)
-        close(fd);
-    return refusal->status;
+    if (stream_connect(&stream, rejection->address, rejection->auth, deadline)) {
+        link_t link = link_on(stream);
+
+        link_send_until(&link, &(frame_t){CHANNEL_ANNOUNCE, .value = (int64_t)rejection->listener},
+                        NULL, deadline);
+        send_rejection(&link, rejection->status, deadline);
+        link_close(&link);
+    }
+    return rejection->status;
 }
 
-tutti_status_t refuse_listener(const address_t *address, const secret_t *secret, uint64_t listener,
+tutti_status_t reject_listener(const address_t *address, const auth_t *auth, uint64_t listener,
                                tutti_status_t status)
 {
-    return with_spare_descriptors(call_to_refuse,
-                                  &(refusal_t){NULL, status, address, secret, listener}, NULL, 0);
+    return with_spare_descriptors(
+        dial_to_reject, &(channel_rejection_t){status, NULL, address, auth, listener}, NULL, 0);
 }

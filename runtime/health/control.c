@@ -1,10 +1,13 @@
-/* The control thread's life and its loop. Only the thread closes a descriptor while it runs, so
- * others may add to what it polls at any time. */
+/* The control thread: its links, its listener and its life. Other threads may add links and send on
+ * them, but only this one arms or closes a link while it runs. */
 #include "health/control.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -12,17 +15,38 @@
 #include "base/host.h"
 #include "base/report.h"
 #include "base/thread.h"
-#include "health/listeners.h"
 #include "net/exit_status.h"
+#include "net/link.h"
+#include "net/listener.h"
 
 #define IDLE_LIFE (2 * SECOND)
-#define PING_AFTER (100 * MILLISECOND)
+#define ACCEPT_PAUSE (100 * MILLISECOND)
 
-enum { ALARM = LISTENERS, FIXED_POLLS };
+/* A link has memory for the usual frames, so that a verdict travels when memory has run out. */
+enum { USUAL_BYTES = 3072, LARGEST_BODY = 1 << 30, FRAMES_IN_A_ROW = 256 };
+
+/* The one type of frame that concerns no team: a shortage_t, in place of accepting a link. */
+enum { CONTROL_REJECT = 0x10000 };
+
+typedef struct control_link {
+    LIST_ENTRY(control_link) entry;
+    link_id_t id;
+    link_t link;
+    watcher_t watcher;
+    int64_t close_by; /* 0 unless it closes as soon as its output has gone */
+
+    /* Where this end has dialled; otherwise `process` is 0. */
+    uint64_t process;
+    dialer_t dialer;
+    int pins;
+    int64_t used_at;
+
+    _Alignas(uint64_t) char body[USUAL_BYTES];
+} control_link_t;
 
 static pthread_mutex_t life_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before `lock` */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static link_id_t last_line;
+static link_id_t last_id;
 
 static struct {
     int holders;
@@ -32,10 +56,12 @@ static struct {
     const control_handlers_t *handlers;
     contact_t contact;
     int64_t link_timeout;
-    listeners_t listeners;
-    int alarm;
-    connection_t *connections, *served;
-    ARRAY(struct pollfd) polls;
+    loop_t loop;
+    LIST_HEAD(, control_link) links;
+    listener_t listener;
+    watcher_t accepting;
+    auth_t peer_auth, trace_auth;
+    int spare; /* a descriptor that is given up to tell a peer that there are no others */
 } control;
 
 void control_lock(void)
@@ -58,315 +84,305 @@ void control_wait(int64_t deadline)
 
 void control_wake(void)
 {
-    eventfd_write(control.alarm, 1);
+    loop_wake(&control.loop);
 }
 
-/* ---- Lines ---- */
-
-static connection_t *add_connection(connection_t *connection)
+shortage_t shortage_of(int error, const char *what)
 {
-    if (connection) {
-        connection->next = control.connections;
-        connection->line = ++last_line;
-        control.connections = connection;
+    shortage_t shortage = {.status = tutti_fail_errno(error, "%s", what)};
+
+    snprintf(shortage.text, sizeof shortage.text, "%s", tutti_last_error());
+    return shortage;
+}
+
+/* ---- Links ---- */
+
+static void on_link(watcher_t *watcher)
+{
+    control_link_t *own = WATCHER_OWNER(watcher, control_link_t, watcher);
+    link_t *link = &own->link;
+
+    link_progress(link);
+    for (int i = 0;
+         i < FRAMES_IN_A_ROW && link_receive(link, own->body, sizeof own->body, LARGEST_BODY);
+         i++) {
+        if (link->frame.type < CONTROL_REJECT) {
+            control.handlers->message(own->id, &link->frame, link->body);
+        } else if (link->frame.bytes == sizeof(shortage_t)) {
+            own->close_by = tutti_now();
+            control.handlers->shortage(own->id, true, link->body);
+        }
     }
-    return connection;
+    if (link->state == LINK_OPEN && link->error == ENOMEM) {
+        shortage_t shortage = shortage_of(ENOMEM, "cannot read its control messages");
+
+        control.handlers->shortage(0, false, &shortage);
+    }
 }
 
-static connection_t *find(link_id_t line)
+/* It dials, unless it is given a stream. */
+static control_link_t *add_link(const stream_t *stream)
 {
-    connection_t *connection = control.connections;
+    control_link_t *own = calloc(1, sizeof *own);
 
-    while (connection && connection->line != line)
-        connection = connection->next;
-    return connection && connection->state < LINE_CLOSING ? connection : NULL;
+    if (own)
+        own->link = stream ? link_on(*stream) : link_to(&own->dialer);
+    if (!own || !array_reserve(&own->link.output, USUAL_BYTES)) {
+        free(own);
+        return NULL;
+    }
+    own->id = ++last_id;
+    own->watcher = WATCHER(on_link);
+    LIST_INSERT_HEAD(&control.links, own, entry);
+    loop_add(&control.loop, &own->watcher);
+    return own;
+}
+
+static void free_link(control_link_t *own)
+{
+    LIST_REMOVE(own, entry);
+    loop_remove(&control.loop, &own->watcher);
+    link_close(&own->link);
+    free(own);
+}
+
+static bool is_usable(const control_link_t *own)
+{
+    return own->close_by == 0 && link_is_up(&own->link);
+}
+
+static control_link_t *find(link_id_t id)
+{
+    control_link_t *own = LIST_FIRST(&control.links);
+
+    while (own && own->id != id)
+        own = LIST_NEXT(own, entry);
+    return own && is_usable(own) ? own : NULL;
 }
 
 link_id_t control_dial(const contact_t *contact)
 {
-    connection_t *connection = control.connections;
+    control_link_t *own = LIST_FIRST(&control.links);
 
-    while (connection &&
-           (connection->process != contact->process || connection->state >= LINE_CLOSING))
-        connection = connection->next;
-    if (!connection && (connection = add_connection(connection_create(-1)))) {
-        connection->process = contact->process;
-        connection->address =
+    while (own && (own->process != contact->process || !is_usable(own)))
+        own = LIST_NEXT(own, entry);
+    if (!own && (own = add_link(NULL))) {
+        own->process = contact->process;
+        own->dialer.address =
             contact->host_key == control.contact.host_key ? contact->local : contact->remote;
-        connection->secret = contact->secret;
-        connection->patience = control.link_timeout;
-        connection->failing_since = tutti_now();
-        connection_dial(connection, connection->failing_since);
+        own->dialer.auth = auth_by_secret(contact->secret);
+        own->dialer.timeout = control.link_timeout;
         control_wake();
     }
-    if (connection)
-        connection->used_at = tutti_now();
-    return connection ? connection->line : 0;
+    if (own)
+        own->used_at = tutti_now();
+    return own ? own->id : 0;
 }
 
-void control_redial(link_id_t line)
+void control_redial(link_id_t link)
 {
-    connection_t *connection = find(line);
+    control_link_t *own = find(link);
 
-    if (connection && connection->state == LINE_CONNECTING) {
-        connection->state = LINE_RESTING;
-        connection->due = connection->failing_since = tutti_now();
+    if (own && link_redial(&own->link))
         control_wake();
-    }
 }
 
-static void hang_up(connection_t *connection)
+static void close_soon(control_link_t *own)
 {
-    connection->state = connection->state == LINE_OPEN ? LINE_CLOSING : LINE_CLOSED;
-    connection->due = deadline_after(IDLE_LIFE);
+    own->close_by = deadline_after(own->link.state == LINK_OPEN ? IDLE_LIFE : 0);
     control_wake();
 }
 
-/* A line on which an answer is owed stays, so that the next team need not find that out anew. */
-void control_pin(link_id_t line, int change)
+/* A link on which an answer is owed stays, so that the next team need not find that out anew. */
+void control_pin(link_id_t link, int change)
 {
-    connection_t *connection = find(line);
+    control_link_t *own = find(link);
 
-    if (connection && (connection->pins += change) == 0 && connection->pinged_at == 0)
-        hang_up(connection);
+    if (own && (own->pins += change) == 0 && own->dialer.pinged_at == 0)
+        close_soon(own);
 }
 
-void control_unpin_lazily(link_id_t line)
+void control_unpin_lazily(link_id_t link)
 {
-    connection_t *connection = find(line);
+    control_link_t *own = find(link);
 
-    if (connection) {
-        connection->pins--;
-        connection->used_at = tutti_now();
+    if (own) {
+        own->pins--;
+        own->used_at = tutti_now();
         control_wake();
     }
 }
 
-static bool write_out(connection_t *connection, const void *head, size_t head_bytes,
-                      const void *body, size_t body_bytes, size_t padding)
+bool control_send(link_id_t link, const frame_t *frame, const void *body)
 {
-    if (!connection)
-        return true;
-    if (!array_reserve(&connection->output,
-                       connection->output.count + head_bytes + body_bytes + padding))
-        return false;
-    connection_write(connection, head, head_bytes);
-    connection_write(connection, body, body_bytes);
-    connection_write(connection, &(uint64_t){0}, padding);
-    connection_flush(connection);
-    if (connection->output.count > 0 || connection->state > LINE_OPEN)
+    control_link_t *own = find(link);
+    bool sent = !own || link_send(&own->link, frame, body);
+
+    if (own && link_needs_progress(&own->link))
         control_wake();
-    return true;
+    return sent;
 }
 
-bool control_send(link_id_t line, const frame_t *envelope, const void *body)
+static int64_t ping(control_link_t *own)
 {
-    return write_out(find(line), envelope, sizeof *envelope, body, envelope->bytes,
-                     -(size_t)envelope->bytes % sizeof(uint64_t));
+    if (!own || own->process == 0 || !is_usable(own))
+        return 0;
+
+    int64_t pinged_at = own->dialer.pinged_at, silence = link_ping(&own->link);
+    if (own->dialer.pinged_at != pinged_at && link_needs_progress(&own->link))
+        control_wake();
+    return silence;
 }
 
-static bool write_signal(connection_t *connection, uint32_t type)
+int64_t control_silence(link_id_t link)
 {
-    return write_out(connection, &(frame_t){.type = type}, sizeof(frame_t), NULL, 0, 0);
-}
-
-static void ping(connection_t *connection, int64_t now)
-{
-    if (connection->pinged_at == 0 && now - connection->heard_at > PING_AFTER &&
-        write_signal(connection, CONTROL_PING))
-        connection->pinged_at = now;
-}
-
-int64_t control_silence(link_id_t line)
-{
-    connection_t *connection = find(line);
-    int64_t now = tutti_now();
-
-    if (connection)
-        ping(connection, now);
-    return connection && connection->pinged_at ? now - connection->pinged_at : 0;
+    return ping(find(link));
 }
 
 void control_ping_all(void)
 {
-    for (connection_t *connection = control.connections; connection; connection = connection->next)
-        if (connection->process != 0 && connection->state < LINE_CLOSING)
-            ping(connection, tutti_now());
+    for (control_link_t *own = LIST_FIRST(&control.links); own; own = LIST_NEXT(own, entry))
+        ping(own);
 }
 
-void control_answer_trace_client(link_id_t line, const char *text)
+void control_answer_trace_client(link_id_t link, const char *text)
 {
-    connection_t *connection = find(line);
+    control_link_t *own = find(link);
 
-    write_out(connection, text, strlen(text), NULL, 0, 0);
-    if (connection)
-        hang_up(connection);
+    if (own) {
+        link_send_bytes(&own->link, text, strlen(text));
+        close_soon(own);
+    }
+}
+
+/* ---- Accepting ---- */
+
+static bool hold_spare(void)
+{
+    if (control.spare < 0)
+        control.spare = eventfd(0, EFD_CLOEXEC);
+    return control.spare >= 0;
+}
+
+/* The peer would take silence for a stopped process, and a bare close for a dead one. */
+static void reject(stream_t stream, int error)
+{
+    shortage_t shortage = shortage_of(error, "cannot accept a connection");
+    link_t link = link_on(stream);
+    char text[sizeof shortage.text + 16];
+
+    if (stream.auth == &control.trace_auth) {
+        snprintf(text, sizeof text, "{\"error\": \"it %s\"}", shortage.text);
+        stream_write_all(&link.stream, text, strlen(text), 0);
+    } else {
+        link_send_until(&link, &(frame_t){CONTROL_REJECT, .bytes = sizeof shortage}, &shortage, 0);
+    }
+    link_close(&link);
+}
+
+static void take_stream(stream_t stream)
+{
+    const control_link_t *own = hold_spare() ? add_link(&stream) : NULL;
+
+    if (!own)
+        reject(stream, control.spare < 0 ? errno : ENOMEM);
+    else if (stream.auth == &control.trace_auth)
+        control.handlers->trace_client(own->id);
+    else /* the end that has dialled is to notice first */
+        stream_keep_alive(&stream, 2 * control.link_timeout);
+}
+
+static void on_listener(watcher_t *watcher)
+{
+    stream_t stream;
+    tutti_status_t status = listener_accept(&control.listener, &stream);
+
+    if (status != TUTTI_OK && control.spare >= 0) {
+        close(control.spare);
+        control.spare = -1;
+        status = listener_accept(&control.listener, &stream);
+    }
+    /* The listener stays readable while it can accept nothing. */
+    watcher->fd = status == TUTTI_OK ? control.listener.descriptor : -1;
+    watcher->due = status == TUTTI_OK ? TUTTI_FOREVER : deadline_after(ACCEPT_PAUSE);
+    if (status != TUTTI_OK)
+        log_warn_once("the control thread keeps a peer waiting: %s", tutti_last_error());
+    if (stream.state == STREAM_OPEN)
+        take_stream(stream);
+    hold_spare();
 }
 
 /* ---- The loop ---- */
 
-static void deliver(link_id_t line, const frame_t *envelope, const void *body)
+static void report_end(const control_link_t *own)
 {
-    connection_t *connection = control.served;
+    const link_t *link = &own->link;
 
-    connection->heard_at = tutti_now();
-    connection->pinged_at = 0;
-    if (envelope->type == CONTROL_PING) {
-        write_signal(connection, CONTROL_PONG);
-    } else if (envelope->type == CONTROL_NO_ROOM && envelope->bytes == sizeof(shortage_t)) {
-        connection->state = LINE_TURNED_AWAY;
-        control.handlers->shortage(line, true, body);
-    } else if (envelope->type < CONTROL_PING) {
-        control.handlers->message(line, envelope, body);
+    if (link->state == LINK_UNREACHABLE) {
+        control.handlers->lost(own->process, LOSS_UNREACHABLE);
+    } else if (link->state == LINK_ENDED) {
+        int status =
+            own->dialer.address.kind == ADDRESS_UNIX ? stream_peer_exit_status(&link->stream) : -1;
+
+        control.handlers->lost(own->process, status > 0    ? LOSS_FAILED
+                                             : status == 0 ? LOSS_EXITED
+                                                           : LOSS_CLOSED);
+    } else if (tutti_is_shortage(link->error)) {
+        shortage_t shortage = shortage_of(link->error, "cannot open a connection");
+
+        control.handlers->shortage(own->id, false, &shortage);
     }
 }
 
-static void accept_caller(int which, int64_t now)
+/* One that is still being dialled keeps its frames for a peer that is only stopped. */
+static int64_t closing_time(const control_link_t *own)
 {
-    const connection_t *connection =
-        add_connection(listeners_accept(&control.listeners, which, now));
+    bool flushed = !link_needs_progress(&own->link);
 
-    if (connection && which == VISITORS)
-        control.handlers->trace_client(connection->line);
-    else if (connection && which == FAR_DOOR) /* the caller is to notice first */
-        connection_keep_alive(connection->fd, 2 * control.link_timeout);
+    if (!link_is_up(&own->link) || (own->close_by && flushed))
+        return 0;
+    if (own->close_by)
+        return own->close_by;
+    return own->process && own->pins == 0 && own->dialer.pinged_at == 0 && flushed
+               ? own->used_at + IDLE_LIFE
+               : TUTTI_FOREVER;
 }
 
-static void report_end(const connection_t *connection)
-{
-    if (connection->state == LINE_RESTING) {
-        shortage_t shortage = shortage_of(connection->shortage, "cannot open a connection");
-
-        control.handlers->shortage(connection->line, false, &shortage);
-    } else if (connection->state == LINE_UNREACHABLE) {
-        control.handlers->lost(connection->process, LOSS_UNREACHABLE);
-    } else if (connection->state == LINE_REFUSED) {
-        bool is_near = connection->address.kind == ADDRESS_UNIX && connection->fd >= 0;
-        int status = is_near ? peer_exit_status(connection->fd) : -1;
-
-        control.handlers->lost(connection->process, status > 0    ? LOSS_FAILED
-                                                    : status == 0 ? LOSS_EXITED
-                                                                  : LOSS_CLOSED);
-    }
-}
-
-/* Returns when the connection next needs a look. */
-static int64_t tend(connection_t *connection, int64_t now)
-{
-    int64_t idle_at = connection->used_at + IDLE_LIFE;
-
-    if (connection->state == LINE_RESTING && !connection->shortage && now >= connection->due)
-        connection_dial(connection, now);
-    if (connection->state == LINE_CLOSING &&
-        (connection->output.count == 0 || now >= connection->due))
-        connection->state = LINE_CLOSED;
-    if (connection->process == 0 || connection->pins > 0 || connection->pinged_at != 0 ||
-        connection->state >= LINE_CLOSING)
-        return connection->state == LINE_OPEN ? TUTTI_FOREVER : connection->due;
-    /* One that is still being dialled keeps its messages for a peer that is only stopped. */
-    if (connection->state == LINE_OPEN && connection->output.count == 0 && now >= idle_at)
-        connection->state = LINE_CLOSED;
-    return connection->state == LINE_OPEN ? MAX(idle_at, now + PING_AFTER) : connection->due;
-}
-
-/* A handler may add connections, but only at the head. */
-static int64_t tend_all(int64_t now)
+/* Ends are reported here, after what came on other links in the same turn. A handler may add links,
+ * but only at the head. Returns when the next is to close. */
+static int64_t close_or_arm_links(int64_t now)
 {
     int64_t due = TUTTI_FOREVER;
 
-    for (connection_t *connection = control.connections; connection;
-         connection = connection->next) {
-        int64_t next = tend(connection, now);
+    for (control_link_t *own = LIST_FIRST(&control.links), *next; own; own = next) {
+        int64_t closes_at = closing_time(own);
 
-        due = MIN(due, next);
-        if (connection->state > LINE_CLOSED ||
-            (connection->state == LINE_RESTING && connection->shortage)) {
-            report_end(connection);
-            connection->state = LINE_CLOSED;
+        next = LIST_NEXT(own, entry);
+        if (now < closes_at) {
+            link_arm(&own->link, &own->watcher);
+            due = MIN(due, closes_at);
+            continue;
         }
-    }
-    for (connection_t **link = &control.connections, *connection; (connection = *link);) {
-        if (connection->state == LINE_CLOSED) {
-            *link = connection->next;
-            connection_free(connection);
-        } else {
-            link = &connection->next;
-        }
+        if (own->process && !own->close_by)
+            report_end(own);
+        free_link(own);
     }
     return due;
 }
 
-static bool list_polls(int64_t now)
-{
-    struct pollfd *fixed = control.polls.items;
-
-    for (int i = 0; i < LISTENERS; i++)
-        fixed[i] = (struct pollfd){listeners_descriptor(&control.listeners, i, now), POLLIN, 0};
-    fixed[ALARM] = (struct pollfd){control.alarm, POLLIN, 0};
-    control.polls.count = FIXED_POLLS;
-    for (connection_t *connection = control.connections; connection; connection = connection->next)
-        if (!array_push(&control.polls,
-                        (struct pollfd){connection->fd, connection_events(connection), 0}))
-            return false;
-    return true;
-}
-
-/* False if there was no memory to read a line. */
-static bool serve_polls(connection_t *polled, int64_t now)
-{
-    const struct pollfd *polls = control.polls.items;
-    bool read_all = true;
-    eventfd_t rings;
-
-    if (polls[ALARM].revents)
-        eventfd_read(control.alarm, &rings);
-    for (size_t i = FIXED_POLLS; i < control.polls.count; i++, polled = polled->next) {
-        if (polls[i].revents && polled->state != LINE_RESTING && polled->state < LINE_CLOSED) {
-            polled->shortage = 0;
-            connection_serve(control.served = polled, &(control_handlers_t){.message = deliver},
-                             now);
-            read_all &= polled->shortage == 0 || polled->state == LINE_RESTING;
-        }
-    }
-    for (int i = 0; i < LISTENERS; i++)
-        if (polls[i].revents)
-            accept_caller(i, now);
-    return read_all;
-}
-
-/* Returns an errno if some line went unread. */
-static int take_turn(void)
-{
-    int64_t now = tutti_now(), lines_due = tend_all(now), teams_due = control.handlers->tick(now);
-    int64_t due = MIN(lines_due, teams_due);
-    connection_t *first_polled = control.connections;
-    int error = list_polls(now) ? 0 : ENOMEM;
-
-    if (now < control.listeners.paused_until)
-        due = MIN(due, control.listeners.paused_until);
-    pthread_cond_broadcast(&control.changed);
-    control_unlock();
-    /* poll(2) gives EINVAL for more descriptors than the limit allows. */
-    if (poll_until(control.polls.items, (int)control.polls.count, error ? now : due) < 0)
-        error = errno == EINVAL ? EMFILE : errno;
-    control_lock();
-    return serve_polls(first_polled, tutti_now()) ? error : ENOMEM;
-}
-
-static void *serve(void *unused)
+static void *run(void *unused)
 {
     (void)unused;
     control_lock();
     while (!control.stop) {
-        int error = take_turn();
+        int64_t now = tutti_now(), links_due = close_or_arm_links(now);
+        int64_t teams_due = control.handlers->tick(now);
 
-        if (error != 0) {
-            shortage_t shortage = shortage_of(error, "cannot read its control messages");
-
-            control.handlers->shortage(0, false, &shortage);
-            pthread_cond_broadcast(&control.changed);
-            control_wait(deadline_after(SHORTAGE_PAUSE));
-        }
+        pthread_cond_broadcast(&control.changed);
+        control_unlock();
+        loop_wait(&control.loop, MIN(links_due, teams_due));
+        control_lock();
+        loop_dispatch(&control.loop);
     }
     control_unlock();
     return NULL;
@@ -374,18 +390,19 @@ static void *serve(void *unused)
 
 /* ---- Life ---- */
 
+/* A child only closes its copies: shutting a socket down would end it for the parent too. */
 static void close_everything(bool in_child)
 {
-    for (connection_t *connection; (connection = control.connections);
-         connection_free(connection)) {
-        control.connections = connection->next;
-        if (!in_child)
-            connection_flush(connection);
+    for (control_link_t *own = LIST_FIRST(&control.links), *next; own; own = next) {
+        next = LIST_NEXT(own, entry);
+        if (!in_child && own->link.state == LINK_OPEN)
+            link_progress(&own->link);
+        free_link(own);
     }
-    listeners_close(&control.listeners, in_child);
-    if (control.alarm >= 0)
-        close(control.alarm);
-    free(control.polls.items);
+    (in_child ? listener_close : listener_shutdown)(&control.listener);
+    loop_close_wakeup(&control.loop);
+    if (control.spare >= 0)
+        close(control.spare);
     memset(&control, 0, sizeof control);
 }
 
@@ -399,6 +416,28 @@ static void after_fork_in_child(void)
 FORK_HOOK(thread, FORK_CONTROL_THREAD, .lock = &life_lock)
 FORK_HOOK(control, FORK_CONTROL, .lock = &lock, .in_child = after_fork_in_child)
 
+static tutti_status_t listen_for_peers(address_t *address)
+{
+    if (!listener_bind(&control.listener, address, &control.peer_auth))
+        return tutti_fail_errno(errno, "cannot listen for control messages on %s",
+                                address_text(address).text);
+    return TUTTI_OK;
+}
+
+/* If the name is taken, the job runs all the same, and only `tutti trace --pid` fails. */
+static void listen_for_trace_clients(void)
+{
+    struct stat namespace = {0};
+    char name[ADDRESS_NAME_MAX];
+
+    stat("/proc/self/ns/pid", &namespace);
+    snprintf(name, sizeof name, "tutti-trace-%ju-%d", (uintmax_t) namespace.st_ino, (int)getpid());
+
+    address_t address = address_unix(name);
+    control.trace_auth = auth_by_user("{\"error\": \"only the process's own user may ask\"}\n");
+    listener_bind(&control.listener, &address, &control.trace_auth);
+}
+
 static tutti_status_t start(const control_handlers_t *handlers)
 {
     contact_t *contact = &control.contact;
@@ -409,26 +448,25 @@ static tutti_status_t start(const control_handlers_t *handlers)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&control.changed, &monotonic);
     control.handlers = handlers;
-
-    tutti_status_t status = listeners_open(&control.listeners);
-    control.alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (control.alarm < 0 || !array_reserve(&control.polls, FIXED_POLLS))
+    control.spare = -1;
+    if (!hold_spare() || !loop_open_wakeup(&control.loop))
         return tutti_fail_errno(errno, "cannot start the control thread");
-    if (status == TUTTI_OK)
-        status = secret_create(&name);
-    if (status == TUTTI_OK)
-        status = secret_create(&contact->secret);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(secret_create(&name));
+    TRY(secret_create(&contact->secret));
     memcpy(&contact->process, &name, sizeof contact->process);
     contact->process |= 1;
     contact->host_key = host_key(NULL);
     contact->pid = getpid();
     gethostname(contact->host, sizeof contact->host - 1);
     contact->local = address_unix("");
-    status = listeners_add_door(&control.listeners, NEAR_DOOR, &contact->secret, &contact->local);
-    return status == TUTTI_OK ? thread_start(&control.thread, "tutti-control", serve, NULL)
-                              : status;
+    control.peer_auth = auth_by_secret(contact->secret);
+    listen_for_trace_clients();
+    TRY(listen_for_peers(&contact->local));
+    TRY(listener_start(&control.listener));
+    control.accepting = WATCHER(on_listener);
+    control.accepting.fd = control.listener.descriptor;
+    loop_add(&control.loop, &control.accepting);
+    return thread_start(&control.thread, "tutti-control", run, NULL);
 }
 
 tutti_status_t control_hold(const control_handlers_t *handlers)
@@ -459,19 +497,17 @@ void control_release(void)
     pthread_mutex_unlock(&life_lock);
 }
 
-tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout,
+tutti_status_t control_contact(bool remote, const char *iface, int64_t link_timeout,
                                contact_t *contact)
 {
-    tutti_status_t status = TUTTI_OK;
+    address_t address;
 
-    if (far && !control.listeners.doors[FAR_DOOR]) {
-        control.link_timeout = link_timeout;
-        status = address_of_host(iface, &control.contact.remote);
-        if (status == TUTTI_OK)
-            status = listeners_add_door(&control.listeners, FAR_DOOR, &control.contact.secret,
-                                        &control.contact.remote);
-        control_wake();
-    }
     *contact = control.contact;
-    return status;
+    if (!remote || contact->remote.kind != ADDRESS_NONE)
+        return TUTTI_OK;
+    control.link_timeout = link_timeout;
+    TRY(address_of_host(iface, &address));
+    TRY(listen_for_peers(&address));
+    contact->remote = control.contact.remote = address;
+    return TUTTI_OK;
 }

@@ -1,9 +1,10 @@
-/* The control thread, one to a process, and its connections to other processes. It sleeps until it
+/* The control thread, one to a process, and its links to other processes. It sleeps until it
  * is spoken to, and never blocks on a peer. One lock guards all of runtime/health but the recorder;
  * the functions here need it, unless they say otherwise. */
 #pragma once
 
-#include "net/listener.h"
+#include "net/frame.h"
+#include "net/handshake.h"
 
 /* How to reach a process, as plain bytes. */
 typedef struct {
@@ -15,13 +16,7 @@ typedef struct {
     char host[68];
 } contact_t;
 
-typedef struct {
-    uint32_t type, bytes;
-    uint64_t id;      /* the team */
-    int32_t from, to; /* ranks */
-} frame_t;
-
-/* Names a connection. It is never used again, so one that has closed is harmless. 0 is none. */
+/* Names a link. It is never used again, so one that has closed is harmless. 0 is none. */
 typedef uint64_t link_id_t;
 
 typedef enum {
@@ -42,14 +37,14 @@ shortage_t shortage_of(int error, const char *what);
 
 /* They run on the control thread, with the lock held. */
 typedef struct {
-    void (*message)(link_id_t line, const frame_t *envelope, const void *body);
-    /* The kernel says that a process which was called has closed, or cannot be reached. */
+    void (*message)(link_id_t link, const frame_t *frame, const void *body);
+    /* The kernel says that a process which was dialled has closed, or cannot be reached. */
     void (*lost)(uint64_t process, loss_t loss);
-    /* A line that was dialled has ended, or never opened, for a lack here or at `its_end`. With a
-     * line of 0, this process cannot read its lines. */
-    void (*shortage)(link_id_t line, bool its_end, const shortage_t *shortage);
+    /* A link that was dialled has ended, or never opened, for a lack here or at `its_end`. With a
+     * link of 0, this process cannot read its links. */
+    void (*shortage)(link_id_t link, bool its_end, const shortage_t *shortage);
     /* The process's own user asks for its state, and awaits control_answer_trace_client. */
-    void (*trace_client)(link_id_t line);
+    void (*trace_client)(link_id_t link);
     /* Returns when to be called next at the latest. */
     int64_t (*tick)(int64_t now);
 } control_handlers_t;
@@ -66,28 +61,28 @@ void control_wait(int64_t deadline);
 /* Makes the thread call `tick`. */
 void control_wake(void);
 
-/* This process's contact. With `far`, it also listens on an interface that `iface` allows, and
+/* This process's contact. With `remote`, it also listens on an interface that `iface` allows, and
  * gives a silent link `link_timeout` before it counts as cut. */
-tutti_status_t control_contact(bool far, const char *iface, int64_t link_timeout,
+tutti_status_t control_contact(bool remote, const char *iface, int64_t link_timeout,
                                contact_t *contact);
 
-/* The line to a process, which is opened if need be. It closes when it has been idle for a while,
+/* The link to a process, which is opened if need be. It closes when it has been idle for a while,
  * or when its last pin goes. 0: out of memory. */
 link_id_t control_dial(const contact_t *contact);
-void control_pin(link_id_t line, int change);
-/* Takes a pin away, and leaves the line to close once it has been idle. */
-void control_unpin_lazily(link_id_t line);
+void control_pin(link_id_t link, int change);
+/* Takes a pin away, and leaves the link to close once it has been idle. */
+void control_unpin_lazily(link_id_t link);
 
-/* A line that is still being dialled starts afresh, and does not wait for TCP's next try. */
-void control_redial(link_id_t line);
+/* A link that is still being dialled starts afresh, and does not wait for TCP's next try. */
+void control_redial(link_id_t link);
 
 /* Pings the process at the other end, unless it was heard just now. Returns for how long it has
  * owed an answer, whoever asked first. */
-int64_t control_silence(link_id_t line);
-/* The same for every line that this process has dialled. */
+int64_t control_silence(link_id_t link);
+/* The same for every link that this process has dialled. */
 void control_ping_all(void);
 
-/* Queues what cannot be written at once. A message to a line that has closed is dropped. False: out
- * of memory. */
-bool control_send(link_id_t line, const frame_t *envelope, const void *body);
-void control_answer_trace_client(link_id_t line, const char *text);
+/* The frame's `id` is the team's. Queues what cannot be written at once. A message to a link that
+ * has closed is dropped. False: out of memory. */
+bool control_send(link_id_t link, const frame_t *frame, const void *body);
+void control_answer_trace_client(link_id_t link, const char *text);

@@ -4,8 +4,6 @@ libruntime_la_SOURCES += \
 	runtime/health/attempt.h \
 	runtime/health/census.c \
 	runtime/health/choice.c \
-	runtime/health/connection.c \
-	runtime/health/connection.h \
 	runtime/health/control.c \
 	runtime/health/control.h \
 	runtime/health/dump.c \
@@ -13,8 +11,6 @@ libruntime_la_SOURCES += \
 	runtime/health/health.c \
 	runtime/health/health.h \
 	runtime/health/leaving.c \
-	runtime/health/listeners.c \
-	runtime/health/listeners.h \
 	runtime/health/liveness.c \
 	runtime/health/loss.c \
 	runtime/health/quorum.c \

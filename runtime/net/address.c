@@ -122,7 +122,7 @@ bool address_split(const char *text, char *host, size_t host_bytes, int *port)
 }
 
 typedef struct {
-    const char *host;
+    const char *host, *role;
     struct addrinfo *found;
 } lookup_t;
 
@@ -131,12 +131,12 @@ static tutti_status_t look_up(void *argument)
     enum { LOOKUPS = 3, LOOKUP_BYTES = 64 << 10 };
     lookup_t *lookup = argument;
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    void *volatile room = malloc(LOOKUP_BYTES); /* the C library may crash without it */
+    void *volatile trial = malloc(LOOKUP_BYTES); /* the C library may crash without it */
     int error = EAI_AGAIN;
 
-    if (!room)
-        return tutti_fail_errno(ENOMEM, "cannot look up \"%s\", the host of rank 0", lookup->host);
-    free(room);
+    if (!trial)
+        return tutti_fail_errno(ENOMEM, "cannot look up \"%s\", %s", lookup->host, lookup->role);
+    free(trial);
     for (int i = 0;
          i < LOOKUPS && (error == EAI_AGAIN || error == EAI_SYSTEM || error == EAI_MEMORY); i++) {
         errno = 0;
@@ -146,19 +146,20 @@ static tutti_status_t look_up(void *argument)
     }
     if (error == EAI_MEMORY || (error == EAI_SYSTEM && tutti_is_shortage(errno))) {
         error = error == EAI_MEMORY ? ENOMEM : errno;
-        return tutti_fail_errno(error, "cannot look up \"%s\", the host of rank 0", lookup->host);
+        return tutti_fail_errno(error, "cannot look up \"%s\", %s", lookup->host, lookup->role);
     }
     if (error != 0)
-        return tutti_fail(TUTTI_ERR_CONFIG, "cannot look up \"%s\", the host of rank 0: %s",
-                          lookup->host,
+        return tutti_fail(TUTTI_ERR_CONFIG, "cannot look up \"%s\", %s: %s", lookup->host,
+                          lookup->role,
                           error == EAI_SYSTEM ? strerror(errno) : gai_strerror(error));
     return TUTTI_OK;
 }
 
 /* A rank that has run out must still find the root, to say so. */
-tutti_status_t address_resolve(const char *host, int port, address_list_t *list, bool *anywhere)
+tutti_status_t address_resolve(const char *host, const char *role, int port, address_list_t *list,
+                               bool *anywhere)
 {
-    lookup_t lookup = {host, NULL};
+    lookup_t lookup = {host, role, NULL};
     struct in_addr four;
 
     if (inet_pton(AF_INET, host, &four) == 1) { /* getaddrinfo would need memory even for that */
@@ -208,7 +209,7 @@ int tutti_interface_merit(const char *filter, const struct ifaddrs *interface)
     return tutti_filter_allows(filter, interface->ifa_name) ? merit(interface, &address) : 0;
 }
 
-static tutti_status_t refuse_filter(const char *iface, const struct ifaddrs *interfaces)
+static tutti_status_t reject_filter(const char *iface, const struct ifaddrs *interfaces)
 {
     char names[1024] = " ", name[IFNAMSIZ + 3];
     address_t address;
@@ -253,7 +254,7 @@ tutti_status_t address_of_host(const char *iface, address_t *address)
         }
     }
     if (best == 0 && iface)
-        status = refuse_filter(iface, interfaces);
+        status = reject_filter(iface, interfaces);
     freeifaddrs(interfaces);
     return status;
 }

@@ -44,8 +44,9 @@ static int unreaped_status(int fd)
     return field ? (int)strtol(field, NULL, 10) : -1;
 }
 
-int peer_exit_status(int fd)
+int stream_peer_exit_status(const stream_t *stream)
 {
+    int fd = stream_descriptor(stream);
     process_info_t info = {.mask = INFO_EXIT};
     int status = unreaped_status(fd);
     int process;

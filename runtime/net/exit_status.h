@@ -1,6 +1,7 @@
-/* Asks the kernel how a process of this host has ended. */
+/* How the process at the other end of a Unix stream has ended. */
 #pragma once
 
-/* The status, as wait(2) gives it, of the process at the other end of a Unix socket that it has
- * closed. -1 if it is unknown. */
-int peer_exit_status(int fd);
+#include "net/stream.h"
+
+/* As wait(2) gives it, once the peer has closed the stream. -1 if it is unknown. */
+int stream_peer_exit_status(const stream_t *stream);

@@ -1,272 +1,211 @@
-/* Admission by secret. A caller sends the greeting and the secret, and the door answers. */
+/* Accepts connections, and sees them through their handshakes. */
 #include "net/listener.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <limits.h>
 #include <sys/epoll.h>
-#include <sys/random.h>
 #include <unistd.h>
 
-#include "base/hash.h"
-#include "base/report.h"
+#include "base/clock.h"
+#include "base/limits.h"
+#include "net/socket.h"
 
-/* The protocol's version and the host's byte order are part of each word. */
-static const uint64_t GREETING = 0x01216f7474757400, WELCOME = 0x012b6f7474757400,
-                      REFUSAL = 0x012d6f7474757400;
+#define HANDSHAKE_TIMEOUT (500 * MILLISECOND)
 
-typedef struct {
-    uint64_t greeting;
-    secret_t secret;
-} knock_t;
-
-typedef struct {
-    int fd; /* -1 for a free place */
-    size_t received;
-    knock_t knock;
-} caller_t;
-
-struct door {
-    secret_t secret;
-    int epoll, refusals;
-    int listeners[DOOR_LISTENERS];
-    unsigned arrivals; /* callers take the places in turn, so a newcomer displaces the oldest */
-    caller_t callers[DOOR_CALLERS];
-};
-
-tutti_status_t secret_create(secret_t *secret)
+/* An event's index is that of a pending stream, or LISTENER_PENDING plus that of a socket. */
+static bool watch(const listener_t *listener, int fd, unsigned index)
 {
-    if (TEMP_FAILURE_RETRY(getrandom(secret, sizeof *secret, 0)) != sizeof *secret)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "cannot get random bytes: %s", strerror(errno));
-    return TUTTI_OK;
+    struct epoll_event event = {.events = EPOLLIN, .data.u32 = index};
+
+    return epoll_ctl(listener->descriptor, EPOLL_CTL_ADD, fd, &event) == 0;
 }
 
-/* The secret travels in the clear, so the hash need only keep the token's entropy. */
-secret_t secret_from_text(const char *token, const char *job)
+bool listener_bind(listener_t *listener, address_t *address, const auth_t *auth)
 {
-    uint64_t halves[2];
-    secret_t secret;
+    struct sockaddr_storage system;
+    socklen_t length = address_to_system(address, &system);
+    int fd = socket_open(system.ss_family), index = listener->socket_count;
 
-    for (int i = 0; i < 2; i++) {
-        halves[i] = hash_bytes(hash_mix(GREETING, (uint64_t)i), job, job ? strlen(job) + 1 : 0);
-        halves[i] = hash_bytes(halves[i], token, token ? strlen(token) : 0);
+    if (fd < 0)
+        return false;
+    if (bind(fd, (struct sockaddr *)&system, length) != 0 || listen(fd, INT_MAX) != 0 ||
+        (listener->started && !watch(listener, fd, LISTENER_PENDING + (unsigned)index))) {
+        socket_discard(fd);
+        return false;
     }
-    memcpy(&secret, halves, sizeof secret);
-    return secret;
+    *address = socket_address(fd);
+    listener->sockets[index] = fd;
+    listener->auths[index] = auth;
+    listener->socket_count++;
+    return true;
 }
 
-/* Takes the same time wherever the two differ. */
-static bool secrets_match(const secret_t *one, const secret_t *other)
+tutti_status_t listener_start(listener_t *listener)
 {
-    volatile unsigned char difference = 0;
+    listener->descriptor = epoll_create1(EPOLL_CLOEXEC);
+    listener->started = listener->descriptor >= 0;
 
-    for (size_t i = 0; i < sizeof one->bytes; i++)
-        difference |= one->bytes[i] ^ other->bytes[i];
-    return difference == 0;
-}
+    bool watching = listener->started;
+    for (int i = 0; watching && i < listener->socket_count; i++)
+        watching = watch(listener, listener->sockets[i], LISTENER_PENDING + (unsigned)i);
+    if (watching)
+        return TUTTI_OK;
 
-/* An event's place is a caller's index, or DOOR_CALLERS plus a listener's. */
-static bool watch(door_t *door, int fd, unsigned place)
-{
-    struct epoll_event event = {.events = EPOLLIN, .data.u32 = place};
-
-    return epoll_ctl(door->epoll, EPOLL_CTL_ADD, fd, &event) == 0;
-}
-
-tutti_status_t door_borrow(const secret_t *secret, const int *listeners, int count, door_t **result)
-{
-    door_t *door = calloc(1, sizeof *door);
-
-    *result = NULL;
-    if (!door)
-        return out_of_memory();
-    door->secret = *secret;
-    door->epoll = epoll_create1(EPOLL_CLOEXEC);
-    for (int i = 0; i < DOOR_CALLERS; i++)
-        door->callers[i].fd = -1;
-    bool watching = door->epoll >= 0;
-
-    for (int i = 0; i < DOOR_LISTENERS; i++) {
-        door->listeners[i] = i < count ? listeners[i] : -1;
-        if (watching && door->listeners[i] >= 0)
-            watching = watch(door, door->listeners[i], DOOR_CALLERS + (unsigned)i);
-    }
-    if (!watching) {
-        tutti_status_t status = tutti_fail_errno(errno, "cannot watch a listening socket");
-
-        door_return(door);
-        return status;
-    }
-    *result = door;
-    return TUTTI_OK;
-}
-
-void door_return(door_t *door)
-{
-    for (int i = 0; door && i < DOOR_LISTENERS; i++)
-        door->listeners[i] = -1;
-    door_abandon(door);
-}
-
-tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result)
-{
-    tutti_status_t status = door_borrow(secret, listeners, count, result);
-
-    if (status != TUTTI_OK)
-        socket_stop_all(listeners, count);
+    tutti_status_t status = tutti_fail_errno(errno, "cannot watch a listening socket");
+    listener_pause(listener);
     return status;
 }
 
-void door_abandon(door_t *door)
+/* It leaves the epoll set as it is, which a forked child shares with its parent. */
+void listener_pause(listener_t *listener)
 {
-    if (!door)
-        return;
-    for (int i = 0; i < DOOR_LISTENERS; i++)
-        if (door->listeners[i] >= 0)
-            close(door->listeners[i]);
-    for (int i = 0; i < DOOR_CALLERS; i++)
-        if (door->callers[i].fd >= 0)
-            close(door->callers[i].fd);
-    if (door->epoll >= 0)
-        close(door->epoll);
-    free(door);
+    for (int i = 0; i < LISTENER_PENDING; i++)
+        stream_close(&listener->pending[i]);
+    if (listener->started)
+        close(listener->descriptor);
+    listener->started = false;
 }
 
-void door_close(door_t *door)
+/* ---- Accepting ---- */
+
+static int accept_from(int listening)
 {
-    if (door)
-        socket_stop_all(door->listeners, DOOR_LISTENERS);
-    door_return(door);
-}
+    for (;;) {
+        int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-int door_descriptor(const door_t *door)
-{
-    return door->epoll;
-}
-
-int door_refusals(const door_t *door)
-{
-    return door->refusals;
-}
-
-static int release(door_t *door, caller_t *caller)
-{
-    int fd = caller->fd;
-
-    epoll_ctl(door->epoll, EPOLL_CTL_DEL, fd, NULL);
-    caller->fd = -1;
-    return fd;
-}
-
-static bool answer(int fd, const knock_t *knock, const secret_t *secret, int *refusals)
-{
-    if (knock->greeting != GREETING)
-        return false;
-    bool known = secrets_match(&knock->secret, secret);
-
-    *refusals += !known;
-    return socket_write(fd, known ? &WELCOME : &REFUSAL, sizeof WELCOME, 0) && known;
-}
-
-/* Gives the caller's descriptor once it is admitted, and -1 otherwise. */
-static int hear(door_t *door, caller_t *caller)
-{
-    ssize_t got = recv(caller->fd, (char *)&caller->knock + caller->received,
-                       sizeof caller->knock - caller->received, MSG_DONTWAIT);
-
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
-        return -1;
-    if (got <= 0)
-        return socket_discard(release(door, caller));
-    caller->received += (size_t)got;
-    if (caller->received < sizeof caller->knock)
-        return -1;
-    int fd = release(door, caller);
-
-    return answer(fd, &caller->knock, &door->secret, &door->refusals) ? fd : socket_discard(fd);
-}
-
-bool door_hear_knock(int fd, const secret_t *secret, int64_t deadline)
-{
-    knock_t knock;
-
-    return socket_read(fd, &knock, sizeof knock, deadline) && answer(fd, &knock, secret, &(int){0});
-}
-
-static bool drop_oldest(door_t *door)
-{
-    for (unsigned i = 0; i < DOOR_CALLERS; i++) {
-        caller_t *caller = &door->callers[(door->arrivals + i) % DOOR_CALLERS];
-
-        if (caller->fd >= 0) {
-            close(release(door, caller));
-            return true;
-        }
+        if (fd >= 0 || (errno != EINTR && errno != ECONNABORTED && errno != EPROTO))
+            return fd;
     }
+}
+
+static stream_t take_pending(listener_t *listener, unsigned index)
+{
+    stream_t stream = listener->pending[index];
+
+    if (stream.state != STREAM_CLOSED)
+        epoll_ctl(listener->descriptor, EPOLL_CTL_DEL, stream.fd, NULL);
+    listener->pending[index].state = STREAM_CLOSED;
+    return stream;
+}
+
+static bool drop_pending(listener_t *listener, unsigned index)
+{
+    stream_t stream = take_pending(listener, index);
+    bool was_there = stream.state != STREAM_CLOSED;
+
+    stream_close(&stream);
+    return was_there;
+}
+
+static bool drop_oldest(listener_t *listener)
+{
+    for (unsigned i = 0; i < LISTENER_PENDING; i++)
+        if (drop_pending(listener, (listener->arrivals + i) % LISTENER_PENDING))
+            return true;
     return false;
 }
 
-static tutti_status_t take_caller(door_t *door, int listener, int *admitted)
+/* Leaves the stream open, or closed, or moves it to the pending ones. */
+static tutti_status_t advance(listener_t *listener, stream_t *stream, unsigned index)
 {
-    int fd = socket_accept(listener);
-
-    if (fd < 0 && (errno == EAGAIN || ((errno == EMFILE || errno == ENFILE) && drop_oldest(door))))
+    if (stream_handshake(stream))
         return TUTTI_OK;
-    if (fd < 0)
-        return tutti_fail_errno(errno, "cannot accept a connection");
-    unsigned place = door->arrivals++ % DOOR_CALLERS;
-    caller_t *caller = &door->callers[place];
-
-    if (caller->fd >= 0)
-        close(release(door, caller));
-    if (!watch(door, fd, place)) {
-        socket_discard(fd);
+    listener->rejections += errno == EKEYREJECTED;
+    if (errno != EAGAIN)
+        return TUTTI_OK;
+    drop_pending(listener, index);
+    if (!watch(listener, stream->fd, index)) {
+        stream_close(stream);
         return tutti_fail_errno(errno, "cannot watch a connection");
     }
-    *caller = (caller_t){.fd = fd};
-    *admitted = hear(door, caller);
+    listener->pending[index] = *stream;
+    stream->state = STREAM_CLOSED;
     return TUTTI_OK;
 }
 
-tutti_status_t door_admit(door_t *door, int *fd)
+tutti_status_t listener_accept(listener_t *listener, stream_t *stream)
 {
     struct epoll_event event;
 
-    *fd = -1;
-    if (epoll_wait(door->epoll, &event, 1, 0) != 1) /* epoll serves the ready in turn */
+    *stream = (stream_t){0};
+    if (epoll_wait(listener->descriptor, &event, 1, 0) != 1) /* epoll serves the ready in turn */
         return TUTTI_OK;
-    if (event.data.u32 >= DOOR_CALLERS)
-        return take_caller(door, door->listeners[event.data.u32 - DOOR_CALLERS], fd);
-    *fd = hear(door, &door->callers[event.data.u32]);
+    if (event.data.u32 < LISTENER_PENDING) {
+        *stream = take_pending(listener, event.data.u32);
+        return advance(listener, stream, event.data.u32);
+    }
+
+    unsigned which = event.data.u32 - LISTENER_PENDING;
+    int fd = accept_from(listener->sockets[which]);
+
+    if (fd < 0 &&
+        (errno == EAGAIN || ((errno == EMFILE || errno == ENFILE) && drop_oldest(listener))))
+        return TUTTI_OK;
+    if (fd < 0)
+        return tutti_fail_errno(errno, "cannot accept a connection");
+    *stream = stream_on(fd, listener->auths[which]);
+    return advance(listener, stream, listener->arrivals++ % LISTENER_PENDING);
+}
+
+typedef struct {
+    int listening;
+    const auth_t *auth;
+    void (*reject)(void *context, stream_t stream);
+    void *context;
+} rejection_t;
+
+static tutti_status_t accept_to_reject(void *argument)
+{
+    const rejection_t *rejection = argument;
+    int fd = accept_from(rejection->listening);
+    stream_t stream = stream_on(fd, rejection->auth);
+
+    if (fd < 0 || !stream_handshake_until(&stream, deadline_after(HANDSHAKE_TIMEOUT)))
+        return TUTTI_ERR_SYSTEM;
+    rejection->reject(rejection->context, stream);
     return TUTTI_OK;
 }
 
-bool door_present(int fd, const secret_t *secret, int64_t deadline)
+bool listener_reject(listener_t *listener, int64_t deadline,
+                     void (*reject)(void *context, stream_t stream), void *context)
 {
-    knock_t knock = {GREETING, *secret};
+    struct pollfd polls[LISTENER_SOCKETS];
 
-    if (socket_write(fd, &knock, sizeof knock, deadline))
-        return true;
-    if (errno == EPIPE)
-        errno = ECONNRESET;
+    for (int i = 0; i < listener->socket_count; i++)
+        polls[i] = (struct pollfd){listener->sockets[i], POLLIN, 0};
+    poll_until(polls, (size_t)listener->socket_count, deadline);
+    for (int i = 0; i < listener->socket_count; i++) {
+        rejection_t rejection = {polls[i].fd, listener->auths[i], reject, context};
+
+        if (polls[i].revents &&
+            with_spare_descriptors(accept_to_reject, &rejection, &polls[i].fd, 1) == TUTTI_OK)
+            return true;
+    }
     return false;
 }
 
-bool door_read_answer(int fd, int64_t deadline)
-{
-    uint64_t word;
+/* ---- Ending ---- */
 
-    if (!socket_read(fd, &word, sizeof word, deadline))
-        return false;
-    errno = word == REFUSAL ? EKEYREJECTED : EPROTO;
-    return word == WELCOME;
+void listener_shutdown(listener_t *listener)
+{
+    listener_pause(listener);
+    for (int i = 0; i < listener->socket_count; i++) {
+        shutdown(listener->sockets[i], SHUT_RDWR);
+        /* A Unix socket keeps its queue. */
+        for (int fd; (fd = accept_from(listener->sockets[i])) >= 0;)
+            close(fd);
+    }
+    listener_close(listener);
 }
 
-int door_knock(const address_t *address, const secret_t *secret, int64_t deadline)
+bool listener_was_shut_down(const listener_t *listener)
 {
-    int fd = socket_connect(address, deadline);
+    return poll_until(&(struct pollfd){listener->sockets[0], POLLRDHUP, 0}, 1, 0) > 0;
+}
 
-    if (fd < 0 || (door_present(fd, secret, deadline) && door_read_answer(fd, deadline)))
-        return fd;
-    return socket_discard(fd);
+void listener_close(listener_t *listener)
+{
+    listener_pause(listener);
+    while (listener->socket_count > 0)
+        close(listener->sockets[--listener->socket_count]);
 }

@@ -1,47 +1,44 @@
-/* A door admits the connections that first present a secret. It never waits for a caller, parses
- * nothing of a stranger's, and holds at most DOOR_CALLERS who have yet to present it. */
+/* A listener has a few listening sockets, and gives only streams that have passed their handshake.
+ * It allocates nothing, is empty when all zero, and holds at most LISTENER_PENDING handshakes: a
+ * new connection displaces the oldest, so strangers can neither fill it nor keep anybody out. */
 #pragma once
 
-#include "net/socket.h"
+#include "net/stream.h"
 
-enum { DOOR_LISTENERS = 2, DOOR_CALLERS = 64 };
+enum { LISTENER_SOCKETS = 3, LISTENER_PENDING = 64 };
 
 typedef struct {
-    unsigned char bytes[16];
-} secret_t;
+    int socket_count, sockets[LISTENER_SOCKETS];
+    const auth_t *auths[LISTENER_SOCKETS];
+    bool started;
+    int descriptor; /* once it has started: polls readable when listener_accept has work */
+    int rejections; /* handshakes that failed with EKEYREJECTED */
+    unsigned arrivals;
+    stream_t pending[LISTENER_PENDING];
+} listener_t;
 
-tutti_status_t secret_create(secret_t *secret);
-secret_t secret_from_text(const char *token, const char *job); /* either may be NULL */
+/* Adds a socket, and fills in the port or name that the kernel chose. [::] also takes IPv4. `auth`
+ * must outlive the listener. A failure has errno. */
+bool listener_bind(listener_t *listener, address_t *address, const auth_t *auth);
 
-typedef struct door door_t;
+/* Until it starts, and after a pause, connections wait in the kernel, and a forked child may take
+ * the listener over. A pause drops the handshakes under way, whose clients dial again. */
+tutti_status_t listener_start(listener_t *listener);
+void listener_pause(listener_t *listener);
 
-/* Takes over the listeners, even if it fails; one that is negative is left out. */
-tutti_status_t door_open(const secret_t *secret, const int *listeners, int count, door_t **result);
-void door_close(door_t *door);   /* may be NULL */
-void door_abandon(door_t *door); /* the same in a forked child, whose parent keeps the door */
+/* Does a bounded amount of work without blocking. `stream` is then open, or else closed. */
+tutti_status_t listener_accept(listener_t *listener, stream_t *stream);
 
-/* A door on listeners that stay the caller's. Those who had yet to be admitted knock again. */
-tutti_status_t door_borrow(const secret_t *secret, const int *listeners, int count,
-                           door_t **result);
-void door_return(door_t *door); /* may be NULL */
+/* For a process that may be out of descriptors or memory, and must still say so. It waits for one
+ * connection, and for half a second more for its handshake. `reject` then takes the stream over,
+ * and closes it; it may be called on another thread, with no other descriptor. Returns whether it
+ * was. */
+bool listener_reject(listener_t *listener, int64_t deadline,
+                     void (*reject)(void *context, stream_t stream), void *context);
 
-/* Polls readable when door_admit has work. */
-int door_descriptor(const door_t *door);
+/* Ends the sockets even where a forked process still holds them. */
+void listener_shutdown(listener_t *listener);
+bool listener_was_shut_down(const listener_t *listener); /* by such a process */
 
-/* Does a bounded amount of work, and gives an admitted connection or -1. */
-tutti_status_t door_admit(door_t *door, int *fd);
-
-/* How many callers spoke this protocol, but had another secret. */
-int door_refusals(const door_t *door);
-
-/* Connects and presents the secret. A failure is -1 with errno: EKEYREJECTED for another secret,
- * EPROTO for an answer that is not a door's, and ECONNRESET if the door dropped the caller, as a
- * crowded one may: then knock again. */
-int door_knock(const address_t *address, const secret_t *secret, int64_t deadline);
-
-/* The same in steps, on a connected socket: the answer is there once it polls readable. */
-bool door_present(int fd, const secret_t *secret, int64_t deadline);
-bool door_read_answer(int fd, int64_t deadline);
-
-/* The door's own part, for one accepted caller, where there is no memory for a door. */
-bool door_hear_knock(int fd, const secret_t *secret, int64_t deadline);
+/* Closes only this process's descriptors. */
+void listener_close(listener_t *listener);

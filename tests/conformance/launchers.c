@@ -49,10 +49,11 @@ TEST_GENERATOR(add_early_exits)
 static int hold_port(int *port)
 {
     address_t address = {.kind = ADDRESS_IPV4, .bytes = {127, 0, 0, 1}, .port = (uint16_t)*port};
-    int fd = socket_listen(&address);
+    listener_t listener = {0};
+    bool bound = listener_bind(&listener, &address, NULL);
 
     *port = address.port;
-    return fd;
+    return bound ? listener.sockets[0] : -1;
 }
 
 static void imitate_framework(const void *variables)
@@ -61,7 +62,7 @@ static void imitate_framework(const void *variables)
 
     expect_joined(imitate("3", scratch_text("P=%d; %s", port, (const char *)variables)),
                   "joined 3\n");
-    EXPECT(store >= 0 && socket_accept(store) < 0);
+    EXPECT(store >= 0 && accept(store, NULL, NULL) < 0);
     close(store);
 }
 

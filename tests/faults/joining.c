@@ -8,6 +8,7 @@
 
 #include "bootstrap/rendezvous.h"
 #include "harness/harness.h"
+#include "net/socket.h"
 
 enum { DEEP = 2 * FAN_OUT }; /* so many ranks that some hang from others than rank 0 */
 
@@ -59,7 +60,7 @@ static int reserve_port(const char *host, const char **variable)
     struct sockaddr_storage system;
     bool anywhere;
 
-    EXPECT_OK(address_resolve(host, 0, &list, &anywhere));
+    EXPECT_OK(address_resolve(host, ROOT_ROLE, 0, &list, &anywhere));
     socklen_t length = address_to_system(&list.items[0], &system);
     int fd = socket(system.ss_family, SOCK_STREAM, 0);
 
@@ -138,23 +139,25 @@ TEST(joining, may_follow_itself_at_once_under_a_timer_signal)
     run_on_port("127.0.0.1", 3, join_often_under_a_timer);
 }
 
-static int connect_when_open(const address_t *address)
+static stream_t connect_when_open(const address_t *address)
 {
-    int fd;
+    stream_t stream;
 
-    while ((fd = socket_connect(address, TUTTI_FOREVER)) < 0)
-        poll_until(NULL, 0, deadline_after(MILLISECOND));
-    return fd;
+    while (!stream_connect(&stream, address, NULL, TUTTI_FOREVER))
+        sleep_until(deadline_after(MILLISECOND));
+    return stream;
 }
 
 static void join_after_strangers(int rank, int size, void *root)
 {
-    enum { STRANGERS = 2 * DOOR_CALLERS };
+    enum { STRANGERS = 2 * LISTENER_PENDING };
     unsigned char junk[4096];
 
     for (int i = 0; rank == 1 && i < STRANGERS; i++) {
+        stream_t stream = connect_when_open(root);
+
         memset(junk, i % 3 == 1 ? 0xff : i, sizeof junk); /* 0xff makes any length huge */
-        socket_write(connect_when_open(root), junk, i % 3 ? sizeof junk : 0, TUTTI_FOREVER);
+        stream_write_all(&stream, junk, i % 3 ? sizeof junk : 0, TUTTI_FOREVER);
     }
     use_and_close(join(options_for(rank, size)), 8);
 }
@@ -222,7 +225,7 @@ static void wait_for_absent_ranks(int rank, int size, void *root)
     join_options_t options = options_for(rank, size + 2);
 
     if (rank == 1) {
-        close(connect_when_open(root));
+        close(connect_when_open(root).fd);
         options.deadline = deadline_after(SECOND);
     }
     EXPECT_ERROR(try_joining(options), TUTTI_ERR_TIMEOUT, "ranks 2-3 of 4 never joined");

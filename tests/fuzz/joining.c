@@ -11,12 +11,24 @@
 static const secret_t secret = {"0123456789abcde"};
 static const int32_t part[] = {1, 77}; /* rank 1, and its four bytes */
 
-static void send_and_end(int fd, const void *data, size_t size)
+static void send_and_end(stream_t *stream, const void *data, size_t size)
 {
-    bool sent = socket_write(fd, data, size, 0);
+    bool sent = stream_write_all(stream, data, size, 0);
 
     assert(sent);
-    shutdown(fd, SHUT_WR);
+    stream_shutdown(stream);
+}
+
+/* The descriptor whose peer has sent that, and the peer's. */
+static int receive_from(int *peer, const void *data, size_t size)
+{
+    int ends[2];
+
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+
+    stream_t stream = stream_on(*peer = ends[1], NULL);
+    send_and_end(&stream, data, size);
+    return ends[0];
 }
 
 static tutti_status_t gather(exchange_t *exchange, int32_t all[2])
@@ -28,38 +40,40 @@ static tutti_status_t gather(exchange_t *exchange, int32_t all[2])
     return status;
 }
 
-static int call_as_rank_1(const address_t *root)
+/* It presents the secret, if any, and does not wait for the answer. */
+static link_t dial(const address_t *root, const auth_t *auth)
 {
-    hello_t hello = {.rank = 1, .size = 2};
-    int fd = socket_connect(root, TUTTI_FOREVER);
+    stream_t stream;
 
-    door_present(fd, &secret, 0);
-    socket_write(fd, &(message_t){MESSAGE_HELLO, 0, sizeof hello}, sizeof(message_t), 0);
-    socket_write(fd, &hello, sizeof hello, 0);
-    socket_write(fd, &(message_t){MESSAGE_PART, sizeof *part, sizeof part}, sizeof(message_t), 0);
-    send_and_end(fd, part, sizeof part);
-    return fd;
+    stream_connect_start(&stream, root, auth);
+    stream_handshake(&stream);
+    return link_on(stream);
 }
 
-/* The true rank 1 calls second, so that the root never has to wait. */
-static tutti_status_t call_root(const uint8_t *data, size_t size, bool with_secret, int32_t all[2])
+/* The true rank 1 dials second, so that the root never has to wait. */
+static tutti_status_t dial_root(const uint8_t *data, size_t size, bool with_secret, int32_t all[2])
 {
     join_options_t options = {.deadline = TUTTI_FOREVER};
-    rendezvous_t rendezvous = {.options = &options, .size = 2, .secret = secret};
+    rendezvous_t rendezvous = {.options = &options, .size = 2, .auth = auth_by_secret(secret)};
     address_t address = address_unix("");
-    int listener = socket_listen(&address), first = socket_connect(&address, TUTTI_FOREVER);
+    listener_t listener = {0};
     exchange_t *exchange;
 
-    if (with_secret)
-        door_present(first, &secret, 0);
-    send_and_end(first, data, size);
-    int second = call_as_rank_1(&address);
-    tutti_status_t status = rendezvous_run_root(&rendezvous, &listener, 1, &exchange);
+    listener_bind(&listener, &address, &rendezvous.auth);
 
+    link_t first = dial(&address, with_secret ? &rendezvous.auth : NULL);
+    link_t second = dial(&address, &rendezvous.auth);
+
+    send_and_end(&first.stream, data, size);
+    link_send(&second, &(frame_t){TREE_HELLO, .bytes = sizeof(hello_t)}, &(hello_t){1, .size = 2});
+    link_send(&second, &(frame_t){TREE_GATHER, sizeof part, .value = sizeof *part}, part);
+    stream_shutdown(&second.stream);
+
+    tutti_status_t status = rendezvous_run_root(&rendezvous, &listener, &exchange);
     if (status == TUTTI_OK)
         status = gather(exchange, all);
-    close(first);
-    close(second);
+    link_close(&first);
+    link_close(&second);
     return status;
 }
 
@@ -69,14 +83,14 @@ static void from_stranger(const uint8_t *data, size_t size)
 
     if (memmem(data, size, &secret, sizeof secret)) /* the fuzzer can learn it; a stranger cannot */
         return;
-    tutti_status_t status = call_root(data, size, false, all);
+    tutti_status_t status = dial_root(data, size, false, all);
 
     assert(status == TUTTI_OK && all[0] == 55 && all[1] == part[1]);
 }
 
 static void from_joiner(const uint8_t *data, size_t size)
 {
-    tutti_status_t status = call_root(data, size, true, (int32_t[2]){0});
+    tutti_status_t status = dial_root(data, size, true, (int32_t[2]){0});
 
     assert(status <= TUTTI_OK && status >= TUTTI_ERR_SYSTEM);
 }
@@ -84,33 +98,31 @@ static void from_joiner(const uint8_t *data, size_t size)
 static void from_parent(const uint8_t *data, size_t size)
 {
     tree_t *tree = tree_create(1, 2, TUTTI_FOREVER);
-    int ends[2];
+    int parent;
 
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    send_and_end(ends[1], data, size);
-    tree_add_link(tree, ends[0], 0);
+    tree_reserve_peer(tree);
+    tree_add_peer(tree, stream_on(receive_from(&parent, data, size), NULL), 0);
+
     tutti_status_t status = gather(&tree->exchange, (int32_t[2]){0});
 
     assert(status <= TUTTI_OK && status >= TUTTI_ERR_SYSTEM);
-    close(ends[1]);
+    close(parent);
 }
 
 static void from_launcher(const uint8_t *data, size_t size)
 {
     char text[STORE_TEXT_MAX] = "", *list = strndup((const char *)data, size);
-    int ends[2];
+    int launcher, own = receive_from(&launcher, data, size);
 
-    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
-    send_and_end(ends[1], data, size);
-    snprintf(text, sizeof text, "%d", ends[0]);
+    snprintf(text, sizeof text, "%d", own);
     setenv("PMI_FD", text, 1);
     if (store_share_by_pmi(1, text, TUTTI_FOREVER) == TUTTI_OK)
         assert(memmem(data, size, text, strlen(text)));
     if (first_of_hostlist(list, text, sizeof text))
         assert(text[0] && !strpbrk(text, "[,"));
     free(list);
-    close(ends[0]);
-    close(ends[1]);
+    close(own);
+    close(launcher);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "channel/network.h"
+#include "channel/devices.h"
 #include "harness/hosts.h"
 #include "host.h"
 

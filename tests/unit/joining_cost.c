@@ -1,5 +1,7 @@
 /* What joining costs each rank, in writes to sockets, descriptors and heap. */
 #include <malloc.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "bootstrap/tree.h"
 #include "harness/harness.h"
@@ -18,13 +20,14 @@ static size_t larger(size_t one, size_t other)
 }
 
 /* Takes the C library's place. Every step of joining writes, so this also sees the peaks. */
-ssize_t send(int fd, const void *buf, size_t n, int flags)
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     cost.writes++;
-    cost.bytes += n;
+    for (size_t i = 0; i < message->msg_iovlen; i++)
+        cost.bytes += message->msg_iov[i].iov_len;
     cost.heap = larger(cost.heap, mallinfo2().uordblks);
     cost.descriptors = larger(cost.descriptors, (size_t)count_descriptors());
-    return sendto(fd, buf, n, flags, NULL, 0);
+    return syscall(SYS_sendmsg, fd, message, flags);
 }
 
 static void join_and_count(int rank, int size, void *costs)
