@@ -10,10 +10,10 @@ tutti_status_t tutti_team_abort(tutti_team_t *team)
 
     if (!found)
         return team_missing(team, __func__);
-    if (engine_abort(&found->engine, (uintptr_t)team))
+    if (engine_abort(&found->engine, team))
         return TUTTI_OK;
     return tutti_fail(TUTTI_ERR_STATE, "%s",
-                      found->open_handle == team && found->engine.inherited
+                      found->open_handle == team && found->engine.failure.inherited
                           ? "the team belongs to the process that this one was forked from"
                           : "the team has been destroyed or finalized");
 }
@@ -64,11 +64,11 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
     engine_t *engine = &old->engine;
     shrunk_team_t shrunk = {team_spec_like(old, name), NULL};
 
-    snprintf(name, sizeof name, "%.50s/shrunk", engine->params.name);
+    snprintf(name, sizeof name, "%.50s/shrunk", engine->team->name);
     health_abort_shrink(engine->health, false);
     engine_drive(engine, tutti_now());
     engine_unlock(engine); /* it runs callbacks, which may take the lock, so the hold comes after */
-    if (engine_hold_health(engine, (uintptr_t)team)) {
+    if (engine_hold_health(engine, team)) {
         status =
             health_shrink(engine->health, &(team_factory_t){make_shrunk, discard_shrunk, &shrunk},
                           shrunk.spec.deadline);

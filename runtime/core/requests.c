@@ -1,23 +1,55 @@
-/* A request once it is made: starting it again, waiting for it, and freeing it. */
-#include "core/requests.h"
+/* Non-blocking and persistent requests: making, starting, waiting for and freeing them. */
+#include "team/requests.h"
 
-#include "base/types.h"
-#include "engine/timeouts.h"
 #include "engine/wait.h"
-#include "team/buffers.h"
-
-enum { SPARE_REQUESTS = 256 };
 
 #define WAIT_OVERRUN (200 * MILLISECOND) /* a wait may begin and end that much late */
 
+static tutti_status_t no_request(const char *function)
+{
+    return tutti_fail(TUTTI_ERR_INVALID, "%s: the request is NULL", function);
+}
+
+static tutti_status_t make_request(const tutti_team_t *handle, const tutti_call_t *call, bool start,
+                                   tutti_request_t **request)
+{
+    if (!request)
+        return no_request(start ? "tutti_post" : "tutti_request_create");
+    *request = NULL;
+
+    team_t *team = team_of(handle);
+    if (!team || !call_is_descriptor(call))
+        return call_refusal(handle, call);
+
+    engine_lock(&team->engine);
+    tutti_status_t status = request_create(team, handle, call, start, request);
+    if (status == TUTTI_OK && start)
+        engine_submit(&team->engine, *request);
+    engine_unlock(&team->engine);
+    if (start)
+        progress_thread_notify();
+    return status;
+}
+
+tutti_status_t tutti_post(tutti_team_t *team, const tutti_call_t *call, tutti_request_t **request)
+{
+    return make_request(team, call, true, request);
+}
+
+tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call,
+                                    tutti_request_t **request)
+{
+    return make_request(team, call, false, request);
+}
+
 static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
-    tutti_status_t status = buffers_locate_again((team_t *)engine, request);
+    tutti_status_t status = buffers_locate_again(team_of(request->handle), request);
 
     if (status != TUTTI_OK)
         return status;
     if (request->shapes.count > 0)
-        recorder_keep_shapes(engine->recorder, !request->prepared, &request->shapes);
+        recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
     atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
     engine_submit(engine, request);
     return TUTTI_OK;
@@ -32,7 +64,7 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
     tutti_status_t status = TUTTI_OK;
 
     engine_lock(engine);
-    if (engine->generation != request->generation)
+    if (engine->team->handle != request->handle)
         status = tutti_fail(TUTTI_ERR_STATE, "the request's team has been destroyed or finalized");
     else if (!engine_is_usable(engine))
         status = engine_refusal(engine);
@@ -52,7 +84,7 @@ static void hold_for_wait(tutti_request_t *request, int64_t longest_wait)
     engine_t *engine = request->engine;
 
     engine_lock(engine);
-    if (request_is_queued(request) && request->timeout == engine->params.timeout &&
+    if (request_is_queued(request) && request->timeout == engine->team->timeout &&
         request->held_until == 0)
         timeouts_extend(engine, request, deadline_after(longest_wait + WAIT_OVERRUN));
     engine_unlock(engine);
@@ -62,8 +94,8 @@ static void hold_for_wait(tutti_request_t *request, int64_t longest_wait)
 static tutti_status_t await(tutti_request_t *request, int64_t longest_wait)
 {
     if (request_ended(request))
-        return result_of(request);
-    if (request->engine->inherited)
+        return request_result(request);
+    if (request->engine->failure.inherited)
         return engine_refusal(request->engine);
     if (longest_wait >= request->timeout && longest_wait != TUTTI_FOREVER)
         hold_for_wait(request, longest_wait);
@@ -74,7 +106,7 @@ static tutti_status_t await(tutti_request_t *request, int64_t longest_wait)
         wait_at_most(request, longest_wait);
         waiter_leave();
     }
-    return request_ended(request) ? result_of(request) : TUTTI_IN_PROGRESS;
+    return request_ended(request) ? request_result(request) : TUTTI_IN_PROGRESS;
 }
 
 tutti_status_t tutti_request_test(tutti_request_t *request)
@@ -123,7 +155,7 @@ tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
     if (status != TUTTI_OK || request_ended(request))
         return status;
     engine_lock(request->engine);
-    if (request_is_queued(request) && !request->engine->inherited)
+    if (request_is_queued(request) && !request->engine->failure.inherited)
         timeouts_extend(request->engine, request, deadline_after(duration_of(seconds)));
     engine_unlock(request->engine);
     return TUTTI_OK;
@@ -138,7 +170,7 @@ tutti_status_t tutti_request_diagnose(tutti_request_t *request)
     char text[ERROR_TEXT_MAX];
 
     engine_lock(engine);
-    bool asks = request_is_queued(request) && engine_hold_health(engine, request->generation);
+    bool asks = request_is_queued(request) && engine_hold_health(engine, request->handle);
     stall_t stall = asks ? request_stall(engine, request, tutti_now()) : (stall_t){0};
     engine_unlock(engine);
     if (asks) {
@@ -165,14 +197,14 @@ tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer,
 {
     if (!request)
         return no_request(__func__);
-    if (request->prepared || request->message.collective != TUTTI_RECV)
+    if (request->kind != REQUEST_RECV)
         return tutti_fail(TUTTI_ERR_INVALID, "the request is not a recv");
-    if (request->status != TUTTI_OK || !request->matched)
+    if (request->status != TUTTI_OK || !request->message.matched)
         return tutti_fail(TUTTI_ERR_STATE, "the recv has not taken a message");
     if (peer)
-        *peer = request->peer;
+        *peer = request->message.peer;
     if (count)
-        *count = request->done / dtype_info[request->message.dtype].bytes;
+        *count = request->message.done / dtype_info[request->message.summary.dtype].bytes;
     return TUTTI_OK;
 }
 
@@ -181,9 +213,9 @@ tutti_status_t tutti_request_free(tutti_request_t *request)
     if (!request)
         return TUTTI_OK;
 
-    team_t *team = (team_t *)request->engine;
+    team_t *team = team_of(request->handle);
 
-    if (!request_ended(request) && team->engine.aborted) {
+    if (!request_ended(request) && team->engine.failure.aborted) {
         engine_lock(&team->engine);
         engine_drive(&team->engine, tutti_now());
         engine_unlock(&team->engine);
@@ -191,15 +223,7 @@ tutti_status_t tutti_request_free(tutti_request_t *request)
     if (!request_ended(request))
         return tutti_fail(TUTTI_ERR_STATE, "the request is still running; wait for it first");
     engine_lock(&team->engine);
-    if (request->prepared)
-        prepared_release(request->prepared);
-    if (team->engine.open && team->spare_count < SPARE_REQUESTS) {
-        request->next = team->spare_requests;
-        team->spare_requests = request;
-        team->spare_count++;
-    } else {
-        request_discard(request);
-    }
+    request_destroy(team, request);
     engine_unlock(&team->engine);
     return TUTTI_OK;
 }

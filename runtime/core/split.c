@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "core/call.h"
+#include "engine/wait.h"
 #include "team/team.h"
 
 #define SPLIT_TAG (UINT64_C(1) << 32)
@@ -23,6 +23,44 @@ static int parent_rank(const part_t *part, int distance)
     const exchange_t *exchange = &part->exchange;
 
     return part->members[wrap_index(exchange->rank + distance, exchange->size)].rank;
+}
+
+static tutti_status_t sendrecv(tutti_team_t *handle, size_t bytes, const void *src, int to,
+                               void *dst, int from)
+{
+    team_t *team;
+    tutti_status_t status = team_lock_open(handle, "tutti_team_split", &team);
+
+    if (status != TUTTI_OK)
+        return status;
+
+    engine_t *engine = &team->engine;
+    tutti_request_t send = {
+        .engine = engine,
+        .src = src,
+        .timeout = engine->team->timeout,
+        .handle = handle,
+        .kind = REQUEST_SEND,
+        .tick = recorder_tick(),
+        .message.summary = {TUTTI_SEND, TUTTI_UINT8, .root = to, bytes, SPLIT_TAG}};
+    tutti_request_t recv = send;
+
+    recv.kind = REQUEST_RECV;
+    recv.dst = dst;
+    recv.message.summary.collective = TUTTI_RECV;
+    recv.message.summary.root = from;
+    status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
+    if (status == TUTTI_OK) {
+        engine_submit(engine, &send);
+        engine_submit(engine, &recv);
+    }
+    engine_unlock(engine);
+    if (status != TUTTI_OK)
+        return status;
+    wait_for(&send);
+    wait_for(&recv);
+    status = request_result(&send);
+    return status == TUTTI_OK ? request_result(&recv) : status;
 }
 
 static void reverse(char *from, char *end)
@@ -47,9 +85,9 @@ static tutti_status_t part_allgather(exchange_t *exchange, const void *mine, voi
 
     (void)deadline; /* the parent's timeout bounds each round */
     for (size_t held = 1; status == TUTTI_OK && held < size; held *= 2)
-        status = call_swap(part->parent, SPLIT_TAG, MIN(held, size - held) * bytes, rotated,
-                           parent_rank(part, -(int)held), rotated + held * bytes,
-                           parent_rank(part, (int)held));
+        status = sendrecv(part->parent, MIN(held, size - held) * bytes, rotated,
+                          parent_rank(part, -(int)held), rotated + held * bytes,
+                          parent_rank(part, (int)held));
     reverse(rotated, rotated + size * bytes);
     reverse(rotated, rotated + rank * bytes);
     reverse(rotated + rank * bytes, rotated + size * bytes);
@@ -82,10 +120,9 @@ static tutti_status_t join_part(tutti_team_t *parent, split_member_t mine, split
         return status;
 
     team_spec_t spec = team_spec_like(team, name);
-    int size = team->engine.params.size;
+    int size = team->info.size;
 
-    snprintf(name, sizeof name, "%.40s/%d.%d", team->engine.params.name, ++team->splits,
-             mine.color);
+    snprintf(name, sizeof name, "%.40s/%d.%d", team->info.name, ++team->splits, mine.color);
     engine_unlock(&team->engine);
     if (mine.color >= 0) {
         for (int rank = 0; rank < size; rank++)

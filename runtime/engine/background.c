@@ -9,7 +9,6 @@
 #include "base/array.h"
 #include "base/fork.h"
 #include "base/thread.h"
-#include "engine/engine_list.h"
 #include "engine/wait.h"
 
 enum { PAUSE_MS = 100, MOST_POLLS = 64 };
@@ -34,12 +33,12 @@ static void *serve(void *worker)
 /* Requests are left to the program's threads, but messages that none has asked for are not. */
 static void poll_networks(engine_t *engine)
 {
-    bool moved = engine->open && engine->params.networked;
+    bool moved = engine->open && engine->team->networked;
 
     for (int polls = 0; moved && polls < MOST_POLLS; polls++) {
         moved = !engine_is_busy(engine) && engine_drive(engine, tutti_now());
-        for (int i = 0; engine_is_busy(engine) && i < engine->params.route_count; i++) {
-            const route_t *route = &engine->interpreter.routes[i];
+        for (int i = 0; engine_is_busy(engine) && i < engine->team->routes.count; i++) {
+            const route_t *route = &engine->team->routes.routes[i];
 
             moved |= !route->tl->lending.reserve && route->tl->progress(route->context, true);
         }
@@ -55,7 +54,7 @@ static void *attend(void *worker)
 {
     while (poll(&(struct pollfd){((worker_t *)worker)->wakeup, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
         engine_list_park_idle(tutti_now());
-        for (engine_t *engine = engine_list_first(); engine; engine = engine->next_active) {
+        for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
             if (engine_try_lock(engine)) {
                 poll_networks(engine);
                 engine_unlock(engine);

@@ -3,72 +3,39 @@
  * lock. An engine's memory is never freed, only used again, so that a stale handle is harmless. */
 #pragma once
 
-#include "base/report.h"
+#include "engine/activity.h"
+#include "engine/engine_list.h"
+#include "engine/failure.h"
 #include "engine/p2p/messages.h"
-#include "health/health.h"
-
-enum { TEAM_NAME_MAX = 64 };
-
-/* Fixed when the team is made. */
-typedef struct {
-    char name[TEAM_NAME_MAX];
-    uintptr_t generation; /* no other team of the process has had it */
-    int rank, size;
-    int64_t timeout;
-    bool crowded;   /* ranks outnumber cores here */
-    bool networked; /* a route does not lend, so that polling it is slow */
-    int route_count;
-    int self_route;    /* for a send to the rank itself */
-    uint8_t *route_of; /* as in lowering_target_t */
-} engine_params_t;
+#include "engine/sleepers.h"
+#include "engine/team_info.h"
+#include "engine/timeouts.h"
 
 struct engine {
     _Atomic bool locked;
-    _Atomic tutti_status_t status; /* the first failure, which sticks; `error` has its text */
-    _Atomic uintptr_t generation;
-    bool parked; /* see engine_list.h */
-    int polls;   /* how often to look for a message before giving up the lock */
+    bool open;
+    bool bridged;      /* the collective that runs is the bridge's */
+    int polls;         /* how often to look for a message before giving up the lock */
+    team_info_t *team; /* the same for good, once it is set */
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
-    bool bridged;             /* the collective that runs is the bridge's */
-    int64_t halted_at;        /* it awaits a verdict, or has been purged; else 0 */
+    int device_requests;      /* running requests that have a station; a device wakes no sleeper */
     uint64_t signature;       /* a hash of all the collectives that have started */
-    uint64_t events;          /* requests that have started or ended */
     recorder_t *recorder;
     interpreter_t interpreter;
-    messages_t messages;
     bridge_t *bridge;
-    int device_requests; /* running requests that have a station; a device wakes no sleeper */
 
-    engine_params_t params;
-    _Atomic bool crowded;    /* as in `params` while it is open, for those without the lock */
-    _Atomic int nonblocking; /* running requests that are so */
     health_t *health;
-    uint64_t place, events_seen; /* where the interpreter stood at `moved_at`; as of `active_at` */
-    int64_t moved_at, active_at, checked_at, idle_at;
-    int64_t queue_due;     /* no collective behind the first can time out before that */
-    int64_t held_until;    /* nor any at all, */
-    uint64_t held_through; /* until the one of this number has ended */
-    int64_t failed_at;     /* when the failure was first seen by a driver; else 0 */
-    bool open;
-    _Atomic bool inherited; /* by a forked child */
-    _Atomic bool failing;   /* somebody has claimed `error` */
-    char error[ERROR_TEXT_MAX];
-
-    _Atomic bool aborted; /* by this rank, so that its requests get no time to end by themselves */
-    _Atomic bool
-        health_is_open; /* `health` is open, and stays so for those who hold `health_holders` */
+    _Atomic bool health_is_open; /* and it stays so for those who hold it */
     _Atomic int health_holders;
-    _Atomic bool refused; /* a call has been told of the failure */
 
-    /* The engine list's. */
-    bool listed;
-    engine_t *next_listed, *previous_active;
-    _Atomic(engine_t *) next_active;
-    TAILQ_ENTRY(engine) parked_link;
-    int watched[MAX_ROUTES], watched_count;
+    messages_t messages;
+    activity_t activity;
+    engine_list_entry_t entry;
+    timeouts_t timeouts;
+    failure_t failure;
 };
 
 /* ---- lock.c ---- */
@@ -96,34 +63,32 @@ static inline void engine_unlock(engine_t *engine)
         atomic_store_explicit(&engine->locked, false, memory_order_release);
 }
 
-/* ---- life.c and engine.c: the caller holds the lock, unless it says otherwise ---- */
+/* ---- life.c ---- */
 
-/* Takes over the health, the bridge, the interpreter's routes and `params->route_of`. Its messages
- * are open already. */
-void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
+/* All of opening that can fail. It is undone by engine_unreserve, or else engine_open follows. */
+tutti_status_t engine_reserve(engine_t *engine, int ranks, bool networked);
+void engine_unreserve(engine_t *engine, int ranks);
+
+/* Under the lock, as are the next three. It takes over the last three arguments. */
+void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
                  bridge_t *bridge, health_t *health);
 /* It closes whatever it returns, which is what health_close does, unless a call has said so. */
 tutti_status_t engine_close(engine_t *engine);
+/* Of one that has failed: closes the routes, and then ends every request with its status. */
+void engine_purge(engine_t *engine);
+/* Whether a running request has a buffer that starts in that memory. */
+bool engine_uses_memory(const engine_t *engine, const void *start, size_t bytes);
 
 /* With or without the lock: keeps that team's health open, if it still is. Whoever holds it must
  * not wait for the lock. */
-bool engine_hold_health(engine_t *engine, uintptr_t generation);
+bool engine_hold_health(engine_t *engine, const tutti_team_t *handle);
 void engine_release_health(engine_t *engine);
 
-/* Without the lock, for which it waits only a moment: fails that team on every rank, and ends its
- * shrink. This rank's requests end at once, or as soon as another thread looks. False: it is not
- * open. */
-bool engine_abort(engine_t *engine, uintptr_t generation);
-/* Fails the team for this thread's last error, which a call has met before it could start. Returns
- * the team's refusal. */
-tutti_status_t engine_fail(engine_t *engine, tutti_status_t status);
-
-/* Starts a request that has only its engine, and does nothing but outlast the others. */
-void engine_flush(engine_t *engine, tutti_request_t *flush);
+/* ---- engine.c: the caller holds the lock ---- */
 
 static inline bool engine_is_usable(const engine_t *engine)
 {
-    return atomic_load_explicit(&engine->status, memory_order_acquire) == TUTTI_OK;
+    return atomic_load_explicit(&engine->failure.status, memory_order_acquire) == TUTTI_OK;
 }
 
 static inline bool engine_is_busy(const engine_t *engine)
@@ -134,15 +99,20 @@ static inline bool engine_is_busy(const engine_t *engine)
 /* The interpreter is on the first collective. */
 static inline bool engine_is_running(const engine_t *engine)
 {
-    return engine->collectives.first && engine->collectives.first->running;
+    return engine->collectives.first && engine->collectives.first->collective.running;
 }
 
-/* Why it is not usable, as this thread's error. */
-tutti_status_t engine_refusal(engine_t *engine);
+static inline void engine_activate(engine_t *engine)
+{
+    if (__builtin_expect(engine->entry.parked, 0))
+        engine_list_unpark(engine);
+}
 
-/* Starts a request on a usable engine, and takes it as far as it goes. Only for a blocking
- * call does it poll, for a moment. */
+/* Starts a collective, send or recv on a usable engine, and takes it as far as it goes. Only for a
+ * blocking call does it poll, for a moment. */
 void engine_submit(engine_t *engine, tutti_request_t *request);
+/* Makes `flush` a request of that kind, and starts it. */
+void engine_flush(engine_t *engine, tutti_request_t *flush);
 
 /* Polls for a moment, or until the request has ended. */
 void engine_spin(engine_t *engine, const tutti_request_t *request);
@@ -150,11 +120,8 @@ void engine_spin(engine_t *engine, const tutti_request_t *request);
 /* Polls everything once, and enforces timeouts. True if anything moved. */
 bool engine_drive(engine_t *engine, int64_t now);
 
-/* Between the two. The first closes the routes of an engine that has failed, and then has the
- * second end every request with its status. The third ends the flushes whose time has come. */
-void engine_purge(engine_t *engine);
+/* Ends a request that is in no queue any more. */
+void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);
+/* Ends all requests with the engine's status; and the flushes whose time has come. */
 void engine_end_requests(engine_t *engine);
 void engine_end_flushes(engine_t *engine);
-
-/* For messages.c: ends a request that is in no queue any more. */
-void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);

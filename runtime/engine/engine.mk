@@ -1,10 +1,13 @@
 libruntime_la_SOURCES += \
+	runtime/engine/activity.h \
 	runtime/engine/background.c \
 	runtime/engine/background.h \
 	runtime/engine/engine.c \
 	runtime/engine/engine.h \
 	runtime/engine/engine_list.c \
 	runtime/engine/engine_list.h \
+	runtime/engine/failure.c \
+	runtime/engine/failure.h \
 	runtime/engine/life.c \
 	runtime/engine/lock.c \
 	runtime/engine/p2p/bodies.c \
@@ -14,9 +17,13 @@ libruntime_la_SOURCES += \
 	runtime/engine/p2p/protocol.h \
 	runtime/engine/p2p/receives.c \
 	runtime/engine/p2p/sends.c \
+	runtime/engine/prepared.h \
 	runtime/engine/request.h \
+	runtime/engine/sleepers.c \
+	runtime/engine/sleepers.h \
 	runtime/engine/table.c \
 	runtime/engine/table.h \
+	runtime/engine/team_info.h \
 	runtime/engine/timeouts.c \
 	runtime/engine/timeouts.h \
 	runtime/engine/wait.c \

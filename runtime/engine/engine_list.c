@@ -1,6 +1,4 @@
 /* The lists of engines, parking, and what becomes of engines in a forked child. */
-#include "engine/engine_list.h"
-
 #include <errno.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -8,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
+#include "engine/engine.h"
 
 #define PARK_AFTER (10 * MILLISECOND)
 
@@ -31,17 +30,15 @@ static _Atomic int64_t parked_at, swept_at;
  * parent's. Calls that were running end at once, untouched by the transports. */
 static void mark_inherited(engine_t *engine)
 {
-    engine->nonblocking = 0;
-    engine->inherited = true;
-    engine->failing = true;
+    engine->entry.nonblocking = 0;
+    engine->entry.parked = false;
     engine->health_is_open = false;
-    engine->parked = false;
-    engine->status = TUTTI_ERR_STATE;
+    failure_inherit(&engine->failure);
 }
 
 static void forget_in_child(void)
 {
-    for (engine_t *engine = first_listed; engine; engine = engine->next_listed) {
+    for (engine_t *engine = first_listed; engine; engine = engine->entry.next_listed) {
         engine->locked = false;
         engine->health_holders = 0;
         engine->ending = 0;
@@ -89,32 +86,32 @@ static void join_active(engine_t *engine)
 {
     engine_t *next = first_active;
 
-    engine->next_active = next;
-    engine->previous_active = NULL;
+    engine->entry.next_active = next;
+    engine->entry.previous_active = NULL;
     if (next)
-        next->previous_active = engine;
+        next->entry.previous_active = engine;
     first_active = engine;
 }
 
 static void leave_active(const engine_t *engine)
 {
-    engine_t *next = engine->next_active;
+    engine_t *next = engine->entry.next_active;
 
-    *(engine->previous_active ? &engine->previous_active->next_active : &first_active) = next;
+    *(engine->entry.previous_active ? &engine->entry.previous_active->entry.next_active
+                                    : &first_active) = next;
     if (next)
-        next->previous_active = engine->previous_active;
+        next->entry.previous_active = engine->entry.previous_active;
 }
 
-void engine_list_add(engine_t *engine)
+void engine_list_add(engine_t *engine, bool is_new)
 {
     pthread_mutex_lock(&lock);
-    if (!engine->listed) {
-        engine->listed = true;
-        engine->next_listed = first_listed;
+    if (is_new) {
+        engine->entry.next_listed = first_listed;
         first_listed = engine;
     }
     join_active(engine);
-    crowded += engine->params.crowded;
+    crowded += engine->team->crowded;
     pthread_mutex_unlock(&lock);
 }
 
@@ -122,7 +119,7 @@ void engine_list_remove(engine_t *engine)
 {
     pthread_mutex_lock(&lock);
     leave_active(engine);
-    crowded -= engine->params.crowded;
+    crowded -= engine->team->crowded;
     pthread_mutex_unlock(&lock);
 }
 
@@ -133,7 +130,7 @@ engine_t *engine_list_first(void)
 
 void engine_list_count_nonblocking(engine_t *engine, int change)
 {
-    engine->nonblocking += change;
+    engine->entry.nonblocking += change;
     nonblocking += change;
 }
 
@@ -151,15 +148,15 @@ bool engine_list_has_crowded(void)
 
 static void unwatch(engine_t *engine)
 {
-    while (engine->watched_count > 0)
-        epoll_ctl(watch, EPOLL_CTL_DEL, engine->watched[--engine->watched_count], NULL);
+    while (engine->entry.watched_count > 0)
+        epoll_ctl(watch, EPOLL_CTL_DEL, engine->entry.watched[--engine->entry.watched_count], NULL);
 }
 
 /* False if some route has to be polled. */
 static bool watch_routes(engine_t *engine)
 {
-    for (int i = 0; i < engine->params.route_count; i++) {
-        const route_t *route = &engine->interpreter.routes[i];
+    for (int i = 0; i < engine->team->routes.count; i++) {
+        const route_t *route = &engine->team->routes.routes[i];
 
         if (!route->tl->arm)
             continue;
@@ -168,7 +165,7 @@ static bool watch_routes(engine_t *engine)
         if (descriptor < 0 || epoll_ctl(watch, EPOLL_CTL_ADD, descriptor,
                                         &(struct epoll_event){EPOLLIN, {.ptr = engine}}) != 0)
             return false;
-        engine->watched[engine->watched_count++] = descriptor;
+        engine->entry.watched[engine->entry.watched_count++] = descriptor;
     }
     return true;
 }
@@ -176,9 +173,9 @@ static bool watch_routes(engine_t *engine)
 void engine_list_unpark(engine_t *engine)
 {
     unwatch(engine);
-    engine->parked = false;
+    engine->entry.parked = false;
     pthread_mutex_lock(&lock);
-    TAILQ_REMOVE(&parked, engine, parked_link);
+    TAILQ_REMOVE(&parked, engine, entry.parked_link);
     join_active(engine);
     pthread_mutex_unlock(&lock);
 }
@@ -190,10 +187,10 @@ static void park(engine_t *engine, int64_t now)
         unwatch(engine);
         return;
     }
-    engine->parked = true;
+    engine->entry.parked = true;
     pthread_mutex_lock(&lock);
     leave_active(engine);
-    TAILQ_INSERT_TAIL(&parked, engine, parked_link);
+    TAILQ_INSERT_TAIL(&parked, engine, entry.parked_link);
     pthread_mutex_unlock(&lock);
     engine_drive(engine, now);
 }
@@ -211,12 +208,12 @@ static void sweep(int64_t now)
         pthread_mutex_lock(&lock);
         engine_t *engine = TAILQ_FIRST(&parked);
         if (engine) {
-            TAILQ_REMOVE(&parked, engine, parked_link);
-            TAILQ_INSERT_TAIL(&parked, engine, parked_link);
+            TAILQ_REMOVE(&parked, engine, entry.parked_link);
+            TAILQ_INSERT_TAIL(&parked, engine, entry.parked_link);
         }
         pthread_mutex_unlock(&lock);
         if (engine && engine_try_lock(engine)) {
-            if (engine->parked)
+            if (engine->entry.parked)
                 engine_drive(engine, now);
             engine_unlock(engine);
         }
@@ -229,11 +226,12 @@ void engine_list_park_idle(int64_t now)
         return;
     engine_list_wake_parked();
     for (engine_t *engine = first_active, *next; engine; engine = next) {
-        next = engine->next_active;
+        next = engine->entry.next_active;
         if (!engine_try_lock(engine))
             continue;
-        if (engine->open && !engine->parked && !engine_is_busy(engine) && !engine->flushes.first &&
-            !engine_drive(engine, now) && now - engine->active_at > PARK_AFTER)
+        if (engine->open && !engine->entry.parked && !engine_is_busy(engine) &&
+            !engine->flushes.first && !engine_drive(engine, now) &&
+            now - engine->activity.active_at > PARK_AFTER)
             park(engine, now);
         engine_unlock(engine);
     }
@@ -257,9 +255,9 @@ void engine_list_wake_parked(void)
         engine_t *engine = events[i].data.ptr;
 
         if (engine_try_lock(engine)) {
-            if (engine->parked) {
+            if (engine->entry.parked) {
                 engine_list_unpark(engine);
-                engine->events++; /* so that it stays active for a while */
+                engine->activity.events++; /* so that it stays active for a while */
             }
             engine_unlock(engine);
         }

@@ -1,58 +1,49 @@
-/* An engine's life: opening, failing, and closing. */
-#include <sched.h>
+/* An engine's life: opening, purging and closing. */
 #include <stdio.h>
 #include <time.h>
 
 #include "base/clock.h"
-#include "engine/engine_list.h"
-#include "engine/wait.h"
+#include "engine/engine.h"
 
 enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
-#define ABORT_LOCK_TIMEOUT (100 * MILLISECOND)
 #define BUSY_CLOSE (200 * MILLISECOND)
 
-/* Without the lock, from any thread. The requests end when the engine is next driven. */
-static void set_failed(void *context, tutti_status_t status, const char *text)
+tutti_status_t engine_reserve(engine_t *engine, int ranks, bool networked)
 {
-    engine_t *engine = context;
-
-    if (atomic_exchange(&engine->failing, true))
-        return;
-    snprintf(engine->error, sizeof engine->error, "%s", text);
-    atomic_store(&engine->status, status);
-    sleepers_wake();
+    return messages_open(&engine->messages, ranks, networked);
 }
 
-void engine_open(engine_t *engine, const engine_params_t *params, const interpreter_t *interpreter,
+void engine_unreserve(engine_t *engine, int ranks)
+{
+    messages_close(&engine->messages, ranks);
+}
+
+void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
                  bridge_t *bridge, health_t *health)
 {
+    bool is_new = !engine->team;
+
+    if (is_new) /* threads without the lock may be reading it otherwise */
+        engine->team = team;
     queue_clear(&engine->collectives);
     queue_clear(&engine->finished);
     queue_clear(&engine->flushes);
-    engine->params = *params;
     engine->interpreter = *interpreter;
+    memcpy(engine->interpreter.routes, team->routes.routes, sizeof team->routes.routes);
     engine->bridge = bridge;
     bridge_bind(bridge, &engine->interpreter);
     engine->health = health;
     engine->recorder = health_recorder(health);
-    engine->polls = params->crowded ? 0 : params->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
+    engine->polls = team->crowded ? 0 : team->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
     engine->bridged = false;
-    engine->inherited = false;
-    engine->halted_at = engine->failed_at = 0;
     engine->signature = 0;
-    engine->queue_due = TUTTI_FOREVER;
-    engine->held_through = 0;
+    engine->timeouts = (timeouts_t){.queue_due = TUTTI_FOREVER};
     engine->open = true;
-    engine->crowded = params->crowded;
-    engine->generation = params->generation;
-    engine->failing = false;
-    engine->aborted = false;
-    engine->refused = false;
-    engine->status = TUTTI_OK;
-    engine->events++;
-    engine_list_add(engine);
-    health_attach(health, set_failed, engine);
+    engine->activity.events++;
+    failure_clear(&engine->failure);
+    engine_list_add(engine, is_new);
+    health_attach(health, failure_set, &engine->failure);
     engine->health_is_open = true;
 }
 
@@ -64,27 +55,45 @@ static bool uses_bridge(const engine_t *engine)
 /* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
-    engine_list_activate(engine);
+    engine_activate(engine);
     if (uses_bridge(engine))
         bridge_halt(engine->bridge);
-    for (int i = 0; i < engine->params.route_count; i++)
-        route_close(&engine->interpreter.routes[i], deadline);
-    engine->params.route_count = 0;
+    route_table_close(&engine->team->routes, deadline);
 }
 
 /* The devices and routes stop first, so that nothing writes to a buffer once its request has ended.
  * The engine halts, so that a request which is submitted after all never reaches them. */
 void engine_purge(engine_t *engine)
 {
-    engine->halted_at = TUTTI_FOREVER;
+    engine->failure.halted_at = TUTTI_FOREVER;
     close_routes(engine, 0);
     engine_end_requests(engine);
 }
 
-bool engine_hold_health(engine_t *engine, uintptr_t generation)
+static bool starts_in(const tutti_request_t *request, const void *start, size_t bytes)
+{
+    return (request_src_bytes(request) > 0 && (uintptr_t)request->src - (uintptr_t)start < bytes) ||
+           (request_dst_bytes(request) > 0 && (uintptr_t)request->dst - (uintptr_t)start < bytes);
+}
+
+bool engine_uses_memory(const engine_t *engine, const void *start, size_t bytes)
+{
+    const tutti_request_t *request;
+
+    for (request = engine->collectives.first; request; request = request->next)
+        if (starts_in(request, start, bytes))
+            return true;
+    for (request = TAILQ_FIRST(&engine->messages.requests); request;
+         request = TAILQ_NEXT(request, message.link))
+        if (starts_in(request, start, bytes))
+            return true;
+    return false;
+}
+
+bool engine_hold_health(engine_t *engine, const tutti_team_t *handle)
 {
     engine->health_holders++;
-    if (engine->health_is_open && engine->generation == generation)
+    if (engine->health_is_open && engine->team->handle == handle)
         return true;
     engine->health_holders--;
     return false;
@@ -93,36 +102,6 @@ bool engine_hold_health(engine_t *engine, uintptr_t generation)
 void engine_release_health(engine_t *engine)
 {
     engine->health_holders--;
-}
-
-/* Programs take their buffers back once an abort returns, so it purges the engine itself. A
- * thread that keeps the lock for longer is closing the engine or driving it, and does the same. */
-bool engine_abort(engine_t *engine, uintptr_t generation)
-{
-    if (!engine_hold_health(engine, generation))
-        return false;
-    health_fail(engine->health, NULL, TUTTI_ERR_ABORTED, "rank %d has aborted it",
-                engine->params.rank);
-    health_abort_shrink(engine->health, true);
-    engine->aborted = true;
-    engine_release_health(engine);
-    sleepers_wake();
-    for (int64_t deadline = deadline_after(ABORT_LOCK_TIMEOUT); !engine_try_lock(engine);
-         sched_yield())
-        if (tutti_now() > deadline)
-            return true;
-    if (engine->open && engine->generation == generation)
-        engine_purge(engine);
-    engine_unlock(engine);
-    return true;
-}
-
-tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
-{
-    health_fail(engine->health, NULL, status, "a call failed on rank %d: %s", engine->params.rank,
-                tutti_last_error());
-    engine_purge(engine);
-    return engine_refusal(engine);
 }
 
 /* Its holders are in a shrink, which now ends, or in something that takes a moment. */
@@ -144,34 +123,19 @@ tutti_status_t engine_close(engine_t *engine)
      * nobody receives must not hold that up for long. */
     close_routes(engine, !engine_is_usable(engine)
                              ? 0
-                             : deadline_after(busy ? BUSY_CLOSE : engine->params.timeout));
+                             : deadline_after(busy ? BUSY_CLOSE : engine->team->timeout));
     snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
-             engine->params.name);
+             engine->team->name);
     health_attach(engine->health, NULL, NULL);
-    set_failed(engine, TUTTI_ERR_ABORTED, text);
+    failure_set(&engine->failure, TUTTI_ERR_ABORTED, text);
     engine_purge(engine);
     await_health_holders(engine);
 
     tutti_status_t status = health_close(engine->health);
     interpreter_free(&engine->interpreter);
     bridge_destroy(engine->bridge);
-    free(engine->params.route_of);
     engine->open = false;
-    engine->crowded = false;
     engine_list_remove(engine);
     engine_end_flushes(engine);
-    return engine->refused ? TUTTI_OK : status;
-}
-
-tutti_status_t engine_refusal(engine_t *engine)
-{
-    if (engine->inherited)
-        return tutti_fail(TUTTI_ERR_STATE,
-                          "team \"%s\" belongs to the process that this one was forked from",
-                          engine->params.name);
-    if (!engine->open)
-        return tutti_fail(TUTTI_ERR_STATE, "team \"%s\" has been destroyed or finalized",
-                          engine->params.name);
-    engine->refused = true;
-    return tutti_fail(engine->status, "%s", engine->error);
+    return engine->failure.reported ? TUTTI_OK : status;
 }

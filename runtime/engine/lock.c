@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "engine/engine.h"
-#include "engine/wait.h"
 
 enum { YIELDS_BEFORE_SLEEP = 200 };
 
@@ -27,7 +26,7 @@ static void call_back(tutti_request_t *request)
 
     if (request->callback) {
         if (request->result != TUTTI_OK)
-            tutti_set_error("%s", engine->error);
+            tutti_set_error("%s", engine->failure.text);
         request->callback(request->result, request->context);
     }
     atomic_store(&request->status, request->result);

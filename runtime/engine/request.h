@@ -5,73 +5,32 @@
 #include <sys/queue.h>
 
 #include "bridge/bridge.h"
+#include "engine/prepared.h"
 #include "engine/table.h"
-#include "health/recorder.h"
-#include "interpreter/schedule.h"
 
 typedef struct engine engine_t;
 
-/* All that the engine needs of a collective but its buffers. The team's lock guards `holders`. */
+/* A flush does nothing but outlast the team's other requests. */
+typedef enum { REQUEST_COLLECTIVE, REQUEST_SEND, REQUEST_RECV, REQUEST_FLUSH } request_kind_t;
+
 typedef struct {
-    schedule_t schedule; /* its kernels are the host's; a device's is looked up for each call */
-    program_t program, zero_copy; /* the second may be empty */
-    size_t src_bytes, dst_bytes;
-    summary_t summary;
-    uint64_t hash;  /* of the summary */
-    size_t *counts; /* of a v form, for the recorder */
-    bool small;     /* it is over in a moment, unless it waits */
-    int holders;
-} prepared_t;
-
-static inline void prepared_release(prepared_t *prepared)
-{
-    if (--prepared->holders == 0) {
-        program_free(&prepared->program);
-        program_free(&prepared->zero_copy);
-        free(prepared->counts);
-        free(prepared);
-    }
-}
-
-struct tutti_request {
-    /* Its maker sets these. */
-    engine_t *engine;
-    prepared_t *prepared; /* NULL for a send or recv */
-    const void *src;
-    void *dst;
-    int64_t timeout;
-    tutti_callback_fn callback;
-    void *context;
-    bool nonblocking; /* no thread is bound to wait for it */
-    uint64_t tick;    /* when it was started */
-
-    /* Once `status` has left TUTTI_IN_PROGRESS, the engine does not touch the request again. */
-    _Atomic tutti_status_t status;
-    tutti_status_t result; /* held back until the callback has run */
-    tutti_request_t *next;
-    uint64_t number, signature; /* the number is its record's */
-    bool brief;                 /* it is small, and has not had to wait */
-    int64_t waiting_since;      /* 0 until somebody has looked at the clock */
-    int64_t held_until;         /* it does not time out before that */
-    _Atomic bool slept_on;      /* a bounded wait gave up asleep, so the next need not spin */
-    shapes_t shapes;            /* only if it is non-blocking; kept for reuse while it is spare */
-
-    uintptr_t generation; /* of the engine, when it was made */
-
-    /* A collective alone. */
+    prepared_t *prepared; /* its maker sets it */
+    uint64_t signature;   /* a hash of this call and of all the team's earlier ones */
     cursor_t cursor;
     bool running;            /* the interpreter is on the cursor's entry */
+    bool brief;              /* it is small, and has not had to wait */
     const passage_t *shared; /* for SCHEDULE_ZERO_COPY */
+} collective_request_t;
 
-    /* A send or recv alone. Its maker sets `message`. */
-    summary_t message;
-    int peer;       /* or TUTTI_ANY_PEER, until it is matched */
-    bool matched;   /* a recv has its message; a send may go */
-    bool on_device; /* what it last had to wait for, or failed in, was its device */
-    size_t done;    /* bytes: of a send, those in earlier pieces; of a recv, the message's */
+typedef struct {
+    summary_t summary; /* its maker sets it */
+    int peer;          /* or TUTTI_ANY_PEER, until it is matched */
+    bool matched;      /* a recv has its message; a send may go */
+    bool on_device;    /* what it last had to wait for, or failed in, was its device */
+    size_t done;       /* bytes: of a send, those in earlier pieces; of a recv, the message's */
     int64_t first_looked_at, looked_at; /* by a thread that waits for it */
     unsigned calls_seen;                /* by then */
-    TAILQ_ENTRY(tutti_request) message_link;
+    TAILQ_ENTRY(tutti_request) link;
     table_link_t table_link;
 
     /* A send alone. */
@@ -80,9 +39,63 @@ struct tutti_request {
     bool has_body, eager_body;
     bool under_way; /* `transfer` is with a route */
     tutti_transfer_t transfer;
+} message_request_t;
 
+struct tutti_request {
+    /* Its maker sets these. */
+    engine_t *engine;
+    const tutti_team_t *handle; /* the engine may since have gone to another team */
+    request_kind_t kind;
+    bool nonblocking; /* no thread is bound to wait for it */
+    const void *src;
+    void *dst;
+    int64_t timeout;
+    tutti_callback_fn callback;
+    void *context;
+    uint64_t tick; /* when it was started */
+
+    /* Once `status` has left TUTTI_IN_PROGRESS, the engine does not touch the request again. */
+    _Atomic tutti_status_t status;
+    tutti_status_t result; /* held back until the callback has run */
+    tutti_request_t *next;
+    uint64_t number;       /* its record's */
+    int64_t waiting_since; /* 0 until somebody has looked at the clock */
+    int64_t held_until;    /* it does not time out before that */
+    _Atomic bool slept_on; /* a bounded wait gave up asleep, so the next need not spin */
+    shapes_t shapes;       /* only if it is non-blocking; kept for reuse while it is spare */
+
+    union {
+        collective_request_t collective;
+        message_request_t message;
+    };
     passage_t passage; /* its maker sets it, or at least clears its station */
 };
+
+static inline bool request_is_collective(const tutti_request_t *request)
+{
+    return request->kind == REQUEST_COLLECTIVE;
+}
+
+/* Not of a flush. */
+static inline const summary_t *request_summary(const tutti_request_t *request)
+{
+    return request_is_collective(request) ? &request->collective.prepared->summary
+                                          : &request->message.summary;
+}
+
+static inline size_t request_src_bytes(const tutti_request_t *request)
+{
+    if (request_is_collective(request))
+        return request->collective.prepared->src_bytes;
+    return request->kind == REQUEST_SEND ? summary_bytes(&request->message.summary) : 0;
+}
+
+static inline size_t request_dst_bytes(const tutti_request_t *request)
+{
+    if (request_is_collective(request))
+        return request->collective.prepared->dst_bytes;
+    return request->kind == REQUEST_RECV ? summary_bytes(&request->message.summary) : 0;
+}
 
 static inline void request_discard(tutti_request_t *request)
 {

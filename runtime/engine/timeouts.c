@@ -1,8 +1,7 @@
-/* Tells the team's health what the engine sees: stalls, timeouts and errors. The engine then stands
- * still until the verdict comes, since the rank that notices a fault is seldom the one at fault. */
-#include "engine/timeouts.h"
-
+/* Tells the team's health of requests that get no further, and of those whose time is up. */
 #include <sys/param.h>
+
+#include "engine/engine.h"
 
 /* The verdict takes under a second, unless the control thread gets no time at all. */
 #define VERDICT_OVERDUE (10 * SECOND)
@@ -16,77 +15,53 @@ static _Atomic unsigned calls_seen;
 
 stall_t request_stall(const engine_t *engine, const tutti_request_t *request, int64_t now)
 {
-    const engine_params_t *params = &engine->params;
     stall_t stall = {.since = request->waiting_since ? request->waiting_since : now,
-                     .quiet_since = engine->active_at,
+                     .quiet_since = engine->activity.active_at,
                      .polled_at = now};
 
-    if (request->prepared) {
-        stall.summary = engine->collectives.first->prepared->summary;
+    if (request_is_collective(request)) {
+        stall.summary = engine->collectives.first->collective.prepared->summary;
         stall.number = engine->collectives.first->number;
-        stall.signature = engine->collectives.first->signature;
+        stall.signature = engine->collectives.first->collective.signature;
         stall.peer = engine->bridged             ? bridge_awaited(engine->bridge)
                      : engine_is_running(engine) ? interpreter_awaited(&engine->interpreter)
                                                  : -1;
-        stall.since = MAX(stall.since, engine->moved_at);
+        stall.since = MAX(stall.since, engine->activity.moved_at);
     } else {
-        stall.summary = request->message;
-        stall.peer = request->on_device ? params->rank : request->peer;
+        stall.summary = request->message.summary;
+        stall.peer = request->message.on_device ? engine->team->rank : request->message.peer;
     }
     stall.shares_memory =
-        stall.peer >= 0 &&
-        engine->interpreter.routes[params->route_of[stall.peer]].tl->lending.reserve;
+        stall.peer >= 0 && route_to_peer(&engine->team->routes, stall.peer)->tl->lending.reserve;
     return stall;
-}
-
-void engine_report_error(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
-{
-    int rank = engine->params.rank;
-
-    engine->halted_at = tutti_now();
-    if (!request) {
-        health_fail(engine->health, NULL, status, "a message failed on rank %d: %s", rank,
-                    tutti_last_error());
-        return;
-    }
-
-    stall_t stall = request_stall(engine, request, engine->halted_at);
-    if (status == TUTTI_ERR_MISMATCH && request->prepared)
-        health_met_other_call(engine->health, &stall);
-    else if (status == TUTTI_ERR_MISMATCH)
-        health_fail(engine->health, &stall, status, "%s", tutti_last_error());
-    else if (stall.peer >= 0 && stall.peer != rank)
-        health_transfer_failed(engine->health, &stall, status, tutti_last_error());
-    else
-        health_fail(engine->health, &stall, status, "it failed on rank %d: %s", rank,
-                    tutti_last_error());
 }
 
 static void time_out(engine_t *engine, const tutti_request_t *request, const stall_t *stall)
 {
-    engine->halted_at = stall->polled_at;
-    if (request->prepared ? stall->peer < 0 && engine->collectives.first->passage.station
-                          : request->on_device)
+    engine->failure.halted_at = stall->polled_at;
+    if (request_is_collective(request)
+            ? stall->peer < 0 && engine->collectives.first->passage.station
+            : request->message.on_device)
         health_fail(engine->health, stall, TUTTI_ERR_TIMEOUT,
                     "it timed out after %.4g s on rank %d, whose device has not run the work that "
                     "the call waits for; does a kernel there wait for this call?",
-                    (double)request->timeout / SECOND, engine->params.rank);
+                    (double)request->timeout / SECOND, engine->team->rank);
     else
         health_timed_out(engine->health, stall, request->timeout);
 }
 
-/* ---- Collectives share a clock, which starts again whenever the first of them gets further ----
- */
+/* ---- Collectives ---- */
 
 /* Returns the earliest that it can time out. */
 static int64_t check_collective(engine_t *engine, const tutti_request_t *request, int64_t now)
 {
     const tutti_request_t *first = engine->collectives.first;
-    int64_t since = MAX(MAX(request->waiting_since, first->waiting_since), engine->moved_at);
+    int64_t since =
+        MAX(MAX(request->waiting_since, first->waiting_since), engine->activity.moved_at);
     int64_t due = deadline_from(since, request->timeout);
 
-    if (first->number <= engine->held_through && now <= engine->held_until)
-        return MAX(due, MIN(engine->held_until, now + LONGEST_GAP));
+    if (first->number <= engine->timeouts.held_through && now <= engine->timeouts.held_until)
+        return MAX(due, MIN(engine->timeouts.held_until, now + LONGEST_GAP));
     if (now > due) {
         stall_t stall = request_stall(engine, request, now);
 
@@ -97,12 +72,12 @@ static int64_t check_collective(engine_t *engine, const tutti_request_t *request
 
 static void check_queue(engine_t *engine, int64_t now)
 {
-    engine->queue_due = TUTTI_FOREVER;
+    engine->timeouts.queue_due = TUTTI_FOREVER;
     for (const tutti_request_t *request = engine->collectives.first->next;
-         request && !engine->halted_at; request = request->next) {
+         request && !engine->failure.halted_at; request = request->next) {
         int64_t due = check_collective(engine, request, now);
 
-        engine->queue_due = MIN(engine->queue_due, due);
+        engine->timeouts.queue_due = MIN(engine->timeouts.queue_due, due);
     }
 }
 
@@ -110,42 +85,42 @@ void timeouts_note_queued(engine_t *engine, tutti_request_t *request)
 {
     int64_t due = deadline_from(request->waiting_since = tutti_now(), request->timeout);
 
-    engine->queue_due = MIN(engine->queue_due, due);
+    engine->timeouts.queue_due = MIN(engine->timeouts.queue_due, due);
 }
 
 void timeouts_check(engine_t *engine, int64_t now)
 {
     tutti_request_t *first = engine->collectives.first;
 
-    if (first && !engine->halted_at) {
+    if (first && !engine->failure.halted_at) {
         if (first->waiting_since == 0)
             first->waiting_since = now;
         check_collective(engine, first, now);
-        if (now > engine->queue_due)
+        if (now > engine->timeouts.queue_due)
             check_queue(engine, now);
 
         stall_t stall = request_stall(engine, first, now);
-        if (!engine->halted_at && now - stall.since >= STALL_REPORTED_AFTER)
+        if (!engine->failure.halted_at && now - stall.since >= STALL_REPORTED_AFTER)
             health_stalled(engine->health, &stall);
     }
-    if (engine->halted_at && now - engine->halted_at > VERDICT_OVERDUE)
+    if (engine->failure.halted_at && now - engine->failure.halted_at > VERDICT_OVERDUE)
         health_fail(engine->health, NULL, TUTTI_ERR_TIMEOUT,
                     "a call has failed on rank %d, which could not find out why",
-                    engine->params.rank);
+                    engine->team->rank);
 }
 
 void timeouts_extend(engine_t *engine, tutti_request_t *request, int64_t until)
 {
     request->held_until = MAX(request->held_until, until);
-    if (!request->prepared) {
+    if (!request_is_collective(request)) {
         if (request->waiting_since != 0)
-            request->waiting_since = request->looked_at; /* its clock starts again */
+            request->waiting_since = request->message.looked_at; /* its clock starts again */
         return;
     }
-    if (engine->collectives.first->number > engine->held_through)
-        engine->held_until = 0;
-    engine->held_until = MAX(engine->held_until, until);
-    engine->held_through = MAX(engine->held_through, request->number);
+    if (engine->collectives.first->number > engine->timeouts.held_through)
+        engine->timeouts.held_until = 0;
+    engine->timeouts.held_until = MAX(engine->timeouts.held_until, until);
+    engine->timeouts.held_through = MAX(engine->timeouts.held_through, request->number);
 }
 
 /* ---- Sends and receives ---- */
@@ -158,41 +133,42 @@ void timeouts_note_call(void)
 
 static bool has_called_since(tutti_request_t *request)
 {
-    unsigned before = request->calls_seen;
+    unsigned before = request->message.calls_seen;
 
     if (!calls_are_watched)
         calls_are_watched = true;
-    request->calls_seen = calls_seen;
-    return request->calls_seen != before;
+    request->message.calls_seen = calls_seen;
+    return request->message.calls_seen != before;
 }
 
 void timeouts_check_message(engine_t *engine, tutti_request_t *request, int64_t now, bool polls)
 {
-    if (!request_is_queued(request) || request->prepared || engine->halted_at ||
-        !engine_is_usable(engine))
+    if (!request_is_queued(request) || request_is_collective(request) ||
+        engine->failure.halted_at || !engine_is_usable(engine))
         return;
-    if (request->message.collective < TUTTI_SEND && /* a flush waits for the oldest */
+    if (request->kind == REQUEST_FLUSH && /* a flush waits for the oldest */
         !(request = TAILQ_FIRST(&engine->messages.requests)))
         return;
     if (request->waiting_since == 0) {
-        request->waiting_since = request->looked_at = request->first_looked_at = now;
-        request->calls_seen = calls_seen;
+        request->waiting_since = request->message.looked_at = request->message.first_looked_at =
+            now;
+        request->message.calls_seen = calls_seen;
     }
 
-    int64_t gap = now - request->looked_at;
+    int64_t gap = now - request->message.looked_at;
     if (gap < TIMEOUTS_CHECKED_EVERY)
         return;
     request->waiting_since +=
         gap - (polls && has_called_since(request) ? 0 : MIN(gap, LONGEST_GAP));
-    request->looked_at = now;
+    request->message.looked_at = now;
     messages_check_peer(engine, request);
-    if (engine->halted_at)
+    if (engine->failure.halted_at)
         return;
 
     /* Even with its clock held, it must hear of a peer that has ended. */
     stall_t stall = request_stall(engine, request, now);
     if (now - stall.since > request->timeout && now > request->held_until)
         time_out(engine, request, &stall);
-    else if (now - request->first_looked_at >= STALL_REPORTED_AFTER)
+    else if (now - request->message.first_looked_at >= STALL_REPORTED_AFTER)
         health_stalled(engine->health, &stall);
 }

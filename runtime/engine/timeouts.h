@@ -1,10 +1,19 @@
-/* Stalls, timeouts and errors. The caller holds the engine's lock. */
+/* Stalls and timeouts. The caller holds the engine's lock. */
 #pragma once
 
 #include "base/clock.h"
-#include "engine/engine.h"
+#include "engine/request.h"
+#include "health/health.h"
 
 #define TIMEOUTS_CHECKED_EVERY MILLISECOND
+
+/* Collectives share a clock, which starts again whenever the first of them gets further. */
+typedef struct {
+    int64_t checked_at;
+    int64_t queue_due;     /* no collective behind the first can time out before that */
+    int64_t held_until;    /* nor any at all, */
+    uint64_t held_through; /* until the one of this number has ended */
+} timeouts_t;
 
 /* The collectives, whoever drives the engine. */
 void timeouts_check(engine_t *engine, int64_t now);
@@ -32,6 +41,3 @@ void timeouts_extend(engine_t *engine, tutti_request_t *request, int64_t until);
 
 /* What a running request waits for. */
 stall_t request_stall(const engine_t *engine, const tutti_request_t *request, int64_t now);
-
-/* Halts the engine. This thread's last error says why. `request` is NULL if it is nobody's. */
-void engine_report_error(engine_t *engine, const tutti_request_t *request, tutti_status_t status);

@@ -2,18 +2,12 @@
 #include "engine/wait.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/queue.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "engine/engine_list.h"
-#include "engine/timeouts.h"
 
 /* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
  * progress thread shares its core with the computation, and sleeps much sooner. */
@@ -32,18 +26,13 @@
 /* With more transports than this in one process, a sleeper sleeps only briefly. */
 enum { MOST_WATCHED = 1024 };
 
-typedef struct wait_state {
+typedef struct {
     int64_t moved_at, sleep_time;
     bool polls; /* its wait is so brief that it counts as a test */
-    int wakeup; /* an eventfd, while it is among the sleepers; else -1 */
-    LIST_ENTRY(wait_state) link;
+    sleeper_t sleeper;
     nfds_t watched_count;
     struct pollfd *watched;
 } wait_state_t;
-
-_Atomic int sleeper_count;
-static LIST_HEAD(, wait_state) sleepers;
-static pthread_mutex_t sleepers_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* The progress thread rests apart from the sleepers, whom every call that ends would wake. It also
  * rests while there are waiters: threads that wait for a request, and so drive every team. */
@@ -51,16 +40,14 @@ static sem_t progress_thread_wakeup;
 static _Atomic bool progress_thread_idle;
 static _Atomic int waiters;
 
-static void forget_sleepers_in_child(void)
+static void forget_in_child(void)
 {
     progress_thread_idle = false;
     waiters = 0;
     sem_init(&progress_thread_wakeup, 0, 0);
-    LIST_INIT(&sleepers);
-    sleeper_count = 0;
 }
 
-FORK_HOOK(sleepers, FORK_LEAF, .lock = &sleepers_lock, .in_child = forget_sleepers_in_child)
+FORK_HOOK(waiters, FORK_LEAF, .in_child = forget_in_child)
 
 __attribute__((constructor)) static void init_semaphore(void)
 {
@@ -99,38 +86,6 @@ void waiter_leave(void)
         progress_thread_wake();
 }
 
-void sleepers_wake_all(void)
-{
-    pthread_mutex_lock(&sleepers_lock);
-    for (wait_state_t *waiter = LIST_FIRST(&sleepers); waiter; waiter = LIST_NEXT(waiter, link))
-        eventfd_write(waiter->wakeup, 1);
-    pthread_mutex_unlock(&sleepers_lock);
-}
-
-/* Out of descriptors, a waiter still sleeps only briefly. */
-static void join_sleepers(wait_state_t *waiter)
-{
-    waiter->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (waiter->wakeup < 0)
-        return;
-    pthread_mutex_lock(&sleepers_lock);
-    LIST_INSERT_HEAD(&sleepers, waiter, link);
-    sleeper_count++;
-    pthread_mutex_unlock(&sleepers_lock);
-}
-
-static void leave_sleepers(wait_state_t *waiter)
-{
-    if (waiter->wakeup < 0)
-        return;
-    pthread_mutex_lock(&sleepers_lock);
-    LIST_REMOVE(waiter, link);
-    sleeper_count--;
-    pthread_mutex_unlock(&sleepers_lock);
-    close(waiter->wakeup);
-    waiter->wakeup = -1;
-}
-
 static bool watch(wait_state_t *waiter, int descriptor)
 {
     if (descriptor < 0 || waiter->watched_count == MOST_WATCHED)
@@ -141,10 +96,10 @@ static bool watch(wait_state_t *waiter, int descriptor)
 
 static bool arm_routes(wait_state_t *waiter, const engine_t *engine)
 {
-    const route_t *routes = engine->interpreter.routes;
+    const route_t *routes = engine->team->routes.routes;
     bool armed = engine->device_requests == 0 && !engine->bridged;
 
-    for (int i = 0; i < engine->params.route_count; i++)
+    for (int i = 0; i < engine->team->routes.count; i++)
         if (routes[i].tl->arm)
             armed &= watch(waiter, routes[i].tl->arm(routes[i].context));
     return armed;
@@ -158,7 +113,7 @@ static int64_t prepare_to_sleep(wait_state_t *waiter, int64_t now)
 
     engine_list_wake_parked();
     engine_list_park_idle(now);
-    for (engine_t *engine = engine_list_first(); engine; engine = engine->next_active) {
+    for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
         if (!engine_try_lock(engine)) {
             armed = false;
             continue;
@@ -168,19 +123,6 @@ static int64_t prepare_to_sleep(wait_state_t *waiter, int64_t now)
         engine_unlock(engine);
     }
     return moved ? 0 : armed ? waiter->sleep_time : MIN(waiter->sleep_time, UNARMED_SLEEP);
-}
-
-/* False where there was no wakeup to watch. */
-static bool reset_watch(wait_state_t *waiter)
-{
-    eventfd_t count;
-
-    if (waiter->wakeup < 0)
-        join_sleepers(waiter);
-    else
-        eventfd_read(waiter->wakeup, &count);
-    waiter->watched_count = 0;
-    return watch(waiter, waiter->wakeup);
 }
 
 static void sleep_for(wait_state_t *waiter, int64_t duration)
@@ -197,11 +139,11 @@ static bool drive_nonblocking(const engine_t *except, int64_t now)
 {
     bool moved = false;
 
-    if (engine_list_nonblocking() == (except ? except->nonblocking : 0))
+    if (engine_list_nonblocking() == (except ? except->entry.nonblocking : 0))
         return false;
     engine_list_park_idle(now);
-    for (engine_t *engine = engine_list_first(); engine; engine = engine->next_active) {
-        if (engine != except && engine->nonblocking > 0 && engine_try_lock(engine)) {
+    for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
+        if (engine != except && engine->entry.nonblocking > 0 && engine_try_lock(engine)) {
             moved |= engine_drive(engine, now);
             engine_unlock(engine);
         }
@@ -218,10 +160,13 @@ static void note_progress(wait_state_t *waiter, int64_t now)
 /* True if it found work instead. `request`, if any, may be ended by another thread meanwhile. */
 static bool sleep_once(wait_state_t *waiter, tutti_request_t *request, int64_t now, int64_t longest)
 {
-    bool has_wakeup = reset_watch(waiter);
+    sleeper_arm(&waiter->sleeper);
+    waiter->watched_count = 0;
+
+    bool has_wakeup = watch(waiter, waiter->sleeper.wakeup);
     int64_t duration = prepare_to_sleep(waiter, now);
 
-    if (request && !request->prepared) {
+    if (request && !request_is_collective(request)) {
         engine_lock(request->engine);
         timeouts_check_message(request->engine, request, now, waiter->polls);
         engine_unlock(request->engine);
@@ -238,8 +183,8 @@ static bool gives_way(const engine_t *engine)
 {
     const interpreter_t *interpreter = &engine->interpreter;
 
-    if (!engine_is_running(engine) || engine->bridged || engine->params.networked ||
-        engine_list_nonblocking() != engine->nonblocking)
+    if (!engine_is_running(engine) || engine->bridged || engine->team->networked ||
+        engine_list_nonblocking() != engine->entry.nonblocking)
         return true;
 
     const route_t *route = &interpreter->routes[interpreter->next->route];
@@ -265,7 +210,7 @@ void wait_poll(tutti_request_t *request)
     moved |= drive_nonblocking(engine, now);
     engine_list_park_idle(now); /* a rank that never sleeps must still take other teams' messages */
     /* A loop of tests would keep the peer that it waits for off the core. */
-    if (engine->crowded && !moved && !request_ended(request))
+    if (engine->team->crowded && !moved && !request_ended(request))
         sched_yield();
 }
 
@@ -275,16 +220,16 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
     struct pollfd watched[MOST_WATCHED];
     wait_state_t waiter = {.sleep_time = SHORTEST_SLEEP,
                            .polls = longest_wait < BRIEF_WAIT,
-                           .wakeup = -1,
+                           .sleeper.wakeup = -1,
                            .watched = watched};
     int64_t began = tutti_now(), now = began;
-    int64_t spin_time = engine->crowded ? CROWDED_SPIN_TIME : SPIN_TIME;
+    int64_t spin_time = engine->team->crowded ? CROWDED_SPIN_TIME : SPIN_TIME;
     bool moved = !(request->nonblocking && request->slept_on), yields = false;
 
     for (; !request_ended(request) && now - began <= longest_wait; now = tutti_now()) {
         if (moved) {
             note_progress(&waiter, now);
-            leave_sleepers(&waiter);
+            sleeper_leave(&waiter.sleeper);
         }
 
         int64_t stalled = now - waiter.moved_at;
@@ -298,10 +243,10 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         engine_lock(engine);
         moved = engine_drive(engine, now);
         timeouts_check_message(engine, request, now, waiter.polls);
-        if (!engine->crowded && stalled < SPIN_TIME &&
-            engine_list_nonblocking() == engine->nonblocking)
+        if (!engine->team->crowded && stalled < SPIN_TIME &&
+            engine_list_nonblocking() == engine->entry.nonblocking)
             engine_spin(engine, request);
-        yields = engine->crowded && gives_way(engine);
+        yields = engine->team->crowded && gives_way(engine);
         engine_unlock(engine);
         moved |= drive_nonblocking(engine, now);
     }
@@ -309,13 +254,13 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         request->slept_on = !moved && now - waiter.moved_at >= SLEEP_AFTER;
         engine_list_park_idle(now); /* as in wait_poll */
     }
-    leave_sleepers(&waiter);
+    sleeper_leave(&waiter.sleeper);
 }
 
 void progress_thread_run(const _Atomic bool *stop)
 {
     struct pollfd watched[MOST_WATCHED];
-    wait_state_t waiter = {.wakeup = -1, .watched = watched};
+    wait_state_t waiter = {.sleeper.wakeup = -1, .watched = watched};
 
     for (bool moved = true; !*stop;) {
         int64_t now = tutti_now();
@@ -323,7 +268,7 @@ void progress_thread_run(const _Atomic bool *stop)
         if (moved)
             note_progress(&waiter, now);
         if (!progress_thread_is_needed()) {
-            leave_sleepers(&waiter);
+            sleeper_leave(&waiter.sleeper);
             progress_thread_idle = true;
             if (!progress_thread_is_needed() && !*stop)
                 sem_wait(&progress_thread_wakeup);
@@ -335,5 +280,5 @@ void progress_thread_run(const _Atomic bool *stop)
             sched_yield();
         }
     }
-    leave_sleepers(&waiter);
+    sleeper_leave(&waiter.sleeper);
 }

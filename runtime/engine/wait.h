@@ -25,14 +25,3 @@ void progress_thread_notify(void);
  * it. */
 void waiter_enter(void);
 void waiter_leave(void);
-
-extern _Atomic int sleeper_count;
-void sleepers_wake_all(void);
-
-/* Makes sleeping threads look again. The change that they should see was made under an engine's
- * lock, which a sleeper takes after it has counted itself, or else with sequential consistency. */
-static inline void sleepers_wake(void)
-{
-    if (__builtin_expect(sleeper_count > 0, 0))
-        sleepers_wake_all();
-}

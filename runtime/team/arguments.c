@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "base/report.h"
+#include "lower/program.h"
 
 enum { ON_STACK = 128 };
 
@@ -20,7 +22,7 @@ typedef struct {
 } buffer_t;
 
 __attribute__((format(printf, 3, 4), cold)) static void
-explain(const engine_params_t *team, const tutti_call_t *call, const char *format, ...)
+explain(const team_info_t *team, const tutti_call_t *call, const char *format, ...)
 {
     char reason[256];
     va_list arguments;
@@ -35,7 +37,7 @@ explain(const engine_params_t *team, const tutti_call_t *call, const char *forma
 #define refuse(...) (explain(team, call, __VA_ARGS__), TUTTI_ERR_INVALID)
 #define TOO_LARGE "the size overflows; a buffer must be under 16 TiB"
 
-static tutti_status_t refuse_overlap(const engine_params_t *team, const tutti_call_t *call)
+static tutti_status_t refuse_overlap(const team_info_t *team, const tutti_call_t *call)
 {
     const collective_info_t *info = &collective_info[call->collective];
 
@@ -46,7 +48,7 @@ static tutti_status_t refuse_overlap(const engine_params_t *team, const tutti_ca
                                             : "src == dst");
 }
 
-static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *call,
                                   summary_t *summary)
 {
     const collective_info_t *info = &collective_info[call->collective];
@@ -84,7 +86,7 @@ static tutti_status_t check_kinds(const engine_params_t *team, const tutti_call_
 }
 
 /* Buffers that overlap are left to the caller, since a v form's blocks may still be apart. */
-static tutti_status_t check_pointers(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_pointers(const team_info_t *team, const tutti_call_t *call,
                                      buffer_t src, buffer_t dst, arguments_t *arguments,
                                      bool *overlap)
 {
@@ -103,8 +105,7 @@ static tutti_status_t check_pointers(const engine_params_t *team, const tutti_ca
                                                 : "dst");
 }
 
-static buffer_t even_buffer(const engine_params_t *team, layout_t layout, layout_t other,
-                            size_t block)
+static buffer_t even_buffer(const team_info_t *team, layout_t layout, layout_t other, size_t block)
 {
     if (layout == LAYOUT_PER_RANK)
         return (buffer_t){block * (size_t)team->size,
@@ -112,7 +113,7 @@ static buffer_t even_buffer(const engine_params_t *team, layout_t layout, layout
     return (buffer_t){layout == LAYOUT_NONE ? 0 : block, 0};
 }
 
-static tutti_status_t check_even(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *call,
                                  arguments_t *arguments)
 {
     const collective_info_t *info = &collective_info[call->collective];
@@ -138,7 +139,7 @@ static tutti_status_t check_even(const engine_params_t *team, const tutti_call_t
 /* ---- The v forms. An empty block lies nowhere, whatever its offset. ---- */
 
 /* Blocks with no offsets lie end to end. False: too large. */
-static bool measure(const engine_params_t *team, const size_t *counts, const size_t *offsets,
+static bool measure(const team_info_t *team, const size_t *counts, const size_t *offsets,
                     size_t element_bytes, buffer_t *buffer)
 {
     size_t limit = PLACE_OFFSET_LIMIT / element_bytes, end = 0;
@@ -193,7 +194,7 @@ static int by_start(const void *left, const void *right)
 
 /* Blocks may be interleaved, and sources may overlap each other, but what is written stands alone.
  */
-static tutti_status_t check_ranges(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_ranges(const team_info_t *team, const tutti_call_t *call,
                                    const arguments_t *arguments, buffer_t src, buffer_t dst)
 {
     size_t element_bytes = dtype_info[call->dtype].bytes, most = 2 * (size_t)team->size;
@@ -235,7 +236,7 @@ static bool blocks_coincide(const tutti_call_t *call, int size)
     return true;
 }
 
-static tutti_status_t take_arrays(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t take_arrays(const team_info_t *team, const tutti_call_t *call,
                                   arguments_t *arguments)
 {
     const collective_info_t *info = &collective_info[call->collective];
@@ -260,7 +261,7 @@ static tutti_status_t take_arrays(const engine_params_t *team, const tutti_call_
     return TUTTI_OK;
 }
 
-static tutti_status_t check_blocks(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_blocks(const team_info_t *team, const tutti_call_t *call,
                                    arguments_t *arguments)
 {
     size_t element_bytes = dtype_info[call->dtype].bytes;
@@ -293,8 +294,7 @@ static tutti_status_t check_blocks(const engine_params_t *team, const tutti_call
 
 /* ---- Even blocks at offsets, which are the rank's own affair: its peers see a plain call. ---- */
 
-static bool take_offsets(const engine_params_t *team, const tutti_call_t *call,
-                         arguments_t *arguments)
+static bool take_offsets(const team_info_t *team, const tutti_call_t *call, arguments_t *arguments)
 {
     const collective_info_t *info = &collective_info[call->collective];
 
@@ -307,7 +307,7 @@ static bool take_offsets(const engine_params_t *team, const tutti_call_t *call,
     return arguments->src_offsets || arguments->dst_offsets;
 }
 
-static tutti_status_t check_at_offsets(const engine_params_t *team, const tutti_call_t *call,
+static tutti_status_t check_at_offsets(const team_info_t *team, const tutti_call_t *call,
                                        arguments_t *arguments)
 {
     size_t few[ON_STACK], size = (size_t)team->size;
@@ -327,7 +327,7 @@ static tutti_status_t check_at_offsets(const engine_params_t *team, const tutti_
     return status;
 }
 
-tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *call,
+tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
                                arguments_t *arguments)
 {
     if ((unsigned)call->collective >= CALL_KIND_COUNT)

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/types.h"
-#include "engine/engine.h"
+#include "engine/team_info.h"
+#include "health/recorder.h"
 
 /* What a call needs of its two pointers. */
 typedef struct {
@@ -34,5 +35,5 @@ typedef struct {
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
 } arguments_t;
 
-tutti_status_t arguments_check(const engine_params_t *team, const tutti_call_t *call,
+tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
                                arguments_t *arguments);

@@ -4,19 +4,14 @@
 
 #include "base/types.h"
 
-static const summary_t *summary_of(const tutti_request_t *request)
-{
-    return request->prepared ? &request->prepared->summary : &request->message;
-}
-
 static tutti_status_t outcome(const tutti_request_t *request, const summary_t *summary,
                               tutti_status_t status)
 {
-    const engine_params_t *params = &request->engine->params;
+    const team_info_t *team = request->engine->team;
 
     if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
         return tutti_fail(status, "%s on team \"%s\", rank %d: %s",
-                          collective_info[summary->collective].name, params->name, params->rank,
+                          collective_info[summary->collective].name, team->name, team->rank,
                           tutti_last_error());
     return status == TUTTI_OK ? status : engine_fail(request->engine, status);
 }
@@ -42,22 +37,19 @@ tutti_status_t buffers_locate(team_t *team, const summary_t *summary, size_t src
 tutti_status_t buffers_follow_stream(tutti_request_t *request)
 {
     return request->passage.station
-               ? outcome(request, summary_of(request), passage_enter(&request->passage))
+               ? outcome(request, request_summary(request), passage_enter(&request->passage))
                : TUTTI_OK;
 }
 
 tutti_status_t buffers_locate_again(team_t *team, tutti_request_t *request)
 {
-    const prepared_t *prepared = request->prepared;
-    const summary_t *summary = summary_of(request);
+    const summary_t *summary = request_summary(request);
 
     if (buffers_are_on_host(team, summary->memory, request))
         return TUTTI_OK;
 
-    size_t bytes = summary->count * dtype_info[summary->dtype].bytes;
-    size_t sent = summary->collective == TUTTI_SEND ? bytes : 0;
-    tutti_status_t status = buffers_locate(team, summary, prepared ? prepared->src_bytes : sent,
-                                           prepared ? prepared->dst_bytes : bytes - sent, request);
+    tutti_status_t status = buffers_locate(team, summary, request_src_bytes(request),
+                                           request_dst_bytes(request), request);
 
     return status == TUTTI_OK ? buffers_follow_stream(request) : status;
 }

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "config.h"
 #include "engine/background.h"
-#include "engine/engine_list.h"
 #include "team/crowding.h"
 #include "team/health_setup.h"
 #include "team/memory.h"
@@ -106,8 +105,8 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     if (status == TUTTI_OK)
         status = team_reserve(&parts->team);
     if (status == TUTTI_OK)
-        status = messages_open(&parts->team->engine.messages, group->size,
-                               parts->routing.topology.hosts > 1);
+        status =
+            engine_reserve(&parts->team->engine, group->size, parts->routing.topology.hosts > 1);
     return status;
 }
 
@@ -154,6 +153,20 @@ static size_t streaming_bytes(int neighbours)
     return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
 }
 
+/* Field by field, since threads with stale handles read some without the lock. */
+static void fill_info(team_info_t *info, const bootstrap_group_t *group, const team_spec_t *spec,
+                      const parts_t *parts)
+{
+    info->handle = (const tutti_team_t *)parts->team->last_handle;
+    info->rank = group->rank;
+    info->size = group->size;
+    info->timeout = setup_core(spec->setup)->timeout;
+    info->crowded = parts->crowding.here;
+    info->networked = parts->routing.topology.hosts > 1;
+    info->routes = parts->routing.table;
+    snprintf(info->name, sizeof info->name, "%s", spec->name);
+}
+
 static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t *spec,
                               parts_t *parts)
 {
@@ -161,23 +174,10 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     tutti_team_t *handle = (tutti_team_t *)team->last_handle;
     const routing_t *routing = &parts->routing;
     const core_settings_t *core = setup_core(spec->setup);
-    engine_params_t params = {
-        .generation = team->last_handle,
-        .rank = group->rank,
-        .size = group->size,
-        .timeout = core->timeout,
-        .crowded = parts->crowding.here,
-        .networked = routing->topology.hosts > 1,
-        .route_count = routing->table.count,
-        .self_route = routing->table.self_route,
-        .route_of = routing->table.route_of,
-    };
 
-    snprintf(params.name, sizeof params.name, "%s", spec->name);
-    memcpy(parts->interpreter.routes, routing->table.routes, sizeof routing->table.routes);
     free((void *)routing->topology.host_of);
-
     engine_lock(&team->engine);
+    fill_info(&team->info, group, spec, parts);
     team->target = (lowering_target_t){
         .route_of = routing->table.route_of,
         .lending_routes = routing->table.lending,
@@ -195,7 +195,7 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     team->driverless_at = 0;
     team->splits = 0;
     team->background = parts->background;
-    engine_open(&team->engine, &params, &parts->interpreter, parts->bridge, parts->health);
+    engine_open(&team->engine, &team->info, &parts->interpreter, parts->bridge, parts->health);
     team->rank = group->rank;
     team->size = group->size;
     team->open_handle = handle;
@@ -227,13 +227,9 @@ static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
 
 team_spec_t team_spec_like(const team_t *team, const char *name)
 {
-    return (team_spec_t){setup_retain(team->setup),
-                         NULL,
-                         deadline_after(team->engine.params.timeout),
-                         name,
-                         team->constraints,
-                         team->home,
-                         health_job(team->engine.health)};
+    return (team_spec_t){
+        setup_retain(team->setup), NULL,       deadline_after(team->info.timeout), name,
+        team->constraints,         team->home, health_job(team->engine.health)};
 }
 
 static void discard(parts_t *parts)
@@ -247,7 +243,7 @@ static void discard(parts_t *parts)
     if (parts->holds_engine_list)
         engine_list_release();
     if (parts->team) {
-        messages_close(&parts->team->engine.messages, parts->routing.topology.ranks);
+        engine_unreserve(&parts->team->engine, parts->routing.topology.ranks);
         team_retire(parts->team);
     }
 }

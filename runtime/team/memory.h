@@ -3,7 +3,12 @@
 
 #include "team/team.h"
 
-/* Whether this process has any from tutti_mem_alloc. */
+tutti_status_t memory_allocate(const tutti_mc_t *mc, size_t bytes, void **memory);
+/* The first ignores what is not such memory. The second refuses it, and what a request uses. */
+void memory_release(void *memory);
+tutti_status_t memory_release_if_idle(void *memory);
+
+/* Whether this process has any. */
 bool memory_is_held(void);
 
 /* Has the team's large calls find out, from now on, whether all their buffers are such memory. All

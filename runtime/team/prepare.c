@@ -45,13 +45,13 @@ static bool takes_large_tiles(const team_t *team, const summary_t *summary)
     if (summary->memory != TUTTI_MEMORY_AUTO || !team->on_devices)
         return summary->memory > TUTTI_MEMORY_HOST;
     return collective_info[summary->collective].uneven ||
-           summary->count * dtype_info[summary->dtype].bytes > team->target.slot_bytes;
+           summary_bytes(summary) > team->target.slot_bytes;
 }
 
 /* Between hosts the network sets the pace, and a vote would cost its latency. */
 static bool can_vote(const team_t *team)
 {
-    return team->engine.params.size > 1 && !team->engine.params.networked;
+    return team->info.size > 1 && !team->info.networked;
 }
 
 /* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
@@ -63,7 +63,7 @@ static bool takes_vote(const team_t *team, const summary_t *summary)
 
     return can_vote(team) && info->reduces && !info->rooted &&
            summary->memory <= TUTTI_MEMORY_HOST && !takes_large_tiles(team, summary) &&
-           summary->count * dtype_info[summary->dtype].bytes >= least;
+           summary_bytes(summary) >= least;
 }
 
 /* Lines that a peer has only read must be won back before the caller can write them again, which
@@ -88,7 +88,6 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
 {
     program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
-    const engine_params_t *params = &team->engine.params;
     lowering_call_t call = {.element_bytes = dtype_info[summary->dtype].bytes,
                             .count =
                                 collective_info[summary->collective].uneven ? 0 : summary->count,
@@ -108,13 +107,15 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
     if (status == TUTTI_OK && choice->fingerprint)
         prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
     if (status == TUTTI_OK)
-        status = plan_build(&plan, &choice->candidate, params->rank, params->size, summary->root);
+        status =
+            plan_build(&plan, &choice->candidate, team->info.rank, team->info.size, summary->root);
     if (status == TUTTI_OK)
         status = lower(&plan, &choice->outline, &team->target, &call, program);
     if (status == TUTTI_OK)
-        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles", params->rank,
-                  tutti_collective_name(summary->collective), (size_t)summary->count,
-                  tutti_dtype_name(summary->dtype), choice->candidate.name, program->tiles);
+        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles",
+                  team->info.rank, tutti_collective_name(summary->collective),
+                  (size_t)summary->count, tutti_dtype_name(summary->dtype), choice->candidate.name,
+                  program->tiles);
     if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && !by_reference)
         status = lower_zero_copy(team, &plan, choice, call, prepared);
     plan_free(&plan);
@@ -210,7 +211,7 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
         .holders = 1};
 
-    tutti_status_t status = copy_counts(arguments, (size_t)team->engine.params.size, prepared);
+    tutti_status_t status = copy_counts(arguments, (size_t)team->info.size, prepared);
     if (status == TUTTI_OK)
         status = make_programs(team, arguments, by_reference, prepared);
     if (status != TUTTI_OK) {
@@ -229,7 +230,7 @@ static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, bool
     bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
     arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
                         arguments->dst_offsets},
-                       (size_t)team->engine.params.size};
+                       (size_t)team->info.size};
     cache_key_t key =
         cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
                   summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));

@@ -4,10 +4,8 @@
 
 #include <pthread.h>
 
-#include "base/abi.h"
 #include "base/fork.h"
 #include "engine/background.h"
-#include "engine/engine_list.h"
 
 /* So many destroyed teams wait before one's memory is used again, and errors can still name it. */
 enum { QUARANTINE = 4 };
@@ -74,7 +72,7 @@ tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, 
     if (!team)
         return team_missing(handle, function);
     engine_lock(&team->engine);
-    if (team_is(team, handle) && team->engine.open && !team->engine.inherited)
+    if (team_is(team, handle) && team->engine.open && !team->engine.failure.inherited)
         return TUTTI_OK;
 
     tutti_status_t status = team_refusal(team, handle);
@@ -96,6 +94,7 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
     if (status != TUTTI_OK) /* callbacks are yet to run, on this thread */
         memcpy(error, tutti_last_error(), strlen(tutti_last_error()) + 1);
     team->open_handle = NULL;
+    route_table_free(&team->info.routes);
     cache_clear(&team->cache);
     program_free(&team->vote);
     program_free(&team->barrier);
@@ -121,41 +120,4 @@ void team_fail(const tutti_team_t *handle, tutti_status_t status)
     if (team_is(team, handle) && engine_is_usable(&team->engine))
         engine_fail(&team->engine, status);
     engine_unlock(&team->engine);
-}
-
-tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics)
-{
-    if (!statistics)
-        return tutti_fail(TUTTI_ERR_INVALID, "%s: the statistics are NULL", __func__);
-    TRY(abi_check_size("tutti_ipc_statistics_t", statistics->size, sizeof *statistics));
-
-    team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
-
-    if (status != TUTTI_OK)
-        return status;
-    bridge_statistics(locked->engine.bridge, statistics);
-    engine_unlock(&locked->engine);
-    statistics->size = sizeof *statistics;
-    return TUTTI_OK;
-}
-
-/* The handle was given out after its team's figures were set, and is withdrawn before the next. */
-static int unless_stale(const team_t *team, const tutti_team_t *handle, int figure)
-{
-    return team->open_handle == handle ? figure : -1;
-}
-
-int tutti_team_rank(const tutti_team_t *team)
-{
-    const team_t *found = team_of(team);
-
-    return found ? unless_stale(found, team, found->rank) : -1;
-}
-
-int tutti_team_size(const tutti_team_t *team)
-{
-    const team_t *found = team_of(team);
-
-    return found ? unless_stale(found, team, found->size) : -1;
 }

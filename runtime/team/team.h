@@ -12,7 +12,8 @@ enum { MOST_TEAMS = 1 << 18 };
 
 /* Like its engine, it is never freed. The engine's lock guards the rest as well. */
 typedef struct team {
-    engine_t engine;        /* its generation is the handle */
+    team_info_t info;
+    engine_t engine;
     uint64_t driverless_at; /* a tick at which no device's driver was loaded */
     bool on_devices;        /* every rank has a home on one */
     cache_t cache;
@@ -51,8 +52,7 @@ static inline team_t *team_of(const tutti_team_t *handle)
 
 static inline bool team_is(const team_t *team, const tutti_team_t *handle)
 {
-    return atomic_load_explicit(&team->engine.generation, memory_order_relaxed) ==
-           (uintptr_t)handle;
+    return atomic_load_explicit(&team->info.handle, memory_order_relaxed) == handle;
 }
 
 /* Memory for a team, with a new handle, and the way back for memory that is out of use. */

@@ -16,6 +16,8 @@ libruntime_la_SOURCES += \
 	runtime/team/memory.h \
 	runtime/team/prepare.c \
 	runtime/team/prepare.h \
+	runtime/team/requests.c \
+	runtime/team/requests.h \
 	runtime/team/routes.c \
 	runtime/team/routes.h \
 	runtime/team/team.c \

@@ -218,7 +218,7 @@ static void wait_longer_than_the_team(int rank, int size, void *as_message)
 
     if (rank == 0) {
         engine_lock(engine);
-        engine->params.timeout = 100 * MILLISECOND;
+        engine->team->timeout = 100 * MILLISECOND;
         engine_unlock(engine);
 
         tutti_request_t *request = post(

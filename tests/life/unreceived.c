@@ -350,7 +350,7 @@ static void run_out_beside_a_neighbour(int rank, int size, void *argument)
 
     (void)size, (void)argument;
     if (rank == 0) {
-        route_t *route = &engine->interpreter.routes[engine->params.route_of[2]];
+        route_t *route = &engine->team->routes.routes[engine->team->routes.route_of[2]];
 
         engine_lock(engine);
         short_tl = *route->tl;

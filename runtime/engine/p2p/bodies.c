@@ -162,7 +162,7 @@ static body_t *step(engine_t *engine, body_t *body)
     body_t *next = TAILQ_NEXT(body, link);
     if (status != TUTTI_OK)
         return next;
-    engine->events++;
+    engine->activity.events++;
     TAILQ_REMOVE(&engine->messages.bodies, body, link);
     free(body);
     inbound->in_transit = false;
@@ -187,7 +187,7 @@ void body_start(engine_t *engine, inbound_t *inbound)
 
 void bodies_advance(engine_t *engine)
 {
-    for (body_t *body = TAILQ_FIRST(&engine->messages.bodies); body && !engine->halted_at;)
+    for (body_t *body = TAILQ_FIRST(&engine->messages.bodies); body && !engine->failure.halted_at;)
         body = step(engine, body);
 }
 

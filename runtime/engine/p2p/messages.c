@@ -31,10 +31,10 @@ tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)
 
 static const route_t *route_to(const engine_t *engine, int rank)
 {
-    const engine_params_t *params = &engine->params;
+    const route_table_t *table = &engine->team->routes;
 
-    return &engine->interpreter
-                .routes[rank == params->rank ? params->self_route : params->route_of[rank]];
+    return rank == engine->team->rank ? &table->routes[table->self_route]
+                                      : route_to_peer(table, rank);
 }
 
 /* A large team's endpoints take no memory until they are used. */
@@ -46,7 +46,7 @@ static endpoint_t *endpoint_of(engine_t *engine, int rank)
         return endpoint;
     endpoint->rank = rank;
     endpoint->route = route_to(engine, rank);
-    if (rank != engine->params.rank)
+    if (rank != engine->team->rank)
         endpoint->credit = credit_of_each(engine);
     TAILQ_INIT(&endpoint->queued);
     TAILQ_INIT(&endpoint->waiting);
@@ -93,7 +93,7 @@ static void recycle(messages_t *messages, packet_t *packet)
 static void watch(engine_t *engine, endpoint_t *endpoint)
 {
     if (endpoint->expected > 0 && STAILQ_EMPTY(&endpoint->incoming) && !endpoint->loss &&
-        endpoint->rank != engine->params.rank && !engine->halted_at)
+        endpoint->rank != engine->team->rank && !engine->failure.halted_at)
         post_for_envelope(engine, endpoint);
 }
 
@@ -109,7 +109,7 @@ static void open_envelope(engine_t *engine, endpoint_t *endpoint, const packet_t
     const message_envelope_t *envelope = &packet->envelope;
     tutti_status_t status = transfer_status(endpoint->route, &packet->transfer);
 
-    engine->events++;
+    engine->activity.events++;
     free(endpoint->loss);
     endpoint->loss = NULL;
     if (status == TUTTI_ERR_PEER_LOST) {
@@ -131,7 +131,8 @@ static void read_envelopes(engine_t *engine, endpoint_t *endpoint)
     messages_t *messages = &engine->messages;
 
     for (packet_t *packet; (packet = STAILQ_FIRST(&endpoint->incoming)) &&
-                           packet->transfer.status != TUTTI_IN_PROGRESS && !engine->halted_at;) {
+                           packet->transfer.status != TUTTI_IN_PROGRESS &&
+                           !engine->failure.halted_at;) {
         STAILQ_REMOVE_HEAD(&endpoint->incoming, link);
         if (STAILQ_EMPTY(&endpoint->incoming))
             TAILQ_REMOVE(&messages->reading, endpoint, reading_link);
@@ -144,7 +145,7 @@ static void read_envelopes(engine_t *engine, endpoint_t *endpoint)
 /* A transport that has run out may name any rank, even one that another route serves. */
 static endpoint_t *endpoint_on(engine_t *engine, const route_t *route, int rank)
 {
-    int size = engine->params.size;
+    int size = engine->team->size;
 
     for (int tries = 0; tries < size && route_to(engine, rank) != route; tries++)
         rank = (rank + 1) % size;
@@ -156,7 +157,7 @@ static void probe_for_envelopes(engine_t *engine, const route_t *route, bool idl
 {
     for (int i = 0, rank;
          i < ENVELOPES_AT_ONCE && (idle || engine->messages.any_receives > 0) &&
-         !engine->halted_at && (rank = route->tl->probe(route->context, ENVELOPE_TAG)) >= 0;
+         !engine->failure.halted_at && (rank = route->tl->probe(route->context, ENVELOPE_TAG)) >= 0;
          i++) {
         endpoint_t *endpoint = endpoint_on(engine, route, rank);
 
@@ -182,8 +183,8 @@ void messages_advance(engine_t *engine, bool idle)
         next = TAILQ_NEXT(endpoint, reading_link);
         read_envelopes(engine, endpoint);
     }
-    for (int i = 0; (idle || messages->any_receives > 0) && i < engine->params.route_count; i++)
-        probe_for_envelopes(engine, &engine->interpreter.routes[i], idle);
+    for (int i = 0; (idle || messages->any_receives > 0) && i < engine->team->routes.count; i++)
+        probe_for_envelopes(engine, &engine->team->routes.routes[i], idle);
     sends_advance(engine);
     receives_advance(engine, idle);
 }
@@ -193,21 +194,21 @@ void messages_advance(engine_t *engine, bool idle)
 void messages_submit(engine_t *engine, tutti_request_t *request)
 {
     recorder_t *recorder = engine->recorder;
-    int peer = request->message.root;
+    int peer = request->message.summary.root;
 
     request->number =
-        record_start(&recorder->messages, &request->message, (uint64_t)peer, request->tick);
-    request->peer = peer;
-    request->matched = request->on_device = false;
-    request->packet = NULL;
-    TAILQ_INSERT_TAIL(&engine->messages.requests, request, message_link);
-    if (request->message.collective == TUTTI_SEND)
+        record_start(&recorder->messages, &request->message.summary, (uint64_t)peer, request->tick);
+    request->message.peer = peer;
+    request->message.matched = request->message.on_device = false;
+    request->message.packet = NULL;
+    TAILQ_INSERT_TAIL(&engine->messages.requests, request, message.link);
+    if (request->kind == REQUEST_SEND)
         recorder->traffic[peer].sent++;
-    if (engine->halted_at)
+    if (engine->failure.halted_at)
         return;
     if (peer != TUTTI_ANY_PEER)
         endpoint_of(engine, peer);
-    if (request->message.collective == TUTTI_SEND)
+    if (request->kind == REQUEST_SEND)
         send_submit(engine, request);
     else
         receive_submit(engine, request);
@@ -218,20 +219,20 @@ void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t s
     recorder_t *recorder = engine->recorder;
     record_slot_t *slot = record_end(&recorder->messages, request->number, status, false);
 
-    if (status == TUTTI_OK && request->message.collective == TUTTI_RECV) {
-        recorder->traffic[request->peer].received++;
+    if (status == TUTTI_OK && request->kind == REQUEST_RECV) {
+        recorder->traffic[request->message.peer].received++;
         if (slot)
-            record_store(slot, RECORD_WORD(signature), (uint64_t)request->peer);
+            record_store(slot, RECORD_WORD(signature), (uint64_t)request->message.peer);
     }
-    TAILQ_REMOVE(&engine->messages.requests, request, message_link);
+    TAILQ_REMOVE(&engine->messages.requests, request, message.link);
     engine_finish(engine, request, status);
 }
 
 void messages_check_peer(engine_t *engine, const tutti_request_t *request)
 {
-    const char *loss = request->matched || request->peer == TUTTI_ANY_PEER
+    const char *loss = request->message.matched || request->message.peer == TUTTI_ANY_PEER
                            ? NULL
-                           : engine->messages.endpoints[request->peer].loss;
+                           : engine->messages.endpoints[request->message.peer].loss;
 
     if (loss)
         engine_report_error(engine, request, tutti_fail(TUTTI_ERR_PEER_LOST, "%s", loss));
@@ -265,8 +266,8 @@ void messages_abandon(engine_t *engine)
     messages_t *messages = &engine->messages;
 
     for (tutti_request_t *request; (request = TAILQ_FIRST(&messages->requests));) {
-        free(request->packet);
-        message_finish(engine, request, engine->status);
+        free(request->message.packet);
+        message_finish(engine, request, engine->failure.status);
     }
-    messages_close(messages, engine->params.size);
+    messages_close(messages, engine->team->size);
 }

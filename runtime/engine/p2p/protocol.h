@@ -17,8 +17,7 @@
 
 #include <sys/param.h>
 
-#include "base/types.h"
-#include "engine/timeouts.h"
+#include "engine/engine.h"
 
 /* For one rank of one team. */
 #define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)
@@ -72,12 +71,12 @@ typedef struct endpoint {
 
 static inline size_t credit_of_each(const engine_t *engine)
 {
-    return CREDIT_OF_ALL_SENDERS / (size_t)MAX(engine->params.size - 1, 1);
+    return CREDIT_OF_ALL_SENDERS / (size_t)MAX(engine->team->size - 1, 1);
 }
 
 static inline bool takes_credit_envelopes(const engine_t *engine, const endpoint_t *endpoint)
 {
-    return endpoint->route->tl->lending.reserve && endpoint->rank != engine->params.rank;
+    return endpoint->route->tl->lending.reserve && endpoint->rank != engine->team->rank;
 }
 
 static inline uint64_t body_tag(uint64_t number)
@@ -87,7 +86,7 @@ static inline uint64_t body_tag(uint64_t number)
 
 static inline size_t bytes_of(const tutti_request_t *request)
 {
-    return request->message.count * dtype_info[request->message.dtype].bytes;
+    return summary_bytes(&request->message.summary);
 }
 
 /* The envelope returns what is owed. */
@@ -106,7 +105,7 @@ static inline void envelope_send(endpoint_t *endpoint, message_envelope_t *envel
 
 static inline tutti_status_t of_device(tutti_request_t *request, tutti_status_t status)
 {
-    request->on_device = status != TUTTI_OK;
+    request->message.on_device = status != TUTTI_OK;
     return status;
 }
 

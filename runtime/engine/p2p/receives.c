@@ -29,25 +29,25 @@ static bool is_bytes(tutti_dtype_t dtype)
 static tutti_status_t check_fit(int rank, const tutti_request_t *request,
                                 const message_envelope_t *envelope)
 {
-    tutti_dtype_t sent = envelope->dtype, wanted = request->message.dtype;
+    tutti_dtype_t sent = envelope->dtype, wanted = request->message.summary.dtype;
     size_t bytes = envelope->bytes;
 
     if (sent != wanted && !is_bytes(sent) && !is_bytes(wanted) && bytes > 0)
         return tutti_fail(TUTTI_ERR_MISMATCH,
                           "the datatypes differ: rank %d sent %zu %s, and rank %d receives %s; "
                           "pass the same on both sides, or uint8 on one",
-                          request->peer, bytes / dtype_info[sent].bytes, dtype_info[sent].name,
-                          rank, dtype_info[wanted].name);
+                          request->message.peer, bytes / dtype_info[sent].bytes,
+                          dtype_info[sent].name, rank, dtype_info[wanted].name);
     if (bytes > bytes_of(request))
         return tutti_fail(
             TUTTI_ERR_MISMATCH,
             "rank %d has room for %zu bytes, and rank %d sent %zu; post a longer receive", rank,
-            bytes_of(request), request->peer, bytes);
+            bytes_of(request), request->message.peer, bytes);
     if (bytes % dtype_info[wanted].bytes != 0)
         return tutti_fail(TUTTI_ERR_MISMATCH,
                           "rank %d sent %zu bytes, which is no whole number of the %s that rank %d "
                           "receives",
-                          request->peer, bytes, dtype_info[wanted].name, rank);
+                          request->message.peer, bytes, dtype_info[wanted].name, rank);
     return TUTTI_OK;
 }
 
@@ -55,11 +55,11 @@ static tutti_status_t check_fit(int rank, const tutti_request_t *request,
 static bool match(engine_t *engine, tutti_request_t *request, const endpoint_t *endpoint,
                   const message_envelope_t *envelope)
 {
-    request->matched = true;
-    request->peer = endpoint->rank;
-    request->done = envelope->bytes;
+    request->message.matched = true;
+    request->message.peer = endpoint->rank;
+    request->message.done = envelope->bytes;
 
-    tutti_status_t status = check_fit(engine->params.rank, request, envelope);
+    tutti_status_t status = check_fit(engine->team->rank, request, envelope);
     if (status != TUTTI_OK)
         engine_report_error(engine, request, status);
     return status == TUTTI_OK;
@@ -67,8 +67,8 @@ static bool match(engine_t *engine, tutti_request_t *request, const endpoint_t *
 
 static void store(const tutti_request_t *request, const void *bytes)
 {
-    if (request->done > 0)
-        tutti_copy_host(NULL, request->dst, bytes, request->done, 0);
+    if (request->message.done > 0)
+        tutti_copy_host(NULL, request->dst, bytes, request->message.done, 0);
 }
 
 /* Without an envelope for the credit, a sender that hears nothing back would at last wait for a
@@ -76,7 +76,7 @@ static void store(const tutti_request_t *request, const void *bytes)
 static void return_credit(const engine_t *engine, endpoint_t *endpoint,
                           const message_envelope_t *envelope)
 {
-    if (envelope->kind == ENVELOPE_EAGER && endpoint->rank != engine->params.rank)
+    if (envelope->kind == ENVELOPE_EAGER && endpoint->rank != engine->team->rank)
         endpoint->owed += cost_of(envelope);
     if (takes_credit_envelopes(engine, endpoint) && endpoint->owed >= credit_of_each(engine) / 2 &&
         endpoint->credit_transfer.status != TUTTI_IN_PROGRESS) {
@@ -137,7 +137,8 @@ static void grant(engine_t *engine, bool idle)
 {
     messages_t *messages = &engine->messages;
 
-    for (inbound_t *inbound; (inbound = TAILQ_FIRST(&messages->deferred)) && !engine->halted_at;) {
+    for (inbound_t *inbound;
+         (inbound = TAILQ_FIRST(&messages->deferred)) && !engine->failure.halted_at;) {
         size_t bytes = grant_for(&inbound->envelope);
 
         if (messages->granted + bytes > MOST_GRANTED || (!idle && bytes > INLINE_BYTES) ||
@@ -170,14 +171,15 @@ static void keep(engine_t *engine, inbound_t *inbound)
 
 static inbound_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
 {
-    table_link_t *link =
-        table_oldest(&messages->unexpected, key_of(request->peer, request->message.detail));
+    table_link_t *link = table_oldest(
+        &messages->unexpected, key_of(request->message.peer, request->message.summary.detail));
 
     if (!link)
         return NULL;
 
-    inbound_t *inbound = request->peer == TUTTI_ANY_PEER ? TABLE_ITEM(link, inbound_t, by_tag)
-                                                         : TABLE_ITEM(link, inbound_t, by_peer);
+    inbound_t *inbound = request->message.peer == TUTTI_ANY_PEER
+                             ? TABLE_ITEM(link, inbound_t, by_tag)
+                             : TABLE_ITEM(link, inbound_t, by_peer);
     table_remove(&messages->unexpected, &inbound->by_peer);
     table_remove(&messages->unexpected, &inbound->by_tag);
     if (!inbound->cleared && could_be_granted(&inbound->envelope))
@@ -191,7 +193,7 @@ static tutti_request_t *oldest_receive(const messages_t *messages, int peer, uin
 {
     table_link_t *link = table_oldest(&messages->receives, key_of(peer, tag));
 
-    return link ? TABLE_ITEM(link, tutti_request_t, table_link) : NULL;
+    return link ? TABLE_ITEM(link, tutti_request_t, message.table_link) : NULL;
 }
 
 static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint, uint64_t tag)
@@ -202,7 +204,7 @@ static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint,
     tutti_request_t *request = named && (!any || named->number < any->number) ? named : any;
 
     if (request) {
-        table_remove(&messages->receives, &request->table_link);
+        table_remove(&messages->receives, &request->message.table_link);
         *(request == named ? &endpoint->expected : &messages->any_receives) -= 1;
     }
     return request;
@@ -219,12 +221,12 @@ void receive_submit(engine_t *engine, tutti_request_t *request)
         grant(engine, false);
         return;
     }
-    table_append(&messages->receives, &request->table_link,
-                 key_of(request->peer, request->message.detail));
-    if (request->peer == TUTTI_ANY_PEER)
+    table_append(&messages->receives, &request->message.table_link,
+                 key_of(request->message.peer, request->message.summary.detail));
+    if (request->message.peer == TUTTI_ANY_PEER)
         messages->any_receives++;
     else
-        endpoint_expect(engine, &messages->endpoints[request->peer]);
+        endpoint_expect(engine, &messages->endpoints[request->message.peer]);
 }
 
 void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope,

@@ -6,14 +6,14 @@
 
 static endpoint_t *receiver_of(const engine_t *engine, const tutti_request_t *request)
 {
-    return &engine->messages.endpoints[request->peer];
+    return &engine->messages.endpoints[request->message.peer];
 }
 
 static message_envelope_t envelope_for(const engine_t *engine, const endpoint_t *endpoint,
                                        const tutti_request_t *request)
 {
     size_t bytes = bytes_of(request);
-    bool to_self = endpoint->rank == engine->params.rank, staged = request->passage.station;
+    bool to_self = endpoint->rank == engine->team->rank, staged = request->passage.station;
     bool is_short =
         bytes <= (endpoint->route->tl->lending.reserve ? INLINE_BYTES_IN_MEMORY : INLINE_BYTES);
     bool eager =
@@ -21,10 +21,10 @@ static message_envelope_t envelope_for(const engine_t *engine, const endpoint_t 
                     ((is_short && !staged) || endpoint->eager_bodies < UNDER_WAY_PER_PEER));
 
     return (message_envelope_t){request->number,
-                                request->message.detail,
+                                request->message.summary.detail,
                                 bytes,
                                 .kind = eager ? ENVELOPE_EAGER : ENVELOPE_RTS,
-                                request->message.dtype,
+                                request->message.summary.dtype,
                                 !staged && (eager ? is_short || to_self : bytes <= TINY_BYTES),
                                 staged};
 }
@@ -33,7 +33,7 @@ static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_
                           const message_envelope_t *envelope)
 {
     size_t carried = envelope->inlined ? envelope->bytes : 0;
-    packet_t *packet = request->packet = malloc(sizeof *packet + carried);
+    packet_t *packet = request->message.packet = malloc(sizeof *packet + carried);
 
     if (!packet) {
         engine_report_error(engine, NULL, out_of_memory());
@@ -47,7 +47,7 @@ static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_
     if (envelope->kind == ENVELOPE_EAGER) {
         endpoint->credit -= envelope->bytes + MESSAGE_OVERHEAD;
     } else {
-        table_append(&engine->messages.uncleared, &request->table_link, request->number);
+        table_append(&engine->messages.uncleared, &request->message.table_link, request->number);
         endpoint_expect(engine, endpoint);
     }
 }
@@ -56,14 +56,14 @@ static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *re
 {
     message_envelope_t envelope = envelope_for(engine, endpoint, request);
 
-    request->matched = envelope.kind == ENVELOPE_EAGER;
-    request->has_body = !envelope.inlined;
-    request->eager_body = request->has_body && request->matched;
-    request->under_way = false;
-    request->done = 0;
-    endpoint->eager_bodies += request->eager_body;
-    TAILQ_INSERT_TAIL(&engine->messages.sending, request, send_link);
-    if (endpoint->rank == engine->params.rank)
+    request->message.matched = envelope.kind == ENVELOPE_EAGER;
+    request->message.has_body = !envelope.inlined;
+    request->message.eager_body = request->message.has_body && request->message.matched;
+    request->message.under_way = false;
+    request->message.done = 0;
+    endpoint->eager_bodies += request->message.eager_body;
+    TAILQ_INSERT_TAIL(&engine->messages.sending, request, message.send_link);
+    if (endpoint->rank == engine->team->rank)
         receive_envelope(engine, endpoint, &envelope, request->src);
     else
         post_envelope(engine, endpoint, request, &envelope);
@@ -71,40 +71,40 @@ static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *re
 
 static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
 {
-    tutti_transfer_t *transfer = &request->transfer;
+    tutti_transfer_t *transfer = &request->message.transfer;
     passage_t *passage = &request->passage;
     size_t total = bytes_of(request);
 
-    transfer->buffer = request->src ? (char *)request->src + request->done : NULL;
-    transfer->bytes = MIN(total - request->done, MESSAGE_PIECE_BYTES);
+    transfer->buffer = request->src ? (char *)request->src + request->message.done : NULL;
+    transfer->bytes = MIN(total - request->message.done, MESSAGE_PIECE_BYTES);
     transfer->tag = body_tag(request->number);
-    transfer->peer = request->peer;
+    transfer->peer = request->message.peer;
     transfer->memory = TUTTI_MEMORY_HOST;
     if (passage->station) {
         tutti_status_t status = passage_ready(passage);
 
         if (status == TUTTI_OK)
-            status = passage_before_send(passage, route, request->done, total, transfer);
+            status = passage_before_send(passage, route, request->message.done, total, transfer);
         if (of_device(request, status) != TUTTI_OK)
             return status;
     }
-    request->under_way = true;
+    request->message.under_way = true;
     route->tl->send(route->context, transfer);
     return TUTTI_OK;
 }
 
 static tutti_status_t advance_body(endpoint_t *endpoint, tutti_request_t *request)
 {
-    while (request->has_body) {
+    while (request->message.has_body) {
         tutti_status_t status =
-            request->under_way ? TUTTI_OK : post_piece(endpoint->route, request);
+            request->message.under_way ? TUTTI_OK : post_piece(endpoint->route, request);
 
         if (status != TUTTI_OK ||
-            (status = transfer_status(endpoint->route, &request->transfer)) != TUTTI_OK)
+            (status = transfer_status(endpoint->route, &request->message.transfer)) != TUTTI_OK)
             return status;
-        request->has_body = request->transfer.bytes == MESSAGE_PIECE_BYTES;
-        request->done += request->transfer.bytes;
-        request->under_way = false;
+        request->message.has_body = request->message.transfer.bytes == MESSAGE_PIECE_BYTES;
+        request->message.done += request->message.transfer.bytes;
+        request->message.under_way = false;
     }
     return TUTTI_OK;
 }
@@ -115,15 +115,16 @@ static tutti_status_t advance_envelope(engine_t *engine, endpoint_t *endpoint,
 {
     tutti_request_t *next = TAILQ_FIRST(&endpoint->queued);
 
-    if (!request->packet || request->packet->transfer.status != TUTTI_OK)
-        return request->packet ? transfer_status(endpoint->route, &request->packet->transfer)
-                               : TUTTI_OK;
-    free(request->packet);
-    request->packet = NULL;
+    if (!request->message.packet || request->message.packet->transfer.status != TUTTI_OK)
+        return request->message.packet
+                   ? transfer_status(endpoint->route, &request->message.packet->transfer)
+                   : TUTTI_OK;
+    free(request->message.packet);
+    request->message.packet = NULL;
     endpoint->envelopes--;
-    engine->events++;
+    engine->activity.events++;
     if (next) {
-        TAILQ_REMOVE(&endpoint->queued, next, send_link);
+        TAILQ_REMOVE(&endpoint->queued, next, message.send_link);
         announce(engine, endpoint, next);
     }
     return TUTTI_OK;
@@ -134,16 +135,17 @@ static tutti_request_t *advance_send(engine_t *engine, tutti_request_t *request)
 {
     endpoint_t *endpoint = receiver_of(engine, request);
     tutti_status_t envelope = advance_envelope(engine, endpoint, request);
-    tutti_status_t body =
-        request->matched && envelope >= TUTTI_OK ? advance_body(endpoint, request) : TUTTI_OK;
-    tutti_request_t *next = TAILQ_NEXT(request, send_link);
+    tutti_status_t body = request->message.matched && envelope >= TUTTI_OK
+                              ? advance_body(endpoint, request)
+                              : TUTTI_OK;
+    tutti_request_t *next = TAILQ_NEXT(request, message.send_link);
 
     if (envelope < TUTTI_OK || body < TUTTI_OK) {
         engine_report_error(engine, request, MIN(envelope, body));
     } else if (envelope == TUTTI_OK && body == TUTTI_OK) {
-        TAILQ_REMOVE(&engine->messages.sending, request, send_link);
-        endpoint->eager_bodies -= request->eager_body;
-        if (request->matched)
+        TAILQ_REMOVE(&engine->messages.sending, request, message.send_link);
+        endpoint->eager_bodies -= request->message.eager_body;
+        if (request->message.matched)
             message_finish(engine, request, TUTTI_OK);
     }
     return next;
@@ -152,7 +154,7 @@ static tutti_request_t *advance_send(engine_t *engine, tutti_request_t *request)
 void sends_advance(engine_t *engine)
 {
     for (tutti_request_t *request = TAILQ_FIRST(&engine->messages.sending);
-         request && !engine->halted_at;)
+         request && !engine->failure.halted_at;)
         request = advance_send(engine, request);
 }
 
@@ -163,18 +165,18 @@ void send_submit(engine_t *engine, tutti_request_t *request)
     if (bytes_of(request) + MESSAGE_OVERHEAD > endpoint->credit &&
         takes_credit_envelopes(engine, endpoint))
         endpoint_collect(engine, endpoint);
-    if (engine->halted_at)
+    if (engine->failure.halted_at)
         return;
     if (endpoint->envelopes < UNDER_WAY_PER_PEER) {
         announce(engine, endpoint, request);
-        if (!engine->halted_at)
+        if (!engine->failure.halted_at)
             advance_send(engine, request);
-        if (endpoint->rank == engine->params.rank)
+        if (endpoint->rank == engine->team->rank)
             messages_advance(engine, false);
         return;
     }
     /* The older ones may be over, with nobody to have looked. */
-    TAILQ_INSERT_TAIL(&endpoint->queued, request, send_link);
+    TAILQ_INSERT_TAIL(&endpoint->queued, request, message.send_link);
     endpoint->route->tl->progress(endpoint->route->context, false);
     sends_advance(engine);
 }
@@ -183,11 +185,11 @@ void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number)
 {
     messages_t *messages = &engine->messages;
     table_link_t *link = table_oldest(&messages->uncleared, number);
-    tutti_request_t *request = TABLE_ITEM(link, tutti_request_t, table_link);
+    tutti_request_t *request = TABLE_ITEM(link, tutti_request_t, message.table_link);
 
     table_remove(&messages->uncleared, link);
     endpoint->expected--;
-    request->matched = true;
-    if (!request->packet)
-        TAILQ_INSERT_TAIL(&messages->sending, request, send_link);
+    request->message.matched = true;
+    if (!request->message.packet)
+        TAILQ_INSERT_TAIL(&messages->sending, request, message.send_link);
 }

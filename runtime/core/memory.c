@@ -1,0 +1,59 @@
+/* tutti_mem_alloc and tutti_mem_free. */
+#include "team/memory.h"
+
+#include <stdio.h>
+
+/* The last rank that has failed speaks for all. */
+static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tutti_status_t mine)
+{
+    enum { STATUS_BITS = 8 };
+    char text[ERROR_TEXT_MAX] = {0};
+    uint64_t worst =
+        mine == TUTTI_OK ? 0 : (uint64_t)tutti_team_rank(team) << STATUS_BITS | (uint8_t)-mine;
+
+    if (mine != TUTTI_OK)
+        snprintf(text, sizeof text, "%s", tutti_last_error());
+
+    tutti_status_t status = tutti_allreduce(team, &worst, &worst, 1, TUTTI_UINT64, TUTTI_MAX);
+    int rank = (int)(worst >> STATUS_BITS);
+
+    if (status == TUTTI_OK && worst != 0)
+        status = tutti_bcast(team, text, sizeof text, TUTTI_UINT8, rank);
+    if (status != TUTTI_OK || worst == 0)
+        return status;
+    return tutti_fail(-(int)(uint8_t)worst, "tutti_mem_alloc on team \"%s\" failed on rank %d: %s",
+                      name, rank, text);
+}
+
+tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
+{
+    if (!memory)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: the place for the memory is NULL", __func__);
+    *memory = NULL;
+
+    team_t *locked;
+    tutti_status_t status = team_lock_open(team, __func__, &locked);
+    if (status != TUTTI_OK)
+        return status;
+
+    const tutti_mc_t *mc = locked->engine.interpreter.mc;
+    char name[TEAM_NAME_MAX];
+    void *made = NULL;
+
+    memcpy(name, locked->info.name, sizeof name);
+    engine_unlock(&locked->engine);
+    status = succeed_together(team, name, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
+    if (status == TUTTI_OK)
+        status = memory_start_voting(team);
+    if (status == TUTTI_OK)
+        *memory = made;
+    else
+        memory_release(made);
+    return status;
+}
+
+tutti_status_t tutti_mem_free(tutti_team_t *team, void *memory)
+{
+    (void)team;
+    return memory ? memory_release_if_idle(memory) : TUTTI_OK;
+}

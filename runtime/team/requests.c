@@ -1,0 +1,95 @@
+/* The checks of a call that the cache does not know, and the team's spare requests. */
+#include "team/requests.h"
+
+#include "base/abi.h"
+
+enum { SPARE_REQUESTS = 256 };
+
+tutti_status_t call_refusal(const tutti_team_t *handle, const tutti_call_t *call)
+{
+    if (!call)
+        return tutti_fail(TUTTI_ERR_INVALID, "the call is NULL");
+    if (!team_of(handle))
+        return team_missing(handle, tutti_collective_name(call->collective) ?: "a call");
+    return abi_check_size("tutti_call_t", call->size, sizeof *call);
+}
+
+tutti_status_t request_set_timeout(tutti_request_t *request, double seconds)
+{
+    if (!(seconds > 0))
+        return tutti_fail(TUTTI_ERR_INVALID, "the call has a timeout of %g seconds", seconds);
+    request->timeout = duration_of(seconds);
+    return TUTTI_OK;
+}
+
+/* A call that cannot start for lack of something would leave the peers waiting. */
+static tutti_status_t share_resource_error(engine_t *engine, tutti_status_t status)
+{
+    bool lacks = status == TUTTI_ERR_NO_MEMORY || status == TUTTI_ERR_SYSTEM;
+
+    return lacks && engine_is_usable(engine) ? engine_fail(engine, status) : status;
+}
+
+tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
+                                         tutti_request_t *request, bool starts)
+{
+    arguments_t arguments;
+    tutti_status_t status = arguments_check(&team->info, call, &arguments);
+
+    request->passage.stream = call->stream;
+    if (status == TUTTI_OK)
+        status = buffers_locate(team, &arguments.summary, arguments.footprint.src_bytes,
+                                arguments.footprint.dst_bytes, request);
+    if (status == TUTTI_OK && call->collective >= TUTTI_SEND) {
+        request->kind = call->collective == TUTTI_SEND ? REQUEST_SEND : REQUEST_RECV;
+        request->message.summary = arguments.summary;
+        request->message.matched = false;
+    } else if (status == TUTTI_OK) {
+        status = prepare(team, &arguments, passage_lends(&request->passage),
+                         &request->collective.prepared);
+    }
+    return status == TUTTI_OK && starts ? buffers_follow_stream(request)
+                                        : share_resource_error(&team->engine, status);
+}
+
+tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
+                              bool starts, tutti_request_t **made)
+{
+    tutti_request_t *request = team->spare_requests;
+
+    if (request) {
+        team->spare_requests = request->next;
+        team->spare_count--;
+    } else if (!(request = calloc(1, sizeof *request))) {
+        return team_is(team, handle) ? share_resource_error(&team->engine, out_of_memory())
+                                     : team_refusal(team, handle);
+    }
+
+    tutti_status_t status = request_describe(team, handle, call, request, starts);
+    if (status != TUTTI_OK) {
+        request_discard(request);
+        return status;
+    }
+    if (request_is_collective(request))
+        request->collective.prepared->holders++;
+    request->nonblocking = true;
+    request->passage.stream = call->stream;
+    request->shapes.count = 0;
+    atomic_init(&request->slept_on, false);
+    atomic_init(&request->status, TUTTI_OK);
+    *made = request;
+    return TUTTI_OK;
+}
+
+void request_destroy(team_t *team, tutti_request_t *request)
+{
+    if (request_is_collective(request))
+        prepared_release(request->collective.prepared);
+    if (team->engine.open && team->spare_count < SPARE_REQUESTS) {
+        request->next = team->spare_requests;
+        team->spare_requests = request;
+        team->spare_count++;
+    } else {
+        request_discard(request);
+    }
+}

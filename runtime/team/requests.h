@@ -1,0 +1,56 @@
+/* Turns a call's descriptor into a request for the team's engine. The caller holds the team's lock,
+ * unless it says otherwise. */
+#pragma once
+
+#include "team/buffers.h"
+#include "team/prepare.h"
+
+static inline int64_t duration_of(double seconds)
+{
+    return seconds < (double)TUTTI_FOREVER / 2 / SECOND ? (int64_t)(seconds * SECOND)
+                                                        : TUTTI_FOREVER;
+}
+
+/* Without the lock: the error for a handle that never was one, or a descriptor that is none. */
+tutti_status_t call_refusal(const tutti_team_t *handle, const tutti_call_t *call);
+
+static inline bool call_is_descriptor(const tutti_call_t *call)
+{
+    return call && call->size == sizeof *call;
+}
+
+/* The slow ends of request_describe. */
+tutti_status_t request_set_timeout(tutti_request_t *request, double seconds);
+tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
+                                         tutti_request_t *request, bool starts);
+
+/* Fills in what the engine wants of a request's maker. `starts`: engine_submit follows at once. */
+__attribute__((always_inline)) static inline tutti_status_t
+request_describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
+                 tutti_request_t *request, bool starts)
+{
+    engine_t *engine = &team->engine;
+
+    if (!team_is(team, handle) || !engine_is_usable(engine))
+        return team_refusal(team, handle);
+    request->engine = engine;
+    request->handle = handle;
+    request->kind = REQUEST_COLLECTIVE;
+    request->src = call->src;
+    request->dst = call->dst;
+    request->timeout = team->info.timeout;
+    request->callback = call->callback;
+    request->context = call->context;
+    request->nonblocking = false;
+    if (call->timeout != 0 && request_set_timeout(request, call->timeout) != TUTTI_OK)
+        return TUTTI_ERR_INVALID;
+    request->collective.prepared =
+        buffers_are_on_host(team, call->memory, request) ? prepared_before(team, call) : NULL;
+    return request->collective.prepared ? TUTTI_OK
+                                        : request_check_and_prepare(team, call, request, starts);
+}
+
+/* The same for a non-blocking request, which holds its prepared call until request_destroy. */
+tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
+                              bool starts, tutti_request_t **made);
+void request_destroy(team_t *team, tutti_request_t *request);
