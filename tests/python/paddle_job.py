@@ -126,10 +126,13 @@ def check_order(rank):
 
 
 def check_timeouts(rank):
+    # They are named apart until both are seen to wait in their recv.
+    both_absent = "(ranks 1-2|rank 1 .* never entered it.*rank 2) .*never entered it"
+
     def run_out():
         tasks = [dist.all_reduce(full(1, 2, 2)[:, 0], sync_op=False) for _ in range(2)]
         for task in tasks if rank == 0 else ():
-            with pytest.raises(tutti_ccl.TimedOutError, match="ranks 1-2"):
+            with pytest.raises(tutti_ccl.TimedOutError, match=both_absent):
                 task.wait(datetime.timedelta(milliseconds=10))
         return tasks
 
