@@ -32,18 +32,19 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/spelling.h \
 	runtime/include/tutti/tl.h
 
-# Unit tests link the runtime whole; libtutti exports only its tutti_* names.
-noinst_LTLIBRARIES = libruntime.la
-libruntime_la_SOURCES = runtime/base/abi.h runtime/base/cgroup.c
+# The runtime's objects go into libtutti, which exports only its tutti_* names, and into the tests'
+# copy of it. libruntime.la itself is never made: libtool would copy each object into it and out again.
+EXTRA_LTLIBRARIES = libruntime.la
+libruntime_la_SOURCES =
 libruntime_la_CPPFLAGS = $(RUNTIME_CPPFLAGS)
 libruntime_la_LIBADD = $(LIBCONFIG_LIBS) $(JANSSON_LIBS) -lltdl -lm
 
 lib_LTLIBRARIES = libtutti.la
 libtutti_la_SOURCES =
-libtutti_la_LIBADD = libruntime.la
+libtutti_la_LIBADD = $(libruntime_la_OBJECTS) $(libruntime_la_LIBADD)
 libtutti_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -Wl,-Bsymbolic-functions \
 	-Wl,--version-script=$(srcdir)/runtime/libtutti.map
-EXTRA_libtutti_la_DEPENDENCIES = runtime/libtutti.map
+libtutti_la_DEPENDENCIES = $(libruntime_la_OBJECTS) runtime/libtutti.map
 
 # ./tutti is tied to the build tree, so its objects are linked once more to be installed.
 noinst_PROGRAMS = tutti

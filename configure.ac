@@ -18,6 +18,10 @@ dnl there is nothing for libtool to relink at install time, and the installed tr
 hardcode_into_libs=no
 hardcode_automatic=yes
 
+dnl A short cut round libtool's start-up, for where it would only add -fPIC and a run path.
+AS_IF([test "x$GCC$enable_shared$enable_static" = xyesyesno && test -x /bin/bash],
+    [LIBTOOL='/bin/bash $(top_srcdir)/contrib/maintain/quick-libtool $(top_builddir)/libtool'])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "x$enable_werror" = xyes], [WERROR=-Werror], [WERROR=])
 AC_SUBST([WERROR])

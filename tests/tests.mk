@@ -45,10 +45,10 @@ endif
 # and a suite holds one copy of the runtime. -rpath is what makes libtool build a shared library.
 check_LTLIBRARIES += tests/whole/libtutti.la
 tests_whole_libtutti_la_SOURCES =
-tests_whole_libtutti_la_LIBADD = libruntime.la
+tests_whole_libtutti_la_LIBADD = $(libtutti_la_LIBADD)
 tests_whole_libtutti_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -rpath /nowhere \
 	-Wl,--version-script=tests/whole/libtutti.map
-EXTRA_tests_whole_libtutti_la_DEPENDENCIES = tests/whole/libtutti.map
+tests_whole_libtutti_la_DEPENDENCIES = $(libruntime_la_OBJECTS) tests/whole/libtutti.map
 CLEANFILES += tests/whole/libtutti.map
 
 tests/whole/libtutti.map: runtime/libtutti.map

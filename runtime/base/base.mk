@@ -1,5 +1,7 @@
 libruntime_la_SOURCES += \
+	runtime/base/abi.h \
 	runtime/base/array.h \
+	runtime/base/cgroup.c \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
 	runtime/base/copy.c \

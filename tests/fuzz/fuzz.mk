@@ -7,8 +7,10 @@ FUZZ_SEED = 1
 FUZZ_DIR = $(abs_srcdir)/tests/fuzz
 FUZZ_NAMES = $(basename $(notdir $(wildcard $(FUZZ_DIR)/*.c)))
 FUZZ_INCLUDED = $(wildcard $(srcdir)/runtime/*/*.h $(srcdir)/runtime/*/*/*.h) stock_sources.h
-FUZZ_OBJECTS = $(patsubst %.c,fuzzers/%.o,$(filter %.c,$(libruntime_la_SOURCES)))
-FUZZ_COMPILE = $(FUZZ_CC) $(DEFS) $(DEFAULT_INCLUDES) $(RUNTIME_CPPFLAGS) $(AM_CFLAGS) -g -O1 \
+FUZZ_UNREACHED = $(foreach folder,channel core engine health team,runtime/$(folder)/%)
+FUZZ_FILES = $(filter-out $(FUZZ_UNREACHED),$(filter %.c,$(libruntime_la_SOURCES)))
+FUZZ_OBJECTS = $(FUZZ_FILES:%.c=fuzzers/%.o)
+FUZZ_COMPILE = $(FUZZ_CC) $(DEFS) $(DEFAULT_INCLUDES) $(RUNTIME_CPPFLAGS) $(AM_CFLAGS) -g1 -O1 \
 	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
 fuzzers/%.o: %.c $(FUZZ_INCLUDED)
