@@ -81,13 +81,13 @@ def main() -> int:
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--largest", type=int, default=40 << 20, help="in bytes, as bench counts")
     options = parser.parse_args()
-    ladder = sizes(options.ranks, options.largest) if options.ranks > 0 else []
-    if len(ladder) < 2:
+    all_sizes = sizes(options.ranks, options.largest) if options.ranks > 0 else []
+    if len(all_sizes) < 2:
         parser.error("--ranks must be 1 or more, and --largest at least 20 bytes for each rank")
 
     cliffs = 0
     for collective in options.collectives:
-        steps = [Step(collective, *pair) for pair in zip(ladder, ladder[1:], strict=False)]
+        steps = [Step(collective, *pair) for pair in zip(all_sizes, all_sizes[1:], strict=False)]
         for step in steps:
             factor = judge(options.tutti, options.ranks, step)
             if factor > STEEPEST:
@@ -96,7 +96,8 @@ def main() -> int:
                 verdict = f"the data leaves {cache}" if cache else "a cliff"
                 print(f"{collective} from {step.small} to {step.large}: {factor:.2f}, {verdict}")
         print(
-            f"{collective}: {len(steps)} steps from {ladder[0]} to {ladder[-1]} bytes", flush=True
+            f"{collective}: {len(steps)} steps from {all_sizes[0]} to {all_sizes[-1]} bytes",
+            flush=True,
         )
     print(f"cliffs: {cliffs}")
     return int(cliffs > 0)

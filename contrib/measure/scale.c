@@ -192,14 +192,14 @@ static double time_under(const tutti_verdict_t *verdict, tutti_call_t *call)
 }
 
 /* In pairs, since a machine's speed drifts. */
-static double lead_over(const tutti_verdict_t *chosen, const tutti_verdict_t *rival,
+static double lead_over(const tutti_verdict_t *chosen, const tutti_verdict_t *other,
                         tutti_call_t *call)
 {
     double ratios[BATCHES];
 
     for (int i = 0; i < BATCHES; i++) {
         ratios[i] = time_under(chosen, call);
-        ratios[i] /= time_under(rival, call);
+        ratios[i] /= time_under(other, call);
     }
     return median(ratios);
 }
@@ -216,15 +216,15 @@ static void compare_candidates(tutti_collective_t collective, char *buffer, size
     check(tutti_team_explain(tutti_world(), &question, &explanation));
 
     const tutti_verdict_t *chosen = tutti_explanation_verdict(explanation, 0), *best = chosen;
-    const tutti_verdict_t *rival;
+    const tutti_verdict_t *other;
     double taken = time_call(collective, buffer, bytes), best_lead = 1;
 
-    for (int i = 1; (rival = tutti_explanation_verdict(explanation, i)); i++) {
-        if (rival->refusal || rival->modelled_ns > FAR_BEHIND * chosen->modelled_ns)
+    for (int i = 1; (other = tutti_explanation_verdict(explanation, i)); i++) {
+        if (other->refusal || other->modelled_ns > FAR_BEHIND * chosen->modelled_ns)
             continue;
 
-        double lead = lead_over(chosen, rival, &call);
-        best = lead > best_lead ? rival : best;
+        double lead = lead_over(chosen, other, &call);
+        best = lead > best_lead ? other : best;
         best_lead = lead > best_lead ? lead : best_lead;
     }
     if (tutti_team_rank(tutti_world()) == 0)

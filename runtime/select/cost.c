@@ -18,19 +18,19 @@
 typedef struct {
     double out, in;
     double messages; /* outward */
-} traffic_t;
+} link_traffic_t;
 
 /* One rank's part in a round, or the most that any rank has. */
 typedef struct {
     double latency_ns;
     linear_t sending, receiving; /* a core's time; copies and folds count as receiving */
-    traffic_t traffic;
+    link_traffic_t traffic;
     double blocks_sent;
 } load_t;
 
 typedef struct {
     load_t most;
-    traffic_t largest_host;
+    link_traffic_t largest_host;
 } round_t;
 
 typedef struct {
@@ -38,11 +38,11 @@ typedef struct {
     const topology_t *topology;
     ARRAY(round_t) rounds;
     linear_t busiest;                /* the most work of any rank, over all rounds */
-    traffic_t most_traffic;          /* likewise */
+    link_traffic_t most_traffic;     /* likewise */
     double host_blocks, lane_blocks; /* over the largest host's link: all, and one rank's most */
     double blocks_sent;
     int blocks;
-} tally_t;
+} cost_totals_t;
 
 static bool same_blocks(tutti_blocks_t a, tutti_blocks_t b)
 {
@@ -98,7 +98,7 @@ static void add_receive(load_t *load, const topology_t *topology, const tutti_st
 }
 
 /* Takes the steps of one round from *next on. `fold` is the plan's latest REDUCE, or NULL. */
-static load_t round_load(const tally_t *tally, const tutti_plan_t *plan, size_t *next,
+static load_t round_load(const cost_totals_t *totals, const tutti_plan_t *plan, size_t *next,
                          const plan_step_t **fold)
 {
     const plan_step_t *steps = plan->steps.items, *earlier = *fold;
@@ -107,16 +107,16 @@ static load_t round_load(const tally_t *tally, const tutti_plan_t *plan, size_t 
 
     for (; *next < plan->steps.count && steps[*next].round == round; ++*next) {
         const tutti_step_t *step = &steps[*next].step;
-        int local = survey_local_peers(tally->survey, plan, step->peers);
+        int local = survey_local_peers(totals->survey, plan, step->peers);
 
         if (step->kind == TUTTI_STEP_SEND)
-            add_send(&load, tally->topology, step, local,
+            add_send(&load, totals->topology, step, local,
                      earlier && earlier->round == round - 1 &&
                          same_blocks(earlier->step.to, step->from));
         else if (step->kind == TUTTI_STEP_COPY)
             load.receiving.per_byte += step->to.count * PASS_NS;
         else
-            add_receive(&load, tally->topology, step, local);
+            add_receive(&load, totals->topology, step, local);
         if (step->kind == TUTTI_STEP_REDUCE)
             *fold = &steps[*next];
     }
@@ -133,32 +133,32 @@ static linear_t linear_sum(linear_t a, linear_t b)
     return (linear_t){a.fixed + b.fixed, a.per_byte + b.per_byte};
 }
 
-static traffic_t traffic_max(traffic_t a, traffic_t b)
+static link_traffic_t traffic_max(link_traffic_t a, link_traffic_t b)
 {
-    return (traffic_t){MAX(a.out, b.out), MAX(a.in, b.in), MAX(a.messages, b.messages)};
+    return (link_traffic_t){MAX(a.out, b.out), MAX(a.in, b.in), MAX(a.messages, b.messages)};
 }
 
-static void traffic_add(traffic_t *total, traffic_t traffic, double times)
+static void traffic_add(link_traffic_t *total, link_traffic_t traffic, double times)
 {
     total->out += times * traffic.out;
     total->in += times * traffic.in;
     total->messages += times * traffic.messages;
 }
 
-static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double share)
+static tutti_status_t add_plan(void *context, const tutti_plan_t *plan, double share)
 {
-    tally_t *tally = context;
+    cost_totals_t *totals = context;
     const plan_step_t *fold = NULL;
     linear_t work = {0};
-    traffic_t traffic = {0};
+    link_traffic_t traffic = {0};
     double blocks_sent = 0;
 
-    while (tally->rounds.count < (size_t)plan->rounds)
-        if (!array_push(&tally->rounds, (round_t){0}))
+    while (totals->rounds.count < (size_t)plan->rounds)
+        if (!array_push(&totals->rounds, (round_t){0}))
             return out_of_memory();
     for (size_t next = 0; next < plan->steps.count;) {
-        round_t *round = &tally->rounds.items[plan->steps.items[next].round];
-        load_t load = round_load(tally, plan, &next, &fold);
+        round_t *round = &totals->rounds.items[plan->steps.items[next].round];
+        load_t load = round_load(totals, plan, &next, &fold);
 
         round->most.latency_ns = MAX(round->most.latency_ns, load.latency_ns);
         round->most.sending = linear_max(round->most.sending, load.sending);
@@ -169,52 +169,53 @@ static tutti_status_t tally_plan(void *context, const tutti_plan_t *plan, double
         traffic_add(&traffic, load.traffic, 1);
         blocks_sent += load.blocks_sent;
     }
-    tally->busiest = linear_max(tally->busiest, work);
-    tally->most_traffic = traffic_max(tally->most_traffic, traffic);
-    tally->blocks_sent = MAX(tally->blocks_sent, blocks_sent);
-    tally->blocks = plan->blocks;
-    tally->host_blocks += share * (traffic.out + traffic.in);
+    totals->busiest = linear_max(totals->busiest, work);
+    totals->most_traffic = traffic_max(totals->most_traffic, traffic);
+    totals->blocks_sent = MAX(totals->blocks_sent, blocks_sent);
+    totals->blocks = plan->blocks;
+    totals->host_blocks += share * (traffic.out + traffic.in);
     if (share > 0)
-        tally->lane_blocks = MAX(tally->lane_blocks, traffic.out + traffic.in);
+        totals->lane_blocks = MAX(totals->lane_blocks, traffic.out + traffic.in);
     return TUTTI_OK;
 }
 
 /* The busiest link is the largest host's, unless an algorithm is embedded between the hosts. Then
  * it is that of the host with the heaviest part, which has about as many lanes as the largest. */
-static traffic_t busiest_link(const tally_t *tally, traffic_t one_rank, traffic_t largest_host)
+static link_traffic_t busiest_link(const cost_totals_t *totals, link_traffic_t one_rank,
+                                   link_traffic_t largest_host)
 {
-    bool has_lanes = tally->survey->plan.embeds && tally->lane_blocks > 0;
-    traffic_t lanes = {0};
+    bool has_lanes = totals->survey->plan.embeds && totals->lane_blocks > 0;
+    link_traffic_t lanes = {0};
 
-    traffic_add(&lanes, one_rank, has_lanes ? tally->host_blocks / tally->lane_blocks : 1);
+    traffic_add(&lanes, one_rank, has_lanes ? totals->host_blocks / totals->lane_blocks : 1);
     return traffic_max(lanes, largest_host);
 }
 
-static double wire_ns(const topology_t *topology, traffic_t link)
+static double wire_ns(const topology_t *topology, link_traffic_t link)
 {
     return MAX(link.out, link.in) * topology->remote.byte_ns;
 }
 
 /* A rank's own messages are in its sending time already. Crowded ranks also queue for their cores,
  * with all the work at both ends of each other's messages. */
-static double queueing_ns(const topology_t *topology, traffic_t link, traffic_t one_rank)
+static double queueing_ns(const topology_t *topology, link_traffic_t link, link_traffic_t one_rank)
 {
     double share = topology->crowded ? 2 * CROWDED_SLOWDOWN : LINK_SHARE;
 
     return (link.messages - one_rank.messages) * share * topology->remote.message_ns;
 }
 
-static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
+static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_flight)
 {
-    const topology_t *topology = tally->topology;
+    const topology_t *topology = totals->topology;
     double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
     linear_t path = {0};
-    traffic_t host_traffic = {0};
+    link_traffic_t host_traffic = {0};
 
-    for (size_t i = 0; i < tally->rounds.count; i++) {
-        const round_t *round = &tally->rounds.items[i];
+    for (size_t i = 0; i < totals->rounds.count; i++) {
+        const round_t *round = &totals->rounds.items[i];
         linear_t work = linear_sum(round->most.sending, round->most.receiving);
-        traffic_t link = busiest_link(tally, round->most.traffic, round->largest_host);
+        link_traffic_t link = busiest_link(totals, round->most.traffic, round->largest_host);
         bool switches = topology->crowded && round->most.latency_ns > 0;
 
         path.fixed +=
@@ -224,13 +225,13 @@ static cost_t price(const tally_t *tally, double tile, int tiles_in_flight)
         traffic_add(&host_traffic, round->largest_host, 1);
     }
 
-    double wire = wire_ns(topology, busiest_link(tally, tally->most_traffic, host_traffic));
-    double busy = slowdown * (tally->busiest.fixed / tile + MAX(tally->busiest.per_byte, wire));
+    double wire = wire_ns(topology, busiest_link(totals, totals->most_traffic, host_traffic));
+    double busy = slowdown * (totals->busiest.fixed / tile + MAX(totals->busiest.per_byte, wire));
     double waiting = (path.fixed / tile + path.per_byte) / tiles_in_flight;
 
-    return (cost_t){.rounds = (int)tally->rounds.count,
-                    .blocks = tally->blocks,
-                    .blocks_sent = tally->blocks_sent,
+    return (cost_t){.rounds = (int)totals->rounds.count,
+                    .blocks = totals->blocks,
+                    .blocks_sent = totals->blocks_sent,
                     .first_tile = {CALL_NS + path.fixed, path.per_byte},
                     .tile_bytes = tile,
                     .next_byte_ns = MAX(busy, waiting)};
@@ -241,8 +242,8 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
                            cost_t *cost)
 {
     const link_cost_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
-    tally_t tally = {.survey = survey, .topology = topology};
-    tutti_status_t status = survey_candidate(survey, candidate, tally_plan, &tally, outline);
+    cost_totals_t totals = {.survey = survey, .topology = topology};
+    tutti_status_t status = survey_candidate(survey, candidate, add_plan, &totals, outline);
     lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
                                 .scratch_bytes = scratch_bytes,
                                 .depth = MAX(link->depth, 1)};
@@ -250,8 +251,8 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     bool runs_ahead = link->lends && collective_info[candidate->collective].rooted;
 
     if (status == TUTTI_OK)
-        *cost = price(&tally, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
+        *cost = price(&totals, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
                       runs_ahead ? TUTTI_LEND_SLOTS : tiling_depth(&survey->plan, &target));
-    free(tally.rounds.items);
+    free(totals.rounds.items);
     return status;
 }

@@ -182,7 +182,15 @@ static tutti_status_t parse_algorithm(section_t *section, span_t part)
     return TUTTI_OK;
 }
 
-typedef enum { COLLECTIVES, RANGES, MEMORIES, TEAM_SIZES, SCORE, ALGORITHM, PART_KINDS } part_t;
+typedef enum {
+    COLLECTIVES,
+    RANGES,
+    MEMORIES,
+    TEAM_SIZES,
+    SCORE,
+    ALGORITHM,
+    PART_KINDS
+} part_kind_t;
 
 static const struct {
     const char *name;
@@ -196,7 +204,7 @@ static const struct {
     [ALGORITHM] = {"an algorithm", parse_algorithm},
 };
 
-static part_t part_by_first_item(span_t item)
+static part_kind_t part_by_first_item(span_t item)
 {
     unsigned ignored = 0;
 
@@ -260,7 +268,7 @@ static tutti_status_t parse_section(tune_t *tune, span_t text, int ranks)
     while (span_next(&text, ':', &part)) {
         if (!span_next(&(span_t){part.at, part.length}, ',', &item))
             continue;
-        part_t kind = part_by_first_item(item);
+        part_kind_t kind = part_by_first_item(item);
         if (kind == PART_KINDS)
             return unknown_word(&section, item);
         if (seen[kind])

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/report.h"
-#include "settings/config_screen.h"
+#include "settings/config_preprocess.h"
 #include "settings/spelling.h"
 
 typedef struct {
@@ -18,13 +18,13 @@ typedef struct {
     const char *path;
     config_file_visit_fn visit;
     void *context;
-    screened_t screened;
-} reader_t;
+    preprocessed_t preprocessed;
+} config_reader_t;
 
 /* ---- From the file to text ---- */
 
 /* Returns the problem, or NULL. */
-static const char *read_descriptor(const reader_t *reader, int descriptor, char **text)
+static const char *read_descriptor(const config_reader_t *reader, int descriptor, char **text)
 {
     struct stat file;
     size_t length = 0;
@@ -50,7 +50,7 @@ static const char *read_descriptor(const reader_t *reader, int descriptor, char 
     return NULL;
 }
 
-static const char *read_text(const reader_t *reader, char **text)
+static const char *read_text(const config_reader_t *reader, char **text)
 {
     /* Without O_NONBLOCK, opening a FIFO waits for a writer. */
     int descriptor =
@@ -92,7 +92,7 @@ static const char *value_text(arena_t *arena, const config_setting_t *node, cons
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than CONFIG_FILE_MAX_DEPTH */
-static tutti_status_t visit_group(const reader_t *reader, const config_setting_t *group,
+static tutti_status_t visit_group(const config_reader_t *reader, const config_setting_t *group,
                                   const char *prefix)
 {
     tutti_status_t status = TUTTI_OK;
@@ -104,7 +104,7 @@ static tutti_status_t visit_group(const reader_t *reader, const config_setting_t
 
         if (snprintf(key, sizeof key, "%s%s%s", prefix, *prefix ? "." : "",
                      config_setting_name(node)) >= (int)sizeof key)
-            return config_refuse(&reader->screened, line,
+            return config_refuse(&reader->preprocessed, line,
                                  "a key is longer than the limit of 255 characters");
         for (char *dot = key; (dot = strchr(dot, DOT));)
             *dot = '.';
@@ -114,31 +114,31 @@ static tutti_status_t visit_group(const reader_t *reader, const config_setting_t
         }
         const char *text = value_text(reader->arena, node, key);
         if (!text)
-            return config_refuse(&reader->screened, line,
+            return config_refuse(&reader->preprocessed, line,
                                  "a list may hold only plain values, like [\"a\", \"b\"]");
         if (config_setting_length(node) > 1 &&
             strcmp(spelling_variable(reader->arena, key), "TUTTI_TRACE_DIR") == 0)
-            return config_refuse(&reader->screened, line, "it takes one folder, and no list");
+            return config_refuse(&reader->preprocessed, line, "it takes one folder, and no list");
         status = reader->visit(reader->context, arena_print(reader->arena, "%s", key), text,
                                arena_print(reader->arena, "%s line %d", reader->path, line));
     }
     return status;
 }
 
-static tutti_status_t parse(const reader_t *reader)
+static tutti_status_t parse(const config_reader_t *reader)
 {
     locale_t locale = uselocale((locale_t)0);
     tutti_status_t status;
     config_t tree;
 
     config_init(&tree);
-    bool parsed = config_read_string(&tree, reader->screened.text);
+    bool parsed = config_read_string(&tree, reader->preprocessed.text);
     uselocale(locale); /* libconfig leaves the thread in the global locale */
     if (parsed)
         status = visit_group(reader, config_root_setting(&tree), "");
     else
         status =
-            config_refuse(&reader->screened, config_error_line(&tree),
+            config_refuse(&reader->preprocessed, config_error_line(&tree),
                           arena_print(reader->arena, "%s; write each setting once, as key = value;",
                                       config_error_text(&tree)));
     config_destroy(&tree);
@@ -148,7 +148,7 @@ static tutti_status_t parse(const reader_t *reader)
 tutti_status_t config_file_read(arena_t *arena, const char *path, const char *named_in,
                                 config_file_visit_fn visit, void *context)
 {
-    reader_t reader = {arena, path, visit, context, {0}};
+    config_reader_t reader = {arena, path, visit, context, {0}};
     char *text = NULL;
 
     errno = 0;
@@ -160,6 +160,6 @@ tutti_status_t config_file_read(arena_t *arena, const char *path, const char *na
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "cannot read the config file \"%.1000s\" (TUTTI_CONFIG_FILE in %s): %s",
                           path, named_in, problem);
-    tutti_status_t status = config_screen(arena, path, text, &reader.screened);
+    tutti_status_t status = config_preprocess(arena, path, text, &reader.preprocessed);
     return status ? status : parse(&reader);
 }

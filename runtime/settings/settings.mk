@@ -3,8 +3,8 @@ libruntime_la_SOURCES += \
 	runtime/settings/arena.h \
 	runtime/settings/config_file.c \
 	runtime/settings/config_file.h \
-	runtime/settings/config_screen.c \
-	runtime/settings/config_screen.h \
+	runtime/settings/config_preprocess.c \
+	runtime/settings/config_preprocess.h \
 	runtime/settings/config_tokens.c \
 	runtime/settings/config_tokens.h \
 	runtime/settings/core_settings.c \

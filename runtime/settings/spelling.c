@@ -1,4 +1,4 @@
-/* Text as people type it: letter case, stray blanks and quotes, and near misses. */
+/* Text as people type it: letter case, surrounding blanks and quotes, and near misses. */
 #include "settings/spelling.h"
 
 #include <sys/param.h>
@@ -23,8 +23,8 @@ bool list_has(const char *list, const char *word)
     return false;
 }
 
-/* The length of the stray character that the text starts or ends with, or 0. */
-static size_t stray_bytes(const char *text, size_t length, bool at_end)
+/* The length of the blank or quote that the text starts or ends with, or 0. */
+static size_t padding_bytes(const char *text, size_t length, bool at_end)
 {
     static const char *const wide[] = {"\u00a0", "\u2018", "\u2019",       "\u200b",
                                        "\u201c", "\u201d", BYTE_ORDER_MARK};
@@ -42,9 +42,9 @@ static size_t stray_bytes(const char *text, size_t length, bool at_end)
 
 const char *spelling_trim(const char *text, size_t *length)
 {
-    for (size_t bytes; (bytes = stray_bytes(text, *length, false)); *length -= bytes)
+    for (size_t bytes; (bytes = padding_bytes(text, *length, false)); *length -= bytes)
         text += bytes;
-    for (size_t bytes; (bytes = stray_bytes(text, *length, true));)
+    for (size_t bytes; (bytes = padding_bytes(text, *length, true));)
         *length -= bytes;
     return text;
 }

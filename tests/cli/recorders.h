@@ -1,4 +1,4 @@
-/* Stages a job's flight recorders without running it, for the tests of `tutti trace`. */
+/* Simulates a job's flight recorders without running it, for the tests of `tutti trace`. */
 #pragma once
 
 #include <inttypes.h>
@@ -11,52 +11,54 @@ typedef struct {
     recorder_t recorder;
     dump_subject_t subject;
     uint64_t history;
-} actor_t;
+} recorded_rank_t;
 
 #define CALL(collective_, ...)                                                                     \
     ((summary_t){.collective = TUTTI_##collective_, .dtype = TUTTI_FLOAT32, __VA_ARGS__})
 #define USUAL_CALL CALL(ALLREDUCE, .count = 8)
-#define FOR_EACH(actor, actors)                                                                    \
-    for (actor_t *actor = (actors); actor != (actors) + (actors)->subject.size; actor++)
+#define FOR_EACH(one, recorded)                                                                    \
+    for (recorded_rank_t *one = (recorded); one != (recorded) + (recorded)->subject.size; one++)
 
 /* The ranks of a team of job 1, with rings of `length`. Rank r is process r + 1, with pid r + 100.
  */
-static inline actor_t *cast(const char *name, uint64_t team, int size, size_t length)
+static inline recorded_rank_t *simulate_team(const char *name, uint64_t team, int size,
+                                             size_t length)
 {
-    actor_t *actors = scratch_memory((size_t)size * sizeof *actors);
+    recorded_rank_t *recorded = scratch_memory((size_t)size * sizeof *recorded);
 
     for (int rank = 0; rank < size; rank++) {
-        recorder_t *recorder = &actors[rank].recorder;
+        recorder_t *recorder = &recorded[rank].recorder;
 
         EXPECT(recorder_init(recorder, size, length));
         recorder->first_tick = 0; /* so long a baseline makes the scale of ticks a steady one */
         recorder->first_time = 0;
-        actors[rank].subject = (dump_subject_t){.recorder = recorder,
-                                                .name = name,
-                                                .team = team,
-                                                .job = 1,
-                                                .rank = rank,
-                                                .size = size,
-                                                .process = (uint64_t)rank + 1,
-                                                .pid = rank + 100,
-                                                .host = "stage",
-                                                .awaited = -1,
-                                                .occasion = "request"};
+        recorded[rank].subject = (dump_subject_t){.recorder = recorder,
+                                                  .name = name,
+                                                  .team = team,
+                                                  .job = 1,
+                                                  .rank = rank,
+                                                  .size = size,
+                                                  .process = (uint64_t)rank + 1,
+                                                  .pid = rank + 100,
+                                                  .host = "node",
+                                                  .awaited = -1,
+                                                  .occasion = "request"};
     }
-    return actors;
+    return recorded;
 }
 
 /* Records a call that has taken `seconds` until now. Returns its number. */
-static inline uint64_t act(actor_t *actor, summary_t call, tutti_status_t status, double seconds)
+static inline uint64_t record(recorded_rank_t *one, summary_t call, tutti_status_t status,
+                              double seconds)
 {
-    recorder_t *recorder = &actor->recorder;
+    recorder_t *recorder = &one->recorder;
     bool is_message = call.collective >= TUTTI_SEND;
     record_ring_t *ring = is_message ? &recorder->messages : &recorder->calls;
 
     if (!is_message)
-        actor->history = hash_bytes(actor->history, &call, sizeof call);
+        one->history = hash_bytes(one->history, &call, sizeof call);
 
-    uint64_t number = record_start(ring, &call, actor->history, recorder_tick());
+    uint64_t number = record_start(ring, &call, one->history, recorder_tick());
     record_slot_t *slot = &ring->slots[number & ring->mask];
     if (status != TUTTI_IN_PROGRESS)
         record_end(ring, number, status, true);
@@ -69,19 +71,19 @@ static inline uint64_t act(actor_t *actor, summary_t call, tutti_status_t status
     return number;
 }
 
-static inline void act_together(actor_t *actors, summary_t call, int times)
+static inline void record_together(recorded_rank_t *recorded, summary_t call, int times)
 {
-    FOR_EACH (actor, actors)
+    FOR_EACH (one, recorded)
         for (int i = 0; i < times; i++)
-            act(actor, call, TUTTI_OK, 0);
+            record(one, call, TUTTI_OK, 0);
 }
 
-static inline void fail_together(actor_t *actors, tutti_status_t status)
+static inline void fail_together(recorded_rank_t *recorded, tutti_status_t status)
 {
-    FOR_EACH (actor, actors) {
-        actor->subject.status = status;
-        actor->subject.error = "what the library said";
-        actor->subject.occasion = "failure";
+    FOR_EACH (one, recorded) {
+        one->subject.status = status;
+        one->subject.error = "what the library said";
+        one->subject.occasion = "failure";
     }
 }
 
@@ -91,11 +93,11 @@ static inline const char *file_of(uint64_t team, int rank)
 }
 
 /* Writes the files, and frees the recorders. */
-static inline void write_files(actor_t *actors)
+static inline void write_files(recorded_rank_t *recorded)
 {
-    FOR_EACH (actor, actors) {
-        EXPECT_OK(dump_write(scratch_directory(), &actor->subject));
-        recorder_free(&actor->recorder);
+    FOR_EACH (one, recorded) {
+        EXPECT_OK(dump_write(scratch_directory(), &one->subject));
+        recorder_free(&one->recorder);
     }
 }
 

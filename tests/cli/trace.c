@@ -1,4 +1,4 @@
-/* The verdicts of `tutti trace DIR`, on staged recorders. */
+/* The verdicts of `tutti trace DIR`, on simulated recorders. */
 #include <unistd.h>
 
 #include "cli/recorders.h"
@@ -7,17 +7,17 @@
 #define SEND(peer, tag) CALL(SEND, .count = 4, .root = (peer), .detail = (tag))
 #define RECV(peer, tag) CALL(RECV, .count = 4, .root = (peer), .detail = (tag))
 
-static actor_t *world(int size, size_t length, int calls)
+static recorded_rank_t *world(int size, size_t length, int calls)
 {
-    actor_t *actors = cast("world", 1, size, length);
+    recorded_rank_t *recorded = simulate_team("world", 1, size, length);
 
-    act_together(actors, USUAL_CALL, calls);
-    return actors;
+    record_together(recorded, USUAL_CALL, calls);
+    return recorded;
 }
 
-static const char *report(actor_t *actors, int status)
+static const char *report(recorded_rank_t *recorded, int status)
 {
-    write_files(actors);
+    write_files(recorded);
     return trace_exits(status).out;
 }
 
@@ -31,19 +31,19 @@ typedef struct {
 static void names_the_minority(const void *argument)
 {
     const disagreement_t *sample = argument;
-    actor_t *actors = world(4, 16, 40);
+    recorded_rank_t *recorded = world(4, 16, 40);
 
-    FOR_EACH (actor, actors) {
-        act(actor, actor == actors ? sample->odd : sample->usual, TUTTI_OK, 0);
-        act(actor, CALL(BCAST, .count = actor == actors + 3), RUNNING, 0);
+    FOR_EACH (one, recorded) {
+        record(one, one == recorded ? sample->odd : sample->usual, TUTTI_OK, 0);
+        record(one, CALL(BCAST, .count = one == recorded + 3), RUNNING, 0);
     }
-    fail_together(actors, TUTTI_ERR_MISMATCH);
+    fail_together(recorded, TUTTI_ERR_MISMATCH);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, scratch_text("%s: at call #41,", sample->verdict));
     EXPECT_CONTAINS(out, scratch_text("rank 0: %s\n", sample->shown));
     EXPECT_CONTAINS(out, "ranks 1-3: ");
-    EXPECT_CONTAINS(out, "culprit: rank 0 (pid 100 on stage)\n");
+    EXPECT_CONTAINS(out, "culprit: rank 0 (pid 100 on node)\n");
     EXPECT_LACKS(out, "call #42");
 }
 
@@ -73,41 +73,41 @@ TEST_GENERATOR(add_disagreements)
 
 TEST(calls, every_collective_matches_itself)
 {
-    actor_t *actors = world(3, 16, 0);
+    recorded_rank_t *recorded = world(3, 16, 0);
 
     for (int collective = 0; collective < TUTTI_SEND; collective++)
-        act_together(actors, (summary_t){.collective = collective, .root = 1, .count = 5}, 1);
-    EXPECT_CONTAINS(report(actors, 0), "collectives #1 to #12\n  FULLY_MATCHED\n");
+        record_together(recorded, (summary_t){.collective = collective, .root = 1, .count = 5}, 1);
+    EXPECT_CONTAINS(report(recorded, 0), "collectives #1 to #12\n  FULLY_MATCHED\n");
 }
 
 TEST(calls, a_tie_has_no_culprit)
 {
-    actor_t *actors = world(2, 16, 1);
+    recorded_rank_t *recorded = world(2, 16, 1);
 
-    FOR_EACH (actor, actors)
-        act(actor, CALL(ALLREDUCE, .count = actor->subject.rank), RUNNING, 0);
-    EXPECT_CONTAINS(report(actors, 1), "no side is the majority");
+    FOR_EACH (one, recorded)
+        record(one, CALL(ALLREDUCE, .count = one->subject.rank), RUNNING, 0);
+    EXPECT_CONTAINS(report(recorded, 1), "no side is the majority");
 }
 
 TEST(calls, a_mismatch_tells_who_had_not_got_to_it)
 {
-    actor_t *actors = world(3, 16, 1);
+    recorded_rank_t *recorded = world(3, 16, 1);
 
-    act(&actors[0], CALL(BCAST), TUTTI_OK, 0);
-    act(&actors[1], USUAL_CALL, RUNNING, 0);
-    EXPECT_CONTAINS(report(actors, 1), "rank 0 had completed it; rank 1 had not completed it; "
-                                       "rank 2 had not entered it\n");
+    record(&recorded[0], CALL(BCAST), TUTTI_OK, 0);
+    record(&recorded[1], USUAL_CALL, RUNNING, 0);
+    EXPECT_CONTAINS(report(recorded, 1), "rank 0 had completed it; rank 1 had not completed it; "
+                                         "rank 2 had not entered it\n");
 }
 
 TEST(calls, a_difference_that_has_left_the_rings_is_noticed)
 {
-    actor_t *actors = world(3, 4, 0);
+    recorded_rank_t *recorded = world(3, 4, 0);
 
-    FOR_EACH (actor, actors)
-        act(actor, CALL(BCAST, .count = actor == actors + 1), TUTTI_OK, 0);
-    act_together(actors, CALL(BCAST), 10);
+    FOR_EACH (one, recorded)
+        record(one, CALL(BCAST, .count = one == recorded + 1), TUTTI_OK, 0);
+    record_together(recorded, CALL(BCAST), 10);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, "EARLIER_MISMATCH: call #8");
     EXPECT_CONTAINS(out, "culprit: rank 1");
 }
@@ -133,10 +133,10 @@ TEST(calls, tensors_must_agree_and_fit)
 /* Rank r sends 10 r + p to rank p, but rank 1 expects `error` too many from everyone else. */
 static const char *report_alltoallv(size_t error, bool keep_counts, int status)
 {
-    actor_t *actors = world(3, 16, 2);
+    recorded_rank_t *recorded = world(3, 16, 2);
 
     for (size_t rank = 0; rank < 3; rank++) {
-        uint64_t number = act(&actors[rank], CALL(ALLTOALLV), RUNNING, 0);
+        uint64_t number = record(&recorded[rank], CALL(ALLTOALLV), RUNNING, 0);
         size_t counts[6];
 
         for (size_t peer = 0; peer < 3; peer++) {
@@ -144,9 +144,9 @@ static const char *report_alltoallv(size_t error, bool keep_counts, int status)
             counts[3 + peer] = 10 * peer + rank + (rank == 1 && peer != 1 ? error : 0);
         }
         if (keep_counts || rank != 1)
-            recorder_keep_counts(&actors[rank].recorder, number, counts);
+            recorder_keep_counts(&recorded[rank].recorder, number, counts);
     }
-    return report(actors, status);
+    return report(recorded, status);
 }
 
 TEST(calls, alltoallv_is_settled_across_all_ranks)
@@ -164,16 +164,16 @@ TEST(calls, alltoallv_is_settled_across_all_ranks)
 
 TEST(waits, files_of_different_moments_are_no_finding)
 {
-    actor_t *actors = world(3, 8, 20);
+    recorded_rank_t *recorded = world(3, 8, 20);
 
-    act(&actors[0], USUAL_CALL, RUNNING, 5);
-    act(&actors[1], USUAL_CALL, TUTTI_OK, 0);
-    act(&actors[1], SEND(0, 1), TUTTI_OK, 0);
+    record(&recorded[0], USUAL_CALL, RUNNING, 5);
+    record(&recorded[1], USUAL_CALL, TUTTI_OK, 0);
+    record(&recorded[1], SEND(0, 1), TUTTI_OK, 0);
     for (int i = 0; i < 100; i++)
-        act(&actors[2], USUAL_CALL, i < 99 ? TUTTI_OK : RUNNING, 0);
-    actors[2].subject.host = actors[1].subject.host = "another";
+        record(&recorded[2], USUAL_CALL, i < 99 ? TUTTI_OK : RUNNING, 0);
+    recorded[2].subject.host = recorded[1].subject.host = "another";
 
-    const char *out = report(actors, 0);
+    const char *out = report(recorded, 0);
     EXPECT_CONTAINS(out, "UNDECIDED: at call #21, ranks 1-2 had completed it; rank 0 had not c");
     EXPECT_LACKS(out, "FULLY_MATCHED");
     EXPECT_CONTAINS(out, "from 21 to 120 calls");
@@ -182,38 +182,38 @@ TEST(waits, files_of_different_moments_are_no_finding)
 
 TEST(waits, a_short_timeout_names_who_never_entered)
 {
-    actor_t *actors = world(5, 8, 20);
+    recorded_rank_t *recorded = world(5, 8, 20);
 
     for (int rank = 0; rank < 4; rank++)
-        act(&actors[rank], CALL(BARRIER), rank ? RUNNING : TUTTI_ERR_TIMEOUT, 0.05);
-    fail_together(actors, TUTTI_ERR_TIMEOUT);
+        record(&recorded[rank], CALL(BARRIER), rank ? RUNNING : TUTTI_ERR_TIMEOUT, 0.05);
+    fail_together(recorded, TUTTI_ERR_TIMEOUT);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, "NOT_ENTERED: rank 4 never entered call #21 (barrier); ranks 0-3 waited");
     EXPECT_CONTAINS(out, "its last call is allreduce #20\n    culprit: rank 4 ");
 }
 
 TEST(waits, a_call_that_only_some_completed_is_a_state_mismatch)
 {
-    actor_t *actors = world(3, 8, 2);
+    recorded_rank_t *recorded = world(3, 8, 2);
 
-    FOR_EACH (actor, actors)
-        act(actor, USUAL_CALL, actor == actors + 1 ? RUNNING : TUTTI_OK, 5);
+    FOR_EACH (one, recorded)
+        record(one, USUAL_CALL, one == recorded + 1 ? RUNNING : TUTTI_OK, 5);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, "COLLECTIVE_STATE_MISMATCH: ranks 0,2 completed call #3");
     EXPECT_CONTAINS(out, "culprit: rank 1 ");
 }
 
 TEST(waits, a_death_is_blamed_on_the_dead_and_not_on_the_slow)
 {
-    actor_t *actors = world(4, 8, 2);
+    recorded_rank_t *recorded = world(4, 8, 2);
 
-    act(&actors[0], USUAL_CALL, RUNNING, 5);
-    fail_together(actors, TUTTI_ERR_PEER_LOST);
-    actors[3].subject.status = TUTTI_OK; /* it wrote a file before it died */
-    actors[3].subject.occasion = "request";
-    write_files(actors);
+    record(&recorded[0], USUAL_CALL, RUNNING, 5);
+    fail_together(recorded, TUTTI_ERR_PEER_LOST);
+    recorded[3].subject.status = TUTTI_OK; /* it wrote a file before it died */
+    recorded[3].subject.occasion = "request";
+    write_files(recorded);
     EXPECT_EQUAL(unlink(file_of(1, 2)), 0);
 
     const char *out = trace_exits(1).out;
@@ -224,29 +224,29 @@ TEST(waits, a_death_is_blamed_on_the_dead_and_not_on_the_slow)
 
 TEST(waits, a_failure_or_stall_is_never_called_matched)
 {
-    actor_t *actors = world(2, 8, 2);
+    recorded_rank_t *recorded = world(2, 8, 2);
 
-    fail_together(actors, TUTTI_ERR_ABORTED);
-    EXPECT_CONTAINS(report(actors, 1), "TUTTI_ERR_ABORTED: what the library said\n  TEAM_FAILED");
+    fail_together(recorded, TUTTI_ERR_ABORTED);
+    EXPECT_CONTAINS(report(recorded, 1), "TUTTI_ERR_ABORTED: what the library said\n  TEAM_FAILED");
 
-    actors = world(2, 8, 2);
-    FOR_EACH (actor, actors) {
-        act(actor, USUAL_CALL, RUNNING, 5);
-        actor->subject.occasion = "stall";
+    recorded = world(2, 8, 2);
+    FOR_EACH (one, recorded) {
+        record(one, USUAL_CALL, RUNNING, 5);
+        one->subject.occasion = "stall";
     }
-    EXPECT_CONTAINS(report(actors, 1), "STALLED: rank 0");
+    EXPECT_CONTAINS(report(recorded, 1), "STALLED: rank 0");
 }
 
 TEST(waits, two_teams_that_wait_on_each_other_are_a_deadlock)
 {
-    actor_t *first = world(2, 8, 1), *second = cast("other", 2, 2, 8);
+    recorded_rank_t *first = world(2, 8, 1), *second = simulate_team("other", 2, 2, 8);
 
-    FOR_EACH (actor, second) {
-        actor->subject.job = 2; /* made apart, so only the processes tie the teams together */
-        actor->subject.process = 2 - actor->subject.rank;
+    FOR_EACH (one, second) {
+        one->subject.job = 2; /* made apart, so only the processes tie the teams together */
+        one->subject.process = 2 - one->subject.rank;
     }
-    act(&first[0], USUAL_CALL, RUNNING, 5);
-    act(&second[0], CALL(BARRIER), RUNNING, 5);
+    record(&first[0], USUAL_CALL, RUNNING, 5);
+    record(&second[0], CALL(BARRIER), RUNNING, 5);
     write_files(second);
 
     const char *out = report(first, 1);
@@ -258,16 +258,16 @@ TEST(waits, two_teams_that_wait_on_each_other_are_a_deadlock)
 
 TEST(waits, the_end_of_a_chain_is_the_culprit)
 {
-    actor_t *actors = world(3, 8, 1), *pair = cast("pair", 2, 2, 8);
+    recorded_rank_t *recorded = world(3, 8, 1), *pair = simulate_team("pair", 2, 2, 8);
 
-    FOR_EACH (actor, pair)
-        actor->subject.process++;
-    act(&actors[0], USUAL_CALL, RUNNING, 5);
-    act(&actors[2], USUAL_CALL, TUTTI_IN_PROGRESS, 0);
-    act(&pair[0], RECV(1, 7), RUNNING, 5);
+    FOR_EACH (one, pair)
+        one->subject.process++;
+    record(&recorded[0], USUAL_CALL, RUNNING, 5);
+    record(&recorded[2], USUAL_CALL, TUTTI_IN_PROGRESS, 0);
+    record(&pair[0], RECV(1, 7), RUNNING, 5);
     write_files(pair);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, "it waits in recv of 4 float32 from rank 1 with tag 7 on team \"pair\"");
     EXPECT_CONTAINS(out, "culprit: rank 1 (rank 2 of \"world\"");
     EXPECT_LACKS(out, "culprit: rank 1 (pid");
@@ -275,30 +275,30 @@ TEST(waits, the_end_of_a_chain_is_the_culprit)
 
 /* ---- Messages ---- */
 
-static actor_t *after_exchanges(int times)
+static recorded_rank_t *after_exchanges(int times)
 {
-    actor_t *actors = world(2, 8, 0);
+    recorded_rank_t *recorded = world(2, 8, 0);
 
     for (int i = 0; i < times; i++) {
-        act(&actors[0], SEND(1, UINT64_MAX), TUTTI_OK, 0);
-        act(&actors[1], RECV(0, UINT64_MAX), TUTTI_OK, 0);
+        record(&recorded[0], SEND(1, UINT64_MAX), TUTTI_OK, 0);
+        record(&recorded[1], RECV(0, UINT64_MAX), TUTTI_OK, 0);
     }
-    return actors;
+    return recorded;
 }
 
 TEST(messages, a_send_from_before_a_barrier_needs_a_receive)
 {
     for (int later = 0; later <= 20; later += 20) {
-        actor_t *actors = after_exchanges(2);
+        recorded_rank_t *recorded = after_exchanges(2);
 
-        act(&actors[0], SEND(1, 7), TUTTI_OK, 0);
+        record(&recorded[0], SEND(1, 7), TUTTI_OK, 0);
         for (int i = 0; i < later; i++) {
-            act(&actors[0], SEND(1, 1), TUTTI_OK, 0);
-            act(&actors[1], RECV(0, 1), TUTTI_OK, 0);
+            record(&recorded[0], SEND(1, 1), TUTTI_OK, 0);
+            record(&recorded[1], RECV(0, 1), TUTTI_OK, 0);
         }
-        act_together(actors, CALL(BARRIER), 1);
+        record_together(recorded, CALL(BARRIER), 1);
 
-        const char *out = report(actors, 1);
+        const char *out = report(recorded, 1);
         EXPECT_CONTAINS(out, "UNMATCHED_SEND: rank 1 has no receive for 1 message from rank 0");
         EXPECT_EQUAL(strstr(out, "to rank 1 with tag 7") != NULL, later == 0);
     }
@@ -306,12 +306,12 @@ TEST(messages, a_send_from_before_a_barrier_needs_a_receive)
 
 TEST(messages, unlike_tags_show_both_ends)
 {
-    actor_t *actors = after_exchanges(50);
+    recorded_rank_t *recorded = after_exchanges(50);
 
-    act(&actors[0], SEND(1, 1), TUTTI_OK, 0);
-    act(&actors[1], RECV(0, 2), RUNNING, 5);
+    record(&recorded[0], SEND(1, 1), TUTTI_OK, 0);
+    record(&recorded[1], RECV(0, 2), RUNNING, 5);
 
-    const char *out = report(actors, 1);
+    const char *out = report(recorded, 1);
     EXPECT_CONTAINS(out, "UNMATCHED_RECV: rank 1 has waited");
     EXPECT_CONTAINS(out, "from rank 0 with tag 2");
     EXPECT_CONTAINS(out, "probably: send of 4 float32 to rank 1 with tag 1");
@@ -320,69 +320,69 @@ TEST(messages, unlike_tags_show_both_ends)
 TEST(messages, a_long_transfer_is_matched)
 {
     for (int peer = TUTTI_ANY_PEER; peer <= 0; peer++) {
-        actor_t *actors = after_exchanges(1);
+        recorded_rank_t *recorded = after_exchanges(1);
 
-        act(&actors[0], SEND(1, 3), RUNNING, 5);
-        act(&actors[1], RECV(peer, 3), RUNNING, 5);
-        EXPECT_CONTAINS(report(actors, 0), "FULLY_MATCHED");
+        record(&recorded[0], SEND(1, 3), RUNNING, 5);
+        record(&recorded[1], RECV(peer, 3), RUNNING, 5);
+        EXPECT_CONTAINS(report(recorded, 0), "FULLY_MATCHED");
     }
 }
 
 TEST(messages, one_that_outgrows_its_receive_is_a_size_mismatch)
 {
-    actor_t *actors = after_exchanges(1);
+    recorded_rank_t *recorded = after_exchanges(1);
 
-    act(&actors[0], CALL(SEND, .count = 5, .root = 1), TUTTI_OK, 0);
-    act(&actors[1], RECV(0, 0), RUNNING, 0);
-    fail_together(actors, TUTTI_ERR_MISMATCH);
-    EXPECT_CONTAINS(report(actors, 1), "SIZE_OR_SYNTAX_MISMATCH: a message is longer");
+    record(&recorded[0], CALL(SEND, .count = 5, .root = 1), TUTTI_OK, 0);
+    record(&recorded[1], RECV(0, 0), RUNNING, 0);
+    fail_together(recorded, TUTTI_ERR_MISMATCH);
+    EXPECT_CONTAINS(report(recorded, 1), "SIZE_OR_SYNTAX_MISMATCH: a message is longer");
 }
 
 TEST(messages, receives_in_a_circle_are_a_deadlock)
 {
-    actor_t *actors = world(3, 8, 0);
+    recorded_rank_t *recorded = world(3, 8, 0);
 
-    FOR_EACH (actor, actors)
-        act(actor, RECV((actor->subject.rank + 1) % 3, 0), RUNNING, 5);
-    EXPECT_CONTAINS(report(actors, 1), "DEADLOCK: ranks of team \"world\"");
+    FOR_EACH (one, recorded)
+        record(one, RECV((one->subject.rank + 1) % 3, 0), RUNNING, 5);
+    EXPECT_CONTAINS(report(recorded, 1), "DEADLOCK: ranks of team \"world\"");
 }
 
 /* ---- Times ---- */
 
-static actor_t *with_latecomers(int first, int choices)
+static recorded_rank_t *with_late_ranks(int first, int choices)
 {
-    actor_t *actors = world(4, 64, 0);
+    recorded_rank_t *recorded = world(4, 64, 0);
 
     for (int i = 0; i < 40; i++)
-        FOR_EACH (actor, actors)
-            act(actor, USUAL_CALL, TUTTI_OK,
-                actor->subject.rank == first + i % choices ? 0.001 : 0.021);
-    return actors;
+        FOR_EACH (one, recorded)
+            record(one, USUAL_CALL, TUTTI_OK,
+                   one->subject.rank == first + i % choices ? 0.001 : 0.021);
+    return recorded;
 }
 
 TEST(times, a_habitually_late_rank_is_shown_whatever_the_clocks_say)
 {
-    write_files(with_latecomers(2, 1));
+    write_files(with_late_ranks(2, 1));
     edit_file(file_of(1, 1), "\"time\":\"1", "\"time\":\"2");
 
     const char *out = trace_exits(0).out;
     EXPECT_CONTAINS(out,
-                    "late: rank 2 (pid 102 on stage) kept the others waiting in 40 of 40 calls");
+                    "late: rank 2 (pid 102 on node) kept the others waiting in 40 of 40 calls");
     EXPECT_LACKS(out, "late: rank 1");
-    out = report(with_latecomers(0, 4), 0);
+    out = report(with_late_ranks(0, 4), 0);
     EXPECT_LACKS(out, "late:");
 }
 
 TEST(times, a_timeline_has_every_call_and_no_overlap_on_a_track)
 {
     const char *path = scratch_text("%s/timeline.out", scratch_directory());
-    actor_t *actors = cast("a \"b\"\033", 1, 1, 128);
+    recorded_rank_t *recorded = simulate_team("a \"b\"\033", 1, 1, 128);
     double ends[128] = {0};
     int slices = 0;
 
     for (int i = 0; i < 100; i++)
-        act(actors, i % 4 ? USUAL_CALL : RECV(0, 1), i < 10 ? TUTTI_OK : RUNNING, 0);
-    write_files(actors);
+        record(recorded, i % 4 ? USUAL_CALL : RECV(0, 1), i < 10 ? TUTTI_OK : RUNNING, 0);
+    write_files(recorded);
     EXPECT(run_tutti("trace", "--timeline", path, scratch_directory()).status <= 1);
 
     json_t *timeline = json_load_file(path, 0, NULL), *event;
@@ -408,11 +408,11 @@ TEST(times, a_timeline_has_every_call_and_no_overlap_on_a_track)
 TEST(export, has_a_file_for_each_rank_and_leaves_out_a_team_that_it_cannot_place)
 {
     const char *folder = scratch_text("%s/.export", scratch_directory());
-    actor_t *actors = world(3, 16, 20), *pair = cast("pair", 2, 2, 8);
+    recorded_rank_t *recorded = world(3, 16, 20), *pair = simulate_team("pair", 2, 2, 8);
 
     for (int collective = 0; collective < TUTTI_SEND; collective++)
-        act_together(actors, (summary_t){.collective = collective, .root = 1, .count = 5}, 1);
-    write_files(actors);
+        record_together(recorded, (summary_t){.collective = collective, .root = 1, .count = 5}, 1);
+    write_files(recorded);
     write_files(pair);
     EXPECT_EQUAL(unlink(file_of(2, 1)), 0);
 

@@ -14,28 +14,28 @@
 /* ---- Decisions ---- */
 
 typedef struct {
-    double speed, noise, drift; /* of the last entrant; as a part of a time; from turn to turn */
+    double speed, noise, drift; /* of the last candidate; as a part of a time; from turn to turn */
     int rounds, count;
     unsigned short seed[3];
 } machine_t;
 
-static void run_once(cell_t *cell, machine_t *machine)
+static void run_once(tune_cell_t *cell, machine_t *machine)
 {
-    entrant_t entrants[8] = {{.name = "usual"}};
+    timed_candidate_t candidates[8] = {{.name = "usual"}};
     double pace = 1;
 
     for (int round = 0; round < machine->rounds; round++)
         for (int place = 0; place < machine->count; place++) {
-            int i = entrant_at(round, place, machine->count);
+            int i = candidate_at(round, place, machine->count);
             double hiccup = erand48(machine->seed) < machine->noise / 10 ? 20 : 1;
 
             pace *= 1 + machine->drift;
-            entrants[i].seconds[entrants[i].rounds++] =
+            candidates[i].seconds[candidates[i].rounds++] =
                 pace * hiccup * (1 + machine->noise * erand48(machine->seed)) /
                 (i == machine->count - 1 ? machine->speed : 1);
         }
-    strcpy(entrants[machine->count - 1].name, "last");
-    cell_judge(cell, entrants, machine->count);
+    strcpy(candidates[machine->count - 1].name, "last");
+    cell_judge(cell, candidates, machine->count);
 }
 
 static int kept_of_a_thousand(double speed, double noise, double drift)
@@ -44,7 +44,7 @@ static int kept_of_a_thousand(double speed, double noise, double drift)
     int kept = 0;
 
     for (int i = 0; i < 1000; i++) {
-        cell_t cell = {0};
+        tune_cell_t cell = {0};
 
         machine.rounds = 11;
         machine.count = 8;
@@ -81,7 +81,7 @@ TEST(tuner, finds_a_real_gain_through_noise_and_hiccups)
 
 TEST(tuner, needs_enough_rounds_to_rule_out_luck)
 {
-    cell_t cell = {0};
+    tune_cell_t cell = {0};
 
     run_once(&cell, &(machine_t){2, .rounds = FEWEST_ROUNDS - 1, .count = 3});
     EXPECT_EQUAL(cell.state, CELL_UNBEATEN);
@@ -94,28 +94,28 @@ TEST(tuner, needs_enough_rounds_to_rule_out_luck)
 
 TEST(tuner, gives_up_only_on_what_is_far_or_always_behind)
 {
-    const entrant_t usual = {.seconds = {1, 1, 1}, .rounds = 3};
+    const timed_candidate_t usual = {.seconds = {1, 1, 1}, .rounds = 3};
 
-    EXPECT(is_hopeless(&usual, &(entrant_t){.seconds = {6}, .rounds = 1}));
-    EXPECT(!is_hopeless(&usual, &(entrant_t){.seconds = {2, 9}, .rounds = 2}));
-    EXPECT(is_hopeless(&usual, &(entrant_t){.seconds = {2, 9, 1.1}, .rounds = 3}));
-    EXPECT(!is_hopeless(&usual, &(entrant_t){.seconds = {2, 9, 0.9}, .rounds = 3}));
+    EXPECT(is_far_slower(&usual, &(timed_candidate_t){.seconds = {6}, .rounds = 1}));
+    EXPECT(!is_far_slower(&usual, &(timed_candidate_t){.seconds = {2, 9}, .rounds = 2}));
+    EXPECT(is_far_slower(&usual, &(timed_candidate_t){.seconds = {2, 9, 1.1}, .rounds = 3}));
+    EXPECT(!is_far_slower(&usual, &(timed_candidate_t){.seconds = {2, 9, 0.9}, .rounds = 3}));
 }
 
 /* A letter is a kept algorithm, and '?' one that had no second run. Sizes double from 4. */
 static const char *rules_for(tutti_collective_t collective, const char *winners)
 {
     bench_collective_t shape = {.name = tutti_collective_name(collective), collective};
-    cells_t cells = {scratch_memory(strlen(winners) * sizeof(cell_t)), (int)strlen(winners)};
+    cells_t cells = {scratch_memory(strlen(winners) * sizeof(tune_cell_t)), (int)strlen(winners)};
     const char *rules = "";
     char rule[RULE_MAX];
 
     for (int i = 0; i < cells.count; i++)
-        cells.items[i] = (cell_t){.row.collective = &shape,
-                                  .row.memory = TUTTI_MEMORY_HOST,
-                                  .bytes = (size_t)4 << i,
-                                  .state = winners[i] == '?' ? CELL_PROMISING : CELL_KEPT,
-                                  .better = {winners[i]}};
+        cells.items[i] = (tune_cell_t){.row.collective = &shape,
+                                       .row.memory = TUTTI_MEMORY_HOST,
+                                       .bytes = (size_t)4 << i,
+                                       .state = winners[i] == '?' ? CELL_PROMISING : CELL_KEPT,
+                                       .better = {winners[i]}};
     cells_settle(&cells);
     for (int next = 0; cells_next_rule(&cells, &next, rule);)
         rules = scratch_text("%s%s#", rules, rule);

@@ -7,16 +7,16 @@
 
 static void write_world(const char *name, uint64_t team, int size)
 {
-    actor_t *actors = cast(name, team, size, 8);
+    recorded_rank_t *recorded = simulate_team(name, team, size, 8);
 
-    act_together(actors, USUAL_CALL, 3);
-    FOR_EACH (actor, actors) {
-        actor->subject.job = team;
-        actor->subject.process += 100 * team;
-        act(actor, CALL(SEND, .root = actor->subject.rank), TUTTI_OK, 0);
-        act(actor, CALL(RECV, .root = actor->subject.rank), TUTTI_OK, 0);
+    record_together(recorded, USUAL_CALL, 3);
+    FOR_EACH (one, recorded) {
+        one->subject.job = team;
+        one->subject.process += 100 * team;
+        record(one, CALL(SEND, .root = one->subject.rank), TUTTI_OK, 0);
+        record(one, CALL(RECV, .root = one->subject.rank), TUTTI_OK, 0);
     }
-    write_files(actors);
+    write_files(recorded);
 }
 
 static const char *repeated(const char *part, size_t times)
@@ -32,29 +32,30 @@ static const char *repeated(const char *part, size_t times)
 
 TEST(writing, makes_folders_and_says_why_it_cannot)
 {
-    actor_t *actor = cast("../..", 1, 1, 8);
+    recorded_rank_t *one = simulate_team("../..", 1, 1, 8);
     const char *folder = scratch_text("%s/a/b/", scratch_directory());
 
-    EXPECT_OK(dump_write(folder, &actor->subject));
-    EXPECT_OK(dump_write(folder, &actor->subject));
+    EXPECT_OK(dump_write(folder, &one->subject));
+    EXPECT_OK(dump_write(folder, &one->subject));
     EXPECT_TEXT(run_command(STRINGS("ls", "-A", folder)).out, "tutti-0000000000000001-0.json\n");
-    EXPECT_ERROR(dump_write(scratch_file("file", ""), &actor->subject), TUTTI_ERR_SYSTEM,
+    EXPECT_ERROR(dump_write(scratch_file("file", ""), &one->subject), TUTTI_ERR_SYSTEM,
                  "Not a directory");
-    EXPECT_ERROR(dump_write(repeated("x/", 3000), &actor->subject), TUTTI_ERR_SYSTEM, "too long");
-    EXPECT_ERROR(dump_write("", &actor->subject), TUTTI_ERR_INVALID, "empty");
-    recorder_free(&actor->recorder);
+    EXPECT_ERROR(dump_write(repeated("x/", 3000), &one->subject), TUTTI_ERR_SYSTEM, "too long");
+    EXPECT_ERROR(dump_write("", &one->subject), TUTTI_ERR_INVALID, "empty");
+    recorder_free(&one->recorder);
 }
 
 TEST(writing, gives_shapes_and_keeps_all_64_bits)
 {
-    actor_t *actors = cast("world", UINT64_MAX, 2, 8);
+    recorded_rank_t *recorded = simulate_team("world", UINT64_MAX, 2, 8);
 
-    act(actors, CALL(ALLGATHER, .count = 3), TUTTI_OK, 0);
-    act(actors, CALL(REDUCE, .count = 4, .root = 1), TUTTI_OK, 0);
-    recorder_keep_counts(&actors->recorder, act(actors, CALL(ALLGATHERV, .count = 11), TUTTI_OK, 0),
+    record(recorded, CALL(ALLGATHER, .count = 3), TUTTI_OK, 0);
+    record(recorded, CALL(REDUCE, .count = 4, .root = 1), TUTTI_OK, 0);
+    recorder_keep_counts(&recorded->recorder,
+                         record(recorded, CALL(ALLGATHERV, .count = 11), TUTTI_OK, 0),
                          (size_t[]){0, 0, 5, 6});
-    act(actors, CALL(SEND, .root = 1, .detail = UINT64_MAX - 1), TUTTI_IN_PROGRESS, 0);
-    write_files(actors);
+    record(recorded, CALL(SEND, .root = 1, .detail = UINT64_MAX - 1), TUTTI_IN_PROGRESS, 0);
+    write_files(recorded);
 
     const char *text = read_file(file_of(UINT64_MAX, 0));
     EXPECT_CONTAINS(text, "\"team\":\"ffffffffffffffff\"");
@@ -67,22 +68,22 @@ TEST(writing, gives_shapes_and_keeps_all_64_bits)
 
 static atomic_bool enough;
 
-static void *keep_calling(void *actor)
+static void *keep_calling(void *one)
 {
     for (uint64_t number = 1; !enough; number++)
-        act(actor, CALL(ALLREDUCE, .count = number), TUTTI_OK, 0);
+        record(one, CALL(ALLREDUCE, .count = number), TUTTI_OK, 0);
     return NULL;
 }
 
 TEST(writing, is_consistent_while_the_rank_runs_on)
 {
-    actor_t *actor = cast("world", 1, 1, 64);
+    recorded_rank_t *one = simulate_team("world", 1, 1, 64);
     pthread_t thread;
     int torn = 0;
 
-    EXPECT_EQUAL(pthread_create(&thread, NULL, keep_calling, actor), 0);
+    EXPECT_EQUAL(pthread_create(&thread, NULL, keep_calling, one), 0);
     for (int i = 0; i < 50; i++) {
-        torn += dump_write(scratch_directory(), &actor->subject) != TUTTI_OK;
+        torn += dump_write(scratch_directory(), &one->subject) != TUTTI_OK;
 
         json_t *file = json_load_file(file_of(1, 0), 0, NULL),
                *forms = json_object_get(file, "forms");
@@ -96,7 +97,7 @@ TEST(writing, is_consistent_while_the_rank_runs_on)
     }
     enough = true;
     pthread_join(thread, NULL);
-    recorder_free(&actor->recorder);
+    recorder_free(&one->recorder);
     EXPECT_EQUAL(torn, 0);
 }
 

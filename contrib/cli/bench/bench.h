@@ -36,7 +36,7 @@ tutti_status_t device_copy_now(const bench_device_t *device, void *to, const voi
 
 /* ---- buffers.c: the memory that calls work on ---- */
 
-/* Values are made and checked on the host. For device memory, each buffer has a twin there. */
+/* Values are made and checked on the host. For device memory, each buffer has a copy there. */
 typedef struct {
     char *src, *dst;          /* each of the largest size */
     size_t *counts, *offsets; /* of each rank's block */
@@ -50,7 +50,7 @@ typedef struct {
 bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memory, bool shared);
 void buffers_close(bench_buffers_t *buffers);
 
-/* For host memory these three change nothing. The first moves a call to the twins. */
+/* For host memory these three change nothing. The first moves a call to those copies. */
 tutti_call_t buffers_place(const bench_buffers_t *buffers, const tutti_call_t *call);
 tutti_status_t buffers_upload(const bench_buffers_t *buffers, size_t bytes);
 tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /* dst alone */

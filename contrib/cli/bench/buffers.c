@@ -56,7 +56,8 @@ static void release(const bench_buffers_t *buffers, char *memory)
         free(memory);
 }
 
-static tutti_status_t open_twins(bench_buffers_t *buffers, size_t bytes, tutti_memory_t memory)
+static tutti_status_t open_device_buffers(bench_buffers_t *buffers, size_t bytes,
+                                          tutti_memory_t memory)
 {
     tutti_status_t status = device_open(&buffers->device, memory, &buffers->team);
 
@@ -80,7 +81,7 @@ bool buffers_open(bench_buffers_t *buffers, size_t largest, tutti_memory_t memor
                                  .team = tutti_world()};
     if (!buffers->src || !buffers->dst || !buffers->counts || !buffers->offsets)
         return complain("rank %d has no memory for two buffers of %zu bytes", rank, bytes);
-    return memory == TUTTI_MEMORY_HOST || open_twins(buffers, bytes, memory) == TUTTI_OK ||
+    return memory == TUTTI_MEMORY_HOST || open_device_buffers(buffers, bytes, memory) == TUTTI_OK ||
            complain("rank %d cannot use %s memory: %s", rank, tutti_memory_name(memory),
                     tutti_last_error());
 }

@@ -152,10 +152,10 @@ static void print_ranking(const tutti_explanation_t *explanation, const tutti_qu
         print_verdict(verdict);
 }
 
-static tutti_status_t write_svg(const subject_t *subject, const char *path)
+static tutti_status_t write_svg(const explained_t *explained, const char *path)
 {
     FILE *file = fopen(path, "we");
-    tutti_status_t status = file ? draw_svg(subject, file) : TUTTI_OK;
+    tutti_status_t status = file ? draw_svg(explained, file) : TUTTI_OK;
     bool failed = !file || ferror(file);
 
     if ((file && fclose(file) != 0) || failed)
@@ -166,14 +166,14 @@ static tutti_status_t write_svg(const subject_t *subject, const char *path)
 static tutti_status_t answer(const tutti_explanation_t *explanation,
                              const explain_options_t *options)
 {
-    subject_t subject = {explanation, tutti_explanation_verdict(explanation, 0),
-                         options->question.collective, options->question.ranks, options->root};
-    tutti_status_t status = *options->svg ? write_svg(&subject, options->svg) : TUTTI_OK;
+    explained_t explained = {explanation, tutti_explanation_verdict(explanation, 0),
+                             options->question.collective, options->question.ranks, options->root};
+    tutti_status_t status = *options->svg ? write_svg(&explained, options->svg) : TUTTI_OK;
 
     if (status != TUTTI_OK)
         return status;
     print_ranking(explanation, &options->question);
-    return options->draw ? draw_text(&subject) : print_plan(&subject, options->rank);
+    return options->draw ? draw_text(&explained) : print_plan(&explained, options->rank);
 }
 
 static int explain_main(int argc, char **argv)

@@ -12,18 +12,18 @@ typedef struct {
     const tutti_verdict_t *winner;
     tutti_collective_t collective;
     int ranks, root;
-} subject_t;
+} explained_t;
 
 typedef struct {
     char text[96];
 } label_t;
 
-int peer_at(const subject_t *subject, tutti_peers_t peers, int index);
+int peer_at(const explained_t *explained, tutti_peers_t peers, int index);
 /* `count` of the blocks from index `first` on, as in "dst[2-4,7]". A long list is cut short. */
-label_t blocks_label(const subject_t *subject, tutti_blocks_t blocks, int first, int count);
+label_t blocks_label(const explained_t *explained, tutti_blocks_t blocks, int first, int count);
 /* As TUTTI_TUNE spells it: "knomial/4". */
 label_t verdict_label(const tutti_verdict_t *verdict);
 
-tutti_status_t print_plan(const subject_t *subject, int rank);
-tutti_status_t draw_text(const subject_t *subject);
-tutti_status_t draw_svg(const subject_t *subject, FILE *out);
+tutti_status_t print_plan(const explained_t *explained, int rank);
+tutti_status_t draw_text(const explained_t *explained);
+tutti_status_t draw_svg(const explained_t *explained, FILE *out);

@@ -14,19 +14,19 @@ static int through(tutti_window_t window, int64_t index, int whole)
     return window.table ? window.table[place] : place;
 }
 
-int peer_at(const subject_t *subject, tutti_peers_t peers, int index)
+int peer_at(const explained_t *explained, tutti_peers_t peers, int index)
 {
     int64_t strides = index + (peers.gap > 0 && index >= peers.gap);
 
-    return through(peers.window, peers.start + strides * peers.stride, subject->ranks);
+    return through(peers.window, peers.start + strides * peers.stride, explained->ranks);
 }
 
-static int block_at(const subject_t *subject, tutti_blocks_t blocks, int index)
+static int block_at(const explained_t *explained, tutti_blocks_t blocks, int index)
 {
     int64_t row = (int64_t)(index / blocks.group) * blocks.stride;
 
     return through(blocks.window, blocks.start + row + index % blocks.group,
-                   subject->winner->blocks);
+                   explained->winner->blocks);
 }
 
 /* Writes numbers as "2-4,7". */
@@ -67,27 +67,27 @@ static const char *numbers_text(numbers_t *list)
     return list->text;
 }
 
-label_t blocks_label(const subject_t *subject, tutti_blocks_t blocks, int first, int count)
+label_t blocks_label(const explained_t *explained, tutti_blocks_t blocks, int first, int count)
 {
     static const char *const buffers[] = {"src", "dst", "tmp", "inner_src", "inner_dst"};
     numbers_t list = {0};
     label_t label = {"a signal"};
 
     for (int i = first; i < first + count; i++)
-        add_number(&list, block_at(subject, blocks, i));
+        add_number(&list, block_at(explained, blocks, i));
     if (count > 0)
         snprintf(label.text, sizeof label.text, "%s[%s]", buffers[blocks.buffer],
                  numbers_text(&list));
     return label;
 }
 
-static label_t peers_label(const subject_t *subject, tutti_peers_t peers)
+static label_t peers_label(const explained_t *explained, tutti_peers_t peers)
 {
     numbers_t list = {0};
     label_t label;
 
     for (int i = 0; i < peers.count; i++)
-        add_number(&list, peer_at(subject, peers, i));
+        add_number(&list, peer_at(explained, peers, i));
     snprintf(label.text, sizeof label.text, "rank%s %s", peers.count == 1 ? "" : "s",
              numbers_text(&list));
     return label;
@@ -104,11 +104,11 @@ label_t verdict_label(const tutti_verdict_t *verdict)
     return label;
 }
 
-static void print_step(const subject_t *subject, const tutti_step_t *step)
+static void print_step(const explained_t *explained, const tutti_step_t *step)
 {
-    label_t peers = peers_label(subject, step->peers);
-    label_t from = blocks_label(subject, step->from, 0, step->from.count);
-    label_t to = blocks_label(subject, step->to, 0, step->to.count);
+    label_t peers = peers_label(explained, step->peers);
+    label_t from = blocks_label(explained, step->from, 0, step->from.count);
+    label_t to = blocks_label(explained, step->to, 0, step->to.count);
     bool own = step->from.count > 0, others = step->peers.count > 0;
 
     switch (step->kind) {
@@ -132,7 +132,7 @@ static void print_step(const subject_t *subject, const tutti_step_t *step)
 /* ---- One rank ---- */
 
 typedef struct {
-    const subject_t *subject;
+    const explained_t *explained;
     int round, steps;
 } listing_t;
 
@@ -147,17 +147,17 @@ static void list_step(void *context, int round, const tutti_step_t *step)
     else
         printf("%13s", "");
     listing->round = round;
-    print_step(listing->subject, step);
+    print_step(listing->explained, step);
     putchar('\n');
 }
 
-tutti_status_t print_plan(const subject_t *subject, int rank)
+tutti_status_t print_plan(const explained_t *explained, int rank)
 {
-    listing_t listing = {.subject = subject, .round = -1};
+    listing_t listing = {.explained = explained, .round = -1};
 
     printf("\nThe plan of rank %d:\n", rank);
     tutti_status_t status =
-        tutti_explanation_plan(subject->explanation, rank, subject->root, list_step, &listing);
+        tutti_explanation_plan(explained->explanation, rank, explained->root, list_step, &listing);
     if (listing.steps == 0)
         puts("  nothing to do");
     if (listing.steps > STEPS_SHOWN)
@@ -169,7 +169,7 @@ tutti_status_t print_plan(const subject_t *subject, int rank)
 
 /* One rank's line in a round. */
 typedef struct {
-    const subject_t *subject;
+    const explained_t *explained;
     int round, steps;
     bool sends_to[DRAWN_RANKS_MAX];
 } row_t;
@@ -180,7 +180,7 @@ static void mark_sends(void *context, int round, const tutti_step_t *step)
 
     for (int i = 0; round == row->round && step->kind == TUTTI_STEP_SEND && i < step->peers.count;
          i++)
-        row->sends_to[peer_at(row->subject, step->peers, i)] = true;
+        row->sends_to[peer_at(row->explained, step->peers, i)] = true;
 }
 
 static void append_step(void *context, int round, const tutti_step_t *step)
@@ -189,41 +189,42 @@ static void append_step(void *context, int round, const tutti_step_t *step)
 
     if (round == row->round) {
         fputs(row->steps++ > 0 ? "; " : "   ", stdout);
-        print_step(row->subject, step);
+        print_step(row->explained, step);
     }
 }
 
-static tutti_status_t draw_row(const subject_t *subject, int round, int rank)
+static tutti_status_t draw_row(const explained_t *explained, int round, int rank)
 {
-    row_t row = {.subject = subject, .round = round};
+    row_t row = {.explained = explained, .round = round};
     tutti_status_t status =
-        tutti_explanation_plan(subject->explanation, rank, subject->root, mark_sends, &row);
+        tutti_explanation_plan(explained->explanation, rank, explained->root, mark_sends, &row);
 
     if (status != TUTTI_OK)
         return status;
     printf("  rank %-3d", rank);
-    for (int peer = 0; peer < subject->ranks; peer++)
+    for (int peer = 0; peer < explained->ranks; peer++)
         printf("%3c", row.sends_to[peer] ? '*' : peer == rank ? '\\' : '.');
-    status = tutti_explanation_plan(subject->explanation, rank, subject->root, append_step, &row);
+    status =
+        tutti_explanation_plan(explained->explanation, rank, explained->root, append_step, &row);
     putchar('\n');
     return status;
 }
 
-tutti_status_t draw_text(const subject_t *subject)
+tutti_status_t draw_text(const explained_t *explained)
 {
-    int rounds = MIN(subject->winner->rounds, SHOWN_ROUNDS_MAX);
+    int rounds = MIN(explained->winner->rounds, SHOWN_ROUNDS_MAX);
     tutti_status_t status = TUTTI_OK;
 
     puts("\nThe team's plan; * marks a message from the row's rank to the column's:");
     for (int round = 0; round < rounds && status == TUTTI_OK; round++) {
         printf("\nround %-4d", round);
-        for (int peer = 0; peer < subject->ranks; peer++)
+        for (int peer = 0; peer < explained->ranks; peer++)
             printf("%3d", peer);
         putchar('\n');
-        for (int rank = 0; rank < subject->ranks && status == TUTTI_OK; rank++)
-            status = draw_row(subject, round, rank);
+        for (int rank = 0; rank < explained->ranks && status == TUTTI_OK; rank++)
+            status = draw_row(explained, round, rank);
     }
-    if (rounds < subject->winner->rounds)
-        printf("\n... and %d more rounds\n", subject->winner->rounds - rounds);
+    if (rounds < explained->winner->rounds)
+        printf("\n... and %d more rounds\n", explained->winner->rounds - rounds);
     return status;
 }

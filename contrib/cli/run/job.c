@@ -28,34 +28,34 @@
 
 enum { EXIT_SIGNAL = 128, OWN_DESCRIPTORS = 2 };
 
-typedef enum { RUNNING, FAILING, STOPPING, KILLING } phase_t;
+typedef enum { RUNNING, FAILING, STOPPING, KILLING } job_phase_t;
 
 typedef struct {
     const run_options_t *options;
     rank_t *ranks;
-    struct pollfd *fds; /* signals, notices, and then each rank's relays */
-    outlet_t outlets[2];
+    struct pollfd *fds; /* signals, notices, and then each rank's forwarders */
+    sink_t sinks[2];
     int alive, status;
-    phase_t phase;
+    job_phase_t phase;
     int64_t phase_end;
     int signals, notices;
     char notice_name[32], notice[96];
-} job_t;
+} launched_job_t;
 
-static void enter(job_t *job, phase_t phase, int64_t duration)
+static void enter(launched_job_t *job, job_phase_t phase, int64_t duration)
 {
     job->phase = phase;
     job->phase_end = tutti_now() + duration;
 }
 
-static void signal_ranks(const job_t *job, int signal_number)
+static void signal_ranks(const launched_job_t *job, int signal_number)
 {
     for (int i = 0; i < job->options->size; i++)
         if (job->ranks[i].pid > 0)
             kill(job->ranks[i].pid, signal_number);
 }
 
-static void stop(job_t *job, int signal_number)
+static void stop(launched_job_t *job, int signal_number)
 {
     if (signal_descendants(signal_number) == 0) /* there is no /proc */
         signal_ranks(job, signal_number);
@@ -63,7 +63,7 @@ static void stop(job_t *job, int signal_number)
 }
 
 /* Ranks that wait to join keep trying this socket, which exists only once they wait in vain. */
-static void open_notices(job_t *job)
+static void open_notices(launched_job_t *job)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     char *end = stpcpy(address.sun_path + 1, job->notice_name);
@@ -77,7 +77,7 @@ static void open_notices(job_t *job)
     }
 }
 
-static void give_notice(const job_t *job)
+static void give_notice(const launched_job_t *job)
 {
     int fd = accept4(job->notices, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
@@ -93,11 +93,11 @@ static void drain(rank_t *rank)
     enum { READS_MAX = 32 };
 
     for (int i = 0; i < 2; i++)
-        for (int reads = 0; reads < READS_MAX && relay_pump(&rank->relays[i]); reads++)
+        for (int reads = 0; reads < READS_MAX && forwarder_read(&rank->forwarders[i]); reads++)
             continue;
 }
 
-static void rank_ended(job_t *job, int number, int how)
+static void rank_ended(launched_job_t *job, int number, int how)
 {
     int status = WIFSIGNALED(how) ? EXIT_SIGNAL + WTERMSIG(how) : WEXITSTATUS(how);
     char text[sizeof job->notice];
@@ -116,8 +116,8 @@ static void rank_ended(job_t *job, int number, int how)
     }
     if (status == 0 || job->phase != RUNNING)
         return;
-    if (status != EXIT_SIGNAL + SIGPIPE || !job->outlets[0].error)
-        outlet_say(job->ranks[number].relays[1].outlet, "%s", text);
+    if (status != EXIT_SIGNAL + SIGPIPE || !job->sinks[0].error)
+        sink_say(job->ranks[number].forwarders[1].sink, "%s", text);
     if (job->status == 0)
         job->status = status;
     if (!job->options->keep_going)
@@ -125,7 +125,7 @@ static void rank_ended(job_t *job, int number, int how)
 }
 
 /* Takes one child that has ended: `pid`, or any for -1. */
-static bool reap(job_t *job, pid_t pid)
+static bool reap(launched_job_t *job, pid_t pid)
 {
     int how;
 
@@ -136,7 +136,7 @@ static bool reap(job_t *job, pid_t pid)
     return pid > 0;
 }
 
-static void interrupt(job_t *job, const struct signalfd_siginfo *info)
+static void interrupt(launched_job_t *job, const struct signalfd_siginfo *info)
 {
     int signal_number = (int)info->ssi_signo;
 
@@ -151,7 +151,7 @@ static void interrupt(job_t *job, const struct signalfd_siginfo *info)
         stop(job, signal_number);
 }
 
-static void take_signals(job_t *job)
+static void take_signals(launched_job_t *job)
 {
     for (struct signalfd_siginfo info; read(job->signals, &info, sizeof info) == sizeof info;) {
         int signal_number = (int)info.ssi_signo;
@@ -170,17 +170,17 @@ static void take_signals(job_t *job)
     }
 }
 
-static void attend(job_t *job)
+static void poll_job(launched_job_t *job)
 {
-    int relays = 2 * job->options->size;
+    int forwarders = 2 * job->options->size;
     int64_t left = (job->phase_end - tutti_now()) / MILLISECOND + 1;
 
     job->fds[0] = (struct pollfd){job->signals, POLLIN, 0};
     job->fds[1] = (struct pollfd){job->notices, POLLIN, 0};
-    for (int i = 0; i < relays; i++)
+    for (int i = 0; i < forwarders; i++)
         job->fds[OWN_DESCRIPTORS + i] =
-            (struct pollfd){job->ranks[i / 2].relays[i % 2].fd, POLLIN, 0};
-    poll(job->fds, (nfds_t)relays + OWN_DESCRIPTORS,
+            (struct pollfd){job->ranks[i / 2].forwarders[i % 2].fd, POLLIN, 0};
+    poll(job->fds, (nfds_t)forwarders + OWN_DESCRIPTORS,
          job->phase == RUNNING ? -1
          : left > 0            ? (int)left
                                : 0);
@@ -188,9 +188,9 @@ static void attend(job_t *job)
         take_signals(job);
     if (job->fds[1].revents)
         give_notice(job);
-    for (int i = 0; i < relays; i++)
+    for (int i = 0; i < forwarders; i++)
         if (job->fds[OWN_DESCRIPTORS + i].revents)
-            relay_pump(&job->ranks[i / 2].relays[i % 2]);
+            forwarder_read(&job->ranks[i / 2].forwarders[i % 2]);
     if (job->phase != RUNNING && job->alive > 0 && tutti_now() >= job->phase_end)
         stop(job, job->phase == FAILING ? SIGTERM : SIGKILL);
 }
@@ -210,24 +210,24 @@ static void kill_leftovers(void)
         waitpid(-1, NULL, 0);
 }
 
-/* Streams that lead to one file share an outlet, so that their lines stay apart too. */
-static void connect_outlets(job_t *job)
+/* Streams that lead to one file share a sink, so that their lines stay apart too. */
+static void connect_sinks(launched_job_t *job)
 {
     struct stat out, errors;
     bool joined = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
                   out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
 
     for (int i = 0; i < job->options->size; i++) {
-        job->ranks[i].relays[0] = (relay_t){.fd = -1, .outlet = &job->outlets[0]};
-        job->ranks[i].relays[1] = (relay_t){.fd = -1, .outlet = &job->outlets[joined ? 0 : 1]};
+        job->ranks[i].forwarders[0] = (forwarder_t){.fd = -1, .sink = &job->sinks[0]};
+        job->ranks[i].forwarders[1] = (forwarder_t){.fd = -1, .sink = &job->sinks[joined ? 0 : 1]};
     }
 }
 
-static void run_ranks(job_t *job)
+static void run_ranks(launched_job_t *job)
 {
     int size = job->options->size;
 
-    connect_outlets(job);
+    connect_sinks(job);
     for (int i = 0; i < size && job->phase < STOPPING; i++) {
         int status = rank_start(job->options, i, &job->ranks[i]);
 
@@ -239,30 +239,31 @@ static void run_ranks(job_t *job)
         take_signals(job);
     }
     while (job->alive > 0)
-        attend(job);
+        poll_job(job);
     /* What the ranks leave behind may be writing their last output, as `tee` would. */
     if (job->phase != KILLING)
         enter(job, STOPPING, job->phase == RUNNING ? TIME_TO_REPORT : TIME_TO_REPORT / 4);
     while (job->phase == STOPPING && tutti_now() < job->phase_end && children_remain())
-        attend(job);
+        poll_job(job);
     kill_leftovers();
     for (int i = 0; i < size; i++) {
         drain(&job->ranks[i]);
-        relay_finish(&job->ranks[i].relays[0]);
-        relay_finish(&job->ranks[i].relays[1]);
+        forwarder_finish(&job->ranks[i].forwarders[0]);
+        forwarder_finish(&job->ranks[i].forwarders[1]);
     }
-    if (job->status == 0 && job->outlets[0].error && job->outlets[0].error != EPIPE)
+    if (job->status == 0 && job->sinks[0].error && job->sinks[0].error != EPIPE)
         job->status = EXIT_FAILURE;
 }
 
 static int supervise(const run_options_t *options, const sigset_t *signals)
 {
-    job_t job = {.options = options,
-                 .ranks = calloc((size_t)options->size, sizeof(rank_t)),
-                 .fds = calloc(2 * (size_t)options->size + OWN_DESCRIPTORS, sizeof(struct pollfd)),
-                 .outlets = {{.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}},
-                 .signals = signalfd(-1, signals, SFD_NONBLOCK | SFD_CLOEXEC),
-                 .notices = -1};
+    launched_job_t job = {
+        .options = options,
+        .ranks = calloc((size_t)options->size, sizeof(rank_t)),
+        .fds = calloc(2 * (size_t)options->size + OWN_DESCRIPTORS, sizeof(struct pollfd)),
+        .sinks = {{.fd = STDOUT_FILENO}, {.fd = STDERR_FILENO}},
+        .signals = signalfd(-1, signals, SFD_NONBLOCK | SFD_CLOEXEC),
+        .notices = -1};
 
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (!job.ranks || !job.fds || job.signals < 0) {

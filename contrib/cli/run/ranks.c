@@ -98,7 +98,7 @@ static _Noreturn void become_rank(const run_options_t *options, int number, int 
 
 int rank_start(const run_options_t *options, int number, rank_t *rank)
 {
-    outlet_t *errors = rank->relays[1].outlet;
+    sink_t *errors = rank->forwarders[1].sink;
     int pipes[PIPES][2], opened = 0, error;
     pid_t parent = getpid();
 
@@ -109,7 +109,7 @@ int rank_start(const run_options_t *options, int number, rank_t *rank)
     if (pid == 0)
         become_rank(options, number, pipes, parent);
     if (pid < 0) {
-        outlet_say(errors, "cannot start rank %d: %s", number, strerror(errno));
+        sink_say(errors, "cannot start rank %d: %s", number, strerror(errno));
         while (opened-- > 0) {
             close(pipes[opened][0]);
             close(pipes[opened][1]);
@@ -120,7 +120,7 @@ int rank_start(const run_options_t *options, int number, rank_t *rank)
     for (int i = 0; i < PIPES; i++)
         close(pipes[i][1]);
     for (int i = 0; i < 2; i++) {
-        rank->relays[i].fd = pipes[i][0];
+        rank->forwarders[i].fd = pipes[i][0];
         fcntl(pipes[i][0], F_SETFL, O_NONBLOCK);
     }
     bool failed = TEMP_FAILURE_RETRY(read(pipes[2][0], &error, sizeof error)) == sizeof error;
@@ -128,7 +128,7 @@ int rank_start(const run_options_t *options, int number, rank_t *rank)
     close(pipes[2][0]);
     if (!failed)
         return 0;
-    outlet_say(errors, "cannot run \"%s\": %s", options->command[0], strerror(error));
+    sink_say(errors, "cannot run \"%s\": %s", options->command[0], strerror(error));
     return error == ENOENT || error == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 

@@ -31,23 +31,23 @@ bool cores_share(const cores_t *cores, int rank, int size, cpu_mask_t *share);
 typedef struct {
     int fd;
     int error;            /* the errno that ended writing, or 0 */
-    const void *mid_line; /* the relay whose last line is unfinished, or NULL */
-} outlet_t;
+    const void *mid_line; /* the forwarder whose last line is unfinished, or NULL */
+} sink_t;
 
-/* Carries one stream of one rank to an outlet, by whole lines. */
+/* Carries one stream of one rank to a sink, by whole lines. */
 typedef struct {
     int fd; /* -1 once it has ended */
-    outlet_t *outlet;
+    sink_t *sink;
     char *held; /* the start of a line */
     size_t held_bytes;
-} relay_t;
+} forwarder_t;
 
 /* Passes on what one read gives, and tells whether there was any. */
-bool relay_pump(relay_t *relay);
-void relay_finish(relay_t *relay);
+bool forwarder_read(forwarder_t *forwarder);
+void forwarder_finish(forwarder_t *forwarder);
 
 /* Prints a line of the launcher's own. */
-void outlet_say(outlet_t *outlet, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void sink_say(sink_t *sink, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* ---- The job ---- */
 
@@ -62,7 +62,7 @@ int supervise_job(const run_options_t *options);
 
 typedef struct {
     pid_t pid; /* 0 before it starts and after it has ended */
-    relay_t relays[2];
+    forwarder_t forwarders[2];
 } rank_t;
 
 /* Sets what all ranks share, and names the socket that is to tell them of an exit. */

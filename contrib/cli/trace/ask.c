@@ -70,7 +70,7 @@ static const char *check_listener(const target_t *target)
 static const char *reach(target_t *target)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct timeval patience = {.tv_sec = (time_t)ceil(target->timeout)};
+    struct timeval limit = {.tv_sec = (time_t)ceil(target->timeout)};
     struct stat space;
 
     /* Not everyone may look at a process's namespace, but anyone may look at their own. */
@@ -82,7 +82,7 @@ static const char *reach(target_t *target)
                           (uintmax_t)space.st_ino, target->own_pid);
     target->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (target->socket < 0 ||
-        setsockopt(target->socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0)
+        setsockopt(target->socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0)
         return strerror(errno);
     if (TEMP_FAILURE_RETRY(connect(target->socket, (struct sockaddr *)&address,
                                    offsetof(struct sockaddr_un, sun_path) + 1 + length)) == 0)

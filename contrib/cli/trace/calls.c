@@ -27,47 +27,47 @@ static const struct {
 /* A rank's part in a call. */
 typedef struct {
     int rank;
-    const entry_t *entry;
-    uintptr_t key; /* ranks with the same one agree */
-    size_t allies; /* how many have it */
-    int quarrels;  /* pairs of an alltoallv in which it disagrees */
-} part_t;
+    const trace_entry_t *entry;
+    uintptr_t key;     /* ranks with the same one agree */
+    size_t agreeing;   /* how many have it */
+    int disagreements; /* pairs of an alltoallv in which it disagrees */
+} rank_part_t;
 
 /* One call, on the ranks whose files have it. */
 typedef struct {
-    team_t *team;
+    trace_team_t *team;
     int64_t number;
-    part_t *parts;
+    rank_part_t *parts;
     size_t count;
-} call_t;
+} compared_call_t;
 
 /* ---- Camps: the ranks that agree with each other ---- */
 
-static int by_camp(const void *left, const void *right)
+static int by_agreement(const void *left, const void *right)
 {
-    const part_t *a = left, *b = right;
+    const rank_part_t *a = left, *b = right;
 
-    return COMPARE(b->allies, a->allies) ?: COMPARE(a->key, b->key) ?: COMPARE(a->rank, b->rank);
+    return COMPARE(b->agreeing, a->agreeing) ?: COMPARE(a->key, b->key) ?: COMPARE(a->rank, b->rank);
 }
 
 static int by_rank(const void *left, const void *right)
 {
-    return COMPARE(((const part_t *)left)->rank, ((const part_t *)right)->rank);
+    return COMPARE(((const rank_part_t *)left)->rank, ((const rank_part_t *)right)->rank);
 }
 
-/* Puts the largest camp first, and of equal ones that with the lowest rank. */
-static void form_camps(call_t *call)
+/* Puts the largest agreeing group first, and of equal ones that with the lowest rank. */
+static void form_camps(compared_call_t *call)
 {
-    qsort(call->parts, call->count, sizeof(part_t), by_camp);
+    qsort(call->parts, call->count, sizeof(rank_part_t), by_agreement);
     for (size_t first = 0, end = 0; first < call->count; first = end) {
         while (end < call->count && call->parts[end].key == call->parts[first].key)
             end++;
         FOR_EACH (part, call->parts + first, end - first) {
-            part->allies = end - first;
+            part->agreeing = end - first;
             part->key = (uintptr_t)call->parts[first].rank;
         }
     }
-    qsort(call->parts, call->count, sizeof(part_t), by_camp);
+    qsort(call->parts, call->count, sizeof(rank_part_t), by_agreement);
 }
 
 static const char *counts_text(const form_t *form, int size)
@@ -81,29 +81,29 @@ static const char *counts_text(const form_t *form, int size)
 }
 
 /* `aspect` is ASPECTS where the difference is not in this call. */
-static void print_camps(const call_t *call, aspect_t aspect)
+static void print_camps(const compared_call_t *call, aspect_t aspect)
 {
     size_t first = 0;
 
     for (int line = 0; first < call->count && line < LINES_SHOWN; line++) {
-        const part_t *leader = &call->parts[first];
+        const rank_part_t *leader = &call->parts[first];
         const form_t *form = leader->entry->form;
         const char *detail = aspect == ASPECT_COUNTS ? counts_text(form, call->team->dumps->size)
                              : aspect < ASPECTS && !aspects[aspect].is_shown ? form->aspects[aspect]
                                                                              : NULL;
         ranks_t ranks = {0};
 
-        FOR_EACH (part, leader, leader->allies)
+        FOR_EACH (part, leader, leader->agreeing)
             ranks_add(&ranks, part->rank);
         printf("    %s: %s%s%s\n", ranks_text(&ranks), form->text, detail ? "; " : "",
                detail ? detail : "");
-        first += leader->allies;
+        first += leader->agreeing;
     }
     if (first < call->count)
         printf("    and %zu more\n", call->count - first);
 }
 
-static void report_camps(call_t *call, aspect_t aspect)
+static void report_camps(compared_call_t *call, aspect_t aspect)
 {
     bool is_fault = aspect < ASPECTS && aspects[aspect].is_fault;
     ranks_t culprits = {0};
@@ -111,19 +111,19 @@ static void report_camps(call_t *call, aspect_t aspect)
     form_camps(call);
     print_camps(call, aspect);
 
-    part_t largest = call->parts[0];
-    if (!is_fault && call->parts[largest.allies].allies == largest.allies) {
+    rank_part_t largest = call->parts[0];
+    if (!is_fault && call->parts[largest.agreeing].agreeing == largest.agreeing) {
         puts("    no culprit can be named, since no side is the majority");
         return;
     }
-    qsort(call->parts, call->count, sizeof(part_t), by_rank);
+    qsort(call->parts, call->count, sizeof(rank_part_t), by_rank);
     FOR_EACH (part, call->parts, call->count)
         if (is_fault ? part->entry->form->aspects[aspect] != NULL : part->key != largest.key)
             ranks_add(&culprits, part->rank);
     report_culprits(call->team, &culprits);
 }
 
-static bool judge_aspect(call_t *call, aspect_t aspect)
+static bool judge_aspect(compared_call_t *call, aspect_t aspect)
 {
     const char *wanted =
         aspects[aspect].is_fault ? NULL : call->parts->entry->form->aspects[aspect];
@@ -141,7 +141,7 @@ static bool judge_aspect(call_t *call, aspect_t aspect)
     return differs;
 }
 
-static bool judge_history(call_t *call)
+static bool judge_history(compared_call_t *call)
 {
     bool differs = false;
 
@@ -161,16 +161,16 @@ static bool judge_history(call_t *call)
 
 /* ---- alltoallv, which only the pairs can settle ---- */
 
-static void blame_pairs(const call_t *call, int pairs)
+static void blame_pairs(const compared_call_t *call, int pairs)
 {
     ranks_t in_all = {0}, in_some = {0};
 
     if (pairs > LINES_SHOWN)
         printf("    and %d more pairs\n", pairs - LINES_SHOWN);
     FOR_EACH (part, call->parts, call->count) {
-        if (part->quarrels == pairs)
+        if (part->disagreements == pairs)
             ranks_add(&in_all, part->rank);
-        if (part->quarrels > 0)
+        if (part->disagreements > 0)
             ranks_add(&in_some, part->rank);
     }
     if (in_all.count == 1)
@@ -179,7 +179,7 @@ static void blame_pairs(const call_t *call, int pairs)
         printf("    the culprit is among %s\n", ranks_text(&in_some));
 }
 
-static bool judge_pairs(call_t *call)
+static bool judge_pairs(compared_call_t *call)
 {
     int pairs = 0;
 
@@ -198,8 +198,8 @@ static bool judge_pairs(call_t *call)
             if (pairs <= LINES_SHOWN)
                 printf("    rank %d sends %" PRId64 " to rank %d, which expects %" PRId64 "\n",
                        from->rank, sent[to->rank], to->rank, expected[from->rank]);
-            from->quarrels++;
-            to->quarrels += to != from;
+            from->disagreements++;
+            to->disagreements += to != from;
         }
     }
     if (pairs > 0)
@@ -208,7 +208,7 @@ static bool judge_pairs(call_t *call)
 }
 
 /* One that has succeeded everywhere was settled when it ran. */
-static bool is_undecided(const call_t *call)
+static bool is_undecided(const compared_call_t *call)
 {
     bool unfinished = false, lacks_counts = call->count < (size_t)call->team->dumps->size;
 
@@ -222,9 +222,9 @@ static bool is_undecided(const call_t *call)
 /* ---- The calls in order ---- */
 
 /* Moves on to the next call that any file has. False: there is none. */
-static bool advance(call_t *call)
+static bool advance(compared_call_t *call)
 {
-    const team_t *team = call->team;
+    const trace_team_t *team = call->team;
     int64_t next = INT64_MAX;
 
     FOR_EACH (dump, team->dumps, team->count)
@@ -233,16 +233,16 @@ static bool advance(call_t *call)
     call->number = MAX(next, call->number + 1);
     call->count = 0;
     FOR_EACH (dump, team->dumps, team->count) {
-        const entry_t *entry = ring_entry(&dump->calls, call->number);
+        const trace_entry_t *entry = ring_entry(&dump->calls, call->number);
 
         if (entry)
-            call->parts[call->count++] = (part_t){.rank = dump->rank, .entry = entry};
+            call->parts[call->count++] = (rank_part_t){.rank = dump->rank, .entry = entry};
     }
     return call->count > 0;
 }
 
 /* An all-to-all's datatypes come before its sizes, as they do in PyTorch's torchfrtrace. */
-static bool judge_call(call_t *call)
+static bool judge_call(compared_call_t *call)
 {
     const form_t *form = call->parts->entry->form;
     bool exchanges = form->pairwise || form->collective == TUTTI_ALLTOALL;
@@ -258,17 +258,17 @@ static bool judge_call(call_t *call)
     return judge_history(call);
 }
 
-bool judge_calls(team_t *team)
+bool judge_calls(trace_team_t *team)
 {
-    call_t call = {.team = team, .parts = allocate(team->count, sizeof(part_t))};
+    compared_call_t call = {.team = team, .parts = allocate(team->count, sizeof(rank_part_t))};
     int64_t undecided = 0;
 
     while (advance(&call)) {
         if (judge_call(&call)) {
-            const char *attendance = attendance_text(team, call.number);
+            const char *arrivals = arrivals_text(team, call.number);
 
-            if (attendance)
-                printf("    %s\n", attendance);
+            if (arrivals)
+                printf("    %s\n", arrivals);
             return true;
         }
         if (undecided == 0 && is_undecided(&call))

@@ -5,18 +5,18 @@ enum { LINES_SHOWN = 16 };
 
 /* A process on the path of the search, and the wait by which the path leaves it. */
 typedef struct {
-    process_t *process;
+    trace_process_t *process;
     const dump_t *dump; /* in which it waits */
-    const entry_t *entry;
+    const trace_entry_t *entry;
     const dump_t *peer; /* for which it waits */
     size_t peers_tried, messages_tried;
 } step_t;
 
 /* A collective waits for every rank that has not entered it. */
-static bool next_absentee(step_t *step)
+static bool next_absent_rank(step_t *step)
 {
     const dump_t *dump = step->dump;
-    const team_t *team = dump->team;
+    const trace_team_t *team = dump->team;
 
     if (step->peers_tried == 0)
         step->entry = first_unfinished(&dump->calls);
@@ -48,14 +48,14 @@ static bool next_partner(step_t *step)
 static bool advance(step_t *step)
 {
     for (; step->dump; *step = (step_t){.process = step->process, .dump = step->dump->sibling})
-        if (step->dump->wait && (next_absentee(step) || next_partner(step)))
+        if (step->dump->wait && (next_absent_rank(step) || next_partner(step)))
             return true;
     return false;
 }
 
 static void report_circle(const step_t *first, const step_t *last)
 {
-    const team_t *other = NULL;
+    const trace_team_t *other = NULL;
 
     while (first->process != last->peer->process)
         first++;
@@ -77,11 +77,11 @@ static void report_circle(const step_t *first, const step_t *last)
 }
 
 /* Depth first. `path` has room for all of the job's processes. */
-static bool search(process_t *start, step_t *path)
+static bool search(trace_process_t *start, step_t *path)
 {
     size_t depth = 0;
 
-    for (process_t *next = start; next || depth > 0;) {
+    for (trace_process_t *next = start; next || depth > 0;) {
         if (next) {
             next->visit = ON_THE_PATH;
             path[depth++] = (step_t){.process = next, .dump = next->dumps};
@@ -102,7 +102,7 @@ static bool search(process_t *start, step_t *path)
     return false;
 }
 
-bool judge_deadlock(const job_t *job)
+bool judge_deadlock(const trace_job_t *job)
 {
     size_t files = 0;
 

@@ -21,7 +21,7 @@ enum { NEWEST_VERSION = 1, BUDGET_MIB = 256, ALLOCATOR_OVERHEAD = 16 };
 typedef struct {
     json_load_callback_t read;
     void *context;
-} source_t;
+} dump_source_t;
 
 static size_t spent;
 
@@ -38,7 +38,7 @@ static void *counted_malloc(size_t bytes)
 
 static size_t read_within_budget(void *buffer, size_t room, void *context)
 {
-    const source_t *source = context;
+    const dump_source_t *source = context;
 
     spent += room;
     return is_over_budget() ? 0 : source->read(buffer, room, source->context);
@@ -52,7 +52,7 @@ json_t *document_load(json_load_callback_t source, void *context, const char **p
     json_set_alloc_funcs(counted_malloc, free);
 
     json_t *document =
-        json_load_callback(read_within_budget, &(source_t){source, context}, 0, &error);
+        json_load_callback(read_within_budget, &(dump_source_t){source, context}, 0, &error);
     if (document)
         return document;
     if (is_over_budget())
@@ -72,15 +72,15 @@ typedef struct {
     form_t *forms;
     int64_t form_count;
     const char *problem;
-} reader_t;
+} dump_reader_t;
 
-static void refuse(reader_t *reader, const char *key, const char *wanted)
+static void refuse(dump_reader_t *reader, const char *key, const char *wanted)
 {
     if (!reader->problem)
         reader->problem = phrase("\"%s\" does not hold %s", key, wanted);
 }
 
-static int64_t integer(reader_t *reader, const char *key, const json_t *value, int64_t least,
+static int64_t integer(dump_reader_t *reader, const char *key, const json_t *value, int64_t least,
                        int64_t most)
 {
     int64_t number = json_integer_value(value);
@@ -93,13 +93,13 @@ static int64_t integer(reader_t *reader, const char *key, const json_t *value, i
     return least;
 }
 
-static int64_t integer_at(reader_t *reader, const json_t *object, const char *key, int64_t least,
-                          int64_t most)
+static int64_t integer_at(dump_reader_t *reader, const json_t *object, const char *key,
+                          int64_t least, int64_t most)
 {
     return integer(reader, key, json_object_get(object, key), least, most);
 }
 
-static const char *text_at(reader_t *reader, const json_t *object, const char *key)
+static const char *text_at(dump_reader_t *reader, const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
 
@@ -108,7 +108,8 @@ static const char *text_at(reader_t *reader, const json_t *object, const char *k
     return printable(text ? text : "");
 }
 
-static uint64_t digits(reader_t *reader, const char *key, const char *text, int base, uint64_t most)
+static uint64_t digits(dump_reader_t *reader, const char *key, const char *text, int base,
+                       uint64_t most)
 {
     char *end;
 
@@ -120,7 +121,7 @@ static uint64_t digits(reader_t *reader, const char *key, const char *text, int 
     return 0;
 }
 
-static uint64_t digits_at(reader_t *reader, const json_t *object, const char *key, int base,
+static uint64_t digits_at(dump_reader_t *reader, const json_t *object, const char *key, int base,
                           uint64_t most)
 {
     return digits(reader, key, text_at(reader, object, key), base, most);
@@ -133,7 +134,7 @@ typedef struct {
     const json_t *values;
 } column_t;
 
-static column_t column(reader_t *reader, const json_t *table, const char *key, size_t length)
+static column_t column(dump_reader_t *reader, const json_t *table, const char *key, size_t length)
 {
     const json_t *values = json_object_get(table, key);
 
@@ -142,12 +143,12 @@ static column_t column(reader_t *reader, const json_t *table, const char *key, s
     return (column_t){key, values};
 }
 
-static int64_t cell(reader_t *reader, column_t column, size_t row, int64_t least, int64_t most)
+static int64_t cell(dump_reader_t *reader, column_t column, size_t row, int64_t least, int64_t most)
 {
     return integer(reader, column.key, json_array_get(column.values, row), least, most);
 }
 
-static void read_ring(reader_t *reader, const json_t *table, ring_t *ring)
+static void read_ring(dump_reader_t *reader, const json_t *table, ring_t *ring)
 {
     size_t length = json_array_size(json_object_get(table, "form"));
     column_t forms = column(reader, table, "form", length);
@@ -157,9 +158,9 @@ static void read_ring(reader_t *reader, const json_t *table, ring_t *ring)
 
     ring->total = integer_at(reader, table, "total", (int64_t)length, SPAN_MAX);
     ring->length = reader->problem ? 0 : (int64_t)length;
-    ring->entries = allocate((size_t)ring->length, sizeof(entry_t));
+    ring->entries = allocate((size_t)ring->length, sizeof(trace_entry_t));
     for (size_t row = 0; row < length && !reader->problem; row++) {
-        entry_t *entry = &ring->entries[row];
+        trace_entry_t *entry = &ring->entries[row];
         int64_t start = cell(reader, starts, row, -SPAN_MAX, SPAN_MAX);
 
         entry->number = ring->total - ring->length + 1 + (int64_t)row;
@@ -173,7 +174,7 @@ static void read_ring(reader_t *reader, const json_t *table, ring_t *ring)
     }
 }
 
-static void read_calls(reader_t *reader, const json_t *table)
+static void read_calls(dump_reader_t *reader, const json_t *table)
 {
     ring_t *ring = &reader->dump->calls;
 
@@ -187,7 +188,7 @@ static void read_calls(reader_t *reader, const json_t *table)
     }
 }
 
-static void read_messages(reader_t *reader, const json_t *table)
+static void read_messages(dump_reader_t *reader, const json_t *table)
 {
     ring_t *ring = &reader->dump->messages;
 
@@ -196,7 +197,7 @@ static void read_messages(reader_t *reader, const json_t *table)
     column_t peers = column(reader, table, "peer", (size_t)ring->length);
     column_t tags = column(reader, table, "tag", (size_t)ring->length);
     for (size_t row = 0; row < (size_t)ring->length && !reader->problem; row++) {
-        entry_t *entry = &ring->entries[row];
+        trace_entry_t *entry = &ring->entries[row];
         const char *own_tag = json_string_value(json_array_get(tags.values, row));
 
         if (entry->form->collective < TUTTI_SEND)
@@ -209,7 +210,7 @@ static void read_messages(reader_t *reader, const json_t *table)
     }
 }
 
-static void read_traffic(reader_t *reader, const json_t *table)
+static void read_traffic(dump_reader_t *reader, const json_t *table)
 {
     dump_t *dump = reader->dump;
     size_t length = json_array_size(json_object_get(table, "peer"));
@@ -218,19 +219,19 @@ static void read_traffic(reader_t *reader, const json_t *table)
     column_t received = column(reader, table, "received", length);
 
     dump->peers = reader->problem ? 0 : length;
-    dump->traffic = allocate(dump->peers, sizeof(traffic_t));
+    dump->traffic = allocate(dump->peers, sizeof(trace_traffic_t));
     for (size_t row = 0; row < dump->peers; row++) {
         int least = row == 0 ? 0 : dump->traffic[row - 1].peer + 1;
 
         dump->traffic[row] =
-            (traffic_t){.peer = (int)cell(reader, peers, row, least, dump->size - 1),
-                        .sent = cell(reader, sent, row, 0, SPAN_MAX),
-                        .received = cell(reader, received, row, 0, SPAN_MAX)};
+            (trace_traffic_t){.peer = (int)cell(reader, peers, row, least, dump->size - 1),
+                              .sent = cell(reader, sent, row, 0, SPAN_MAX),
+                              .received = cell(reader, received, row, 0, SPAN_MAX)};
     }
 }
 
 /* Only what looks like a form gets room, so a long list of rubbish costs nothing. */
-static void read_forms(reader_t *reader, const json_t *list)
+static void read_forms(dump_reader_t *reader, const json_t *list)
 {
     size_t count = 0;
 
@@ -248,7 +249,7 @@ static void read_forms(reader_t *reader, const json_t *list)
 
 /* ---- The file ---- */
 
-static void read_heading(reader_t *reader, const json_t *document)
+static void read_heading(dump_reader_t *reader, const json_t *document)
 {
     dump_t *dump = reader->dump;
     const char *occasion = text_at(reader, document, "occasion");
@@ -273,7 +274,7 @@ static void read_heading(reader_t *reader, const json_t *document)
 
 static const char *read_document(const json_t *document, dump_t *dump)
 {
-    reader_t reader = {.dump = dump};
+    dump_reader_t reader = {.dump = dump};
     const char *format = json_string_value(json_object_get(document, "format"));
 
     if (!format || strcmp(format, "tutti-trace") != 0)

@@ -84,7 +84,7 @@ static int by_place_and_newest(const void *left, const void *right)
     return by_team(a, b) ?: by_rank(a, b) ?: COMPARE(b->time, a->time);
 }
 
-dump_t *team_dump(const team_t *team, int rank)
+dump_t *team_dump(const trace_team_t *team, int rank)
 {
     return bsearch(&(dump_t){.rank = rank}, team->dumps, team->count, sizeof(dump_t), by_rank);
 }
@@ -103,16 +103,16 @@ static void drop_copies(folder_t *folder)
 }
 
 /* Returns how many there are. */
-static size_t form_teams(folder_t *folder, team_t *teams)
+static size_t form_teams(folder_t *folder, trace_team_t *teams)
 {
-    team_t *team = NULL;
+    trace_team_t *team = NULL;
 
     FOR_EACH (dump, folder->dumps, folder->dump_count) {
         if (!team || by_team(team->dumps, dump) != 0) {
             bool same_job = team && team->dumps->job_id == dump->job_id;
-            team_t *next = team ? team + 1 : teams;
+            trace_team_t *next = team ? team + 1 : teams;
 
-            *next = (team_t){.dumps = dump, .leader = same_job ? team->leader : next};
+            *next = (trace_team_t){.dumps = dump, .leader = same_job ? team->leader : next};
             team = next;
         }
         dump->team = team;
@@ -125,7 +125,7 @@ static size_t form_teams(folder_t *folder, team_t *teams)
 
 /* ---- Processes and jobs. Teams that were made apart are of one job if they share a process. */
 
-static team_t *leader_of(team_t *team)
+static trace_team_t *leader_of(trace_team_t *team)
 {
     while (team->leader != team)
         team = team->leader = team->leader->leader;
@@ -142,7 +142,7 @@ static int by_process(const void *left, const void *right)
 static void form_processes(folder_t *folder)
 {
     dump_t **order = allocate(folder->dump_count, sizeof *order);
-    process_t *process = NULL;
+    trace_process_t *process = NULL;
 
     for (size_t i = 0; i < folder->dump_count; i++)
         order[i] = &folder->dumps[i];
@@ -166,7 +166,7 @@ static void form_processes(folder_t *folder)
 
 static int by_job_and_largest(const void *left, const void *right)
 {
-    const team_t *a = *(team_t *const *)left, *b = *(team_t *const *)right;
+    const trace_team_t *a = *(trace_team_t *const *)left, *b = *(trace_team_t *const *)right;
 
     return COMPARE(a->leader, b->leader)
                ?: COMPARE(b->dumps->size, a->dumps->size)
@@ -175,29 +175,29 @@ static int by_job_and_largest(const void *left, const void *right)
 
 static int by_time(const void *left, const void *right)
 {
-    return COMPARE(((const job_t *)left)->time, ((const job_t *)right)->time);
+    return COMPARE(((const trace_job_t *)left)->time, ((const trace_job_t *)right)->time);
 }
 
-static void form_jobs(folder_t *folder, team_t *teams, size_t count)
+static void form_jobs(folder_t *folder, trace_team_t *teams, size_t count)
 {
-    team_t **order = allocate(count, sizeof *order);
+    trace_team_t **order = allocate(count, sizeof *order);
 
     for (size_t i = 0; i < count; i++) {
         order[i] = &teams[i];
         teams[i].leader = leader_of(&teams[i]);
     }
     qsort(order, count, sizeof *order, by_job_and_largest);
-    folder->jobs = allocate(count, sizeof(job_t));
+    folder->jobs = allocate(count, sizeof(trace_job_t));
     for (size_t i = 0; i < count; i++) {
         if (i == 0 || order[i]->leader != order[i - 1]->leader)
             folder->jobs[folder->job_count++].teams = &order[i];
 
-        job_t *job = &folder->jobs[folder->job_count - 1];
+        trace_job_t *job = &folder->jobs[folder->job_count - 1];
         job->count++;
         FOR_EACH (dump, order[i]->dumps, order[i]->count)
             job->time = MAX(job->time, dump->time);
     }
-    qsort(folder->jobs, folder->job_count, sizeof(job_t), by_time);
+    qsort(folder->jobs, folder->job_count, sizeof(trace_job_t), by_time);
 }
 
 bool folder_read(const char *path, folder_t *folder)
@@ -208,7 +208,7 @@ bool folder_read(const char *path, folder_t *folder)
     qsort(folder->dumps, folder->dump_count, sizeof(dump_t), by_place_and_newest);
     drop_copies(folder);
 
-    team_t *teams = allocate(folder->dump_count, sizeof *teams);
+    trace_team_t *teams = allocate(folder->dump_count, sizeof *teams);
     size_t count = form_teams(folder, teams);
     form_processes(folder);
     form_jobs(folder, teams, count);

@@ -7,15 +7,15 @@
 #include "trace.h"
 
 /* A buffer's length: unrelated to the count, the count, or the count for each rank. */
-typedef enum { ANY, COUNT, COUNT_EACH } extent_t;
+typedef enum { ANY, COUNT, COUNT_EACH } buffer_extent_t;
 
 typedef struct {
-    extent_t input, output;
+    buffer_extent_t input, output;
     bool input_alike, output_alike; /* in shape, on all ranks */
     bool synchronizes;              /* unless it is empty */
-} rule_t;
+} buffer_rule_t;
 
-static const rule_t rules[] = {
+static const buffer_rule_t rules[] = {
     [TUTTI_BARRIER] = {ANY, ANY, false, false, true},
     [TUTTI_ALLREDUCE] = {COUNT, COUNT, true, true, true},
     [TUTTI_ALLGATHER] = {COUNT, COUNT_EACH, true, true, true},
@@ -75,9 +75,9 @@ static const char *names_problem(const fields_t *fields)
     return name_problem("call", fields->call, call_name) ?: name_problem("datatype", fields->dtype, dtype_name) ?: name_problem("op", fields->op, op_name) ?: name_problem("memory type", fields->memory, any_memory_name) ?: dtypes_problem(fields->input_dtypes) ?: dtypes_problem(fields->output_dtypes);
 }
 
-static rule_t rule_for(int collective)
+static buffer_rule_t rule_for(int collective)
 {
-    return (size_t)collective < LENGTH(rules) ? rules[collective] : (rule_t){0};
+    return (size_t)collective < LENGTH(rules) ? rules[collective] : (buffer_rule_t){0};
 }
 
 static bool is_count(const json_t *value)
@@ -100,7 +100,7 @@ double count_elements(const json_t *shapes)
     return total;
 }
 
-static bool fits(const json_t *shapes, extent_t extent, json_int_t count, int size)
+static bool fits(const json_t *shapes, buffer_extent_t extent, json_int_t count, int size)
 {
     double elements = count_elements(shapes);
 
@@ -139,7 +139,7 @@ static bool is_flat(const json_t *shapes)
 }
 
 /* NULL where the shapes say no more than the count does. */
-static const char *shared_shapes(const fields_t *fields, rule_t rule)
+static const char *shared_shapes(const fields_t *fields, buffer_rule_t rule)
 {
     const json_t *input = rule.input_alike ? fields->input_shapes : NULL;
     const json_t *output = rule.output_alike ? fields->output_shapes : NULL;
@@ -166,7 +166,7 @@ static bool read_counts(const json_t *list, int size, const int64_t **counts)
     return true;
 }
 
-static void sort_aspects(const fields_t *fields, rule_t rule, int size, const char **aspects)
+static void sort_aspects(const fields_t *fields, buffer_rule_t rule, int size, const char **aspects)
 {
     aspects[ASPECT_CALL] = printable(fields->call);
     aspects[ASPECT_COUNT] = fields->count < 0 ? NULL : phrase("%lld", fields->count);
@@ -225,7 +225,7 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
     form->shapes[INPUT] = lasting(fields.input_shapes);
     form->shapes[OUTPUT] = lasting(fields.output_shapes);
 
-    rule_t rule = rule_for(form->collective);
+    buffer_rule_t rule = rule_for(form->collective);
     sort_aspects(&fields, rule, dump->size, form->aspects);
     form->text = describe(form->aspects);
     form->bytes =

@@ -14,17 +14,17 @@ enum { LEAST_DELAY = 100 * 1000, FEWEST_TIMES = 4, RAREST_ONE_IN = 20, LINES_SHO
 typedef struct {
     int times;
     double delay;
-} tardiness_t;
+} lateness_t;
 
 static int by_value(const void *left, const void *right)
 {
     return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
-static bool collect_durations(const team_t *team, int64_t number, int64_t *durations)
+static bool collect_durations(const trace_team_t *team, int64_t number, int64_t *durations)
 {
     FOR_EACH (dump, team->dumps, team->count) {
-        const entry_t *entry = ring_entry(&dump->calls, number);
+        const trace_entry_t *entry = ring_entry(&dump->calls, number);
 
         if (!entry || entry->status != TUTTI_OK || !entry->form->synchronizes)
             return false;
@@ -34,8 +34,8 @@ static bool collect_durations(const team_t *team, int64_t number, int64_t *durat
 }
 
 /* Returns how long the last rank kept the median one waiting. */
-static double charge_call(const team_t *team, int64_t number, int64_t *durations,
-                          tardiness_t *ranks)
+static double charge_call(const trace_team_t *team, int64_t number, int64_t *durations,
+                          lateness_t *ranks)
 {
     qsort(durations, team->count, sizeof *durations, by_value);
 
@@ -53,11 +53,11 @@ static double charge_call(const team_t *team, int64_t number, int64_t *durations
     return (double)worst;
 }
 
-void judge_lateness(const team_t *team)
+void judge_lateness(const trace_team_t *team)
 {
     const ring_t *ring = &team->dumps->calls;
     int64_t *durations = allocate(team->count, sizeof *durations);
-    tardiness_t *ranks = allocate(team->count, sizeof *ranks);
+    lateness_t *ranks = allocate(team->count, sizeof *ranks);
     double lost = 0;
     int calls = 0, lines = 0;
 

@@ -16,11 +16,11 @@ typedef struct member {
     double waited;
     const struct member *walker; /* the first whose chain led here */
     bool is_awaited, in_circle;
-} member_t;
+} live_rank_t;
 
 typedef struct {
     const char *name, *error;
-    member_t *members; /* by rising rank */
+    live_rank_t *members; /* by rising rank */
     size_t count;
     int size;
 } live_team_t;
@@ -60,7 +60,7 @@ static const char *describe(const json_t *object, const char *state)
 
 static int by_rank(const void *left, const void *right)
 {
-    return COMPARE(((const member_t *)left)->rank, ((const member_t *)right)->rank);
+    return COMPARE(((const live_rank_t *)left)->rank, ((const live_rank_t *)right)->rank);
 }
 
 static live_team_t read_team(const json_t *object)
@@ -69,39 +69,39 @@ static live_team_t read_team(const json_t *object)
     live_team_t team = {text_at(object, "name") ?: "", text_at(object, "error"),
                         .size = integer_at(object, "size")};
 
-    team.members = allocate(MIN(json_array_size(ranks), TUTTI_MAX_TEAM_SIZE), sizeof(member_t));
+    team.members = allocate(MIN(json_array_size(ranks), TUTTI_MAX_TEAM_SIZE), sizeof(live_rank_t));
     for (size_t i = 0; i < MIN(json_array_size(ranks), TUTTI_MAX_TEAM_SIZE); i++) {
         const json_t *rank = json_array_get(ranks, i);
         const char *state = text_at(rank, "state") ?: "unknown";
-        member_t member = {.rank = integer_at(rank, "rank"),
-                           .pid = integer_at(rank, "pid"),
-                           .host = text_at(rank, "host") ?: "an unknown host",
-                           .doing = describe(rank, state),
-                           .waiting = strcmp(state, "waiting") == 0,
-                           .waits_for = integer_at(rank, "waits_for"),
-                           .waited = json_number_value(json_object_get(rank, "waited_s"))};
+        live_rank_t member = {.rank = integer_at(rank, "rank"),
+                              .pid = integer_at(rank, "pid"),
+                              .host = text_at(rank, "host") ?: "an unknown host",
+                              .doing = describe(rank, state),
+                              .waiting = strcmp(state, "waiting") == 0,
+                              .waits_for = integer_at(rank, "waits_for"),
+                              .waited = json_number_value(json_object_get(rank, "waited_s"))};
 
         if (member.rank >= 0 && member.rank < TUTTI_MAX_TEAM_SIZE)
             team.members[team.count++] = member;
     }
-    qsort(team.members, team.count, sizeof(member_t), by_rank);
+    qsort(team.members, team.count, sizeof(live_rank_t), by_rank);
     return team;
 }
 
 /* ---- Chains ---- */
 
-static member_t *awaited_by(const live_team_t *team, const member_t *member)
+static live_rank_t *awaited_by(const live_team_t *team, const live_rank_t *member)
 {
     if (!member->waiting)
         return NULL;
-    return bsearch(&(member_t){.rank = member->waits_for}, team->members, team->count,
-                   sizeof(member_t), by_rank);
+    return bsearch(&(live_rank_t){.rank = member->waits_for}, team->members, team->count,
+                   sizeof(live_rank_t), by_rank);
 }
 
 static void follow_chains(const live_team_t *team)
 {
     FOR_EACH (start, team->members, team->count) {
-        member_t *at = start;
+        live_rank_t *at = start;
 
         while (at && !at->walker) {
             at->walker = start;
@@ -114,7 +114,7 @@ static void follow_chains(const live_team_t *team)
 }
 
 /* What the same process is waiting in on another of these teams. */
-static const char *elsewhere(const member_t *member, const live_team_t *teams, size_t count)
+static const char *elsewhere(const live_rank_t *member, const live_team_t *teams, size_t count)
 {
     FOR_EACH (team, teams, count)
         FOR_EACH (other, team->members, team->count)
@@ -150,7 +150,7 @@ static void print_ends(const live_team_t *team, const live_team_t *teams, size_t
 
 /* ---- Groups of ranks that do the same ---- */
 
-static bool is_alike(const member_t *a, const member_t *b, bool by_peer)
+static bool is_alike(const live_rank_t *a, const live_rank_t *b, bool by_peer)
 {
     return a->doing == b->doing && (!by_peer || !a->waiting || a->waits_for == b->waits_for);
 }
@@ -176,7 +176,7 @@ static bool form_groups(const live_team_t *team, bool by_peer)
 
 static void print_group(const live_team_t *team, int group)
 {
-    const member_t *last = NULL;
+    const live_rank_t *last = NULL;
     ranks_t ranks = {0};
     double waited = 0;
     bool one_peer = true;

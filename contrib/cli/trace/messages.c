@@ -12,24 +12,24 @@ enum { FINDINGS_SHOWN = 8 };
 typedef struct {
     int from, to;
     int64_t tag;
-    entry_t *entry;
-} end_t;
+    trace_entry_t *entry;
+} message_end_t;
 
 static int by_peer(const void *left, const void *right)
 {
-    return COMPARE(((const traffic_t *)left)->peer, ((const traffic_t *)right)->peer);
+    return COMPARE(((const trace_traffic_t *)left)->peer, ((const trace_traffic_t *)right)->peer);
 }
 
-static traffic_t *traffic_with(const dump_t *dump, int peer)
+static trace_traffic_t *traffic_with(const dump_t *dump, int peer)
 {
-    return bsearch(&(traffic_t){.peer = peer}, dump->traffic, dump->peers, sizeof(traffic_t),
-                   by_peer);
+    return bsearch(&(trace_traffic_t){.peer = peer}, dump->traffic, dump->peers,
+                   sizeof(trace_traffic_t), by_peer);
 }
 
 static int64_t count_unreceived(const dump_t *sender, const dump_t *receiver)
 {
-    const traffic_t *out = traffic_with(sender, receiver->rank);
-    const traffic_t *in = traffic_with(receiver, sender->rank);
+    const trace_traffic_t *out = traffic_with(sender, receiver->rank);
+    const trace_traffic_t *in = traffic_with(receiver, sender->rank);
 
     return (out ? out->sent : 0) - (in ? in->received : 0);
 }
@@ -41,14 +41,14 @@ static bool have_whole_rings(const dump_t *a, const dump_t *b)
 
 /* ---- Matching. A stream is the messages of one pair and tag, which keep their order. ---- */
 
-static int by_stream(const end_t *a, const end_t *b)
+static int by_stream(const message_end_t *a, const message_end_t *b)
 {
     return COMPARE(a->to, b->to) ?: COMPARE(a->tag, b->tag) ?: COMPARE(a->from, b->from);
 }
 
 static int by_stream_sends_first(const void *left, const void *right)
 {
-    const end_t *a = left, *b = right;
+    const message_end_t *a = left, *b = right;
 
     return by_stream(a, b)
                ?: COMPARE(b->entry->form->sends, a->entry->form->sends)
@@ -56,25 +56,26 @@ static int by_stream_sends_first(const void *left, const void *right)
 }
 
 /* How many of a stream's last sends have not been received. Once a ring has wrapped, a guess. */
-static int64_t count_left_over(const dump_t *sender, const dump_t *receiver, const end_t *stream,
-                               size_t length)
+static int64_t count_left_over(const dump_t *sender, const dump_t *receiver,
+                               const message_end_t *stream, size_t length)
 {
-    int64_t sends = 0, unfinished = 0, receipts = 0;
+    int64_t sends = 0, unfinished = 0, received_count = 0;
 
     FOR_EACH (end, stream, length) {
         bool done = end->entry->status == TUTTI_OK;
 
         sends += end->entry->form->sends;
         unfinished += end->entry->form->sends && !done;
-        receipts += !end->entry->form->sends && done;
+        received_count += !end->entry->form->sends && done;
     }
     if (have_whole_rings(sender, receiver))
-        return MAX(sends - receipts, 0);
-    return MIN(receipts == 0 ? sends : unfinished, MAX(count_unreceived(sender, receiver), 0));
+        return MAX(sends - received_count, 0);
+    return MIN(received_count == 0 ? sends : unfinished,
+               MAX(count_unreceived(sender, receiver), 0));
 }
 
 /* Takes the next recv that is still open from a range of ends, which it shortens. */
-static entry_t *take_open_recv(const end_t **first, const end_t *end)
+static trace_entry_t *take_open_recv(const message_end_t **first, const message_end_t *end)
 {
     for (; *first != end; ++*first)
         if ((*first)->entry->unmatched && !(*first)->entry->form->sends)
@@ -83,22 +84,23 @@ static entry_t *take_open_recv(const end_t **first, const end_t *end)
 }
 
 /* `any` to `any_end` are the receives from any peer that have this stream's tag. */
-static void match_stream(const team_t *team, const end_t *stream, const end_t *end,
-                         const end_t **any, const end_t *any_end)
+static void match_stream(const trace_team_t *team, const message_end_t *stream,
+                         const message_end_t *end, const message_end_t **any,
+                         const message_end_t *any_end)
 {
     dump_t *sender = team_dump(team, stream->from), *receiver = team_dump(team, stream->to);
-    const end_t *sends_end = stream;
+    const message_end_t *sends_end = stream;
 
     if (!sender || !receiver)
         return;
     while (sends_end != end && sends_end->entry->form->sends)
         sends_end++;
 
-    const end_t *receives = sends_end;
-    traffic_t *traffic = traffic_with(sender, receiver->rank);
+    const message_end_t *receives = sends_end;
+    trace_traffic_t *traffic = traffic_with(sender, receiver->rank);
     int64_t left_over = count_left_over(sender, receiver, stream, (size_t)(end - stream));
     FOR_EACH (send, sends_end - left_over, left_over) {
-        entry_t *recv = take_open_recv(&receives, end) ?: take_open_recv(any, any_end);
+        trace_entry_t *recv = take_open_recv(&receives, end) ?: take_open_recv(any, any_end);
 
         send->entry->unmatched = !recv;
         if (!recv)
@@ -112,25 +114,26 @@ static void match_stream(const team_t *team, const end_t *stream, const end_t *e
     }
 }
 
-void match_messages(team_t *team)
+void match_messages(trace_team_t *team)
 {
     size_t count = 0;
 
     FOR_EACH (dump, team->dumps, team->count)
         count += (size_t)dump->messages.length;
 
-    end_t *ends = allocate(count, sizeof *ends), *last = ends;
+    message_end_t *ends = allocate(count, sizeof *ends), *last = ends;
     FOR_EACH (dump, team->dumps, team->count) {
         FOR_EACH (entry, dump->messages.entries, dump->messages.length) {
             entry->unmatched = !entry->form->sends && entry->status != TUTTI_OK;
-            *last++ = entry->form->sends ? (end_t){dump->rank, entry->peer, entry->tag, entry}
-                                         : (end_t){entry->peer, dump->rank, entry->tag, entry};
+            *last++ = entry->form->sends
+                          ? (message_end_t){dump->rank, entry->peer, entry->tag, entry}
+                          : (message_end_t){entry->peer, dump->rank, entry->tag, entry};
         }
     }
     qsort(ends, count, sizeof *ends, by_stream_sends_first);
 
-    const end_t *any = NULL, *any_end = NULL;
-    for (const end_t *stream = ends, *end = ends; stream != last; stream = end) {
+    const message_end_t *any = NULL, *any_end = NULL;
+    for (const message_end_t *stream = ends, *end = ends; stream != last; stream = end) {
         while (end != last && by_stream(stream, end) == 0)
             end++;
         if (stream->from == TUTTI_ANY_PEER) {
@@ -151,7 +154,7 @@ static int64_t time_of_sending(const dump_t *sender, int peer, int64_t unreceive
     int64_t time = sender->time;
 
     for (int64_t i = sender->messages.length; i-- > 0 && unreceived > 0;) {
-        const entry_t *entry = &sender->messages.entries[i];
+        const trace_entry_t *entry = &sender->messages.entries[i];
 
         time = entry->start;
         unreceived -= entry->form->sends && entry->peer == peer;
@@ -165,15 +168,15 @@ static bool is_overdue(const dump_t *sender, const dump_t *receiver, int64_t sen
     if (receiver->outdated)
         return false;
     if (is_waiting(receiver->process) ||
-        (sender->host == receiver->host && sent <= receiver->time - sender->team->patience))
+        (sender->host == receiver->host && sent <= receiver->time - sender->team->long_wait))
         return true;
 
     /* The receiver has finished a collective that the sender entered after the send. */
-    const entry_t *entered = ring_entry(&sender->calls, receiver->synchronized);
+    const trace_entry_t *entered = ring_entry(&sender->calls, receiver->synchronized);
     return entered ? entered->start > sent : false;
 }
 
-static const entry_t *first_unmatched_send(const dump_t *sender, int peer)
+static const trace_entry_t *first_unmatched_send(const dump_t *sender, int peer)
 {
     FOR_EACH (entry, sender->messages.entries, sender->messages.length)
         if (entry->unmatched && entry->form->sends && entry->peer == peer)
@@ -192,7 +195,7 @@ static void blame_unless_waiting(const dump_t *dump)
 }
 
 /* Returns how many messages may merely be on their way. */
-static int64_t judge_sends(const dump_t *sender, const traffic_t *traffic, int *found)
+static int64_t judge_sends(const dump_t *sender, const trace_traffic_t *traffic, int *found)
 {
     const dump_t *receiver = team_dump(sender->team, traffic->peer);
     int64_t count = receiver ? count_unreceived(sender, receiver) - traffic->claimed : 0;
@@ -200,7 +203,7 @@ static int64_t judge_sends(const dump_t *sender, const traffic_t *traffic, int *
     if (count <= 0)
         return 0;
 
-    const entry_t *send = first_unmatched_send(sender, traffic->peer);
+    const trace_entry_t *send = first_unmatched_send(sender, traffic->peer);
     if (!(send && is_stuck(sender, send) && !receiver->outdated) &&
         !is_overdue(sender, receiver, time_of_sending(sender, traffic->peer, count)))
         return count;
@@ -243,7 +246,7 @@ static void judge_overflow(const dump_t *receiver, int *found)
            receiver->rank, entry_text(overflow->recv));
 }
 
-void judge_messages(team_t *team)
+void judge_messages(trace_team_t *team)
 {
     double on_their_way = 0;
     int found = 0;

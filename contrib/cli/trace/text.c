@@ -10,9 +10,9 @@ enum { TEXT_MAX = 4096 };
 typedef union block {
     union block *older;
     max_align_t alignment;
-} block_t;
+} text_block_t;
 
-static block_t *newest_block;
+static text_block_t *newest_block;
 static json_t *known_texts, *known_values;
 
 static void *required(void *memory)
@@ -26,7 +26,7 @@ static void *required(void *memory)
 
 void *allocate(size_t count, size_t size)
 {
-    block_t *block = required(calloc(1, sizeof *block + count * size));
+    text_block_t *block = required(calloc(1, sizeof *block + count * size));
 
     block->older = newest_block;
     newest_block = block;
@@ -35,7 +35,7 @@ void *allocate(size_t count, size_t size)
 
 __attribute__((destructor)) static void release(void)
 {
-    for (block_t *block; (block = newest_block); free(block))
+    for (text_block_t *block; (block = newest_block); free(block))
         newest_block = block->older;
     json_decref(known_texts);
     json_decref(known_values);

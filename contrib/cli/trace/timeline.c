@@ -6,20 +6,20 @@
 
 #include "trace.h"
 
-/* Slices of one track must not overlap, as calls in flight do, so a ring is dealt onto lanes. */
-enum { LANES_REUSED = 64 };
+/* Slices of one track must not overlap, as calls in flight do, so a ring is dealt onto rows. */
+enum { ROWS_REUSED = 64 };
 
 typedef struct {
     FILE *out;
     int64_t origin;
-    int last_track; /* processes and lanes take their ids from one series */
+    int last_track; /* processes and rows take their ids from one series */
     const char *separator;
 } timeline_t;
 
 typedef struct {
     int track;
     int64_t busy_until;
-} lane_t;
+} timeline_row_t;
 
 static void emit(timeline_t *timeline, json_t *event)
 {
@@ -36,7 +36,8 @@ static void emit_name(timeline_t *timeline, const char *what, const dump_t *dump
                              dump->process->index + 1, "tid", track, "args", "name", name));
 }
 
-static void emit_entry(timeline_t *timeline, const dump_t *dump, const entry_t *entry, int track)
+static void emit_entry(timeline_t *timeline, const dump_t *dump, const trace_entry_t *entry,
+                       int track)
 {
     json_t *arguments =
         json_pack("{sI ss ss}", "number", (json_int_t)entry->number, "call", entry->form->text,
@@ -56,20 +57,20 @@ static void emit_entry(timeline_t *timeline, const dump_t *dump, const entry_t *
 static void emit_ring(timeline_t *timeline, const dump_t *dump, const ring_t *ring,
                       const char *what)
 {
-    lane_t lanes[LANES_REUSED + 1] = {0};
+    timeline_row_t rows[ROWS_REUSED + 1] = {0};
 
     FOR_EACH (entry, ring->entries, ring->length) {
-        lane_t *lane = lanes;
+        timeline_row_t *row = rows;
 
-        while (lane < lanes + LANES_REUSED && lane->track && lane->busy_until >= entry->start)
-            lane++;
-        if (!lane->track || lane == lanes + LANES_REUSED) {
-            lane->track = ++timeline->last_track;
-            emit_name(timeline, "thread_name", dump, lane->track,
+        while (row < rows + ROWS_REUSED && row->track && row->busy_until >= entry->start)
+            row++;
+        if (!row->track || row == rows + ROWS_REUSED) {
+            row->track = ++timeline->last_track;
+            emit_name(timeline, "thread_name", dump, row->track,
                       phrase("%s, rank %d: %s", dump->name, dump->rank, what));
         }
-        lane->busy_until = entry->start + entry->duration;
-        emit_entry(timeline, dump, entry, lane->track);
+        row->busy_until = entry->start + entry->duration;
+        emit_entry(timeline, dump, entry, row->track);
     }
 }
 

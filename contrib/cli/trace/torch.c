@@ -19,7 +19,7 @@
  * first tensor alone, so where it counts, a list is joined into one. */
 static const struct {
     const char *name;
-    side_t input, output;
+    trace_side_t input, output;
     bool joined;
 } translations[] = {
     [TUTTI_BARRIER] = {"gloo:barrier", INPUT, OUTPUT, false},
@@ -38,25 +38,25 @@ static const struct {
 
 /* A team as a process group. */
 typedef struct {
-    const team_t *team;
+    const trace_team_t *team;
     const char *name;
     json_t *config;
     int64_t first;       /* the first call that no rank has forgotten */
     int64_t first_sized; /* from this call on, no rank has forgotten an alltoallv's counts */
-} group_t;
+} torch_group_t;
 
 /* One of a rank's calls, in any group. */
 typedef struct {
-    const group_t *group;
-    const entry_t *entry;
-} call_t;
+    const torch_group_t *group;
+    const trace_entry_t *entry;
+} torch_call_t;
 
 typedef struct {
-    const team_t *world;
-    int *ranks; /* in the world, by process; -1 for a stranger to it */
-    group_t *groups;
+    const trace_team_t *world;
+    int *ranks; /* in the world, by process; -1 for one outside it */
+    torch_group_t *groups;
     size_t count;
-} export_t;
+} torch_export_t;
 
 /* ---- Groups ---- */
 
@@ -67,7 +67,7 @@ static bool is_sized(const form_t *form)
 }
 
 /* The world's ranks of a team, as Python writes a list. NULL if one of them is not known. */
-static char *members(const export_t *export, const team_t *team)
+static char *members(const torch_export_t *export, const trace_team_t *team)
 {
     json_t *ranks = json_array();
 
@@ -86,7 +86,7 @@ static char *members(const export_t *export, const team_t *team)
     return text;
 }
 
-static void add_group(export_t *export, const team_t *team)
+static void add_group(torch_export_t *export, const trace_team_t *team)
 {
     char *ranks = members(export, team);
 
@@ -95,7 +95,7 @@ static void add_group(export_t *export, const team_t *team)
         return;
     }
 
-    group_t *group = &export->groups[export->count++];
+    torch_group_t *group = &export->groups[export->count++];
     group->team = team;
     group->name = phrase("%016" PRIx64, team->dumps->team_id);
     group->config =
@@ -111,7 +111,7 @@ static void add_group(export_t *export, const team_t *team)
 
 /* ---- Entries ---- */
 
-static json_t *sizes(const call_t *call, side_t side, bool joined)
+static json_t *sizes(const torch_call_t *call, trace_side_t side, bool joined)
 {
     json_t *shapes = call->entry->form->shapes[side];
     double elements = count_elements(shapes);
@@ -125,7 +125,7 @@ static json_t *sizes(const call_t *call, side_t side, bool joined)
     return json_incref(shapes);
 }
 
-static void add_entry(json_t *entries, const call_t *call)
+static void add_entry(json_t *entries, const torch_call_t *call)
 {
     const form_t *form = call->entry->form;
 
@@ -148,13 +148,13 @@ static void add_entry(json_t *entries, const call_t *call)
 
 static int by_start(const void *left, const void *right)
 {
-    const call_t *a = left, *b = right;
+    const torch_call_t *a = left, *b = right;
 
     return COMPARE(a->entry->start, b->entry->start) ?: COMPARE(a->entry->number, b->entry->number);
 }
 
 /* `own` is the rank's file of the world. */
-static json_t *describe_rank(const export_t *export, const dump_t *own)
+static json_t *describe_rank(const torch_export_t *export, const dump_t *own)
 {
     json_t *configs = json_object(), *entries = json_array();
     size_t room = 0, count = 0;
@@ -162,14 +162,14 @@ static json_t *describe_rank(const export_t *export, const dump_t *own)
     for (const dump_t *dump = own->process->dumps; dump; dump = dump->sibling)
         room += (size_t)dump->calls.length;
 
-    call_t *calls = allocate(room, sizeof *calls);
+    torch_call_t *calls = allocate(room, sizeof *calls);
     for (const dump_t *dump = own->process->dumps; dump; dump = dump->sibling) {
         FOR_EACH (group, export->groups, export->count) {
             if (group->team != dump->team || (dump->team == own->team && dump != own))
                 continue;
             json_object_set(configs, group->name, group->config);
             for (int64_t number = group->first; number <= dump->calls.total; number++)
-                calls[count++] = (call_t){group, ring_entry(&dump->calls, number)};
+                calls[count++] = (torch_call_t){group, ring_entry(&dump->calls, number)};
         }
     }
     qsort(calls, count, sizeof *calls, by_start);
@@ -195,7 +195,7 @@ static bool clear_folder(const char *path)
     return cleared;
 }
 
-static bool write_ranks(const export_t *export, const char *folder)
+static bool write_ranks(const torch_export_t *export, const char *folder)
 {
     size_t room = strlen(folder) + sizeof "/" PREFIX "2147483647";
     char *path = allocate(room, 1);
@@ -213,11 +213,11 @@ static bool write_ranks(const export_t *export, const char *folder)
 
 bool torch_write(const folder_t *folder, const char *path)
 {
-    const job_t *job = &folder->jobs[folder->job_count - 1];
-    const team_t *world = job->teams[0];
-    export_t export = {.world = world,
-                       .ranks = allocate(folder->process_count, sizeof(int)),
-                       .groups = allocate(job->count, sizeof(group_t))};
+    const trace_job_t *job = &folder->jobs[folder->job_count - 1];
+    const trace_team_t *world = job->teams[0];
+    torch_export_t export = {.world = world,
+                             .ranks = allocate(folder->process_count, sizeof(int)),
+                             .groups = allocate(job->count, sizeof(torch_group_t))};
 
     FOR_EACH (rank, export.ranks, folder->process_count)
         *rank = -1;

@@ -20,7 +20,7 @@ static const char usage[] =
 
 /* ---- The words of a report ---- */
 
-void report_finding(team_t *team, const char *verdict, const char *format, ...)
+void report_finding(trace_team_t *team, const char *verdict, const char *format, ...)
 {
     va_list arguments;
 
@@ -42,7 +42,7 @@ const char *process_text(const dump_t *dump)
     return phrase("rank %d of \"%s\", %s", world->rank, world->name, place);
 }
 
-void report_culprits(const team_t *team, const ranks_t *culprits)
+void report_culprits(const trace_team_t *team, const ranks_t *culprits)
 {
     const dump_t *dump = culprits->count == 1 ? team_dump(team, culprits->last) : NULL;
 
@@ -52,7 +52,7 @@ void report_culprits(const team_t *team, const ranks_t *culprits)
         printf("    culprit: %s\n", ranks_text(culprits));
 }
 
-const char *entry_text(const entry_t *entry)
+const char *entry_text(const trace_entry_t *entry)
 {
     if (!entry->is_message)
         return phrase("%s #%" PRId64, entry->form->aspects[ASPECT_CALL], entry->number);
@@ -63,7 +63,7 @@ const char *entry_text(const entry_t *entry)
 
 /* ---- A folder ---- */
 
-static void print_team(const team_t *team)
+static void print_team(const trace_team_t *team)
 {
     int64_t first = INT64_MAX, last = 0;
 
@@ -81,7 +81,7 @@ static void print_team(const team_t *team)
                tutti_status_name(team->failed->status), team->failed->error ?: "");
 }
 
-static bool judge_team(team_t *team)
+static bool judge_team(trace_team_t *team)
 {
     print_team(team);
 
@@ -99,7 +99,7 @@ static bool judge_team(team_t *team)
     return team->findings > 0;
 }
 
-static bool judge_job(const job_t *job)
+static bool judge_job(const trace_job_t *job)
 {
     const dump_t *first = job->teams[0]->dumps;
     time_t seconds = job->time / 1000000000;

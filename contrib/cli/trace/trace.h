@@ -60,7 +60,7 @@ typedef enum {
     ASPECTS
 } aspect_t;
 
-typedef enum { INPUT, OUTPUT, SIDES } side_t;
+typedef enum { INPUT, OUTPUT, SIDES } trace_side_t;
 
 /* A call's arguments, which many entries share. */
 typedef struct {
@@ -86,10 +86,10 @@ typedef struct {
     int8_t status;
     bool is_message;
     bool unmatched; /* a send or recv for which the peer's file has no partner */
-} entry_t;
+} trace_entry_t;
 
 typedef struct {
-    entry_t *entries; /* the last is number `total` */
+    trace_entry_t *entries; /* the last is number `total` */
     int64_t length, total;
 } ring_t;
 
@@ -97,17 +97,17 @@ typedef struct {
     int peer;
     int64_t sent, received;
     int64_t claimed; /* of the messages on their way to the peer, those that a recv awaits */
-} traffic_t;
+} trace_traffic_t;
 
-typedef struct team team_t;
-typedef struct process process_t;
+typedef struct trace_team trace_team_t;
+typedef struct trace_process trace_process_t;
 
 typedef struct dump dump_t;
 
 /* A message that is longer than its receive. */
 typedef struct {
     const dump_t *sender;
-    const entry_t *send, *recv;
+    const trace_entry_t *send, *recv;
 } overflow_t;
 
 /* One file: one rank of one team. */
@@ -118,51 +118,51 @@ struct dump {
     int64_t time;
     bool requested, stalled; /* why it was written; neither means a failure */
     ring_t calls, messages;
-    traffic_t *traffic; /* by rising peer */
+    trace_traffic_t *traffic; /* by rising peer */
     size_t peers;
 
-    team_t *team;
-    process_t *process;
-    dump_t *sibling;      /* the process's next */
-    int64_t synchronized; /* the last call that it finished of those that need all ranks */
-    bool outdated;        /* other files prove that the rank went on after this one */
-    const entry_t *wait;  /* its oldest unfinished call or message, or NULL */
+    trace_team_t *team;
+    trace_process_t *process;
+    dump_t *sibling;           /* the process's next */
+    int64_t synchronized;      /* the last call that it finished of those that need all ranks */
+    bool outdated;             /* other files prove that the rank went on after this one */
+    const trace_entry_t *wait; /* its oldest unfinished call or message, or NULL */
     overflow_t overflow;
     bool unknown; /* one of its forms is */
 };
 
-struct process {
+struct trace_process {
     dump_t *dumps;
     const dump_t *world; /* NULL if there is no file of it in its job's first team */
     int index;           /* from 0, in the folder */
     enum { UNSEEN, ON_THE_PATH, SEARCHED } visit; /* for the search for a deadlock */
 };
 
-struct team {
+struct trace_team {
     dump_t *dumps; /* by rising rank, with gaps where a file is missing */
     size_t count;
     const dump_t *failed; /* the first to record an error, or NULL */
-    team_t *leader;       /* the same for all teams of a job */
-    int64_t patience;     /* a wait of this length is no accident of when a file was written */
+    trace_team_t *leader; /* the same for all teams of a job */
+    int64_t long_wait;    /* a wait of this length is no accident of when a file was written */
     int findings;
 };
 
 typedef struct {
-    team_t **teams;
+    trace_team_t **teams;
     size_t count;
     int64_t time; /* of its last file */
-} job_t;
+} trace_job_t;
 
 typedef struct {
     dump_t *dumps;
-    job_t *jobs; /* oldest first */
+    trace_job_t *jobs; /* oldest first */
     size_t dump_count, job_count, process_count;
     bool incomplete; /* a recorder's file could not be used */
     bool unknown;    /* one had a name that this release lacks, so it is not merely missing */
 } folder_t;
 
 /* NULL if the ring has no such entry, yet or any more. */
-static inline entry_t *ring_entry(const ring_t *ring, int64_t number)
+static inline trace_entry_t *ring_entry(const ring_t *ring, int64_t number)
 {
     int64_t index = number - 1 - (ring->total - ring->length);
 
@@ -181,39 +181,41 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form);
 /* Of all the tensors in a list; NaN if there are none, or one's shape is not known. */
 double count_elements(const json_t *shapes);
 
-bool folder_read(const char *path, folder_t *folder); /* false: nothing usable, and it said so */
-dump_t *team_dump(const team_t *team, int rank);      /* NULL if the file is missing */
+bool folder_read(const char *path, folder_t *folder);  /* false: nothing usable, and it said so */
+dump_t *team_dump(const trace_team_t *team, int rank); /* NULL if the file is missing */
 
 /* ---- Judging. Each prints what it finds. ---- */
 
-void report_finding(team_t *team, const char *verdict, const char *format, ...) PRINTF_LIKE(3, 4);
-void report_culprits(const team_t *team, const ranks_t *culprits);
-const char *entry_text(const entry_t *entry); /* "allreduce #4" */
-const char *process_text(const dump_t *dump); /* "pid 7 on node3" */
+void report_finding(trace_team_t *team, const char *verdict, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+void report_culprits(const trace_team_t *team, const ranks_t *culprits);
+const char *entry_text(const trace_entry_t *entry); /* "allreduce #4" */
+const char *process_text(const dump_t *dump);       /* "pid 7 on node3" */
 
 /* After a death or a mismatch, ranks stop wherever they are, and that tells nothing. */
-static inline bool was_cut_short(const team_t *team)
+static inline bool was_cut_short(const trace_team_t *team)
 {
     return team->failed && (team->failed->status == TUTTI_ERR_PEER_LOST ||
                             team->failed->status == TUTTI_ERR_MISMATCH);
 }
 
 /* These two come first, and print nothing. */
-void prepare_waits(const job_t *job);
-void match_messages(team_t *team);
+void prepare_waits(const trace_job_t *job);
+void match_messages(trace_team_t *team);
 
-const entry_t *first_unfinished(const ring_t *ring);
-bool is_stuck(const dump_t *dump, const entry_t *entry);
-bool is_waiting(const process_t *process);                       /* stuck in any team */
-const char *attendance_text(const team_t *team, int64_t number); /* NULL if all are equally far */
+const trace_entry_t *first_unfinished(const ring_t *ring);
+bool is_stuck(const dump_t *dump, const trace_entry_t *entry);
+bool is_waiting(const trace_process_t *process); /* stuck in any team */
+const char *arrivals_text(const trace_team_t *team,
+                          int64_t number); /* NULL if all are equally far */
 
-bool judge_calls(team_t *team); /* false: a call is UNDECIDED */
-bool judge_waits(team_t *team); /* false: likewise */
-void judge_messages(team_t *team);
-void judge_missing(team_t *team);
-void judge_trouble(team_t *team); /* a failure or a stall that nothing else explains */
-void judge_lateness(const team_t *team);
-bool judge_deadlock(const job_t *job); /* true: there is one */
+bool judge_calls(trace_team_t *team); /* false: a call is UNDECIDED */
+bool judge_waits(trace_team_t *team); /* false: likewise */
+void judge_messages(trace_team_t *team);
+void judge_missing(trace_team_t *team);
+void judge_trouble(trace_team_t *team); /* a failure or a stall that nothing else explains */
+void judge_lateness(const trace_team_t *team);
+bool judge_deadlock(const trace_job_t *job); /* true: there is one */
 
 /* ---- The other modes ---- */
 

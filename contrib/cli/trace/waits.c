@@ -5,11 +5,11 @@
 
 #include "trace.h"
 
-enum { PATIENCE = 1000 * 1000 * 1000, LINES_SHOWN = 8 };
+enum { LONG_WAIT = 1000 * 1000 * 1000, LINES_SHOWN = 8 };
 
 /* ---- Waits ---- */
 
-const entry_t *first_unfinished(const ring_t *ring)
+const trace_entry_t *first_unfinished(const ring_t *ring)
 {
     FOR_EACH (entry, ring->entries, ring->length)
         if (entry->status != TUTTI_OK)
@@ -17,15 +17,15 @@ const entry_t *first_unfinished(const ring_t *ring)
     return NULL;
 }
 
-static const entry_t *longest_wait(const dump_t *dump)
+static const trace_entry_t *longest_wait(const dump_t *dump)
 {
-    const entry_t *call = first_unfinished(&dump->calls);
-    const entry_t *message = first_unfinished(&dump->messages);
+    const trace_entry_t *call = first_unfinished(&dump->calls);
+    const trace_entry_t *message = first_unfinished(&dump->messages);
 
     return !call || (message && message->duration > call->duration) ? message : call;
 }
 
-static void find_outdated(const team_t *team)
+static void find_outdated(const trace_team_t *team)
 {
     int64_t entered_by_all = 0;
 
@@ -39,15 +39,15 @@ static void find_outdated(const team_t *team)
         dump->outdated = dump->calls.total < entered_by_all;
 }
 
-/* A timeout or a stall warning that comes sooner than PATIENCE shows what is long for this job. */
-void prepare_waits(const job_t *job)
+/* A timeout or a stall warning that comes sooner than LONG_WAIT shows what is long for this job. */
+void prepare_waits(const trace_job_t *job)
 {
     int64_t longest = 0;
 
     FOR_EACH (team, job->teams, job->count) {
         find_outdated(*team);
         FOR_EACH (dump, (*team)->dumps, (*team)->count) {
-            const entry_t *wait = longest_wait(dump);
+            const trace_entry_t *wait = longest_wait(dump);
 
             dump->wait = dump->outdated ? NULL : wait;
             if (wait &&
@@ -56,16 +56,16 @@ void prepare_waits(const job_t *job)
         }
     }
     FOR_EACH (team, job->teams, job->count)
-        (*team)->patience = longest > 0 ? MIN(longest / 2, PATIENCE) : PATIENCE;
+        (*team)->long_wait = longest > 0 ? MIN(longest / 2, LONG_WAIT) : LONG_WAIT;
 }
 
-bool is_stuck(const dump_t *dump, const entry_t *entry)
+bool is_stuck(const dump_t *dump, const trace_entry_t *entry)
 {
     return entry && entry->status != TUTTI_OK && !dump->outdated &&
-           entry->duration >= dump->team->patience;
+           entry->duration >= dump->team->long_wait;
 }
 
-static const dump_t *stuck_dump(const process_t *process)
+static const dump_t *stuck_dump(const trace_process_t *process)
 {
     const dump_t *dump = process->dumps;
 
@@ -74,7 +74,7 @@ static const dump_t *stuck_dump(const process_t *process)
     return dump;
 }
 
-bool is_waiting(const process_t *process)
+bool is_waiting(const trace_process_t *process)
 {
     return stuck_dump(process) != NULL;
 }
@@ -82,12 +82,12 @@ bool is_waiting(const process_t *process)
 /* ---- One team ---- */
 
 /* The first collective in which a rank is stuck, or 0. */
-static int64_t find_stuck_call(const team_t *team)
+static int64_t find_stuck_call(const trace_team_t *team)
 {
     int64_t number = INT64_MAX;
 
     FOR_EACH (dump, team->dumps, team->count) {
-        const entry_t *call = first_unfinished(&dump->calls);
+        const trace_entry_t *call = first_unfinished(&dump->calls);
 
         if (is_stuck(dump, call))
             number = MIN(number, call->number);
@@ -100,14 +100,14 @@ typedef struct {
     ranks_t absent, inside, done;
     const form_t *form;
     int64_t longest;
-} attendance_t;
+} arrivals_t;
 
-static attendance_t take_attendance(const team_t *team, int64_t number)
+static arrivals_t count_arrivals(const trace_team_t *team, int64_t number)
 {
-    attendance_t all = {0};
+    arrivals_t all = {0};
 
     FOR_EACH (dump, team->dumps, team->count) {
-        const entry_t *entry = ring_entry(&dump->calls, number);
+        const trace_entry_t *entry = ring_entry(&dump->calls, number);
 
         if (entry && entry->status != TUTTI_OK) {
             ranks_add(&all.inside, dump->rank);
@@ -120,11 +120,11 @@ static attendance_t take_attendance(const team_t *team, int64_t number)
     return all;
 }
 
-const char *attendance_text(const team_t *team, int64_t number)
+const char *arrivals_text(const trace_team_t *team, int64_t number)
 {
     static const char *const states[] = {"had completed it", "had not completed it",
                                          "had not entered it"};
-    attendance_t all = take_attendance(team, number);
+    arrivals_t all = count_arrivals(team, number);
     const ranks_t *sets[] = {&all.done, &all.inside, &all.absent};
     const char *text = NULL;
 
@@ -138,9 +138,9 @@ const char *attendance_text(const team_t *team, int64_t number)
     return text;
 }
 
-static void print_absentee(const dump_t *dump)
+static void print_absent_rank(const dump_t *dump)
 {
-    const entry_t *last = ring_entry(&dump->calls, dump->calls.total);
+    const trace_entry_t *last = ring_entry(&dump->calls, dump->calls.total);
     const dump_t *elsewhere = stuck_dump(dump->process);
 
     printf("    rank %d: %s", dump->rank,
@@ -151,7 +151,7 @@ static void print_absentee(const dump_t *dump)
 }
 
 /* One that is itself kept waiting is no culprit. */
-static void report_absentees(const team_t *team, int64_t number)
+static void report_absent_ranks(const trace_team_t *team, int64_t number)
 {
     ranks_t culprits = {0};
     int lines = 0;
@@ -160,16 +160,16 @@ static void report_absentees(const team_t *team, int64_t number)
         if (dump->calls.total >= number)
             continue;
         if (lines++ < LINES_SHOWN)
-            print_absentee(dump);
+            print_absent_rank(dump);
         if (!is_waiting(dump->process))
             ranks_add(&culprits, dump->rank);
     }
     report_culprits(team, &culprits);
 }
 
-static void judge_stuck_call(team_t *team, int64_t number)
+static void judge_stuck_call(trace_team_t *team, int64_t number)
 {
-    attendance_t all = take_attendance(team, number);
+    arrivals_t all = count_arrivals(team, number);
     const char *call = phrase("call #%" PRId64 " (%s)", number, all.form ? all.form->text : "");
     const char *wait = phrase("%s waited in it for up to %s", ranks_text(&all.inside),
                               duration_text((double)all.longest));
@@ -177,7 +177,7 @@ static void judge_stuck_call(team_t *team, int64_t number)
     if (all.absent.count > 0) {
         report_finding(team, "NOT_ENTERED", "%s never entered %s; %s", ranks_text(&all.absent),
                        call, wait);
-        report_absentees(team, number);
+        report_absent_ranks(team, number);
     } else if (all.done.count > 0 && team->count == (size_t)team->dumps->size) {
         report_finding(team, "COLLECTIVE_STATE_MISMATCH", "%s completed %s, but %s",
                        ranks_text(&all.done), call, wait);
@@ -187,7 +187,7 @@ static void judge_stuck_call(team_t *team, int64_t number)
     }
 }
 
-static const dump_t *any_stuck(const team_t *team)
+static const dump_t *any_stuck(const trace_team_t *team)
 {
     FOR_EACH (dump, team->dumps, team->count)
         if (is_stuck(dump, dump->wait))
@@ -196,7 +196,7 @@ static const dump_t *any_stuck(const team_t *team)
 }
 
 /* A rank that dies leaves no file, or one from before any failure. */
-static ranks_t find_missing(const team_t *team)
+static ranks_t find_missing(const trace_team_t *team)
 {
     bool lost = team->failed && team->failed->status == TUTTI_ERR_PEER_LOST;
     ranks_t missing = {0};
@@ -212,7 +212,7 @@ static ranks_t find_missing(const team_t *team)
     return missing;
 }
 
-void judge_missing(team_t *team)
+void judge_missing(trace_team_t *team)
 {
     ranks_t missing = find_missing(team);
     bool in_trouble = team->failed || any_stuck(team), requested = false;
@@ -238,22 +238,22 @@ void judge_missing(team_t *team)
 }
 
 /* The first call that some ranks have completed, or else entered, and others have not; or 0. */
-static int64_t find_uneven_call(const team_t *team)
+static int64_t find_uneven_call(const trace_team_t *team)
 {
     int64_t unfinished = INT64_MAX, unentered = INT64_MAX;
 
     FOR_EACH (dump, team->dumps, team->count) {
-        const entry_t *call = first_unfinished(&dump->calls);
+        const trace_entry_t *call = first_unfinished(&dump->calls);
 
         unentered = MIN(unentered, dump->calls.total + 1);
         unfinished = MIN(unfinished, call ? call->number : unentered);
     }
-    return attendance_text(team, unfinished)  ? unfinished
-           : attendance_text(team, unentered) ? unentered
-                                              : 0;
+    return arrivals_text(team, unfinished)  ? unfinished
+           : arrivals_text(team, unentered) ? unentered
+                                            : 0;
 }
 
-bool judge_waits(team_t *team)
+bool judge_waits(trace_team_t *team)
 {
     int64_t stuck = was_cut_short(team) ? 0 : find_stuck_call(team), least = INT64_MAX, most = 0;
     int64_t uneven = find_uneven_call(team);
@@ -261,7 +261,7 @@ bool judge_waits(team_t *team)
     if (stuck > 0)
         judge_stuck_call(team, stuck);
     if (uneven > 0 && team->findings == 0)
-        printf("  UNDECIDED: at call #%" PRId64 ", %s\n", uneven, attendance_text(team, uneven));
+        printf("  UNDECIDED: at call #%" PRId64 ", %s\n", uneven, arrivals_text(team, uneven));
     FOR_EACH (dump, team->dumps, team->count) {
         least = MIN(least, dump->calls.total);
         most = MAX(most, dump->calls.total);
@@ -273,7 +273,7 @@ bool judge_waits(team_t *team)
     return uneven == 0;
 }
 
-void judge_trouble(team_t *team)
+void judge_trouble(trace_team_t *team)
 {
     const dump_t *stuck = any_stuck(team);
 

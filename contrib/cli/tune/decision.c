@@ -10,9 +10,9 @@ static const double SMALLEST_GAIN = 1.03, CHANCE_OF_LUCK = 0.01, HOPELESS_RATIO 
 
 enum { ROUNDS_OF_GRACE = 3, SMALLEST_CELL_BYTES = 4 };
 
-/* Each round starts further on, and every other runs backwards, so that no entrant always follows
+/* Each round starts further on, and every other runs backwards, so that no candidate always follows
  * the same one or comes later than another. */
-int entrant_at(int round, int place, int count)
+int candidate_at(int round, int place, int count)
 {
     int turned = (place + round / 2) % count;
 
@@ -26,13 +26,14 @@ static int ascending(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static double median_seconds(entrant_t entrant)
+static double median_seconds(timed_candidate_t candidate)
 {
-    qsort(entrant.seconds, entrant.rounds, sizeof(double), ascending);
-    return entrant.seconds[(entrant.rounds - 1) / 2];
+    qsort(candidate.seconds, candidate.rounds, sizeof(double), ascending);
+    return candidate.seconds[(candidate.rounds - 1) / 2];
 }
 
-static void sort_gains(const entrant_t *usual, const entrant_t *other, double gains[MOST_ROUNDS])
+static void sort_gains(const timed_candidate_t *usual, const timed_candidate_t *other,
+                       double gains[MOST_ROUNDS])
 {
     for (int round = 0; round < other->rounds; round++)
         gains[round] = usual->seconds[round] / other->seconds[round];
@@ -54,7 +55,7 @@ static int losses_allowed(int rounds)
     return losses;
 }
 
-bool is_hopeless(const entrant_t *usual, const entrant_t *other)
+bool is_far_slower(const timed_candidate_t *usual, const timed_candidate_t *other)
 {
     double gains[MOST_ROUNDS];
 
@@ -63,7 +64,7 @@ bool is_hopeless(const entrant_t *usual, const entrant_t *other)
 }
 
 /* The median gain, or 0 unless it is surely above the smallest that counts. */
-static double sure_gain(const entrant_t *usual, const entrant_t *other)
+static double sure_gain(const timed_candidate_t *usual, const timed_candidate_t *other)
 {
     double gains[MOST_ROUNDS];
     int losses = losses_allowed(other->rounds);
@@ -72,21 +73,21 @@ static double sure_gain(const entrant_t *usual, const entrant_t *other)
     return losses >= 0 && gains[losses] > SMALLEST_GAIN ? gains[(other->rounds - 1) / 2] : 0;
 }
 
-void cell_judge(cell_t *cell, const entrant_t *entrants, int count)
+void cell_judge(tune_cell_t *cell, const timed_candidate_t *candidates, int count)
 {
-    const entrant_t *best = NULL;
+    const timed_candidate_t *best = NULL;
 
     cell->gain = 0;
     for (int i = 1; i < count; i++) {
-        double gain = sure_gain(&entrants[0], &entrants[i]);
+        double gain = sure_gain(&candidates[0], &candidates[i]);
 
         if (gain > cell->gain) {
             cell->gain = gain;
-            best = &entrants[i];
+            best = &candidates[i];
         }
     }
-    memcpy(cell->usual, entrants[0].name, sizeof cell->usual);
-    cell->usual_seconds = median_seconds(entrants[0]);
+    memcpy(cell->usual, candidates[0].name, sizeof cell->usual);
+    cell->usual_seconds = median_seconds(candidates[0]);
     if (!best) {
         cell->state = CELL_UNBEATEN;
         return;
@@ -98,13 +99,13 @@ void cell_judge(cell_t *cell, const entrant_t *entrants, int count)
 
 /* ---- Rules ---- */
 
-static bool keeps_the_same(const cell_t *cell, const cell_t *other)
+static bool keeps_the_same(const tune_cell_t *cell, const tune_cell_t *other)
 {
     return other->row.collective == cell->row.collective && other->state == CELL_KEPT &&
            strcmp(other->better, cell->better) == 0;
 }
 
-static bool chooses_by_size(const cell_t *cell)
+static bool chooses_by_size(const tune_cell_t *cell)
 {
     tutti_collective_t collective = cell->row.collective->collective;
 
@@ -113,7 +114,7 @@ static bool chooses_by_size(const cell_t *cell)
 
 void cells_settle(cells_t *cells)
 {
-    for (cell_t *cell = cells->items; cell < cells->items + cells->count; cell++)
+    for (tune_cell_t *cell = cells->items; cell < cells->items + cells->count; cell++)
         for (int i = 0; i < cells->count && cell->state == CELL_KEPT; i++)
             if (!chooses_by_size(cell) && cells->items[i].row.collective == cell->row.collective &&
                 !keeps_the_same(cell, &cells->items[i]))
@@ -141,7 +142,7 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
     if (*next == cells->count)
         return false;
 
-    const cell_t *first = &cells->items[*next], *last = first;
+    const tune_cell_t *first = &cells->items[*next], *last = first;
 
     while (++*next < cells->count && keeps_the_same(first, &cells->items[*next]))
         last++;

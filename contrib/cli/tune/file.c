@@ -88,10 +88,10 @@ static bool cut_tuned_part(char *text)
     return true;
 }
 
-bool heritage_read(heritage_t *heritage)
+bool job_config_read(job_config_t *job_config)
 {
     size_t length;
-    inspection_t inspection = {.environment = open_memstream(&heritage->environment, &length)};
+    inspection_t inspection = {.environment = open_memstream(&job_config->environment, &length)};
 
     if (!inspection.environment)
         return complain("%s", strerror(errno));
@@ -103,17 +103,17 @@ bool heritage_read(heritage_t *heritage)
         return complain("%s", tutti_last_error());
     if (!inspection.config_file[0])
         return true;
-    return read_config(inspection.config_file, &heritage->config_text) &&
-           (cut_tuned_part(heritage->config_text) || !inspection.file_has_tuning ||
+    return read_config(inspection.config_file, &job_config->config_text) &&
+           (cut_tuned_part(job_config->config_text) || !inspection.file_has_tuning ||
             complain("\"%s\" has tuned settings without the lines \"" BEGIN_MARK
                      "\" and \"" END_MARK "\" around them; remove those settings first",
                      inspection.config_file));
 }
 
-void heritage_free(heritage_t *heritage)
+void job_config_free(job_config_t *job_config)
 {
-    free(heritage->config_text);
-    free(heritage->environment);
+    free(job_config->config_text);
+    free(job_config->environment);
 }
 
 /* ---- The file ---- */
@@ -133,7 +133,7 @@ static void print_processor(FILE *out)
     fclose(in);
 }
 
-static void print_origin(FILE *out, tutti_memory_t memory, const heritage_t *heritage)
+static void print_origin(FILE *out, tutti_memory_t memory, const job_config_t *job_config)
 {
     time_t now = time(NULL);
     char date[SIZE_TEXT_MAX];
@@ -142,11 +142,11 @@ static void print_origin(FILE *out, tutti_memory_t memory, const heritage_t *her
     fprintf(out, "# Tuned on %s by Tutti %s, on float32 in %s memory.\n", date, tutti_version(),
             tutti_memory_name(memory));
     print_processor(out);
-    fputs(heritage->environment ?: "", out);
+    fputs(job_config->environment ?: "", out);
 }
 
 typedef struct {
-    const heritage_t *heritage;
+    const job_config_t *job_config;
     const cells_t *cells;
     tutti_memory_t memory;
 } content_t;
@@ -154,21 +154,21 @@ typedef struct {
 static bool print_file(FILE *out, const void *context)
 {
     const content_t *content = context;
-    const char *own = content->heritage->config_text ?: "", *separator = "";
+    const char *own = content->job_config->config_text ?: "", *separator = "";
     char rule[RULE_MAX];
 
     fprintf(out, "%s%s", own, *own && own[strlen(own) - 1] != '\n' ? "\n" : "");
     fputs(BEGIN_MARK ". Its next run replaces this part, so put your own settings outside.\n", out);
-    print_origin(out, content->memory, content->heritage);
+    print_origin(out, content->memory, content->job_config);
     fprintf(out, "tuned_layout = \"%s\";\ntuned_choices = [", tutti_team_layout(tutti_world()));
     for (int next = 0; cells_next_rule(content->cells, &next, rule); separator = ",")
         fprintf(out, "%s\n    \"%s\"", separator, rule);
     return fputs("\n];\n" END_MARK ".\n", out) != EOF;
 }
 
-bool tuned_file_write(const tune_options_t *options, const heritage_t *heritage,
+bool tuned_file_write(const tune_options_t *options, const job_config_t *job_config,
                       const cells_t *cells)
 {
     return whole_file_write(options->file, options->overwrite, print_file,
-                            &(content_t){heritage, cells, options->memory});
+                            &(content_t){job_config, cells, options->memory});
 }

@@ -55,7 +55,7 @@ static void draw_bar(double fraction, const char *words)
     dprintf(terminal, "\r%.*s" CLEAR_TO_END, (window.ws_col ?: USUAL_COLUMNS) - 1, line);
 }
 
-void progress_show(double fraction, const char *run, const cell_t *cell)
+void progress_show(double fraction, const char *run, const tune_cell_t *cell)
 {
     char words[RULE_MAX], size[SIZE_TEXT_MAX];
 

@@ -7,7 +7,7 @@
 
 #define COLUMNS "%-15s %7s  %-22s %10s  %-22s %10s %6s\n"
 
-static void print_change(const cell_t *cell)
+static void print_change(const tune_cell_t *cell)
 {
     char size[SIZE_TEXT_MAX];
 
@@ -37,7 +37,7 @@ void report_print(const tune_options_t *options, const cells_t *cells, double se
     int counts[CELL_KEPT + 1] = {0};
     double logarithms = 0;
 
-    for (const cell_t *cell = cells->items; cell < cells->items + cells->count; cell++) {
+    for (const tune_cell_t *cell = cells->items; cell < cells->items + cells->count; cell++) {
         counts[cell->state]++;
         if (cell->state != CELL_KEPT)
             continue;

@@ -16,10 +16,10 @@ typedef struct {
     cell_state_t takes;
     double from, to; /* its part of the time, at first */
     int rounds;
-} run_t;
+} tune_run_t;
 
-static const run_t runs[] = {{"first run", CELL_UNMEASURED, 0, 0.9, 11},
-                             {"second run", CELL_PROMISING, 0.9, 1, MOST_ROUNDS}};
+static const tune_run_t runs[] = {{"first run", CELL_UNMEASURED, 0, 0.9, 11},
+                                  {"second run", CELL_PROMISING, 0.9, 1, MOST_ROUNDS}};
 
 /* Longer turns than this steady the times no further, unless there is more time to spend. */
 static const double AMPLE_TURN_SECONDS = 0.002, TURNS_IN_A_BUDGET = 30000;
@@ -27,7 +27,7 @@ static const double AMPLE_TURN_SECONDS = 0.002, TURNS_IN_A_BUDGET = 30000;
 typedef struct {
     tune_options_t options;
     cells_t cells;
-    heritage_t heritage;
+    job_config_t job_config;
     trials_t trials;
     int rank, size;
 } tuner_t;
@@ -54,13 +54,13 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
 
     if (collective->collective == TUTTI_BARRIER) {
         row.memory = TUTTI_MEMORY_HOST;
-        cells->items[cells->count++] = (cell_t){.row = row};
+        cells->items[cells->count++] = (tune_cell_t){.row = row};
         return;
     }
     for (size_t bytes = MAX(tuner->options.minimum, 1); row.count == 0; bytes++)
         case_resize(&row, bytes);
     for (int step = 0; row.bytes <= tuner->options.maximum; step++) {
-        cell_t cell = {.row = row, .bytes = row.bytes, .pass = step % 2 ? 2 : step / 2 % 2};
+        tune_cell_t cell = {.row = row, .bytes = row.bytes, .pass = step % 2 ? 2 : step / 2 % 2};
 
         if (collective->collective == TUTTI_REDUCE_SCATTER)
             cell.bytes /= row.size;
@@ -73,7 +73,7 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
 
 static bool list_cells(tuner_t *tuner)
 {
-    tuner->cells.items = calloc((size_t)TUTTI_SEND * MOST_SIZES, sizeof(cell_t));
+    tuner->cells.items = calloc((size_t)TUTTI_SEND * MOST_SIZES, sizeof(tune_cell_t));
     if (!tuner->cells.items)
         return complain("rank %d is out of memory", tuner->rank);
     for (const bench_collective_t *collective = bench_collectives; collective->name; collective++)
@@ -85,7 +85,7 @@ static bool list_cells(tuner_t *tuner)
 /* Coarse before fine and small before large, so that a short budget still spans the sizes. */
 static int by_turn(const void *left, const void *right)
 {
-    const cell_t *a = *(cell_t *const *)left, *b = *(cell_t *const *)right;
+    const tune_cell_t *a = *(tune_cell_t *const *)left, *b = *(tune_cell_t *const *)right;
 
     if (a->pass != b->pass)
         return a->pass - b->pass;
@@ -94,7 +94,7 @@ static int by_turn(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static const cell_t *measured_below(const cells_t *cells, const cell_t *cell)
+static const tune_cell_t *measured_below(const cells_t *cells, const tune_cell_t *cell)
 {
     for (ptrdiff_t i = cell - cells->items - 1; i >= 0; i--)
         if (cells->items[i].row.collective == cell->row.collective &&
@@ -105,7 +105,8 @@ static const cell_t *measured_below(const cells_t *cells, const cell_t *cell)
 
 /* ---- The runs ---- */
 
-static tutti_status_t measure_cells(tuner_t *tuner, const run_t *run, cell_t **queue, int count)
+static tutti_status_t measure_cells(tuner_t *tuner, const tune_run_t *run, tune_cell_t **queue,
+                                    int count)
 {
     trials_t *trials = &tuner->trials;
     tutti_status_t status = trials_read_clock(trials);
@@ -126,10 +127,10 @@ static tutti_status_t measure_cells(tuner_t *tuner, const run_t *run, cell_t **q
     return status;
 }
 
-static bool measure(tuner_t *tuner, const run_t *run)
+static bool measure(tuner_t *tuner, const tune_run_t *run)
 {
     trials_t *trials = &tuner->trials;
-    cell_t *queue[TUTTI_SEND * MOST_SIZES];
+    tune_cell_t *queue[TUTTI_SEND * MOST_SIZES];
     int count = 0;
 
     for (int i = 0; i < tuner->cells.count; i++)
@@ -137,7 +138,7 @@ static bool measure(tuner_t *tuner, const run_t *run)
             queue[count++] = &tuner->cells.items[i];
     if (count == 0)
         return true;
-    qsort(queue, count, sizeof(cell_t *), by_turn);
+    qsort(queue, count, sizeof(tune_cell_t *), by_turn);
     trials->end = run->to * tuner->options.seconds;
     trials->rounds = run->rounds;
     trials->team = NULL;
@@ -169,13 +170,13 @@ static bool is_ready(tuner_t *tuner)
     if (tuner->cells.count == 0)
         return complain("-e is too small to hold an element for each of %d ranks", tuner->size);
     return whole_file_check(tuner->options.file, tuner->options.overwrite) &&
-           heritage_read(&tuner->heritage);
+           job_config_read(&tuner->job_config);
 }
 
 static bool conclude(tuner_t *tuner)
 {
     cells_settle(&tuner->cells);
-    if (!tuned_file_write(&tuner->options, &tuner->heritage, &tuner->cells))
+    if (!tuned_file_write(&tuner->options, &tuner->job_config, &tuner->cells))
         return false;
     report_print(&tuner->options, &tuner->cells, tuner->trials.now);
     return true;
@@ -218,7 +219,7 @@ static int tune_main(int argc, char **argv)
     int status = list_cells(&tuner) ? tune(&tuner) : EXIT_FAILURE;
 
     free(tuner.cells.items);
-    heritage_free(&tuner.heritage);
+    job_config_free(&tuner.job_config);
     return succeeded(tutti_finalize()) ? status : EXIT_FAILURE;
 }
 

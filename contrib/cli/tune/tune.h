@@ -31,7 +31,7 @@ typedef struct {
     char name[CANDIDATE_NAME_MAX];
     double seconds[MOST_ROUNDS];
     int rounds;
-} entrant_t;
+} timed_candidate_t;
 
 typedef enum {
     CELL_UNMEASURED,
@@ -50,21 +50,21 @@ typedef struct {
     char usual[CANDIDATE_NAME_MAX], better[CANDIDATE_NAME_MAX];
     double usual_seconds, better_seconds, gain; /* medians of the latest run */
     double modelled_seconds;                    /* of the usual candidate */
-} cell_t;
+} tune_cell_t;
 
 typedef struct {
-    cell_t *items;
+    tune_cell_t *items;
     int count;
 } cells_t;
 
-/* The entrant whose turn it is, at a place in a round. */
-int entrant_at(int round, int place, int count);
+/* The candidate whose turn it is, at a place in a round. */
+int candidate_at(int round, int place, int count);
 
 /* Whether more rounds would be wasted on it. */
-bool is_hopeless(const entrant_t *usual, const entrant_t *other);
+bool is_far_slower(const timed_candidate_t *usual, const timed_candidate_t *other);
 
-/* Takes a run into the cell. The first entrant is the default. */
-void cell_judge(cell_t *cell, const entrant_t *entrants, int count);
+/* Takes a run into the cell. The first candidate is the default. */
+void cell_judge(tune_cell_t *cell, const timed_candidate_t *candidates, int count);
 
 /* Drops what no rule can say: a choice for only some sizes of alltoallv. */
 void cells_settle(cells_t *cells);
@@ -86,13 +86,14 @@ typedef struct {
 
 /* Measures a cell in about `share` seconds, or leaves it as it is if time is too short. `smaller`
  * is a measured cell of its collective, or NULL. */
-tutti_status_t trials_run(trials_t *trials, cell_t *cell, const cell_t *smaller, double share);
+tutti_status_t trials_run(trials_t *trials, tune_cell_t *cell, const tune_cell_t *smaller,
+                          double share);
 tutti_status_t trials_read_clock(trials_t *trials);
 
 /* ---- progress.c, on rank 0 ---- */
 
 void progress_begin(void);
-void progress_show(double fraction, const char *run, const cell_t *cell);
+void progress_show(double fraction, const char *run, const tune_cell_t *cell);
 void progress_end(void);
 
 /* ---- file.c and report.c, on rank 0 ---- */
@@ -101,12 +102,12 @@ void progress_end(void);
 typedef struct {
     char *config_text; /* of its config file, less any earlier tuning; or NULL */
     char *environment; /* comments on what was set there; or NULL */
-} heritage_t;
+} job_config_t;
 
 /* Both are false after they have said what is wrong. */
-bool heritage_read(heritage_t *heritage);
-bool tuned_file_write(const tune_options_t *options, const heritage_t *heritage,
+bool job_config_read(job_config_t *job_config);
+bool tuned_file_write(const tune_options_t *options, const job_config_t *job_config,
                       const cells_t *cells);
-void heritage_free(heritage_t *heritage);
+void job_config_free(job_config_t *job_config);
 
 void report_print(const tune_options_t *options, const cells_t *cells, double seconds);

@@ -18,10 +18,11 @@ typedef struct {
     char *text;        /* for libconfig; every value is a string */
     typed_key_t *keys; /* in their order */
     int key_count;
-} screened_t;
+} preprocessed_t;
 
 /* `typed` outlives the result, which lives in the arena. */
-tutti_status_t config_screen(arena_t *arena, const char *path, const char *typed, screened_t *file);
+tutti_status_t config_preprocess(arena_t *arena, const char *path, const char *typed,
+                                 preprocessed_t *file);
 
 /* TUTTI_ERR_CONFIG. The text names the keys on that line, or else the last one before it. */
-tutti_status_t config_refuse(const screened_t *file, int line, const char *problem);
+tutti_status_t config_refuse(const preprocessed_t *file, int line, const char *problem);
