@@ -117,12 +117,19 @@ module_LTLIBRARIES += modules/tl_shm.la
 modules_tl_shm_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_shm_la_LIBADD = libtutti.la
 modules_tl_shm_la_SOURCES = \
-	components/tl/shm/handshake.c \
 	components/tl/shm/fifo.c \
-	components/tl/shm/lending.c \
+	components/tl/shm/fifo.h \
+	components/tl/shm/handshake.c \
 	components/tl/shm/ipc.c \
+	components/tl/shm/lending.c \
+	components/tl/shm/lending.h \
+	components/tl/shm/member.h \
+	components/tl/shm/segment.h \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h \
+	components/tl/shm/sockets.c \
+	components/tl/shm/sockets.h \
+	components/tl/shm/wakeup.c \
 	components/tl/shm/yield.c
 module_LTLIBRARIES += modules/cl_basic.la
 modules_cl_basic_la_SOURCES = components/cl/basic/basic.c components/cl/radices.h

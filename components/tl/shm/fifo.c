@@ -5,6 +5,13 @@
 
 #include "shm.h"
 
+/* It lies in the transfer's `state`. */
+typedef struct __attribute__((may_alias)) send {
+    STAILQ_ENTRY(send) link;
+    tutti_transfer_t *transfer;
+    size_t written;
+} fifo_send_t;
+
 typedef struct {
     _Alignas(32) uint64_t tag;
     uint64_t total, bytes;
@@ -33,9 +40,9 @@ static void open_fifo(const shm_t *shm, const shm_member_t *reader)
 static bool write_fragment(shm_t *shm, shm_member_t *reader, fifo_send_t *send)
 {
     const tutti_transfer_t *transfer = send->transfer;
-    size_t at = reader->fifo_written & (shm->fifo_bytes - 1);
+    size_t at = reader->fifo_written & (shm->fifos.bytes - 1);
     size_t most =
-        MIN(shm->fifo_bytes / FRAGMENTS_PER_FIFO, shm->fifo_bytes - at) - sizeof(fifo_fragment_t);
+        MIN(shm->fifos.bytes / FRAGMENTS_PER_FIFO, shm->fifos.bytes - at) - sizeof(fifo_fragment_t);
     size_t bytes = MIN(transfer->bytes - send->written, most);
     uint64_t end = reader->fifo_written + footprint(bytes);
 
@@ -43,7 +50,7 @@ static bool write_fragment(shm_t *shm, shm_member_t *reader, fifo_send_t *send)
         if (reader->fifo_room_until == 0)
             open_fifo(shm, reader);
         reader->fifo_room_until =
-            atomic_load_explicit(&reader->fifo_to->read, memory_order_acquire) + shm->fifo_bytes;
+            atomic_load_explicit(&reader->fifo_to->read, memory_order_acquire) + shm->fifos.bytes;
         if (end > reader->fifo_room_until)
             return false;
     }
@@ -71,7 +78,7 @@ static bool push(shm_t *shm, shm_member_t *reader)
         moved = true;
         if (send->written == send->transfer->bytes) {
             STAILQ_REMOVE_HEAD(&reader->sends, link);
-            shm->sends_waiting--;
+            shm->fifos.sends_waiting--;
             send->transfer->status = TUTTI_OK;
         }
     }
@@ -81,7 +88,7 @@ static bool push(shm_t *shm, shm_member_t *reader)
 static bool takes(const shm_t *shm, const shm_member_t *writer, intake_t intake)
 {
     return intake == TAKE_ALL ||
-           tutti_matcher_wants(shm->matcher, writer->peer, intake == TAKE_SOME);
+           tutti_matcher_wants(shm->fifos.matcher, writer->peer, intake == TAKE_SOME);
 }
 
 /* It stops at what had been written when it began, so that a fast sender cannot keep it here. */
@@ -98,9 +105,9 @@ static bool pull(shm_t *shm, shm_member_t *writer, intake_t intake)
     for (uint64_t end = atomic_load_explicit(&fifo->written, memory_order_acquire);
          read != end && takes(shm, writer, intake);) {
         const fifo_fragment_t *fragment =
-            (const fifo_fragment_t *)(fifo->bytes + (read & (shm->fifo_bytes - 1)));
+            (const fifo_fragment_t *)(fifo->bytes + (read & (shm->fifos.bytes - 1)));
 
-        if (!tutti_matcher_deliver(shm->matcher, writer->peer, fragment->tag, fragment->total,
+        if (!tutti_matcher_deliver(shm->fifos.matcher, writer->peer, fragment->tag, fragment->total,
                                    fragment->data, fragment->bytes))
             break;
         read += footprint(fragment->bytes);
@@ -114,23 +121,23 @@ static void find_new_senders(shm_t *shm)
 {
     outbox_header_t *header = shm->members[shm->self_member].header;
 
-    if (atomic_load(&header->fifos_opened) <= shm->sender_count)
+    if (atomic_load(&header->fifos_opened) <= shm->fifos.sender_count)
         return;
-    shm->sender_count = 0;
+    shm->fifos.sender_count = 0;
     for (int member = 0; member < shm->member_count; member++)
         if (atomic_load(&header->fifo_from[member / 64]) >> member % 64 & 1)
-            shm->senders[shm->sender_count++] = member;
+            shm->fifos.senders[shm->fifos.sender_count++] = member;
 }
 
 static bool progress(shm_t *shm, intake_t intake)
 {
     bool moved = false;
 
-    for (int member = 0; shm->sends_waiting > 0 && member < shm->member_count; member++)
+    for (int member = 0; shm->fifos.sends_waiting > 0 && member < shm->member_count; member++)
         moved |= push(shm, &shm->members[member]);
     find_new_senders(shm);
-    for (uint32_t i = 0; i < shm->sender_count; i++)
-        moved |= pull(shm, &shm->members[shm->senders[i]], intake);
+    for (uint32_t i = 0; i < shm->fifos.sender_count; i++)
+        moved |= pull(shm, &shm->members[shm->fifos.senders[i]], intake);
     return moved;
 }
 
@@ -148,22 +155,22 @@ void fifo_send(void *context, tutti_transfer_t *transfer)
     *send = (fifo_send_t){.transfer = transfer};
     transfer->status = TUTTI_IN_PROGRESS;
     STAILQ_INSERT_TAIL(&reader->sends, send, link);
-    shm->sends_waiting++;
+    shm->fifos.sends_waiting++;
     push(shm, reader);
 }
 
 void fifo_recv(void *context, tutti_transfer_t *transfer)
 {
-    tutti_matcher_recv(((shm_t *)context)->matcher, transfer);
+    tutti_matcher_recv(((shm_t *)context)->fifos.matcher, transfer);
 }
 
 /* The message that is sought may lie in any FIFO, behind any amount of others. */
 int fifo_probe(void *context, uint64_t tag)
 {
     shm_t *shm = context;
-    int peer = tutti_matcher_probe(shm->matcher, tag);
+    int peer = tutti_matcher_probe(shm->fifos.matcher, tag);
 
     if (peer < 0 && progress(shm, TAKE_ALL))
-        peer = tutti_matcher_probe(shm->matcher, tag);
+        peer = tutti_matcher_probe(shm->fifos.matcher, tag);
     return peer;
 }

@@ -1,11 +1,7 @@
-/* The sockets of tl/shm, all abstract: one over which the segment's descriptor is handed on, and
- * one that wakes a sleeping member. */
+/* Hands the segment's descriptor from a host's first member to the others. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -14,74 +10,7 @@
 
 #include "shm.h"
 
-enum { HANDSHAKE = SOCK_SEQPACKET, WAKEUP = SOCK_DGRAM, PATIENCE_MS = 50 };
-
-typedef struct {
-    struct sockaddr_un address;
-    socklen_t length;
-} unix_address_t;
-
-typedef union {
-    struct cmsghdr header;
-    char room[CMSG_SPACE(sizeof(int))];
-} control_buffer_t;
-
-/* Each type of socket has names of its own, so both take the same one. */
-static unix_address_t unix_address_of(socket_name_t name)
-{
-    unix_address_t target = {.address.sun_family = AF_UNIX};
-    int length = snprintf(target.address.sun_path + 1, sizeof target.address.sun_path - 1,
-                          "tutti-shm-%016" PRIx64 "%016" PRIx64, name.random[0], name.random[1]);
-
-    target.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-    return target;
-}
-
-int open_socket(int type, socket_name_t name,
-                int (*attach)(int, __CONST_SOCKADDR_ARG, socklen_t length))
-{
-    unix_address_t target = unix_address_of(name);
-    int descriptor = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-    if (descriptor >= 0 && attach(descriptor, (struct sockaddr *)&target.address, target.length)) {
-        int reason = errno;
-
-        close(descriptor);
-        errno = reason;
-        return -1;
-    }
-    return descriptor;
-}
-
-ssize_t send_with(int socket, struct iovec *parts, size_t count, int descriptor)
-{
-    control_buffer_t control = {.header = {.cmsg_len = CMSG_LEN(sizeof descriptor),
-                                           .cmsg_level = SOL_SOCKET,
-                                           .cmsg_type = SCM_RIGHTS}};
-    struct msghdr message = {.msg_iov = parts,
-                             .msg_iovlen = count,
-                             .msg_control = &control,
-                             .msg_controllen = descriptor >= 0 ? sizeof control : 0};
-
-    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof descriptor);
-    return sendmsg(socket, &message, MSG_NOSIGNAL);
-}
-
-/* There is room for one descriptor only; the kernel closes any more. */
-ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descriptor)
-{
-    control_buffer_t control = {0};
-    struct msghdr message = {.msg_iov = parts,
-                             .msg_iovlen = count,
-                             .msg_control = &control,
-                             .msg_controllen = CMSG_LEN(sizeof *descriptor)};
-    ssize_t bytes = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-
-    *descriptor = -1;
-    if (bytes >= 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(descriptor, CMSG_DATA(&control.header), sizeof *descriptor);
-    return bytes;
-}
+enum { HANDSHAKE = SOCK_SEQPACKET, PATIENCE_MS = 50 };
 
 tutti_status_t handshake_listen(shm_t *shm)
 {
@@ -91,7 +20,7 @@ tutti_status_t handshake_listen(shm_t *shm)
     if (getentropy(&address->name, sizeof address->name) != 0 ||
         getentropy(&address->ipc_name, sizeof address->ipc_name) != 0 ||
         getentropy(&address->secret, sizeof address->secret) != 0 ||
-        (shm->wakeup = open_socket(WAKEUP, address->name, bind)) < 0 ||
+        (shm->wakeup = open_socket(SOCK_DGRAM, address->name, bind)) < 0 ||
         (shm->listener = open_socket(HANDSHAKE, address->name, bind)) < 0 ||
         listen(shm->listener, MAX_MEMBERS) != 0)
         return tutti_fail_errno(errno, "cannot open a Unix socket");
@@ -199,37 +128,5 @@ tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
                               "rank %d handed over no shared memory", shm->members[0].peer);
         if (poll(&(struct pollfd){shm->listener, POLLIN, 0}, 1, PATIENCE_MS) <= 0)
             may_come = may_still_give(shm);
-    }
-}
-
-int wakeup_arm(void *context)
-{
-    shm_t *shm = context;
-    char byte;
-
-    while (recv(shm->wakeup, &byte, sizeof byte, 0) >= 0)
-        continue;
-    atomic_store(&shm->members[shm->self_member].header->asleep, 1);
-    return shm->wakeup;
-}
-
-/* A wakeup counts against its sender's buffer until it is read, and a few hundred fill that. One
- * that fails even from a fresh socket is for a member that is gone, or wakes when its sleep runs
- * out. */
-void wakeup_send(const shm_t *shm, const shm_member_t *member)
-{
-    if (!atomic_exchange(&member->header->asleep, 0))
-        return;
-
-    unix_address_t target = unix_address_of(member->address.name);
-    if (sendto(shm->wakeup, "", 1, MSG_NOSIGNAL, (struct sockaddr *)&target.address,
-               target.length) >= 0 ||
-        errno != EAGAIN)
-        return;
-
-    int fresh = open_socket(WAKEUP, member->address.name, connect);
-    if (fresh >= 0) {
-        send(fresh, "", 1, MSG_NOSIGNAL);
-        close(fresh);
     }
 }

@@ -21,10 +21,10 @@ static bool has_returned(shm_member_t *reader, uint64_t cells)
 
 static bool end_oldest_use(shm_t *shm, slot_ring_t *ring)
 {
-    const slot_use_t *use = &ring->uses[ring->uses_ended & shm->use_mask];
+    const slot_use_t *use = &ring->uses[ring->uses_ended & shm->lending.use_mask];
 
     if (!has_returned(use->reader, use->number)) {
-        shm->creditor = use->reader->peer;
+        shm->lending.creditor = use->reader->peer;
         return false;
     }
     ring->uses_ended++;
@@ -39,7 +39,7 @@ static ptrdiff_t find_room(const shm_t *shm, const slot_ring_t *ring, size_t byt
     if (ring->uses_begun == ring->uses_ended)
         return fits_at_end ? (ptrdiff_t)ring->next : 0;
 
-    size_t oldest = ring->uses[ring->uses_ended & shm->use_mask].start;
+    size_t oldest = ring->uses[ring->uses_ended & shm->lending.use_mask].start;
     if (oldest >= ring->next)
         return ring->next + bytes <= oldest ? (ptrdiff_t)ring->next : -1;
     if (fits_at_end)
@@ -51,20 +51,21 @@ static void *reserve_in(shm_t *shm, slot_ring_t *ring, size_t bytes)
 {
     ptrdiff_t start;
 
-    while (ring->uses_begun - ring->uses_ended + (uint32_t)shm->reader_count > shm->use_mask + 1 ||
+    while (ring->uses_begun - ring->uses_ended + (uint32_t)shm->lending.reader_count >
+               shm->lending.use_mask + 1 ||
            (start = find_room(shm, ring, bytes)) < 0)
         if (!end_oldest_use(shm, ring))
             return NULL;
 
-    for (int i = 0; i < shm->reader_count; i++) {
-        shm_member_t *reader = shm->member_of[shm->readers[i]];
+    for (int i = 0; i < shm->lending.reader_count; i++) {
+        shm_member_t *reader = shm->member_of[shm->lending.readers[i]];
 
-        ring->uses[ring->uses_begun++ & shm->use_mask] =
+        ring->uses[ring->uses_begun++ & shm->lending.use_mask] =
             (slot_use_t){reader, reader->sent + 1, (size_t)start};
     }
     ring->next = (size_t)start + bytes;
-    shm->position = (uint32_t)((ring->offset + (size_t)start) / LINE_PAIR);
-    return shm->slots + ring->offset + start;
+    shm->lending.position = (uint32_t)((ring->offset + (size_t)start) / LINE_PAIR);
+    return shm->lending.slots + ring->offset + start;
 }
 
 /* Short messages that went round the long ring would each find their page cold, and on the first
@@ -74,14 +75,16 @@ static void *reserve_slot(shm_t *shm, size_t bytes)
     void *slot = NULL;
 
     bytes = roundup(bytes, LINE_PAIR);
-    if (bytes <= shm->short_ring.bytes / TUTTI_LEND_SLOTS)
-        slot = reserve_in(shm, &shm->short_ring, bytes);
-    return slot || bytes > shm->long_ring.bytes ? slot : reserve_in(shm, &shm->long_ring, bytes);
+    if (bytes <= shm->lending.short_ring.bytes / TUTTI_LEND_SLOTS)
+        slot = reserve_in(shm, &shm->lending.short_ring, bytes);
+    return slot || bytes > shm->lending.long_ring.bytes
+               ? slot
+               : reserve_in(shm, &shm->lending.long_ring, bytes);
 }
 
 static shm_cell_t *next_cell(const shm_t *shm, const shm_member_t *reader)
 {
-    return &reader->cells_to[reader->sent & shm->cell_mask];
+    return &reader->cells_to[reader->sent & shm->lending.cell_mask];
 }
 
 void *lending_reserve(void *context, const int *readers, int count, size_t bytes)
@@ -91,25 +94,25 @@ void *lending_reserve(void *context, const int *readers, int count, size_t bytes
     for (int i = 0; i < count; i++) {
         shm_member_t *reader = shm->member_of[readers[i]];
 
-        if (reader->sent - reader->returned > shm->cell_mask &&
-            !has_returned(reader, reader->sent - shm->cell_mask)) {
-            shm->creditor = readers[i];
+        if (reader->sent - reader->returned > shm->lending.cell_mask &&
+            !has_returned(reader, reader->sent - shm->lending.cell_mask)) {
+            shm->lending.creditor = readers[i];
             return NULL;
         }
     }
-    shm->readers = readers;
-    shm->reader_count = count;
+    shm->lending.readers = readers;
+    shm->lending.reader_count = count;
 
     shm_member_t *first = shm->member_of[readers[0]];
     if (bytes <= CELL_PAYLOAD) {
-        shm->position = IN_CELL;
-        return count == 1 ? next_cell(shm, first)->payload : shm->short_message;
+        shm->lending.position = IN_CELL;
+        return count == 1 ? next_cell(shm, first)->payload : shm->lending.short_message;
     }
-    if (count > 1 || bytes > shm->pingpong_bytes || first->held_count == 0)
+    if (count > 1 || bytes > shm->lending.pingpong_bytes || first->held_count == 0)
         return reserve_slot(shm, bytes);
 
     unsigned pingpong = first->held[--first->held_count];
-    shm->position = IN_PINGPONG + pingpong;
+    shm->lending.position = IN_PINGPONG + pingpong;
     return first->pingpongs[pingpong];
 }
 
@@ -117,16 +120,16 @@ void lending_publish(void *context, uint64_t tag)
 {
     shm_t *shm = context;
 
-    for (int i = 0; i < shm->reader_count; i++) {
-        shm_member_t *reader = shm->member_of[shm->readers[i]];
+    for (int i = 0; i < shm->lending.reader_count; i++) {
+        shm_member_t *reader = shm->member_of[shm->lending.readers[i]];
         shm_cell_t *cell = next_cell(shm, reader);
 
-        if (shm->reader_count > 1 && shm->position == IN_CELL)
-            memcpy(cell->payload, shm->short_message, CELL_PAYLOAD);
+        if (shm->lending.reader_count > 1 && shm->lending.position == IN_CELL)
+            memcpy(cell->payload, shm->lending.short_message, CELL_PAYLOAD);
         cell->tag = tag;
         cell->released = (uint32_t)reader->taken;
         atomic_store_explicit(&cell->stamp,
-                              shm->position << STAMP_BITS | (++reader->sent & STAMP_MASK),
+                              shm->lending.position << STAMP_BITS | (++reader->sent & STAMP_MASK),
                               memory_order_release);
         wake(shm, reader);
     }
@@ -159,7 +162,7 @@ const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
 {
     shm_t *shm = context;
     shm_member_t *writer = shm->member_of[peer];
-    const shm_cell_t *cell = &writer->cells_from[writer->taken & shm->cell_mask];
+    const shm_cell_t *cell = &writer->cells_from[writer->taken & shm->lending.cell_mask];
 
     if (bytes > CELL_PAYLOAD && bytes <= PREFETCHED && writer->polls < PREFETCHING_POLLS) {
         writer->polls++;
@@ -199,7 +202,7 @@ void lending_release(void *context, int peer)
 
 int lending_creditor(void *context)
 {
-    return ((shm_t *)context)->creditor;
+    return ((shm_t *)context)->lending.creditor;
 }
 
 bool lending_returned(void *context, int peer)

@@ -55,21 +55,22 @@ static outbox_layout_t lay_out(shm_t *shm)
     size_t uses = power_of_two_within(2 * members * cells, 1, SIZE_MAX / 2 + 1);
     outbox_layout_t layout;
 
-    shm->cell_mask = (unsigned)cells - 1;
-    shm->use_mask = (uint32_t)uses - 1;
-    shm->short_ring.bytes = shm->long_ring.offset = SHORT_RING_BYTES;
+    shm->lending.cell_mask = (unsigned)cells - 1;
+    shm->lending.use_mask = (uint32_t)uses - 1;
+    shm->lending.short_ring.bytes = shm->lending.long_ring.offset = SHORT_RING_BYTES;
     /* One slot more than promised makes up for the ring's end, which a message may not straddle. */
-    shm->long_ring.bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
-                                       members * TUTTI_LEND_MESSAGES * LINE_PAIR,
-                                   PAGE);
-    shm->pingpong_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
-    shm->fifo_bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
+    shm->lending.long_ring.bytes = roundup(MAX((TUTTI_LEND_SLOTS + 1) * shm->slot_bytes, 64 * KIB) +
+                                               members * TUTTI_LEND_MESSAGES * LINE_PAIR,
+                                           PAGE);
+    shm->lending.pingpong_bytes = roundup(shm->slot_bytes / MAX(members - 1, 1), LINE);
+    shm->fifos.bytes = power_of_two_within(1024 * KIB / members, KIB, 256 * KIB);
 
     layout.cells = roundup(sizeof(outbox_header_t) + members * sizeof(uint64_t), LINE_PAIR);
     layout.pingpongs = roundup(layout.cells + members * cells * sizeof(shm_cell_t), PAGE);
-    layout.slots = roundup(layout.pingpongs + (members - 1) * 2 * shm->pingpong_bytes, PAGE);
-    layout.fifos = layout.slots + shm->short_ring.bytes + shm->long_ring.bytes;
-    layout.fifo_stride = sizeof(fifo_t) + shm->fifo_bytes;
+    layout.slots =
+        roundup(layout.pingpongs + (members - 1) * 2 * shm->lending.pingpong_bytes, PAGE);
+    layout.fifos = layout.slots + shm->lending.short_ring.bytes + shm->lending.long_ring.bytes;
+    layout.fifo_stride = sizeof(fifo_t) + shm->fifos.bytes;
     layout.end = roundup(layout.fifos + members * layout.fifo_stride, PAGE);
     return layout;
 }
@@ -85,7 +86,7 @@ static void find_pingpongs(shm_t *shm, const outbox_layout_t *layout, size_t sel
         size_t index = 2 * (partner - (partner > owner)) + i % 2;
 
         member->pingpongs[i] = (char *)shm->segment + owner * layout->end + layout->pingpongs +
-                               index * shm->pingpong_bytes;
+                               index * shm->lending.pingpong_bytes;
         if (owner == self)
             member->held[member->held_count++] = (uint8_t)i;
     }
@@ -93,10 +94,10 @@ static void find_pingpongs(shm_t *shm, const outbox_layout_t *layout, size_t sel
 
 static void find_parts(shm_t *shm, const outbox_layout_t *layout)
 {
-    size_t self = (size_t)shm->self_member, cells = (size_t)shm->cell_mask + 1;
+    size_t self = (size_t)shm->self_member, cells = (size_t)shm->lending.cell_mask + 1;
     char *mine = (char *)shm->segment + self * layout->end;
 
-    shm->slots = mine + layout->slots;
+    shm->lending.slots = mine + layout->slots;
     for (size_t i = 0; i < (size_t)shm->member_count; i++) {
         shm_member_t *member = &shm->members[i];
         char *its = (char *)shm->segment + i * layout->end;
@@ -176,10 +177,10 @@ static tutti_status_t share_segment(shm_t *shm, const tutti_tl_address_t *addres
 
     outbox_layout_t layout = lay_out(shm);
     shm->segment_bytes = layout.end * (size_t)shm->member_count;
-    shm->short_ring.uses = calloc((size_t)shm->use_mask + 1, sizeof(slot_use_t));
-    shm->long_ring.uses = calloc((size_t)shm->use_mask + 1, sizeof(slot_use_t));
-    shm->senders = calloc((size_t)shm->member_count, sizeof *shm->senders);
-    if (!shm->short_ring.uses || !shm->long_ring.uses || !shm->senders)
+    shm->lending.short_ring.uses = calloc((size_t)shm->lending.use_mask + 1, sizeof(slot_use_t));
+    shm->lending.long_ring.uses = calloc((size_t)shm->lending.use_mask + 1, sizeof(slot_use_t));
+    shm->fifos.senders = calloc((size_t)shm->member_count, sizeof *shm->fifos.senders);
+    if (!shm->lending.short_ring.uses || !shm->lending.long_ring.uses || !shm->fifos.senders)
         return tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
 
     status = map_segment(shm, deadline);
@@ -219,10 +220,10 @@ static void shm_close(void *context, int64_t deadline)
         close(shm->listener);
     if (shm->wakeup >= 0)
         close(shm->wakeup);
-    tutti_matcher_destroy(shm->matcher);
-    free(shm->senders);
-    free(shm->short_ring.uses);
-    free(shm->long_ring.uses);
+    tutti_matcher_destroy(shm->fifos.matcher);
+    free(shm->fifos.senders);
+    free(shm->lending.short_ring.uses);
+    free(shm->lending.long_ring.uses);
     free(shm->members);
     free(shm->member_of);
     free(shm);
@@ -240,7 +241,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
     *shm = (shm_t){
         .member_of = calloc(peers, sizeof(shm_member_t *)),
         .members = calloc(MIN(peers, MAX_MEMBERS), sizeof(shm_member_t)),
-        .matcher = tutti_matcher_create(params->peers),
+        .fifos.matcher = tutti_matcher_create(params->peers),
         .address.host = params->host,
         .self = params->self,
         .peers = params->peers,
@@ -250,7 +251,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
         .ipc_socket = -1,
     };
 
-    tutti_status_t status = shm->member_of && shm->members && shm->matcher
+    tutti_status_t status = shm->member_of && shm->members && shm->fifos.matcher
                                 ? handshake_listen(shm)
                                 : tutti_fail_errno(ENOMEM, "tl/shm cannot keep track of its peers");
     if (status != TUTTI_OK) {
