@@ -47,20 +47,28 @@ modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/guard_first.c \
-	components/tl/ofi/incoming.h \
 	components/tl/ofi/body.c \
+	components/tl/ofi/buffers.c \
+	components/tl/ofi/buffers.h \
 	components/tl/ofi/choice.c \
-	components/tl/ofi/failure.c \
-	components/tl/ofi/index.c \
-	components/tl/ofi/index.h \
 	components/tl/ofi/connect_check.c \
-	components/tl/ofi/memory.c \
+	components/tl/ofi/connect_check.h \
+	components/tl/ofi/endpoint.c \
+	components/tl/ofi/endpoint.h \
+	components/tl/ofi/failure.c \
+	components/tl/ofi/incoming.h \
+	components/tl/ofi/leaked_infos.c \
+	components/tl/ofi/leaked_infos.h \
+	components/tl/ofi/leaked_sockets.c \
+	components/tl/ofi/leaked_sockets.h \
 	components/tl/ofi/ofi.c \
 	components/tl/ofi/ofi.h \
+	components/tl/ofi/packet.c \
+	components/tl/ofi/packet.h \
 	components/tl/ofi/provider.c \
+	components/tl/ofi/provider.h \
 	components/tl/ofi/receive.c \
-	components/tl/ofi/send.c \
-	components/tl/ofi/leaked_sockets.c
+	components/tl/ofi/send.c
 endif
 
 module_LTLIBRARIES += modules/mc_cpu.la
@@ -104,10 +112,12 @@ modules_lazy_tl_ucx_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ucx_la_LIBADD = libtutti.la $(UCX_LIBS)
 modules_lazy_tl_ucx_la_SOURCES = \
 	components/tl/guard_first.c \
-	components/tl/ucx/devices.c \
-	components/tl/ucx/library.c \
-	components/tl/ucx/memory.c \
 	components/tl/ucx/control.c \
+	components/tl/ucx/devices.c \
+	components/tl/ucx/devices.h \
+	components/tl/ucx/library.c \
+	components/tl/ucx/library.h \
+	components/tl/ucx/memory.c \
 	components/tl/ucx/transfers.c \
 	components/tl/ucx/ucx.c \
 	components/tl/ucx/ucx.h

@@ -20,10 +20,8 @@ endif
 if HAVE_OFI
 SUITES += tests/conformance/ofi
 tests_conformance_ofi_SOURCES = \
-	components/tl/ofi/index.c \
 	tests/conformance/ofi.c \
 	tests/conformance/ofi_ending.c \
-	tests/conformance/ofi_index.c \
 	tests/conformance/tl_ends.c \
 	tests/conformance/tl_ends.h
 endif
@@ -39,6 +37,7 @@ tests_conformance_tl_SOURCES = \
 	tests/conformance/tl_ends.c \
 	tests/conformance/tl_ends.h \
 	tests/conformance/tl_lending.c \
+	tests/conformance/tl_shared.c \
 	tests/conformance/tl_unreceived.c
 
 SUITES += tests/conformance/network
@@ -46,6 +45,7 @@ tests_conformance_network_SOURCES = \
 	tests/conformance/network.c \
 	tests/conformance/network.h \
 	tests/conformance/network_life.c \
+	tests/conformance/network_sharing.c \
 	tests/conformance/network_traffic.c
 if HAVE_UCX
 SUITES += tests/conformance/ucx

@@ -1,5 +1,4 @@
 /* How a team with a network starts, waits and ends, and what it does to its process. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -16,7 +15,7 @@
 static void become_witness(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;
-    setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* it lacks the harness's suppressions */
+    setenv("ASAN_OPTIONS", "intercept_tls_get_addr=0", 1); /* as the harness has it */
     execl(WITNESS, WITNESS, NULL);
     FAIL("cannot run %s", WITNESS);
 }
@@ -256,27 +255,20 @@ NETWORK_TEST(reports_a_dead_peer_and_prints_nothing)
                        1);
 }
 
-/* NETWORK_ROUNDS=1000 makes a soak test of it. The first rounds fill the libraries' caches. */
+/* NETWORK_ROUNDS=1000 makes a soak test of it. tests/life/flat.c watches the heap. */
 static void join_again_and_again(int rank, int size, void *rounds)
 {
     int descriptors = 0;
-    size_t heap = 0;
 
     (void)rank, (void)size;
     for (int round = -3; round < *(int *)rounds; round++) {
-        if (round == 0) {
+        if (round == 0)
             descriptors = count_descriptors();
-            heap = mallinfo2().uordblks;
-        }
         join_world();
         EXPECT_OK(tutti_barrier(tutti_world()));
         leave_world();
     }
     EXPECT_EQUAL(count_descriptors(), descriptors);
-
-    /* libfabric 1.17 itself leaks about 650 bytes for an endpoint, and for a connection. */
-    size_t excused = strstr(getenv("TUTTI_TLS") ?: "", "ofi") ? 2048 * (size_t) * (int *)rounds : 0;
-    assert_in_range(mallinfo2().uordblks, 0, heap + (256 << 10) + excused);
 }
 
 NETWORK_TEST(neither_hangs_nor_leaks_over_many_rounds)

@@ -32,6 +32,16 @@ TEST(ofi, conforms_under_the_provider_named_tcp)
     expect_conformance(STRINGS("FI_PROVIDER=tcp"));
 }
 
+/* The mock aborts if two threads are in one domain, unless it has granted FI_THREAD_COMPLETION. */
+TEST(ofi, keeps_a_domain_for_each_team_where_the_provider_serializes_one)
+{
+    outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*threads"),
+                                    .environment = STRINGS(STRICT, "STRICT_SERIAL_DOMAIN=1"));
+
+    EXPECT_EXIT(outcome, 0);
+    EXPECT_CONTAINS(outcome.out, "1 passed");
+}
+
 static void run_collectives(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;
@@ -44,7 +54,8 @@ TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
     const outcome_t *outcomes =
         run_world(3, run_collectives, .environment = STRINGS(OFI, STRICT, "TUTTI_LOG_LEVEL=info"));
 
-    EXPECT_CONTAINS(outcomes[0].err, "uses the provider strict on lo");
+    EXPECT_CONTAINS(outcomes[0].err,
+                    "uses the provider strict on lo, with one domain for all teams");
 }
 
 static void send_just_over_whole_fragments(int rank, int size, void *argument)
@@ -117,6 +128,7 @@ TEST(ofi, takes_the_unlayered_tcp_provider_by_default)
                           ->err;
 
     EXPECT_THAT(strstr(log, "provider net on lo") || strstr(log, "provider tcp on lo"), "%s", log);
+    EXPECT_CONTAINS(log, "with a domain for each team");
 }
 
 static void expect_refusal(int rank, int size, void *reason)

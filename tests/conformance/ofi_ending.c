@@ -17,12 +17,6 @@ static void connect_neighbours(end_t *end)
     ranks_meet();
 }
 
-static void close_end(end_t *end, int64_t deadline)
-{
-    end->tl->close(end->context, deadline);
-    end->context = NULL;
-}
-
 /* ---- Closing ---- */
 
 /* No other end polls, as if it were stopped. */
@@ -32,12 +26,12 @@ static void closes_when_waiting_is_futile(end_t *end)
     if (end->self == 0) {
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, pattern(50000, 1), 50000)));
         end->futile = true;
-        close_end(end, TUTTI_FOREVER);
+        end_close(end, TUTTI_FOREVER);
         EXPECT(end->asked > 0);
     }
     ranks_meet();
     if (end->context)
-        close_end(end, 0);
+        end_close(end, 0);
 }
 
 /* End 1 takes nothing until end 0 has closed or is waiting to, and first sends it a message. That
@@ -58,7 +52,7 @@ static void delivers_before_a_close_though_the_peer_sends(end_t *end)
         EXPECT_OK(end_finish(end, recv_from(end, 0, 1, got, BYTES)));
         assert_memory_equal(got, data, BYTES);
     }
-    close_end(end, end->self == 0 ? end->deadline : 0);
+    end_close(end, end->self == 0 ? end->deadline : 0);
 }
 
 static void receives_from_a_peer_to_which_sends_fail(end_t *end)
@@ -68,7 +62,7 @@ static void receives_from_a_peer_to_which_sends_fail(end_t *end)
     connect_neighbours(end);
     if (end->self == 0) {
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, &word, sizeof word)));
-        close_end(end, 0);
+        end_close(end, 0);
     }
     ranks_meet();
     if (end->self == 1) {
@@ -82,7 +76,7 @@ static void receives_from_a_peer_to_which_sends_fail(end_t *end)
         EXPECT_EQUAL(got, word);
     }
     if (end->context)
-        close_end(end, 0);
+        end_close(end, 0);
 }
 
 static int find_listener(void)
@@ -109,7 +103,7 @@ static void closes_connections_that_have_only_been_accepted(end_t *end)
     }
     while (count_descriptors() < before + 2 * (int)COUNT_OF(callers))
         end_progress(end, true);
-    close_end(end, 0);
+    end_close(end, 0);
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
         EXPECT_EQUAL(poll(&(struct pollfd){callers[i], POLLRDHUP, 0}, 1, 5000), 1);
         close(callers[i]);
@@ -177,7 +171,7 @@ static void names_the_limit_when_it_cannot_accept(end_t *end)
     if (end->self != 0)
         give_back_descriptors(20);
     end_meet(end);
-    close_end(end, 0);
+    end_close(end, 0);
 }
 
 static void names_the_limit_when_it_cannot_buffer(end_t *end)
@@ -196,27 +190,22 @@ static void names_the_limit_when_it_cannot_buffer(end_t *end)
                      "`ulimit -v` is");
     }
     end_meet(end);
-    close_end(end, 0);
+    end_close(end, 0);
 }
 
 static void open_with_few_descriptors(int rank, int size, void *argument)
 {
-    const component_t *component = argument;
-    const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
-    tutti_tl_params_t params = {sizeof params,     component->settings, rank, size, 1,
-                                .interfaces = "lo"};
-    tutti_tl_traits_t traits = {.size = sizeof traits};
-    void *context;
+    end_t end;
     int spare = 0;
 
     take_all_descriptors();
-    while (tl->open(&params, &traits, &context) != TUTTI_OK) {
+    while (end_open(&end, argument, rank, size) != TUTTI_OK) {
         EXPECT_CONTAINS(tutti_last_error(), "`ulimit -n` is 100");
         EXPECT(++spare < DESCRIPTOR_LIMIT / 2);
         give_back_descriptors(spare);
     }
     EXPECT(spare > 0);
-    tl->close(context, 0);
+    end_close(&end, 0);
 }
 
 static void names_the_limit_when_it_cannot_open(const void *component)

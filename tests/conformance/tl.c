@@ -117,8 +117,7 @@ static void delivers_what_was_sent_before_a_close(end_t *end)
         EXPECT_OK(end_finish(end, recv_from(end, 0, 3, got, BYTES)));
         assert_memory_equal(got, pattern(BYTES, 3), BYTES);
     }
-    end->tl->close(end->context, end->deadline);
-    end->context = NULL;
+    end_close(end, end->deadline);
 }
 
 static void closes_with_transfers_pending(end_t *end)
@@ -131,8 +130,7 @@ static void closes_with_transfers_pending(end_t *end)
     send_to(end, end->next, 2, pattern(BYTES, 2), BYTES);
     end_meet(end);
     descriptors = count_descriptors();
-    end->tl->close(end->context, 0);
-    end->context = NULL;
+    end_close(end, 0);
     EXPECT(count_descriptors() <= descriptors);
     assert_memory_equal(got, scratch_memory(BYTES), BYTES);
 }

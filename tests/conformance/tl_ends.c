@@ -1,6 +1,8 @@
 /* Opens and connects the ends, and runs a trial on each. */
 #include "tl_ends.h"
 
+static setup_t *setup; /* the tests' arguments live in it */
+
 void end_progress(end_t *end, bool idle)
 {
     EXPECT_THAT(tutti_now() < end->deadline, "end %d has waited too long", end->self);
@@ -54,36 +56,55 @@ static bool is_futile(void *owner, int peer)
     return end->futile;
 }
 
-void run_end(int rank, int size, void *argument)
+tutti_status_t end_open(end_t *end, const component_t *component, int self, int size)
 {
-    const trial_t *trial = argument;
-    board_t *board = trial->board;
-    end_t end = {(const tutti_tl_t *)trial->component->descriptor, .traits.size = sizeof end.traits,
-                 .board = board, .self = rank,
-                 .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
     tutti_tl_params_t params = {
-        sizeof params, trial->component->settings, rank, size, 1, .interfaces = "lo", is_futile,
-        &end};
+        .self = self, .peers = size, .host = 1, .is_futile = is_futile, .owner = end};
+
+    *end = (end_t){.self = self, .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
+
+    tutti_status_t status = route_open(&end->route, setup, component, params, &end->traits);
+    end->tl = end->route.tl;
+    end->context = end->route.context;
+    return status;
+}
+
+void end_close(end_t *end, int64_t deadline)
+{
+    route_close(&end->route, deadline);
+    end->context = NULL;
+}
+
+void end_connect(end_t *end, const component_t *component, board_t *board, int self)
+{
     tutti_tl_address_t addresses[ENDS];
 
-    EXPECT_OK(end.tl->open(&params, &end.traits, &end.context));
-    EXPECT(end.traits.slot_bytes > 0 && end.traits.depth >= 1 &&
-           end.traits.depth <= TUTTI_TL_MAX_DEPTH);
-    board->lengths[rank] = end.tl->address(end.context, board->addresses[rank]);
+    EXPECT_OK(end_open(end, component, self, ENDS));
+    end->board = board;
+    board->lengths[self] = end->tl->address(end->context, board->addresses[self]);
     ranks_meet();
-    for (int peer = 0; peer < size; peer++)
+    for (int peer = 0; peer < ENDS; peer++)
         addresses[peer] = (tutti_tl_address_t){board->addresses[peer], board->lengths[peer]};
-    EXPECT_OK(end.tl->connect(end.context, addresses, end.deadline, &board->domains[rank]));
+    EXPECT_OK(end->tl->connect(end->context, addresses, end->deadline, &board->domains[self]));
     ranks_meet();
 
     bool joined = board->domains[0] == board->domains[1];
-    EXPECT(board->domains[rank] != 0 && joined == (board->domains[0] == board->domains[2]));
-    end.next = joined ? (rank + 1) % size : rank;
-    end.previous = joined ? (rank + size - 1) % size : rank;
+    EXPECT(board->domains[self] != 0 && joined == (board->domains[0] == board->domains[2]));
+    end->next = joined ? (self + 1) % ENDS : self;
+    end->previous = joined ? (self + ENDS - 1) % ENDS : self;
+}
+
+void run_end(int rank, int size, void *argument)
+{
+    const trial_t *trial = argument;
+    end_t end;
+
+    (void)size;
+    end_connect(&end, trial->component, trial->board, rank);
     trial->body(&end);
     if (end.context) {
         end_meet(&end);
-        end.tl->close(end.context, end.deadline);
+        end_close(&end, end.deadline);
     }
 }
 
@@ -97,11 +118,11 @@ static void run_trial(const void *argument)
 
 int list_transports(const component_t **list)
 {
-    static setup_t *setup; /* the tests' arguments live in it */
+    const tutti_config_t config = {sizeof config, .settings = STRINGS("iface=lo")};
     int count = 0;
 
     if (!setup)
-        EXPECT_OK(setup_create(NULL, &setup));
+        EXPECT_OK(setup_create(&config, &setup));
     EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, list, &count));
     return count;
 }

@@ -13,7 +13,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "harness/harness.h"
-#include "loader/setup.h"
+#include "transport/route.h"
 
 enum { ENDS = 3, PATIENCE_SECONDS = 50 };
 
@@ -26,7 +26,8 @@ typedef struct {
 
 typedef struct {
     const tutti_tl_t *tl;
-    void *context;
+    void *context; /* NULL once it has closed */
+    route_t route;
     tutti_tl_traits_t traits;
     board_t *board;
     int self, next, previous, meetings;
@@ -41,6 +42,11 @@ typedef struct {
     board_t *board;
 } trial_t;
 
+/* Opens `end` on loopback, but does not connect it. */
+tutti_status_t end_open(end_t *end, const component_t *component, int self, int size);
+void end_connect(end_t *end, const component_t *component, board_t *board,
+                 int self); /* collective */
+void end_close(end_t *end, int64_t deadline);
 void end_progress(end_t *end, bool idle);
 void end_meet(end_t *end);
 tutti_status_t end_finish(end_t *end, const tutti_transfer_t *transfer);

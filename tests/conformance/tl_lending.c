@@ -64,8 +64,7 @@ static void knows_what_its_readers_and_writers_have_done(end_t *end)
     EXPECT(lending->returned(end->context, end->next));
     while (end->self > 0 && !lending->withdrawn(end->context, end->previous))
         end_progress(end, true);
-    end->tl->close(end->context, 0);
-    end->context = NULL;
+    end_close(end, 0);
 }
 
 /* There are more than any socket's queue holds. Every other one carries a descriptor. */
@@ -132,8 +131,7 @@ static void lends_past_a_message_that_nobody_receives(end_t *end)
     while (!borrow(end, end->previous, 1000, 6))
         end_progress(end, false);
     ranks_meet();
-    end->tl->close(end->context, 0);
-    end->context = NULL;
+    end_close(end, 0);
 }
 
 /* Stays where it is if there is no such core. */

@@ -9,32 +9,29 @@ static void run_on_ucx(void (*body)(end_t *end))
 {
     trial_t trial = {.body = body, .board = scratch_shared(sizeof *trial.board)};
     const component_t *list;
-    setup_t *setup;
-    int count;
 
-    setenv("TUTTI_TLS", "ucx", 1);
-    EXPECT_OK(setup_create(NULL, &setup));
-    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, &list, &count));
-    trial.component = list;
+    for (int i = 0, count = list_transports(&list); i < count; i++)
+        if (strcmp(list[i].descriptor->name, "ucx") == 0)
+            trial.component = &list[i];
+    EXPECT(trial.component);
     run_ranks(ENDS, run_end, &trial);
-    setup_release(setup);
 }
 
-static void greet_both_ways(end_t *end)
+static void connect_neighbours(end_t *end)
 {
-    const tutti_transfer_t *greeting = send_to(end, end->next, 0, NULL, 0);
+    const tutti_transfer_t *send = send_to(end, end->next, 0, NULL, 0);
 
     EXPECT_OK(end_finish(end, recv_from(end, end->previous, 0, NULL, 0)));
-    EXPECT_OK(end_finish(end, greeting));
+    EXPECT_OK(end_finish(end, send));
     end_meet(end);
 }
 
 /* The reader is slow, so the socket is full when the last segment is due. */
-static void send_and_vanish(end_t *end)
+static void send_and_exit(end_t *end)
 {
     char *sent = pattern(message_bytes, 1), *got = scratch_memory(message_bytes);
 
-    greet_both_ways(end);
+    connect_neighbours(end);
     if (end->self == 0)
         EXPECT_OK(end_finish(end, send_to(end, 1, 1, sent, message_bytes)));
     if (end->self == 1) {
@@ -51,7 +48,7 @@ static void send_and_vanish(end_t *end)
 TEST(ucx, delivers_a_send_whose_process_ends_with_no_close)
 {
     for (message_bytes = 2 << 20; message_bytes < 8 << 20; message_bytes += message_bytes / 6)
-        run_on_ucx(send_and_vanish);
+        run_on_ucx(send_and_exit);
 }
 
 /* No receive is posted until all have completed. */

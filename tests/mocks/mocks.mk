@@ -6,6 +6,10 @@
 # libfabric loads the files on FI_PROVIDER_PATH whose names end in "fi.so".
 if HAVE_OFI
 check_LTLIBRARIES += tests/mocks/fabric/strict_fi.la
+tests_mocks_fabric_strict_fi_la_SOURCES = \
+	tests/mocks/fabric/strict.h \
+	tests/mocks/fabric/strict_fi.c \
+	tests/mocks/fabric/transfers.c
 tests_mocks_fabric_strict_fi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
 tests_mocks_fabric_strict_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 tests_mocks_fabric_strict_fi_la_LIBADD = $(OFI_LIBS)

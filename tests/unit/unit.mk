@@ -16,3 +16,4 @@ SUITES += tests/unit/messages tests/unit/requests tests/unit/results tests/unit/
 tests_unit_results_LDADD = $(WITH_LIBTUTTI) -lm
 SUITES += tests/unit/first_program
 SUITES += tests/unit/gpu_check
+SUITES += tests/unit/hash_table

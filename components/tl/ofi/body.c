@@ -23,19 +23,19 @@ static int post_fragment(ofi_t *ofi, incoming_t *incoming, char *into)
 {
     size_t bytes = MIN(incoming->body_bytes - incoming->posted, ofi->fragment_bytes);
     ofi_packet_t *packet;
-    int result = packet_take(ofi, FRAGMENT_IN, incoming, &packet);
+    int result = packet_take(&ofi->packets, FRAGMENT_IN, incoming, &packet);
 
     if (result != 0)
         return result;
-    result = packet_register(ofi, packet, into + incoming->posted, bytes);
+    result = packet_register(&ofi->packets, packet, into + incoming->posted, bytes);
     errno = 0;
     if (result == 0)
-        result = (int)fi_trecv(ofi->provider.endpoint, into + incoming->posted, bytes,
+        result = (int)fi_trecv(ofi->endpoint.ep, into + incoming->posted, bytes,
                                descriptor_of(packet), FI_ADDR_UNSPEC,
                                body_tag(ofi, incoming->peer, incoming->sequence), 0, packet);
     if (result != 0) {
-        result = failure_in_errno() ?: result;
-        packet_return(ofi, packet);
+        result = shortage_in_errno() ?: result;
+        packet_return(&ofi->packets, packet);
         return result;
     }
     ofi->receive_slots--;
@@ -59,7 +59,7 @@ static char *place_for_body(ofi_t *ofi, incoming_t *incoming, bool idle)
     if (transfer && incoming->eager_bytes + incoming->body_bytes <= transfer->bytes)
         return (char *)transfer->buffer + incoming->eager_bytes;
     if (wanted || idle || peer->lost)
-        incoming->bounce = buffer_take(ofi, incoming->body_bytes);
+        incoming->bounce = buffer_take(&ofi->buffers, incoming->body_bytes);
     if (wanted && !incoming->bounce)
         failure_of_all(ofi, -FI_ENOMEM);
     return incoming->bounce;
@@ -108,7 +108,7 @@ void body_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
     ofi->receive_slots++;
     if (error != 0)
         failure_of_peer(ofi, &ofi->peers[incoming->peer], error);
-    packet_return(ofi, packet);
+    packet_return(&ofi->packets, packet);
     incoming_release(ofi, incoming, error);
 }
 

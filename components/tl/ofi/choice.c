@@ -4,42 +4,55 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tutti/guard.h>
 
-#include "ofi.h"
+#include "packet.h"
 
 #define API_VERSION FI_VERSION(1, 9)
 #define LEAST_TAG_MASK ((UINT64_C(1) << (SOURCE_BITS + 16)) - 1)
 
-/* An endpoint's needs over TCP, and a few connections. Without them libfabric leaves providers out,
- * for the life of the process, or fails with errors that name something else. */
-enum { OPENING_DESCRIPTORS = 16, OPENING_BYTES = 4 << 20 };
-
 enum { ONLY_IF_ASKED = 1, TCP_LAYERED, TCP, HARDWARE };
 
-/* By the start of a provider's name; the first match counts, and any other drives hardware. */
-static const struct {
+typedef struct {
     const char *prefix;
     int priority;
+    sharing_t sharing; /* the most that it may */
     bool one_host;
-} known_providers[] = {
-    {"net;", TCP_LAYERED, false},
-    {"tcp;", TCP_LAYERED, false},
-    {"net", TCP, false},
-    {"tcp", TCP, false},
-    {"shm", ONLY_IF_ASKED, true},
-    {"sm2", ONLY_IF_ASKED, true},
-    {"udp", ONLY_IF_ASKED, false},
-    {"sockets", ONLY_IF_ASKED, false},
-    {"psm3", ONLY_IF_ASKED, false}, /* it offers itself on any Ethernet, over sockets */
-    {"", HARDWARE, false},
+    uint32_t before; /* the first release to which the row does not apply, or 0 */
+} known_provider_t;
+
+/* By the start of a provider's name; the first match counts. provider.h has the rule of sharing. */
+static const known_provider_t known_providers[] = {
+    /* In 1.17, reading one endpoint's events drives every domain of the fabric. */
+    {"net;", TCP_LAYERED, SHARES_CHOICE, false, 0},
+    {"tcp;", TCP_LAYERED, SHARES_CHOICE, false, 0},
+    /* A domain has one lock and one epoll set, so any team's poll would drive and wake all others.
+     * And a socket that leaked_sockets.h tells of would there lead to a freed endpoint. */
+    {"net", TCP, SHARES_FABRIC, false, 0},
+    {"tcp", TCP, SHARES_FABRIC, false, 0},
+    {"sockets", ONLY_IF_ASKED, SHARES_FABRIC, false, 0}, /* one progress engine */
+    {"shm", ONLY_IF_ASKED, SHARES_DOMAIN, true, 0},
+    {"sm2", ONLY_IF_ASKED, SHARES_DOMAIN, true, 0},
+    {"udp", ONLY_IF_ASKED, SHARES_DOMAIN, false, 0},
+    /* It offers itself on any Ethernet, over sockets. Both drop locks for FI_THREAD_DOMAIN alone.
+     */
+    {"psm3", ONLY_IF_ASKED, SHARES_FABRIC, false, 0},
+    {"psm", HARDWARE, SHARES_FABRIC, false, 0},
+    {"verbs", HARDWARE, SHARES_DOMAIN, false, FI_VERSION(1, 19)},
+    {"verbs", HARDWARE, SHARES_FABRIC, false, 0}, /* one lock for all of a domain's transfers */
+    {"efa", HARDWARE, SHARES_FABRIC, false, 0},   /* likewise */
+    {"cxi", HARDWARE, SHARES_FABRIC, false, 0},   /* a lock at each look-up of an address */
+    {"lnx", HARDWARE, SHARES_FABRIC, false, 0},   /* it is made of those above */
+    {"ucx", HARDWARE, SHARES_FABRIC, false, 0},   /* a domain's UCP context is not thread-safe */
+    {"", HARDWARE, SHARES_DOMAIN, false, 0},
 };
 
-static size_t row_of(const struct fi_info *info)
+static const known_provider_t *row_of(const struct fi_info *info)
 {
-    size_t row = 0;
+    const known_provider_t *row = known_providers;
 
-    while (strncmp(info->fabric_attr->prov_name, known_providers[row].prefix,
-                   strlen(known_providers[row].prefix)) != 0)
+    while (strncmp(info->fabric_attr->prov_name, row->prefix, strlen(row->prefix)) != 0 ||
+           (row->before && fi_version() >= row->before))
         row++;
     return row;
 }
@@ -57,7 +70,7 @@ static const struct {
     {"FI_TCP_MAX_RX_SIZE", "512", FI_VERSION(1, 20)},
 };
 
-static int list_infos(struct fi_info **list)
+static int list_infos(enum fi_threading threading, struct fi_info **list)
 {
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
         if (fi_version() >= presets[i].since &&
@@ -71,15 +84,13 @@ static int list_infos(struct fi_info **list)
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->threading = threading;
     hints->domain_attr->control_progress = hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode =
         FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED;
 
-    tutti_guard_enter();
     int result = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, list);
-    tutti_guard_leave();
     fi_freeinfo(hints);
     return result;
 }
@@ -120,7 +131,7 @@ static int merit(const struct fi_info *info, const struct ifaddrs *interfaces, c
 {
     const char *asked = getenv("FI_PROVIDER");
     const struct sockaddr *address = ip_address(info);
-    int priority = known_providers[row_of(info)].priority, best = address ? 0 : 1;
+    int priority = row_of(info)->priority, best = address ? 0 : 1;
 
     if ((priority == ONLY_IF_ASKED && (!asked || !*asked || *asked == '^')) ||
         provider_tag_mask(info) < LEAST_TAG_MASK ||
@@ -145,10 +156,11 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     return (hash ^ value) * UINT64_C(0x100000001B3);
 }
 
-static uint64_t reach_of(const struct fi_info *info, uint64_t host)
+uint64_t provider_reach(const provider_t *provider, uint64_t host)
 {
+    const struct fi_info *info = provider->info;
     const struct sockaddr *address = ip_address(info);
-    uint64_t hash = mix(known_providers[row_of(info)].one_host ? host : 1, info->addr_format);
+    uint64_t hash = mix(row_of(info)->one_host ? host : 1, info->addr_format);
 
     for (const char *letter = info->fabric_attr->prov_name; *letter; letter++)
         hash = mix(hash, (uint64_t)*letter);
@@ -186,20 +198,19 @@ static void add_name(const char *name, char *names, size_t bytes)
 
 /* Finds the first entry with the most merit, on the device `only` if that is given, and names the
  * devices of all that are as good. */
-static tutti_status_t choose_info(const char *filter, const char *only, struct fi_info **copy,
-                                  char *names, size_t bytes)
+static tutti_status_t choose_info(const char *filter, const char *only, enum fi_threading threading,
+                                  struct fi_info **copy, char *names, size_t bytes)
 {
     struct fi_info *list, *chosen = NULL;
     struct ifaddrs *interfaces;
-    tutti_status_t status = tutti_check_descriptors(OPENING_DESCRIPTORS, "tl/ofi");
+    tutti_status_t status = provider_check_limits(FABRIC_DESCRIPTORS + ENDPOINT_DESCRIPTORS);
 
-    if (status == TUTTI_OK)
-        status = tutti_check_memory(OPENING_BYTES, "tl/ofi");
     if (status != TUTTI_OK)
         return status;
 
     errno = 0;
-    int result = list_infos(&list), best = 0, shortage = result ? failure_in_errno() : 0;
+    int result = list_infos(threading, &list), best = 0,
+        shortage = result ? shortage_in_errno() : 0;
     if (shortage != 0)
         return tutti_fail_errno(-shortage, "libfabric cannot list its providers");
     if (result == -FI_ENODATA)
@@ -235,23 +246,44 @@ static tutti_status_t choose_info(const char *filter, const char *only, struct f
 tutti_status_t provider_devices(const char *filter, char *names, size_t bytes)
 {
     struct fi_info *chosen = NULL;
-    tutti_status_t status = choose_info(filter, NULL, &chosen, names, bytes);
+    tutti_status_t status = choose_info(filter, NULL, FI_THREAD_DOMAIN, &chosen, names, bytes);
 
     fi_freeinfo(chosen);
     return status;
 }
 
+/* Takes the same provider and device with FI_THREAD_COMPLETION, if that is to be had. A provider
+ * that answers with a stronger model locks more. */
+static bool allow_threads(provider_t *provider, const char *filter)
+{
+    const struct fi_info *chosen = provider->info;
+    struct fi_info *other = NULL;
+    char no_names[1];
+    bool granted = choose_info(filter, device_name(chosen), FI_THREAD_COMPLETION, &other, no_names,
+                               sizeof no_names) == TUTTI_OK &&
+                   other->domain_attr->threading == FI_THREAD_COMPLETION &&
+                   strcmp(other->fabric_attr->prov_name, chosen->fabric_attr->prov_name) == 0 &&
+                   strcmp(other->domain_attr->name, chosen->domain_attr->name) == 0;
+
+    fi_freeinfo(granted ? provider->info : other);
+    if (granted)
+        provider->info = other;
+    return granted;
+}
+
 tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params)
 {
     char no_names[1];
-    tutti_status_t status =
-        choose_info(params->interfaces, params->device, &provider->info, no_names, sizeof no_names);
+    tutti_status_t status = choose_info(params->interfaces, params->device, FI_THREAD_DOMAIN,
+                                        &provider->info, no_names, sizeof no_names);
 
     if (status != TUTTI_OK)
         return status;
 
-    int priority = known_providers[row_of(provider->info)].priority;
-    provider->over_tcp = priority == TCP || priority == TCP_LAYERED;
-    provider->reach = reach_of(provider->info, params->host);
+    const known_provider_t *row = row_of(provider->info);
+    provider->over_tcp = row->priority == TCP || row->priority == TCP_LAYERED;
+    provider->sharing = row->sharing;
+    if (row->sharing == SHARES_DOMAIN && !allow_threads(provider, params->interfaces))
+        provider->sharing = SHARES_FABRIC;
     return TUTTI_OK;
 }

@@ -1,13 +1,13 @@
-/* The TCP providers never report a refused connection: they say FI_EAGAIN and try again, for ever.
- * So when a send has waited a while, a connection of our own finds out whether anybody listens. */
+/* Connects to a peer's listener without blocking, and at long intervals. */
+#include "connect_check.h"
+
 #include <errno.h>
 #include <poll.h>
+#include <rdma/fi_errno.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include "ofi.h"
 
 #define FIRST_CHECK_NS INT64_C(200000000)
 #define NEXT_CHECK_NS INT64_C(2000000000)

@@ -4,9 +4,6 @@
 /* What a peer sent before it went is in this host's kernel, and a few polls bring it out. */
 enum { LAST_POLLS = 64 };
 
-/* More than a provider allocates at once while it runs. */
-#define PROVIDER_POOL_BYTES ((size_t)32 << 20)
-
 #define ERROR_OF(transfer) ((transfer)->state[TRANSFER_STATE_BYTES / sizeof(void *)])
 
 static tutti_status_t describe(int error)
@@ -33,16 +30,6 @@ void transfer_explain(void *context, const tutti_transfer_t *transfer)
 {
     (void)context;
     describe((int)(intptr_t)ERROR_OF(transfer));
-}
-
-/* malloc may also leave ENOMEM behind when it has succeeded. */
-int failure_in_errno(void)
-{
-    int error = errno;
-
-    if (error == ENOMEM)
-        return tutti_check_memory(PROVIDER_POOL_BYTES, "libfabric") == TUTTI_OK ? 0 : -FI_ENOMEM;
-    return error == EMFILE || error == ENFILE ? -error : 0;
 }
 
 /* The caller may be waiting for any peer, and need not look at the transfer that failed. */

@@ -1,6 +1,5 @@
 /* What the matching of messages and the fetching of their bodies share. */
-#ifndef TUTTI_TL_OFI_INCOMING_H
-#define TUTTI_TL_OFI_INCOMING_H
+#pragma once
 
 #include "ofi.h"
 
@@ -8,7 +7,7 @@
 typedef struct incoming {
     TAILQ_ENTRY(incoming) link;
     STAILQ_ENTRY(incoming) unfetched_link;
-    entry_t by_source, by_tag; /* until it has a receive */
+    tutti_table_link_t by_source, by_tag; /* until it has a receive */
     tutti_transfer_t *transfer;
     char *bounce; /* the body, where it could not wait for the receive or does not fit it */
     size_t eager_bytes, body_bytes;
@@ -29,5 +28,3 @@ void body_announce(const ofi_t *ofi, ofi_peer_t *peer,
                    incoming_t *incoming); /* at each later one */
 bool body_fetch(ofi_t *ofi, ofi_peer_t *peer, bool idle);
 void body_give_up(ofi_t *ofi, ofi_peer_t *peer);
-
-#endif

@@ -1,14 +1,13 @@
-/* The TCP provider never closes a connection that it has accepted, but whose request it has not
- * read when its endpoint closes. Such a socket is then the only one left in the provider's epoll
- * sets. */
+/* Finds the members of epoll sets, through /proc. */
+#include "leaked_sockets.h"
+
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "ofi.h"
 
 struct leaked_socket {
     leaked_socket_t *next;

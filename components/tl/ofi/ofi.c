@@ -50,9 +50,11 @@ static bool read_completions(ofi_t *ofi)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
 
+    ignore_leaks(true);
     errno = 0;
-    ssize_t count = provider_poll(&ofi->provider, entries, COMPLETIONS_AT_ONCE);
-    int shortage = errno != 0 && errno != EAGAIN ? failure_in_errno() : 0;
+    ssize_t count = fi_cq_read(ofi->endpoint.queue, entries, COMPLETIONS_AT_ONCE);
+    ignore_leaks(false);
+    int shortage = errno != 0 && errno != EAGAIN ? shortage_in_errno() : 0;
 
     for (ssize_t i = 0; i < count; i++)
         dispatch(ofi, entries[i].op_context, entries[i].len, 0);
@@ -62,7 +64,7 @@ static bool read_completions(ofi_t *ofi)
         return count > 0;
 
     struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(ofi->provider.queue, &failure, 0) != 1)
+    if (fi_cq_readerr(ofi->endpoint.queue, &failure, 0) != 1)
         return false;
     if (failure.op_context) /* else it belongs to no operation of ours */
         dispatch(ofi, failure.op_context, 0, failure.err ? -abs(failure.err) : -FI_EIO);
@@ -87,7 +89,7 @@ static int ofi_arm(void *context)
     const ofi_t *ofi = context;
 
     return ofi->must_poll || ofi->last_polls > 0 || ofi->failure ? -1
-                                                                 : provider_arm(&ofi->provider);
+                                                                 : endpoint_arm(&ofi->endpoint);
 }
 
 static void abandon_dead_flushes(ofi_t *ofi)
@@ -117,6 +119,8 @@ static void flush(ofi_t *ofi, int64_t deadline)
     }
 }
 
+/* Operations end before their regions do, except that a provider may refuse to close an endpoint
+ * while regions are bound to it. No memory is freed until the endpoint has gone. */
 static void ofi_close(void *context, int64_t deadline)
 {
     ofi_t *ofi = context;
@@ -125,8 +129,13 @@ static void ofi_close(void *context, int64_t deadline)
         flush(ofi, deadline);
     for (ofi_peer_t *peer = TAILQ_FIRST(&ofi->backlog); peer; peer = TAILQ_NEXT(peer, backlog_link))
         connect_check_end(&peer->check);
-    memory_release(ofi);
-    provider_close(&ofi->provider);
+    endpoint_stop(&ofi->endpoint);
+    packet_pool_deregister(&ofi->packets);
+    endpoint_stop(&ofi->endpoint);
+    endpoint_close(&ofi->endpoint);
+    receive_discard(ofi);
+    packet_pool_free(&ofi->packets);
+    buffer_pool_free(&ofi->buffers);
     free(ofi->names);
     free(ofi->peers);
     free(ofi);
@@ -135,18 +144,18 @@ static void ofi_close(void *context, int64_t deadline)
 /* Heads take at most half of the receive queue, and fragments never take their slots. */
 static int post_head_buffers(ofi_t *ofi)
 {
-    size_t count = MIN(POSTED_HEADS, ofi->provider.info->rx_attr->size / 2);
+    size_t count = MIN(POSTED_HEADS, ofi->endpoint.info->rx_attr->size / 2);
     ofi_packet_t *packets[POSTED_HEADS];
 
     for (size_t i = 0; i < count; i++) {
-        int result = packet_take(ofi, HEAD_IN, NULL, &packets[i]);
+        int result = packet_take(&ofi->packets, HEAD_IN, NULL, &packets[i]);
 
         if (result != 0)
             return result;
     }
-    ofi->receive_slots = ofi->provider.info->rx_attr->size - count;
+    ofi->receive_slots = ofi->endpoint.info->rx_attr->size - count;
     while (count > 0)
-        packet_return(ofi, packets[--count]);
+        packet_return(&ofi->packets, packets[--count]);
     receive_advance(ofi, false);
     return ofi->failure;
 }
@@ -163,13 +172,13 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
 
         if (addresses[i].length > 0)
             memcpy(&address, addresses[i].bytes, MIN(addresses[i].length, sizeof address));
-        peer->lost = address.reach == ofi->provider.reach ? 0 : -FI_ENETUNREACH;
+        peer->lost = address.reach == ofi->reach ? 0 : -FI_ENETUNREACH;
         peer->given_up = peer->lost != 0;
         if (peer->lost)
             continue;
         peer->key = address.key;
         memcpy(name_of(ofi, peer), address.name, ofi->name_bytes);
-        ofi->eager_bytes = MIN(ofi->eager_bytes, address.eager_bytes);
+        ofi->packets.eager_bytes = MIN(ofi->packets.eager_bytes, address.eager_bytes);
         ofi->fragment_bytes = MIN(ofi->fragment_bytes, address.fragment_bytes);
     }
 
@@ -177,14 +186,14 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
     if (result != 0)
         return tutti_fail_errno(-result,
                                 "tl/ofi cannot allocate its buffers, or lock them (`ulimit -l`)");
-    *domain = ofi->provider.reach;
+    *domain = ofi->reach;
     return TUTTI_OK;
 }
 
 static size_t ofi_address(void *context, void *bytes)
 {
     const ofi_t *ofi = context;
-    ofi_address_t address = {ofi->provider.reach, ofi->key, ofi->eager_bytes, ofi->fragment_bytes,
+    ofi_address_t address = {ofi->reach, ofi->key, ofi->packets.eager_bytes, ofi->fragment_bytes,
                              ""};
     size_t length = offsetof(ofi_address_t, name) + ofi->name_bytes;
 
@@ -197,13 +206,13 @@ static tutti_status_t make_peers(ofi_t *ofi)
 {
     char name[NAME_MAX_BYTES] = "";
     size_t length = sizeof name;
-    int result = fi_getname(&ofi->provider.endpoint->fid, name, &length);
+    int result = fi_getname(&ofi->endpoint.ep->fid, name, &length);
 
     if (result != 0)
         return tutti_fail(TUTTI_ERR_SYSTEM, "libfabric gives no address for its endpoint: %s",
                           fi_strerror(-result));
     /* Only addresses that are text differ in length. */
-    ofi->name_bytes = ofi->provider.info->addr_format == FI_ADDR_STR ? sizeof name : length;
+    ofi->name_bytes = ofi->endpoint.info->addr_format == FI_ADDR_STR ? sizeof name : length;
     ofi->names = calloc((size_t)ofi->peer_count, ofi->name_bytes);
     ofi->peers = calloc((size_t)ofi->peer_count, sizeof *ofi->peers);
     if (!ofi->names || !ofi->peers)
@@ -220,38 +229,33 @@ static tutti_status_t make_peers(ofi_t *ofi)
 
 static void adopt_limits(ofi_t *ofi, const network_model_t *network)
 {
-    const struct fi_info *info = ofi->provider.info;
+    const struct fi_info *info = ofi->endpoint.info;
 
     ofi->fragment_bytes = info->ep_attr->max_msg_size;
-    ofi->eager_bytes = MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t));
+    packet_pool_init(&ofi->packets, &ofi->endpoint,
+                     MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t)));
     ofi->send_slots = info->tx_attr->size;
     ofi->tag_mask = provider_tag_mask(info);
-    ofi->registers = info->domain_attr->mr_mode & FI_MR_LOCAL;
-    ofi->gathers = !ofi->registers && info->tx_attr->iov_limit >= 2;
-}
-
-static tutti_status_t start(ofi_t *ofi, const tutti_tl_params_t *params)
-{
-    if (params->peers > 1 << SOURCE_BITS)
-        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "tl/ofi joins %d ranks at most", 1 << SOURCE_BITS);
-    if (getentropy(&ofi->key, sizeof ofi->key) != 0)
-        return tutti_fail(TUTTI_ERR_SYSTEM, "the system gives no random bytes: %m");
-    ofi->key |= 1;
-
-    tutti_status_t status = provider_choose(&ofi->provider, params);
-    if (status == TUTTI_OK)
-        status = provider_open(&ofi->provider, params->peers);
-    return status == TUTTI_OK ? make_peers(ofi) : status;
 }
 
 static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
                                void **context)
 {
-    ofi_t *ofi = malloc(sizeof *ofi);
+    provider_t *provider = params->shared;
+    uint64_t key;
 
+    if (params->peers > 1 << SOURCE_BITS)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED, "tl/ofi joins %d ranks at most", 1 << SOURCE_BITS);
+    if (getentropy(&key, sizeof key) != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "the system gives no random bytes: %m");
+
+    ofi_t *ofi = malloc(sizeof *ofi);
     if (!ofi)
         return tutti_fail_errno(ENOMEM, "tl/ofi cannot start");
-    *ofi = (ofi_t){.self = params->self,
+    *ofi = (ofi_t){.over_tcp = provider->over_tcp,
+                   .reach = provider_reach(provider, params->host),
+                   .key = key | 1,
+                   .self = params->self,
                    .peer_count = params->peers,
                    .is_futile = params->is_futile,
                    .owner = params->owner};
@@ -259,18 +263,16 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     TAILQ_INIT(&ofi->incoming);
     TAILQ_INIT(&ofi->sources);
     STAILQ_INIT(&ofi->out_of_order);
-    for (packet_role_t role = 0; role < ROLES; role++)
-        STAILQ_INIT(&ofi->idle_packets[role]);
 
-    tutti_guard_enter();
-    tutti_status_t status = start(ofi, params);
-    tutti_guard_leave();
+    tutti_status_t status = endpoint_open(&ofi->endpoint, provider, params->peers);
+    if (status == TUTTI_OK)
+        status = make_peers(ofi);
     if (status != TUTTI_OK) {
         ofi_close(ofi, 0);
         return status;
     }
 
-    const network_model_t *network = ofi->provider.over_tcp ? &tcp : &hardware;
+    const network_model_t *network = ofi->over_tcp ? &tcp : &hardware;
     adopt_limits(ofi, network);
     traits->slot_bytes = ((const ofi_settings_t *)params->settings)->slot_size;
     traits->depth = 2;
@@ -281,10 +283,25 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     return TUTTI_OK;
 }
 
+static tutti_status_t ofi_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                              void **pin)
+{
+    (void)memory;
+    return packet_pool_pin(&((ofi_t *)context)->packets, buffer, bytes, pin);
+}
+
+static void ofi_unpin(void *context, void *pin)
+{
+    (void)context;
+    packet_pool_unpin(pin);
+}
+
 static const tutti_tl_t ofi_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 50,
                                   "networks, through libfabric"),
                   .settings = settings, .settings_size = sizeof(ofi_settings_t)},
+    .open_shared = provider_open,
+    .close_shared = provider_close,
     .open = ofi_open,
     .address = ofi_address,
     .connect = ofi_connect,
@@ -296,8 +313,8 @@ static const tutti_tl_t ofi_tl = {
     .arm = ofi_arm,
     .devices = provider_devices,
     .cancel = receive_cancel,
-    .pin = memory_pin,
-    .unpin = memory_unpin,
+    .pin = ofi_pin,
+    .unpin = ofi_unpin,
     .explain = transfer_explain,
 };
 

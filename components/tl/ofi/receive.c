@@ -6,7 +6,7 @@
 
 /* It lies in the transfer's `state`. */
 typedef struct __attribute__((may_alias)) receive {
-    entry_t entry;
+    tutti_table_link_t entry;
     TAILQ_ENTRY(receive) link;
     bool waiting; /* for its head */
 } ofi_receive_t;
@@ -34,9 +34,9 @@ static void complete(tutti_transfer_t *transfer, size_t total)
 
 static tutti_transfer_t *take_receive(ofi_t *ofi, ofi_receive_t *receive)
 {
-    tutti_transfer_t *transfer = OWNER_OF(receive, tutti_transfer_t, state);
+    tutti_transfer_t *transfer = TUTTI_TABLE_ITEM(receive, tutti_transfer_t, state);
 
-    index_remove(&ofi->receives, &receive->entry);
+    tutti_table_remove(&ofi->receives, &receive->entry);
     TAILQ_REMOVE(&ofi->peers[transfer->peer].receives, receive, link);
     receive->waiting = false;
     return transfer;
@@ -46,8 +46,8 @@ static void discard(ofi_t *ofi, incoming_t *incoming)
 {
     TAILQ_REMOVE(&ofi->incoming, incoming, link);
     if (incoming->bounce)
-        buffer_return(ofi, incoming->bounce, incoming->body_bytes);
-    buffer_return(ofi, incoming, sizeof *incoming + incoming->eager_bytes);
+        buffer_return(&ofi->buffers, incoming->bounce, incoming->body_bytes);
+    buffer_return(&ofi->buffers, incoming, sizeof *incoming + incoming->eager_bytes);
 }
 
 static void finish_if_whole(ofi_t *ofi, incoming_t *incoming)
@@ -88,7 +88,7 @@ void incoming_release(ofi_t *ofi, incoming_t *incoming, int error)
 static incoming_t *add_incoming(ofi_t *ofi, ofi_peer_t *peer, const ofi_packet_t *packet)
 {
     const ofi_header_t *header = &packet->header;
-    incoming_t *incoming = buffer_take(ofi, sizeof *incoming + packet->payload_bytes);
+    incoming_t *incoming = buffer_take(&ofi->buffers, sizeof *incoming + packet->payload_bytes);
 
     if (!incoming)
         return NULL;
@@ -107,7 +107,7 @@ static void begin_message(ofi_t *ofi, ofi_peer_t *peer, const ofi_packet_t *pack
 {
     const ofi_header_t *header = &packet->header;
     uint64_t key = key_of(header->tag, header->source);
-    ofi_receive_t *receive = (ofi_receive_t *)index_find(&ofi->receives, key);
+    ofi_receive_t *receive = (ofi_receive_t *)tutti_table_oldest(&ofi->receives, key);
 
     if (receive && packet->payload_bytes == header->total) {
         tutti_transfer_t *transfer = take_receive(ofi, receive);
@@ -123,8 +123,8 @@ static void begin_message(ofi_t *ofi, ofi_peer_t *peer, const ofi_packet_t *pack
     } else if (receive) {
         match(ofi, incoming, take_receive(ofi, receive));
     } else {
-        index_add(&ofi->unmatched, &incoming->by_source, key);
-        index_add(&ofi->unmatched_tags, &incoming->by_tag, header->tag);
+        tutti_table_append(&ofi->unmatched, &incoming->by_source, key);
+        tutti_table_append(&ofi->unmatched_tags, &incoming->by_tag, header->tag);
     }
 }
 
@@ -157,7 +157,7 @@ void receive_head(ofi_t *ofi, ofi_packet_t *packet, size_t length)
 
     packet->payload_bytes = length - sizeof *header;
     if (!ours || take_head(ofi, packet))
-        packet_return(ofi, packet);
+        packet_return(&ofi->packets, packet);
     else
         STAILQ_INSERT_TAIL(&ofi->out_of_order, packet, link);
 }
@@ -168,7 +168,7 @@ static bool take_out_of_order_head(ofi_t *ofi)
          packet = STAILQ_NEXT(packet, link)) {
         if (take_head(ofi, packet)) {
             STAILQ_REMOVE(&ofi->out_of_order, packet, packet, link);
-            packet_return(ofi, packet);
+            packet_return(&ofi->packets, packet);
             return true;
         }
     }
@@ -177,16 +177,16 @@ static bool take_out_of_order_head(ofi_t *ofi)
 
 static void post_for_heads(ofi_t *ofi)
 {
-    packet_queue_t *unposted = &ofi->idle_packets[HEAD_IN];
+    packet_queue_t *unposted = &ofi->packets.idle[HEAD_IN];
 
     for (ofi_packet_t *packet; (packet = STAILQ_FIRST(unposted));) {
         errno = 0;
 
-        int result = (int)fi_recv(ofi->provider.endpoint, &packet->header,
-                                  sizeof(ofi_header_t) + ofi->eager_bytes, descriptor_of(packet),
-                                  FI_ADDR_UNSPEC, packet);
+        int result = (int)fi_recv(ofi->endpoint.ep, &packet->header,
+                                  sizeof(ofi_header_t) + ofi->packets.eager_bytes,
+                                  descriptor_of(packet), FI_ADDR_UNSPEC, packet);
         if (result != 0) {
-            result = failure_in_errno() ?: result;
+            result = shortage_in_errno() ?: result;
             if (result != -FI_EAGAIN)
                 failure_of_all(ofi, result);
             ofi->must_poll = true;
@@ -219,21 +219,21 @@ void receive_start(void *context, tutti_transfer_t *transfer)
     ofi_peer_t *peer = &ofi->peers[transfer->peer];
     ofi_receive_t *receive = (ofi_receive_t *)transfer->state;
     uint64_t key = key_of(transfer->tag, (uint32_t)transfer->peer);
-    entry_t *found = index_find(&ofi->unmatched, key);
+    tutti_table_link_t *found = tutti_table_oldest(&ofi->unmatched, key);
 
     transfer->status = TUTTI_IN_PROGRESS;
     receive->waiting = false;
     if (found) {
-        incoming_t *incoming = OWNER_OF(found, incoming_t, by_source);
+        incoming_t *incoming = TUTTI_TABLE_ITEM(found, incoming_t, by_source);
 
-        index_remove(&ofi->unmatched, &incoming->by_source);
-        index_remove(&ofi->unmatched_tags, &incoming->by_tag);
+        tutti_table_remove(&ofi->unmatched, &incoming->by_source);
+        tutti_table_remove(&ofi->unmatched_tags, &incoming->by_tag);
         match(ofi, incoming, transfer);
     } else if (peer->given_up || ofi->failure) {
         transfer_end(transfer, peer->lost);
     } else {
         receive->waiting = true;
-        index_add(&ofi->receives, &receive->entry, key);
+        tutti_table_append(&ofi->receives, &receive->entry, key);
         TAILQ_INSERT_TAIL(&peer->receives, receive, link);
     }
 }
@@ -250,10 +250,10 @@ bool receive_cancel(void *context, tutti_transfer_t *transfer)
 int receive_probe(void *context, uint64_t tag)
 {
     ofi_t *ofi = context;
-    entry_t *found = index_find(&ofi->unmatched_tags, tag);
+    tutti_table_link_t *found = tutti_table_oldest(&ofi->unmatched_tags, tag);
 
     if (found)
-        return OWNER_OF(found, incoming_t, by_tag)->peer;
+        return TUTTI_TABLE_ITEM(found, incoming_t, by_tag)->peer;
     ofi->probed = true;
     if (!ofi->failure)
         return -1;
@@ -275,7 +275,7 @@ void receive_discard(ofi_t *ofi)
         next = TAILQ_NEXT(incoming, link);
         discard(ofi, incoming);
     }
-    index_free(&ofi->receives);
-    index_free(&ofi->unmatched);
-    index_free(&ofi->unmatched_tags);
+    tutti_table_clear(&ofi->receives);
+    tutti_table_clear(&ofi->unmatched);
+    tutti_table_clear(&ofi->unmatched_tags);
 }

@@ -2,6 +2,7 @@
  */
 #include <rdma/fi_tagged.h>
 #include <sys/param.h>
+#include <tutti/guard.h>
 #include <tutti/mc.h>
 
 #include "ofi.h"
@@ -56,15 +57,14 @@ static void return_slot(ofi_t *ofi, ofi_peer_t *peer)
  * injected without a completion. */
 static uint64_t flags_for(const ofi_t *ofi, bool flushes)
 {
-    return FI_COMPLETION |
-           (ofi->provider.over_tcp && !flushes ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
+    return FI_COMPLETION | (ofi->over_tcp && !flushes ? FI_INJECT_COMPLETE : FI_TRANSMIT_COMPLETE);
 }
 
 static int post_head(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *owner,
                      const ofi_header_t *header, const void *payload, size_t bytes)
 {
     ofi_packet_t *packet;
-    int result = packet_take(ofi, HEAD_OUT, owner, &packet);
+    int result = packet_take(&ofi->packets, HEAD_OUT, owner, &packet);
 
     if (result != 0)
         return result;
@@ -74,22 +74,22 @@ static int post_head(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *owner,
     struct fi_msg message = {parts, descriptors, 1, peer->address, .context = packet};
 
     packet->header = *header;
-    if (bytes > 0 && ofi->gathers) {
+    if (bytes > 0 && ofi->packets.gathers) {
         message.iov_count++;
     } else if (bytes > 0) {
         tutti_copy_host(NULL, packet->payload, payload, bytes, 0);
         parts[0].iov_len += bytes;
     }
 
-    bool inlined = sizeof *header + bytes <= ofi->provider.info->tx_attr->inject_size;
+    bool inlined = sizeof *header + bytes <= ofi->endpoint.info->tx_attr->inject_size;
     ignore_leaks(true);
     errno = 0;
-    result = (int)fi_sendmsg(ofi->provider.endpoint, &message,
+    result = (int)fi_sendmsg(ofi->endpoint.ep, &message,
                              flags_for(ofi, !owner) | (inlined ? FI_INJECT : 0));
     ignore_leaks(false);
     if (result != 0) {
-        result = failure_in_errno() ?: result;
-        packet_return(ofi, packet);
+        result = shortage_in_errno() ?: result;
+        packet_return(&ofi->packets, packet);
     }
     return result;
 }
@@ -105,20 +105,20 @@ static size_t head_share(const ofi_t *ofi, const outgoing_t *outgoing)
 {
     size_t bytes = outgoing->transfer->bytes;
 
-    if (bytes <= ofi->eager_bytes)
+    if (bytes <= ofi->packets.eager_bytes)
         return bytes;
     if (outgoing->begun)
         return 0;
 
-    size_t eager = ofi->provider.over_tcp ? MIN(TCP_EAGER_BYTES, ofi->eager_bytes / 2) : 0;
+    size_t eager = ofi->over_tcp ? MIN(TCP_EAGER_BYTES, ofi->packets.eager_bytes / 2) : 0;
     size_t last = (bytes - eager) % ofi->fragment_bytes;
-    return last <= LOSABLE_FRAGMENT_BYTES ? MIN(eager + last, ofi->eager_bytes) : eager;
+    return last <= LOSABLE_FRAGMENT_BYTES ? MIN(eager + last, ofi->packets.eager_bytes) : eager;
 }
 
 /* The head's, and its fragment's if it has one. */
 static size_t slots_for(const ofi_t *ofi, const outgoing_t *outgoing)
 {
-    return outgoing->transfer->bytes <= ofi->eager_bytes ? 1 : 2;
+    return outgoing->transfer->bytes <= ofi->packets.eager_bytes ? 1 : 2;
 }
 
 static int announce(ofi_t *ofi, ofi_peer_t *peer, outgoing_t *outgoing)
@@ -148,11 +148,11 @@ static int post_fragment(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *outgoin
     struct iovec part = {(char *)transfer->buffer + outgoing->posted,
                          MIN(transfer->bytes - outgoing->posted, ofi->fragment_bytes)};
     ofi_packet_t *packet;
-    int result = packet_take(ofi, FRAGMENT_OUT, outgoing, &packet);
+    int result = packet_take(&ofi->packets, FRAGMENT_OUT, outgoing, &packet);
 
     if (result != 0)
         return result;
-    result = packet_register(ofi, packet, part.iov_base, part.iov_len);
+    result = packet_register(&ofi->packets, packet, part.iov_base, part.iov_len);
     if (result == 0) {
         void *descriptor = descriptor_of(packet);
         struct fi_msg_tagged message = {&part,
@@ -164,12 +164,12 @@ static int post_fragment(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *outgoin
 
         ignore_leaks(true);
         errno = 0;
-        result = (int)fi_tsendmsg(ofi->provider.endpoint, &message, flags_for(ofi, false));
+        result = (int)fi_tsendmsg(ofi->endpoint.ep, &message, flags_for(ofi, false));
         ignore_leaks(false);
     }
     if (result != 0) {
-        result = failure_in_errno() ?: result;
-        packet_return(ofi, packet);
+        result = shortage_in_errno() ?: result;
+        packet_return(&ofi->packets, packet);
         return result;
     }
     outgoing->posted += part.iov_len;
@@ -186,9 +186,9 @@ static int look_up(ofi_t *ofi, ofi_peer_t *peer)
     tutti_guard_enter();
     errno = 0;
     int inserted =
-        fi_av_insert(ofi->provider.addresses, name_of(ofi, peer), 1, &peer->address, 0, NULL);
+        fi_av_insert(ofi->endpoint.addresses, name_of(ofi, peer), 1, &peer->address, 0, NULL);
     tutti_guard_leave();
-    return inserted == 1 ? 0 : failure_in_errno() ?: inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
+    return inserted == 1 ? 0 : shortage_in_errno() ?: inserted < 0 ? inserted : -FI_EADDRNOTAVAIL;
 }
 
 static bool post_queued(ofi_t *ofi, ofi_peer_t *peer)
@@ -203,7 +203,7 @@ static bool post_queued(ofi_t *ofi, ofi_peer_t *peer)
         if (result == 0)
             result = outgoing->announced ? post_fragment(ofi, peer, outgoing)
                                          : announce(ofi, peer, outgoing);
-        if (result == -FI_EAGAIN && ofi->provider.over_tcp)
+        if (result == -FI_EAGAIN && ofi->over_tcp)
             result = connect_check_poll(&peer->check, name_of(ofi, peer), ofi->name_bytes);
         if (result == -FI_EAGAIN) {
             ofi->must_poll = true;
@@ -258,7 +258,7 @@ void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
     ofi_peer_t *peer =
         &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
 
-    packet_return(ofi, packet);
+    packet_return(&ofi->packets, packet);
     if (!outgoing) {
         peer->flushing = false;
         return;
@@ -284,11 +284,11 @@ void send_flushes(ofi_t *ofi)
 {
     static const char padding[TCP_STAGING_BYTES];
 
-    for (int i = 0; ofi->provider.over_tcp && i < ofi->peer_count; i++) {
+    for (int i = 0; ofi->over_tcp && i < ofi->peer_count; i++) {
         ofi_peer_t *peer = &ofi->peers[i];
 
         if (i != ofi->self && !peer->lost && !has_surely_arrived(peer))
             peer->flushing = post_head(ofi, peer, NULL, &(ofi_header_t){.tag = (uint64_t)i},
-                                       padding, MIN(sizeof padding, ofi->eager_bytes)) == 0;
+                                       padding, MIN(sizeof padding, ofi->packets.eager_bytes)) == 0;
     }
 }

@@ -1,4 +1,4 @@
-/* What the ends of tl/ucx tell each other: a trailer, which says nothing, or a disconnect.
+/* The control messages of tl/ucx: a trailer, which says nothing, and a disconnect.
  *
  * They are tagged messages. An active message would make UCX wire its endpoint up, and UCX 1.13
  * aborts if the reply to that is still queued when the peer closes. */

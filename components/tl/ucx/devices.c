@@ -1,5 +1,7 @@
 /* Which network devices UCX may use. Left alone it takes them all, a container bridge that leads
  * nowhere included. */
+#include "devices.h"
+
 #include <glob.h>
 #include <ifaddrs.h>
 #include <limits.h>
@@ -7,8 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "ucx.h"
 
 #define RDMA_DEVICES "/sys/class/infiniband/"
 

@@ -1,14 +1,21 @@
 /* Starts UCX with Tutti's defaults, and takes what it logs on Tutti's behalf. */
-#include <pthread.h>
+#include "library.h"
+
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <tutti/fork.h>
 #include <ucs/debug/log_def.h>
 
-#include "ucx.h"
+/* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
+ * the failures, and passes over a device on others. */
+enum { OPENING_DESCRIPTORS = 18, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = POOL_BYTES + (24 << 20) };
+/* Connections come later. The first few have room, so that the limit shows in making the team. */
+enum { EARLY_CONNECTIONS = 8 };
 
-_Thread_local ucx_t *inside_ucx STATIC_TLS;
+_Thread_local int *inside_ucx STATIC_TLS;
 _Atomic unsigned failed_accepts;
 _Atomic int accept_error;
 
@@ -22,7 +29,7 @@ static void look_for_shortage(int error, const char *format)
     if (error != EMFILE && error != ENFILE && (error != ENOMEM || !strstr(format, "alloc")))
         return;
     if (inside_ucx) {
-        inside_ucx->shortage = error;
+        *inside_ucx = error;
     } else {
         accept_error = error;
         failed_accepts++;
@@ -80,6 +87,16 @@ static void apply(ucp_config_t *config, const ucx_preset_t *preset)
         ucp_config_modify(config, preset->name, preset->value);
 }
 
+/* A rendezvous wires its endpoint up. Before 1.14.1, a UCX that was built with assertions aborts if
+ * it is closed while the reply to that is queued. */
+static bool survives_closing_amid_a_rendezvous(void)
+{
+    unsigned major, minor, release;
+
+    ucp_get_version(&major, &minor, &release);
+    return major > 1 || minor > 14 || (minor == 14 && release > 0);
+}
+
 static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
 {
     const ucx_preset_t presets[] = {
@@ -100,9 +117,9 @@ static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
         /* By default an early message of 1 KiB or more takes a buffer of a whole segment. */
         {"", "RX_MPOOL_SIZES", "64,1k,8k,64k", NULL},
     };
-    static const ucx_preset_t without_rdma[] = {
+    const ucx_preset_t without_rdma[] = {
         /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered. */
-        {"", "RNDV_THRESH", "8m", NULL},
+        {"", "RNDV_THRESH", survives_closing_amid_a_rendezvous() ? "8m" : "inf", NULL},
         /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
         {"", "ZCOPY_THRESH", "inf", NULL},
         /* A kernel that gets bytes for a closed socket drops what it has yet to send from there.
@@ -118,15 +135,34 @@ static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
         ucp_config_modify(config, "NET_DEVICES", devices->names);
 }
 
-tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context_h *library)
+/* A thread's stack is as large as `ulimit -s` says. */
+static tutti_status_t check_limits(const ucx_devices_t *devices, int peers)
+{
+    int descriptors = OPENING_DESCRIPTORS + 2 * MIN(peers - 1, EARLY_CONNECTIONS);
+    size_t stack_bytes = 0;
+    pthread_attr_t defaults;
+
+    for (const char *at = devices->names; *at; at++)
+        descriptors += *at == ',' ? DEVICE_DESCRIPTORS : 0;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+
+    tutti_status_t status = tutti_check_descriptors(descriptors, "UCX");
+    return status == TUTTI_OK ? tutti_check_memory(OPENING_BYTES + stack_bytes, "UCX") : status;
+}
+
+static tutti_status_t create_context(const ucx_devices_t *devices, int peers,
+                                     ucp_context_h *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
-                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_EPS | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
         .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP,
         .tag_sender_mask = wire_tag(OWN_SOURCE, 0),
         .estimated_num_eps = (size_t)peers,
+        .mt_workers_shared = !devices->rdma,
     };
     ucp_config_t *config;
 
@@ -139,7 +175,7 @@ tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status == UCS_OK) {
         apply_presets(config, devices);
-        status = ucp_init(&params, config, library);
+        status = ucp_init(&params, config, context);
         ucp_config_release(config);
     }
     if (status != UCS_OK)
@@ -148,11 +184,100 @@ tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context
                           "TUTTI_LOG_LEVEL=info",
                           ucs_status_string(status));
     open_count++;
+    tutti_log(TUTTI_LOG_INFO, "tl/ucx starts UCX %s", ucp_get_version_string());
     return TUTTI_OK;
 }
 
-void library_close(ucp_context_h library)
+static void destroy_context(ucp_context_h context)
 {
-    ucp_cleanup(library);
+    if (!context)
+        return;
+    ucp_cleanup(context);
     open_count--;
+}
+
+static tutti_status_t create_worker(ucx_library_t *library, ucp_context_h context,
+                                    ucp_worker_h *worker)
+{
+    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+
+    pthread_mutex_lock(&library->lock);
+    ucs_status_t status = ucp_worker_create(context, &params, worker);
+    pthread_mutex_unlock(&library->lock);
+    if (status == UCS_ERR_NO_MEMORY)
+        *inside_ucx = ENOMEM;
+    if (status != UCS_OK)
+        return tutti_fail(TUTTI_ERR_SYSTEM,
+                          "UCX cannot make a worker (%s); see why with TUTTI_LOG_LEVEL=info",
+                          ucs_status_string(status));
+    return TUTTI_OK;
+}
+
+/* Makes `*context` unless it is there, and a worker if one is wanted. UCX starts a thread in
+ * either, which inherits this mask and so never takes the program's signals. */
+static tutti_status_t start(ucx_library_t *library, int peers, ucp_context_h *context,
+                            ucp_worker_h *worker)
+{
+    tutti_status_t status = check_limits(&library->devices, peers);
+    int shortage = 0;
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    inside_ucx = &shortage;
+    if (status == TUTTI_OK && !*context)
+        status = create_context(&library->devices, peers, context);
+    if (status == TUTTI_OK && worker)
+        status = create_worker(library, *context, worker);
+    inside_ucx = NULL;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return shortage ? tutti_fail_errno(shortage, "UCX cannot start") : status;
+}
+
+tutti_status_t library_create_worker(ucx_library_t *library, int peers, ucp_context_h *context,
+                                     ucp_worker_h *worker)
+{
+    *context = library->context;
+    *worker = NULL;
+    return start(library, peers, context, worker);
+}
+
+void library_destroy_worker(const ucx_library_t *library, ucp_context_h context,
+                            ucp_worker_h worker)
+{
+    if (worker)
+        ucp_worker_destroy(worker);
+    if (context != library->context)
+        destroy_context(context);
+}
+
+void library_close(void *library)
+{
+    ucx_library_t *closed = library;
+    int shortage = 0;
+
+    inside_ucx = &shortage;
+    destroy_context(closed->context);
+    inside_ucx = NULL;
+    pthread_mutex_destroy(&closed->lock);
+    free(closed);
+}
+
+tutti_status_t library_open(const tutti_tl_params_t *params, void **library)
+{
+    ucx_library_t *opened = malloc(sizeof *opened);
+
+    if (!opened)
+        return tutti_fail_errno(ENOMEM, "tl/ucx cannot start");
+    *opened = (ucx_library_t){.lock = PTHREAD_MUTEX_INITIALIZER};
+
+    tutti_status_t status = devices_choose(params->interfaces, params->device, &opened->devices);
+    if (status == TUTTI_OK && !opened->devices.rdma)
+        status = start(opened, 1, &opened->context, NULL);
+    if (status == TUTTI_OK)
+        *library = opened;
+    else
+        library_close(opened);
+    return status;
 }

@@ -6,7 +6,7 @@ unsigned memory_reached(const ucx_t *ucx)
 {
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
 
-    if (!ucx->rdma || ucp_context_query(ucx->library, &attributes) != UCS_OK)
+    if (!ucx->rdma || ucp_context_query(ucx->ucp, &attributes) != UCS_OK)
         return 0;
     return attributes.memory_types >> UCS_MEMORY_TYPE_CUDA & 1 ? 1U << TUTTI_MEMORY_CUDA : 0;
 }
@@ -25,9 +25,9 @@ tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memor
     };
     ucp_mem_h mapping;
 
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
 
-    ucs_status_t status = ucp_mem_map(ucx->library, &params, &mapping);
+    ucs_status_t status = ucp_mem_map(ucx->ucp, &params, &mapping);
 
     inside_ucx = NULL;
     if (status != UCS_OK)
@@ -41,7 +41,7 @@ void memory_unpin(void *context, void *pin)
 {
     ucx_t *ucx = context;
 
-    inside_ucx = ucx;
-    ucp_mem_unmap(ucx->library, pin);
+    inside_ucx = &ucx->shortage;
+    ucp_mem_unmap(ucx->ucp, pin);
     inside_ucx = NULL;
 }

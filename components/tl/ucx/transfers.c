@@ -58,7 +58,7 @@ void transfers_reach_self(ucx_t *ucx)
     ucx_peer_t *self = &ucx->peers[ucx->self];
     int64_t deadline = tutti_now() + SELF_TIMEOUT_NS;
 
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
 
     if (transfers_reach(self))
         release_request(control_send_trailer(self, &(ucp_request_param_t){0}));
@@ -176,7 +176,7 @@ void transfers_send(void *context, tutti_transfer_t *transfer)
     ucx_operation_t *operation = begin_operation(ucx, transfer, false);
     ucp_request_param_t params = sending(operation);
 
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
     if (shortage_toward(peer) || !transfers_reach(peer))
         end(operation, UCS_ERR_NOT_CONNECTED);
     else
@@ -203,7 +203,7 @@ void transfers_recv(void *context, tutti_transfer_t *transfer)
         end(operation, UCS_ERR_NOT_CONNECTED);
         return;
     }
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
     operation->request =
         ucp_tag_recv_nbx(ucx->worker, transfer->buffer, transfer->bytes,
                          wire_tag(transfer->peer, transfer->tag), WHOLE_TAG, &params);
@@ -218,7 +218,7 @@ bool transfers_cancel(void *context, tutti_transfer_t *transfer)
 {
     ucx_t *ucx = context;
 
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
     ucp_request_cancel(ucx->worker, ((ucx_operation_t *)transfer->state)->request);
     inside_ucx = NULL;
     return transfer->status != TUTTI_IN_PROGRESS;
@@ -312,7 +312,7 @@ bool transfers_progress(void *context, bool idle)
 
     (void)idle;
     check_room_for_pools(ucx);
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
 
     bool moved = !ucx->shortage && ucp_worker_progress(ucx->worker) != 0;
 

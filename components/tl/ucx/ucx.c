@@ -1,20 +1,11 @@
 /* tl/ucx's descriptor, and the life of a context. */
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "ucx.h"
 
 enum { CLOSING_POLL_MS = 10 };
-
-/* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
- * the failures, and passes over a device on others. */
-enum { OPENING_DESCRIPTORS = 18, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = POOL_BYTES + (24 << 20) };
-/* Connections come later. The first few have room, so that the limit shows in making the team. */
-enum { EARLY_CONNECTIONS = 8 };
 
 typedef struct {
     size_t slot_size;
@@ -38,7 +29,7 @@ static int ucx_arm(void *context)
 
     if (ucx->shortage || ucx->losses)
         return -1;
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
 
     ucs_status_t status = ucp_worker_arm(ucx->worker);
 
@@ -89,7 +80,7 @@ static void deliver(ucx_t *ucx, int64_t deadline)
     }
 }
 
-static void close_worker(ucx_t *ucx, int64_t deadline)
+static void close_endpoints(ucx_t *ucx, int64_t deadline)
 {
     const ucp_request_param_t force = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                        .flags = UCP_EP_CLOSE_FLAG_FORCE};
@@ -103,42 +94,41 @@ static void close_worker(ucx_t *ucx, int64_t deadline)
             release_request(ucp_ep_close_nbx(ucx->peers[index].endpoint, &force));
     if (ucx->own.address)
         ucp_worker_release_address(ucx->worker, ucx->own.address);
-    ucp_worker_destroy(ucx->worker);
 }
 
 static void ucx_close(void *context, int64_t deadline)
 {
     ucx_t *ucx = context;
 
-    inside_ucx = ucx;
+    inside_ucx = &ucx->shortage;
     if (ucx->worker)
-        close_worker(ucx, deadline);
-    if (ucx->library)
-        library_close(ucx->library);
+        close_endpoints(ucx, deadline);
+    library_destroy_worker(ucx->library, ucx->ucp, ucx->worker);
     inside_ucx = NULL;
     free(ucx->addresses);
     free(ucx->peers);
     free(ucx);
 }
 
-static tutti_status_t open_worker(ucx_t *ucx)
+static tutti_status_t query_worker(ucx_t *ucx)
 {
-    ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                  .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucs_status_t status = ucp_worker_create(ucx->library, &params, &ucx->worker);
-
     ucx->own.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS;
     ucx->own.address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY;
-    if (status == UCS_OK)
-        status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
+    inside_ucx = &ucx->shortage;
+
+    ucs_status_t status = ucp_worker_get_efd(ucx->worker, &ucx->descriptor);
     if (status == UCS_OK)
         status = ucp_worker_query(ucx->worker, &ucx->own);
+    inside_ucx = NULL;
     if (status == UCS_ERR_NO_MEMORY)
         ucx->shortage = ENOMEM;
+    if (ucx->shortage)
+        return tutti_fail_errno(ucx->shortage, "UCX cannot start");
     if (status != UCS_OK)
-        return tutti_fail(TUTTI_ERR_SYSTEM,
-                          "UCX cannot make a worker (%s); see why with TUTTI_LOG_LEVEL=info",
-                          ucs_status_string(status));
+        return tutti_fail(
+            TUTTI_ERR_SYSTEM,
+            "UCX gives no address for its worker (%s); see why with TUTTI_LOG_LEVEL=info",
+            ucs_status_string(status));
     if (ucx->own.address_length > TUTTI_TL_ADDRESS_MAX)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "UCX's address takes %zu bytes, and %d fit; name fewer devices in "
@@ -147,66 +137,31 @@ static tutti_status_t open_worker(ucx_t *ucx)
     return TUTTI_OK;
 }
 
-/* UCX starts a thread, which inherits this mask and so never takes the program's signals. */
-static tutti_status_t start(ucx_t *ucx, const ucx_devices_t *devices)
-{
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    inside_ucx = ucx;
-
-    tutti_status_t status = library_open(devices, ucx->peer_count, &ucx->library);
-
-    if (status == TUTTI_OK)
-        status = open_worker(ucx);
-    inside_ucx = NULL;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot start") : status;
-}
-
-/* A thread's stack is as large as `ulimit -s` says. */
-static tutti_status_t check_limits(const ucx_devices_t *devices, int peers)
-{
-    int descriptors = OPENING_DESCRIPTORS + 2 * MIN(peers - 1, EARLY_CONNECTIONS);
-    size_t stack_bytes = 0;
-    pthread_attr_t defaults;
-
-    for (const char *at = devices->names; *at; at++)
-        descriptors += *at == ',' ? DEVICE_DESCRIPTORS : 0;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(&defaults, &stack_bytes);
-    pthread_attr_destroy(&defaults);
-
-    tutti_status_t status = tutti_check_descriptors(descriptors, "UCX");
-    return status == TUTTI_OK ? tutti_check_memory(OPENING_BYTES + stack_bytes, "UCX") : status;
-}
-
 static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
                                void **context)
 {
-    ucx_devices_t devices;
-    tutti_status_t status = devices_choose(params->interfaces, params->device, &devices);
+    ucx_library_t *library = params->shared;
 
-    if (status == TUTTI_OK)
-        status = check_limits(&devices, params->peers);
-    if (status != TUTTI_OK)
-        return status;
     if (params->peers > OWN_SOURCE)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "it joins %d ranks at most", OWN_SOURCE);
 
     ucx_t *ucx = malloc(sizeof *ucx);
     if (!ucx)
         return out_of_memory();
-    *ucx = (ucx_t){.self = params->self,
+    *ucx = (ucx_t){.library = library,
+                   .self = params->self,
                    .peer_count = params->peers,
                    .peers = calloc((size_t)params->peers, sizeof(ucx_peer_t)),
                    .failed_accepts = failed_accepts,
                    .is_futile = params->is_futile,
                    .owner = params->owner,
-                   .domain = devices.domain,
-                   .rdma = devices.rdma};
-    status = ucx->peers ? start(ucx, &devices) : out_of_memory();
+                   .rdma = library->devices.rdma};
+
+    tutti_status_t status =
+        ucx->peers ? library_create_worker(library, params->peers, &ucx->ucp, &ucx->worker)
+                   : out_of_memory();
+    if (status == TUTTI_OK)
+        status = query_worker(ucx);
     if (status != TUTTI_OK) {
         ucx_close(ucx, 0);
         return status;
@@ -214,9 +169,9 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     traits->slot_bytes = ((const ucx_settings_t *)params->settings)->slot_size;
     traits->depth = 2;
     /* TCP's figures are loopback's, and RDMA's those of a nominal 100 Gbit/s link. */
-    traits->latency_ns = devices.rdma ? 1500 : 4000;
-    traits->message_ns = devices.rdma ? 300 : 3500;
-    traits->byte_ns = devices.rdma ? 0.08 : 0.4;
+    traits->latency_ns = ucx->rdma ? 1500 : 4000;
+    traits->message_ns = ucx->rdma ? 300 : 3500;
+    traits->byte_ns = ucx->rdma ? 0.08 : 0.4;
     traits->memories = memory_reached(ucx);
     *context = ucx;
     return TUTTI_OK;
@@ -252,7 +207,7 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
     }
     if (!ucx->rdma)
         transfers_reach_self(ucx);
-    *domain = ucx->domain;
+    *domain = ucx->library->devices.domain;
     return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot connect") : TUTTI_OK;
 }
 
@@ -260,6 +215,8 @@ static const tutti_tl_t ucx_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 40,
                                   "networks, through UCX: InfiniBand, RoCE and TCP"),
                   .settings = settings, .settings_size = sizeof(ucx_settings_t)},
+    .open_shared = library_open,
+    .close_shared = library_close,
     .open = ucx_open,
     .address = ucx_address,
     .connect = ucx_connect,

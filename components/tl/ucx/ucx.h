@@ -1,18 +1,9 @@
-/* What the files of tl/ucx share. A context is one UCP worker, with an endpoint to each peer that a
- * send has named. */
+/* A context of tl/ucx is one UCP worker, with an endpoint to each peer that a send has named. */
 #pragma once
 
 #include <sys/queue.h>
-#include <tutti/tl.h>
-#include <ucp/api/ucp.h>
 
-/* A wire tag is the source above the caller's tag. The last source is the transport's own. */
-#define OWN_SOURCE ((1 << (64 - TUTTI_TL_TAG_BITS)) - 1)
-
-static inline ucp_tag_t wire_tag(int source, uint64_t tag)
-{
-    return (ucp_tag_t)source << TUTTI_TL_TAG_BITS | tag;
-}
+#include "library.h"
 
 #define WHOLE_TAG (~(ucp_tag_t)0)
 
@@ -22,9 +13,6 @@ static inline void release_request(ucs_status_ptr_t request)
         ucp_request_free(request);
 }
 
-/* More than UCX adds to a pool at once: 128 segments. */
-enum { POOL_BYTES = 40 << 20 };
-
 typedef struct ucx ucx_t;
 
 typedef struct {
@@ -33,9 +21,8 @@ typedef struct {
     ucp_ep_h endpoint;
     void *flush; /* while closing: the request that ends once it has all that was sent */
     bool lost;
-    bool drained; /* it has had all that was sent before the disconnect, or has said its own */
-    bool disconnect_sent; /* a disconnect has gone to it, for this end's close or in answer to its
-                             own */
+    bool drained;         /* it has had all that was sent, or has sent a disconnect itself */
+    bool disconnect_sent; /* for this end's close, or in reply to its own */
     bool connected;       /* a transfer with it has ended well */
 } ucx_peer_t;
 
@@ -51,7 +38,8 @@ typedef struct __attribute__((may_alias)) operation {
 } ucx_operation_t;
 
 struct ucx {
-    ucp_context_h library;
+    const ucx_library_t *library;
+    ucp_context_h ucp;
     ucp_worker_h worker;
     int self, peer_count, descriptor;
     ucx_peer_t *peers;
@@ -63,45 +51,16 @@ struct ucx {
     int listener_error;      /* an errno, once UCX may have closed its listener */
     int next_probed;         /* the peer that a probe gives next for either */
     int64_t memory_checked_at;
-    int64_t lost_at,
-        moved_at; /* kept while there are `losses`; the first is 0 until progress sees them */
+    /* Kept while there are `losses`. The first is 0 until progress sees them. */
+    int64_t lost_at, moved_at;
     bool (*is_futile)(void *owner, int peer);
     void *owner;
-    uint64_t domain;
     bool rdma;
     int control_sender; /* the sender of a disconnect, or -1 for a trailer */
     void *control_request;
     uint64_t controls_received;
     ucp_worker_attr_t own; /* its address */
 };
-
-/* devices.c */
-typedef struct {
-    char names[1024]; /* as UCX_NET_DEVICES takes them */
-    bool rdma;
-    bool single; /* the caller has picked one, whatever UCX_NET_DEVICES says */
-    uint64_t domain;
-    int error; /* the errno that kept some from being listed */
-} ucx_devices_t;
-
-tutti_status_t devices_choose(const char *filter, const char *only, ucx_devices_t *devices);
-tutti_status_t devices_list(const char *filter, char *names, size_t bytes);
-
-/* library.c */
-tutti_status_t library_open(const ucx_devices_t *devices, int peers, ucp_context_h *library);
-void library_close(ucp_context_h library);
-
-/* Otherwise a thread's first use allocates, and the process ends if it cannot. */
-#define STATIC_TLS __attribute__((tls_model("initial-exec")))
-
-/* Set around every call into UCX. What it logs meanwhile is this context's, and not another user's.
- */
-extern _Thread_local ucx_t *inside_ucx STATIC_TLS;
-
-/* How often UCX's own thread has lacked a descriptor to accept with. It then closes that listener.
- */
-extern _Atomic unsigned failed_accepts;
-extern _Atomic int accept_error; /* the latest one's errno */
 
 /* memory.c */
 unsigned memory_reached(const ucx_t *ucx);

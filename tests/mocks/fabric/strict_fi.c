@@ -1,237 +1,17 @@
-/* A libfabric provider that runs on the TCP one and demands all that hardware may: registered
- * memory, contexts, short messages, tiny queues and few tag bits. It completes out of order, and
- * aborts the process at the first broken rule. It serves one endpoint at a time. */
-#include <rdma/fi_domain.h>
-#include <rdma/fi_endpoint.h>
-#include <rdma/fi_errno.h>
-#include <rdma/fi_tagged.h>
+/* The strict provider's objects: what it offers, and their opening and closing. */
+#include <rdma/fi_cm.h>
 #include <rdma/providers/fi_prov.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { LONGEST = 5000, INJECTED = 40, SENDS = 3, RECEIVES = 6, REGIONS = 24, TAG_BITS = 40 };
-enum { MR_MODE = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY, SCRIBBLE = 0xA5, LOSABLE = 128 };
+#include "strict.h"
 
-#define DEMAND(rule)                                                                               \
-    ((rule) ? (void)0 : (fprintf(stderr, "strict provider: %s is false\n", #rule), abort()))
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define UNCHECKED_FOR_LEAKS(call) (__lsan_disable(), (call), __lsan_enable())
+#else
+#define UNCHECKED_FOR_LEAKS(call) (call)
+#endif
 
-typedef struct {
-    struct fid_mr fid;
-    const char *start;
-    size_t bytes;
-    uint64_t access;
-    bool live, bound, enabled;
-    int users;
-} region_t;
-
-typedef struct {
-    struct fi_context2 *context;
-    region_t *region;
-} operation_t;
-
-static region_t regions[REGIONS];
-static operation_t operations[SENDS + RECEIVES];
-static unsigned attempts;
-
-/* The TCP provider's operations, and the tables that replace them. */
-static struct {
-    struct fi_ops_fabric fabric;
-    struct fi_ops_domain domain;
-    struct fi_ops domain_fid, endpoint_fid;
-    struct fi_ops_cq queue;
-    struct fi_ops_msg plain;
-    struct fi_ops_tagged tagged;
-} real, ours;
-
-/* ---- Regions ---- */
-
-static int close_region(struct fid *fid)
-{
-    region_t *region = (region_t *)fid;
-
-    DEMAND(region->live && region->users == 0);
-    region->live = false;
-    return 0;
-}
-
-static int bind_region(struct fid *fid, struct fid *endpoint, uint64_t flags)
-{
-    DEMAND(endpoint->fclass == FI_CLASS_EP && flags == 0);
-    ((region_t *)fid)->bound = true;
-    return 0;
-}
-
-static int enable_region(struct fid *fid, int command, void *argument)
-{
-    DEMAND(command == FI_ENABLE && !argument && ((region_t *)fid)->bound);
-    ((region_t *)fid)->enabled = true;
-    return 0;
-}
-
-/* There are too few for a caller that keeps those of finished transfers. */
-static int make_region(struct fid *domain, const void *start, size_t bytes, uint64_t access,
-                       uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **made,
-                       void *context)
-{
-    static struct fi_ops table = {sizeof table, close_region, bind_region,
-                                  .control = enable_region};
-    region_t *region = regions;
-
-    (void)domain, (void)key;
-    DEMAND(bytes > 0 && offset == 0 && flags == 0);
-    while (region->live)
-        DEMAND(++region < regions + REGIONS);
-    *region =
-        (region_t){{{FI_CLASS_MR, context, &table}, region, 0}, start, bytes, access, .live = true};
-    *made = &region->fid;
-    return 0;
-}
-
-/* ---- Transfers ---- */
-
-/* NULL now and then, for no reason. A caller that meets a full queue has not kept a slot for this
- * operation, and could wait in a circle with others: too rarely for a test to rely on that. */
-static operation_t *admit(uint64_t access, const struct iovec *part, region_t *region,
-                          void *context)
-{
-    operation_t *first = access == FI_SEND ? operations : operations + SENDS, *vacant = NULL;
-    const char *start = part->iov_base;
-
-    DEMAND(part->iov_len <= LONGEST);
-    DEMAND(region && region->live && region->enabled && (region->access & access));
-    DEMAND(start >= region->start && start + part->iov_len <= region->start + region->bytes);
-    for (int i = 0; i < SENDS + RECEIVES; i++)
-        DEMAND(operations[i].context != context);
-    for (int i = 0; i < (access == FI_SEND ? SENDS : RECEIVES); i++)
-        vacant = first[i].context ? vacant : &first[i];
-    DEMAND(vacant);
-    if (++attempts % 7 == 0)
-        return NULL;
-    *vacant = (operation_t){memset(context, SCRIBBLE, sizeof(struct fi_context2)), region};
-    region->users++;
-    return vacant;
-}
-
-static void end_operation(operation_t *operation)
-{
-    const unsigned char *context = (const unsigned char *)operation->context;
-
-    for (size_t i = 0; i < sizeof *operation->context; i++)
-        DEMAND(context[i] == SCRIBBLE);
-    operation->region->users--;
-    operation->context = NULL;
-}
-
-static ssize_t end_if_refused(operation_t *operation, ssize_t result)
-{
-    if (result != 0)
-        end_operation(operation);
-    return result;
-}
-
-static operation_t *admit_send(const struct iovec *parts, void **descriptors, size_t count,
-                               void *context, uint64_t flags)
-{
-    DEMAND(count == 1 && descriptors);
-    DEMAND(!(flags & FI_INJECT) || parts->iov_len <= INJECTED);
-    DEMAND(flags & FI_TRANSMIT_COMPLETE); /* else a close might lose it */
-    return admit(FI_SEND, parts, descriptors[0], context);
-}
-
-static ssize_t send_plain(struct fid_ep *endpoint, const struct fi_msg *message, uint64_t flags)
-{
-    operation_t *operation =
-        admit_send(message->msg_iov, message->desc, message->iov_count, message->context, flags);
-
-    return operation ? end_if_refused(operation, real.plain.sendmsg(endpoint, message, flags))
-                     : -FI_EAGAIN;
-}
-
-static ssize_t send_tagged(struct fid_ep *endpoint, const struct fi_msg_tagged *message,
-                           uint64_t flags)
-{
-    operation_t *operation =
-        admit_send(message->msg_iov, message->desc, message->iov_count, message->context, flags);
-
-    DEMAND(message->tag >> TAG_BITS == 0);
-    DEMAND(message->msg_iov->iov_len > LOSABLE); /* else a close might lose it, though complete */
-    return operation ? end_if_refused(operation, real.tagged.sendmsg(endpoint, message, flags))
-                     : -FI_EAGAIN;
-}
-
-static ssize_t receive_plain(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
-                             fi_addr_t source, void *context)
-{
-    operation_t *operation = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
-
-    return operation ? end_if_refused(operation, real.plain.recv(endpoint, buffer, bytes, NULL,
-                                                                 source, context))
-                     : -FI_EAGAIN;
-}
-
-static ssize_t receive_tagged(struct fid_ep *endpoint, void *buffer, size_t bytes, void *descriptor,
-                              fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
-{
-    operation_t *operation = admit(FI_RECV, &(struct iovec){buffer, bytes}, descriptor, context);
-
-    DEMAND(tag >> TAG_BITS == 0);
-    return operation ? end_if_refused(operation, real.tagged.recv(endpoint, buffer, bytes, NULL,
-                                                                  source, tag, ignore, context))
-                     : -FI_EAGAIN;
-}
-
-static void complete(const void *context)
-{
-    operation_t *operation = operations;
-
-    while (operation->context != context)
-        DEMAND(++operation < operations + SENDS + RECEIVES);
-    end_operation(operation);
-}
-
-static ssize_t read_reversed(struct fid_cq *queue, void *buffer, size_t most)
-{
-    struct fi_cq_msg_entry entries[SENDS + RECEIVES];
-    ssize_t count =
-        real.queue.read(queue, entries, most < SENDS + RECEIVES ? most : SENDS + RECEIVES);
-
-    for (ssize_t i = 0; i < count; i++) {
-        complete(entries[i].op_context);
-        ((struct fi_cq_msg_entry *)buffer)[count - 1 - i] = entries[i];
-    }
-    return count;
-}
-
-static ssize_t read_error(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags)
-{
-    ssize_t count = real.queue.readerr(queue, entry, flags);
-
-    if (count == 1)
-        complete(entry->op_context);
-    return count;
-}
-
-/* ---- Opening and closing ---- */
-
-static int close_endpoint(struct fid *fid)
-{
-    for (int i = 0; i < SENDS + RECEIVES; i++)
-        if (operations[i].context)
-            end_operation(&operations[i]);
-    return real.endpoint_fid.close(fid);
-}
-
-static int close_domain(struct fid *fid)
-{
-    for (int i = 0; i < REGIONS; i++)
-        DEMAND(!regions[i].live);
-    DEMAND(real.domain_fid.close(fid) == 0);
-    return 0;
-}
-
-#define WRAP(table, name) (real.name = ours.name = *(table), (table) = &ours.name)
+enum { MR_MODE = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY };
 
 static const char *tcp_name(void)
 {
@@ -246,70 +26,226 @@ static struct fi_info *without_demands(const struct fi_info *info)
     free(plain->fabric_attr->prov_name);
     plain->fabric_attr->prov_name = strdup(tcp_name());
     plain->domain_attr->mr_mode = 0;
+    plain->domain_attr->threading = FI_THREAD_DOMAIN;
     return plain;
 }
 
-/* An operation that is not checked here is NULL, so that it cannot be used unnoticed. */
-static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
+/* A card's state does not survive a fork. */
+static void *make_object(strict_domain_t *domain, size_t bytes)
+{
+    void *object = calloc(1, bytes);
+
+    DEMAND(object && domain->fabric->process == getpid());
+    domain->objects++;
+    return object;
+}
+
+static int free_object(strict_domain_t *domain, void *object)
+{
+    DEMAND(domain->fabric->process == getpid());
+    domain->objects--;
+    free(object);
+    return 0;
+}
+
+/* ---- Endpoints ---- */
+
+static int bind_endpoint(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    strict_endpoint_t *endpoint = (strict_endpoint_t *)fid;
+
+    if (other->fclass == FI_CLASS_CQ) {
+        endpoint->queue = (strict_queue_t *)other;
+        DEMAND(flags == (FI_TRANSMIT | FI_RECV));
+        DEMAND(endpoint->queue->domain == endpoint->domain && !endpoint->queue->bound);
+        endpoint->queue->bound = true;
+    } else {
+        endpoint->addresses = (strict_addresses_t *)other;
+        DEMAND(other->fclass == FI_CLASS_AV && flags == 0);
+        DEMAND(endpoint->addresses->domain == endpoint->domain && !endpoint->addresses->bound);
+        endpoint->addresses->bound = true;
+    }
+    return 0;
+}
+
+static int enable_endpoint(struct fid *fid, int command, void *argument)
+{
+    strict_endpoint_t *endpoint = (strict_endpoint_t *)fid;
+    strict_queue_t *queue = endpoint->queue;
+    strict_addresses_t *addresses = endpoint->addresses;
+    struct fi_info *info = endpoint->real_info;
+
+    DEMAND(command == FI_ENABLE && !argument && queue && addresses);
+    DEMAND(fi_fabric(info->fabric_attr, &endpoint->real_fabric, NULL) == 0);
+    DEMAND(fi_domain(endpoint->real_fabric, info, &endpoint->real_domain, NULL) == 0);
+    DEMAND(fi_cq_open(endpoint->real_domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_MSG},
+                      &queue->real, NULL) == 0);
+    DEMAND(fi_av_open(endpoint->real_domain, &addresses->attributes, &addresses->real, NULL) == 0);
+    /* components/tl/ofi/leaked_infos.h says what this leaks. */
+    UNCHECKED_FOR_LEAKS(
+        DEMAND(fi_endpoint(endpoint->real_domain, info, &endpoint->real, NULL) == 0));
+    DEMAND(fi_ep_bind(endpoint->real, &addresses->real->fid, 0) == 0);
+    DEMAND(fi_ep_bind(endpoint->real, &queue->real->fid, FI_TRANSMIT | FI_RECV) == 0);
+    return fi_enable(endpoint->real);
+}
+
+static int close_endpoint(struct fid *fid)
+{
+    strict_endpoint_t *endpoint = (strict_endpoint_t *)fid;
+    strict_queue_t *queue = endpoint->queue;
+    strict_addresses_t *addresses = endpoint->addresses;
+
+    drop_operations(queue);
+    DEMAND(fi_close(&endpoint->real->fid) == 0);
+    DEMAND(fi_close(&addresses->real->fid) == 0 && fi_close(&queue->real->fid) == 0);
+    DEMAND(fi_close(&endpoint->real_domain->fid) == 0 &&
+           fi_close(&endpoint->real_fabric->fid) == 0);
+    fi_freeinfo(endpoint->real_info);
+    queue->real = NULL;
+    addresses->real = NULL;
+    queue->bound = addresses->bound = false;
+    return free_object(endpoint->domain, endpoint);
+}
+
+static int get_name(struct fid *fid, void *name, size_t *bytes)
+{
+    return fi_getname(&((strict_endpoint_t *)fid)->real->fid, name, bytes);
+}
+
+static int open_endpoint(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
                          void *context)
 {
-    if (info->ep_attr->type != FI_EP_RDM) /* the TCP provider makes one for each connection */
-        return real.domain.endpoint(domain, info, endpoint, context);
+    static struct fi_ops table = {sizeof table, close_endpoint, bind_endpoint,
+                                  .control = enable_endpoint};
+    static struct fi_ops_cm names = {sizeof names, .getname = get_name};
+    strict_domain_t *domain = (strict_domain_t *)fid;
+    strict_endpoint_t *endpoint = make_object(domain, sizeof *endpoint);
 
-    struct fi_info *plain = without_demands(info);
-    DEMAND(real.domain.endpoint(domain, plain, endpoint, context) == 0);
-    fi_freeinfo(plain);
-    WRAP((*endpoint)->fid.ops, endpoint_fid)->close = close_endpoint;
-    *WRAP((*endpoint)->msg, plain) =
-        (struct fi_ops_msg){sizeof ours.plain, .recv = receive_plain, .sendmsg = send_plain};
-    *WRAP((*endpoint)->tagged, tagged) =
-        (struct fi_ops_tagged){sizeof ours.tagged, .recv = receive_tagged, .sendmsg = send_tagged};
+    DEMAND(info->ep_attr->type == FI_EP_RDM && info->domain_attr->threading == domain->threading);
+    *endpoint = (strict_endpoint_t){{{FI_CLASS_EP, context, &table},
+                                     .cm = &names,
+                                     .msg = &strict_messages,
+                                     .tagged = &strict_tagged_messages},
+                                    domain,
+                                    .real_info = without_demands(info)};
+    *opened = &endpoint->fid;
     return 0;
+}
+
+/* ---- Queues and addresses ---- */
+
+static int close_queue(struct fid *fid)
+{
+    strict_queue_t *queue = (strict_queue_t *)fid;
+
+    DEMAND(!queue->bound && queue->regions == 0);
+    return free_object(queue->domain, queue);
 }
 
 /* It has no descriptor to wait on. */
-static int open_queue(struct fid_domain *domain, struct fi_cq_attr *wanted, struct fid_cq **queue,
+static int open_queue(struct fid_domain *fid, struct fi_cq_attr *wanted, struct fid_cq **opened,
                       void *context)
 {
+    static struct fi_ops table = {sizeof table, .close = close_queue};
+
     if (wanted->wait_obj != FI_WAIT_NONE)
         return -FI_ENOSYS;
     DEMAND(wanted->format == FI_CQ_FORMAT_MSG);
-    DEMAND(real.domain.cq_open(domain, wanted, queue, context) == 0);
-    WRAP((*queue)->ops, queue)->read = read_reversed;
-    ours.queue.readerr = read_error;
+
+    strict_queue_t *queue = make_object((strict_domain_t *)fid, sizeof *queue);
+    queue->fid = (struct fid_cq){{FI_CLASS_CQ, context, &table}, &strict_completions};
+    queue->domain = (strict_domain_t *)fid;
+    *opened = &queue->fid;
     return 0;
 }
 
-static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+static int insert_addresses(struct fid_av *fid, const void *names, size_t count, fi_addr_t *made,
+                            uint64_t flags, void *context)
+{
+    return fi_av_insert(((strict_addresses_t *)fid)->real, names, count, made, flags, context);
+}
+
+static int close_addresses(struct fid *fid)
+{
+    strict_addresses_t *addresses = (strict_addresses_t *)fid;
+
+    DEMAND(!addresses->bound);
+    return free_object(addresses->domain, addresses);
+}
+
+static int open_addresses(struct fid_domain *fid, struct fi_av_attr *wanted, struct fid_av **opened,
+                          void *context)
+{
+    static struct fi_ops table = {sizeof table, .close = close_addresses};
+    static struct fi_ops_av operations = {sizeof operations, .insert = insert_addresses};
+    strict_addresses_t *addresses = make_object((strict_domain_t *)fid, sizeof *addresses);
+
+    *addresses = (strict_addresses_t){{{FI_CLASS_AV, context, &table}, &operations},
+                                      (strict_domain_t *)fid,
+                                      .attributes = *wanted};
+    *opened = &addresses->fid;
+    return 0;
+}
+
+/* ---- Domains and fabrics ---- */
+
+static int close_domain(struct fid *fid)
+{
+    strict_domain_t *domain = (strict_domain_t *)fid;
+
+    DEMAND(domain->objects == 0 && domain->fabric->process == getpid());
+    domain->fabric->domains--;
+    free(domain);
+    return 0;
+}
+
+static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_domain **opened,
                        void *context)
 {
-    static struct fi_ops_mr registration = {sizeof registration, .reg = make_region};
-    struct fi_info *plain = without_demands(info);
+    static struct fi_ops table = {sizeof table, .close = close_domain};
+    static struct fi_ops_domain operations = {sizeof operations, .av_open = open_addresses,
+                                              .cq_open = open_queue, .endpoint = open_endpoint};
+    strict_domain_t *domain = calloc(1, sizeof *domain);
 
-    DEMAND(real.fabric.domain(fabric, plain, domain, context) == 0);
-    fi_freeinfo(plain);
-    WRAP((*domain)->fid.ops, domain_fid)->close = close_domain;
-    WRAP((*domain)->ops, domain)->endpoint = open_endpoint;
-    ours.domain.cq_open = open_queue;
-    (*domain)->mr = &registration;
+    DEMAND(domain && ((strict_fabric_t *)fid)->process == getpid());
+    domain->fid =
+        (struct fid_domain){{FI_CLASS_DOMAIN, context, &table}, &operations, &strict_registration};
+    domain->fabric = (strict_fabric_t *)fid;
+    domain->fabric->domains++;
+    domain->threading = info->domain_attr->threading;
+    *opened = &domain->fid;
     return 0;
 }
 
-static int open_fabric(struct fi_fabric_attr *wanted, struct fid_fabric **fabric, void *context)
+static int close_fabric(struct fid *fid)
 {
-    struct fi_fabric_attr plain = *wanted;
-
-    plain.prov_name = (char *)tcp_name();
-    DEMAND(fi_fabric(&plain, fabric, context) == 0);
-    WRAP((*fabric)->ops, fabric)->domain = open_domain;
+    DEMAND(((strict_fabric_t *)fid)->domains == 0 && ((strict_fabric_t *)fid)->process == getpid());
+    free(fid);
     return 0;
 }
 
-static void add_demands(struct fi_info *info)
+static int open_fabric(struct fi_fabric_attr *wanted, struct fid_fabric **opened, void *context)
+{
+    static struct fi_ops table = {sizeof table, .close = close_fabric};
+    static struct fi_ops_fabric operations = {sizeof operations, .domain = open_domain};
+    strict_fabric_t *fabric = calloc(1, sizeof *fabric);
+
+    (void)wanted;
+    DEMAND(fabric);
+    fabric->fid = (struct fid_fabric){{FI_CLASS_FABRIC, context, &table}, .ops = &operations};
+    fabric->process = getpid();
+    *opened = &fabric->fid;
+    return 0;
+}
+
+/* ---- What it offers ---- */
+
+static void add_demands(struct fi_info *info, enum fi_threading threading)
 {
     free(info->fabric_attr->prov_name);
     info->fabric_attr->prov_name = NULL; /* libfabric fills it in */
     info->mode = FI_CONTEXT2;
+    info->domain_attr->threading = threading;
     info->domain_attr->mr_mode = MR_MODE;
     info->ep_attr->max_msg_size = LONGEST;
     info->ep_attr->mem_tag_format = (UINT64_C(1) << TAG_BITS) - 1;
@@ -325,6 +261,9 @@ static int get_info(uint32_t version, const char *node, const char *service, uin
     if (flags != 0 || !hints || !(hints->mode & FI_CONTEXT2) ||
         (hints->domain_attr->mr_mode & MR_MODE) != MR_MODE || hints->fabric_attr->prov_name)
         return -FI_ENODATA;
+    if (hints->domain_attr->threading != FI_THREAD_DOMAIN &&
+        (hints->domain_attr->threading != FI_THREAD_COMPLETION || getenv("STRICT_SERIAL_DOMAIN")))
+        return -FI_ENODATA;
     DEMAND(hints->tx_attr->msg_order & hints->rx_attr->msg_order & FI_ORDER_SAS);
 
     struct fi_info *plain = without_demands(hints);
@@ -333,7 +272,7 @@ static int get_info(uint32_t version, const char *node, const char *service, uin
     fi_freeinfo(plain);
     for (struct fi_info **link = list, *info; result == 0 && (info = *link);) {
         if (strcmp(info->fabric_attr->prov_name, tcp_name()) == 0) {
-            add_demands(info);
+            add_demands(info, hints->domain_attr->threading);
             link = &info->next;
         } else {
             *link = info->next;
