@@ -1,13 +1,18 @@
 /* Rows of contrib/measure/bench-scale's tables on growth, printed by rank 0 of a job of two ranks.
  *
  *   growth requests LABEL   the time of one request among very many
- *   growth teams LABEL      the cost of a split, and of a wait, beside many idle teams */
+ *   growth teams LABEL      the cost of a split, and of a wait, beside many idle teams
+ *   growth costs LABEL      what the first team costs a rank, each of 16 more, and one that has
+ * ended */
+#include <dirent.h>
+#include <malloc.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <tutti.h>
+#include <unistd.h>
 
 enum { MOST_REQUESTS = 400000, MOST_TEAMS = 2000, SPLITS = 500, WAIT_SECONDS = 2 };
 
@@ -132,14 +137,91 @@ static void measure_teams(const char *label)
         check(tutti_team_destroy(teams[i]));
 }
 
+typedef struct {
+    double descriptors, resident_kib, cpu_ms;
+} usage_t;
+
+static usage_t usage_now(void)
+{
+    usage_t usage = {.cpu_ms = 1e3 * seconds_on(CLOCK_PROCESS_CPUTIME_ID)};
+    DIR *descriptors = opendir("/proc/self/fd");
+    FILE *pages = fopen("/proc/self/statm", "re");
+    char line[256];
+
+    if (!descriptors || !pages || !fgets(line, sizeof line, pages)) {
+        perror("growth: /proc/self");
+        exit(EXIT_FAILURE);
+    }
+    usage.resident_kib = strtod(line + strcspn(line, " "), NULL) * getpagesize() / 1024;
+    while (readdir(descriptors))
+        usage.descriptors++;
+    closedir(descriptors);
+    fclose(pages);
+    return usage;
+}
+
+static void print_each(usage_t from, usage_t to, int teams)
+{
+    printf(" %.1f | %.0f | %.2f |", (to.descriptors - from.descriptors) / teams,
+           (to.resident_kib - from.resident_kib) / teams, (to.cpu_ms - from.cpu_ms) / teams);
+}
+
+/* The barrier makes the connections. */
+static tutti_team_t *split_and_use(void)
+{
+    tutti_team_t *team;
+
+    check(tutti_team_split(tutti_world(), 0, 0, &team));
+    check(tutti_barrier(team));
+    return team;
+}
+
+static double heap_after_splits(int count)
+{
+    for (int i = 0; i < count; i++)
+        check(tutti_team_destroy(split_and_use()));
+
+    struct mallinfo2 heap = mallinfo2();
+    return (double)(heap.uordblks + heap.hblkhd);
+}
+
+static void measure_costs(const char *label, usage_t at_start)
+{
+    enum { TEAMS = 16, PASSING = 100 };
+    tutti_team_t *teams[TEAMS];
+
+    check(tutti_barrier(tutti_world()));
+
+    usage_t with_one = usage_now();
+    for (int i = 0; i < TEAMS; i++)
+        teams[i] = split_and_use();
+
+    usage_t with_all = usage_now();
+    for (int i = 0; i < TEAMS; i++)
+        check(tutti_team_destroy(teams[i]));
+
+    double heap = heap_after_splits(TEAMS), kept = (heap_after_splits(PASSING) - heap) / PASSING;
+    if (tutti_team_rank(tutti_world()) != 0)
+        return;
+    printf("| %s |", label);
+    print_each(at_start, with_one, 1);
+    print_each(with_one, with_all, TEAMS);
+    printf(" %.0f |\n", kept);
+}
+
 int main(int argc, char **argv)
 {
+    usage_t at_start = usage_now();
+
     check(tutti_init(NULL));
     if (argc != 3 || tutti_team_size(tutti_world()) != 2) {
-        fprintf(stderr, "usage: tutti run -n 2 growth requests|teams LABEL\n");
+        fprintf(stderr, "usage: tutti run -n 2 growth requests|teams|costs LABEL\n");
         return 2;
     }
-    (strcmp(argv[1], "teams") == 0 ? measure_teams : measure_requests)(argv[2]);
+    if (strcmp(argv[1], "costs") == 0)
+        measure_costs(argv[2], at_start);
+    else
+        (strcmp(argv[1], "teams") == 0 ? measure_teams : measure_requests)(argv[2]);
     check(tutti_finalize());
     return EXIT_SUCCESS;
 }

@@ -178,6 +178,23 @@ int count_threads(void);
 int count_mappings(const char *part); /* lines of /proc/self/maps with `part`; "" counts all */
 size_t resident_bytes(void);
 
+/* What malloc has handed out; 0 under a sanitizer, which finds leaks in its own way. It counts the
+ * blocks in glibc's cache too, unless one file of the suite says `WITHOUT_MALLOC_CACHE;`. */
+size_t heap_in_use(void);
+extern const bool suite_wants_no_malloc_cache __attribute__((weak));
+#define WITHOUT_MALLOC_CACHE const bool suite_wants_no_malloc_cache = true
+
+/* Tells a leak, which shows in every round, from pools that grow in a few, when a backlog happens
+ * to be deeper than ever before. It starts as zero, or with what a library is known to lose. */
+typedef struct {
+    size_t lost_each_round;
+    size_t first, last;
+    int samples, grown;
+} heap_watch_t;
+
+void heap_watch_sample(heap_watch_t *watch); /* at the same point of each round */
+void heap_watch_expect_flat(const heap_watch_t *watch);
+
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define SANITIZED true
 #else

@@ -1,5 +1,6 @@
 /* What this process holds, as /proc tells it. */
 #include <dirent.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "harness.h"
@@ -48,4 +49,33 @@ size_t resident_bytes(void)
     EXPECT(pages && fgets(line, sizeof line, pages));
     fclose(pages);
     return strtoul(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE);
+}
+
+size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return SANITIZED ? 0 : heap.uordblks + heap.hblkhd;
+}
+
+void heap_watch_sample(heap_watch_t *watch)
+{
+    size_t heap = heap_in_use();
+
+    if (watch->samples++ == 0)
+        watch->first = heap;
+    else
+        watch->grown += heap > watch->last + watch->lost_each_round;
+    watch->last = heap;
+}
+
+void heap_watch_expect_flat(const heap_watch_t *watch)
+{
+    enum { POOL_GROWTH = 256 << 10 };
+    int rounds = watch->samples - 1;
+
+    EXPECT(rounds >= 12);
+    EXPECT_THAT(watch->grown <= 2 * rounds / 3 && watch->last <= watch->first + POOL_GROWTH,
+                "the heap grew in %d of %d rounds, from %zu to %zu bytes", watch->grown, rounds,
+                watch->first, watch->last);
 }

@@ -143,13 +143,7 @@ static int end_test(void **state)
  * and then so wrongly that the leak check crashes. */
 const char *__asan_default_options(void)
 {
-    return "intercept_tls_get_addr=0:print_suppressions=0";
-}
-
-/* The net provider of libfabric 1.17 leaks a little with each endpoint and connection. */
-const char *__lsan_default_suppressions(void)
-{
-    return "leak:libfabric.so";
+    return "intercept_tls_get_addr=0";
 }
 #endif
 
@@ -167,6 +161,19 @@ __attribute__((constructor)) static void keep_ucx_off_memory_calls(void)
 }
 #endif
 
+/* glibc reads its tunables only at exec. */
+static void restart_without_malloc_cache(char **argv)
+{
+    static const char no_cache[] = "glibc.malloc.tcache_count=0";
+
+    if (strcmp(getenv("GLIBC_TUNABLES") ?: "", no_cache) == 0)
+        return;
+    setenv("GLIBC_TUNABLES", no_cache, 1);
+    execvp(argv[0], argv);
+    perror(argv[0]);
+    exit(EXIT_FAILURE);
+}
+
 int main(int argc, char **argv)
 {
     const char *suite = program_invocation_short_name;
@@ -177,6 +184,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: %s [--list] [GLOB:GLOB-EXCLUDED:EXCLUDED]\n", suite);
         return 2;
     }
+    if (&suite_wants_no_malloc_cache)
+        restart_without_malloc_cache(argv);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         sigaction(crash_signals[i], NULL, &first_handlers[i]);

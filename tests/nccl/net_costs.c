@@ -1,5 +1,4 @@
 /* What connections and messages cost in memory and descriptors. */
-#include <malloc.h>
 #include <unistd.h>
 
 #include "host.h"
@@ -26,19 +25,26 @@ void *calloc(size_t nmemb, size_t size)
 }
 #endif
 
-/* 0 under a sanitizer, which finds leaks in its own way. */
+WITHOUT_MALLOC_CACHE;
+
 static ptrdiff_t heap_bytes(void)
 {
-    struct mallinfo2 heap = mallinfo2();
-
-    return (ptrdiff_t)(heap.uordblks + heap.hblkhd);
+    return (ptrdiff_t)heap_in_use();
 }
 
-/* In every other batch the sender has closed before the receiver accepts. That is the deepest
- * backlog, so the transport's pools have their full size after the first. */
-static void connect_and_close(int rank, int rounds)
+/* The service thread frees a channel a moment after its close. */
+static ptrdiff_t growth_since(ptrdiff_t heap, ptrdiff_t bound)
 {
-    enum { BATCH = 10 };
+    for (int64_t deadline = deadline_after(10 * SECOND);
+         heap_bytes() - heap > bound && tutti_now() < deadline;)
+        usleep(1000);
+    return heap_bytes() - heap;
+}
+
+/* In every other batch the sender has closed all before the receiver accepts any, which is the
+ * deepest backlog. With a batch of 0 the ranks never wait for each other. */
+static void connect_and_close(int rank, int rounds, int batch)
+{
     handle_t handle;
     void *listener, *comm, *region;
 
@@ -47,9 +53,9 @@ static void connect_and_close(int rank, int rounds)
     for (int round = 0; round < rounds; round++) {
         void *unused;
 
-        if (round % BATCH == 0)
+        if (batch && round % batch == 0)
             ranks_meet();
-        if (round % (2 * BATCH) == 0 && rank == 1)
+        if (batch && round % (2 * batch) == 0 && rank == 1)
             ranks_meet();
         EXPECT_SUCCESS(net.listen(net_context, 0, &(handle_t){0}, &unused));
         if (rank == 0)
@@ -62,32 +68,35 @@ static void connect_and_close(int rank, int rounds)
         EXPECT_SUCCESS(net.deregister_memory(comm, region));
         close_pair(comm);
         EXPECT_SUCCESS(net.close_listener(unused));
-        if (round % (2 * BATCH) == BATCH - 1 && rank == 0)
+        if (batch && round % (2 * batch) == batch - 1 && rank == 0)
             ranks_meet();
     }
     EXPECT_SUCCESS(net.close_listener(listener));
 }
 
+enum { PACED = 10, WARM_UP = 60, CONNECTIONS = 1000 };
+
+/* The receiver's transport buffers a message for each connection by which the sender is ahead, and
+ * keeps those buffers for later ones. After the warm-up it has all that a paced sender needs. */
 static void stay_flat(int rank, int size, void *argument)
 {
-    enum { SLACK = 24 << 10 };
+    enum { SLACK = 4 << 10, BUFFERED_MESSAGE = 1500 };
+    int batch = *(int *)argument;
+    ptrdiff_t bound = SLACK + (batch == PACED || rank == 0 ? 0 : CONNECTIONS * BUFFERED_MESSAGE);
     int at_first = count_descriptors(), threads = count_threads();
     void *kept = connect_pair();
 
-    connect_and_close(rank, 20);
+    connect_and_close(rank, 2 * WARM_UP, WARM_UP);
 
     int descriptors = count_descriptors();
     ptrdiff_t heap = heap_bytes();
 
-    connect_and_close(rank, 1000);
-    /* The service thread frees a channel a moment after its close. */
-    for (int64_t deadline = deadline_after(10 * SECOND);
-         heap_bytes() - heap >= SLACK && tutti_now() < deadline;)
-        usleep(1000);
-    printf("descriptors %+d, heap %+td bytes\n", count_descriptors() - descriptors,
-           heap_bytes() - heap);
+    connect_and_close(rank, CONNECTIONS, batch);
+
+    ptrdiff_t growth = growth_since(heap, bound);
+    printf("descriptors %+d, heap %+td bytes\n", count_descriptors() - descriptors, growth);
     EXPECT(count_descriptors() <= descriptors);
-    EXPECT(heap_bytes() - heap < SLACK);
+    EXPECT(growth <= bound);
     ranks_meet();
     close_pair(kept);
     host_close();
@@ -97,7 +106,57 @@ static void stay_flat(int rank, int size, void *argument)
 
 VARIANT_TEST(nccl_net, stays_flat_over_1000_connections, 11)
 {
-    printf("%s", run_hosts(variant, "01", stay_flat)->out);
+    const outcome_t *outcomes = run_hosts(variant, "01", stay_flat, &(int){PACED});
+
+    printf("%s%s", outcomes[0].out, outcomes[1].out);
+}
+
+VARIANT_TEST(nccl_net, keeps_at_most_1500_bytes_for_each_of_1000_unpaced_connections, 11)
+{
+    for (int batch = 0; batch <= CONNECTIONS; batch += CONNECTIONS) {
+        const outcome_t *outcomes = run_hosts(variant, "01", stay_flat, &batch);
+
+        printf("%s%s", outcomes[0].out, outcomes[1].out);
+    }
+}
+
+/* One rank ends the plugin and starts it again, and so is a new peer to the other each time. That
+ * one holds the last peer's descriptors until it has seen it go. */
+static void meet_new_peers(int rank, int size, void *leaver)
+{
+    enum { FIRST_ROUNDS = 2, ROUNDS = 12 };
+    /* libfabric 1.17.0 loses 32 bytes for each attempt at a connection. */
+    heap_watch_t heap = {.lost_each_round = strstr(getenv("TUTTI_TLS"), "ofi") ? 3 * 32 : 0};
+    int descriptors = 0;
+
+    for (int round = -FIRST_ROUNDS; round <= ROUNDS; round++) {
+        void *comm = connect_pair();
+
+        pass_message(comm, 100);
+        ranks_meet();
+        descriptors = round == 0 ? count_descriptors() : descriptors;
+        for (int64_t deadline = deadline_after(10 * SECOND);
+             round > 0 && count_descriptors() > descriptors + 2; usleep(1000))
+            EXPECT(tutti_now() < deadline);
+        if (round >= 0)
+            heap_watch_sample(&heap);
+        ranks_meet();
+        close_pair(comm);
+        ranks_meet();
+        if (rank == *(int *)leaver) {
+            EXPECT_SUCCESS(net.finalize(net_context));
+            EXPECT_SUCCESS(collnet.finalize(collnet_context));
+            EXPECT_SUCCESS(host_init());
+        }
+        ranks_meet();
+    }
+    heap_watch_expect_flat(&heap);
+}
+
+VARIANT_TEST(nccl_net, stays_flat_while_peers_come_and_go, 11)
+{
+    for (int leaver = 0; leaver < 2; leaver++)
+        run_hosts(variant, "01", meet_new_peers, &leaver);
 }
 
 static void hold_many(int rank, int size, void *argument)
