@@ -1,30 +1,30 @@
 libruntime_la_SOURCES += \
-	runtime/health/absence.c \
-	runtime/health/attempt.c \
-	runtime/health/attempt.h \
-	runtime/health/census.c \
-	runtime/health/choice.c \
 	runtime/health/control.c \
 	runtime/health/control.h \
+	runtime/health/dispatch.c \
 	runtime/health/dump.c \
 	runtime/health/dump.h \
+	runtime/health/failure.c \
 	runtime/health/health.c \
 	runtime/health/health.h \
 	runtime/health/leaving.c \
-	runtime/health/liveness.c \
-	runtime/health/loss.c \
-	runtime/health/quorum.c \
-	runtime/health/quorum.h \
+	runtime/health/mismatch.c \
+	runtime/health/monitor.c \
+	runtime/health/query.c \
 	runtime/health/recorder.c \
 	runtime/health/recorder.h \
 	runtime/health/shapes.c \
 	runtime/health/shapes.h \
-	runtime/health/shrink.c \
-	runtime/health/survey.c \
-	runtime/health/survey.h \
-	runtime/health/text.c \
-	runtime/health/text.h \
-	runtime/health/trace.c \
+	runtime/health/shrink/attempt.c \
+	runtime/health/shrink/attempt.h \
+	runtime/health/shrink/members.c \
+	runtime/health/shrink/quorum.c \
+	runtime/health/shrink/quorum.h \
+	runtime/health/shrink/shrink.c \
+	runtime/health/shrink/view.c \
+	runtime/health/shrink/view.h \
+	runtime/health/stragglers.c \
+	runtime/health/trace_files.c \
 	runtime/health/verdict.c \
-	runtime/health/ward.h \
-	runtime/health/wards.c
+	runtime/health/verdict.h \
+	runtime/health/ward.h

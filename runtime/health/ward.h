@@ -11,7 +11,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/report.h"
-#include "health/survey.h"
+#include "health/shrink/view.h"
 
 /* Between two questions to a rank. */
 #define LONGEST_PAUSE (400 * MILLISECOND)

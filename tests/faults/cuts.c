@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "failing.h"
 #include "harness/hosts.h"
-#include "health/quorum.h"
+#include "health/shrink/quorum.h"
 
 enum { MOST_RANKS = 12 };
 

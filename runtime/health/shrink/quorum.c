@@ -1,5 +1,5 @@
 /* Branch and bound over the ranks that have a cut link, starting from a greedy choice. */
-#include "health/quorum.h"
+#include "health/shrink/quorum.h"
 
 #include <stdlib.h>
 #include <string.h>

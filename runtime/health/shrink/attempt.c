@@ -1,6 +1,6 @@
 /* One attempt of a shrink: its members make a team over an exchange that runs through their leader.
  * Every wait in it also ends with the call, and with the loss of a member. */
-#include "health/attempt.h"
+#include "health/shrink/attempt.h"
 
 #include <stdio.h>
 #include <sys/param.h>

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "health/health.h"
-#include "health/quorum.h"
+#include "health/shrink/quorum.h"
 
 typedef enum {
     STAGE_AWAY,    /* it has not called, or has timed out or been aborted */

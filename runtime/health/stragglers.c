@@ -1,7 +1,7 @@
 /* Finds the ranks that a stalled call is waiting for in the end, and says where they stand. */
 #include <inttypes.h>
 
-#include "health/text.h"
+#include "health/verdict.h"
 
 typedef struct {
     const health_t *health;

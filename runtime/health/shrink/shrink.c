@@ -12,7 +12,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
-#include "health/attempt.h"
+#include "health/shrink/attempt.h"
 
 /* Before a rank is refused on its own findings, the others' may yet reach it. */
 #define NEWS_GRACE (2 * SECOND)
