@@ -1,197 +1,188 @@
-/* The process's teams, as the control thread finds them. An idle team costs it nothing: a message
- * finds its team by a hash, and only the teams that have something due get a tick. */
-#include <stdio.h>
+/* Takes the control thread's events to the teams, and to the part of each that they concern. */
+#include "health/dispatch.h"
+
 #include <sys/param.h>
 
-#include "base/fork.h"
-#include "base/hash.h"
-#include "health/ward.h"
+#include "health/control/registry.h"
+#include "health/trace_clients.h"
 
-enum { BUCKETS = 16384, LINEAGES_KEPT = 256 };
+#define FOR_EACH_TEAM(health)                                                                      \
+    for (health_t *health = NULL; ((health) = (health_t *)registry_next((peers_t *)(health)));)
 
-wards_t wards;
-uint64_t wards_visited;
-
-static wards_t buckets[BUCKETS], active;
-
-/* Of the teams that have closed after a shrink. A rank that was cut off must not take their ranks
- * for having left, and make a second team. */
-static struct {
-    uint64_t team;
-    int rank;
-    lineage_t lineage;
-} closed[LINEAGES_KEPT];
-static size_t closed_count;
-
-static wards_t *bucket_of(uint64_t team, int rank)
+static bool is_rank(const peers_t *peers, int32_t rank)
 {
-    return &buckets[hash_mix(team, (uint64_t)rank) % BUCKETS];
+    return rank >= 0 && rank < peers->size;
 }
 
-static void forget_in_child(void)
+static bool is_sound_loss(const peers_t *peers, const loss_notice_t *notice)
 {
-    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link))
-        LIST_INIT(bucket_of(health->params.team, health->params.rank));
-    LIST_INIT(&wards);
-    LIST_INIT(&active);
+    return is_rank(peers, notice->rank) && is_rank(peers, notice->unreachable_from);
 }
 
-FORK_HOOK(teams, FORK_CONTROL, .in_child = forget_in_child)
-
-void wards_add(health_t *health)
+/* Peers know the secret, and run the same release. This only keeps a fault from spreading. */
+static bool is_sound(const peers_t *peers, const frame_t *frame, const void *body)
 {
-    LIST_INSERT_HEAD(&wards, health, link);
-    LIST_INSERT_HEAD(bucket_of(health->params.team, health->params.rank), health, bucket_link);
-}
+    const rank_status_t *status = body;
 
-static void activate(health_t *health)
-{
-    if (!health->is_active)
-        LIST_INSERT_HEAD(&active, health, active_link);
-    health->is_active = true;
-}
-
-static void deactivate(health_t *health)
-{
-    if (health->is_active)
-        LIST_REMOVE(health, active_link);
-    health->is_active = false;
-}
-
-void wards_remove(health_t *health)
-{
-    LIST_REMOVE(health, link);
-    LIST_REMOVE(health, bucket_link);
-    deactivate(health);
-    if (health->position->lineage.successors > 0) {
-        size_t place = closed_count++ % LINEAGES_KEPT;
-
-        closed[place].team = health->params.team;
-        closed[place].rank = health->params.rank;
-        closed[place].lineage = health->position->lineage;
+    switch ((health_frame_type_t)frame->type) {
+    case HEALTH_DISCONNECT:
+    case HEALTH_DISCONNECT_ACK:
+    case HEALTH_ANSWER:
+    case HEALTH_QUERY_ANSWER:
+        return frame->bytes == sizeof *status && is_rank(peers, status->rank) &&
+               is_rank(peers, status->question.origin) && status->window_length <= CALL_WINDOW;
+    case HEALTH_QUESTION:
+    case HEALTH_QUERY:
+        return frame->bytes == sizeof(question_t) && is_rank(peers, ((question_t *)body)->origin);
+    case HEALTH_LOSS:
+        return frame->bytes == sizeof(loss_notice_t) && is_sound_loss(peers, body);
+    case HEALTH_VERDICT:
+        return frame->bytes > offsetof(verdict_t, text) && frame->bytes < sizeof(verdict_t) &&
+               is_sound_loss(peers, &((verdict_t *)body)->cut);
+    default:
+        return true;
     }
 }
 
-void ward_wake(health_t *health)
+static void answer(health_t *health, link_id_t link, int to, health_frame_type_t type,
+                   const question_t *question)
 {
-    activate(health);
-    control_wake();
+    rank_status_t status = status_answer(&health->own, question);
+
+    failure_send_verdict(&health->failure, link, to);
+    peer_send(&health->peers, link, to, type, &status, sizeof status);
 }
 
-static void answer_for_closed(link_id_t line, const frame_t *question)
+/* A rank that warns of a stall wants every rank's recorder. */
+static void hear_query(health_t *health, link_id_t link, int from, const question_t *question)
 {
-    frame_t answer = {MESSAGE_POSITION, sizeof(position_t), question->id, .from = question->to,
-                      .to = question->from};
-
-    for (size_t i = 0; i < MIN(closed_count, LINEAGES_KEPT); i++)
-        if (closed[i].team == question->id && closed[i].rank == question->to)
-            control_send(line, &answer, &(position_t){.lineage = closed[i].lineage});
-    answer.type = MESSAGE_UNKNOWN;
-    answer.bytes = 0;
-    control_send(line, &answer, NULL);
+    if (!query_is_new(&health->query, question))
+        return;
+    if (question->purposes & FOR_WARNING)
+        trace_files_write(&health->trace_file, "stall");
+    query_hear(&health->query, link, from, question);
 }
 
-static void on_message(link_id_t line, const frame_t *envelope, const void *body)
+static void hear(health_t *health, link_id_t link, const frame_t *frame, const void *body)
 {
-    for (health_t *health = LIST_FIRST(bucket_of(envelope->id, envelope->to)); health;
-         health = LIST_NEXT(health, bucket_link)) {
-        wards_visited++;
-        if (health->params.team == envelope->id && health->params.rank == envelope->to) {
-            activate(health);
-            ward_take(health, line, envelope, body);
-            return;
-        }
+    peers_t *peers = &health->peers;
+
+    switch ((health_frame_type_t)frame->type) {
+    case HEALTH_WATCH:
+        peers->ranks[frame->from].its_link = link;
+        peer_send(peers, link, frame->from, HEALTH_WATCH_ACK, NULL, 0);
+        break;
+    case HEALTH_WATCH_ACK:
+        peers->ranks[frame->from].watched = true;
+        break;
+    case HEALTH_DISCONNECT:
+        monitor_hear_disconnect(&health->monitor, body);
+        if (((const rank_status_t *)body)->is_orderly && !health->own.has_left)
+            answer(health, link, frame->from, HEALTH_DISCONNECT_ACK, &(question_t){0});
+        break;
+    case HEALTH_DISCONNECT_ACK:
+        leaving_hear_ack(&health->leaving, body);
+        break;
+    case HEALTH_UNKNOWN_TEAM:
+        peer_set_state(peers, frame->from, PEER_LEFT);
+        break;
+    case HEALTH_LOSS:
+        failure_hear_loss(&health->failure, body);
+        break;
+    case HEALTH_VERDICT:
+        failure_hear_verdict(&health->failure, body, frame->bytes);
+        break;
+    case HEALTH_QUESTION:
+        answer(health, link, frame->from, HEALTH_ANSWER, body);
+        break;
+    case HEALTH_ANSWER:
+        monitor_hear_answer(&health->monitor, body);
+        break;
+    case HEALTH_QUERY:
+        hear_query(health, link, frame->from, body);
+        break;
+    case HEALTH_QUERY_ANSWER:
+        query_hear_answer(&health->query, body);
+        break;
+    case SHRINK_QUESTION:
+    case SHRINK_STATUS:
+    case SHRINK_MESSAGE:
+        view_hear(&health->view, link, frame, body);
+        break;
     }
-    if (envelope->type == MESSAGE_WATCH || envelope->type == MESSAGE_QUESTION ||
-        envelope->type == MESSAGE_SURVEY)
-        answer_for_closed(line, envelope);
+}
+
+static void on_message(link_id_t link, const frame_t *frame, const void *body)
+{
+    peers_t *peers = registry_find(frame->id, frame->to);
+
+    if (peers && is_rank(peers, frame->from) && is_sound(peers, frame, body)) {
+        hear((health_t *)peers, link, frame, body);
+    } else if (!peers && (frame->type == HEALTH_WATCH || frame->type == HEALTH_QUESTION ||
+                          frame->type == SHRINK_QUESTION)) {
+        frame_t reply = {HEALTH_UNKNOWN_TEAM, 0, frame->id, .from = frame->to, .to = frame->from};
+
+        view_answer_for_closed(link, reply);
+        control_send(link, &reply, NULL);
+    }
 }
 
 static void on_lost(uint64_t process, loss_t loss)
 {
-    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link)) {
-        wards_visited++;
-        for (int rank = 0; health->linked && rank < health->params.size; rank++)
-            if (health->peers[rank].contact.process == process)
-                loss_notice(health, rank, loss);
+    FOR_EACH_TEAM (health) {
+        for (int rank = 0; health->is_linked && rank < health->peers.size; rank++) {
+            if (health->peers.ranks[rank].contact.process != process)
+                continue;
+            failure_see_loss(&health->failure, rank, loss);
+            if (health->peers.ranks[rank].cut_off)
+                health->view.ranks[rank].reach = REACH_CUT;
+        }
     }
 }
 
-/* ---- Running out ---- */
-
-static void starve(health_t *health, int rank, const shortage_t *shortage)
+static bool awaits_answer(const health_t *health, int rank, link_id_t link)
 {
-    if (health->shortage.status != TUTTI_OK)
+    const rank_info_t *peer = &health->peers.ranks[rank];
+
+    return !peer_is_gone(&health->peers, rank) &&
+           (health->monitor.ranks[rank].owes_answer == link ||
+            (peer->link == link && !peer->watched) ||
+            (health->view.is_running && health->view.ranks[rank].link == link));
+}
+
+static void on_shortage(link_id_t link, bool its_end, const shortage_t *shortage)
+{
+    FOR_EACH_TEAM (health)
+        FOR_EACH_RANK (&health->peers, rank)
+            if (link == 0 || awaits_answer(health, rank, link))
+                peers_note_shortage(&health->peers, its_end ? rank : health->peers.rank, shortage);
+}
+
+static void on_trace_client(link_id_t link)
+{
+    if (!trace_clients_add(link))
         return;
-    health->shortage = *shortage;
-    health->shortage.text[sizeof shortage->text - 1] = '\0';
-    health->starved_rank = rank;
-    ward_wake(health);
+    FOR_EACH_TEAM (health)
+        if (health->on_failure)
+            trace_clients_query(&health->query);
+    trace_clients_release();
 }
 
-static bool awaits_answer(const health_t *health, const peer_t *peer, link_id_t line)
+/* A transport's error comes last, since it waits for what the others may find. */
+static int64_t tick_team(peers_t *peers, int64_t now)
 {
-    return peer->fate < FATE_GONE &&
-           (peer->owes_answer == line || (peer->line == line && !peer->watched) ||
-            (peer->surveyed.line == line && health->shrink.running));
-}
+    health_t *health = (health_t *)peers;
+    int64_t losses_due = failure_tick(&health->failure, now);
+    int64_t query_due = diagnosis_tick(&health->diagnosis, now);
+    int64_t error_due = monitor_tick(&health->monitor, now);
 
-static void on_starved(link_id_t line, bool its_end, const shortage_t *shortage)
-{
-    for (health_t *health = LIST_FIRST(&wards); health; health = LIST_NEXT(health, link))
-        for (int rank = 0; rank < health->params.size; rank++)
-            if (line == 0 || awaits_answer(health, &health->peers[rank], line))
-                starve(health, its_end ? rank : health->params.rank, shortage);
-}
-
-/* The words wait for the tick, since they would replace the caller's error. */
-void ward_lack_memory(health_t *health)
-{
-    health->lacks_memory = true;
-    ward_wake(health);
-}
-
-tutti_status_t ward_check_shortage(const health_t *health)
-{
-    const contact_t *contact = &health->peers[health->starved_rank].contact;
-
-    if (health->shortage.status == TUTTI_OK)
-        return TUTTI_OK;
-    return tutti_fail(health->shortage.status, "rank %d (pid %d on host %s) %s",
-                      health->starved_rank, contact->pid, contact->host, health->shortage.text);
-}
-
-static void shortage_tick(health_t *health)
-{
-    if (health->lacks_memory) {
-        shortage_t shortage = shortage_of(ENOMEM, "cannot pass on a control message");
-
-        health->lacks_memory = false;
-        starve(health, health->params.rank, &shortage);
-    }
-    if (health->verdict.status == TUTTI_OK && ward_check_shortage(health) != TUTTI_OK) {
-        verdict_t verdict =
-            verdict_of(health, NULL, health->shortage.status, "%s", tutti_last_error());
-
-        ward_condemn(health, &verdict);
-    }
+    return MIN(MIN(losses_due, query_due), error_due);
 }
 
 static int64_t on_tick(int64_t now)
 {
-    int64_t due = TUTTI_FOREVER;
-
-    for (health_t *health = LIST_FIRST(&active), *next; health; health = next) {
-        wards_visited++;
-        shortage_tick(health);
-
-        int64_t loss = loss_tick(health, now), census = census_tick(health, now);
-        next = LIST_NEXT(health, active_link);
-        if (MIN(loss, census) == TUTTI_FOREVER && !health->lacks_memory)
-            deactivate(health);
-        due = MIN(due, MIN(loss, census));
-    }
-    return due;
+    return registry_tick(tick_team, now);
 }
 
-const control_handlers_t ward_handlers = {on_message, on_lost, on_starved, trace_visit, on_tick};
+const control_handlers_t dispatch_handlers = {on_message, on_lost, on_shortage, on_trace_client,
+                                              on_tick};

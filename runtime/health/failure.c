@@ -1,31 +1,113 @@
-/* Ranks that are lost, and when that fails the team.
- *
- * A cut link does at once, and so does a process that is known to have been killed or to have
- * failed. Any other process that ends may have done its part. It fails the team once a call needs
- * something that it did not do: a call waits for it in vain, or one that it cannot have finished is
- * made. */
-#include <sys/param.h>
+/* A team's verdict, and the losses of ranks. */
+#include "health/failure.h"
 
+#include "base/clock.h"
 #include "base/types.h"
-#include "health/ward.h"
+#include "health/control/registry.h"
 
-/* Deaths that come together are named together. */
-#define MOURNING (50 * MILLISECOND)
-/* Once every rank has been idle for so long, no message is on its way. */
-#define DEADLOCKED_AFTER (700 * MILLISECOND)
+/* Losses that come together are named together. */
+#define GATHER_LOSSES (50 * MILLISECOND)
 
-void loss_mourn(health_t *health)
+enum { MOST_NAMED = 8 };
+
+/* ---- The verdict ---- */
+
+static size_t verdict_bytes(const verdict_t *verdict)
 {
-    if (health->mourn_at || !health->lost_at)
-        return;
-    health->mourn_at = health->lost_at + MOURNING;
-    if (tutti_now() >= health->mourn_at)
-        loss_tick(health, health->mourn_at);
-    ward_wake(health);
+    return offsetof(verdict_t, text) + strlen(verdict->text);
 }
 
-/* Whether a rank that has ended needed `rank` to have started the call, to finish its own part. */
-static bool was_needed(const health_t *health, const summary_t *call, int rank)
+/* The program learns last, since it may exit at once. */
+void failure_declare(team_failure_t *failure, verdict_t verdict)
+{
+    if (has_failed(failure))
+        return;
+    failure->verdict = verdict;
+    peers_flood(failure->peers, -1, HEALTH_VERDICT, &verdict, verdict_bytes(&verdict));
+    tutti_log(TUTTI_LOG_INFO, "%s", verdict.text);
+    failure->on_verdict(failure->context);
+    control_wake();
+}
+
+void failure_send_verdict(const team_failure_t *failure, link_id_t link, int to)
+{
+    if (has_failed(failure))
+        peer_send(failure->peers, link, to, HEALTH_VERDICT, &failure->verdict,
+                  verdict_bytes(&failure->verdict));
+}
+
+void failure_hear_verdict(team_failure_t *failure, const void *body, size_t bytes)
+{
+    verdict_t verdict = {0};
+
+    memcpy(&verdict, body, bytes);
+    if (verdict.subject == ON_CUT && !has_failed(failure)) {
+        loss_notice_t cut = verdict.cut;
+
+        failure_hear_loss(failure, &cut);
+        verdict = failure->lost_at ? failure_describe_losses(failure)
+                                   : verdict_of(failure->peers, NULL, TUTTI_ERR_PEER_LOST,
+                                                "the link between rank %d and rank %d is cut",
+                                                cut.unreachable_from, cut.rank);
+    }
+    failure_declare(failure, verdict);
+}
+
+/* ---- When losses fail the team ---- */
+
+verdict_t failure_describe_losses(const team_failure_t *failure)
+{
+    const peers_t *peers = failure->peers;
+    verdict_t verdict = verdict_begin(peers, NULL, TUTTI_ERR_PEER_LOST);
+    int named = 0;
+
+    FOR_EACH_RANK (peers, rank) {
+        const rank_info_t *peer = &peers->ranks[rank];
+        bool is_cut = peer->was_lost && peer->state < PEER_ENDED;
+
+        if (is_cut) {
+            verdict.subject = ON_CUT;
+            verdict.cut = (loss_notice_t){rank, PEER_UNREACHABLE, peer->unreachable_from};
+        }
+        peers->marks[rank] = peer->was_lost && named == MOST_NAMED;
+        if (!peer->was_lost || peers->marks[rank])
+            continue;
+        verdict_add(&verdict, "%s %s %s", named++ ? "," : ":", peer_name(peers, rank).text,
+                    is_cut ? "cannot be reached over the network"
+                           : "has died or exited without finalizing");
+        if (is_cut && peer->unreachable_from != peers->rank)
+            verdict_add(&verdict, " from rank %d", peer->unreachable_from);
+    }
+    verdict_add_marked(&verdict, peers, ", and also lost: ");
+    verdict_add(&verdict, "; tutti_team_shrink lets the others go on");
+    return verdict;
+}
+
+int64_t failure_tick(team_failure_t *failure, int64_t now)
+{
+    if (peers_check_shortage(failure->peers) != TUTTI_OK)
+        failure_declare(failure, verdict_of(failure->peers, NULL, failure->peers->shortage.status,
+                                            "%s", tutti_last_error()));
+    if (has_failed(failure) || failure->losses_due == 0)
+        return TUTTI_FOREVER;
+    if (now < failure->losses_due)
+        return failure->losses_due;
+    failure_declare(failure, failure_describe_losses(failure));
+    return TUTTI_FOREVER;
+}
+
+void failure_from_losses(team_failure_t *failure)
+{
+    if (failure->losses_due || !failure->lost_at)
+        return;
+    failure->losses_due = failure->lost_at + GATHER_LOSSES;
+    status_note_error(failure->own, TUTTI_ERR_PEER_LOST, -1);
+    if (tutti_now() >= failure->losses_due)
+        failure_declare(failure, failure_describe_losses(failure));
+    registry_wake(failure->peers);
+}
+
+static bool was_needed(const peers_t *peers, const summary_t *call, int rank)
 {
     const collective_info_t *info = &collective_info[call->collective];
 
@@ -33,158 +115,82 @@ static bool was_needed(const health_t *health, const summary_t *call, int rank)
         (call->collective == TUTTI_SEND && call->root == rank))
         return false;
     if (call->collective == TUTTI_SEND)
-        return health->peers[call->root].fate >= FATE_ENDED;
+        return peers->ranks[call->root].state >= PEER_ENDED;
     if (call->count == 0)
         return call->collective == TUTTI_BARRIER;
     if (!info->rooted)
         return true;
-    return info->dst_at_root_only ? health->peers[call->root].fate >= FATE_ENDED
+    return info->dst_at_root_only ? peers->ranks[call->root].state >= PEER_ENDED
                                   : call->root == rank;
 }
 
-static void observe(health_t *health, const summary_t *call)
+void failure_if_needed(team_failure_t *failure, const summary_t *call, int rank)
 {
+    if (was_needed(failure->peers, call, rank))
+        failure_from_losses(failure);
+}
+
+void failure_suspect(team_failure_t *failure, int rank)
+{
+    failure->has_suspect = true;
+    failure->suspect = rank;
+    status_note_error(failure->own, TUTTI_ERR_PEER_LOST, rank);
+    if (failure->peers->ranks[rank].state >= PEER_ENDED)
+        failure_from_losses(failure);
+}
+
+/* ---- News of losses ---- */
+
+static void observe_call(void *context, const summary_t *call)
+{
+    team_failure_t *failure = context;
+
     control_lock();
-    if (was_needed(health, call, health->params.rank))
-        loss_mourn(health);
+    failure_if_needed(failure, call, failure->peers->rank);
     control_unlock();
 }
 
-static void observe_call(record_ring_t *ring, const summary_t *call)
+static void learn(team_failure_t *failure, int rank, peer_state_t state, int unreachable_from)
 {
-    observe((health_t *)((char *)ring - offsetof(health_t, recorder.calls)), call);
-}
+    rank_info_t *peer = &failure->peers->ranks[rank];
 
-static void observe_message(record_ring_t *ring, const summary_t *call)
-{
-    observe((health_t *)((char *)ring - offsetof(health_t, recorder.messages)), call);
-}
-
-void loss_check_laggard(health_t *health, const report_t *report)
-{
-    const stall_t *stall = &health->stalled_call;
-
-    if (health->ended_at && health->peers[report->rank].asked_at > health->ended_at &&
-        report->started < stall->number && was_needed(health, &stall->summary, report->rank))
-        loss_mourn(health);
-}
-
-static bool may_be_deadlocked(const health_t *health)
-{
-    int64_t settled_by = tutti_now() - DEADLOCKED_AFTER;
-    bool has_unknown_status = false;
-
-    for (int rank = 0; rank < health->params.size; rank++) {
-        if (health->peers[rank].fate != FATE_PRESENT && health->peers[rank].fate_at > settled_by)
-            return false;
-        has_unknown_status |= health->peers[rank].fate == FATE_ENDED;
-    }
-    return has_unknown_status;
-}
-
-void loss_seek_deadlock(health_t *health, const stall_t *stall)
-{
-    int64_t since = MAX(MAX(stall->since, stall->quiet_since), health->deadlock_sought_at);
-
-    if (health->ended_at && health->census.purposes == 0 &&
-        stall->polled_at - since > DEADLOCKED_AFTER && may_be_deadlocked(health)) {
-        health->deadlock_sought_at = stall->polled_at;
-        census_request(health, FOR_DEADLOCK, stall);
-    }
-}
-
-void loss_check_deadlock(health_t *health, const report_t *reports)
-{
-    for (int rank = 0; rank < health->params.size; rank++)
-        if (health->peers[rank].fate == FATE_PRESENT && reports[rank].idled <= DEADLOCKED_AFTER)
-            return;
-    if (may_be_deadlocked(health))
-        loss_mourn(health);
-}
-
-static void spread(health_t *health, int rank)
-{
-    peer_t *peer = &health->peers[rank];
-
-    peer->was_lost = true;
-    ward_spread(health, -1, MESSAGE_DEATH, &(death_t){rank, peer->fate, peer->witness},
-                sizeof(death_t));
-    health->lost_at = health->lost_at ? health->lost_at : tutti_now();
-    if (peer->fate == FATE_UNREACHABLE || peer->fate == FATE_DEAD ||
-        (health->suspicion_due && health->suspect == rank))
-        loss_mourn(health);
-}
-
-static bool change_fate(health_t *health, int rank, fate_t fate)
-{
-    peer_t *peer = &health->peers[rank];
-
-    if (rank == health->params.rank || fate <= peer->fate || peer->fate == FATE_LEFT)
-        return false;
-    if (peer->fate == FATE_PRESENT)
-        peer->fate_at = tutti_now();
-    peer->fate = fate;
-    return true;
-}
-
-void loss_learn(health_t *health, int rank, fate_t fate)
-{
-    if (!change_fate(health, rank, fate) || fate < FATE_ENDED)
+    if (!peer_set_state(failure->peers, rank, state) || state == PEER_GONE || state == PEER_LEFT)
         return;
-    health->ended_at = tutti_now();
-    health->recorder.calls.observer = observe_call;
-    health->recorder.messages.observer = observe_message;
-    spread(health, rank);
+    if (state == PEER_UNREACHABLE) {
+        peer->unreachable_from = unreachable_from;
+    } else {
+        failure->ended_at = tutti_now();
+        recorder_observe(&failure->own->recorder, observe_call, failure);
+    }
+    peer->was_lost = true;
+    peers_flood(failure->peers, -1, HEALTH_LOSS,
+                &(loss_notice_t){rank, state, peer->unreachable_from}, sizeof(loss_notice_t));
+    failure->lost_at = failure->lost_at ? failure->lost_at : tutti_now();
+    if (state == PEER_UNREACHABLE || state == PEER_DEAD ||
+        (failure->has_suspect && failure->suspect == rank))
+        failure_from_losses(failure);
 }
 
-/* To the rank itself, it is the witness that cannot be reached. */
-void loss_hear(health_t *health, const death_t *death)
+/* A rank that is said to be out of reach takes that for true of the rank that says so. */
+void failure_hear_loss(team_failure_t *failure, const loss_notice_t *notice)
 {
-    bool is_own = death->rank == health->params.rank;
-    int rank = is_own ? death->witness : death->rank;
-
-    if (death->fate != FATE_UNREACHABLE) {
-        loss_learn(health, death->rank, death->fate);
-    } else if (change_fate(health, rank, FATE_UNREACHABLE)) {
-        health->peers[rank].witness = is_own ? death->rank : death->witness;
-        spread(health, rank);
-    }
+    if (notice->state == PEER_UNREACHABLE && notice->rank == failure->peers->rank)
+        learn(failure, notice->unreachable_from, PEER_UNREACHABLE, notice->rank);
+    else
+        learn(failure, notice->rank, notice->state, notice->unreachable_from);
 }
 
 /* Behind a cut, a rank may have gone on in another team before it closed. So it still counts. */
-void loss_notice(health_t *health, int rank, loss_t loss)
+void failure_see_loss(team_failure_t *failure, int rank, loss_t loss)
 {
-    peer_t *peer = &health->peers[rank];
+    rank_info_t *peer = &failure->peers->ranks[rank];
 
-    if (loss == LOSS_UNREACHABLE || peer->cut_off) {
-        peer->cut_off = true;
-        peer->surveyed.link = LINK_CUT;
-        loss_hear(health, &(death_t){rank, FATE_UNREACHABLE, health->params.rank});
-    } else {
-        loss_learn(health, rank,
-                   !peer->watched        ? FATE_GONE
-                   : loss == LOSS_FAILED ? FATE_DEAD
-                   : loss == LOSS_EXITED ? FATE_EXITED
-                                         : FATE_ENDED);
-    }
-}
-
-int64_t loss_tick(health_t *health, int64_t now)
-{
-    int64_t due = health->mourn_at ? health->mourn_at : health->suspicion_due;
-    verdict_t verdict;
-
-    if (health->verdict.status != TUTTI_OK || due == 0 ||
-        (health->mourn_at == 0 && (health->census.purposes & (FOR_MISMATCH | FOR_LEAVER))))
-        return TUTTI_FOREVER;
-    if (now < due)
-        return due;
-    if (health->mourn_at)
-        verdict = verdict_on_deaths(health);
-    else if (health->peers[health->suspect].fate != FATE_PRESENT)
-        verdict = verdict_on_leaver(health, &health->stall, health->suspect);
-    else
-        verdict = health->suspicion;
-    ward_condemn(health, &verdict);
-    return TUTTI_FOREVER;
+    peer->cut_off |= loss == LOSS_UNREACHABLE;
+    learn(failure, rank,
+          peer->cut_off         ? PEER_UNREACHABLE
+          : !peer->watched      ? PEER_GONE
+          : loss == LOSS_FAILED ? PEER_DEAD
+          : loss == LOSS_EXITED ? PEER_EXITED
+                                : PEER_ENDED,
+          failure->peers->rank);
 }

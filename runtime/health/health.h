@@ -2,9 +2,9 @@
  * once something has gone wrong, the verdict that every rank reports. Any thread may call these. */
 #pragma once
 
-#include "bootstrap/exchange.h"
 #include "health/control.h"
 #include "health/recorder.h"
+#include "health/shrink/shrink.h"
 
 typedef struct health health_t;
 
@@ -79,14 +79,6 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
                  ...) __attribute__((format(printf, 4, 5)));
 
 /* ---- Going on ---- */
-
-typedef struct {
-    /* Makes a team over the exchange. A loss meanwhile gives TUTTI_ERR_PEER_LOST, and another try.
-     */
-    tutti_status_t (*make)(void *context, exchange_t *exchange);
-    void (*discard)(void *context);
-    void *context;
-} team_factory_t;
 
 /* While it is set, a shrink that has to wait gives TUTTI_ERR_ABORTED. */
 void health_abort_shrink(health_t *health, bool aborted);

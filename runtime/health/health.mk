@@ -1,16 +1,28 @@
 libruntime_la_SOURCES += \
 	runtime/health/control.c \
 	runtime/health/control.h \
+	runtime/health/control/peers.c \
+	runtime/health/control/peers.h \
+	runtime/health/control/registry.c \
+	runtime/health/control/registry.h \
+	runtime/health/diagnosis.c \
+	runtime/health/diagnosis.h \
 	runtime/health/dispatch.c \
+	runtime/health/dispatch.h \
 	runtime/health/dump.c \
 	runtime/health/dump.h \
 	runtime/health/failure.c \
+	runtime/health/failure.h \
 	runtime/health/health.c \
 	runtime/health/health.h \
 	runtime/health/leaving.c \
+	runtime/health/leaving.h \
 	runtime/health/mismatch.c \
+	runtime/health/mismatch.h \
 	runtime/health/monitor.c \
+	runtime/health/monitor.h \
 	runtime/health/query.c \
+	runtime/health/query.h \
 	runtime/health/recorder.c \
 	runtime/health/recorder.h \
 	runtime/health/shapes.c \
@@ -18,13 +30,20 @@ libruntime_la_SOURCES += \
 	runtime/health/shrink/attempt.c \
 	runtime/health/shrink/attempt.h \
 	runtime/health/shrink/members.c \
+	runtime/health/shrink/members.h \
 	runtime/health/shrink/quorum.c \
 	runtime/health/shrink/quorum.h \
 	runtime/health/shrink/shrink.c \
+	runtime/health/shrink/shrink.h \
 	runtime/health/shrink/view.c \
 	runtime/health/shrink/view.h \
+	runtime/health/status.c \
+	runtime/health/status.h \
 	runtime/health/stragglers.c \
+	runtime/health/stragglers.h \
+	runtime/health/trace_clients.c \
+	runtime/health/trace_clients.h \
 	runtime/health/trace_files.c \
+	runtime/health/trace_files.h \
 	runtime/health/verdict.c \
-	runtime/health/verdict.h \
-	runtime/health/ward.h
+	runtime/health/verdict.h

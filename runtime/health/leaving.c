@@ -1,133 +1,143 @@
-/* A rank's leaving: its farewell, the comparison of the numbers of calls, and how long it waits for
- * a peer. It waits only for control threads, never for what a peer's program has yet to do. */
-#include <sys/param.h>
+/* Disconnects, and the comparison of the numbers of calls. A rank that leaves waits only for
+ * control threads, never for what a peer's program has yet to do. */
+#include "health/leaving.h"
 
-#include "health/ward.h"
+#include <inttypes.h>
 
-/* A process that has not answered for so long is stopped. The time is its own, not each team's. */
-#define STOPPED_AFTER (3 * SECOND)
-/* For the neighbours' numbers of calls. It is long enough for a peer to report a stall. */
-#define FAREWELL_PATIENCE (250 * MILLISECOND)
-
-enum { PINGED_AHEAD = 32 };
-
-/* Several stopped peers are to cost one wait, so the silence of one has the others pinged. */
-static void ping_others(health_t *health, int silent)
+bool leaving_init(leaving_t *leaving, team_failure_t *failure)
 {
-    control_ping_all();
-    for (int rank = silent + 1; rank < MIN(silent + PINGED_AHEAD, health->params.size); rank++)
-        if (rank != health->params.rank && health->peers[rank].fate == FATE_PRESENT)
-            control_silence(control_dial(&health->peers[rank].contact));
+    *leaving =
+        (leaving_t){failure, calloc((size_t)failure->peers->size, sizeof *leaving->ranks), NULL};
+    return leaving->ranks != NULL;
 }
 
-bool health_is_futile(void *context, int rank)
+void leaving_free(leaving_t *leaving)
 {
-    health_t *health = context;
-
-    control_lock();
-    bool futile = health->verdict.status != TUTTI_OK || health->peers[rank].fate != FATE_PRESENT ||
-                  shrink_is_running();
-    if (!futile && rank != health->params.rank) {
-        int64_t silence = control_silence(ward_dial(health, rank));
-
-        if (!health->peers[rank].watched)
-            liveness_ask(health, rank, 0, LONGEST_PAUSE);
-        futile = silence > STOPPED_AFTER;
-        if (!futile && silence > FAREWELL_PATIENCE)
-            ping_others(health, rank);
-    }
-    control_unlock();
-    return futile;
+    for (int rank = 0; leaving->ranks && rank < leaving->failure->peers->size; rank++)
+        free(leaving->ranks[rank].last);
+    free(leaving->ranks);
 }
 
-void leaving_keep_farewell(health_t *health, const report_t *report)
-{
-    peer_t *peer = &health->peers[report->rank];
+/* ---- Other ranks ---- */
 
-    loss_learn(health, report->rank, FATE_LEFT);
-    if (peer->farewell || report->rank == health->params.rank)
+void leaving_hear_disconnect(leaving_t *leaving, const rank_status_t *last)
+{
+    peers_t *peers = leaving->failure->peers;
+    rank_status_t **kept = &leaving->ranks[last->rank].last;
+
+    peer_set_state(peers, last->rank, PEER_LEFT);
+    if (*kept || last->rank == peers->rank)
         return;
-    if (!(peer->farewell = malloc(sizeof *report))) {
-        ward_lack_memory(health);
+    if (!(*kept = malloc(sizeof *last))) {
+        peers_lack_memory(peers);
         return;
     }
-    *peer->farewell = *report;
-    peer->farewell->knows_counts &= report->question.serial == 0; /* else they are another's */
-    if (health->leaver < 0 || report->finished < health->peers[health->leaver].farewell->finished)
-        health->leaver = report->rank;
+    **kept = *last;
+    (*kept)->knows_counts &= last->question.serial == 0; /* else they are another's */
+    if (!leaving->earliest || last->finished < leaving->earliest->finished)
+        leaving->earliest = *kept;
 }
 
-/* Whether any call has failed here, or was still running. */
-static bool has_failures(const health_t *health)
+int leaving_find_early(const leaving_t *leaving, const stall_t *stall)
 {
-    const recorder_t *recorder = &health->recorder;
+    const rank_status_t *earliest = leaving->earliest;
 
-    return recorder->calls.has_failures || recorder->messages.has_failures ||
-           recorder->calls.started != recorder->calls.ended ||
-           recorder->messages.started != recorder->messages.ended;
+    return earliest && earliest->finished < stall->number ? earliest->rank : -1;
 }
 
-/* Returns whether some neighbour's number of calls is still worth waiting for. One that is inside a
- * further call gives the verdict itself if it waits for that call, and may instead destroy the
- * team.
- */
-static bool compare_numbers(health_t *health)
+static verdict_t describe_numbers(const peers_t *peers, const stall_t *stall, int rank,
+                                  uint64_t fewer, int other, uint64_t more)
 {
-    int self = health->params.rank;
-    uint64_t mine = health->recorder.finished;
+    verdict_t verdict = verdict_of(
+        peers, stall, TUTTI_ERR_MISMATCH,
+        "the numbers of calls differ: %s has finalized or destroyed the team after %" PRIu64
+        " call%s, and rank %d has made %" PRIu64
+        "; if a call was skipped, earlier results may be mixed from different calls",
+        peer_name(peers, rank).text, fewer, fewer == 1 ? "" : "s", other, more);
+
+    verdict.subject = ON_NUMBERS;
+    return verdict;
+}
+
+/* A rank may have left because of a loss, so that comes first. */
+verdict_t leaving_describe(const leaving_t *leaving, const stall_t *stall, int rank)
+{
+    const team_failure_t *failure = leaving->failure;
+    const peers_t *peers = failure->peers;
+    const rank_status_t *last = leaving->ranks[rank].last;
+
+    if (failure->lost_at)
+        return failure_describe_losses(failure);
+    if (last && last->is_orderly && last->finished < stall->number)
+        return describe_numbers(peers, stall, rank, last->finished, peers->rank,
+                                failure->own->recorder.calls.started);
+
+    verdict_t verdict = verdict_of(
+        peers, stall, TUTTI_ERR_PEER_LOST, "%s has %s", peer_name(peers, rank).text,
+        peers->ranks[rank].state == PEER_LEFT ? "finalized or destroyed the team" : "ended");
+    if (last && last->started > 0)
+        verdict_add(&verdict, " (its last call was %s #%" PRIu64 ")",
+                    tutti_collective_name(last->latest.collective), last->started);
+    verdict_add(&verdict, ", but this call needs it");
+    return verdict;
+}
+
+/* ---- This rank ---- */
+
+void leaving_hear_ack(leaving_t *leaving, const rank_status_t *status)
+{
+    struct disconnect *peer = &leaving->ranks[status->rank];
+    bool waits_in_call = status->waits_in >= 0 && status->waits_in < TUTTI_SEND;
+
+    peer->acked = true;
+    peer->started = status->started;
+    peer->made = waits_in_call ? status->started : status->finished;
+}
+
+/* Returns whether some neighbour's number is still worth waiting for. One that is inside a further
+ * call gives the verdict itself if it waits for that call, and may instead destroy the team. */
+static bool compare_numbers(leaving_t *leaving)
+{
+    team_failure_t *failure = leaving->failure;
+    const peers_t *peers = failure->peers;
+    uint64_t mine = failure->own->recorder.finished;
     bool waiting = false;
 
-    for (int i = 0; i < health->neighbour_count; i++) {
-        int rank = health->neighbours[i];
-        const peer_t *peer = &health->peers[rank];
-        bool has_left = peer->farewell && peer->farewell->is_orderly;
-        uint64_t its = has_left ? peer->farewell->finished : peer->made;
+    FOR_EACH_NEIGHBOUR (peers, rank) {
+        const struct disconnect *peer = &leaving->ranks[rank];
+        bool has_left = peer->last && peer->last->is_orderly;
+        uint64_t its = has_left ? peer->last->finished : peer->made;
 
-        if (its > mine || (has_left && its < mine)) {
-            verdict_t verdict = its > mine
-                                    ? verdict_on_numbers(health, NULL, self, mine, rank, its)
-                                    : verdict_on_numbers(health, NULL, rank, its, self, mine);
-
-            ward_condemn(health, &verdict);
-        }
-        waiting |= peer->fate == FATE_PRESENT && (!peer->heard_farewell || peer->started > mine) &&
-                   control_silence(peer->line) < FAREWELL_PATIENCE;
+        if (its > mine)
+            failure_declare(failure, describe_numbers(peers, NULL, peers->rank, mine, rank, its));
+        else if (has_left && its < mine)
+            failure_declare(failure, describe_numbers(peers, NULL, rank, its, peers->rank, mine));
+        waiting |= peer_is_present(peers, rank) && (!peer->acked || peer->started > mine) &&
+                   control_silence(peers->ranks[rank].link) < DISCONNECT_PATIENCE;
     }
-    return waiting && health->verdict.status == TUTTI_OK;
+    return waiting && !has_failed(failure);
 }
 
-static void say_farewell(health_t *health)
+tutti_status_t leaving_disconnect(leaving_t *leaving, bool compare)
 {
-    for (int i = 0; i < health->neighbour_count; i++) {
-        int rank = health->neighbours[i];
-        line_t line = health->peers[rank].its_line;
-        report_t report = ward_report(health, &(question_t){UINT64_MAX, .origin = rank});
+    int64_t deadline = deadline_after(DISCONNECT_PATIENCE);
+    team_failure_t *failure = leaving->failure;
+    peers_t *peers = failure->peers;
+    own_status_t *own = failure->own;
+    const recorder_t *recorder = &own->recorder;
 
-        if (health->position->lineage.successors > 0)
-            ward_send(health, line, rank, MESSAGE_POSITION, health->position, sizeof(position_t));
-        ward_send(health, line, rank, MESSAGE_FAREWELL, &report, sizeof report);
+    compare &= recorder_is_idle(recorder) && !recorder->calls.has_failures &&
+               !recorder->messages.has_failures;
+    own->has_left = true;
+    own->is_orderly = compare && !has_failed(failure) && failure->losses_due == 0;
+    FOR_EACH_NEIGHBOUR (peers, rank) {
+        rank_status_t last = status_answer(own, &(question_t){UINT64_MAX, .origin = rank});
+
+        peer_send(peers, peers->ranks[rank].its_link, rank, HEALTH_DISCONNECT, &last, sizeof last);
     }
-}
-
-void health_abandon(health_t *health)
-{
-    control_lock();
-    health->failed_here = true;
-    control_unlock();
-}
-
-tutti_status_t leaving_announce(health_t *health)
-{
-    int64_t deadline = deadline_after(FAREWELL_PATIENCE);
-    bool counts = health->was_attached && !health->failed_here && !has_failures(health) &&
-                  health->shrink.began_at == 0 && !shrink_is_running();
-
-    health->is_closing = true;
-    health->is_orderly = counts && health->verdict.status == TUTTI_OK && health->mourn_at == 0;
-    say_farewell(health);
-    while (health->is_orderly && compare_numbers(health) && tutti_now() < deadline)
+    while (own->is_orderly && compare_numbers(leaving) && tutti_now() < deadline)
         control_wait(deadline);
-    return counts && health->verdict.subject == ON_NUMBERS
-               ? tutti_fail(health->verdict.status, "%s", health->verdict.text)
+    return compare && failure->verdict.subject == ON_NUMBERS
+               ? tutti_fail(failure->verdict.status, "%s", failure->verdict.text)
                : TUTTI_OK;
 }

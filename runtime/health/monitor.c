@@ -1,117 +1,159 @@
-/* What the engine has seen, and what this rank learns by asking the peer that it waits for. Silence
- * is never held against a rank. */
+/* What a rank learns about a stalled call without asking everybody. */
+#include "health/monitor.h"
+
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/param.h>
 
-#include "health/ward.h"
+#include "health/control/registry.h"
 
+/* Between two questions to a rank. */
+#define LONGEST_PAUSE (400 * MILLISECOND)
 /* A rank that has gone may have died, or failed first, and that news may be on its way. */
 #define NEWS_TRAVELS (150 * MILLISECOND)
 /* Its last bytes may be on their way too, over a network. */
 #define BYTES_TRAVEL (700 * MILLISECOND)
-/* Those of a process that has ended left before the end of its line did. This allows for one of
+/* Those of a process that has ended left before the end of its link did. This allows for one of
  * them to be sent again, and for the most that can still be under way while other traffic flows. */
 #define LAST_BYTES_TRAVEL (250 * MILLISECOND)
 #define LAST_BYTES_DRAIN (3 * SECOND)
+/* Once every rank has been idle for so long, no message is on its way. */
+#define DEADLOCKED_AFTER (700 * MILLISECOND)
+/* A process that has not answered for so long is stopped. The time is its own, not each team's. */
+#define STOPPED_AFTER (3 * SECOND)
 
-void liveness_ask(health_t *health, int rank, uint64_t number, int64_t pause)
+enum { PINGED_AHEAD = 32 };
+
+bool monitor_init(monitor_t *monitor, query_t *query, int64_t stall_warning)
 {
-    peer_t *peer = &health->peers[rank];
-    int64_t now = tutti_now();
-
-    if (rank == health->params.rank || peer->fate != FATE_PRESENT)
-        return;
-
-    link_id_t line = ward_dial(health, rank);
-    if (peer->owes_answer == line || now - peer->asked_at < pause)
-        return;
-    peer->owes_answer = line;
-    peer->asked_at = now;
-    ward_send(health, line, rank, MESSAGE_QUESTION,
-              &(question_t){number, .origin = health->params.rank}, sizeof(question_t));
+    *monitor = (monitor_t){query->peers,
+                           query->failure->own,
+                           query->failure,
+                           query->leaving,
+                           query,
+                           stall_warning,
+                           .ranks = calloc((size_t)query->peers->size, sizeof *monitor->ranks)};
+    return monitor->ranks != NULL;
 }
 
-static void condemn_pair(health_t *health, const stall_t *call, int sender, int receiver,
-                         uint64_t sent, uint64_t expected)
+void monitor_free(monitor_t *monitor)
 {
-    verdict_t verdict =
-        verdict_of(health, call, TUTTI_ERR_MISMATCH,
-                   "a pair disagrees on the count: rank %d sends %" PRIu64
-                   " %s to rank %d, which expects %" PRIu64,
-                   sender, sent, tutti_dtype_name(call->summary.dtype), receiver, expected);
+    free(monitor->ranks);
+}
 
-    ward_condemn(health, &verdict);
+/* ---- Questions and answers ---- */
+
+/* Unless an answer is owed, or the last question was within `pause`. */
+static void ask(monitor_t *monitor, int rank, uint64_t number, int64_t pause)
+{
+    peers_t *peers = monitor->peers;
+    struct monitored *peer = &monitor->ranks[rank];
+    int64_t now = tutti_now();
+
+    if (rank == peers->rank || !peer_is_present(peers, rank))
+        return;
+
+    link_id_t link = peer_dial(peers, rank);
+    if (peer->owes_answer == link || now - peer->asked_at < pause)
+        return;
+    peer->owes_answer = link;
+    peer->asked_at = now;
+    peer_send(peers, link, rank, HEALTH_QUESTION, &(question_t){number, .origin = peers->rank},
+              sizeof(question_t));
+}
+
+static void compare_counts(monitor_t *monitor, const stall_t *call, int sender, int receiver,
+                           uint64_t sent, uint64_t expected)
+{
+    if (sent != expected)
+        failure_declare(monitor->failure,
+                        verdict_of(monitor->peers, call, TUTTI_ERR_MISMATCH,
+                                   "a pair disagrees on the count: rank %d sends %" PRIu64
+                                   " %s to rank %d, which expects %" PRIu64,
+                                   sender, sent, tutti_dtype_name(call->summary.dtype), receiver,
+                                   expected));
 }
 
 /* A signature covers all earlier calls, so the latest call that both have made tells for them all.
- * Returns whether they differ. */
-static bool compare(health_t *health, const report_t *report)
+ * Returns whether they differ. `status` may be NULL. */
+static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
 {
-    uint64_t number = MIN(report->window_end, health->recorder.calls.started), sends, receives;
-    int self = health->params.rank;
-    glimpse_t mine;
+    recorder_t *recorder = &monitor->own->recorder;
+    uint64_t number = status ? MIN(status->window_end, recorder->calls.started) : 0, sends,
+             receives;
+    call_record_t mine;
 
-    if (report->window_end - number >= report->window_length || !ward_recall(health, number, &mine))
+    if (!status || !status_call(status, number) || !status_recall(monitor->own, number, &mine))
         return false;
 
-    stall_t call = {.summary = mine.summary, .number = number, .peer = report->rank};
-    if (mine.signature != report->window[report->window_end - number].signature) {
-        census_request(health, FOR_MISMATCH, &call);
+    stall_t call = {.summary = mine.summary, .number = number, .peer = status->rank};
+    if (mine.signature != status_call(status, number)->signature) {
+        query_request(monitor->query, FOR_MISMATCH, &call);
         return true;
     }
-    if (mine.summary.collective != TUTTI_ALLTOALLV || number != report->window_end ||
-        !report->knows_counts ||
-        !recorder_read_counts(&health->recorder, number, report->rank, 1, &sends, &receives))
+    if (mine.summary.collective != TUTTI_ALLTOALLV || number != status->window_end ||
+        !status->knows_counts ||
+        !recorder_read_counts(recorder, number, status->rank, 1, &sends, &receives))
         return false;
-    if (report->sends != receives)
-        condemn_pair(health, &call, report->rank, self, report->sends, receives);
-    else if (sends != report->receives)
-        condemn_pair(health, &call, self, report->rank, sends, report->receives);
-    return health->verdict.status != TUTTI_OK;
+    compare_counts(monitor, &call, status->rank, monitor->peers->rank, status->sends, receives);
+    compare_counts(monitor, &call, monitor->peers->rank, status->rank, sends, status->receives);
+    return has_failed(monitor->failure);
 }
 
 /* A rank that only sends can run further ahead than its recorder reaches. Its first messages must
  * have come by then, so the one that is awaited is not among them. */
-static void check_for_runaway(health_t *health, const report_t *report)
+static bool has_run_ahead(const own_status_t *own, const rank_status_t *status)
 {
-    const stall_t *stall = &health->stall;
+    const stall_t *stall = &own->stall;
 
-    if (report->window_length > 0 || stall->number == 0 ||
-        stall->number != report->question.number || report->finished < stall->number ||
-        health->recorder.finished >= stall->number || stall->peer != report->rank)
-        return;
-    if (health->peers[report->rank].ran_away_at <= stall->since)
-        health->peers[report->rank].ran_away_at = tutti_now();
+    return status->window_length == 0 && stall->number == status->question.number &&
+           status->finished >= stall->number && own->recorder.finished < stall->number &&
+           stall->peer == status->rank;
 }
 
-void liveness_answer(health_t *health, const report_t *report)
+void monitor_hear_disconnect(monitor_t *monitor, const rank_status_t *last)
 {
-    peer_t *peer = &health->peers[report->rank];
+    leaving_hear_disconnect(monitor->leaving, last);
+    if (!has_failed(monitor->failure))
+        compare_calls(monitor, last);
+}
 
-    if (report->question.purposes & FOR_LEAVER) {
-        peer->heard_farewell = true;
-        peer->started = report->started;
-        peer->made = report->waits_in >= 0 && report->waits_in < TUTTI_SEND ? report->started
-                                                                            : report->finished;
-        return;
-    }
+void monitor_hear_answer(monitor_t *monitor, const rank_status_t *status)
+{
+    struct monitored *peer = &monitor->ranks[status->rank];
+    team_failure_t *failure = monitor->failure;
+    const own_status_t *own = monitor->own;
+
     peer->owes_answer = 0;
-    if (report->has_left) {
-        liveness_farewell(health, report);
-    } else if (health->verdict.status == TUTTI_OK && !compare(health, report)) {
-        check_for_runaway(health, report);
-        loss_check_laggard(health, report);
-    }
+    if (status->has_left)
+        monitor_hear_disconnect(monitor, status);
+    if (status->has_left || has_failed(failure) || compare_calls(monitor, status))
+        return;
+    if (has_run_ahead(own, status) && peer->ran_ahead_at <= own->stall.since)
+        peer->ran_ahead_at = tutti_now();
+    /* It had yet to make the call after another rank's end, which thus never finished it. */
+    if (failure->ended_at && peer->asked_at > failure->ended_at &&
+        status->started < own->stalled_call.number)
+        failure_if_needed(failure, &own->stalled_call.summary, status->rank);
 }
 
-void liveness_farewell(health_t *health, const report_t *report)
+/* Several stopped peers are to cost one wait, so the silence of one has the others pinged. */
+bool monitor_is_stopped(monitor_t *monitor, int rank)
 {
-    leaving_keep_farewell(health, report);
-    if (health->verdict.status == TUTTI_OK)
-        compare(health, report);
+    peers_t *peers = monitor->peers;
+    int64_t silence = control_silence(peer_dial(peers, rank));
+
+    if (!peers->ranks[rank].watched)
+        ask(monitor, rank, 0, LONGEST_PAUSE);
+    if (silence > DISCONNECT_PATIENCE && silence <= STOPPED_AFTER) {
+        control_ping_all();
+        for (int next = rank + 1; next < MIN(rank + PINGED_AHEAD, peers->size); next++)
+            if (next != peers->rank && peer_is_present(peers, next))
+                control_silence(control_dial(&peers->ranks[next].contact));
+    }
+    return silence > STOPPED_AFTER;
 }
+
+/* ---- A wait for one peer ---- */
 
 /* The engine has looked for the rank's bytes, in vain, well after it had gone. */
 static bool is_given_up(const stall_t *stall, int64_t gone_at)
@@ -121,173 +163,182 @@ static bool is_given_up(const stall_t *stall, int64_t gone_at)
     return stall->polled_at - MAX(gone_at, stall->quiet_since) > BYTES_TRAVEL;
 }
 
-static bool is_awaited_in_vain(const stall_t *stall, const peer_t *peer)
+static bool is_awaited_in_vain(const stall_t *stall, const rank_info_t *peer)
 {
-    if (peer->fate == FATE_PRESENT)
+    if (peer->state == PEER_PRESENT)
         return false;
-    return is_given_up(stall, peer->fate_at) ||
-           stall->polled_at - MAX(peer->fate_at, stall->since) > LAST_BYTES_DRAIN ||
-           (peer->fate >= FATE_ENDED &&
-            stall->polled_at - MAX(peer->fate_at, stall->quiet_since) > LAST_BYTES_TRAVEL);
+    return is_given_up(stall, peer->absent_since) ||
+           stall->polled_at - MAX(peer->absent_since, stall->since) > LAST_BYTES_DRAIN ||
+           (peer->state >= PEER_ENDED &&
+            stall->polled_at - MAX(peer->absent_since, stall->quiet_since) > LAST_BYTES_TRAVEL);
 }
 
-int liveness_find_leaver(const health_t *health, const stall_t *stall)
+/* Only a rank's neighbours have its disconnect, which tells how many calls it made. */
+static void seek_disconnect(monitor_t *monitor, const stall_t *stall)
 {
-    return health->leaver >= 0 && health->peers[health->leaver].farewell->finished < stall->number
-               ? health->leaver
-               : -1;
-}
+    peer_state_t state = monitor->peers->ranks[stall->peer].state;
+    struct monitored *peer = &monitor->ranks[stall->peer];
 
-/* Only a rank's neighbours have its farewell, which tells how many calls it made. */
-static void seek_farewell(health_t *health, const stall_t *stall)
-{
-    peer_t *peer = &health->peers[stall->peer];
-
-    if (stall->number > 0 && (peer->fate == FATE_GONE || peer->fate == FATE_LEFT) &&
-        !peer->farewell && !peer->was_sought) {
-        peer->was_sought = true;
-        census_request(health, FOR_LEAVER, NULL);
+    if (stall->number > 0 && (state == PEER_GONE || state == PEER_LEFT) &&
+        !leaving_last_status(monitor->leaving, stall->peer) && !peer->was_queried) {
+        peer->was_queried = true;
+        query_request(monitor->query, FOR_DISCONNECT, NULL);
     }
 }
 
-/* For a recv from any peer. Once the neighbours are gone, nobody else's leaving is heard of
- * unasked. */
-static bool is_left_alone(health_t *health, const stall_t *stall)
+static void fail_for_want_of(monitor_t *monitor, const stall_t *stall, int rank)
 {
+    if (!compare_calls(monitor, leaving_last_status(monitor->leaving, rank)))
+        failure_declare(monitor->failure, leaving_describe(monitor->leaving, stall, rank));
+}
+
+static void check_peer(monitor_t *monitor, const stall_t *stall)
+{
+    const struct monitored *peer = &monitor->ranks[stall->peer];
+
+    seek_disconnect(monitor, stall);
+    if (is_awaited_in_vain(stall, &monitor->peers->ranks[stall->peer]) &&
+        !(monitor->query->purposes & FOR_DISCONNECT))
+        fail_for_want_of(monitor, stall, stall->peer);
+    else if (peer->ran_ahead_at > stall->since && is_given_up(stall, peer->ran_ahead_at))
+        failure_declare(
+            monitor->failure,
+            verdict_of(monitor->peers, stall, TUTTI_ERR_MISMATCH,
+                       "rank %d made another call than rank %d, too many calls ago to say "
+                       "which; raise TUTTI_TRACE_LENGTH to see it",
+                       stall->peer, monitor->peers->rank));
+    else
+        ask(monitor, stall->peer, stall->number ? stall->number : UINT64_MAX,
+            peer->asked_at < monitor->failure->ended_at
+                ? 0
+                : MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
+}
+
+/* ---- A recv from any peer ---- */
+
+/* Once the neighbours are gone, nobody else's leaving is heard of unasked. */
+static bool is_left_alone(monitor_t *monitor, const stall_t *stall)
+{
+    const peers_t *peers = monitor->peers;
     int64_t last_gone_at = 0;
     int present = 0;
 
-    for (int i = 0; i < health->neighbour_count; i++)
-        if (health->peers[health->neighbours[i]].fate == FATE_PRESENT)
+    FOR_EACH_NEIGHBOUR (peers, rank)
+        if (peer_is_present(peers, rank))
             return false;
-    for (int rank = 0; rank < health->params.size && present < MOST_NEIGHBOURS; rank++) {
-        if (rank != health->params.rank && health->peers[rank].fate == FATE_PRESENT) {
-            present++;
-            liveness_ask(health, rank, 0, LONGEST_PAUSE);
-        }
-        last_gone_at = MAX(last_gone_at, health->peers[rank].fate_at);
+    for (int rank = 0; rank < peers->size && present < MOST_NEIGHBOURS; rank++) {
+        present += rank != peers->rank && peer_is_present(peers, rank);
+        ask(monitor, rank, 0, LONGEST_PAUSE);
+        last_gone_at = MAX(last_gone_at, peers->ranks[rank].absent_since);
     }
-    return health->params.size > 1 && present == 0 && is_given_up(stall, last_gone_at);
+    return peers->size > 1 && present == 0 && is_given_up(stall, last_gone_at);
 }
 
-static void inquire(health_t *health, const stall_t *stall)
+/* It may be where a rank has ended that may have been killed, and none has gone just now. */
+static bool may_be_deadlocked(const peers_t *peers)
 {
-    int leaver = liveness_find_leaver(health, stall);
-    verdict_t verdict;
+    int64_t settled_by = tutti_now() - DEADLOCKED_AFTER;
+    bool has_unknown_status = false;
 
-    if (leaver < 0 && stall->peer >= 0) {
-        seek_farewell(health, stall);
-        if (is_awaited_in_vain(stall, &health->peers[stall->peer]) &&
-            !(health->census.purposes & FOR_LEAVER))
-            leaver = stall->peer;
+    FOR_EACH_RANK (peers, rank) {
+        if (!peer_is_present(peers, rank) && peers->ranks[rank].absent_since > settled_by)
+            return false;
+        has_unknown_status |= peers->ranks[rank].state == PEER_ENDED;
     }
-    if (leaver >= 0) {
-        if (health->peers[leaver].farewell && compare(health, health->peers[leaver].farewell))
+    return has_unknown_status;
+}
+
+void monitor_check_deadlock(monitor_t *monitor)
+{
+    FOR_EACH_RANK (monitor->peers, rank)
+        if (peer_is_present(monitor->peers, rank) &&
+            monitor->query->answers[rank].idled <= DEADLOCKED_AFTER)
             return;
-        verdict = verdict_on_leaver(health, stall, leaver);
-        ward_condemn(health, &verdict);
-    } else if (stall->peer >= 0 && health->peers[stall->peer].ran_away_at > stall->since &&
-               is_given_up(stall, health->peers[stall->peer].ran_away_at)) {
-        verdict = verdict_of(health, stall, TUTTI_ERR_MISMATCH,
-                             "rank %d made another call than rank %d, too many calls ago to say "
-                             "which; raise TUTTI_TRACE_LENGTH to see it",
-                             stall->peer, health->params.rank);
-        ward_condemn(health, &verdict);
-    } else if (stall->peer >= 0) {
-        liveness_ask(health, stall->peer, stall->number ? stall->number : UINT64_MAX,
-                     health->peers[stall->peer].asked_at < health->ended_at
-                         ? 0
-                         : MIN((stall->polled_at - stall->since) / 2, LONGEST_PAUSE));
-    } else if (stall->number == 0 && is_left_alone(health, stall)) {
-        verdict = health->lost_at ? verdict_on_deaths(health)
-                                  : verdict_of(health, stall, TUTTI_ERR_PEER_LOST,
-                                               "it is from any peer, but every other rank has "
-                                               "finalized, destroyed the team or ended");
-        ward_condemn(health, &verdict);
-    } else if (stall->number == 0) {
-        loss_seek_deadlock(health, stall);
+    if (may_be_deadlocked(monitor->peers))
+        failure_from_losses(monitor->failure);
+}
+
+static void check_any_peer(monitor_t *monitor, const stall_t *stall)
+{
+    team_failure_t *failure = monitor->failure;
+    query_t *query = monitor->query;
+    int64_t since = MAX(MAX(stall->since, stall->quiet_since), query->deadlock_checked_at);
+
+    if (is_left_alone(monitor, stall)) {
+        failure_declare(failure, failure->lost_at
+                                     ? failure_describe_losses(failure)
+                                     : verdict_of(monitor->peers, stall, TUTTI_ERR_PEER_LOST,
+                                                  "it is from any peer, but every other rank has "
+                                                  "finalized, destroyed the team or ended"));
+    } else if (failure->ended_at && query->purposes == 0 &&
+               stall->polled_at - since > DEADLOCKED_AFTER && may_be_deadlocked(monitor->peers)) {
+        query->deadlock_checked_at = stall->polled_at;
+        query_request(query, FOR_DEADLOCK, stall);
     }
 }
 
-static void note_stall(health_t *health, const stall_t *stall)
-{
-    health->stall = *stall;
-    if (stall->number > 0)
-        health->stalled_call = *stall;
-}
+/* ---- What the engine has seen ---- */
 
-void health_stalled(health_t *health, const stall_t *stall)
+void monitor_stalled(monitor_t *monitor, const stall_t *stall)
 {
-    control_lock();
-    note_stall(health, stall);
-    if (health->verdict.status == TUTTI_OK && health->mourn_at == 0 &&
-        !(health->census.purposes & FOR_VERDICT)) {
-        inquire(health, stall);
-        if (stall->since > health->warned_at &&
-            stall->polled_at - stall->since >= health->params.stall_warning) {
-            health->warned_at = stall->polled_at;
-            census_request(health, FOR_WARNING, stall);
-        }
+    query_t *query = monitor->query;
+    int left_early = leaving_find_early(monitor->leaving, stall);
+
+    status_note_stall(monitor->own, stall);
+    if (has_failed(monitor->failure) || monitor->failure->losses_due ||
+        (query->purposes & FOR_VERDICT))
+        return;
+    if (left_early >= 0)
+        fail_for_want_of(monitor, stall, left_early);
+    else if (stall->peer >= 0)
+        check_peer(monitor, stall);
+    else if (stall->number == 0)
+        check_any_peer(monitor, stall);
+    if (stall->since > query->warned_at &&
+        stall->polled_at - stall->since >= monitor->stall_warning) {
+        query->warned_at = stall->polled_at;
+        query_request(query, FOR_WARNING, stall);
     }
-    control_unlock();
 }
 
-void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout)
+void monitor_met_other_call(monitor_t *monitor, const stall_t *stall)
 {
-    control_lock();
-    note_stall(health, stall);
-    health->census.timeout = timeout;
-    census_request(health, FOR_TIMEOUT, stall);
-    control_unlock();
+    status_note_stall(monitor->own, stall);
+    query_request(monitor->query, FOR_MISMATCH, stall);
+    monitor->ranks[stall->peer].owes_answer = 0;
+    compare_calls(monitor, leaving_last_status(monitor->leaving, stall->peer));
+    ask(monitor, stall->peer, stall->number, 0);
 }
 
-void health_met_other_call(health_t *health, const stall_t *stall)
+/* A peer that fails closes its transports, so such an error mostly follows from another. */
+void monitor_transfer_failed(monitor_t *monitor, const stall_t *stall, tutti_status_t status,
+                             const char *reason)
 {
-    control_lock();
-    note_stall(health, stall);
-    census_request(health, FOR_MISMATCH, stall);
-    health->peers[stall->peer].owes_answer = 0;
-    if (health->peers[stall->peer].farewell)
-        compare(health, health->peers[stall->peer].farewell);
-    liveness_ask(health, stall->peer, stall->number, 0);
-    control_unlock();
+    peers_t *peers = monitor->peers;
+
+    status_note_stall(monitor->own, stall);
+    monitor->transport_error =
+        verdict_of(peers, stall, status, "the transport failed between rank %d and %s: %s",
+                   peers->rank, peer_name(peers, stall->peer).text, reason);
+    monitor->transport_error_due = deadline_after(2 * NEWS_TRAVELS);
+    failure_suspect(monitor->failure, stall->peer);
+    seek_disconnect(monitor, stall);
+    ask(monitor, stall->peer, UINT64_MAX, 0);
+    registry_wake(peers);
 }
 
-/* A peer that fails closes its transports, so such an error is mostly the echo of another. */
-void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
-                            const char *reason)
+int64_t monitor_tick(monitor_t *monitor, int64_t now)
 {
-    const contact_t *contact = &health->peers[stall->peer].contact;
+    team_failure_t *failure = monitor->failure;
 
-    control_lock();
-    note_stall(health, stall);
-    health->suspicion =
-        verdict_of(health, stall, status,
-                   "the transport failed between rank %d and rank %d (pid %d on host %s): %s",
-                   health->params.rank, stall->peer, contact->pid, contact->host, reason);
-    health->suspicion_due = deadline_after(2 * NEWS_TRAVELS);
-    health->suspect = stall->peer;
-    if (health->peers[stall->peer].fate >= FATE_ENDED)
-        loss_mourn(health);
-    seek_farewell(health, stall);
-    liveness_ask(health, stall->peer, UINT64_MAX, 0);
-    ward_wake(health);
-    control_unlock();
-}
-
-void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, const char *format,
-                 ...)
-{
-    char text[ERROR_TEXT_MAX];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-
-    verdict_t verdict = verdict_of(health, stall, status, "%s", text);
-    control_lock();
-    health->failed_here = true;
-    ward_condemn(health, &verdict);
-    control_unlock();
+    if (!failure->has_suspect || has_failed(failure) || failure->losses_due ||
+        (monitor->query->purposes & (FOR_MISMATCH | FOR_DISCONNECT)))
+        return TUTTI_FOREVER;
+    if (now < monitor->transport_error_due)
+        return monitor->transport_error_due;
+    failure_declare(
+        failure, peer_is_present(monitor->peers, failure->suspect)
+                     ? monitor->transport_error
+                     : leaving_describe(monitor->leaving, &monitor->own->stall, failure->suspect));
+    return TUTTI_FOREVER;
 }

@@ -33,7 +33,7 @@ bool recorder_init(recorder_t *recorder, int size, size_t length)
 {
     *recorder = (recorder_t){
         .size = size,
-        .traffic = calloc((size_t)size, sizeof(traffic_t)),
+        .traffic = calloc((size_t)size, sizeof(message_counts_t)),
         .counts_lock = PTHREAD_MUTEX_INITIALIZER,
         .counts_kept = MIN(length, MAX(COUNTS_BUDGET / (size_t)size, FEWEST_COUNTS_KEPT)),
         .first_tick = recorder_tick(),

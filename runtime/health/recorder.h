@@ -39,12 +39,10 @@ typedef struct {
     shapes_t shapes;
 } shapes_slot_t;
 
-typedef struct record_ring record_ring_t;
-
 /* Hears of each record that starts, before its call sends anything. */
-typedef void (*observer_fn)(record_ring_t *ring, const summary_t *summary);
+typedef void (*observer_fn)(void *context, const summary_t *summary);
 
-struct record_ring {
+typedef struct {
     record_slot_t *slots;
     shapes_slot_t *shapes; /* one for each slot, once a call has had any; under `counts_lock` */
     uint64_t mask;
@@ -52,17 +50,18 @@ struct record_ring {
     _Atomic uint64_t ended;        /* how many */
     _Atomic(observer_fn) observer; /* or NULL */
     _Atomic bool has_failures;     /* a call or message has ended with an error */
-};
+    void *_Atomic context;         /* the observer's */
+} record_ring_t;
 
 typedef struct {
     _Atomic uint64_t sent, received; /* messages that were started, and that have arrived */
-} traffic_t;
+} message_counts_t;
 
 typedef struct {
     record_ring_t calls, messages;
     _Atomic uint64_t finished; /* collectives that have succeeded */
     int size;
-    traffic_t *traffic; /* by peer */
+    message_counts_t *traffic; /* by peer */
 
     /* The counts of the latest v forms: for each a number, and two arrays. */
     pthread_mutex_t counts_lock;
@@ -76,6 +75,13 @@ typedef struct {
 /* `length` is rounded up to a power of two. False: out of memory; recorder_free follows anyhow. */
 bool recorder_init(recorder_t *recorder, int size, size_t length);
 void recorder_free(recorder_t *recorder);
+
+/* From now on, for calls and messages alike. Any thread may set it. */
+static inline void recorder_observe(recorder_t *recorder, observer_fn observer, void *context)
+{
+    recorder->calls.context = recorder->messages.context = context;
+    recorder->calls.observer = recorder->messages.observer = observer;
+}
 
 /* So many ticks last some microseconds at most. */
 #if defined(__aarch64__)
@@ -124,9 +130,11 @@ static inline uint64_t record_start(record_ring_t *ring, const summary_t *summar
     record_store(slot, RECORD_WORD(number), number);
     atomic_store_explicit(&ring->started, number, memory_order_release);
 
-    observer_fn observer = atomic_load_explicit(&ring->observer, memory_order_relaxed);
-    if (__builtin_expect(observer != NULL, 0))
-        observer(ring, summary);
+    if (__builtin_expect(atomic_load_explicit(&ring->observer, memory_order_relaxed) != NULL, 0)) {
+        observer_fn observer = ring->observer; /* this load comes before that of the context */
+
+        observer(ring->context, summary);
+    }
     return number;
 }
 
@@ -159,6 +167,13 @@ void recorder_keep_counts(recorder_t *recorder, uint64_t number, const size_t *c
 void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *shapes);
 
 /* ---- Reading ---- */
+
+/* Whether every call and message that has started has ended. */
+static inline bool recorder_is_idle(const recorder_t *recorder)
+{
+    return recorder->calls.started == recorder->calls.ended &&
+           recorder->messages.started == recorder->messages.ended;
+}
 
 /* False if the ring does not have that record, yet or any more. */
 bool record_read(const record_ring_t *ring, uint64_t number, record_t *record);

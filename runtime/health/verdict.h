@@ -1,23 +1,34 @@
-/* The pieces of a verdict's text. */
+/* Why a team has failed, in words for people: what happened, to whom, and what to do. A text names
+ * only the ranks that it is about. */
 #pragma once
 
-#include "health/ward.h"
+#include "base/report.h"
+#include "health/control/peers.h"
+#include "health/health.h"
 
-enum { MOST_GROUPS = 6 };
+enum { MOST_GROUPS = 6 }; /* of ranks, in one text */
+
+typedef struct {
+    int32_t rank, state;
+    int32_t unreachable_from; /* a rank */
+} loss_notice_t;
+
+/* Each rank words a verdict ON_CUT for itself. One ON_NUMBERS of calls is also a close's error. */
+typedef enum { ON_OTHER, ON_CUT, ON_NUMBERS } verdict_subject_t;
+
+typedef struct {
+    int32_t status, subject;
+    loss_notice_t cut;
+    char text[ERROR_TEXT_MAX];
+} verdict_t;
 
 /* Names the stalled call, if any, and the team. */
-verdict_t text_begin(const health_t *health, const stall_t *stall, tutti_status_t status);
-void text_add(verdict_t *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void text_add_process(verdict_t *verdict, const health_t *health, int rank);
+verdict_t verdict_begin(const peers_t *peers, const stall_t *stall, tutti_status_t status);
+/* The same, and then a colon and the text. */
+verdict_t verdict_of(const peers_t *peers, const stall_t *stall, tutti_status_t status,
+                     const char *format, ...) __attribute__((format(printf, 4, 5)));
 
-/* Ranks that have something in common. One rank is named with its process. */
-typedef struct {
-    const health_t *health;
-    bool *members;
-    int count, first;
-} group_t;
-
-group_t group_make(const health_t *health);
-void group_add(group_t *group, int rank);
-/* Names the group, and frees it. */
-void text_add_group(verdict_t *verdict, group_t *group, bool with_process);
+/* What does not fit is cut off. */
+void verdict_add(verdict_t *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Adds the prefix and the ranks of `peers->marks`, unless there are none. */
+void verdict_add_marked(verdict_t *verdict, const peers_t *peers, const char *prefix);

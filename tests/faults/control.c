@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include "failing.h"
-#include "health/ward.h"
+#include "health/control/registry.h"
+#include "health/health.h"
 
 enum { LIMIT = 200 };
 
 /* Of six ranks, 0 and 3 are no neighbours, so a question between them takes a new connection. */
-static void ask_without_descriptors(int rank, int size, void *starved)
+static void ask_without_descriptors(int rank, int size, void *limited)
 {
     int word = 0, taken[LIMIT], count = 0;
     struct rlimit usual;
@@ -18,7 +19,7 @@ static void ask_without_descriptors(int rank, int size, void *starved)
     (void)size;
     ranks_meet();
     getrlimit(RLIMIT_NOFILE, &usual);
-    if (rank == *(int *)starved) {
+    if (rank == *(int *)limited) {
         EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
         while ((taken[count] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
             count++;
@@ -28,7 +29,7 @@ static void ask_without_descriptors(int rank, int size, void *starved)
         EXPECT_STATUS(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, 3, 0), TUTTI_ERR_SYSTEM);
     ranks_meet();
     expect_failure(tutti_world(), TUTTI_OK, TUTTI_ERR_SYSTEM,
-                   scratch_text("rank %d (pid ", *(int *)starved));
+                   scratch_text("rank %d (pid ", *(int *)limited));
     EXPECT_CONTAINS(tutti_last_error(), "`ulimit -n` is 200");
 
     tutti_team_t *team;
@@ -52,7 +53,7 @@ TEST(control, that_cannot_dial_or_accept_names_the_rank_and_the_limit)
 static uint64_t count_visits(void)
 {
     control_lock();
-    uint64_t visits = wards_visited;
+    uint64_t visits = registry_visits;
     control_unlock();
     return visits;
 }
@@ -105,8 +106,10 @@ static void shrink_slowly(int rank, int size, void *argument)
 
     (void)rank;
     (void)argument;
-    EXPECT_OK(health_shrink(LIST_FIRST(&wards),
-                            &(team_factory_t){gather_late, discard_nothing, ranks},
+    control_lock();
+    health_t *world = (health_t *)registry_next(NULL);
+    control_unlock();
+    EXPECT_OK(health_shrink(world, &(team_factory_t){gather_late, discard_nothing, ranks},
                             deadline_after(15 * SECOND)));
     for (int peer = 0; peer < size; peer++)
         EXPECT_EQUAL(ranks[peer], peer);

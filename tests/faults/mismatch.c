@@ -1,6 +1,6 @@
 /* Ranks that make unlike calls all hear which call it was, what differs, and who stands alone. */
+#include "health/mismatch.h"
 #include "failing.h"
-#include "health/ward.h"
 
 enum { MOST = 409600 };
 
@@ -156,20 +156,19 @@ TEST(mismatch, of_counts_with_the_same_sum_is_found)
 /* Three ranks report alike calls up to `number`, and rank 1 other signatures from `first` on. */
 static verdict_t judge_signatures(uint64_t first, uint64_t number)
 {
-    health_t health = {.params = {.size = 3}, .name = "world"};
-    report_t reports[3] = {0};
+    peers_t peers = {.size = 3, .name = "world", .marks = (bool[3]){0}};
+    rank_status_t answers[3] = {0};
 
     for (int rank = 0; rank < 3; rank++) {
-        report_t *report = &reports[rank];
+        rank_status_t *answer = &answers[rank];
 
-        report->started = report->window_end = number;
-        report->window_length = number < WINDOW ? number : WINDOW;
-        for (uint64_t age = 0; age < report->window_length; age++)
-            report->window[age] =
-                (glimpse_t){rank == 1 && number - age >= first, {.collective = TUTTI_BARRIER}};
+        answer->started = answer->window_end = number;
+        answer->window_length = number < CALL_WINDOW ? number : CALL_WINDOW;
+        for (uint64_t age = 0; age < answer->window_length; age++)
+            answer->window[age] =
+                (call_record_t){rank == 1 && number - age >= first, {.collective = TUTTI_BARRIER}};
     }
-    return verdict_on_difference(&health, reports,
-                                 verdict_find_difference(&health, reports).number);
+    return mismatch_describe(&peers, answers, mismatch_find(&peers, answers).number);
 }
 
 TEST(mismatch, between_alike_calls_is_in_the_plan_or_in_a_forgotten_call)

@@ -3,7 +3,11 @@
 #include "health/shrink/attempt.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
+
+#include "base/clock.h"
 
 #define LOOK_EVERY (100 * MILLISECOND)
 
@@ -11,18 +15,17 @@ _Thread_local shrink_t *shrink_in_thread;
 
 static tutti_status_t check_peers_errors(shrink_t *shrink)
 {
-    const health_t *health = shrink->health;
+    const shrink_view_t *view = shrink->view;
 
-    for (int rank = 0; rank < health->params.size; rank++) {
-        const position_t *position = survey_position(health, rank);
+    FOR_EACH_RANK (shrink->peers, rank) {
+        const shrink_status_t *its = view_status(view, rank);
 
-        if (!position || position->failures <= shrink->own->failures ||
-            health->peers[rank].fate >= FATE_GONE)
+        if (!its || its->failures <= shrink->own->failures || peer_is_gone(shrink->peers, rank))
             continue;
-        shrink->own->failures = position->failures;
-        if (position->stage == STAGE_FAILED) {
+        shrink->own->failures = its->failures;
+        if (its->stage == STAGE_FAILED) {
             shrink->own->stage = STAGE_FAILED;
-            return tutti_fail(position->status, "%s", position->error);
+            return tutti_fail(its->result, "%s", its->error);
         }
     }
     return TUTTI_OK;
@@ -30,47 +33,41 @@ static tutti_status_t check_peers_errors(shrink_t *shrink)
 
 tutti_status_t shrink_check(shrink_t *shrink)
 {
-    health_t *health = shrink->health;
-    tutti_status_t status = ward_check_shortage(health);
-
-    if (status == TUTTI_OK)
-        status = check_peers_errors(shrink);
-    if (status == TUTTI_OK && health->shrink.aborted)
-        status = choice_blame(health, TUTTI_ERR_ABORTED);
-    if (status == TUTTI_OK && tutti_now() >= shrink->deadline)
-        status = choice_blame(health, TUTTI_ERR_TIMEOUT);
-    return status;
+    TRY(peers_check_shortage(shrink->peers));
+    TRY(check_peers_errors(shrink));
+    if (shrink->view->is_aborted)
+        return members_blame(shrink->view, TUTTI_ERR_ABORTED);
+    return tutti_now() < shrink->deadline ? TUTTI_OK
+                                          : members_blame(shrink->view, TUTTI_ERR_TIMEOUT);
 }
 
-void shrink_rest(shrink_t *shrink)
+void shrink_await_news(shrink_t *shrink)
 {
     int64_t now = tutti_now();
 
-    if (now - MAX(shrink->health->shrink.began_at, shrink->awaited_at) >
-        survey_interval(shrink->health)) {
-        shrink->own->awaited = choice_first_absent(shrink->health);
+    if (now - MAX(shrink->view->began_at, shrink->awaited_at) > view_interval(shrink->view)) {
+        shrink->own->awaited = members_first_absent(shrink->view);
         shrink->awaited_at = now;
     }
-    survey_publish(shrink->health);
+    view_publish(shrink->view);
     control_wait(MIN(now + LOOK_EVERY, MAX(shrink->deadline, now + MILLISECOND)));
 }
 
-bool attempt_is_at(const shrink_t *shrink, int rank, stage_t stage)
+bool attempt_is_at(const shrink_t *shrink, int rank, shrink_stage_t stage)
 {
-    const position_t *position = survey_position(shrink->health, rank);
+    const shrink_status_t *its = view_status(shrink->view, rank);
 
-    return position && position->stage >= (int)stage && position->attempt == shrink->own->attempt;
+    return its && its->stage >= (int)stage && its->attempt == shrink->own->attempt;
 }
 
 /* Only the leader has seen every member's echo. */
 static bool is_intact(const shrink_t *shrink)
 {
     FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (!survey_reaches(shrink->health, rank) ||
-            ((leads(shrink) || rank == shrink->leader) &&
-             !attempt_is_at(shrink, rank, STAGE_PROPOSING)))
+        if (!view_reaches(shrink->view, rank) || ((leads(shrink) || rank == shrink->leader) &&
+                                                  !attempt_is_at(shrink, rank, STAGE_PROPOSING)))
             return false;
-    return !is_overtaken(shrink);
+    return !is_committed(shrink);
 }
 
 /* The finding sticks, since making a team goes on asking after an error. */
@@ -78,12 +75,12 @@ static tutti_status_t check_attempt(shrink_t *shrink)
 {
     if (shrink->ended != TUTTI_OK)
         return tutti_fail(shrink->ended, "%s", shrink->reason);
-    survey_update(shrink->health);
+    view_update(shrink->view);
     shrink->ended = shrink_check(shrink);
     if (shrink->ended == TUTTI_OK && !is_intact(shrink))
         shrink->ended =
             tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" keeps losing ranks while it shrinks",
-                       shrink->health->name);
+                       shrink->peers->name);
     if (shrink->ended != TUTTI_OK)
         snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
     return shrink->ended;
@@ -92,11 +89,9 @@ static tutti_status_t check_attempt(shrink_t *shrink)
 static tutti_status_t await_member(shrink_t *shrink, int rank,
                                    bool (*has_come)(const shrink_t *, int))
 {
-    tutti_status_t status = TUTTI_OK;
-
-    while (!has_come(shrink, rank) && (status = check_attempt(shrink)) == TUTTI_OK)
-        shrink_rest(shrink);
-    return status;
+    for (; !has_come(shrink, rank); shrink_await_news(shrink))
+        TRY(check_attempt(shrink));
+    return TUTTI_OK;
 }
 
 bool shrink_is_running(void)
@@ -106,80 +101,68 @@ bool shrink_is_running(void)
 
 tutti_status_t shrink_wait(int64_t deadline)
 {
-    tutti_status_t status = shrink_in_thread ? check_attempt(shrink_in_thread) : TUTTI_OK;
-
-    if (!shrink_in_thread)
+    if (shrink_in_thread) {
+        TRY(check_attempt(shrink_in_thread));
+        shrink_await_news(shrink_in_thread);
+    } else {
         control_wait(deadline);
-    else if (status == TUTTI_OK)
-        shrink_rest(shrink_in_thread);
-    return status;
+    }
+    return TUTTI_OK;
 }
 
-void shrink_hear(health_t *health, int rank, const letter_t *letter)
-{
-    letter_t **box = &health->peers[rank].surveyed.letter;
-
-    free(*box);
-    if ((*box = malloc(sizeof *letter + letter->length)))
-        memcpy(*box, letter, sizeof *letter + letter->length);
-    else
-        ward_lack_memory(health);
-}
-
-/* The leader writes to all members, and they to it. Letters take the line of the positions, so the
+/* The leader writes to all members, and they to it. Messages take the link of the statuses, so the
  * two keep their order. */
 static tutti_status_t post(const shrink_t *shrink, const void *bytes, size_t length)
 {
-    health_t *health = shrink->health;
-    letter_t *letter = malloc(sizeof *letter + length);
+    shrink_view_t *view = shrink->view;
+    shrink_message_t *message = malloc(sizeof *message + length);
 
-    if (!letter)
+    if (!message)
         return shrink_lacks_memory(shrink);
-    *letter = (letter_t){shrink->own->attempt, shrink->step, length};
-    memcpy(letter->bytes, bytes, length);
+    *message = (shrink_message_t){shrink->own->attempt, shrink->step, length};
+    memcpy(message->bytes, bytes, length);
     FOR_EACH_OTHER_MEMBER (shrink, rank)
         if (leads(shrink) || rank == shrink->leader)
-            ward_send(health, health->peers[rank].surveyed.its_line, rank, MESSAGE_LETTER, letter,
-                      sizeof *letter + length);
-    free(letter);
+            peer_send(shrink->peers, view->ranks[rank].its_link, rank, SHRINK_MESSAGE, message,
+                      sizeof *message + length);
+    free(message);
     return TUTTI_OK;
 }
 
 static bool has_written(const shrink_t *shrink, int rank)
 {
-    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
+    const shrink_message_t *message = shrink->view->ranks[rank].message;
 
-    return letter && letter->attempt == shrink->own->attempt && letter->step == shrink->step;
+    return message && message->attempt == shrink->own->attempt && message->step == shrink->step;
 }
 
-static tutti_status_t read_letter(shrink_t *shrink, int rank, void *bytes, size_t length)
+static tutti_status_t read_message(shrink_t *shrink, int rank, void *bytes, size_t length)
 {
-    tutti_status_t status = await_member(shrink, rank, has_written);
-    const letter_t *letter = shrink->health->peers[rank].surveyed.letter;
+    TRY(await_member(shrink, rank, has_written));
 
-    if (status == TUTTI_OK && letter->length != length)
+    const shrink_message_t *message = shrink->view->ranks[rank].message;
+    if (message->length != length)
         return tutti_fail(TUTTI_ERR_PEER_LOST, "rank %d is out of step in the shrink of \"%s\"",
-                          rank, shrink->health->name);
-    if (status == TUTTI_OK)
-        memcpy(bytes, letter->bytes, length);
-    return status;
+                          rank, shrink->peers->name);
+    memcpy(bytes, message->bytes, length);
+    return TUTTI_OK;
 }
 
 static tutti_status_t gather(shrink_t *shrink, const void *mine, char *all, size_t bytes)
 {
-    size_t total = bytes * (size_t)shrink->exchange.size, place = 0;
-    tutti_status_t status = shrink->ended ? check_attempt(shrink) : TUTTI_OK;
+    size_t total = bytes * (size_t)shrink->exchange.size, offset = 0;
 
     shrink->step++;
-    if (status == TUTTI_OK && !leads(shrink))
-        status = post(shrink, mine, bytes);
-    if (status != TUTTI_OK || !leads(shrink))
-        return status == TUTTI_OK ? read_letter(shrink, shrink->leader, all, total) : status;
+    if (shrink->ended != TUTTI_OK)
+        return check_attempt(shrink);
+    if (!leads(shrink)) {
+        TRY(post(shrink, mine, bytes));
+        return read_message(shrink, shrink->leader, all, total);
+    }
     memcpy(all, mine, bytes);
     FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (status == TUTTI_OK)
-            status = read_letter(shrink, rank, all + (place += bytes), bytes);
-    return status == TUTTI_OK ? post(shrink, all, total) : status;
+        TRY(read_message(shrink, rank, all + (offset += bytes), bytes));
+    return post(shrink, all, total);
 }
 
 static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *all, size_t bytes,
@@ -199,7 +182,7 @@ static void leave_open(exchange_t *exchange)
 
 static bool has_answered(const shrink_t *shrink, int rank)
 {
-    return survey_is_fresh(shrink->health, rank);
+    return view_is_fresh(shrink->view, rank);
 }
 
 static bool is_ready(const shrink_t *shrink, int rank)
@@ -207,42 +190,39 @@ static bool is_ready(const shrink_t *shrink, int rank)
     return attempt_is_at(shrink, rank, STAGE_READY);
 }
 
-/* Transports connect when they are first used, so a link that was cut since the survey would go
+/* Transports connect when they are first used, so a link that was cut since it was probed would go
  * unseen. */
 static tutti_status_t confirm(shrink_t *shrink)
 {
-    position_t *own = shrink->own;
-    tutti_status_t status = TUTTI_OK;
+    shrink_status_t *own = shrink->own;
 
-    survey_renew(shrink->health);
+    view_renew(shrink->view);
     FOR_EACH_OTHER_MEMBER (shrink, rank)
-        if (status == TUTTI_OK)
-            status = await_member(shrink, rank, leads(shrink) ? is_ready : has_answered);
-    if (status == TUTTI_OK)
-        status = check_attempt(shrink);
-    if (status == TUTTI_OK && leads(shrink)) {
-        own->lineage.successors++;
-        own->lineage.kept = own->attempt;
-    } else if (status == TUTTI_OK) {
+        TRY(await_member(shrink, rank, leads(shrink) ? is_ready : has_answered));
+    TRY(check_attempt(shrink));
+    if (leads(shrink)) {
+        own->history.commits++;
+        own->history.committed = own->attempt;
+    } else {
         own->stage = STAGE_READY;
-        own->doubt = own->attempt;
+        own->in_doubt = own->attempt;
     }
-    return status;
+    return TUTTI_OK;
 }
 
 tutti_status_t attempt_make(shrink_t *shrink, const team_factory_t *factory)
 {
     exchange_t *exchange = &shrink->exchange;
 
-    *exchange = (exchange_t){.size = set_count(shrink->members, shrink->health->params.size),
+    *exchange = (exchange_t){.size = set_count(shrink->members, shrink->peers->size),
                              .allgather = allgather,
                              .close = leave_open};
     FOR_EACH_OTHER_MEMBER (shrink, rank)
-        exchange->rank += rank < shrink->health->params.rank;
+        exchange->rank += rank < shrink->peers->rank;
     shrink->step = 0;
     shrink->ended = TUTTI_OK;
     shrink->own->stage = STAGE_MAKING;
-    survey_publish(shrink->health);
+    view_publish(shrink->view);
     control_unlock();
 
     tutti_status_t status = factory->make(factory->context, exchange);

@@ -1,207 +1,196 @@
-/* One rank's choice of the members of a shrink, and its words where it cannot go on.
- *
- * A rank knows the links of those that it reaches, and so chooses the best set that it is in. All
+/* A rank knows the links of those that it reaches, and so chooses the best set that it is in. All
  * members of the best set of all therefore choose that one. */
+#include "health/shrink/members.h"
+
 #include <stdio.h>
 
+#include "base/array.h"
 #include "base/hash.h"
-#include "health/ward.h"
+#include "base/report.h"
 
-static bool is_refused(const health_t *health, const position_t *position)
+static bool is_refused(const shrink_view_t *view, const shrink_status_t *its)
 {
-    return position->stage == STAGE_REFUSED && position->refusals > health->position->refusals;
+    return its->stage == STAGE_REFUSED && its->refusals > view->own->refusals;
 }
 
 /* NULL for a rank that cannot be a member. */
-static position_t *candidate(const health_t *health, int rank)
+static shrink_status_t *candidate(const shrink_view_t *view, int rank)
 {
-    if (rank == health->params.rank)
-        return health->position;
+    if (rank == view->peers->rank)
+        return view->own;
 
-    position_t *position = survey_reaches(health, rank) ? survey_position(health, rank) : NULL;
-    return position && position->stage >= STAGE_PROPOSING ? position : NULL;
+    shrink_status_t *its = view_reaches(view, rank) ? view_status(view, rank) : NULL;
+    return its && its->stage >= STAGE_PROPOSING ? its : NULL;
 }
 
 /* 0 while some rank has yet to tell its links. */
-static uint64_t hash_inputs(const health_t *health)
+static uint64_t hash_inputs(const shrink_view_t *view)
 {
-    int size = health->params.size;
+    int size = view->peers->size;
     uint64_t hash = 0;
 
     for (int rank = 0; rank < size; rank++) {
-        position_t *position = candidate(health, rank);
+        shrink_status_t *its = candidate(view, rank);
 
-        if (!position && survey_reaches(health, rank) &&
-            !(survey_position(health, rank) && is_refused(health, survey_position(health, rank))))
+        if (!its && view_reaches(view, rank) &&
+            !(view_status(view, rank) && is_refused(view, view_status(view, rank))))
             return 0;
         for (size_t i = 0; i < set_words(size); i++)
-            hash = hash_mix(hash, position ? position_set(position, SET_REACHED, size)[i] : 0);
+            hash = hash_mix(hash, its ? view_set(view, its, SET_REACHED)[i] : 0);
     }
     return hash | 1;
 }
 
-static uint64_t *collect_rows(const health_t *health)
+static uint64_t *collect_rows(const shrink_view_t *view)
 {
-    int size = health->params.size;
+    int size = view->peers->size;
     size_t words = set_words(size);
     uint64_t *rows = calloc((size_t)size * words, sizeof *rows);
 
     for (int rank = 0; rows && rank < size; rank++)
-        if (candidate(health, rank))
-            memcpy(rows + (size_t)rank * words,
-                   position_set(candidate(health, rank), SET_REACHED, size), words * sizeof *rows);
+        if (candidate(view, rank))
+            memcpy(rows + (size_t)rank * words, view_set(view, candidate(view, rank), SET_REACHED),
+                   words * sizeof *rows);
     return rows;
 }
 
 /* Where the search was cut short, another rank's may have found more. */
-static void adopt_better(const health_t *health, const uint64_t *rows, uint64_t *members)
+static void adopt_better(const shrink_view_t *view, const uint64_t *rows, uint64_t *members)
 {
-    int size = health->params.size;
+    int size = view->peers->size;
 
     for (int rank = 0; rank < size; rank++) {
-        position_t *position = candidate(health, rank);
-        const uint64_t *its = position ? position_set(position, SET_MEMBERS, size) : NULL;
+        shrink_status_t *its = candidate(view, rank);
+        const uint64_t *chosen = its ? view_set(view, its, SET_MEMBERS) : NULL;
 
-        if (its && set_has(its, health->params.rank) && quorum_is_better(its, members, size) &&
-            quorum_is_connected(rows, its, size))
-            memcpy(members, its, set_words(size) * sizeof *members);
+        if (chosen && set_has(chosen, view->peers->rank) &&
+            quorum_is_better(chosen, members, size) && quorum_is_connected(rows, chosen, size))
+            memcpy(members, chosen, set_words(size) * sizeof *members);
     }
 }
 
-choice_t choice_make(health_t *health, uint64_t *inputs)
+members_result_t members_choose(shrink_view_t *view, uint64_t *inputs)
 {
-    int size = health->params.size;
-    uint64_t *members = position_set(health->position, SET_MEMBERS, size);
-    uint64_t hash = hash_inputs(health), *rows = hash ? collect_rows(health) : NULL;
+    int size = view->peers->size;
+    uint64_t *members = view_set(view, view->own, SET_MEMBERS);
+    uint64_t hash = hash_inputs(view), *rows = hash ? collect_rows(view) : NULL;
     bool chosen =
-        rows && (hash == *inputs || quorum_choose(rows, health->params.rank, size, members) >= 0);
+        rows && (hash == *inputs || quorum_choose(rows, view->peers->rank, size, members) >= 0);
 
     if (chosen)
-        adopt_better(health, rows, members);
+        adopt_better(view, rows, members);
     else
         memset(members, 0, set_words(size) * sizeof *members);
     free(rows);
     *inputs = hash;
     if (!chosen)
-        return hash ? CHOICE_NO_MEMORY : CHOICE_PENDING;
-    return quorum_is_met(members, position_set(health->position, SET_GONE, size), size)
-               ? CHOICE_MADE
-               : CHOICE_NO_MAJORITY;
+        return hash ? MEMBERS_NO_MEMORY : MEMBERS_PENDING;
+    return quorum_is_met(members, view_set(view, view->own, SET_GONE), size) ? MEMBERS_CHOSEN
+                                                                             : MEMBERS_NO_MAJORITY;
 }
 
 /* ---- Words ---- */
 
-typedef bool (*test_fn)(const health_t *health, int rank);
+typedef bool (*rank_test_fn)(const shrink_view_t *view, int rank);
 
-static int first_that(const health_t *health, test_fn test)
+/* Marks the other ranks that are not gone and pass the test. Returns the first, or -1. */
+static int mark_those(const shrink_view_t *view, rank_test_fn test)
 {
-    for (int rank = 0; rank < health->params.size; rank++)
-        if (rank != health->params.rank && health->peers[rank].fate < FATE_GONE &&
-            test(health, rank))
-            return rank;
-    return -1;
+    const peers_t *peers = view->peers;
+    int first = -1;
+
+    for (int rank = peers->size; rank-- > 0;) {
+        peers->marks[rank] = rank != peers->rank && !peer_is_gone(peers, rank) && test(view, rank);
+        first = peers->marks[rank] ? rank : first;
+    }
+    return first;
 }
 
-static rank_list_t list_those(const health_t *health, test_fn test)
+static bool is_cut(const shrink_view_t *view, int rank)
 {
-    bool *marked = calloc((size_t)health->params.size, sizeof *marked);
-    rank_list_t list = {"other ranks"};
+    shrink_status_t *its = candidate(view, rank);
 
-    for (int rank = 0; marked && rank < health->params.size; rank++)
-        marked[rank] = rank != health->params.rank && health->peers[rank].fate < FATE_GONE &&
-                       test(health, rank);
-    if (marked && first_that(health, test) >= 0)
-        list = rank_list(marked, health->params.size);
-    free(marked);
-    return list;
+    return view->peers->ranks[rank].cut_off || view->ranks[rank].reach == REACH_CUT ||
+           (its && !set_has(view_set(view, its, SET_REACHED), view->peers->rank));
 }
 
-static bool is_cut(const health_t *health, int rank)
+tutti_status_t members_refuse(shrink_view_t *view, const char *reason)
 {
-    position_t *position = candidate(health, rank);
-
-    return health->peers[rank].cut_off || health->peers[rank].surveyed.link == LINK_CUT ||
-           (position && !set_has(position_set(position, SET_REACHED, health->params.size),
-                                 health->params.rank));
-}
-
-tutti_status_t choice_refuse(health_t *health, const char *reason)
-{
-    position_t *own = health->position;
+    shrink_status_t *own = view->own;
     uint32_t refusals = own->refusals + 1;
-    bool cut = first_that(health, is_cut) >= 0;
+    bool cut = mark_those(view, is_cut) >= 0;
 
-    for (int rank = 0; rank < health->params.size; rank++) {
-        const position_t *position = survey_position(health, rank);
+    FOR_EACH_RANK (view->peers, rank) {
+        const shrink_status_t *its = view_status(view, rank);
 
-        if (position && position->refusals > refusals)
-            refusals = position->refusals;
+        if (its && its->refusals > refusals)
+            refusals = its->refusals;
     }
     own->refusals = refusals;
     own->stage = STAGE_REFUSED;
-    return tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" cannot shrink here: %s%s%s%s", health->name,
-                      reason, cut ? "; " : "", cut ? list_those(health, is_cut).text : "",
+    return tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" cannot shrink here: %s%s%s%s",
+                      view->peers->name, reason, cut ? "; " : "",
+                      cut ? rank_list(view->peers->marks, view->peers->size).text : "",
                       cut ? " cannot be reached from here" : "");
 }
 
-static bool is_silent(const health_t *health, int rank)
+static bool is_silent(const shrink_view_t *view, int rank)
 {
-    return health->peers[rank].surveyed.link != LINK_CUT && survey_is_silent(health, rank);
+    return view->ranks[rank].reach != REACH_CUT && view_is_silent(view, rank);
 }
 
-static bool is_away(const health_t *health, int rank)
+static bool is_away(const shrink_view_t *view, int rank)
 {
-    const position_t *position = survey_position(health, rank);
+    const shrink_status_t *its = view_status(view, rank);
 
-    return health->peers[rank].surveyed.link != LINK_CUT &&
-           (!position || (position->stage < STAGE_SURVEYING && !is_refused(health, position)));
+    return view->ranks[rank].reach != REACH_CUT &&
+           (!its || (its->stage < STAGE_PROBING && !is_refused(view, its)));
 }
 
 /* A rank whose own call has timed out was only waiting too. */
-static bool is_absent(const health_t *health, int rank)
+static bool is_absent(const shrink_view_t *view, int rank)
 {
-    const position_t *position = survey_position(health, rank);
+    const shrink_status_t *its = view_status(view, rank);
 
-    return is_silent(health, rank) ||
-           (is_away(health, rank) && (!position || position->status != TUTTI_ERR_TIMEOUT));
+    return is_silent(view, rank) ||
+           (is_away(view, rank) && (!its || its->result != TUTTI_ERR_TIMEOUT));
 }
 
-static bool is_awaited_by_another(const health_t *health, int rank)
+static bool is_awaited_by_another(const shrink_view_t *view, int rank)
 {
-    for (int other = 0; !survey_reaches(health, rank) && other < health->params.size; other++)
-        if (survey_reaches(health, other) && survey_position(health, other) &&
-            survey_position(health, other)->awaited == rank)
+    for (int other = 0; !view_reaches(view, rank) && other < view->peers->size; other++)
+        if (view_reaches(view, other) && view_status(view, other) &&
+            view_status(view, other)->awaited == rank)
             return true;
     return false;
 }
 
-int choice_first_absent(const health_t *health)
+int members_first_absent(const shrink_view_t *view)
 {
-    return first_that(health, is_absent);
+    return mark_those(view, is_absent);
 }
 
-tutti_status_t choice_blame(health_t *health, tutti_status_t status)
+tutti_status_t members_blame(const shrink_view_t *view, tutti_status_t status)
 {
-    static const test_fn tests[] = {is_absent, is_awaited_by_another, is_away, survey_reaches};
-    size_t i = 0;
+    static const rank_test_fn tests[] = {is_absent, is_awaited_by_another, is_away, view_reaches};
+    const peers_t *peers = view->peers;
+    int silent = mark_those(view, is_silent), rank = -1;
+    size_t tried = 0;
     char first[192] = "";
 
-    while (i + 1 < COUNT_OF(tests) && first_that(health, tests[i]) < 0)
-        i++;
+    while (rank < 0 && tried < COUNT_OF(tests))
+        rank = mark_those(view, tests[tried++]);
 
-    int rank = first_that(health, tests[i]);
-    int silent = first_that(health, is_silent);
-    rank_list_t awaited = list_those(health, tests[i]);
+    rank_list_t awaited =
+        rank < 0 ? (rank_list_t){"other ranks"} : rank_list(peers->marks, peers->size);
     if (status == TUTTI_ERR_ABORTED)
         return tutti_fail(status, "team \"%s\" was aborted while its shrink waited for %s",
-                          health->name, awaited.text);
-    rank = silent >= 0 ? silent : rank;
-    if (rank >= 0 && tests[i] != survey_reaches)
-        snprintf(first, sizeof first, "rank %d (pid %d on host %s) %s; ", rank,
-                 health->peers[rank].contact.pid, health->peers[rank].contact.host,
+                          peers->name, awaited.text);
+    if (tests[tried - 1] != view_reaches)
+        snprintf(first, sizeof first, "%s %s; ", peer_name(peers, silent >= 0 ? silent : rank).text,
                  silent >= 0 ? "did not answer (stopped, or cut off)" : "is not in the call");
     return tutti_fail(status,
                       "team \"%s\" cannot shrink: it is still waiting for %s; %severy rank that "
                       "lives must call tutti_team_shrink, or be ended",
-                      health->name, awaited.text, first);
+                      peers->name, awaited.text, first);
 }

@@ -9,7 +9,7 @@ typedef struct {
     int size;
     size_t words;
     long work;
-} search_t;
+} clique_search_t;
 
 int set_count(const uint64_t *set, int size)
 {
@@ -47,12 +47,12 @@ bool quorum_is_better(const uint64_t *members, const uint64_t *other, int size)
     return lead > 0;
 }
 
-static const uint64_t *row_of(const search_t *search, int rank)
+static const uint64_t *row_of(const clique_search_t *search, int rank)
 {
     return search->rows + (size_t)rank * search->words;
 }
 
-static int count_cuts(search_t *search, const uint64_t *set, int rank)
+static int count_cuts(clique_search_t *search, const uint64_t *set, int rank)
 {
     int cuts = 0;
 
@@ -63,7 +63,7 @@ static int count_cuts(search_t *search, const uint64_t *set, int rank)
 }
 
 /* The lowest member that does not reach them all, or `size`. */
-static int find_cut(search_t *search, const uint64_t *set)
+static int find_cut(clique_search_t *search, const uint64_t *set)
 {
     int rank = 0;
 
@@ -74,7 +74,7 @@ static int find_cut(search_t *search, const uint64_t *set)
 
 bool quorum_is_connected(const uint64_t *rows, const uint64_t *members, int size)
 {
-    return find_cut(&(search_t){rows, size, set_words(size), 0}, members) == size;
+    return find_cut(&(clique_search_t){rows, size, set_words(size), 0}, members) == size;
 }
 
 static void clear_one_way_links(uint64_t *rows, int size)
@@ -88,7 +88,7 @@ static void clear_one_way_links(uint64_t *rows, int size)
 }
 
 /* Drops the member with the most cuts until none has any. */
-static void choose_greedily(search_t *search, uint64_t *set, int *cuts)
+static void choose_greedily(clique_search_t *search, uint64_t *set, int *cuts)
 {
     for (int rank = 0; rank < search->size; rank++)
         cuts[rank] = set_has(set, rank) ? count_cuts(search, set, rank) : 0;
@@ -108,7 +108,7 @@ static void choose_greedily(search_t *search, uint64_t *set, int *cuts)
 
 /* `set` goes on without `rank`, and `with` without those that it does not reach. Ranks with the
  * same links, like those of one host, are all in a largest set or all out of it. */
-static void branch(search_t *search, uint64_t *set, uint64_t *with, int rank)
+static void branch(clique_search_t *search, uint64_t *set, uint64_t *with, int rank)
 {
     const uint64_t *row = row_of(search, rank);
 
@@ -126,7 +126,7 @@ static void branch(search_t *search, uint64_t *set, uint64_t *with, int rank)
 }
 
 /* Each set on the stack is smaller than the one below it was. */
-static void improve(search_t *search, uint64_t *stack, uint64_t *best)
+static void improve(clique_search_t *search, uint64_t *stack, uint64_t *best)
 {
     for (long depth = 0; depth >= 0 && search->work < QUORUM_WORK;) {
         uint64_t *set = stack + (size_t)depth * search->words;
@@ -143,7 +143,7 @@ static void improve(search_t *search, uint64_t *stack, uint64_t *best)
 
 long quorum_choose(uint64_t *rows, int rank, int size, uint64_t *members)
 {
-    search_t search = {rows, size, set_words(size), 0};
+    clique_search_t search = {rows, size, set_words(size), 0};
     size_t bytes = search.words * sizeof *members;
     uint64_t *stack = calloc((size_t)size + 1, bytes);
     int *cuts = calloc((size_t)size, sizeof *cuts);

@@ -1,205 +1,264 @@
-/* Finds out which ranks this one reaches, and keeps the positions of a shrink up to date. */
+/* Finds out which ranks this one reaches, and keeps the statuses of a shrink up to date. */
+#include "health/shrink/view.h"
+
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "health/ward.h"
 
 #define INTERVAL_PER_RANK (25 * MILLISECOND)
 #define SHORTEST_INTERVAL (100 * MILLISECOND)
 #define LONGEST_INTERVAL (10 * SECOND)
 #define SILENT_AFTER (500 * MILLISECOND)
 /* A link that has already been silent for TUTTI_LINK_TIMEOUT gets this long to prove mended. */
-#define SECOND_CHANCE (1500 * MILLISECOND)
+#define MENDED_WITHIN (1500 * MILLISECOND)
 
-static bool is_gone(const health_t *health, int rank)
+enum { HISTORIES_KEPT = 256 };
+
+static struct closed_team {
+    uint64_t team;
+    int rank;
+    shrink_history_t history;
+} closed[HISTORIES_KEPT];
+static size_t closed_count;
+
+static size_t status_bytes(const shrink_view_t *view)
 {
-    return health->peers[rank].fate >= FATE_GONE;
+    return sizeof(shrink_status_t) + SETS * set_words(view->peers->size) * sizeof(uint64_t);
 }
 
-bool survey_reaches(const health_t *health, int rank)
+bool view_init(shrink_view_t *view, peers_t *peers)
 {
-    return !is_gone(health, rank) && health->peers[rank].surveyed.link == LINK_WORKS;
+    *view = (shrink_view_t){peers, .ranks = calloc((size_t)peers->size, sizeof *view->ranks)};
+    if ((view->own = calloc(1, status_bytes(view))))
+        view->own->awaited = -1;
+    return view->own && view->ranks;
 }
 
-position_t *survey_position(const health_t *health, int rank)
+void view_free(shrink_view_t *view)
 {
-    position_t *position = health->peers[rank].surveyed.position;
-
-    return position && position->lineage.shrinks == health->position->lineage.shrinks ? position
-                                                                                      : NULL;
+    for (int rank = 0; view->ranks && rank < view->peers->size; rank++) {
+        free(view->ranks[rank].status);
+        free(view->ranks[rank].message);
+    }
+    free(view->ranks);
+    free(view->own);
 }
 
-void survey_renew(health_t *health)
+bool view_reaches(const shrink_view_t *view, int rank)
 {
-    health->shrink.serial++;
-    health->shrink.fresh_from = health->shrink.serial;
+    return !peer_is_gone(view->peers, rank) && view->ranks[rank].reach == REACH_WORKS;
 }
 
-bool survey_is_fresh(const health_t *health, int rank)
+shrink_status_t *view_status(const shrink_view_t *view, int rank)
 {
-    const position_t *position = health->peers[rank].surveyed.position;
+    shrink_status_t *its = view->ranks[rank].status;
 
-    return position && position->echo >= health->shrink.fresh_from;
+    return its && its->history.shrinks == view->own->history.shrinks ? its : NULL;
 }
 
-static bool owes_answer(const surveyed_t *peer)
+void view_renew(shrink_view_t *view)
 {
-    return !peer->position || peer->position->echo < peer->serial;
+    view->serial++;
+    view->fresh_from = view->serial;
 }
 
-bool survey_is_silent(const health_t *health, int rank)
+bool view_is_fresh(const shrink_view_t *view, int rank)
 {
-    const surveyed_t *peer = &health->peers[rank].surveyed;
+    const shrink_status_t *its = view->ranks[rank].status;
+
+    return its && its->echo >= view->fresh_from;
+}
+
+static bool owes_answer(const view_entry_t *peer)
+{
+    return !peer->status || peer->status->echo < peer->serial;
+}
+
+bool view_is_silent(const shrink_view_t *view, int rank)
+{
+    const view_entry_t *peer = &view->ranks[rank];
 
     return owes_answer(peer) && tutti_now() - peer->asked_at > SILENT_AFTER;
 }
 
-void survey_begin(health_t *health)
+void view_begin(shrink_view_t *view)
 {
-    health->shrink.began_at = tutti_now();
-    survey_renew(health);
-    for (int rank = 0; rank < health->params.size; rank++) {
-        peer_t *peer = &health->peers[rank];
-
-        peer->surveyed.link = rank == health->params.rank ? LINK_WORKS : LINK_UNKNOWN;
-        if (peer->cut_off)
-            control_redial(peer->surveyed.line);
+    view->is_running = true;
+    view->began_at = tutti_now();
+    view_renew(view);
+    FOR_EACH_RANK (view->peers, rank) {
+        view->ranks[rank].reach = rank == view->peers->rank ? REACH_WORKS : REACH_UNKNOWN;
+        if (view->peers->ranks[rank].cut_off)
+            control_redial(view->ranks[rank].link);
     }
 }
 
-static void pin(surveyed_t *peer, link_id_t line)
+static void pin(view_entry_t *peer, link_id_t link)
 {
-    if (line == peer->pinned)
+    if (link == peer->pinned)
         return;
     control_unpin_lazily(peer->pinned);
-    control_pin(line, 1);
-    peer->pinned = line;
+    control_pin(link, 1);
+    peer->pinned = link;
 }
 
-void survey_end(health_t *health)
+void view_end(shrink_view_t *view)
 {
-    for (int rank = 0; rank < health->params.size; rank++)
-        pin(&health->peers[rank].surveyed, 0);
+    view->is_running = false;
+    FOR_EACH_RANK (view->peers, rank)
+        pin(&view->ranks[rank], 0);
 }
 
-int64_t survey_interval(const health_t *health)
+int64_t view_interval(const shrink_view_t *view)
 {
-    return MIN(MAX(health->params.size * INTERVAL_PER_RANK, SHORTEST_INTERVAL), LONGEST_INTERVAL);
+    return MIN(MAX(view->peers->size * INTERVAL_PER_RANK, SHORTEST_INTERVAL), LONGEST_INTERVAL);
 }
 
-static void tell(health_t *health, int rank)
+static void tell(shrink_view_t *view, int rank)
 {
-    const surveyed_t *peer = &health->peers[rank].surveyed;
+    const view_entry_t *peer = &view->ranks[rank];
 
-    health->position->echo = peer->its_serial;
-    ward_send(health, peer->its_line, rank, MESSAGE_POSITION, health->position,
-              position_bytes(health->params.size));
+    view->own->echo = peer->its_serial;
+    peer_send(view->peers, peer->its_link, rank, SHRINK_STATUS, view->own, status_bytes(view));
 }
 
-static uint64_t digest(health_t *health)
+static uint64_t digest(shrink_view_t *view)
 {
-    health->position->echo = 0;
-    return hash_bytes(0, health->position, position_bytes(health->params.size));
+    view->own->echo = 0;
+    return hash_bytes(0, view->own, status_bytes(view));
 }
 
-void survey_publish(health_t *health)
+void view_publish(shrink_view_t *view)
 {
-    if (digest(health) == health->shrink.published)
+    if (digest(view) == view->published)
         return;
-    health->position->version++;
-    health->shrink.published = digest(health);
-    for (int rank = 0; rank < health->params.size; rank++)
-        if (health->peers[rank].surveyed.its_line)
-            tell(health, rank);
+    view->own->version++;
+    view->published = digest(view);
+    FOR_EACH_RANK (view->peers, rank)
+        if (view->ranks[rank].its_link)
+            tell(view, rank);
 }
 
 /* The questions go on while the shrink lasts, so that a stop or a new cut shows. */
-static void ask(health_t *health, int rank, int64_t now)
+static void ask(shrink_view_t *view, int rank, int64_t now)
 {
-    surveyed_t *peer = &health->peers[rank].surveyed;
-    bool is_recent = peer->serial >= health->shrink.fresh_from;
+    view_entry_t *peer = &view->ranks[rank];
+    bool is_recent = peer->serial >= view->fresh_from;
 
-    if (is_recent && now - peer->asked_at < survey_interval(health))
+    if (is_recent && now - peer->asked_at < view_interval(view))
         return;
 
-    link_id_t line = ward_dial(health, rank);
-    pin(peer, line);
-    if (is_recent && line == peer->line && owes_answer(peer))
+    link_id_t link = peer_dial(view->peers, rank);
+    pin(peer, link);
+    if (is_recent && link == peer->link && owes_answer(peer))
         return;
-    peer->line = line;
-    peer->serial = ++health->shrink.serial;
+    peer->link = link;
+    peer->serial = ++view->serial;
     peer->asked_at = now;
-    ward_send(health, line, rank, MESSAGE_SURVEY, &peer->serial, sizeof peer->serial);
+    peer_send(view->peers, link, rank, SHRINK_QUESTION, &peer->serial, sizeof peer->serial);
 }
 
-bool survey_update(health_t *health)
+bool view_update(shrink_view_t *view)
 {
-    int size = health->params.size;
     int64_t now = tutti_now();
     bool known = true;
 
-    for (int rank = 0; rank < size; rank++) {
-        surveyed_t *peer = &health->peers[rank].surveyed;
+    FOR_EACH_RANK (view->peers, rank) {
+        view_entry_t *peer = &view->ranks[rank];
 
-        if (peer->link == LINK_UNKNOWN && survey_is_fresh(health, rank))
-            peer->link = LINK_WORKS;
-        else if (peer->link == LINK_UNKNOWN && health->peers[rank].cut_off &&
-                 now - health->shrink.began_at > SECOND_CHANCE)
-            peer->link = LINK_CUT;
-        if (rank != health->params.rank && !is_gone(health, rank) && peer->link != LINK_CUT)
-            ask(health, rank, now);
-        known &= is_gone(health, rank) || peer->link != LINK_UNKNOWN;
+        if (peer->reach == REACH_UNKNOWN && view_is_fresh(view, rank))
+            peer->reach = REACH_WORKS;
+        else if (peer->reach == REACH_UNKNOWN && view->peers->ranks[rank].cut_off &&
+                 now - view->began_at > MENDED_WITHIN)
+            peer->reach = REACH_CUT;
+        if (rank != view->peers->rank && !peer_is_gone(view->peers, rank) &&
+            peer->reach != REACH_CUT)
+            ask(view, rank, now);
+        known &= peer_is_gone(view->peers, rank) || peer->reach != REACH_UNKNOWN;
     }
     /* Each change goes to every rank, so the links are told only once all are known. */
-    for (int rank = 0; rank < size; rank++) {
-        set_put(position_set(health->position, SET_REACHED, size), rank,
-                known && survey_reaches(health, rank));
-        set_put(position_set(health->position, SET_GONE, size), rank, is_gone(health, rank));
+    FOR_EACH_RANK (view->peers, rank) {
+        set_put(view_set(view, view->own, SET_REACHED), rank, known && view_reaches(view, rank));
+        set_put(view_set(view, view->own, SET_GONE), rank, peer_is_gone(view->peers, rank));
     }
     return known;
 }
 
-void survey_answer(health_t *health, link_id_t line, int asker, uint64_t serial)
-{
-    surveyed_t *peer = &health->peers[asker].surveyed;
-
-    peer->its_line = line;
-    peer->its_serial = MAX(peer->its_serial, serial);
-    tell(health, asker);
-}
-
 /* A rank that was left out passes the news on. But the members of an attempt settle its outcome
  * among themselves. */
-static void learn_of_successor(health_t *health, const surveyed_t *peer, const lineage_t *its)
+static void learn_of_commit(shrink_status_t *own, const shrink_history_t *its)
 {
-    position_t *own = health->position;
-    bool is_hearsay = its->shrinks <= own->lineage.shrinks;
+    bool is_second_hand = its->shrinks <= own->history.shrinks;
 
-    if (its->successors <= own->lineage.successors || peer->disregarded ||
-        (is_hearsay && (its->kept == own->doubt || its->kept == own->dropped)))
+    if (its->commits <= own->history.commits ||
+        (is_second_hand && (its->committed == own->in_doubt || its->committed == own->dropped)))
         return;
-    own->lineage.successors = its->successors;
-    own->lineage.kept = its->kept;
+    own->history.commits = its->commits;
+    own->history.committed = its->committed;
 }
 
-void survey_hear(health_t *health, int rank, const position_t *position, size_t bytes)
+static void hear_status(shrink_view_t *view, int rank, const shrink_status_t *status, size_t bytes)
 {
-    surveyed_t *peer = &health->peers[rank].surveyed;
-    int size = health->params.size;
+    view_entry_t *peer = &view->ranks[rank];
 
-    learn_of_successor(health, peer, &position->lineage);
-    if (bytes < position_bytes(size) ||
-        (peer->position && position->version < peer->position->version))
+    if (!peer->is_ignored)
+        learn_of_commit(view->own, &status->history);
+    if (bytes != status_bytes(view) || (peer->status && status->version < peer->status->version))
         return;
-    if (!peer->position && !(peer->position = malloc(bytes))) {
-        ward_lack_memory(health);
+    if (!peer->status && !(peer->status = malloc(bytes))) {
+        peers_lack_memory(view->peers);
         return;
     }
-    memcpy(peer->position, position, bytes);
-    peer->position->error[sizeof position->error - 1] = '\0';
-    health->peers[rank].cut_off = false;
-    for (int other = 0; survey_position(health, rank) && other < size; other++)
-        if (set_has(position_set(peer->position, SET_GONE, size), other))
-            loss_learn(health, other, FATE_GONE);
+    memcpy(peer->status, status, bytes);
+    peer->status->error[sizeof status->error - 1] = '\0';
+    view->peers->ranks[rank].cut_off = false;
+    for (int other = 0; view_status(view, rank) && other < view->peers->size; other++)
+        if (set_has(view_set(view, peer->status, SET_GONE), other))
+            peer_set_state(view->peers, other, PEER_GONE);
+}
+
+void view_hear(shrink_view_t *view, link_id_t link, const frame_t *frame, const void *body)
+{
+    view_entry_t *peer = &view->ranks[frame->from];
+    const shrink_message_t *message = body;
+
+    if (frame->type == SHRINK_QUESTION && frame->bytes == sizeof(uint64_t)) {
+        peer->its_link = link;
+        peer->its_serial = MAX(peer->its_serial, *(const uint64_t *)body);
+        tell(view, frame->from);
+    } else if (frame->type == SHRINK_STATUS && frame->bytes >= sizeof(shrink_status_t)) {
+        hear_status(view, frame->from, body, frame->bytes);
+    } else if (frame->type == SHRINK_MESSAGE && frame->bytes >= sizeof *message &&
+               message->length == frame->bytes - sizeof *message) {
+        free(peer->message);
+        if ((peer->message = malloc(frame->bytes)))
+            memcpy(peer->message, message, frame->bytes);
+        else
+            peers_lack_memory(view->peers);
+    }
+}
+
+void view_announce_history(shrink_view_t *view)
+{
+    if (view->own->history.commits > 0)
+        peers_flood(view->peers, -1, SHRINK_STATUS, view->own, sizeof *view->own);
+}
+
+void view_keep_history(const shrink_view_t *view)
+{
+    if (view->own->history.commits > 0)
+        closed[closed_count++ % HISTORIES_KEPT] =
+            (struct closed_team){view->peers->team, view->peers->rank, view->own->history};
+}
+
+void view_answer_for_closed(link_id_t link, frame_t reply)
+{
+    reply.type = SHRINK_STATUS;
+    reply.bytes = sizeof(shrink_status_t);
+    for (size_t i = 0; i < MIN(closed_count, HISTORIES_KEPT); i++)
+        if (closed[i].team == reply.id && closed[i].rank == reply.from)
+            control_send(link, &reply, &(shrink_status_t){.history = closed[i].history});
 }

@@ -1,0 +1,76 @@
+/* Answers for this rank from its flight recorder, so that the rank itself may be computing. */
+#include "health/status.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+
+#define STALL_STAYS_FRESH (300 * MILLISECOND)
+
+void status_note_stall(own_status_t *own, const stall_t *stall)
+{
+    own->stall = *stall;
+    if (stall->number > 0)
+        own->stalled_call = *stall;
+}
+
+void status_note_error(own_status_t *own, tutti_status_t error, int peer)
+{
+    if (own->error != TUTTI_ERR_MISMATCH) {
+        own->error = error;
+        own->error_peer = peer;
+    }
+}
+
+bool status_is_stalled(const own_status_t *own)
+{
+    return own->stall.polled_at > 0 &&
+           (own->stall.number == 0 || own->stall.number > own->recorder.finished);
+}
+
+/* So many requests may be posted behind a call that its record is gone before it has run. */
+bool status_recall(const own_status_t *own, uint64_t number, call_record_t *call)
+{
+    const stall_t *stall = &own->stalled_call;
+    record_t record;
+
+    if (record_read(&own->recorder.calls, number, &record))
+        *call = (call_record_t){record.signature, record.summary};
+    else if (number > 0 && number == stall->number)
+        *call = (call_record_t){stall->signature, stall->summary};
+    else
+        return false;
+    return true;
+}
+
+rank_status_t status_answer(own_status_t *own, const question_t *question)
+{
+    recorder_t *recorder = &own->recorder;
+    rank_status_t status = {*question,       own->rank,
+                            own->error,      own->error_peer,
+                            own->is_orderly, .finished = recorder->finished,
+                            .waits_in = -1,  .has_left = own->has_left};
+    const stall_t *stall = &own->stall;
+    int64_t now = tutti_now();
+    record_t record;
+
+    do
+        status.started = recorder->calls.started;
+    while (status.started > 0 && !record_read(&recorder->calls, status.started, &record));
+    if (status.started > 0)
+        status.latest = record.summary;
+    if (status_is_stalled(own) && now - stall->polled_at < STALL_STAYS_FRESH) {
+        status.waits_in = stall->summary.collective;
+        status.waits_for = stall->peer;
+        status.waited = now - stall->since;
+        status.idled = stall->polled_at - MAX(stall->since, stall->quiet_since);
+    }
+    status.window_end = MIN(question->number, status.started);
+    while (status.window_length < CALL_WINDOW &&
+           status_recall(own, status.window_end - status.window_length,
+                         &status.window[status.window_length]))
+        status.window_length++;
+    status.knows_counts = recorder_read_counts(recorder, status.window_end, question->origin, 1,
+                                               &status.sends, &status.receives);
+    return status;
+}
