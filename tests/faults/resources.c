@@ -34,6 +34,17 @@ void *realloc(void *ptr, size_t size)
 }
 #endif
 
+/* glibc counts its cache of freed blocks as used, and can be told to keep none only at the start. */
+__attribute__((constructor)) static void restart_without_cache(int count, char **arguments)
+{
+    static const char no_cache[] = "glibc.malloc.tcache_count=0";
+
+    (void)count;
+    if (strcmp(getenv("GLIBC_TUNABLES") ?: "", no_cache) != 0 &&
+        setenv("GLIBC_TUNABLES", no_cache, true) == 0)
+        execv("/proc/self/exe", arguments);
+}
+
 static size_t heap_bytes(void)
 {
     struct mallinfo2 heap = mallinfo2();
@@ -151,8 +162,8 @@ static void expect_flat(void (*work)(int step), int steps)
         }
         work(step);
     }
-    /* glibc's cache of freed blocks counts as used, and holds up to this much. */
-    EXPECT_THAT(heap_bytes() < heap + MIB / 4, "the heap grew from %zu to %zu", heap, heap_bytes());
+    /* Less than the smallest block for each of 240 teams. */
+    EXPECT_THAT(heap_bytes() < heap + 4096, "the heap grew from %zu to %zu", heap, heap_bytes());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
     ranks_meet(); /* a rank that leaves takes its connections along */
