@@ -1,6 +1,7 @@
 /* Ranks that die, leave, stop, come late or abort. */
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,13 +12,12 @@
 
 enum { LARGE = 1 << 20 };
 
-typedef enum { KILLED_IN_A_CALL, EXITS, DIES_WITH_A_CHILD } ending_t;
+typedef enum { KILLED_IN_A_CALL, EXITS, DIES_WITH_A_CHILD, DIES_WITH_A_PROGRAM } ending_t;
 
 typedef struct {
     uint64_t victims;
     ending_t ending;
-    _Atomic pid_t pids[16];
-    _Atomic int done;
+    _Atomic pid_t pids[16], child;
 } story_t;
 
 static story_t *story_of(uint64_t victims, ending_t ending)
@@ -29,10 +29,32 @@ static story_t *story_of(uint64_t victims, ending_t ending)
     return story;
 }
 
-static void await_count(const _Atomic int *count, int wanted)
+/* The child gets a process group of its own, since the harness kills that of a rank which ends. No
+ * fork handler runs for a spawned program. */
+static void start_child(story_t *story)
 {
-    for (int64_t deadline = deadline_after(50 * SECOND); *count < wanted; poll(NULL, 0, 2))
-        EXPECT(tutti_now() < deadline);
+    posix_spawnattr_t own_group;
+    pid_t child;
+
+    if (story->ending == DIES_WITH_A_PROGRAM) {
+        posix_spawnattr_init(&own_group);
+        posix_spawnattr_setflags(&own_group, POSIX_SPAWN_SETPGROUP);
+        EXPECT_EQUAL(posix_spawnp(&child, "sleep", NULL, &own_group,
+                                  (char *[]){"sleep", "60", NULL}, environ),
+                     0);
+    } else if ((child = fork()) == 0) {
+        sleep(60);
+        _exit(0);
+    } else {
+        EXPECT_EQUAL(setpgid(child, child), 0);
+    }
+    story->child = child;
+}
+
+static void end_child(const story_t *story)
+{
+    EXPECT(story->child > 0 && !is_in_state(story->child, "(zombie)"));
+    kill(story->child, SIGKILL);
 }
 
 static void *kill_victims(void *argument)
@@ -67,8 +89,8 @@ static void lose_ranks(int rank, int size, void *argument)
 
     story->pids[rank] = getpid();
     EXPECT_OK(tutti_barrier(tutti_world()));
-    if (victim && story->ending == DIES_WITH_A_CHILD && fork() == 0)
-        await_count(&story->done, size - 1);
+    if (victim && story->ending >= DIES_WITH_A_CHILD)
+        start_child(story);
     if (victim && story->ending != KILLED_IN_A_CALL)
         _exit(0);
     if (killer && story->ending == KILLED_IN_A_CALL)
@@ -86,15 +108,17 @@ static void lose_ranks(int rank, int size, void *argument)
                     tutti_last_error());
     }
     EXPECT_THAT(named > 0, "%s", tutti_last_error());
-    story->done++;
     if (killer && story->ending == KILLED_IN_A_CALL)
         pthread_join(thread, NULL);
 }
 
 static void tell(int size, uint64_t victims, ending_t ending, const void *environment)
 {
-    run_world(size, lose_ranks, .argument = story_of(victims, ending), .environment = environment,
-              .may_die = victims);
+    story_t *story = story_of(victims, ending);
+
+    run_world(size, lose_ranks, .argument = story, .environment = environment, .may_die = victims);
+    if (ending >= DIES_WITH_A_CHILD)
+        end_child(story);
 }
 
 TRANSPORT_TEST(death, in_a_call_names_the_rank_its_pid_and_host)
@@ -118,27 +142,34 @@ TRANSPORT_TEST(death, shows_though_a_forked_child_lives)
     tell(3, 0x2, DIES_WITH_A_CHILD, environment);
 }
 
+TRANSPORT_TEST(death, shows_though_a_spawned_program_lives)
+{
+    tell(3, 0x2, DIES_WITH_A_PROGRAM, environment);
+}
+
 /* The child keeps the transport's sockets open, and answers nothing on them. */
 static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 {
     story_t *story = argument;
 
+    (void)size;
     EXPECT_OK(tutti_init(NULL));
     exercise(tutti_world(), (exercise_t){.collective = TUTTI_ALLTOALL, .count = 10000});
     ranks_meet();
     if (rank == 0) {
-        if (fork() == 0)
-            await_count(&story->done, size - 1);
+        start_child(story);
         _exit(0);
     }
     EXPECT_OK(tutti_finalize());
-    story->done++;
 }
 
 TRANSPORT_TEST(death, does_not_hold_up_a_finalize)
 {
-    run_ranks(3, finalize_as_a_rank_dies, .argument = story_of(0x1, DIES_WITH_A_CHILD),
-              .environment = environment, .may_die = 0x1, .deadline = 20);
+    story_t *story = story_of(0x1, DIES_WITH_A_CHILD);
+
+    run_ranks(3, finalize_as_a_rank_dies, .argument = story, .environment = environment,
+              .may_die = 0x1, .deadline = 20);
+    end_child(story);
 }
 
 TEST(death, reaches_sixteen_ranks)
@@ -319,7 +350,6 @@ static void stop_for_a_while(int rank, int size, void *argument)
     story->pids[rank] = getpid();
     EXPECT_OK(tutti_barrier(tutti_world()));
     if (rank == 1) {
-        story->done++;
         raise(SIGSTOP);
     }
     if (rank == 0)
