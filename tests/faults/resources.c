@@ -34,7 +34,7 @@ void *realloc(void *ptr, size_t size)
 }
 #endif
 
-/* glibc counts its cache of freed blocks as used, and can be told to keep none only at the start. */
+/* glibc counts its cache of freed blocks as used, and reads its settings only at the start. */
 __attribute__((constructor)) static void restart_without_cache(int count, char **arguments)
 {
     static const char no_cache[] = "glibc.malloc.tcache_count=0";
@@ -162,8 +162,8 @@ static void expect_flat(void (*work)(int step), int steps)
         }
         work(step);
     }
-    /* Less than the smallest block for each of 240 teams. */
-    EXPECT_THAT(heap_bytes() < heap + 4096, "the heap grew from %zu to %zu", heap, heap_bytes());
+    /* Less than the smallest block for each of 80 steps. */
+    EXPECT_THAT(heap_bytes() < heap + 1024, "the heap grew from %zu to %zu", heap, heap_bytes());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
     ranks_meet(); /* a rank that leaves takes its connections along */
@@ -178,13 +178,21 @@ static void small_call(int step)
                               TUTTI_UINT8, TUTTI_MAX));
 }
 
-static void passing_team(int step)
+/* The parent passes too, since a split leaves it some spare buffers for messages. */
+static void passing_teams(int step)
 {
-    tutti_team_t *team;
+    int rank = tutti_team_rank(tutti_world());
+    tutti_team_t *parent, *team;
+    tutti_id_t id;
 
-    EXPECT_OK(tutti_team_split(tutti_world(), 0, step, &team));
+    if (rank == 0)
+        EXPECT_OK(tutti_id_create(&id));
+    EXPECT_OK(tutti_bcast(tutti_world(), &id, sizeof id, TUTTI_UINT8, 0));
+    EXPECT_OK(tutti_team_create(NULL, &id, rank, tutti_team_size(tutti_world()), &parent));
+    EXPECT_OK(tutti_team_split(parent, 0, step, &team));
     exercise(team, (exercise_t){.collective = TUTTI_ALLGATHERV, .count = 100});
     EXPECT_OK(tutti_team_destroy(team));
+    EXPECT_OK(tutti_team_destroy(parent));
 }
 
 static void many_calls(int rank, int size, void *argument)
@@ -200,7 +208,7 @@ static void many_teams(int rank, int size, void *argument)
     (void)rank;
     (void)size;
     (void)argument;
-    expect_flat(passing_team, 300);
+    expect_flat(passing_teams, 100);
 }
 
 TEST(resources, small_calls_leave_memory_flat)
