@@ -4,7 +4,6 @@ libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off -fno-tree-slp-vectorize
 
 include runtime/base/base.mk
 include runtime/bootstrap/bootstrap.mk
-include runtime/bridge/bridge.mk
 include runtime/channel/channel.mk
 include runtime/check/check.mk
 include runtime/core/core.mk
@@ -13,6 +12,7 @@ include runtime/health/health.mk
 include runtime/interpreter/interpreter.mk
 include runtime/loader/loader.mk
 include runtime/lower/lower.mk
+include runtime/memory/memory.mk
 include runtime/plan/plan.mk
 include runtime/select/select.mk
 include runtime/settings/settings.mk

@@ -17,6 +17,9 @@ enum {
     /* Root 0 of a small team on one host runs every scenario; the rest share them out. */
     SHARED_SCENARIOS = 2,
     SCENARIO_STRIDE = 7,
+    /* Those that are not plain take several times the work, and more with each peer. */
+    MEMORY_WORK = 4,
+    MOST_RANKS_ON_MEMORY = 33,
     /* A proof counts one for each block that it moves. A step takes as much memory as several, */
     STEP_WORK = 8,
     /* and several entries of a table take as much time as one. */
@@ -194,18 +197,22 @@ static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outli
                                     coverage_t *coverage)
 {
     int scenarios = ensemble->root == 0 && !ensemble->host_of ? CHECK_SCENARIOS : SHARED_SCENARIOS;
+    int kinds = ensemble->size > MOST_RANKS_ON_MEMORY ? CHECK_PLAIN_SCENARIOS : CHECK_SCENARIOS;
+    int64_t work = work_of(ensemble);
 
     if (ensemble->size > CHECK_EVERY_SIZE)
-        scenarios = (int)MIN(SHARED_SCENARIOS, RUN_BUDGET / work_of(ensemble));
-    if (ensemble->proof) {
-        int64_t work = work_of(ensemble) + work_of_pairs(ensemble->size);
-
-        scenarios = (int)MIN(scenarios, (RUN_BUDGET - ensemble->proof->run_work) / work);
-        ensemble->proof->run_work += scenarios * work;
-    }
+        scenarios = (int)MIN(SHARED_SCENARIOS, RUN_BUDGET / work);
+    work += work_of_pairs(ensemble->size);
     for (int i = 0; i < scenarios; i++) {
-        TRY(check_programs(ensemble, outline,
-                           (int)(coverage->runs++ * SCENARIO_STRIDE % CHECK_SCENARIOS)));
+        int scenario = (int)(coverage->runs * SCENARIO_STRIDE % kinds);
+        int64_t cost = scenario < CHECK_PLAIN_SCENARIOS ? work : MEMORY_WORK * work;
+
+        if (ensemble->proof && ensemble->proof->run_work + cost > RUN_BUDGET)
+            break;
+        if (ensemble->proof)
+            ensemble->proof->run_work += cost;
+        TRY(check_programs(ensemble, outline, scenario));
+        coverage->runs++;
         coverage->largest_run = MAX(coverage->largest_run, ensemble->size);
     }
     return TUTTI_OK;

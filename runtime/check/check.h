@@ -87,7 +87,8 @@ tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const
 /* The first pass. */
 tutti_status_t check_plans(ensemble_t *ensemble);
 
-enum { CHECK_SCENARIOS = 18 };
+/* The first are of plain programs, and the rest of devices, large tiles and schedules. */
+enum { CHECK_PLAIN_SCENARIOS = 18, CHECK_SCENARIOS = 30 };
 
 /* The second pass, in one scenario. */
 tutti_status_t check_programs(const ensemble_t *ensemble, const plan_outline_t *outline,

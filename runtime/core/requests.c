@@ -44,7 +44,7 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
 
 static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
-    tutti_status_t status = buffers_locate_again(team_of(request->handle), request);
+    tutti_status_t status = request_classify_again(team_of(request->handle), request);
 
     if (status != TUTTI_OK)
         return status;

@@ -14,7 +14,7 @@ tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistic
 
     if (status != TUTTI_OK)
         return status;
-    bridge_statistics(locked->engine.bridge, statistics);
+    *statistics = locked->engine.interpreter.memory->importer.cache.statistics;
     engine_unlock(&locked->engine);
     statistics->size = sizeof *statistics;
     return TUTTI_OK;

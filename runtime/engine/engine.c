@@ -17,8 +17,8 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti
                                                          tutti_status_t status)
 {
     engine->activity.events++;
-    if (__builtin_expect(request->passage.station != NULL, 0)) {
-        passage_leave(&request->passage);
+    if (__builtin_expect(request->attributes.device != NULL, 0)) {
+        attributes_release(&request->attributes);
         engine->device_requests--;
     }
     if (request->nonblocking)
@@ -65,7 +65,6 @@ void engine_flush(engine_t *engine, tutti_request_t *flush)
 
 void engine_end_requests(engine_t *engine)
 {
-    engine->bridged = false;
     while (engine->collectives.first)
         finish_collective(engine, engine->failure.status);
     messages_abandon(engine);
@@ -77,116 +76,22 @@ static bool is_purged(const engine_t *engine)
     return engine->failure.halted_at == TUTTI_FOREVER && !engine_is_busy(engine);
 }
 
-/* The interpreter only grows, so a program that has fitted once always will. */
-static inline tutti_status_t begin_on_host(engine_t *engine, schedule_entry_t *entry,
-                                           operands_t operands)
-{
-    interpreter_t *interpreter = &engine->interpreter;
-
-    if (!entry->fitted) {
-        tutti_status_t status = interpreter_prepare(interpreter, entry->program, true);
-
-        if (status != TUTTI_OK)
-            return status;
-        entry->fitted = true;
-    }
-    interpreter_start(interpreter, entry->program, operands.src, operands.dst, interpreter->scratch,
-                      entry->kernel, operands.signature);
-    return TUTTI_OK;
-}
-
-static tutti_status_t begin_on_bridge(engine_t *engine, tutti_request_t *request)
-{
-    const schedule_entry_t *entry = request->collective.cursor.entry;
-    const summary_t *summary = &request->collective.prepared->summary;
-    passage_t *passage = &request->passage;
-    tutti_kernel_fn kernel = NULL;
-    tutti_status_t status = passage->station ? passage_ready(passage) : TUTTI_OK;
-
-    if (status == TUTTI_OK && collective_info[summary->collective].reduces)
-        status =
-            passage_kernel(engine->bridge, passage->station, summary->dtype, summary->op, &kernel);
-    if (status == TUTTI_OK)
-        status = bridge_start(
-            engine->bridge,
-            entry->kind == SCHEDULE_ZERO_COPY ? request->collective.shared : passage,
-            entry->program, request->src, request->dst, kernel, request->collective.signature);
-    engine->bridged = status == TUTTI_OK;
-    return status;
-}
-
-__attribute__((noinline)) static tutti_status_t begin_any_entry(engine_t *engine,
-                                                                tutti_request_t *request)
-{
-    const prepared_t *prepared = request->collective.prepared;
-    cursor_t *cursor = &request->collective.cursor;
-
-    if (cursor->entry->kind == SCHEDULE_CALL || cursor->entry->kind == SCHEDULE_ZERO_COPY)
-        return begin_on_bridge(engine, request);
-    if (cursor->entry->kind == SCHEDULE_VOTE) {
-        request->collective.shared =
-            prepared->zero_copy.tiles > 0 && !request->passage.station
-                ? bridge_find_shared(engine->bridge, request->src, prepared->src_bytes,
-                                     request->dst, prepared->dst_bytes)
-                : NULL;
-        cursor_cast_vote(cursor, request->collective.shared != NULL);
-    }
-    return begin_on_host(engine, cursor->entry,
-                         cursor_operands(cursor, (operands_t){request->src, request->dst,
-                                                              request->collective.signature}));
-}
-
-/* TUTTI_IN_PROGRESS: the caller's stream has work that comes first. */
-__attribute__((always_inline)) static inline tutti_status_t begin_entry(engine_t *engine,
-                                                                        tutti_request_t *request)
-{
-    schedule_entry_t *entry = request->collective.cursor.entry;
-
-    if (entry->kind != SCHEDULE_CALL || request->passage.station || entry->program->by_reference)
-        return begin_any_entry(engine, request);
-    return begin_on_host(engine, entry,
-                         (operands_t){request->src, request->dst, request->collective.signature});
-}
-
-/* A message that is not of this call may yet be a reference to one that is. */
-static tutti_status_t look_again(engine_t *engine)
-{
-    tutti_status_t status = bridge_adopt(engine->bridge);
-
-    engine->bridged = true;
-    return status == TUTTI_OK ? bridge_advance(engine->bridge) : status;
-}
-
 /* A failed engine starts no call, but one that has begun goes on to the end of its schedule. */
 __attribute__((always_inline)) static inline void advance_collectives(engine_t *engine, int polls)
 {
-    bool continues = false;
-
     for (tutti_request_t *request; (request = engine->collectives.first);) {
-        tutti_status_t status = TUTTI_OK;
-
-        if (!request->collective.running) {
-            if (!continues && !engine_is_usable(engine))
-                return;
-            status = begin_entry(engine, request);
-            request->collective.running = status == TUTTI_OK;
-        }
+        if (!request->collective.cursor.running && !engine_is_usable(engine))
+            return;
         engine->interpreter.polls = polls;
-        if (status == TUTTI_OK)
-            status = engine->bridged ? bridge_advance(engine->bridge)
-                                     : interpreter_advance(&engine->interpreter);
-        if (status == TUTTI_ERR_MISMATCH && !engine->bridged)
-            status = look_again(engine);
+
+        tutti_status_t status = cursor_advance(&request->collective.cursor, &engine->interpreter);
         if (status == TUTTI_IN_PROGRESS)
             return;
         if (status != TUTTI_OK) {
             engine_report_error(engine, request, status);
             return;
         }
-        request->collective.running = engine->bridged = false;
-        continues = cursor_next(&request->collective.cursor);
-        if (!continues)
-            finish_collective(engine, TUTTI_OK);
+        finish_collective(engine, TUTTI_OK);
     }
 }
 
@@ -224,8 +129,9 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     request->number = record_start(&recorder->calls, &prepared->summary,
                                    request->collective.signature, request->tick);
     request->collective.brief = prepared->small;
-    request->collective.running = false;
-    cursor_start(&request->collective.cursor, &prepared->schedule);
+    cursor_start(&request->collective.cursor, &prepared->schedule,
+                 (operands_t){request->src, request->dst, request->collective.signature},
+                 &request->attributes);
     if (engine->collectives.first)
         timeouts_note_queued(engine, request);
     queue_append(&engine->collectives, request);
@@ -242,7 +148,7 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
     engine->activity.events++;
     if (request->nonblocking)
         engine_list_count_nonblocking(engine, 1);
-    if (__builtin_expect(request->passage.station != NULL, 0))
+    if (__builtin_expect(request->attributes.device != NULL, 0))
         engine->device_requests++;
     if (request_is_collective(request)) {
         submit_collective(engine, request);
@@ -271,7 +177,7 @@ void engine_spin(engine_t *engine, const tutti_request_t *request)
 static uint64_t place_of(const interpreter_t *interpreter)
 {
     return hash_mix(hash_mix(interpreter->tag, interpreter->pass),
-                    (uintptr_t)interpreter->next + interpreter->landed);
+                    (uintptr_t)interpreter->next + interpreter->completed);
 }
 
 /* A sender may be waiting for this rank to take a message that it has not asked for. That costs a

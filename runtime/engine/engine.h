@@ -14,18 +14,17 @@
 struct engine {
     _Atomic bool locked;
     bool open;
-    bool bridged;      /* the collective that runs is the bridge's */
     int polls;         /* how often to look for a message before giving up the lock */
     team_info_t *team; /* the same for good, once it is set */
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
-    int device_requests;      /* running requests that have a station; a device wakes no sleeper */
-    uint64_t signature;       /* a hash of all the collectives that have started */
+    int device_requests; /* running requests that have a device context; a device wakes no sleeper
+                          */
+    uint64_t signature;  /* a hash of all the collectives that have started */
     recorder_t *recorder;
     interpreter_t interpreter;
-    bridge_t *bridge;
 
     health_t *health;
     _Atomic bool health_is_open; /* and it stays so for those who hold it */
@@ -69,9 +68,9 @@ static inline void engine_unlock(engine_t *engine)
 tutti_status_t engine_reserve(engine_t *engine, int ranks, bool networked);
 void engine_unreserve(engine_t *engine, int ranks);
 
-/* Under the lock, as are the next three. It takes over the last three arguments. */
+/* Under the lock, as are the next three. It takes over the last two arguments. */
 void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
-                 bridge_t *bridge, health_t *health);
+                 health_t *health);
 /* It closes whatever it returns, which is what health_close does, unless a call has said so. */
 tutti_status_t engine_close(engine_t *engine);
 /* Of one that has failed: closes the routes, and then ends every request with its status. */
@@ -99,7 +98,14 @@ static inline bool engine_is_busy(const engine_t *engine)
 /* The interpreter is on the first collective. */
 static inline bool engine_is_running(const engine_t *engine)
 {
-    return engine->collectives.first && engine->collectives.first->collective.running;
+    return engine->collectives.first && engine->collectives.first->collective.cursor.running;
+}
+
+/* Whether it waits for things that wake no sleeper, and has work to halt if it fails. */
+static inline bool engine_polls_memory(const engine_t *engine)
+{
+    return engine->device_requests > 0 ||
+           (engine_is_running(engine) && engine->interpreter.uses_memory);
 }
 
 static inline void engine_activate(engine_t *engine)

@@ -20,7 +20,7 @@ void engine_unreserve(engine_t *engine, int ranks)
 }
 
 void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
-                 bridge_t *bridge, health_t *health)
+                 health_t *health)
 {
     bool is_new = !engine->team;
 
@@ -30,13 +30,9 @@ void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *inter
     queue_clear(&engine->finished);
     queue_clear(&engine->flushes);
     engine->interpreter = *interpreter;
-    memcpy(engine->interpreter.routes, team->routes.routes, sizeof team->routes.routes);
-    engine->bridge = bridge;
-    bridge_bind(bridge, &engine->interpreter);
     engine->health = health;
     engine->recorder = health_recorder(health);
     engine->polls = team->crowded ? 0 : team->networked ? POLLS_ON_NETWORK : POLLS_IN_MEMORY;
-    engine->bridged = false;
     engine->signature = 0;
     engine->timeouts = (timeouts_t){.queue_due = TUTTI_FOREVER};
     engine->open = true;
@@ -47,17 +43,12 @@ void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *inter
     engine->health_is_open = true;
 }
 
-static bool uses_bridge(const engine_t *engine)
-{
-    return engine->device_requests > 0 || engine->bridged;
-}
-
 /* A device's queue may hold copies to and from a route's memory, so it stops first. */
 static void close_routes(engine_t *engine, int64_t deadline)
 {
     engine_activate(engine);
-    if (uses_bridge(engine))
-        bridge_halt(engine->bridge);
+    if (engine_polls_memory(engine))
+        memory_manager_halt(engine->interpreter.memory);
     route_table_close(&engine->team->routes, deadline);
 }
 
@@ -132,8 +123,7 @@ tutti_status_t engine_close(engine_t *engine)
     await_health_holders(engine);
 
     tutti_status_t status = health_close(engine->health);
-    interpreter_free(&engine->interpreter);
-    bridge_destroy(engine->bridge);
+    interpreter_close(&engine->interpreter);
     engine->open = false;
     engine_list_remove(engine);
     engine_end_flushes(engine);

@@ -7,13 +7,17 @@
 
 /* The team's cache and the requests that run it share it. The team's lock guards `holders`. */
 typedef struct {
-    schedule_t schedule; /* its kernels are the host's; a device's is looked up for each call */
+    schedule_t schedule;          /* a call on a device has its kernel in its attributes */
     program_t program, zero_copy; /* the second may be empty */
     size_t src_bytes, dst_bytes;
+    uintptr_t in_place_distance; /* with the next three, what it takes to prepare it again */
+    bool in_place;
+    unsigned given_arrays; /* a bit for each */
+    size_t *arrays;        /* both counts and then both offsets, of the team's size each; or NULL */
     summary_t summary;
-    uint64_t hash;  /* of the summary */
-    size_t *counts; /* of a v form, for the recorder */
-    bool small;     /* it is over in a moment, unless it waits */
+    uint64_t hash;        /* of the summary */
+    const size_t *counts; /* of a v form, for the recorder: those arrays */
+    bool small;           /* it is over in a moment, unless it waits */
     int holders;
 } prepared_t;
 
@@ -22,7 +26,7 @@ static inline void prepared_release(prepared_t *prepared)
     if (--prepared->holders == 0) {
         program_free(&prepared->program);
         program_free(&prepared->zero_copy);
-        free(prepared->counts);
+        free(prepared->arrays);
         free(prepared);
     }
 }

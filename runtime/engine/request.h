@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "bridge/bridge.h"
 #include "engine/prepared.h"
 #include "engine/table.h"
 
@@ -17,9 +16,7 @@ typedef struct {
     prepared_t *prepared; /* its maker sets it */
     uint64_t signature;   /* a hash of this call and of all the team's earlier ones */
     cursor_t cursor;
-    bool running;            /* the interpreter is on the cursor's entry */
-    bool brief;              /* it is small, and has not had to wait */
-    const passage_t *shared; /* for SCHEDULE_ZERO_COPY */
+    bool brief; /* it is small, and has not had to wait */
 } collective_request_t;
 
 typedef struct {
@@ -68,7 +65,7 @@ struct tutti_request {
         collective_request_t collective;
         message_request_t message;
     };
-    passage_t passage; /* its maker sets it, or at least clears its station */
+    buffer_attributes_t attributes; /* its maker sets them, or at least clears their device */
 };
 
 static inline bool request_is_collective(const tutti_request_t *request)

@@ -23,9 +23,7 @@ stall_t request_stall(const engine_t *engine, const tutti_request_t *request, in
         stall.summary = engine->collectives.first->collective.prepared->summary;
         stall.number = engine->collectives.first->number;
         stall.signature = engine->collectives.first->collective.signature;
-        stall.peer = engine->bridged             ? bridge_awaited(engine->bridge)
-                     : engine_is_running(engine) ? interpreter_awaited(&engine->interpreter)
-                                                 : -1;
+        stall.peer = engine_is_running(engine) ? interpreter_awaited(&engine->interpreter) : -1;
         stall.since = MAX(stall.since, engine->activity.moved_at);
     } else {
         stall.summary = request->message.summary;
@@ -40,7 +38,7 @@ static void time_out(engine_t *engine, const tutti_request_t *request, const sta
 {
     engine->failure.halted_at = stall->polled_at;
     if (request_is_collective(request)
-            ? stall->peer < 0 && engine->collectives.first->passage.station
+            ? stall->peer < 0 && engine->collectives.first->attributes.device
             : request->message.on_device)
         health_fail(engine->health, stall, TUTTI_ERR_TIMEOUT,
                     "it timed out after %.4g s on rank %d, whose device has not run the work that "

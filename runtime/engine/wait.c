@@ -97,7 +97,7 @@ static bool watch(wait_state_t *waiter, int descriptor)
 static bool arm_routes(wait_state_t *waiter, const engine_t *engine)
 {
     const route_t *routes = engine->team->routes.routes;
-    bool armed = engine->device_requests == 0 && !engine->bridged;
+    bool armed = !engine_polls_memory(engine);
 
     for (int i = 0; i < engine->team->routes.count; i++)
         if (routes[i].tl->arm)
@@ -183,7 +183,7 @@ static bool gives_way(const engine_t *engine)
 {
     const interpreter_t *interpreter = &engine->interpreter;
 
-    if (!engine_is_running(engine) || engine->bridged || engine->team->networked ||
+    if (!engine_is_running(engine) || interpreter->uses_memory || engine->team->networked ||
         engine_list_nonblocking() != engine->entry.nonblocking)
         return true;
 

@@ -1,61 +1,15 @@
-/* The loop that every collective runs in. It keeps its place, so a call can stop wherever it has to
- * wait, and go on from there. */
+/* The loop that every collective runs in, and its one switch. It keeps its place, so a call can
+ * stop wherever it has to wait, and go on from there. */
 #include "interpreter/interpreter.h"
 
-#include <sys/param.h>
-
 #include "base/report.h"
+#include "interpreter/fields.h"
+#include "interpreter/references.h"
+#include "memory/waiting.h"
 
-#define WINDOWS_OF_ALL_PEERS ((size_t)32 << 20)
-#define SMALLEST_WINDOW ((size_t)1 << 20)
+enum { MESSAGES_IN_WINDOW = 1024, MOST_POLLS_OF_MEMORY = 16 };
 
-enum { MESSAGES_IN_WINDOW = 1024 };
-
-tutti_status_t interpreter_open_windows(interpreter_t *interpreter, int ranks)
-{
-    interpreter->window_bytes =
-        MAX(WINDOWS_OF_ALL_PEERS / (size_t)MAX(ranks - 1, 1), SMALLEST_WINDOW);
-    interpreter->windows = calloc((size_t)ranks, sizeof *interpreter->windows);
-    return interpreter->windows ? TUTTI_OK : out_of_memory();
-}
-
-tutti_status_t interpreter_prepare(interpreter_t *interpreter, const program_t *program,
-                                   bool with_scratch)
-{
-    size_t scratch_bytes = with_scratch ? program_scratch_bytes(program) : 0;
-
-    if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
-        !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
-        !array_reserve(&interpreter->flights,
-                       (size_t)program->transfers * (interpreter->windows ? 2 : 1)))
-        return out_of_memory();
-    if (scratch_bytes <= interpreter->scratch_bytes)
-        return TUTTI_OK;
-
-    if (interpreter->scratch)
-        interpreter->mc->release(interpreter->mc_context, interpreter->scratch);
-    interpreter->scratch = NULL;
-    interpreter->scratch_bytes = 0;
-
-    void *scratch;
-    tutti_status_t status =
-        interpreter->mc->allocate(interpreter->mc_context, scratch_bytes, &scratch);
-    if (status == TUTTI_OK) {
-        interpreter->scratch = scratch;
-        interpreter->scratch_bytes = scratch_bytes;
-    }
-    return status;
-}
-
-void interpreter_free(interpreter_t *interpreter)
-{
-    if (interpreter->scratch)
-        interpreter->mc->release(interpreter->mc_context, interpreter->scratch);
-    free(interpreter->windows);
-    free(interpreter->bases.items);
-    free(interpreter->inputs.items);
-    free(interpreter->flights.items);
-}
+/* ---- Tiles ---- */
 
 /* A buffer that is not in use is NULL, and stays so. */
 static char *moved_on(char *buffer, size_t bytes)
@@ -63,77 +17,165 @@ static char *moved_on(char *buffer, size_t bytes)
     return buffer ? buffer + bytes : NULL;
 }
 
-static void enter_tile(interpreter_t *interpreter, size_t tile)
+/* False: there is no such tile. */
+static bool enter_tile(interpreter_t *interpreter, size_t tile)
 {
     const program_t *program = interpreter->program;
     char **bases = interpreter->bases.items;
 
+    if (tile >= program->tiles)
+        return false;
     interpreter->position = tile * program->stride;
     bases[BASE_SRC] = moved_on(interpreter->src, interpreter->position);
     bases[BASE_DST] = moved_on(interpreter->dst, interpreter->position);
     bases[BASE_SCRATCH] =
         moved_on(interpreter->banks, tile % (size_t)program->depth * program->bank_bytes);
+    return true;
 }
+
+static inline bool is_last_pass(const interpreter_t *interpreter)
+{
+    return interpreter->pass + 2 >=
+           interpreter->program->tiles + (size_t)interpreter->program->depth;
+}
+
+static inline tutti_status_t skip_unless(bool runs, const op_t **op)
+{
+    *op += runs ? 0 : (*op)->count;
+    return TUTTI_OK;
+}
+
+/* ---- Lending by slot ---- */
+
+static inline tutti_status_t reserve(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const route_t *route = &interpreter->routes[op->route];
+    char *slot =
+        route->tl->lending.reserve(route->context, readers_of(interpreter, op), op->count, bytes);
+
+    interpreter->bases.items[BASE_SLOT] = slot;
+    return slot ? TUTTI_OK : TUTTI_IN_PROGRESS;
+}
+
+static inline tutti_status_t publish(const interpreter_t *interpreter, const op_t *op)
+{
+    const route_t *route = &interpreter->routes[op->route];
+
+    route->tl->lending.publish(route->context, tag_of(interpreter, op));
+    return TUTTI_OK;
+}
+
+static inline tutti_status_t peek(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const route_t *route = &interpreter->routes[op->route];
+    uint64_t tag;
+    const void *message = route->tl->lending.peek(route->context, op->peer, bytes, &tag);
+
+    if (!message)
+        return TUTTI_IN_PROGRESS;
+    interpreter->bases.items[op->to.base] = (char *)message;
+    if (__builtin_expect(tag != tag_of(interpreter, op), 0))
+        return reference_peek(interpreter, op, bytes, tag);
+    return TUTTI_OK;
+}
+
+static inline tutti_status_t release(const interpreter_t *interpreter, const op_t *op)
+{
+    const route_t *route = &interpreter->routes[op->route];
+
+    if (__builtin_expect(interpreter->uses_memory, 0))
+        return importer_release(&interpreter->memory->importer, op->peer);
+    route->tl->lending.release(route->context, op->peer);
+    return TUTTI_OK;
+}
+
+/* ---- Tagged transfers ---- */
 
 static void launch(interpreter_t *interpreter, const op_t *op, bool sends, void *buffer,
                    size_t bytes, uint64_t tag, tutti_memory_t memory)
 {
     const route_t *route = &interpreter->routes[op->route];
-    flight_t *flight = &interpreter->flights.items[interpreter->flights.count++];
+    posted_transfer_t *posted = &interpreter->transfers.items[interpreter->transfers.count++];
 
-    flight->route = op->route;
-    flight->transfer.buffer = buffer;
-    flight->transfer.bytes = bytes;
-    flight->transfer.tag = tag;
-    flight->transfer.peer = op->peer;
-    flight->transfer.memory = memory;
-    (sends ? route->tl->send : route->tl->recv)(route->context, &flight->transfer);
+    posted->route = route;
+    posted->transfer.buffer = buffer;
+    posted->transfer.bytes = bytes;
+    posted->transfer.tag = tag;
+    posted->transfer.peer = op->peer;
+    posted->transfer.memory = memory;
+    (sends ? route->tl->send : route->tl->recv)(route->context, &posted->transfer);
 }
 
 /* An acknowledgement goes only to a rank that waits for it, and so cannot have closed its end. */
-void interpreter_count_in_window(interpreter_t *interpreter, const op_t *op, size_t bytes)
+static void count_in_window(interpreter_t *interpreter, const op_t *op, bool sends, size_t bytes)
 {
     if (!interpreter->windows)
         return;
 
     window_t *window = &interpreter->windows[op->peer];
-    uint32_t *count = op->code == OP_SEND ? &window->sent : &window->received;
+    uint32_t *count = sends ? &window->sent : &window->received;
     size_t total = *count + MAX(bytes, interpreter->window_bytes / MESSAGES_IN_WINDOW);
 
     *count = total < interpreter->window_bytes ? (uint32_t)total : 0;
     if (total >= interpreter->window_bytes)
-        launch(interpreter, op, op->code != OP_SEND, NULL, 0, WINDOW_TAG, TUTTI_MEMORY_HOST);
+        launch(interpreter, op, !sends, NULL, 0, WINDOW_TAG, TUTTI_MEMORY_HOST);
 }
 
-void interpreter_post(interpreter_t *interpreter, const op_t *op, size_t bytes,
-                      tutti_memory_t memory)
+static tutti_status_t post(interpreter_t *interpreter, const op_t *op, size_t bytes)
 {
-    launch(interpreter, op, op->code == OP_SEND,
-           bytes > 0 ? interpreter_locate(interpreter, op->from) : NULL, bytes,
-           interpreter_tag_of(interpreter, op), memory);
-    interpreter_count_in_window(interpreter, op, bytes);
+    bool sends = op->code == OP_SEND;
+
+    launch(interpreter, op, sends, bytes > 0 ? locate(interpreter, op->from) : NULL, bytes,
+           tag_of(interpreter, op), memory_of(interpreter, op, OP_FROM_DEVICE));
+    count_in_window(interpreter, op, sends, bytes);
+    return TUTTI_OK;
 }
 
 static tutti_status_t await(interpreter_t *interpreter)
 {
-    for (; interpreter->landed < interpreter->flights.count; interpreter->landed++) {
-        const flight_t *flight = &interpreter->flights.items[interpreter->landed];
-        const route_t *route = &interpreter->routes[flight->route];
+    for (; interpreter->completed < interpreter->transfers.count; interpreter->completed++) {
+        const posted_transfer_t *posted = &interpreter->transfers.items[interpreter->completed];
 
-        if (flight->transfer.status == TUTTI_IN_PROGRESS)
-            route->tl->progress(route->context, false);
-        if (flight->transfer.status != TUTTI_OK)
-            return transfer_status(route, &flight->transfer);
+        TRY(transfer_poll(posted->route, &posted->transfer));
     }
-    interpreter->flights.count = interpreter->landed = 0;
+    interpreter->transfers.count = interpreter->completed = 0;
     return TUTTI_OK;
 }
 
-static inline tutti_status_t fold(interpreter_t *interpreter, const op_t *op, size_t bytes)
+static bank_entry_t *bank_entry_of(const interpreter_t *interpreter, const op_t *op)
 {
-    tutti_fold_t work = interpreter_fold_of(interpreter, op, bytes);
+    return banks_entry(&interpreter->memory->banks, (size_t)op->count, op->to.offset);
+}
 
-    return interpreter->kernel(interpreter->ec_context, &work);
+static tutti_status_t stage(const interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    if (bytes == 0)
+        return TUTTI_OK;
+    return staged_fill(&bank_entry_of(interpreter, op)->staged, interpreter->device,
+                       locate(interpreter, op->from), interpreter->program->memory.type, bytes);
+}
+
+static tutti_status_t post_staged(interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    const route_t *route = &interpreter->routes[op->route];
+    banks_t *banks = &interpreter->memory->banks;
+    bank_entry_t *entry = bank_entry_of(interpreter, op);
+    bool sends = op->code == OP_SEND_STAGED;
+
+    entry->transfer =
+        (tutti_transfer_t){.bytes = bytes, .tag = tag_of(interpreter, op), .peer = op->peer};
+    TRY(sends
+            ? banks_send(banks, entry, route)
+            : banks_receive(banks, entry, route, bytes > 0 ? locate(interpreter, op->from) : NULL));
+    count_in_window(interpreter, op, sends, bytes);
+    return TUTTI_OK;
+}
+
+/* ---- Copies and folds ---- */
+
+static inline unsigned hints_of(const op_t *op)
+{
+    return op->flags & OP_STREAMING ? TUTTI_COPY_STREAMING : 0;
 }
 
 static inline tutti_status_t copy(const interpreter_t *interpreter, tutti_copy_fn copier,
@@ -141,37 +183,121 @@ static inline tutti_status_t copy(const interpreter_t *interpreter, tutti_copy_f
 {
     if (bytes == 0)
         return TUTTI_OK;
-    return copier(context, interpreter_locate(interpreter, op->to),
-                  interpreter_locate(interpreter, op->from), bytes, interpreter_hints_of(op));
+    return copier(context, locate(interpreter, op->to), locate(interpreter, op->from), bytes,
+                  hints_of(op));
 }
 
-__attribute__((always_inline)) static inline tutti_status_t execute(interpreter_t *interpreter,
-                                                                    const op_t *op, size_t bytes)
+static tutti_status_t store(const interpreter_t *interpreter, const op_t *op, size_t bytes)
 {
-    const route_t *route = &interpreter->routes[op->route];
-    char **bases = interpreter->bases.items;
-    uint64_t tag;
+    if (bytes == 0 || locate(interpreter, op->from) == locate(interpreter, op->to))
+        return TUTTI_OK;
+    return copy(interpreter, interpreter->mc->copy, interpreter->mc_context, op, bytes);
+}
+
+static tutti_status_t copy_by_loopback(const interpreter_t *interpreter, const op_t *op,
+                                       size_t bytes)
+{
+    if (bytes == 0)
+        return TUTTI_OK;
+    return loopback_copy(&interpreter->memory->loopback, locate(interpreter, op->to),
+                         memory_of(interpreter, op, OP_TO_DEVICE), locate(interpreter, op->from),
+                         memory_of(interpreter, op, OP_FROM_DEVICE), bytes);
+}
+
+__attribute__((always_inline)) static inline tutti_status_t
+fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t bytes)
+{
+    const place_t *places = interpreter->program->inputs.items + op->first;
+    bool forwards = (op->flags & OP_FORWARD) && interpreter->bases.items[op->from.base];
+
+    if (bytes == 0)
+        return TUTTI_OK;
+    for (int i = 0; i < op->count; i++)
+        interpreter->inputs.items[i] = locate(interpreter, places[i]);
+
+    tutti_fold_t work = {.inputs = interpreter->inputs.items,
+                         .input_count = op->count,
+                         .divisor = op->flags & OP_FINAL ? interpreter->program->ranks : 1,
+                         .bytes = bytes,
+                         .output = locate(interpreter, op->to),
+                         .second_output = forwards ? locate(interpreter, op->from) : NULL,
+                         .hints = hints_of(op)};
+    return interpreter->kernel(context, &work);
+}
+
+static tutti_status_t queue_copy(const interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    device_context_t *device = interpreter->device;
+
+    device->unmarked |= bytes > 0;
+    return op->code == OP_DEVICE_COPY_EC
+               ? copy(interpreter, device->ec->copy, device->ec_context, op, bytes)
+               : copy(interpreter, device->mc->copy, device->mc_context, op, bytes);
+}
+
+static tutti_status_t queue_fold(const interpreter_t *interpreter, const op_t *op, size_t bytes)
+{
+    interpreter->device->unmarked |= bytes > 0;
+    return fold(interpreter, interpreter->device->ec_context, op, bytes);
+}
+
+/* ---- Peers' buffers ---- */
+
+static tutti_status_t take_target(interpreter_t *interpreter, const op_t *op)
+{
+    interpreter->bases.items[BASE_SLOT] = write_back_take_first(
+        &interpreter->memory->write_back, readers_of(interpreter, op), op->count);
+    return TUTTI_OK;
+}
+
+static tutti_status_t fence_if_held(interpreter_t *interpreter, const op_t *op)
+{
+    importer_t *importer = &interpreter->memory->importer;
+    bool held = op->peer == ANY_PEER ? importer_mapped_peer(importer) >= 0
+                                     : importer_find(importer, op->peer) != NULL;
+
+    return held ? importer_fence(importer, &interpreter->awaited) : TUTTI_OK;
+}
+
+static tutti_status_t unpin(memory_manager_t *memory)
+{
+    ipc_cache_unpin(&memory->importer.cache);
+    memory->write_back.start = NULL;
+    return TUTTI_OK;
+}
+
+/* ---- The loop ---- */
+
+/* `bytes` is what the operation covers in the current tile. One that has to wait is repeated. */
+__attribute__((always_inline)) static inline tutti_status_t execute(interpreter_t *interpreter,
+                                                                    const op_t **at, size_t bytes)
+{
+    const op_t *op = *at;
 
     switch ((opcode_t)op->code) {
+    case OP_TILE: /* the number wraps before the first tile */
+        return skip_unless(enter_tile(interpreter, interpreter->pass - (size_t)op->first), at);
+    case OP_FIRST:
+        return skip_unless(interpreter->pass == 0, at);
+    case OP_LAST:
+        return skip_unless(is_last_pass(interpreter), at);
     case OP_RESERVE:
-        bases[BASE_SLOT] = route->tl->lending.reserve(
-            route->context, interpreter->program->readers.items + op->first, op->count, bytes);
-        return bases[BASE_SLOT] ? TUTTI_OK : TUTTI_IN_PROGRESS;
+        return reserve(interpreter, op, bytes);
     case OP_PUBLISH:
-        route->tl->lending.publish(route->context, interpreter_tag_of(interpreter, op));
-        return TUTTI_OK;
+        return publish(interpreter, op);
     case OP_PEEK:
-        bases[op->to.base] = (char *)route->tl->lending.peek(route->context, op->peer, bytes, &tag);
-        if (!bases[op->to.base])
-            return TUTTI_IN_PROGRESS;
-        return tag == interpreter_tag_of(interpreter, op) ? TUTTI_OK : TUTTI_ERR_MISMATCH;
+        return peek(interpreter, op, bytes);
     case OP_RELEASE:
-        route->tl->lending.release(route->context, op->peer);
-        return TUTTI_OK;
+        return release(interpreter, op);
+    case OP_LEND:
+        return reference_lend(interpreter, op, bytes);
+    case OP_RECLAIM:
+        return exporter_reclaim(&interpreter->memory->exporter, &interpreter->awaited);
+    case OP_UNPIN:
+        return unpin(interpreter->memory);
     case OP_SEND:
     case OP_RECV:
-        interpreter_post(interpreter, op, bytes, TUTTI_MEMORY_HOST);
-        return TUTTI_OK;
+        return post(interpreter, op, bytes);
     case OP_AWAIT:
         return await(interpreter);
     case OP_MOVE:
@@ -179,49 +305,93 @@ __attribute__((always_inline)) static inline tutti_status_t execute(interpreter_
         return copy(interpreter, interpreter->mc->copy, interpreter->mc_context, op, bytes);
     case OP_COPY_EC:
         return copy(interpreter, interpreter->ec->copy, interpreter->ec_context, op, bytes);
+    case OP_LOOPBACK:
+        return copy_by_loopback(interpreter, op, bytes);
     case OP_FOLD:
-        return bytes > 0 ? fold(interpreter, op, bytes) : TUTTI_OK;
-    case OP_LEND:
-    case OP_RECLAIM:
-    case OP_TILE:
-        break;
+        return fold(interpreter, interpreter->ec_context, op, bytes);
+    case OP_TARGET:
+        return take_target(interpreter, op);
+    case OP_STORE:
+        return store(interpreter, op, bytes);
+    case OP_DEVICE_COPY_MC:
+    case OP_DEVICE_COPY_EC:
+        return queue_copy(interpreter, op, bytes);
+    case OP_DEVICE_FOLD:
+        return queue_fold(interpreter, op, bytes);
+    case OP_UPLOAD:
+        return reference_upload(interpreter, op, bytes);
+    case OP_RELEASE_LATER:
+        return importer_release_later(&interpreter->memory->importer, op->peer);
+    case OP_FENCE:
+        return importer_fence(&interpreter->memory->importer, &interpreter->awaited);
+    case OP_FENCE_IF_HELD:
+        return fence_if_held(interpreter, op);
+    case OP_SWITCH_BANKS:
+        return banks_switch(&interpreter->memory->banks, &interpreter->awaited);
+    case OP_STAGE:
+        return stage(interpreter, op, bytes);
+    case OP_SEND_STAGED:
+    case OP_RECV_STAGED:
+        return post_staged(interpreter, op, bytes);
+    case OP_UNSTAGE:
+        return banks_unstage(&interpreter->memory->banks, &interpreter->awaited);
     }
-    return TUTTI_OK;
+    __builtin_unreachable();
 }
 
-tutti_status_t interpreter_execute(interpreter_t *interpreter, const op_t *op, size_t bytes)
+/* The operations of memory/ have said it themselves. */
+static int awaited_by(const interpreter_t *interpreter, const op_t *op, int said)
 {
-    return execute(interpreter, op, bytes);
+    const route_t *route = &interpreter->routes[op->route];
+
+    if (op->code == OP_PEEK || op->code == OP_RELEASE)
+        return op->peer;
+    if (op->code == OP_RESERVE)
+        return route->tl->lending.creditor(route->context);
+    if (op->code == OP_AWAIT)
+        return interpreter->transfers.items[interpreter->completed].transfer.peer;
+    return said;
 }
 
-__attribute__((always_inline)) static inline tutti_status_t
-run_pass(interpreter_t *interpreter, performer_fn perform, void *context)
+/* After an operation has stopped. Other ranks may be waiting for what this one has lent, staged or
+ * read. An error may be the echo of the failure of a peer whose buffer it reads. */
+__attribute__((noinline)) static tutti_status_t
+progress_memory(interpreter_t *interpreter, const op_t *op, tutti_status_t status)
+{
+    int peer = awaited_by(interpreter, op, interpreter->awaited), culprit;
+
+    interpreter->awaited = -1;
+    if (status == TUTTI_IN_PROGRESS) {
+        status = memory_manager_progress(interpreter->memory, &culprit) ?: TUTTI_IN_PROGRESS;
+        peer = status == TUTTI_IN_PROGRESS ? peer : culprit;
+    }
+    if (status < TUTTI_OK && status != TUTTI_ERR_MISMATCH &&
+        (culprit = importer_failed_peer(&interpreter->memory->importer)) >= 0)
+        peer = culprit;
+    interpreter->stopped_for = peer;
+    return status;
+}
+
+static inline tutti_status_t run_pass(interpreter_t *interpreter)
 {
     const program_t *program = interpreter->program;
     const op_t *end = program->ops.items + program->ops.count;
 
     for (const op_t *op = interpreter->next; op != end; op++) {
         size_t position = interpreter->position, bytes = op->bytes;
+        tutti_status_t status;
 
-        if (__builtin_expect(op->code == OP_TILE, 0)) {
-            size_t tile = interpreter->pass - (size_t)op->first; /* wraps before the first tile */
-
-            if (tile < program->tiles)
-                enter_tile(interpreter, tile);
-            else
-                op += op->count;
-            continue;
-        }
         if (position > 0) {
             bytes = op_bytes_at(op, position);
             if (bytes == 0 && (op->flags & OP_IF_ANY))
                 continue;
         }
-
-        tutti_status_t status;
         for (int polls = interpreter->polls;
-             (status = perform ? perform(context, op, bytes) : execute(interpreter, op, bytes)) !=
-             TUTTI_OK;) {
+             (status = execute(interpreter, &op, bytes)) != TUTTI_OK;) {
+            if (__builtin_expect(interpreter->uses_memory, 0)) {
+                status = progress_memory(interpreter, op, status);
+                polls = MIN(polls, MOST_POLLS_OF_MEMORY);
+            }
             if (status != TUTTI_IN_PROGRESS || polls-- == 0) {
                 interpreter->next = op;
                 return status;
@@ -231,48 +401,22 @@ run_pass(interpreter_t *interpreter, performer_fn perform, void *context)
     return TUTTI_OK;
 }
 
-__attribute__((always_inline)) static inline tutti_status_t run(interpreter_t *interpreter,
-                                                                performer_fn perform, void *context)
+tutti_status_t interpreter_advance(interpreter_t *interpreter)
 {
-    const program_t *program = interpreter->program;
-
     for (;;) {
-        tutti_status_t status = run_pass(interpreter, perform, context);
+        tutti_status_t status = run_pass(interpreter);
 
-        if (status != TUTTI_OK ||
-            ++interpreter->pass + 1 >= program->tiles + (size_t)program->depth)
+        if (status != TUTTI_OK || is_last_pass(interpreter))
             return status;
-        interpreter->next = program->ops.items;
-        if (program->depth == 1)
+        interpreter->pass++;
+        interpreter->next = interpreter->program->ops.items;
+        if (interpreter->program->depth == 1)
             enter_tile(interpreter, interpreter->pass);
     }
 }
 
-tutti_status_t interpreter_advance(interpreter_t *interpreter)
-{
-    return run(interpreter, NULL, NULL);
-}
-
-__attribute__((nonnull(2))) tutti_status_t
-interpreter_advance_with(interpreter_t *interpreter, performer_fn perform, void *context)
-{
-    return run(interpreter, perform, context);
-}
-
 int interpreter_awaited(const interpreter_t *interpreter)
 {
-    return interpreter_awaited_by(interpreter, interpreter->next);
-}
-
-int interpreter_awaited_by(const interpreter_t *interpreter, const op_t *op)
-{
-    const route_t *route = &interpreter->routes[op->route];
-
-    if (op->code == OP_PEEK)
-        return op->peer;
-    if (op->code == OP_RESERVE)
-        return route->tl->lending.creditor(route->context);
-    if (op->code == OP_AWAIT)
-        return interpreter->flights.items[interpreter->landed].transfer.peer;
-    return -1;
+    return interpreter->uses_memory ? interpreter->stopped_for
+                                    : awaited_by(interpreter, interpreter->next, -1);
 }

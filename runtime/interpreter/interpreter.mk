@@ -1,5 +1,9 @@
 libruntime_la_SOURCES += \
+	runtime/interpreter/fields.h \
 	runtime/interpreter/interpreter.c \
 	runtime/interpreter/interpreter.h \
+	runtime/interpreter/references.c \
+	runtime/interpreter/references.h \
 	runtime/interpreter/schedule.c \
-	runtime/interpreter/schedule.h
+	runtime/interpreter/schedule.h \
+	runtime/interpreter/setup.c

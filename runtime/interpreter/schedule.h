@@ -3,10 +3,8 @@
  * and the checker both walk it with a cursor. */
 #pragma once
 
-#include <tutti/ec.h>
-
-#include "base/hash.h"
-#include "lower/program.h"
+#include "base/report.h"
+#include "interpreter/interpreter.h"
 
 typedef enum {
     SCHEDULE_CALL,
@@ -20,11 +18,12 @@ typedef struct {
     const program_t *program; /* NULL ends the schedule */
     tutti_kernel_fn kernel;
     schedule_kind_t kind;
-    bool fitted; /* the interpreter has made room for the program */
+    bool restarts; /* it is the call's own, is plain, and has been started before */
 } schedule_entry_t;
 
 typedef struct {
     schedule_entry_t entries[SCHEDULE_KINDS + 1];
+    size_t src_bytes, dst_bytes;
 } schedule_t;
 
 /* What a schedule is made of; it only points to them. All but `call` may be NULL. */
@@ -35,49 +34,51 @@ typedef struct {
     const program_t *call;
     const program_t *zero_copy; /* runs if all vote for it; a rank that lacks it votes against */
     const program_t *barrier;   /* all ranks have it, or none */
-    tutti_kernel_fn vote_kernel, call_kernel;
+    tutti_kernel_fn vote_kernel, call_kernel; /* the host's */
+    size_t src_bytes, dst_bytes;              /* of the call's buffers */
 } schedule_parts_t;
 
 void schedule_init(schedule_t *schedule, const schedule_parts_t *parts);
 
 /* One run of a schedule. It must not move, since the vote is reduced in it. */
 typedef struct {
+    schedule_t *schedule;
     schedule_entry_t *entry;
+    operands_t operands;
+    buffer_attributes_t *attributes;
+    bool running; /* the interpreter is on that entry */
     uint8_t vote; /* this rank's, and after SCHEDULE_VOTE the team's */
 } cursor_t;
 
-static inline void cursor_start(cursor_t *cursor, schedule_t *schedule)
+/* The call's program has been lowered for `attributes`, which stay in place. */
+static inline void cursor_start(cursor_t *cursor, schedule_t *schedule, operands_t operands,
+                                buffer_attributes_t *attributes)
 {
-    cursor->entry = schedule->entries;
+    *cursor = (cursor_t){schedule, schedule->entries, operands, attributes, false, 0};
     if (__builtin_expect(cursor->entry->kind == SCHEDULE_VOTE, 0) &&
         cursor->entry->program->tiles == 0)
         cursor->entry++;
 }
 
-/* At SCHEDULE_VOTE, before it runs. `shared`: the peers can map both of this rank's buffers. */
-void cursor_cast_vote(cursor_t *cursor, bool shared);
+/* The slow parts of cursor_advance. The second gives false at the end of the schedule. */
+tutti_status_t cursor_start_entry(cursor_t *cursor, interpreter_t *interpreter);
+bool cursor_next_entry(cursor_t *cursor);
 
-/* What a program is run on. */
-typedef struct {
-    const void *src;
-    void *dst;
-    uint64_t signature;
-} operands_t;
-
-/* The current entry's, given the call's. No entry takes the messages of another. */
-static inline operands_t cursor_operands(cursor_t *cursor, operands_t call)
+/* As interpreter_advance, for the whole schedule. Where it stops and is not `running`, the caller's
+ * stream has work that comes first. */
+__attribute__((always_inline)) static inline tutti_status_t
+cursor_advance(cursor_t *cursor, interpreter_t *interpreter)
 {
-    if (cursor->entry->kind == SCHEDULE_VOTE)
-        return (operands_t){&cursor->vote, &cursor->vote, hash_mix(call.signature, SCHEDULE_VOTE)};
-    if (cursor->entry->kind == SCHEDULE_BARRIER)
-        return (operands_t){NULL, NULL, ~call.signature};
-    return call;
-}
+    do {
+        const schedule_entry_t *entry = cursor->entry;
 
-bool cursor_choose_next(cursor_t *cursor);
-
-/* Once the current entry has ended. False: the call is over. */
-static inline bool cursor_next(cursor_t *cursor)
-{
-    return __builtin_expect(cursor->entry[1].program != NULL, 0) && cursor_choose_next(cursor);
+        if (!cursor->running && __builtin_expect(entry->restarts, 1))
+            interpreter_restart(interpreter, entry->program, entry->kernel, &cursor->operands);
+        else if (!cursor->running)
+            TRY(cursor_start_entry(cursor, interpreter));
+        cursor->running = true;
+        TRY(interpreter_advance(interpreter));
+        cursor->running = false;
+    } while (__builtin_expect(cursor->entry[1].program != NULL, 0) && cursor_next_entry(cursor));
+    return TUTTI_OK;
 }

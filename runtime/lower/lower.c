@@ -7,10 +7,8 @@
 #include <sys/param.h>
 
 #include "base/report.h"
-#include "lower/answers.h"
 #include "lower/lowering.h"
-
-typedef ARRAY(op_t) op_list_t;
+#include "lower/passes.h"
 
 static const plan_step_t *first_step_of(const tutti_plan_t *plan, int round)
 {
@@ -109,7 +107,7 @@ static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
     /* Sources are saved as their tile starts. */
     take_phase(lowering, PHASE_SNAPSHOT, 0, &before_wait);
     for (int turn = 0; turn < rounds_per_stage; turn++) {
-        int transfers = 0, loans = 0;
+        int transfers = 0, lent = 0;
         bool peeks_late = false; /* lent messages are read in order, so later stages wait too */
 
         for (int stage = program->depth - 1; stage >= 0; stage--) {
@@ -118,7 +116,7 @@ static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
             int posted = count_ops(lowering, OP_SEND) + count_ops(lowering, OP_RECV);
             bool waits = posted > 0 || peeks_late;
 
-            loans += count_ops(lowering, OP_LEND);
+            lent += count_ops(lowering, OP_LEND);
             peeks_late |= waits && count_ops(lowering, OP_PEEK) > 0;
             for (phase_t phase = 0; phase < PHASE_TAKE; phase++)
                 take_phase(lowering, phase, stage, &before_wait);
@@ -131,47 +129,12 @@ static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
         append(lowering, meanwhile.items, meanwhile.count);
         append(lowering, &(op_t){.code = OP_AWAIT, .round = turn}, transfers > 0);
         append(lowering, after_wait.items, after_wait.count);
-        append(lowering, &(op_t){.code = OP_RECLAIM, .round = turn}, loans > 0);
+        append(lowering, &(op_t){.code = OP_RECLAIM, .round = turn}, lent > 0);
         before_wait.count = meanwhile.count = after_wait.count = 0;
     }
     free(before_wait.items);
     free(meanwhile.items);
     free(after_wait.items);
-}
-
-static needs_t needs_of(const program_t *program)
-{
-    needs_t needs = {.sends_only_inputs = program->depth == 1};
-    const op_t *last_send = NULL;
-    size_t staged = 0, lent = 0;
-    int awaits = 0;
-
-    for (const op_t *op = program->ops.items; op != program->ops.items + program->ops.count; op++) {
-        size_t bytes = roundup(op->bytes, PROGRAM_ALIGNMENT);
-        bool repeats = op->code == OP_SEND && last_send && last_send == op - 1 &&
-                       same_place(op->from, last_send->from) && op->bytes == last_send->bytes &&
-                       op->limit == last_send->limit;
-
-        if (op->code == OP_SEND) {
-            needs.sends_only_inputs &= op->round == 0 && op->from.base < BASE_SCRATCH;
-            last_send = op;
-        }
-        if (op->code == OP_RECV || (op->code == OP_SEND && !repeats))
-            staged += bytes;
-        needs.staged = MAX(needs.staged, staged);
-        if (op->code == OP_LEND) {
-            lent += bytes;
-            needs.lent = MAX(needs.lent, lent);
-            needs.longest_loan = MAX(needs.longest_loan, bytes);
-        }
-        if (op->code == OP_FOLD)
-            needs.folded = MAX(needs.folded, bytes * ((size_t)op->count + 1));
-        awaits += op->code == OP_AWAIT;
-        staged = op->code == OP_AWAIT ? 0 : staged;
-        lent = op->code == OP_RECLAIM ? 0 : lent;
-    }
-    needs.sends_only_inputs &= awaits == 1;
-    return needs;
 }
 
 static void save_source(void *lowering, const block_t *block, place_t to)
@@ -191,9 +154,9 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
     lowering_t lowering = {plan, target, program,
                            .tiling = tiling_make(plan, outline, &sizing, call)};
     /* Ranks must agree on the stages, and in alltoallv they do not know each other's tiles. */
-    bool staged = lowering.tiling.tiles > 1 && plan->collective != TUTTI_ALLTOALLV;
+    bool pipelined = lowering.tiling.tiles > 1 && plan->collective != TUTTI_ALLTOALLV;
     int rounds = MAX(plan->rounds, 1);
-    int rounds_per_stage = howmany(rounds, staged ? tiling_depth(plan, target) : 1);
+    int rounds_per_stage = howmany(rounds, pipelined ? tiling_depth(plan, target) : 1);
 
     *program = (program_t){.ops = {program->ops.items, 0, program->ops.capacity},
                            .inputs = {program->inputs.items, 0, program->inputs.capacity},
@@ -203,16 +166,18 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
                            .depth = howmany(rounds, rounds_per_stage),
                            .bases = BASE_PEEKED,
                            .ranks = plan->size,
-                           .by_reference = call->by_reference || call->large_tiles,
-                           .outgrows_slots = call->large_tiles};
+                           .memory = call->memory,
+                           .by_reference = call->memory.queued || call->large_tiles};
     if (placement_make(&lowering.placement, &lowering.tiling, save_source, &lowering))
         lower_rounds(&lowering, rounds_per_stage);
     else
         lowering.out_of_memory = true;
 
-    program->needs = needs_of(program);
-    if (call->answerable && lowering.tiling.vector && !lowering.out_of_memory)
-        answers_mark(program, call->in_place);
+    if (!lowering.out_of_memory && call->write_back && lowering.tiling.vector &&
+        program->depth == 1)
+        lowering.out_of_memory = !lower_write_back(program, call->in_place);
+    if (!lowering.out_of_memory && !program_is_plain(program))
+        lowering.out_of_memory = !lower_for_memory(program);
     placement_free(&lowering.placement);
     for (phase_t phase = 0; phase < PHASES; phase++)
         free(lowering.phases[phase].items);

@@ -23,10 +23,19 @@ typedef struct {
     size_t element_bytes, count;
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
     bool in_place;
-    bool by_reference; /* it lends its buffers themselves; ranks may differ in this */
-    bool large_tiles;  /* that too, in tiles that only the scratch bounds; all ranks alike */
-    bool answerable;   /* its readers may write to what it lends */
+    program_memory_t memory; /* ranks may differ in this */
+    bool large_tiles; /* only the scratch bounds them, and it lends by reference; all ranks alike */
+    bool write_back;  /* with those, on mappable host memory */
 } lowering_call_t;
+
+/* The same call, for when every rank's buffers are host memory that its peers can map. */
+static inline lowering_call_t lowering_zero_copy(lowering_call_t call, bool write_back)
+{
+    call.memory = (program_memory_t){.mappable = 1 << BASE_SRC | 1 << BASE_DST};
+    call.large_tiles = true;
+    call.write_back = write_back;
+    return call;
+}
 
 /* Writes into `program`, which is zeroed or holds an earlier one. */
 tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,

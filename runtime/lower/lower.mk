@@ -1,12 +1,13 @@
 libruntime_la_SOURCES += \
-	runtime/lower/answers.c \
-	runtime/lower/answers.h \
 	runtime/lower/lower.c \
 	runtime/lower/lower.h \
 	runtime/lower/lowering.h \
+	runtime/lower/memory.c \
+	runtime/lower/passes.h \
 	runtime/lower/placement.c \
 	runtime/lower/placement.h \
 	runtime/lower/program.h \
 	runtime/lower/steps.c \
 	runtime/lower/tiling.c \
-	runtime/lower/tiling.h
+	runtime/lower/tiling.h \
+	runtime/lower/write_back.c

@@ -32,7 +32,7 @@ typedef struct {
     placement_t placement;
 
     int round;
-    ARRAY(op_t) phases[PHASES];   /* the round's operations */
+    op_list_t phases[PHASES];     /* the round's operations */
     size_t scratch_end;           /* the round's own scratch follows what lasts */
     const plan_step_t *forwarded; /* a send that the fold before it has made already */
 

@@ -1,4 +1,5 @@
-/* A program is a lowered plan: the operations of one tile, which run once for each tile. */
+/* A program is a lowered plan: the operations of one tile, which run once for each tile. An
+ * operation means what its own fields say, whatever stands beside it. */
 #pragma once
 
 #include <stdint.h>
@@ -11,6 +12,7 @@ enum {
     BASE_SRC, /* the caller's buffers, moved on to the current tile */
     BASE_DST,
     BASE_SCRATCH, /* the current tile's bank of scratch */
+    BASE_BOUNCE,  /* copies of the caller's blocks, where the EC or the peers reach them */
     BASE_SLOT,    /* what was reserved last */
     BASE_PEEKED   /* and up: messages that peers lend */
 };
@@ -26,35 +28,76 @@ static inline bool same_place(place_t a, place_t b)
 
 #define PLACE_OFFSET_LIMIT (UINT64_C(1) << 44)
 
+/* "The readers" are the `count` ranks from readers[first]. */
 typedef enum {
-    OP_TILE,    /* the next `count` operations are of the tile `first` before the newest */
-    OP_RESERVE, /* for the `count` readers from readers[first] */
+    /* Each governs the next `count` operations. */
+    OP_TILE,  /* they are of the tile `first` before the newest, if there is one */
+    OP_FIRST, /* they run in the first pass alone */
+    OP_LAST,
+
+    /* Over a route that lends. */
+    OP_RESERVE, /* a slot for the readers becomes BASE_SLOT */
     OP_PUBLISH,
-    OP_LEND,    /* in place of those two: `from` itself is the message, until OP_RECLAIM */
-    OP_RECLAIM, /* waits for the readers of all that has been lent */
-    OP_PEEK,    /* `peer`'s message becomes the base of `to` */
+    OP_PEEK, /* `peer`'s message becomes the base of `to` */
     OP_RELEASE,
-    OP_SEND, /* tagged, of `from`, to `peer` */
+    OP_LEND,    /* in place of the first two: `from` itself is the message, until OP_RECLAIM */
+    OP_RECLAIM, /* waits for the readers of all that has been lent */
+    OP_UNPIN,   /* the call is done with peers' buffers, and they with its own */
+
+    /* Tagged transfers of `from`, with `peer`. */
+    OP_SEND,
     OP_RECV,
-    OP_AWAIT,   /* every tagged transfer so far */
-    OP_MOVE,    /* `from` to `to` by the MC: into and out of messages, and snapshots */
+    OP_AWAIT, /* every one so far */
+
+    /* Work on the host: `from` to `to`. */
+    OP_MOVE,    /* by the MC: into and out of messages, and snapshots */
     OP_COPY_MC, /* a plan's COPY */
     OP_COPY_EC,
-    OP_FOLD /* the `count` inputs from inputs[first] into `to` */
+    OP_LOOPBACK, /* by the rank's route to itself, which it waits for */
+    OP_FOLD,     /* the `count` inputs from inputs[first] */
+
+    /* Write-back, as in memory/write_back.h. */
+    OP_TARGET, /* BASE_SLOT becomes where the next message to the readers is written back, or NULL
+                */
+    OP_STORE,  /* a move out of a message, unless that has been written back to `to` */
+
+    /* Work that only joins a device's queue. */
+    OP_DEVICE_COPY_MC,
+    OP_DEVICE_COPY_EC,
+    OP_DEVICE_FOLD,
+    OP_UPLOAD, /* if `peer`'s message, the base of `to`, is in host memory: moves it to the device,
+                  at the offset of `from` in the workspace for that */
+    OP_RELEASE_LATER, /* once the queue has read the message */
+    OP_FENCE,         /* waits for the queue, and makes those releases */
+    OP_FENCE_IF_HELD, /* only if `peer`'s is due, or with ANY_PEER that of a mapped buffer */
+
+    /* Staging, as in memory/banks.h: of entry `count`, at the offset of `to` in the current bank.
+     */
+    OP_SWITCH_BANKS,
+    OP_STAGE, /* queues the copy of `from` */
+    OP_SEND_STAGED,
+    OP_RECV_STAGED, /* for `from` */
+    OP_UNSTAGE      /* waits for every such receive so far, and queues the copy out of it */
 } opcode_t;
+
+enum { ANY_PEER = -1 };
 
 enum {
     OP_IF_ANY = 0x1,    /* a message that later tiles leave out once its block has run out */
     OP_SIZED_TAG = 0x2, /* only the pair knows its length, so the tag covers `limit` */
     OP_FINAL = 0x4,     /* the fold that scales an average */
-    OP_FORWARD = 0x8,   /* the fold also writes to `from` */
+    OP_FORWARD = 0x8,   /* the fold also writes to `from`, unless its base is NULL */
     OP_STREAMING = 0x10,
-    OP_ANSWERABLE = 0x20 /* a loan: see answers.h */
+    OP_WRITABLE = 0x20,    /* the reader of what is lent may write back to it */
+    OP_WRITTEN_TO = 0x40,  /* the message that is peeked at may have been written back to `from` */
+    OP_FROM_DEVICE = 0x80, /* of a tagged transfer or a loopback: that end is in device memory */
+    OP_TO_DEVICE = 0x100
 };
 
 /* In tile t an operation covers min(bytes, limit - t * stride) bytes, or none. */
 typedef struct {
-    uint8_t code, flags, route;
+    uint8_t code, route;
+    uint16_t flags;
     int32_t round; /* for messages to people */
     union {
         int32_t peer;
@@ -62,8 +105,12 @@ typedef struct {
     };
     int32_t count;
     place_t from, to;
-    size_t bytes, limit;
+    uint64_t bytes, limit;
 } op_t;
+
+_Static_assert(sizeof(op_t) == 48, "every field has a fixed width, and there is no padding");
+
+typedef ARRAY(op_t) op_list_t;
 
 static inline size_t op_bytes_at(const op_t *op, size_t position)
 {
@@ -74,33 +121,41 @@ static inline size_t op_bytes_at(const op_t *op, size_t position)
 
 enum { PROGRAM_ALIGNMENT = 64 };
 
-/* The room for copies of what a transport or an executor may not reach, each of them aligned. */
+/* The memory that a program is lowered for. Zero is the host's, which no peer maps. */
 typedef struct {
-    size_t staged; /* the tagged messages between two AWAITs, with one for a run of like sends */
-    size_t lent;   /* the loans between two RECLAIMs */
-    size_t folded; /* one fold's inputs and output */
-    size_t longest_loan;
-    bool sends_only_inputs; /* a tile has one AWAIT, and sends the caller's bytes as they came */
-} needs_t;
+    uint8_t type;       /* the device's tutti_memory_t, or 0 */
+    bool queued;        /* the work joins that device's queue; else the host does it */
+    uint8_t on_device;  /* a bit for each of BASE_SRC and BASE_DST */
+    uint8_t mappable;   /* likewise: peers can map it */
+    uint8_t reached_by; /* a bit for each route that reaches that type */
+} program_memory_t;
 
 typedef struct {
-    ARRAY(op_t) ops;
+    op_list_t ops;
     ARRAY(place_t) inputs;
     ARRAY(int) readers;
     size_t tiles, stride; /* SRC and DST move on by `stride` bytes for each tile */
     int depth;            /* tiles in flight, each with a bank of scratch */
-    size_t bank_bytes;
-    int bases, transfers, widest_fold; /* what the interpreter needs room for */
     int ranks;
-    bool by_reference;   /* it lends with OP_LEND */
-    bool outgrows_slots; /* and could not lend in any other way */
-    bool answerable;     /* some loan is */
-    needs_t needs;
+    program_memory_t memory;
+    bool by_reference; /* it lends with OP_LEND */
+    bool writable;     /* some buffer that it lends is */
+
+    /* What the interpreter must provide. */
+    size_t bank_bytes, bounce_bytes, upload_bytes;
+    size_t staged_bytes, staged_entries; /* in one bank */
+    int bases, transfers, widest_fold;
 } program_t;
 
 static inline size_t program_scratch_bytes(const program_t *program)
 {
     return program->bank_bytes * (size_t)program->depth;
+}
+
+/* Whether it has no operation but the host's work, tagged transfers, and lending by slot. */
+static inline bool program_is_plain(const program_t *program)
+{
+    return !program->by_reference && program->memory.type == 0;
 }
 
 static inline void program_free(program_t *program)

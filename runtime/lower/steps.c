@@ -206,12 +206,25 @@ static bool is_written_over(const lowering_t *lowering, share_t share, bool lent
     return false;
 }
 
+/* Without a device's queue nothing is staged, so device memory that one of the message's routes
+ * does not reach is packed into scratch instead. Lending by reference reaches none. */
+static bool is_reached(const lowering_t *lowering, place_t place, unsigned routes)
+{
+    const program_memory_t *memory = &lowering->program->memory;
+
+    return memory->queued || place.base > BASE_DST || !(memory->on_device >> place.base & 1) ||
+           !(routes & (~(unsigned)memory->reached_by | lowering->target->lending_routes));
+}
+
 /* Where a message can be read while it is under way. `*packed` is in BASE_SLOT until it is made. */
-static place_t exposed(lowering_t *lowering, share_t share, const op_t *message, bool lent,
+static place_t exposed(lowering_t *lowering, share_t share, const op_t *message, unsigned routes,
                        place_t *packed)
 {
+    bool lent = routes & lowering->target->lending_routes;
+
     if (packed->base == BASE_SLOT) {
-        if (is_whole(lowering, message) && !is_written_over(lowering, share, lent))
+        if (is_whole(lowering, message) && !is_written_over(lowering, share, lent) &&
+            is_reached(lowering, lowering->segments.items[0].from, routes))
             return lowering->segments.items[0].from;
         *packed = round_scratch(lowering, message->bytes);
         pack(lowering, *packed);
@@ -223,14 +236,18 @@ static void lower_send(lowering_t *lowering, share_t share, tutti_peers_t peers)
 {
     op_t message = find_segments(lowering, share);
     place_t packed = {BASE_SLOT, 0}, source = packed;
+    unsigned tagged = 0;
 
+    for (int i = 0; i < peers.count; i++)
+        tagged |= 1U << lowering->target->route_of[plan_peer(lowering->plan, peers, i)];
+    tagged &= ~lowering->target->lending_routes;
     for (int i = 0; i < peers.count; i++) {
         int peer = plan_peer(lowering->plan, peers, i);
 
         if (lowering_lends_to(lowering, peer))
             continue;
         if (source.base == BASE_SLOT)
-            source = exposed(lowering, share, &message, false, &packed);
+            source = exposed(lowering, share, &message, tagged, &packed);
         emit_message(lowering, PHASE_SEND, message, OP_SEND, peer, source);
     }
     for (int route = 0; lowering->target->lending_routes >> route; route++) {
@@ -238,7 +255,7 @@ static void lower_send(lowering_t *lowering, share_t share, tutti_peers_t peers)
             !address(lowering, &message, peers, route))
             continue;
         if (lowering->program->by_reference && message.bytes > 0) {
-            message.from = exposed(lowering, share, &message, true, &packed);
+            message.from = exposed(lowering, share, &message, 1U << route, &packed);
             emit_addressed(lowering, PHASE_SEND, message, OP_LEND);
         } else {
             emit_addressed(lowering, PHASE_SEND, message, OP_RESERVE);
@@ -280,7 +297,9 @@ static void lower_recv(lowering_t *lowering, share_t share, int peer)
     op_t message = find_segments(lowering, share);
 
     if (!lowering_lends_to(lowering, peer) && is_whole(lowering, &message) &&
-        !is_read_in_round(lowering, share)) {
+        !is_read_in_round(lowering, share) &&
+        is_reached(lowering, lowering->segments.items[0].to,
+                   1U << lowering->target->route_of[peer])) {
         emit_message(lowering, PHASE_POST, message, OP_RECV, peer, lowering->segments.items[0].to);
         return;
     }
@@ -299,7 +318,7 @@ static void emit_fold(lowering_t *lowering, const segment_t *segment, int self, 
 {
     program_t *program = lowering->program;
     op_t fold = {.code = OP_FOLD,
-                 .flags = (uint8_t)(flags | (segment->streaming ? OP_STREAMING : 0)),
+                 .flags = (uint16_t)(flags | (segment->streaming ? OP_STREAMING : 0)),
                  .first = (int32_t)program->inputs.count,
                  .count = (int32_t)lowering->operands.count,
                  .from = {BASE_SLOT, segment->at},

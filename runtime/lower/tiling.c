@@ -18,16 +18,24 @@ int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target)
     return plan->embeds ? TUTTI_TL_MAX_DEPTH : target->depth;
 }
 
-/* A round's sends must fit a slot, and all tiles in flight the scratch: TMP, messages being packed
- * or awaited, snapshots of them, and the sources that an in-place call overwrites too early. */
+/* TMP, messages being packed or awaited, snapshots of them, and the sources that an in-place call
+ * overwrites too early, for all tiles in flight. */
+size_t tiling_scratch_pieces(const tutti_plan_t *plan, const plan_outline_t *outline,
+                             const lowering_target_t *target)
+{
+    bool all_sources = collective_info[plan->collective].plain == TUTTI_ALLTOALL;
+
+    return (size_t)tiling_depth(plan, target) *
+           ((size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
+            2 * ((size_t)outline->sent + (size_t)outline->received));
+}
+
+/* A round's sends must fit a slot. */
 size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
                             const lowering_target_t *target, size_t element_bytes)
 {
-    bool all_sources = collective_info[plan->collective].plain == TUTTI_ALLTOALL;
-    size_t scratch_blocks = (size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
-                            2 * ((size_t)outline->sent + (size_t)outline->received);
     size_t piece = MIN(target->slot_bytes / (size_t)MAX(outline->sent, 1),
-                       target->scratch_bytes / (size_t)tiling_depth(plan, target) / scratch_blocks);
+                       target->scratch_bytes / tiling_scratch_pieces(plan, outline, target));
 
     return piece >= CACHE_LINE ? piece - piece % CACHE_LINE
                                : MAX(piece - piece % element_bytes, element_bytes);

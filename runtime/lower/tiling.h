@@ -21,6 +21,10 @@ typedef struct {
 /* How many tiles may be in flight. */
 int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target);
 
+/* How many pieces the scratch must hold. */
+size_t tiling_scratch_pieces(const tutti_plan_t *plan, const plan_outline_t *outline,
+                             const lowering_target_t *target);
+
 /* The most bytes of one block that a tile takes. */
 size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
                             const lowering_target_t *target, size_t element_bytes);

@@ -11,7 +11,7 @@
 static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
                                        tutti_request_t *request)
 {
-    request->passage.station = NULL;
+    request->attributes.device = NULL;
     request->tick = recorder_tick();
     if (declared != TUTTI_MEMORY_AUTO)
         return declared == TUTTI_MEMORY_HOST;
@@ -23,12 +23,9 @@ static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
     return true;
 }
 
-/* Fills in the request's passage. A driver's failure, here and below, fails the team. */
-tutti_status_t buffers_locate(team_t *team, const summary_t *summary, size_t src_bytes,
-                              size_t dst_bytes, tutti_request_t *request);
+/* Fills in the request's attributes. A driver's failure, here and below, fails the team. */
+tutti_status_t buffers_classify(team_t *team, const summary_t *summary, size_t src_bytes,
+                                size_t dst_bytes, tutti_request_t *request);
 
 /* The last step before engine_submit. */
 tutti_status_t buffers_follow_stream(tutti_request_t *request);
-
-/* All three, for a persistent request, whose addresses may since have been freed and used again. */
-tutti_status_t buffers_locate_again(team_t *team, tutti_request_t *request);

@@ -31,10 +31,12 @@ static inline cache_key_t cache_key(unsigned collective, unsigned dtype, unsigne
                          count};
 }
 
-/* A call that lends its buffers has other programs. */
-static inline cache_key_t cache_key_by_reference(cache_key_t key)
+/* A call on a device's memory has other programs. The routes that reach it follow from its type. */
+static inline cache_key_t cache_key_for_memory(cache_key_t key, program_memory_t memory)
 {
-    return (cache_key_t){key.shape | 1U << 21, key.count};
+    unsigned bits = memory.type | memory.queued << 5 | memory.on_device << 6 | memory.mappable << 8;
+
+    return (cache_key_t){key.shape | bits << 21, key.count};
 }
 
 /* Zero is an empty cache. Within a set, the newest entry comes first. */

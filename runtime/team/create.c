@@ -22,7 +22,6 @@ typedef struct {
     crowding_t crowding;
     routing_t routing;
     interpreter_t interpreter;
-    bridge_t *bridge;
     bool on_devices, has_shared_memory;
     selection_t *selection;
     unsigned background; /* the threads that it holds */
@@ -48,29 +47,30 @@ static tutti_status_t find_for_memory(void *setup, tutti_kind_t kind, tutti_memo
     return status;
 }
 
-static tutti_status_t make_bridge(const bootstrap_group_t *group, const team_spec_t *spec,
-                                  parts_t *parts)
+static tutti_status_t open_interpreter(const bootstrap_group_t *group, const team_spec_t *spec,
+                                       parts_t *parts)
 {
     const core_settings_t *core = setup_core(spec->setup);
-    bridge_params_t params = {.rank = group->rank,
-                              .route_of = parts->routing.table.route_of,
+    memory_params_t params = {&parts->team->info.routes,
+                              .rank = group->rank,
                               .no_device_work = spec->constraints & TUTTI_NO_DEVICE_WORK,
-                              .home = spec->home,
+                              .device = spec->device,
                               .cache_entries = core->ipc_cache_entries,
                               .cache_bytes = core->ipc_cache_size,
                               .scratch_bytes = core->scratch_size,
                               .find = find_for_memory,
                               .owner = spec->setup};
 
-    return bridge_create(&params, &parts->interpreter, &parts->bridge);
+    return interpreter_open(&parts->interpreter, &params,
+                            parts->routing.topology.hosts > 1 ? group->size : 0);
 }
 
-static tutti_status_t survey_memory(const bootstrap_group_t *group, const home_t *home,
+static tutti_status_t survey_memory(const bootstrap_group_t *group, const team_device_t *device,
                                     parts_t *parts)
 {
     struct {
         bool on_device, has_shared_memory;
-    } mine = {home->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
+    } mine = {device->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
     tutti_status_t status = group_gather(group, &mine, sizeof mine, &all);
 
     parts->on_devices = true;
@@ -88,11 +88,14 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     setup_t *setup = spec->setup;
     unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
                           (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
-    tutti_status_t status = make_bridge(group, spec, parts);
+    tutti_status_t status = team_reserve(&parts->team);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
-    if (status == TUTTI_OK && parts->routing.topology.hosts > 1)
-        status = interpreter_open_windows(&parts->interpreter, group->size);
+    if (status == TUTTI_OK)
+        status =
+            engine_reserve(&parts->team->engine, group->size, parts->routing.topology.hosts > 1);
+    if (status == TUTTI_OK)
+        status = open_interpreter(group, spec, parts);
     if (status == TUTTI_OK)
         status =
             selection_create(setup, &parts->routing.topology, group->rank == 0, &parts->selection);
@@ -102,11 +105,6 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     if (status == TUTTI_OK)
         status = engine_list_hold();
     parts->holds_engine_list = status == TUTTI_OK;
-    if (status == TUTTI_OK)
-        status = team_reserve(&parts->team);
-    if (status == TUTTI_OK)
-        status =
-            engine_reserve(&parts->team->engine, group->size, parts->routing.topology.hosts > 1);
     return status;
 }
 
@@ -130,7 +128,7 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
     if (status == TUTTI_OK)
         status = routing_agree(group, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
-        status = survey_memory(group, &spec->home, parts);
+        status = survey_memory(group, &spec->device, parts);
     if (status == TUTTI_OK)
         status = group_share_status(group, make_local_parts(group, spec, parts));
     return status;
@@ -190,12 +188,12 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     team->selection = parts->selection;
     team->setup = setup_retain(spec->setup);
     team->constraints = spec->constraints;
-    team->home = spec->home;
+    team->device = spec->device;
     team->on_devices = parts->on_devices;
     team->driverless_at = 0;
     team->splits = 0;
     team->background = parts->background;
-    engine_open(&team->engine, &team->info, &parts->interpreter, parts->bridge, parts->health);
+    engine_open(&team->engine, &team->info, &parts->interpreter, parts->health);
     team->rank = group->rank;
     team->size = group->size;
     team->open_handle = handle;
@@ -228,16 +226,15 @@ static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
 team_spec_t team_spec_like(const team_t *team, const char *name)
 {
     return (team_spec_t){
-        setup_retain(team->setup), NULL,       deadline_after(team->info.timeout), name,
-        team->constraints,         team->home, health_job(team->engine.health)};
+        setup_retain(team->setup), NULL,         deadline_after(team->info.timeout), name,
+        team->constraints,         team->device, health_job(team->engine.health)};
 }
 
 static void discard(parts_t *parts)
 {
     routing_discard(&parts->routing);
     health_close(parts->health);
-    interpreter_free(&parts->interpreter);
-    bridge_destroy(parts->bridge);
+    interpreter_close(&parts->interpreter);
     selection_destroy(parts->selection);
     background_release(parts->background);
     if (parts->holds_engine_list)

@@ -10,6 +10,13 @@ typedef struct {
     size_t length;
 } arrays_t;
 
+static arrays_t arrays_of(const team_t *team, const arguments_t *arguments)
+{
+    return (arrays_t){{arguments->src_counts, arguments->dst_counts, arguments->src_offsets,
+                       arguments->dst_offsets},
+                      (size_t)team->info.size};
+}
+
 static uint64_t hash_arrays(const arrays_t *arrays)
 {
     uint64_t hash = 0;
@@ -74,17 +81,17 @@ static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *pl
 {
     program_t *program = &prepared->zero_copy;
 
-    call.large_tiles = true;
-    call.answerable = !choice->fingerprint; /* the checker does not cover answers in place */
+    /* A proof at first use may have no work to spare for the scenarios of write-back. */
+    call = lowering_zero_copy(call, !choice->fingerprint);
 
     tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, program);
-    if (!program->answerable && prepared->src_bytes < 2 * team->target.streaming_bytes)
+    if (!program->writable && prepared->src_bytes < 2 * team->target.streaming_bytes)
         program_free(program);
     return status;
 }
 
 static tutti_status_t make_programs(const team_t *team, const arguments_t *arguments,
-                                    bool by_reference, prepared_t *prepared)
+                                    program_memory_t memory, prepared_t *prepared)
 {
     program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
@@ -96,7 +103,7 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
                             .dst_counts = arguments->dst_counts,
                             .dst_offsets = arguments->dst_offsets,
                             .in_place = arguments->in_place,
-                            .by_reference = by_reference,
+                            .memory = memory,
                             .large_tiles = takes_large_tiles(team, summary)};
     const choice_t *choice;
     tutti_plan_t plan = {0};
@@ -116,7 +123,7 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
                   team->info.rank, tutti_collective_name(summary->collective),
                   (size_t)summary->count, tutti_dtype_name(summary->dtype), choice->candidate.name,
                   program->tiles);
-    if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && !by_reference)
+    if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && memory.type == 0)
         status = lower_zero_copy(team, &plan, choice, call, prepared);
     plan_free(&plan);
     return status;
@@ -126,7 +133,7 @@ static tutti_status_t make_shared_program(const team_t *team, const arguments_t 
                                           program_t *program)
 {
     prepared_t prepared = {0};
-    tutti_status_t status = make_programs(team, arguments, false, &prepared);
+    tutti_status_t status = make_programs(team, arguments, (program_memory_t){0}, &prepared);
 
     if (status == TUTTI_OK)
         *program = prepared.program;
@@ -152,51 +159,50 @@ tutti_status_t prepare_barrier(team_t *team)
                                &team->barrier);
 }
 
-static tutti_kernel_fn host_kernel(const team_t *team, const summary_t *summary)
-{
-    const interpreter_t *host = &team->engine.interpreter;
-
-    return collective_info[summary->collective].reduces
-               ? host->ec->kernel(host->ec_context, summary->dtype, summary->op)
-               : NULL;
-}
-
 static const program_t *unless_empty(const program_t *program)
 {
     return program->tiles > 0 ? program : NULL;
 }
 
 /* A persistent request that is older than the team's shared memory must vote too. */
-static void make_schedule(const team_t *team, prepared_t *prepared)
+static tutti_status_t make_schedule(const team_t *team, tutti_kernel_fn kernel,
+                                    prepared_t *prepared)
 {
     schedule_parts_t parts = {.call = &prepared->program,
                               .zero_copy = unless_empty(&prepared->zero_copy),
                               .barrier = unless_empty(&team->barrier),
-                              .call_kernel = host_kernel(team, &prepared->summary)};
+                              .call_kernel = kernel,
+                              .src_bytes = prepared->src_bytes,
+                              .dst_bytes = prepared->dst_bytes};
 
     if (takes_vote(team, &prepared->summary)) {
         parts.vote = &team->vote;
-        parts.vote_kernel = host_kernel(team, &vote.summary);
+        TRY(device_find_kernel(&team->engine.interpreter.memory->contexts.host, vote.summary.dtype,
+                               vote.summary.op, &parts.vote_kernel));
     }
     schedule_init(&prepared->schedule, &parts);
+    return TUTTI_OK;
 }
 
-static tutti_status_t copy_counts(const arguments_t *arguments, size_t size, prepared_t *prepared)
+static tutti_status_t keep_arrays(const team_t *team, const arguments_t *arguments,
+                                  prepared_t *prepared)
 {
-    if (!collective_info[arguments->summary.collective].uneven)
+    arrays_t arrays = arrays_of(team, arguments);
+
+    for (int i = 0; i < ARRAYS; i++)
+        prepared->given_arrays |= (unsigned)(arrays.of[i] != NULL) << i;
+    if (!prepared->given_arrays && !collective_info[arguments->summary.collective].uneven)
         return TUTTI_OK;
-    prepared->counts = calloc(2 * size, sizeof(size_t));
-    if (!prepared->counts)
+    if (!(prepared->arrays = copy_arrays(&arrays)))
         return out_of_memory();
-    if (arguments->src_counts)
-        memcpy(prepared->counts, arguments->src_counts, size * sizeof(size_t));
-    if (arguments->dst_counts)
-        memcpy(prepared->counts + size, arguments->dst_counts, size * sizeof(size_t));
+    if (collective_info[arguments->summary.collective].uneven)
+        prepared->counts = prepared->arrays;
     return TUTTI_OK;
 }
 
 static tutti_status_t make_prepared(const team_t *team, const arguments_t *arguments,
-                                    bool by_reference, prepared_t **made)
+                                    program_memory_t memory, tutti_kernel_fn kernel,
+                                    prepared_t **made)
 {
     const summary_t *summary = &arguments->summary;
     prepared_t *prepared = malloc(sizeof *prepared);
@@ -206,37 +212,37 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
     *prepared = (prepared_t){
         .src_bytes = arguments->footprint.src_bytes,
         .dst_bytes = arguments->footprint.dst_bytes,
+        .in_place_distance = arguments->footprint.in_place_distance,
+        .in_place = arguments->in_place,
         .summary = *summary,
         .hash = hash_bytes(0, summary, sizeof *summary),
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
         .holders = 1};
 
-    tutti_status_t status = copy_counts(arguments, (size_t)team->info.size, prepared);
+    tutti_status_t status = keep_arrays(team, arguments, prepared);
     if (status == TUTTI_OK)
-        status = make_programs(team, arguments, by_reference, prepared);
+        status = make_programs(team, arguments, memory, prepared);
+    if (status == TUTTI_OK)
+        status = make_schedule(team, kernel, prepared);
     if (status != TUTTI_OK) {
         prepared_release(prepared);
         return status;
     }
-    make_schedule(team, prepared);
     *made = prepared;
     return TUTTI_OK;
 }
 
 /* NULL: out of memory. */
-static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, bool by_reference)
+static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, program_memory_t memory)
 {
     const summary_t *summary = &arguments->summary;
     bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
-    arrays_t arrays = {{arguments->src_counts, arguments->src_offsets, arguments->dst_counts,
-                        arguments->dst_offsets},
-                       (size_t)team->info.size};
+    arrays_t arrays = arrays_of(team, arguments);
     cache_key_t key =
         cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
                   summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));
 
-    if (by_reference)
-        key = cache_key_by_reference(key);
+    key = cache_key_for_memory(key, memory);
 
     cache_entry_t *entry = cache_find(&team->cache, key);
     size_t *copy = NULL;
@@ -251,10 +257,11 @@ static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, bool
     return entry;
 }
 
-tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
-                       prepared_t **prepared)
+tutti_status_t prepare(team_t *team, const arguments_t *arguments,
+                       const buffer_attributes_t *attributes, prepared_t **prepared)
 {
-    cache_entry_t *entry = entry_for(team, arguments, by_reference);
+    program_memory_t memory = interpreter_memory_of(&team->engine.interpreter, attributes);
+    cache_entry_t *entry = entry_for(team, arguments, memory);
 
     if (!entry)
         return out_of_memory();
@@ -262,8 +269,36 @@ tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_refer
     if (*prepared)
         return TUTTI_OK;
 
-    tutti_status_t status = make_prepared(team, arguments, by_reference, prepared);
+    tutti_status_t status = make_prepared(team, arguments, memory, attributes->kernel, prepared);
     if (status == TUTTI_OK)
         cache_fill(&team->cache, entry, arguments->in_place, *prepared);
     return status;
+}
+
+static const size_t *kept_array(const team_t *team, const prepared_t *prepared, int i)
+{
+    return prepared->given_arrays >> i & 1 ? prepared->arrays + (size_t)i * team->info.size : NULL;
+}
+
+tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes,
+                             prepared_t **prepared)
+{
+    program_memory_t memory = interpreter_memory_of(&team->engine.interpreter, attributes);
+    prepared_t *old = *prepared, *other;
+
+    if (memcmp(&memory, &old->program.memory, sizeof memory) == 0)
+        return TUTTI_OK;
+
+    arguments_t arguments = {old->summary,
+                             {old->src_bytes, old->dst_bytes, old->in_place_distance},
+                             old->in_place,
+                             .src_counts = kept_array(team, old, 0),
+                             .dst_counts = kept_array(team, old, 1),
+                             .src_offsets = kept_array(team, old, 2),
+                             .dst_offsets = kept_array(team, old, 3)};
+    TRY(prepare(team, &arguments, attributes, &other));
+    other->holders++;
+    prepared_release(old);
+    *prepared = other;
+    return TUTTI_OK;
 }

@@ -7,8 +7,12 @@
 /* All run under the team's lock. The cache holds a prepared call; whoever keeps one past the lock
  * must hold it too. */
 
-tutti_status_t prepare(team_t *team, const arguments_t *arguments, bool by_reference,
-                       prepared_t **prepared);
+tutti_status_t prepare(team_t *team, const arguments_t *arguments,
+                       const buffer_attributes_t *attributes, prepared_t **prepared);
+
+/* Trades a hold on a prepared call for one on the same call for other memory, if it is other. */
+tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes,
+                             prepared_t **prepared);
 
 /* The programs that the team's schedules share. The calls that start from now on have the vote,
  * where they could gain by it, and those that are prepared from now on the barrier. */

@@ -36,20 +36,35 @@ tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
     arguments_t arguments;
     tutti_status_t status = arguments_check(&team->info, call, &arguments);
 
-    request->passage.stream = call->stream;
+    request->attributes.stream = call->stream;
     if (status == TUTTI_OK)
-        status = buffers_locate(team, &arguments.summary, arguments.footprint.src_bytes,
-                                arguments.footprint.dst_bytes, request);
+        status = buffers_classify(team, &arguments.summary, arguments.footprint.src_bytes,
+                                  arguments.footprint.dst_bytes, request);
     if (status == TUTTI_OK && call->collective >= TUTTI_SEND) {
         request->kind = call->collective == TUTTI_SEND ? REQUEST_SEND : REQUEST_RECV;
         request->message.summary = arguments.summary;
         request->message.matched = false;
     } else if (status == TUTTI_OK) {
-        status = prepare(team, &arguments, passage_lends(&request->passage),
-                         &request->collective.prepared);
+        status = prepare(team, &arguments, &request->attributes, &request->collective.prepared);
     }
     return status == TUTTI_OK && starts ? buffers_follow_stream(request)
                                         : share_resource_error(&team->engine, status);
+}
+
+tutti_status_t request_classify_again(team_t *team, tutti_request_t *request)
+{
+    const summary_t *summary = request_summary(request);
+    bool collective = request_is_collective(request);
+
+    if (buffers_are_on_host(team, summary->memory, request) &&
+        (!collective || request->collective.prepared->program.memory.type == 0))
+        return TUTTI_OK;
+    TRY(buffers_classify(team, summary, request_src_bytes(request), request_dst_bytes(request),
+                         request));
+    if (collective)
+        TRY(share_resource_error(&team->engine, prepare_again(team, &request->attributes,
+                                                              &request->collective.prepared)));
+    return buffers_follow_stream(request);
 }
 
 tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
@@ -73,7 +88,7 @@ tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tu
     if (request_is_collective(request))
         request->collective.prepared->holders++;
     request->nonblocking = true;
-    request->passage.stream = call->stream;
+    request->attributes.stream = call->stream;
     request->shapes.count = 0;
     atomic_init(&request->slept_on, false);
     atomic_init(&request->status, TUTTI_OK);

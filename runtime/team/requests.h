@@ -54,3 +54,6 @@ request_describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *c
 tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
                               bool starts, tutti_request_t **made);
 void request_destroy(team_t *team, tutti_request_t *request);
+
+/* Before each start of a persistent request, whose addresses may have been freed and used again. */
+tutti_status_t request_classify_again(team_t *team, tutti_request_t *request);

@@ -15,7 +15,7 @@ typedef struct team {
     team_info_t info;
     engine_t engine;
     uint64_t driverless_at; /* a tick at which no device's driver was loaded */
-    bool on_devices;        /* every rank has a home on one */
+    bool on_devices;        /* every rank has named one as the team's */
     cache_t cache;
     lowering_target_t target;
     selection_t *selection;
@@ -26,7 +26,7 @@ typedef struct team {
 
     setup_t *setup;
     unsigned long constraints;
-    home_t home;
+    team_device_t device;
     int splits;          /* so far, for the names of the parts */
     unsigned background; /* the threads that it holds */
 
@@ -79,7 +79,7 @@ typedef struct {
     int64_t deadline;
     const char *name;
     unsigned long constraints;
-    home_t home;
+    team_device_t device;
     uint64_t job; /* as in health_params_t */
 } team_spec_t;
 

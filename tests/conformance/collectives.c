@@ -101,7 +101,8 @@ static void install_counters(tutti_team_t *team)
     static tutti_ec_t ec;
     static tutti_tl_t tl;
     interpreter_t *interpreter = &team_of(team)->engine.interpreter;
-    route_t *loopback = &interpreter->routes[team_of(team)->target.route_of[tutti_team_rank(team)]];
+    route_t *loopback =
+        &team_of(team)->info.routes.routes[team_of(team)->target.route_of[tutti_team_rank(team)]];
 
     mc = real_mc = *interpreter->mc;
     ec = real_ec = *interpreter->ec;

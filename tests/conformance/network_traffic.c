@@ -96,8 +96,7 @@ static void copy_by_loopback(int rank, int size, void *name)
 {
     static tutti_tl_t spy;
     tutti_team_t *team = tutti_world();
-    route_t *route =
-        &team_of(team)->engine.interpreter.routes[team_of(team)->target.route_of[rank]];
+    route_t *route = &team_of(team)->info.routes.routes[team_of(team)->target.route_of[rank]];
 
     (void)size;
     engine_lock(&team_of(team)->engine);

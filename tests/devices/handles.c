@@ -1,5 +1,4 @@
 /* Lending by IPC on one host, and the cache of its handles. */
-#include "bridge/state.h"
 #include "siting.h"
 #include "team/team.h"
 
@@ -196,12 +195,12 @@ static void lack_ipc(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
     tutti_team_t *team = join_on_device(vendor, rank, NULL);
-    station_t *station = team_of(team)->engine.bridge->host.next;
-    tutti_mc_t refusing = *station->mc;
+    device_context_t *device = team_of(team)->engine.interpreter.memory->contexts.host.next;
+    tutti_mc_t refusing = *device->mc;
     int32_t *memory = ramp_upload(vendor, 1000, rank);
 
     refusing.export_memory = refuse;
-    station->mc = &refusing;
+    device->mc = &refusing;
     for (int i = 0; i < 3; i++)
         broadcast(team, vendor, memory, 0);
     EXPECT_EQUAL(refusals, rank == 0);

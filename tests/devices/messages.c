@@ -1,5 +1,5 @@
 /* Send and recv between any two kinds of memory. */
-#include "bridge/bridge.h"
+#include "memory/pieces.h"
 #include "siting.h"
 
 #define PIECE (MESSAGE_PIECE_BYTES / sizeof(int32_t))

@@ -24,8 +24,7 @@ static void watch_network(tutti_team_t *team, const vendor_t *vendor)
 {
     static tutti_tl_t noting;
     route_t *route =
-        &team_of(team)
-             ->engine.interpreter.routes[team_of(team)->target.route_of[!tutti_team_rank(team)]];
+        &team_of(team)->info.routes.routes[team_of(team)->target.route_of[!tutti_team_rank(team)]];
 
     watched = vendor;
     noting = network = *route->tl;

@@ -5,8 +5,10 @@
 #include "lower/lower.h"
 #include "plans/stock.h"
 
-/* Applied to each operation of every program. */
+/* Applied to each operation of every program, which is `damaged` meanwhile. */
 static void (*damage)(op_t *op);
+static program_t *damaged;
+static int damaged_rank;
 
 /* Takes the place of the runtime's own, which it calls. */
 tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
@@ -16,6 +18,8 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
     __typeof__(lower) *real = dlsym(RTLD_NEXT, "lower");
     tutti_status_t status = real(plan, outline, target, call, program);
 
+    damaged = program;
+    damaged_rank = plan->rank;
     for (size_t i = 0; damage && i < program->ops.count; i++)
         damage(&program->ops.items[i]);
     return status;
@@ -50,24 +54,13 @@ TEST(checker, catches_a_deadlock)
 
 static void never_release(op_t *op)
 {
-    if (op->code == OP_RELEASE)
+    if (op->code == OP_RELEASE && damaged->memory.type == 0)
         cancel(op);
 }
 
 TEST(checker, catches_a_slot_that_is_never_released)
 {
     expect_caught(TUTTI_BARRIER, "direct", never_release, "a message is left over");
-}
-
-static void never_reclaim(op_t *op)
-{
-    if (op->code == OP_RECLAIM)
-        cancel(op);
-}
-
-TEST(checker, catches_a_buffer_that_is_written_while_it_is_lent)
-{
-    expect_caught(TUTTI_ALLREDUCE, "knomial", never_reclaim, "by reference");
 }
 
 static void reserve_too_much(op_t *op)
@@ -111,6 +104,172 @@ static void fold_into_src(op_t *op)
 TEST(checker, catches_a_write_to_the_source)
 {
     expect_caught(TUTTI_ALLREDUCE, "one_shot", fold_into_src, "memory outside DST is written");
+}
+
+/* ---- Devices ---- */
+
+/* The scenario that the last diagnosis names. */
+static void expect_scenario(const char *words)
+{
+    EXPECT_CONTAINS(tutti_last_error(), words);
+}
+
+/* A program that is not plain ends with OP_UNPIN, so each of these has an operation after it. */
+static void lend_before_the_fence(op_t *op)
+{
+    if (op->code == OP_FENCE && op[1].code == OP_LEND)
+        cancel(op);
+}
+
+static void end_before_the_fence(op_t *op)
+{
+    if (op->code == OP_FENCE && op[1].code == OP_UNPIN)
+        cancel(op);
+}
+
+TEST(checker, catches_a_dropped_fence)
+{
+    expect_caught(TUTTI_ALLREDUCE, "ring", lend_before_the_fence, "of DST is wrong");
+    expect_caught(TUTTI_ALLGATHER, "ring", end_before_the_fence, "deadlock");
+}
+
+static void copy_on_the_host(op_t *op)
+{
+    if (op->code == OP_DEVICE_COPY_MC || op->code == OP_LOOPBACK)
+        op->code = OP_MOVE;
+}
+
+static void never_upload(op_t *op)
+{
+    if (op->code == OP_UPLOAD)
+        cancel(op);
+}
+
+TEST(checker, catches_work_on_memory_that_is_out_of_reach)
+{
+    expect_caught(TUTTI_ALLGATHER, "ring", copy_on_the_host, "the host is given device memory");
+    expect_caught(TUTTI_ALLREDUCE, "one_shot", never_upload, "a device's EC is given host memory");
+}
+
+static void send_before_the_copy(op_t *op)
+{
+    if (op->code == OP_STAGE && op[1].code == OP_SEND_STAGED) {
+        op->code = OP_SEND_STAGED;
+        op[1].code = OP_STAGE;
+    }
+}
+
+static void stage_over_a_transfer(op_t *op)
+{
+    if ((op->code == OP_STAGE || op->code == OP_SEND_STAGED) && op->peer != damaged_rank)
+        op->to.offset = 0;
+}
+
+TEST(checker, catches_a_staging_buffer_that_is_used_too_early)
+{
+    expect_caught(TUTTI_ALLREDUCE, "ring", send_before_the_copy, "of DST is wrong");
+    expect_caught(TUTTI_SCATTER, "direct", stage_over_a_transfer, "of DST is wrong");
+}
+
+/* ---- Lent buffers ---- */
+
+static void reclaim_only_at_the_end(op_t *op)
+{
+    const op_t *end = damaged->ops.items + damaged->ops.count;
+
+    for (const op_t *later = op + 1; op->code == OP_RECLAIM && later != end; later++)
+        if (later->code == OP_RECLAIM)
+            cancel(op);
+}
+
+/* The plan passes TMP on through two places, by turns. */
+TEST(checker, catches_a_lent_buffer_that_is_overwritten_before_its_release)
+{
+    expect_caught(TUTTI_REDUCE_SCATTER, "ring", reclaim_only_at_the_end, "of DST is wrong");
+}
+
+static void expect_the_write_back_elsewhere(op_t *op)
+{
+    if (op->flags & OP_WRITTEN_TO)
+        op->from.offset = 0;
+}
+
+static void claim_a_write_back(op_t *op)
+{
+    if (op->code == OP_FOLD && op != damaged->ops.items && op[-1].code == OP_TARGET)
+        op->flags &= ~OP_FORWARD;
+}
+
+static void let_readers_write_anywhere(op_t *op)
+{
+    if (op->code == OP_LEND && damaged->writable)
+        op->flags |= OP_WRITABLE;
+}
+
+TEST(checker, catches_a_misplaced_write_back)
+{
+    expect_caught(TUTTI_ALLREDUCE, "two_shot", expect_the_write_back_elsewhere, "of DST is wrong");
+    expect_scenario("with a unanimous vote");
+    expect_caught(TUTTI_ALLREDUCE, "two_shot", claim_a_write_back, "of DST is wrong");
+    expect_caught(TUTTI_ALLREDUCE, "two_shot", let_readers_write_anywhere, "a unanimous vote");
+}
+
+/* Plain programs and those on devices that take tiles of a slot's size are left alone. */
+static void stride_too_far(op_t *op)
+{
+    if (op == damaged->ops.items && damaged->by_reference && !damaged->memory.type)
+        damaged->stride += sizeof(uint64_t);
+}
+
+static void pass_a_large_tile_through_a_slot(op_t *op)
+{
+    if (op->code == OP_LEND && damaged->memory.type == 0)
+        op->code = OP_RESERVE;
+}
+
+TEST(checker, catches_a_wrong_large_tile)
+{
+    expect_caught(TUTTI_ALLGATHER, "direct", stride_too_far, "in large tiles");
+    expect_caught(TUTTI_BCAST, "direct", pass_a_large_tile_through_a_slot, "larger than a slot");
+}
+
+/* ---- Schedules ---- */
+
+static bool is_count_of_votes(const op_t *op)
+{
+    return op->code == OP_FOLD && op->bytes == 1;
+}
+
+static void follow_the_own_vote(op_t *op)
+{
+    if (is_count_of_votes(op))
+        cancel(op);
+}
+
+/* Whichever rank votes against, there is one of these that does not hear of it. */
+static void count_only_the_next_rank(op_t *op)
+{
+    if (is_count_of_votes(op)) {
+        op->first += (damaged_rank + 1) % op->count;
+        op->count = 1;
+    }
+}
+
+TEST(checker, catches_a_schedule_that_ignores_the_vote_or_splits_on_it)
+{
+    expect_caught(TUTTI_ALLREDUCE, "ring", follow_the_own_vote, "though a rank has voted against");
+    expect_caught(TUTTI_ALLREDUCE, "ring", count_only_the_next_rank, "a rank has voted against");
+}
+
+static void leave_the_barrier_at_once(op_t *op)
+{
+    if (damaged->stride == 1 && op->bytes == 0 && (op->code == OP_PEEK || op->code == OP_RELEASE))
+        cancel(op);
+}
+
+TEST(checker, catches_a_barrier_that_holds_nobody)
+{
+    expect_caught(TUTTI_BCAST, "direct", leave_the_barrier_at_once, "have come to the barrier");
 }
 
 /* ---- An alltoall whose blocks are shuffled over all ranks, again and again, on their way ---- */

@@ -1,8 +1,8 @@
 /* Send and recv. */
 #include <sys/mman.h>
 
-#include "bridge/bridge.h"
 #include "faults/failing.h"
+#include "memory/pieces.h"
 
 enum { LARGE = 1 << 20 };
 

@@ -37,11 +37,10 @@ static tutti_status_t post_piece(body_t *body)
     piece->tag = body_tag(inbound->envelope.number);
     piece->peer = inbound->endpoint->rank;
     piece->memory = TUTTI_MEMORY_HOST;
-    if (request && request->passage.station) {
-        tutti_status_t status = passage_ready(&request->passage);
+    if (request && request->attributes.device) {
+        tutti_status_t status =
+            pieces_before_recv(&request->attributes, route, body->done, total, piece);
 
-        if (status == TUTTI_OK)
-            status = passage_before_recv(&request->passage, route, body->done, total, piece);
         if (of_device(request, status) != TUTTI_OK)
             return status;
     }
@@ -78,9 +77,9 @@ static tutti_status_t advance_pieces(body_t *body)
             status =
                 transfer_status(body->inbound->endpoint->route,
                                 body->clearing.status < TUTTI_OK ? &body->clearing : &body->piece);
-        if (status == TUTTI_OK && request && request->passage.station)
-            status = of_device(request, passage_after_recv(&request->passage, request->dst,
-                                                           body->done, &body->piece));
+        if (status == TUTTI_OK && request && request->attributes.device)
+            status = of_device(request, pieces_after_recv(&request->attributes, request->dst,
+                                                          body->done, &body->piece));
         if (status != TUTTI_OK || body->piece.bytes < MESSAGE_PIECE_BYTES)
             return status;
     }
@@ -110,7 +109,7 @@ static tutti_status_t advance_body(body_t *body)
 static bool is_counted(const inbound_t *inbound)
 {
     return inbound->envelope.kind == ENVELOPE_RTS && !inbound->here && !inbound->envelope.staged &&
-           !(inbound->request && inbound->request->passage.station);
+           !(inbound->request && inbound->request->attributes.device);
 }
 
 static body_t *make_body(engine_t *engine, inbound_t *inbound, bool counted)

@@ -18,6 +18,7 @@
 #include <sys/param.h>
 
 #include "engine/engine.h"
+#include "memory/pieces.h"
 
 /* For one rank of one team. */
 #define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)

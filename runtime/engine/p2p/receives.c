@@ -111,7 +111,7 @@ static void deliver(engine_t *engine, inbound_t *inbound, tutti_request_t *reque
     if (inbound->lost) {
         engine_report_error(engine, request,
                             tutti_fail(TUTTI_ERR_PEER_LOST, "the message broke off"));
-    } else if (!inbound->in_transit && inbound->here && !request->passage.station) {
+    } else if (!inbound->in_transit && inbound->here && !request->attributes.device) {
         store(request, inbound->buffer);
         inbound_finish(engine, inbound);
     } else if (!inbound->in_transit) {
@@ -237,7 +237,7 @@ void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_enve
 
     if (request && !match(engine, request, endpoint, envelope))
         return;
-    if (request && eager && envelope->inlined && !request->passage.station) {
+    if (request && eager && envelope->inlined && !request->attributes.device) {
         store(request, payload);
         return_credit(engine, endpoint, envelope);
         message_finish(engine, request, TUTTI_OK);

@@ -13,7 +13,7 @@ static message_envelope_t envelope_for(const engine_t *engine, const endpoint_t 
                                        const tutti_request_t *request)
 {
     size_t bytes = bytes_of(request);
-    bool to_self = endpoint->rank == engine->team->rank, staged = request->passage.station;
+    bool to_self = endpoint->rank == engine->team->rank, staged = request->attributes.device;
     bool is_short =
         bytes <= (endpoint->route->tl->lending.reserve ? INLINE_BYTES_IN_MEMORY : INLINE_BYTES);
     bool eager =
@@ -72,7 +72,6 @@ static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *re
 static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
 {
     tutti_transfer_t *transfer = &request->message.transfer;
-    passage_t *passage = &request->passage;
     size_t total = bytes_of(request);
 
     transfer->buffer = request->src ? (char *)request->src + request->message.done : NULL;
@@ -80,11 +79,10 @@ static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
     transfer->tag = body_tag(request->number);
     transfer->peer = request->message.peer;
     transfer->memory = TUTTI_MEMORY_HOST;
-    if (passage->station) {
-        tutti_status_t status = passage_ready(passage);
+    if (request->attributes.device) {
+        tutti_status_t status =
+            pieces_before_send(&request->attributes, route, request->message.done, total, transfer);
 
-        if (status == TUTTI_OK)
-            status = passage_before_send(passage, route, request->message.done, total, transfer);
         if (of_device(request, status) != TUTTI_OK)
             return status;
     }

@@ -1,0 +1,56 @@
+/* A scenario is one way to make a call: its size, its transports, and each rank's memory. Its
+ * number settles what interacts most, and the rest is drawn. */
+#pragma once
+
+#include "check/check.h"
+#include "lower/lower.h"
+
+typedef enum { TRANSPORT_TAGGED, TRANSPORT_LENDING, TRANSPORT_MIXED, TRANSPORTS } transport_mix_t;
+typedef enum { NO_RANK, EVERY_RANK, ODD_RANKS, RANK_CHOICES } rank_choice_t;
+
+typedef enum {
+    MEMORY_HOST,
+    MEMORY_DEVICE,
+    MEMORY_REFUSING, /* on devices, some of which import or export nothing */
+    MEMORY_MIXED,    /* each rank as it likes */
+    MEMORY_SHARED,   /* all vote for the zero-copy program, */
+    MEMORY_SPLIT     /* or all but some */
+} memory_mix_t;
+
+/* A rank's routes. */
+enum { ROUTE_TAGGED, ROUTE_LENDING, ROUTE_LOOPBACK, ROUTES };
+
+typedef struct {
+    const ensemble_t *ensemble;
+    uint64_t seed;
+    transport_mix_t transport;
+    memory_mix_t memory;
+    rank_choice_t in_place;
+    bool large_tiles, barrier;
+    size_t piece, count;      /* elements: of a block in a full tile, and of the call */
+    lowering_target_t target; /* all but `route_of` */
+} scenario_t;
+
+scenario_t scenario_make(const ensemble_t *ensemble, const plan_outline_t *outline, int number);
+
+static inline bool scenario_votes(const scenario_t *scenario)
+{
+    return scenario->memory >= MEMORY_SHARED;
+}
+
+typedef struct {
+    bool src_on_device, dst_on_device; /* in place, both lie where DST does */
+    bool exportable;
+    bool refuses_imports, refuses_exports;
+    bool no_device_work;
+    bool loopback_reaches_device, network_reaches_device;
+} rank_memory_t;
+
+rank_memory_t scenario_memory(const scenario_t *scenario, int rank);
+int scenario_route(const scenario_t *scenario, int rank, int peer);
+
+/* Of a rank's block. */
+size_t scenario_count(const scenario_t *scenario, int rank, int block);
+
+/* As check_fail, and says what the scenario was. */
+tutti_status_t scenario_fail(const scenario_t *scenario, int rank, int round, const char *what);

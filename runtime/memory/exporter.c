@@ -1,0 +1,182 @@
+/* Sends references, and then the handles or the bytes that their readers ask for. */
+#include "memory/exporter.h"
+
+#include <sys/param.h>
+
+#include "base/report.h"
+#include "memory/tags.h"
+#include "memory/waiting.h"
+
+/* ---- Lending ---- */
+
+tutti_status_t exporter_lend(exporter_t *exporter, const lent_buffer_t *buffer, bool writable,
+                             int *awaited)
+{
+    const tutti_tl_lending_t *lending = &buffer->route->tl->lending;
+    const tutti_allocation_t *allocation = buffer->allocation;
+    const tutti_mc_t *mc = exporter->device->mc;
+    void *context = buffer->route->context;
+    reference_t reference = {.index = (uint32_t)exporter->lent.count};
+
+    if (allocation && allocation->exportable && mc->export_memory)
+        reference = (reference_t){(uintptr_t)allocation->base,
+                                  allocation->bytes,
+                                  allocation->id,
+                                  (uintptr_t)buffer->start - (uintptr_t)allocation->base,
+                                  reference.index,
+                                  (uint8_t)mc->memory,
+                                  writable};
+    if (!array_reserve(&exporter->lent, exporter->lent.count + 1))
+        return out_of_memory();
+
+    void *slot = lending->reserve(context, buffer->readers, buffer->reader_count, sizeof reference);
+    if (!slot)
+        return awaiting(awaited, lending->creditor(context), TUTTI_IN_PROGRESS);
+    memcpy(slot, &reference, sizeof reference);
+    lending->publish(context, buffer->tag | REFERENCE_TAG);
+    exporter->lent.items[exporter->lent.count++] = *buffer;
+    return TUTTI_OK;
+}
+
+tutti_status_t exporter_reclaim(exporter_t *exporter, int *awaited)
+{
+    for (; exporter->released < exporter->lent.count; exporter->released++) {
+        const lent_buffer_t *buffer = &exporter->lent.items[exporter->released];
+
+        for (int i = 0; i < buffer->reader_count; i++)
+            if (!buffer->route->tl->lending.returned(buffer->route->context, buffer->readers[i]))
+                return awaiting(awaited, buffer->readers[i], TUTTI_IN_PROGRESS);
+    }
+    TRY(exporter_progress(exporter, awaited));
+    exporter->lent.count = exporter->released = 0;
+    return TUTTI_OK;
+}
+
+/* ---- Handles ---- */
+
+static tutti_status_t check_exported(const exporter_t *exporter, const exported_t *exported,
+                                     bool *ended)
+{
+    const device_context_t *device = exported->device;
+    void *base = (void *)(uintptr_t)exported->key.base;
+    tutti_allocation_t now = {0};
+
+    *ended = false;
+    TRY(device->mc->classify(device->mc_context, base, &now));
+    if (now.base == base && now.id == exported->key.id)
+        return TUTTI_OK;
+
+    /* A peer whose messages have piled up is told on a later sweep. */
+    tutti_status_t status = ipc_try_send(
+        exporter->ipc, &(ipc_message_t){IPC_FREED, 0, exported->key, {.descriptor = -1}});
+    *ended = status == TUTTI_OK;
+    return unless_waiting(status);
+}
+
+/* No driver says when memory is freed, so the allocations are looked up again, by turns. */
+tutti_status_t exporter_sweep(exporter_t *exporter, size_t most)
+{
+    for (size_t left = MIN(most, exporter->exported.count); left > 0; left--) {
+        size_t at = exporter->next_checked % exporter->exported.count;
+        exported_t *exported = &exporter->exported.items[at];
+        bool ended;
+
+        TRY(check_exported(exporter, exported, &ended));
+        if (ended)
+            memmove(exported, exported + 1, (--exporter->exported.count - at) * sizeof *exported);
+        exporter->next_checked = at + !ended;
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status_t remember(exporter_t *exporter, const ipc_key_t *key)
+{
+    for (size_t i = 0; i < exporter->exported.count; i++)
+        if (memcmp(&exporter->exported.items[i].key, key, sizeof *key) == 0)
+            return TUTTI_OK;
+    return array_push(&exporter->exported, (exported_t){exporter->device, *key}) ? TUTTI_OK
+                                                                                 : out_of_memory();
+}
+
+/* A peer that maps something new first hears of all that it can unmap. */
+static tutti_status_t send_handle(exporter_t *exporter, int peer,
+                                  const tutti_allocation_t *allocation)
+{
+    const device_context_t *device = exporter->device;
+    ipc_message_t reply = {IPC_HANDLE,
+                           .key = {peer, device->mc->memory, (uintptr_t)allocation->base,
+                                   allocation->bytes, allocation->id},
+                           .handle.descriptor = -1};
+
+    TRY(exporter_sweep(exporter, SIZE_MAX));
+    TRY(remember(exporter, &reply.key));
+
+    tutti_status_t status =
+        device->mc->export_memory(device->mc_context, allocation, &reply.handle);
+    if (status == TUTTI_ERR_UNSUPPORTED) {
+        tutti_log(TUTTI_LOG_INFO, "rank %d's memory will go by way of the host: %s", exporter->rank,
+                  tutti_last_error());
+        reply.kind = IPC_NO_HANDLE;
+    } else if (status != TUTTI_OK) {
+        return status;
+    }
+    return ipc_send(exporter->ipc, &reply);
+}
+
+tutti_status_t exporter_take_request(exporter_t *exporter, const ipc_message_t *request)
+{
+    const lent_buffer_t *buffer =
+        request->index < exporter->lent.count ? &exporter->lent.items[request->index] : NULL;
+
+    if (!buffer || (request->kind == IPC_ASK_HANDLE && !buffer->allocation))
+        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d asks about a buffer that is not lent to it",
+                          request->key.peer);
+    if (request->kind == IPC_ASK_HANDLE)
+        return send_handle(exporter, request->key.peer, buffer->allocation);
+    return array_push(&exporter->requests, *request) ? TUTTI_OK : out_of_memory();
+}
+
+/* ---- Bytes ---- */
+
+static tutti_status_t post_bytes(exporter_t *exporter, const lent_buffer_t *buffer, int peer)
+{
+    device_context_t *device = exporter->device;
+    staged_t *staged = &exporter->staged;
+
+    exporter->transfer = (tutti_transfer_t){(char *)buffer->start, buffer->bytes, buffer->tag, peer,
+                                            .memory = TUTTI_MEMORY_HOST};
+    if (device->attached && exporter->serving == SERVING_IDLE) {
+        TRY(device_workspace(device, WORKSPACE_EXPORTER, buffer->bytes, &staged->pinned));
+        TRY(staged_fill(staged, device, buffer->start, device->mc->memory, buffer->bytes));
+        exporter->serving = SERVING_STAGED;
+    }
+    if (device->attached)
+        TRY(staged_bind(staged, device, &exporter->transfer));
+    buffer->route->tl->send(buffer->route->context, &exporter->transfer);
+    exporter->serving = SERVING_POSTED;
+    return TUTTI_OK;
+}
+
+/* One at a time will do, since whoever asks has posted its receive. */
+tutti_status_t exporter_progress(exporter_t *exporter, int *awaited)
+{
+    while (exporter->requests.count > 0) {
+        ipc_message_t *first = exporter->requests.items;
+        const lent_buffer_t *buffer = &exporter->lent.items[first->index];
+
+        if (exporter->serving != SERVING_POSTED)
+            TRY(post_bytes(exporter, buffer, first->key.peer));
+        TRY(awaiting(awaited, first->key.peer, transfer_poll(buffer->route, &exporter->transfer)));
+        exporter->serving = SERVING_IDLE;
+        memmove(first, first + 1, --exporter->requests.count * sizeof *first);
+    }
+    return TUTTI_OK;
+}
+
+void exporter_free(exporter_t *exporter)
+{
+    device_unmark(exporter->device, &exporter->staged.mark);
+    free(exporter->exported.items);
+    free(exporter->lent.items);
+    free(exporter->requests.items);
+}

@@ -1,0 +1,43 @@
+/* What exporters and importers say to each other. A rank lends a buffer by sending a reference in
+ * place of its bytes. A reader that has not mapped the allocation asks for its handle, and one that
+ * cannot map it asks for the bytes, so neither needs to know what memory the other has. These IPC
+ * messages pass outside the order of the lent ones. */
+#pragma once
+
+#include "base/array.h"
+#include "memory/ipc_cache.h"
+#include "transport/table.h"
+
+typedef struct __attribute__((packed)) {
+    uint64_t base, bytes, id; /* of the allocation */
+    uint64_t offset;
+    uint32_t index; /* among the buffers that the exporter has out */
+    uint8_t memory; /* TUTTI_MEMORY_AUTO: it cannot be mapped */
+    bool writable;  /* see write_back.h */
+} reference_t;
+
+typedef enum { IPC_ASK_HANDLE, IPC_ASK_BYTES, IPC_HANDLE, IPC_NO_HANDLE, IPC_FREED } ipc_kind_t;
+
+typedef struct {
+    uint32_t kind, index; /* a request has its reference's index */
+    ipc_key_t key;        /* its peer is where the message goes, or where it came from */
+    tutti_ipc_handle_t handle;
+} ipc_message_t;
+
+typedef struct {
+    const route_table_t *routes;
+    ARRAY(ipc_message_t) unsent;
+} ipc_t;
+
+/* TUTTI_IN_PROGRESS: the transport cannot take it now. */
+tutti_status_t ipc_try_send(const ipc_t *ipc, const ipc_message_t *message);
+
+/* Takes over the message's descriptor, and keeps what has to wait for ipc_flush. */
+tutti_status_t ipc_send(ipc_t *ipc, const ipc_message_t *message);
+tutti_status_t ipc_flush(ipc_t *ipc);
+
+/* TUTTI_IN_PROGRESS: none has come. Otherwise ipc_discard follows. */
+tutti_status_t ipc_receive(const ipc_t *ipc, ipc_message_t *message);
+void ipc_discard(const ipc_message_t *message);
+
+void ipc_free(ipc_t *ipc);

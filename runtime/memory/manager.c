@@ -1,0 +1,99 @@
+/* The life of a memory manager, and the progress of its parts. */
+#include "memory/manager.h"
+
+#include <inttypes.h>
+
+#include "base/report.h"
+#include "memory/waiting.h"
+
+enum { EXPORTS_CHECKED_BY_A_CALL = 4 };
+
+tutti_status_t memory_manager_create(const memory_params_t *params, memory_manager_t **made)
+{
+    memory_manager_t *manager = *made = calloc(1, sizeof *manager);
+
+    if (!manager)
+        return out_of_memory();
+    manager->ipc.routes = manager->loopback.routes = params->routes;
+    manager->exporter.ipc = manager->importer.ipc = &manager->ipc;
+    manager->exporter.rank = manager->loopback.rank = params->rank;
+    ipc_cache_init(&manager->importer.cache, (size_t)params->cache_entries, params->cache_bytes);
+    TRY(contexts_open(&manager->contexts, params));
+    manager->write_back.host = &manager->contexts.host;
+    return TUTTI_OK;
+}
+
+/* A handle cannot be mapped once its exporter has failed or died, which this rank may not know yet.
+ */
+static tutti_status_t exchange_messages(memory_manager_t *manager, int *culprit)
+{
+    ipc_message_t message;
+    tutti_status_t status;
+
+    TRY(ipc_flush(&manager->ipc));
+    while ((status = ipc_receive(&manager->ipc, &message)) == TUTTI_OK) {
+        status = message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
+                     ? exporter_take_request(&manager->exporter, &message)
+                     : awaiting(culprit, message.key.peer,
+                                importer_take_reply(&manager->importer, &message));
+        ipc_discard(&message);
+        TRY(status);
+    }
+    return unless_waiting(status);
+}
+
+/* A transport drops the messages to an end that has never looked for any. */
+tutti_status_t memory_manager_begin(memory_manager_t *manager, device_context_t *device)
+{
+    manager->exporter.device = manager->importer.device = device;
+    TRY(exchange_messages(manager, &(int){-1}));
+    return exporter_sweep(&manager->exporter, EXPORTS_CHECKED_BY_A_CALL);
+}
+
+tutti_status_t memory_manager_progress(memory_manager_t *manager, int *culprit)
+{
+    int awaited = *culprit = -1;
+
+    TRY(exchange_messages(manager, culprit));
+    TRY(banks_progress(&manager->banks));
+
+    tutti_status_t status = unless_waiting(exporter_progress(&manager->exporter, &awaited));
+    if (status == TUTTI_OK && manager->importer.any_finished) {
+        awaited = -1;
+        status = unless_waiting(importer_fence(&manager->importer, &awaited));
+    }
+    return awaiting(culprit, awaited, status);
+}
+
+void memory_manager_halt(memory_manager_t *manager)
+{
+    if (write_back_revoke(&manager->write_back) != TUTTI_OK)
+        tutti_log(TUTTI_LOG_WARN,
+                  "rank %d's peers may yet write to the buffer of a failed call: %s",
+                  manager->contexts.params.rank, tutti_last_error());
+    contexts_drain(&manager->contexts);
+}
+
+void memory_manager_destroy(memory_manager_t *manager)
+{
+    if (!manager)
+        return;
+
+    ipc_cache_t *cache = &manager->importer.cache;
+    if (cache->statistics.misses > 0)
+        tutti_log(TUTTI_LOG_INFO,
+                  "rank %d's IPC handle cache had %" PRIu64 " hits, %" PRIu64 " misses, %" PRIu64
+                  " evictions and %" PRIu64 " invalidations",
+                  manager->contexts.params.rank, cache->statistics.hits, cache->statistics.misses,
+                  cache->statistics.evictions, cache->statistics.invalidations);
+    contexts_quiesce(&manager->contexts);
+    banks_free(&manager->banks);
+    exporter_free(&manager->exporter);
+    importer_free(&manager->importer);
+    ipc_free(&manager->ipc);
+    free(manager->write_back.targets.items);
+    for (device_context_t *device = &manager->contexts.host; device; device = device->next)
+        ipc_cache_clear(cache, device->mc_context, device->stuck);
+    contexts_close(&manager->contexts);
+    free(manager);
+}
