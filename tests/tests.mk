@@ -85,5 +85,6 @@ include tests/life/life.mk
 include tests/limits/limits.mk
 include tests/mocks/mocks.mk
 include tests/nccl/nccl.mk
+include tests/net/net.mk
 include tests/plans/plans.mk
 include tests/unit/unit.mk

@@ -7,7 +7,6 @@ SUITES += tests/unit/values tests/unit/typing
 SUITES += tests/unit/release
 SUITES += tests/unit/selection tests/unit/tune
 EXTRA_DIST += tests/unit/selecting.h
-SUITES += tests/unit/sockets
 SUITES += tests/unit/tuned
 EXTRA_DIST += tests/unit/tuned-0.1.cfg
 SUITES += tests/unit/joining_cost
