@@ -1,34 +1,19 @@
-/* The life of the progress thread and of the attendant, and the attendant's work. */
+/* The life of the progress thread, and the teams' work on the service thread. */
 #include "engine/background.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/fork.h"
+#include "base/report.h"
 #include "base/thread.h"
 #include "engine/wait.h"
+#include "net/service.h"
 
-enum { PAUSE_MS = 100, MOST_POLLS = 64 };
+#define POLL_EVERY (100 * MILLISECOND)
 
-typedef struct {
-    const char *name;
-    void *(*body)(void *worker);
-    pthread_mutex_t lock;
-    int holders;
-    bool runs;
-    pthread_t thread;
-    _Atomic bool stop;
-    int wakeup; /* an eventfd that is written with `stop` */
-} worker_t;
+enum { MOST_POLLS = 64 };
 
-static void *serve(void *worker)
-{
-    progress_thread_run(&((worker_t *)worker)->stop);
-    return NULL;
-}
+/* ---- Polling the networks ---- */
 
 /* Requests are left to the program's threads, but messages that none has asked for are not. */
 static void poll_networks(engine_t *engine)
@@ -48,83 +33,118 @@ static void poll_networks(engine_t *engine)
 }
 
 /* A network transport answers its peers only when it is polled, and a peer needs an answer to
- * connect and to close. So the attendant polls each one a few times a second, and destroying a team
- * stays local while other ranks compute, or close their teams in another order. It runs no call. */
-static void *attend(void *worker)
+ * connect and to close. So the service thread polls each one a few times a second, and destroying a
+ * team stays local while other ranks compute, or close their teams in another order. It runs no
+ * call. */
+static void on_timer(watcher_t *watcher)
 {
-    while (poll(&(struct pollfd){((worker_t *)worker)->wakeup, POLLIN, 0}, 1, PAUSE_MS) <= 0) {
-        engine_list_park_idle(tutti_now());
-        for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
-            if (engine_try_lock(engine)) {
-                poll_networks(engine);
-                engine_unlock(engine);
-            }
+    watcher->due = deadline_after(POLL_EVERY);
+    engine_list_park_idle(tutti_now());
+    for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
+        if (engine_try_lock(engine)) {
+            poll_networks(engine);
+            engine_unlock(engine);
         }
     }
-    return NULL;
 }
 
+static watcher_t timer;
+
+static tutti_status_t start_polling(void)
+{
+    timer = WATCHER(on_timer);
+    timer.due = deadline_after(POLL_EVERY);
+    return service_add(&timer);
+}
+
+static void stop_polling(void)
+{
+    service_remove(&timer);
+}
+
+/* ---- The progress thread ---- */
+
+static struct {
+    bool runs;
+    pthread_t thread;
+    _Atomic bool stop;
+} progress;
+
+static void *run_progress(void *unused)
+{
+    progress_thread_run(&progress.stop);
+    return unused;
+}
+
+static tutti_status_t start_progress(void)
+{
+    progress.stop = false;
+    if (!progress.runs)
+        TRY(thread_start(&progress.thread, "tutti-progress", run_progress, NULL));
+    progress.runs = true;
+    return TUTTI_OK;
+}
+
+/* A callback may destroy a team, and then its thread stays until another one lets go of it. */
+static void stop_progress(void)
+{
+    if (pthread_equal(progress.thread, pthread_self()))
+        return;
+    progress.runs = false;
+    progress.stop = true;
+    progress_thread_wake();
+    pthread_join(progress.thread, NULL);
+}
+
+/* ---- Holding them ---- */
+
+typedef struct {
+    tutti_status_t (*start)(void);
+    void (*stop)(void);
+    pthread_mutex_t lock;
+    int holders;
+} background_t;
+
 /* In the order of their bits. */
-static worker_t workers[] = {{"tutti-progress", serve, .lock = PTHREAD_MUTEX_INITIALIZER},
-                             {"tutti-attendant", attend, .lock = PTHREAD_MUTEX_INITIALIZER}};
+static background_t backgrounds[] = {
+    {start_progress, stop_progress, .lock = PTHREAD_MUTEX_INITIALIZER},
+    {start_polling, stop_polling, .lock = PTHREAD_MUTEX_INITIALIZER}};
 
 static void forget_in_child(void)
 {
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
-        workers[i].holders = 0;
-        workers[i].runs = false;
-        pthread_mutex_init(&workers[i].lock, NULL);
+    progress.runs = false;
+    for (size_t i = 0; i < COUNT_OF(backgrounds); i++) {
+        backgrounds[i].holders = 0;
+        pthread_mutex_init(&backgrounds[i].lock, NULL);
     }
 }
 
 /* The locks are not taken: one is held while its thread ends, whose callback may be what forks. */
 FORK_HOOK(threads, FORK_LEAF, .in_child = forget_in_child)
 
-static tutti_status_t start(worker_t *worker)
+static tutti_status_t hold(background_t *background)
 {
-    worker->stop = false;
-    worker->wakeup = eventfd(0, EFD_CLOEXEC);
-    if (worker->wakeup < 0)
-        return tutti_fail_errno(errno, "cannot start the thread %s", worker->name);
+    pthread_mutex_lock(&background->lock);
 
-    tutti_status_t status = thread_start(&worker->thread, worker->name, worker->body, worker);
+    tutti_status_t status = background->holders > 0 ? TUTTI_OK : background->start();
 
-    if (status != TUTTI_OK)
-        close(worker->wakeup);
+    background->holders += status == TUTTI_OK;
+    pthread_mutex_unlock(&background->lock);
     return status;
 }
 
-static tutti_status_t hold(worker_t *worker)
+static void release(background_t *background)
 {
-    pthread_mutex_lock(&worker->lock);
-
-    tutti_status_t status = worker->runs ? TUTTI_OK : start(worker);
-
-    worker->runs = status == TUTTI_OK;
-    worker->holders += status == TUTTI_OK;
-    pthread_mutex_unlock(&worker->lock);
-    return status;
-}
-
-/* A callback may destroy a team, and so its thread stays until another one lets go of it. */
-static void release(worker_t *worker)
-{
-    pthread_mutex_lock(&worker->lock);
-    if (--worker->holders == 0 && !pthread_equal(worker->thread, pthread_self())) {
-        worker->runs = false;
-        worker->stop = true;
-        eventfd_write(worker->wakeup, 1);
-        progress_thread_wake();
-        pthread_join(worker->thread, NULL);
-        close(worker->wakeup);
-    }
-    pthread_mutex_unlock(&worker->lock);
+    pthread_mutex_lock(&background->lock);
+    if (--background->holders == 0)
+        background->stop();
+    pthread_mutex_unlock(&background->lock);
 }
 
 tutti_status_t background_hold(unsigned threads)
 {
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
-        tutti_status_t status = threads >> i & 1 ? hold(&workers[i]) : TUTTI_OK;
+    for (size_t i = 0; i < COUNT_OF(backgrounds); i++) {
+        tutti_status_t status = threads >> i & 1 ? hold(&backgrounds[i]) : TUTTI_OK;
 
         if (status != TUTTI_OK) {
             background_release(threads & ((1U << i) - 1));
@@ -136,7 +156,7 @@ tutti_status_t background_hold(unsigned threads)
 
 void background_release(unsigned threads)
 {
-    for (size_t i = 0; i < COUNT_OF(workers); i++)
+    for (size_t i = 0; i < COUNT_OF(backgrounds); i++)
         if (threads >> i & 1)
-            release(&workers[i]);
+            release(&backgrounds[i]);
 }
