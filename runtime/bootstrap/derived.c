@@ -28,7 +28,7 @@ static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int rese
     return status;
 }
 
-static tutti_status_t join_at(const member_t *member, const char *host, const char *job,
+static tutti_status_t join_at(const job_member_t *member, const char *host, const char *job,
                               const char *token, int reserved_port, exchange_t **exchange)
 {
     rendezvous_t rendezvous = {.options = member->options,
@@ -53,7 +53,7 @@ static tutti_status_t join_at(const member_t *member, const char *host, const ch
     return status == TUTTI_OK ? rendezvous_run(&rendezvous, exchange) : status;
 }
 
-tutti_status_t join_derived(const member_t *member, const char *host, const char *job,
+tutti_status_t join_derived(const job_member_t *member, const char *host, const char *job,
                             int reserved_port, exchange_t **exchange)
 {
     return join_at(member, member->one_host ? NULL : host, job, member->options->token,
@@ -62,7 +62,7 @@ tutti_status_t join_derived(const member_t *member, const char *host, const char
 
 /* "TOKEN,JOB,ADDRESS:1", or "TOKEN,JOB,-" on one host. A user who names an interface or a host id
  * may have put the ranks of one machine in several network namespaces. */
-static tutti_status_t write_entry(const member_t *member, char *entry)
+static tutti_status_t write_entry(const job_member_t *member, char *entry)
 {
     const join_options_t *options = member->options;
     bool local = member->one_host && !options->iface && !options->host_id;
@@ -103,7 +103,8 @@ static tutti_status_t read_failure(char *entry)
     return blame_self(0, status < 0 ? status : TUTTI_ERR_SYSTEM);
 }
 
-tutti_status_t join_by_store(const member_t *member, store_share_fn share, exchange_t **exchange)
+tutti_status_t join_by_store(const job_member_t *member, store_share_fn share,
+                             exchange_t **exchange)
 {
     static char kept[STORE_TEXT_MAX]; /* for later inits, which never run at the same time */
     char entry[STORE_TEXT_MAX] = "", token[33], job[17], root[80], host[sizeof root];

@@ -12,8 +12,8 @@
 typedef struct {
     const char *rank, *size;
     const char *local_size, *host_count; /* either tells a one-host job */
-    tutti_status_t (*join)(const member_t *member, exchange_t **exchange);
-} launcher_t;
+    tutti_status_t (*join)(const job_member_t *member, exchange_t **exchange);
+} launcher_kind_t;
 
 static tutti_status_t parse_root(const char *root, rendezvous_t *rendezvous)
 {
@@ -36,7 +36,7 @@ static tutti_status_t parse_root(const char *root, rendezvous_t *rendezvous)
                               : tutti_fail(status, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
 }
 
-static tutti_status_t join_by_hand(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange)
 {
     const join_options_t *options = member->options;
     int rank = member->rank, size = member->size;
@@ -102,7 +102,7 @@ static bool read_number(const char *name, int *number)
 }
 
 /* The framework's store owns the master's port, which thereby names the job on that host. */
-static tutti_status_t join_beside_master(const member_t *member, const char *host, int port,
+static tutti_status_t join_beside_master(const job_member_t *member, const char *host, int port,
                                          exchange_t **exchange)
 {
     char job[32];
@@ -111,7 +111,7 @@ static tutti_status_t join_beside_master(const member_t *member, const char *hos
     return join_derived(member, host, job, port, exchange);
 }
 
-static tutti_status_t join_torchrun(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_torchrun(const job_member_t *member, exchange_t **exchange)
 {
     char host[NI_MAXHOST];
     int port;
@@ -124,7 +124,7 @@ static tutti_status_t join_torchrun(const member_t *member, exchange_t **exchang
     return join_beside_master(member, host, port, exchange);
 }
 
-static tutti_status_t join_paddle(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_paddle(const job_member_t *member, exchange_t **exchange)
 {
     char master[NI_MAXHOST], host[NI_MAXHOST];
     int port;
@@ -139,7 +139,7 @@ static tutti_status_t join_paddle(const member_t *member, exchange_t **exchange)
     return join_beside_master(member, host, port, exchange);
 }
 
-static tutti_status_t join_pmix(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_pmix(const job_member_t *member, exchange_t **exchange)
 {
     char job[NI_MAXHOST];
     tutti_status_t status = store_check_pmix();
@@ -151,7 +151,7 @@ static tutti_status_t join_pmix(const member_t *member, exchange_t **exchange)
     return join_by_store(member, store_share_by_pmix, exchange);
 }
 
-static tutti_status_t join_slurm(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_slurm(const job_member_t *member, exchange_t **exchange)
 {
     char nodes[NI_MAXHOST], host[NI_MAXHOST], job[48];
     int job_id, step_id;
@@ -167,7 +167,7 @@ static tutti_status_t join_slurm(const member_t *member, exchange_t **exchange)
     return join_derived(member, host, job, 0, exchange);
 }
 
-static tutti_status_t join_pmi(const member_t *member, exchange_t **exchange)
+static tutti_status_t join_pmi(const job_member_t *member, exchange_t **exchange)
 {
     /* Some of Slurm's plugins set PMI_RANK, and serve no PMI_FD. */
     if (!is_set("PMI_FD") && is_set("SLURM_STEP_NUM_TASKS"))
@@ -176,7 +176,7 @@ static tutti_status_t join_pmi(const member_t *member, exchange_t **exchange)
 }
 
 /* Each may run inside those after it. An sbatch script has no step, and so is one rank. */
-static const launcher_t launchers[] = {
+static const launcher_kind_t launchers[] = {
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", NULL, join_torchrun},
     {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE", NULL, join_paddle},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, join_pmix},
@@ -184,7 +184,7 @@ static const launcher_t launchers[] = {
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_STEP_NUM_NODES", join_slurm},
 };
 
-static const launcher_t *find_launcher(void)
+static const launcher_kind_t *find_launcher(void)
 {
     for (size_t i = 0; i < COUNT_OF(launchers); i++)
         if (is_set(launchers[i].rank) && is_set(launchers[i].size))
@@ -192,7 +192,7 @@ static const launcher_t *find_launcher(void)
     return NULL;
 }
 
-static bool on_one_host(const launcher_t *launcher)
+static bool on_one_host(const launcher_kind_t *launcher)
 {
     int size, count;
 
@@ -204,8 +204,8 @@ static bool on_one_host(const launcher_t *launcher)
 static tutti_status_t join(const join_options_t *options, tutti_status_t failure,
                            exchange_t **exchange)
 {
-    const launcher_t *launcher = find_launcher();
-    member_t member = {options, options->rank, options->size, false, failure};
+    const launcher_kind_t *launcher = find_launcher();
+    job_member_t member = {options, options->rank, options->size, false, failure};
 
     if (options->rank >= 0 || options->size >= 0 || (options->root && !launcher))
         return join_by_hand(&member, exchange);

@@ -5,7 +5,7 @@
 
 enum { STORE_TEXT_MAX = 160 };
 
-#define STORE_KEY "tutti.ticket"
+#define STORE_KEY "tutti.root"
 
 /* Collective, and for one use in a process: every rank gets rank 0's `text`, which has no blanks.
  * The launcher takes a second finalize, or none, for a failure, and an MPI library in the same

@@ -41,7 +41,7 @@ static void open_sending_route(peer_connection_t *connection)
 
 static void fail_dial(peer_connection_t *connection, int error)
 {
-    tutti_status_t status = tutti_fail_errno(error, "cannot call %s", connection->peer);
+    tutti_status_t status = tutti_fail_errno(error, "cannot connect to %s", connection->peer);
     const dialer_t *dialer = &connection->dialer;
 
     for (tutti_channel_t *at = LIST_FIRST(&connection->channels); at; at = LIST_NEXT(at, entry))

@@ -114,8 +114,8 @@ static void join_past_a_taken_port(int rank, int size, void *job)
     join_options_t options = {.deadline = deadline_after(40 * SECOND)};
     exchange_t *exchange;
 
-    EXPECT_OK(join_derived(&(member_t){&options, .rank = rank, .size = size}, "127.0.0.1", job, 0,
-                           &exchange));
+    EXPECT_OK(join_derived(&(job_member_t){&options, .rank = rank, .size = size}, "127.0.0.1", job,
+                           0, &exchange));
     exchange->close(exchange);
 }
 
@@ -125,8 +125,8 @@ TEST(launchers, a_derived_root_moves_off_a_taken_port)
     char *job = scratch_text("job %d", getpid());
     exchange_t *exchange;
 
-    EXPECT_ERROR(join_derived(&(member_t){&(join_options_t){0}, .rank = 1, .size = 2}, "127.0.0.1",
-                              job, 0, &exchange),
+    EXPECT_ERROR(join_derived(&(job_member_t){&(join_options_t){0}, .rank = 1, .size = 2},
+                              "127.0.0.1", job, 0, &exchange),
                  TUTTI_ERR_TIMEOUT, "127.0.0.1:");
     int port = (int)strtol(strstr(tutti_last_error(), ".1:") + 3, NULL, 10),
         taken = hold_port(&port);

@@ -10,7 +10,7 @@ enum { SENDER, RECEIVER };
 
 typedef struct {
     const char *tl;
-    const shortage_t *shortage;
+    const limit_kind_t *shortage;
     int short_end;
     bool from_start; /* or else once the receiver listens */
 } subject_t;

@@ -156,7 +156,7 @@ static bool stop_failing(void)
     return allowance < 0;
 }
 
-const shortage_t shortages[SHORTAGES] = {
+const limit_kind_t shortages[SHORTAGES] = {
     {"descriptors", "`ulimit -n` is 200", 1, use_up_descriptors, give_descriptors_back},
     {"address_space", "`ulimit -v` is", MIB / 2, limit_address_space, lift_limits},
     {"data", "`ulimit -d` is", MIB / 2, limit_data, lift_limits},
@@ -164,7 +164,7 @@ const shortage_t shortages[SHORTAGES] = {
     {"all_allocations", "`ulimit -v` is", 1, fail_all, stop_failing},
 };
 
-void sweep_amounts(const shortage_t *shortage, trial_fn trial, const void *subject, uint64_t seed)
+void sweep_amounts(const limit_kind_t *shortage, trial_fn trial, const void *subject, uint64_t seed)
 {
     bool every = getenv("TEST_EVERYTHING");
     long step = 0;

@@ -9,18 +9,19 @@ typedef struct {
     long unit;                  /* of the amount */
     void (*begin)(long amount); /* leaves the process that much */
     bool (*end)(void);          /* returns whether it has refused something, error or not */
-} shortage_t;
+} limit_kind_t;
 
 enum { FEW_DESCRIPTORS, ADDRESS_SPACE, DATA, ONE_ALLOCATION, ALL_ALLOCATIONS, SHORTAGES };
 
-extern const shortage_t shortages[SHORTAGES];
+extern const limit_kind_t shortages[SHORTAGES];
 
 /* Returns whether the amount was too little. */
 typedef bool (*trial_fn)(const void *subject, long amount);
 
 /* From none up to enough. An ordinary run takes seeded steps that grow, and TEST_EVERYTHING=y each
  * amount. */
-void sweep_amounts(const shortage_t *shortage, trial_fn trial, const void *subject, uint64_t seed);
+void sweep_amounts(const limit_kind_t *shortage, trial_fn trial, const void *subject,
+                   uint64_t seed);
 
 /* "shm", and the networks that this build has; the list ends with NULL. */
 const char *const *swept_transports(void);

@@ -13,7 +13,7 @@ enum { COUNT = 256 << 10, PATIENCE_SECONDS = 20 };
 typedef enum { STEP_JOIN, STEP_CALL, STEP_SPLIT, STEP_SHARE, STEP_SHRINK, STEP_END, STEPS } step_t;
 
 typedef struct {
-    const shortage_t *shortage;
+    const limit_kind_t *shortage;
     const char *tl; /* with a network, each rank is on a host of its own */
     way_t way;
     step_t step;
@@ -218,7 +218,7 @@ static void add(sweep_t sweep)
 
 TEST_GENERATOR(for_each_step)
 {
-    for (const shortage_t *shortage = shortages; shortage < shortages + SHORTAGES; shortage++) {
+    for (const limit_kind_t *shortage = shortages; shortage < shortages + SHORTAGES; shortage++) {
         for (int rank = 0; rank < 2; rank++) {
             for (way_t way = BY_NAME + 1; way < WAYS; way++)
                 add((sweep_t){shortage, "shm", way, STEP_JOIN, 3, rank});
