@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/report.h"
 
 /* Below the ports that the kernel and Kubernetes hand out, and those that frameworks default to. */
 enum { FIRST_PORT = 20000, PORT_COUNT = 7000, PORTS_TRIED = 4 };
@@ -15,9 +16,9 @@ static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int rese
                                    rendezvous_t *rendezvous)
 {
     address_list_t found, *list = &rendezvous->addresses;
-    tutti_status_t status = address_resolve(host, ROOT_ROLE, 0, &found, &rendezvous->anywhere);
 
-    for (uint64_t attempt = 0; status == TUTTI_OK && attempt < PORTS_TRIED; attempt++) {
+    TRY(address_resolve(host, ROOT_ROLE, 0, &found, &rendezvous->anywhere));
+    for (uint64_t attempt = 0; attempt < PORTS_TRIED; attempt++) {
         int port = FIRST_PORT + (int)(hash_mix(job_hash, attempt) % PORT_COUNT);
 
         for (int i = 0; i < found.count && i < ADDRESSES_MAX / PORTS_TRIED; i++) {
@@ -25,7 +26,7 @@ static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int rese
             list->items[list->count++].port = (uint16_t)(port + (port == reserved_port));
         }
     }
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t join_at(const job_member_t *member, const char *host, const char *job,
@@ -39,10 +40,9 @@ static tutti_status_t join_at(const job_member_t *member, const char *host, cons
                                .guessable = !token,
                                .failure = member->failure};
     uint64_t job_hash = hash_bytes(0, job, strlen(job));
-    tutti_status_t status = TUTTI_OK;
 
     if (host) {
-        status = derive_ports(host, job_hash, reserved_port, &rendezvous);
+        TRY(derive_ports(host, job_hash, reserved_port, &rendezvous));
     } else {
         char name[ADDRESS_NAME_MAX];
 
@@ -50,7 +50,7 @@ static tutti_status_t join_at(const job_member_t *member, const char *host, cons
         rendezvous.kind = ROOT_NAMED;
         rendezvous.addresses = (address_list_t){{address_unix(name)}, 1};
     }
-    return status == TUTTI_OK ? rendezvous_run(&rendezvous, exchange) : status;
+    return rendezvous_run(&rendezvous, exchange);
 }
 
 tutti_status_t join_derived(const job_member_t *member, const char *host, const char *job,
@@ -69,14 +69,11 @@ static tutti_status_t write_entry(const job_member_t *member, char *entry)
     address_t address = {0};
     secret_t random[2];
     uint64_t words[4];
-    tutti_status_t status = secret_create(&random[0]);
 
-    if (status == TUTTI_OK)
-        status = secret_create(&random[1]);
-    if (status == TUTTI_OK && !local)
-        status = address_of_host(options->iface, &address);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(secret_create(&random[0]));
+    TRY(secret_create(&random[1]));
+    if (!local)
+        TRY(address_of_host(options->iface, &address));
     memcpy(words, random, sizeof words);
     address.port = 1;
     snprintf(entry, STORE_TEXT_MAX, "%016" PRIx64 "%016" PRIx64 ",%016" PRIx64 ",%s", words[0],
@@ -115,10 +112,7 @@ tutti_status_t join_by_store(const job_member_t *member, store_share_fn share,
 
         if (own != TUTTI_OK)
             write_failure(own, entry);
-        tutti_status_t status = share(member->rank, entry, member->options->deadline);
-
-        if (status != TUTTI_OK)
-            return status;
+        TRY(share(member->rank, entry, member->options->deadline));
         if (own != TUTTI_OK)
             return blame_self(0, own);
         if (entry[0] == '-')

@@ -162,11 +162,9 @@ static tutti_status_t run_root(const rendezvous_t *rendezvous, exchange_t **exch
 static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, int rank, int size,
                            tutti_status_t failure, exchange_t **exchange)
 {
-    tutti_status_t status = check_membership(TUTTI_ERR_INVALID, "the rank", rank, "the size", size);
     id_fields_t fields;
 
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_membership(TUTTI_ERR_INVALID, "the rank", rank, "the size", size));
     if (!unpack(id, &fields))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank %d was given an id that is damaged or did not come from "

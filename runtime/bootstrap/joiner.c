@@ -76,10 +76,8 @@ static tutti_status_t reach_root(const rendezvous_t *rendezvous, stream_t *strea
                                limit < deadline ? limit : deadline))
                 return TUTTI_OK;
             int latest = errno;
-            tutti_status_t status = judge_dial(rendezvous, address, latest, error);
 
-            if (status != TUTTI_OK)
-                return status;
+            TRY(judge_dial(rendezvous, address, latest, error));
             if (error != EKEYREJECTED && (address == reported || latest == EKEYREJECTED)) {
                 error = latest;
                 reported = address;

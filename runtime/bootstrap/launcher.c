@@ -57,16 +57,14 @@ static tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exch
                           "%s is not set; a job without a launcher needs all of TUTTI_RANK, "
                           "TUTTI_SIZE and TUTTI_ROOT (rank 0's host:port)",
                           unset);
-    tutti_status_t status =
-        check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size);
-
+    TRY(check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size));
     /* `tutti run` names its socket after its root. A job with another root is not its own. */
     if (options->root && options->launcher &&
         strncmp(options->launcher, options->root, strlen(options->root)) == 0)
         rendezvous.launcher = options->launcher;
-    if (status == TUTTI_OK && options->root)
-        status = parse_root(options->root, &rendezvous);
-    return status == TUTTI_OK ? rendezvous_run(&rendezvous, exchange) : status;
+    if (options->root)
+        TRY(parse_root(options->root, &rendezvous));
+    return rendezvous_run(&rendezvous, exchange);
 }
 
 /* Copies a variable without the blanks around it; false if that leaves nothing. */
@@ -216,11 +214,8 @@ static tutti_status_t join(const join_options_t *options, tutti_status_t failure
                           "%s=%.100s and %s=%.100s must be a rank and a size of up to %d",
                           launcher->rank, getenv(launcher->rank), launcher->size,
                           getenv(launcher->size), TUTTI_MAX_TEAM_SIZE);
-    tutti_status_t status = check_membership(TUTTI_ERR_CONFIG, launcher->rank, member.rank,
-                                             launcher->size, member.size);
-
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_membership(TUTTI_ERR_CONFIG, launcher->rank, member.rank, launcher->size,
+                         member.size));
     if (options->root || member.size == 1)
         return join_by_hand(&member, exchange);
     member.one_host = on_one_host(launcher);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/report.h"
 #include "bootstrap/store.h"
 #include "net/stream.h"
 
@@ -107,22 +108,15 @@ tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
                           "PMI_RANK is set, but PMI_FD names no open socket; call tutti_init "
                           "before MPI_Finalize, in the process that the launcher started, or set "
                           "TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT");
-    tutti_status_t status =
-        ask(&session, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n");
-
-    if (status == TUTTI_OK)
-        status = ask(&session, "my_kvsname", "cmd=get_my_kvsname\n");
-    if (status == TUTTI_OK && !field(&session, " kvsname=", space, sizeof space))
-        status = refused(&session);
-    if (status == TUTTI_OK && rank == 0)
-        status = ask(&session, "put_result", "cmd=put kvsname=%s key=" STORE_KEY " value=%s\n",
-                     space, text);
-    if (status == TUTTI_OK)
-        status = ask(&session, "barrier_out", "cmd=barrier_in\n");
-    if (status == TUTTI_OK)
-        status = ask(&session, "get_result", "cmd=get kvsname=%s key=" STORE_KEY "\n", space);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(ask(&session, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n"));
+    TRY(ask(&session, "my_kvsname", "cmd=get_my_kvsname\n"));
+    if (!field(&session, " kvsname=", space, sizeof space))
+        return refused(&session);
+    if (rank == 0)
+        TRY(ask(&session, "put_result", "cmd=put kvsname=%s key=" STORE_KEY " value=%s\n", space,
+                text));
+    TRY(ask(&session, "barrier_out", "cmd=barrier_in\n"));
+    TRY(ask(&session, "get_result", "cmd=get kvsname=%s key=" STORE_KEY "\n", space));
     unfinalized.fd = session.stream.fd;
     unfinalized.pid = getpid();
     unfinalized.inode = file.st_ino;

@@ -1,6 +1,7 @@
 /* A channel's messages, and their flow control. */
 #include "channel/channel.h"
 
+#include "base/report.h"
 #include "channel/protocol.h"
 
 static tutti_status_t fail_stopped(const tutti_channel_t *channel)
@@ -91,10 +92,8 @@ static tutti_status_t take_slot(tutti_channel_t *channel, const void *buffer, si
                                 tutti_memory_t memory, int *slot)
 {
     peer_connection_t *connection = channel->connection;
-    tutti_status_t status = channel_check_buffer(channel, buffer, bytes, memory);
 
-    if (status != TUTTI_OK)
-        return status;
+    TRY(channel_check_buffer(channel, buffer, bytes, memory));
     peer_connection_mark_polled(connection);
     if (connection->failed)
         connection->moved_at = tutti_now();
@@ -160,9 +159,7 @@ tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
     return status;
 }
 
-/* A failure of this end's own, such as running out, is the connection's, and the peer must hear of
- * it.
- */
+/* A failure of this end's own, such as running out, is the connection's, and the peer is told. */
 static void give_up(peer_connection_t *connection, const tutti_transfer_t *transfer)
 {
     const tutti_tl_t *tl = connection->network->tl;
@@ -181,13 +178,11 @@ static tutti_status_t explain(peer_connection_t *connection, const tutti_transfe
 
     if (transfer->status == TUTTI_ERR_MISMATCH && transfer->received == SIZE_MAX)
         return tutti_fail(TUTTI_ERR_MISMATCH,
-                          "%s sent a message larger than its receive of %zu "
-                          "bytes",
+                          "%s sent a message larger than its receive of %zu bytes",
                           connection->peer, transfer->bytes);
     if (transfer->status == TUTTI_ERR_MISMATCH)
         return tutti_fail(TUTTI_ERR_MISMATCH,
-                          "%s sent a message of %zu bytes, larger than its "
-                          "receive of %zu bytes",
+                          "%s sent a message of %zu bytes, larger than its receive of %zu bytes",
                           connection->peer, transfer->received, transfer->bytes);
     if (transfer->status != TUTTI_ERR_PEER_LOST)
         give_up(connection, transfer);

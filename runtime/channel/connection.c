@@ -75,8 +75,7 @@ bool peer_connection_drive(peer_connection_t *connection, bool idle)
     return moved;
 }
 
-/* The service thread must know when callers stop: a transport may hold the end of a completed send.
- */
+/* The service thread takes over when callers stop: a transport may hold the end of a send. */
 void peer_connection_mark_polled(peer_connection_t *connection)
 {
     atomic_store_explicit(&connection->polled, true, memory_order_relaxed);

@@ -41,12 +41,10 @@ static tutti_status_t start_listening(tutti_network_t *network)
 tutti_status_t tutti_listener_open(tutti_network_t *network, int device, tutti_ticket_t *ticket,
                                    tutti_listener_t **listener)
 {
-    tutti_status_t status = network_check_device(network, device);
     ticket_fields_t fields = {.loopback_key = tutti_loopback_key(), .device = device};
 
     *listener = NULL;
-    if (status != TUTTI_OK)
-        return status;
+    TRY(network_check_device(network, device));
 
     tutti_listener_t *made = calloc(1, sizeof *made);
     if (!made)
@@ -55,7 +53,7 @@ tutti_status_t tutti_listener_open(tutti_network_t *network, int device, tutti_t
     STAILQ_INIT(&made->backlog);
 
     pthread_mutex_lock(&network->lock);
-    status = network->listener.started ? TUTTI_OK : start_listening(network);
+    tutti_status_t status = network->listener.started ? TUTTI_OK : start_listening(network);
     if (status == TUTTI_OK) {
         fields.address = network->address;
         fields.secret = network->auth.secret;

@@ -12,6 +12,7 @@
 
 #include "base/array.h"
 #include "base/limits.h"
+#include "base/report.h"
 
 /* An abstract name follows a zero byte. */
 #define UNIX_NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
@@ -169,9 +170,7 @@ tutti_status_t address_resolve(const char *host, const char *role, int port, add
         return TUTTI_OK;
     }
 
-    tutti_status_t status = with_spare_descriptors(look_up, &lookup, NULL, 0);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(with_spare_descriptors(look_up, &lookup, NULL, 0));
     *anywhere = !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
     list->count = 0;
     for (struct addrinfo *at = lookup.found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
