@@ -2,7 +2,7 @@
  * once something has gone wrong, the verdict that every rank reports. Any thread may call these. */
 #pragma once
 
-#include "health/control.h"
+#include "health/control/control.h"
 #include "health/recorder.h"
 #include "health/shrink/shrink.h"
 

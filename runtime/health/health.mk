@@ -1,6 +1,6 @@
 libruntime_la_SOURCES += \
-	runtime/health/control.c \
-	runtime/health/control.h \
+	runtime/health/control/control.c \
+	runtime/health/control/control.h \
 	runtime/health/control/peers.c \
 	runtime/health/control/peers.h \
 	runtime/health/control/registry.c \

@@ -8,7 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "health/control.h"
+#include "health/control/control.h"
 
 enum { MOST_NEIGHBOURS = 36 };
 

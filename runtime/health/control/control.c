@@ -1,6 +1,6 @@
 /* The control thread: its links, its listener and its life. Other threads may add links and send on
  * them, but only this one arms or closes a link while it runs. */
-#include "health/control.h"
+#include "health/control/control.h"
 
 #include <errno.h>
 #include <stdio.h>
