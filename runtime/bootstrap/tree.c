@@ -5,11 +5,25 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "base/fork.h"
 #include "base/report.h"
 
 #define TICK (50 * MILLISECOND)
 
 typedef ARRAY(char) records_t;
+
+static LIST_HEAD(, tree_peer) all_peers;
+static pthread_mutex_t all_peers_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Another thread may fork while a team is being made, and a dead parent would then look alive. */
+static void close_in_child(void)
+{
+    for (tree_peer_t *peer = LIST_FIRST(&all_peers); peer; peer = LIST_NEXT(peer, in_process))
+        stream_close(&peer->link.stream);
+    LIST_INIT(&all_peers);
+}
+
+FORK_HOOK(trees, FORK_LEAF, .lock = &all_peers_lock, .in_child = close_in_child)
 
 static int first_child(const tree_t *tree)
 {
@@ -30,6 +44,9 @@ tree_peer_t *tree_add_peer(tree_t *tree, stream_t stream, int rank)
     tree->reserved = NULL;
     *peer = (tree_peer_t){link_on(stream), WATCHER(NULL), .rank = rank};
     loop_add(&tree->loop, &peer->watcher);
+    pthread_mutex_lock(&all_peers_lock);
+    LIST_INSERT_HEAD(&all_peers, peer, in_process);
+    pthread_mutex_unlock(&all_peers_lock);
     return peer;
 }
 
@@ -41,7 +58,10 @@ void tree_drop_peer(tree_t *tree, tree_peer_t *peer)
         at++;
     *at = tree->peers[--tree->peer_count];
     loop_remove(&tree->loop, &peer->watcher);
+    pthread_mutex_lock(&all_peers_lock);
+    LIST_REMOVE(peer, in_process);
     link_close(&peer->link);
+    pthread_mutex_unlock(&all_peers_lock);
     free(peer);
 }
 

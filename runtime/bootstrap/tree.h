@@ -2,6 +2,8 @@
  * passed along every link, so that all ranks report the same cause. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/clock.h"
 #include "bootstrap/exchange.h"
 #include "net/link.h"
@@ -44,12 +46,13 @@ typedef struct {
     address_t address;
 } parent_info_t;
 
-typedef struct {
+typedef struct tree_peer {
     link_t link;
     watcher_t watcher;
     int rank;
     bool temporary; /* a joiner that will hang elsewhere in the tree */
     bool heard;     /* in this allgather */
+    LIST_ENTRY(tree_peer) in_process;
 } tree_peer_t;
 
 typedef struct {

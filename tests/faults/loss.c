@@ -147,6 +147,33 @@ TRANSPORT_TEST(death, shows_though_a_spawned_program_lives)
     tell(3, 0x2, DIES_WITH_A_PROGRAM, environment);
 }
 
+static story_t *joining;
+
+/* A rank logs its first transport after the rendezvous, and before the team is complete. */
+static void fork_and_die(tutti_log_level_t level, const char *text)
+{
+    if (level == TUTTI_LOG_INFO && strstr(text, "through tl/")) {
+        start_child(joining);
+        _exit(0);
+    }
+}
+
+static void die_while_joining(int rank, int size, void *argument)
+{
+    (void)size;
+    (void)argument;
+    if (rank == 1)
+        tutti_set_log_sink(fork_and_die);
+    EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_PEER_LOST, "rank 1");
+}
+
+TEST(death, while_joining_shows_though_a_forked_child_lives)
+{
+    joining = story_of(0x2, DIES_WITH_A_CHILD);
+    run_ranks(3, die_while_joining, .environment = STRINGS("TUTTI_LOG_LEVEL=info"), .may_die = 0x2);
+    end_child(joining);
+}
+
 /* The child keeps the transport's sockets open, and answers nothing on them. */
 static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 {
