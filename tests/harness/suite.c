@@ -1,4 +1,5 @@
 /* Every suite's main(): collects the tests, filters them, runs them in CMocka and counts. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <signal.h>
@@ -172,6 +173,18 @@ static void restart_without_malloc_cache(char **argv)
     execvp(argv[0], argv);
     perror(argv[0]);
     exit(EXIT_FAILURE);
+}
+
+/* As it starts, libfabric's verbs provider reads every symbol of the kernel three times, which
+ * takes most of the time of a test on tl/ofi. Without such a device, what it finds there changes
+ * nothing. */
+__attribute__((weak, visibility("default"))) FILE *fopen(const char *filename, const char *modes)
+{
+    FILE *(*next)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+
+    if (strcmp(filename, "/proc/kallsyms") == 0 && access("/sys/class/infiniband", F_OK) != 0)
+        filename = "/dev/null";
+    return next(filename, modes);
 }
 
 int main(int argc, char **argv)
