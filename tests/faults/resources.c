@@ -1,5 +1,4 @@
 /* Memory and descriptors stay within their bounds. */
-#include <malloc.h>
 #include <unistd.h>
 
 #include "harness/exercise.h"
@@ -34,23 +33,7 @@ void *realloc(void *ptr, size_t size)
 }
 #endif
 
-/* glibc counts its cache of freed blocks as used, and reads its settings only at the start. */
-__attribute__((constructor)) static void restart_without_cache(int count, char **arguments)
-{
-    static const char no_cache[] = "glibc.malloc.tcache_count=0";
-
-    (void)count;
-    if (strcmp(getenv("GLIBC_TUNABLES") ?: "", no_cache) != 0 &&
-        setenv("GLIBC_TUNABLES", no_cache, true) == 0)
-        execv("/proc/self/exe", arguments);
-}
-
-static size_t heap_bytes(void)
-{
-    struct mallinfo2 heap = mallinfo2();
-
-    return heap.uordblks + heap.hblkhd;
-}
+WITHOUT_MALLOC_CACHE;
 
 static void skip_if_sanitized(void)
 {
@@ -158,12 +141,12 @@ static void expect_flat(void (*work)(int step), int steps)
         if (step == steps / 5) {
             descriptors = count_descriptors();
             mappings = count_mappings("memfd");
-            heap = heap_bytes();
+            heap = heap_in_use();
         }
         work(step);
     }
     /* Less than the smallest block for each of 80 steps. */
-    EXPECT_THAT(heap_bytes() < heap + 1024, "the heap grew from %zu to %zu", heap, heap_bytes());
+    EXPECT_THAT(heap_in_use() < heap + 1024, "the heap grew from %zu to %zu", heap, heap_in_use());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
     ranks_meet(); /* a rank that leaves takes its connections along */

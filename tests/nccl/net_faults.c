@@ -121,6 +121,8 @@ TEST(nccl, names_both_transports_where_the_ends_differ)
 
 /* ---- Death ---- */
 
+static pid_t *victims_child;
+
 /* The survivor has more under way than the victim buffers, and a child of the victim lives on. */
 static void outlive_peer(int rank, int size, void *argument)
 {
@@ -128,12 +130,17 @@ static void outlive_peer(int rank, int size, void *argument)
     char *buffer = scratch_memory(9 * MIB);
     void *comm = connect_pair(), *requests[NCCL_MOST_REQUESTS] = {NULL}, *listener;
     handle_t handle;
+    pid_t child = 0;
 
     pass_message(comm, MIB);
     EXPECT_SUCCESS(net.listen(net_context, 0, &handle, &listener));
     handle = share_handles(&handle)[victim];
-    if (rank == victim && fork() == 0)
+    if (rank == victim && (child = fork()) == 0)
         _exit((int)sleep(60));
+    if (rank == victim) { /* the harness kills the process group of a rank that ends */
+        EXPECT_EQUAL(setpgid(child, child), 0);
+        *victims_child = child;
+    }
     for (int i = 0; rank != victim && i < NCCL_MOST_REQUESTS; i++)
         requests[i] = post_either(comm, buffer, 9 * MIB);
     ranks_meet();
@@ -154,10 +161,12 @@ static void outlive_peer(int rank, int size, void *argument)
 
 VARIANT_TEST(nccl_net, fails_the_requests_of_a_peer_that_dies, 12)
 {
+    victims_child = scratch_shared(sizeof *victims_child);
     for (int victim = 0; victim < 2; victim++) {
         const outcome_t *outcomes =
             run_hosts(variant, "01", outlive_peer, &victim, .may_die = 1U << victim);
 
+        EXPECT(*victims_child > 0 && kill(*victims_child, SIGKILL) == 0);
         printf("the death of rank %d showed after %s", victim, outcomes[!victim].out);
     }
 }
