@@ -146,13 +146,13 @@ bool tutti_guard_preset(const char *name, const char *value)
 
 void tutti_guard_libraries(const void *address)
 {
-    static const binding_t bindings[] = {GUARDED(sigaction),
-                                         GUARDED(signal),
-                                         GUARDED(getenv),
-                                         GUARDED(setenv),
-                                         GUARDED(unsetenv),
-                                         GUARDED(putenv),
-                                         {0}};
+    static const symbol_binding_t bindings[] = {GUARDED(sigaction),
+                                                GUARDED(signal),
+                                                GUARDED(getenv),
+                                                GUARDED(setenv),
+                                                GUARDED(unsetenv),
+                                                GUARDED(putenv),
+                                                {0}};
 
     linkage_rebind(address, bindings);
 }

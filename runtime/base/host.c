@@ -30,7 +30,7 @@ uint64_t machine_key(void)
 {
     uint64_t key;
 
-    with_spare_descriptors(read_machine_key, &key, NULL, 0);
+    with_free_descriptors(read_machine_key, &key, NULL, 0);
     return key;
 }
 

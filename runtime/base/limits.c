@@ -76,24 +76,25 @@ void report_out_of_memory(const char *function)
 
 /* The kernel hands out the lowest free number. So from the top, this looks at `count` numbers
  * however many are open, until the process has been within `count` of its limit. */
-int count_spare_descriptors(int count)
+int count_free_descriptors(int count)
 {
     struct rlimit limit;
-    int spare = 0;
+    int available = 0;
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    for (int fd = limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX; spare < count && fd--;)
-        spare += fcntl(fd, F_GETFD) < 0;
-    return spare;
+    for (int fd = limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX;
+         available < count && fd--;)
+        available += fcntl(fd, F_GETFD) < 0;
+    return available;
 }
 
 tutti_status_t tutti_check_descriptors(int count, const char *user)
 {
-    int spare = count_spare_descriptors(count);
+    int available = count_free_descriptors(count);
 
-    if (spare < count)
+    if (available < count)
         return tutti_fail_errno(EMFILE, "%s needs %d more descriptor%s, with %d left", user, count,
-                                count == 1 ? "" : "s", spare);
+                                count == 1 ? "" : "s", available);
     return TUTTI_OK;
 }
 

@@ -7,10 +7,10 @@
 unsigned shortage_count(void);
 
 /* How many more descriptors the process could open, up to `count`. */
-int count_spare_descriptors(int count);
+int count_free_descriptors(int count);
 
 /* Runs `work` where it can open a few descriptors though the process has none left: in a thread
  * with a table of its own. There `work` has the standard streams and the `count` descriptors that
  * are `kept`, and whatever it opens ends with it. The last error travels both ways. */
-tutti_status_t with_spare_descriptors(tutti_status_t (*work)(void *argument), void *argument,
-                                      const int *kept, int count);
+tutti_status_t with_free_descriptors(tutti_status_t (*work)(void *argument), void *argument,
+                                     const int *kept, int count);

@@ -32,14 +32,14 @@ typedef struct {
         int place; /* in the order of loading */
     } members[MOST_OBJECTS];
     int count;
-} family_t;
+} object_set_t;
 
 typedef struct {
-    family_t *family;
+    object_set_t *set;
     const void *address; /* what is looked for: this, or else the name */
     const char *name;
     int place;
-} search_t;
+} object_search_t;
 
 static char *at(const object_t *object, uintptr_t offset)
 {
@@ -103,45 +103,45 @@ static bool is_named(const object_t *object, const char *name)
 static int add_if_sought(object_t *object, size_t size, void *argument)
 {
     static const char in_the_runtime;
-    search_t *search = argument;
-    family_t *family = search->family;
+    object_search_t *search = argument;
+    object_set_t *set = search->set;
 
     (void)size;
     search->place++;
     if (search->name ? !is_named(object, search->name)
                      : !segment_of(object, PT_LOAD, search->address))
         return 0;
-    for (int i = 0; i < family->count; i++)
-        if (family->members[i].object.dlpi_phdr == object->dlpi_phdr)
+    for (int i = 0; i < set->count; i++)
+        if (set->members[i].object.dlpi_phdr == object->dlpi_phdr)
             return 1;
-    if (family->count < MOST_OBJECTS && !segment_of(object, PT_LOAD, &in_the_runtime)) {
-        family->members[family->count].object = *object;
-        family->members[family->count++].place = search->place;
+    if (set->count < MOST_OBJECTS && !segment_of(object, PT_LOAD, &in_the_runtime)) {
+        set->members[set->count].object = *object;
+        set->members[set->count++].place = search->place;
     }
     return 1;
 }
 
-static void find_family(const void *address, family_t *family)
+static void find_dependencies(const void *address, object_set_t *set)
 {
-    family->count = 0;
-    linkage_iterate(add_if_sought, &(search_t){family, .address = address});
-    for (int i = 0; i < family->count; i++) {
-        const object_t *object = &family->members[i].object;
+    set->count = 0;
+    linkage_iterate(add_if_sought, &(object_search_t){set, .address = address});
+    for (int i = 0; i < set->count; i++) {
+        const object_t *object = &set->members[i].object;
 
         for (const ElfW(Dyn) *need = NULL; (need = entry_of(object, DT_NEEDED, need));)
             linkage_iterate(add_if_sought,
-                            &(search_t){family, .name = text_of(object, need->d_un.d_val)});
+                            &(object_search_t){set, .name = text_of(object, need->d_un.d_val)});
     }
 }
 
 bool linkage_brought_in(const void *object, const void *address)
 {
-    family_t family;
+    object_set_t set;
 
-    find_family(object, &family);
-    for (int i = 0; address && i < family.count; i++)
-        if (segment_of(&family.members[i].object, PT_LOAD, address))
-            return family.members[i].place >= family.members[0].place;
+    find_dependencies(object, &set);
+    for (int i = 0; address && i < set.count; i++)
+        if (segment_of(&set.members[i].object, PT_LOAD, address))
+            return set.members[i].place >= set.members[0].place;
     return false;
 }
 
@@ -165,7 +165,8 @@ static void write_slot(const object_t *object, void (**slot)(void), void (*funct
 }
 
 /* Every relocation that names another object's function stores just its address. */
-static void rebind_table(const object_t *object, int tag, int size_tag, const binding_t *bindings)
+static void rebind_table(const object_t *object, int tag, int size_tag,
+                         const symbol_binding_t *bindings)
 {
     const ElfW(Rela) *relocations = table_of(object, tag);
     const ElfW(Sym) *symbols = table_of(object, DT_SYMTAB);
@@ -178,24 +179,24 @@ static void rebind_table(const object_t *object, int tag, int size_tag, const bi
 
         if (symbol == symbols || symbol->st_shndx != SHN_UNDEF)
             continue;
-        for (const binding_t *binding = bindings; binding->name; binding++)
+        for (const symbol_binding_t *binding = bindings; binding->name; binding++)
             if (strcmp(names + symbol->st_name, binding->name) == 0)
                 write_slot(object, (void *)at(object, relocations[i].r_offset), binding->function);
     }
 }
 
 typedef struct {
-    family_t family;
-    const binding_t *bindings;
+    object_set_t set;
+    const symbol_binding_t *bindings;
 } rebinding_t;
 
-static int rebind_family(object_t *first, size_t size, void *argument)
+static int rebind_set(object_t *first, size_t size, void *argument)
 {
     const rebinding_t *rebinding = argument;
 
     (void)first, (void)size;
-    for (int i = 0; i < rebinding->family.count; i++) {
-        const object_t *object = &rebinding->family.members[i].object;
+    for (int i = 0; i < rebinding->set.count; i++) {
+        const object_t *object = &rebinding->set.members[i].object;
 
         rebind_table(object, DT_RELA, DT_RELASZ, rebinding->bindings);
         if (value_of(object, DT_PLTREL) == DT_RELA)
@@ -205,10 +206,10 @@ static int rebind_family(object_t *first, size_t size, void *argument)
 }
 
 /* linkage_iterate holds a lock, so no thread seals a page that another is writing to. */
-void linkage_rebind(const void *object, const binding_t *bindings)
+void linkage_rebind(const void *object, const symbol_binding_t *bindings)
 {
     rebinding_t rebinding = {.bindings = bindings};
 
-    find_family(object, &rebinding.family);
-    linkage_iterate(rebind_family, &rebinding);
+    find_dependencies(object, &rebinding.set);
+    linkage_iterate(rebind_set, &rebinding);
 }

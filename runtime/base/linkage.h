@@ -12,10 +12,10 @@ int linkage_iterate(int (*visit)(struct dl_phdr_info *object, size_t size, void 
 typedef struct {
     const char *name; /* NULL ends a table */
     void (*function)(void);
-} binding_t;
+} symbol_binding_t;
 
 /* Sends the calls of `object`, and of all that it needs, to the table's functions. */
-void linkage_rebind(const void *object, const binding_t *bindings);
+void linkage_rebind(const void *object, const symbol_binding_t *bindings);
 
 /* Whether `address` lies in `object`, or in one that it needs and that was not loaded before it. */
 bool linkage_brought_in(const void *object, const void *address);

@@ -13,25 +13,25 @@ typedef struct __attribute__((may_alias)) receive {
     tutti_transfer_t *transfer;
 } receive_t;
 
-typedef struct early {
-    TAILQ_ENTRY(early) link;
+typedef struct unexpected {
+    TAILQ_ENTRY(unexpected) link;
     int peer;
     uint64_t tag;
     size_t total;
     char bytes[];
-} early_t;
+} unexpected_t;
 
-/* While a message is part-way here, it goes to either `transfer` or `early`. */
+/* While a message is part-way here, it goes to either `transfer` or `unexpected`. */
 typedef struct {
     tutti_transfer_t *transfer;
-    early_t *early;
+    unexpected_t *unexpected;
     size_t arrived;
     int receives; /* that wait for this peer, `transfer` included */
 } source_t;
 
 struct tutti_matcher {
     TAILQ_HEAD(, receive) receives;
-    TAILQ_HEAD(, early) earlies;
+    TAILQ_HEAD(, unexpected) unexpected;
     size_t buffered;
     source_t sources[];
 };
@@ -42,17 +42,17 @@ tutti_matcher_t *tutti_matcher_create(int peers)
 
     if (matcher) {
         TAILQ_INIT(&matcher->receives);
-        TAILQ_INIT(&matcher->earlies);
+        TAILQ_INIT(&matcher->unexpected);
     }
     return matcher;
 }
 
 void tutti_matcher_destroy(tutti_matcher_t *matcher)
 {
-    for (early_t *early = matcher ? TAILQ_FIRST(&matcher->earlies) : NULL, *next; early;
-         early = next) {
-        next = TAILQ_NEXT(early, link);
-        free(early);
+    for (unexpected_t *unexpected = matcher ? TAILQ_FIRST(&matcher->unexpected) : NULL, *next;
+         unexpected; unexpected = next) {
+        next = TAILQ_NEXT(unexpected, link);
+        free(unexpected);
     }
     free(matcher);
 }
@@ -75,37 +75,38 @@ static void complete(source_t *source, tutti_transfer_t *transfer, size_t total)
 void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer)
 {
     source_t *source = &matcher->sources[transfer->peer];
-    early_t *early = TAILQ_FIRST(&matcher->earlies);
+    unexpected_t *unexpected = TAILQ_FIRST(&matcher->unexpected);
 
     transfer->status = TUTTI_IN_PROGRESS;
     source->receives++;
-    while (early && (early->peer != transfer->peer || early->tag != transfer->tag))
-        early = TAILQ_NEXT(early, link);
-    if (!early) {
+    while (unexpected && (unexpected->peer != transfer->peer || unexpected->tag != transfer->tag))
+        unexpected = TAILQ_NEXT(unexpected, link);
+    if (!unexpected) {
         receive_t *receive = (receive_t *)transfer->state;
 
         receive->transfer = transfer;
         TAILQ_INSERT_TAIL(&matcher->receives, receive, link);
         return;
     }
-    if (early == source->early) {
-        store(transfer, 0, early->bytes, source->arrived);
-        source->early = NULL;
+    if (unexpected == source->unexpected) {
+        store(transfer, 0, unexpected->bytes, source->arrived);
+        source->unexpected = NULL;
         source->transfer = transfer;
     } else {
-        store(transfer, 0, early->bytes, early->total);
-        complete(source, transfer, early->total);
+        store(transfer, 0, unexpected->bytes, unexpected->total);
+        complete(source, transfer, unexpected->total);
     }
-    TAILQ_REMOVE(&matcher->earlies, early, link);
-    matcher->buffered -= sizeof *early + early->total;
-    free(early);
+    TAILQ_REMOVE(&matcher->unexpected, unexpected, link);
+    matcher->buffered -= sizeof *unexpected + unexpected->total;
+    free(unexpected);
 }
 
 int tutti_matcher_probe(const tutti_matcher_t *matcher, uint64_t tag)
 {
-    for (early_t *early = TAILQ_FIRST(&matcher->earlies); early; early = TAILQ_NEXT(early, link))
-        if (early->tag == tag)
-            return early->peer;
+    for (unexpected_t *unexpected = TAILQ_FIRST(&matcher->unexpected); unexpected;
+         unexpected = TAILQ_NEXT(unexpected, link))
+        if (unexpected->tag == tag)
+            return unexpected->peer;
     return -1;
 }
 
@@ -114,7 +115,7 @@ bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle)
     const source_t *source = &matcher->sources[peer];
 
     return source->receives > 0 ||
-           (idle && (source->early || matcher->buffered < IDLE_BUFFER_LIMIT));
+           (idle && (source->unexpected || matcher->buffered < IDLE_BUFFER_LIMIT));
 }
 
 static bool begin_message(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total)
@@ -128,12 +129,12 @@ static bool begin_message(tutti_matcher_t *matcher, int peer, uint64_t tag, size
             return true;
         }
     }
-    source->early = total < PTRDIFF_MAX ? malloc(sizeof(early_t) + total) : NULL;
-    if (!source->early)
+    source->unexpected = total < PTRDIFF_MAX ? malloc(sizeof(unexpected_t) + total) : NULL;
+    if (!source->unexpected)
         return false;
-    *source->early = (early_t){.peer = peer, .tag = tag, .total = total};
-    TAILQ_INSERT_TAIL(&matcher->earlies, source->early, link);
-    matcher->buffered += sizeof(early_t) + total;
+    *source->unexpected = (unexpected_t){.peer = peer, .tag = tag, .total = total};
+    TAILQ_INSERT_TAIL(&matcher->unexpected, source->unexpected, link);
+    matcher->buffered += sizeof(unexpected_t) + total;
     return true;
 }
 
@@ -142,12 +143,12 @@ bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, siz
 {
     source_t *source = &matcher->sources[peer];
 
-    if (!source->transfer && !source->early && !begin_message(matcher, peer, tag, total))
+    if (!source->transfer && !source->unexpected && !begin_message(matcher, peer, tag, total))
         return false;
     if (source->transfer)
         store(source->transfer, source->arrived, piece, bytes);
-    else if (source->early)
-        tutti_copy_host(NULL, source->early->bytes + source->arrived, piece, bytes, 0);
+    else if (source->unexpected)
+        tutti_copy_host(NULL, source->unexpected->bytes + source->arrived, piece, bytes, 0);
 
     source->arrived += bytes;
     if (source->arrived == total) {

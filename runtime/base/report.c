@@ -67,7 +67,7 @@ void tutti_log(tutti_log_level_t level, const char *format, ...)
         fprintf(stderr, "tutti[%d] %s: %s\n", (int)getpid(), labels[level], text);
 }
 
-static bool first_sighting(uint64_t hash)
+static bool is_new_warning(uint64_t hash)
 {
     static uint64_t seen[WARNINGS_REMEMBERED];
     static unsigned count;
@@ -90,7 +90,7 @@ void log_warn_once(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    if (first_sighting(hash_bytes(0, text, strlen(text))))
+    if (is_new_warning(hash_bytes(0, text, strlen(text))))
         tutti_log(TUTTI_LOG_WARN, "%s", text);
 }
 

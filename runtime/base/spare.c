@@ -30,7 +30,7 @@ static bool is_kept(const task_t *task, int fd)
     return false;
 }
 
-static void *run_apart(void *argument)
+static void *run_with_own_table(void *argument)
 {
     task_t *task = argument;
     int highest = STDERR_FILENO;
@@ -48,17 +48,17 @@ static void *run_apart(void *argument)
     return NULL;
 }
 
-tutti_status_t with_spare_descriptors(tutti_status_t (*work)(void *argument), void *argument,
-                                      const int *kept, int count)
+tutti_status_t with_free_descriptors(tutti_status_t (*work)(void *argument), void *argument,
+                                     const int *kept, int count)
 {
     task_t task = {work, argument, kept, count, TUTTI_OK, ""};
     pthread_t thread;
 
-    if (count_spare_descriptors(FEW) == FEW)
+    if (count_free_descriptors(FEW) == FEW)
         return work(argument);
     snprintf(task.error, sizeof task.error, "%s", tutti_last_error());
 
-    bool started = thread_start(&thread, "tutti-spare", run_apart, &task) == TUTTI_OK;
+    bool started = thread_start(&thread, "tutti-fd-table", run_with_own_table, &task) == TUTTI_OK;
     if (started)
         pthread_join(thread, NULL);
     tutti_set_error("%s", task.error);

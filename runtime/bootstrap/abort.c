@@ -83,5 +83,5 @@ tutti_status_t rendezvous_abort(const rendezvous_t *rendezvous, tutti_status_t s
 {
     abort_cause_t cause = {rendezvous, blame_self(rendezvous->rank, status)};
 
-    return with_spare_descriptors(rendezvous->rank == 0 ? tell_all : tell_root, &cause, NULL, 0);
+    return with_free_descriptors(rendezvous->rank == 0 ? tell_all : tell_root, &cause, NULL, 0);
 }

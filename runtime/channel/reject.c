@@ -91,6 +91,6 @@ static tutti_status_t dial_to_reject(void *argument)
 tutti_status_t reject_listener(const address_t *address, const auth_t *auth, uint64_t listener,
                                tutti_status_t status)
 {
-    return with_spare_descriptors(
+    return with_free_descriptors(
         dial_to_reject, &(channel_rejection_t){status, NULL, address, auth, listener}, NULL, 0);
 }

@@ -170,7 +170,7 @@ tutti_status_t address_resolve(const char *host, const char *role, int port, add
         return TUTTI_OK;
     }
 
-    TRY(with_spare_descriptors(look_up, &lookup, NULL, 0));
+    TRY(with_free_descriptors(look_up, &lookup, NULL, 0));
     *anywhere = !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
     list->count = 0;
     for (struct addrinfo *at = lookup.found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
@@ -240,7 +240,7 @@ tutti_status_t address_of_host(const char *iface, address_t *address)
 
     *address = (address_t){.kind = ADDRESS_IPV4, .bytes = {IN_LOOPBACKNET, 0, 0, 1}};
 
-    tutti_status_t status = with_spare_descriptors(list_interfaces, &interfaces, NULL, 0);
+    tutti_status_t status = with_free_descriptors(list_interfaces, &interfaces, NULL, 0);
     if (status != TUTTI_OK)
         return status;
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {

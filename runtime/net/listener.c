@@ -178,7 +178,7 @@ bool listener_reject(listener_t *listener, int64_t deadline,
         rejection_t rejection = {polls[i].fd, listener->auths[i], reject, context};
 
         if (polls[i].revents &&
-            with_spare_descriptors(accept_to_reject, &rejection, &polls[i].fd, 1) == TUTTI_OK)
+            with_free_descriptors(accept_to_reject, &rejection, &polls[i].fd, 1) == TUTTI_OK)
             return true;
     }
     return false;

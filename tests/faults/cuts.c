@@ -292,10 +292,10 @@ static void run_round(uint64_t seed)
     char placement[MOST_RANKS + 1] = "", cuts[64] = "";
     int size = 0;
 
-    for (uint64_t host = 0, spare = MOST_RANKS - hosts; host < hosts; host++) {
-        bool two = spare > 0 && draw(&state, 4) == 0;
+    for (uint64_t host = 0, unplaced = MOST_RANKS - hosts; host < hosts; host++) {
+        bool two = unplaced > 0 && draw(&state, 4) == 0;
 
-        spare -= two;
+        unplaced -= two;
         for (int i = 0; i <= two; i++)
             placement[size++] = (char)('0' + host);
     }

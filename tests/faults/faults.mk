@@ -6,4 +6,4 @@ SUITES += tests/faults/arguments tests/faults/resources tests/faults/surrounding
 SUITES += tests/faults/loss tests/faults/mismatch tests/faults/shrink
 EXTRA_DIST += tests/faults/failing.h tests/faults/processes.h
 SUITES += tests/faults/chaos tests/faults/cuts tests/faults/endings
-SUITES += tests/faults/absence tests/faults/numbers tests/faults/control
+SUITES += tests/faults/stragglers tests/faults/numbers tests/faults/control

@@ -18,25 +18,25 @@ typedef struct {
     uint64_t victims;
     ending_t ending;
     _Atomic pid_t pids[16], child;
-} story_t;
+} scenario_t;
 
-static story_t *story_of(uint64_t victims, ending_t ending)
+static scenario_t *scenario_of(uint64_t victims, ending_t ending)
 {
-    story_t *story = scratch_shared(sizeof *story);
+    scenario_t *scenario = scratch_shared(sizeof *scenario);
 
-    story->victims = victims;
-    story->ending = ending;
-    return story;
+    scenario->victims = victims;
+    scenario->ending = ending;
+    return scenario;
 }
 
 /* The child gets a process group of its own, since the harness kills that of a rank which ends. No
  * fork handler runs for a spawned program. */
-static void start_child(story_t *story)
+static void start_child(scenario_t *scenario)
 {
     posix_spawnattr_t own_group;
     pid_t child;
 
-    if (story->ending == DIES_WITH_A_PROGRAM) {
+    if (scenario->ending == DIES_WITH_A_PROGRAM) {
         posix_spawnattr_init(&own_group);
         posix_spawnattr_setflags(&own_group, POSIX_SPAWN_SETPGROUP);
         EXPECT_EQUAL(posix_spawnp(&child, "sleep", NULL, &own_group,
@@ -48,23 +48,23 @@ static void start_child(story_t *story)
     } else {
         EXPECT_EQUAL(setpgid(child, child), 0);
     }
-    story->child = child;
+    scenario->child = child;
 }
 
-static void end_child(const story_t *story)
+static void end_child(const scenario_t *scenario)
 {
-    EXPECT(story->child > 0 && !is_in_state(story->child, "(zombie)"));
-    kill(story->child, SIGKILL);
+    EXPECT(scenario->child > 0 && !is_in_state(scenario->child, "(zombie)"));
+    kill(scenario->child, SIGKILL);
 }
 
 static void *kill_victims(void *argument)
 {
-    story_t *story = argument;
+    scenario_t *scenario = argument;
 
     poll(NULL, 0, 20);
     for (int rank = 0; rank < 16; rank++)
-        if (story->victims >> rank & 1)
-            kill(story->pids[rank], SIGKILL);
+        if (scenario->victims >> rank & 1)
+            kill(scenario->pids[rank], SIGKILL);
     return NULL;
 }
 
@@ -81,73 +81,75 @@ static tutti_status_t work_until_it_fails(tutti_team_t *team)
 
 static void lose_ranks(int rank, int size, void *argument)
 {
-    story_t *story = argument;
-    bool victim = story->victims >> rank & 1, killer = rank == __builtin_ctzll(~story->victims);
+    scenario_t *scenario = argument;
+    bool victim = scenario->victims >> rank & 1,
+         killer = rank == __builtin_ctzll(~scenario->victims);
     char host[64] = "";
     pthread_t thread;
     int named = 0;
 
-    story->pids[rank] = getpid();
+    scenario->pids[rank] = getpid();
     EXPECT_OK(tutti_barrier(tutti_world()));
-    if (victim && story->ending >= DIES_WITH_A_CHILD)
-        start_child(story);
-    if (victim && story->ending != KILLED_IN_A_CALL)
+    if (victim && scenario->ending >= DIES_WITH_A_CHILD)
+        start_child(scenario);
+    if (victim && scenario->ending != KILLED_IN_A_CALL)
         _exit(0);
-    if (killer && story->ending == KILLED_IN_A_CALL)
-        EXPECT_EQUAL(pthread_create(&thread, NULL, kill_victims, story), 0);
+    if (killer && scenario->ending == KILLED_IN_A_CALL)
+        EXPECT_EQUAL(pthread_create(&thread, NULL, kill_victims, scenario), 0);
 
     expect_failure(tutti_world(), work_until_it_fails(tutti_world()), TUTTI_ERR_PEER_LOST,
                    "has died");
     gethostname(host, sizeof host - 1);
     for (int peer = 0; peer < size; peer++) {
         const char *name =
-            scratch_text("rank %d (pid %d on host %s)", peer, story->pids[peer], host);
+            scratch_text("rank %d (pid %d on host %s)", peer, scenario->pids[peer], host);
 
         named += strstr(tutti_last_error(), name) != NULL;
-        EXPECT_THAT(story->victims >> peer & 1 || !strstr(tutti_last_error(), name), "%s",
+        EXPECT_THAT(scenario->victims >> peer & 1 || !strstr(tutti_last_error(), name), "%s",
                     tutti_last_error());
     }
     EXPECT_THAT(named > 0, "%s", tutti_last_error());
-    if (killer && story->ending == KILLED_IN_A_CALL)
+    if (killer && scenario->ending == KILLED_IN_A_CALL)
         pthread_join(thread, NULL);
 }
 
-static void tell(int size, uint64_t victims, ending_t ending, const void *environment)
+static void run_scenario(int size, uint64_t victims, ending_t ending, const void *environment)
 {
-    story_t *story = story_of(victims, ending);
+    scenario_t *scenario = scenario_of(victims, ending);
 
-    run_world(size, lose_ranks, .argument = story, .environment = environment, .may_die = victims);
+    run_world(size, lose_ranks, .argument = scenario, .environment = environment,
+              .may_die = victims);
     if (ending >= DIES_WITH_A_CHILD)
-        end_child(story);
+        end_child(scenario);
 }
 
 TRANSPORT_TEST(death, in_a_call_names_the_rank_its_pid_and_host)
 {
-    tell(3, 0x4, KILLED_IN_A_CALL, environment);
-    tell(3, 0x1, KILLED_IN_A_CALL, environment);
+    run_scenario(3, 0x4, KILLED_IN_A_CALL, environment);
+    run_scenario(3, 0x1, KILLED_IN_A_CALL, environment);
 }
 
 TRANSPORT_TEST(death, of_two_at_once_blames_no_other)
 {
-    tell(5, 0xa, KILLED_IN_A_CALL, environment);
+    run_scenario(5, 0xa, KILLED_IN_A_CALL, environment);
 }
 
 TRANSPORT_TEST(death, includes_an_exit_without_finalize)
 {
-    tell(3, 0x2, EXITS, environment);
+    run_scenario(3, 0x2, EXITS, environment);
 }
 
 TRANSPORT_TEST(death, shows_though_a_forked_child_lives)
 {
-    tell(3, 0x2, DIES_WITH_A_CHILD, environment);
+    run_scenario(3, 0x2, DIES_WITH_A_CHILD, environment);
 }
 
 TRANSPORT_TEST(death, shows_though_a_spawned_program_lives)
 {
-    tell(3, 0x2, DIES_WITH_A_PROGRAM, environment);
+    run_scenario(3, 0x2, DIES_WITH_A_PROGRAM, environment);
 }
 
-static story_t *joining;
+static scenario_t *joining;
 
 /* A rank logs its first transport after the rendezvous, and before the team is complete. */
 static void fork_and_die(tutti_log_level_t level, const char *text)
@@ -169,7 +171,7 @@ static void die_while_joining(int rank, int size, void *argument)
 
 TEST(death, while_joining_shows_though_a_forked_child_lives)
 {
-    joining = story_of(0x2, DIES_WITH_A_CHILD);
+    joining = scenario_of(0x2, DIES_WITH_A_CHILD);
     run_ranks(3, die_while_joining, .environment = STRINGS("TUTTI_LOG_LEVEL=info"), .may_die = 0x2);
     end_child(joining);
 }
@@ -177,14 +179,14 @@ TEST(death, while_joining_shows_though_a_forked_child_lives)
 /* The child keeps the transport's sockets open, and answers nothing on them. */
 static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 {
-    story_t *story = argument;
+    scenario_t *scenario = argument;
 
     (void)size;
     EXPECT_OK(tutti_init(NULL));
     exercise(tutti_world(), (exercise_t){.collective = TUTTI_ALLTOALL, .count = 10000});
     ranks_meet();
     if (rank == 0) {
-        start_child(story);
+        start_child(scenario);
         _exit(0);
     }
     EXPECT_OK(tutti_finalize());
@@ -192,16 +194,16 @@ static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 
 TRANSPORT_TEST(death, does_not_hold_up_a_finalize)
 {
-    story_t *story = story_of(0x1, DIES_WITH_A_CHILD);
+    scenario_t *scenario = scenario_of(0x1, DIES_WITH_A_CHILD);
 
-    run_ranks(3, finalize_as_a_rank_dies, .argument = story, .environment = environment,
+    run_ranks(3, finalize_as_a_rank_dies, .argument = scenario, .environment = environment,
               .may_die = 0x1, .deadline = 20);
-    end_child(story);
+    end_child(scenario);
 }
 
 TEST(death, reaches_sixteen_ranks)
 {
-    tell(16, 0x0201, KILLED_IN_A_CALL, NULL);
+    run_scenario(16, 0x0201, KILLED_IN_A_CALL, NULL);
 }
 
 static void *die_later(void *microseconds)
@@ -254,7 +256,8 @@ TRANSPORT_TEST(death, of_a_link_ends_the_same_way)
                   STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter, "TUTTI_LINK_TIMEOUT=2s"));
 }
 
-/* Whether the leaver hears of the further call depends on who is first, so it leaves before. */
+/* Whether the rank that leaves hears of the further call depends on who is first, so it leaves
+ * before. */
 static void leave_early(int rank, int size, void *argument)
 {
     tutti_request_t *request = NULL;
@@ -337,12 +340,12 @@ TRANSPORT_TEST(leaving, spares_the_calls_that_the_rank_has_finished)
 
 static void time_out(int rank, int size, void *argument)
 {
-    story_t *story = argument;
+    scenario_t *scenario = argument;
     tutti_call_t call = {sizeof call, TUTTI_ALLREDUCE, .timeout = 0.3};
     tutti_request_t *request = NULL;
 
     EXPECT_OK(tutti_barrier(tutti_world()));
-    if (!(story->victims >> rank & 1))
+    if (!(scenario->victims >> rank & 1))
         EXPECT_OK(tutti_post(tutti_world(), &call, &request));
     ranks_meet();
     if (request) {
@@ -358,30 +361,30 @@ static void time_out(int rank, int size, void *argument)
 
 TRANSPORT_TEST(timeout, names_the_rank_that_never_came_and_its_last_call)
 {
-    run_world(3, time_out, .argument = story_of(0x2, 0), .environment = environment);
+    run_world(3, time_out, .argument = scenario_of(0x2, 0), .environment = environment);
 }
 
 TEST(timeout, names_late_ranks_and_not_those_that_wait_for_them)
 {
-    run_world(16, time_out, .argument = story_of(0x208, 0),
+    run_world(16, time_out, .argument = scenario_of(0x208, 0),
               .environment = STRINGS("TUTTI_TUNE=allreduce:@ring"));
 }
 
 static void stop_for_a_while(int rank, int size, void *argument)
 {
-    story_t *story = argument;
-    tutti_call_t call = {sizeof call, TUTTI_BARRIER, .timeout = story->victims ? 0.2 : 0};
+    scenario_t *scenario = argument;
+    tutti_call_t call = {sizeof call, TUTTI_BARRIER, .timeout = scenario->victims ? 0.2 : 0};
     tutti_request_t *request;
 
     (void)size;
-    story->pids[rank] = getpid();
+    scenario->pids[rank] = getpid();
     EXPECT_OK(tutti_barrier(tutti_world()));
     if (rank == 1) {
         raise(SIGSTOP);
     }
     if (rank == 0)
-        await_state(story->pids[1], "(stopped)");
-    if (rank == 0 && story->victims) {
+        await_state(scenario->pids[1], "(stopped)");
+    if (rank == 0 && scenario->victims) {
         EXPECT_ERROR(tutti_call(tutti_world(), &call), TUTTI_ERR_TIMEOUT, "rank 1 (pid");
         EXPECT_CONTAINS(tutti_last_error(), "did not answer");
     } else if (rank == 0) {
@@ -390,8 +393,8 @@ static void stop_for_a_while(int rank, int size, void *argument)
             EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
     }
     if (rank == 0)
-        kill(story->pids[1], SIGCONT);
-    if (story->victims) {
+        kill(scenario->pids[1], SIGCONT);
+    if (scenario->victims) {
         expect_failure(tutti_world(), tutti_barrier(tutti_world()), TUTTI_ERR_TIMEOUT,
                        "rank 1 (pid");
     } else if (rank == 0) {
@@ -404,12 +407,12 @@ static void stop_for_a_while(int rank, int size, void *argument)
 
 TRANSPORT_TEST(timeout, a_stopped_rank_is_not_dead)
 {
-    run_world(3, stop_for_a_while, .argument = story_of(0, 0), .environment = environment);
+    run_world(3, stop_for_a_while, .argument = scenario_of(0, 0), .environment = environment);
 }
 
 TEST(timeout, names_a_stopped_rank)
 {
-    run_world(2, stop_for_a_while, .argument = story_of(0x2, 0));
+    run_world(2, stop_for_a_while, .argument = scenario_of(0x2, 0));
 }
 
 static void stall(int rank, int size, void *argument)

@@ -34,7 +34,7 @@ TEST(many, teams_on_one_host_take_a_descriptor_each)
 
 typedef struct {
     int short_rank;
-    long spare;
+    long available;
     bool failed;
 } trial_t;
 
@@ -49,7 +49,7 @@ static void join_deep(int rank, int size, void *argument)
     exchange_t *exchange;
 
     if (rank == trial->short_rank)
-        shortages[FEW_DESCRIPTORS].begin(trial->spare);
+        shortages[FEW_DESCRIPTORS].begin(trial->available);
     ranks_meet();
     usleep(rank < 2 ? 0 : rank <= FAN_OUT ? 30 * 1000 : 60 * 1000);
 
@@ -65,11 +65,11 @@ static void join_deep(int rank, int size, void *argument)
     shortages[FEW_DESCRIPTORS].end();
 }
 
-static bool try_deep(const void *short_rank, long spare)
+static bool try_deep(const void *short_rank, long available)
 {
     trial_t *trial = scratch_shared(sizeof *trial);
 
-    *trial = (trial_t){*(const int *)short_rank, spare, false};
+    *trial = (trial_t){*(const int *)short_rank, available, false};
     run_ranks(FAN_OUT + 4, join_deep, trial);
     return trial->failed;
 }

@@ -27,13 +27,13 @@ static void set_soft_limit(int resource, size_t value)
 
 static int fillers[DESCRIPTOR_LIMIT], filler_count;
 
-static void use_up_descriptors(long spare)
+static void use_up_descriptors(long available)
 {
     set_soft_limit(RLIMIT_NOFILE, DESCRIPTOR_LIMIT);
     while ((fillers[filler_count] = open("/dev/null", O_RDONLY)) >= 0)
         filler_count++;
-    EXPECT_THAT(spare <= filler_count, "%ld descriptors are still not enough", spare);
-    while (spare-- > 0)
+    EXPECT_THAT(available <= filler_count, "%ld descriptors are still not enough", available);
+    while (available-- > 0)
         close(fillers[--filler_count]);
 }
 

@@ -61,7 +61,7 @@ static struct {
     listener_t listener;
     watcher_t accepting;
     auth_t peer_auth, trace_auth;
-    int spare; /* a descriptor that is given up to tell a peer that there are no others */
+    int reserved_fd; /* a descriptor that is given up to tell a peer that there are no others */
 } control;
 
 void control_lock(void)
@@ -257,11 +257,11 @@ void control_answer_trace_client(link_id_t link, const char *text)
 
 /* ---- Accepting ---- */
 
-static bool hold_spare(void)
+static bool reserve_fd(void)
 {
-    if (control.spare < 0)
-        control.spare = eventfd(0, EFD_CLOEXEC);
-    return control.spare >= 0;
+    if (control.reserved_fd < 0)
+        control.reserved_fd = eventfd(0, EFD_CLOEXEC);
+    return control.reserved_fd >= 0;
 }
 
 /* The peer would take silence for a stopped process, and a bare close for a dead one. */
@@ -282,10 +282,10 @@ static void reject(stream_t stream, int error)
 
 static void take_stream(stream_t stream)
 {
-    const control_link_t *own = hold_spare() ? add_link(&stream) : NULL;
+    const control_link_t *own = reserve_fd() ? add_link(&stream) : NULL;
 
     if (!own)
-        reject(stream, control.spare < 0 ? errno : ENOMEM);
+        reject(stream, control.reserved_fd < 0 ? errno : ENOMEM);
     else if (stream.auth == &control.trace_auth)
         control.handlers->trace_client(own->id);
     else /* the end that has dialled is to notice first */
@@ -297,9 +297,9 @@ static void on_listener(watcher_t *watcher)
     stream_t stream;
     tutti_status_t status = listener_accept(&control.listener, &stream);
 
-    if (status != TUTTI_OK && control.spare >= 0) {
-        close(control.spare);
-        control.spare = -1;
+    if (status != TUTTI_OK && control.reserved_fd >= 0) {
+        close(control.reserved_fd);
+        control.reserved_fd = -1;
         status = listener_accept(&control.listener, &stream);
     }
     /* The listener stays readable while it can accept nothing. */
@@ -309,7 +309,7 @@ static void on_listener(watcher_t *watcher)
         log_warn_once("the control thread keeps a peer waiting: %s", tutti_last_error());
     if (stream.state == STREAM_OPEN)
         take_stream(stream);
-    hold_spare();
+    reserve_fd();
 }
 
 /* ---- The loop ---- */
@@ -401,8 +401,8 @@ static void close_everything(bool in_child)
     }
     (in_child ? listener_close : listener_shutdown)(&control.listener);
     loop_close_wakeup(&control.loop);
-    if (control.spare >= 0)
-        close(control.spare);
+    if (control.reserved_fd >= 0)
+        close(control.reserved_fd);
     memset(&control, 0, sizeof control);
 }
 
@@ -448,8 +448,8 @@ static tutti_status_t start(const control_handlers_t *handlers)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&control.changed, &monotonic);
     control.handlers = handlers;
-    control.spare = -1;
-    if (!hold_spare() || !loop_open_wakeup(&control.loop))
+    control.reserved_fd = -1;
+    if (!reserve_fd() || !loop_open_wakeup(&control.loop))
         return tutti_fail_errno(errno, "cannot start the control thread");
     TRY(secret_create(&name));
     TRY(secret_create(&contact->secret));

@@ -55,7 +55,7 @@ static void wait_in_a_chain(int rank)
     EXPECT_CONTAINS(tutti_last_error(), "now waiting in recv for rank 2");
 }
 
-TEST(absence, a_recv_follows_the_waits_to_their_end)
+TEST(stragglers, a_recv_follows_the_waits_to_their_end)
 {
     run_among_absentees(wait_in_a_chain, NULL);
 }
@@ -67,7 +67,7 @@ static void wait_for_any(int rank)
     EXPECT(!strstr(tutti_last_error(), "rank 1 "));
 }
 
-TEST(absence, a_recv_from_any_peer_names_those_who_do_not_wait)
+TEST(stragglers, a_recv_from_any_peer_names_those_who_do_not_wait)
 {
     run_among_absentees(wait_for_any, NULL);
 }
@@ -83,7 +83,7 @@ static void shrink_without_two(int rank)
     EXPECT_CONTAINS(tutti_last_error(), "did not answer");
 }
 
-TEST(absence, a_shrink_names_the_same_ranks_to_all)
+TEST(stragglers, a_shrink_names_the_same_ranks_to_all)
 {
     run_among_absentees(shrink_without_two, "TUTTI_TIMEOUT=3s");
 }
