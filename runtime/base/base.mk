@@ -12,6 +12,7 @@ libruntime_la_SOURCES += \
 	runtime/base/hash.h \
 	runtime/base/host.c \
 	runtime/base/host.h \
+	runtime/base/libraries.c \
 	runtime/base/limits.c \
 	runtime/base/limits.h \
 	runtime/base/linkage.c \

@@ -3,55 +3,29 @@
 #include "memory/attributes.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/linkage.h"
 #include "base/report.h"
 #include "base/types.h"
 
 /* ---- Drivers ---- */
 
-static _Atomic unsigned long long libraries_seen;
-static _Atomic unsigned found; /* a bit for each type of memory */
-
-static int note_library(struct dl_phdr_info *library, size_t size, void *loads)
-{
-    const char *slash = strrchr(library->dlpi_name, '/');
-
-    (void)size;
-    *(unsigned long long *)loads = library->dlpi_adds;
-    for (int memory = TUTTI_MEMORY_HOST + 1; memory < MEMORY_COUNT; memory++) {
-        const char *driver = memory_info[memory].driver;
-
-        if (strncmp(slash ? slash + 1 : library->dlpi_name, driver, strlen(driver)) == 0)
-            found |= 1U << memory;
-    }
-    return 0;
-}
-
-static int has_news(struct dl_phdr_info *library, size_t size, void *unused)
-{
-    (void)size;
-    (void)unused;
-    return library->dlpi_adds == libraries_seen ? -1 : 1;
-}
+static tutti_library_watch_t driver_watch;
 
 unsigned loaded_drivers(void)
 {
-    unsigned long long loads = 0;
+    const char *names[MEMORY_COUNT];
 
-    if (linkage_iterate(has_news, NULL) > 0) {
-        linkage_iterate(note_library, &loads);
-        libraries_seen = loads;
-    }
-    return found;
+    for (int memory = 0; memory < MEMORY_COUNT; memory++)
+        names[memory] = memory_info[memory].driver;
+    tutti_watch_libraries(&driver_watch, names, MEMORY_COUNT);
+    return __atomic_load_n(&driver_watch.found, __ATOMIC_RELAXED);
 }
 
 bool driver_is_loaded(void)
 {
-    return found || loaded_drivers();
+    return __atomic_load_n(&driver_watch.found, __ATOMIC_RELAXED) || loaded_drivers();
 }
 
 /* ---- Buffers ---- */

@@ -107,7 +107,7 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     int ordinal = -1;
     void *answers[] = {&type, &managed, &ordinal, &id, &base, &bytes, &shareable};
 
-    if (!pointer || !cuda_is_loaded(&((cuda_t *)context)->library_changes))
+    if (!pointer || !cuda_is_loaded(&((cuda_t *)context)->watch))
         return TUTTI_OK;
 
     CUresult result = cuda_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,

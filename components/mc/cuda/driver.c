@@ -2,7 +2,6 @@
 #include "driver.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <tutti/fork.h>
@@ -54,22 +53,12 @@ tutti_status_t cuda_load(void)
     return TUTTI_OK;
 }
 
-static int read_changes(struct dl_phdr_info *object, size_t size, void *changes)
+bool cuda_is_loaded(tutti_library_watch_t *watch)
 {
-    (void)size;
-    *(unsigned long long *)changes = object->dlpi_adds;
-    return 1;
-}
-
-bool cuda_is_loaded(unsigned long long *changes)
-{
-    unsigned long long before = *changes;
-
     if (loaded)
         return true;
     /* Even with RTLD_NOLOAD, dlopen searches the file system. */
-    dl_iterate_phdr(read_changes, changes);
-    if (*changes == before)
+    if (!tutti_watch_libraries(watch, &(const char *){"libcuda.so"}, 1) || !watch->found)
         return false;
 
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cuda.h>
-#include <tutti/component.h>
+#include <tutti/mc.h>
 
 /* cuda.h turns some of these names into their _v2. Drivers have had them all since CUDA 11. */
 #define EACH_CUDA_CALL(X)                                                                          \
@@ -54,9 +54,8 @@ extern cuda_driver_t cuda_driver;
 
 tutti_status_t cuda_load(void); /* TUTTI_ERR_UNSUPPORTED says why it cannot */
 
-/* Whether the program has loaded the driver. `changes`, at first 0, is the caller's memory of the
- * last look, which saves the next unless a library has come since. */
-bool cuda_is_loaded(unsigned long long *changes);
+/* Whether the program has loaded the driver. */
+bool cuda_is_loaded(tutti_library_watch_t *watch);
 
 /* Sets an error with the names of the call and of its result. */
 tutti_status_t cuda_failure(const char *call, CUresult result) __attribute__((cold));

@@ -5,7 +5,7 @@
 #include "driver.h"
 
 typedef struct {
-    unsigned long long library_changes;
+    tutti_library_watch_t watch;
     int ordinal, device_count;
     CUcontext context;
     CUstream stream;

@@ -2,7 +2,6 @@
 #include "loader.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <tutti/fork.h>
@@ -45,23 +44,12 @@ tutti_status_t level_zero_load(void)
                : tutti_fail(TUTTI_ERR_UNSUPPORTED, "Level Zero's loader is absent (%s)", dlerror());
 }
 
-static int count_loads(struct dl_phdr_info *object, size_t size, void *loads)
+bool level_zero_is_loaded(tutti_library_watch_t *watch)
 {
-    (void)size;
-    *(unsigned long long *)loads = object->dlpi_adds;
-    return 1;
-}
-
-bool level_zero_is_loaded(unsigned long long *loads_seen)
-{
-    unsigned long long loads = 0;
-
     if (ready)
         return true;
-    dl_iterate_phdr(count_loads, &loads);
-    if (loads == *loads_seen)
+    if (!tutti_watch_libraries(watch, &(const char *){"libze_loader.so"}, 1) || !watch->found)
         return false;
-    *loads_seen = loads;
 
     void *library = dlopen(LOADER, RTLD_NOW | RTLD_NOLOAD);
 

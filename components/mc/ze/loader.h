@@ -2,7 +2,7 @@
 #pragma once
 
 #include <level_zero/ze_api.h>
-#include <tutti/component.h>
+#include <tutti/mc.h>
 
 #define EACH_ZE_CALL(X)                                                                            \
     X(zeInit)                                                                                      \
@@ -56,9 +56,9 @@ typedef struct {
 extern level_zero_t level_zero;
 
 /* Either fills in `level_zero`, and neither starts a driver. The second takes only a loader that
- * the program has loaded; `loads_seen`, at first 0, saves it from looking again in vain. */
+ * the program has loaded. */
 tutti_status_t level_zero_load(void);
-bool level_zero_is_loaded(unsigned long long *loads_seen);
+bool level_zero_is_loaded(tutti_library_watch_t *watch);
 
 const char *level_zero_name(ze_result_t result);
 tutti_status_t level_zero_failure(const char *call, ze_result_t result);

@@ -123,7 +123,7 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
 {
     ze_t *ze = context;
 
-    if (!pointer || !level_zero_is_loaded(&ze->loads_seen))
+    if (!pointer || !level_zero_is_loaded(&ze->watch))
         return TUTTI_OK;
 
     tutti_status_t status = ze_find_context(ze);

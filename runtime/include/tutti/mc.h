@@ -21,6 +21,16 @@ typedef tutti_status_t (*tutti_copy_fn)(void *context, void *to, const void *fro
 tutti_status_t tutti_copy_host(void *context, void *to, const void *from, size_t bytes,
                                unsigned hints);
 
+/* For an MC that must not load its driver until the program has. It starts zeroed. */
+typedef struct {
+    uint64_t loads;
+    unsigned found; /* bit i: a library whose file name starts with names[i] has been loaded */
+} tutti_library_watch_t;
+
+/* Brings `found` up to date, from any thread. False: the process has loaded nothing since the last
+ * call, which is cheap to find out. A name may be NULL. */
+bool tutti_watch_libraries(tutti_library_watch_t *watch, const char *const *names, int count);
+
 typedef enum {
     TUTTI_RESIDENCE_HOST,   /* ordinary memory, or a pointer that the component does not know */
     TUTTI_RESIDENCE_PINNED, /* host memory that its devices reach directly */
