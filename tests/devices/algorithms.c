@@ -1,8 +1,10 @@
 /* Every registered algorithm, in every self-copy mode, in place and not, on device memory, in three
  * ways: lent on one host, staged over a network, and both. An ordinary run takes one way and one
- * team size for each algorithm and vendor; TEST_EVERYTHING=y takes all, for some minutes. */
+ * team size for each algorithm and vendor, by a seed; TEST_EVERYTHING=y takes all, for some
+ * minutes. */
 #include "base/hash.h"
 #include "harness/forcing.h"
+#include "seed.h"
 #include "siting.h"
 
 static const char *const modes[] = {"self_copy=mc", "self_copy=ec", "self_copy=loopback"};
@@ -13,7 +15,7 @@ static const size_t counts[] = {0, 1, 2, 13, 257, 6001};
 typedef struct {
     const vendor_t *vendor;
     const tutti_algorithm_t *algorithm;
-    int way; /* the one that an ordinary run takes */
+    int number;
 } subject_t;
 
 /* Over the three modes, each call runs declared, undeclared, and on memory of every kind. */
@@ -52,26 +54,39 @@ static void run_modes(int rank, int size, void *argument)
     }
 }
 
+enum { LENT, STAGED, BOTH, WAYS };
+
+static void run_in_way(const subject_t *subject, int way, int size)
+{
+    const char *const *environments[WAYS] = {
+        [STAGED] = STRINGS(CARDS, "TUTTI_TLS=self,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k"),
+        [BOTH] = STRINGS(CARDS, "TUTTI_TLS=self,shm,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k")};
+
+    run_ranks(size, run_modes, (void *)subject, environments[way], .deadline = 600,
+              .placement = way == BOTH ? scratch_text("%.*s", size, "0011010122201") : NULL);
+}
+
 static void gives_right_results(const void *argument)
 {
-    static const int sizes[] = {1, 2, 3, 4, 5, 6, 7, 8, 13};
+    static const int every_size[] = {1, 2, 3, 4, 5, 6, 7, 8, 13};
+    static const int usual_sizes[WAYS][4] = {{2, 3, 4, 6}, {2, 2, 3, 4}, {3, 4, 4, 5}};
     const subject_t *subject = argument;
-    const char *const *mixed =
-        STRINGS(CARDS, "TUTTI_TLS=self,shm,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
-    const char *const *staged = STRINGS(CARDS, "TUTTI_TLS=self,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k");
-    bool every = getenv("TEST_EVERYTHING");
 
     require_devices(subject->vendor, 1);
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        const char *const *environments[] = {NULL, staged, mixed};
-
-        for (int way = 0; way < 3; way++)
-            if (every ? way < 2 || sizes[i] > 2
-                      : way == subject->way && sizes[i] == (way == 1 ? 2 : 4))
-                run_ranks(sizes[i], run_modes, (void *)subject, environments[way], .deadline = 600,
-                          .placement =
-                              way == 2 ? scratch_text("%.*s", sizes[i], "0011010122201") : NULL);
+    if (getenv("TEST_EVERYTHING")) {
+        for (size_t i = 0; i < COUNT_OF(every_size); i++)
+            for (int way = 0; way < (every_size[i] > 2 ? WAYS : BOTH); way++)
+                run_in_way(subject, way, every_size[i]);
+        return;
     }
+
+    uint64_t seed = sample_seed();
+    int way = (int)((seed + (uint64_t)subject->number) % WAYS);
+    int size = usual_sizes[way][hash_mix(seed, (uint64_t)subject->number) % 4];
+
+    if (tutti_algorithm_refusal(subject->algorithm, subject->algorithm->collective, size))
+        size = 4;
+    run_in_way(subject, way, size);
 }
 
 TEST_GENERATOR(add_algorithms)
@@ -84,7 +99,7 @@ TEST_GENERATOR(add_algorithms)
 
         for (int i = 0; (algorithm = nth_algorithm(i)); i++, subject++) {
             EXPECT(subject < subjects + COUNT_OF(subjects));
-            *subject = (subject_t){*vendor, algorithm, (i + (int)(vendor - vendors)) % 3};
+            *subject = (subject_t){*vendor, algorithm, (int)(subject - subjects)};
             test_add(gives_right_results, subject, "%s_%s_%s.gives_right_results",
                      tutti_collective_name(subject->algorithm->collective),
                      subject->algorithm->component.name, (*vendor)->name);

@@ -7,6 +7,7 @@ tests_devices_devices_SOURCES = \
 	tests/devices/failures.c \
 	tests/devices/handles.c \
 	tests/devices/messages.c \
+	tests/devices/seed.h \
 	tests/devices/siting.c \
 	tests/devices/siting.h \
 	tests/devices/staging.c \

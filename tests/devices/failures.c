@@ -2,7 +2,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "seed.h"
 #include "siting.h"
+#include "team/team.h"
 
 enum { COUNT = 3000 };
 
@@ -75,13 +77,14 @@ DEVICE_TEST(pointers, on_another_device_serve_only_if_it_is_within_reach)
     run_ranks(2, stray, (void *)vendor);
 }
 
-/* ---- Driver calls fail in turn: some of them, or with TEST_EVERYTHING=y each ---- */
+/* ---- Driver calls fail in turn: some of them by a seed, or with TEST_EVERYTHING=y each ---- */
 
 typedef struct {
     const vendor_t *vendor;
     _Atomic bool failed; /* in this round, on rank 1 */
     _Atomic bool heard[2];
     char call[64];
+    int first, stride;
 } sweep_t;
 
 /* Goes as far as it can, and ends with a barrier so that no rank misses a late failure. */
@@ -165,7 +168,7 @@ static void fail_in_turn(int rank, int size, void *argument)
 {
     sweep_t *sweep = argument;
     tutti_config_t config = TUTTI_CONFIG_INIT;
-    int nth = 0, stride = getenv("TEST_EVERYTHING") ? 1 : 11;
+    int nth = sweep->first;
 
     (void)size;
     use_device_for_rank(sweep->vendor, rank);
@@ -174,8 +177,8 @@ static void fail_in_turn(int rank, int size, void *argument)
 
     int32_t *memory = ramp_upload(sweep->vendor, COUNT, 0);
     EXPECT(!fail_once(sweep, &config, rank, memory, 0));
-    while (fail_once(sweep, &config, rank, memory, nth += stride))
-        continue;
+    while (fail_once(sweep, &config, rank, memory, nth))
+        nth += sweep->stride;
     EXPECT(nth > 30);
 }
 
@@ -185,6 +188,8 @@ DEVICE_TEST(drivers, every_rank_hears_of_a_call_that_fails_and_nothing_leaks)
 
     require_stand_in(vendor);
     sweep->vendor = vendor;
+    sweep->stride = getenv("TEST_EVERYTHING") ? 1 : 11;
+    sweep->first = 1 + (int)(sample_seed() % (uint64_t)sweep->stride);
     run_ranks(2, fail_in_turn, sweep, .deadline = 600);
     run_ranks(2, fail_in_turn, sweep, OVER_WIRE, .deadline = 600);
 }
@@ -269,4 +274,65 @@ DEVICE_TEST(peers, that_take_a_lent_buffer_back_fail_its_readers_and_theirs)
     require_stand_in(vendor);
     run_ranks(2, withdraw, (void *)vendor);
     run_ranks(4, withdraw, (void *)vendor); /* one rank would pass the bytes on */
+}
+
+/* ---- A handle that is no longer good when it is imported ---- */
+
+static const tutti_mc_t *real_mc;
+static bool exported, exporter_aborts;
+
+static tutti_status_t export_and_say_so(void *context, const tutti_allocation_t *allocation,
+                                        tutti_ipc_handle_t *handle)
+{
+    exported = true;
+    return real_mc->export_memory(context, allocation, handle);
+}
+
+static tutti_status_t import_too_late(void *context, const tutti_ipc_handle_t *handle, size_t bytes,
+                                      void **base)
+{
+    (void)context, (void)handle, (void)bytes, (void)base;
+    ranks_meet();
+    return tutti_fail(TUTTI_ERR_SYSTEM, "the handle is invalid");
+}
+
+static void outlive_a_handle(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, STRINGS("log_level=off"));
+    device_context_t *device = team_of(team)->engine.interpreter.memory->contexts.host.next;
+    tutti_mc_t mc = *(real_mc = device->mc);
+    tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
+    tutti_request_t *request;
+
+    (void)size;
+    mc.export_memory = export_and_say_so;
+    mc.import_memory = import_too_late;
+    device->mc = &mc;
+    call.collective = TUTTI_BCAST;
+    EXPECT_OK(tutti_post(team, &call, &request));
+    if (rank == 0) {
+        while (!exported)
+            EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+        if (exporter_aborts)
+            EXPECT_OK(tutti_team_abort(team));
+        ranks_meet();
+    }
+    if (exporter_aborts) {
+        EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_ABORTED, "rank 0 has aborted");
+    } else {
+        EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_SYSTEM, "the handle is invalid");
+        EXPECT_CONTAINS(tutti_last_error(), "between rank 1 and rank 0");
+    }
+    EXPECT_OK(tutti_request_free(request));
+    EXPECT_OK(tutti_finalize());
+}
+
+/* In the first job the exporter is well, which shows that it is asked before anybody is blamed. */
+DEVICE_TEST(peers, whose_handle_cannot_be_imported_are_suspected_first)
+{
+    exporter_aborts = false;
+    run_ranks(2, outlive_a_handle, (void *)vendor);
+    exporter_aborts = true;
+    run_ranks(2, outlive_a_handle, (void *)vendor);
 }

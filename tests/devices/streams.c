@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "siting.h"
+#include "team/team.h"
 
 enum { COUNT = 5000 };
 
@@ -160,6 +161,50 @@ DEVICE_TEST(streams, a_persistent_request_looks_at_its_buffers_at_every_start)
 {
     require_stand_in(vendor);
     run_ranks(2, persist, (void *)vendor);
+}
+
+static const tutti_mc_t *real_mc;
+static bool is_managed;
+
+/* As if the same addresses were now managed memory, and now the host's own. */
+static tutti_status_t classify_by_turns(void *context, const void *pointer,
+                                        tutti_allocation_t *allocation)
+{
+    return is_managed ? real_mc->classify(context, pointer, allocation) : TUTTI_OK;
+}
+
+static void change_memory(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    device_context_t *device = team_of(team)->engine.interpreter.memory->contexts.host.next;
+    tutti_mc_t mc = *(real_mc = device->mc);
+    siting_t managed = {vendor, TUTTI_RESIDENCE_MANAGED, TUTTI_RESIDENCE_MANAGED, false};
+
+    mc.classify = classify_by_turns;
+    device->mc = &mc;
+    for (int i = 0; i < 2 * TUTTI_ALLTOALLV; i++) {
+        sited_t sited = sited_make(
+            team, (exercise_t){1 + i / 2, 1001, i % size, i % 4 < 2, 0, (uint32_t)i}, managed);
+        tutti_request_t *request;
+
+        is_managed = (i + rank) % 2;
+        EXPECT_OK(tutti_request_create(team, &sited.call, &request));
+
+        bool was_queued = request->collective.prepared->program.memory.queued;
+        is_managed = !is_managed;
+        EXPECT_OK(tutti_request_run(request, 30));
+        EXPECT(request->collective.prepared->program.memory.queued != was_queued);
+        EXPECT_OK(tutti_request_free(request));
+        sited_verify_and_free(&sited);
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(streams, a_persistent_request_whose_memory_has_changed_takes_another_program)
+{
+    require_stand_in(vendor);
+    run_ranks(3, change_memory, (void *)vendor);
 }
 
 static void load_late(int rank, int size, void *argument)
