@@ -45,48 +45,49 @@ static const struct {
 enum { PREFERENCE_PERCENT = 115 };
 
 typedef struct {
-    recipe_t recipe;
+    hier_scheme_t scheme;
     char name[NAME_BYTES];
     const char *outside_algorithm;
-} entry_t;
+} hier_entry_t;
 
 typedef struct {
-    hosts_t hosts;
+    host_map_t hosts;
     const tutti_algorithm_t *direct[COLLECTIVES];
     unsigned outside_direct; /* a bit for each of those that is not stock */
     size_t entry_count;
-    entry_t entries[];
+    hier_entry_t entries[];
 } hier_t;
 
 typedef struct {
     const tutti_shape_t *shape;
     tutti_offer_fn offer;
     void *selection;
-} offering_t;
+} hier_offering_t;
 
 /* The algorithm's blocks may differ in length, as in a v form, where they are rows of several ranks
  * or shares of a vector. */
-static const char *refusal_of(const recipe_t *recipe, size_t kind, tutti_collective_t form)
+static const char *refusal_of(const hier_scheme_t *scheme, size_t kind, tutti_collective_t form)
 {
-    int players = recipe_players(recipe);
+    int inter_size = scheme_inter_size(scheme);
 
     for (int collective = 0; collective < COLLECTIVES; collective++)
-        if (served[kind].direct >> collective & 1 && !recipe->direct[collective])
+        if (served[kind].direct >> collective & 1 && !scheme->direct[collective])
             return "needs the `direct` algorithms for its other stages";
-    if (players < 2 || tutti_algorithm_refusal(recipe->between, served[kind].between, players))
+    if (inter_size < 2 ||
+        tutti_algorithm_refusal(scheme->between, served[kind].between, inter_size))
         return "does not serve this number of hosts";
-    if (recipe_deals(recipe))
+    if (scheme_deals(scheme))
         form = TUTTI_ALLGATHERV;
-    else if (recipe->lanes->widest > 1)
+    else if (scheme->lanes->widest > 1)
         form = served[kind].v_form;
-    return tutti_algorithm_refusal(recipe->between, form, players);
+    return tutti_algorithm_refusal(scheme->between, form, inter_size);
 }
 
-static tutti_status_t offer_entry(const offering_t *offering, const entry_t *entry,
+static tutti_status_t offer_entry(const hier_offering_t *offering, const hier_entry_t *entry,
                                   const tutti_cl_algorithm_t *between, size_t kind, size_t variant)
 {
     const tutti_algorithm_t *algorithm = between->algorithm;
-    int players = recipe_players(&entry->recipe);
+    int inter_size = scheme_inter_size(&entry->scheme);
     tutti_candidate_t candidate = {
         .size = sizeof candidate,
         .name = entry->name,
@@ -96,22 +97,23 @@ static tutti_status_t offer_entry(const offering_t *offering, const entry_t *ent
         .parameter = between->parameter,
         .score = (int)MIN((int64_t)between->score * PREFERENCE_PERCENT / 100, INT_MAX),
         .claims = algorithm->claims & TUTTI_SAME_ORDER,
-        .refusal = refusal_of(&entry->recipe, kind, served[kind].collective),
+        .refusal = refusal_of(&entry->scheme, kind, served[kind].collective),
         .build = stages_build,
-        .state = &entry->recipe,
+        .state = &entry->scheme,
         .parameter_minimum = algorithm->parameter.minimum,
         .parameter_maximum = algorithm->parameter.maximum,
         .outside_algorithm = entry->outside_algorithm};
-    tutti_status_t status = offer_radices(candidate, players, offering->offer, offering->selection);
+    tutti_status_t status =
+        offer_radices(candidate, inter_size, offering->offer, offering->selection);
 
     if (status != TUTTI_OK || served[kind].v_form == candidate.collective)
         return status;
     candidate.collective = served[kind].v_form;
-    candidate.refusal = refusal_of(&entry->recipe, kind, candidate.collective);
-    return offer_radices(candidate, players, offering->offer, offering->selection);
+    candidate.refusal = refusal_of(&entry->scheme, kind, candidate.collective);
+    return offer_radices(candidate, inter_size, offering->offer, offering->selection);
 }
 
-static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier, size_t kind)
+static tutti_status_t offer_collective(const hier_offering_t *offering, hier_t *hier, size_t kind)
 {
     tutti_collective_t collective = served[kind].collective;
     tutti_status_t status = TUTTI_OK;
@@ -126,14 +128,14 @@ static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier,
             (shared ? collective == TUTTI_BARRIER : served[kind].between != collective))
             continue;
 
-        entry_t *entry = &hier->entries[hier->entry_count++];
+        hier_entry_t *entry = &hier->entries[hier->entry_count++];
 
-        entry->recipe = (recipe_t){.collective = collective,
-                                   .hosts = &hier->hosts,
-                                   .lanes = shared ? &hier->hosts.shared : &hier->hosts.leader,
-                                   .most_rounds = variants[variant].most_rounds,
-                                   .between = between->algorithm,
-                                   .direct = hier->direct};
+        entry->scheme = (hier_scheme_t){.collective = collective,
+                                        .hosts = &hier->hosts,
+                                        .lanes = shared ? &hier->hosts.shared : &hier->hosts.single,
+                                        .most_rounds = variants[variant].most_rounds,
+                                        .between = between->algorithm,
+                                        .direct = hier->direct};
         if (!between->stock)
             entry->outside_algorithm = between->algorithm->component.name;
         else if (hier->outside_direct & served[kind].direct)
@@ -146,7 +148,7 @@ static tutti_status_t offer_collective(const offering_t *offering, hier_t *hier,
 }
 
 /* One refusal for each collective stands for all of its candidates. */
-static tutti_status_t refuse_all(const offering_t *offering, const char *refusal)
+static tutti_status_t refuse_all(const hier_offering_t *offering, const char *refusal)
 {
     tutti_candidate_t candidate = {.size = sizeof candidate,
                                    .name = "hier",
@@ -171,14 +173,14 @@ static void close_hier(void *context)
     hier_t *hier = context;
 
     if (hier)
-        hosts_free(&hier->hosts);
+        host_map_free(&hier->hosts);
     free(hier);
 }
 
 static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape,
                                 tutti_offer_fn offer, void *selection, void **context)
 {
-    const offering_t offering = {shape, offer, selection};
+    const hier_offering_t offering = {shape, offer, selection};
     tutti_status_t status = TUTTI_OK;
 
     (void)settings;
@@ -189,9 +191,9 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
         return refuse_all(&offering, "needs a host with more than one rank");
 
     size_t most_entries = shape->algorithm_count * COUNT_OF(variants) * COUNT_OF(served);
-    hier_t *hier = calloc(1, sizeof *hier + most_entries * sizeof(entry_t));
+    hier_t *hier = calloc(1, sizeof *hier + most_entries * sizeof(hier_entry_t));
 
-    if (!hier || !hosts_make(&hier->hosts, shape)) {
+    if (!hier || !host_map_make(&hier->hosts, shape)) {
         close_hier(hier);
         return tutti_fail(TUTTI_ERR_NO_MEMORY, "cl/hier is out of memory");
     }

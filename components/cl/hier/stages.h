@@ -6,25 +6,25 @@
 
 typedef struct {
     tutti_collective_t collective; /* never a v form */
-    const hosts_t *hosts;
+    const host_map_t *hosts;
     const lanes_t *lanes;
     int most_rounds; /* over which a stage within a host is spread */
     const tutti_algorithm_t *between;
     const tutti_algorithm_t *const *direct; /* by collective */
-} recipe_t;
+} hier_scheme_t;
 
 /* A bcast may have an allgather between its hosts: the root's host deals a share to each of the
  * others, which then gather among themselves. No link carries the data more than once. */
-static inline bool recipe_deals(const recipe_t *recipe)
+static inline bool scheme_deals(const hier_scheme_t *scheme)
 {
-    return recipe->between->collective != recipe->collective;
+    return scheme->between->collective != scheme->collective;
 }
 
 /* How many hosts run `between`. */
-static inline int recipe_players(const recipe_t *recipe)
+static inline int scheme_inter_size(const hier_scheme_t *scheme)
 {
-    return recipe->hosts->count - recipe_deals(recipe);
+    return scheme->hosts->count - scheme_deals(scheme);
 }
 
-/* A candidate's `build`, whose state is a recipe. */
+/* A candidate's `build`, whose state is a scheme. */
 void stages_build(tutti_plan_t *plan, int rank, int size, const void *state);
