@@ -22,6 +22,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/channel.h \
 	runtime/include/tutti/check.h \
 	runtime/include/tutti/cl.h \
+	runtime/include/tutti/collectives.h \
 	runtime/include/tutti/component.h \
 	runtime/include/tutti/ec.h \
 	runtime/include/tutti/explain.h \

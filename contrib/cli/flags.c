@@ -98,9 +98,38 @@ void list_names(FILE *out, name_fn name)
         fprintf(out, "%s%s", name(i), name(i + 1) ? " " : "\n");
 }
 
+/* The row of the index-th collective that has plans, or NULL. */
+static const tutti_collective_info_t *planned(int index)
+{
+    const tutti_collective_info_t *info;
+
+    for (int row = 0; (info = tutti_collective_info(row)); row++)
+        if (!info->point_to_point && index-- == 0)
+            break;
+    return info;
+}
+
+void print_memory_types(void)
+{
+    fputs("Memory types:", stdout);
+    for (tutti_memory_t memory = TUTTI_MEMORY_HOST; tutti_memory_name(memory); memory++)
+        printf(" %s", tutti_memory_name(memory));
+    putchar('\n');
+}
+
 const char *planned_name(int index)
 {
-    return index < TUTTI_SEND ? tutti_collective_name(index) : NULL;
+    return planned(index) ? planned(index)->name : NULL;
+}
+
+bool parse_collective(const char *text, tutti_collective_t *collective)
+{
+    int index;
+
+    if (!parse_name("collective", planned_name, text, &index))
+        return false;
+    *collective = planned(index)->collective;
+    return true;
 }
 
 const char *dtype_name(int index)

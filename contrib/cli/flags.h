@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <tutti/collectives.h>
 #include <unistd.h>
 
 typedef struct {
@@ -47,6 +48,7 @@ bool flush_output(void);
 /* Ignores case, blanks, dashes and underscores, so "All_Reduce" is "allreduce". */
 bool same_word(const char *a, const char *b);
 void list_names(FILE *out, name_fn name);
+void print_memory_types(void);
 
 const char *planned_name(int index); /* the collectives, without send and recv */
 const char *dtype_name(int index);
@@ -55,7 +57,8 @@ const char *any_memory_name(int index); /* with auto */
 
 /* Takes other libraries' names too, as tutti_name_matches does. */
 bool parse_name(const char *what, name_fn name, const char *text, int *index);
-bool parse_path(const char *text, char path[PATH_MAX]); /* expands ~ */
+bool parse_collective(const char *text, tutti_collective_t *collective); /* one that has plans */
+bool parse_path(const char *text, char path[PATH_MAX]);                  /* expands ~ */
 
 bool parse_number(const argument_t *argument, int least, int most, int *value);
 bool parse_size(const argument_t *argument, size_t least, size_t *bytes);

@@ -1,32 +1,51 @@
 /* The tables of collectives, datatypes, ops and statuses. */
 #include "base/types.h"
 
+#include "base/array.h"
 #include "config.h"
 
-const collective_info_t collective_info[CALL_KIND_COUNT] = {
-    [TUTTI_BARRIER] = {"barrier", LAYOUT_NONE, LAYOUT_NONE, .plain = TUTTI_BARRIER},
-    [TUTTI_ALLREDUCE] = {"allreduce", LAYOUT_VECTOR, LAYOUT_VECTOR, .reduces = true,
-                         .plain = TUTTI_ALLREDUCE},
-    [TUTTI_ALLGATHER] = {"allgather", LAYOUT_OWN, LAYOUT_PER_RANK, .plain = TUTTI_ALLGATHER},
-    [TUTTI_REDUCE_SCATTER] = {"reduce_scatter", LAYOUT_PER_RANK, LAYOUT_OWN, .reduces = true,
-                              .plain = TUTTI_REDUCE_SCATTER},
-    [TUTTI_ALLTOALL] = {"alltoall", LAYOUT_PER_RANK, LAYOUT_PER_RANK, .plain = TUTTI_ALLTOALL},
-    [TUTTI_BCAST] = {"bcast", LAYOUT_NONE, LAYOUT_VECTOR, .rooted = true, .plain = TUTTI_BCAST},
-    [TUTTI_REDUCE] = {"reduce", LAYOUT_VECTOR, LAYOUT_VECTOR, .dst_at_root_only = true,
-                      .reduces = true, .rooted = true, .plain = TUTTI_REDUCE},
-    [TUTTI_GATHER] = {"gather", LAYOUT_OWN, LAYOUT_PER_RANK, .dst_at_root_only = true,
-                      .rooted = true, .plain = TUTTI_GATHER},
-    [TUTTI_SCATTER] = {"scatter", LAYOUT_PER_RANK, LAYOUT_OWN, .src_at_root_only = true,
-                       .rooted = true, .plain = TUTTI_SCATTER},
-    [TUTTI_ALLGATHERV] = {"allgatherv", LAYOUT_OWN, LAYOUT_PER_RANK, .uneven = true,
-                          .plain = TUTTI_ALLGATHER},
-    [TUTTI_REDUCE_SCATTERV] = {"reduce_scatterv", LAYOUT_PER_RANK, LAYOUT_OWN, .reduces = true,
-                               .uneven = true, .plain = TUTTI_REDUCE_SCATTER},
-    [TUTTI_ALLTOALLV] = {"alltoallv", LAYOUT_PER_RANK, LAYOUT_PER_RANK, .uneven = true,
-                         .plain = TUTTI_ALLTOALL},
-    [TUTTI_SEND] = {"send", LAYOUT_VECTOR, LAYOUT_NONE, .plain = TUTTI_SEND},
-    [TUTTI_RECV] = {"recv", LAYOUT_NONE, LAYOUT_VECTOR, .plain = TUTTI_RECV},
+#define ROW(value, name, plain, src, dst, ...)                                                     \
+    [TUTTI_##value] = {                                                                            \
+        name, TUTTI_##value, TUTTI_##plain, TUTTI_LAYOUT_##src, TUTTI_LAYOUT_##dst, __VA_ARGS__}
+
+const tutti_collective_info_t collective_info[] = {
+    ROW(BARRIER, "barrier", BARRIER, NONE, NONE, .torch_name = "barrier",
+        .ucc_algorithms = "knomial"),
+    ROW(ALLREDUCE, "allreduce", ALLREDUCE, VECTOR, VECTOR, .reduces = true,
+        .torch_name = "all_reduce",
+        .ucc_algorithms = "knomial,sra_knomial,sliding_window,dbt,ring"),
+    ROW(ALLGATHER, "allgather", ALLGATHER, OWN, PER_RANK,
+        .aliases = "allgatherintotensor,allgatherbase", .torch_name = "all_gather",
+        .ucc_algorithms = "knomial,ring,neighbor,bruck,sparbit,linear,batched"),
+    ROW(REDUCE_SCATTER, "reduce_scatter", REDUCE_SCATTER, PER_RANK, OWN, .reduces = true,
+        .sized_by_block = true,
+        .aliases = "reducescattertensor,reducescatterbase,reducescatterblock",
+        .torch_name = "reduce_scatter", .ucc_algorithms = "ring,knomial"),
+    ROW(ALLTOALL, "alltoall", ALLTOALL, PER_RANK, PER_RANK,
+        .aliases = "alltoallsingle,alltoallbase,all2all", .torch_name = "all_to_all",
+        .ucc_algorithms = "pairwise,bruck,onesided"),
+    ROW(BCAST, "bcast", BCAST, NONE, VECTOR, .rooted = true, .aliases = "broadcast",
+        .torch_name = "broadcast", .ucc_algorithms = "knomial,sag_knomial,dbt"),
+    ROW(REDUCE, "reduce", REDUCE, VECTOR, VECTOR, .dst_at_root_only = true, .reduces = true,
+        .rooted = true, .torch_name = "reduce", .ucc_algorithms = "knomial,dbt,srg"),
+    ROW(GATHER, "gather", GATHER, OWN, PER_RANK, .dst_at_root_only = true, .rooted = true,
+        .torch_name = "gather", .ucc_algorithms = "knomial"),
+    ROW(SCATTER, "scatter", SCATTER, PER_RANK, OWN, .src_at_root_only = true, .rooted = true,
+        .torch_name = "scatter", .ucc_algorithms = "knomial"),
+    ROW(ALLGATHERV, "allgatherv", ALLGATHER, OWN, PER_RANK, .uneven = true,
+        .torch_name = "all_gather_v", .ucc_algorithms = "ring,knomial"),
+    ROW(REDUCE_SCATTERV, "reduce_scatterv", REDUCE_SCATTER, PER_RANK, OWN, .reduces = true,
+        .uneven = true, .torch_name = "reduce_scatter_v", .ucc_algorithms = "ring"),
+    ROW(ALLTOALLV, "alltoallv", ALLTOALL, PER_RANK, PER_RANK, .uneven = true,
+        .pairwise_counts = true, .torch_name = "all_to_all",
+        .ucc_algorithms = "pairwise,hybrid,onesided"),
+    ROW(SEND, "send", SEND, VECTOR, NONE, .point_to_point = true),
+    ROW(RECV, "recv", RECV, NONE, VECTOR, .point_to_point = true),
 };
+
+const int collective_count = COUNT_OF(collective_info);
+
+_Static_assert(COUNT_OF(collective_info) <= TUTTI_MAX_COLLECTIVES, "a set of them is one word");
 
 enum {
     INTEGER_OPS = (1 << OP_COUNT) - 1,
@@ -35,12 +54,14 @@ enum {
     FLOAT_OPS = COMPLEX_OPS | 1 << TUTTI_MIN | 1 << TUTTI_MAX
 };
 
-const memory_info_t memory_info[MEMORY_COUNT] = {
-    [TUTTI_MEMORY_AUTO] = {"auto", NULL},
-    [TUTTI_MEMORY_HOST] = {"host", NULL},
-    [TUTTI_MEMORY_CUDA] = {"cuda", "libcuda.so"},
-    [TUTTI_MEMORY_ZE] = {"ze", "libze_loader.so"},
+const memory_info_t memory_info[] = {
+    [TUTTI_MEMORY_AUTO] = {"auto", NULL, NULL},
+    [TUTTI_MEMORY_HOST] = {"host", NULL, "cpu"},
+    [TUTTI_MEMORY_CUDA] = {"cuda", "libcuda.so", NULL},
+    [TUTTI_MEMORY_ZE] = {"ze", "libze_loader.so", "xpu,levelzero"},
 };
+
+const int memory_count = COUNT_OF(memory_info);
 
 const dtype_info_t dtype_info[DTYPE_COUNT] = {
     [TUTTI_INT8] = {"int8", 1, INTEGER_OPS, false},
@@ -82,7 +103,7 @@ const char *tutti_op_name(tutti_op_t op)
 
 const char *tutti_memory_name(tutti_memory_t memory)
 {
-    return (unsigned)memory < MEMORY_COUNT ? memory_info[memory].name : NULL;
+    return (unsigned)memory < COUNT_OF(memory_info) ? memory_info[memory].name : NULL;
 }
 
 int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype)
@@ -91,9 +112,23 @@ int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype)
            (dtype_info[dtype].ops >> op & 1);
 }
 
+unsigned collectives_with_plans(void)
+{
+    unsigned set = 0;
+
+    for (int collective = 0; collective < collective_count; collective++)
+        set |= (unsigned)has_plans(collective) << collective;
+    return set;
+}
+
+const tutti_collective_info_t *tutti_collective_info(tutti_collective_t collective)
+{
+    return (unsigned)collective < COUNT_OF(collective_info) ? &collective_info[collective] : NULL;
+}
+
 const char *tutti_collective_name(tutti_collective_t collective)
 {
-    return (unsigned)collective < CALL_KIND_COUNT ? collective_info[collective].name : NULL;
+    return tutti_collective_info(collective) ? collective_info[collective].name : NULL;
 }
 
 const char *tutti_status_name(tutti_status_t status)

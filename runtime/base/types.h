@@ -1,35 +1,32 @@
 /* What the runtime knows of each collective and datatype, as tables. */
 #pragma once
 
-#include <stdbool.h>
-#include <tutti.h>
+#include <tutti/collectives.h>
 
-enum {
-    DTYPE_COUNT = TUTTI_COMPLEX128 + 1,
-    OP_COUNT = TUTTI_LXOR + 1,
-    MEMORY_COUNT = TUTTI_MEMORY_ZE + 1,
-    COLLECTIVE_COUNT = TUTTI_ALLTOALLV + 1, /* those that have plans */
-    CALL_KIND_COUNT = TUTTI_RECV + 1
-};
+enum { DTYPE_COUNT = TUTTI_COMPLEX128 + 1, OP_COUNT = TUTTI_LXOR + 1 };
 
-/* How a buffer divides into a plan's blocks. */
-typedef enum {
-    LAYOUT_NONE,
-    LAYOUT_VECTOR,  /* `count` elements, which the algorithm may split */
-    LAYOUT_OWN,     /* one block, the rank's own */
-    LAYOUT_PER_RANK /* a block for each rank */
-} layout_t;
+extern const tutti_collective_info_t collective_info[];
+extern const int collective_count; /* send and recv are among them */
 
-typedef struct {
-    const char *name;
-    layout_t src, dst;
-    bool src_at_root_only, dst_at_root_only;
-    bool reduces, rooted;
-    bool uneven;              /* a v form */
-    tutti_collective_t plain; /* the collective whose algorithms serve it */
-} collective_info_t;
+/* It takes any number. */
+static inline bool has_plans(int collective)
+{
+    return collective >= 0 && collective < collective_count &&
+           !collective_info[collective].point_to_point;
+}
 
-extern const collective_info_t collective_info[CALL_KIND_COUNT];
+/* A bit for each that has. */
+unsigned collectives_with_plans(void);
+
+/* Older names, until their last users have the new ones. */
+typedef tutti_collective_info_t collective_info_t;
+typedef tutti_layout_t layout_t;
+#define LAYOUT_NONE TUTTI_LAYOUT_NONE
+#define LAYOUT_VECTOR TUTTI_LAYOUT_VECTOR
+#define LAYOUT_OWN TUTTI_LAYOUT_OWN
+#define LAYOUT_PER_RANK TUTTI_LAYOUT_PER_RANK
+enum { MEMORY_COUNT = TUTTI_MEMORY_ZE + 1 };
+enum { COLLECTIVE_COUNT = TUTTI_SEND, CALL_KIND_COUNT = TUTTI_RECV + 1 };
 
 typedef struct {
     const char *name;
@@ -42,8 +39,9 @@ extern const dtype_info_t dtype_info[DTYPE_COUNT];
 
 typedef struct {
     const char *name;
-    const char
-        *driver; /* how the name starts of the library that a program gets such memory from */
+    const char *driver;  /* the library that a program gets it from, without its version */
+    const char *aliases; /* as in tutti_collective_info_t */
 } memory_info_t;
 
-extern const memory_info_t memory_info[MEMORY_COUNT];
+extern const memory_info_t memory_info[];
+extern const int memory_count;

@@ -99,8 +99,7 @@ static const char *algorithm_problem(const tutti_algorithm_t *algorithm)
 {
     const char *parameter = algorithm->parameter.name;
 
-    if ((unsigned)algorithm->collective >= COLLECTIVE_COUNT ||
-        collective_info[algorithm->collective].uneven)
+    if (!has_plans(algorithm->collective) || collective_info[algorithm->collective].uneven)
         return "is for no collective that has algorithms";
     if (parameter && (!is_name(parameter) || strcmp(parameter, "score") == 0))
         return "has a bad name for its parameter";

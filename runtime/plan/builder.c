@@ -28,19 +28,19 @@ bool plan_spoil(tutti_plan_t *plan, const char *format, ...)
 
 int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer)
 {
-    const collective_info_t *info = &collective_info[plan->collective];
+    const tutti_collective_info_t *info = &collective_info[plan->collective];
 
     if (buffer > TUTTI_BUFFER_TMP)
         return plan->embeds ? plan->blocks : 0;
     if (buffer == TUTTI_BUFFER_TMP)
-        return plan->collective == TUTTI_ALLTOALLV ? 0 : plan->blocks;
+        return info->pairwise_counts ? 0 : plan->blocks;
 
-    layout_t layout = buffer == TUTTI_BUFFER_SRC ? info->src : info->dst;
+    tutti_layout_t layout = buffer == TUTTI_BUFFER_SRC ? info->src : info->dst;
     bool root_only = buffer == TUTTI_BUFFER_SRC ? info->src_at_root_only : info->dst_at_root_only;
 
-    if (layout == LAYOUT_NONE || (root_only && plan->rank != plan->root))
+    if (layout == TUTTI_LAYOUT_NONE || (root_only && plan->rank != plan->root))
         return 0;
-    return layout == LAYOUT_OWN ? 1 : plan->blocks;
+    return layout == TUTTI_LAYOUT_OWN ? 1 : plan->blocks;
 }
 
 static bool accept_blocks(tutti_plan_t *plan, tutti_blocks_t *blocks)
@@ -124,7 +124,7 @@ void tutti_plan_next_round(tutti_plan_t *plan)
 
 void tutti_plan_split(tutti_plan_t *plan, int blocks)
 {
-    if (collective_info[plan->collective].dst != LAYOUT_VECTOR)
+    if (collective_info[plan->collective].dst != TUTTI_LAYOUT_VECTOR)
         plan_spoil(plan, "a split of a collective whose blocks are fixed");
     else if (blocks < 1 || blocks > TUTTI_MAX_TEAM_SIZE || plan->steps.count > 0)
         plan_spoil(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
@@ -150,9 +150,9 @@ int tutti_plan_blocks(const tutti_plan_t *plan)
 /* A lone rank folds rather than copies, since a fold also turns truth values into 0 or 1. */
 static void build_alone(tutti_plan_t *plan)
 {
-    const collective_info_t *info = &collective_info[plan->collective];
+    const tutti_collective_info_t *info = &collective_info[plan->collective];
 
-    if (info->src != LAYOUT_NONE)
+    if (info->src != TUTTI_LAYOUT_NONE)
         tutti_plan_add(plan, &(tutti_step_t){
                                  .kind = info->reduces ? TUTTI_STEP_REDUCE : TUTTI_STEP_COPY,
                                  .flags = info->reduces ? TUTTI_STEP_FINAL : 0,
@@ -171,7 +171,7 @@ static void free_lists(tutti_plan_t *plan)
 void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank, int size,
                 int root)
 {
-    layout_t layout = collective_info[candidate->collective].dst;
+    tutti_layout_t layout = collective_info[candidate->collective].dst;
 
     free_lists(plan);
     *plan = (tutti_plan_t){.collective = candidate->collective,
@@ -179,9 +179,9 @@ void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank
                            .size = size,
                            .root = root,
                            .parameter = candidate->parameter,
-                           .blocks = layout == LAYOUT_NONE     ? 0
-                                     : layout == LAYOUT_VECTOR ? 1
-                                                               : size,
+                           .blocks = layout == TUTTI_LAYOUT_NONE     ? 0
+                                     : layout == TUTTI_LAYOUT_VECTOR ? 1
+                                                                     : size,
                            .steps = {plan->steps.items, 0, plan->steps.capacity}};
     if (size == 1)
         build_alone(plan);

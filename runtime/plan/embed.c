@@ -47,10 +47,10 @@ const tutti_plan_t *tutti_plan_nest(tutti_plan_t *plan, const tutti_algorithm_t 
 
 static bool holds_own_block(const tutti_plan_t *plan, tutti_buffer_t buffer)
 {
-    const collective_info_t *info = &collective_info[plan->collective];
+    const tutti_collective_info_t *info = &collective_info[plan->collective];
 
     return buffer < TUTTI_BUFFER_TMP &&
-           (buffer == TUTTI_BUFFER_SRC ? info->src : info->dst) == LAYOUT_OWN;
+           (buffer == TUTTI_BUFFER_SRC ? info->src : info->dst) == TUTTI_LAYOUT_OWN;
 }
 
 static int place_of(const tutti_embedding_t *map, int block, int row)

@@ -102,9 +102,9 @@ static tutti_status_t check_call(const tutti_question_t *question,
     if (!question)
         return tutti_fail(TUTTI_ERR_INVALID, "the question is NULL");
     TRY(abi_check_size("tutti_question_t", question->size, sizeof *question));
-    if ((unsigned)question->collective >= COLLECTIVE_COUNT)
+    if (!has_plans(question->collective))
         return tutti_fail(TUTTI_ERR_INVALID, "only collectives have plans to explain");
-    if ((unsigned)question->dtype >= DTYPE_COUNT || (unsigned)question->memory >= MEMORY_COUNT)
+    if ((unsigned)question->dtype >= DTYPE_COUNT || !tutti_memory_name(question->memory))
         return tutti_fail(TUTTI_ERR_INVALID, "the datatype or the memory type is unknown");
     return TUTTI_OK;
 }

@@ -18,7 +18,7 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *candida
     TRY(abi_check_size("tutti_candidate_t", candidate->size, sizeof *candidate));
 
     offer_t offer = {.choice = {.candidate = *candidate, .cl = source->cl->descriptor->name}};
-    if ((unsigned)candidate->collective >= COLLECTIVE_COUNT || !candidate->name ||
+    if (!has_plans(candidate->collective) || !candidate->name ||
         (!candidate->build && !candidate->refusal))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "cl/%s offers a candidate without a collective, a name or a plan",
@@ -77,7 +77,7 @@ tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *t
 
 void offers_close(offers_t *offers)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int collective = 0; collective < collective_count; collective++) {
         for (size_t i = 0; i < offers->of[collective].count; i++) {
             free(offers->of[collective].items[i].failure);
             free(offers->of[collective].items[i].rules.items);
@@ -132,7 +132,7 @@ static const offer_t *find_named(const offers_t *offers, const rule_t *rule, uns
 {
     const offer_t *found = NULL;
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; collectives >> collective & 1 && i < offers->of[collective].count; i++) {
             const offer_t *offer = &offers->of[collective].items[i];
 
@@ -151,7 +151,7 @@ static tutti_status_t unknown_algorithm(const offers_t *offers, const tune_t *tu
 {
     char names[ERROR_TEXT_MAX / 2] = "";
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; collectives >> collective & 1 && i < offers->of[collective].count; i++) {
             const char *name = offers->of[collective].items[i].choice.candidate.name;
             size_t used = strlen(names);
@@ -172,7 +172,7 @@ static tutti_status_t check_name(const offers_t *offers, const tune_t *tune, con
 
     if (!offer) {
         /* A line that is right for UCC is no mistake: it gives way, with a warning. */
-        for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+        for (int collective = 0; collective < collective_count; collective++)
             if (collectives >> collective & 1 &&
                 ucc_has_algorithm(collective, rule_algorithm(rule, collective)))
                 return TUTTI_OK;
@@ -250,7 +250,7 @@ static bool bind_collective(offers_t *offers, const tune_t *tune, int collective
 
 tutti_status_t offers_bind_rules(offers_t *offers)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         if (!bind_collective(offers, &offers->tune, collective))
             return out_of_memory();
     return TUTTI_OK;

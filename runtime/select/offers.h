@@ -27,7 +27,7 @@ typedef struct offers {
     tutti_shape_t shape;
     ARRAY(tutti_cl_algorithm_t) algorithms;
     ARRAY(open_cl_t) cls;
-    ARRAY(offer_t) of[COLLECTIVE_COUNT];
+    ARRAY(offer_t) of[TUTTI_MAX_COLLECTIVES];
     unsigned priced; /* a bit for each collective whose offers have their cost */
     tune_t tune;     /* TUTTI_TUNE */
     tune_t tuned;    /* the measured choices */

@@ -70,7 +70,7 @@ tutti_status_t proofs_complete(const prover_t *prover, tutti_collective_t collec
 /* One algorithm has many offers: for each parameter, for the v form and in each hierarchy. */
 static void mark_as_warned(offers_t *offers, const tutti_candidate_t *warned)
 {
-    for (int form = 0; form < COLLECTIVE_COUNT; form++) {
+    for (int form = 0; form < collective_count; form++) {
         if (collective_info[form].plain != collective_info[warned->collective].plain)
             continue;
         for (size_t i = 0; i < offers->of[form].count; i++) {

@@ -14,26 +14,21 @@
 #define ROUNDING_HANDICAP_ONE_HOST 1e9
 #define ROUNDING_HANDICAP 2.0
 
-static bool has_size(tutti_collective_t collective)
-{
-    return collective != TUTTI_BARRIER && collective != TUTTI_ALLTOALLV;
-}
-
 query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
                  tutti_memory_t memory)
 {
-    return (query_t){.collective = collective,
-                     .bytes = has_size(collective) ? bytes : 0,
-                     .memory = collective == TUTTI_BARRIER ? TUTTI_MEMORY_HOST : memory,
-                     .small_float =
-                         collective_info[collective].reduces && dtype_info[dtype].small_float};
+    return (query_t){
+        .collective = collective,
+        .bytes = tutti_has_size(&collective_info[collective]) ? bytes : 0,
+        .memory = tutti_has_data(&collective_info[collective]) ? memory : TUTTI_MEMORY_HOST,
+        .small_float = collective_info[collective].reduces && dtype_info[dtype].small_float};
 }
 
 static double block_bytes(const cost_t *cost, const query_t *query)
 {
-    if (query->collective == TUTTI_ALLTOALLV)
+    if (collective_info[query->collective].pairwise_counts)
         return NOMINAL_BLOCK_BYTES;
-    if (query->collective == TUTTI_REDUCE_SCATTER)
+    if (collective_info[query->collective].sized_by_block)
         return (double)query->bytes;
     return (double)query->bytes / MAX(cost->blocks, 1);
 }
@@ -212,7 +207,8 @@ void scores_log(const offers_t *offers, tutti_collective_t collective)
             snprintf(parameter, sizeof parameter, "/%d", candidate->parameter);
         snprintf(line + used, sizeof line - used, "%s %s%s from %zu", used > 0 ? "," : "",
                  candidate ? candidate->name : "nothing", parameter, bytes);
-        bytes = has_size(collective) ? next_change(offers, query, bytes) : 0;
+        bytes =
+            tutti_has_size(&collective_info[collective]) ? next_change(offers, query, bytes) : 0;
     } while (bytes > 0);
     tutti_log(TUTTI_LOG_INFO, "%s on %d ranks:%s bytes", collective_info[collective].name,
               offers->shape.ranks, line);

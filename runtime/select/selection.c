@@ -49,7 +49,8 @@ static const char *refusal_of(const selection_t *selection, const tutti_candidat
         return candidate->refusal;
     if (candidate->score <= 0)
         return "has a score of 0";
-    if (candidate->collective == TUTTI_ALLREDUCE && !(candidate->claims & TUTTI_SAME_ORDER))
+    if (tutti_replicates_fold(&collective_info[candidate->collective]) &&
+        !(candidate->claims & TUTTI_SAME_ORDER))
         return "does not promise every rank the same bits (TUTTI_SAME_ORDER)";
     if (setup_core(selection->setup)->reproducible && selection->topology.ranks > 1 &&
         collective_info[candidate->collective].reduces && !(candidate->claims & TUTTI_SINGLE_FOLD))
@@ -85,7 +86,7 @@ tutti_status_t selection_price(selection_t *selection, unsigned collectives)
     tutti_status_t status =
         survey_open(&survey, topology->ranks, topology->hosts, topology->host_of);
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; i < selection->offers.of[collective].count; i++)
             if (status == TUTTI_OK && collectives >> collective & 1)
                 status =
@@ -122,7 +123,7 @@ static void warn_if_unserved(const selection_t *selection, const rule_t *rule, u
 {
     bool exists = false;
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int collective = 0; collective < collective_count; collective++) {
         const char *refusal = why_unserved(selection, rule, collective);
         bool excused = rule->every_collective &&
                        (refusal == not_available || collective_info[collective].uneven);
@@ -161,7 +162,7 @@ static tutti_status_t report(selection_t *selection, unsigned collectives)
         if (rule->fits_team && rule->algorithm.at && rule->score > 0)
             warn_if_unserved(selection, rule, collectives);
     }
-    for (int collective = 0; collective < COLLECTIVE_COUNT && status == TUTTI_OK; collective++) {
+    for (int collective = 0; collective < collective_count && status == TUTTI_OK; collective++) {
         if (!(collectives >> collective & 1))
             continue;
         if (verbose && (status = proofs_complete(&selection->prover, collective)) == TUTTI_OK)
@@ -213,7 +214,7 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
 tutti_status_t selection_create(setup_t *setup, const topology_t *topology, bool logs,
                                 selection_t **selection)
 {
-    return selection_create_for(setup, topology, logs, ~0U, selection);
+    return selection_create_for(setup, topology, logs, collectives_with_plans(), selection);
 }
 
 void selection_destroy(selection_t *selection)

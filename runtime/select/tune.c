@@ -10,28 +10,12 @@
 #include "base/report.h"
 #include "base/types.h"
 
-enum { SHOWN_MAX = 80, EVERY_COLLECTIVE = (1U << COLLECTIVE_COUNT) - 1 };
+enum { SHOWN_MAX = 80 };
 
 /* A line that is right for UCC is no mistake, so these are taken, and cover no call. */
 static const char *const memories_of_ucc_alone[] = {"cuda_managed", "rocm", "rocm_managed", NULL};
 static const char *const collectives_of_ucc_alone[] = {"fanin", "fanout", "gatherv", "scatterv",
                                                        NULL};
-
-/* The algorithms of UCC's tl/ucp, in the order of their numbers. */
-static const char *const ucc_algorithms[COLLECTIVE_COUNT] = {
-    [TUTTI_BARRIER] = "knomial",
-    [TUTTI_ALLREDUCE] = "knomial,sra_knomial,sliding_window,dbt,ring",
-    [TUTTI_ALLGATHER] = "knomial,ring,neighbor,bruck,sparbit,linear,batched",
-    [TUTTI_REDUCE_SCATTER] = "ring,knomial",
-    [TUTTI_ALLTOALL] = "pairwise,bruck,onesided",
-    [TUTTI_BCAST] = "knomial,sag_knomial,dbt",
-    [TUTTI_REDUCE] = "knomial,dbt,srg",
-    [TUTTI_GATHER] = "knomial",
-    [TUTTI_SCATTER] = "knomial",
-    [TUTTI_ALLGATHERV] = "ring,knomial",
-    [TUTTI_REDUCE_SCATTERV] = "ring",
-    [TUTTI_ALLTOALLV] = "pairwise,hybrid,onesided",
-};
 
 static bool read_team_size(span_t text, size_t *value)
 {
@@ -61,20 +45,29 @@ typedef struct {
     span_t ranges;
 } section_t;
 
+enum { NAMES_BYTES = 512 };
+
+static void list_name(char names[NAMES_BYTES], const char *name)
+{
+    size_t used = strlen(names);
+
+    snprintf(names + used, NAMES_BYTES - used, "%s%s", used > 0 ? ", " : "", name);
+}
+
 static tutti_status_t unknown_word(const section_t *section, span_t word)
 {
-    char names[256], memories[64], *at = names;
+    char collectives[NAMES_BYTES] = "", memories[NAMES_BYTES] = "";
 
-    for (int i = 0; i < COLLECTIVE_COUNT; i++)
-        at = stpcpy(stpcpy(at, i > 0 ? ", " : ""), collective_info[i].name);
-    at = memories;
-    for (int i = TUTTI_MEMORY_HOST; i < MEMORY_COUNT; i++)
-        at = stpcpy(stpcpy(at, i > TUTTI_MEMORY_HOST ? ", " : ""), tutti_memory_name(i));
-    return tune_mistake(section->tune, word,
-                        "expected collectives (%s), memory types (%s), sizes (0-4k), "
-                        "team sizes ([2-8]), a score (0, inf) or an algorithm (@name), with \":\" "
-                        "between them",
-                        names, memories);
+    for (int collective = 0; collective < collective_count; collective++)
+        if (has_plans(collective))
+            list_name(collectives, collective_info[collective].name);
+    for (tutti_memory_t memory = TUTTI_MEMORY_HOST; tutti_memory_name(memory); memory++)
+        list_name(memories, tutti_memory_name(memory));
+    return tune_mistake(
+        section->tune, word,
+        "expected collectives (%s), memory types (%s), sizes (0-4k), team sizes "
+        "([2-8]), a score (0, inf) or an algorithm (@name), with \":\" between them",
+        collectives, memories);
 }
 
 static bool is_among(span_t typed, const char *const *names)
@@ -86,8 +79,8 @@ static bool is_among(span_t typed, const char *const *names)
 
 static bool read_collective(span_t name, unsigned *collectives)
 {
-    for (int i = 0; i < COLLECTIVE_COUNT; i++)
-        if (tutti_name_matches(name.at, name.length, collective_info[i].name)) {
+    for (int i = 0; i < collective_count; i++)
+        if (has_plans(i) && tutti_name_matches(name.at, name.length, collective_info[i].name)) {
             *collectives |= 1U << i;
             return true;
         }
@@ -97,9 +90,9 @@ static bool read_collective(span_t name, unsigned *collectives)
 /* A call that declares no memory type counts as host, since ranks' pointers may differ. */
 static bool read_memory(span_t name, unsigned *memories)
 {
-    for (int i = TUTTI_MEMORY_HOST; i < MEMORY_COUNT; i++)
-        if (tutti_name_matches(name.at, name.length, tutti_memory_name(i))) {
-            *memories |= 1U << i | (i == TUTTI_MEMORY_HOST ? 1U << TUTTI_MEMORY_AUTO : 0);
+    for (tutti_memory_t memory = TUTTI_MEMORY_HOST; tutti_memory_name(memory); memory++)
+        if (tutti_name_matches(name.at, name.length, tutti_memory_name(memory))) {
+            *memories |= 1U << memory | (memory == TUTTI_MEMORY_HOST ? 1U << TUTTI_MEMORY_AUTO : 0);
             return true;
         }
     return is_among(name, memories_of_ucc_alone);
@@ -257,7 +250,7 @@ static tutti_status_t parse_section(tune_t *tune, span_t text, int ranks)
     section_t section = {.tune = tune,
                          .ranks = ranks,
                          .rule = {.section = text,
-                                  .collectives = EVERY_COLLECTIVE,
+                                  .collectives = collectives_with_plans(),
                                   .memories = ~0U,
                                   .score = TUNE_FORCED,
                                   .every_collective = true,
@@ -354,18 +347,17 @@ void tune_free(tune_t *tune)
 
 tutti_collective_t rule_form(const rule_t *rule, tutti_collective_t collective)
 {
-    if (!rule->covers_v_forms || rule->collectives >> collective & 1)
+    if (!rule->covers_v_forms || rule->collectives >> collective & 1 ||
+        collective_info[collective].pairwise_counts)
         return collective;
-    return collective == TUTTI_ALLGATHERV        ? TUTTI_ALLGATHER
-           : collective == TUTTI_REDUCE_SCATTERV ? TUTTI_REDUCE_SCATTER
-                                                 : collective;
+    return collective_info[collective].plain;
 }
 
 /* ---- What UCC means ---- */
 
 span_t rule_algorithm(const rule_t *rule, tutti_collective_t collective)
 {
-    span_t names = span_of(ucc_algorithms[collective]), name;
+    span_t names = span_of(collective_info[collective].ucc_algorithms ?: ""), name;
     size_t number;
 
     if (span_number(rule->algorithm, &number))
@@ -377,15 +369,14 @@ span_t rule_algorithm(const rule_t *rule, tutti_collective_t collective)
 
 bool ucc_has_algorithm(tutti_collective_t collective, span_t name)
 {
-    return span_listed(name, ucc_algorithms[collective]);
+    return span_listed(name, collective_info[collective].ucc_algorithms ?: "");
 }
 
 size_t message_bytes(tutti_collective_t collective, size_t count, tutti_dtype_t dtype, int ranks)
 {
+    const tutti_collective_info_t *info = &collective_info[collective];
+    bool per_rank = tutti_has_rank_blocks(info) && !info->uneven && !info->sized_by_block;
     size_t bytes;
-
-    bool per_rank = collective == TUTTI_ALLGATHER || collective == TUTTI_ALLTOALL ||
-                    collective == TUTTI_GATHER || collective == TUTTI_SCATTER;
     size_t unit = tutti_dtype_size(dtype) * (per_rank ? (size_t)ranks : 1);
 
     return __builtin_mul_overflow(count, unit, &bytes) ? SIZE_MAX : bytes;

@@ -96,14 +96,14 @@ static bool names_offer(const rule_t *rule, const offer_t *offer)
 
 static void drop_choices(offers_t *offers)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; i < offers->of[collective].count; i++)
             offers->of[collective].items[i].tuned.count = 0;
 }
 
 static bool bind_choices(offers_t *offers)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; i < offers->of[collective].count; i++)
             for (size_t r = 0; r < offers->tuned.rules.count; r++) {
                 offer_t *offer = &offers->of[collective].items[i];

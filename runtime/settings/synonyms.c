@@ -1,6 +1,8 @@
-/* What other libraries call the collectives, datatypes, ops and types of memory. */
+/* What other libraries call the datatypes and ops. Collectives and types of memory have such names
+ * in their own rows. */
 #include <tutti/spelling.h>
 
+#include "base/types.h"
 #include "settings/spelling.h"
 
 /* All in lower case, with nothing between their words. A name that has two meanings is left out:
@@ -8,11 +10,6 @@
 static const struct {
     const char *name, *others;
 } synonyms[] = {
-    {"allgather", "allgatherintotensor,allgatherbase"},
-    {"alltoall", "alltoallsingle,alltoallbase,all2all"},
-    {"bcast", "broadcast"},
-    {"reducescatter", "reducescattertensor,reducescatterbase,reducescatterblock"},
-
     {"int8", "char,s8"},
     {"uint8", "byte,uchar"},
     {"int16", "short,i16"},
@@ -34,9 +31,6 @@ static const struct {
     {"sum", "add"},
     {"prod", "product"},
     {"avg", "average,mean"},
-
-    {"host", "cpu"},
-    {"ze", "xpu,levelzero"},
 };
 
 static const char *const libraries[] = {"tutti",   "nccl",   "mpi", "torch.",
@@ -71,6 +65,28 @@ static const char *without_affixes(char *word)
     return word;
 }
 
+static bool is_named(const char *name, const char *word)
+{
+    char squeezed[WORD_BYTES];
+
+    return squeeze(name, strlen(name), squeezed) && strcmp(squeezed, word) == 0;
+}
+
+/* Or NULL. */
+static const char *synonyms_of(const char *word)
+{
+    for (int i = 0; i < collective_count; i++)
+        if (is_named(collective_info[i].name, word))
+            return collective_info[i].aliases;
+    for (tutti_memory_t i = 0; tutti_memory_name(i); i++)
+        if (is_named(memory_info[i].name, word))
+            return memory_info[i].aliases;
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
+        if (strcmp(synonyms[i].name, word) == 0)
+            return synonyms[i].others;
+    return NULL;
+}
+
 bool tutti_name_matches(const char *typed, size_t length, const char *name)
 {
     char given[WORD_BYTES], own[WORD_BYTES];
@@ -78,9 +94,6 @@ bool tutti_name_matches(const char *typed, size_t length, const char *name)
     if (!typed || !name || !squeeze(typed, length, given) || !squeeze(name, strlen(name), own))
         return false;
 
-    const char *word = without_affixes(given);
-    for (size_t i = 0; i < COUNT_OF(synonyms); i++)
-        if (strcmp(synonyms[i].name, own) == 0 && list_has(synonyms[i].others, word))
-            return true;
-    return strcmp(word, own) == 0;
+    const char *word = without_affixes(given), *others = synonyms_of(own);
+    return strcmp(word, own) == 0 || (others && list_has(others, word));
 }

@@ -39,25 +39,25 @@ explain(const team_info_t *team, const tutti_call_t *call, const char *format, .
 
 static tutti_status_t refuse_overlap(const team_info_t *team, const tutti_call_t *call)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
 
     return refuse("src and dst overlap; in place means that %s",
-                  info->src == LAYOUT_OWN   ? "src is the rank's own block of dst"
-                  : info->dst == LAYOUT_OWN ? "dst is the rank's own block of src"
-                  : info->uneven            ? "src == dst, with the same counts and offsets"
-                                            : "src == dst");
+                  info->src == TUTTI_LAYOUT_OWN   ? "src is the rank's own block of dst"
+                  : info->dst == TUTTI_LAYOUT_OWN ? "dst is the rank's own block of src"
+                  : info->uneven                  ? "src == dst, with the same counts and offsets"
+                                                  : "src == dst");
 }
 
 static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *call,
                                   summary_t *summary)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
 
     *summary =
         (summary_t){.collective = (uint8_t)call->collective, .memory = (uint8_t)call->memory};
-    if ((unsigned)call->memory >= MEMORY_COUNT)
+    if ((unsigned)call->memory >= (unsigned)memory_count)
         return refuse("%d is no memory type", (int)call->memory);
-    if (call->collective == TUTTI_BARRIER)
+    if (!tutti_has_data(info))
         return TUTTI_OK;
     if ((unsigned)call->dtype >= DTYPE_COUNT)
         return refuse("%d is no datatype", (int)call->dtype);
@@ -70,14 +70,14 @@ static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *c
                           dtype_info[call->dtype].name);
         summary->op = (uint8_t)call->op;
     }
-    if (info->rooted || call->collective >= TUTTI_SEND) {
+    if (info->rooted || info->point_to_point) {
         if ((unsigned)call->root >= (unsigned)team->size &&
-            !(call->collective == TUTTI_RECV && call->root == TUTTI_ANY_PEER))
+            !(info->point_to_point && !tutti_is_send(info) && call->root == TUTTI_ANY_PEER))
             return refuse("the %s %d is out of range for a team of %d",
                           info->rooted ? "root" : "peer", call->root, team->size);
         summary->root = call->root;
     }
-    if (call->collective >= TUTTI_SEND) {
+    if (info->point_to_point) {
         if (call->tag < 0)
             return refuse("the tag %d is negative", call->tag);
         summary->detail = (uint64_t)call->tag;
@@ -98,26 +98,27 @@ static tutti_status_t check_pointers(const team_info_t *team, const tutti_call_t
     if (buffers != BUFFERS_MISSING)
         return TUTTI_OK;
     return refuse("%s is NULL, but the count is not 0",
-                  collective_info[call->collective].src == LAYOUT_NONE ||
-                          collective_info[call->collective].dst == LAYOUT_NONE
+                  collective_info[call->collective].src == TUTTI_LAYOUT_NONE ||
+                          collective_info[call->collective].dst == TUTTI_LAYOUT_NONE
                       ? "the buffer"
                   : src.bytes > 0 && !call->src ? "src"
                                                 : "dst");
 }
 
-static buffer_t even_buffer(const team_info_t *team, layout_t layout, layout_t other, size_t block)
+static buffer_t even_buffer(const team_info_t *team, tutti_layout_t layout, tutti_layout_t other,
+                            size_t block)
 {
-    if (layout == LAYOUT_PER_RANK)
+    if (layout == TUTTI_LAYOUT_PER_RANK)
         return (buffer_t){block * (size_t)team->size,
-                          other == LAYOUT_OWN ? block * (size_t)team->rank : 0};
-    return (buffer_t){layout == LAYOUT_NONE ? 0 : block, 0};
+                          other == TUTTI_LAYOUT_OWN ? block * (size_t)team->rank : 0};
+    return (buffer_t){layout == TUTTI_LAYOUT_NONE ? 0 : block, 0};
 }
 
 static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *call,
                                  arguments_t *arguments)
 {
-    const collective_info_t *info = &collective_info[call->collective];
-    size_t count = call->collective == TUTTI_BARRIER ? 0 : call->count;
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+    size_t count = tutti_has_data(info) ? call->count : 0;
     size_t block = count * dtype_info[arguments->summary.dtype].bytes;
     buffer_t src = even_buffer(team, info->src, info->dst, block);
     buffer_t dst = even_buffer(team, info->dst, info->src, block);
@@ -239,15 +240,16 @@ static bool blocks_coincide(const tutti_call_t *call, int size)
 static tutti_status_t take_arrays(const team_info_t *team, const tutti_call_t *call,
                                   arguments_t *arguments)
 {
-    const collective_info_t *info = &collective_info[call->collective];
-    bool pairwise = call->collective == TUTTI_ALLTOALLV;
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+    bool pairwise = info->pairwise_counts;
 
-    arguments->src_counts = info->src == LAYOUT_PER_RANK ? call->src_counts : NULL;
-    arguments->src_offsets = info->src == LAYOUT_PER_RANK ? call->src_offsets : NULL;
-    arguments->dst_counts = info->dst == LAYOUT_PER_RANK ? call->dst_counts : NULL;
-    arguments->dst_offsets = info->dst == LAYOUT_PER_RANK ? call->dst_offsets : NULL;
-    if ((info->src == LAYOUT_PER_RANK && !call->src_counts) || (pairwise && !call->src_offsets) ||
-        (info->dst == LAYOUT_PER_RANK && (!call->dst_counts || !call->dst_offsets)))
+    arguments->src_counts = info->src == TUTTI_LAYOUT_PER_RANK ? call->src_counts : NULL;
+    arguments->src_offsets = info->src == TUTTI_LAYOUT_PER_RANK ? call->src_offsets : NULL;
+    arguments->dst_counts = info->dst == TUTTI_LAYOUT_PER_RANK ? call->dst_counts : NULL;
+    arguments->dst_offsets = info->dst == TUTTI_LAYOUT_PER_RANK ? call->dst_offsets : NULL;
+    if ((info->src == TUTTI_LAYOUT_PER_RANK && !call->src_counts) ||
+        (pairwise && !call->src_offsets) ||
+        (info->dst == TUTTI_LAYOUT_PER_RANK && (!call->dst_counts || !call->dst_offsets)))
         return refuse("an array of counts or offsets is NULL");
     if (pairwise && call->src_counts[team->rank] != call->dst_counts[team->rank])
         return refuse("it sends itself %zu elements, but receives %zu",
@@ -296,13 +298,13 @@ static tutti_status_t check_blocks(const team_info_t *team, const tutti_call_t *
 
 static bool take_offsets(const team_info_t *team, const tutti_call_t *call, arguments_t *arguments)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
 
     if (info->rooted && team->rank != call->root)
         return false;
-    if (info->src == LAYOUT_OWN && !call->dst_counts)
+    if (info->src == TUTTI_LAYOUT_OWN && !call->dst_counts)
         arguments->dst_offsets = call->dst_offsets;
-    if (info->dst == LAYOUT_OWN && !call->src_counts)
+    if (info->dst == TUTTI_LAYOUT_OWN && !call->src_counts)
         arguments->src_offsets = call->src_offsets;
     return arguments->src_offsets || arguments->dst_offsets;
 }
@@ -330,7 +332,7 @@ static tutti_status_t check_at_offsets(const team_info_t *team, const tutti_call
 tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
                                arguments_t *arguments)
 {
-    if ((unsigned)call->collective >= CALL_KIND_COUNT)
+    if ((unsigned)call->collective >= (unsigned)collective_count)
         return tutti_fail(TUTTI_ERR_INVALID, "%d is no collective", (int)call->collective);
 
     tutti_status_t status = check_kinds(team, call, &arguments->summary);

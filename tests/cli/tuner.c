@@ -105,13 +105,12 @@ TEST(tuner, gives_up_only_on_what_is_far_or_always_behind)
 /* A letter is a kept algorithm, and '?' one that had no second run. Sizes double from 4. */
 static const char *rules_for(tutti_collective_t collective, const char *winners)
 {
-    bench_collective_t shape = {.name = tutti_collective_name(collective), collective};
     cells_t cells = {scratch_memory(strlen(winners) * sizeof(tune_cell_t)), (int)strlen(winners)};
     const char *rules = "";
     char rule[RULE_MAX];
 
     for (int i = 0; i < cells.count; i++)
-        cells.items[i] = (tune_cell_t){.row.collective = &shape,
+        cells.items[i] = (tune_cell_t){.row.collective = tutti_collective_info(collective),
                                        .row.memory = TUTTI_MEMORY_HOST,
                                        .bytes = (size_t)4 << i,
                                        .state = winners[i] == '?' ? CELL_PROMISING : CELL_KEPT,

@@ -193,7 +193,7 @@ static void play(int rank, int size, void *argument)
 
 static bool suits(fault_t fault, tutti_collective_t collective)
 {
-    const collective_info_t *info = &collective_info[collective];
+    const tutti_collective_info_t *info = &collective_info[collective];
 
     if (fault > SKIP)
         return true;
@@ -227,7 +227,7 @@ static int64_t run_round(setup_t *setup, uint64_t seed, bool delays_only)
     do {
         algorithm = (const tutti_algorithm_t *)draw_component(setup, TUTTI_KIND_ALGORITHM, &state)
                         ->descriptor;
-        round->call.collective = draw(&state, COLLECTIVE_COUNT);
+        round->call.collective = draw(&state, collective_count);
     } while (collective_info[round->call.collective].plain != algorithm->collective ||
              !suits(round->fault, round->call.collective));
     round->call.count = 1 + draw(&state, (uint64_t)1 << draw(&state, round->size > 8 ? 14 : 18));

@@ -92,7 +92,7 @@ TEST(algorithms, every_file_is_in_the_module)
 
 TEST(algorithms, each_reduction_has_a_single_fold_for_any_size)
 {
-    bool served[COLLECTIVE_COUNT] = {0};
+    bool served[TUTTI_MAX_COLLECTIVES] = {0};
 
     for (const tutti_algorithm_t *const *stock = stock_algorithms(); *stock; stock++)
         served[(*stock)->collective] |= ((*stock)->claims & TUTTI_SINGLE_FOLD) &&

@@ -76,7 +76,7 @@ TEST(plans, stay_short_and_within_the_outline_in_a_large_team)
         EXPECT_OK(select_in(&(scenario_t){.ranks = ranks, .hosts = hosts, .setting = "cls=hier"},
                             &selection));
         EXPECT_OK(selection_price(selection, ~0U));
-        for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+        for (int collective = 0; collective < collective_count; collective++) {
             for (size_t i = 0; i < selection_offers(selection)->of[collective].count; i++) {
                 const choice_t *choice =
                     &selection_offers(selection)->of[collective].items[i].choice;
@@ -103,7 +103,7 @@ TEST(plans, stay_short_and_within_the_outline_in_a_large_team)
 static tutti_status_t check_between_hosts(const tutti_algorithm_t *outsider, coverage_t *coverage)
 {
     void *module = dlopen(MODULE_DIR "/cl_hier.so", RTLD_NOW);
-    tutti_cl_algorithm_t algorithms[COLLECTIVE_COUNT + 1] = {{outsider, .score = 100}};
+    tutti_cl_algorithm_t algorithms[TUTTI_MAX_COLLECTIVES + 1] = {{outsider, .score = 100}};
     int count = 1;
 
     EXPECT_THAT(module, "%s", dlerror());

@@ -170,8 +170,8 @@ TEST(proofs, stock_plans_need_none)
 
     EXPECT_OK(setup_create(NULL, &setup));
     EXPECT_OK(offers_open(&offers, setup, &topology));
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
-        EXPECT(offers.of[collective].count > 0);
+    for (int collective = 0; collective < collective_count; collective++) {
+        EXPECT_EQUAL(offers.of[collective].count > 0, has_plans(collective));
         for (size_t i = 0; i < offers.of[collective].count; i++)
             EXPECT(!offers.of[collective].items[i].unproved);
     }

@@ -34,7 +34,7 @@ static void expect_all_covered(int ranks)
 
     EXPECT_OK(select_in(&scenario, &selection));
     EXPECT_OK(selection_price(selection, ~0U));
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; i < selection_offers(selection)->of[collective].count; i++)
             if (!selection_offers(selection)->of[collective].items[i].choice.candidate.refusal)
                 expect_covered(&selection_offers(selection)->of[collective].items[i].choice, ranks,

@@ -1,4 +1,6 @@
 /* The runtime's base: error texts, lists of ranks and the vocabulary. */
+#include <tutti/spelling.h>
+
 #include "base/report.h"
 #include "base/types.h"
 #include "harness/harness.h"
@@ -32,7 +34,7 @@ TEST(vocabulary, names_end_after_the_last_value)
     EXPECT_TEXT(tutti_op_name(OP_COUNT - 1), "lxor");
     EXPECT_TEXT(tutti_status_name(TUTTI_ERR_SYSTEM), "TUTTI_ERR_SYSTEM");
     EXPECT(!tutti_dtype_name((int)DTYPE_COUNT) && !tutti_dtype_name(-1));
-    EXPECT(!tutti_op_name((int)OP_COUNT) && !tutti_collective_name((int)CALL_KIND_COUNT));
+    EXPECT(!tutti_op_name((int)OP_COUNT) && !tutti_collective_name(collective_count));
     EXPECT_EQUAL(tutti_dtype_size((int)DTYPE_COUNT), 0);
 }
 
@@ -56,4 +58,25 @@ TEST_GENERATOR(for_each_datatype)
 {
     for (const dtype_info_t *dtype = dtype_info; dtype < dtype_info + DTYPE_COUNT; dtype++)
         test_add(has_a_sum_and_a_size, dtype, "vocabulary.has_a_sum_and_a_size/%s", dtype->name);
+}
+
+TEST(collectives, have_whole_rows_that_agree_with_themselves)
+{
+    for (int collective = 0; collective < collective_count; collective++) {
+        const tutti_collective_info_t *row = tutti_collective_info(collective);
+        const tutti_collective_info_t *plain = tutti_collective_info(row->plain);
+
+        EXPECT_THAT(row->name, "the value %d has no row", collective);
+        EXPECT_EQUAL(row->collective, collective);
+        EXPECT_EQUAL(row->uneven, plain != row);
+        EXPECT(!plain->uneven && plain->src == row->src && plain->dst == row->dst);
+        EXPECT(plain->reduces == row->reduces && plain->rooted == row->rooted);
+        EXPECT_EQUAL(row->pairwise_counts, row->uneven && tutti_is_all_to_all(row));
+        EXPECT(row->rooted || !(row->src_at_root_only || row->dst_at_root_only));
+        for (int other = 0; other < collective_count; other++)
+            EXPECT_EQUAL(
+                tutti_name_matches(row->name, strlen(row->name), tutti_collective_name(other)),
+                other == collective);
+    }
+    EXPECT(!tutti_collective_info(collective_count) && !tutti_collective_info(-1));
 }

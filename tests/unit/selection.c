@@ -112,9 +112,11 @@ TEST(selection, without_a_cl_a_call_is_unsupported)
 
 TEST(selection, a_lone_rank_and_the_largest_count_are_served)
 {
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int collective = 0; collective < collective_count; collective++) {
         scenario_t alone = {collective, 8, .ranks = 1, .setting = "reproducible=y"};
 
+        if (!has_plans(collective))
+            continue;
         EXPECT(!strstr(chosen_in(&alone), "TUTTI_ERR"));
         EXPECT(!strstr(chosen_in(&(scenario_t){collective, SIZE_MAX, .dtype = TUTTI_COMPLEX128}),
                        "TUTTI_ERR"));

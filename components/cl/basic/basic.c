@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <sys/param.h>
 #include <tutti/cl.h>
+#include <tutti/collectives.h>
 
 #include "../radices.h"
 
@@ -9,10 +10,6 @@
  * plainest of them; more on one host, where fewer rounds also suffer less from a late rank. */
 enum { PLAIN_PERCENT = 103, PLAIN_PERCENT_ON_ONE_HOST = 115 };
 static const char plain_algorithms[] = "direct,one_shot,two_shot";
-
-static const tutti_collective_t v_forms[][2] = {{TUTTI_ALLGATHER, TUTTI_ALLGATHERV},
-                                                {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV},
-                                                {TUTTI_ALLTOALL, TUTTI_ALLTOALLV}};
 
 static void build(tutti_plan_t *plan, int rank, int size, const void *state)
 {
@@ -55,13 +52,11 @@ static tutti_status_t open_basic(const void *settings, const tutti_shape_t *shap
     *context = NULL;
     for (int i = 0; i < shape->algorithm_count && status == TUTTI_OK; i++) {
         const tutti_cl_algorithm_t *entry = &shape->algorithms[i];
-        tutti_collective_t collective = entry->algorithm->collective;
+        const tutti_collective_info_t *form;
 
-        status =
-            offer_radices(candidate_of(entry, collective, shape), shape->ranks, offer, selection);
-        for (size_t v = 0; v < sizeof v_forms / sizeof *v_forms && status == TUTTI_OK; v++)
-            if (v_forms[v][0] == collective)
-                status = offer_radices(candidate_of(entry, v_forms[v][1], shape), shape->ranks,
+        for (int row = 0; status == TUTTI_OK && (form = tutti_collective_info(row)); row++)
+            if (form->plain == entry->algorithm->collective)
+                status = offer_radices(candidate_of(entry, form->collective, shape), shape->ranks,
                                        offer, selection);
     }
     return status;

@@ -10,27 +10,25 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { COLLECTIVES = TUTTI_SCATTER + 1, NAME_BYTES = 96 };
+enum { NAME_BYTES = 96 };
 
 /* The other stages take one round on any number of ranks, so none needs padding. */
 static const char one_round_algorithm[] = "direct";
 
 #define BIT(collective) (1U << TUTTI_##collective)
 
+/* The collectives for which stages.c has stages. */
 static const struct {
-    tutti_collective_t collective, v_form; /* the same, where it has none */
-    tutti_collective_t between;
+    tutti_collective_t collective, between;
     const char *infix;
     unsigned direct; /* the collectives of the other stages */
 } served[] = {
-    {TUTTI_BARRIER, TUTTI_BARRIER, TUTTI_BARRIER, "", BIT(GATHER) | BIT(BCAST)},
-    {TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, "", BIT(REDUCE_SCATTER) | BIT(ALLGATHER)},
-    {TUTTI_ALLGATHER, TUTTI_ALLGATHERV, TUTTI_ALLGATHER, "", BIT(GATHER) | BIT(ALLGATHER)},
-    {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV, TUTTI_REDUCE_SCATTER, "",
-     BIT(REDUCE_SCATTER) | BIT(SCATTER)},
-    {TUTTI_BCAST, TUTTI_BCAST, TUTTI_BCAST, "", BIT(BCAST) | BIT(ALLGATHER)},
-    {TUTTI_BCAST, TUTTI_BCAST, TUTTI_ALLGATHER, "deal_",
-     BIT(BCAST) | BIT(SCATTER) | BIT(ALLGATHER)},
+    {TUTTI_BARRIER, TUTTI_BARRIER, "", BIT(GATHER) | BIT(BCAST)},
+    {TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, "", BIT(REDUCE_SCATTER) | BIT(ALLGATHER)},
+    {TUTTI_ALLGATHER, TUTTI_ALLGATHER, "", BIT(GATHER) | BIT(ALLGATHER)},
+    {TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTER, "", BIT(REDUCE_SCATTER) | BIT(SCATTER)},
+    {TUTTI_BCAST, TUTTI_BCAST, "", BIT(BCAST) | BIT(ALLGATHER)},
+    {TUTTI_BCAST, TUTTI_ALLGATHER, "deal_", BIT(BCAST) | BIT(SCATTER) | BIT(ALLGATHER)},
 };
 
 /* A leader sends the fewest messages, in the fewest rounds. Lanes share the work. */
@@ -52,7 +50,7 @@ typedef struct {
 
 typedef struct {
     host_map_t hosts;
-    const tutti_algorithm_t *direct[COLLECTIVES];
+    const tutti_algorithm_t *direct[TUTTI_MAX_COLLECTIVES];
     unsigned outside_direct; /* a bit for each of those that is not stock */
     size_t entry_count;
     hier_entry_t entries[];
@@ -64,22 +62,31 @@ typedef struct {
     void *selection;
 } hier_offering_t;
 
+/* Or the collective itself, where it has none. */
+static tutti_collective_t v_form_of(tutti_collective_t collective)
+{
+    const tutti_collective_info_t *form;
+
+    for (int row = 0; (form = tutti_collective_info(row)); row++)
+        if (form->uneven && form->plain == collective)
+            return form->collective;
+    return collective;
+}
+
 /* The algorithm's blocks may differ in length, as in a v form, where they are rows of several ranks
  * or shares of a vector. */
 static const char *refusal_of(const hier_scheme_t *scheme, size_t kind, tutti_collective_t form)
 {
     int inter_size = scheme_inter_size(scheme);
 
-    for (int collective = 0; collective < COLLECTIVES; collective++)
+    for (int collective = 0; collective < TUTTI_MAX_COLLECTIVES; collective++)
         if (served[kind].direct >> collective & 1 && !scheme->direct[collective])
             return "needs the `direct` algorithms for its other stages";
     if (inter_size < 2 ||
         tutti_algorithm_refusal(scheme->between, served[kind].between, inter_size))
         return "does not serve this number of hosts";
-    if (scheme_deals(scheme))
-        form = TUTTI_ALLGATHERV;
-    else if (scheme->lanes->widest > 1)
-        form = served[kind].v_form;
+    if (scheme_deals(scheme) || scheme->lanes->widest > 1)
+        form = v_form_of(served[kind].between);
     return tutti_algorithm_refusal(scheme->between, form, inter_size);
 }
 
@@ -106,9 +113,9 @@ static tutti_status_t offer_entry(const hier_offering_t *offering, const hier_en
     tutti_status_t status =
         offer_radices(candidate, inter_size, offering->offer, offering->selection);
 
-    if (status != TUTTI_OK || served[kind].v_form == candidate.collective)
+    candidate.collective = v_form_of(served[kind].collective);
+    if (status != TUTTI_OK || candidate.collective == served[kind].collective)
         return status;
-    candidate.collective = served[kind].v_form;
     candidate.refusal = refusal_of(&entry->scheme, kind, candidate.collective);
     return offer_radices(candidate, inter_size, offering->offer, offering->selection);
 }
@@ -125,7 +132,8 @@ static tutti_status_t offer_collective(const hier_offering_t *offering, hier_t *
 
         /* A barrier has no work to share, and dealing is for large messages. */
         if (status != TUTTI_OK || between->algorithm->collective != served[kind].between ||
-            (shared ? collective == TUTTI_BARRIER : served[kind].between != collective))
+            (shared ? !tutti_has_data(tutti_collective_info(collective))
+                    : served[kind].between != collective))
             continue;
 
         hier_entry_t *entry = &hier->entries[hier->entry_count++];
@@ -161,8 +169,8 @@ static tutti_status_t refuse_all(const hier_offering_t *offering, const char *re
             continue;
         candidate.collective = served[kind].collective;
         status = offering->offer(offering->selection, &candidate);
-        candidate.collective = served[kind].v_form;
-        if (status == TUTTI_OK && served[kind].v_form != served[kind].collective)
+        candidate.collective = v_form_of(served[kind].collective);
+        if (status == TUTTI_OK && candidate.collective != served[kind].collective)
             status = offering->offer(offering->selection, &candidate);
     }
     return status;
@@ -200,8 +208,7 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
     for (int i = 0; i < shape->algorithm_count; i++) {
         const tutti_algorithm_t *algorithm = shape->algorithms[i].algorithm;
 
-        if (strcmp(algorithm->component.name, one_round_algorithm) == 0 &&
-            (unsigned)algorithm->collective < COLLECTIVES) {
+        if (strcmp(algorithm->component.name, one_round_algorithm) == 0) {
             hier->direct[algorithm->collective] = algorithm;
             hier->outside_direct |= (unsigned)!shape->algorithms[i].stock << algorithm->collective;
         }

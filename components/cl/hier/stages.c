@@ -216,8 +216,8 @@ void stages_build(tutti_plan_t *plan, int rank, int size, const void *state)
                                    .in_row = lanes_row(scheme->lanes, lane * hosts->count + host),
                                    .between = between,
                                    .rows = tutti_plan_blocks(between),
-                                   .vector = scheme->collective == TUTTI_ALLREDUCE ||
-                                             scheme->collective == TUTTI_BCAST};
+                                   .vector = tutti_collective_info(scheme->collective)->dst ==
+                                             TUTTI_LAYOUT_VECTOR};
 
     (void)size;
     if (writer.vector)

@@ -2,6 +2,8 @@
  * one-round algorithms within a host before and after it. */
 #pragma once
 
+#include <tutti/collectives.h>
+
 #include "lanes.h"
 
 typedef struct {

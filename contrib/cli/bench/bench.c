@@ -65,7 +65,7 @@ static bool measure(bench_t *bench, bool in_place, bench_result_t *result)
 {
     tutti_call_t call = case_describe(&bench->row, &bench->buffers, in_place);
 
-    if (in_place && call.collective == TUTTI_RECV)
+    if (in_place && bench->row.collective->point_to_point)
         return true;
     if (!time_calls(bench, &call, &result->seconds) || !check_calls(bench, &call, &result->wrong))
         return false;

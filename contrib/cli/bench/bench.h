@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
+#include <tutti/collectives.h>
 #include <tutti/inspect.h>
 
 enum { EVERY = -1 }; /* for a datatype, an op or a root */
@@ -61,25 +62,13 @@ bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shar
 
 /* ---- cases.c: the collectives, their layouts and their calls ---- */
 
-typedef enum {
-    HOLDS_ALL,     /* the whole message */
-    HOLDS_OWN,     /* the rank's block of it */
-    HOLDS_PER_RANK /* a block for each rank */
-} holds_t;
-
-typedef struct {
-    const char *name;
-    tutti_collective_t collective; /* TUTTI_RECV stands for sendrecv */
-    holds_t src, dst;
-    int passes; /* times that (size-1)/size of the message crosses a link; 0: all of it, once */
-    bool reduces, rooted, dst_at_root_only, uneven;
-} bench_collective_t;
-
-extern const bench_collective_t bench_collectives[]; /* ends with a NULL name */
+/* In the order of their names, and then NULL. The row of recv stands for sendrecv. */
+const tutti_collective_info_t *bench_collective(int index);
+const char *bench_name(const tutti_collective_info_t *collective);
 
 /* One row of the table. */
 typedef struct {
-    const bench_collective_t *collective;
+    const tutti_collective_info_t *collective;
     tutti_dtype_t dtype;
     tutti_op_t op;
     tutti_memory_t memory;
@@ -114,7 +103,7 @@ enum { BLOCKING_NONE, BLOCKING_EACH_BARRIER, BLOCKING_WAIT, BLOCKING_UNTIMED_BAR
 enum { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_MIN, AVERAGE_MAX };
 
 typedef struct {
-    const bench_collective_t *collective;
+    const tutti_collective_info_t *collective;
     size_t minimum, maximum, step; /* sizes grow by `step` bytes, or else by `factor` */
     int factor, iterations, warmups, checks;
     int aggregated, blocking, average;

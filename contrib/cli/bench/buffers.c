@@ -103,7 +103,7 @@ tutti_call_t buffers_place(const bench_buffers_t *buffers, const tutti_call_t *c
 {
     tutti_call_t placed = *call;
 
-    if (!buffers->device.opened || call->collective == TUTTI_BARRIER)
+    if (!buffers->device.opened || !tutti_has_data(tutti_collective_info(call->collective)))
         return placed;
     placed.memory = buffers->device.opened->mc->memory;
     placed.src = call->src == buffers->src

@@ -1,5 +1,6 @@
-/* The collectives that `tutti bench` knows: how each lays out its buffers, and where each block of
- * its result comes from. */
+/* From a collective's row: how `tutti bench` lays out its buffers, and where each block of its
+ * result comes from. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "bench.h"
@@ -7,38 +8,45 @@
 /* As a float of any width this is huge or NaN, and so never a right result. */
 enum { UNWRITTEN = 0x7f };
 
-const bench_collective_t bench_collectives[] = {
-    {"allgather", TUTTI_ALLGATHER, HOLDS_OWN, HOLDS_PER_RANK, .passes = 1},
-    {"allgatherv", TUTTI_ALLGATHERV, HOLDS_OWN, HOLDS_PER_RANK, .passes = 1, .uneven = true},
-    {"allreduce", TUTTI_ALLREDUCE, HOLDS_ALL, HOLDS_ALL, .passes = 2, .reduces = true},
-    {"alltoall", TUTTI_ALLTOALL, HOLDS_PER_RANK, HOLDS_PER_RANK, .passes = 1},
-    {"alltoallv", TUTTI_ALLTOALLV, HOLDS_PER_RANK, HOLDS_PER_RANK, .passes = 1, .uneven = true},
-    {"barrier", TUTTI_BARRIER, HOLDS_ALL, HOLDS_ALL, .passes = 0},
-    {"bcast", TUTTI_BCAST, HOLDS_ALL, HOLDS_ALL, .rooted = true},
-    {"gather", TUTTI_GATHER, HOLDS_OWN, HOLDS_PER_RANK, .passes = 1, .rooted = true,
-     .dst_at_root_only = true},
-    {"reduce", TUTTI_REDUCE, HOLDS_ALL, HOLDS_ALL, .reduces = true, .rooted = true,
-     .dst_at_root_only = true},
-    {"reduce_scatter", TUTTI_REDUCE_SCATTER, HOLDS_PER_RANK, HOLDS_OWN, .passes = 1,
-     .reduces = true},
-    {"reduce_scatterv", TUTTI_REDUCE_SCATTERV, HOLDS_PER_RANK, HOLDS_OWN, .passes = 1,
-     .reduces = true, .uneven = true},
-    {"scatter", TUTTI_SCATTER, HOLDS_PER_RANK, HOLDS_OWN, .passes = 1, .rooted = true},
-    {"sendrecv", TUTTI_RECV, HOLDS_ALL, HOLDS_ALL, .passes = 0},
-    {0}};
+const char *bench_name(const tutti_collective_info_t *collective)
+{
+    return collective->point_to_point ? "sendrecv" : collective->name;
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const tutti_collective_info_t *const *a = left, *const *b = right;
+
+    return strcmp(bench_name(*a), bench_name(*b));
+}
+
+const tutti_collective_info_t *bench_collective(int index)
+{
+    const tutti_collective_info_t *all[TUTTI_MAX_COLLECTIVES];
+    int count = 0;
+
+    for (int row = 0; tutti_collective_info(row); row++)
+        if (!tutti_is_send(tutti_collective_info(row)))
+            all[count++] = tutti_collective_info(row);
+    qsort(all, (size_t)count, sizeof(const tutti_collective_info_t *), by_name);
+    return index < count ? all[index] : NULL;
+}
 
 void case_resize(bench_case_t *row, size_t bytes)
 {
-    size_t blocks = row->collective->src == HOLDS_ALL ? 1 : row->size;
+    size_t blocks = tutti_has_rank_blocks(row->collective) ? row->size : 1;
     size_t unit = blocks * tutti_dtype_size(row->dtype);
 
     row->count = bytes / unit;
     row->bytes = row->count * unit;
 }
 
+/* As in nccl-tests: (size-1)/size of the message crosses a link so many times, or else all of it.
+ */
 double case_bus_factor(const bench_case_t *row)
 {
-    int passes = row->collective->passes;
+    int passes =
+        tutti_replicates_fold(row->collective) ? 2 : tutti_has_rank_blocks(row->collective);
 
     return passes ? passes * (row->size - 1.0) / row->size : 1;
 }
@@ -49,7 +57,7 @@ static size_t block_count(const bench_case_t *row, int block)
 {
     if (!row->collective->uneven)
         return row->count;
-    if (row->collective->collective == TUTTI_ALLTOALLV)
+    if (row->collective->pairwise_counts)
         block = (block + row->rank) % row->size;
     if (block % 2)
         return row->count - row->count / 2;
@@ -63,12 +71,12 @@ static int left_neighbour(const bench_case_t *row)
 
 tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place)
 {
-    const bench_collective_t *shape = row->collective;
+    const tutti_collective_info_t *shape = row->collective;
     tutti_call_t call = {.size = sizeof call,
                          .collective = shape->collective,
                          .dtype = row->dtype,
                          .op = row->op,
-                         .root = shape->collective == TUTTI_RECV ? left_neighbour(row) : row->root,
+                         .root = shape->point_to_point ? left_neighbour(row) : row->root,
                          .src = buffers->src,
                          .dst = buffers->dst,
                          .count = shape->uneven ? 0 : row->count};
@@ -79,19 +87,19 @@ tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffe
         buffers->offsets[block] = offset;
         offset += buffers->counts[block];
     }
-    if (shape->uneven && shape->src == HOLDS_PER_RANK) {
+    if (shape->uneven && shape->src == TUTTI_LAYOUT_PER_RANK) {
         call.src_counts = buffers->counts;
         call.src_offsets = shape->reduces ? NULL : buffers->offsets;
     }
-    if (shape->uneven && shape->dst == HOLDS_PER_RANK) {
+    if (shape->uneven && shape->dst == TUTTI_LAYOUT_PER_RANK) {
         call.dst_counts = buffers->counts;
         call.dst_offsets = buffers->offsets;
     }
-    if (in_place || shape->collective == TUTTI_BCAST) {
+    if (in_place || tutti_root_dst_is_source(shape)) {
         size_t own = buffers->offsets[row->rank] * tutti_dtype_size(row->dtype);
 
-        call.src = buffers->dst + (shape->src == HOLDS_OWN ? own : 0);
-        call.dst = buffers->dst + (shape->dst == HOLDS_OWN ? own : 0);
+        call.src = buffers->dst + (shape->src == TUTTI_LAYOUT_OWN ? own : 0);
+        call.dst = buffers->dst + (shape->dst == TUTTI_LAYOUT_OWN ? own : 0);
     }
     return call;
 }
@@ -108,7 +116,7 @@ tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive)
 /* Sendrecv passes the message round a ring. Its send is posted, since a send may wait. */
 tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call)
 {
-    if (call->collective != TUTTI_RECV)
+    if (!row->collective->point_to_point)
         return tutti_call(team, call);
 
     tutti_call_t send = case_send(row, call);
@@ -128,7 +136,7 @@ tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutt
 /* Of the block that a source holds for rank `to`. */
 static uint64_t block_seed(const bench_case_t *row, int round, int to)
 {
-    return (uint64_t)round << 32 | (row->collective->src == HOLDS_PER_RANK ? to : 0);
+    return (uint64_t)round << 32 | (row->collective->src == TUTTI_LAYOUT_PER_RANK ? to : 0);
 }
 
 void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
@@ -137,7 +145,7 @@ void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tu
     char *src = (char *)call->src;
 
     memset(buffers->dst, UNWRITTEN, row->bytes);
-    if (row->collective->src != HOLDS_PER_RANK) {
+    if (row->collective->src != TUTTI_LAYOUT_PER_RANK) {
         values_fill(row, block_seed(row, round, 0), row->rank, src, buffers->counts[row->rank]);
         return;
     }
@@ -154,7 +162,7 @@ uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffer
 
     if (row->collective->dst_at_root_only && row->rank != row->root)
         return 0;
-    if (row->collective->dst != HOLDS_PER_RANK)
+    if (row->collective->dst != TUTTI_LAYOUT_PER_RANK)
         return values_count_wrong(row, seed, call->root, dst, buffers->counts[row->rank]);
     for (int from = 0; from < row->size; from++)
         wrong += values_count_wrong(row, seed, from,

@@ -27,7 +27,7 @@ static const flag_t flags[] = {
     {'o', "op", "NAME", "a reduction's op, or all (sum)"},
     {'r', "root", "RANK", "the root, or all (0)"},
     {MEMORY_FLAG, "memory", "TYPE",
-     "where the buffers are: host, shared, cuda or ze (host); also -m TYPE"},
+     "where the buffers are: a memory type, or shared (host); also -m TYPE"},
     {'m', "agg_iters", "N", "post N calls together in each iteration (1)"},
     {'z', "blocking", "0-3",
      "0: post all, then wait; 1: a timed barrier after each call; 2: wait after each iteration "
@@ -75,7 +75,7 @@ _Static_assert(OWN_FLAGS + FIXED_FLAGS <= FLAGS_MAX, "flags_parse reads them all
 
 static const char *collective_name(int index)
 {
-    return bench_collectives[index].name;
+    return bench_collective(index) ? bench_name(bench_collective(index)) : NULL;
 }
 
 static const char usage[] = "usage: tutti run -n RANKS tutti bench COLLECTIVE [OPTION...]\n\n"
@@ -92,6 +92,7 @@ static void print_choices(void)
     list_names(stdout, dtype_name);
     fputs("Ops: ", stdout);
     list_names(stdout, op_name);
+    print_memory_types();
 }
 
 static bool parse_all(const char *text, int *value)
@@ -222,7 +223,7 @@ static bool settle(bench_options_t *options)
         options->step = 1 << 20;
     else if (!options->step)
         options->factor = 2;
-    if (options->collective->collective == TUTTI_BARRIER) {
+    if (!tutti_has_data(options->collective)) {
         options->minimum = options->maximum = options->checks = 0;
         options->dtype = TUTTI_FLOAT32;
     }
@@ -266,6 +267,6 @@ bool options_parse(int argc, char **argv, bench_options_t *options)
     }
     if (!parse_name("collective", collective_name, argv[optind], &collective))
         return false;
-    options->collective = &bench_collectives[collective];
+    options->collective = bench_collective(collective);
     return settle(options);
 }

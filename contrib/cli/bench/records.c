@@ -9,12 +9,12 @@ enum { DIGITS = 6 };
 
 static json_t *record_of(const bench_case_t *row, const bench_result_t *result, bool in_place)
 {
-    const bench_collective_t *collective = row->collective;
-    bool has_data = collective->collective != TUTTI_BARRIER;
+    const tutti_collective_info_t *collective = row->collective;
+    bool has_data = tutti_has_data(collective);
 
     /* clang-format off */
     return json_pack("{ss si sI sI ss? ss? so? sb sf sf sf so? ss?}",
-        "collective", collective->name,
+        "collective", bench_name(collective),
         "ranks", row->size,
         "bytes", (json_int_t)row->bytes,
         "count", (json_int_t)row->count,

@@ -12,8 +12,8 @@ static const double GIGABYTE = 1e9, MICROSECONDS = 1e6;
 void table_begin(const bench_options_t *options, int size)
 {
     printf("# tutti %s: %s on %d rank%s, %d warm-up, %d timed and %d checked calls a size\n",
-           tutti_version(), options->collective->name, size, size == 1 ? "" : "s", options->warmups,
-           options->iterations, options->checks);
+           tutti_version(), bench_name(options->collective), size, size == 1 ? "" : "s",
+           options->warmups, options->iterations, options->checks);
     if (options->aggregated > 1 || options->blocking != BLOCKING_WAIT ||
         options->average != AVERAGE_MAX)
         printf("# Timed with --agg_iters %d --blocking %d --average %d.\n", options->aggregated,
@@ -25,7 +25,7 @@ void table_begin(const bench_options_t *options, int size)
                tutti_memory_name(options->memory));
     if (size == 1)
         printf("# One rank has no peer to talk to. Try: tutti run -n 2 tutti bench %s\n",
-               options->collective->name);
+               bench_name(options->collective));
     printf("#\n#%76s%32s\n", "out-of-place", "in-place");
     printf("#" CASE_COLUMNS RESULT_COLUMNS RESULT_COLUMNS "\n", "size", "count", "type", "redop",
            "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong");
@@ -48,10 +48,10 @@ static void print_result(const bench_result_t *result)
 
 void table_row(const bench_case_t *row, const bench_result_t results[2])
 {
-    const bench_collective_t *collective = row->collective;
+    const tutti_collective_info_t *collective = row->collective;
 
     printf(" %12zu %12zu %11s %6s %5d", row->bytes, row->count,
-           collective->collective == TUTTI_BARRIER ? "none" : tutti_dtype_name(row->dtype),
+           !tutti_has_data(collective) ? "none" : tutti_dtype_name(row->dtype),
            collective->reduces ? tutti_op_name(row->op) : "none",
            collective->rooted ? row->root : -1);
     print_result(&results[0]);

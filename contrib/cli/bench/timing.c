@@ -27,7 +27,7 @@ static tutti_status_t post(series_t *series)
 {
     tutti_call_t send = case_send(series->row, series->call);
     tutti_status_t status =
-        series->call->collective == TUTTI_RECV ? post_one(series, &send) : TUTTI_OK;
+        series->row->collective->point_to_point ? post_one(series, &send) : TUTTI_OK;
 
     return status == TUTTI_OK ? post_one(series, series->call) : status;
 }

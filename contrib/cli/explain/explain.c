@@ -34,13 +34,20 @@ static const flag_t flags[] = {
     {CROWDED, "crowded", NULL, "the ranks outnumber the cores"},
     {DTYPE, "dtype", "TYPE", "the datatype (float32)"},
     {DTYPE, "datatype", "TYPE", NULL},
-    {MEMORY, "memory", "TYPE", "what the call declares: auto, host, cuda or ze (auto)"},
+    {MEMORY, "memory", "TYPE", "the memory type that the call declares, or auto (auto)"},
     {ROOT, "root", "R", "the root (0)"},
     {RANK, "rank", "R", "whose plan to list (0)"},
     {DRAW, "draw", NULL, "draw the whole team's plan as text, for up to 16 ranks"},
     {SVG, "svg", "FILE", "draw it as a picture"},
     {0},
 };
+
+static void print_choices(void)
+{
+    fputs("\nCollectives: ", stdout);
+    list_names(stdout, planned_name);
+    print_memory_types();
+}
 
 static bool take_flag(const argument_t *argument, void *context)
 {
@@ -80,8 +87,7 @@ static bool options_agree(const explain_options_t *options)
 
     if (question->ranks == 0)
         return complain("--ranks is missing");
-    if (!options->has_bytes && question->collective != TUTTI_BARRIER &&
-        question->collective != TUTTI_ALLTOALLV)
+    if (!options->has_bytes && tutti_has_size(tutti_collective_info(question->collective)))
         return complain("--bytes is missing");
     if (question->hosts > question->ranks)
         return complain("--hosts %d needs at least as many ranks", question->hosts);
@@ -95,16 +101,14 @@ static bool options_agree(const explain_options_t *options)
 
 static bool parse_options(int argc, char **argv, explain_options_t *options)
 {
-    const syntax_t syntax = {.usage = usage, .flags = flags, .take = take_flag, .one_dash = true};
+    const syntax_t syntax = {usage, print_choices, flags, .take = take_flag, .one_dash = true};
 
     if (!flags_parse(argc, argv, &syntax, options))
         return false;
     if (optind != argc - 1)
         return complain(
             "name one collective, as in `tutti explain allreduce --ranks 8 --bytes 1m`");
-    return parse_name("collective", planned_name, argv[optind],
-                      (int *)&options->question.collective) &&
-           options_agree(options);
+    return parse_collective(argv[optind], &options->question.collective) && options_agree(options);
 }
 
 /* ---- The answer ---- */
@@ -142,7 +146,7 @@ static void print_ranking(const tutti_explanation_t *explanation, const tutti_qu
     const tutti_verdict_t *verdict = tutti_explanation_verdict(explanation, 0);
 
     printf("%s\n\n%s", verdict->name, tutti_collective_name(question->collective));
-    if (question->collective != TUTTI_BARRIER && question->collective != TUTTI_ALLTOALLV)
+    if (tutti_has_size(tutti_collective_info(question->collective)))
         printf(" of %zu bytes of %s", question->bytes, tutti_dtype_name(question->dtype));
     printf(" on %d %srank%s and %d host%s:\n", question->ranks, question->crowded ? "crowded " : "",
            question->ranks == 1 ? "" : "s", question->hosts, question->hosts == 1 ? "" : "s");

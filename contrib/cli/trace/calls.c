@@ -216,7 +216,7 @@ static bool is_undecided(const compared_call_t *call)
         unfinished |= part->entry->status != TUTTI_OK;
         lacks_counts |= !part->entry->form->src_counts || !part->entry->form->dst_counts;
     }
-    return call->parts->entry->form->pairwise && unfinished && lacks_counts;
+    return call->parts->entry->form->info->pairwise_counts && unfinished && lacks_counts;
 }
 
 /* ---- The calls in order ---- */
@@ -245,12 +245,12 @@ static bool advance(compared_call_t *call)
 static bool judge_call(compared_call_t *call)
 {
     const form_t *form = call->parts->entry->form;
-    bool exchanges = form->pairwise || form->collective == TUTTI_ALLTOALL;
+    bool exchanges = tutti_is_all_to_all(form->info);
 
     for (aspect_t aspect = 0; aspect < ASPECTS; aspect++) {
         if (aspect == ASPECT_COUNT && exchanges && judge_aspect(call, ASPECT_DTYPE))
             return true;
-        if (aspect == ASPECT_COUNT && form->pairwise && judge_pairs(call))
+        if (aspect == ASPECT_COUNT && form->info->pairwise_counts && judge_pairs(call))
             return true;
         if (judge_aspect(call, aspect))
             return true;

@@ -183,7 +183,7 @@ static void read_calls(dump_reader_t *reader, const json_t *table)
     column_t histories = column(reader, table, "history", (size_t)ring->length);
     for (size_t row = 0; row < (size_t)ring->length && !reader->problem; row++) {
         ring->entries[row].history = (uint32_t)cell(reader, histories, row, 0, UINT32_MAX);
-        if (ring->entries[row].form->collective >= TUTTI_SEND)
+        if (ring->entries[row].form->info->point_to_point)
             refuse(reader, "collectives", "collectives alone");
     }
 }
@@ -200,7 +200,7 @@ static void read_messages(dump_reader_t *reader, const json_t *table)
         trace_entry_t *entry = &ring->entries[row];
         const char *own_tag = json_string_value(json_array_get(tags.values, row));
 
-        if (entry->form->collective < TUTTI_SEND)
+        if (!entry->form->info->point_to_point)
             refuse(reader, "messages", "sends and receives alone");
         entry->is_message = true;
         entry->peer = (int)cell(reader, peers, row, entry->form->sends ? 0 : TUTTI_ANY_PEER,

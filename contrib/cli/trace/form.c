@@ -12,22 +12,9 @@ typedef enum { ANY, COUNT, COUNT_EACH } buffer_extent_t;
 typedef struct {
     buffer_extent_t input, output;
     bool input_alike, output_alike; /* in shape, on all ranks */
+    bool sides_alike;               /* in shape, with each other */
     bool synchronizes;              /* unless it is empty */
 } buffer_rule_t;
-
-static const buffer_rule_t rules[] = {
-    [TUTTI_BARRIER] = {ANY, ANY, false, false, true},
-    [TUTTI_ALLREDUCE] = {COUNT, COUNT, true, true, true},
-    [TUTTI_ALLGATHER] = {COUNT, COUNT_EACH, true, true, true},
-    [TUTTI_REDUCE_SCATTER] = {COUNT_EACH, COUNT, true, true, true},
-    [TUTTI_ALLTOALL] = {COUNT_EACH, COUNT_EACH, false, false, true},
-    [TUTTI_BCAST] = {COUNT, COUNT, true, true, false},
-    [TUTTI_REDUCE] = {COUNT, COUNT, true, false, false},
-    [TUTTI_GATHER] = {COUNT, COUNT_EACH, true, false, false},
-    [TUTTI_SCATTER] = {COUNT_EACH, COUNT, false, true, false},
-    [TUTTI_ALLGATHERV] = {ANY, COUNT, false, true, false},
-    [TUTTI_REDUCE_SCATTERV] = {COUNT, ANY, true, false, false},
-};
 
 /* A form as the file has it. */
 typedef struct {
@@ -75,9 +62,26 @@ static const char *names_problem(const fields_t *fields)
     return name_problem("call", fields->call, call_name) ?: name_problem("datatype", fields->dtype, dtype_name) ?: name_problem("op", fields->op, op_name) ?: name_problem("memory type", fields->memory, any_memory_name) ?: dtypes_problem(fields->input_dtypes) ?: dtypes_problem(fields->output_dtypes);
 }
 
-static buffer_rule_t rule_for(int collective)
+/* A v form's count is that of all its blocks together. */
+static buffer_extent_t extent_of(const tutti_collective_info_t *info, tutti_layout_t layout)
 {
-    return (size_t)collective < LENGTH(rules) ? rules[collective] : (buffer_rule_t){0};
+    if (!tutti_has_size(info) || info->point_to_point)
+        return ANY;
+    if (info->uneven)
+        return layout == TUTTI_LAYOUT_PER_RANK ? COUNT : ANY;
+    return layout == TUTTI_LAYOUT_PER_RANK ? COUNT_EACH : COUNT;
+}
+
+static buffer_rule_t rule_for(const tutti_collective_info_t *info)
+{
+    buffer_extent_t input = extent_of(info, info->src), output = extent_of(info, info->dst);
+
+    return (buffer_rule_t){input,
+                           output,
+                           input != ANY && !tutti_is_all_to_all(info) && !info->src_at_root_only,
+                           output != ANY && !tutti_is_all_to_all(info) && !info->dst_at_root_only,
+                           tutti_replicates_fold(info),
+                           !info->rooted && !info->uneven && !info->point_to_point};
 }
 
 static bool is_count(const json_t *value)
@@ -178,8 +182,7 @@ static void sort_aspects(const fields_t *fields, buffer_rule_t rule, int size, c
     aspects[ASPECT_MEMORY] = fields->memory ? phrase("%s memory", fields->memory) : NULL;
     if (!fits(fields->input_shapes, rule.input, fields->count, size) ||
         !fits(fields->output_shapes, rule.output, fields->count, size) ||
-        (strcmp(fields->call, "allreduce") == 0 &&
-         !json_equal(fields->input_shapes, fields->output_shapes)))
+        (rule.sides_alike && !json_equal(fields->input_shapes, fields->output_shapes)))
         aspects[ASPECT_MISFIT] = both_texts(fields->input_shapes, fields->output_shapes);
     if (!all_are(fields->input_dtypes, fields->dtype) ||
         !all_are(fields->output_dtypes, fields->dtype))
@@ -221,17 +224,16 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
     form->unknown = problem;
     if (problem)
         return problem;
-    form->collective = index_of(fields.call, call_name);
+    form->info = tutti_collective_info(index_of(fields.call, call_name));
     form->shapes[INPUT] = lasting(fields.input_shapes);
     form->shapes[OUTPUT] = lasting(fields.output_shapes);
 
-    buffer_rule_t rule = rule_for(form->collective);
+    buffer_rule_t rule = rule_for(form->info);
     sort_aspects(&fields, rule, dump->size, form->aspects);
     form->text = describe(form->aspects);
     form->bytes =
         (double)fields.count * (double)tutti_dtype_size(index_of(fields.dtype, dtype_name));
-    form->sends = strcmp(fields.call, "send") == 0;
-    form->pairwise = strcmp(fields.call, "alltoallv") == 0;
+    form->sends = tutti_is_send(form->info);
     form->synchronizes = rule.synchronizes && fields.count != 0;
     return NULL;
 }

@@ -14,28 +14,6 @@
 
 #define PREFIX "tutti_rank_"
 
-/* It accepts only the backends that it knows, and compares both sides of a call between ranks. So
- * a side that differs by nature has the other stand in for it. It counts the elements of a side's
- * first tensor alone, so where it counts, a list is joined into one. */
-static const struct {
-    const char *name;
-    trace_side_t input, output;
-    bool joined;
-} translations[] = {
-    [TUTTI_BARRIER] = {"gloo:barrier", INPUT, OUTPUT, false},
-    [TUTTI_ALLREDUCE] = {"gloo:all_reduce", INPUT, OUTPUT, false},
-    [TUTTI_ALLGATHER] = {"gloo:all_gather", INPUT, OUTPUT, true},
-    [TUTTI_REDUCE_SCATTER] = {"gloo:reduce_scatter", INPUT, OUTPUT, true},
-    [TUTTI_ALLTOALL] = {"gloo:all_to_all", INPUT, OUTPUT, true},
-    [TUTTI_BCAST] = {"gloo:broadcast", OUTPUT, OUTPUT, false},
-    [TUTTI_REDUCE] = {"gloo:reduce", INPUT, INPUT, false},
-    [TUTTI_GATHER] = {"gloo:gather", INPUT, OUTPUT, false},
-    [TUTTI_SCATTER] = {"gloo:scatter", INPUT, OUTPUT, false},
-    [TUTTI_ALLTOALLV] = {"gloo:all_to_all", INPUT, OUTPUT, true},
-    [TUTTI_ALLGATHERV] = {"gloo:all_gather_v", OUTPUT, OUTPUT, false},
-    [TUTTI_REDUCE_SCATTERV] = {"gloo:reduce_scatter_v", INPUT, INPUT, false},
-};
-
 /* A team as a process group. */
 typedef struct {
     const trace_team_t *team;
@@ -104,19 +82,35 @@ static void add_group(torch_export_t *export, const trace_team_t *team)
     FOR_EACH (dump, team->dumps, team->count) {
         group->first = MAX(group->first, dump->calls.total - dump->calls.length + 1);
         FOR_EACH (entry, dump->calls.entries, dump->calls.length)
-            if (entry->form->pairwise && !is_sized(entry->form))
+            if (entry->form->info->pairwise_counts && !is_sized(entry->form))
                 group->first_sized = MAX(group->first_sized, entry->number + 1);
     }
 }
 
 /* ---- Entries ---- */
 
-static json_t *sizes(const torch_call_t *call, trace_side_t side, bool joined)
+/* It compares both sides of a call between ranks, so a side that differs by nature has the other
+ * stand in for it. */
+static trace_side_t side_shown(const tutti_collective_info_t *info, trace_side_t side)
 {
-    json_t *shapes = call->entry->form->shapes[side];
+    if (tutti_root_dst_is_source(info) || (info->uneven && info->src == TUTTI_LAYOUT_OWN))
+        return OUTPUT;
+    if ((info->dst_at_root_only && info->dst == TUTTI_LAYOUT_VECTOR) ||
+        (info->uneven && info->dst == TUTTI_LAYOUT_OWN))
+        return INPUT;
+    return side;
+}
+
+/* It counts the elements of a side's first tensor alone, so where it counts, a list is joined. */
+static json_t *sizes(const torch_call_t *call, trace_side_t side)
+{
+    const tutti_collective_info_t *info = call->entry->form->info;
+    bool joined =
+        tutti_has_rank_blocks(info) && !info->rooted && (!info->uneven || info->pairwise_counts);
+    json_t *shapes = call->entry->form->shapes[side_shown(info, side)];
     double elements = count_elements(shapes);
 
-    if (call->entry->form->pairwise && call->entry->number < call->group->first_sized)
+    if (call->entry->form->info->pairwise_counts && call->entry->number < call->group->first_sized)
         return json_pack("[[]]");
     if (joined && json_array_size(shapes) == 0)
         return json_pack("[[i]]", 0);
@@ -125,22 +119,21 @@ static json_t *sizes(const torch_call_t *call, trace_side_t side, bool joined)
     return json_incref(shapes);
 }
 
+/* It accepts only the backends and the collectives that it knows. */
 static void add_entry(json_t *entries, const torch_call_t *call)
 {
     const form_t *form = call->entry->form;
 
-    if ((size_t)form->collective >= LENGTH(translations))
+    if (!form->info->torch_name)
         return;
-
-    const __typeof__(*translations) *as = &translations[form->collective];
     json_array_append_new(
         entries,
         json_pack("{sI s[ss] sI si sb ss so so s[s*] s[s*] ss sI}", "record_id",
                   (json_int_t)json_array_size(entries), "process_group", call->group->name,
                   call->group->team->dumps->name, "collective_seq_id",
                   (json_int_t)call->entry->number, "p2p_seq_id", 0, "is_p2p", false,
-                  "profiling_name", as->name, "input_sizes", sizes(call, as->input, as->joined),
-                  "output_sizes", sizes(call, as->output, as->joined), "input_dtypes",
+                  "profiling_name", phrase("gloo:%s", form->info->torch_name), "input_sizes",
+                  sizes(call, INPUT), "output_sizes", sizes(call, OUTPUT), "input_dtypes",
                   form->aspects[ASPECT_DTYPE], "output_dtypes", form->aspects[ASPECT_DTYPE],
                   "state", call->entry->status == TUTTI_OK ? "completed" : "scheduled",
                   "time_created_ns", (json_int_t)call->entry->start));

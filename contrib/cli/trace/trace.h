@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <tutti.h>
+#include <tutti/collectives.h>
 
 enum { EXIT_FINDING = 1, EXIT_UNUSABLE = 2 };
 
@@ -64,13 +64,13 @@ typedef enum { INPUT, OUTPUT, SIDES } trace_side_t;
 
 /* A call's arguments, which many entries share. */
 typedef struct {
-    int collective;               /* -1 for one that a later release has added */
+    const tutti_collective_info_t *info;
     json_t *shapes[SIDES];        /* as in the file */
     const char *aspects[ASPECTS]; /* NULL where one does not apply */
     const char *text;             /* "allreduce of 8 float32, sum" */
     const int64_t *src_counts, *dst_counts;
     double bytes;
-    bool sends, pairwise;
+    bool sends;
     bool unknown;      /* it has a name that this release lacks */
     bool synchronizes; /* no rank can finish it before all have entered */
 } form_t;

@@ -107,9 +107,7 @@ static bool keeps_the_same(const tune_cell_t *cell, const tune_cell_t *other)
 
 static bool chooses_by_size(const tune_cell_t *cell)
 {
-    tutti_collective_t collective = cell->row.collective->collective;
-
-    return collective != TUTTI_BARRIER && collective != TUTTI_ALLTOALLV;
+    return tutti_has_size(cell->row.collective);
 }
 
 void cells_settle(cells_t *cells)

@@ -16,7 +16,7 @@ static const flag_t flags[] = {
     {'t', "time", "TIME", "the most to spend on measuring, such as 20s or 5m (60s)"},
     {'b', "minbytes", "SIZE", "the smallest buffer, such as 8, 64K or 1MiB (4)"},
     {'e', "maxbytes", "SIZE", "the largest buffer (16M)"},
-    {'m', "memory", "TYPE", "where the buffers are: host, cuda or ze (host)"},
+    {'m', "memory", "TYPE", "the memory type of the buffers (host)"},
     {0},
 };
 
@@ -25,10 +25,11 @@ static const char usage[] =
     "Measures each collective's algorithms on this team, and writes those that beat the\n"
     "default in two runs to a file for TUTTI_CONFIG_FILE.\n";
 
-static void print_collectives(void)
+static void print_choices(void)
 {
     fputs("\nCollectives (all, unless some are named): ", stdout);
     list_names(stdout, planned_name);
+    print_memory_types();
 }
 
 static bool take_flag(const argument_t *argument, void *context)
@@ -54,11 +55,11 @@ static bool take_flag(const argument_t *argument, void *context)
 static bool parse_collectives(char *list, unsigned *collectives)
 {
     for (char *name; (name = strtok_r(list, ", \t\r", &list));) {
-        int collective;
+        tutti_collective_t collective;
 
         if (same_word(name, "all"))
             *collectives = ~0U;
-        else if (parse_name("collective", planned_name, name, &collective))
+        else if (parse_collective(name, &collective))
             *collectives |= 1U << collective;
         else
             return false;
@@ -73,13 +74,13 @@ bool tune_options_parse(int argc, char **argv, tune_options_t *options)
                                 .memory = TUTTI_MEMORY_HOST,
                                 .seconds = 60,
                                 .file = "tutti-tuned.cfg"};
-    if (!flags_parse(argc, argv, &(syntax_t){usage, print_collectives, flags, .take = take_flag},
+    if (!flags_parse(argc, argv, &(syntax_t){usage, print_choices, flags, .take = take_flag},
                      options))
         return false;
     for (int i = optind; i < argc; i++)
         if (!parse_collectives(argv[i], &options->collectives))
             return false;
-    options->collectives = (options->collectives ?: ~0U) & ((1U << TUTTI_SEND) - 1);
+    options->collectives = options->collectives ?: ~0U;
     if (options->minimum == UNSET)
         options->minimum = MIN(options->maximum, DEFAULT_MINIMUM);
     if (options->maximum == UNSET)

@@ -42,7 +42,7 @@ static bool succeeded(tutti_status_t status)
 
 /* ---- The cells ---- */
 
-static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
+static void add_cells(tuner_t *tuner, const tutti_collective_info_t *collective)
 {
     cells_t *cells = &tuner->cells;
     bench_case_t row = {.collective = collective,
@@ -52,7 +52,7 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
                         .rank = tuner->rank,
                         .size = tuner->size};
 
-    if (collective->collective == TUTTI_BARRIER) {
+    if (!tutti_has_data(collective)) {
         row.memory = TUTTI_MEMORY_HOST;
         cells->items[cells->count++] = (tune_cell_t){.row = row};
         return;
@@ -62,10 +62,10 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
     for (int step = 0; row.bytes <= tuner->options.maximum; step++) {
         tune_cell_t cell = {.row = row, .bytes = row.bytes, .pass = step % 2 ? 2 : step / 2 % 2};
 
-        if (collective->collective == TUTTI_REDUCE_SCATTER)
+        if (collective->sized_by_block)
             cell.bytes /= row.size;
         /* One choice serves every alltoallv, so a few sizes will do. */
-        if (collective->collective != TUTTI_ALLTOALLV || cell.pass == 0)
+        if (!collective->pairwise_counts || cell.pass == 0)
             cells->items[cells->count++] = cell;
         case_resize(&row, 2 * row.bytes);
     }
@@ -73,11 +73,12 @@ static void add_cells(tuner_t *tuner, const bench_collective_t *collective)
 
 static bool list_cells(tuner_t *tuner)
 {
-    tuner->cells.items = calloc((size_t)TUTTI_SEND * MOST_SIZES, sizeof(tune_cell_t));
+    tuner->cells.items = calloc((size_t)TUTTI_MAX_COLLECTIVES * MOST_SIZES, sizeof(tune_cell_t));
     if (!tuner->cells.items)
         return complain("rank %d is out of memory", tuner->rank);
-    for (const bench_collective_t *collective = bench_collectives; collective->name; collective++)
-        if (tuner->options.collectives >> collective->collective & 1)
+    const tutti_collective_info_t *collective;
+    for (int i = 0; (collective = bench_collective(i)); i++)
+        if (!collective->point_to_point && tuner->options.collectives >> collective->collective & 1)
             add_cells(tuner, collective);
     return true;
 }
@@ -130,7 +131,7 @@ static tutti_status_t measure_cells(tuner_t *tuner, const tune_run_t *run, tune_
 static bool measure(tuner_t *tuner, const tune_run_t *run)
 {
     trials_t *trials = &tuner->trials;
-    tune_cell_t *queue[TUTTI_SEND * MOST_SIZES];
+    tune_cell_t *queue[TUTTI_MAX_COLLECTIVES * MOST_SIZES];
     int count = 0;
 
     for (int i = 0; i < tuner->cells.count; i++)
