@@ -18,16 +18,6 @@ static inline bool has_plans(int collective)
 /* A bit for each that has. */
 unsigned collectives_with_plans(void);
 
-/* Older names, until their last users have the new ones. */
-typedef tutti_collective_info_t collective_info_t;
-typedef tutti_layout_t layout_t;
-#define LAYOUT_NONE TUTTI_LAYOUT_NONE
-#define LAYOUT_VECTOR TUTTI_LAYOUT_VECTOR
-#define LAYOUT_OWN TUTTI_LAYOUT_OWN
-#define LAYOUT_PER_RANK TUTTI_LAYOUT_PER_RANK
-enum { MEMORY_COUNT = TUTTI_MEMORY_ZE + 1 };
-enum { COLLECTIVE_COUNT = TUTTI_SEND, CALL_KIND_COUNT = TUTTI_RECV + 1 };
-
 typedef struct {
     const char *name;
     size_t bytes;
@@ -45,3 +35,6 @@ typedef struct {
 
 extern const memory_info_t memory_info[];
 extern const int memory_count;
+
+/* Until memory/attributes.c takes that. */
+enum { MEMORY_COUNT = TUTTI_MEMORY_ZE + 1 };

@@ -24,7 +24,7 @@ tutti_status_t channel_check_buffer(const tutti_channel_t *channel, const void *
     if (!buffer && bytes > 0)
         return tutti_fail(TUTTI_ERR_INVALID, "a buffer of %zu bytes is NULL", bytes);
     if (memory != TUTTI_MEMORY_HOST &&
-        ((unsigned)memory > TUTTI_MEMORY_ZE || !(device->memories >> memory & 1)))
+        (!tutti_memory_name(memory) || !(device->memories >> memory & 1)))
         return tutti_fail(TUTTI_ERR_INVALID, "tl/%s on %s does not reach this kind of memory",
                           device->transport, device->name);
     return connection->up ? TUTTI_OK : peer_connection_failure(connection);

@@ -46,8 +46,9 @@ static int next_parameter(const tutti_algorithm_t *algorithm, int parameter, int
 
 static bool is_worth_checking(const tutti_algorithm_t *algorithm, int collective, int size)
 {
-    for (int v_form = collective + 1; size > BOTH_FORMS && v_form < COLLECTIVE_COUNT; v_form++)
-        if (!tutti_algorithm_refusal(algorithm, v_form, size))
+    for (int v_form = 0; size > BOTH_FORMS && v_form < collective_count; v_form++)
+        if (v_form != collective && (int)collective_info[v_form].plain == collective &&
+            !tutti_algorithm_refusal(algorithm, v_form, size))
             return false;
     return !tutti_algorithm_refusal(algorithm, collective, size);
 }
@@ -56,7 +57,7 @@ static tutti_status_t check_size(const tutti_algorithm_t *algorithm, int size, c
 {
     const tutti_shape_t shape = {.size = sizeof shape, .ranks = size, .hosts = 1};
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int collective = 0; collective < collective_count; collective++) {
         if (!is_worth_checking(algorithm, collective, size))
             continue;
 

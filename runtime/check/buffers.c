@@ -9,22 +9,22 @@ enum { BLOCK_POSITION_BITS = 12 };
 static int data_block(const scenario_t *scenario, const sim_buffer_t *buffer, int rank, int block,
                       bool source)
 {
-    bool exchanged = !source && scenario->ensemble->info->plain == TUTTI_ALLTOALL;
+    bool exchanged = !source && tutti_is_all_to_all(scenario->ensemble->info);
 
-    return buffer->layout == LAYOUT_OWN || exchanged ? rank : block;
+    return buffer->layout == TUTTI_LAYOUT_OWN || exchanged ? rank : block;
 }
 
 /* Blocks that have offsets of their own lie in reverse, with gaps. */
 static bool lay_out(const scenario_t *scenario, int rank, tutti_buffer_t which,
                     sim_buffer_t *buffer)
 {
-    const collective_info_t *info = scenario->ensemble->info;
+    const tutti_collective_info_t *info = scenario->ensemble->info;
     bool source = which == TUTTI_BUFFER_SRC, scattered = info->uneven && !info->reduces;
 
     if (plan_buffer_blocks(&scenario->ensemble->plans[rank], which) == 0)
         return true;
     buffer->layout = source ? info->src : info->dst;
-    buffer->blocks = buffer->layout == LAYOUT_PER_RANK ? scenario->ensemble->size : 1;
+    buffer->blocks = buffer->layout == TUTTI_LAYOUT_PER_RANK ? scenario->ensemble->size : 1;
     if (!(buffer->counts = calloc(2 * (size_t)buffer->blocks, sizeof(size_t))))
         return false;
     buffer->offsets = buffer->counts + buffer->blocks;
@@ -43,13 +43,14 @@ static bool lay_out(const scenario_t *scenario, int rank, tutti_buffer_t which,
 /* Puts the buffers between guards, or the one inside the other. */
 static void place_buffers(sim_buffers_t *buffers, int rank)
 {
-    sim_buffer_t *outer = buffers->src.layout == LAYOUT_OWN ? &buffers->dst : &buffers->src;
+    sim_buffer_t *outer = buffers->src.layout == TUTTI_LAYOUT_OWN ? &buffers->dst : &buffers->src;
     sim_buffer_t *inner = outer == &buffers->dst ? &buffers->src : &buffers->dst;
 
     outer->start = 1;
     buffers->length = outer->length + 2;
     if (buffers->in_place) {
-        inner->start = outer->start + (inner->layout == LAYOUT_OWN ? outer->offsets[rank] : 0);
+        inner->start =
+            outer->start + (inner->layout == TUTTI_LAYOUT_OWN ? outer->offsets[rank] : 0);
     } else {
         inner->start = buffers->length;
         buffers->length += inner->length + 1;
@@ -79,7 +80,7 @@ bool sim_buffers_make(sim_buffers_t *buffers, const scenario_t *scenario, int ra
         return false;
     buffers->wanted = buffers->memory + buffers->length;
 
-    bool broadcasts = ensemble->info->plain == TUTTI_BCAST && rank == ensemble->root;
+    bool broadcasts = tutti_root_dst_is_source(ensemble->info) && rank == ensemble->root;
     const sim_buffer_t *source = broadcasts ? &buffers->dst : &buffers->src;
 
     for (int block = 0; block < source->blocks; block++)
@@ -118,7 +119,7 @@ tutti_status_t sim_buffers_judge(sim_buffers_t *buffers, const sim_buffers_t *ro
     char what[96] = "memory outside DST is written";
     size_t at = 0;
 
-    if (dst->layout == LAYOUT_VECTOR)
+    if (dst->layout == TUTTI_LAYOUT_VECTOR)
         adopt_blocks(scenario, buffers, root);
     while (at < buffers->length && buffers->memory[at] == buffers->wanted[at])
         at++;
@@ -135,16 +136,16 @@ tutti_status_t sim_buffers_judge(sim_buffers_t *buffers, const sim_buffers_t *ro
 
 lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const scenario_t *scenario)
 {
-    const collective_info_t *info = scenario->ensemble->info;
+    const tutti_collective_info_t *info = scenario->ensemble->info;
     lowering_call_t call = {.element_bytes = sizeof(element_t),
                             .count = info->uneven ? 0 : scenario->count,
                             .in_place = buffers->in_place};
 
-    if (info->uneven && info->src == LAYOUT_PER_RANK) {
+    if (info->uneven && info->src == TUTTI_LAYOUT_PER_RANK) {
         call.src_counts = buffers->src.counts;
         call.src_offsets = info->reduces ? NULL : buffers->src.offsets;
     }
-    if (info->uneven && info->dst == LAYOUT_PER_RANK) {
+    if (info->uneven && info->dst == TUTTI_LAYOUT_PER_RANK) {
         call.dst_counts = buffers->dst.counts;
         call.dst_offsets = buffers->dst.offsets;
     }

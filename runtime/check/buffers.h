@@ -7,7 +7,7 @@
 
 /* In elements. A vector counts as one block. */
 typedef struct {
-    layout_t layout; /* LAYOUT_NONE where this rank lacks it */
+    tutti_layout_t layout; /* TUTTI_LAYOUT_NONE where this rank lacks it */
     int blocks;
     size_t *counts, *offsets;
     size_t start, length; /* in the rank's memory */

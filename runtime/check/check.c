@@ -169,7 +169,8 @@ static void charge(proof_t *proof, const tutti_plan_t *plan)
     uint64_t hash =
         hash_mix(hash_mix(proof->fingerprint, (uint64_t)plan->blocks), (uint64_t)plan->rounds);
 
-    if (plan->collective == TUTTI_BARRIER) /* each round copies a bit for each pair */
+    if (!tutti_has_data(
+            &collective_info[plan->collective])) /* each round copies a bit for each pair */
         entries += (int64_t)plan->rounds * plan->size / 64;
     for (size_t i = 0; i < plan->steps.count; i++) {
         const tutti_step_t *step = &plan->steps.items[i].step;
@@ -259,12 +260,11 @@ static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, covera
     int roots = ensemble->info->rooted ? ensemble->size : 1;
     int stride = !ensemble->proof && ensemble->size > CHECK_EVERY_SIZE ? ensemble->size - 1 : 1;
 
-    if (ensemble->info->plain == TUTTI_ALLREDUCE &&
-        !(ensemble->candidate->claims & TUTTI_SAME_ORDER))
+    if (tutti_replicates_fold(ensemble->info) && !(ensemble->candidate->claims & TUTTI_SAME_ORDER))
         return tutti_fail(TUTTI_ERR_INVALID,
-                          "allreduce algorithm \"%s\" must leave the same bits on every rank, and "
+                          "%s algorithm \"%s\" must leave the same bits on every rank, and "
                           "say so with .claims = TUTTI_SAME_ORDER",
-                          ensemble->candidate->name);
+                          ensemble->info->name, ensemble->candidate->name);
     for (ensemble->root = 0; ensemble->root < roots && !is_spent(ensemble);
          ensemble->root += stride) {
         tutti_status_t status = prove(ensemble, survey, coverage);

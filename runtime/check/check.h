@@ -70,7 +70,7 @@ static inline symbol_t symbol_of_fold(bool scales)
 /* All ranks' plans for one call. */
 typedef struct {
     const tutti_candidate_t *candidate;
-    const collective_info_t *info;
+    const tutti_collective_info_t *info;
     int size, root, blocks;
     const int *host_of; /* NULL for one host */
     tutti_plan_t *plans;

@@ -50,7 +50,7 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered
     TRY(abi_check_size("tutti_candidate_t", offered->size, sizeof *offered));
 
     tutti_candidate_t candidate = *offered;
-    if ((unsigned)candidate.collective >= COLLECTIVE_COUNT || !candidate.name ||
+    if (!has_plans(candidate.collective) || !candidate.name ||
         (!candidate.build && !candidate.refusal))
         return tutti_fail(TUTTI_ERR_INVALID, "a candidate has no collective, name or plan");
     if (candidate.refusal || collective_info[candidate.collective].plain != inquiry->collective ||

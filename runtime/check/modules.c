@@ -50,11 +50,12 @@ static tutti_status_t judge_layer(tally_t *tally, const component_t *layer,
 {
     const tutti_cl_t *cl = (const tutti_cl_t *)layer->descriptor;
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (int collective = 0; collective < collective_count; collective++) {
         tutti_check_verdict_t verdict = {.cl = cl, .collective = collective};
         coverage_t coverage = {0};
-        tutti_status_t status =
-            check_layer(cl, layer->settings, algorithms, count, collective, &coverage);
+        tutti_status_t status = has_plans(collective) ? check_layer(cl, layer->settings, algorithms,
+                                                                    count, collective, &coverage)
+                                                      : TUTTI_OK;
 
         if (status != TUTTI_OK || coverage.teams > 0)
             TRY(announce(tally, verdict, status, &coverage));
@@ -113,7 +114,7 @@ static tutti_status_t judge_allowed(tally_t *tally)
     tutti_status_t status =
         setup_components(setup, TUTTI_KIND_ALGORITHM, true, &components, &count);
 
-    for (int collective = 0; collective < COLLECTIVE_COUNT; collective++)
+    for (int collective = 0; collective < collective_count; collective++)
         for (int i = 0; i < count && status == TUTTI_OK; i++)
             if ((int)((const tutti_algorithm_t *)components[i].descriptor)->collective ==
                 collective)

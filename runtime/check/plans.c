@@ -81,31 +81,31 @@ static value_t value_in(const play_t *play, int rank, tutti_blocks_t blocks, int
 /* Which block of the ranks' data belongs in this spot of the current rank. */
 static int home_block(const play_t *play, spot_t spot)
 {
-    const collective_info_t *info = play->ensemble->info;
+    const tutti_collective_info_t *info = play->ensemble->info;
 
     if (spot.buffer >= TUTTI_BUFFER_TMP)
         return spot.block;
     if (spot.buffer == TUTTI_BUFFER_SRC)
-        return info->src == LAYOUT_OWN ? play->rank : spot.block;
-    return info->dst == LAYOUT_OWN || info->plain == TUTTI_ALLTOALL ? play->rank : spot.block;
+        return info->src == TUTTI_LAYOUT_OWN ? play->rank : spot.block;
+    return info->dst == TUTTI_LAYOUT_OWN || tutti_is_all_to_all(info) ? play->rank : spot.block;
 }
 
 /* What a collective that only moves data must leave in a block of DST. */
 static value_t wanted_value(const play_t *play, spot_t spot)
 {
     const ensemble_t *ensemble = play->ensemble;
-    int origin = ensemble->info->dst == LAYOUT_PER_RANK ? spot.block : ensemble->root;
+    int origin = ensemble->info->dst == TUTTI_LAYOUT_PER_RANK ? spot.block : ensemble->root;
 
     return value_contributed(&play->values, origin, home_block(play, spot));
 }
 
 static bool fits(const play_t *play, spot_t spot, value_t value)
 {
-    const collective_info_t *info = play->ensemble->info;
+    const tutti_collective_info_t *info = play->ensemble->info;
 
-    if (play->ensemble->candidate->collective == TUTTI_ALLTOALLV)
+    if (info->pairwise_counts)
         return value == wanted_value(play, spot);
-    return (!info->uneven && info->dst != LAYOUT_VECTOR) ||
+    return (!info->uneven && info->dst != TUTTI_LAYOUT_VECTOR) ||
            value_block(&play->values, value) == home_block(play, spot);
 }
 
@@ -117,7 +117,7 @@ static tutti_status_t store(play_t *play, tutti_blocks_t blocks, int i, value_t 
 
     if (cell->rounds == play->round + 1)
         return BROKEN(play, "writes " BLOCK " twice", BLOCK_OF(spot));
-    if (ensemble->info->plain == TUTTI_BCAST && play->rank == ensemble->root &&
+    if (tutti_root_dst_is_source(ensemble->info) && play->rank == ensemble->root &&
         spot.buffer == TUTTI_BUFFER_DST)
         return BROKEN(play, "writes " BLOCK ", which is the root's source", BLOCK_OF(spot));
     if (!fits(play, spot, value))
@@ -352,7 +352,7 @@ static tutti_status_t judge_sum(play_t *play, spot_t spot, value_t value)
     if ((claims & TUTTI_SINGLE_FOLD) && !value_is_single_fold(&play->values, value))
         return BROKEN(play, "claims TUTTI_SINGLE_FOLD, but " BLOCK " is not one fold in rank order",
                       BLOCK_OF(spot));
-    if (ensemble->info->plain == TUTTI_ALLREDUCE && fold->symbol != ensemble->results[spot.block])
+    if (tutti_replicates_fold(ensemble->info) && fold->symbol != ensemble->results[spot.block])
         return BROKEN(play,
                       "claims TUTTI_SAME_ORDER, but " BLOCK " is folded in another order on rank 0",
                       BLOCK_OF(spot));
@@ -399,7 +399,7 @@ static void deal(play_t *play)
 {
     const ensemble_t *ensemble = play->ensemble;
     int rank = play->rank;
-    bool broadcasts = ensemble->info->plain == TUTTI_BCAST && rank == ensemble->root;
+    bool broadcasts = tutti_root_dst_is_source(ensemble->info) && rank == ensemble->root;
     spot_t spot = {broadcasts ? TUTTI_BUFFER_DST : TUTTI_BUFFER_SRC, 0};
 
     for (; spot.block < plan_buffer_blocks(plan_of(play, rank), spot.buffer); spot.block++)
@@ -429,7 +429,7 @@ static tutti_status_t play_out(play_t *play)
 tutti_status_t check_plans(ensemble_t *ensemble)
 {
     size_t size = (size_t)ensemble->size;
-    size_t words = ensemble->info->plain == TUTTI_BARRIER ? (size + WORD_BITS - 1) / WORD_BITS : 0;
+    size_t words = !tutti_has_data(ensemble->info) ? (size + WORD_BITS - 1) / WORD_BITS : 0;
     size_t buffers = ensemble->plans[0].embeds ? PLAN_BUFFERS : TUTTI_BUFFER_TMP + 1;
     play_t play = {
         .ensemble = ensemble,

@@ -92,7 +92,8 @@ scenario_t scenario_make(const ensemble_t *ensemble, const plan_outline_t *outli
     scenario.piece = pieces[least + (small ? draw(&scenario.seed, COUNT_OF(pieces) - least) : 0)];
 
     /* More tiles than slots make a sender wait for its readers. */
-    size_t tile = scenario.piece * (ensemble->info->dst == LAYOUT_VECTOR ? ensemble->blocks : 1);
+    size_t tile =
+        scenario.piece * (ensemble->info->dst == TUTTI_LAYOUT_VECTOR ? ensemble->blocks : 1);
     size_t tiles = small ? 2 + draw(&scenario.seed, TUTTI_LEND_SLOTS + 2) : 2;
 
     scenario.count = tiled ? tiles * tile - draw(&scenario.seed, tile)
@@ -145,8 +146,8 @@ int scenario_route(const scenario_t *scenario, int rank, int peer)
 /* In alltoallv a pair sends equal amounts both ways if either may be in place. */
 size_t scenario_count(const scenario_t *scenario, int rank, int block)
 {
-    const collective_info_t *info = scenario->ensemble->info;
-    int low = info->plain == TUTTI_ALLTOALL ? rank : 0, high = block;
+    const tutti_collective_info_t *info = scenario->ensemble->info;
+    int low = tutti_is_all_to_all(info) ? rank : 0, high = block;
 
     if (!info->uneven)
         return scenario->count;

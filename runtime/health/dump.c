@@ -83,18 +83,18 @@ static json_t *add_array(writer_t *writer, json_t *object, const char *key)
 /* ---- Forms ---- */
 
 /* `counts` is NULL where there are none, or they are no longer kept. */
-static json_t *shape(const dump_subject_t *subject, const summary_t *call, layout_t layout,
+static json_t *shape(const dump_subject_t *subject, const summary_t *call, tutti_layout_t layout,
                      const uint64_t *counts, const uint64_t *other_counts)
 {
     uint64_t elements = call->count;
 
     if (!collective_info[call->collective].uneven) {
-        elements *= layout == LAYOUT_PER_RANK ? (uint64_t)subject->size : 1;
-    } else if (layout == LAYOUT_OWN || call->collective == TUTTI_ALLTOALLV) {
+        elements *= layout == TUTTI_LAYOUT_PER_RANK ? (uint64_t)subject->size : 1;
+    } else if (layout == TUTTI_LAYOUT_OWN || collective_info[call->collective].pairwise_counts) {
         if (!counts)
             return json_null();
-        elements = layout == LAYOUT_OWN ? other_counts[subject->rank] : 0;
-        for (int peer = 0; layout == LAYOUT_PER_RANK && peer < subject->size; peer++)
+        elements = layout == TUTTI_LAYOUT_OWN ? other_counts[subject->rank] : 0;
+        for (int peer = 0; layout == TUTTI_LAYOUT_PER_RANK && peer < subject->size; peer++)
             elements += counts[peer];
     }
     return json_pack("[o]", number(elements));
@@ -104,19 +104,19 @@ static void describe_buffer(writer_t *writer, json_t *form, const summary_t *cal
                             bool has_counts)
 {
     const dump_subject_t *subject = writer->subject;
-    const collective_info_t *info = &collective_info[call->collective];
-    layout_t layout = output || call->collective == TUTTI_BCAST ? info->dst : info->src;
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+    tutti_layout_t layout = output || tutti_root_dst_is_source(info) ? info->dst : info->src;
     bool root_only = output ? info->dst_at_root_only : info->src_at_root_only;
     const uint64_t *counts = has_counts ? writer->counts + (output ? subject->size : 0) : NULL;
     const uint64_t *other_counts = writer->counts + (output ? 0 : subject->size);
     json_t *shapes = add_array(writer, form, output ? "output_shapes" : "input_shapes");
     json_t *dtypes = add_array(writer, form, output ? "output_dtypes" : "input_dtypes");
 
-    if (layout == LAYOUT_NONE || (root_only && call->root != subject->rank))
+    if (layout == TUTTI_LAYOUT_NONE || (root_only && call->root != subject->rank))
         return;
     append(writer, shapes, shape(subject, call, layout, counts, other_counts));
     append(writer, dtypes, json_string(tutti_dtype_name(call->dtype)));
-    if (counts && layout == LAYOUT_PER_RANK) {
+    if (counts && layout == TUTTI_LAYOUT_PER_RANK) {
         json_t *list = add_array(writer, form, output ? "dst_counts" : "src_counts");
 
         for (int peer = 0; peer < subject->size; peer++)
@@ -144,12 +144,12 @@ static const int64_t *describe_tensors(writer_t *writer, json_t *form, const sum
 
 static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts, bool has_shapes)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
     json_t *form = json_pack("{ss}", "call", info->name);
 
-    if (call->collective != TUTTI_BARRIER)
+    if (tutti_has_data(info))
         set(writer, form, "dtype", json_string(tutti_dtype_name(call->dtype)));
-    if (call->collective != TUTTI_BARRIER && call->collective != TUTTI_ALLTOALLV)
+    if (tutti_has_size(info))
         set(writer, form, "count", number(call->count));
     if (info->reduces)
         set(writer, form, "op", json_string(tutti_op_name(call->op)));
@@ -157,7 +157,7 @@ static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts
         set(writer, form, "root", json_integer(call->root));
     if (call->memory != TUTTI_MEMORY_AUTO)
         set(writer, form, "memory", json_string(tutti_memory_name(call->memory)));
-    if (info->uneven && call->collective != TUTTI_ALLTOALLV)
+    if (info->uneven && !info->pairwise_counts)
         set(writer, form, "counts_hash", hexadecimal(call->detail));
     describe_buffer(writer, form, call, false, has_counts);
     describe_buffer(writer, form, call, true, has_counts);
@@ -180,7 +180,7 @@ static json_t *form_index(writer_t *writer, const record_t *record)
     bool has_shapes = recorder_read_shapes(writer->subject->recorder, record, &writer->shapes);
     char key[sizeof "ffffffffffffffff"];
 
-    if (call.collective >= TUTTI_SEND) {
+    if (collective_info[call.collective].point_to_point) {
         call.root = 0;
         call.detail = 0;
     }

@@ -109,15 +109,15 @@ void failure_from_losses(team_failure_t *failure)
 
 static bool was_needed(const peers_t *peers, const summary_t *call, int rank)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
 
-    if (call->collective == TUTTI_RECV || info->uneven ||
-        (call->collective == TUTTI_SEND && call->root == rank))
+    if (info->uneven)
         return false;
-    if (call->collective == TUTTI_SEND)
-        return peers->ranks[call->root].state >= PEER_ENDED;
+    if (info->point_to_point)
+        return tutti_is_send(info) && call->root != rank &&
+               peers->ranks[call->root].state >= PEER_ENDED;
     if (call->count == 0)
-        return call->collective == TUTTI_BARRIER;
+        return !tutti_has_data(info);
     if (!info->rooted)
         return true;
     return info->dst_at_root_only ? peers->ranks[call->root].state >= PEER_ENDED

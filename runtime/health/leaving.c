@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#include "base/types.h"
+
 bool leaving_init(leaving_t *leaving, team_failure_t *failure)
 {
     *leaving =
@@ -87,7 +89,7 @@ verdict_t leaving_describe(const leaving_t *leaving, const stall_t *stall, int r
 void leaving_hear_ack(leaving_t *leaving, const rank_status_t *status)
 {
     struct disconnect *peer = &leaving->ranks[status->rank];
-    bool waits_in_call = status->waits_in >= 0 && status->waits_in < TUTTI_SEND;
+    bool waits_in_call = has_plans(status->waits_in);
 
     peer->acked = true;
     peer->started = status->started;

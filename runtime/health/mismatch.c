@@ -83,14 +83,14 @@ static unsigned differing_fields(const summary_t *a, const summary_t *b)
 
 static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
 {
-    const collective_info_t *info = &collective_info[call->collective];
+    const tutti_collective_info_t *info = &collective_info[call->collective];
 
     verdict_add(verdict, fields & 1U << IN_COLLECTIVE ? " called %s" : " passed", info->name);
     if (fields & 1U << IN_COLLECTIVE)
         return;
-    if (call->collective == TUTTI_ALLTOALLV)
+    if (info->pairwise_counts)
         verdict_add(verdict, " %s", tutti_dtype_name(call->dtype));
-    else if (call->collective != TUTTI_BARRIER)
+    else if (tutti_has_data(info))
         verdict_add(verdict, " %" PRIu64 " %s%s", call->count, tutti_dtype_name(call->dtype),
                     info->uneven ? " in all" : "");
     if (fields & 1U << IN_COUNTS)

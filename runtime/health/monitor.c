@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/types.h"
 #include "health/control/registry.h"
 
 /* Between two questions to a rank. */
@@ -90,7 +91,7 @@ static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
         query_request(monitor->query, FOR_MISMATCH, &call);
         return true;
     }
-    if (mine.summary.collective != TUTTI_ALLTOALLV || number != status->window_end ||
+    if (!collective_info[mine.summary.collective].pairwise_counts || number != status->window_end ||
         !status->knows_counts ||
         !recorder_read_counts(recorder, number, status->rank, 1, &sends, &receives))
         return false;

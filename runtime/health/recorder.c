@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/types.h"
 
 /* A peer cannot get more than one alltoallv ahead, so a few are enough to tell who differs. */
 enum { FEWEST_COUNTS_KEPT = 4, COUNTS_BUDGET = 4096 };
@@ -128,8 +129,9 @@ void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *sh
 
 bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t *shapes)
 {
-    const record_ring_t *ring =
-        record->summary.collective >= TUTTI_SEND ? &recorder->messages : &recorder->calls;
+    const record_ring_t *ring = collective_info[record->summary.collective].point_to_point
+                                    ? &recorder->messages
+                                    : &recorder->calls;
 
     pthread_mutex_lock(&recorder->counts_lock);
     const shapes_slot_t *slot = ring->shapes ? &ring->shapes[record->number & ring->mask] : NULL;

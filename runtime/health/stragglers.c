@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "base/types.h"
+
 typedef struct {
     const query_t *query;
     const peers_t *peers;
@@ -39,7 +41,8 @@ static const char *missed_step(const wait_graph_t *graph, int rank)
                    : "entered it, but did not wait for it or test it";
     if (stall->peer >= 0 && stall->peer != rank)
         return "did not come";
-    return stall->summary.collective == TUTTI_SEND ? "did not receive it" : "did not send it";
+    return tutti_is_send(&collective_info[stall->summary.collective]) ? "did not receive it"
+                                                                      : "did not send it";
 }
 
 static void add_status(verdict_t *verdict, const wait_graph_t *graph, int rank)
@@ -108,7 +111,7 @@ static void mark_end_of_waits(const wait_graph_t *graph, int rank)
         if (graph->seen[rank])
             return;
         graph->seen[rank] = true;
-        if (status->waits_in < TUTTI_SEND && graph->stall->number == 0)
+        if ((status->waits_in < 0 || has_plans(status->waits_in)) && graph->stall->number == 0)
             mark_not_entered(graph, status->finished + 1);
     }
     if (rank >= 0)

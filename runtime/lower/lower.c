@@ -154,7 +154,8 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
     lowering_t lowering = {plan, target, program,
                            .tiling = tiling_make(plan, outline, &sizing, call)};
     /* Ranks must agree on the stages, and in alltoallv they do not know each other's tiles. */
-    bool pipelined = lowering.tiling.tiles > 1 && plan->collective != TUTTI_ALLTOALLV;
+    bool pipelined =
+        lowering.tiling.tiles > 1 && !collective_info[plan->collective].pairwise_counts;
     int rounds = MAX(plan->rounds, 1);
     int rounds_per_stage = howmany(rounds, pipelined ? tiling_depth(plan, target) : 1);
 

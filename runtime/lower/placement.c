@@ -7,13 +7,13 @@
 /* The block of DST that is a block of SRC in an in-place call, or -1. */
 static int alias_of(const tutti_plan_t *plan, int source)
 {
-    const collective_info_t *info = &collective_info[plan->collective];
+    const tutti_collective_info_t *info = &collective_info[plan->collective];
 
     if (plan_buffer_blocks(plan, TUTTI_BUFFER_DST) == 0)
         return -1;
-    if (info->src == LAYOUT_OWN)
+    if (info->src == TUTTI_LAYOUT_OWN)
         return plan->rank;
-    if (info->dst == LAYOUT_OWN)
+    if (info->dst == TUTTI_LAYOUT_OWN)
         return source == plan->rank ? 0 : -1;
     return source;
 }

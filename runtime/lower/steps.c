@@ -128,8 +128,9 @@ static op_t find_segments(lowering_t *lowering, share_t share)
     /* Scattered blocks keep their places from the first tile, even where they have run out. */
     if (!in_a_row)
         message.limit = NO_LIMIT;
-    message.flags = (share.count == 1 ? OP_IF_ANY : 0) |
-                    (lowering->plan->collective == TUTTI_ALLTOALLV ? OP_SIZED_TAG : 0);
+    message.flags =
+        (share.count == 1 ? OP_IF_ANY : 0) |
+        (collective_info[lowering->plan->collective].pairwise_counts ? OP_SIZED_TAG : 0);
     return message;
 }
 

@@ -23,7 +23,7 @@ int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target)
 size_t tiling_scratch_pieces(const tutti_plan_t *plan, const plan_outline_t *outline,
                              const lowering_target_t *target)
 {
-    bool all_sources = collective_info[plan->collective].plain == TUTTI_ALLTOALL;
+    bool all_sources = tutti_is_all_to_all(&collective_info[plan->collective]);
 
     return (size_t)tiling_depth(plan, target) *
            ((size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
@@ -66,7 +66,7 @@ static size_t output_elements(const tutti_plan_t *plan, const lowering_call_t *c
 {
     size_t total = 0;
 
-    if (collective_info[plan->collective].dst != LAYOUT_PER_RANK)
+    if (collective_info[plan->collective].dst != TUTTI_LAYOUT_PER_RANK)
         return call->src_counts ? call->src_counts[plan->rank] : call->count;
     for (int rank = 0; rank < plan->size; rank++)
         total += call->dst_counts ? call->dst_counts[rank] : call->count;
@@ -76,10 +76,10 @@ static size_t output_elements(const tutti_plan_t *plan, const lowering_call_t *c
 tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
                      const lowering_target_t *target, const lowering_call_t *call)
 {
-    const collective_info_t *info = &collective_info[plan->collective];
+    const tutti_collective_info_t *info = &collective_info[plan->collective];
     size_t element_bytes = MAX(call->element_bytes, 1);
     size_t largest = tiling_largest_piece(plan, outline, target, element_bytes);
-    tiling_t tiling = {plan, call, .vector = info->dst == LAYOUT_VECTOR,
+    tiling_t tiling = {plan, call, .vector = info->dst == TUTTI_LAYOUT_VECTOR,
                        .output_bytes = output_elements(plan, call) * element_bytes};
     size_t elements = call->count;
 
@@ -89,7 +89,7 @@ tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
     size_t block = tiling.vector ? divide_up(elements, (size_t)plan->blocks) : elements;
 
     /* In alltoallv no rank knows the longest block, and each pair stops when its own has ended. */
-    tiling.piece = plan->collective == TUTTI_ALLTOALLV
+    tiling.piece = info->pairwise_counts
                        ? largest
                        : balanced_piece(block * element_bytes, largest, element_bytes);
     tiling.stride = tiling.vector ? tiling.piece * (size_t)plan->blocks : tiling.piece;
@@ -100,7 +100,7 @@ tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
 extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
 {
     const lowering_call_t *call = tiling->call;
-    const collective_info_t *info = &collective_info[tiling->plan->collective];
+    const tutti_collective_info_t *info = &collective_info[tiling->plan->collective];
     extent_t extent;
 
     if (tiling->vector) {
@@ -110,7 +110,8 @@ extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
         extent.limit = total - extent.offset;
     } else {
         bool source = buffer == TUTTI_BUFFER_SRC;
-        bool own = buffer < TUTTI_BUFFER_TMP && (source ? info->src : info->dst) == LAYOUT_OWN;
+        bool own =
+            buffer < TUTTI_BUFFER_TMP && (source ? info->src : info->dst) == TUTTI_LAYOUT_OWN;
         const size_t *offsets = source ? call->src_offsets : call->dst_offsets;
         const size_t *counts =
             (source && call->src_counts) || !call->dst_counts ? call->src_counts : call->dst_counts;

@@ -19,8 +19,8 @@ tutti_status_t buffers_classify(team_t *team, const summary_t *summary, size_t s
                                 size_t dst_bytes, tutti_request_t *request)
 {
     device_contexts_t *contexts = &team->engine.interpreter.memory->contexts;
-    const collective_info_t *info = &collective_info[summary->collective];
-    bool alone = info->src == LAYOUT_NONE || info->dst == LAYOUT_NONE;
+    const tutti_collective_info_t *info = &collective_info[summary->collective];
+    bool alone = info->src == TUTTI_LAYOUT_NONE || info->dst == TUTTI_LAYOUT_NONE;
     buffer_range_t buffers[] = {{request->src, src_bytes, alone ? "the buffer" : "src"},
                                 {request->dst, dst_bytes, alone ? "the buffer" : "dst"}};
     buffer_attributes_t *attributes = &request->attributes;

@@ -65,8 +65,8 @@ static bool can_vote(const team_t *team)
  * gains nothing, and a vote would keep a root from running ahead. All ranks find alike. */
 static bool takes_vote(const team_t *team, const summary_t *summary)
 {
-    const collective_info_t *info = &collective_info[summary->collective];
-    size_t least = info->dst == LAYOUT_VECTOR ? WRITE_BACK_BYTES : LENDING_BYTES;
+    const tutti_collective_info_t *info = &collective_info[summary->collective];
+    size_t least = info->dst == TUTTI_LAYOUT_VECTOR ? WRITE_BACK_BYTES : LENDING_BYTES;
 
     return can_vote(team) && info->reduces && !info->rooted &&
            summary->memory <= TUTTI_MEMORY_HOST && !takes_large_tiles(team, summary) &&

@@ -40,8 +40,9 @@ tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
     if (status == TUTTI_OK)
         status = buffers_classify(team, &arguments.summary, arguments.footprint.src_bytes,
                                   arguments.footprint.dst_bytes, request);
-    if (status == TUTTI_OK && call->collective >= TUTTI_SEND) {
-        request->kind = call->collective == TUTTI_SEND ? REQUEST_SEND : REQUEST_RECV;
+    if (status == TUTTI_OK && collective_info[call->collective].point_to_point) {
+        request->kind =
+            tutti_is_send(&collective_info[call->collective]) ? REQUEST_SEND : REQUEST_RECV;
         request->message.summary = arguments.summary;
         request->message.matched = false;
     } else if (status == TUTTI_OK) {

@@ -120,7 +120,7 @@ static void install_counters(tutti_team_t *team)
 /* What the plan copies, but for the rank's own block where the caller has put that in its place. */
 static size_t bytes_to_copy(const tutti_team_t *team, exercise_t call)
 {
-    const collective_info_t *info = &collective_info[call.collective];
+    const tutti_collective_info_t *info = &collective_info[call.collective];
     int rank = tutti_team_rank(team);
     tutti_plan_t plan = {0};
     size_t blocks = 0;
@@ -131,15 +131,15 @@ static size_t bytes_to_copy(const tutti_team_t *team, exercise_t call)
         const tutti_step_t *step = &plan.steps.items[i].step;
 
         for (int k = 0; step->kind == TUTTI_STEP_COPY && k < step->to.count; k++) {
-            int from = info->src == LAYOUT_OWN ? rank : plan_block(&plan, step->from, k);
-            int to = info->dst == LAYOUT_OWN ? rank : plan_block(&plan, step->to, k);
+            int from = info->src == TUTTI_LAYOUT_OWN ? rank : plan_block(&plan, step->from, k);
+            int to = info->dst == TUTTI_LAYOUT_OWN ? rank : plan_block(&plan, step->to, k);
 
             blocks += !(call.in_place && step->from.buffer == TUTTI_BUFFER_SRC &&
                         step->to.buffer == TUTTI_BUFFER_DST && from == to);
         }
     }
 
-    size_t parts = info->dst == LAYOUT_VECTOR ? (size_t)plan.blocks : 1;
+    size_t parts = info->dst == TUTTI_LAYOUT_VECTOR ? (size_t)plan.blocks : 1;
     plan_free(&plan);
     return blocks * call.count * sizeof(int32_t) / parts;
 }
