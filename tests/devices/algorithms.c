@@ -3,9 +3,9 @@
  * team size for each algorithm and vendor, by a seed; TEST_EVERYTHING=y takes all, for some
  * minutes. */
 #include "base/hash.h"
+#include "buffers.h"
 #include "harness/forcing.h"
 #include "seed.h"
-#include "siting.h"
 
 static const char *const modes[] = {"self_copy=mc", "self_copy=ec", "self_copy=loopback"};
 
@@ -16,22 +16,22 @@ typedef struct {
     const vendor_t *vendor;
     const tutti_algorithm_t *algorithm;
     int number;
-} subject_t;
+} algorithm_case_t;
 
 /* Over the three modes, each call runs declared, undeclared, and on memory of every kind. */
-static siting_t siting_for(const vendor_t *vendor, int rank, int turn)
+static buffer_memory_t memory_for(const vendor_t *vendor, int rank, int turn)
 {
     uint64_t draw = hash_mix((uint64_t)turn, (uint64_t)rank);
 
     if (turn % 3 < 2)
         return on_device(vendor, turn % 3 == 0);
-    return (siting_t){vendor, (tutti_residence_t)(draw >> 8 & 3),
-                      (tutti_residence_t)(draw >> 16 & 3), false};
+    return (buffer_memory_t){vendor, (tutti_residence_t)(draw >> 8 & 3),
+                             (tutti_residence_t)(draw >> 16 & 3), false};
 }
 
 static void run_modes(int rank, int size, void *argument)
 {
-    const subject_t *subject = argument;
+    const algorithm_case_t *subject = argument;
 
     for (int mode = 0; mode < 3; mode++) {
         const char *const *settings =
@@ -48,7 +48,7 @@ static void run_modes(int rank, int size, void *argument)
                 exercise_at(team,
                             (exercise_t){form, counts[i / 2], turn % size, i % 2, (size_t)turn % 7,
                                          (uint32_t)turn},
-                            siting_for(subject->vendor, rank, turn));
+                            memory_for(subject->vendor, rank, turn));
         }
         EXPECT_OK(tutti_finalize());
     }
@@ -56,7 +56,7 @@ static void run_modes(int rank, int size, void *argument)
 
 enum { LENT, STAGED, BOTH, WAYS };
 
-static void run_in_way(const subject_t *subject, int way, int size)
+static void run_in_way(const algorithm_case_t *subject, int way, int size)
 {
     const char *const *environments[WAYS] = {
         [STAGED] = STRINGS(CARDS, "TUTTI_TLS=self,wire", "TUTTI_TL_WIRE_SLOT_SIZE=4k"),
@@ -70,7 +70,7 @@ static void gives_right_results(const void *argument)
 {
     static const int every_size[] = {1, 2, 3, 4, 5, 6, 7, 8, 13};
     static const int usual_sizes[WAYS][4] = {{2, 3, 4, 6}, {2, 2, 3, 4}, {3, 4, 4, 5}};
-    const subject_t *subject = argument;
+    const algorithm_case_t *subject = argument;
 
     require_devices(subject->vendor, 1);
     if (getenv("TEST_EVERYTHING")) {
@@ -91,15 +91,15 @@ static void gives_right_results(const void *argument)
 
 TEST_GENERATOR(add_algorithms)
 {
-    static subject_t subjects[256];
-    subject_t *subject = subjects;
+    static algorithm_case_t subjects[256];
+    algorithm_case_t *subject = subjects;
 
     for (const vendor_t *const *vendor = vendors; *vendor; vendor++) {
         const tutti_algorithm_t *algorithm;
 
         for (int i = 0; (algorithm = nth_algorithm(i)); i++, subject++) {
             EXPECT(subject < subjects + COUNT_OF(subjects));
-            *subject = (subject_t){*vendor, algorithm, (int)(subject - subjects)};
+            *subject = (algorithm_case_t){*vendor, algorithm, (int)(subject - subjects)};
             test_add(gives_right_results, subject, "%s_%s_%s.gives_right_results",
                      tutti_collective_name(subject->algorithm->collective),
                      subject->algorithm->component.name, (*vendor)->name);

@@ -1,8 +1,8 @@
 /* Under NCCL, a kernel spins on the device until the collective is over. A collective that queues
  * device work behind it never ends, so a team with TUTTI_NO_DEVICE_WORK must queue none. */
 #include "base/array.h"
+#include "buffers.h"
 #include "harness/forcing.h"
-#include "siting.h"
 
 static const vendor_t *cuda(void)
 {
@@ -23,13 +23,13 @@ static void stall(int rank, int size, void *argument)
     exercise_at(team, allgather, on_device(vendor, true));
 
     /* The caller's stream is idle, so the call starts, and it is the self-copy that is held up. */
-    sited_t sited = sited_make(team, allgather, on_device(vendor, true));
+    device_call_t made = device_call_make(team, allgather, on_device(vendor, true));
     stand_in_counters_t before = vendor->controls()->counters();
 
-    sited.call.timeout = 0.3;
+    made.call.timeout = 0.3;
     ranks_meet();
     vendor->controls()->hold_all();
-    EXPECT_ERROR(tutti_call(team, &sited.call), TUTTI_ERR_TIMEOUT, "allgather");
+    EXPECT_ERROR(tutti_call(team, &made.call), TUTTI_ERR_TIMEOUT, "allgather");
     EXPECT_CONTAINS(tutti_last_error(), "whose device has not run the work");
 
     stand_in_counters_t after = vendor->controls()->counters();
@@ -37,7 +37,7 @@ static void stall(int rank, int size, void *argument)
            before.copies[DEVICE_TO_DEVICE] + before.launches);
     EXPECT_OK(tutti_finalize());
     vendor->controls()->let_go();
-    drill_free(&sited.drill);
+    drill_free(&made.drill);
 }
 
 TEST(deadlock, a_self_copy_on_the_device_stalls_behind_a_spinning_kernel)
@@ -49,18 +49,19 @@ TEST(deadlock, a_self_copy_on_the_device_stalls_behind_a_spinning_kernel)
 
 static void exercise_while_held(tutti_team_t *team, const vendor_t *vendor, exercise_t exercise)
 {
-    sited_t sited = sited_make(team, exercise, on_device(vendor, exercise.seed % 3 == 0));
+    device_call_t made =
+        device_call_make(team, exercise, on_device(vendor, exercise.seed % 3 == 0));
 
     vendor->controls()->hold_all();
 
     stand_in_counters_t before = vendor->controls()->counters();
-    EXPECT_OK(tutti_call(team, &sited.call));
+    EXPECT_OK(tutti_call(team, &made.call));
 
     stand_in_counters_t after = vendor->controls()->counters();
     before.calls = after.calls; /* it only asks where the pointers lie */
     assert_memory_equal(&before, &after, sizeof after);
     vendor->controls()->let_go();
-    sited_verify_and_free(&sited);
+    device_call_verify_and_free(&made);
 }
 
 static void complete(int rank, int size, void *argument)

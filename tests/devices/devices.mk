@@ -2,14 +2,14 @@
 SUITES += tests/devices/devices
 tests_devices_devices_SOURCES = \
 	tests/devices/algorithms.c \
+	tests/devices/buffers.c \
+	tests/devices/buffers.h \
 	tests/devices/deadlock.c \
 	tests/devices/epoch.c \
 	tests/devices/failures.c \
 	tests/devices/handles.c \
 	tests/devices/messages.c \
 	tests/devices/seed.h \
-	tests/devices/siting.c \
-	tests/devices/siting.h \
 	tests/devices/staging.c \
 	tests/devices/streams.c \
 	tests/devices/teams.c

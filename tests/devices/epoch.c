@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "siting.h"
+#include "buffers.h"
 
 static const size_t buckets[] = {70000, 1000, 33333, 4096, 250, 16000};
 enum { BUCKETS = COUNT_OF(buckets), SETTLED_AFTER = 20 };

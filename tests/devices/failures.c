@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "buffers.h"
 #include "seed.h"
-#include "siting.h"
 #include "team/team.h"
 
 enum { COUNT = 3000 };
@@ -47,22 +47,22 @@ DEVICE_TEST(pointers, that_are_freed_or_short_are_refused_and_the_team_goes_on)
     run_ranks(2, misuse, (void *)vendor);
 }
 
-static void stray(int rank, int size, void *argument)
+static void use_other_devices(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
     tutti_team_t *team = join_on_device(vendor, rank, NULL);
-    int32_t *home = ramp_upload(vendor, COUNT, 0);
+    int32_t *local = ramp_upload(vendor, COUNT, 0);
 
     vendor->use(STAND_IN_ISLAND);
     EXPECT_ERROR(
-        tutti_allreduce(team, ramp_upload(vendor, COUNT, 0), home, COUNT, TUTTI_INT32, TUTTI_SUM),
+        tutti_allreduce(team, ramp_upload(vendor, COUNT, 0), local, COUNT, TUTTI_INT32, TUTTI_SUM),
         TUTTI_ERR_INVALID,
         scratch_text("src is on %s device 4, which is unreachable from device %d", vendor->name,
                      rank));
     vendor->use(3);
-    EXPECT_OK(tutti_allreduce(team, ramp_upload(vendor, COUNT, rank), home, COUNT, TUTTI_INT32,
+    EXPECT_OK(tutti_allreduce(team, ramp_upload(vendor, COUNT, rank), local, COUNT, TUTTI_INT32,
                               TUTTI_SUM));
-    sum_expect(vendor, home, COUNT, size);
+    sum_expect(vendor, local, COUNT, size);
     EXPECT_OK(tutti_finalize());
 
     tutti_config_t config = TUTTI_CONFIG_INIT;
@@ -74,7 +74,7 @@ static void stray(int rank, int size, void *argument)
 DEVICE_TEST(pointers, on_another_device_serve_only_if_it_is_within_reach)
 {
     require_stand_in(vendor);
-    run_ranks(2, stray, (void *)vendor);
+    run_ranks(2, use_other_devices, (void *)vendor);
 }
 
 /* ---- Driver calls fail in turn: some of them by a seed, or with TEST_EVERYTHING=y each ---- */
@@ -85,7 +85,7 @@ typedef struct {
     _Atomic bool heard[2];
     char call[64];
     int first, stride;
-} sweep_t;
+} injection_t;
 
 /* Goes as far as it can, and ends with a barrier so that no rank misses a late failure. */
 static tutti_status_t work(const tutti_config_t *config, int rank, int32_t *memory, int32_t *host)
@@ -123,10 +123,10 @@ static bool gives_back(const char *call)
            strstr(call, "Release") || strstr(call, "Unload") || strstr(call, "Put");
 }
 
-static bool fail_once(sweep_t *sweep, const tutti_config_t *config, int rank, int32_t *memory,
-                      int nth)
+static bool fail_once(injection_t *injection, const tutti_config_t *config, int rank,
+                      int32_t *memory, int nth)
 {
-    const stand_in_t *controls = sweep->vendor->controls();
+    const stand_in_t *controls = injection->vendor->controls();
     stand_in_counters_t before = controls->counters();
     int32_t host[24] = {0};
     int descriptors = count_descriptors();
@@ -140,58 +140,60 @@ static bool fail_once(sweep_t *sweep, const tutti_config_t *config, int rank, in
     if (tutti_world())
         EXPECT_OK(tutti_finalize());
     if (rank == 1) {
-        sweep->failed = controls->failed() != NULL;
-        snprintf(sweep->call, sizeof sweep->call, "%s",
-                 sweep->failed ? controls->failed() : "no call");
+        injection->failed = controls->failed() != NULL;
+        snprintf(injection->call, sizeof injection->call, "%s",
+                 injection->failed ? controls->failed() : "no call");
     }
     controls->fail(NULL, 0);
     ranks_meet();
 
-    bool failed = sweep->failed;
+    bool failed = injection->failed;
     if (status != TUTTI_OK) {
-        EXPECT_CONTAINS(error, sweep->vendor->failure);
+        EXPECT_CONTAINS(error, injection->vendor->failure);
         EXPECT_CONTAINS(error, "rank 1");
     }
-    sweep->heard[rank] = status != TUTTI_OK;
+    injection->heard[rank] = status != TUTTI_OK;
 
     stand_in_counters_t after = controls->counters();
-    expect_no_leak(&before, &after, sweep->call);
+    expect_no_leak(&before, &after, injection->call);
     EXPECT(nth == 0 || count_descriptors() == descriptors);
     ranks_meet();
-    EXPECT_THAT(sweep->heard[0] == sweep->heard[1], "one rank alone heard of %s", sweep->call);
-    EXPECT_THAT(!mattered || status != TUTTI_OK, "%s failed, and nobody heard of it", sweep->call);
+    EXPECT_THAT(injection->heard[0] == injection->heard[1], "one rank alone heard of %s",
+                injection->call);
+    EXPECT_THAT(!mattered || status != TUTTI_OK, "%s failed, and nobody heard of it",
+                injection->call);
     ranks_meet();
     return failed;
 }
 
 static void fail_in_turn(int rank, int size, void *argument)
 {
-    sweep_t *sweep = argument;
+    injection_t *injection = argument;
     tutti_config_t config = TUTTI_CONFIG_INIT;
-    int nth = sweep->first;
+    int nth = injection->first;
 
     (void)size;
-    use_device_for_rank(sweep->vendor, rank);
+    use_device_for_rank(injection->vendor, rank);
     config.settings = STRINGS("log_level=off");
-    config.device_context = sweep->vendor->context();
+    config.device_context = injection->vendor->context();
 
-    int32_t *memory = ramp_upload(sweep->vendor, COUNT, 0);
-    EXPECT(!fail_once(sweep, &config, rank, memory, 0));
-    while (fail_once(sweep, &config, rank, memory, nth))
-        nth += sweep->stride;
+    int32_t *memory = ramp_upload(injection->vendor, COUNT, 0);
+    EXPECT(!fail_once(injection, &config, rank, memory, 0));
+    while (fail_once(injection, &config, rank, memory, nth))
+        nth += injection->stride;
     EXPECT(nth > 30);
 }
 
 DEVICE_TEST(drivers, every_rank_hears_of_a_call_that_fails_and_nothing_leaks)
 {
-    sweep_t *sweep = scratch_shared(sizeof *sweep);
+    injection_t *injection = scratch_shared(sizeof *injection);
 
     require_stand_in(vendor);
-    sweep->vendor = vendor;
-    sweep->stride = getenv("TEST_EVERYTHING") ? 1 : 11;
-    sweep->first = 1 + (int)(sample_seed() % (uint64_t)sweep->stride);
-    run_ranks(2, fail_in_turn, sweep, .deadline = 600);
-    run_ranks(2, fail_in_turn, sweep, OVER_WIRE, .deadline = 600);
+    injection->vendor = vendor;
+    injection->stride = getenv("TEST_EVERYTHING") ? 1 : 11;
+    injection->first = 1 + (int)(sample_seed() % (uint64_t)injection->stride);
+    run_ranks(2, fail_in_turn, injection, .deadline = 600);
+    run_ranks(2, fail_in_turn, injection, OVER_WIRE, .deadline = 600);
 }
 
 /* ---- Peers ---- */

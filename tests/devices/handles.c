@@ -1,5 +1,5 @@
 /* Lending by IPC on one host, and the cache of its handles. */
-#include "siting.h"
+#include "buffers.h"
 #include "team/team.h"
 
 enum { COUNT = 300000 };

@@ -1,6 +1,6 @@
 /* Send and recv between any two kinds of memory. */
+#include "buffers.h"
 #include "memory/pieces.h"
-#include "siting.h"
 
 #define PIECE (MESSAGE_PIECE_BYTES / sizeof(int32_t))
 
@@ -26,11 +26,11 @@ static void exchange(int rank, int size, void *argument)
 
     (void)size;
     for (int i = 0; i < MESSAGES; i++) {
-        size_t room = counts[i] + (size_t)rank * (size_t)i;
+        size_t capacity = counts[i] + (size_t)rank * (size_t)i;
         tutti_call_t call =
             sum_of(buffers[i] = buffer_for(vendor, (i + 3 * rank) % 5 != 1 && (rank || i != 2),
-                                           room, rank ? -9 : i),
-                   room);
+                                           capacity, rank ? -9 : i),
+                   capacity);
 
         call.collective = rank ? TUTTI_RECV : TUTTI_SEND;
         call.root = rank && i % 2 ? TUTTI_ANY_PEER : !rank;

@@ -1,5 +1,5 @@
 /* Device memory over a network: staged through pinned memory, or reached directly. */
-#include "siting.h"
+#include "buffers.h"
 #include "team/team.h"
 
 static const vendor_t *watched;
@@ -7,13 +7,13 @@ static tutti_tl_t network;
 static size_t bytes_posted;
 static int receives, receives_during_copies;
 
-static void note_send(void *context, tutti_transfer_t *transfer)
+static void count_send(void *context, tutti_transfer_t *transfer)
 {
     bytes_posted += transfer->bytes;
     network.send(context, transfer);
 }
 
-static void note_recv(void *context, tutti_transfer_t *transfer)
+static void count_recv(void *context, tutti_transfer_t *transfer)
 {
     receives++;
     receives_during_copies += watched->controls()->counters().queued > 0;
@@ -22,15 +22,15 @@ static void note_recv(void *context, tutti_transfer_t *transfer)
 
 static void watch_network(tutti_team_t *team, const vendor_t *vendor)
 {
-    static tutti_tl_t noting;
+    static tutti_tl_t counting;
     route_t *route =
         &team_of(team)->info.routes.routes[team_of(team)->target.route_of[!tutti_team_rank(team)]];
 
     watched = vendor;
-    noting = network = *route->tl;
-    noting.send = note_send;
-    noting.recv = note_recv;
-    route->tl = &noting;
+    counting = network = *route->tl;
+    counting.send = count_send;
+    counting.recv = count_recv;
+    route->tl = &counting;
 }
 
 static int64_t copied_out(const vendor_t *vendor)
@@ -43,8 +43,8 @@ static int64_t copied_out(const vendor_t *vendor)
 static void overlap(tutti_team_t *team, const vendor_t *vendor, tutti_collective_t collective)
 {
     int rank = tutti_team_rank(team);
-    sited_t sited = sited_make(team, (exercise_t){collective, 6 * MIB, 0, false, 0, 0},
-                               on_device(vendor, true));
+    device_call_t made = device_call_make(team, (exercise_t){collective, 6 * MIB, 0, false, 0, 0},
+                                          on_device(vendor, true));
     int64_t before = copied_out(vendor), deadline = tutti_now() + INT64_C(20000000000);
     tutti_request_t *request;
 
@@ -52,7 +52,7 @@ static void overlap(tutti_team_t *team, const vendor_t *vendor, tutti_collective
         ranks_meet();
     bytes_posted = 0;
     receives = receives_during_copies = 0;
-    EXPECT_OK(tutti_post(team, &sited.call, &request));
+    EXPECT_OK(tutti_post(team, &made.call, &request));
     if (rank == 0) {
         size_t first = 0;
 
@@ -68,7 +68,7 @@ static void overlap(tutti_team_t *team, const vendor_t *vendor, tutti_collective
     EXPECT_OK(tutti_request_free(request));
     if (collective == TUTTI_BCAST && rank == 1)
         EXPECT(receives > 2 && receives_during_copies > 0);
-    sited_verify_and_free(&sited);
+    device_call_verify_and_free(&made);
 }
 
 static void stage(int rank, int size, void *argument)
@@ -110,7 +110,7 @@ static void stay_small(int rank, int size, void *argument)
     EXPECT_EQUAL(after.pageable_copies, before.pageable_copies);
     EXPECT_EQUAL(after.device_synchronisations, before.device_synchronisations);
 
-    /* Calls of other shapes and sizes must not add their rooms to the first one's. */
+    /* Calls of other shapes and sizes must not add their workspaces to the first one's. */
     for (size_t count = 1000; count < 4 * MIB; count *= 3) {
         EXPECT_OK(tutti_bcast(team, memory, count, TUTTI_INT32, 0));
         EXPECT_OK(tutti_alltoall(team, memory, memory, count, TUTTI_INT32));

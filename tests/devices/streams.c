@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "siting.h"
+#include "buffers.h"
 #include "team/team.h"
 
 enum { COUNT = 5000 };
@@ -81,14 +81,14 @@ DEVICE_TEST(streams, a_team_can_be_synchronised)
     run_ranks(3, synchronise, (void *)vendor);
 }
 
-static void dawdle(tutti_status_t status, void *begun)
+static void sleep_in_callback(tutti_status_t status, void *begun)
 {
     EXPECT_OK(status);
     atomic_store((_Atomic bool *)begun, true);
     usleep(50000);
 }
 
-static void outlast(int rank, int size, void *argument)
+static void synchronize_beside_callback(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
     tutti_team_t *team = join_on_device(vendor, rank, STRINGS("progress_thread=y"));
@@ -97,7 +97,7 @@ static void outlast(int rank, int size, void *argument)
     _Atomic bool begun = false;
 
     (void)size;
-    call.callback = dawdle;
+    call.callback = sleep_in_callback;
     call.context = &begun;
     EXPECT_OK(tutti_post(team, &call, &request));
     while (!begun)
@@ -109,7 +109,7 @@ static void outlast(int rank, int size, void *argument)
 
 DEVICE_TEST(streams, synchronising_outlasts_a_callback_on_another_thread)
 {
-    run_ranks(2, outlast, (void *)vendor);
+    run_ranks(2, synchronize_beside_callback, (void *)vendor);
 }
 
 static void give_up(int rank, int size, void *argument)
@@ -179,24 +179,24 @@ static void change_memory(int rank, int size, void *argument)
     tutti_team_t *team = join_on_device(vendor, rank, NULL);
     device_context_t *device = team_of(team)->engine.interpreter.memory->contexts.host.next;
     tutti_mc_t mc = *(real_mc = device->mc);
-    siting_t managed = {vendor, TUTTI_RESIDENCE_MANAGED, TUTTI_RESIDENCE_MANAGED, false};
+    buffer_memory_t managed = {vendor, TUTTI_RESIDENCE_MANAGED, TUTTI_RESIDENCE_MANAGED, false};
 
     mc.classify = classify_by_turns;
     device->mc = &mc;
     for (int i = 0; i < 2 * TUTTI_ALLTOALLV; i++) {
-        sited_t sited = sited_make(
+        device_call_t made = device_call_make(
             team, (exercise_t){1 + i / 2, 1001, i % size, i % 4 < 2, 0, (uint32_t)i}, managed);
         tutti_request_t *request;
 
         is_managed = (i + rank) % 2;
-        EXPECT_OK(tutti_request_create(team, &sited.call, &request));
+        EXPECT_OK(tutti_request_create(team, &made.call, &request));
 
         bool was_queued = request->collective.prepared->program.memory.queued;
         is_managed = !is_managed;
         EXPECT_OK(tutti_request_run(request, 30));
         EXPECT(request->collective.prepared->program.memory.queued != was_queued);
         EXPECT_OK(tutti_request_free(request));
-        sited_verify_and_free(&sited);
+        device_call_verify_and_free(&made);
     }
     EXPECT_OK(tutti_finalize());
 }

@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "siting.h"
+#include "buffers.h"
 
 enum { COUNT = 40001, THREADS = 3 };
 
@@ -74,11 +74,11 @@ typedef struct {
     const vendor_t *vendor;
     const tutti_id_t *id;
     int rank;
-} member_t;
+} thread_rank_t;
 
 static void *run_member(void *argument)
 {
-    const member_t *member = argument;
+    const thread_rank_t *member = argument;
     const vendor_t *vendor = member->vendor;
     tutti_config_t config = TUTTI_CONFIG_INIT;
     tutti_team_t *team;
@@ -97,7 +97,7 @@ static void *run_member(void *argument)
 
 static void run_threads(int rank, int size, void *vendor)
 {
-    member_t members[THREADS];
+    thread_rank_t members[THREADS];
     pthread_t threads[THREADS];
     tutti_id_t id;
 
@@ -105,7 +105,7 @@ static void run_threads(int rank, int size, void *vendor)
     use_device_for_rank(vendor, rank);
     EXPECT_OK(tutti_id_create(&id));
     for (int i = 0; i < THREADS; i++) {
-        members[i] = (member_t){vendor, &id, i};
+        members[i] = (thread_rank_t){vendor, &id, i};
         EXPECT_EQUAL(pthread_create(&threads[i], NULL, run_member, &members[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)

@@ -11,12 +11,12 @@ static const char *const isa_names[] = {"auto", "avx512", "avx2", "baseline", NU
 
 typedef struct {
     int isa;
-} settings_t;
+} cpu_settings_t;
 
 static const tutti_setting_t settings_table[] = {
     {.name = "isa",
      .type = TUTTI_SETTING_CHOICE,
-     .offset = offsetof(settings_t, isa),
+     .offset = offsetof(cpu_settings_t, isa),
      .preset = "auto",
      .choices = isa_names,
      .help = "The instruction set of reductions; auto takes the best that the processor has. "
@@ -59,7 +59,7 @@ static int best_isa(void)
 /* The context is the table of kernels, which nothing writes. */
 static tutti_status_t open_executor(const void *settings, void **context)
 {
-    int wanted = ((const settings_t *)settings)->isa;
+    int wanted = ((const cpu_settings_t *)settings)->isa;
     int isa = wanted == ISA_AUTO ? best_isa() : wanted;
     const kernel_table_t *kernels = kernels_of(isa);
 
@@ -88,7 +88,7 @@ static tutti_kernel_fn find_kernel(void *context, tutti_dtype_t dtype, tutti_op_
 static const tutti_ec_t executor = {
     .component = {TUTTI_COMPONENT(tutti_ec_t, TUTTI_KIND_EC, "cpu", 10,
                                   "reduces host memory with vector instructions"),
-                  .settings = settings_table, .settings_size = sizeof(settings_t)},
+                  .settings = settings_table, .settings_size = sizeof(cpu_settings_t)},
     .memory = TUTTI_MEMORY_HOST,
     .open = open_executor,
     .close = close_executor,

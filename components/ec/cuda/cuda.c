@@ -13,17 +13,17 @@ __asm__(".pushsection .rodata\n"
 extern const char fat_binary[] __attribute__((visibility("hidden")));
 
 typedef struct {
-    launcher_t launcher;
+    kernel_launcher_t launcher;
     CUcontext context;
     CUstream stream;
     CUmodule module;
     CUfunction functions[KERNEL_COUNT];
-} executor_t;
+} cuda_executor_t;
 
 static tutti_status_t launch(void *context, device_kernel_t kernel, unsigned groups,
                              const fold_arguments_t *arguments)
 {
-    const executor_t *executor = context;
+    const cuda_executor_t *executor = context;
     void *parameters[] = {(void *)arguments};
 
     return CUDA_WITHIN(executor->context,
@@ -34,13 +34,13 @@ static tutti_status_t launch(void *context, device_kernel_t kernel, unsigned gro
 static tutti_status_t open_executor(const void *settings, void **context)
 {
     (void)settings;
-    *context = calloc(1, sizeof(executor_t));
+    *context = calloc(1, sizeof(cuda_executor_t));
     return *context ? TUTTI_OK : tutti_fail(TUTTI_ERR_NO_MEMORY, "the host is out of memory");
 }
 
 static void close_executor(void *context)
 {
-    executor_t *executor = context;
+    cuda_executor_t *executor = context;
 
     if (executor->launcher.input_list)
         CUDA_GIVE_BACK(executor->context, cuMemFree, executor->launcher.input_list);
@@ -49,7 +49,7 @@ static void close_executor(void *context)
     free(executor);
 }
 
-static tutti_status_t load_module(executor_t *executor)
+static tutti_status_t load_module(cuda_executor_t *executor)
 {
     CUmodule module;
     CUresult result = cuda_driver.cuModuleLoadData(&module, fat_binary);
@@ -68,7 +68,7 @@ static tutti_status_t load_module(executor_t *executor)
 
 /* With lazy loading, the module brings no code with it. Asking for a function loads that, and its
  * attributes cannot be known without it. */
-static tutti_status_t load_kernel(executor_t *executor, device_kernel_t kernel)
+static tutti_status_t load_kernel(cuda_executor_t *executor, device_kernel_t kernel)
 {
     CUfunction *function = &executor->functions[kernel];
     const char *name = device_kernel_names[kernel];
@@ -83,7 +83,7 @@ static tutti_status_t load_kernel(executor_t *executor, device_kernel_t kernel)
     return status;
 }
 
-static tutti_status_t prepare(executor_t *executor, CUdevice device)
+static tutti_status_t prepare(cuda_executor_t *executor, CUdevice device)
 {
     int multiprocessors = 0;
     CUdeviceptr list;
@@ -96,15 +96,15 @@ static tutti_status_t prepare(executor_t *executor, CUdevice device)
     status = status ?: CUDA_CALL(cuMemAlloc, &list, INPUT_LIST_BYTES);
     if (!status)
         executor->launcher =
-            (launcher_t){.launch = launch,
-                         .input_list = list,
-                         .most_groups = multiprocessors * GROUPS_PER_MULTIPROCESSOR};
+            (kernel_launcher_t){.launch = launch,
+                                .input_list = list,
+                                .most_groups = multiprocessors * GROUPS_PER_MULTIPROCESSOR};
     return status;
 }
 
 static tutti_status_t attach(void *context, const tutti_device_t *device)
 {
-    executor_t *executor = context;
+    cuda_executor_t *executor = context;
 
     executor->context = device->context;
     executor->stream = device->queue;

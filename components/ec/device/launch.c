@@ -11,9 +11,9 @@ enum { AVERAGES = 1, ROUNDS = 2 };
 typedef struct {
     device_kernel_t kernel;
     uint32_t op, element_bytes, traits;
-} recipe_t;
+} kernel_choice_t;
 
-static const recipe_t copying = {KERNEL_fold_uint32, FOLD_OR, 1, 0};
+static const kernel_choice_t copying = {KERNEL_fold_uint32, FOLD_OR, 1, 0};
 
 static void set_inputs(fold_arguments_t *arguments, const void *const *inputs, int count)
 {
@@ -23,7 +23,7 @@ static void set_inputs(fold_arguments_t *arguments, const void *const *inputs, i
 }
 
 /* The queue itself writes the list, so it changes only after earlier folds have read it. */
-static tutti_status_t list_inputs(launcher_t *launcher, const tutti_fold_t *fold)
+static tutti_status_t list_inputs(kernel_launcher_t *launcher, const tutti_fold_t *fold)
 {
     tutti_status_t status = TUTTI_OK;
 
@@ -42,26 +42,27 @@ static tutti_status_t list_inputs(launcher_t *launcher, const tutti_fold_t *fold
     return status;
 }
 
-static unsigned count_groups(const launcher_t *launcher, const fold_arguments_t *arguments)
+static unsigned count_groups(const kernel_launcher_t *launcher, const fold_arguments_t *arguments)
 {
     uint64_t groups = (arguments->skew + arguments->bytes - 1) / CHUNK_BYTES / GROUP_THREADS + 1;
 
     return groups < launcher->most_groups ? (unsigned)groups : launcher->most_groups;
 }
 
-static tutti_status_t launch_fold(launcher_t *launcher, const tutti_fold_t *fold, recipe_t recipe)
+static tutti_status_t launch_fold(kernel_launcher_t *launcher, const tutti_fold_t *fold,
+                                  kernel_choice_t choice)
 {
     fold_arguments_t arguments = {.output = (uintptr_t)fold->output,
                                   .second_output = (uintptr_t)fold->second_output,
                                   .bytes = fold->bytes,
                                   .input_count = fold->input_count,
-                                  .divisor = recipe.traits & AVERAGES ? fold->divisor : 0};
+                                  .divisor = choice.traits & AVERAGES ? fold->divisor : 0};
 
     /* A lone input is copied, so that even its NaNs keep their bits. */
-    if ((recipe.traits & ROUNDS) && fold->input_count == 1 && arguments.divisor <= 1)
-        recipe = copying;
-    arguments.op = recipe.op;
-    if (arguments.output % recipe.element_bytes == 0)
+    if ((choice.traits & ROUNDS) && fold->input_count == 1 && arguments.divisor <= 1)
+        choice = copying;
+    arguments.op = choice.op;
+    if (arguments.output % choice.element_bytes == 0)
         arguments.skew = arguments.output % CHUNK_BYTES;
 
     if (fold->input_count <= DIRECT_INPUTS) {
@@ -73,7 +74,7 @@ static tutti_status_t launch_fold(launcher_t *launcher, const tutti_fold_t *fold
             return status;
         arguments.list = launcher->input_list;
     }
-    return launcher->launch(launcher, recipe.kernel, count_groups(launcher, &arguments),
+    return launcher->launch(launcher, choice.kernel, count_groups(launcher, &arguments),
                             &arguments);
 }
 
@@ -91,7 +92,7 @@ tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t 
     static tutti_status_t launch_##name(void *context, const tutti_fold_t *fold)                   \
     {                                                                                              \
         return launch_fold(context, fold,                                                          \
-                           (recipe_t){KERNEL_fold_##format, op, element_bytes, traits});           \
+                           (kernel_choice_t){KERNEL_fold_##format, op, element_bytes, traits});    \
     }
 
 #define DEFINE_RECIPES_BY_SIGN(type, bits, sign)                                                   \
@@ -137,7 +138,7 @@ tutti_kernel_fn find_device_kernel(void *context, tutti_dtype_t dtype, tutti_op_
 {
     static const tutti_kernel_fn table[TUTTI_COMPLEX128 + 1][TUTTI_LXOR + 1] = {
         EACH_PAIR(TABLE_ENTRY)};
-    const launcher_t *launcher = context;
+    const kernel_launcher_t *launcher = context;
 
     if ((unsigned)dtype > TUTTI_COMPLEX128 || (unsigned)op > TUTTI_LXOR)
         return NULL;

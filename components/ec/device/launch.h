@@ -19,7 +19,7 @@ typedef struct {
     uint64_t input_list;  /* INPUT_LIST_BYTES of device memory */
     unsigned most_groups; /* enough to fill the device a few times over */
     bool lacks_float64;
-} launcher_t;
+} kernel_launcher_t;
 
 /* The names of the kernels' entry points. */
 extern const char *const device_kernel_names[KERNEL_COUNT];

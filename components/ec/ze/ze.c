@@ -17,12 +17,12 @@ EMBED(float64);
 enum { BASIC, FLOAT64, MODULE_COUNT, LEAST_SIMD_WIDTH = 16, WAVES = 4 };
 
 typedef struct {
-    launcher_t launcher;
+    kernel_launcher_t launcher;
     ze_context_handle_t context;
     ze_command_list_handle_t list;
     ze_module_handle_t modules[MODULE_COUNT];
     ze_kernel_handle_t kernels[KERNEL_COUNT];
-} executor_t;
+} level_zero_executor_t;
 
 /* Unused ones are set to NULL, or the kernel would keep those of an earlier launch. */
 static tutti_status_t set_pointers(ze_kernel_handle_t kernel, const fold_arguments_t *arguments)
@@ -38,7 +38,7 @@ static tutti_status_t set_pointers(ze_kernel_handle_t kernel, const fold_argumen
 static tutti_status_t launch(void *context, device_kernel_t number, unsigned groups,
                              const fold_arguments_t *arguments)
 {
-    const executor_t *executor = context;
+    const level_zero_executor_t *executor = context;
     ze_kernel_handle_t kernel = executor->kernels[number];
     tutti_status_t status =
         ZE_CALL(zeKernelSetArgumentValue, kernel, 0, sizeof *arguments, arguments)
@@ -73,7 +73,7 @@ static tutti_status_t explain(ze_module_build_log_handle_t log, ze_result_t resu
     return status;
 }
 
-static tutti_status_t build(executor_t *executor, ze_device_handle_t device, int module,
+static tutti_status_t build(level_zero_executor_t *executor, ze_device_handle_t device, int module,
                             const uint8_t *start, const uint8_t *end)
 {
     ze_module_desc_t description = {.stype = ZE_STRUCTURE_TYPE_MODULE_DESC,
@@ -98,7 +98,7 @@ static tutti_status_t build(executor_t *executor, ze_device_handle_t device, int
     return status;
 }
 
-static tutti_status_t create_kernel(executor_t *executor, device_kernel_t number)
+static tutti_status_t create_kernel(level_zero_executor_t *executor, device_kernel_t number)
 {
     ze_module_handle_t module = executor->modules[number == KERNEL_fold_float64 ? FLOAT64 : BASIC];
     ze_kernel_desc_t description = {.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC,
@@ -116,7 +116,7 @@ static tutti_status_t create_kernel(executor_t *executor, device_kernel_t number
     return ZE_CALL(zeKernelSetGroupSize, kernel, GROUP_THREADS, 1, 1);
 }
 
-static tutti_status_t measure(launcher_t *launcher, ze_device_handle_t device)
+static tutti_status_t measure(kernel_launcher_t *launcher, ze_device_handle_t device)
 {
     ze_device_properties_t size = {.stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
     ze_device_module_properties_t abilities = {.stype = ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES};
@@ -133,7 +133,7 @@ static tutti_status_t measure(launcher_t *launcher, ze_device_handle_t device)
 static tutti_status_t attach(void *context, const tutti_device_t *device)
 {
     const ze_device_mem_alloc_desc_t memory = {.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
-    executor_t *executor = context;
+    level_zero_executor_t *executor = context;
     tutti_status_t status = level_zero_load() ?: measure(&executor->launcher, device->device);
     void *list = NULL;
 
@@ -154,7 +154,7 @@ static tutti_status_t attach(void *context, const tutti_device_t *device)
 
 static tutti_status_t open_executor(const void *settings, void **context)
 {
-    executor_t *executor = calloc(1, sizeof *executor);
+    level_zero_executor_t *executor = calloc(1, sizeof *executor);
 
     (void)settings;
     if (!executor)
@@ -166,7 +166,7 @@ static tutti_status_t open_executor(const void *settings, void **context)
 
 static void close_executor(void *context)
 {
-    executor_t *executor = context;
+    level_zero_executor_t *executor = context;
 
     if (executor->launcher.input_list)
         ZE_GIVE_BACK(zeMemFree, executor->context,

@@ -50,11 +50,11 @@ static void tighten(void *context, const char *folder, int version)
     if (limit == 0 || limit >= physical_bytes())
         return;
 
-    size_t room = limit + read_number(folder, "memory.stat", names[version].active_cache) +
-                  read_number(folder, "memory.stat", names[version].inactive_cache);
+    size_t allowed = limit + read_number(folder, "memory.stat", names[version].active_cache) +
+                     read_number(folder, "memory.stat", names[version].inactive_cache);
     size_t used = read_number(folder, names[version].usage, "");
 
-    *least = MIN(*least, room > used ? room - used : 0);
+    *least = MIN(*least, allowed > used ? allowed - used : 0);
 }
 
 size_t headroom_bytes(void)

@@ -120,7 +120,7 @@ void cuda_detach(cuda_t *cuda)
         CUDA_GIVE_BACK(cuda->context, cuStreamDestroy, cuda->stream);
     for (int i = 0; cuda->devices && i < cuda->device_count; i++)
         if (cuda->devices[i].primary)
-            cuda_note("cuDevicePrimaryCtxRelease",
+            cuda_warn("cuDevicePrimaryCtxRelease",
                       cuda_driver.cuDevicePrimaryCtxRelease(cuda->devices[i].device));
     free(cuda->devices);
     cuda->devices = NULL;

@@ -5,7 +5,7 @@
 
 typedef struct {
     size_t pool_size;
-} settings_t;
+} cuda_settings_t;
 
 /* Either call can wait for the whole device, which is why there is a pool. */
 static void free_block(void *context, bool pinned, void *memory)
@@ -49,7 +49,7 @@ static tutti_status_t open_memory(const void *settings, void **context)
     cuda->pool = (pool_t){.allocate = allocate_block,
                           .release = free_block,
                           .owner = cuda,
-                          .limit = ((const settings_t *)settings)->pool_size};
+                          .limit = ((const cuda_settings_t *)settings)->pool_size};
     *context = cuda;
     return TUTTI_OK;
 }
@@ -105,13 +105,13 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     CUdeviceptr base = 0;
     size_t bytes = 0;
     int ordinal = -1;
-    void *answers[] = {&type, &managed, &ordinal, &id, &base, &bytes, &shareable};
+    void *values[] = {&type, &managed, &ordinal, &id, &base, &bytes, &shareable};
 
     if (!pointer || !cuda_is_loaded(&((cuda_t *)context)->watch))
         return TUTTI_OK;
 
     CUresult result = cuda_driver.cuPointerGetAttributes(sizeof asked / sizeof *asked, asked,
-                                                         answers, (uintptr_t)pointer);
+                                                         values, (uintptr_t)pointer);
 
     /* The driver has not started, could not, has shut down, or was started before a fork. Its
      * manual also allows the last of these for a pointer that no context knows. */
@@ -138,12 +138,12 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     return TUTTI_OK;
 }
 
-static const tutti_setting_t settings[] = {POOL_SETTING(settings_t), {0}};
+static const tutti_setting_t settings[] = {POOL_SETTING(cuda_settings_t), {0}};
 
 static const tutti_mc_t cuda_memory = {
     .component = {TUTTI_COMPONENT(tutti_mc_t, TUTTI_KIND_MC, "cuda", 10,
                                   "classifies, allocates, copies and shares NVIDIA GPU memory"),
-                  .settings = settings, .settings_size = sizeof(settings_t)},
+                  .settings = settings, .settings_size = sizeof(cuda_settings_t)},
     .memory = TUTTI_MEMORY_CUDA,
     .open = open_memory,
     .close = close_memory,

@@ -84,7 +84,7 @@ tutti_status_t cuda_failure(const char *call, CUresult result)
                       meaning ?: "no description");
 }
 
-void cuda_note(const char *call, CUresult result)
+void cuda_warn(const char *call, CUresult result)
 {
     /* The driver shuts down at exit, and may do so before a team is destroyed. */
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_DEINITIALIZED)

@@ -91,11 +91,11 @@ tutti_status_t cuda_leave(CUstreamCaptureMode mode, tutti_status_t status);
         bool entered_ = cuda_driver.cuCtxPushCurrent(context) == CUDA_SUCCESS;                     \
         bool relaxed_ = cuda_driver.cuThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS;     \
                                                                                                    \
-        cuda_note(#name, cuda_driver.name(handle));                                                \
+        cuda_warn(#name, cuda_driver.name(handle));                                                \
         if (relaxed_)                                                                              \
             cuda_driver.cuThreadExchangeStreamCaptureMode(&mode_);                                 \
         if (entered_)                                                                              \
-            cuda_note("cuCtxPopCurrent", cuda_driver.cuCtxPopCurrent(&left_));                     \
+            cuda_warn("cuCtxPopCurrent", cuda_driver.cuCtxPopCurrent(&left_));                     \
     } while (0)
 
-void cuda_note(const char *call, CUresult result); /* logs a failure */
+void cuda_warn(const char *call, CUresult result); /* logs a failure */

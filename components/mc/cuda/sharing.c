@@ -14,9 +14,9 @@ typedef struct {
 typedef struct {
     CUipcMemHandle handle;
     process_t exporter;
-} parcel_t;
+} cuda_handle_t;
 
-_Static_assert(sizeof(parcel_t) <= sizeof((tutti_ipc_handle_t){0}.bytes), "it must fit");
+_Static_assert(sizeof(cuda_handle_t) <= sizeof((tutti_ipc_handle_t){0}.bytes), "it must fit");
 
 static process_t this_process(void)
 {
@@ -49,17 +49,17 @@ tutti_status_t cuda_export(void *context, const tutti_allocation_t *allocation,
                            tutti_ipc_handle_t *handle)
 {
     const cuda_t *cuda = context;
-    parcel_t parcel = {.exporter = this_process()};
+    cuda_handle_t payload = {.exporter = this_process()};
 
     if (!allocation->exportable)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "only memory from cuMemAlloc has an IPC handle");
 
     tutti_status_t status =
         CUDA_WITHIN(cuda->context,
-                    SHARING_CALL(cuIpcGetMemHandle, &parcel.handle, (uintptr_t)allocation->base));
+                    SHARING_CALL(cuIpcGetMemHandle, &payload.handle, (uintptr_t)allocation->base));
 
     *handle = (tutti_ipc_handle_t){.descriptor = -1};
-    memcpy(handle->bytes, &parcel, sizeof parcel);
+    memcpy(handle->bytes, &payload, sizeof payload);
     return status;
 }
 
@@ -69,10 +69,10 @@ tutti_status_t cuda_import(void *context, const tutti_ipc_handle_t *handle, size
     const cuda_t *cuda = context;
     process_t self = this_process();
     CUdeviceptr mapped;
-    parcel_t parcel;
+    cuda_handle_t payload;
 
-    memcpy(&parcel, handle->bytes, sizeof parcel);
-    if (parcel.exporter.id == self.id && parcel.exporter.first_use == self.first_use)
+    memcpy(&payload, handle->bytes, sizeof payload);
+    if (payload.exporter.id == self.id && payload.exporter.first_use == self.first_use)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a process cannot open its own CUDA IPC handle");
 
     CUstreamCaptureMode mode;
@@ -81,7 +81,7 @@ tutti_status_t cuda_import(void *context, const tutti_ipc_handle_t *handle, size
     if (status)
         return status;
 
-    tutti_status_t opened = SHARING_CALL(cuIpcOpenMemHandle, &mapped, parcel.handle,
+    tutti_status_t opened = SHARING_CALL(cuIpcOpenMemHandle, &mapped, payload.handle,
                                          CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 
     status = cuda_leave(mode, opened);

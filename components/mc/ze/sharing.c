@@ -17,9 +17,9 @@ typedef struct {
     ze_device_uuid_t device;
     /* With these an exporter knows its own handle, even where containers repeat a process id. */
     int64_t process, namespace;
-} parcel_t;
+} level_zero_handle_t;
 
-_Static_assert(sizeof(parcel_t) <= sizeof((tutti_ipc_handle_t){0}.bytes), "a parcel must fit");
+_Static_assert(sizeof(level_zero_handle_t) <= sizeof((tutti_ipc_handle_t){0}.bytes), "it must fit");
 
 static int64_t process_namespace(void)
 {
@@ -43,9 +43,9 @@ static tutti_status_t identify(const ze_t *ze, int ordinal, ze_device_uuid_t *uu
     return status;
 }
 
-static tutti_status_t get_handle(const ze_t *ze, const void *base, parcel_t *parcel)
+static tutti_status_t get_handle(const ze_t *ze, const void *base, level_zero_handle_t *payload)
 {
-    ze_result_t result = level_zero.zeMemGetIpcHandle(ze->context, base, &parcel->handle);
+    ze_result_t result = level_zero.zeMemGetIpcHandle(ze->context, base, &payload->handle);
     tutti_status_t status = level_zero_check("zeMemGetIpcHandle", result);
 
     return result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE ? TUTTI_ERR_UNSUPPORTED : status;
@@ -53,20 +53,21 @@ static tutti_status_t get_handle(const ze_t *ze, const void *base, parcel_t *par
 
 /* Without zeMemPutIpcHandle, some drivers keep one descriptor for an allocation, which is theirs,
  * and others make a new one each time, which is ours to close. Asking again tells which. */
-static tutti_status_t put_handle(const ze_t *ze, const void *base, const parcel_t *parcel)
+static tutti_status_t put_handle(const ze_t *ze, const void *base,
+                                 const level_zero_handle_t *payload)
 {
     ze_result_t result = level_zero.zeMemPutIpcHandle
-                             ? level_zero.zeMemPutIpcHandle(ze->context, parcel->handle)
+                             ? level_zero.zeMemPutIpcHandle(ze->context, payload->handle)
                              : ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
-    parcel_t again;
+    level_zero_handle_t again;
 
     if (result != ZE_RESULT_ERROR_UNSUPPORTED_FEATURE && result != ZE_RESULT_ERROR_UNINITIALIZED)
         return level_zero_check("zeMemPutIpcHandle", result);
 
     tutti_status_t status = get_handle(ze, base, &again);
 
-    if (!status && again.descriptor != parcel->descriptor) {
-        close(parcel->descriptor);
+    if (!status && again.descriptor != payload->descriptor) {
+        close(payload->descriptor);
         close(again.descriptor);
     }
     return status;
@@ -76,43 +77,43 @@ tutti_status_t ze_export(void *context, const tutti_allocation_t *allocation,
                          tutti_ipc_handle_t *handle)
 {
     const ze_t *ze = context;
-    parcel_t parcel = {.process = getpid(), .namespace = process_namespace()};
+    level_zero_handle_t payload = {.process = getpid(), .namespace = process_namespace()};
 
     *handle = (tutti_ipc_handle_t){.descriptor = -1};
     if (!allocation->exportable)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "only memory from zeMemAllocDevice has an IPC handle");
 
-    tutti_status_t status = identify(ze, allocation->device, &parcel.device)
-                                ?: get_handle(ze, allocation->base, &parcel);
+    tutti_status_t status = identify(ze, allocation->device, &payload.device)
+                                ?: get_handle(ze, allocation->base, &payload);
 
     if (status)
         return status;
 
-    int copy = fcntl(parcel.descriptor, F_DUPFD_CLOEXEC, 0), error = errno;
+    int copy = fcntl(payload.descriptor, F_DUPFD_CLOEXEC, 0), error = errno;
 
-    status = put_handle(ze, allocation->base, &parcel);
+    status = put_handle(ze, allocation->base, &payload);
     if (copy < 0)
         return no_copy(error);
     if (status) {
         close(copy);
         return status;
     }
-    memcpy(handle->bytes, &parcel, sizeof parcel);
+    memcpy(handle->bytes, &payload, sizeof payload);
     handle->descriptor = copy;
     return TUTTI_OK;
 }
 
 /* Opening can succeed with no path between the devices, and then a kernel would fault. */
-static tutti_status_t reach_exporter(ze_t *ze, const parcel_t *parcel)
+static tutti_status_t reach_exporter(ze_t *ze, const level_zero_handle_t *payload)
 {
-    if (parcel->process == getpid() && parcel->namespace == process_namespace())
+    if (payload->process == getpid() && payload->namespace == process_namespace())
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "a process cannot open its own IPC handle");
     for (int ordinal = 0; ordinal < ze->device_count; ordinal++) {
         ze_device_uuid_t uuid;
         tutti_status_t status = identify(ze, ordinal, &uuid);
 
-        if (status || memcmp(&uuid, &parcel->device, sizeof uuid) == 0)
+        if (status || memcmp(&uuid, &payload->device, sizeof uuid) == 0)
             return status ?: ze_reach(ze, ordinal);
     }
     return tutti_fail(TUTTI_ERR_UNSUPPORTED,
@@ -122,25 +123,25 @@ static tutti_status_t reach_exporter(ze_t *ze, const parcel_t *parcel)
 tutti_status_t ze_import(void *context, const tutti_ipc_handle_t *handle, size_t bytes, void **base)
 {
     ze_t *ze = context;
-    parcel_t parcel;
+    level_zero_handle_t payload;
 
     (void)bytes;
-    memcpy(&parcel, handle->bytes, sizeof parcel);
+    memcpy(&payload, handle->bytes, sizeof payload);
 
-    tutti_status_t status = reach_exporter(ze, &parcel);
+    tutti_status_t status = reach_exporter(ze, &payload);
 
     if (status)
         return status;
     /* Given the exporter's own number, newer drivers would fetch what it has since closed. */
-    bool same = handle->descriptor == parcel.descriptor;
+    bool same = handle->descriptor == payload.descriptor;
 
-    parcel.descriptor = same ? fcntl(handle->descriptor, F_DUPFD_CLOEXEC, 0) : handle->descriptor;
-    if (same && parcel.descriptor < 0)
+    payload.descriptor = same ? fcntl(handle->descriptor, F_DUPFD_CLOEXEC, 0) : handle->descriptor;
+    if (same && payload.descriptor < 0)
         return no_copy(errno);
     status =
-        ZE_CALL(zeMemOpenIpcHandle, ze->context, ze->devices[ze->ordinal], parcel.handle, 0, base);
+        ZE_CALL(zeMemOpenIpcHandle, ze->context, ze->devices[ze->ordinal], payload.handle, 0, base);
     if (same)
-        close(parcel.descriptor);
+        close(payload.descriptor);
     return status;
 }
 

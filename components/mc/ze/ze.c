@@ -7,7 +7,7 @@ enum { ALIGNMENT = 64 };
 
 typedef struct {
     size_t pool_size;
-} settings_t;
+} level_zero_settings_t;
 
 static tutti_status_t allocate_block(void *context, bool pinned, size_t bytes, void **memory)
 {
@@ -35,7 +35,7 @@ static tutti_status_t open_memory(const void *settings, void **context)
     ze->pool = (pool_t){.allocate = allocate_block,
                         .release = free_block,
                         .owner = ze,
-                        .limit = ((const settings_t *)settings)->pool_size};
+                        .limit = ((const level_zero_settings_t *)settings)->pool_size};
     *context = ze;
     return TUTTI_OK;
 }
@@ -131,12 +131,12 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     return status || !ze->context ? status : describe(ze, pointer, allocation);
 }
 
-static const tutti_setting_t settings[] = {POOL_SETTING(settings_t), {0}};
+static const tutti_setting_t settings[] = {POOL_SETTING(level_zero_settings_t), {0}};
 
 static const tutti_mc_t ze_memory = {
     .component = {TUTTI_COMPONENT(tutti_mc_t, TUTTI_KIND_MC, "ze", 10,
                                   "classifies, allocates, copies and shares Intel GPU memory"),
-                  .settings = settings, .settings_size = sizeof(settings_t)},
+                  .settings = settings, .settings_size = sizeof(level_zero_settings_t)},
     .memory = TUTTI_MEMORY_ZE,
     .open = open_memory,
     .close = close_memory,

@@ -15,24 +15,24 @@ typedef struct {
     const vendor_t *vendor;
     tutti_residence_t src, dst; /* in place, both lie where dst does */
     bool declared;
-} siting_t;
+} buffer_memory_t;
 
-static inline siting_t on_device(const vendor_t *vendor, bool declared)
+static inline buffer_memory_t on_device(const vendor_t *vendor, bool declared)
 {
-    return (siting_t){vendor, TUTTI_RESIDENCE_DEVICE, TUTTI_RESIDENCE_DEVICE, declared};
+    return (buffer_memory_t){vendor, TUTTI_RESIDENCE_DEVICE, TUTTI_RESIDENCE_DEVICE, declared};
 }
 
 /* A drill whose call points at copies of its memory: one for src, and one for dst. */
 typedef struct {
     drill_t drill;
-    siting_t siting;
+    buffer_memory_t where;
     tutti_call_t call;
     char *copies[2];
-} sited_t;
+} device_call_t;
 
-sited_t sited_make(tutti_team_t *team, exercise_t exercise, siting_t siting);
-void sited_verify_and_free(sited_t *sited);
-void exercise_at(tutti_team_t *team, exercise_t exercise, siting_t siting);
+device_call_t device_call_make(tutti_team_t *team, exercise_t exercise, buffer_memory_t where);
+void device_call_verify_and_free(device_call_t *made);
+void exercise_at(tutti_team_t *team, exercise_t exercise, buffer_memory_t where);
 
 /* Takes a device, and joins the job with a team that is on it, or is not. */
 tutti_team_t *join_on_device(const vendor_t *vendor, int rank, const char *const *settings);

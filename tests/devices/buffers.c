@@ -1,5 +1,5 @@
 /* Moves an exercise's buffers to a device and back. */
-#include "siting.h"
+#include "buffers.h"
 
 static char *copy_to(const vendor_t *vendor, tutti_residence_t residence, const drill_t *drill)
 {
@@ -26,48 +26,48 @@ static void take_back(const vendor_t *vendor, tutti_residence_t residence, char 
     }
 }
 
-sited_t sited_make(tutti_team_t *team, exercise_t exercise, siting_t siting)
+device_call_t device_call_make(tutti_team_t *team, exercise_t exercise, buffer_memory_t where)
 {
-    sited_t sited = {drill_make(team, exercise), .siting = siting};
-    const drill_t *drill = &sited.drill;
+    device_call_t made = {drill_make(team, exercise), .where = where};
+    const drill_t *drill = &made.drill;
     bool apart = !exercise.in_place && exercise.collective != TUTTI_BCAST;
 
-    sited.copies[1] = copy_to(siting.vendor, siting.dst, drill);
-    sited.copies[0] = apart ? copy_to(siting.vendor, siting.src, drill) : sited.copies[1];
-    sited.call = drill->call;
-    sited.call.memory = siting.declared ? siting.vendor->memory : TUTTI_MEMORY_AUTO;
+    made.copies[1] = copy_to(where.vendor, where.dst, drill);
+    made.copies[0] = apart ? copy_to(where.vendor, where.src, drill) : made.copies[1];
+    made.call = drill->call;
+    made.call.memory = where.declared ? where.vendor->memory : TUTTI_MEMORY_AUTO;
     if (drill->call.src)
-        sited.call.src = sited.copies[0] + ((const char *)drill->call.src - drill->memory);
+        made.call.src = made.copies[0] + ((const char *)drill->call.src - drill->memory);
     if (drill->call.dst)
-        sited.call.dst = sited.copies[1] + ((char *)drill->call.dst - drill->memory);
-    return sited;
+        made.call.dst = made.copies[1] + ((char *)drill->call.dst - drill->memory);
+    return made;
 }
 
-void sited_verify_and_free(sited_t *sited)
+void device_call_verify_and_free(device_call_t *made)
 {
-    drill_t *drill = &sited->drill;
-    const siting_t *siting = &sited->siting;
+    drill_t *drill = &made->drill;
+    const buffer_memory_t *where = &made->where;
 
-    if (sited->copies[0] != sited->copies[1]) {
+    if (made->copies[0] != made->copies[1]) {
         char *source = malloc(drill->bytes);
 
         EXPECT(source != NULL);
-        take_back(siting->vendor, siting->src, source, sited->copies[0], drill->bytes);
+        take_back(where->vendor, where->src, source, made->copies[0], drill->bytes);
         EXPECT_THAT(memcmp(source, drill->memory, drill->bytes) == 0, "%s wrote to its source",
                     tutti_collective_name(drill->exercise.collective));
         free(source);
     }
-    take_back(siting->vendor, siting->dst, drill->memory, sited->copies[1], drill->bytes);
+    take_back(where->vendor, where->dst, drill->memory, made->copies[1], drill->bytes);
     drill_verify(drill);
     drill_free(drill);
 }
 
-void exercise_at(tutti_team_t *team, exercise_t exercise, siting_t siting)
+void exercise_at(tutti_team_t *team, exercise_t exercise, buffer_memory_t where)
 {
-    sited_t sited = sited_make(team, exercise, siting);
+    device_call_t made = device_call_make(team, exercise, where);
 
-    EXPECT_OK(tutti_call(team, &sited.call));
-    sited_verify_and_free(&sited);
+    EXPECT_OK(tutti_call(team, &made.call));
+    device_call_verify_and_free(&made);
 }
 
 tutti_team_t *join_on_device(const vendor_t *vendor, int rank, const char *const *settings)
