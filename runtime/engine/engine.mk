@@ -21,8 +21,6 @@ libruntime_la_SOURCES += \
 	runtime/engine/request.h \
 	runtime/engine/sleepers.c \
 	runtime/engine/sleepers.h \
-	runtime/engine/table.c \
-	runtime/engine/table.h \
 	runtime/engine/team_info.h \
 	runtime/engine/timeouts.c \
 	runtime/engine/timeouts.h \

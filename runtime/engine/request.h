@@ -3,9 +3,9 @@
 
 #include <stdatomic.h>
 #include <sys/queue.h>
+#include <tutti/hash_table.h>
 
 #include "engine/prepared.h"
-#include "engine/table.h"
 
 typedef struct engine engine_t;
 
@@ -28,7 +28,7 @@ typedef struct {
     int64_t first_looked_at, looked_at; /* by a thread that waits for it */
     unsigned calls_seen;                /* by then */
     TAILQ_ENTRY(tutti_request) link;
-    table_link_t table_link;
+    tutti_table_link_t table_link;
 
     /* A send alone. */
     TAILQ_ENTRY(tutti_request) send_link;

@@ -6,7 +6,7 @@
 
 typedef struct inbound {
     TAILQ_ENTRY(inbound) link, queue_link; /* the second is in `deferred` or `waiting` */
-    table_link_t by_peer, by_tag;          /* while it has no receive */
+    tutti_table_link_t by_peer, by_tag;    /* while it has no receive */
     endpoint_t *endpoint;
     message_envelope_t envelope;
     tutti_request_t *request;

@@ -12,9 +12,9 @@ static void clear(messages_t *messages)
     TAILQ_INIT(&messages->inbounds);
     TAILQ_INIT(&messages->deferred);
     TAILQ_INIT(&messages->bodies);
-    table_init(&messages->uncleared);
-    table_init(&messages->receives);
-    table_init(&messages->unexpected);
+    messages->uncleared = (tutti_table_t){0};
+    messages->receives = (tutti_table_t){0};
+    messages->unexpected = (tutti_table_t){0};
 }
 
 tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)
@@ -255,9 +255,9 @@ void messages_close(messages_t *messages, int ranks)
     }
     free(messages->endpoints);
     free_packets(messages->spare_packets);
-    table_clear(&messages->uncleared);
-    table_clear(&messages->receives);
-    table_clear(&messages->unexpected);
+    tutti_table_clear(&messages->uncleared);
+    tutti_table_clear(&messages->receives);
+    tutti_table_clear(&messages->unexpected);
     clear(messages);
 }
 

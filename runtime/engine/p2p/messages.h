@@ -15,12 +15,13 @@ typedef struct {
     int spare_count;
     size_t packet_bytes;
 
-    request_list_t sending; /* those that have a transfer under way, or wait for their device */
-    table_t uncleared;      /* sends that wait for their CTS, by number */
+    request_list_t sending;  /* those that have a transfer under way, or wait for their device */
+    tutti_table_t uncleared; /* sends that wait for their CTS, by number */
 
-    table_t receives;   /* that have no message yet, by peer and tag */
-    int any_receives;   /* those of them that take any peer's */
-    table_t unexpected; /* messages that have no receive yet, by peer and tag, and by tag alone */
+    tutti_table_t receives; /* that have no message yet, by peer and tag */
+    int any_receives;       /* those of them that take any peer's */
+    tutti_table_t
+        unexpected; /* messages that have no receive yet, by peer and tag, and by tag alone */
     inbound_list_t inbounds, deferred; /* all; the unexpected whose senders are held back */
     TAILQ_HEAD(, body) bodies;
     size_t granted; /* bytes that are held for unexpected messages beyond their senders' credit */

@@ -156,9 +156,10 @@ static void keep(engine_t *engine, inbound_t *inbound)
     messages_t *messages = &engine->messages;
     const message_envelope_t *envelope = &inbound->envelope;
 
-    table_append(&messages->unexpected, &inbound->by_peer,
-                 key_of(inbound->endpoint->rank, envelope->tag));
-    table_append(&messages->unexpected, &inbound->by_tag, key_of(TUTTI_ANY_PEER, envelope->tag));
+    tutti_table_append(&messages->unexpected, &inbound->by_peer,
+                       key_of(inbound->endpoint->rank, envelope->tag));
+    tutti_table_append(&messages->unexpected, &inbound->by_tag,
+                       key_of(TUTTI_ANY_PEER, envelope->tag));
     if (!inbound->cleared) {
         if (could_be_granted(envelope))
             TAILQ_INSERT_TAIL(&messages->deferred, inbound, queue_link);
@@ -171,17 +172,17 @@ static void keep(engine_t *engine, inbound_t *inbound)
 
 static inbound_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
 {
-    table_link_t *link = table_oldest(
+    tutti_table_link_t *link = tutti_table_oldest(
         &messages->unexpected, key_of(request->message.peer, request->message.summary.detail));
 
     if (!link)
         return NULL;
 
     inbound_t *inbound = request->message.peer == TUTTI_ANY_PEER
-                             ? TABLE_ITEM(link, inbound_t, by_tag)
-                             : TABLE_ITEM(link, inbound_t, by_peer);
-    table_remove(&messages->unexpected, &inbound->by_peer);
-    table_remove(&messages->unexpected, &inbound->by_tag);
+                             ? TUTTI_TABLE_ITEM(link, inbound_t, by_tag)
+                             : TUTTI_TABLE_ITEM(link, inbound_t, by_peer);
+    tutti_table_remove(&messages->unexpected, &inbound->by_peer);
+    tutti_table_remove(&messages->unexpected, &inbound->by_tag);
     if (!inbound->cleared && could_be_granted(&inbound->envelope))
         TAILQ_REMOVE(&messages->deferred, inbound, queue_link);
     return inbound;
@@ -191,9 +192,9 @@ static inbound_t *take_unexpected(messages_t *messages, const tutti_request_t *r
 
 static tutti_request_t *oldest_receive(const messages_t *messages, int peer, uint64_t tag)
 {
-    table_link_t *link = table_oldest(&messages->receives, key_of(peer, tag));
+    tutti_table_link_t *link = tutti_table_oldest(&messages->receives, key_of(peer, tag));
 
-    return link ? TABLE_ITEM(link, tutti_request_t, message.table_link) : NULL;
+    return link ? TUTTI_TABLE_ITEM(link, tutti_request_t, message.table_link) : NULL;
 }
 
 static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint, uint64_t tag)
@@ -204,7 +205,7 @@ static tutti_request_t *take_receive(messages_t *messages, endpoint_t *endpoint,
     tutti_request_t *request = named && (!any || named->number < any->number) ? named : any;
 
     if (request) {
-        table_remove(&messages->receives, &request->message.table_link);
+        tutti_table_remove(&messages->receives, &request->message.table_link);
         *(request == named ? &endpoint->expected : &messages->any_receives) -= 1;
     }
     return request;
@@ -221,8 +222,8 @@ void receive_submit(engine_t *engine, tutti_request_t *request)
         grant(engine, false);
         return;
     }
-    table_append(&messages->receives, &request->message.table_link,
-                 key_of(request->message.peer, request->message.summary.detail));
+    tutti_table_append(&messages->receives, &request->message.table_link,
+                       key_of(request->message.peer, request->message.summary.detail));
     if (request->message.peer == TUTTI_ANY_PEER)
         messages->any_receives++;
     else

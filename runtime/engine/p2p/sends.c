@@ -47,7 +47,8 @@ static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_
     if (envelope->kind == ENVELOPE_EAGER) {
         endpoint->credit -= envelope->bytes + MESSAGE_OVERHEAD;
     } else {
-        table_append(&engine->messages.uncleared, &request->message.table_link, request->number);
+        tutti_table_append(&engine->messages.uncleared, &request->message.table_link,
+                           request->number);
         endpoint_expect(engine, endpoint);
     }
 }
@@ -182,10 +183,10 @@ void send_submit(engine_t *engine, tutti_request_t *request)
 void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number)
 {
     messages_t *messages = &engine->messages;
-    table_link_t *link = table_oldest(&messages->uncleared, number);
-    tutti_request_t *request = TABLE_ITEM(link, tutti_request_t, message.table_link);
+    tutti_table_link_t *link = tutti_table_oldest(&messages->uncleared, number);
+    tutti_request_t *request = TUTTI_TABLE_ITEM(link, tutti_request_t, message.table_link);
 
-    table_remove(&messages->uncleared, link);
+    tutti_table_remove(&messages->uncleared, link);
     endpoint->expected--;
     request->message.matched = true;
     if (!request->message.packet)

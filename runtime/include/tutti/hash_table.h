@@ -45,9 +45,9 @@ static inline tutti_table_link_t **tutti_table_find(tutti_table_t *table, uint64
     return at;
 }
 
-static inline tutti_table_link_t *tutti_table_oldest(tutti_table_t *table, uint64_t key)
+static inline tutti_table_link_t *tutti_table_oldest(const tutti_table_t *table, uint64_t key)
 {
-    return table->keys > 0 ? *tutti_table_find(table, key) : NULL;
+    return table->keys > 0 ? *tutti_table_find((tutti_table_t *)table, key) : NULL;
 }
 
 static inline void tutti_table_append(tutti_table_t *table, tutti_table_link_t *link, uint64_t key)
