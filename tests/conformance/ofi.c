@@ -42,6 +42,19 @@ TEST(ofi, keeps_a_domain_for_each_team_where_the_provider_serializes_one)
     EXPECT_CONTAINS(outcome.out, "1 passed");
 }
 
+/* Of the providers that need no hardware, these share a domain. The first is ofi_rxd over udp. */
+TEST(ofi, runs_on_several_threads_in_one_domain_of_a_real_provider)
+{
+    for (const char *const *name = STRINGS("FI_PROVIDER=udp", "FI_PROVIDER=shm"); *name; name++) {
+        outcome_t outcome =
+            run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*threads"),
+                        .environment = STRINGS(*name));
+
+        EXPECT_EXIT(outcome, 0);
+        EXPECT_CONTAINS(outcome.out, "1 passed");
+    }
+}
+
 static void run_collectives(int rank, int size, void *argument)
 {
     (void)rank, (void)size, (void)argument;

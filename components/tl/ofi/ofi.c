@@ -234,6 +234,9 @@ static void adopt_limits(ofi_t *ofi, const network_model_t *network)
     ofi->fragment_bytes = info->ep_attr->max_msg_size;
     packet_pool_init(&ofi->packets, &ofi->endpoint,
                      MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t)));
+    /* With that flag ofi_rxd drops a send's context, which its completion then lacks. */
+    ofi->inject_bytes =
+        strstr(info->fabric_attr->prov_name, "ofi_rxd") ? 0 : info->tx_attr->inject_size;
     ofi->send_slots = info->tx_attr->size;
     ofi->tag_mask = provider_tag_mask(info);
 }

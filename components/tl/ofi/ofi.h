@@ -54,6 +54,7 @@ typedef struct {
     size_t name_bytes;
     uint64_t key, tag_mask;
     size_t fragment_bytes;            /* the most in one */
+    size_t inject_bytes;              /* the most that goes with FI_INJECT */
     size_t send_slots, receive_slots; /* free in the provider's queues; the latter for fragments */
     bool must_poll; /* it has said FI_EAGAIN, and will not signal that it is ready */
 

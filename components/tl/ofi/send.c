@@ -81,7 +81,7 @@ static int post_head(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *owner,
         parts[0].iov_len += bytes;
     }
 
-    bool inlined = sizeof *header + bytes <= ofi->endpoint.info->tx_attr->inject_size;
+    bool inlined = sizeof *header + bytes <= ofi->inject_bytes;
     ignore_leaks(true);
     errno = 0;
     result = (int)fi_sendmsg(ofi->endpoint.ep, &message,
