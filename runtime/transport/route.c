@@ -62,7 +62,7 @@ tutti_status_t transport_devices(const setup_t *setup, const component_t *compon
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
 
     signal_guard_enter();
-    tutti_status_t status = tl->devices(setup_core(setup)->iface, names, bytes);
+    tutti_status_t status = shared_state_list_devices(tl, setup_core(setup)->iface, names, bytes);
     signal_guard_leave();
     return status;
 }

@@ -20,7 +20,8 @@ struct shared_state {
     char device[];
 };
 
-/* It is held while a library starts or stops, so that no two threads start the same one. */
+/* It is held while a library starts or stops, so that no two threads start the same one, and no
+ * fork falls in between. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, shared_state) states;
 
@@ -114,4 +115,13 @@ void shared_state_release(shared_state_t *state)
         free(state);
     }
     pthread_mutex_unlock(&lock);
+}
+
+tutti_status_t shared_state_list_devices(const tutti_tl_t *tl, const char *interfaces, char *names,
+                                         size_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    tutti_status_t status = tl->devices(interfaces, names, bytes);
+    pthread_mutex_unlock(&lock);
+    return status;
 }

@@ -12,3 +12,7 @@ typedef struct shared_state shared_state_t;
 tutti_status_t shared_state_acquire(setup_t *setup, const tutti_tl_t *tl, tutti_tl_params_t *params,
                                     shared_state_t **state);
 void shared_state_release(shared_state_t *state); /* which may be NULL */
+
+/* The TL's `devices`, which may start its library too, and so takes the same lock. */
+tutti_status_t shared_state_list_devices(const tutti_tl_t *tl, const char *interfaces, char *names,
+                                         size_t bytes);

@@ -5,13 +5,14 @@
 #include <tutti/component.h>
 #include <unistd.h>
 
-#include "harness/harness.h"
+#include "faults/failing.h"
 
 enum { FORKS = 40, CHILD_SECONDS = 20, SEED = 14 };
 
 typedef struct {
     void (*work)(void);
     int processes, forks; /* the loader is busy only in a process's first moments */
+    const char *const *environment;
 } activity_t;
 
 static atomic_bool stop;
@@ -65,6 +66,17 @@ static void *keep_busy(void *activity)
     return NULL;
 }
 
+/* UCX cannot run in a child of a process that was using it, and must say so. */
+static bool is_refused(void)
+{
+    tutti_team_t *team;
+    tutti_id_t id;
+
+    EXPECT_OK(tutti_id_create(&id));
+    return tutti_team_create(NULL, &id, 0, 1, &team) != TUTTI_OK &&
+           strstr(tutti_last_error(), "forked from one that was using UCX");
+}
+
 static unsigned seed;
 
 static void fork_beside_a_thread(int rank, int size, void *argument)
@@ -80,7 +92,8 @@ static void fork_beside_a_thread(int rank, int size, void *argument)
         pid_t child = fork();
         if (child == 0) {
             alarm(CHILD_SECONDS);
-            use_a_team();
+            if (!activity->environment || !is_refused())
+                use_a_team();
             _exit(0);
         }
         EXPECT_EQUAL(waitpid(child, &status, 0), child);
@@ -98,26 +111,35 @@ static void run(activity_t activity)
     for (int i = 0; i < activity.processes; i++) {
         seed = SEED + (unsigned)i;
         run_ranks(1, fork_beside_a_thread, &activity,
-                  STRINGS("TUTTI_TLS=self,shm", "TUTTI_TIMEOT=1"));
+                  activity.environment ?: STRINGS("TUTTI_TLS=self,shm", "TUTTI_TIMEOT=1"));
     }
 }
 
 TEST(fork_beside_a_thread, that_loads_modules)
 {
-    run((activity_t){use_a_team, 10, 2});
+    run((activity_t){use_a_team, .processes = 10, .forks = 2});
 }
 
 TEST(fork_beside_a_thread, that_makes_teams)
 {
-    run((activity_t){use_a_team, 1, FORKS});
+    run((activity_t){use_a_team, .processes = 1, .forks = FORKS});
 }
 
 TEST(fork_beside_a_thread, that_makes_ids)
 {
-    run((activity_t){make_ids, 1, FORKS});
+    run((activity_t){make_ids, .processes = 1, .forks = FORKS});
 }
 
 TEST(fork_beside_a_thread, that_makes_calls)
 {
-    run((activity_t){make_calls, 1, FORKS});
+    run((activity_t){make_calls, .processes = 1, .forks = FORKS});
+}
+
+/* Without tl/self, even a team of one opens the transport. */
+TRANSPORT_TEST(fork_beside_a_thread, that_starts_a_transport)
+{
+    const char *filter = strchr(*(const char *const *)environment, ',') + 1;
+
+    run((activity_t){use_a_team, 1, FORKS / 4,
+                     STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo")});
 }

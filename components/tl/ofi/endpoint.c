@@ -2,11 +2,18 @@
 #include "endpoint.h"
 
 #include <string.h>
+#include <tutti/fork.h>
 
 #include "leaked_sockets.h"
 
 /* Wait sets are deprecated in the releases that have no need of ours. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+/* Opening and closing take locks of the fabric's. A child's fi_getinfo takes them too, on the
+ * fabrics that it has inherited, so no fork may fall in between. */
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+
+TUTTI_FORK_HOOK(endpoints, TUTTI_FORK_COMPONENT, .lock = &fork_lock)
 
 /* Before 1.19 the TCP provider's fi_trywait does nothing, so its descriptor stays readable from the
  * first completion on. A wait that takes no time, on a set of our own, does that job instead. */
@@ -74,10 +81,13 @@ tutti_status_t endpoint_open(ofi_endpoint_t *endpoint, provider_t *provider, int
         provider_check_limits(ENDPOINT_DESCRIPTORS + (provider->fabric ? 0 : FABRIC_DESCRIPTORS));
     if (status != TUTTI_OK)
         return status;
+    pthread_mutex_lock(&fork_lock);
     errno = 0;
     endpoint->info = fi_dupinfo(provider->info);
-    return provider_opening_status(provider,
-                                   endpoint->info ? open_objects(endpoint, peers) : -FI_ENOMEM);
+
+    int result = endpoint->info ? open_objects(endpoint, peers) : -FI_ENOMEM;
+    pthread_mutex_unlock(&fork_lock);
+    return provider_opening_status(provider, result);
 }
 
 void endpoint_stop(ofi_endpoint_t *endpoint)
@@ -93,6 +103,7 @@ void endpoint_close(ofi_endpoint_t *endpoint)
 
     if (provider->over_tcp && endpoint->descriptor >= 0 && !endpoint->ep)
         leaked_sockets_find(endpoint->descriptor, &sockets);
+    pthread_mutex_lock(&fork_lock);
     CLOSE_OBJECT(endpoint->addresses);
     CLOSE_OBJECT(endpoint->queue);
     CLOSE_OBJECT(endpoint->wait_set);
@@ -100,6 +111,7 @@ void endpoint_close(ofi_endpoint_t *endpoint)
         CLOSE_OBJECT(endpoint->domain);
     if (!provider->fabric)
         CLOSE_OBJECT(endpoint->fabric);
+    pthread_mutex_unlock(&fork_lock);
     fi_freeinfo(endpoint->info);
     leaked_infos_free(&endpoint->hook);
     leaked_sockets_close(sockets);

@@ -172,18 +172,21 @@ static tutti_status_t create_context(const ucx_devices_t *devices, int peers,
                           "this process was forked from one that was using UCX; fork before the "
                           "first team is made, or start a new program");
 
+    open_count++; /* already now, for a fork amid the start */
+
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status == UCS_OK) {
         apply_presets(config, devices);
         status = ucp_init(&params, config, context);
         ucp_config_release(config);
     }
-    if (status != UCS_OK)
+    if (status != UCS_OK) {
+        open_count--;
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "UCX says \"%s\"; check the UCX_* variables, and see why with "
                           "TUTTI_LOG_LEVEL=info",
                           ucs_status_string(status));
-    open_count++;
+    }
     tutti_log(TUTTI_LOG_INFO, "tl/ucx starts UCX %s", ucp_get_version_string());
     return TUTTI_OK;
 }
