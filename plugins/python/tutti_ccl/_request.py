@@ -36,7 +36,7 @@ class Received(NamedTuple):
     elements: int
 
 
-class Remains(weakref.ref["Request"]):
+class RequestRef(weakref.ref["Request"]):
     """What is left to free when a request is gone. A __del__ would swallow a Ctrl-C."""
 
     __slots__ = ("handle", "run", "runs")
@@ -45,23 +45,23 @@ class Remains(weakref.ref["Request"]):
     runs: Runs
 
 
-_unfreed: set[Remains] = set()
-_dropped: collections.deque[Remains] = collections.deque()
+_unfreed: set[RequestRef] = set()
+_dropped: collections.deque[RequestRef] = collections.deque()
 
 
 def free_dropped(limit: int) -> None:
     """Looks at each in turn. A test would run a message's clock, so it only tries to free them."""
     for _ in range(min(limit, len(_dropped))):
         try:
-            remains = _dropped.popleft()
+            ref = _dropped.popleft()
         except IndexError:
             return
-        if library().tutti_request_free(remains.handle) < 0:
-            _dropped.append(remains)
+        if library().tutti_request_free(ref.handle) < 0:
+            _dropped.append(ref)
         else:
-            remains.handle.value = None
-            remains.runs.pop(remains.run, None)
-            _unfreed.discard(remains)
+            ref.handle.value = None
+            ref.runs.pop(ref.run, None)
+            _unfreed.discard(ref)
 
 
 def deadline_after(timeout: float) -> float:
@@ -81,9 +81,9 @@ class Request:
         self._persistent, self._started = persistent, False
         self._collective, self._is_message = draft.collective, draft.is_message
         self._handle, self._next_extension = c_void_p(), 0.0
-        self._remains = remains = Remains(self, _dropped.append)
-        remains.handle, remains.run, remains.runs = self._handle, None, runs
-        _unfreed.add(remains)
+        self._ref = ref = RequestRef(self, _dropped.append)
+        ref.handle, ref.run, ref.runs = self._handle, None, runs
+        _unfreed.add(ref)
         check(self._library.tutti_request_create(team, draft.call, self._handle))
 
     def __reduce__(self) -> str:
@@ -96,22 +96,22 @@ class Request:
         elif self._started:
             raise StateError("only a request from team.persistent can be started again")
         self._started = True
-        remains, run = self._remains, Run()
-        remains.runs[run] = self._regions
+        ref, run = self._ref, Run()
+        ref.runs[run] = self._regions
         try:
             check(self._library.tutti_request_start(self._handle))
         except Error:
-            remains.runs.pop(run, None)
+            ref.runs.pop(run, None)
             raise
-        remains.runs.pop(remains.run, None)
-        remains.run, run.started = run, True
+        ref.runs.pop(ref.run, None)
+        ref.run, run.started = run, True
         if self._timeout:
             # Or else an earlier collective could time out first, by the team's timeout.
             self._library.tutti_request_extend(self._handle, self._timeout)
 
     def test(self) -> bool:
         """Advances the process's calls. True if this one has ended; raises if it has failed."""
-        return self._ended(self._remains.run, self._library.tutti_request_test(self._handle))
+        return self._ended(self._ref.run, self._library.tutti_request_test(self._handle))
 
     def wait(self, timeout: float | None = None) -> None:
         """The request still runs after Ctrl-C, and after the TimedOutError of this `timeout`.
@@ -125,7 +125,7 @@ class Request:
             self._wait_until(deadline_after(timeout))
 
     def _wait_for(self, seconds: float) -> bool:
-        run = self._remains.run
+        run = self._ref.run
         return self._ended(run, self._library.tutti_request_wait_for(self._handle, seconds))
 
     def _extend(self, deadline: float) -> None:
@@ -160,7 +160,7 @@ class Request:
     def _ended(self, run: Run | None, status: int) -> bool:
         if status == IN_PROGRESS:
             return False
-        self._remains.runs.pop(run, None)
+        self._ref.runs.pop(run, None)
         if not self._persistent:
             self._regions = []
         check(status)

@@ -35,7 +35,7 @@ class DataParallel(paddle.nn.Layer):
         return [p for p in self._layers.parameters() if is_shared(p) and not p.stop_gradient]
 
     def _watch_parameters(self) -> None:
-        """A frozen parameter takes no hook, and may thaw later."""
+        """A frozen parameter takes no hook, and may be unfrozen later."""
         # Python's collector cannot see a cycle that runs through Paddle's hooks.
         notice = weakref.WeakMethod(self._notice_gradient)
 

@@ -10,7 +10,7 @@ from paddle.distributed.communication.group import Group
 
 from .. import InvalidError, Op, Request, Team
 from .._team import Requests
-from ._staging import Staging
+from ._packing import Packer
 from ._task import Backlog, Task
 
 # By the value of paddle.distributed.ReduceOp, and by the name of the enumeration behind it.
@@ -61,8 +61,8 @@ class ProcessGroup(Group):
         """Each checks its arguments, and starts nothing."""
         return self.team.persistent
 
-    def _submit(self, request: Request, staging: Staging, sync_op: bool) -> Task:
-        return self._backlog.submit(request, staging, sync_op)
+    def _submit(self, request: Request, packer: Packer, sync_op: bool) -> Task:
+        return self._backlog.submit(request, packer, sync_op)
 
     def __getattr__(self, name: str) -> Any:
         """For use_calc_stream: a CPU has no other stream, so each such call is the blocking one."""
@@ -81,67 +81,70 @@ class ProcessGroup(Group):
         """The caller waits for each task."""
 
     def barrier(self, device_id: int = -1) -> Task:
-        return self._submit(self._calls.barrier(), Staging(), sync_op=True)
+        return self._submit(self._calls.barrier(), Packer(), sync_op=True)
 
     def all_reduce(self, tensor: Tensor, op: object = 0, sync_op: bool = True) -> Task:
-        staging = Staging()
-        data = staging.lend(tensor, written=True)
+        packer = Packer()
+        data = packer.buffer_of(tensor, written=True)
         return self._submit(
-            self._calls.allreduce(data, op=op_of(op), dtype=staging.dtype), staging, sync_op
+            self._calls.allreduce(data, op=op_of(op), dtype=packer.dtype), packer, sync_op
         )
 
     def broadcast(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
-        staging = Staging()
-        data = staging.lend(tensor, written=src != self.rank)
-        return self._submit(self._calls.bcast(data, src, dtype=staging.dtype), staging, sync_op)
+        packer = Packer()
+        data = packer.buffer_of(tensor, written=src != self.rank)
+        return self._submit(self._calls.bcast(data, src, dtype=packer.dtype), packer, sync_op)
 
     def reduce(self, tensor: Tensor, dst: int, op: object = 0, sync_op: bool = True) -> Task:
-        staging = Staging()
-        data = staging.lend(tensor, written=dst == self.rank)
-        request = self._calls.reduce(data, op=op_of(op), root=dst, dtype=staging.dtype)
-        return self._submit(request, staging, sync_op)
+        packer = Packer()
+        data = packer.buffer_of(tensor, written=dst == self.rank)
+        request = self._calls.reduce(data, op=op_of(op), root=dst, dtype=packer.dtype)
+        return self._submit(request, packer, sync_op)
 
     def all_gather(self, outputs: list[Tensor], tensor: Tensor, sync_op: bool = True) -> Task:
-        staging = Staging()
-        src, dst = staging.lend(tensor), staging.lend_all(outputs, self.nranks, written=True)
-        request = self._calls.allgatherv(src, dst, sizes_of(outputs), dtype=staging.dtype)
-        return self._submit(request, staging, sync_op)
+        packer = Packer()
+        src, dst = (
+            packer.buffer_of(tensor),
+            packer.buffer_of_all(outputs, self.nranks, written=True),
+        )
+        request = self._calls.allgatherv(src, dst, sizes_of(outputs), dtype=packer.dtype)
+        return self._submit(request, packer, sync_op)
 
     def all_gather_into_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
-        staging = Staging()
-        src, dst = staging.lend(tensor), staging.lend(output, written=True)
-        return self._submit(self._calls.allgather(src, dst, dtype=staging.dtype), staging, sync_op)
+        packer = Packer()
+        src, dst = packer.buffer_of(tensor), packer.buffer_of(output, written=True)
+        return self._submit(self._calls.allgather(src, dst, dtype=packer.dtype), packer, sync_op)
 
     def reduce_scatter(
         self, output: Tensor, inputs: list[Tensor], op: object = 0, sync_op: bool = True
     ) -> Task:
-        staging = Staging()
-        dst, src = staging.lend(output, written=True), staging.lend_all(inputs, self.nranks)
+        packer = Packer()
+        dst, src = packer.buffer_of(output, written=True), packer.buffer_of_all(inputs, self.nranks)
         counts = sizes_of(inputs)
-        request = self._calls.reduce_scatterv(src, dst, counts, op_of(op), dtype=staging.dtype)
-        return self._submit(request, staging, sync_op)
+        request = self._calls.reduce_scatterv(src, dst, counts, op_of(op), dtype=packer.dtype)
+        return self._submit(request, packer, sync_op)
 
     def reduce_scatter_tensor(
         self, output: Tensor, tensor: Tensor, op: object = 0, sync_op: bool = True
     ) -> Task:
-        staging = Staging()
-        src, dst = staging.lend(tensor), staging.lend(output, written=True)
-        request = self._calls.reduce_scatter(src, dst, op_of(op), dtype=staging.dtype)
-        return self._submit(request, staging, sync_op)
+        packer = Packer()
+        src, dst = packer.buffer_of(tensor), packer.buffer_of(output, written=True)
+        request = self._calls.reduce_scatter(src, dst, op_of(op), dtype=packer.dtype)
+        return self._submit(request, packer, sync_op)
 
     def all_to_all(self, outputs: list[Tensor], inputs: list[Tensor], sync_op: bool = True) -> Task:
-        staging = Staging()
-        src = staging.lend_all(inputs, self.nranks)
-        dst = staging.lend_all(outputs, self.nranks, written=True)
+        packer = Packer()
+        src = packer.buffer_of_all(inputs, self.nranks)
+        dst = packer.buffer_of_all(outputs, self.nranks, written=True)
         counts = sizes_of(inputs), sizes_of(outputs)
         return self._submit(
-            self._calls.alltoallv(src, dst, *counts, dtype=staging.dtype), staging, sync_op
+            self._calls.alltoallv(src, dst, *counts, dtype=packer.dtype), packer, sync_op
         )
 
     def all_to_all_tensor(self, output: Tensor, tensor: Tensor, sync_op: bool = True) -> Task:
-        staging = Staging()
-        src, dst = staging.lend(tensor), staging.lend(output, written=True)
-        return self._submit(self._calls.alltoall(src, dst, dtype=staging.dtype), staging, sync_op)
+        packer = Packer()
+        src, dst = packer.buffer_of(tensor), packer.buffer_of(output, written=True)
+        return self._submit(self._calls.alltoall(src, dst, dtype=packer.dtype), packer, sync_op)
 
     def _counts(self, tensor: Tensor, rows: Sequence[int] | None) -> list[int]:
         if not tensor.shape or (not rows and tensor.shape[0] % self.nranks):
@@ -157,11 +160,11 @@ class ProcessGroup(Group):
         input_rows: Sequence[int] | None = None,
         sync_op: bool = True,
     ) -> Task:
-        staging = Staging()
-        src, dst = staging.lend(tensor), staging.lend(output, written=True)
+        packer = Packer()
+        src, dst = packer.buffer_of(tensor), packer.buffer_of(output, written=True)
         counts = self._counts(tensor, input_rows), self._counts(output, output_rows)
         return self._submit(
-            self._calls.alltoallv(src, dst, *counts, dtype=staging.dtype), staging, sync_op
+            self._calls.alltoallv(src, dst, *counts, dtype=packer.dtype), packer, sync_op
         )
 
     def gather(
@@ -172,41 +175,41 @@ class ProcessGroup(Group):
         sync_op: bool = True,
         use_calc_stream: bool = False,
     ) -> Task:
-        staging = Staging()
-        mine, everyone = staging.lend(tensor), None
+        packer = Packer()
+        mine, everyone = packer.buffer_of(tensor), None
         if dst == self.rank:
-            everyone = staging.lend_all(outputs, self.nranks, written=True)
+            everyone = packer.buffer_of_all(outputs, self.nranks, written=True)
             require_alike(outputs, tensor)
         return self._submit(
-            self._calls.gather(mine, everyone, dst, dtype=staging.dtype), staging, sync_op
+            self._calls.gather(mine, everyone, dst, dtype=packer.dtype), packer, sync_op
         )
 
     def scatter(self, output: Tensor, inputs: list[Tensor], src: int, sync_op: bool = True) -> Task:
-        staging = Staging()
-        mine, everyone = staging.lend(output, written=True), None
+        packer = Packer()
+        mine, everyone = packer.buffer_of(output, written=True), None
         if src == self.rank:
-            everyone = staging.lend_all(inputs, self.nranks)
+            everyone = packer.buffer_of_all(inputs, self.nranks)
             require_alike(inputs, output)
         return self._submit(
-            self._calls.scatter(everyone, mine, src, dtype=staging.dtype), staging, sync_op
+            self._calls.scatter(everyone, mine, src, dtype=packer.dtype), packer, sync_op
         )
 
     def scatter_tensor(
         self, output: Tensor, tensor: Tensor, src: int, sync_op: bool = True
     ) -> Task:
-        staging = Staging()
-        mine = staging.lend(output, written=True)
-        everyone = staging.lend(tensor) if src == self.rank else None
+        packer = Packer()
+        mine = packer.buffer_of(output, written=True)
+        everyone = packer.buffer_of(tensor) if src == self.rank else None
         return self._submit(
-            self._calls.scatter(everyone, mine, src, dtype=staging.dtype), staging, sync_op
+            self._calls.scatter(everyone, mine, src, dtype=packer.dtype), packer, sync_op
         )
 
     def send(self, tensor: Tensor, dst: int, sync_op: bool = True) -> Task:
-        staging = Staging()
-        data = staging.lend(tensor)
-        return self._submit(self._calls.send(data, dst, dtype=staging.dtype), staging, sync_op)
+        packer = Packer()
+        data = packer.buffer_of(tensor)
+        return self._submit(self._calls.send(data, dst, dtype=packer.dtype), packer, sync_op)
 
     def recv(self, tensor: Tensor, src: int, sync_op: bool = True) -> Task:
-        staging = Staging()
-        data = staging.lend(tensor, written=True)
-        return self._submit(self._calls.recv(data, src, dtype=staging.dtype), staging, sync_op)
+        packer = Packer()
+        data = packer.buffer_of(tensor, written=True)
+        return self._submit(self._calls.recv(data, src, dtype=packer.dtype), packer, sync_op)

@@ -10,7 +10,7 @@ from paddle.distributed import collective
 
 from .. import Team, TimedOutError, create_id, create_team
 from .._binding import make_config
-from .._meeting import Meeting
+from .._rendezvous import Rendezvous
 from .._team import adopt
 
 DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
@@ -40,7 +40,7 @@ class Store:
 
 
 def _await_server(host: str, port: int, timeout: datetime.timedelta) -> None:
-    """Paddle's own wait for rank 0 looks every 3 s, and heeds neither Ctrl-C nor the timeout."""
+    """Paddle's own wait for rank 0 looks every 3 s, and sees neither Ctrl-C nor the timeout."""
     deadline, pause = time.monotonic() + timeout.total_seconds(), 0.01
     while True:
         try:
@@ -68,14 +68,14 @@ def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) 
     settings = {} if timeout is None else {"timeout": f"{timeout.total_seconds():f}s"}
     if size == 1:
         return create_team(create_id(), rank, size, name="world", settings=settings)
-    patience = timeout or DEFAULT_TIMEOUT
-    store = _open_store(rank, master, patience)
-    meeting = Meeting(store, rank, size, patience.total_seconds(), "world")
-    team = adopt(meeting.hold(lambda: make_config("world", None, settings), by_id=True))
+    limit = timeout or DEFAULT_TIMEOUT
+    store = _open_store(rank, master, limit)
+    rendezvous = Rendezvous(store, rank, size, limit.total_seconds(), "world")
+    team = adopt(rendezvous.make_team(lambda: make_config("world", None, settings), by_id=True))
     try:
         # Between these no rank uses the store, and after them the address is free for the next.
         team.barrier()
-        del store, meeting
+        del store, rendezvous
         _servers.clear()
         team.barrier()
     except BaseException:

@@ -10,7 +10,7 @@ import time
 from .. import Error, Request, Team
 from .._blocking import SIGNAL_DELAY
 from .._request import deadline_after
-from ._staging import Staging
+from ._packing import Packer
 
 # How many strided receives a collective other than a barrier looks at.
 RECEIVES_SEEN = 16
@@ -21,10 +21,10 @@ OUTPUTS_KEPT = 256
 class Task:
     """What a call returns. Its request is a persistent one, which is started once."""
 
-    def __init__(self, backlog: "Backlog", request: Request, staging: Staging) -> None:
+    def __init__(self, backlog: "Backlog", request: Request, packer: Packer) -> None:
         self._backlog, self._is_message = backlog, request._is_message
         self._request: Request | None = request  # None once it is delivered
-        self._staging = staging
+        self._packer = packer
         self._started = False
         self._number = 0  # among the group's collectives, from 1
         self._failure: Error | None = None
@@ -34,7 +34,7 @@ class Task:
         if self._started or self._request is None:
             return
         try:
-            self._staging.copy_in()
+            self._packer.copy_in()
             self._request.start()
         except Error as error:
             self._failure, self._request = error, None
@@ -58,8 +58,8 @@ class Task:
             self._backlog.deliver_receives(everything=request._collective == "barrier")
         with self._delivery:
             if self._request and not self._failure:
-                self._staging.write_back()
-            self._request, self._staging = None, Staging()
+                self._packer.copy_back()
+            self._request, self._packer = None, Packer()
         # Should two threads race here, the count is only too low.
         self._backlog.delivered = max(self._backlog.delivered, self._number)
         return True
@@ -123,18 +123,18 @@ class Backlog:
         self._receives: collections.deque[Task] = collections.deque()  # with a copy back
         self._served = False
 
-    def submit(self, request: Request, staging: Staging, sync_op: bool) -> Task:
-        task = Task(self, request, staging)
+    def submit(self, request: Request, packer: Packer, sync_op: bool) -> Task:
+        task = Task(self, request, packer)
         if task._is_message:
             task._start()
-            if staging.copies_back:
+            if packer.copies_back:
                 self._poll_receives(2)
                 self._receives.append(task)
         else:
             with self._lock:
-                staging.copy_in_early(self._is_pending)
+                packer.copy_in_early(self._is_pending)
                 task._number = self._submitted + 1
-                self._outputs.append(staging.outputs)
+                self._outputs.append(packer.outputs)
                 self._submitted = task._number
                 self._deferred.append(task)
                 self._start_due()
@@ -158,7 +158,7 @@ class Backlog:
     def _may_start(self, task: Task) -> bool:
         if (newest := self.newest) is None or newest._request is None or newest is task:
             return True
-        return not (newest._staging.copies_back or task._staging.copies_in)
+        return not (newest._packer.copies_back or task._packer.copies_in)
 
     def _start_due(self) -> None:
         while self._deferred and self._may_start(task := self._deferred[0]):

@@ -89,7 +89,7 @@ def _create(group: Any, options: object) -> Any:
 def _stands_alone(caller: FrameType) -> bool:
     """Whether a whole group may replace PyTorch's, which then adds no other backend or wrapper.
 
-    Only a whole group can give its own name, and PyTorch passes a backend no word of its fellows.
+    Only a whole group can give its own name, and PyTorch passes a backend no word of the others.
     So this takes the proof from the very map that the caller is working through, found by its
     type. Without that proof the group is PyTorch's own, and merely calls itself "custom". So it
     is with a `device_id`, which PyTorch has put on its own group by now.

@@ -12,13 +12,13 @@ from torch.distributed import distributed_c10d
 from .. import _ending
 from .._binding import Config, make_config
 from .._errors import AbortedError, Error, InvalidError, TimedOutError
-from .._meeting import Meeting
+from .._rendezvous import Rendezvous
 from . import _load
 
 c10d: Any = distributed_c10d
 
-# Up to this size, ranks confer through the store, which opens no port. That takes size^2 reads, so
-# larger groups only fetch an id from it.
+# Up to this size, ranks bootstrap through the store, which opens no port. That takes size^2 reads,
+# so larger groups only fetch an id from it.
 LARGEST_STORE_TEAM = 64
 LONGEST_NAME = 63
 LONGEST_TIMEOUT = 100 * 365 * 86400.0
@@ -50,8 +50,8 @@ def join(
         return make_config(name[:LONGEST_NAME], None, settings)
 
     try:
-        meeting = Meeting(store, rank, size, timeout, name, watch)
-        team = meeting.hold(prepare, by_id=size > LARGEST_STORE_TEAM)
+        rendezvous = Rendezvous(store, rank, size, timeout, name, watch)
+        team = rendezvous.make_team(prepare, by_id=size > LARGEST_STORE_TEAM)
     except InvalidError as error:
         raise ValueError(str(error)) from None
     except TimedOutError as error:

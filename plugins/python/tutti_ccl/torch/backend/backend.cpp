@@ -81,7 +81,7 @@ void Backend::shutdown()
     ends_++;
     closed_ = true;
     try {
-        completer.linger(team_, heed_signals);
+        completer.linger(team_, check_signals);
         if (program_is_failing())
             tutti_team_abandon(team_);
     } catch (...) {
@@ -103,22 +103,22 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
                                                   const c10::intrusive_ptr<Options> &options)
 {
     WithoutGil unlocked;
-    Membership heir = membership_;
+    Membership shrunk = membership_;
     std::set<int64_t> gone(excluded.begin(), excluded.end());
 
     TORCH_CHECK_VALUE(!gone.contains(rank_), "rank ", rank_, " is excluded, and must not shrink");
     for (int64_t rank : gone) {
-        heir.rank -= checked_rank(rank) < rank_;
-        heir.size--;
+        shrunk.rank -= checked_rank(rank) < rank_;
+        shrunk.size--;
     }
-    heir.name += "/shrunk";
-    heir.store = c10::make_intrusive<c10d::PrefixStore>("without " + c10::Join(",", gone),
-                                                        membership_.store);
+    shrunk.name += "/shrunk";
+    shrunk.store = c10::make_intrusive<c10d::PrefixStore>("without " + c10::Join(",", gone),
+                                                          membership_.store);
     if (options)
-        heir.timeout = options->timeout;
+        shrunk.timeout = options->timeout;
     if (flags & SHRINK_ABORT)
         abort();
-    return join_survivors(heir, [this, ends = ends_.load()] { return ends_ != ends; });
+    return join_survivors(shrunk, [this, ends = ends_.load()] { return ends_ != ends; });
 }
 
 /* ---- Works ---- */

@@ -9,7 +9,7 @@ void Backlog::note_outputs(const Work &work)
 {
     if (work.prologue)
         return;
-    for (auto [start, end] : work.staging.outputs) {
+    for (auto [start, end] : work.packer.outputs) {
         auto next = outputs_.upper_bound(start);
 
         for (; next != outputs_.end() && next->second.start < end; next = outputs_.erase(next)) {
@@ -50,8 +50,8 @@ bool Backlog::take(const Work::Pointer &work)
     /* Only a work that has another behind it pays for a note. */
     if (const Work *last = deferred_.empty() ? newest_.get() : deferred_.back().get()) {
         note_outputs(*last);
-        if (work->staging.copies_in())
-            work->staging.copy_in_early([this](Span span) { return is_pending(span); });
+        if (work->packer.copies_in())
+            work->packer.copy_in_early([this](Span span) { return is_pending(span); });
     } else {
         outputs_.clear();
     }

@@ -37,18 +37,18 @@ bool Completer::is_calling()
     return in_completer;
 }
 
-void Completer::hire()
+void Completer::start_thread()
 {
-    threads_.emplace_back(&Completer::serve, this, era_);
+    threads_.emplace_back(&Completer::serve, this, generation_);
     pthread_setname_np(threads_.back().native_handle(), "tutti-complete");
 }
 
-void Completer::serve(unsigned era)
+void Completer::serve(unsigned generation)
 {
     std::unique_lock lock(mutex_);
 
     in_completer = true;
-    while (era == era_) {
+    while (generation == generation_) {
         if (ended_.empty()) {
             called_.wait(lock);
         } else if (auto until = turn_ends_; Clock::now() < until) {
@@ -59,7 +59,7 @@ void Completer::serve(unsigned era)
 
             ended_.pop_front();
             if (++busy_ >= threads_.size())
-                hire();
+                start_thread();
             if (!ended_.empty())
                 called_.notify_one();
             lock.unlock();
@@ -75,7 +75,7 @@ void Completer::serve(unsigned era)
 }
 
 /* Threads that are stuck in a callback, as the caller may be, leave when that returns. */
-void Completer::dismiss(std::unique_lock<std::mutex> &lock)
+void Completer::stop_threads(std::unique_lock<std::mutex> &lock)
 {
     auto is_idle = [&] {
         return teams_.empty() && ended_.empty() && busy_ == (in_completer ? 1 : 0);
@@ -90,9 +90,9 @@ void Completer::dismiss(std::unique_lock<std::mutex> &lock)
     bool joinable = is_idle() && !in_completer;
     std::vector<std::thread> leaving = std::exchange(threads_, {});
 
-    era_++;
+    generation_++;
     if (!ended_.empty() && !is_exiting())
-        hire();
+        start_thread();
     lock.unlock();
     called_.notify_all();
     for (std::thread &thread : leaving)
@@ -106,7 +106,7 @@ void Completer::adopt(tutti_team_t *team)
     teams_[team].open = true;
     open_++;
     if (threads_.empty())
-        hire();
+        start_thread();
 }
 
 /* A receive that nobody waits for is of no use to anybody. A batch's parts count by themselves. */
@@ -123,18 +123,18 @@ void Completer::linger(tutti_team_t *team, void (*pause)())
     WithoutGil unlocked;
     std::vector<Work::Pointer> owed;
     std::unique_lock lock(mutex_);
-    auto books = teams_.find(team);
+    auto works = teams_.find(team);
     auto began = Clock::now();
 
-    if (books == teams_.end() || !books->second.open)
+    if (works == teams_.end() || !works->second.open)
         return;
     if (began - closed_at_ > SERIES_GAP)
         lingered_earlier_ = lingered_;
 
     auto before = lingered_;
-    auto deadline = began + LINGER - (before - std::max(lingered_earlier_, books->second.lingered));
+    auto deadline = began + LINGER - (before - std::max(lingered_earlier_, works->second.lingered));
 
-    for (auto &[_, work] : books->second.running)
+    for (auto &[_, work] : works->second.running)
         if (is_owed(*work))
             owed.push_back(work);
     lock.unlock();
@@ -163,12 +163,12 @@ std::string Completer::close(tutti_team_t *team)
 
     lock.lock();
     closed_at_ = Clock::now();
-    if (auto books = teams_.find(team); books != teams_.end() && books->second.open) {
-        books->second.open = false;
-        if (books->second.running.empty())
-            teams_.erase(books);
+    if (auto works = teams_.find(team); works != teams_.end() && works->second.open) {
+        works->second.open = false;
+        if (works->second.running.empty())
+            teams_.erase(works);
         if (--open_ == 0)
-            dismiss(lock);
+            stop_threads(lock);
     }
     return mismatch;
 }
@@ -197,35 +197,35 @@ void Completer::close_all(bool failing)
 void Completer::remember(Work &work)
 {
     std::scoped_lock lock(mutex_);
-    Books &books = teams_[work.team];
+    TeamWorks &works = teams_[work.team];
 
-    books.running.emplace(std::pair(work.turn, &work), Work::Pointer::reclaim_copy(&work));
-    books.lingered = lingered_;
+    works.running.emplace(std::pair(work.turn, &work), Work::Pointer::reclaim_copy(&work));
+    works.lingered = lingered_;
 }
 
-/* Takes a work off the books, under the lock. Null if it was not on them. */
-Work::Pointer Completer::strike(Work &work)
+/* Forgets a work, under the lock. Null if it was not remembered. */
+Work::Pointer Completer::remove(Work &work)
 {
-    auto books = teams_.find(work.team);
+    auto works = teams_.find(work.team);
 
-    if (books == teams_.end())
+    if (works == teams_.end())
         return {};
 
-    auto entry = books->second.running.extract({work.turn, &work});
+    auto entry = works->second.running.extract({work.turn, &work});
 
-    if (!books->second.open && books->second.running.empty())
-        teams_.erase(books);
+    if (!works->second.open && works->second.running.empty())
+        teams_.erase(works);
     return entry ? std::move(entry.mapped()) : Work::Pointer();
 }
 
 /* Collectives end in order, but two threads may run their callbacks in another. Under the lock. */
 void Completer::submit_earlier(const Work &work)
 {
-    auto books = teams_.find(work.team);
+    auto works = teams_.find(work.team);
 
-    if (books == teams_.end() || work.turn == UINT64_MAX)
+    if (works == teams_.end() || work.turn == UINT64_MAX)
         return;
-    for (auto &running = books->second.running;
+    for (auto &running = works->second.running;
          !running.empty() && running.begin()->first.first < work.turn;)
         ended_.push_back(std::move(running.extract(running.begin()).mapped()));
 }
@@ -236,10 +236,10 @@ void Completer::submit(Work &work)
     std::unique_lock lock(mutex_);
 
     submit_earlier(work);
-    if (Work::Pointer ended = strike(work))
+    if (Work::Pointer ended = remove(work))
         ended_.push_back(std::move(ended));
     if (threads_.empty() && !is_exiting())
-        hire();
+        start_thread();
     lock.unlock();
     called_.notify_one();
 }
@@ -249,7 +249,7 @@ void Completer::forget(Work &work)
 {
     std::unique_lock lock(mutex_);
 
-    strike(work);
+    remove(work);
     lock.unlock();
     returned_.notify_all();
 }

@@ -41,21 +41,21 @@ class Completer
     void forget(Work &work);
 
   private:
-    struct Books {
+    struct TeamWorks {
         std::map<std::pair<uint64_t, Work *>, Work::Pointer> running; /* by turn */
         Clock::duration lingered{}; /* `lingered_` when its latest work began */
         bool open = false;
     };
 
-    void serve(unsigned era);
-    void hire();
-    void dismiss(std::unique_lock<std::mutex> &lock);
-    Work::Pointer strike(Work &work);
+    void serve(unsigned generation);
+    void start_thread();
+    void stop_threads(std::unique_lock<std::mutex> &lock);
+    Work::Pointer remove(Work &work);
     void submit_earlier(const Work &work);
 
     std::mutex mutex_;
     std::condition_variable called_, returned_;
-    std::unordered_map<tutti_team_t *, Books> teams_; /* those that are open or have works */
+    std::unordered_map<tutti_team_t *, TeamWorks> teams_; /* those that are open or have works */
     size_t open_ = 0;
     std::deque<Work::Pointer> ended_;
 
@@ -65,7 +65,7 @@ class Completer
 
     std::vector<std::thread> threads_;
     size_t busy_ = 0;             /* threads that are settling a work */
-    unsigned era_ = 0;            /* a thread of an earlier one leaves */
+    unsigned generation_ = 0;     /* a thread of an earlier one leaves */
     Clock::time_point turn_ends_; /* until then, the next work waits for the one before */
 };
 

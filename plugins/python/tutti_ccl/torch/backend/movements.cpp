@@ -47,7 +47,8 @@ Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOption
 {
     int root = checked_rank(options.rootRank);
     auto work = begin(OpType::BROADCAST, "tutti:broadcast", tensors, tensors, options.timeout);
-    Buffer buffer = work->staging.lend(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
+    Buffer buffer =
+        work->packer.buffer_of(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
 
     work->add(call_of(TUTTI_BCAST, buffer.count, root), buffer, buffer);
     return launch(std::move(work), options.asyncOp);
@@ -57,8 +58,8 @@ Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOption
 
 void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input)
 {
-    Buffer src = work.staging.lend(input, Access::READ);
-    Blocks dst = work.staging.spread(outputs, Access::WRITE, src, work.rank());
+    Buffer src = work.packer.buffer_of(input, Access::READ);
+    Blocks dst = work.packer.spread(outputs, Access::WRITE, src, work.rank());
     tutti_call_t call = call_of(TUTTI_ALLGATHER, src.count);
 
     call.dst_offsets = dst.offsets.data();
@@ -120,8 +121,8 @@ Backend::Handle Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tenso
     for (size_t i = 0; i < inputs.size(); i++) {
         check_whole(outputs[i], inputs[i]);
 
-        Buffer dst = work->staging.lend(outputs[i], Access::WRITE);
-        Buffer src = work->staging.lend(inputs[i], Access::READ);
+        Buffer dst = work->packer.buffer_of(outputs[i], Access::WRITE);
+        Buffer src = work->packer.buffer_of(inputs[i], Access::READ);
         work->add(call_of(TUTTI_ALLGATHER, src.count), src, dst);
     }
     return launch(std::move(work), options.asyncOp);
@@ -133,13 +134,13 @@ Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::Gat
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(outputs) : Tensors();
     auto work = begin(OpType::GATHER, "tutti:gather", inputs, list, options.timeout);
-    Buffer src = work->staging.lend(input, Access::READ);
+    Buffer src = work->packer.buffer_of(input, Access::READ);
     tutti_call_t call = call_of(TUTTI_GATHER, src.count, root);
     Blocks dst;
 
     if (root == rank_) {
         check_even_list(list, input);
-        dst = work->staging.spread(list, Access::WRITE, src, rank_);
+        dst = work->packer.spread(list, Access::WRITE, src, rank_);
         call.dst_offsets = dst.offsets.data();
     }
     work->add(call, src, dst);
@@ -153,13 +154,13 @@ Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(inputs) : Tensors();
     auto work = begin(OpType::SCATTER, "tutti:scatter", list, outputs, options.timeout);
-    Buffer dst = work->staging.lend(output, Access::WRITE);
+    Buffer dst = work->packer.buffer_of(output, Access::WRITE);
     tutti_call_t call = call_of(TUTTI_SCATTER, dst.count, root);
     Blocks src;
 
     if (root == rank_) {
         check_even_list(list, output);
-        src = work->staging.spread(list, Access::READ, dst, rank_);
+        src = work->packer.spread(list, Access::READ, dst, rank_);
         call.src_offsets = src.offsets.data();
     }
     work->add(call, src, dst);
@@ -177,8 +178,8 @@ Backend::Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
     check_length(outputs);
     check_tensors(outputs, inputs[0]);
 
-    Blocks dst = work->staging.spread(outputs, Access::WRITE);
-    add_alltoallv(*work, work->staging.spread(inputs, Access::READ), dst);
+    Blocks dst = work->packer.spread(outputs, Access::WRITE);
+    add_alltoallv(*work, work->packer.spread(inputs, Access::READ), dst);
     return launch(std::move(work), options.asyncOp);
 }
 
@@ -217,8 +218,8 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
 
     check_tensors(output, input);
 
-    Blocks dst = split_rows(work->staging.lend(output, Access::WRITE), output_splits, size_);
-    Blocks src = split_rows(work->staging.lend(input, Access::READ), input_splits, size_);
+    Blocks dst = split_rows(work->packer.buffer_of(output, Access::WRITE), output_splits, size_);
+    Blocks src = split_rows(work->packer.buffer_of(input, Access::READ), input_splits, size_);
     add_alltoallv(*work, src, dst);
     return launch(std::move(work), options.asyncOp);
 }
@@ -228,7 +229,7 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
 Backend::Handle Backend::send(Tensors &tensors, int peer, int tag)
 {
     auto work = begin(OpType::SEND, "tutti:send", tensors, tensors);
-    Buffer buffer = work->staging.lend(only(tensors), Access::READ);
+    Buffer buffer = work->packer.buffer_of(only(tensors), Access::READ);
     tutti_call_t call = call_of(TUTTI_SEND, buffer.count, checked_rank(peer));
 
     call.tag = tag;
@@ -241,7 +242,7 @@ Backend::Handle Backend::receive(OpType type, Tensors &tensors, int peer, int ta
 {
     auto work = begin(type, peer == TUTTI_ANY_PEER ? "tutti:recvAnySource" : "tutti:recv", tensors,
                       tensors);
-    Buffer buffer = work->staging.lend(only(tensors), Access::UPDATE);
+    Buffer buffer = work->packer.buffer_of(only(tensors), Access::UPDATE);
     tutti_call_t call = call_of(TUTTI_RECV, buffer.count, peer);
 
     call.tag = tag;

@@ -4,7 +4,7 @@
 #include <pybind11/functional.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "interpreter.hpp"
+#include "gil.hpp"
 
 namespace tutti
 {

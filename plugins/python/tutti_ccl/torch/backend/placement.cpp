@@ -3,7 +3,7 @@
 
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include "interpreter.hpp"
+#include "gil.hpp"
 
 namespace tutti
 {

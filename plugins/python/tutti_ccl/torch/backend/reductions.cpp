@@ -39,12 +39,14 @@ static at::Tensor factor_of(const ReduceOp &op, const at::Tensor &tensor)
 static void add_reduction(Work &work, tutti_call_t call, const ReduceOp &op,
                           const at::Tensor &input, const at::Tensor *output)
 {
-    Staging &staging = work.staging;
+    Packer &packer = work.packer;
     bool scaled = op.op_ == ReduceOp::PREMUL_SUM;
     bool in_place = !scaled && output && input.is_same(*output);
-    Buffer src = scaled ? staging.scale(input, factor_of(op, input))
-                        : staging.lend(input, in_place ? Access::UPDATE : Access::READ, true);
-    Buffer dst = in_place ? src : output ? staging.lend(*output, Access::WRITE, true) : Buffer{};
+    Buffer src = scaled ? packer.scale(input, factor_of(op, input))
+                        : packer.buffer_of(input, in_place ? Access::UPDATE : Access::READ, true);
+    Buffer dst = in_place ? src
+                 : output ? packer.buffer_of(*output, Access::WRITE, true)
+                          : Buffer{};
 
     call.op = op_of(op);
     call.count = output ? dst.count : src.count;
@@ -95,10 +97,10 @@ Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
 
     check_list(blocks, output);
 
-    Buffer dst = work->staging.lend(output, Access::WRITE, true);
+    Buffer dst = work->packer.buffer_of(output, Access::WRITE, true);
     Blocks src = op.op_ == ReduceOp::PREMUL_SUM
-                     ? work->staging.scale(blocks, factor_of(op, output))
-                     : work->staging.spread(blocks, Access::READ, dst, rank_, true);
+                     ? work->packer.scale(blocks, factor_of(op, output))
+                     : work->packer.spread(blocks, Access::READ, dst, rank_, true);
     tutti_call_t call = call_of(TUTTI_REDUCE_SCATTER, dst.count);
 
     call.op = op_of(op);

@@ -104,7 +104,7 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
     launch(sizes, true);
 
     /* Now, since a thread may ask for the future while another runs the prologue. */
-    work->staging.placement.admit(tensor.device());
+    work->packer.placement.admit(tensor.device());
     work->prologue = [&work = *work, sizes, tensor, own, summaries, divisor = average ? size_ : 1] {
         sizes->rethrow_failure();
         add_sum(work, tensor, *own, rows_of(summaries, work.rank(), *own), divisor);

@@ -8,7 +8,7 @@
 namespace tutti
 {
 
-/* While a thread attends to a work, its end wakes no other. */
+/* While a thread waits on a work, its end wakes no other. */
 class Work::Hold
 {
   public:
@@ -130,7 +130,7 @@ void Work::await_end(std::chrono::milliseconds timeout)
         if (drive(std::min(bounded ? deadline : Clock::time_point::max(), deadline_after(SLICE))))
             return;
         stay_if_exiting();
-        heed_signals();
+        check_signals();
         if (bounded && Clock::now() >= deadline && (given || !started_))
             break;
     }

@@ -51,7 +51,7 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
     call.timeout = timeout_;
     call.callback = [](tutti_status_t, void *work) { static_cast<Work *>(work)->note_end(); };
     call.context = this;
-    staging.placement.prepare(call);
+    packer.placement.prepare(call);
 
     tutti_status_t status = tutti_request_create(team, &call, &request);
     if (status != TUTTI_OK) {
@@ -94,7 +94,7 @@ void Work::release_in_passing()
 /* Tutti's callback. */
 void Work::note_end()
 {
-    if (is_message() && staging.copies_back())
+    if (is_message() && packer.copies_back())
         backlog_->note_arrival(*this);
     release_in_passing();
 }
@@ -107,7 +107,7 @@ bool Work::start(bool asynchronous)
     try {
         if (prologue)
             prologue();
-        staging.copy_in();
+        packer.copy_in();
         for (tutti_request_t *request : requests_) {
             running |= asynchronous || has_own_timeout;
             holds_++;
@@ -115,7 +115,7 @@ bool Work::start(bool asynchronous)
             tutti_status_t status =
                 running ? tutti_request_start(request) : tutti_request_run(request, SLICE.count());
             holds_ -= running && status < TUTTI_OK;
-            running |= check(status, staging.remark) == TUTTI_IN_PROGRESS;
+            running |= check(status, packer.remark) == TUTTI_IN_PROGRESS;
         }
         if (has_own_timeout && !requests_.empty())
             tutti_request_extend(requests_.back(), timeout_);
@@ -164,14 +164,14 @@ void Work::fill_tensors()
     if (refusal_)
         std::rethrow_exception(refusal_);
     for (tutti_request_t *request : requests_)
-        check(tutti_request_test(request), staging.remark);
+        check(tutti_request_test(request), packer.remark);
     for (const Pointer &part : parts_) {
         part->deliver();
         part->rethrow_failure();
     }
     if (!is_message())
         backlog_->deliver_arrivals();
-    staging.write_back();
+    packer.copy_back();
     if (epilogue)
         epilogue();
 }
@@ -215,7 +215,7 @@ void Work::settle()
 /* A future on a GPU takes the current device and stream for those that its value comes from. */
 void Work::complete(c10::ivalue::Future &future)
 {
-    c10::OptionalStreamGuard aside(staging.placement.side_stream());
+    c10::OptionalStreamGuard aside(packer.placement.side_stream());
 
     if (exception_)
         future.setError(exception_);
@@ -246,7 +246,7 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
     if (!future_) {
         std::vector<c10::Device> devices;
 
-        if (std::optional<c10::Device> gpu = staging.placement.gpu())
+        if (std::optional<c10::Device> gpu = packer.placement.gpu())
             devices.push_back(*gpu);
         future_ = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors(), devices);
         if (settled_)

@@ -8,8 +8,8 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
-#include "interpreter.hpp"
-#include "staging.hpp"
+#include "gil.hpp"
+#include "packing.hpp"
 
 namespace tutti
 {
@@ -67,11 +67,11 @@ class Work final : public c10d::Work
     /* Until it starts. A prologue may do either. */
     bool copies_in() const
     {
-        return prologue || staging.copies_in();
+        return prologue || packer.copies_in();
     }
     bool copies_back() const
     {
-        return prologue || staging.copies_back();
+        return prologue || packer.copies_back();
     }
 
     int sourceRank() const override;
@@ -80,7 +80,7 @@ class Work final : public c10d::Work
 
     /* ---- waiting.cpp ---- */
 
-    /* Drives it, heeding no signal. False if the deadline came first. */
+    /* Drives it, checking no signal. False if the deadline came first. */
     bool drive(Clock::time_point deadline);
 
     bool isCompleted() override;
@@ -88,9 +88,9 @@ class Work final : public c10d::Work
 
     tutti_team_t *const team;
     uint64_t turn = UINT64_MAX; /* among the group's collectives, if it is one */
-    Staging staging;
+    Packer packer;
     std::function<void()> prologue; /* runs as it starts, and may add calls */
-    std::function<void()> epilogue; /* runs after the write-back */
+    std::function<void()> epilogue; /* runs after the copies back */
 
   private:
     class Hold;
@@ -123,8 +123,8 @@ class Work final : public c10d::Work
     bool delivered_ = false;
     std::exception_ptr failure_;
 
-    /* One for each request or part that runs, and for each thread that attends to the work. Whoever
-     * gives up the last has it settled, and taken off the completer's books. */
+    /* One for each request or part that runs, and for each thread that waits on the work. Whoever
+     * gives up the last has it settled, and forgotten by the completer. */
     std::atomic<size_t> holds_ = 1;
     std::atomic<bool> started_ = false, claimed_ = false, settled_ = false;
     std::atomic<Clock::time_point> next_extension_{}; /* of a message that is polled */

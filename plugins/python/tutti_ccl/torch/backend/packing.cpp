@@ -1,5 +1,5 @@
 /* Decides which tensors need a copy, and makes it. */
-#include "staging.hpp"
+#include "packing.hpp"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/MemoryOverlap.h>
@@ -83,7 +83,7 @@ static Buffer buffer_at(void *data, size_t bytes, at::ScalarType type, at::Tenso
     return {data, bytes / tutti_dtype_size(dtype), dtype, tensors};
 }
 
-void Staging::admit(const at::Tensor &tensor, at::ScalarType type)
+void Packer::admit(const at::Tensor &tensor, at::ScalarType type)
 {
     placement.admit(tensor.device());
     if (!native_dtype(type))
@@ -91,7 +91,7 @@ void Staging::admit(const at::Tensor &tensor, at::ScalarType type)
             c10::str("; this rank's ", type, " moves as ", tutti_dtype_name(moved_dtype(type)));
 }
 
-at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType type)
+at::Tensor Packer::pack(at::TensorList tensors, Access access, at::ScalarType type)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
     int64_t length = 0, offset = 0;
@@ -112,14 +112,14 @@ at::Tensor Staging::pack(at::TensorList tensors, Access access, at::ScalarType t
             TORCH_CHECK_VALUE(at::has_internal_overlap(tensor) != at::MemOverlap::Yes,
                               "an output's elements share memory, as after expand(); clone it");
             outputs.push_back(span_of(tensor, access));
-            write_backs_.emplace_back(tensor.tensor_data(), part);
+            copies_back_.emplace_back(tensor.tensor_data(), part);
         }
     }
     held_.push_back(whole.storage());
     return whole;
 }
 
-Buffer Staging::lend(const at::Tensor &tensor, Access access, bool reduced)
+Buffer Packer::buffer_of(const at::Tensor &tensor, Access access, bool reduced)
 {
     check_tensors(tensor, tensor);
 
@@ -159,7 +159,7 @@ bool Blocks::is_even() const
     return std::ranges::count(counts, counts[0]) == std::ssize(counts);
 }
 
-Blocks Staging::scale(at::TensorList tensors, const at::Tensor &factor)
+Blocks Packer::scale(at::TensorList tensors, const at::Tensor &factor)
 {
     check_tensors(tensors, tensors[0]);
 
@@ -195,10 +195,10 @@ static bool locate(const std::vector<Buffer> &parts, Access access, Blocks &bloc
     return true;
 }
 
-Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own, int rank,
-                       bool reduced)
+Blocks Packer::spread(at::TensorList tensors, Access access, const Buffer &own, int rank,
+                      bool reduced)
 {
-    size_t earlier_copies = copies_.size(), earlier_write_backs = write_backs_.size();
+    size_t earlier_copies = copies_.size(), earlier_copy_backs = copies_back_.size();
     std::vector<Buffer> parts;
     bool tangled = false;
     Blocks blocks;
@@ -211,7 +211,7 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
     if (!tensors[0].is_cpu())
         return blocks_of(pack(tensors, access, type), tensors);
     for (const at::Tensor &tensor : tensors) {
-        Buffer part = lend(tensor, access, reduced);
+        Buffer part = buffer_of(tensor, access, reduced);
         bool in_place = std::ssize(parts) == rank && part.data == own.data;
 
         tangled |=
@@ -226,11 +226,11 @@ Blocks Staging::spread(at::TensorList tensors, Access access, const Buffer &own,
         return blocks;
 
     copies_.resize(earlier_copies);
-    write_backs_.resize(earlier_write_backs);
+    copies_back_.resize(earlier_copy_backs);
     return blocks_of(pack(tensors, access, type), tensors);
 }
 
-void Staging::copy_in_early(const std::function<bool(Span)> &is_pending)
+void Packer::copy_in_early(const std::function<bool(Span)> &is_pending)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
     decltype(copies_) later;
@@ -248,7 +248,7 @@ void Staging::copy_in_early(const std::function<bool(Span)> &is_pending)
     placement.follow_copies();
 }
 
-void Staging::copy_in()
+void Packer::copy_in()
 {
     if (!copies_in())
         return;
@@ -267,9 +267,9 @@ void Staging::copy_in()
     placement.follow_copies();
 }
 
-void Staging::write_back()
+void Packer::copy_back()
 {
-    if (write_backs_.empty())
+    if (copies_back_.empty())
         return;
 
     /* As with a tensor that Tutti fills itself, autograd is not told. */
@@ -277,7 +277,7 @@ void Staging::write_back()
     std::optional<c10::Stream> stream = placement.side_stream();
     c10::OptionalStreamGuard aside(stream);
 
-    for (auto &[to, from] : write_backs_)
+    for (auto &[to, from] : copies_back_)
         to.copy_(from);
     if (stream)
         stream->synchronize();

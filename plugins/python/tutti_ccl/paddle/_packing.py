@@ -1,4 +1,4 @@
-"""Lends the memory of a call's Paddle tensors to Tutti, packing it where the layout demands."""
+"""Gives the memory of a call's Paddle tensors to Tutti, packing it where the layout demands."""
 
 import ctypes
 import itertools
@@ -60,7 +60,7 @@ def bounds_of(view: Any) -> range:
     return range(start, start + sum(map(abs, reaches)) + view.itemsize)
 
 
-class Staging:
+class Packer:
     """It notes the copies that a call needs, and makes them when the call's turn has come."""
 
     def __init__(self) -> None:
@@ -89,7 +89,7 @@ class Staging:
             raise InvalidError(f"one tensor holds {self._dtype}, another {tensor.dtype}")
         self._dtype = tensor.dtype
 
-    def lend(self, tensor: Tensor, written: bool = False) -> Buffer:
+    def buffer_of(self, tensor: Tensor, written: bool = False) -> Buffer:
         self._admit(tensor)
         if not tensor.is_contiguous():
             return self._pack([tensor], written, read=True)
@@ -124,14 +124,14 @@ class Staging:
             for earlier, later in itertools.pairwise(ordered)
         )
 
-    def lend_all(self, tensors: Sequence[Tensor], size: int, written: bool = False) -> Buffer:
+    def buffer_of_all(self, tensors: Sequence[Tensor], size: int, written: bool = False) -> Buffer:
         """One tensor for each rank. The call's lone tensor, if any, must have been lent."""
         if len(tensors) != size:
             raise InvalidError(f"the list has {len(tensors)} tensors, for a group of {size}")
         for tensor in tensors:
             self._admit(tensor)
         if self._lie_apart(tensors):
-            return Blocks([self.lend(tensor, written) for tensor in tensors])
+            return Blocks([self.buffer_of(tensor, written) for tensor in tensors])
         return self._pack(tensors, written, read=not written)
 
     def copy_in_early(self, is_pending: Callable[[range], bool]) -> None:
@@ -148,6 +148,6 @@ class Staging:
         for target, source in self.copies_in:
             target[...] = source
 
-    def write_back(self) -> None:
+    def copy_back(self) -> None:
         for target, source in self.copies_back:
             target[...] = source

@@ -2,7 +2,7 @@
 
 A store may hold what earlier groups of the same name have left, failed attempts too. So nobody
 reads a fixed key: each rank draws a ticket that was never drawn before, and rank 0 answers every
-ticket with the number of a new meeting, until all ranks have accepted. It then gives its verdict.
+ticket with the number of a new attempt, until all ranks have accepted. It then gives its verdict.
 A rank that has failed beforehand still comes, and accepts with its reason.
 """
 
@@ -31,7 +31,7 @@ class Store(Protocol):
     def multi_get(self, keys: list[str], /) -> list[bytes]: ...
 
 
-class Meeting:
+class Rendezvous:
     """`watch` is called during every wait, and may raise."""
 
     def __init__(
@@ -50,8 +50,8 @@ class Meeting:
         self._heard: BaseException | None = None
         self._given_up = False
 
-    def hold(self, prepare: Callable[[], Config], by_id: bool) -> int:
-        """Returns the team's handle. Unless `by_id`, the ranks confer through the store."""
+    def make_team(self, prepare: Callable[[], Config], by_id: bool) -> int:
+        """Returns the team's handle. Unless `by_id`, the ranks bootstrap through the store."""
         identity = ctypes.create_string_buffer(ID_BYTES)
         try:
             try:
@@ -60,10 +60,10 @@ class Meeting:
                     check(library().tutti_id_create(identity))
             except Exception as failure:
                 with contextlib.suppress(Exception):
-                    self._convene(self._reason_of(failure), b"")
+                    self._agree(self._reason_of(failure), b"")
                 raise
-            invitation = self._convene(FINE, identity.raw if by_id else b"")
-            return self._join(config, invitation)
+            announcement = self._agree(FINE, identity.raw if by_id else b"")
+            return self._join(config, announcement)
         except BaseException as failure:
             if any(identity.raw):
                 library().tutti_id_destroy(identity)
@@ -129,7 +129,7 @@ class Meeting:
         reasons = [reason for reason in self._store.multi_get(keys) if reason != FINE]
         return min(reasons, key=lambda reason: reason.startswith(timed_out), default=None)
 
-    def _heed_failures(self) -> None:
+    def _check_failures(self) -> None:
         self._watch()
         if time.monotonic() < self._next_look:
             return
@@ -162,27 +162,27 @@ class Meeting:
             return None
         return self._error_of(first)
 
-    # ---- Convening ----
+    # ---- Agreeing ----
 
-    def _convene(self, reason: bytes, identity: bytes) -> bytes:
+    def _agree(self, reason: bytes, identity: bytes) -> bytes:
         """Returns rank 0's id, which is empty if it has made none."""
         self._deadline = time.monotonic() + self._timeout
-        identity = self._invite(reason, identity) if self._rank == 0 else self._accept(reason)
+        identity = self._announce(reason, identity) if self._rank == 0 else self._accept(reason)
         if (verdict := self._get(self._key("verdict"))) != FINE:
             raise self._error_of(verdict)
         return identity
 
-    def _invite(self, reason: bytes, identity: bytes) -> bytes:
+    def _announce(self, reason: bytes, identity: bytes) -> bytes:
         store = self._store
-        self._number = store.add("tutti/meetings", 1)
-        invitation = f"{self._number} {self._size} {identity.hex()}".encode()
+        self._number = store.add("tutti/attempts", 1)
+        announcement = f"{self._number} {self._size} {identity.hex()}".encode()
         accepted, answered = self._keys_of(0), store.add("tutti/answered", 0)
 
         def have_all_accepted() -> bool:
             nonlocal answered
             for _ in range(store.add("tutti/tickets", 0) - answered):
                 answered = store.add("tutti/answered", 1)
-                store.set(f"tutti/ticket/{answered}", invitation)
+                store.set(f"tutti/ticket/{answered}", announcement)
             return store.check(accepted)
 
         store.set(accepted[0], reason)
@@ -254,7 +254,7 @@ class Meeting:
     def _join(self, config: Config, identity: bytes) -> int:
         joining = Blocking(lambda: self._create(config, identity), discard_team)
         try:
-            return joining.result(self._heed_failures)
+            return joining.result(self._check_failures)
         except BaseException:
             self._given_up = True
             if not identity:

@@ -1,5 +1,5 @@
 /* The GIL, signals and the exit. */
-#include "interpreter.hpp"
+#include "gil.hpp"
 
 #include <pybind11/pybind11.h>
 #include <unistd.h>
@@ -22,7 +22,7 @@ WithoutGil::~WithoutGil()
         PyEval_RestoreThread(static_cast<PyThreadState *>(state_));
 }
 
-void heed_signals()
+void check_signals()
 {
     if (gettid() != getpid() || !Py_IsInitialized())
         return;

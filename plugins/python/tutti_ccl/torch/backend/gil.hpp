@@ -30,7 +30,7 @@ class WithoutGil
 };
 
 /* On the main thread, runs Python's signal handlers, and throws what they raise. */
-void heed_signals();
+void check_signals();
 
 /* From now on, only the calling thread may come back from a wait. */
 void begin_exit();

@@ -49,11 +49,11 @@ struct Blocks : Buffer {
 /* Throws unless all are dense tensors, of the datatype and on the device of `like`. */
 void check_tensors(at::TensorList tensors, const at::Tensor &like);
 
-class Staging
+class Packer
 {
   public:
     /* With `reduced`, in a datatype that Tutti can reduce. The buffer refers to `tensor`. */
-    Buffer lend(const at::Tensor &tensor, Access access, bool reduced = false);
+    Buffer buffer_of(const at::Tensor &tensor, Access access, bool reduced = false);
 
     /* The tensors where they lie, each a block. `own` is the call's other buffer, which may be the
      * block of `rank`. */
@@ -65,7 +65,7 @@ class Staging
 
     /* Fills the buffers that are not tensors, and afterwards the tensors from those. */
     void copy_in();
-    void write_back();
+    void copy_back();
 
     /* Ahead of `copy_in`: reads the tensors that no earlier call has yet to write. */
     void copy_in_early(const std::function<bool(Span)> &is_pending);
@@ -76,7 +76,7 @@ class Staging
     }
     bool copies_back() const
     {
-        return !write_backs_.empty();
+        return !copies_back_.empty();
     }
 
     Placement placement;
@@ -89,7 +89,7 @@ class Staging
 
     /* Storages and aliases, since `tensor.data = other` lets go of the memory under a tensor. */
     c10::SmallVector<c10::Storage, 2> held_;
-    std::vector<std::pair<at::Tensor, at::Tensor>> copies_, write_backs_; /* to, from */
+    std::vector<std::pair<at::Tensor, at::Tensor>> copies_, copies_back_; /* to, from */
     std::vector<std::pair<at::Tensor, at::Tensor>> scalings_;             /* buffer, factor */
 };
 
