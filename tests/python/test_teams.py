@@ -205,8 +205,8 @@ def post_and_synchronize(rank, size):
         world.recv(bytearray(1), 1)
         world.abort()
     else:
-        world.send(b"x", 0)
         world.post.recv(bytearray(1), 0)
+        world.send(b"x", 0)  # only now may rank 0 abort
     with pytest.raises(tutti_ccl.AbortedError):
         world.synchronize()
 
