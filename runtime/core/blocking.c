@@ -3,13 +3,13 @@
 
 typedef struct {
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
-} arrays_t;
+} v_arrays_t;
 
 /* Field by field: compilers clear a struct of this size with an instruction that takes 10 ns. */
 static inline tutti_status_t call_with(tutti_team_t *team, tutti_collective_t collective,
                                        const void *src, void *dst, size_t count,
                                        tutti_dtype_t dtype, tutti_op_t op, int root, int tag,
-                                       arrays_t arrays)
+                                       v_arrays_t arrays)
 {
     tutti_call_t call;
 
@@ -35,7 +35,7 @@ static inline tutti_status_t call_with(tutti_team_t *team, tutti_collective_t co
 }
 
 #define NO_OP TUTTI_SUM
-#define EVEN ((arrays_t){0})
+#define EVEN ((v_arrays_t){0})
 
 tutti_status_t tutti_barrier(tutti_team_t *team)
 {
@@ -71,21 +71,21 @@ tutti_status_t tutti_alltoallv(tutti_team_t *team, const void *src, const size_t
                                const size_t *recv_offsets, tutti_dtype_t dtype)
 {
     return call_with(team, TUTTI_ALLTOALLV, src, dst, 0, dtype, NO_OP, 0, 0,
-                     (arrays_t){send_counts, send_offsets, recv_counts, recv_offsets});
+                     (v_arrays_t){send_counts, send_offsets, recv_counts, recv_offsets});
 }
 
 tutti_status_t tutti_allgatherv(tutti_team_t *team, const void *src, void *dst,
                                 const size_t *counts, const size_t *offsets, tutti_dtype_t dtype)
 {
     return call_with(team, TUTTI_ALLGATHERV, src, dst, 0, dtype, NO_OP, 0, 0,
-                     (arrays_t){.dst_counts = counts, .dst_offsets = offsets});
+                     (v_arrays_t){.dst_counts = counts, .dst_offsets = offsets});
 }
 
 tutti_status_t tutti_reduce_scatterv(tutti_team_t *team, const void *src, void *dst,
                                      const size_t *counts, tutti_dtype_t dtype, tutti_op_t op)
 {
     return call_with(team, TUTTI_REDUCE_SCATTERV, src, dst, 0, dtype, op, 0, 0,
-                     (arrays_t){.src_counts = counts});
+                     (v_arrays_t){.src_counts = counts});
 }
 
 tutti_status_t tutti_bcast(tutti_team_t *team, void *buffer, size_t count, tutti_dtype_t dtype,

@@ -6,6 +6,5 @@ libruntime_la_SOURCES += \
 	runtime/core/memory.c \
 	runtime/core/recovery.c \
 	runtime/core/requests.c \
-	runtime/core/split.c \
 	runtime/core/teams.c \
 	runtime/core/tuning.c

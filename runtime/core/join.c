@@ -1,8 +1,9 @@
-/* The public ways into a team and out of it: the launcher's world, an id, or the caller's
- * allgather. */
+/* The public ways into a team and out of it: the launcher's world, an id, the caller's
+ * allgather, or a split. */
 #include "base/clock.h"
 #include "net/address.h"
 #include "team/bootstrap_group.h"
+#include "team/split.h"
 #include "team/team.h"
 
 typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
@@ -73,6 +74,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
         status = exchange_abort_launcher(status);
     }
     world = made;
+    team_world = made;
     world_job = made ? health_job(team_of(made)->engine.health) : 0;
     world_state = status == TUTTI_OK ? WORLD_PRESENT : WORLD_ABSENT;
     return status;
@@ -80,7 +82,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
 
 tutti_team_t *tutti_world(void)
 {
-    return world_state == WORLD_PRESENT ? world : NULL;
+    return team_world;
 }
 
 tutti_status_t tutti_finalize(void)
@@ -90,24 +92,15 @@ tutti_status_t tutti_finalize(void)
         return tutti_fail(TUTTI_ERR_STATE,
                           "tutti_finalize was called with no tutti_init before it");
 
+    team_world = NULL;
+
     bool ended;
     tutti_status_t status = team_destroy(world, &ended);
 
     world_job = 0;
+    team_world = ended ? NULL : world;
     world_state = ended ? WORLD_ABSENT : WORLD_PRESENT;
     return status;
-}
-
-tutti_status_t team_missing(const tutti_team_t *handle, const char *call)
-{
-    if (handle)
-        return tutti_fail(TUTTI_ERR_INVALID, "%s: %p is no team's handle", call, (void *)handle);
-    if (world_state == WORLD_PRESENT)
-        return tutti_fail(TUTTI_ERR_INVALID, "%s: the team is NULL", call);
-    return tutti_fail(TUTTI_ERR_STATE,
-                      "%s: the team is NULL, as tutti_world() is before tutti_init and after "
-                      "tutti_finalize",
-                      call);
 }
 
 tutti_status_t tutti_id_create(tutti_id_t *id)
@@ -175,6 +168,28 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
                                         : status;
     joining.spec.exchange = &callback.exchange;
     return finish_team(&joining, status, team);
+}
+
+tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part)
+{
+    if (!team_of(team))
+        return team_missing(team, __func__);
+    if (!part)
+        return tutti_fail(TUTTI_ERR_INVALID, "tutti_team_split: the place for the part is NULL");
+    *part = NULL;
+
+    /* A stale handle has no size, and the allgather refuses it. */
+    split_member_t mine = {color, key, tutti_team_rank(team)};
+    split_member_t *members = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *members);
+    tutti_status_t status =
+        members ? tutti_allgather(team, &mine, members, sizeof mine, TUTTI_UINT8) : out_of_memory();
+
+    if (!members)
+        team_fail(team, status);
+    else if (status == TUTTI_OK)
+        status = split_join(team, mine, members, part);
+    free(members);
+    return status;
 }
 
 tutti_status_t tutti_team_destroy(tutti_team_t *team)

@@ -9,11 +9,11 @@ typedef struct {
     uint64_t place;               /* where the interpreter stood at `moved_at` */
     int64_t moved_at, active_at;
     int64_t idle_at; /* when it last took the messages that no receive has asked for */
-} activity_t;
+} engine_activity_t;
 
 /* Spinning also moves requests on, so they are compared with what was last seen here. True if
  * anything has moved. */
-static inline bool activity_note(activity_t *activity, uint64_t place, bool bytes_moved,
+static inline bool activity_note(engine_activity_t *activity, uint64_t place, bool bytes_moved,
                                  int64_t now)
 {
     bool moved =
@@ -28,7 +28,7 @@ static inline bool activity_note(activity_t *activity, uint64_t place, bool byte
     return moved;
 }
 
-static inline bool activity_is_quiet(const activity_t *activity, int64_t since)
+static inline bool activity_is_quiet(const engine_activity_t *activity, int64_t since)
 {
     return activity->active_at < since && activity->events == activity->events_seen;
 }

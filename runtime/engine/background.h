@@ -5,7 +5,7 @@
 
 enum {
     BACKGROUND_PROGRESS = 0x1, /* advances non-blocking requests */
-    BACKGROUND_ATTENDANT = 0x2 /* polls the networks now and then */
+    BACKGROUND_SERVICE = 0x2   /* polls the networks now and then */
 };
 
 /* `threads` is a set of those. It holds them all, or none. */

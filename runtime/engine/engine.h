@@ -20,9 +20,8 @@ struct engine {
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
-    int device_requests; /* running requests that have a device context; a device wakes no sleeper
-                          */
-    uint64_t signature;  /* a hash of all the collectives that have started */
+    int device_requests;      /* that run, and have a device context */
+    uint64_t signature;       /* a hash of all the collectives that have started */
     recorder_t *recorder;
     interpreter_t interpreter;
 
@@ -31,7 +30,7 @@ struct engine {
     _Atomic int health_holders;
 
     messages_t messages;
-    activity_t activity;
+    engine_activity_t activity;
     engine_list_entry_t entry;
     timeouts_t timeouts;
     failure_t failure;

@@ -12,8 +12,7 @@
 /* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
  * progress thread shares its core with the computation, and sleeps much sooner. */
 #define SPIN_TIME (20 * MICROSECOND)
-#define CROWDED_SPIN_TIME                                                                          \
-    (4 * MICROSECOND) /* of spinning on a shared core: about two task switches */
+#define CROWDED_SPIN_TIME (4 * MICROSECOND) /* about two task switches */
 #define SLEEP_AFTER (2 * MILLISECOND)
 #define PROGRESS_THREAD_SLEEPS_AFTER (50 * MICROSECOND)
 #define BRIEF_WAIT (10 * MILLISECOND)
@@ -34,8 +33,8 @@ typedef struct {
     struct pollfd *watched;
 } wait_state_t;
 
-/* The progress thread rests apart from the sleepers, whom every call that ends would wake. It also
- * rests while there are waiters: threads that wait for a request, and so drive every team. */
+/* The progress thread sleeps apart from the sleepers, whom every call that ends would wake. It also
+ * sleeps while there are waiters: threads that wait for a request, and so drive every team. */
 static sem_t progress_thread_wakeup;
 static _Atomic bool progress_thread_idle;
 static _Atomic int waiters;

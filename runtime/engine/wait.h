@@ -3,8 +3,7 @@
 
 #include "engine/engine.h"
 
-/* Without the lock: drives every team until the request has ended, or `longest_wait` has run out.
- */
+/* Without the lock: drives every team until the request has ended, or the time is up. */
 void wait_at_most(tutti_request_t *request, int64_t longest_wait);
 
 static inline void wait_for(tutti_request_t *request)

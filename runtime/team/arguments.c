@@ -14,12 +14,12 @@ enum { ON_STACK = 128 };
 typedef struct {
     uintptr_t start, end;
     bool written;
-} range_t;
+} block_range_t;
 
 /* A buffer's length, and where the rank's own block starts in it, in bytes. */
 typedef struct {
     size_t bytes, own;
-} buffer_t;
+} buffer_span_t;
 
 __attribute__((format(printf, 3, 4), cold)) static void
 explain(const team_info_t *team, const tutti_call_t *call, const char *format, ...)
@@ -87,7 +87,7 @@ static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *c
 
 /* Buffers that overlap are left to the caller, since a v form's blocks may still be apart. */
 static tutti_status_t check_pointers(const team_info_t *team, const tutti_call_t *call,
-                                     buffer_t src, buffer_t dst, arguments_t *arguments,
+                                     buffer_span_t src, buffer_span_t dst, arguments_t *arguments,
                                      bool *overlap)
 {
     arguments->footprint = (footprint_t){src.bytes, dst.bytes, dst.own - src.own};
@@ -105,13 +105,13 @@ static tutti_status_t check_pointers(const team_info_t *team, const tutti_call_t
                                                 : "dst");
 }
 
-static buffer_t even_buffer(const team_info_t *team, tutti_layout_t layout, tutti_layout_t other,
-                            size_t block)
+static buffer_span_t even_buffer(const team_info_t *team, tutti_layout_t layout,
+                                 tutti_layout_t other, size_t block)
 {
     if (layout == TUTTI_LAYOUT_PER_RANK)
-        return (buffer_t){block * (size_t)team->size,
-                          other == TUTTI_LAYOUT_OWN ? block * (size_t)team->rank : 0};
-    return (buffer_t){layout == TUTTI_LAYOUT_NONE ? 0 : block, 0};
+        return (buffer_span_t){block * (size_t)team->size,
+                               other == TUTTI_LAYOUT_OWN ? block * (size_t)team->rank : 0};
+    return (buffer_span_t){layout == TUTTI_LAYOUT_NONE ? 0 : block, 0};
 }
 
 static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *call,
@@ -120,8 +120,8 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
     const tutti_collective_info_t *info = &collective_info[call->collective];
     size_t count = tutti_has_data(info) ? call->count : 0;
     size_t block = count * dtype_info[arguments->summary.dtype].bytes;
-    buffer_t src = even_buffer(team, info->src, info->dst, block);
-    buffer_t dst = even_buffer(team, info->dst, info->src, block);
+    buffer_span_t src = even_buffer(team, info->src, info->dst, block);
+    buffer_span_t dst = even_buffer(team, info->dst, info->src, block);
 
     /* With the first two in range, the products cannot have wrapped. */
     if ((count | block | src.bytes | dst.bytes) >= PLACE_OFFSET_LIMIT)
@@ -141,11 +141,11 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
 
 /* Blocks with no offsets lie end to end. False: too large. */
 static bool measure(const team_info_t *team, const size_t *counts, const size_t *offsets,
-                    size_t element_bytes, buffer_t *buffer)
+                    size_t element_bytes, buffer_span_t *buffer)
 {
     size_t limit = PLACE_OFFSET_LIMIT / element_bytes, end = 0;
 
-    *buffer = (buffer_t){0, 0};
+    *buffer = (buffer_span_t){0, 0};
     for (int rank = 0; rank < team->size; rank++) {
         size_t offset = offsets && counts[rank] > 0 ? offsets[rank] : end;
 
@@ -172,23 +172,24 @@ static bool ascend(const size_t *counts, const size_t *offsets, int size)
     return true;
 }
 
-static range_t *list_ranges(range_t *at, const void *buffer, buffer_t whole, const size_t *counts,
-                            const size_t *offsets, int size, int left_out, size_t element_bytes)
+static block_range_t *list_ranges(block_range_t *at, const void *buffer, buffer_span_t whole,
+                                  const size_t *counts, const size_t *offsets, int size,
+                                  int left_out, size_t element_bytes)
 {
     if (!offsets && whole.bytes > 0)
-        *at++ = (range_t){(uintptr_t)buffer, (uintptr_t)buffer + whole.bytes, false};
+        *at++ = (block_range_t){(uintptr_t)buffer, (uintptr_t)buffer + whole.bytes, false};
     for (int rank = 0; offsets && rank < size; rank++) {
         uintptr_t start = (uintptr_t)buffer + offsets[rank] * element_bytes;
 
         if (counts[rank] > 0 && rank != left_out)
-            *at++ = (range_t){start, start + counts[rank] * element_bytes, false};
+            *at++ = (block_range_t){start, start + counts[rank] * element_bytes, false};
     }
     return at;
 }
 
 static int by_start(const void *left, const void *right)
 {
-    const range_t *a = left, *b = right;
+    const block_range_t *a = left, *b = right;
 
     return (a->start > b->start) - (a->start < b->start);
 }
@@ -196,25 +197,26 @@ static int by_start(const void *left, const void *right)
 /* Blocks may be interleaved, and sources may overlap each other, but what is written stands alone.
  */
 static tutti_status_t check_ranges(const team_info_t *team, const tutti_call_t *call,
-                                   const arguments_t *arguments, buffer_t src, buffer_t dst)
+                                   const arguments_t *arguments, buffer_span_t src,
+                                   buffer_span_t dst)
 {
     size_t element_bytes = dtype_info[call->dtype].bytes, most = 2 * (size_t)team->size;
-    range_t few[ON_STACK], *ranges = most <= ON_STACK ? few : malloc(most * sizeof *ranges);
+    block_range_t few[ON_STACK], *ranges = most <= ON_STACK ? few : malloc(most * sizeof *ranges);
     uintptr_t read_until = 0, written_until = 0;
     tutti_status_t status = TUTTI_OK;
 
     if (!ranges)
         return out_of_memory();
-    range_t *end = list_ranges(ranges, call->dst, dst, arguments->dst_counts,
-                               arguments->dst_offsets, team->size, -1, element_bytes);
-    for (range_t *range = ranges; range != end; range++)
+    block_range_t *end = list_ranges(ranges, call->dst, dst, arguments->dst_counts,
+                                     arguments->dst_offsets, team->size, -1, element_bytes);
+    for (block_range_t *range = ranges; range != end; range++)
         range->written = true;
     if (!arguments->in_place || (arguments->src_offsets && !arguments->dst_offsets))
         end = list_ranges(end, call->src, src, arguments->src_counts, arguments->src_offsets,
                           team->size, arguments->in_place ? team->rank : -1, element_bytes);
     qsort(ranges, (size_t)(end - ranges), sizeof *ranges, by_start);
 
-    for (const range_t *range = ranges; range != end && status == TUTTI_OK; range++) {
+    for (const block_range_t *range = ranges; range != end && status == TUTTI_OK; range++) {
         uintptr_t *until = range->written ? &written_until : &read_until;
 
         if (range->written && range->start < written_until)
@@ -268,7 +270,7 @@ static tutti_status_t check_blocks(const team_info_t *team, const tutti_call_t *
 {
     size_t element_bytes = dtype_info[call->dtype].bytes;
     const size_t *src_counts = arguments->src_counts, *dst_counts = arguments->dst_counts;
-    buffer_t src = {0, 0}, dst = {0, 0};
+    buffer_span_t src = {0, 0}, dst = {0, 0};
 
     if ((src_counts && !measure(team, src_counts, arguments->src_offsets, element_bytes, &src)) ||
         (dst_counts && !measure(team, dst_counts, arguments->dst_offsets, element_bytes, &dst)))

@@ -171,15 +171,15 @@ static const char *first_difference(const char *a, const char *b)
 typedef struct {
     const char *text;
     int length;
-} value_t;
+} setting_text_t;
 
 /* `key` ends with its "=". */
-static value_t value_in(const char *settings, const char *key, size_t key_length)
+static setting_text_t value_in(const char *settings, const char *key, size_t key_length)
 {
     for (const char *line = settings; *line; line += strcspn(line, "\n") + 1)
         if (strncmp(line, key, key_length) == 0)
-            return (value_t){line + key_length, (int)strcspn(line + key_length, "\n")};
-    return (value_t){"", 0};
+            return (setting_text_t){line + key_length, (int)strcspn(line + key_length, "\n")};
+    return (setting_text_t){"", 0};
 }
 
 /* `scratch` has two flags for each rank, all false. */
@@ -195,9 +195,9 @@ static tutti_status_t describe_difference(const char *all, size_t stride, int si
         if (named[rank])
             continue;
 
-        value_t value = value_in(all + (size_t)rank * stride, key, key_length);
+        setting_text_t value = value_in(all + (size_t)rank * stride, key, key_length);
         for (int peer = 0; peer < size; peer++) {
-            value_t its = value_in(all + (size_t)peer * stride, key, key_length);
+            setting_text_t its = value_in(all + (size_t)peer * stride, key, key_length);
 
             alike[peer] = its.length == value.length && !memcmp(its.text, value.text, its.length);
             named[peer] |= alike[peer];

@@ -87,7 +87,7 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
 {
     setup_t *setup = spec->setup;
     unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
-                          (parts->routing.topology.hosts > 1 ? BACKGROUND_ATTENDANT : 0);
+                          (parts->routing.topology.hosts > 1 ? BACKGROUND_SERVICE : 0);
     tutti_status_t status = team_reserve(&parts->team);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
@@ -112,15 +112,15 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
                                  parts_t *parts)
 {
     setup_t *setup = spec->setup;
-    char *terms;
+    char *team_wide;
 
-    if (asprintf(&terms, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
-        terms = NULL;
+    if (asprintf(&team_wide, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
+        team_wide = NULL;
 
-    tutti_status_t status = group_share_status(group, terms ? TUTTI_OK : out_of_memory());
+    tutti_status_t status = group_share_status(group, team_wide ? TUTTI_OK : out_of_memory());
     if (status == TUTTI_OK)
-        status = group_compare(group, terms);
-    free(terms);
+        status = group_compare(group, team_wide);
+    free(team_wide);
     if (status == TUTTI_OK)
         status = health_setup(group, spec, &parts->health);
     if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
@@ -136,11 +136,11 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
 
 static copier_t copier_of(const team_spec_t *spec)
 {
-    self_copy_t wish = setup_core(spec->setup)->self_copy;
+    self_copy_t wanted = setup_core(spec->setup)->self_copy;
 
-    if (wish == SELF_COPY_LOOPBACK || (spec->constraints & TUTTI_NO_DEVICE_WORK))
+    if (wanted == SELF_COPY_LOOPBACK || (spec->constraints & TUTTI_NO_DEVICE_WORK))
         return COPY_BY_LOOPBACK;
-    return wish == SELF_COPY_EC ? COPY_BY_EC : COPY_BY_MC;
+    return wanted == SELF_COPY_EC ? COPY_BY_EC : COPY_BY_MC;
 }
 
 /* A call reads about as much as it writes, and the machine's ranks share the last cache. */

@@ -16,7 +16,7 @@ typedef struct {
     uint64_t machine;
     uint64_t quota_owner; /* the cgroup that sets the quota; 0 for none */
     cpu_set_t cores;
-} seat_t;
+} affinity_t;
 
 /* Up to two numbers from a file's start; those that are not there stay as they were. */
 static void read_numbers(const char *folder, const char *name, double *first, double *second)
@@ -64,19 +64,19 @@ double crowding_quota(const char *root, uint64_t *owner)
 }
 
 /* Those who may run on one of this rank's cores compete with it for all of theirs. */
-static bool is_crowded(const seat_t *seats, int size, const seat_t *mine, double quota)
+static bool is_crowded(const affinity_t *affinities, int size, const affinity_t *mine, double quota)
 {
     cpu_set_t contested = mine->cores, shared;
     int rivals = 0, under_quota = 0;
 
-    for (const seat_t *seat = seats; seat != seats + size; seat++) {
-        if (seat->machine != mine->machine)
+    for (const affinity_t *affinity = affinities; affinity != affinities + size; affinity++) {
+        if (affinity->machine != mine->machine)
             continue;
-        under_quota += seat->quota_owner == mine->quota_owner;
-        CPU_AND(&shared, &seat->cores, &mine->cores);
+        under_quota += affinity->quota_owner == mine->quota_owner;
+        CPU_AND(&shared, &affinity->cores, &mine->cores);
         if (CPU_COUNT(&shared) > 0) {
             rivals++;
-            CPU_OR(&contested, &contested, &seat->cores);
+            CPU_OR(&contested, &contested, &affinity->cores);
         }
     }
     return rivals > CPU_COUNT(&contested) || under_quota > ceil(quota);
@@ -84,7 +84,7 @@ static bool is_crowded(const seat_t *seats, int size, const seat_t *mine, double
 
 tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding)
 {
-    seat_t mine = {.machine = machine_key()}, *seats;
+    affinity_t mine = {.machine = machine_key()}, *affinities;
     double quota = crowding_quota("", &mine.quota_owner);
     bool *findings;
 
@@ -92,13 +92,13 @@ tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowd
     if (sched_getaffinity(0, sizeof mine.cores, &mine.cores) != 0)
         memset(&mine.cores, 0xff, sizeof mine.cores);
 
-    tutti_status_t status = group_gather(group, &mine, sizeof mine, &seats);
+    tutti_status_t status = group_gather(group, &mine, sizeof mine, &affinities);
     if (status != TUTTI_OK)
         return status;
-    *crowding = (crowding_t){.here = known || is_crowded(seats, group->size, &mine, quota)};
+    *crowding = (crowding_t){.here = known || is_crowded(affinities, group->size, &mine, quota)};
     for (int rank = 0; rank < group->size; rank++)
-        crowding->neighbours += seats[rank].machine == mine.machine;
-    free(seats);
+        crowding->neighbours += affinities[rank].machine == mine.machine;
+    free(affinities);
 
     status = group_gather(group, &crowding->here, sizeof crowding->here, &findings);
     for (int rank = 0; status == TUTTI_OK && rank < group->size; rank++)

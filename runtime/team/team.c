@@ -11,6 +11,7 @@
 enum { QUARANTINE = 4 };
 
 _Atomic(team_t *) team_table[MOST_TEAMS];
+_Atomic(tutti_team_t *) team_world;
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static uintptr_t table_count;
@@ -56,6 +57,18 @@ tutti_status_t team_reserve(team_t **team)
     if (status == TUTTI_OK)
         (*team)->last_handle += MOST_TEAMS;
     return status;
+}
+
+tutti_status_t team_missing(const tutti_team_t *handle, const char *call)
+{
+    if (handle)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: %p is no team's handle", call, (void *)handle);
+    if (team_world)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: the team is NULL", call);
+    return tutti_fail(TUTTI_ERR_STATE,
+                      "%s: the team is NULL, as tutti_world() is before tutti_init and after "
+                      "tutti_finalize",
+                      call);
 }
 
 tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle)

@@ -41,6 +41,7 @@ typedef struct team {
 /* ---- team.c ---- */
 
 extern _Atomic(team_t *) team_table[MOST_TEAMS];
+extern _Atomic(tutti_team_t *) team_world; /* what tutti_world gives */
 
 /* Where the handle's team is, or was: team_is tells which. NULL if it never was a handle. */
 static inline team_t *team_of(const tutti_team_t *handle)
@@ -58,6 +59,9 @@ static inline bool team_is(const team_t *team, const tutti_team_t *handle)
 /* Memory for a team, with a new handle, and the way back for memory that is out of use. */
 tutti_status_t team_reserve(team_t **team);
 void team_retire(team_t *team);
+
+/* The error where team_of gives NULL, as for what tutti_world() is outside init and finalize. */
+tutti_status_t team_missing(const tutti_team_t *handle, const char *call);
 
 /* Under the lock: why the handle's team cannot be used. */
 tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle);
@@ -89,8 +93,3 @@ team_spec_t team_spec_like(const team_t *team, const char *name);
 
 /* Collective over the exchange: it succeeds on every rank, or on none. */
 tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle);
-
-/* ---- join.c ---- */
-
-/* The error where team_of gives NULL, as for what tutti_world() is outside init and finalize. */
-tutti_status_t team_missing(const tutti_team_t *handle, const char *call);

@@ -20,5 +20,7 @@ libruntime_la_SOURCES += \
 	runtime/team/requests.h \
 	runtime/team/routes.c \
 	runtime/team/routes.h \
+	runtime/team/split.c \
+	runtime/team/split.h \
 	runtime/team/team.c \
 	runtime/team/team.h

@@ -1,5 +1,7 @@
 /* Splits a team. The ranks of each part talk by messages on the parent, under a tag that users
  * cannot give, so a split opens no port and the parts do not wait for each other. */
+#include "team/split.h"
+
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -9,16 +11,12 @@
 #define SPLIT_TAG (UINT64_C(1) << 32)
 
 typedef struct {
-    int32_t color, key, rank;
-} split_member_t;
-
-typedef struct {
     exchange_t exchange;
     tutti_team_t *parent;
     split_member_t *members;
-} part_t;
+} split_exchange_t;
 
-static int parent_rank(const part_t *part, int distance)
+static int parent_rank(const split_exchange_t *part, int distance)
 {
     const exchange_t *exchange = &part->exchange;
 
@@ -78,7 +76,7 @@ static void reverse(char *from, char *end)
 static tutti_status_t part_allgather(exchange_t *exchange, const void *mine, void *all,
                                      size_t bytes, int64_t deadline)
 {
-    const part_t *part = (const part_t *)exchange;
+    const split_exchange_t *part = (const split_exchange_t *)exchange;
     size_t size = (size_t)exchange->size, rank = (size_t)exchange->rank;
     char *rotated = memmove(all, mine, bytes);
     tutti_status_t status = TUTTI_OK;
@@ -108,10 +106,10 @@ static int by_key_and_rank(const void *left, const void *right)
 }
 
 /* Takes what it needs of the parent at once, since another thread may destroy that. */
-static tutti_status_t join_part(tutti_team_t *parent, split_member_t mine, split_member_t *members,
-                                tutti_team_t **made)
+tutti_status_t split_join(tutti_team_t *parent, split_member_t mine, split_member_t *members,
+                          tutti_team_t **made)
 {
-    part_t part = {{.allgather = part_allgather, .close = part_close}, parent, members};
+    split_exchange_t part = {{.allgather = part_allgather, .close = part_close}, parent, members};
     char name[TEAM_NAME_MAX];
     team_t *team;
     tutti_status_t status = team_lock_open(parent, "tutti_team_split", &team);
@@ -135,27 +133,5 @@ static tutti_status_t join_part(tutti_team_t *parent, split_member_t mine, split
         status = team_create(&spec, made);
     }
     setup_release(spec.setup);
-    return status;
-}
-
-tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_team_t **part)
-{
-    if (!team_of(team))
-        return team_missing(team, __func__);
-    if (!part)
-        return tutti_fail(TUTTI_ERR_INVALID, "tutti_team_split: the place for the part is NULL");
-    *part = NULL;
-
-    /* A stale handle has no size, and the allgather refuses it. */
-    split_member_t mine = {color, key, tutti_team_rank(team)};
-    split_member_t *members = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *members);
-    tutti_status_t status =
-        members ? tutti_allgather(team, &mine, members, sizeof mine, TUTTI_UINT8) : out_of_memory();
-
-    if (!members)
-        team_fail(team, status);
-    else if (status == TUTTI_OK)
-        status = join_part(team, mine, members, part);
-    free(members);
     return status;
 }
