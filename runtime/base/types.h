@@ -35,6 +35,3 @@ typedef struct {
 
 extern const memory_info_t memory_info[];
 extern const int memory_count;
-
-/* Until memory/attributes.c takes that. */
-enum { MEMORY_COUNT = TUTTI_MEMORY_ZE + 1 };

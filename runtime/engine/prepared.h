@@ -21,6 +21,12 @@ typedef struct {
     int holders;
 } prepared_t;
 
+/* The ith of `arrays`, or NULL if the call had none such. */
+static inline const size_t *prepared_array(const prepared_t *prepared, int i, int ranks)
+{
+    return prepared->given_arrays >> i & 1 ? prepared->arrays + (size_t)i * (size_t)ranks : NULL;
+}
+
 static inline void prepared_release(prepared_t *prepared)
 {
     if (--prepared->holders == 0) {

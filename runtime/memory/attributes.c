@@ -15,11 +15,11 @@ static tutti_library_watch_t driver_watch;
 
 unsigned loaded_drivers(void)
 {
-    const char *names[MEMORY_COUNT];
+    const char *names[memory_count];
 
-    for (int memory = 0; memory < MEMORY_COUNT; memory++)
+    for (int memory = 0; memory < memory_count; memory++)
         names[memory] = memory_info[memory].driver;
-    tutti_watch_libraries(&driver_watch, names, MEMORY_COUNT);
+    tutti_watch_libraries(&driver_watch, names, memory_count);
     return __atomic_load_n(&driver_watch.found, __ATOMIC_RELAXED);
 }
 
@@ -47,7 +47,7 @@ static tutti_status_t classify(device_contexts_t *contexts, unsigned candidates,
                                const void *pointer, tutti_memory_t *memory,
                                tutti_allocation_t *allocation)
 {
-    for (*memory = TUTTI_MEMORY_HOST + 1; *memory < (int)MEMORY_COUNT; ++*memory) {
+    for (*memory = TUTTI_MEMORY_HOST + 1; (int)*memory < memory_count; ++*memory) {
         device_context_t *classifier = NULL;
 
         if (candidates >> *memory & 1)

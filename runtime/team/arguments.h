@@ -35,5 +35,14 @@ typedef struct {
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
 } arguments_t;
 
+enum { ARGUMENT_ARRAYS = 4 };
+
+/* In the order in which a prepared call keeps them. */
+static inline const size_t *arguments_array(const arguments_t *arguments, int i)
+{
+    return (const size_t *[]){arguments->src_counts, arguments->dst_counts, arguments->src_offsets,
+                              arguments->dst_offsets}[i];
+}
+
 tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
                                arguments_t *arguments);

@@ -1,7 +1,10 @@
 /* Fills and empties the cache. A program that a request holds outlives its entry. */
 #include "team/cache.h"
 
+#include "base/hash.h"
+
 #define MOST_BYTES ((size_t)16 << 20)
+#define KEY_HAS_ARRAYS (UINT64_C(1) << 30)
 
 /* A v form's arrays are no larger than its program. */
 static size_t program_weight(const program_t *program)
@@ -23,7 +26,6 @@ static void evict(cache_t *cache, cache_entry_t *entry)
             prepared_release(entry->prepared[i]);
         }
     }
-    free(entry->arrays);
     *entry = (cache_entry_t){0};
 }
 
@@ -35,13 +37,52 @@ static void evict_all_but(cache_t *cache, const cache_entry_t *kept)
                 evict(cache, &cache->entries[set][way]);
 }
 
-cache_entry_t *cache_add(cache_t *cache, cache_key_t key)
+/* A call on a device's memory has other programs. The routes that reach it follow from its type. */
+static cache_key_t key_for(const arguments_t *arguments, program_memory_t memory, int ranks)
 {
-    cache_entry_t *set = cache_set(cache, key);
+    const summary_t *summary = &arguments->summary;
+    cache_key_t key = cache_key(summary->collective, summary->dtype, summary->op, summary->memory,
+                                summary->root, summary->count);
 
+    key.shape |= (memory.type | memory.queued << 5 | memory.on_device << 6 | memory.mappable << 8)
+                 << 21;
+    for (int i = 0; i < ARGUMENT_ARRAYS; i++) {
+        const size_t *array = arguments_array(arguments, i);
+
+        key.shape |= array ? KEY_HAS_ARRAYS : 0;
+        for (int rank = 0; array && rank < ranks; rank++)
+            key.count = hash_mix(key.count, array[rank]);
+    }
+    return key;
+}
+
+/* The key has only a hash of them. */
+static bool has_same_arrays(const cache_entry_t *entry, const arguments_t *arguments, int ranks)
+{
+    const prepared_t *prepared = entry->prepared[0] ?: entry->prepared[1];
+
+    for (int i = 0; prepared && i < ARGUMENT_ARRAYS; i++) {
+        const size_t *given = arguments_array(arguments, i),
+                     *kept = prepared_array(prepared, i, ranks);
+
+        if (given && kept ? memcmp(given, kept, (size_t)ranks * sizeof *kept) != 0 : given != kept)
+            return false;
+    }
+    return prepared != NULL;
+}
+
+/* A new entry comes before any other of its key. */
+cache_entry_t *cache_entry_for(cache_t *cache, const arguments_t *arguments,
+                               program_memory_t memory, int ranks)
+{
+    cache_key_t key = key_for(arguments, memory, ranks);
+    cache_entry_t *set = cache_set(cache, key), *entry = cache_find(cache, key);
+
+    if (entry && has_same_arrays(entry, arguments, ranks))
+        return entry;
     evict(cache, &set[CACHE_WAYS - 1]);
     memmove(set + 1, set, (CACHE_WAYS - 1) * sizeof *set);
-    *set = (cache_entry_t){.key = key};
+    *set = (cache_entry_t){.key = key, .footprint = arguments->footprint};
     return set;
 }
 

@@ -8,7 +8,7 @@ enum { CACHE_SET_BITS = 6, CACHE_SETS = 1 << CACHE_SET_BITS, CACHE_WAYS = 4 };
 
 /* All of a call's arguments but its pointers. */
 typedef struct {
-    uint64_t shape; /* collective, datatype, op, memory type and root */
+    uint64_t shape; /* collective, datatype, op, memory type and root; see also cache.c */
     uint64_t count; /* of a v form: a hash of its arrays */
 } cache_key_t;
 
@@ -17,7 +17,6 @@ typedef struct {
     cache_key_t key; /* all 0: empty */
     footprint_t footprint;
     prepared_t *prepared[2]; /* by buffers_t; NULL until it is needed */
-    size_t *arrays;          /* of a v form: a copy of its counts and offsets */
 } cache_entry_t;
 
 enum { CACHE_FIELD_LIMIT = 32 };
@@ -29,14 +28,6 @@ static inline cache_key_t cache_key(unsigned collective, unsigned dtype, unsigne
     return (cache_key_t){1U << 20 | collective | dtype << 5 | op << 10 | memory << 15 |
                              (uint64_t)(uint32_t)root << 32,
                          count};
-}
-
-/* A call on a device's memory has other programs. The routes that reach it follow from its type. */
-static inline cache_key_t cache_key_for_memory(cache_key_t key, program_memory_t memory)
-{
-    unsigned bits = memory.type | memory.queued << 5 | memory.on_device << 6 | memory.mappable << 8;
-
-    return (cache_key_t){key.shape | bits << 21, key.count};
 }
 
 /* Zero is an empty cache. Within a set, the newest entry comes first. */
@@ -61,8 +52,9 @@ static inline cache_entry_t *cache_find(cache_t *cache, cache_key_t key)
     return NULL;
 }
 
-/* An entry with only its key, which comes before any other of that key. */
-cache_entry_t *cache_add(cache_t *cache, cache_key_t key);
+/* The entry for a call of a team of `ranks`, which may be new. */
+cache_entry_t *cache_entry_for(cache_t *cache, const arguments_t *arguments,
+                               program_memory_t memory, int ranks);
 
 /* Takes over one hold on the program. If it is too much, other entries go. */
 void cache_fill(cache_t *cache, cache_entry_t *entry, bool in_place, prepared_t *prepared);

@@ -1,49 +1,9 @@
-/* Makes a program where the cache has none, and looks up the v forms, whose key is their arrays. */
+/* Prepares a call that the cache does not have: its programs, and their schedule. */
 #include "team/prepare.h"
 
 #include "base/hash.h"
 
-enum { ARRAYS = 4, SMALL_BYTES = 16384, WRITE_BACK_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
-
-typedef struct {
-    const size_t *of[ARRAYS];
-    size_t length;
-} arrays_t;
-
-static arrays_t arrays_of(const team_t *team, const arguments_t *arguments)
-{
-    return (arrays_t){{arguments->src_counts, arguments->dst_counts, arguments->src_offsets,
-                       arguments->dst_offsets},
-                      (size_t)team->info.size};
-}
-
-static uint64_t hash_arrays(const arrays_t *arrays)
-{
-    uint64_t hash = 0;
-
-    for (int i = 0; i < ARRAYS; i++)
-        for (size_t rank = 0; arrays->of[i] && rank < arrays->length; rank++)
-            hash = hash_mix(hash, arrays->of[i][rank]);
-    return hash;
-}
-
-static bool same_arrays(const arrays_t *arrays, const size_t *copy)
-{
-    for (int i = 0; i < ARRAYS; i++, copy += arrays->length)
-        if (arrays->of[i] && memcmp(copy, arrays->of[i], arrays->length * sizeof *copy) != 0)
-            return false;
-    return true;
-}
-
-static size_t *copy_arrays(const arrays_t *arrays)
-{
-    size_t *copy = calloc(arrays->length, ARRAYS * sizeof *copy);
-
-    for (int i = 0; copy && i < ARRAYS; i++)
-        if (arrays->of[i])
-            memcpy(copy + i * arrays->length, arrays->of[i], arrays->length * sizeof *copy);
-    return copy;
-}
+enum { SMALL_BYTES = 16384, WRITE_BACK_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
 
 /* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
  * decide this, so it cannot be where the buffers are. */
@@ -184,17 +144,17 @@ static tutti_status_t make_schedule(const team_t *team, tutti_kernel_fn kernel,
     return TUTTI_OK;
 }
 
-static tutti_status_t keep_arrays(const team_t *team, const arguments_t *arguments,
-                                  prepared_t *prepared)
+static tutti_status_t keep_arrays(size_t ranks, const arguments_t *arguments, prepared_t *prepared)
 {
-    arrays_t arrays = arrays_of(team, arguments);
-
-    for (int i = 0; i < ARRAYS; i++)
-        prepared->given_arrays |= (unsigned)(arrays.of[i] != NULL) << i;
-    if (!prepared->given_arrays && !collective_info[arguments->summary.collective].uneven)
-        return TUTTI_OK;
-    if (!(prepared->arrays = copy_arrays(&arrays)))
-        return out_of_memory();
+    for (int i = 0; i < ARGUMENT_ARRAYS; i++) {
+        if (!arguments_array(arguments, i))
+            continue;
+        if (!prepared->arrays &&
+            !(prepared->arrays = calloc(ranks, ARGUMENT_ARRAYS * sizeof(size_t))))
+            return out_of_memory();
+        memcpy(prepared->arrays + i * ranks, arguments_array(arguments, i), ranks * sizeof(size_t));
+        prepared->given_arrays |= 1U << i;
+    }
     if (collective_info[arguments->summary.collective].uneven)
         prepared->counts = prepared->arrays;
     return TUTTI_OK;
@@ -219,7 +179,7 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
         .holders = 1};
 
-    tutti_status_t status = keep_arrays(team, arguments, prepared);
+    tutti_status_t status = keep_arrays((size_t)team->info.size, arguments, prepared);
     if (status == TUTTI_OK)
         status = make_programs(team, arguments, memory, prepared);
     if (status == TUTTI_OK)
@@ -232,39 +192,12 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
     return TUTTI_OK;
 }
 
-/* NULL: out of memory. */
-static cache_entry_t *entry_for(team_t *team, const arguments_t *arguments, program_memory_t memory)
-{
-    const summary_t *summary = &arguments->summary;
-    bool has_arrays = arguments->src_counts || arguments->src_offsets || arguments->dst_offsets;
-    arrays_t arrays = arrays_of(team, arguments);
-    cache_key_t key =
-        cache_key(summary->collective, summary->dtype, summary->op, summary->memory, summary->root,
-                  summary->count ^ (has_arrays ? hash_arrays(&arrays) : 0));
-
-    key = cache_key_for_memory(key, memory);
-
-    cache_entry_t *entry = cache_find(&team->cache, key);
-    size_t *copy = NULL;
-
-    if (entry && (entry->arrays ? has_arrays && same_arrays(&arrays, entry->arrays) : !has_arrays))
-        return entry;
-    if (has_arrays && !(copy = copy_arrays(&arrays)))
-        return NULL;
-    entry = cache_add(&team->cache, key);
-    entry->footprint = arguments->footprint;
-    entry->arrays = copy;
-    return entry;
-}
-
 tutti_status_t prepare(team_t *team, const arguments_t *arguments,
                        const buffer_attributes_t *attributes, prepared_t **prepared)
 {
     program_memory_t memory = interpreter_memory_of(&team->engine.interpreter, attributes);
-    cache_entry_t *entry = entry_for(team, arguments, memory);
+    cache_entry_t *entry = cache_entry_for(&team->cache, arguments, memory, team->info.size);
 
-    if (!entry)
-        return out_of_memory();
     *prepared = entry->prepared[arguments->in_place];
     if (*prepared)
         return TUTTI_OK;
@@ -273,11 +206,6 @@ tutti_status_t prepare(team_t *team, const arguments_t *arguments,
     if (status == TUTTI_OK)
         cache_fill(&team->cache, entry, arguments->in_place, *prepared);
     return status;
-}
-
-static const size_t *kept_array(const team_t *team, const prepared_t *prepared, int i)
-{
-    return prepared->given_arrays >> i & 1 ? prepared->arrays + (size_t)i * team->info.size : NULL;
 }
 
 tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes,
@@ -292,10 +220,10 @@ tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes
     arguments_t arguments = {old->summary,
                              {old->src_bytes, old->dst_bytes, old->in_place_distance},
                              old->in_place,
-                             .src_counts = kept_array(team, old, 0),
-                             .dst_counts = kept_array(team, old, 1),
-                             .src_offsets = kept_array(team, old, 2),
-                             .dst_offsets = kept_array(team, old, 3)};
+                             .src_counts = prepared_array(old, 0, team->info.size),
+                             .dst_counts = prepared_array(old, 1, team->info.size),
+                             .src_offsets = prepared_array(old, 2, team->info.size),
+                             .dst_offsets = prepared_array(old, 3, team->info.size)};
     TRY(prepare(team, &arguments, attributes, &other));
     other->holders++;
     prepared_release(old);

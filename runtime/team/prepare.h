@@ -33,7 +33,7 @@ static inline prepared_t *prepared_before(team_t *team, const tutti_call_t *call
 
     const cache_entry_t *entry =
         cache_find(&team->cache, cache_key(collective, dtype, op, memory, call->root, call->count));
-    if (!entry || entry->arrays)
+    if (!entry)
         return NULL;
 
     buffers_t buffers = footprint_classify(&entry->footprint, call->src, call->dst);
