@@ -26,6 +26,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/component.h \
 	runtime/include/tutti/ec.h \
 	runtime/include/tutti/explain.h \
+	runtime/include/tutti/fork.h \
 	runtime/include/tutti/guard.h \
 	runtime/include/tutti/inspect.h \
 	runtime/include/tutti/mc.h \

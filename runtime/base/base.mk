@@ -5,6 +5,7 @@ libruntime_la_SOURCES += \
 	runtime/base/clock.c \
 	runtime/base/clock.h \
 	runtime/base/copy.c \
+	runtime/base/fd_table.c \
 	runtime/base/fork.c \
 	runtime/base/fork.h \
 	runtime/base/guard.c \
@@ -23,9 +24,7 @@ libruntime_la_SOURCES += \
 	runtime/base/report.h \
 	runtime/base/signal_guard.c \
 	runtime/base/signal_guard.h \
-	runtime/base/spare.c \
 	runtime/base/thread.c \
 	runtime/base/thread.h \
 	runtime/base/types.c \
 	runtime/base/types.h
-pkginclude_HEADERS += runtime/include/tutti/fork.h

@@ -20,7 +20,7 @@ typedef struct diagnosis_request {
     verdict_t finding; /* TUTTI_OK so far */
 } diagnosis_request_t;
 
-static const rank_status_t *find_error(const query_t *query, tutti_status_t error)
+static const rank_status_t *find_error(const status_query_t *query, tutti_status_t error)
 {
     FOR_EACH_RANK (query->peers, rank)
         if (query->answers[rank].error == error)
@@ -29,7 +29,7 @@ static const rank_status_t *find_error(const query_t *query, tutti_status_t erro
 }
 
 /* A timeout is the last resort: a rank's leaving explains more. */
-static verdict_t explain_timeout(const query_t *query, int64_t timeout)
+static verdict_t explain_timeout(const status_query_t *query, int64_t timeout)
 {
     const stall_t *stall = &query->stall;
     int missing = leaving_find_early(query->leaving, stall);
@@ -41,7 +41,7 @@ static verdict_t explain_timeout(const query_t *query, int64_t timeout)
 }
 
 /* It gives none while it is worth waiting for more. */
-static void give_verdict(const query_t *query, int64_t age, int64_t timeout)
+static void give_verdict(const status_query_t *query, int64_t age, int64_t timeout)
 {
     const peers_t *peers = query->peers;
     mismatch_t mismatch = mismatch_find(peers, query->answers);
@@ -65,7 +65,7 @@ static void give_verdict(const query_t *query, int64_t age, int64_t timeout)
     }
 }
 
-static verdict_t explain_wait(const query_t *query, const stall_t *stall, int64_t now)
+static verdict_t explain_wait(const status_query_t *query, const stall_t *stall, int64_t now)
 {
     return stragglers_describe(query, stall, "has waited", now - stall->since);
 }
@@ -73,7 +73,7 @@ static verdict_t explain_wait(const query_t *query, const stall_t *stall, int64_
 /* False while the query is to go on. */
 static bool conclude(diagnosis_t *diagnosis, int64_t now)
 {
-    const query_t *query = diagnosis->query;
+    const status_query_t *query = diagnosis->query;
     int64_t age = now - query->begins_at;
 
     FOR_EACH_RANK (query->peers, rank)
@@ -98,7 +98,7 @@ static bool conclude(diagnosis_t *diagnosis, int64_t now)
 
 int64_t diagnosis_tick(diagnosis_t *diagnosis, int64_t now)
 {
-    query_t *query = diagnosis->query;
+    status_query_t *query = diagnosis->query;
     int64_t due = query_tick(query, now);
 
     if (due != QUERY_READY)
@@ -113,7 +113,7 @@ int64_t diagnosis_tick(diagnosis_t *diagnosis, int64_t now)
 void diagnosis_await(diagnosis_t *diagnosis, const stall_t *stall, char *text, size_t bytes)
 {
     int64_t deadline = deadline_after(LONGEST_DIAGNOSIS);
-    query_t *query = diagnosis->query;
+    status_query_t *query = diagnosis->query;
     diagnosis_request_t request = {.stall = stall};
 
     LIST_INSERT_HEAD(&diagnosis->requests, &request, link);

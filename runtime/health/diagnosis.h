@@ -6,7 +6,7 @@
 #include "health/trace_files.h"
 
 typedef struct {
-    query_t *query;
+    status_query_t *query;
     monitor_t *monitor;
     trace_file_t *trace_file;
     int64_t timeout; /* that a query FOR_TIMEOUT is about */

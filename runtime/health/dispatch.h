@@ -12,7 +12,7 @@ struct health {
     team_failure_t failure;
     trace_file_t trace_file;
     leaving_t leaving;
-    query_t query;
+    status_query_t query;
     monitor_t monitor;
     diagnosis_t diagnosis;
 

@@ -25,14 +25,14 @@ typedef struct {
     uint64_t *counts; /* room for a v form's: those of src, and then of dst */
     shapes_t shapes;  /* room for a call's */
     bool failed;      /* memory ran out */
-} writer_t;
+} dump_writer_t;
 
 /* The newest records of a ring, copied in one go and without gaps. */
 typedef struct {
     record_t *records; /* newest first */
     size_t length;
     uint64_t total;
-} excerpt_t;
+} ring_snapshot_t;
 
 /* ---- Values ---- */
 
@@ -63,18 +63,18 @@ static json_t *number(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
-static void set(writer_t *writer, json_t *object, const char *key, json_t *value)
+static void set(dump_writer_t *writer, json_t *object, const char *key, json_t *value)
 {
     writer->failed |= json_object_set_new(object, key, value) != 0;
 }
 
-static void append(writer_t *writer, json_t *array, json_t *value)
+static void append(dump_writer_t *writer, json_t *array, json_t *value)
 {
     writer->failed |= json_array_append_new(array, value) != 0;
 }
 
 /* Adds an empty array, which belongs to the object. */
-static json_t *add_array(writer_t *writer, json_t *object, const char *key)
+static json_t *add_array(dump_writer_t *writer, json_t *object, const char *key)
 {
     set(writer, object, key, json_array());
     return json_object_get(object, key);
@@ -100,7 +100,7 @@ static json_t *shape(const dump_subject_t *subject, const summary_t *call, tutti
     return json_pack("[o]", number(elements));
 }
 
-static void describe_buffer(writer_t *writer, json_t *form, const summary_t *call, bool output,
+static void describe_buffer(dump_writer_t *writer, json_t *form, const summary_t *call, bool output,
                             bool has_counts)
 {
     const dump_subject_t *subject = writer->subject;
@@ -125,7 +125,7 @@ static void describe_buffer(writer_t *writer, json_t *form, const summary_t *cal
 }
 
 /* Puts the caller's tensors in the place of a buffer. Returns the end of their list. */
-static const int64_t *describe_tensors(writer_t *writer, json_t *form, const summary_t *call,
+static const int64_t *describe_tensors(dump_writer_t *writer, json_t *form, const summary_t *call,
                                        bool output, const int64_t *word)
 {
     json_t *shapes = add_array(writer, form, output ? "output_shapes" : "input_shapes");
@@ -142,7 +142,8 @@ static const int64_t *describe_tensors(writer_t *writer, json_t *form, const sum
     return word;
 }
 
-static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts, bool has_shapes)
+static json_t *describe(dump_writer_t *writer, const summary_t *call, bool has_counts,
+                        bool has_shapes)
 {
     const tutti_collective_info_t *info = &collective_info[call->collective];
     json_t *form = json_pack("{ss}", "call", info->name);
@@ -170,7 +171,7 @@ static json_t *describe(writer_t *writer, const summary_t *call, bool has_counts
 }
 
 /* The index of the record's form, which is added when it is first met. */
-static json_t *form_index(writer_t *writer, const record_t *record)
+static json_t *form_index(dump_writer_t *writer, const record_t *record)
 {
     int size = writer->subject->size;
     summary_t call = record->summary;
@@ -199,18 +200,18 @@ static json_t *form_index(writer_t *writer, const record_t *record)
 
 /* ---- Columns ---- */
 
-static json_t *status_of(writer_t *writer, const record_t *record)
+static json_t *status_of(dump_writer_t *writer, const record_t *record)
 {
     (void)writer;
     return json_integer(record->status);
 }
 
-static json_t *start_of(writer_t *writer, const record_t *record)
+static json_t *start_of(dump_writer_t *writer, const record_t *record)
 {
     return json_integer(timescale_time(&writer->scale, record->started) - writer->scale.time);
 }
 
-static json_t *duration_of(writer_t *writer, const record_t *record)
+static json_t *duration_of(dump_writer_t *writer, const record_t *record)
 {
     if (record->ended == 0)
         return json_null();
@@ -219,13 +220,13 @@ static json_t *duration_of(writer_t *writer, const record_t *record)
                             0));
 }
 
-static json_t *history_of(writer_t *writer, const record_t *record)
+static json_t *history_of(dump_writer_t *writer, const record_t *record)
 {
     (void)writer;
     return number((uint32_t)record->signature);
 }
 
-static json_t *peer_of(writer_t *writer, const record_t *record)
+static json_t *peer_of(dump_writer_t *writer, const record_t *record)
 {
     (void)writer;
     if (record->summary.root == TUTTI_ANY_PEER && record->status == TUTTI_OK)
@@ -233,7 +234,7 @@ static json_t *peer_of(writer_t *writer, const record_t *record)
     return json_integer(record->summary.root);
 }
 
-static json_t *tag_of(writer_t *writer, const record_t *record)
+static json_t *tag_of(dump_writer_t *writer, const record_t *record)
 {
     uint64_t tag = record->summary.detail;
 
@@ -245,7 +246,7 @@ enum { OF_CALLS = 1, OF_MESSAGES = 2, OF_BOTH = OF_CALLS | OF_MESSAGES };
 
 static const struct {
     const char *name;
-    json_t *(*value)(writer_t *writer, const record_t *record);
+    json_t *(*value)(dump_writer_t *writer, const record_t *record);
     int rings;
 } columns[] = {
     {"form", form_index, OF_BOTH},     {"peer", peer_of, OF_MESSAGES},
@@ -254,34 +255,34 @@ static const struct {
     {"history", history_of, OF_CALLS},
 };
 
-static excerpt_t take_excerpt(writer_t *writer, const record_ring_t *ring)
+static ring_snapshot_t take_snapshot(dump_writer_t *writer, const record_ring_t *ring)
 {
-    excerpt_t excerpt = {.total = atomic_load(&ring->started)};
-    size_t most = MIN(excerpt.total, ring->mask + 1);
+    ring_snapshot_t snapshot = {.total = atomic_load(&ring->started)};
+    size_t most = MIN(snapshot.total, ring->mask + 1);
 
-    excerpt.records = malloc((most + 1) * sizeof(record_t));
-    writer->failed |= !excerpt.records;
-    while (excerpt.records && excerpt.length < most &&
-           record_read(ring, excerpt.total - excerpt.length, &excerpt.records[excerpt.length]))
-        excerpt.length++;
-    return excerpt;
+    snapshot.records = malloc((most + 1) * sizeof(record_t));
+    writer->failed |= !snapshot.records;
+    while (snapshot.records && snapshot.length < most &&
+           record_read(ring, snapshot.total - snapshot.length, &snapshot.records[snapshot.length]))
+        snapshot.length++;
+    return snapshot;
 }
 
-static json_t *tabulate(writer_t *writer, const excerpt_t *excerpt, int ring)
+static json_t *tabulate(dump_writer_t *writer, const ring_snapshot_t *snapshot, int ring)
 {
-    json_t *table = json_pack("{so}", "total", number(excerpt->total));
+    json_t *table = json_pack("{so}", "total", number(snapshot->total));
 
     for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
         if (!(columns[i].rings & ring))
             continue;
         json_t *column = add_array(writer, table, columns[i].name);
-        for (size_t age = excerpt->length; age-- > 0;)
-            append(writer, column, columns[i].value(writer, &excerpt->records[age]));
+        for (size_t age = snapshot->length; age-- > 0;)
+            append(writer, column, columns[i].value(writer, &snapshot->records[age]));
     }
     return table;
 }
 
-static json_t *tabulate_traffic(writer_t *writer, const uint64_t *sent_to)
+static json_t *tabulate_traffic(dump_writer_t *writer, const uint64_t *sent_to)
 {
     json_t *table = json_object(), *peers = add_array(writer, table, "peer");
     json_t *sends = add_array(writer, table, "sent");
@@ -301,7 +302,7 @@ static json_t *tabulate_traffic(writer_t *writer, const uint64_t *sent_to)
 
 /* ---- The document ---- */
 
-static json_t *heading(writer_t *writer)
+static json_t *heading(dump_writer_t *writer)
 {
     const dump_subject_t *subject = writer->subject;
     json_t *document = json_pack("{ss,si,ss}", "format", "tutti-trace", "version", FORMAT_VERSION,
@@ -327,16 +328,16 @@ static json_t *heading(writer_t *writer)
  * the rings and receipts after them, which never makes a message look overdue. */
 static char *compose(const dump_subject_t *subject)
 {
-    writer_t writer = {.subject = subject,
-                       .counts = calloc(2 * (size_t)subject->size, sizeof(uint64_t))};
+    dump_writer_t writer = {.subject = subject,
+                            .counts = calloc(2 * (size_t)subject->size, sizeof(uint64_t))};
 
     if (!writer.counts)
         return NULL;
     for (int peer = 0; peer < subject->size; peer++)
         writer.counts[peer] = subject->recorder->traffic[peer].sent;
 
-    excerpt_t calls = take_excerpt(&writer, &subject->recorder->calls);
-    excerpt_t messages = take_excerpt(&writer, &subject->recorder->messages);
+    ring_snapshot_t calls = take_snapshot(&writer, &subject->recorder->calls);
+    ring_snapshot_t messages = take_snapshot(&writer, &subject->recorder->messages);
     json_t *traffic = tabulate_traffic(&writer, writer.counts);
 
     writer.form_by_hash = json_object();

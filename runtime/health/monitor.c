@@ -24,7 +24,7 @@
 
 enum { PINGED_AHEAD = 32 };
 
-bool monitor_init(monitor_t *monitor, query_t *query, int64_t stall_warning)
+bool monitor_init(monitor_t *monitor, status_query_t *query, int64_t stall_warning)
 {
     *monitor = (monitor_t){query->peers,
                            query->failure->own,
@@ -262,7 +262,7 @@ void monitor_check_deadlock(monitor_t *monitor)
 static void check_any_peer(monitor_t *monitor, const stall_t *stall)
 {
     team_failure_t *failure = monitor->failure;
-    query_t *query = monitor->query;
+    status_query_t *query = monitor->query;
     int64_t since = MAX(MAX(stall->since, stall->quiet_since), query->deadlock_checked_at);
 
     if (is_left_alone(monitor, stall)) {
@@ -282,7 +282,7 @@ static void check_any_peer(monitor_t *monitor, const stall_t *stall)
 
 void monitor_stalled(monitor_t *monitor, const stall_t *stall)
 {
-    query_t *query = monitor->query;
+    status_query_t *query = monitor->query;
     int left_early = leaving_find_early(monitor->leaving, stall);
 
     status_note_stall(monitor->own, stall);

@@ -10,7 +10,7 @@ typedef struct {
     own_status_t *own;
     team_failure_t *failure;
     leaving_t *leaving;
-    query_t *query;
+    status_query_t *query;
     int64_t stall_warning;
 
     struct monitored {
@@ -23,7 +23,7 @@ typedef struct {
     int64_t transport_error_due;
 } monitor_t;
 
-bool monitor_init(monitor_t *monitor, query_t *query, int64_t stall_warning);
+bool monitor_init(monitor_t *monitor, status_query_t *query, int64_t stall_warning);
 void monitor_free(monitor_t *monitor);
 
 /* As their namesakes in health.h. */

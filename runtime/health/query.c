@@ -7,16 +7,16 @@
 #define DECIDER_LASTS (800 * MILLISECOND)
 #define ROUND (25 * MILLISECOND)
 
-bool query_init(query_t *query, leaving_t *leaving)
+bool query_init(status_query_t *query, leaving_t *leaving)
 {
     peers_t *peers = leaving->failure->peers;
 
-    *query = (query_t){peers, leaving->failure, leaving,
-                       .paths = calloc((size_t)peers->size, sizeof *query->paths)};
+    *query = (status_query_t){peers, leaving->failure, leaving,
+                              .paths = calloc((size_t)peers->size, sizeof *query->paths)};
     return query->paths != NULL;
 }
 
-void query_free(query_t *query)
+void query_free(status_query_t *query)
 {
     free(query->answers);
     free(query->paths);
@@ -24,7 +24,7 @@ void query_free(query_t *query)
 
 /* ---- Answering ---- */
 
-void query_hear_answer(query_t *query, const rank_status_t *answer)
+void query_hear_answer(status_query_t *query, const rank_status_t *answer)
 {
     const question_t *question = &answer->question;
     const struct reverse_path *path = &query->paths[question->origin];
@@ -42,7 +42,7 @@ void query_hear_answer(query_t *query, const rank_status_t *answer)
 }
 
 /* A rank also answers for the neighbours that have left. */
-static void flood_and_answer(query_t *query, int from, const question_t *question)
+static void flood_and_answer(status_query_t *query, int from, const question_t *question)
 {
     rank_status_t answer = status_answer(query->failure->own, question);
 
@@ -58,7 +58,7 @@ static void flood_and_answer(query_t *query, int from, const question_t *questio
 }
 
 /* Returns whether this rank takes part. */
-static bool yield_to(query_t *query, const question_t *question, int64_t now)
+static bool yield_to(status_query_t *query, const question_t *question, int64_t now)
 {
     bool outranked = !query->answers || question->origin < query->peers->rank;
 
@@ -79,13 +79,13 @@ static bool yield_to(query_t *query, const question_t *question, int64_t now)
     return true;
 }
 
-bool query_is_new(const query_t *query, const question_t *question)
+bool query_is_new(const status_query_t *query, const question_t *question)
 {
     return question->origin != query->peers->rank &&
            question->serial > query->paths[question->origin].serial;
 }
 
-void query_hear(query_t *query, link_id_t link, int from, const question_t *question)
+void query_hear(status_query_t *query, link_id_t link, int from, const question_t *question)
 {
     query->paths[question->origin] = (struct reverse_path){question->serial, from, link};
     if (yield_to(query, question, tutti_now()))
@@ -94,13 +94,13 @@ void query_hear(query_t *query, link_id_t link, int from, const question_t *ques
 
 /* ---- Asking ---- */
 
-static void drop_answers(query_t *query)
+static void drop_answers(status_query_t *query)
 {
     free(query->answers);
     query->answers = NULL;
 }
 
-void query_request(query_t *query, unsigned purpose, const stall_t *stall)
+void query_request(status_query_t *query, unsigned purpose, const stall_t *stall)
 {
     int rank_bits = 32 - __builtin_clz((unsigned)query->peers->rank + 1);
 
@@ -117,7 +117,7 @@ void query_request(query_t *query, unsigned purpose, const stall_t *stall)
     registry_wake(query->peers);
 }
 
-static void ask_everybody(query_t *query)
+static void ask_everybody(status_query_t *query)
 {
     peers_t *peers = query->peers;
     int peer = query->stall.peer;
@@ -130,7 +130,7 @@ static void ask_everybody(query_t *query)
         peer_send(peers, peer_dial(peers, peer), peer, HEALTH_QUERY, &question, sizeof question);
 }
 
-int64_t query_tick(query_t *query, int64_t now)
+int64_t query_tick(status_query_t *query, int64_t now)
 {
     if (has_failed(query->failure))
         query->purposes &= FOR_TRACE_CLIENT;
@@ -158,7 +158,7 @@ int64_t query_tick(query_t *query, int64_t now)
 }
 
 /* A mismatch asks again, for the ranks that had yet to make the call. */
-int64_t query_continue(query_t *query, int64_t now)
+int64_t query_continue(status_query_t *query, int64_t now)
 {
     if (now >= query->round_ends_at) {
         query->round_ends_at = now + ROUND;
@@ -168,7 +168,7 @@ int64_t query_continue(query_t *query, int64_t now)
     return query->round_ends_at;
 }
 
-void query_finish(query_t *query)
+void query_finish(status_query_t *query)
 {
     query->purposes = 0;
     drop_answers(query);

@@ -40,29 +40,29 @@ typedef struct {
     int decider;                            /* another rank whose query will give the verdict, */
     int64_t decider_until;                  /* unless it has not by then */
     int64_t warned_at, deadlock_checked_at; /* by any rank's query */
-} query_t;
+} status_query_t;
 
-bool query_init(query_t *query, leaving_t *leaving);
-void query_free(query_t *query);
+bool query_init(status_query_t *query, leaving_t *leaving);
+void query_free(status_query_t *query);
 
 /* `stall` may be NULL. */
-void query_request(query_t *query, unsigned purpose, const stall_t *stall);
+void query_request(status_query_t *query, unsigned purpose, const stall_t *stall);
 
 /* Drives this rank's query, and returns when it is next due, or QUERY_READY. Then one of the next
  * two follows, after a look at the answers so far. They are NULL if there was no memory for them.
  */
 enum { QUERY_READY = 0 };
-int64_t query_tick(query_t *query, int64_t now);
-int64_t query_continue(query_t *query, int64_t now);
-void query_finish(query_t *query);
+int64_t query_tick(status_query_t *query, int64_t now);
+int64_t query_continue(status_query_t *query, int64_t now);
+void query_finish(status_query_t *query);
 
 /* Whether a rank that is present has yet to answer. */
-static inline bool query_awaits(const query_t *query, int rank)
+static inline bool query_awaits(const status_query_t *query, int rank)
 {
     return peer_is_present(query->peers, rank) && !status_has_come(&query->answers[rank]);
 }
 
 /* A question comes from several neighbours, and only the first is for query_hear. */
-bool query_is_new(const query_t *query, const question_t *question);
-void query_hear(query_t *query, link_id_t link, int from, const question_t *question);
-void query_hear_answer(query_t *query, const rank_status_t *answer);
+bool query_is_new(const status_query_t *query, const question_t *question);
+void query_hear(status_query_t *query, link_id_t link, int from, const question_t *question);
+void query_hear_answer(status_query_t *query, const rank_status_t *answer);

@@ -6,7 +6,7 @@
 #include "base/types.h"
 
 typedef struct {
-    const query_t *query;
+    const status_query_t *query;
     const peers_t *peers;
     const rank_status_t *answers;
     const stall_t *stall;
@@ -172,7 +172,7 @@ static void add_stragglers(verdict_t *verdict, const wait_graph_t *graph, int fi
         add_status(verdict, graph, first);
 }
 
-verdict_t stragglers_describe(const query_t *query, const stall_t *stall, const char *what,
+verdict_t stragglers_describe(const status_query_t *query, const stall_t *stall, const char *what,
                               int64_t duration)
 {
     const peers_t *peers = query->peers;

@@ -26,7 +26,7 @@ bool trace_clients_add(link_id_t link)
     return true;
 }
 
-void trace_clients_query(query_t *query)
+void trace_clients_query(status_query_t *query)
 {
     clients.holds++;
     query_request(query, FOR_TRACE_CLIENT, NULL);
@@ -76,7 +76,7 @@ static json_t *describe_rank(const rank_info_t *peer, int rank, const rank_statu
     return entry;
 }
 
-void trace_clients_add_team(const query_t *query, bool answered)
+void trace_clients_add_team(const status_query_t *query, bool answered)
 {
     const peers_t *peers = query->peers;
     const char *error = has_failed(query->failure) ? query->failure->verdict.text : NULL;

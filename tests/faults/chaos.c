@@ -24,7 +24,7 @@ typedef enum {
     KILL,
     EXIT,
     ABORT,
-    ABSENCE,
+    STRAGGLER,
     DELAY
 } fault_t;
 
@@ -41,7 +41,7 @@ static const struct {
     {"kill", TUTTI_ERR_PEER_LOST},
     {"exit", TUTTI_ERR_PEER_LOST},
     {"abort", TUTTI_ERR_ABORTED},
-    {"absence", TUTTI_ERR_TIMEOUT},
+    {"straggler", TUTTI_ERR_TIMEOUT},
     {"delay", TUTTI_OK},
 };
 
@@ -103,7 +103,7 @@ static bool strike(round_t *round, tutti_call_t *call)
     case ABORT:
         EXPECT_OK(tutti_team_abort(tutti_world()));
         break;
-    case ABSENCE:
+    case STRAGGLER:
         round->struck_at += SHORT_TIMEOUT;
         for (int64_t deadline = deadline_after(50 * SECOND); round->heard < round->size - 1;
              poll(NULL, 0, 2))
@@ -129,14 +129,14 @@ static tutti_status_t make_call(round_t *round, int rank, int number)
     drill_t drill = drill_make(tutti_world(), exercise);
     bool struck = rank == round->victim && number == round->moment && round->fault != DELAY;
     tutti_call_t call = drill.call;
-    char *spare =
+    char *other =
         struck && round->fault == ROOT ? calloc(2 * exercise.count, 4 * MOST_RANKS) : NULL;
 
-    if (spare) { /* another root needs other buffers */
-        call.src = spare;
-        call.dst = spare + exercise.count * 4 * MOST_RANKS;
+    if (other) { /* another root needs other buffers */
+        call.src = other;
+        call.dst = other + exercise.count * 4 * MOST_RANKS;
     }
-    if (round->fault == ABSENCE && number >= round->moment)
+    if (round->fault == STRAGGLER && number >= round->moment)
         call.timeout = (double)SHORT_TIMEOUT / SECOND;
     if (round->fault == DELAY && draw(&state, (uint64_t)round->size * CALLS) < 2)
         poll(NULL, 0, (int)draw(&state, 3) ? (int)draw(&state, 160) : 900);
@@ -145,7 +145,7 @@ static tutti_status_t make_call(round_t *round, int rank, int number)
     if (status == TUTTI_OK && !(struck && round->fault <= SKIP))
         drill_verify(&drill);
     drill_free(&drill);
-    free(spare);
+    free(other);
     return status;
 }
 
@@ -173,17 +173,17 @@ static void play(int rank, int size, void *argument)
 
     (void)size;
     for (int number = 0; status == TUTTI_OK && number < CALLS; number++) {
-        if (round->fault == ABSENCE && number == round->moment)
+        if (round->fault == STRAGGLER && number == round->moment)
             ranks_meet(); /* nobody else is to be late */
         status = make_call(round, rank, number);
     }
     while (status == TUTTI_OK &&
-           (round->fault == KILL || (round->fault == ABSENCE && rank == round->victim)))
+           (round->fault == KILL || (round->fault == STRAGGLER && rank == round->victim)))
         status = tutti_barrier(tutti_world());
     if (status == TUTTI_OK)
         status = tutti_call(tutti_world(),
                             &(tutti_call_t){sizeof(tutti_call_t), TUTTI_BARRIER,
-                                            .timeout = round->fault == ABSENCE ? 0.3 : 0});
+                                            .timeout = round->fault == STRAGGLER ? 0.3 : 0});
     round->heard_at[rank] = tutti_now();
     round->heard++;
     EXPECT_STATUS(status, faults[round->fault].status);
