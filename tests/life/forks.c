@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <tutti/component.h>
+#include <tutti/fork.h>
 #include <unistd.h>
 
 #include "faults/failing.h"
@@ -142,4 +143,53 @@ TRANSPORT_TEST(fork_beside_a_thread, that_starts_a_transport)
 
     run((activity_t){use_a_team, 1, FORKS / 4,
                      STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo")});
+}
+
+/* ---- Hooks ---- */
+
+static pthread_mutex_t caller_lock = PTHREAD_MUTEX_INITIALIZER;
+static char events[16];
+
+#define NOTES(name, letter)                                                                        \
+    static void name(void)                                                                         \
+    {                                                                                              \
+        events[strlen(events)] = letter;                                                           \
+    }
+NOTES(before_caller, 'A')
+NOTES(before_component, 'B')
+NOTES(after_component, 'b')
+NOTES(after_caller, 'a')
+
+static void expect_fork_runs(const char *wanted)
+{
+    int status;
+
+    memset(events, 0, sizeof events);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(strcmp(events, wanted) != 0);
+    EXPECT_TEXT(events, wanted);
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void fork_with_hooks(int rank, int size, void *argument)
+{
+    static tutti_fork_hook_t caller = {&caller_lock, before_caller, after_caller,
+                                       .in_child = after_caller},
+                             component = {NULL, before_component, after_component,
+                                          .in_child = after_component};
+
+    (void)rank, (void)size, (void)argument;
+    tutti_fork_add_hook(TUTTI_FORK_CALLER, &caller);
+    tutti_fork_add_hook(TUTTI_FORK_COMPONENT, &component);
+    expect_fork_runs("ABba");
+    EXPECT_EQUAL(pthread_mutex_trylock(&caller_lock), 0);
+    expect_fork_runs("Bb");
+    EXPECT_EQUAL(pthread_mutex_trylock(&caller_lock), EBUSY);
+}
+
+TEST(fork_hooks, nest_in_their_order_and_pass_over_a_lock_that_never_comes)
+{
+    run_ranks(1, fork_with_hooks);
 }
