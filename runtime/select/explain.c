@@ -166,7 +166,7 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
     TRY(check_call(question, explanation));
 
     const offers_t *offers = selection_offers(selection);
-    query_t query =
+    score_query_t query =
         query_of(question->collective, question->bytes, question->dtype, question->memory);
     size_t count = offers->of[query.collective].count;
     rating_t winner;

@@ -99,7 +99,7 @@ void proofs_warn(const prover_t *prover, tutti_collective_t collective)
 
 /* An offer that the settings name comes before a winner that they do not, so it has had its proof
  * on every rank, whatever else a rank has had proved. */
-static tutti_status_t check_named(const prover_t *prover, const query_t *query,
+static tutti_status_t check_named(const prover_t *prover, const score_query_t *query,
                                   const rating_t *winner)
 {
     for (size_t i = 0; !winner->rule && i < prover->offers->of[query->collective].count; i++) {
@@ -121,7 +121,8 @@ static tutti_status_t check_named(const prover_t *prover, const query_t *query,
     return TUTTI_OK;
 }
 
-tutti_status_t proofs_find_winner(const prover_t *prover, const query_t *query, rating_t *winner)
+tutti_status_t proofs_find_winner(const prover_t *prover, const score_query_t *query,
+                                  rating_t *winner)
 {
     offer_t *items = prover->offers->of[query->collective].items;
 

@@ -18,7 +18,8 @@ tutti_status_t proofs_complete(const prover_t *prover, tutti_collective_t collec
 
 /* The offer that serves a call, once its collective is priced. Fails if there is none, or if the
  * settings ask for one that has no proof and name nothing else that serves. */
-tutti_status_t proofs_find_winner(const prover_t *prover, const query_t *query, rating_t *winner);
+tutti_status_t proofs_find_winner(const prover_t *prover, const score_query_t *query,
+                                  rating_t *winner);
 
 /* Warns of the collective's offers that have no proof, once for each algorithm. */
 void proofs_warn(const prover_t *prover, tutti_collective_t collective);

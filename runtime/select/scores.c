@@ -14,17 +14,17 @@
 #define ROUNDING_HANDICAP_ONE_HOST 1e9
 #define ROUNDING_HANDICAP 2.0
 
-query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
-                 tutti_memory_t memory)
+score_query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
+                       tutti_memory_t memory)
 {
-    return (query_t){
+    return (score_query_t){
         .collective = collective,
         .bytes = tutti_has_size(&collective_info[collective]) ? bytes : 0,
         .memory = tutti_has_data(&collective_info[collective]) ? memory : TUTTI_MEMORY_HOST,
         .small_float = collective_info[collective].reduces && dtype_info[dtype].small_float};
 }
 
-static double block_bytes(const cost_t *cost, const query_t *query)
+static double block_bytes(const cost_t *cost, const score_query_t *query)
 {
     if (collective_info[query->collective].pairwise_counts)
         return NOMINAL_BLOCK_BYTES;
@@ -33,14 +33,14 @@ static double block_bytes(const cost_t *cost, const query_t *query)
     return (double)query->bytes / MAX(cost->blocks, 1);
 }
 
-static bool holds_call(const rule_t *rule, const query_t *query)
+static bool holds_call(const rule_t *rule, const score_query_t *query)
 {
     return query->bytes >= rule->first && query->bytes <= rule->last &&
            rule->memories >> query->memory & 1;
 }
 
 /* Choices are measured on float32, which is no reason to round a small float more than once. */
-static const rule_t *tuned_choice(const offer_t *offer, const query_t *query)
+static const rule_t *tuned_choice(const offer_t *offer, const score_query_t *query)
 {
     if (query->small_float && !(offer->choice.candidate.claims & TUTTI_SINGLE_FOLD))
         return NULL;
@@ -52,7 +52,7 @@ static const rule_t *tuned_choice(const offer_t *offer, const query_t *query)
 
 /* The first rule that holds the call says whether the candidate is disabled. One that names no
  * algorithm prefers none to another, so a preference may come from a later rule. */
-static void apply_rules(rating_t *rating, const query_t *query)
+static void apply_rules(rating_t *rating, const score_query_t *query)
 {
     bool decided = false;
 
@@ -71,7 +71,7 @@ static void apply_rules(rating_t *rating, const query_t *query)
     }
 }
 
-rating_t rating_of(const offers_t *offers, const offer_t *offer, const query_t *query)
+rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_query_t *query)
 {
     const tutti_candidate_t *candidate = &offer->choice.candidate;
     rating_t rating = {.offer = offer, .refusal = candidate->refusal};
@@ -110,7 +110,7 @@ bool rating_beats(const rating_t *a, const rating_t *b)
     return a->rule->score != b->rule->score ? a->rule->score > b->rule->score : a->rule < b->rule;
 }
 
-rating_t scores_winner(const offers_t *offers, const query_t *query)
+rating_t scores_winner(const offers_t *offers, const score_query_t *query)
 {
     const offer_t *items = offers->of[query->collective].items;
     rating_t best = {.refusal = "none"};
@@ -124,7 +124,7 @@ rating_t scores_winner(const offers_t *offers, const query_t *query)
     return best;
 }
 
-tutti_status_t scores_refuse(const offers_t *offers, const query_t *query)
+tutti_status_t scores_refuse(const offers_t *offers, const score_query_t *query)
 {
     const offer_t *items = offers->of[query->collective].items;
     char reasons[ERROR_TEXT_MAX] = "";
@@ -149,7 +149,7 @@ tutti_status_t scores_refuse(const offers_t *offers, const query_t *query)
 
 /* ---- The table, for people ---- */
 
-static const offer_t *winner_at(const offers_t *offers, query_t query, size_t bytes)
+static const offer_t *winner_at(const offers_t *offers, score_query_t query, size_t bytes)
 {
     query.bytes = bytes;
     return scores_winner(offers, &query).offer;
@@ -170,7 +170,7 @@ static size_t next_probe(const tune_t *tune, size_t bytes, size_t next)
 }
 
 /* The first size past `bytes` that has another winner, or 0. */
-static size_t next_change(const offers_t *offers, query_t query, size_t bytes)
+static size_t next_change(const offers_t *offers, score_query_t query, size_t bytes)
 {
     const size_t largest_shown = (size_t)1 << 40;
     const offer_t *winner = winner_at(offers, query, bytes);
@@ -193,7 +193,7 @@ static size_t next_change(const offers_t *offers, query_t query, size_t bytes)
 
 void scores_log(const offers_t *offers, tutti_collective_t collective)
 {
-    query_t query = {.collective = collective, .memory = TUTTI_MEMORY_HOST};
+    score_query_t query = {.collective = collective, .memory = TUTTI_MEMORY_HOST};
     char line[ERROR_TEXT_MAX] = "";
     size_t bytes = 0;
 

@@ -3,16 +3,16 @@
 
 #include "select/offers.h"
 
-typedef struct query {
+typedef struct score_query {
     tutti_collective_t collective;
     size_t bytes; /* as message_bytes gives them */
     tutti_memory_t memory;
     bool small_float;
-} query_t;
+} score_query_t;
 
 /* Leaves out what does not count for the collective. */
-query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
-                 tutti_memory_t memory);
+score_query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
+                       tutti_memory_t memory);
 
 typedef struct rating {
     const offer_t *offer;
@@ -24,16 +24,16 @@ typedef struct rating {
     double weighted_ns; /* after its components' scores, and the preference for a single fold */
 } rating_t;
 
-rating_t rating_of(const offers_t *offers, const offer_t *offer, const query_t *query);
+rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_query_t *query);
 
 /* A tie goes to `b`, which is the earlier offer. */
 bool rating_beats(const rating_t *a, const rating_t *b);
 
 /* The best rating, whose offer is NULL if nothing serves the call. */
-rating_t scores_winner(const offers_t *offers, const query_t *query);
+rating_t scores_winner(const offers_t *offers, const score_query_t *query);
 
 /* Fails, with the reason why nothing serves the call. */
-tutti_status_t scores_refuse(const offers_t *offers, const query_t *query);
+tutti_status_t scores_refuse(const offers_t *offers, const score_query_t *query);
 
 /* Logs the winners of one collective, by range of sizes. */
 void scores_log(const offers_t *offers, tutti_collective_t collective);

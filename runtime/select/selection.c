@@ -231,7 +231,7 @@ tutti_status_t selection_choose(selection_t *selection, tutti_collective_t colle
                                 tutti_dtype_t dtype, tutti_memory_t memory, const choice_t **choice)
 {
     size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
-    query_t query = query_of(collective, bytes, dtype, memory);
+    score_query_t query = query_of(collective, bytes, dtype, memory);
     tutti_status_t status = selection_price(selection, 1U << collective);
     rating_t winner;
 
@@ -242,7 +242,8 @@ tutti_status_t selection_choose(selection_t *selection, tutti_collective_t colle
     return status;
 }
 
-tutti_status_t selection_rate_all(selection_t *selection, const query_t *query, rating_t *winner)
+tutti_status_t selection_rate_all(selection_t *selection, const score_query_t *query,
+                                  rating_t *winner)
 {
     TRY(selection_price(selection, 1U << query->collective));
     TRY(proofs_complete(&selection->prover, query->collective));

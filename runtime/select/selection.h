@@ -41,7 +41,7 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
 
 /* ---- For a look at all candidates; select/scores.h has the types ---- */
 
-struct query;
+struct score_query;
 struct rating;
 
 struct offers *selection_offers(selection_t *selection);
@@ -50,5 +50,5 @@ struct offers *selection_offers(selection_t *selection);
 tutti_status_t selection_price(selection_t *selection, unsigned collectives);
 
 /* As selection_choose, but it first proves every candidate of the collective. */
-tutti_status_t selection_rate_all(selection_t *selection, const struct query *query,
+tutti_status_t selection_rate_all(selection_t *selection, const struct score_query *query,
                                   struct rating *winner);

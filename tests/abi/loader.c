@@ -1,4 +1,4 @@
-/* Finding and loading modules: sound, broken, rival and lazy ones. */
+/* Finding and loading modules: sound, broken, replacing and lazy ones. */
 #include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -132,7 +132,7 @@ TEST(loader, a_corrupt_file_is_skipped_until_it_is_mended)
 
 TEST(loader, the_path_wins_over_a_stock_component)
 {
-    const char *path = install("rival", "rival.so");
+    const char *path = install("replacing", "replacing.so");
     setup_t *setup;
 
     EXPECT_OK(setup_create(NULL, &setup));
@@ -147,7 +147,7 @@ TEST(loader, a_lazy_module_waits_until_it_is_needed_and_leaves_signals_alone)
 {
     setup_t *setup;
 
-    install("grabbing", "lazy_mc_mock.so");
+    install("handlers", "lazy_mc_mock.so");
     signal(SIGUSR1, SIG_IGN);
     void (*on_terminate)(int) = signal(SIGTERM, SIG_DFL);
     int mapped = count_mappings("lazy_mc_mock");
@@ -181,7 +181,7 @@ static void take_a_signal(int number)
     signal(taken_meanwhile, tell_of_signal);
 }
 
-static void load_an_intruder(int rank, int size, void *number)
+static void load_with_side_effects(int rank, int size, void *number)
 {
     setup_t *setup;
 
@@ -194,16 +194,16 @@ static void load_an_intruder(int rank, int size, void *number)
     EXPECT(signal(taken_meanwhile, SIG_DFL) == tell_of_signal);
     EXPECT(signal(SIGTERM, tell_of_signal) == SIG_DFL);
     if (taken_meanwhile == SIGTERM)
-        EXPECT(!getenv("INTRUDER_PUT") && !getenv("INTRUDER_SET") && getenv("INTRUDER_UNSET"));
+        EXPECT(!getenv("MODULE_PUT") && !getenv("MODULE_SET") && getenv("MODULE_UNSET"));
     exit(0); /* the module's destructor raises SIGTERM */
 }
 
 TEST(loader, keeps_a_handler_that_the_program_installs_while_a_module_loads_or_later)
 {
     for (const char *const *name = STRINGS("mock.so", "lazy_mc_mock.so"); *name; name++) {
-        const char *path = install("intruding", *name);
+        const char *path = install("side_effects", *name);
 
-        EXPECT_TEXT(run_ranks(1, load_an_intruder, &(int){SIGHUP})->out, "handled");
+        EXPECT_TEXT(run_ranks(1, load_with_side_effects, &(int){SIGHUP})->out, "handled");
         unlink(path);
     }
 }
@@ -211,8 +211,9 @@ TEST(loader, keeps_a_handler_that_the_program_installs_while_a_module_loads_or_l
 TEST(loader, a_module_that_guards_itself_first_changes_no_handler_and_no_variable)
 {
     install("guarded", "lazy_mc_mock.so");
-    EXPECT_TEXT(run_ranks(1, load_an_intruder, &(int){SIGTERM}, STRINGS("INTRUDER_UNSET=1"))->out,
-                "handled");
+    EXPECT_TEXT(
+        run_ranks(1, load_with_side_effects, &(int){SIGTERM}, STRINGS("MODULE_UNSET=1"))->out,
+        "handled");
 }
 
 static void load_late(int rank, int size, void *argument)
@@ -246,7 +247,7 @@ TEST(loader, the_settings_of_a_lazy_module_are_checked_when_it_loads)
 
 TEST(loader, a_lazy_module_must_hold_what_its_name_says)
 {
-    install("rival", "lazy_mc_mock.so");
+    install("replacing", "lazy_mc_mock.so");
     expect_skipped("must hold mc/mock alone");
 }
 

@@ -1,4 +1,4 @@
-/* `tutti tune`: its decisions on made-up times, and the command, mostly on a staged clock. */
+/* `tutti tune`: its decisions on made-up times, and the command, mostly on a simulated clock. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -6,10 +6,10 @@
 #include "../../contrib/cli/tune/tune.h"
 #include "harness/harness.h"
 
-#define STAGED_TUTTI (BUILD_DIR "/tests/mocks/staged_tutti")
+#define SIMULATED_TUTTI (BUILD_DIR "/tests/mocks/simulated_tutti")
 #define TUNE(ranks, ...)                                                                           \
-    STRINGS(TUTTI_COMMAND, "run", "-n", ranks, STAGED_TUTTI, "tune", __VA_ARGS__)
-#define FAST_RING "STAGED_FAST=allreduce:@ring"
+    STRINGS(TUTTI_COMMAND, "run", "-n", ranks, SIMULATED_TUTTI, "tune", __VA_ARGS__)
+#define FAST_RING "SIMULATED_FAST=allreduce:@ring"
 
 /* ---- Decisions ---- */
 
@@ -169,7 +169,7 @@ TEST(tuner, writes_a_confirmed_gain_that_a_job_then_takes)
 
 TEST(tuner, drops_a_gain_that_the_second_run_does_not_show)
 {
-    outcome_t tune = tune_allreduce("STAGED_LUCKY=allreduce:@ring");
+    outcome_t tune = tune_allreduce("SIMULATED_LUCKY=allreduce:@ring");
 
     EXPECT_CONTAINS(tune.err, "second run");
     EXPECT_CONTAINS(tune.out, "Changed none");
@@ -241,10 +241,10 @@ TEST(tuner, refuses_an_existing_file_before_it_measures)
 
 TEST(tuner, leaves_no_trace_of_a_run_that_was_cut_short)
 {
-    EXPECT(tune_allreduce("STAGED_END=death").status != 0);
+    EXPECT(tune_allreduce("SIMULATED_END=death").status != 0);
     EXPECT_TEXT(files_left(), "");
     scratch_file("tuned.cfg", "precious");
-    EXPECT_EXIT(tune_allreduce("STAGED_END=interrupt"), 130);
+    EXPECT_EXIT(tune_allreduce("SIMULATED_END=interrupt"), 130);
     EXPECT_TEXT(files_left(), "tuned.cfg\n");
     EXPECT_TEXT(read_file(output()), "precious");
 }
@@ -257,7 +257,7 @@ TEST(tuner, draws_a_bar_on_the_launchers_terminal)
     if (terminal < 0 || unlockpt(terminal) != 0)
         test_skip("there are no pseudo-terminals here");
     EXPECT_EXIT(run_command(STRINGS("sh", "-c", "exec \"$@\" 2>\"$0\"", ptsname(terminal),
-                                    TUTTI_COMMAND, "run", "-n", "2", STAGED_TUTTI, "tune",
+                                    TUTTI_COMMAND, "run", "-n", "2", SIMULATED_TUTTI, "tune",
                                     "allreduce", "-e", "8", "-o", output()),
                             .environment = STRINGS("TERM=xterm")),
                 0);

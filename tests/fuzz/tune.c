@@ -8,7 +8,7 @@ static const topology_t topology = {.ranks = 6, .hosts = 1, .host_of = (const in
 
 static void check_winner(const offers_t *offers, tutti_collective_t collective, size_t bytes)
 {
-    query_t query = query_of(collective, bytes, TUTTI_FLOAT32, TUTTI_MEMORY_AUTO);
+    score_query_t query = query_of(collective, bytes, TUTTI_FLOAT32, TUTTI_MEMORY_AUTO);
     rating_t winner = scores_winner(offers, &query);
 
     if (!winner.offer) {

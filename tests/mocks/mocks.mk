@@ -25,24 +25,24 @@ check_LTLIBRARIES += tests/mocks/loader/future.la
 tests_mocks_loader_future_la_SOURCES = $(LOADER_MOCK)
 tests_mocks_loader_future_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DABI_AHEAD=1
 tests_mocks_loader_future_la_LDFLAGS = $(MOCK_FLAGS)
-check_LTLIBRARIES += tests/mocks/loader/rival.la
-tests_mocks_loader_rival_la_SOURCES = $(LOADER_MOCK)
-tests_mocks_loader_rival_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DNAME='"cpu"'
-tests_mocks_loader_rival_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/replacing.la
+tests_mocks_loader_replacing_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_replacing_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DNAME='"cpu"'
+tests_mocks_loader_replacing_la_LDFLAGS = $(MOCK_FLAGS)
 check_LTLIBRARIES += tests/mocks/loader/unresolved.la
 tests_mocks_loader_unresolved_la_SOURCES = $(LOADER_MOCK)
 tests_mocks_loader_unresolved_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DUNRESOLVED
 tests_mocks_loader_unresolved_la_LDFLAGS = $(MOCK_FLAGS)
-check_LTLIBRARIES += tests/mocks/loader/grabbing.la
-tests_mocks_loader_grabbing_la_SOURCES = $(LOADER_MOCK)
-tests_mocks_loader_grabbing_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DGRABS_SIGNALS
-tests_mocks_loader_grabbing_la_LDFLAGS = $(MOCK_FLAGS)
-check_LTLIBRARIES += tests/mocks/loader/intruding.la
-tests_mocks_loader_intruding_la_SOURCES = $(LOADER_MOCK) tests/mocks/loader/intruder.c
-tests_mocks_loader_intruding_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
-tests_mocks_loader_intruding_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/handlers.la
+tests_mocks_loader_handlers_la_SOURCES = $(LOADER_MOCK)
+tests_mocks_loader_handlers_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) -DSETS_HANDLERS
+tests_mocks_loader_handlers_la_LDFLAGS = $(MOCK_FLAGS)
+check_LTLIBRARIES += tests/mocks/loader/side_effects.la
+tests_mocks_loader_side_effects_la_SOURCES = $(LOADER_MOCK) tests/mocks/loader/side_effects.c
+tests_mocks_loader_side_effects_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
+tests_mocks_loader_side_effects_la_LDFLAGS = $(MOCK_FLAGS)
 check_LTLIBRARIES += tests/mocks/loader/guarded.la
-tests_mocks_loader_guarded_la_SOURCES = $(tests_mocks_loader_intruding_la_SOURCES) \
+tests_mocks_loader_guarded_la_SOURCES = $(tests_mocks_loader_side_effects_la_SOURCES) \
 	components/tl/guard_first.c
 tests_mocks_loader_guarded_la_CPPFLAGS = $(PUBLIC_CPPFLAGS)
 tests_mocks_loader_guarded_la_LDFLAGS = $(MOCK_FLAGS) $(GUARD_FIRST_LDFLAGS)
@@ -62,12 +62,12 @@ tests_mocks_faulty_tutti_SOURCES = tests/mocks/faulty_call.c
 tests_mocks_faulty_tutti_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=tutti_call
 tests_mocks_faulty_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
 EXTRA_tests_mocks_faulty_tutti_DEPENDENCIES = tutti
-check_PROGRAMS += tests/mocks/staged_tutti
-tests_mocks_staged_tutti_SOURCES = tests/mocks/staged_clock.c
-tests_mocks_staged_tutti_LDFLAGS = $(AM_LDFLAGS) \
+check_PROGRAMS += tests/mocks/simulated_tutti
+tests_mocks_simulated_tutti_SOURCES = tests/mocks/simulated_clock.c
+tests_mocks_simulated_tutti_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=tutti_call,--wrap=tutti_team_prefer,--wrap=clock_gettime
-tests_mocks_staged_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
-EXTRA_tests_mocks_staged_tutti_DEPENDENCIES = tutti
+tests_mocks_simulated_tutti_LDADD = $(tutti_OBJECTS) $(tutti_LDADD)
+EXTRA_tests_mocks_simulated_tutti_DEPENDENCIES = tutti
 
 # The simulated device, of which each stand-in driver links a copy.
 check_LTLIBRARIES += tests/mocks/device/libdevice.la

@@ -16,13 +16,13 @@
 void function_that_nothing_defines(void);
 #endif
 
-#ifdef GRABS_SIGNALS
+#ifdef SETS_HANDLERS
 static void on_signal(int number)
 {
     (void)number;
 }
 
-__attribute__((constructor)) static void grab_signals(void)
+__attribute__((constructor)) static void set_handlers(void)
 {
     signal(SIGTERM, on_signal);
     signal(SIGUSR1, on_signal);

@@ -11,14 +11,14 @@ static void crash(int number)
     _exit(number);
 }
 
-__attribute__((constructor)) static void intrude(void)
+__attribute__((constructor)) static void change_process(void)
 {
     raise(SIGUSR2);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = crash}, &before);
-    putenv((char *)"INTRUDER_PUT=put");
-    setenv("INTRUDER_SET", getenv("INTRUDER_PUT") ?: "lost", 1);
-    unsetenv("INTRUDER_UNSET");
-    if (strcmp(getenv("INTRUDER_SET") ?: "", "put") != 0 || getenv("INTRUDER_UNSET"))
+    putenv((char *)"MODULE_PUT=put");
+    setenv("MODULE_SET", getenv("MODULE_PUT") ?: "lost", 1);
+    unsetenv("MODULE_UNSET");
+    if (strcmp(getenv("MODULE_SET") ?: "", "put") != 0 || getenv("MODULE_UNSET"))
         abort();
 }
 

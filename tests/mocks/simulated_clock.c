@@ -1,7 +1,8 @@
 /* Linked into a copy of the `tutti` command, makes its clock move only with tutti_call, by made-up
- * times: 1 ms and 10 ns an element. The choice that STAGED_FAST names halves that from 256 to 512
- * elements, and STAGED_LUCKY's at every size, but only on the first team. After 100 calls the last
- * rank dies with STAGED_END=death, and interrupts its launcher with STAGED_END=interrupt. */
+ * times: 1 ms and 10 ns an element. The choice that SIMULATED_FAST names halves that from 256 to
+ * 512 elements, and SIMULATED_LUCKY's at every size, but only on the first team. After 100 calls
+ * the last rank dies with SIMULATED_END=death, and interrupts its launcher with
+ * SIMULATED_END=interrupt. */
 #include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@ tutti_status_t real_prefer(tutti_team_t *team,
                            const char *choices) __asm__("__real_tutti_team_prefer");
 tutti_status_t staged_prefer(tutti_team_t *team,
                              const char *choices) __asm__("__wrap_tutti_team_prefer");
-int staged_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
+int simulated_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 
 enum { CALL_NS = 1000000, ELEMENT_NS = 10, SECOND = 1000000000, CALLS_BEFORE_THE_END = 100 };
 
@@ -36,8 +37,8 @@ tutti_status_t staged_prefer(tutti_team_t *team, const char *choices)
     static const tutti_team_t *first_team;
 
     first_team = first_team ?: team;
-    fast = is_set_to("STAGED_FAST", choices);
-    lucky = is_set_to("STAGED_LUCKY", choices) && team == first_team;
+    fast = is_set_to("SIMULATED_FAST", choices);
+    lucky = is_set_to("SIMULATED_LUCKY", choices) && team == first_team;
     return real_prefer(team, choices);
 }
 
@@ -47,15 +48,15 @@ tutti_status_t staged_call(tutti_team_t *team, const tutti_call_t *call)
 
     elapsed_ns += (CALL_NS + ELEMENT_NS * (int64_t)call->count) / (halved ? 2 : 1);
     if (++calls == CALLS_BEFORE_THE_END && tutti_team_rank(team) == tutti_team_size(team) - 1) {
-        if (is_set_to("STAGED_END", "death"))
+        if (is_set_to("SIMULATED_END", "death"))
             raise(SIGKILL);
-        if (is_set_to("STAGED_END", "interrupt") && kill(getppid(), SIGINT) == 0)
+        if (is_set_to("SIMULATED_END", "interrupt") && kill(getppid(), SIGINT) == 0)
             pause();
     }
     return real_call(team, call);
 }
 
-int staged_clock(clockid_t clock, struct timespec *now)
+int simulated_clock(clockid_t clock, struct timespec *now)
 {
     (void)clock;
     *now = (struct timespec){elapsed_ns / SECOND, elapsed_ns % SECOND};
