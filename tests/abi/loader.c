@@ -1,5 +1,4 @@
 /* Finding and loading modules: sound, broken, replacing and lazy ones. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -261,21 +260,10 @@ static void create_and_release(int times)
     }
 }
 
-/* glibc counts the freed blocks in its cache as used, and reads its tunables only at exec. Under a
- * sanitizer, that finds the leaks. */
+WITHOUT_MALLOC_CACHE;
+
 TEST(loader, many_setups_leave_memory_and_descriptors_flat)
 {
-    static const char no_cache[] = "glibc.malloc.tcache_count=0";
-
-    if (strcmp(getenv("GLIBC_TUNABLES") ?: "", no_cache) != 0) {
-        outcome_t again =
-            run_command(STRINGS(BUILD_DIR "/tests/abi/loader", "loader.many_setups_*"),
-                        STRINGS(scratch_text("GLIBC_TUNABLES=%s", no_cache)));
-
-        EXPECT_EXIT(again, 0);
-        EXPECT_CONTAINS(again.out, "1 passed");
-        return;
-    }
     install("good", "lazy_mc_mock.so");
     install("future", "future.so");
     install("unresolved", "unresolved.so");
@@ -283,11 +271,11 @@ TEST(loader, many_setups_leave_memory_and_descriptors_flat)
     create_and_release(10);
 
     int descriptors = count_descriptors(), mappings = count_mappings(scratch_directory());
-    size_t used = mallinfo2().uordblks;
+    size_t used = heap_in_use();
 
     /* A block that is kept may be handed out up to 16 bytes longer; a leak takes 32 each time. */
     create_and_release(200);
-    assert_in_range(mallinfo2().uordblks, 0, used + 256);
+    assert_in_range(heap_in_use(), 0, used + 256);
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings(scratch_directory()), mappings);
 }
