@@ -182,7 +182,10 @@ void progress_add(peer_connection_t *connection)
     LIST_INSERT_HEAD(&connection->network->connections, connection, entry);
     connection->service.route = WATCHER(on_route);
     connection->service.link = WATCHER(on_link);
-    connection->service.link.due = 0;
+    /* A sender dials only when its first channel has been announced, which wakes it. A receiver
+     * that rejects it must learn which listener to tell. */
+    if (connection->end == RECEIVER)
+        connection->service.link.due = 0;
     service_add(&connection->service.route);
     service_add(&connection->service.link);
 }

@@ -2,6 +2,7 @@
 #include "net/service.h"
 
 #include <errno.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/fork.h"
@@ -148,7 +149,7 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
     loop_close_wakeup(&service.loop);
-    service = (__typeof__(service)){0};
+    memset(&service, 0, sizeof service);
     on_service_thread = false;
     pthread_mutex_init(&lock, NULL);
     pthread_cond_init(&changed, NULL);
