@@ -1,5 +1,3 @@
-include runtime/net/net.mk
-
 libruntime_la_SOURCES += \
 	runtime/bootstrap/abort.c \
 	runtime/bootstrap/callback.c \
