@@ -10,20 +10,33 @@
 
 enum { LIMIT = 200 };
 
+static int taken[LIMIT], taken_count;
+static struct rlimit usual;
+
+static void use_up_descriptors(void)
+{
+    getrlimit(RLIMIT_NOFILE, &usual);
+    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
+    while ((taken[taken_count] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
+        taken_count++;
+}
+
+static void give_descriptors_back(void)
+{
+    if (taken_count > 0)
+        EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    while (taken_count > 0)
+        close(taken[--taken_count]);
+}
+
 /* Of six ranks, 0 and 3 are no neighbours, so a question between them takes a new connection. */
 static void ask_without_descriptors(int rank, int size, void *limited)
 {
-    int word = 0, taken[LIMIT], count = 0;
-    struct rlimit usual;
+    int word = 0;
 
-    (void)size;
     ranks_meet();
-    getrlimit(RLIMIT_NOFILE, &usual);
-    if (rank == *(int *)limited) {
-        EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, usual.rlim_max}), 0);
-        while ((taken[count] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
-            count++;
-    }
+    if (rank == *(int *)limited)
+        use_up_descriptors();
     ranks_meet();
     if (rank == 0)
         EXPECT_STATUS(tutti_recv(tutti_world(), &word, 1, TUTTI_INT32, 3, 0), TUTTI_ERR_SYSTEM);
@@ -35,9 +48,7 @@ static void ask_without_descriptors(int rank, int size, void *limited)
     tutti_team_t *team;
     EXPECT_ERROR(tutti_team_shrink(tutti_world(), &team), TUTTI_ERR_SYSTEM, "`ulimit -n` is 200");
     ranks_meet();
-    while (count > 0)
-        close(taken[--count]);
-    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    give_descriptors_back();
     ranks_meet();
     EXPECT_OK(tutti_team_shrink(tutti_world(), &team));
     EXPECT_EQUAL(tutti_team_size(team), size);
@@ -48,6 +59,28 @@ TEST(control, that_cannot_dial_or_accept_names_the_rank_and_the_limit)
 {
     run_world(6, ask_without_descriptors, .argument = &(int){0});
     run_world(6, ask_without_descriptors, .argument = &(int){3});
+}
+
+static void trace_without_descriptors(int rank, int size, void *argument)
+{
+    int pid = getpid();
+
+    (void)size, (void)argument;
+    EXPECT_OK(tutti_bcast(tutti_world(), &pid, 1, TUTTI_INT32, 1));
+    ranks_meet();
+    if (rank == 1)
+        use_up_descriptors();
+    ranks_meet();
+    if (rank == 0)
+        EXPECT_CONTAINS(run_tutti("trace", "--pid", scratch_text("%d", pid)).err,
+                        "`ulimit -n` is 200");
+    ranks_meet();
+    give_descriptors_back();
+}
+
+TEST(control, that_cannot_accept_a_trace_client_names_the_limit)
+{
+    run_world(2, trace_without_descriptors);
 }
 
 static uint64_t count_visits(void)
