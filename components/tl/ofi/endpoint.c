@@ -9,8 +9,8 @@
 /* Wait sets are deprecated in the releases that have no need of ours. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/* Opening and closing take locks of the fabric's. A child's fi_getinfo takes them too, on the
- * fabrics that it has inherited, so no fork may fall in between. */
+/* Opening and closing take locks that a child needs too, so no fork may fall in between. Even its
+ * fi_getinfo locks the fabrics that it has inherited. */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
 
 TUTTI_FORK_HOOK(endpoints, TUTTI_FORK_COMPONENT, .lock = &fork_lock)
@@ -92,8 +92,10 @@ tutti_status_t endpoint_open(ofi_endpoint_t *endpoint, provider_t *provider, int
 
 void endpoint_stop(ofi_endpoint_t *endpoint)
 {
+    pthread_mutex_lock(&fork_lock);
     if (endpoint->ep && fi_close(&endpoint->ep->fid) == 0)
         endpoint->ep = NULL;
+    pthread_mutex_unlock(&fork_lock);
 }
 
 void endpoint_close(ofi_endpoint_t *endpoint)
