@@ -18,7 +18,6 @@ libruntime_la_SOURCES += \
 	runtime/base/limits.h \
 	runtime/base/linkage.c \
 	runtime/base/linkage.h \
-	runtime/base/matcher.c \
 	runtime/base/path.c \
 	runtime/base/report.c \
 	runtime/base/report.h \

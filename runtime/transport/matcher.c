@@ -11,7 +11,7 @@
 typedef struct __attribute__((may_alias)) receive {
     TAILQ_ENTRY(receive) link;
     tutti_transfer_t *transfer;
-} receive_t;
+} posted_receive_t;
 
 typedef struct unexpected {
     TAILQ_ENTRY(unexpected) link;
@@ -27,18 +27,19 @@ typedef struct {
     unexpected_t *unexpected;
     size_t arrived;
     int receives; /* that wait for this peer, `transfer` included */
-} source_t;
+} matcher_source_t;
 
 struct tutti_matcher {
     TAILQ_HEAD(, receive) receives;
     TAILQ_HEAD(, unexpected) unexpected;
     size_t buffered;
-    source_t sources[];
+    matcher_source_t sources[];
 };
 
 tutti_matcher_t *tutti_matcher_create(int peers)
 {
-    tutti_matcher_t *matcher = calloc(1, sizeof *matcher + (size_t)peers * sizeof(source_t));
+    tutti_matcher_t *matcher =
+        calloc(1, sizeof *matcher + (size_t)peers * sizeof(matcher_source_t));
 
     if (matcher) {
         TAILQ_INIT(&matcher->receives);
@@ -58,14 +59,14 @@ void tutti_matcher_destroy(tutti_matcher_t *matcher)
 }
 
 /* What does not fit is dropped. */
-static void store(tutti_transfer_t *transfer, size_t at, const void *piece, size_t bytes)
+static void store(tutti_transfer_t *transfer, size_t at, const void *fragment, size_t bytes)
 {
     if (at < transfer->bytes)
-        tutti_copy_host(NULL, (char *)transfer->buffer + at, piece,
+        tutti_copy_host(NULL, (char *)transfer->buffer + at, fragment,
                         MIN(bytes, transfer->bytes - at), 0);
 }
 
-static void complete(source_t *source, tutti_transfer_t *transfer, size_t total)
+static void complete(matcher_source_t *source, tutti_transfer_t *transfer, size_t total)
 {
     source->receives--;
     transfer->received = total;
@@ -74,7 +75,7 @@ static void complete(source_t *source, tutti_transfer_t *transfer, size_t total)
 
 void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer)
 {
-    source_t *source = &matcher->sources[transfer->peer];
+    matcher_source_t *source = &matcher->sources[transfer->peer];
     unexpected_t *unexpected = TAILQ_FIRST(&matcher->unexpected);
 
     transfer->status = TUTTI_IN_PROGRESS;
@@ -82,7 +83,7 @@ void tutti_matcher_recv(tutti_matcher_t *matcher, tutti_transfer_t *transfer)
     while (unexpected && (unexpected->peer != transfer->peer || unexpected->tag != transfer->tag))
         unexpected = TAILQ_NEXT(unexpected, link);
     if (!unexpected) {
-        receive_t *receive = (receive_t *)transfer->state;
+        posted_receive_t *receive = (posted_receive_t *)transfer->state;
 
         receive->transfer = transfer;
         TAILQ_INSERT_TAIL(&matcher->receives, receive, link);
@@ -112,7 +113,7 @@ int tutti_matcher_probe(const tutti_matcher_t *matcher, uint64_t tag)
 
 bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle)
 {
-    const source_t *source = &matcher->sources[peer];
+    const matcher_source_t *source = &matcher->sources[peer];
 
     return source->receives > 0 ||
            (idle && (source->unexpected || matcher->buffered < IDLE_BUFFER_LIMIT));
@@ -120,9 +121,9 @@ bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle)
 
 static bool begin_message(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total)
 {
-    source_t *source = &matcher->sources[peer];
+    matcher_source_t *source = &matcher->sources[peer];
 
-    for (receive_t *at = TAILQ_FIRST(&matcher->receives); at; at = TAILQ_NEXT(at, link)) {
+    for (posted_receive_t *at = TAILQ_FIRST(&matcher->receives); at; at = TAILQ_NEXT(at, link)) {
         if (at->transfer->peer == peer && at->transfer->tag == tag) {
             TAILQ_REMOVE(&matcher->receives, at, link);
             source->transfer = at->transfer;
@@ -139,22 +140,22 @@ static bool begin_message(tutti_matcher_t *matcher, int peer, uint64_t tag, size
 }
 
 bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
-                           const void *piece, size_t bytes)
+                           const void *fragment, size_t bytes)
 {
-    source_t *source = &matcher->sources[peer];
+    matcher_source_t *source = &matcher->sources[peer];
 
     if (!source->transfer && !source->unexpected && !begin_message(matcher, peer, tag, total))
         return false;
     if (source->transfer)
-        store(source->transfer, source->arrived, piece, bytes);
+        store(source->transfer, source->arrived, fragment, bytes);
     else if (source->unexpected)
-        tutti_copy_host(NULL, source->unexpected->bytes + source->arrived, piece, bytes, 0);
+        tutti_copy_host(NULL, source->unexpected->bytes + source->arrived, fragment, bytes, 0);
 
     source->arrived += bytes;
     if (source->arrived == total) {
         if (source->transfer)
             complete(source, source->transfer, total);
-        *source = (source_t){.receives = source->receives};
+        *source = (matcher_source_t){.receives = source->receives};
     }
     return true;
 }
