@@ -14,12 +14,12 @@ enum { NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
 typedef struct {
     int32_t score; /* 0: this rank has nothing more to try */
     char name[NAME_MAX_BYTES];
-} proposal_t;
+} route_proposal_t;
 
 typedef struct {
     uint64_t domain; /* 0: the transport is not up on this rank */
     link_cost_t link;
-} report_t;
+} route_report_t;
 
 typedef struct {
     const bootstrap_group_t *group;
@@ -28,12 +28,12 @@ typedef struct {
     routing_t *routing;
     int *host_of;
     bool on_demand, complete, lending_seen, network_seen;
-    proposal_t tried[MOST_TRIED];
+    route_proposal_t tried[MOST_TRIED];
     int tried_count;
-    char troubles[ERROR_TEXT_MAX / 2]; /* why transports did not start here */
-} search_t;
+    char failures[ERROR_TEXT_MAX / 2]; /* why transports did not start here */
+} route_search_t;
 
-static bool was_tried(const search_t *search, const char *name)
+static bool was_tried(const route_search_t *search, const char *name)
 {
     for (int i = 0; i < search->tried_count; i++)
         if (strncmp(search->tried[i].name, name, NAME_MAX_BYTES - 1) == 0)
@@ -42,12 +42,13 @@ static bool was_tried(const search_t *search, const char *name)
 }
 
 /* The best transport that any rank has yet to try. `*component` is NULL if this rank lacks it. */
-static tutti_status_t choose_next(search_t *search, proposal_t *best, const component_t **component)
+static tutti_status_t choose_next(route_search_t *search, route_proposal_t *best,
+                                  const component_t **component)
 {
     const bootstrap_group_t *group = search->group;
     const component_t *list = NULL;
     int count = 0;
-    proposal_t mine = {0}, *all;
+    route_proposal_t mine = {0}, *all;
     tutti_status_t status =
         setup_components(search->setup, TUTTI_KIND_TL, search->on_demand, &list, &count);
 
@@ -73,7 +74,7 @@ static tutti_status_t choose_next(search_t *search, proposal_t *best, const comp
     return TUTTI_OK;
 }
 
-static tutti_status_t open_transport(const search_t *search, const component_t *component,
+static tutti_status_t open_transport(const route_search_t *search, const component_t *component,
                                      route_t *route, link_cost_t *link)
 {
     tutti_tl_params_t params = {.self = search->group->rank,
@@ -118,14 +119,14 @@ static tutti_status_t connect_transport(const bootstrap_group_t *group, const ro
 static int by_domain_and_rank(const void *left, const void *right, void *reports)
 {
     int a = *(const int *)left, b = *(const int *)right;
-    uint64_t of_a = ((const report_t *)reports)[a].domain,
-             of_b = ((const report_t *)reports)[b].domain;
+    uint64_t of_a = ((const route_report_t *)reports)[a].domain,
+             of_b = ((const route_report_t *)reports)[b].domain;
 
     return of_a != of_b ? (of_a > of_b) - (of_a < of_b) : a - b;
 }
 
 /* Gives each rank the first rank of its domain. Returns whether any two share one. */
-static bool find_leaders(const report_t *reports, int size, int *order, int *leader_of)
+static bool find_leaders(const route_report_t *reports, int size, int *order, int *leader_of)
 {
     bool joins = false;
 
@@ -143,7 +144,8 @@ static bool find_leaders(const report_t *reports, int size, int *order, int *lea
 }
 
 /* A host is what the first transport that lends has joined. */
-static void take_into_topology(search_t *search, const report_t *reports, const int *leader_of)
+static void take_into_topology(route_search_t *search, const route_report_t *reports,
+                               const int *leader_of)
 {
     routing_t *routing = search->routing;
     topology_t *topology = &routing->topology;
@@ -174,7 +176,8 @@ static void take_into_topology(search_t *search, const report_t *reports, const 
 }
 
 /* Loopback takes a network where the rank uses one, and otherwise the route to the rank itself. */
-static tutti_status_t take_route(search_t *search, route_t *route, const report_t *reports)
+static tutti_status_t take_route(route_search_t *search, route_t *route,
+                                 const route_report_t *reports)
 {
     route_table_t *table = &search->routing->table;
     int self = search->group->rank, index = table->count, peers = 0;
@@ -207,7 +210,8 @@ static tutti_status_t take_route(search_t *search, route_t *route, const report_
     return TUTTI_OK;
 }
 
-static tutti_status_t weigh_reports(search_t *search, route_t *route, const report_t *reports)
+static tutti_status_t apply_reports(route_search_t *search, route_t *route,
+                                    const route_report_t *reports)
 {
     int size = search->group->size;
     int *order = calloc((size_t)size, 2 * sizeof *order), *leader_of = order + size;
@@ -223,22 +227,22 @@ static tutti_status_t weigh_reports(search_t *search, route_t *route, const repo
     return take_route(search, route, reports);
 }
 
-static void note_trouble(search_t *search, const char *name)
+static void record_failure(route_search_t *search, const char *name)
 {
-    size_t used = strlen(search->troubles);
+    size_t used = strlen(search->failures);
 
     tutti_set_error("tl/%s did not start: %s", name, tutti_last_error());
     tutti_log(TUTTI_LOG_INFO, "%s", tutti_last_error());
-    snprintf(search->troubles + used, sizeof search->troubles - used, "; %s", tutti_last_error());
+    snprintf(search->failures + used, sizeof search->failures - used, "; %s", tutti_last_error());
 }
 
 /* A transport that fails for want of descriptors or memory fails the team, lest a limit that is too
  * low show only as a slower job. */
-static tutti_status_t try_transport(search_t *search, const component_t *component)
+static tutti_status_t try_transport(route_search_t *search, const component_t *component)
 {
     unsigned shortages = shortage_count();
     route_t route = {0};
-    report_t mine, *reports = NULL;
+    route_report_t mine, *reports = NULL;
 
     memset(&mine, 0, sizeof mine); /* its padding travels too */
     tutti_status_t outcome =
@@ -247,7 +251,7 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
 
     if (status == TUTTI_OK && component && outcome != TUTTI_OK) {
         mine.domain = 0;
-        note_trouble(search, component->descriptor->name);
+        record_failure(search, component->descriptor->name);
     }
     bool ran_out = outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
 
@@ -256,7 +260,7 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
                                     &reports);
     if (status == TUTTI_OK) {
         if (outcome == TUTTI_OK || !component || !component->named)
-            outcome = weigh_reports(search, &route, reports);
+            outcome = apply_reports(search, &route, reports);
         status = group_share_status(search->group, outcome);
     }
     route_close(&route, 0);
@@ -264,7 +268,7 @@ static tutti_status_t try_transport(search_t *search, const component_t *compone
     return status;
 }
 
-static tutti_status_t refuse_unreached(const search_t *search)
+static tutti_status_t refuse_unreached(const route_search_t *search)
 {
     const bootstrap_group_t *group = search->group;
     const char *filter = setup_core(search->setup)->tls;
@@ -280,7 +284,7 @@ static tutti_status_t refuse_unreached(const search_t *search)
                             "no transport reaches %s from it (TUTTI_TLS is %s%s); `tutti info` "
                             "lists the transports",
                             rank_list(unreached, group->size).text, filter ? filter : "unset",
-                            search->troubles);
+                            search->failures);
     free(unreached);
     status = group_share_status(group, status);
     if (status != TUTTI_ERR_CONFIG)
@@ -297,20 +301,20 @@ tutti_status_t routing_agree(const bootstrap_group_t *group, setup_t *setup, hea
                              routing_t *routing)
 {
     size_t size = (size_t)group->size;
-    search_t search = {group, setup, health, routing, .host_of = calloc(size, sizeof(int))};
+    route_search_t search = {group, setup, health, routing, .host_of = calloc(size, sizeof(int))};
 
     *routing = (routing_t){
         .topology = {.ranks = group->size, .hosts = group->size, .host_of = search.host_of},
         .slot_bytes = SIZE_MAX};
     /* A failure is told in the others' first choose_next. */
     if (!route_table_init(&routing->table, group->size) || !search.host_of)
-        return group_gather_after(group, out_of_memory(), NULL, sizeof(proposal_t),
+        return group_gather_after(group, out_of_memory(), NULL, sizeof(route_proposal_t),
                                   &(void *){NULL});
     for (int rank = 0; rank < group->size; rank++)
         search.host_of[rank] = rank;
 
     while (!search.complete && search.tried_count < MOST_TRIED) {
-        proposal_t *next = &search.tried[search.tried_count];
+        route_proposal_t *next = &search.tried[search.tried_count];
         const component_t *component;
         tutti_status_t status = choose_next(&search, next, &component);
 
