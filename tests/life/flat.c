@@ -10,7 +10,7 @@ enum { RANKS = 3, WARM_UP = 8, ROUNDS = 15 };
  * call each other at once make up to three. */
 static size_t lost_by_the_library(void)
 {
-    return strstr(getenv("TUTTI_TLS"), "ofi") ? (RANKS - 1) * 3 * 32 : 0;
+    return strstr(getenv("TUTTI_TLS") ?: "", "ofi") ? (RANKS - 1) * 3 * 32 : 0;
 }
 
 static void use(tutti_team_t *team)

@@ -126,7 +126,7 @@ static void meet_new_peers(int rank, int size, void *leaver)
 {
     enum { FIRST_ROUNDS = 2, ROUNDS = 12 };
     /* libfabric 1.17.0 loses 32 bytes for each attempt at a connection. */
-    heap_watch_t heap = {.lost_each_round = strstr(getenv("TUTTI_TLS"), "ofi") ? 3 * 32 : 0};
+    heap_watch_t heap = {.lost_each_round = strstr(getenv("TUTTI_TLS") ?: "", "ofi") ? 3 * 32 : 0};
     int descriptors = 0;
 
     for (int round = -FIRST_ROUNDS; round <= ROUNDS; round++) {

@@ -38,6 +38,7 @@ typedef struct __attribute__((may_alias)) operation {
 } ucx_operation_t;
 
 struct ucx {
+    int shortage; /* an errno, once UCX has run out and may have dropped a message */
     const ucx_library_t *library;
     ucp_context_h ucp;
     ucp_worker_h worker;
@@ -46,7 +47,6 @@ struct ucx {
     char *addresses; /* the peers', end to end */
     LIST_HEAD(, operation) operations;
     bool losses;             /* some operations may wait for a peer that is lost */
-    int shortage;            /* an errno, once UCX has run out and may have dropped a message */
     unsigned failed_accepts; /* the process's count, as this context last saw it */
     int listener_error;      /* an errno, once UCX may have closed its listener */
     int next_probed;         /* the peer that a probe gives next for either */
