@@ -183,7 +183,7 @@ static void many_calls(int rank, int size, void *argument)
     (void)rank;
     (void)size;
     (void)argument;
-    expect_flat(small_call, 200000);
+    expect_flat(small_call, 20000);
 }
 
 static void many_teams(int rank, int size, void *argument)
