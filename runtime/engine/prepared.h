@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/types.h"
-#include "health/recorder.h"
+#include "health/recorder/recorder.h"
 #include "interpreter/schedule.h"
 
 /* The team's cache and the requests that run it share it. The team's lock guards `holders`. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "health/control/control.h"
-#include "health/recorder.h"
+#include "health/recorder/recorder.h"
 #include "health/shrink/shrink.h"
 
 typedef struct health health_t;

@@ -9,8 +9,6 @@ libruntime_la_SOURCES += \
 	runtime/health/diagnosis.h \
 	runtime/health/dispatch.c \
 	runtime/health/dispatch.h \
-	runtime/health/dump.c \
-	runtime/health/dump.h \
 	runtime/health/failure.c \
 	runtime/health/failure.h \
 	runtime/health/health.c \
@@ -23,10 +21,12 @@ libruntime_la_SOURCES += \
 	runtime/health/monitor.h \
 	runtime/health/query.c \
 	runtime/health/query.h \
-	runtime/health/recorder.c \
-	runtime/health/recorder.h \
-	runtime/health/shapes.c \
-	runtime/health/shapes.h \
+	runtime/health/recorder/dump.c \
+	runtime/health/recorder/dump.h \
+	runtime/health/recorder/recorder.c \
+	runtime/health/recorder/recorder.h \
+	runtime/health/recorder/shapes.c \
+	runtime/health/recorder/shapes.h \
 	runtime/health/shrink/attempt.c \
 	runtime/health/shrink/attempt.h \
 	runtime/health/shrink/members.c \

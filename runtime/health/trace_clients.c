@@ -2,7 +2,7 @@
 #include "health/trace_clients.h"
 
 #include "base/fork.h"
-#include "health/dump.h"
+#include "health/recorder/dump.h"
 
 static struct {
     ARRAY(link_id_t) links;

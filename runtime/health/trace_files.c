@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "health/dump.h"
+#include "health/recorder/dump.h"
 
 /* One death fails every team, and each failure would write them all. */
 #define WRITE_ALL_AGAIN_AFTER (200 * MILLISECOND)

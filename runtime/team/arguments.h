@@ -3,7 +3,7 @@
 
 #include "base/types.h"
 #include "engine/team_info.h"
-#include "health/recorder.h"
+#include "health/recorder/recorder.h"
 
 /* What a call needs of its two pointers. */
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "harness/harness.h"
-#include "health/dump.h"
+#include "health/recorder/dump.h"
 
 typedef struct {
     recorder_t recorder;

@@ -1,5 +1,5 @@
 /* The recorder's memory, and the reading of it. */
-#include "health/recorder.h"
+#include "health/recorder/recorder.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

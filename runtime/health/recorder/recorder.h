@@ -7,7 +7,7 @@
 #include <string.h>
 #include <tutti/component.h>
 
-#include "health/shapes.h"
+#include "health/recorder/shapes.h"
 
 /* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
 typedef struct {

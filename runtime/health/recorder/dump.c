@@ -1,6 +1,6 @@
 /* The flight recorder's file, as in docs/trace-formats.md. A job repeats a few calls, so each is
  * described once, as a form, and the rings are columns of numbers: quick to write and to read. */
-#include "health/dump.h"
+#include "health/recorder/dump.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Checks and encodes the shapes that a caller gives. Room is kept, so a steady job allocates none.
  */
-#include "health/shapes.h"
+#include "health/recorder/shapes.h"
 
 #include <string.h>
 

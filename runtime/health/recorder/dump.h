@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "health/recorder.h"
+#include "health/recorder/recorder.h"
 
 /* One rank of one team. */
 typedef struct {
