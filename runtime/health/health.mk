@@ -1,4 +1,6 @@
 libruntime_la_SOURCES += \
+	runtime/health/control/acceptor.c \
+	runtime/health/control/acceptor.h \
 	runtime/health/control/control.c \
 	runtime/health/control/control.h \
 	runtime/health/control/peers.c \

@@ -1,13 +1,11 @@
-/* The control thread: its links, its listener and its life. Other threads may add links and send on
+/* The control thread: its links and its life. Other threads may add links and send on
  * them, but only this one arms or closes a link while it runs. */
 #include "health/control/control.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/queue.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,18 +13,14 @@
 #include "base/host.h"
 #include "base/report.h"
 #include "base/thread.h"
+#include "health/control/acceptor.h"
 #include "net/exit_status.h"
 #include "net/link.h"
-#include "net/listener.h"
 
 #define IDLE_LIFE (2 * SECOND)
-#define ACCEPT_PAUSE (100 * MILLISECOND)
 
 /* A link has memory for the usual frames, so that a verdict travels when memory has run out. */
 enum { USUAL_BYTES = 3072, LARGEST_BODY = 1 << 30, FRAMES_IN_A_ROW = 256 };
-
-/* The one type of frame that concerns no team: a shortage_t, in place of accepting a link. */
-enum { CONTROL_REJECT = 0x10000 };
 
 typedef struct control_link {
     LIST_ENTRY(control_link) entry;
@@ -58,10 +52,7 @@ static struct {
     int64_t link_timeout;
     loop_t loop;
     LIST_HEAD(, control_link) links;
-    listener_t listener;
-    watcher_t accepting;
-    auth_t peer_auth, trace_auth;
-    int reserved_fd; /* a descriptor that is given up to tell a peer that there are no others */
+    acceptor_t acceptor;
 } control;
 
 void control_lock(void)
@@ -255,61 +246,15 @@ void control_answer_trace_client(link_id_t link, const char *text)
     }
 }
 
-/* ---- Accepting ---- */
-
-static bool reserve_fd(void)
+static bool take_stream(const stream_t *stream, bool is_trace_client)
 {
-    if (control.reserved_fd < 0)
-        control.reserved_fd = eventfd(0, EFD_CLOEXEC);
-    return control.reserved_fd >= 0;
-}
+    const control_link_t *own = add_link(stream);
 
-/* The peer would take silence for a stopped process, and a bare close for a dead one. */
-static void reject(stream_t stream, int error)
-{
-    shortage_t shortage = shortage_of(error, "cannot accept a connection");
-    link_t link = link_on(stream);
-    char text[sizeof shortage.text + 16];
-
-    if (stream.auth == &control.trace_auth) {
-        snprintf(text, sizeof text, "{\"error\": \"it %s\"}", shortage.text);
-        stream_write_all(&link.stream, text, strlen(text), 0);
-    } else {
-        link_send_until(&link, &(frame_t){CONTROL_REJECT, .bytes = sizeof shortage}, &shortage, 0);
-    }
-    link_close(&link);
-}
-
-static void take_stream(stream_t stream)
-{
-    const control_link_t *own = reserve_fd() ? add_link(&stream) : NULL;
-
-    if (!own)
-        reject(stream, control.reserved_fd < 0 ? errno : ENOMEM);
-    else if (stream.auth == &control.trace_auth)
+    if (own && is_trace_client)
         control.handlers->trace_client(own->id);
-    else /* the end that has dialled is to notice first */
-        stream_keep_alive(&stream, 2 * control.link_timeout);
-}
-
-static void on_listener(watcher_t *watcher)
-{
-    stream_t stream;
-    tutti_status_t status = listener_accept(&control.listener, &stream);
-
-    if (status != TUTTI_OK && control.reserved_fd >= 0) {
-        close(control.reserved_fd);
-        control.reserved_fd = -1;
-        status = listener_accept(&control.listener, &stream);
-    }
-    /* The listener stays readable while it can accept nothing. */
-    watcher->fd = status == TUTTI_OK ? control.listener.descriptor : -1;
-    watcher->due = status == TUTTI_OK ? TUTTI_FOREVER : deadline_after(ACCEPT_PAUSE);
-    if (status != TUTTI_OK)
-        log_warn_once("the control thread keeps a peer waiting: %s", tutti_last_error());
-    if (stream.state == STREAM_OPEN)
-        take_stream(stream);
-    reserve_fd();
+    else if (own) /* the end that has dialled is to notice first */
+        stream_keep_alive(stream, 2 * control.link_timeout);
+    return own != NULL;
 }
 
 /* ---- The loop ---- */
@@ -390,7 +335,6 @@ static void *run(void *unused)
 
 /* ---- Life ---- */
 
-/* A child only closes its copies: shutting a socket down would end it for the parent too. */
 static void close_everything(bool in_child)
 {
     for (control_link_t *own = LIST_FIRST(&control.links), *next; own; own = next) {
@@ -399,10 +343,8 @@ static void close_everything(bool in_child)
             link_progress(&own->link);
         free_link(own);
     }
-    (in_child ? listener_close : listener_shutdown)(&control.listener);
+    acceptor_close(&control.acceptor, in_child);
     loop_close_wakeup(&control.loop);
-    if (control.reserved_fd >= 0)
-        close(control.reserved_fd);
     memset(&control, 0, sizeof control);
 }
 
@@ -416,28 +358,6 @@ static void after_fork_in_child(void)
 FORK_HOOK(thread, FORK_CONTROL_THREAD, .lock = &life_lock)
 FORK_HOOK(control, FORK_CONTROL, .lock = &lock, .in_child = after_fork_in_child)
 
-static tutti_status_t listen_for_peers(address_t *address)
-{
-    if (!listener_bind(&control.listener, address, &control.peer_auth))
-        return tutti_fail_errno(errno, "cannot listen for control messages on %s",
-                                address_text(address).text);
-    return TUTTI_OK;
-}
-
-/* If the name is taken, the job runs all the same, and only `tutti trace --pid` fails. */
-static void listen_for_trace_clients(void)
-{
-    struct stat namespace = {0};
-    char name[ADDRESS_NAME_MAX];
-
-    stat("/proc/self/ns/pid", &namespace);
-    snprintf(name, sizeof name, "tutti-trace-%ju-%d", (uintmax_t) namespace.st_ino, (int)getpid());
-
-    address_t address = address_unix(name);
-    control.trace_auth = auth_by_user("{\"error\": \"only the process's own user may ask\"}\n");
-    listener_bind(&control.listener, &address, &control.trace_auth);
-}
-
 static tutti_status_t start(const control_handlers_t *handlers)
 {
     contact_t *contact = &control.contact;
@@ -448,8 +368,7 @@ static tutti_status_t start(const control_handlers_t *handlers)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&control.changed, &monotonic);
     control.handlers = handlers;
-    control.reserved_fd = -1;
-    if (!reserve_fd() || !loop_open_wakeup(&control.loop))
+    if (!loop_open_wakeup(&control.loop))
         return tutti_fail_errno(errno, "cannot start the control thread");
     TRY(secret_create(&name));
     TRY(secret_create(&contact->secret));
@@ -459,13 +378,8 @@ static tutti_status_t start(const control_handlers_t *handlers)
     contact->pid = getpid();
     gethostname(contact->host, sizeof contact->host - 1);
     contact->local = address_unix("");
-    control.peer_auth = auth_by_secret(contact->secret);
-    listen_for_trace_clients();
-    TRY(listen_for_peers(&contact->local));
-    TRY(listener_start(&control.listener));
-    control.accepting = WATCHER(on_listener);
-    control.accepting.fd = control.listener.descriptor;
-    loop_add(&control.loop, &control.accepting);
+    TRY(acceptor_open(&control.acceptor, take_stream, contact->secret, &contact->local));
+    loop_add(&control.loop, &control.acceptor.watcher);
     return thread_start(&control.thread, "tutti-control", run, NULL);
 }
 
@@ -507,7 +421,7 @@ tutti_status_t control_contact(bool remote, const char *iface, int64_t link_time
         return TUTTI_OK;
     control.link_timeout = link_timeout;
     TRY(address_of_host(iface, &address));
-    TRY(listen_for_peers(&address));
+    TRY(acceptor_listen(&control.acceptor, &address));
     contact->remote = control.contact.remote = address;
     return TUTTI_OK;
 }
