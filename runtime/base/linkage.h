@@ -5,8 +5,7 @@
 #include <link.h>
 #include <stdbool.h>
 
-/* In place of dl_iterate_phdr, whose lock glibc leaves locked in a child that is forked meanwhile.
- */
+/* For dl_iterate_phdr, whose lock glibc leaves locked in a child that is forked meanwhile. */
 int linkage_iterate(int (*visit)(struct dl_phdr_info *object, size_t size, void *data), void *data);
 
 typedef struct {

@@ -109,7 +109,7 @@ void query_request(status_query_t *query, unsigned purpose, const stall_t *stall
         query->stall = stall ? *stall : (stall_t){.peer = -1};
         query->begins_at = deadline_after(stall ? (rank_bits - 1) * STAGGER : 0);
     }
-    if (purpose == FOR_MISMATCH && !(query->purposes & FOR_MISMATCH)) {
+    if (stall && purpose == FOR_MISMATCH && !(query->purposes & FOR_MISMATCH)) {
         query->stall = *stall;
         status_note_error(query->failure->own, TUTTI_ERR_MISMATCH, stall->peer);
     }

@@ -32,7 +32,7 @@ static uint64_t hash_inputs(const shrink_view_t *view)
     for (int rank = 0; rank < size; rank++) {
         shrink_status_t *its = candidate(view, rank);
 
-        if (!its && view_reaches(view, rank) &&
+        if (rank != view->peers->rank && !its && view_reaches(view, rank) &&
             !(view_status(view, rank) && is_refused(view, view_status(view, rank))))
             return 0;
         for (size_t i = 0; i < set_words(size); i++)
