@@ -1,6 +1,8 @@
 /* Streams messages from rank 0 to rank 1, alternately through Tutti's own send and recv and through
- * the plugin's net table, and prints the median rate of each and the median of their ratios. usage:
- * tutti run -n 2 --hosts 2 bandwidth [BYTES [MESSAGES]] */
+ * the plugin's net table, and prints the median rate of each and the median of their ratios.
+ *     make -C build tests/nccl/bandwidth
+ *     export TUTTI_TLS=self,ucx TUTTI_IFACE=lo
+ *     build/tutti run -n 2 --hosts 2 build/tests/nccl/bandwidth [BYTES [MESSAGES]] */
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdio.h>

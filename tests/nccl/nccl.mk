@@ -8,6 +8,6 @@ check_LTLIBRARIES += tests/nccl/reaching/reaching.la
 tests_nccl_reaching_reaching_la_LDFLAGS = $(MOCK_FLAGS)
 tests_nccl_reaching_reaching_la_LIBADD = libtutti.la
 
-# A benchmark, which no suite runs; docs/nccl.md has its use.
+# A benchmark, which no suite runs; its source has the commands.
 check_PROGRAMS += tests/nccl/bandwidth
 tests_nccl_bandwidth_LDADD = libtutti.la
