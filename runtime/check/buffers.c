@@ -1,4 +1,4 @@
-/* Lays out, fills and judges a simulated rank's buffers. */
+/* Lays out, fills and verifies a simulated rank's buffers. */
 #include "check/buffers.h"
 
 #include <stdio.h>
@@ -6,25 +6,25 @@
 enum { BLOCK_POSITION_BITS = 12 };
 
 /* Which block of the ranks' data a block of the buffer holds. */
-static int data_block(const scenario_t *scenario, const sim_buffer_t *buffer, int rank, int block,
-                      bool source)
+static int data_block(const check_scenario_t *scenario, const sim_buffer_t *buffer, int rank,
+                      int block, bool source)
 {
-    bool exchanged = !source && tutti_is_all_to_all(scenario->ensemble->info);
+    bool exchanged = !source && tutti_is_all_to_all(scenario->team->info);
 
     return buffer->layout == TUTTI_LAYOUT_OWN || exchanged ? rank : block;
 }
 
 /* Blocks that have offsets of their own lie in reverse, with gaps. */
-static bool lay_out(const scenario_t *scenario, int rank, tutti_buffer_t which,
+static bool lay_out(const check_scenario_t *scenario, int rank, tutti_buffer_t which,
                     sim_buffer_t *buffer)
 {
-    const tutti_collective_info_t *info = scenario->ensemble->info;
+    const tutti_collective_info_t *info = scenario->team->info;
     bool source = which == TUTTI_BUFFER_SRC, scattered = info->uneven && !info->reduces;
 
-    if (plan_buffer_blocks(&scenario->ensemble->plans[rank], which) == 0)
+    if (plan_buffer_blocks(&scenario->team->plans[rank], which) == 0)
         return true;
     buffer->layout = source ? info->src : info->dst;
-    buffer->blocks = buffer->layout == TUTTI_LAYOUT_PER_RANK ? scenario->ensemble->size : 1;
+    buffer->blocks = buffer->layout == TUTTI_LAYOUT_PER_RANK ? scenario->team->size : 1;
     if (!(buffer->counts = calloc(2 * (size_t)buffer->blocks, sizeof(size_t))))
         return false;
     buffer->offsets = buffer->counts + buffer->blocks;
@@ -65,9 +65,9 @@ static void fill(element_t *memory, const sim_buffer_t *buffer, int block, int d
             element_of(symbol, ((size_t)data << BLOCK_POSITION_BITS) + i);
 }
 
-bool sim_buffers_make(sim_buffers_t *buffers, const scenario_t *scenario, int rank)
+bool sim_buffers_make(sim_buffers_t *buffers, const check_scenario_t *scenario, int rank)
 {
-    const ensemble_t *ensemble = scenario->ensemble;
+    const sim_team_t *team = scenario->team;
 
     if (!lay_out(scenario, rank, TUTTI_BUFFER_SRC, &buffers->src) ||
         !lay_out(scenario, rank, TUTTI_BUFFER_DST, &buffers->dst))
@@ -80,7 +80,7 @@ bool sim_buffers_make(sim_buffers_t *buffers, const scenario_t *scenario, int ra
         return false;
     buffers->wanted = buffers->memory + buffers->length;
 
-    bool broadcasts = tutti_root_dst_is_source(ensemble->info) && rank == ensemble->root;
+    bool broadcasts = tutti_root_dst_is_source(team->info) && rank == team->root;
     const sim_buffer_t *source = broadcasts ? &buffers->dst : &buffers->src;
 
     for (int block = 0; block < source->blocks; block++)
@@ -90,30 +90,30 @@ bool sim_buffers_make(sim_buffers_t *buffers, const scenario_t *scenario, int ra
     for (int block = 0; block < buffers->dst.blocks; block++)
         fill(buffers->wanted, &buffers->dst, block,
              data_block(scenario, &buffers->dst, rank, block, false),
-             ensemble->results[(size_t)rank * ensemble->blocks + block]);
+             team->results[(size_t)rank * team->blocks + block]);
     return true;
 }
 
 /* Lowering chooses which block an element of a vector is in, but must choose alike on all ranks.
  * So each element may be folded like any of the blocks, and the root's shows which. */
-static void adopt_blocks(const scenario_t *scenario, sim_buffers_t *buffers,
+static void adopt_blocks(const check_scenario_t *scenario, sim_buffers_t *buffers,
                          const sim_buffers_t *root)
 {
-    const ensemble_t *ensemble = scenario->ensemble;
-    const symbol_t *results = &ensemble->results[(size_t)ensemble->root * ensemble->blocks];
+    const sim_team_t *team = scenario->team;
+    const symbol_t *results = &team->results[(size_t)team->root * team->blocks];
     int block = 0;
 
     for (size_t i = 0; i < scenario->count; i++) {
         symbol_t found = element_symbol(root->memory[root->dst.start + i]);
 
-        for (int tries = 0; tries < ensemble->blocks && results[block] != found; tries++)
-            block = (block + 1) % ensemble->blocks;
+        for (int tries = 0; tries < team->blocks && results[block] != found; tries++)
+            block = (block + 1) % team->blocks;
         buffers->wanted[buffers->dst.start + i] = element_of(results[block], i);
     }
 }
 
-tutti_status_t sim_buffers_judge(sim_buffers_t *buffers, const sim_buffers_t *root,
-                                 const scenario_t *scenario, int rank)
+tutti_status_t sim_buffers_verify(sim_buffers_t *buffers, const sim_buffers_t *root,
+                                  const check_scenario_t *scenario, int rank)
 {
     const sim_buffer_t *dst = &buffers->dst;
     char what[96] = "memory outside DST is written";
@@ -134,9 +134,9 @@ tutti_status_t sim_buffers_judge(sim_buffers_t *buffers, const sim_buffers_t *ro
     return scenario_fail(scenario, rank, NOWHERE, what);
 }
 
-lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const scenario_t *scenario)
+lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const check_scenario_t *scenario)
 {
-    const tutti_collective_info_t *info = scenario->ensemble->info;
+    const tutti_collective_info_t *info = scenario->team->info;
     lowering_call_t call = {.element_bytes = sizeof(element_t),
                             .count = info->uneven ? 0 : scenario->count,
                             .in_place = buffers->in_place};

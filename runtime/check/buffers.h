@@ -21,12 +21,12 @@ typedef struct {
 } sim_buffers_t;
 
 /* Into a zeroed struct. False: out of memory. sim_buffers_free follows in any case. */
-bool sim_buffers_make(sim_buffers_t *buffers, const scenario_t *scenario, int rank);
+bool sim_buffers_make(sim_buffers_t *buffers, const check_scenario_t *scenario, int rank);
 void sim_buffers_free(sim_buffers_t *buffers);
 
 /* All but what depends on their memory. */
-lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const scenario_t *scenario);
+lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const check_scenario_t *scenario);
 
-/* Compares the rank's memory with what the first pass foretold. */
-tutti_status_t sim_buffers_judge(sim_buffers_t *buffers, const sim_buffers_t *root,
-                                 const scenario_t *scenario, int rank);
+/* Compares the rank's memory with what the first pass predicted. */
+tutti_status_t sim_buffers_verify(sim_buffers_t *buffers, const sim_buffers_t *root,
+                                  const check_scenario_t *scenario, int rank);

@@ -1,4 +1,4 @@
-/* Checks one team at its roots, within a budget, and what must hold before plans are played. */
+/* Checks one team at its roots, within a budget, and what must hold before plans are run. */
 #include "check/check.h"
 
 #include <stdarg.h>
@@ -26,9 +26,9 @@ enum {
     ENTRIES_PER_WORK = 8
 };
 
-tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const char *format, ...)
+tutti_status_t check_fail(const sim_team_t *team, int rank, int round, const char *format, ...)
 {
-    const tutti_candidate_t *candidate = ensemble->candidate;
+    const tutti_candidate_t *candidate = team->candidate;
     char what[ERROR_TEXT_MAX / 2], parameter[80] = "", root[24] = "", who[24] = "", when[24] = "";
     va_list arguments;
 
@@ -38,24 +38,23 @@ tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const
     if (candidate->parameter_name)
         snprintf(parameter, sizeof parameter, ", %s %d", candidate->parameter_name,
                  candidate->parameter);
-    if (ensemble->info->rooted)
-        snprintf(root, sizeof root, ", root %d", ensemble->root);
+    if (team->info->rooted)
+        snprintf(root, sizeof root, ", root %d", team->root);
     if (rank != NOWHERE)
         snprintf(who, sizeof who, ", rank %d", rank);
     if (round != NOWHERE)
         snprintf(when, sizeof when, ", round %d", round);
     return tutti_fail(TUTTI_ERR_INVALID, "%s algorithm \"%s\"%s, team size %d%s%s%s: %s",
-                      ensemble->info->name, candidate->name, parameter, ensemble->size, root, who,
-                      when, what);
+                      team->info->name, candidate->name, parameter, team->size, root, who, when,
+                      what);
 }
 
-static tutti_status_t build(const ensemble_t *ensemble, int rank, tutti_plan_t *plan)
+static tutti_status_t build(const sim_team_t *team, int rank, tutti_plan_t *plan)
 {
-    tutti_status_t status =
-        plan_build(plan, ensemble->candidate, rank, ensemble->size, ensemble->root);
+    tutti_status_t status = plan_build(plan, team->candidate, rank, team->size, team->root);
 
     if (status == TUTTI_ERR_INVALID)
-        return check_fail(ensemble, rank, plan->rounds, "%s", plan->mistake);
+        return check_fail(team, rank, plan->rounds, "%s", plan->mistake);
     return status;
 }
 
@@ -83,15 +82,15 @@ static bool are_equal(const tutti_plan_t *a, const tutti_plan_t *b)
 }
 
 /* A real rank builds only its own plan, and may do so again at any time. */
-static tutti_status_t check_purity(const ensemble_t *ensemble)
+static tutti_status_t check_purity(const sim_team_t *team)
 {
     tutti_plan_t again = {0};
     tutti_status_t status = TUTTI_OK;
 
-    for (int rank = ensemble->size - 1; rank >= 0 && status == TUTTI_OK; rank--) {
-        status = build(ensemble, rank, &again);
-        if (status == TUTTI_OK && !are_equal(&again, &ensemble->plans[rank]))
-            status = check_fail(ensemble, rank, NOWHERE,
+    for (int rank = team->size - 1; rank >= 0 && status == TUTTI_OK; rank--) {
+        status = build(team, rank, &again);
+        if (status == TUTTI_OK && !are_equal(&again, &team->plans[rank]))
+            status = check_fail(team, rank, NOWHERE,
                                 "a second build gives another plan; it must depend on the rank, "
                                 "size, root and parameter alone");
     }
@@ -99,29 +98,28 @@ static tutti_status_t check_purity(const ensemble_t *ensemble)
     return status;
 }
 
-static tutti_status_t check_agreement(const ensemble_t *ensemble, int rank)
+static tutti_status_t check_agreement(const sim_team_t *team, int rank)
 {
-    const tutti_plan_t *plan = &ensemble->plans[rank], *first = &ensemble->plans[0];
+    const tutti_plan_t *plan = &team->plans[rank], *first = &team->plans[0];
 
     if (plan->blocks != first->blocks)
-        return check_fail(ensemble, rank, 0, "splits the data into %d blocks, and rank 0 into %d",
+        return check_fail(team, rank, 0, "splits the data into %d blocks, and rank 0 into %d",
                           plan->blocks, first->blocks);
     if (plan->rounds != first->rounds)
-        return check_fail(ensemble, rank, MIN(plan->rounds, first->rounds),
+        return check_fail(team, rank, MIN(plan->rounds, first->rounds),
                           "has %d rounds, and rank 0 has %d; an idle rank must end its rounds too",
                           plan->rounds, first->rounds);
     return TUTTI_OK;
 }
 
-static tutti_status_t check_outline(const ensemble_t *ensemble, const plan_outline_t *outline,
-                                    int rank)
+static tutti_status_t check_outline(const sim_team_t *team, const plan_outline_t *outline, int rank)
 {
     plan_outline_t own = {0};
 
-    plan_outline_cover(&own, &ensemble->plans[rank]);
+    plan_outline_cover(&own, &team->plans[rank]);
     if (own.sent > outline->sent || own.received > outline->received ||
         own.scratch > outline->scratch)
-        return check_fail(ensemble, rank, NOWHERE,
+        return check_fail(team, rank, NOWHERE,
                           "sends %d and receives %d blocks in a round and has %d in TMP, but tiles "
                           "are sized for %d, %d and %d, from a sample of the ranks at root 0",
                           own.sent, own.received, own.scratch, outline->sent, outline->received,
@@ -136,13 +134,13 @@ static int64_t traffic_of(const tutti_step_t *step)
            (int64_t)step->to.count * (step->kind == TUTTI_STEP_REDUCE ? step->peers.count : 1);
 }
 
-static int64_t work_of(const ensemble_t *ensemble)
+static int64_t work_of(const sim_team_t *team)
 {
-    int64_t work = (int64_t)ensemble->size * (ensemble->blocks + 1);
+    int64_t work = (int64_t)team->size * (team->blocks + 1);
 
-    for (int rank = 0; rank < ensemble->size; rank++)
-        for (size_t i = 0; i < ensemble->plans[rank].steps.count; i++)
-            work += traffic_of(&ensemble->plans[rank].steps.items[i].step);
+    for (int rank = 0; rank < team->size; rank++)
+        for (size_t i = 0; i < team->plans[rank].steps.count; i++)
+            work += traffic_of(&team->plans[rank].steps.items[i].step);
     return work;
 }
 
@@ -189,88 +187,87 @@ static void charge(proof_t *proof, const tutti_plan_t *plan)
     proof->fingerprint = hash;
 }
 
-static bool is_spent(const ensemble_t *ensemble)
+static bool is_spent(const sim_team_t *team)
 {
-    return ensemble->proof && ensemble->proof->work_left < 0;
+    return team->proof && team->proof->work_left < 0;
 }
 
-static tutti_status_t run_scenarios(const ensemble_t *ensemble, const plan_outline_t *outline,
+static tutti_status_t run_scenarios(const sim_team_t *team, const plan_outline_t *outline,
                                     coverage_t *coverage)
 {
-    int scenarios = ensemble->root == 0 && !ensemble->host_of ? CHECK_SCENARIOS : SHARED_SCENARIOS;
-    int kinds = ensemble->size > MOST_RANKS_ON_MEMORY ? CHECK_PLAIN_SCENARIOS : CHECK_SCENARIOS;
-    int64_t work = work_of(ensemble);
+    int scenarios = team->root == 0 && !team->host_of ? CHECK_SCENARIOS : SHARED_SCENARIOS;
+    int kinds = team->size > MOST_RANKS_ON_MEMORY ? CHECK_PLAIN_SCENARIOS : CHECK_SCENARIOS;
+    int64_t work = work_of(team);
 
-    if (ensemble->size > CHECK_EVERY_SIZE)
+    if (team->size > CHECK_EVERY_SIZE)
         scenarios = (int)MIN(SHARED_SCENARIOS, RUN_BUDGET / work);
-    work += work_of_pairs(ensemble->size);
+    work += work_of_pairs(team->size);
     for (int i = 0; i < scenarios; i++) {
         int scenario = (int)(coverage->runs * SCENARIO_STRIDE % kinds);
         int64_t cost = scenario < CHECK_PLAIN_SCENARIOS ? work : MEMORY_WORK * work;
 
-        if (ensemble->proof && ensemble->proof->run_work + cost > RUN_BUDGET)
+        if (team->proof && team->proof->run_work + cost > RUN_BUDGET)
             break;
-        if (ensemble->proof)
-            ensemble->proof->run_work += cost;
-        TRY(check_programs(ensemble, outline, scenario));
+        if (team->proof)
+            team->proof->run_work += cost;
+        TRY(check_programs(team, outline, scenario));
         coverage->runs++;
-        coverage->largest_run = MAX(coverage->largest_run, ensemble->size);
+        coverage->largest_run = MAX(coverage->largest_run, team->size);
     }
     return TUTTI_OK;
 }
 
-static tutti_status_t prove(ensemble_t *ensemble, survey_t *survey, coverage_t *coverage)
+static tutti_status_t prove(sim_team_t *team, survey_t *survey, coverage_t *coverage)
 {
-    int size = ensemble->size;
-    bool thorough = ensemble->proof || size <= CHECK_EVERY_SIZE;
+    int size = team->size;
+    bool thorough = team->proof || size <= CHECK_EVERY_SIZE;
     size_t steps = 0;
     plan_outline_t outline;
 
     for (int rank = 0; rank < size; rank++) {
-        const tutti_plan_t *plan = &ensemble->plans[rank];
+        const tutti_plan_t *plan = &team->plans[rank];
 
-        TRY(build(ensemble, rank, &ensemble->plans[rank]));
+        TRY(build(team, rank, &team->plans[rank]));
         steps += plan->steps.count;
-        if (ensemble->proof)
-            charge(ensemble->proof, plan);
-        if (is_spent(ensemble) ||
+        if (team->proof)
+            charge(team->proof, plan);
+        if (is_spent(team) ||
             (!thorough && (steps > STEP_BUDGET || (int64_t)size * plan->blocks > BLOCK_BUDGET)))
             return TUTTI_OK;
     }
     if (thorough)
-        TRY(check_purity(ensemble));
+        TRY(check_purity(team));
     for (int rank = 0; rank < size; rank++)
-        TRY(check_agreement(ensemble, rank));
+        TRY(check_agreement(team, rank));
 
-    ensemble->blocks = ensemble->plans[0].blocks;
-    if (!(ensemble->results = calloc((size_t)size * ensemble->blocks + 1, sizeof(symbol_t))))
+    team->blocks = team->plans[0].blocks;
+    if (!(team->results = calloc((size_t)size * team->blocks + 1, sizeof(symbol_t))))
         return out_of_memory();
-    TRY(check_plans(ensemble));
-    TRY(survey_candidate(survey, ensemble->candidate, NULL, NULL, &outline));
+    TRY(check_plans(team));
+    TRY(survey_candidate(survey, team->candidate, NULL, NULL, &outline));
     for (int rank = 0; rank < size; rank++)
-        TRY(check_outline(ensemble, &outline, rank));
+        TRY(check_outline(team, &outline, rank));
     coverage->teams++;
     coverage->largest_team = MAX(coverage->largest_team, size);
-    return run_scenarios(ensemble, &outline, coverage);
+    return run_scenarios(team, &outline, coverage);
 }
 
 /* A large team that is only a sample has its first and last ranks for roots. */
-static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, coverage_t *coverage)
+static tutti_status_t prove_roots(sim_team_t *team, survey_t *survey, coverage_t *coverage)
 {
-    int roots = ensemble->info->rooted ? ensemble->size : 1;
-    int stride = !ensemble->proof && ensemble->size > CHECK_EVERY_SIZE ? ensemble->size - 1 : 1;
+    int roots = team->info->rooted ? team->size : 1;
+    int stride = !team->proof && team->size > CHECK_EVERY_SIZE ? team->size - 1 : 1;
 
-    if (tutti_replicates_fold(ensemble->info) && !(ensemble->candidate->claims & TUTTI_SAME_ORDER))
+    if (tutti_replicates_fold(team->info) && !(team->candidate->claims & TUTTI_SAME_ORDER))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "%s algorithm \"%s\" must leave the same bits on every rank, and "
                           "say so with .claims = TUTTI_SAME_ORDER",
-                          ensemble->info->name, ensemble->candidate->name);
-    for (ensemble->root = 0; ensemble->root < roots && !is_spent(ensemble);
-         ensemble->root += stride) {
-        tutti_status_t status = prove(ensemble, survey, coverage);
+                          team->info->name, team->candidate->name);
+    for (team->root = 0; team->root < roots && !is_spent(team); team->root += stride) {
+        tutti_status_t status = prove(team, survey, coverage);
 
-        free(ensemble->results);
-        ensemble->results = NULL;
+        free(team->results);
+        team->results = NULL;
         TRY(status);
     }
     return TUTTI_OK;
@@ -279,19 +276,18 @@ static tutti_status_t prove_roots(ensemble_t *ensemble, survey_t *survey, covera
 static tutti_status_t check_team(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
                                  proof_t *proof, coverage_t *coverage)
 {
-    ensemble_t ensemble = {candidate, &collective_info[candidate->collective], .size = shape->ranks,
-                           .host_of = shape->hosts > 1 ? shape->host_of : NULL, .proof = proof};
+    sim_team_t team = {candidate, &collective_info[candidate->collective], .size = shape->ranks,
+                       .host_of = shape->hosts > 1 ? shape->host_of : NULL, .proof = proof};
     survey_t survey;
 
     TRY(survey_open(&survey, shape->ranks, shape->hosts, shape->host_of));
-    ensemble.plans = calloc((size_t)shape->ranks, sizeof *ensemble.plans);
+    team.plans = calloc((size_t)shape->ranks, sizeof *team.plans);
 
-    tutti_status_t status =
-        ensemble.plans ? prove_roots(&ensemble, &survey, coverage) : out_of_memory();
+    tutti_status_t status = team.plans ? prove_roots(&team, &survey, coverage) : out_of_memory();
 
-    for (int rank = 0; ensemble.plans && rank < shape->ranks; rank++)
-        plan_free(&ensemble.plans[rank]);
-    free(ensemble.plans);
+    for (int rank = 0; team.plans && rank < shape->ranks; rank++)
+        plan_free(&team.plans[rank]);
+    free(team.plans);
     survey_close(&survey);
     return status;
 }

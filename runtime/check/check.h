@@ -76,20 +76,19 @@ typedef struct {
     tutti_plan_t *plans;
     symbol_t *results; /* [rank * blocks + block of DST], from the first pass */
     proof_t *proof;    /* NULL unless it is for check_for_team */
-} ensemble_t;
+} sim_team_t;
 
 enum { NOWHERE = -1 };
 
 /* Fails with a text that names the algorithm, the team, and the rank and round unless NOWHERE. */
-tutti_status_t check_fail(const ensemble_t *ensemble, int rank, int round, const char *format, ...)
+tutti_status_t check_fail(const sim_team_t *team, int rank, int round, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
 /* The first pass. */
-tutti_status_t check_plans(ensemble_t *ensemble);
+tutti_status_t check_plans(sim_team_t *team);
 
 /* The first are of plain programs, and the rest of devices, large tiles and schedules. */
 enum { CHECK_PLAIN_SCENARIOS = 18, CHECK_SCENARIOS = 30 };
 
 /* The second pass, in one scenario. */
-tutti_status_t check_programs(const ensemble_t *ensemble, const plan_outline_t *outline,
-                              int scenario);
+tutti_status_t check_programs(const sim_team_t *team, const plan_outline_t *outline, int scenario);

@@ -27,14 +27,14 @@ typedef struct {
     int host_of[MOST_RANKS];
     coverage_t *coverage;
     ARRAY(tutti_candidate_t) candidates;
-} inquiry_t;
+} layer_check_t;
 
 /* A candidate that has an algorithm's name and state is that algorithm, which has a check of its
  * own. */
-static bool is_an_algorithm(const inquiry_t *inquiry, const tutti_candidate_t *candidate)
+static bool is_an_algorithm(const layer_check_t *check, const tutti_candidate_t *candidate)
 {
-    for (int i = 0; i < inquiry->shape.algorithm_count; i++) {
-        const tutti_algorithm_t *algorithm = inquiry->shape.algorithms[i].algorithm;
+    for (int i = 0; i < check->shape.algorithm_count; i++) {
+        const tutti_algorithm_t *algorithm = check->shape.algorithms[i].algorithm;
 
         if (algorithm == candidate->state &&
             strcmp(algorithm->component.name, candidate->name) == 0)
@@ -45,7 +45,7 @@ static bool is_an_algorithm(const inquiry_t *inquiry, const tutti_candidate_t *c
 
 static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered)
 {
-    inquiry_t *inquiry = context;
+    layer_check_t *check = context;
 
     TRY(abi_check_size("tutti_candidate_t", offered->size, sizeof *offered));
 
@@ -53,52 +53,52 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *offered
     if (!has_plans(candidate.collective) || !candidate.name ||
         (!candidate.build && !candidate.refusal))
         return tutti_fail(TUTTI_ERR_INVALID, "a candidate has no collective, name or plan");
-    if (candidate.refusal || collective_info[candidate.collective].plain != inquiry->collective ||
-        is_an_algorithm(inquiry, &candidate))
+    if (candidate.refusal || collective_info[candidate.collective].plain != check->collective ||
+        is_an_algorithm(check, &candidate))
         return TUTTI_OK;
-    return array_push(&inquiry->candidates, candidate) ? TUTTI_OK : out_of_memory();
+    return array_push(&check->candidates, candidate) ? TUTTI_OK : out_of_memory();
 }
 
 /* Renames the hosts in the order of their first ranks. */
-static void number_hosts(inquiry_t *inquiry, int ranks)
+static void number_hosts(layer_check_t *check, int ranks)
 {
     int numbers[MOST_RANKS] = {0};
 
-    inquiry->shape.ranks = ranks;
-    inquiry->shape.hosts = 0;
-    for (int *host = inquiry->host_of; host != inquiry->host_of + ranks; host++) {
+    check->shape.ranks = ranks;
+    check->shape.hosts = 0;
+    for (int *host = check->host_of; host != check->host_of + ranks; host++) {
         if (numbers[*host] == 0)
-            numbers[*host] = ++inquiry->shape.hosts;
+            numbers[*host] = ++check->shape.hosts;
         *host = numbers[*host] - 1;
     }
 }
 
-static tutti_status_t blame_shape(const inquiry_t *inquiry)
+static tutti_status_t fail_with_shape(const layer_check_t *check)
 {
     char hosts[4 * MOST_RANKS] = "";
 
-    for (int rank = 0, used = 0; rank < inquiry->shape.ranks; rank++)
-        used += snprintf(hosts + used, sizeof hosts - (size_t)used, " %d", inquiry->host_of[rank]);
+    for (int rank = 0, used = 0; rank < check->shape.ranks; rank++)
+        used += snprintf(hosts + used, sizeof hosts - (size_t)used, " %d", check->host_of[rank]);
     return tutti_fail(TUTTI_ERR_INVALID, "cl/%s: %s; the ranks' hosts are%s",
-                      inquiry->cl->component.name, tutti_last_error(), hosts);
+                      check->cl->component.name, tutti_last_error(), hosts);
 }
 
-static tutti_status_t check_shape(inquiry_t *inquiry, int ranks)
+static tutti_status_t check_shape(layer_check_t *check, int ranks)
 {
     void *context = NULL;
 
-    number_hosts(inquiry, ranks);
-    inquiry->candidates.count = 0;
+    number_hosts(check, ranks);
+    check->candidates.count = 0;
 
     tutti_status_t status =
-        inquiry->cl->open(inquiry->settings, &inquiry->shape, take_offer, inquiry, &context);
+        check->cl->open(check->settings, &check->shape, take_offer, check, &context);
     bool opened = status == TUTTI_OK;
 
-    for (size_t i = 0; i < inquiry->candidates.count && status == TUTTI_OK; i++)
-        status = check_candidate(&inquiry->candidates.items[i], &inquiry->shape, inquiry->coverage);
-    if (opened && inquiry->cl->close)
-        inquiry->cl->close(context);
-    return status == TUTTI_ERR_INVALID ? blame_shape(inquiry) : status;
+    for (size_t i = 0; i < check->candidates.count && status == TUTTI_OK; i++)
+        status = check_candidate(&check->candidates.items[i], &check->shape, check->coverage);
+    if (opened && check->cl->close)
+        check->cl->close(context);
+    return status == TUTTI_ERR_INVALID ? fail_with_shape(check) : status;
 }
 
 static int draw(uint64_t *seed, int choices)
@@ -107,7 +107,7 @@ static int draw(uint64_t *seed, int choices)
     return (int)(*seed % (uint64_t)choices);
 }
 
-static int deal_large_shape(int *host_of, size_t shape, uint64_t *seed)
+static int draw_large_shape(int *host_of, size_t shape, uint64_t *seed)
 {
     int ranks = 0;
 
@@ -125,7 +125,7 @@ static int deal_large_shape(int *host_of, size_t shape, uint64_t *seed)
     return ranks;
 }
 
-static tutti_status_t check_shapes(inquiry_t *inquiry)
+static tutti_status_t check_shapes(layer_check_t *check)
 {
     uint64_t seed = 1;
 
@@ -133,19 +133,19 @@ static tutti_status_t check_shapes(inquiry_t *inquiry)
         int ranks = 0;
 
         for (; small_shapes[i][ranks]; ranks++)
-            inquiry->host_of[ranks] = small_shapes[i][ranks] - 'a';
-        TRY(check_shape(inquiry, ranks));
+            check->host_of[ranks] = small_shapes[i][ranks] - 'a';
+        TRY(check_shape(check, ranks));
     }
     for (int i = 0; i < RANDOM_SHAPES; i++) {
         int hosts = 2 + draw(&seed, RANDOM_HOSTS - 1);
         int ranks = hosts + 1 + draw(&seed, RANDOM_RANKS - hosts);
 
         for (int rank = 0; rank < ranks; rank++)
-            inquiry->host_of[rank] = draw(&seed, hosts);
-        TRY(check_shape(inquiry, ranks));
+            check->host_of[rank] = draw(&seed, hosts);
+        TRY(check_shape(check, ranks));
     }
     for (size_t i = 0; i < COUNT_OF(large_shapes); i++)
-        TRY(check_shape(inquiry, deal_large_shape(inquiry->host_of, i, &seed)));
+        TRY(check_shape(check, draw_large_shape(check->host_of, i, &seed)));
     return TUTTI_OK;
 }
 
@@ -153,15 +153,15 @@ tutti_status_t check_layer(const tutti_cl_t *cl, const void *settings,
                            const tutti_cl_algorithm_t *algorithms, int algorithm_count,
                            tutti_collective_t collective, coverage_t *coverage)
 {
-    inquiry_t inquiry = {cl, settings, collective, .coverage = coverage};
+    layer_check_t check = {cl, settings, collective, .coverage = coverage};
 
-    inquiry.shape = (tutti_shape_t){.size = sizeof(tutti_shape_t),
-                                    .host_of = inquiry.host_of,
-                                    .algorithms = algorithms,
-                                    .algorithm_count = algorithm_count};
+    check.shape = (tutti_shape_t){.size = sizeof(tutti_shape_t),
+                                  .host_of = check.host_of,
+                                  .algorithms = algorithms,
+                                  .algorithm_count = algorithm_count};
 
-    tutti_status_t status = check_shapes(&inquiry);
+    tutti_status_t status = check_shapes(&check);
 
-    free(inquiry.candidates.items);
+    free(check.candidates.items);
     return status;
 }

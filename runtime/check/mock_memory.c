@@ -72,7 +72,7 @@ static tutti_status_t allocate_shared(size_t bytes, void **memory)
 {
     if (!(*memory = malloc(bytes)))
         return out_of_memory();
-    spoil(*memory, bytes);
+    poison(*memory, bytes);
     return TUTTI_OK;
 }
 

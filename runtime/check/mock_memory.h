@@ -24,7 +24,7 @@ static inline symbol_t element_symbol(element_t element)
     return element >> POSITION_BITS;
 }
 
-static inline void spoil(void *memory, size_t bytes)
+static inline void poison(void *memory, size_t bytes)
 {
     if (bytes > 0)
         memset(memory, (unsigned char)GARBAGE, bytes);

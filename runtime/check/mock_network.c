@@ -1,5 +1,5 @@
 /* Lending grants no more room than tutti/tl.h promises. A tagged receive
- * spoils its buffer at once, and a send reads its buffer only when nothing else can move. */
+ * poisons its buffer at once, and a send reads its buffer only when nothing else can move. */
 #include "check/mock_network.h"
 
 #include "check/mock_memory.h"
@@ -102,7 +102,7 @@ static void *reserve(void *context, const int *readers, int count, size_t bytes)
         return NULL;
     }
     *slot = (mock_slot_t){.bytes = bytes, .slot_bytes = slot_bytes, .readers = count};
-    spoil(slot->elements, bytes);
+    poison(slot->elements, bytes);
     *(end->oldest ? &end->newest->newer : &end->oldest) = slot;
     end->newest = slot;
     end->lent_bytes += slot_bytes;
@@ -146,7 +146,7 @@ static void release(void *context, int peer)
     mock_slot_t *slot = pair->slots[pair->released++ % TUTTI_LEND_MESSAGES];
 
     if (--slot->readers == 0)
-        spoil(slot->elements, slot->bytes);
+        poison(slot->elements, slot->bytes);
     end->network->in_flight--;
     end->network->events++;
 }
@@ -267,7 +267,7 @@ static void post_receive(void *context, tutti_transfer_t *receive)
     mock_pair_t *pair = pair_of(end, receive->peer, end->rank);
 
     check_memory(end, receive);
-    spoil(host_address(receive->buffer), receive->bytes);
+    poison(host_address(receive->buffer), receive->bytes);
     pair_up(end->network, meet(end->network, receive, &pair->sends, &pair->receives), receive);
 }
 

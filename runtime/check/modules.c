@@ -32,7 +32,7 @@ static tutti_status_t announce(tally_t *tally, tutti_check_verdict_t verdict, tu
     return TUTTI_OK;
 }
 
-static tutti_status_t judge(tally_t *tally, const tutti_component_t *component)
+static tutti_status_t check_component(tally_t *tally, const tutti_component_t *component)
 {
     if (component->kind != TUTTI_KIND_ALGORITHM)
         return TUTTI_OK;
@@ -45,8 +45,8 @@ static tutti_status_t judge(tally_t *tally, const tutti_component_t *component)
                     &coverage);
 }
 
-static tutti_status_t judge_layer(tally_t *tally, const component_t *layer,
-                                  const tutti_cl_algorithm_t *algorithms, int count)
+static tutti_status_t check_one_layer(tally_t *tally, const component_t *layer,
+                                      const tutti_cl_algorithm_t *algorithms, int count)
 {
     const tutti_cl_t *cl = (const tutti_cl_t *)layer->descriptor;
 
@@ -63,7 +63,7 @@ static tutti_status_t judge_layer(tally_t *tally, const component_t *layer,
     return TUTTI_OK;
 }
 
-static tutti_status_t judge_layers(tally_t *tally, setup_t *setup, const component_t *algorithms,
+static tutti_status_t check_layers(tally_t *tally, setup_t *setup, const component_t *algorithms,
                                    int count)
 {
     const component_t *layers = NULL;
@@ -79,12 +79,12 @@ static tutti_status_t judge_layers(tally_t *tally, setup_t *setup, const compone
                                             .score = algorithms[i].score,
                                             .parameter = algorithms[i].parameter};
     for (int i = 0; i < layer_count && status == TUTTI_OK; i++)
-        status = judge_layer(tally, &layers[i], entries, count);
+        status = check_one_layer(tally, &layers[i], entries, count);
     free(entries);
     return status;
 }
 
-static tutti_status_t judge_module(tally_t *tally, const char *path)
+static tutti_status_t check_module(tally_t *tally, const char *path)
 {
     char expanded[PATH_MAX], absolute[PATH_MAX];
 
@@ -98,12 +98,12 @@ static tutti_status_t judge_module(tally_t *tally, const char *path)
     if (module.problem)
         status = tutti_fail(TUTTI_ERR_CONFIG, "cannot load %s: %s", path, module.problem);
     for (size_t i = 0; i < module.count && status == TUTTI_OK; i++)
-        status = judge(tally, module.descriptors[i]);
+        status = check_component(tally, module.descriptors[i]);
     arena_free(&arena);
     return status;
 }
 
-static tutti_status_t judge_allowed(tally_t *tally)
+static tutti_status_t check_allowed(tally_t *tally)
 {
     const component_t *components = NULL;
     setup_t *setup;
@@ -118,10 +118,10 @@ static tutti_status_t judge_allowed(tally_t *tally)
         for (int i = 0; i < count && status == TUTTI_OK; i++)
             if ((int)((const tutti_algorithm_t *)components[i].descriptor)->collective ==
                 collective)
-                status = judge(tally, components[i].descriptor);
+                status = check_component(tally, components[i].descriptor);
     /* A CL would only repeat the faults of an algorithm that it embeds. */
     if (status == TUTTI_OK && tally->broken == 0)
-        status = judge_layers(tally, setup, components, count);
+        status = check_layers(tally, setup, components, count);
     setup_release(setup);
     return status;
 }
@@ -132,7 +132,7 @@ tutti_status_t tutti_check(const char *path, tutti_check_verdict_fn report, void
 
     if (!report)
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_check needs a function to report to");
-    TRY(path ? judge_module(&tally, path) : judge_allowed(&tally));
+    TRY(path ? check_module(&tally, path) : check_allowed(&tally));
     if (tally.checked == 0 && path)
         return tutti_fail(TUTTI_ERR_CONFIG, "%s holds no algorithm; TUTTI_ALGORITHM declares one",
                           path);

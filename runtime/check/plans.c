@@ -1,17 +1,17 @@
-/* The checker's first pass: plays all ranks' plans round by round, with a value in each block. */
+/* The checker's first pass: runs all ranks' plans round by round, with a value in each block. */
 #include "base/report.h"
 #include "check/values.h"
 
-#define BROKEN(play, ...) check_fail((play)->ensemble, (play)->rank, (play)->round, __VA_ARGS__)
+#define BROKEN(run, ...) check_fail((run)->team, (run)->rank, (run)->round, __VA_ARGS__)
 #define BLOCK "block %d of %s"
-#define BLOCK_OF(spot) (spot).block, plan_buffer_name((spot).buffer)
+#define BLOCK_OF(ref) (ref).block, plan_buffer_name((ref).buffer)
 
 enum { WORD_BITS = 64 };
 
 typedef struct {
     tutti_buffer_t buffer;
     int block;
-} spot_t;
+} block_ref_t;
 
 typedef struct {
     value_t value;
@@ -35,14 +35,14 @@ typedef struct {
 typedef struct {
     uint32_t oldest, newest;
     uint8_t sent, received;
-} pair_t;
+} pair_queue_t;
 
 typedef struct {
-    ensemble_t *ensemble;
+    sim_team_t *team;
     int size, rank, round;
     values_t values;
     cell_t *cells;
-    pair_t *pairs;
+    pair_queue_t *pairs;
     size_t *cursors;            /* by rank: its first step of this round */
     ARRAY(message_t) messages;  /* of this round */
     ARRAY(write_t) writes;      /* which take effect when the round is over */
@@ -51,125 +51,123 @@ typedef struct {
     value_t *operands;
     uint64_t *heard, *hearing; /* a barrier's: whom each rank has word of, before and after */
     size_t words;              /* for each rank */
-} play_t;
+} symbolic_run_t;
 
-typedef tutti_status_t (*action_fn)(play_t *play, const tutti_step_t *step);
+typedef tutti_status_t (*action_fn)(symbolic_run_t *run, const tutti_step_t *step);
 
 /* ---- Blocks ---- */
 
-static const tutti_plan_t *plan_of(const play_t *play, int rank)
+static const tutti_plan_t *plan_of(const symbolic_run_t *run, int rank)
 {
-    return &play->ensemble->plans[rank];
+    return &run->team->plans[rank];
 }
 
-static spot_t spot_of(const play_t *play, int rank, tutti_blocks_t blocks, int i)
+static block_ref_t ref_of(const symbolic_run_t *run, int rank, tutti_blocks_t blocks, int i)
 {
-    return (spot_t){blocks.buffer, plan_block(plan_of(play, rank), blocks, i)};
+    return (block_ref_t){blocks.buffer, plan_block(plan_of(run, rank), blocks, i)};
 }
 
-static cell_t *cell_of(const play_t *play, int rank, spot_t spot)
+static cell_t *cell_of(const symbolic_run_t *run, int rank, block_ref_t ref)
 {
-    return &play->cells[((size_t)spot.buffer * play->size + rank) * play->values.blocks +
-                        spot.block];
+    return &run->cells[((size_t)ref.buffer * run->size + rank) * run->values.blocks + ref.block];
 }
 
-static value_t value_in(const play_t *play, int rank, tutti_blocks_t blocks, int i)
+static value_t value_in(const symbolic_run_t *run, int rank, tutti_blocks_t blocks, int i)
 {
-    return cell_of(play, rank, spot_of(play, rank, blocks, i))->value;
+    return cell_of(run, rank, ref_of(run, rank, blocks, i))->value;
 }
 
-/* Which block of the ranks' data belongs in this spot of the current rank. */
-static int home_block(const play_t *play, spot_t spot)
+/* Which block of the ranks' data belongs in this block of the current rank. */
+static int data_block(const symbolic_run_t *run, block_ref_t ref)
 {
-    const tutti_collective_info_t *info = play->ensemble->info;
+    const tutti_collective_info_t *info = run->team->info;
 
-    if (spot.buffer >= TUTTI_BUFFER_TMP)
-        return spot.block;
-    if (spot.buffer == TUTTI_BUFFER_SRC)
-        return info->src == TUTTI_LAYOUT_OWN ? play->rank : spot.block;
-    return info->dst == TUTTI_LAYOUT_OWN || tutti_is_all_to_all(info) ? play->rank : spot.block;
+    if (ref.buffer >= TUTTI_BUFFER_TMP)
+        return ref.block;
+    if (ref.buffer == TUTTI_BUFFER_SRC)
+        return info->src == TUTTI_LAYOUT_OWN ? run->rank : ref.block;
+    return info->dst == TUTTI_LAYOUT_OWN || tutti_is_all_to_all(info) ? run->rank : ref.block;
 }
 
 /* What a collective that only moves data must leave in a block of DST. */
-static value_t wanted_value(const play_t *play, spot_t spot)
+static value_t wanted_value(const symbolic_run_t *run, block_ref_t ref)
 {
-    const ensemble_t *ensemble = play->ensemble;
-    int origin = ensemble->info->dst == TUTTI_LAYOUT_PER_RANK ? spot.block : ensemble->root;
+    const sim_team_t *team = run->team;
+    int origin = team->info->dst == TUTTI_LAYOUT_PER_RANK ? ref.block : team->root;
 
-    return value_contributed(&play->values, origin, home_block(play, spot));
+    return value_contributed(&run->values, origin, data_block(run, ref));
 }
 
-static bool fits(const play_t *play, spot_t spot, value_t value)
+static bool fits(const symbolic_run_t *run, block_ref_t ref, value_t value)
 {
-    const tutti_collective_info_t *info = play->ensemble->info;
+    const tutti_collective_info_t *info = run->team->info;
 
     if (info->pairwise_counts)
-        return value == wanted_value(play, spot);
+        return value == wanted_value(run, ref);
     return (!info->uneven && info->dst != TUTTI_LAYOUT_VECTOR) ||
-           value_block(&play->values, value) == home_block(play, spot);
+           value_block(&run->values, value) == data_block(run, ref);
 }
 
-static tutti_status_t store(play_t *play, tutti_blocks_t blocks, int i, value_t value)
+static tutti_status_t store(symbolic_run_t *run, tutti_blocks_t blocks, int i, value_t value)
 {
-    const ensemble_t *ensemble = play->ensemble;
-    spot_t spot = spot_of(play, play->rank, blocks, i);
-    cell_t *cell = cell_of(play, play->rank, spot);
+    const sim_team_t *team = run->team;
+    block_ref_t ref = ref_of(run, run->rank, blocks, i);
+    cell_t *cell = cell_of(run, run->rank, ref);
 
-    if (cell->rounds == play->round + 1)
-        return BROKEN(play, "writes " BLOCK " twice", BLOCK_OF(spot));
-    if (tutti_root_dst_is_source(ensemble->info) && play->rank == ensemble->root &&
-        spot.buffer == TUTTI_BUFFER_DST)
-        return BROKEN(play, "writes " BLOCK ", which is the root's source", BLOCK_OF(spot));
-    if (!fits(play, spot, value))
-        return BROKEN(play, "puts the data of block %d into " BLOCK ", whose length may differ%s",
-                      value_block(&play->values, value), BLOCK_OF(spot),
-                      ensemble->info->uneven ? "; keep its index, or say TUTTI_ONLY_EQUAL_BLOCKS"
-                                             : "");
-    cell->rounds = play->round + 1;
-    return array_push(&play->writes, (write_t){cell, value}) ? TUTTI_OK : out_of_memory();
+    if (cell->rounds == run->round + 1)
+        return BROKEN(run, "writes " BLOCK " twice", BLOCK_OF(ref));
+    if (tutti_root_dst_is_source(team->info) && run->rank == team->root &&
+        ref.buffer == TUTTI_BUFFER_DST)
+        return BROKEN(run, "writes " BLOCK ", which is the root's source", BLOCK_OF(ref));
+    if (!fits(run, ref, value))
+        return BROKEN(run, "puts the data of block %d into " BLOCK ", whose length may differ%s",
+                      value_block(&run->values, value), BLOCK_OF(ref),
+                      team->info->uneven ? "; keep its index, or say TUTTI_ONLY_EQUAL_BLOCKS" : "");
+    cell->rounds = run->round + 1;
+    return array_push(&run->writes, (write_t){cell, value}) ? TUTTI_OK : out_of_memory();
 }
 
 /* ---- The first half of a round: what is read and sent ---- */
 
-static tutti_status_t post(play_t *play, const tutti_step_t *step, int peer, int index)
+static tutti_status_t post(symbolic_run_t *run, const tutti_step_t *step, int peer, int index)
 {
     bool spread = step->flags & TUTTI_STEP_SPREAD;
     int count = spread ? step->from.count / step->peers.count : step->from.count;
-    pair_t *pair = &play->pairs[(size_t)play->rank * play->size + peer];
-    uint32_t number = (uint32_t)play->messages.count;
+    pair_queue_t *pair = &run->pairs[(size_t)run->rank * run->size + peer];
+    uint32_t number = (uint32_t)run->messages.count;
 
     if (pair->sent == PLAN_MESSAGES_PER_PAIR)
-        return BROKEN(play, "sends more than %d messages to rank %d", PLAN_MESSAGES_PER_PAIR, peer);
-    if (!array_push(&play->messages,
-                    (message_t){step, play->rank, peer, spread ? index * count : 0, count, 0, 0}))
+        return BROKEN(run, "sends more than %d messages to rank %d", PLAN_MESSAGES_PER_PAIR, peer);
+    if (!array_push(&run->messages,
+                    (message_t){step, run->rank, peer, spread ? index * count : 0, count, 0, 0}))
         return out_of_memory();
     if (pair->sent++ == 0)
         pair->oldest = number;
     else
-        play->messages.items[pair->newest].next = number;
+        run->messages.items[pair->newest].next = number;
     pair->newest = number;
     return TUTTI_OK;
 }
 
-static tutti_status_t open_step(play_t *play, const tutti_step_t *step)
+static tutti_status_t open_step(symbolic_run_t *run, const tutti_step_t *step)
 {
     for (int i = 0; i < step->from.count; i++) {
-        spot_t spot = spot_of(play, play->rank, step->from, i);
+        block_ref_t ref = ref_of(run, run->rank, step->from, i);
 
-        if (!cell_of(play, play->rank, spot)->value)
-            return BROKEN(play, "reads " BLOCK ", which no earlier round has written",
-                          BLOCK_OF(spot));
+        if (!cell_of(run, run->rank, ref)->value)
+            return BROKEN(run, "reads " BLOCK ", which no earlier round has written",
+                          BLOCK_OF(ref));
     }
     for (int i = 0; i < step->peers.count; i++) {
-        int peer = plan_peer(plan_of(play, play->rank), step->peers, i);
+        int peer = plan_peer(plan_of(run, run->rank), step->peers, i);
 
-        if (peer == play->rank)
-            return BROKEN(play, "has itself for a peer; its own blocks move by COPY");
-        if (play->named[peer] == step)
-            return BROKEN(play, "names rank %d twice in one step", peer);
-        play->named[peer] = step;
+        if (peer == run->rank)
+            return BROKEN(run, "has itself for a peer; its own blocks move by COPY");
+        if (run->named[peer] == step)
+            return BROKEN(run, "names rank %d twice in one step", peer);
+        run->named[peer] = step;
         if (step->kind == TUTTI_STEP_SEND)
-            TRY(post(play, step, peer, i));
+            TRY(post(run, step, peer, i));
     }
     return TUTTI_OK;
 }
@@ -177,90 +175,91 @@ static tutti_status_t open_step(play_t *play, const tutti_step_t *step)
 /* ---- The second half: what is received and written ---- */
 
 /* Takes the next message of the step's peer `index`, for `count` blocks from the `first` on. */
-static tutti_status_t take(play_t *play, const tutti_step_t *step, int index, int first, int count,
-                           message_t *message)
+static tutti_status_t take(symbolic_run_t *run, const tutti_step_t *step, int index, int first,
+                           int count, message_t *message)
 {
-    int peer = plan_peer(plan_of(play, play->rank), step->peers, index);
-    pair_t *pair = &play->pairs[(size_t)peer * play->size + play->rank];
+    int peer = plan_peer(plan_of(run, run->rank), step->peers, index);
+    pair_queue_t *pair = &run->pairs[(size_t)peer * run->size + run->rank];
 
     if (pair->received == pair->sent && count == 0)
-        return BROKEN(play, "waits for a signal from rank %d, which does not send it", peer);
+        return BROKEN(run, "waits for a signal from rank %d, which does not send it", peer);
     if (pair->received == pair->sent)
-        return BROKEN(play, "waits for " BLOCK " from rank %d, which does not send it",
-                      BLOCK_OF(spot_of(play, play->rank, step->to, first)), peer);
-    *message = play->messages.items[pair->oldest];
+        return BROKEN(run, "waits for " BLOCK " from rank %d, which does not send it",
+                      BLOCK_OF(ref_of(run, run->rank, step->to, first)), peer);
+    *message = run->messages.items[pair->oldest];
     pair->oldest = message->next;
     pair->received++;
     if (message->count != count && count == 0)
-        return BROKEN(play, "expects a signal, but rank %d sends %d blocks", peer, message->count);
+        return BROKEN(run, "expects a signal, but rank %d sends %d blocks", peer, message->count);
     if (message->count != count)
-        return BROKEN(play, "expects %d blocks from " BLOCK " on, but rank %d sends %d", count,
-                      BLOCK_OF(spot_of(play, play->rank, step->to, first)), peer, message->count);
-    for (size_t i = 0; i < play->words; i++)
-        play->hearing[play->rank * play->words + i] |= play->heard[peer * play->words + i];
+        return BROKEN(run, "expects %d blocks from " BLOCK " on, but rank %d sends %d", count,
+                      BLOCK_OF(ref_of(run, run->rank, step->to, first)), peer, message->count);
+    for (size_t i = 0; i < run->words; i++)
+        run->hearing[run->rank * run->words + i] |= run->heard[peer * run->words + i];
     return TUTTI_OK;
 }
 
-static value_t carried(const play_t *play, const message_t *message, int i)
+static value_t carried(const symbolic_run_t *run, const message_t *message, int i)
 {
-    return value_in(play, message->sender, message->step->from, message->first + i);
+    return value_in(run, message->sender, message->step->from, message->first + i);
 }
 
-static tutti_status_t receive(play_t *play, const tutti_step_t *step)
+static tutti_status_t receive(symbolic_run_t *run, const tutti_step_t *step)
 {
     int share = step->to.count / step->peers.count;
 
     for (int index = 0; index < step->peers.count; index++) {
         message_t message = {0};
 
-        TRY(take(play, step, index, index * share, share, &message));
+        TRY(take(run, step, index, index * share, share, &message));
         for (int i = 0; i < share; i++)
-            TRY(store(play, step->to, index * share + i, carried(play, &message, i)));
+            TRY(store(run, step->to, index * share + i, carried(run, &message, i)));
     }
     return TUTTI_OK;
 }
 
-static tutti_status_t audit(play_t *play, value_t value, spot_t spot, const char *occasion)
+static tutti_status_t audit(symbolic_run_t *run, value_t value, block_ref_t ref,
+                            const char *occasion)
 {
     flaw_t flaw;
 
-    if (!values_audit(&play->values, value, &flaw))
+    if (!values_audit(&run->values, value, &flaw))
         return out_of_memory();
     if (flaw.rank == NOWHERE)
         return TUTTI_OK;
     if (flaw.doubled)
-        return BROKEN(play, BLOCK " holds the contribution of rank %d twice", BLOCK_OF(spot),
+        return BROKEN(run, BLOCK " holds the contribution of rank %d twice", BLOCK_OF(ref),
                       flaw.rank);
-    return BROKEN(play, BLOCK " %s, but lacks the contribution of rank %d", BLOCK_OF(spot),
-                  occasion, flaw.rank);
+    return BROKEN(run, BLOCK " %s, but lacks the contribution of rank %d", BLOCK_OF(ref), occasion,
+                  flaw.rank);
 }
 
-static tutti_status_t fold_block(play_t *play, const tutti_step_t *step, int inputs, int i)
+static tutti_status_t fold_block(symbolic_run_t *run, const tutti_step_t *step, int inputs, int i)
 {
-    values_t *values = &play->values;
-    spot_t spot = spot_of(play, play->rank, step->to, i);
+    values_t *values = &run->values;
+    block_ref_t ref = ref_of(run, run->rank, step->to, i);
     bool final = step->flags & TUTTI_STEP_FINAL;
 
     for (int input = 0; input < inputs; input++) {
-        value_t operand = play->operands[input] = carried(play, &play->inputs[input], i);
-        int block = value_block(values, operand), first = value_block(values, play->operands[0]);
+        value_t operand = run->operands[input] = carried(run, &run->inputs[input], i);
+        int block = value_block(values, operand), first = value_block(values, run->operands[0]);
         const fold_node_t *fold = value_fold(values, operand);
 
         if (block != first)
-            return BROKEN(play, "folds the data of blocks %d and %d together, into " BLOCK, first,
-                          block, BLOCK_OF(spot));
+            return BROKEN(run, "folds the data of blocks %d and %d together, into " BLOCK, first,
+                          block, BLOCK_OF(ref));
         if (fold && fold->final)
-            return BROKEN(play, "folds into " BLOCK " a result that was already marked final",
-                          BLOCK_OF(spot));
+            return BROKEN(run, "folds into " BLOCK " a result that was already marked final",
+                          BLOCK_OF(ref));
     }
 
-    value_t value = values_fold(values, play->operands, inputs, final);
+    value_t value = values_fold(values, run->operands, inputs, final);
 
     if (!value)
         return out_of_memory();
-    if (final || value_fold(values, value)->contributions > play->size)
-        TRY(audit(play, value, spot, "is marked final"));
-    return store(play, step->to, i, value);
+    if (final || value_fold(values, value)->contributions > run->size)
+        TRY(audit(run, value, ref, "is marked final"));
+    return store(run, step->to, i, value);
 }
 
 static int by_order(const void *left, const void *right)
@@ -268,175 +267,175 @@ static int by_order(const void *left, const void *right)
     return ((const message_t *)left)->order - ((const message_t *)right)->order;
 }
 
-static tutti_status_t reduce(play_t *play, const tutti_step_t *step, int self)
+static tutti_status_t reduce(symbolic_run_t *run, const tutti_step_t *step, int self)
 {
     int inputs = step->peers.count;
 
     for (int index = 0; index < inputs; index++) {
-        TRY(take(play, step, index, 0, step->to.count, &play->inputs[index]));
-        play->inputs[index].order = plan_peer_index(plan_of(play, play->rank), step->peers, index);
+        TRY(take(run, step, index, 0, step->to.count, &run->inputs[index]));
+        run->inputs[index].order = plan_peer_index(plan_of(run, run->rank), step->peers, index);
     }
     if (step->from.count > 0)
-        play->inputs[inputs++] = (message_t){.step = step, .sender = play->rank, .order = self};
-    qsort(play->inputs, (size_t)inputs, sizeof *play->inputs, by_order);
+        run->inputs[inputs++] = (message_t){.step = step, .sender = run->rank, .order = self};
+    qsort(run->inputs, (size_t)inputs, sizeof *run->inputs, by_order);
     for (int i = 0; i < step->to.count; i++)
-        TRY(fold_block(play, step, inputs, i));
+        TRY(fold_block(run, step, inputs, i));
     return TUTTI_OK;
 }
 
-static tutti_status_t close_step(play_t *play, const tutti_step_t *step)
+static tutti_status_t close_step(symbolic_run_t *run, const tutti_step_t *step)
 {
-    int self = plan_of(play, play->rank)->steps.items[play->cursors[play->rank]++].self;
+    int self = plan_of(run, run->rank)->steps.items[run->cursors[run->rank]++].self;
 
     if (step->kind == TUTTI_STEP_RECV)
-        return receive(play, step);
+        return receive(run, step);
     if (step->kind == TUTTI_STEP_REDUCE)
-        return reduce(play, step, self);
+        return reduce(run, step, self);
     for (int i = 0; step->kind == TUTTI_STEP_COPY && i < step->to.count; i++)
-        TRY(store(play, step->to, i, value_in(play, play->rank, step->from, i)));
+        TRY(store(run, step->to, i, value_in(run, run->rank, step->from, i)));
     return TUTTI_OK;
 }
 
 /* ---- Rounds ---- */
 
-static tutti_status_t for_each_step(play_t *play, action_fn action)
+static tutti_status_t for_each_step(symbolic_run_t *run, action_fn action)
 {
-    for (play->rank = 0; play->rank < play->size; play->rank++) {
-        const tutti_plan_t *plan = plan_of(play, play->rank);
+    for (run->rank = 0; run->rank < run->size; run->rank++) {
+        const tutti_plan_t *plan = plan_of(run, run->rank);
 
-        for (size_t i = play->cursors[play->rank];
-             i < plan->steps.count && plan->steps.items[i].round == play->round; i++)
-            TRY(action(play, &plan->steps.items[i].step));
+        for (size_t i = run->cursors[run->rank];
+             i < plan->steps.count && plan->steps.items[i].round == run->round; i++)
+            TRY(action(run, &plan->steps.items[i].step));
     }
     return TUTTI_OK;
 }
 
-static tutti_status_t end_round(play_t *play)
+static tutti_status_t end_round(symbolic_run_t *run)
 {
-    for (size_t i = 0; i < play->messages.count; i++) {
-        const message_t *message = &play->messages.items[i];
-        pair_t *pair = &play->pairs[(size_t)message->sender * play->size + message->receiver];
+    for (size_t i = 0; i < run->messages.count; i++) {
+        const message_t *message = &run->messages.items[i];
+        pair_queue_t *pair = &run->pairs[(size_t)message->sender * run->size + message->receiver];
 
-        play->rank = message->sender;
+        run->rank = message->sender;
         if (pair->received == pair->sent)
-            *pair = (pair_t){0};
+            *pair = (pair_queue_t){0};
         else if (pair->oldest == i && message->count == 0)
-            return BROKEN(play, "signals rank %d, which does not receive it", message->receiver);
+            return BROKEN(run, "signals rank %d, which does not receive it", message->receiver);
         else if (pair->oldest == i)
-            return BROKEN(play, "sends " BLOCK " to rank %d, which does not receive it",
-                          BLOCK_OF(spot_of(play, play->rank, message->step->from, message->first)),
+            return BROKEN(run, "sends " BLOCK " to rank %d, which does not receive it",
+                          BLOCK_OF(ref_of(run, run->rank, message->step->from, message->first)),
                           message->receiver);
     }
-    for (size_t i = 0; i < play->writes.count; i++)
-        play->writes.items[i].cell->value = play->writes.items[i].value;
-    play->messages.count = play->writes.count = 0;
-    memcpy(play->heard, play->hearing, play->size * play->words * sizeof *play->heard);
+    for (size_t i = 0; i < run->writes.count; i++)
+        run->writes.items[i].cell->value = run->writes.items[i].value;
+    run->messages.count = run->writes.count = 0;
+    memcpy(run->heard, run->hearing, run->size * run->words * sizeof *run->heard);
     return TUTTI_OK;
 }
 
 /* ---- The outcome ---- */
 
-static tutti_status_t judge_sum(play_t *play, spot_t spot, value_t value)
+static tutti_status_t verify_sum(symbolic_run_t *run, block_ref_t ref, value_t value)
 {
-    const ensemble_t *ensemble = play->ensemble;
-    const fold_node_t *fold = value_fold(&play->values, value);
-    unsigned claims = ensemble->candidate->claims;
+    const sim_team_t *team = run->team;
+    const fold_node_t *fold = value_fold(&run->values, value);
+    unsigned claims = team->candidate->claims;
 
-    if (value_block(&play->values, value) != home_block(play, spot))
-        return BROKEN(play, BLOCK " ends with the sum of block %d, in place of block %d",
-                      BLOCK_OF(spot), value_block(&play->values, value), home_block(play, spot));
+    if (value_block(&run->values, value) != data_block(run, ref))
+        return BROKEN(run, BLOCK " ends with the sum of block %d, in place of block %d",
+                      BLOCK_OF(ref), value_block(&run->values, value), data_block(run, ref));
     if (!fold || !fold->final) {
-        TRY(audit(play, value, spot, "is a result"));
-        return BROKEN(play, "the last fold of " BLOCK " is never marked final", BLOCK_OF(spot));
+        TRY(audit(run, value, ref, "is a result"));
+        return BROKEN(run, "the last fold of " BLOCK " is never marked final", BLOCK_OF(ref));
     }
-    if ((claims & TUTTI_SINGLE_FOLD) && !value_is_single_fold(&play->values, value))
-        return BROKEN(play, "claims TUTTI_SINGLE_FOLD, but " BLOCK " is not one fold in rank order",
-                      BLOCK_OF(spot));
-    if (tutti_replicates_fold(ensemble->info) && fold->symbol != ensemble->results[spot.block])
-        return BROKEN(play,
+    if ((claims & TUTTI_SINGLE_FOLD) && !value_is_single_fold(&run->values, value))
+        return BROKEN(run, "claims TUTTI_SINGLE_FOLD, but " BLOCK " is not one fold in rank order",
+                      BLOCK_OF(ref));
+    if (tutti_replicates_fold(team->info) && fold->symbol != team->results[ref.block])
+        return BROKEN(run,
                       "claims TUTTI_SAME_ORDER, but " BLOCK " is folded in another order on rank 0",
-                      BLOCK_OF(spot));
+                      BLOCK_OF(ref));
     return TUTTI_OK;
 }
 
-static tutti_status_t judge_block(play_t *play, spot_t spot)
+static tutti_status_t verify_block(symbolic_run_t *run, block_ref_t ref)
 {
-    const values_t *values = &play->values;
-    const cell_t *cell = cell_of(play, play->rank, spot);
-    value_t wanted = wanted_value(play, spot);
+    const values_t *values = &run->values;
+    const cell_t *cell = cell_of(run, run->rank, ref);
+    value_t wanted = wanted_value(run, ref);
 
-    play->round = cell->rounds > 0 ? cell->rounds - 1 : plan_of(play, 0)->rounds - 1;
+    run->round = cell->rounds > 0 ? cell->rounds - 1 : plan_of(run, 0)->rounds - 1;
     if (!cell->value)
-        return BROKEN(play, "the plan ends, and " BLOCK " was never written", BLOCK_OF(spot));
-    play->ensemble->results[(size_t)play->rank * values->blocks + spot.block] =
+        return BROKEN(run, "the plan ends, and " BLOCK " was never written", BLOCK_OF(ref));
+    run->team->results[(size_t)run->rank * values->blocks + ref.block] =
         value_symbol(values, cell->value);
-    if (play->ensemble->info->reduces)
-        return judge_sum(play, spot, cell->value);
+    if (run->team->info->reduces)
+        return verify_sum(run, ref, cell->value);
     if (cell->value != wanted)
-        return BROKEN(play, BLOCK " ends with block %d of rank %d, in place of block %d of rank %d",
-                      BLOCK_OF(spot), value_block(values, cell->value),
+        return BROKEN(run, BLOCK " ends with block %d of rank %d, in place of block %d of rank %d",
+                      BLOCK_OF(ref), value_block(values, cell->value),
                       value_rank(values, cell->value), value_block(values, wanted),
                       value_rank(values, wanted));
     return TUTTI_OK;
 }
 
-static tutti_status_t judge_rank(play_t *play)
+static tutti_status_t verify_rank(symbolic_run_t *run)
 {
-    const uint64_t *heard = &play->heard[play->rank * play->words];
+    const uint64_t *heard = &run->heard[run->rank * run->words];
 
-    play->round = plan_of(play, 0)->rounds - 1;
-    for (int rank = 0; play->words > 0 && rank < play->size; rank++)
+    run->round = plan_of(run, 0)->rounds - 1;
+    for (int rank = 0; run->words > 0 && rank < run->size; rank++)
         if (!(heard[rank / WORD_BITS] >> rank % WORD_BITS & 1))
-            return BROKEN(play, "leaves the barrier with no word of rank %d", rank);
-    for (int i = 0; i < plan_buffer_blocks(plan_of(play, play->rank), TUTTI_BUFFER_DST); i++)
-        TRY(judge_block(play, (spot_t){TUTTI_BUFFER_DST, i}));
+            return BROKEN(run, "leaves the barrier with no word of rank %d", rank);
+    for (int i = 0; i < plan_buffer_blocks(plan_of(run, run->rank), TUTTI_BUFFER_DST); i++)
+        TRY(verify_block(run, (block_ref_t){TUTTI_BUFFER_DST, i}));
     return TUTTI_OK;
 }
 
 /* ---- The whole ---- */
 
-static void deal(play_t *play)
+static void set_inputs(symbolic_run_t *run)
 {
-    const ensemble_t *ensemble = play->ensemble;
-    int rank = play->rank;
-    bool broadcasts = tutti_root_dst_is_source(ensemble->info) && rank == ensemble->root;
-    spot_t spot = {broadcasts ? TUTTI_BUFFER_DST : TUTTI_BUFFER_SRC, 0};
+    const sim_team_t *team = run->team;
+    int rank = run->rank;
+    bool broadcasts = tutti_root_dst_is_source(team->info) && rank == team->root;
+    block_ref_t ref = {broadcasts ? TUTTI_BUFFER_DST : TUTTI_BUFFER_SRC, 0};
 
-    for (; spot.block < plan_buffer_blocks(plan_of(play, rank), spot.buffer); spot.block++)
-        cell_of(play, rank, spot)->value =
-            value_contributed(&play->values, rank, home_block(play, spot));
-    if (play->words > 0) {
-        size_t word = rank * play->words + rank / WORD_BITS;
+    for (; ref.block < plan_buffer_blocks(plan_of(run, rank), ref.buffer); ref.block++)
+        cell_of(run, rank, ref)->value =
+            value_contributed(&run->values, rank, data_block(run, ref));
+    if (run->words > 0) {
+        size_t word = rank * run->words + rank / WORD_BITS;
 
-        play->heard[word] = play->hearing[word] = UINT64_C(1) << rank % WORD_BITS;
+        run->heard[word] = run->hearing[word] = UINT64_C(1) << rank % WORD_BITS;
     }
 }
 
-static tutti_status_t play_out(play_t *play)
+static tutti_status_t run_rounds(symbolic_run_t *run)
 {
-    for (play->rank = 0; play->rank < play->size; play->rank++)
-        deal(play);
-    for (play->round = 0; play->round < plan_of(play, 0)->rounds; play->round++) {
-        TRY(for_each_step(play, open_step));
-        TRY(for_each_step(play, close_step));
-        TRY(end_round(play));
+    for (run->rank = 0; run->rank < run->size; run->rank++)
+        set_inputs(run);
+    for (run->round = 0; run->round < plan_of(run, 0)->rounds; run->round++) {
+        TRY(for_each_step(run, open_step));
+        TRY(for_each_step(run, close_step));
+        TRY(end_round(run));
     }
-    for (play->rank = 0; play->rank < play->size; play->rank++)
-        TRY(judge_rank(play));
+    for (run->rank = 0; run->rank < run->size; run->rank++)
+        TRY(verify_rank(run));
     return TUTTI_OK;
 }
 
-tutti_status_t check_plans(ensemble_t *ensemble)
+tutti_status_t check_plans(sim_team_t *team)
 {
-    size_t size = (size_t)ensemble->size;
-    size_t words = !tutti_has_data(ensemble->info) ? (size + WORD_BITS - 1) / WORD_BITS : 0;
-    size_t buffers = ensemble->plans[0].embeds ? PLAN_BUFFERS : TUTTI_BUFFER_TMP + 1;
-    play_t play = {
-        .ensemble = ensemble,
-        .size = ensemble->size,
-        .values = {.size = ensemble->size, .blocks = ensemble->blocks},
-        .cells = calloc(buffers * size * ensemble->blocks + 1, sizeof(cell_t)),
-        .pairs = calloc(size * size, sizeof(pair_t)),
+    size_t size = (size_t)team->size;
+    size_t words = !tutti_has_data(team->info) ? (size + WORD_BITS - 1) / WORD_BITS : 0;
+    size_t buffers = team->plans[0].embeds ? PLAN_BUFFERS : TUTTI_BUFFER_TMP + 1;
+    symbolic_run_t run = {
+        .team = team,
+        .size = team->size,
+        .values = {.size = team->size, .blocks = team->blocks},
+        .cells = calloc(buffers * size * team->blocks + 1, sizeof(cell_t)),
+        .pairs = calloc(size * size, sizeof(pair_queue_t)),
         .cursors = calloc(size, sizeof(size_t)),
         .named = calloc(size, sizeof(const tutti_step_t *)),
         .inputs = calloc(size, sizeof(message_t)),
@@ -445,19 +444,19 @@ tutti_status_t check_plans(ensemble_t *ensemble)
         .hearing = calloc(size * words + 1, sizeof(uint64_t)),
         .words = words,
     };
-    void *const tables[] = {play.cells,  play.pairs,    play.cursors, (void *)play.named,
-                            play.inputs, play.operands, play.heard,   play.hearing};
+    void *const tables[] = {run.cells,  run.pairs,    run.cursors, (void *)run.named,
+                            run.inputs, run.operands, run.heard,   run.hearing};
     bool allocated = true;
 
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         allocated &= tables[i] != NULL;
 
-    tutti_status_t status = allocated ? play_out(&play) : out_of_memory();
+    tutti_status_t status = allocated ? run_rounds(&run) : out_of_memory();
 
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         free(tables[i]);
-    free(play.messages.items);
-    free(play.writes.items);
-    values_free(&play.values);
+    free(run.messages.items);
+    free(run.writes.items);
+    values_free(&run.values);
     return status;
 }

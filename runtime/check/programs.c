@@ -1,6 +1,6 @@
 /* The checker's second pass: lowers all ranks' plans for one scenario, runs their schedules in the
  * real interpreter and memory manager on mock components, and compares every rank's memory with
- * what the first pass foretold. */
+ * what the first pass predicted. */
 #include <stdio.h>
 #include <tutti/algorithm.h>
 
@@ -21,7 +21,7 @@ typedef struct {
 } sim_rank_t;
 
 typedef struct {
-    scenario_t scenario;
+    check_scenario_t scenario;
     const plan_outline_t *outline;
     int size;
     sim_rank_t *ranks;
@@ -108,8 +108,8 @@ static tutti_status_t lower_entry(const simulation_t *simulation, int rank,
 
 static tutti_status_t lower_programs(const simulation_t *simulation, int rank)
 {
-    const scenario_t *scenario = &simulation->scenario;
-    const tutti_plan_t *plan = &scenario->ensemble->plans[rank];
+    const check_scenario_t *scenario = &simulation->scenario;
+    const tutti_plan_t *plan = &scenario->team->plans[rank];
     sim_rank_t *own = &simulation->ranks[rank];
     lowering_target_t target = scenario->target;
     lowering_call_t call = sim_buffers_call(&own->buffers, scenario);
@@ -288,7 +288,7 @@ static tutti_status_t run_to_end(simulation_t *simulation)
 
 static tutti_status_t simulate(simulation_t *simulation)
 {
-    const scenario_t *scenario = &simulation->scenario;
+    const check_scenario_t *scenario = &simulation->scenario;
     sim_rank_t *ranks = simulation->ranks;
 
     for (int rank = 0; rank < simulation->size; rank++)
@@ -297,22 +297,21 @@ static tutti_status_t simulate(simulation_t *simulation)
     for (int rank = 0; rank < simulation->size; rank++) {
         if (ranks[rank].memory.ran < ranks[rank].memory.queue.count)
             return scenario_fail(scenario, rank, NOWHERE, "ends with work on the device's queue");
-        TRY(sim_buffers_judge(&ranks[rank].buffers, &ranks[scenario->ensemble->root].buffers,
-                              scenario, rank));
+        TRY(sim_buffers_verify(&ranks[rank].buffers, &ranks[scenario->team->root].buffers, scenario,
+                               rank));
     }
     return TUTTI_OK;
 }
 
-tutti_status_t check_programs(const ensemble_t *ensemble, const plan_outline_t *outline,
-                              int scenario)
+tutti_status_t check_programs(const sim_team_t *team, const plan_outline_t *outline, int scenario)
 {
-    size_t size = (size_t)ensemble->size;
-    simulation_t simulation = {scenario_make(ensemble, outline, scenario), outline, ensemble->size,
+    size_t size = (size_t)team->size;
+    simulation_t simulation = {scenario_make(team, outline, scenario), outline, team->size,
                                .ranks = calloc(size, sizeof(sim_rank_t)),
                                .route_of = malloc(size * size)};
 
     simulation.seed = simulation.scenario.seed;
-    simulation.network = mock_network_create(ensemble->size, simulation.scenario.target.slot_bytes);
+    simulation.network = mock_network_create(team->size, simulation.scenario.target.slot_bytes);
 
     tutti_status_t status = simulation.ranks && simulation.route_of && simulation.network
                                 ? simulate(&simulation)

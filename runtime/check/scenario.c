@@ -38,9 +38,9 @@ static size_t draw(uint64_t *seed, size_t choices)
 }
 
 /* Returns whether the call has several tiles. Only a reduction for all, on one host, has a vote. */
-static bool choose_kind(scenario_t *scenario, int number)
+static bool choose_kind(check_scenario_t *scenario, int number)
 {
-    const ensemble_t *ensemble = scenario->ensemble;
+    const sim_team_t *team = scenario->team;
     int other = number - CHECK_PLAIN_SCENARIOS;
 
     if (other < 0) {
@@ -53,14 +53,14 @@ static bool choose_kind(scenario_t *scenario, int number)
     scenario->memory = others[other].memory;
     scenario->large_tiles = others[other].large_tiles;
     scenario->barrier = others[other].barrier;
-    if (scenario_votes(scenario) && (!ensemble->info->reduces || ensemble->info->rooted ||
-                                     ensemble->host_of || ensemble->size == 1))
+    if (scenario_votes(scenario) &&
+        (!team->info->reduces || team->info->rooted || team->host_of || team->size == 1))
         scenario->memory = MEMORY_MIXED;
     return others[other].tiled;
 }
 
 /* Large tiles are bounded by the scratch alone, and a slot then holds a single element of each. */
-static void choose_target(scenario_t *scenario, const plan_outline_t *outline)
+static void choose_target(check_scenario_t *scenario, const plan_outline_t *outline)
 {
     lowering_target_t *target = &scenario->target;
     size_t piece_bytes = scenario->piece * sizeof(element_t);
@@ -74,26 +74,25 @@ static void choose_target(scenario_t *scenario, const plan_outline_t *outline)
     target->streaming_bytes = draw(&scenario->seed, 2) ? 0 : SIZE_MAX;
     target->slot_bytes = (large ? sizeof(element_t) : piece_bytes) * MAX(outline->sent, 1);
     target->scratch_bytes =
-        large ? piece_bytes * tiling_scratch_pieces(scenario->ensemble->plans, outline, target)
+        large ? piece_bytes * tiling_scratch_pieces(scenario->team->plans, outline, target)
               : SIZE_MAX;
 }
 
-scenario_t scenario_make(const ensemble_t *ensemble, const plan_outline_t *outline, int number)
+check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *outline, int number)
 {
     static const size_t pieces[] = {1, 2, 3, 8};
-    scenario_t scenario = {ensemble,
-                           .seed = hash_mix(hash_mix(ensemble->size, ensemble->root),
-                                            hash_mix(ensemble->candidate->parameter, number))};
-    bool tiled = choose_kind(&scenario, number), small = ensemble->size <= CHECK_EVERY_SIZE;
+    check_scenario_t scenario = {team,
+                                 .seed = hash_mix(hash_mix(team->size, team->root),
+                                                  hash_mix(team->candidate->parameter, number))};
+    bool tiled = choose_kind(&scenario, number), small = team->size <= CHECK_EVERY_SIZE;
     size_t least = scenario.large_tiles || scenario_votes(&scenario);
 
-    if (ensemble->host_of)
+    if (team->host_of)
         scenario.transport = TRANSPORT_MIXED;
     scenario.piece = pieces[least + (small ? draw(&scenario.seed, COUNT_OF(pieces) - least) : 0)];
 
     /* More tiles than slots make a sender wait for its readers. */
-    size_t tile =
-        scenario.piece * (ensemble->info->dst == TUTTI_LAYOUT_VECTOR ? ensemble->blocks : 1);
+    size_t tile = scenario.piece * (team->info->dst == TUTTI_LAYOUT_VECTOR ? team->blocks : 1);
     size_t tiles = small ? 2 + draw(&scenario.seed, TUTTI_LEND_SLOTS + 2) : 2;
 
     scenario.count = tiled ? tiles * tile - draw(&scenario.seed, tile)
@@ -102,14 +101,14 @@ scenario_t scenario_make(const ensemble_t *ensemble, const plan_outline_t *outli
     return scenario;
 }
 
-rank_memory_t scenario_memory(const scenario_t *scenario, int rank)
+rank_memory_t scenario_memory(const check_scenario_t *scenario, int rank)
 {
     uint64_t seed = hash_mix(scenario->seed, (uint64_t)rank);
     memory_mix_t mix = scenario->memory;
     bool on_device = mix == MEMORY_DEVICE || mix == MEMORY_REFUSING;
-    bool against = mix == MEMORY_SPLIT &&
-                   (scenario->seed % (uint64_t)scenario->ensemble->size == (uint64_t)rank ||
-                    draw(&seed, 4) == 0);
+    bool against =
+        mix == MEMORY_SPLIT &&
+        (scenario->seed % (uint64_t)scenario->team->size == (uint64_t)rank || draw(&seed, 4) == 0);
     rank_memory_t memory = {on_device, on_device, .exportable = mix != MEMORY_HOST && !against};
 
     if (mix == MEMORY_MIXED || against) {
@@ -129,12 +128,12 @@ rank_memory_t scenario_memory(const scenario_t *scenario, int rank)
     return memory;
 }
 
-static int host_of(const scenario_t *scenario, int rank)
+static int host_of(const check_scenario_t *scenario, int rank)
 {
-    return scenario->ensemble->host_of ? scenario->ensemble->host_of[rank] : rank / RANKS_PER_HOST;
+    return scenario->team->host_of ? scenario->team->host_of[rank] : rank / RANKS_PER_HOST;
 }
 
-int scenario_route(const scenario_t *scenario, int rank, int peer)
+int scenario_route(const check_scenario_t *scenario, int rank, int peer)
 {
     bool near = scenario->transport == TRANSPORT_MIXED
                     ? host_of(scenario, peer) == host_of(scenario, rank)
@@ -144,9 +143,9 @@ int scenario_route(const scenario_t *scenario, int rank, int peer)
 }
 
 /* In alltoallv a pair sends equal amounts both ways if either may be in place. */
-size_t scenario_count(const scenario_t *scenario, int rank, int block)
+size_t scenario_count(const check_scenario_t *scenario, int rank, int block)
 {
-    const tutti_collective_info_t *info = scenario->ensemble->info;
+    const tutti_collective_info_t *info = scenario->team->info;
     int low = tutti_is_all_to_all(info) ? rank : 0, high = block;
 
     if (!info->uneven)
@@ -161,7 +160,8 @@ size_t scenario_count(const scenario_t *scenario, int rank, int block)
     return hash % 4 == 0 ? 0 : hash / 4 % (scenario->count + 1);
 }
 
-tutti_status_t scenario_fail(const scenario_t *scenario, int rank, int round, const char *what)
+tutti_status_t scenario_fail(const check_scenario_t *scenario, int rank, int round,
+                             const char *what)
 {
     static const char *const transports[] = {"tagged", "lending", "mixed"};
     static const char *const in_place[] = {"not in place", "in place", "odd ranks in place"};
@@ -173,7 +173,7 @@ tutti_status_t scenario_fail(const scenario_t *scenario, int rank, int round, co
                                            ", with a unanimous vote",
                                            ", with a split vote"};
 
-    return check_fail(scenario->ensemble, rank, round,
+    return check_fail(scenario->team, rank, round,
                       "%s (lowered for %zu elements in pieces of %zu, depth %d, %s transport, %s, "
                       "copies by %s%s%s%s)",
                       what, scenario->count, scenario->piece, scenario->target.depth,

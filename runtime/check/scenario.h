@@ -21,7 +21,7 @@ typedef enum {
 enum { ROUTE_TAGGED, ROUTE_LENDING, ROUTE_LOOPBACK, ROUTES };
 
 typedef struct {
-    const ensemble_t *ensemble;
+    const sim_team_t *team;
     uint64_t seed;
     transport_mix_t transport;
     memory_mix_t memory;
@@ -29,11 +29,11 @@ typedef struct {
     bool large_tiles, barrier;
     size_t piece, count;      /* elements: of a block in a full tile, and of the call */
     lowering_target_t target; /* all but `route_of` */
-} scenario_t;
+} check_scenario_t;
 
-scenario_t scenario_make(const ensemble_t *ensemble, const plan_outline_t *outline, int number);
+check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *outline, int number);
 
-static inline bool scenario_votes(const scenario_t *scenario)
+static inline bool scenario_votes(const check_scenario_t *scenario)
 {
     return scenario->memory >= MEMORY_SHARED;
 }
@@ -46,11 +46,12 @@ typedef struct {
     bool loopback_reaches_device, network_reaches_device;
 } rank_memory_t;
 
-rank_memory_t scenario_memory(const scenario_t *scenario, int rank);
-int scenario_route(const scenario_t *scenario, int rank, int peer);
+rank_memory_t scenario_memory(const check_scenario_t *scenario, int rank);
+int scenario_route(const check_scenario_t *scenario, int rank, int peer);
 
 /* Of a rank's block. */
-size_t scenario_count(const scenario_t *scenario, int rank, int block);
+size_t scenario_count(const check_scenario_t *scenario, int rank, int block);
 
 /* As check_fail, and says what the scenario was. */
-tutti_status_t scenario_fail(const scenario_t *scenario, int rank, int round, const char *what);
+tutti_status_t scenario_fail(const check_scenario_t *scenario, int rank, int round,
+                             const char *what);

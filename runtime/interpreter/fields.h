@@ -3,9 +3,9 @@
 
 #include "interpreter/interpreter.h"
 
-static inline char *locate(const interpreter_t *interpreter, place_t place)
+static inline char *locate(const interpreter_t *interpreter, location_t location)
 {
-    return interpreter->bases.items[place.base] + place.offset;
+    return interpreter->bases.items[location.base] + location.offset;
 }
 
 static inline uint64_t tag_of(const interpreter_t *interpreter, const op_t *op)

@@ -207,13 +207,13 @@ static tutti_status_t copy_by_loopback(const interpreter_t *interpreter, const o
 __attribute__((always_inline)) static inline tutti_status_t
 fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t bytes)
 {
-    const place_t *places = interpreter->program->inputs.items + op->first;
+    const location_t *locations = interpreter->program->inputs.items + op->first;
     bool forwards = (op->flags & OP_FORWARD) && interpreter->bases.items[op->from.base];
 
     if (bytes == 0)
         return TUTTI_OK;
     for (int i = 0; i < op->count; i++)
-        interpreter->inputs.items[i] = locate(interpreter, places[i]);
+        interpreter->inputs.items[i] = locate(interpreter, locations[i]);
 
     tutti_fold_t work = {.inputs = interpreter->inputs.items,
                          .input_count = op->count,

@@ -137,7 +137,7 @@ static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
     free(after_wait.items);
 }
 
-static void save_source(void *lowering, const block_t *block, place_t to)
+static void save_source(void *lowering, const block_t *block, location_t to)
 {
     lower_move(lowering, PHASE_SNAPSHOT, block, to);
 }

@@ -13,7 +13,7 @@ typedef enum { PHASE_SNAPSHOT, PHASE_POST, PHASE_SEND, PHASE_COPY, PHASE_TAKE, P
 
 /* Adjacent blocks that one operation covers. */
 typedef struct {
-    place_t from, to;
+    location_t from, to;
     size_t at; /* in their message */
     size_t bytes, limit;
     bool streaming;
@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     int index; /* among the step's peers */
-    place_t place;
+    location_t location;
 } operand_t;
 
 typedef struct {
@@ -44,7 +44,7 @@ typedef struct {
 /* `forward` is NULL, or a send of just what this step folds, which can go out with the fold. */
 void lower_step(lowering_t *lowering, const plan_step_t *step, const plan_step_t *forward);
 
-void lower_move(lowering_t *lowering, phase_t phase, const block_t *block, place_t to);
+void lower_move(lowering_t *lowering, phase_t phase, const block_t *block, location_t to);
 
 static inline bool lowering_lends_to(const lowering_t *lowering, int peer)
 {

@@ -26,10 +26,10 @@ typedef struct {
     bool out_of_memory;
 } pass_t;
 
-static bool on_device(const pass_t *pass, place_t place)
+static bool on_device(const pass_t *pass, location_t location)
 {
-    return place.base <= BASE_DST ? pass->memory.on_device >> place.base & 1
-                                  : pass->memory.queued && place.base != BASE_SLOT;
+    return location.base <= BASE_DST ? pass->memory.on_device >> location.base & 1
+                                     : pass->memory.queued && location.base != BASE_SLOT;
 }
 
 static bool is_staged(const pass_t *pass, const op_t *op)
@@ -90,19 +90,19 @@ static void lower_copy(pass_t *pass, op_t copy)
     emit_queued(pass, copy);
 }
 
-static void copy_for(pass_t *pass, const op_t *op, place_t from, place_t to)
+static void copy_for(pass_t *pass, const op_t *op, location_t from, location_t to)
 {
     lower_copy(pass, (op_t){OP_MOVE, .round = op->round, .from = from, .to = to, .bytes = op->bytes,
                             .limit = op->limit});
 }
 
-static place_t take_bounce(pass_t *pass, const op_t *op)
+static location_t take_bounce(pass_t *pass, const op_t *op)
 {
-    place_t place = {BASE_BOUNCE, pass->bounce_end};
+    location_t location = {BASE_BOUNCE, pass->bounce_end};
 
     pass->bounce_end += roundup(op->bytes, PROGRAM_ALIGNMENT);
     pass->program->bounce_bytes = MAX(pass->program->bounce_bytes, pass->bounce_end);
-    return place;
+    return location;
 }
 
 /* Of the messages that a fold reads, whose peeks come just before it. */
@@ -114,7 +114,7 @@ static void emit_uploads(pass_t *pass, const op_t *fold)
         op_t upload = *peek;
 
         upload.code = OP_UPLOAD;
-        upload.from = (place_t){0, end};
+        upload.from = (location_t){0, end};
         emit_queued(pass, upload);
         end += roundup(peek->bytes, PROGRAM_ALIGNMENT);
     }
@@ -125,7 +125,7 @@ static void emit_uploads(pass_t *pass, const op_t *fold)
 static void lower_fold(pass_t *pass, const op_t *op)
 {
     bool queued = pass->memory.queued;
-    place_t *inputs = pass->program->inputs.items + op->first;
+    location_t *inputs = pass->program->inputs.items + op->first;
     size_t lent_end = pass->bounce_end;
     op_t fold = *op;
 
@@ -133,7 +133,7 @@ static void lower_fold(pass_t *pass, const op_t *op)
         emit_uploads(pass, op);
     for (int i = 0; i < op->count; i++) {
         if (on_device(pass, inputs[i]) != queued) {
-            place_t bounce = take_bounce(pass, op);
+            location_t bounce = take_bounce(pass, op);
 
             copy_for(pass, op, inputs[i], bounce);
             inputs[i] = bounce;
@@ -143,7 +143,7 @@ static void lower_fold(pass_t *pass, const op_t *op)
         fold.to = take_bounce(pass, op);
     fold.code = queued ? OP_DEVICE_FOLD : OP_FOLD;
     emit_queued(pass, fold);
-    if (!same_place(fold.to, op->to))
+    if (!same_location(fold.to, op->to))
         copy_for(pass, op, fold.to, op->to);
     pass->bounce_end = lent_end;
 }
@@ -152,7 +152,7 @@ static void lower_lend(pass_t *pass, op_t lend)
 {
     if (pass->memory.queued && lend.from.base <= BASE_DST &&
         !(pass->memory.mappable >> lend.from.base & 1)) {
-        place_t bounce = take_bounce(pass, &lend);
+        location_t bounce = take_bounce(pass, &lend);
 
         copy_for(pass, &lend, lend.from, bounce);
         lend.from = bounce;
@@ -211,10 +211,10 @@ static void lower_staged(pass_t *pass, op_t op)
     if (!pass->staging)
         take_bank(pass, op.round);
 
-    bool repeats = sends && last->code == OP_SEND_STAGED && same_place(op.from, last->from) &&
+    bool repeats = sends && last->code == OP_SEND_STAGED && same_location(op.from, last->from) &&
                    op.bytes == last->bytes && op.limit == last->limit;
 
-    op.to = repeats ? last->to : (place_t){0, pass->staged_end};
+    op.to = repeats ? last->to : (location_t){0, pass->staged_end};
     op.count = pass->entries++;
     pass->staged_end += repeats ? 0 : roundup(op.bytes, PROGRAM_ALIGNMENT);
     program->staged_bytes = MAX(program->staged_bytes, pass->staged_end);

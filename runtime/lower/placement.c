@@ -50,7 +50,7 @@ static void lay_out(placement_t *placement, const tiling_t *tiling, tutti_buffer
         extent_t extent = tiling_extent(tiling, buffer, i);
 
         placement->blocks[buffer][i] =
-            (block_t){.place = {bases[buffer], end_to_end ? end : extent.offset},
+            (block_t){.location = {bases[buffer], end_to_end ? end : extent.offset},
                       .bytes = extent.bytes,
                       .limit = extent.limit,
                       .last_read = -1,
@@ -78,10 +78,10 @@ static void find_lifetimes(const placement_t *placement)
     }
 }
 
-static place_t lasting_scratch(placement_t *placement, size_t bytes)
+static location_t lasting_scratch(placement_t *placement, size_t bytes)
 {
     placement->lasting_bytes += bytes;
-    return (place_t){BASE_SCRATCH, placement->lasting_bytes - bytes};
+    return (location_t){BASE_SCRATCH, placement->lasting_bytes - bytes};
 }
 
 static void place_temporaries(placement_t *placement, tutti_buffer_t buffer)
@@ -89,7 +89,8 @@ static void place_temporaries(placement_t *placement, tutti_buffer_t buffer)
     for (int i = 0; i < plan_buffer_blocks(placement->plan, buffer); i++) {
         block_t *block = &placement->blocks[buffer][i];
 
-        block->place = lasting_scratch(placement, block->first_write != INT_MAX ? block->bytes : 0);
+        block->location =
+            lasting_scratch(placement, block->first_write != INT_MAX ? block->bytes : 0);
     }
 }
 
@@ -122,16 +123,16 @@ static bool place_by_turns(placement_t *placement)
         writes_scratch_twice(placement))
         return false;
 
-    place_t places[2];
+    location_t locations[2];
     for (int turn = 0; turn < 2; turn++)
-        places[turn] = lasting_scratch(placement, longest);
+        locations[turn] = lasting_scratch(placement, longest);
     for (int i = 0; i < count; i++)
-        blocks[i].place = places[blocks[i].first_write % 2];
+        blocks[i].location = locations[blocks[i].first_write % 2];
     return true;
 }
 
 bool placement_make(placement_t *placement, const tiling_t *tiling,
-                    void (*save)(void *context, const block_t *block, place_t to), void *context)
+                    void (*save)(void *context, const block_t *block, location_t to), void *context)
 {
     const tutti_plan_t *plan = tiling->plan;
     size_t each = (size_t)plan->blocks + 1;
@@ -159,10 +160,10 @@ bool placement_make(placement_t *placement, const tiling_t *tiling,
             place_temporaries(placement, buffer);
     for (int i = 0; i < source_count; i++) {
         if (sources[i].aliased && sources[i].last_read > outputs[alias_of(plan, i)].first_write) {
-            place_t saved = lasting_scratch(placement, sources[i].bytes);
+            location_t saved = lasting_scratch(placement, sources[i].bytes);
 
             save(context, &sources[i], saved);
-            sources[i].place = saved;
+            sources[i].location = saved;
             sources[i].aliased = false;
         }
     }

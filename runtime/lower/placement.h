@@ -5,7 +5,7 @@
 #include "lower/tiling.h"
 
 typedef struct {
-    place_t place;
+    location_t location;
     size_t bytes, limit;
     bool aliased;          /* it is also a block of the caller's other buffer */
     int last_read;         /* rounds; -1 for none */
@@ -25,7 +25,8 @@ typedef struct {
 /* A source that an in-place call overwrites before its last read moves to scratch. `save` is told
  * of each, to copy it there. False: out of memory. */
 bool placement_make(placement_t *placement, const tiling_t *tiling,
-                    void (*save)(void *context, const block_t *block, place_t to), void *context);
+                    void (*save)(void *context, const block_t *block, location_t to),
+                    void *context);
 void placement_free(placement_t *placement);
 
 /* Block i of a run. */

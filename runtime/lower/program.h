@@ -19,14 +19,14 @@ enum {
 
 typedef struct {
     uint64_t base : 20, offset : 44;
-} place_t;
+} location_t;
 
-static inline bool same_place(place_t a, place_t b)
+static inline bool same_location(location_t a, location_t b)
 {
     return a.base == b.base && a.offset == b.offset;
 }
 
-#define PLACE_OFFSET_LIMIT (UINT64_C(1) << 44)
+#define LOCATION_OFFSET_LIMIT (UINT64_C(1) << 44)
 
 /* "The readers" are the `count` ranks from readers[first]. */
 typedef enum {
@@ -104,7 +104,7 @@ typedef struct {
         int32_t first;
     };
     int32_t count;
-    place_t from, to;
+    location_t from, to;
     uint64_t bytes, limit;
 } op_t;
 
@@ -132,7 +132,7 @@ typedef struct {
 
 typedef struct {
     op_list_t ops;
-    ARRAY(place_t) inputs;
+    ARRAY(location_t) inputs;
     ARRAY(int) readers;
     size_t tiles, stride; /* SRC and DST move on by `stride` bytes for each tile */
     int depth;            /* tiles in flight, each with a bank of scratch */

@@ -18,23 +18,23 @@ static void emit(lowering_t *lowering, phase_t phase, op_t op)
     lowering->out_of_memory |= !array_push(&lowering->phases[phase], op);
 }
 
-static place_t shifted(place_t place, size_t bytes)
+static location_t shifted(location_t location, size_t bytes)
 {
-    return (place_t){place.base, place.offset + bytes};
+    return (location_t){location.base, location.offset + bytes};
 }
 
-static place_t round_scratch(lowering_t *lowering, size_t bytes)
+static location_t round_scratch(lowering_t *lowering, size_t bytes)
 {
     size_t start = lowering->scratch_end;
 
     if (bytes >= PROGRAM_ALIGNMENT && lowering->tiling.piece % PROGRAM_ALIGNMENT == 0)
         start = roundup(start, PROGRAM_ALIGNMENT);
     lowering->scratch_end = start + bytes;
-    return (place_t){BASE_SCRATCH, start};
+    return (location_t){BASE_SCRATCH, start};
 }
 
-static void emit_move(lowering_t *lowering, phase_t phase, const segment_t *segment, place_t from,
-                      place_t to)
+static void emit_move(lowering_t *lowering, phase_t phase, const segment_t *segment,
+                      location_t from, location_t to)
 {
     emit(lowering, phase,
          (op_t){.code = OP_MOVE,
@@ -45,17 +45,17 @@ static void emit_move(lowering_t *lowering, phase_t phase, const segment_t *segm
                 .limit = segment->limit});
 }
 
-void lower_move(lowering_t *lowering, phase_t phase, const block_t *block, place_t to)
+void lower_move(lowering_t *lowering, phase_t phase, const block_t *block, location_t to)
 {
     emit_move(lowering, phase, &(segment_t){.bytes = block->bytes, .limit = block->limit},
-              block->place, to);
+              block->location, to);
 }
 
 /* ---- Segments ---- */
 
 /* Where a step reads position i: the block itself, or a snapshot if the round may write it first.
  * A fold may overwrite its own input, and copies run before anything that arrives is stored. */
-static place_t readable(lowering_t *lowering, const plan_step_t *step, int i)
+static location_t readable(lowering_t *lowering, const plan_step_t *step, int i)
 {
     const block_t *block = placement_block(&lowering->placement, step->step.from, i);
     const block_t *memory = placement_memory(&lowering->placement, step->step.from, i);
@@ -63,9 +63,9 @@ static place_t readable(lowering_t *lowering, const plan_step_t *step, int i)
     if (step->step.kind == TUTTI_STEP_SEND || memory->written_in != lowering->round ||
         (memory->by == step && memory->position == i) ||
         (step->step.kind == TUTTI_STEP_COPY && memory->by->step.kind != TUTTI_STEP_COPY))
-        return block->place;
+        return block->location;
 
-    place_t snapshot = round_scratch(lowering, block->bytes);
+    location_t snapshot = round_scratch(lowering, block->bytes);
     lower_move(lowering, PHASE_SNAPSHOT, block, snapshot);
     return snapshot;
 }
@@ -74,7 +74,7 @@ static bool streams(const lowering_t *lowering, const block_t *block)
 {
     int last_use = lowering->forwarded ? lowering->forwarded->round : lowering->round;
 
-    return block->place.base == BASE_DST && !block->aliased && block->last_read <= last_use &&
+    return block->location.base == BASE_DST && !block->aliased && block->last_read <= last_use &&
            lowering->tiling.output_bytes >= lowering->target->streaming_bytes;
 }
 
@@ -84,8 +84,8 @@ static bool continues(const lowering_t *lowering, const tutti_step_t *step, cons
     const tiling_t *tiling = &lowering->tiling;
 
     return (tiling->tiles == 1 || (tiling->vector && last->limit - last->bytes == next->limit)) &&
-           (step->from.count == 0 || same_place(shifted(last->from, last->bytes), next->from)) &&
-           (step->to.count == 0 || same_place(shifted(last->to, last->bytes), next->to)) &&
+           (step->from.count == 0 || same_location(shifted(last->from, last->bytes), next->from)) &&
+           (step->to.count == 0 || same_location(shifted(last->to, last->bytes), next->to)) &&
            last->at + last->bytes == next->at && last->streaming == next->streaming;
 }
 
@@ -111,7 +111,7 @@ static op_t find_segments(lowering_t *lowering, share_t share)
         if (step->from.count > 0)
             next.from = readable(lowering, share.step, i);
         if (step->to.count > 0) {
-            next.to = block->place;
+            next.to = block->location;
             next.streaming = streams(lowering, block);
         }
 
@@ -148,12 +148,12 @@ static bool is_whole(const lowering_t *lowering, const op_t *message)
 /* ---- Messages ---- */
 
 static void emit_message(lowering_t *lowering, phase_t phase, op_t message, opcode_t code, int peer,
-                         place_t place)
+                         location_t location)
 {
     message.code = code;
     message.peer = peer;
     message.route = lowering->target->route_of[peer];
-    message.from = message.to = place;
+    message.from = message.to = location;
     emit(lowering, phase, message);
 }
 
@@ -181,13 +181,13 @@ static void emit_addressed(lowering_t *lowering, phase_t phase, op_t message, op
     emit(lowering, phase, message);
 }
 
-static void pack(lowering_t *lowering, place_t message)
+static void pack(lowering_t *lowering, location_t message)
 {
     FOR_EACH_SEGMENT (segment, lowering)
         emit_move(lowering, PHASE_SEND, segment, segment->from, shifted(message, segment->at));
 }
 
-static void unpack(lowering_t *lowering, place_t message)
+static void unpack(lowering_t *lowering, location_t message)
 {
     FOR_EACH_SEGMENT (segment, lowering)
         emit_move(lowering, PHASE_TAKE, segment, shifted(message, segment->at), segment->to);
@@ -209,17 +209,18 @@ static bool is_written_over(const lowering_t *lowering, share_t share, bool lent
 
 /* Without a device's queue nothing is staged, so device memory that one of the message's routes
  * does not reach is packed into scratch instead. Lending by reference reaches none. */
-static bool is_reached(const lowering_t *lowering, place_t place, unsigned routes)
+static bool is_reached(const lowering_t *lowering, location_t location, unsigned routes)
 {
     const program_memory_t *memory = &lowering->program->memory;
 
-    return memory->queued || place.base > BASE_DST || !(memory->on_device >> place.base & 1) ||
+    return memory->queued || location.base > BASE_DST ||
+           !(memory->on_device >> location.base & 1) ||
            !(routes & (~(unsigned)memory->reached_by | lowering->target->lending_routes));
 }
 
 /* Where a message can be read while it is under way. `*packed` is in BASE_SLOT until it is made. */
-static place_t exposed(lowering_t *lowering, share_t share, const op_t *message, unsigned routes,
-                       place_t *packed)
+static location_t exposed(lowering_t *lowering, share_t share, const op_t *message, unsigned routes,
+                          location_t *packed)
 {
     bool lent = routes & lowering->target->lending_routes;
 
@@ -236,7 +237,7 @@ static place_t exposed(lowering_t *lowering, share_t share, const op_t *message,
 static void lower_send(lowering_t *lowering, share_t share, tutti_peers_t peers)
 {
     op_t message = find_segments(lowering, share);
-    place_t packed = {BASE_SLOT, 0}, source = packed;
+    location_t packed = {BASE_SLOT, 0}, source = packed;
     unsigned tagged = 0;
 
     for (int i = 0; i < peers.count; i++)
@@ -260,28 +261,29 @@ static void lower_send(lowering_t *lowering, share_t share, tutti_peers_t peers)
             emit_addressed(lowering, PHASE_SEND, message, OP_LEND);
         } else {
             emit_addressed(lowering, PHASE_SEND, message, OP_RESERVE);
-            pack(lowering, (place_t){BASE_SLOT, 0});
+            pack(lowering, (location_t){BASE_SLOT, 0});
             emit_addressed(lowering, PHASE_SEND, message, OP_PUBLISH);
         }
     }
 }
 
 /* Where a peer's message can be read in the round's last phase: in its slot, or in scratch. */
-static place_t accept(lowering_t *lowering, op_t message, int peer, int nth)
+static location_t accept(lowering_t *lowering, op_t message, int peer, int nth)
 {
     bool lent = lowering_lends_to(lowering, peer);
-    place_t place = lent ? (place_t){BASE_PEEKED + nth, 0} : round_scratch(lowering, message.bytes);
+    location_t location =
+        lent ? (location_t){BASE_PEEKED + nth, 0} : round_scratch(lowering, message.bytes);
 
     emit_message(lowering, lent ? PHASE_TAKE : PHASE_POST, message, lent ? OP_PEEK : OP_RECV, peer,
-                 place);
-    lowering->program->bases = MAX(lowering->program->bases, (int)place.base + 1);
-    return place;
+                 location);
+    lowering->program->bases = MAX(lowering->program->bases, (int)location.base + 1);
+    return location;
 }
 
 static void release(lowering_t *lowering, op_t message, int peer)
 {
     if (lowering_lends_to(lowering, peer))
-        emit_message(lowering, PHASE_TAKE, message, OP_RELEASE, peer, (place_t){0, 0});
+        emit_message(lowering, PHASE_TAKE, message, OP_RELEASE, peer, (location_t){0, 0});
 }
 
 static bool is_read_in_round(const lowering_t *lowering, share_t share)
@@ -332,7 +334,7 @@ static void emit_fold(lowering_t *lowering, const segment_t *segment, int self, 
         bool own = operand.index == self;
 
         lowering->out_of_memory |= !array_push(
-            &program->inputs, own ? segment->from : shifted(operand.place, segment->at));
+            &program->inputs, own ? segment->from : shifted(operand.location, segment->at));
     }
     program->widest_fold = MAX(program->widest_fold, fold.count);
     emit(lowering, PHASE_TAKE, fold);

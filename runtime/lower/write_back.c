@@ -9,15 +9,15 @@
 typedef struct {
     size_t offset, bytes;
     bool in_place;
-} range_t;
+} dst_range_t;
 
-static bool overlaps(place_t place, size_t bytes, range_t range)
+static bool overlaps(location_t location, size_t bytes, dst_range_t range)
 {
-    return (place.base == BASE_DST || (place.base == BASE_SRC && range.in_place)) &&
-           place.offset < range.offset + range.bytes && range.offset < place.offset + bytes;
+    return (location.base == BASE_DST || (location.base == BASE_SRC && range.in_place)) &&
+           location.offset < range.offset + range.bytes && range.offset < location.offset + bytes;
 }
 
-static bool touches(const program_t *program, const op_t *op, range_t range)
+static bool touches(const program_t *program, const op_t *op, dst_range_t range)
 {
     switch (op->code) {
     case OP_FOLD:
@@ -50,7 +50,7 @@ static bool lands_on(const op_t *peek, const op_t *lend)
     const op_t *move = peek + 1;
 
     return same_extent(peek, lend) && move->code == OP_MOVE && same_extent(move, lend) &&
-           same_place(move->from, peek->to) && move->to.base == BASE_DST &&
+           same_location(move->from, peek->to) && move->to.base == BASE_DST &&
            move->to.offset == lend->from.offset;
 }
 
@@ -58,7 +58,7 @@ static bool lands_on(const op_t *peek, const op_t *lend)
 static op_t *find_reply(const program_t *program, op_t *round_start, const op_t *lend,
                         bool in_place)
 {
-    range_t range = {lend->from.offset, lend->bytes, in_place};
+    dst_range_t range = {lend->from.offset, lend->bytes, in_place};
     const op_t *end = program->ops.items + program->ops.count;
     int reader = program->readers.items[lend->first];
 
@@ -76,9 +76,9 @@ static bool insert(program_t *program, size_t at, op_t op)
     if (!array_push(&program->ops, op))
         return false;
 
-    op_t *place = &program->ops.items[at];
-    memmove(place + 1, place, (program->ops.count - 1 - at) * sizeof *place);
-    *place = op;
+    op_t *location = &program->ops.items[at];
+    memmove(location + 1, location, (program->ops.count - 1 - at) * sizeof *location);
+    *location = op;
     return true;
 }
 
@@ -108,11 +108,11 @@ static bool forward_fold(program_t *program, size_t *at)
 
     while (lend != end && (lend->code == OP_RELEASE || lend->code == OP_RECLAIM))
         lend++;
-    if (lend == end || lend->code != OP_LEND || !same_place(lend->from, fold->to) ||
+    if (lend == end || lend->code != OP_LEND || !same_location(lend->from, fold->to) ||
         !same_extent(lend, fold))
         return true;
     fold->flags |= OP_FORWARD;
-    fold->from = (place_t){BASE_SLOT, 0};
+    fold->from = (location_t){BASE_SLOT, 0};
     return insert(
         program, (*at)++,
         (op_t){OP_TARGET, .round = fold->round, .first = lend->first, .count = lend->count});

@@ -13,7 +13,7 @@ const char *plan_buffer_name(tutti_buffer_t buffer)
     return names[buffer];
 }
 
-bool plan_spoil(tutti_plan_t *plan, const char *format, ...)
+bool plan_fail(tutti_plan_t *plan, const char *format, ...)
 {
     va_list arguments;
 
@@ -48,13 +48,12 @@ static bool accept_blocks(tutti_plan_t *plan, tutti_blocks_t *blocks)
     if (blocks->count == 0)
         return true;
     if ((unsigned)blocks->buffer >= PLAN_BUFFERS || blocks->count < 0 || blocks->group < 1)
-        return plan_spoil(plan, "a run of %d blocks in groups of %d", blocks->count, blocks->group);
+        return plan_fail(plan, "a run of %d blocks in groups of %d", blocks->count, blocks->group);
 
     int available = plan_buffer_blocks(plan, blocks->buffer);
     if (blocks->count > available)
-        return plan_spoil(plan, "%d blocks from block %d of %s, which has %d on this rank",
-                          blocks->count, blocks->start, plan_buffer_name(blocks->buffer),
-                          available);
+        return plan_fail(plan, "%d blocks from block %d of %s, which has %d on this rank",
+                         blocks->count, blocks->start, plan_buffer_name(blocks->buffer), available);
     blocks->start = wrap_index(blocks->start, blocks->window.count ?: available);
     return true;
 }
@@ -64,25 +63,25 @@ static bool accept_shape(tutti_plan_t *plan, const tutti_step_t *step)
     int peers = step->peers.count, from = step->from.count, to = step->to.count;
 
     if (peers < 0 || peers >= plan->size)
-        return plan_spoil(plan, "%d peers in a team of %d", peers, plan->size);
+        return plan_fail(plan, "%d peers in a team of %d", peers, plan->size);
     if (to > 0 && step->to.buffer == TUTTI_BUFFER_SRC)
-        return plan_spoil(plan, "a write to block %d of SRC, which is read-only", step->to.start);
+        return plan_fail(plan, "a write to block %d of SRC, which is read-only", step->to.start);
     switch (step->kind) {
     case TUTTI_STEP_SEND:
         return !(step->flags & TUTTI_STEP_SPREAD) || from % peers == 0 ||
-               plan_spoil(plan, "%d blocks do not spread evenly over %d peers", from, peers);
+               plan_fail(plan, "%d blocks do not spread evenly over %d peers", from, peers);
     case TUTTI_STEP_RECV:
         return to % peers == 0 ||
-               plan_spoil(plan, "%d blocks do not divide evenly among %d peers", to, peers);
+               plan_fail(plan, "%d blocks do not divide evenly among %d peers", to, peers);
     case TUTTI_STEP_REDUCE:
         if (!collective_info[plan->collective].reduces)
-            return plan_spoil(plan, "a REDUCE in a collective that has no op");
+            return plan_fail(plan, "a REDUCE in a collective that has no op");
         return (to > 0 && (from == to || (from == 0 && peers > 0))) ||
-               plan_spoil(plan, "a REDUCE of %d own blocks and %d peers into %d", from, peers, to);
+               plan_fail(plan, "a REDUCE of %d own blocks and %d peers into %d", from, peers, to);
     case TUTTI_STEP_COPY:
-        return from == to || plan_spoil(plan, "a COPY of %d blocks into %d", from, to);
+        return from == to || plan_fail(plan, "a COPY of %d blocks into %d", from, to);
     }
-    return plan_spoil(plan, "a step of unknown kind %d", (int)step->kind);
+    return plan_fail(plan, "a step of unknown kind %d", (int)step->kind);
 }
 
 static bool does_nothing(const tutti_step_t *step)
@@ -112,7 +111,7 @@ static bool is_set(tutti_window_t window)
 void tutti_plan_add(tutti_plan_t *plan, const tutti_step_t *step)
 {
     if (is_set(step->peers.window) || is_set(step->from.window) || is_set(step->to.window))
-        plan_spoil(plan, "a step with a window, which only embedding makes");
+        plan_fail(plan, "a step with a window, which only embedding makes");
     plan_append(plan, step, plan->rank);
 }
 
@@ -125,9 +124,9 @@ void tutti_plan_next_round(tutti_plan_t *plan)
 void tutti_plan_split(tutti_plan_t *plan, int blocks)
 {
     if (collective_info[plan->collective].dst != TUTTI_LAYOUT_VECTOR)
-        plan_spoil(plan, "a split of a collective whose blocks are fixed");
+        plan_fail(plan, "a split of a collective whose blocks are fixed");
     else if (blocks < 1 || blocks > TUTTI_MAX_TEAM_SIZE || plan->steps.count > 0)
-        plan_spoil(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
+        plan_fail(plan, "a split into %d blocks, after %zu steps", blocks, plan->steps.count);
     else
         plan->blocks = blocks;
 }

@@ -38,8 +38,8 @@ const tutti_plan_t *tutti_plan_nest(tutti_plan_t *plan, const tutti_algorithm_t 
     if (inner->status == TUTTI_ERR_NO_MEMORY)
         plan->status = inner->status;
     else if (inner->status != TUTTI_OK)
-        plan_spoil(plan, "%s, as rank %d of %d: %s", algorithm->component.name, rank, size,
-                   inner->mistake);
+        plan_fail(plan, "%s, as rank %d of %d: %s", algorithm->component.name, rank, size,
+                  inner->mistake);
     return inner;
 }
 
@@ -216,14 +216,14 @@ void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
     int first_round = plan->rounds;
 
     if (embedding && abi_check_size("tutti_embedding_t", embedding->size, sizeof *embedding)) {
-        plan_spoil(plan, "%s", tutti_last_error());
+        plan_fail(plan, "%s", tutti_last_error());
         return;
     }
     if (embedding)
         embedder.map = *embedding;
     if (embedding && embedder.map.ranks.count != inner->size)
-        plan_spoil(plan, "a plan for %d ranks embedded in %d", inner->size,
-                   embedder.map.ranks.count);
+        plan_fail(plan, "a plan for %d ranks embedded in %d", inner->size,
+                  embedder.map.ranks.count);
     for (size_t i = 0; embedding && i < inner->steps.count && plan->status == TUTTI_OK; i++) {
         plan->rounds = first_round + inner->steps.items[i].round;
         embed_step(&embedder, &inner->steps.items[i].step);

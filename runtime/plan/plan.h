@@ -43,11 +43,11 @@ tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate
                           int size, int root);
 void plan_free(tutti_plan_t *plan);
 
-/* For embedding. plan_write leaves a mistake in the plan alone; plan_spoil returns false. */
+/* For embedding. plan_write leaves a mistake in the plan alone; plan_fail returns false. */
 void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank, int size,
                 int root);
 void plan_append(tutti_plan_t *plan, const tutti_step_t *step, int self);
-bool plan_spoil(tutti_plan_t *plan, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool plan_fail(tutti_plan_t *plan, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 const char *plan_buffer_name(tutti_buffer_t buffer);
 

@@ -109,30 +109,31 @@ static void pick(survey_t *survey, int64_t rank, int quota)
     }
 }
 
-/* The parts of an algorithm are played by ranks, or by hosts where it is embedded. */
-static int count_players(const survey_t *survey)
+/* The parts of an algorithm are taken by ranks, or by hosts where it is embedded. */
+static int count_participants(const survey_t *survey)
 {
     return survey->plan.embeds ? survey->hosts : survey->ranks;
 }
 
-static void pick_player(survey_t *survey, int64_t player, int quota)
+static void pick_participant(survey_t *survey, int64_t participant, int quota)
 {
-    if (player >= 0 && player < count_players(survey))
-        pick(survey, survey->plan.embeds ? survey->first_rank[player] : player, quota);
+    if (participant >= 0 && participant < count_participants(survey))
+        pick(survey, survey->plan.embeds ? survey->first_rank[participant] : participant, quota);
 }
 
-/* Trees and butterflies give their heaviest parts to players around the powers of their radix. */
+/* Trees and butterflies give their heaviest parts to participants around the powers of their radix.
+ */
 static void pick_powers(survey_t *survey, int radix, int quota)
 {
     int64_t power = 1;
 
-    while (power * radix <= count_players(survey))
+    while (power * radix <= count_participants(survey))
         power *= radix;
     for (; power > 0; power /= radix) {
-        pick_player(survey, power, quota);
-        pick_player(survey, power - 1, quota);
-        pick_player(survey, power + 1, quota);
-        pick_player(survey, count_players(survey) - power, quota);
+        pick_participant(survey, power, quota);
+        pick_participant(survey, power - 1, quota);
+        pick_participant(survey, power + 1, quota);
+        pick_participant(survey, count_participants(survey) - power, quota);
     }
 }
 
@@ -140,14 +141,14 @@ static void pick_sample(survey_t *survey, int parameter)
 {
     int ranks = survey->ranks, quota = ranks <= ALWAYS_SURVEYED ? ranks : affordable_plans(survey);
     const int *largest = survey->largest_host;
-    int players = count_players(survey);
+    int participants = count_participants(survey);
     const int required[] = {survey->on_smallest_host, largest[0], largest[survey->largest_size / 2],
                             largest[survey->largest_size - 1]};
 
     survey->sample_size = 0;
-    for (int i = 0; i < (players <= ALWAYS_SURVEYED ? players : 2); i++)
-        pick_player(survey, i, ranks);
-    pick_player(survey, players - 1, ranks);
+    for (int i = 0; i < (participants <= ALWAYS_SURVEYED ? participants : 2); i++)
+        pick_participant(survey, i, ranks);
+    pick_participant(survey, participants - 1, ranks);
     for (size_t i = 0; i < COUNT_OF(required); i++)
         pick(survey, required[i], ranks);
     if (parameter > 2)
@@ -161,8 +162,8 @@ static void pick_sample(survey_t *survey, int parameter)
 
     for (int i = 0; i < survey->largest_size && survey->sample_size < host_quota; i++)
         pick(survey, largest[i * prime % survey->largest_size], quota);
-    for (int i = 0; i < players && survey->sample_size < quota; i++)
-        pick_player(survey, i * prime % players, quota);
+    for (int i = 0; i < participants && survey->sample_size < quota; i++)
+        pick_participant(survey, i * prime % participants, quota);
 }
 
 /* A host's first and last ranks lead it or face its neighbours, so they stand for no other. */

@@ -124,7 +124,7 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
     buffer_span_t dst = even_buffer(team, info->dst, info->src, block);
 
     /* With the first two in range, the products cannot have wrapped. */
-    if ((count | block | src.bytes | dst.bytes) >= PLACE_OFFSET_LIMIT)
+    if ((count | block | src.bytes | dst.bytes) >= LOCATION_OFFSET_LIMIT)
         return refuse("a count of %zu: " TOO_LARGE, count);
     if (info->src_at_root_only && team->rank != call->root)
         src.bytes = 0;
@@ -143,7 +143,7 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
 static bool measure(const team_info_t *team, const size_t *counts, const size_t *offsets,
                     size_t element_bytes, buffer_span_t *buffer)
 {
-    size_t limit = PLACE_OFFSET_LIMIT / element_bytes, end = 0;
+    size_t limit = LOCATION_OFFSET_LIMIT / element_bytes, end = 0;
 
     *buffer = (buffer_span_t){0, 0};
     for (int rank = 0; rank < team->size; rank++) {

@@ -9,7 +9,7 @@
 /* A v form's arrays are no larger than its program. */
 static size_t program_weight(const program_t *program)
 {
-    return program->ops.capacity * sizeof(op_t) + program->inputs.capacity * sizeof(place_t) +
+    return program->ops.capacity * sizeof(op_t) + program->inputs.capacity * sizeof(location_t) +
            program->readers.capacity * sizeof(int);
 }
 

@@ -11,16 +11,16 @@
 typedef struct {
     void *address;
     size_t mapped; /* 0 for memory from the heap */
-} block_t;
+} scratch_block_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ARRAY(block_t) blocks;
+static ARRAY(scratch_block_t) blocks;
 static char *directory;
 
 static void *keep(void *address, size_t mapped)
 {
     pthread_mutex_lock(&lock);
-    bool kept = array_push(&blocks, (block_t){address, mapped});
+    bool kept = array_push(&blocks, (scratch_block_t){address, mapped});
     pthread_mutex_unlock(&lock);
     EXPECT(address && kept);
     return address;
@@ -111,7 +111,7 @@ void scratch_release(void)
         nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
     directory = NULL;
     while (blocks.count > 0) {
-        block_t block = blocks.items[--blocks.count];
+        scratch_block_t block = blocks.items[--blocks.count];
 
         if (block.mapped)
             munmap(block.address, block.mapped);

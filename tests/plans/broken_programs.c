@@ -87,7 +87,7 @@ TEST(checker, catches_an_average_that_is_not_scaled)
 static void receive_straight_into_dst(op_t *op)
 {
     if (op->code == OP_RECV && op->peer == 4)
-        op->from = op->to = (place_t){BASE_DST, 0};
+        op->from = op->to = (location_t){BASE_DST, 0};
 }
 
 TEST(checker, catches_a_receive_over_live_data)

@@ -10,27 +10,28 @@ typedef struct {
     void *stream;
     int32_t *pinned, *src, *dst;
     int rank, size;
-} program_t;
+} first_program_t;
 
 static int32_t input(int rank, size_t index, int step)
 {
     return (int32_t)(index * 7 + (size_t)rank * 1000003 + (size_t)step * 31);
 }
 
-static size_t buffer_bytes(const program_t *program)
+static size_t buffer_bytes(const first_program_t *program)
 {
     return sizeof(int32_t) * COUNT * program->size;
 }
 
 /* The copy is only queued, so a call that does not wait for the stream reads the last step's. */
-static void fill(const program_t *program, int32_t *buffer, int step)
+static void fill(const first_program_t *program, int32_t *buffer, int step)
 {
     for (size_t i = 0; i < (size_t)COUNT * program->size; i++)
         program->pinned[i] = input(program->rank, i, step);
     program->vendor->copy(program->stream, buffer, program->pinned, buffer_bytes(program));
 }
 
-static tutti_request_t *post(const program_t *program, tutti_collective_t collective, int root)
+static tutti_request_t *post(const first_program_t *program, tutti_collective_t collective,
+                             int root)
 {
     tutti_call_t call = {.size = sizeof call,
                          .collective = collective,
@@ -48,7 +49,7 @@ static tutti_request_t *post(const program_t *program, tutti_collective_t collec
     return request;
 }
 
-static int32_t wanted(const program_t *program, tutti_collective_t collective, size_t index)
+static int32_t wanted(const first_program_t *program, tutti_collective_t collective, size_t index)
 {
     int32_t sum = 0;
 
@@ -65,7 +66,7 @@ static int32_t wanted(const program_t *program, tutti_collective_t collective, s
     return sum;
 }
 
-static void call_and_check(const program_t *program, tutti_collective_t collective)
+static void call_and_check(const first_program_t *program, tutti_collective_t collective)
 {
     int rank = program->rank, size = program->size;
     bool passes = collective == TUTTI_RECV;
@@ -93,7 +94,7 @@ static void call_and_check(const program_t *program, tutti_collective_t collecti
 
 static void run_program(int rank, int size, void *argument)
 {
-    program_t *program = argument;
+    first_program_t *program = argument;
     const vendor_t *vendor = program->vendor;
     tutti_config_t config = TUTTI_CONFIG_INIT;
 
@@ -128,7 +129,7 @@ static void run_program(int rank, int size, void *argument)
 
 static void run_on(const vendor_t *vendor, int size)
 {
-    program_t program = {.vendor = vendor, .id = scratch_shared(sizeof(tutti_id_t))};
+    first_program_t program = {.vendor = vendor, .id = scratch_shared(sizeof(tutti_id_t))};
 
     run_ranks(size, run_program, &program, .environment = STRINGS("TUTTI_TIMEOUT=5s"));
 }
