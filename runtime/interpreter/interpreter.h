@@ -29,7 +29,6 @@ typedef struct {
 
     /* These only grow. */
     char *scratch; /* a plain program's */
-    size_t scratch_bytes;
     ARRAY(char *) bases;
     ARRAY(const void *) inputs;
     ARRAY(posted_transfer_t) transfers;

@@ -105,7 +105,6 @@ tutti_status_t interpreter_start(interpreter_t *interpreter, const program_t *pr
     TRY(device_workspace(interpreter->device, scratch_of(program), program_scratch_bytes(program),
                          &scratch));
     interpreter->scratch = host->workspaces[WORKSPACE_SCRATCH].memory;
-    interpreter->scratch_bytes = host->workspaces[WORKSPACE_SCRATCH].bytes;
     interpreter_restart(interpreter, program, kernel, operands);
     interpreter->banks = interpreter->bases.items[BASE_SCRATCH] = scratch;
     return program_is_plain(program) ? TUTTI_OK : provide_memory(interpreter, program, attributes);

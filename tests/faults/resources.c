@@ -118,9 +118,12 @@ static void stay_bounded(int rank, int size, void *argument)
     exercise(tutti_world(), (exercise_t){TUTTI_ALLTOALL, count / (size_t)size, .in_place = true});
     exercise(tutti_world(), (exercise_t){.collective = TUTTI_REDUCE_SCATTER, count / (size_t)size});
     EXPECT(shared_bytes() > 0 && shared_bytes() <= 8 * MIB * (size_t)size);
-    EXPECT(team_of(tutti_world())->engine.interpreter.scratch_bytes > 0);
-    EXPECT(team_of(tutti_world())->engine.interpreter.scratch_bytes <=
-           team_of(tutti_world())->target.scratch_bytes);
+    EXPECT(team_of(tutti_world())
+               ->engine.interpreter.memory->contexts.host.workspaces[WORKSPACE_SCRATCH]
+               .bytes > 0);
+    EXPECT(team_of(tutti_world())
+               ->engine.interpreter.memory->contexts.host.workspaces[WORKSPACE_SCRATCH]
+               .bytes <= team_of(tutti_world())->target.scratch_bytes);
 }
 
 TEST(resources, shared_memory_and_scratch_are_bounded)

@@ -36,6 +36,28 @@ static void expect_caught(tutti_collective_t collective, const char *name, void 
     EXPECT_ERROR(check_on(&candidate, 5), TUTTI_ERR_INVALID, diagnosis);
 }
 
+static uint64_t codes_seen;
+static unsigned flags_seen;
+
+static void record(op_t *op)
+{
+    codes_seen |= UINT64_C(1) << op->code;
+    flags_seen |= op->flags;
+}
+
+TEST(checker, has_scenarios_for_every_opcode_and_flag)
+{
+    tutti_candidate_t candidates[] = {stock_candidate(TUTTI_ALLREDUCE, "two_shot"),
+                                      stock_candidate(TUTTI_ALLTOALLV, "direct")};
+
+    damage = record;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++)
+        for (int size = 2; size <= 5; size++)
+            EXPECT_OK(check_on(&candidates[i], size));
+    EXPECT_EQUAL(codes_seen, (UINT64_C(2) << OP_UNSTAGE) - 1);
+    EXPECT_EQUAL(flags_seen, 2 * OP_TO_DEVICE - 1);
+}
+
 static void cancel(op_t *op)
 {
     *op = (op_t){.code = OP_MOVE};
