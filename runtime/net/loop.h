@@ -30,8 +30,8 @@ struct watcher {
 #define WATCHER_OWNER(watcher, type, member) ((type *)((char *)(watcher)-offsetof(type, member)))
 
 typedef struct {
-    watcher_t *_Atomic first;
     watcher_t *next_dispatched;
+    watcher_t *_Atomic first;
     bool has_wakeup;
     int wakeup;
 } loop_t;
