@@ -12,7 +12,8 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
         return call_refusal(team, call);
 
     engine_lock(&found->engine);
-    status = request_describe(found, team, call, &request, true);
+    status = team_is_usable(found, team) ? request_describe(found, team, call, &request, true)
+                                         : team_refusal(found, team);
     if (status == TUTTI_OK)
         engine_submit(&found->engine, &request);
     engine_unlock(&found->engine);

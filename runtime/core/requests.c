@@ -22,7 +22,9 @@ static tutti_status_t make_request(const tutti_team_t *handle, const tutti_call_
         return call_refusal(handle, call);
 
     engine_lock(&team->engine);
-    tutti_status_t status = request_create(team, handle, call, start, request);
+    tutti_status_t status = team_is_usable(team, handle)
+                                ? request_create(team, handle, call, start, request)
+                                : team_refusal(team, handle);
     if (status == TUTTI_OK && start)
         engine_submit(&team->engine, *request);
     engine_unlock(&team->engine);

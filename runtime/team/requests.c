@@ -77,8 +77,7 @@ tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tu
         team->spare_requests = request->next;
         team->spare_count--;
     } else if (!(request = calloc(1, sizeof *request))) {
-        return team_is(team, handle) ? share_resource_error(&team->engine, out_of_memory())
-                                     : team_refusal(team, handle);
+        return share_resource_error(&team->engine, out_of_memory());
     }
 
     tutti_status_t status = request_describe(team, handle, call, request, starts);

@@ -24,16 +24,13 @@ tutti_status_t request_set_timeout(tutti_request_t *request, double seconds);
 tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
                                          tutti_request_t *request, bool starts);
 
-/* Fills in what the engine wants of a request's maker. `starts`: engine_submit follows at once. */
+/* On a usable team: fills in what the engine wants of a request's maker. `starts`: engine_submit
+ * follows at once. */
 __attribute__((always_inline)) static inline tutti_status_t
 request_describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *call,
                  tutti_request_t *request, bool starts)
 {
-    engine_t *engine = &team->engine;
-
-    if (!team_is(team, handle) || !engine_is_usable(engine))
-        return team_refusal(team, handle);
-    request->engine = engine;
+    request->engine = &team->engine;
     request->handle = handle;
     request->kind = REQUEST_COLLECTIVE;
     request->src = call->src;

@@ -56,6 +56,11 @@ static inline bool team_is(const team_t *team, const tutti_team_t *handle)
     return atomic_load_explicit(&team->info.handle, memory_order_relaxed) == handle;
 }
 
+static inline bool team_is_usable(const team_t *team, const tutti_team_t *handle)
+{
+    return team_is(team, handle) && engine_is_usable(&team->engine);
+}
+
 /* Memory for a team, with a new handle, and the way back for memory that is out of use. */
 tutti_status_t team_reserve(team_t **team);
 void team_retire(team_t *team);

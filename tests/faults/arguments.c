@@ -91,7 +91,7 @@ static void bad_descriptors(tutti_team_t *team)
 
     REFUSED(tutti_call(team, NULL), "NULL");
     REFUSED(tutti_call(team, &(tutti_call_t){0}), "size");
-    REFUSED(tutti_call(team, &(tutti_call_t){sizeof call, .collective = 14}), "no collective");
+    REFUSED(tutti_call(team, &(tutti_call_t){sizeof call, .collective = 32}), "no collective");
     REFUSED(tutti_call(team, &(tutti_call_t){sizeof call, .memory = 9}), "no memory type");
     REFUSED(tutti_call(team, &(tutti_call_t){sizeof call, .timeout = -1}), "timeout");
     REFUSED(tutti_post(team, &(tutti_call_t){sizeof call, .timeout = NAN}, &request), "timeout");
