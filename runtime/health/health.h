@@ -84,6 +84,5 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
 void health_abort_shrink(health_t *health, bool aborted);
 
 /* Collective over the ranks that are left. On success, the last team made is theirs to keep. Ranks
- * outside the majority that goes on get TUTTI_ERR_PEER_LOST, and a second thread TUTTI_ERR_STATE.
- */
+ * outside the majority that goes on get TUTTI_ERR_PEER_LOST, a second thread TUTTI_ERR_STATE. */
 tutti_status_t health_shrink(health_t *health, const team_factory_t *factory, int64_t deadline);

@@ -49,8 +49,7 @@ void query_free(status_query_t *query);
 void query_request(status_query_t *query, unsigned purpose, const stall_t *stall);
 
 /* Drives this rank's query, and returns when it is next due, or QUERY_READY. Then one of the next
- * two follows, after a look at the answers so far. They are NULL if there was no memory for them.
- */
+ * two follows, after a look at the answers so far. They are NULL if memory has run out. */
 enum { QUERY_READY = 0 };
 int64_t query_tick(status_query_t *query, int64_t now);
 int64_t query_continue(status_query_t *query, int64_t now);
