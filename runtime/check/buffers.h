@@ -1,5 +1,4 @@
-/* A simulated rank's two buffers: how they lie, what they start with and what they must end with.
- */
+/* A simulated rank's two buffers: how they lie, and what they start and must end with. */
 #pragma once
 
 #include "check/mock_memory.h"

@@ -1,5 +1,5 @@
-/* Lending grants no more room than tutti/tl.h promises. A tagged receive
- * poisons its buffer at once, and a send reads its buffer only when nothing else can move. */
+/* Lending grants no more room than tutti/tl.h promises. A tagged receive poisons its buffer at
+ * once, and a send reads its buffer only when no rank can go on. */
 #include "check/mock_network.h"
 
 #include "check/mock_memory.h"

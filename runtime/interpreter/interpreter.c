@@ -29,7 +29,7 @@ static bool enter_tile(interpreter_t *interpreter, size_t tile)
     bases[BASE_SRC] = moved_on(interpreter->src, interpreter->position);
     bases[BASE_DST] = moved_on(interpreter->dst, interpreter->position);
     bases[BASE_SCRATCH] =
-        moved_on(interpreter->banks, tile % (size_t)program->depth * program->bank_bytes);
+        moved_on(interpreter->scratch, tile % (size_t)program->depth * program->tile_scratch_bytes);
     return true;
 }
 

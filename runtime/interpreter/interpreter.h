@@ -28,7 +28,7 @@ typedef struct {
     memory_manager_t *memory;
 
     /* These only grow. */
-    char *scratch; /* a plain program's */
+    char *host_scratch; /* a plain program's */
     ARRAY(char *) bases;
     ARRAY(const void *) inputs;
     ARRAY(posted_transfer_t) transfers;
@@ -36,7 +36,7 @@ typedef struct {
     /* The call under way. */
     const program_t *program;
     const op_t *next; /* after a stop, the operation that waits or failed */
-    char *src, *dst, *banks;
+    char *src, *dst, *scratch;
     tutti_kernel_fn kernel;
     uint64_t tag;
     size_t pass, position; /* passes made over the program; where the current tile starts */
@@ -85,7 +85,7 @@ static inline void interpreter_restart(interpreter_t *interpreter, const program
     interpreter->next = program->ops.items;
     interpreter->src = bases[BASE_SRC] = (char *)operands->src;
     interpreter->dst = bases[BASE_DST] = operands->dst;
-    interpreter->banks = bases[BASE_SCRATCH] = interpreter->scratch;
+    interpreter->scratch = bases[BASE_SCRATCH] = interpreter->host_scratch;
     interpreter->kernel = kernel;
     interpreter->tag = operands->signature & COLLECTIVE_TAG_MASK;
     interpreter->pass = interpreter->position = 0;

@@ -104,8 +104,8 @@ tutti_status_t interpreter_start(interpreter_t *interpreter, const program_t *pr
     interpreter->device = program->memory.queued ? attributes->device : host;
     TRY(device_workspace(interpreter->device, scratch_of(program), program_scratch_bytes(program),
                          &scratch));
-    interpreter->scratch = host->workspaces[WORKSPACE_SCRATCH].memory;
+    interpreter->host_scratch = host->workspaces[WORKSPACE_SCRATCH].memory;
     interpreter_restart(interpreter, program, kernel, operands);
-    interpreter->banks = interpreter->bases.items[BASE_SCRATCH] = scratch;
+    interpreter->scratch = interpreter->bases.items[BASE_SCRATCH] = scratch;
     return program_is_plain(program) ? TUTTI_OK : provide_memory(interpreter, program, attributes);
 }

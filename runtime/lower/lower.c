@@ -1,9 +1,9 @@
 /* Orders a plan's rounds into a program.
  *
  * With one tile in flight, each tile runs all rounds before the next starts. With more, the rounds
- * are dealt into stages, and one pass over the program runs stage s on the tile that is s behind
- * the newest. The stages advance together, a round at a time, and share each wait. Those that have
- * no tagged transfer in their round finish it while the others' transfers are under way. */
+ * are split into pipeline stages, and one pass over the program runs stage s on the tile that is s
+ * behind the newest. The stages advance together, a round at a time, and share each wait. Those
+ * that have no tagged transfer in their round finish it while the others' are under way. */
 #include <sys/param.h>
 
 #include "base/report.h"
@@ -66,8 +66,8 @@ static void lower_round(lowering_t *lowering, int round)
     for (const plan_step_t *step = first; step != end; step++)
         if (step != sent)
             lower_step(lowering, step, send_to_forward(lowering, step));
-    lowering->program->bank_bytes =
-        MAX(lowering->program->bank_bytes, roundup(lowering->scratch_end, PROGRAM_ALIGNMENT));
+    lowering->program->tile_scratch_bytes = MAX(lowering->program->tile_scratch_bytes,
+                                                roundup(lowering->scratch_end, PROGRAM_ALIGNMENT));
 }
 
 /* Moves a phase's operations to the end of `list`, marked with their stage. */

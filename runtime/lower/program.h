@@ -11,7 +11,7 @@
 enum {
     BASE_SRC, /* the caller's buffers, moved on to the current tile */
     BASE_DST,
-    BASE_SCRATCH, /* the current tile's bank of scratch */
+    BASE_SCRATCH, /* the current tile's part of the scratch */
     BASE_BOUNCE,  /* copies of the caller's blocks, where the EC or the peers reach them */
     BASE_SLOT,    /* what was reserved last */
     BASE_PEEKED   /* and up: messages that peers lend */
@@ -57,8 +57,7 @@ typedef enum {
     OP_FOLD,     /* the `count` inputs from inputs[first] */
 
     /* Write-back, as in memory/write_back.h. */
-    OP_TARGET, /* BASE_SLOT becomes where the next message to the readers is written back, or NULL
-                */
+    OP_TARGET, /* BASE_SLOT becomes the target of the next message to the readers, or NULL */
     OP_STORE,  /* a move out of a message, unless that has been written back to `to` */
 
     /* Work that only joins a device's queue. */
@@ -71,8 +70,7 @@ typedef enum {
     OP_FENCE,         /* waits for the queue, and makes those releases */
     OP_FENCE_IF_HELD, /* only if `peer`'s is due, or with ANY_PEER that of a mapped buffer */
 
-    /* Staging, as in memory/banks.h: of entry `count`, at the offset of `to` in the current bank.
-     */
+    /* Staging (memory/banks.h): of entry `count`, at the offset of `to` in the current bank. */
     OP_SWITCH_BANKS,
     OP_STAGE, /* queues the copy of `from` */
     OP_SEND_STAGED,
@@ -135,21 +133,21 @@ typedef struct {
     ARRAY(location_t) inputs;
     ARRAY(int) readers;
     size_t tiles, stride; /* SRC and DST move on by `stride` bytes for each tile */
-    int depth;            /* tiles in flight, each with a bank of scratch */
+    int depth;            /* tiles in flight, each with its part of the scratch */
     int ranks;
     program_memory_t memory;
     bool by_reference; /* it lends with OP_LEND */
     bool writable;     /* some buffer that it lends is */
 
     /* What the interpreter must provide. */
-    size_t bank_bytes, bounce_bytes, upload_bytes;
+    size_t tile_scratch_bytes, bounce_bytes, upload_bytes;
     size_t staged_bytes, staged_entries; /* in one bank */
     int bases, transfers, widest_fold;
 } program_t;
 
 static inline size_t program_scratch_bytes(const program_t *program)
 {
-    return program->bank_bytes * (size_t)program->depth;
+    return program->tile_scratch_bytes * (size_t)program->depth;
 }
 
 /* Whether it has no operation but the host's work, tagged transfers, and lending by slot. */

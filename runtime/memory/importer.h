@@ -43,8 +43,7 @@ int importer_failed_peer(const importer_t *importer);
 tutti_status_t importer_release(importer_t *importer, int peer);
 tutti_status_t importer_release_later(importer_t *importer, int peer);
 
-/* Waits until the queue is idle. What it has read from peers is then sound, and may be passed on.
- */
+/* Waits until the queue is idle. What it has read from peers may then be passed on. */
 tutti_status_t importer_fence(importer_t *importer, int *awaited);
 
 void importer_free(importer_t *importer);

@@ -23,8 +23,7 @@ tutti_status_t memory_manager_create(const memory_params_t *params, memory_manag
     return TUTTI_OK;
 }
 
-/* A handle cannot be mapped once its exporter has failed or died, which this rank may not know yet.
- */
+/* A handle cannot be mapped once its exporter has failed, which this rank may not know yet. */
 static tutti_status_t exchange_messages(memory_manager_t *manager, int *culprit)
 {
     ipc_message_t message;

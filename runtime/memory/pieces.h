@@ -1,6 +1,5 @@
 /* A send or recv goes in pieces, and ends with a shorter one. Where it is staged, one piece is
- * copied while another is on the wire. It has no program: it may come from any peer, and be short.
- */
+ * copied while another is on the wire. It has no program: it may be short, and from any peer. */
 #pragma once
 
 #include "memory/attributes.h"

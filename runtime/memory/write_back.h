@@ -32,8 +32,7 @@ tutti_status_t write_back_check_mapped(const write_back_t *write_back, const cha
 /* After a failure: no peer's write reaches the caller's buffer any more. */
 tutti_status_t write_back_revoke(write_back_t *write_back);
 
-/* ---- The reader. One message goes to all its readers, so it is written back to all or none. ----
- */
+/* ---- The reader. A message is written back to all its readers, or to none. ---- */
 
 tutti_status_t write_back_set_target(write_back_t *write_back, int peer, char *start);
 bool write_back_has_targets(const write_back_t *write_back, const int *readers, int count);
