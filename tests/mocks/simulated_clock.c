@@ -12,12 +12,12 @@
 #include <unistd.h>
 
 tutti_status_t real_call(tutti_team_t *team, const tutti_call_t *call) __asm__("__real_tutti_call");
-tutti_status_t staged_call(tutti_team_t *team,
-                           const tutti_call_t *call) __asm__("__wrap_tutti_call");
+tutti_status_t simulated_call(tutti_team_t *team,
+                              const tutti_call_t *call) __asm__("__wrap_tutti_call");
 tutti_status_t real_prefer(tutti_team_t *team,
                            const char *choices) __asm__("__real_tutti_team_prefer");
-tutti_status_t staged_prefer(tutti_team_t *team,
-                             const char *choices) __asm__("__wrap_tutti_team_prefer");
+tutti_status_t simulated_prefer(tutti_team_t *team,
+                                const char *choices) __asm__("__wrap_tutti_team_prefer");
 int simulated_clock(clockid_t clock, struct timespec *now) __asm__("__wrap_clock_gettime");
 
 enum { CALL_NS = 1000000, ELEMENT_NS = 10, SECOND = 1000000000, CALLS_BEFORE_THE_END = 100 };
@@ -32,7 +32,7 @@ static bool is_set_to(const char *variable, const char *text)
     return value && text && strcmp(value, text) == 0;
 }
 
-tutti_status_t staged_prefer(tutti_team_t *team, const char *choices)
+tutti_status_t simulated_prefer(tutti_team_t *team, const char *choices)
 {
     static const tutti_team_t *first_team;
 
@@ -42,7 +42,7 @@ tutti_status_t staged_prefer(tutti_team_t *team, const char *choices)
     return real_prefer(team, choices);
 }
 
-tutti_status_t staged_call(tutti_team_t *team, const tutti_call_t *call)
+tutti_status_t simulated_call(tutti_team_t *team, const tutti_call_t *call)
 {
     bool halved = lucky || (fast && call->count >= 256 && call->count <= 512);
 
