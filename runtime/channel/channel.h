@@ -35,7 +35,7 @@ struct tutti_channel {
     uint64_t granted, asked;  /* the latter: one more than the last CHANNEL_HELD's number */
     uint64_t bytes_started;
     uint64_t bytes_before[MOST_AHEAD]; /* `bytes_started` as each of the latest messages found it */
-    uint64_t peer_started;             /* once it has closed */
+    uint64_t peer_started;             /* once either end has closed */
     uint64_t limit;                    /* from this number on, the caller's messages fail */
     tutti_transfer_t end_mark, sink;
     LIST_HEAD(, tutti_region) regions;

@@ -51,17 +51,27 @@ static void begin_closing(tutti_channel_t *channel)
     channel->closing = true;
 }
 
+void channel_handle_started(tutti_channel_t *channel, uint64_t peer_started)
+{
+    channel->peer_started = peer_started;
+    begin_closing(channel);
+}
+
+/* A sender may have used its grants for receives that are now taken back. It says so at once, or
+ * the receiver's transport would buffer those messages, however long, until the sender closes. */
 void channel_handle_close(tutti_channel_t *channel, uint64_t peer_started, bool aborted)
 {
     if (channel->peer_closed)
         return;
     channel->peer_closed = true;
-    begin_closing(channel);
     channel->peer_aborted = aborted;
-    channel->peer_started = peer_started;
     channel->limit = aborted ? MIN(peer_started, channel->started) : peer_started;
-    if (channel->connection->end == SENDER)
+    channel_handle_started(channel, peer_started);
+    if (channel->connection->end == SENDER) {
+        if (!channel->closed && channel->started > peer_started)
+            protocol_send(channel, CHANNEL_STARTED, channel->started);
         return;
+    }
     cancel_receives(channel, channel->limit);
     if (peer_started > 0)
         start_end_mark(channel);

@@ -92,9 +92,10 @@ static void progress_route(peer_connection_t *connection, bool was_ready, int64_
         watcher->fd = route->tl->arm(route->context);
 
     int drives = 0;
-    while (moved && drives++ < DRIVES_IN_A_ROW)
+    while (moved && drives++ < DRIVES_IN_A_ROW) {
         moved = peer_connection_drive(connection, sleeps || closes);
-    connection->service.closes_pending = channels_progress_closes(connection);
+        connection->service.closes_pending = channels_progress_closes(connection);
+    }
     connection->asleep = sleeps;
     if (drives > 1)
         watcher->due = now;

@@ -152,6 +152,8 @@ static void handle_for_channel(peer_connection_t *connection, uint64_t id, chann
     } else if (type == CHANNEL_HELD) {
         channel->asked = value + 1;
         channel_start_held(channel);
+    } else if (type == CHANNEL_STARTED) {
+        channel_handle_started(channel, value);
     } else if (type == CHANNEL_DELIVERED) {
         channel->awaits_delivery = false;
     } else {

@@ -14,6 +14,7 @@ typedef enum {
     CHANNEL_HELD,     /* the message of that number is too long to go without a grant */
     CHANNEL_CLOSED,   /* how many messages this end has handed to its transport */
     CHANNEL_ABORTED,  /* the same from a sender, some of whose sends had not ended */
+    CHANNEL_STARTED,  /* the same from a sender that is still open, to a receiver that has closed */
     CHANNEL_DELIVERED /* the sender's end mark has arrived, and so has all before it */
 } channel_message_t;
 

@@ -1,4 +1,5 @@
 /* Channels whose ends run out, and the bounds on what a channel has sent unreceived. */
+#include <sys/resource.h>
 #include <tutti/channel.h>
 #include <unistd.h>
 
@@ -174,6 +175,55 @@ static void holds_back_one_channel_alone(const void *subject)
     run_ends(run_ahead, board);
 }
 
+static size_t peak_bytes(void)
+{
+    struct rusage usage;
+
+    EXPECT_EQUAL(getrusage(RUSAGE_SELF, &usage), 0);
+    return (size_t)usage.ru_maxrss << 10;
+}
+
+/* The answer that opens the second channel follows the grants, and its byte the long messages. */
+static void close_after_granting(int end, int size, void *argument)
+{
+    enum { MESSAGES = 24, BYTES = 16 << 20 };
+    char *buffer = memset(scratch_memory(BYTES), 1, BYTES);
+    tutti_channel_t *closed, *other;
+
+    (void)size;
+    EXPECT_OK(open_network(end, argument));
+    ranks_meet();
+    EXPECT_OK(open_channel(end, argument, &closed));
+    for (int i = 0; end == RECEIVER && i < MESSAGES; i++)
+        EXPECT_OK(tutti_channel_post(closed, buffer, BYTES, NULL, &(int){0}));
+    ranks_meet();
+    EXPECT_OK(open_channel(end, argument, &other));
+
+    size_t before = peak_bytes();
+    for (int i = 0; end == SENDER && i < MESSAGES; i++)
+        EXPECT_OK(tutti_channel_post(closed, buffer, BYTES, NULL, &(int){0}));
+    ranks_meet();
+    if (end == RECEIVER)
+        tutti_channel_close(closed);
+    ranks_meet();
+    EXPECT_OK(pass(other, &(char){0}, 1));
+    EXPECT_THAT(SANITIZED || peak_bytes() - before < (size_t)MESSAGES / 2 * BYTES,
+                "it has buffered %zu MiB", (peak_bytes() - before) / MIB);
+    ranks_meet();
+    if (end == SENDER)
+        tutti_channel_close(closed);
+    tutti_channel_close(other);
+    close_network();
+}
+
+static void drops_what_comes_for_a_closed_receiver(const void *subject)
+{
+    board_t *board = scratch_shared(sizeof *board);
+
+    board->subject = subject;
+    run_ends(close_after_granting, board);
+}
+
 /* ---- A peer that never comes ---- */
 
 static void accept_in_vain(int end, int size, void *argument)
@@ -214,6 +264,8 @@ TEST_GENERATOR(for_each_network)
     for (const char *const *tl = swept_transports() + 1; *tl; tl++) {
         *next = (subject_t){.tl = *tl};
         test_add(holds_back_one_channel_alone, next, "channels.hold_back_one_alone/%s", *tl);
+        test_add(drops_what_comes_for_a_closed_receiver, next,
+                 "channels.drop_what_comes_for_a_closed_receiver/%s", *tl);
         test_add(times_an_accept_out_and_goes_on, next++,
                  "channels.time_an_accept_out_and_go_on/%s", *tl);
         for (int i = 0; i < 3 * SHORTAGES; i++, next++) {
