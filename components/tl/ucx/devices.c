@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define RDMA_DEVICES "/sys/class/infiniband/"
 
@@ -98,15 +99,28 @@ static tutti_status_t check_choice(const char *filter, const ucx_devices_t *devi
                       filter ? filter : "unset");
 }
 
-/* RDMA ports leave the interfaces out. A plain list in UCX_NET_DEVICES is taken as it is. */
+/* A plain list in UCX_NET_DEVICES is taken as it is. Returns whether there is one. */
+static bool add_listed(ucx_devices_t *devices)
+{
+    const char *list = getenv("UCX_NET_DEVICES");
+    char path[PATH_MAX];
+
+    if (!list || !*list || *list == '^' || strcasecmp(list, "all") == 0)
+        return false;
+    add_name(devices, list);
+    for (const char *at = list; *at; at += strcspn(at, ","), at += strspn(at, ",")) {
+        snprintf(path, sizeof path, RDMA_DEVICES "%.*s", (int)strcspn(at, ":,"), at);
+        devices->rdma |= access(path, F_OK) == 0;
+    }
+    return true;
+}
+
+/* RDMA ports leave the interfaces out. */
 tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
 {
-    const char *asked = getenv("UCX_NET_DEVICES");
     ucx_devices_t devices = {0};
 
-    if (asked && *asked && *asked != '^' && strcasecmp(asked, "all") != 0)
-        add_name(&devices, asked);
-    else
+    if (!add_listed(&devices))
         add_rdma_ports(filter, &devices);
     if (!devices.names[0])
         add_interfaces(filter, &devices);
@@ -135,7 +149,8 @@ tutti_status_t devices_choose(const char *filter, const char *only, ucx_devices_
         return check_choice(filter, devices);
     }
     if (getenv("UCX_NET_DEVICES")) {
-        add_rdma_ports(NULL, devices);
+        if (!add_listed(devices))
+            add_rdma_ports(NULL, devices);
         return TUTTI_OK;
     }
 
