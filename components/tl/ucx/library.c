@@ -87,14 +87,14 @@ static void apply(ucp_config_t *config, const ucx_preset_t *preset)
         ucp_config_modify(config, preset->name, preset->value);
 }
 
-/* A rendezvous wires its endpoint up. Before 1.14.1, a UCX that was built with assertions aborts if
+/* A rendezvous wires its endpoint up. Before 1.14, a UCX that was built with assertions aborts if
  * it is closed while the reply to that is queued. */
 static bool survives_closing_amid_a_rendezvous(void)
 {
     unsigned major, minor, release;
 
     ucp_get_version(&major, &minor, &release);
-    return major > 1 || minor > 14 || (minor == 14 && release > 0);
+    return major > 1 || minor >= 14;
 }
 
 static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
@@ -118,7 +118,8 @@ static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
         {"", "RX_MPOOL_SIZES", "64,1k,8k,64k", NULL},
     };
     const ucx_preset_t without_rdma[] = {
-        /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered. */
+        /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered.
+         * Without it the runtime's flow control still bounds what is unreceived. */
         {"", "RNDV_THRESH", survives_closing_amid_a_rendezvous() ? "8m" : "inf", NULL},
         /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
         {"", "ZCOPY_THRESH", "inf", NULL},
