@@ -4,7 +4,10 @@
 #include "base/hash.h"
 
 #define MOST_BYTES ((size_t)16 << 20)
-#define KEY_HAS_ARRAYS (UINT64_C(1) << 30)
+
+/* The bits of a key's shape that cache_key leaves free: ten for the memory, and one more. */
+enum { KEY_MEMORY_SHIFT = 21 };
+#define KEY_HAS_ARRAYS (UINT64_C(1) << (KEY_MEMORY_SHIFT + 10))
 
 /* A v form's arrays are no larger than its program. */
 static size_t program_weight(const program_t *program)
@@ -45,7 +48,7 @@ static cache_key_t key_for(const arguments_t *arguments, program_memory_t memory
                                 summary->root, summary->count);
 
     key.shape |= (memory.type | memory.queued << 5 | memory.on_device << 6 | memory.mappable << 8)
-                 << 21;
+                 << KEY_MEMORY_SHIFT;
     for (int i = 0; i < ARGUMENT_ARRAYS; i++) {
         const size_t *array = arguments_array(arguments, i);
 

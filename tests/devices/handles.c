@@ -244,3 +244,34 @@ DEVICE_TEST(handles, a_buffer_stays_lent_until_the_readers_device_has_read_it)
     require_stand_in(vendor);
     run_ranks(2, read_late, (void *)vendor);
 }
+
+static void change_destinations(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    buffer_memory_t where = on_device(vendor, false);
+
+    (void)size;
+    for (int turn = 0; turn < 3; turn++) {
+        bool managed = turn == 1;
+        tutti_request_t *request;
+
+        where.dst = managed ? TUTTI_RESIDENCE_MANAGED : TUTTI_RESIDENCE_DEVICE;
+
+        device_call_t made =
+            device_call_make(team, (exercise_t){TUTTI_ALLGATHERV, 3000, .seed = 1}, where);
+        EXPECT_OK(tutti_post(team, &made.call, &request));
+        EXPECT_OK(tutti_request_wait(request));
+        EXPECT_EQUAL(request->collective.prepared->program.memory.mappable >> BASE_DST, !managed);
+        EXPECT_OK(tutti_request_free(request));
+        device_call_verify_and_free(&made);
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+/* The counts are the same, so only the memory tells the two programs apart. */
+DEVICE_TEST(handles, a_v_form_has_another_program_for_a_dst_that_peers_cannot_map)
+{
+    require_stand_in(vendor);
+    run_ranks(2, change_destinations, (void *)vendor);
+}
