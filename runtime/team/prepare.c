@@ -105,10 +105,17 @@ static tutti_status_t make_shared_program(const team_t *team, const arguments_t 
 static const arguments_t vote = {
     {TUTTI_ALLREDUCE, TUTTI_UINT8, TUTTI_BAND, .count = 1}, {1, 1, 0}, .in_place = true};
 
+static const device_context_t *host_of(const team_t *team)
+{
+    return &team->engine.interpreter.memory->contexts.host;
+}
+
 tutti_status_t prepare_vote(team_t *team)
 {
     if (team->vote.tiles > 0 || !can_vote(team))
         return TUTTI_OK;
+    TRY(device_find_kernel(host_of(team), vote.summary.dtype, vote.summary.op,
+                           &(tutti_kernel_fn){NULL}));
     cache_clear(&team->cache); /* its calls have no zero-copy programs */
     return make_shared_program(team, &vote, &team->vote);
 }
@@ -124,10 +131,11 @@ static const program_t *unless_empty(const program_t *program)
     return program->tiles > 0 ? program : NULL;
 }
 
-/* A persistent request that is older than the team's shared memory must vote too. */
-static tutti_status_t make_schedule(const team_t *team, tutti_kernel_fn kernel,
-                                    prepared_t *prepared)
+/* A persistent request that is older than the team's shared memory must vote too. An EC that has
+ * no kernel for the vote serves until then. */
+static void make_schedule(const team_t *team, tutti_kernel_fn kernel, prepared_t *prepared)
 {
+    const device_context_t *host = host_of(team);
     schedule_parts_t parts = {.call = &prepared->program,
                               .zero_copy = unless_empty(&prepared->zero_copy),
                               .barrier = unless_empty(&team->barrier),
@@ -137,11 +145,9 @@ static tutti_status_t make_schedule(const team_t *team, tutti_kernel_fn kernel,
 
     if (takes_vote(team, &prepared->summary)) {
         parts.vote = &team->vote;
-        TRY(device_find_kernel(&team->engine.interpreter.memory->contexts.host, vote.summary.dtype,
-                               vote.summary.op, &parts.vote_kernel));
+        parts.vote_kernel = host->ec->kernel(host->ec_context, vote.summary.dtype, vote.summary.op);
     }
     schedule_init(&prepared->schedule, &parts);
-    return TUTTI_OK;
 }
 
 static tutti_status_t keep_arrays(size_t ranks, const arguments_t *arguments, prepared_t *prepared)
@@ -182,12 +188,11 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
     tutti_status_t status = keep_arrays((size_t)team->info.size, arguments, prepared);
     if (status == TUTTI_OK)
         status = make_programs(team, arguments, memory, prepared);
-    if (status == TUTTI_OK)
-        status = make_schedule(team, kernel, prepared);
     if (status != TUTTI_OK) {
         prepared_release(prepared);
         return status;
     }
+    make_schedule(team, kernel, prepared);
     *made = prepared;
     return TUTTI_OK;
 }

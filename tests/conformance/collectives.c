@@ -268,3 +268,30 @@ TEST_GENERATOR(add_algorithms)
             ADD(sums_in_place_without_blocking_to_the_same_bits);
     }
 }
+
+static tutti_kernel_fn find_only_sums(void *context, tutti_dtype_t dtype, tutti_op_t op)
+{
+    return op == TUTTI_SUM || op == TUTTI_MAX ? real_ec.kernel(context, dtype, op) : NULL;
+}
+
+static void reduce_without_band(int rank, int size, void *argument)
+{
+    static tutti_ec_t ec;
+    device_context_t *host = &team_of(tutti_world())->engine.interpreter.memory->contexts.host;
+    void *memory;
+
+    (void)rank;
+    (void)size;
+    (void)argument;
+    ec = real_ec = *host->ec;
+    ec.kernel = find_only_sums;
+    host->ec = &ec;
+    exercise(tutti_world(), (exercise_t){TUTTI_ALLREDUCE, 100000, .seed = 1});
+    EXPECT_STATUS(tutti_mem_alloc(tutti_world(), 4096, &memory), TUTTI_ERR_UNSUPPORTED);
+    EXPECT_CONTAINS(tutti_last_error(), "cannot band uint8");
+}
+
+TEST(vote, needs_its_op_of_the_ec_only_once_there_is_shared_memory)
+{
+    run_world(2, reduce_without_band);
+}
