@@ -24,9 +24,9 @@ tutti_status_t buffers_classify(team_t *team, const summary_t *summary, size_t s
     buffer_range_t buffers[] = {{request->src, src_bytes, alone ? "the buffer" : "src"},
                                 {request->dst, dst_bytes, alone ? "the buffer" : "dst"}};
     buffer_attributes_t *attributes = &request->attributes;
-    tutti_status_t status =
-        attributes_classify(attributes, contexts, summary->memory,
-                            summary->memory == TUTTI_MEMORY_AUTO ? loaded_drivers() : 0, buffers);
+    bool seeks = summary->memory == TUTTI_MEMORY_AUTO && !was_just_driverless(team, request);
+    tutti_status_t status = attributes_classify(attributes, contexts, summary->memory,
+                                                seeks ? loaded_drivers() : 0, buffers);
 
     if (status == TUTTI_OK && info->reduces)
         status = device_find_kernel(attributes->device ?: &contexts->host, summary->dtype,

@@ -4,10 +4,14 @@
 
 #include "team/team.h"
 
-/* Whether that is known without a look at the pointers; it also stamps the request.
- *
- * A program gets device memory only from a driver that it has loaded. Loading one takes far longer
+/* A program gets device memory only from a driver that it has loaded. Loading one takes far longer
  * than a moment, so calls in quick succession need not each ask the dynamic linker. */
+static inline bool was_just_driverless(const team_t *team, const tutti_request_t *request)
+{
+    return request->tick - team->driverless_at < MOMENT_TICKS;
+}
+
+/* Whether they are, as far as is known without a look at the pointers. It stamps the request. */
 static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
                                        tutti_request_t *request)
 {
@@ -15,7 +19,7 @@ static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
     request->tick = recorder_tick();
     if (declared != TUTTI_MEMORY_AUTO)
         return declared == TUTTI_MEMORY_HOST;
-    if (request->tick - team->driverless_at < MOMENT_TICKS)
+    if (was_just_driverless(team, request))
         return true;
     if (driver_is_loaded())
         return false;
@@ -23,7 +27,7 @@ static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
     return true;
 }
 
-/* Fills in the request's attributes. A driver's failure, here and below, fails the team. */
+/* Next, fills in the request's attributes. A driver's failure, here and below, fails the team. */
 tutti_status_t buffers_classify(team_t *team, const summary_t *summary, size_t src_bytes,
                                 size_t dst_bytes, tutti_request_t *request);
 
