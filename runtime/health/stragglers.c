@@ -111,7 +111,7 @@ static void mark_end_of_waits(const wait_graph_t *graph, int rank)
         if (graph->seen[rank])
             return;
         graph->seen[rank] = true;
-        if ((status->waits_in < 0 || has_plans(status->waits_in)) && graph->stall->number == 0)
+        if (has_plans(status->waits_in) && graph->stall->number == 0)
             mark_not_entered(graph, status->finished + 1);
     }
     if (rank >= 0)

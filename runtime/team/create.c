@@ -65,7 +65,7 @@ static tutti_status_t open_interpreter(const bootstrap_group_t *group, const tea
                             parts->routing.topology.hosts > 1 ? group->size : 0);
 }
 
-static tutti_status_t survey_memory(const bootstrap_group_t *group, const team_device_t *device,
+static tutti_status_t gather_memory(const bootstrap_group_t *group, const team_device_t *device,
                                     parts_t *parts)
 {
     struct {
@@ -124,11 +124,11 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
     if (status == TUTTI_OK)
         status = health_setup(group, spec, &parts->health);
     if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
-        status = crowding_survey(group, engine_list_has_crowded(), &parts->crowding);
+        status = crowding_gather(group, engine_list_has_crowded(), &parts->crowding);
     if (status == TUTTI_OK)
         status = routing_agree(group, setup, parts->health, &parts->routing);
     if (status == TUTTI_OK)
-        status = survey_memory(group, &spec->device, parts);
+        status = gather_memory(group, &spec->device, parts);
     if (status == TUTTI_OK)
         status = group_share_status(group, make_local_parts(group, spec, parts));
     return status;

@@ -67,7 +67,7 @@ double crowding_quota(const char *root, uint64_t *owner)
 static bool is_crowded(const affinity_t *affinities, int size, const affinity_t *mine, double quota)
 {
     cpu_set_t contested = mine->cores, shared;
-    int rivals = 0, under_quota = 0;
+    int competitors = 0, under_quota = 0;
 
     for (const affinity_t *affinity = affinities; affinity != affinities + size; affinity++) {
         if (affinity->machine != mine->machine)
@@ -75,14 +75,14 @@ static bool is_crowded(const affinity_t *affinities, int size, const affinity_t 
         under_quota += affinity->quota_owner == mine->quota_owner;
         CPU_AND(&shared, &affinity->cores, &mine->cores);
         if (CPU_COUNT(&shared) > 0) {
-            rivals++;
+            competitors++;
             CPU_OR(&contested, &contested, &affinity->cores);
         }
     }
-    return rivals > CPU_COUNT(&contested) || under_quota > ceil(quota);
+    return competitors > CPU_COUNT(&contested) || under_quota > ceil(quota);
 }
 
-tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding)
+tutti_status_t crowding_gather(const bootstrap_group_t *group, bool known, crowding_t *crowding)
 {
     affinity_t mine = {.machine = machine_key()}, *affinities;
     double quota = crowding_quota("", &mine.quota_owner);

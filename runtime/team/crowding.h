@@ -10,7 +10,7 @@ typedef struct {
 } crowding_t;
 
 /* `known` says that another team has shown this process to be short of cores. */
-tutti_status_t crowding_survey(const bootstrap_group_t *group, bool known, crowding_t *crowding);
+tutti_status_t crowding_gather(const bootstrap_group_t *group, bool known, crowding_t *crowding);
 
 /* The CPU quota, in cores or infinite, of the process's cgroups. `root` is tutti_cgroup_walk's. */
 double crowding_quota(const char *root, uint64_t *owner);

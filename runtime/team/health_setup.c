@@ -3,13 +3,13 @@
 
 typedef struct {
     secret_t random; /* rank 0's names the team */
-    uint64_t job, place;
+    uint64_t job, host;
 } identity_t;
 
 static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64_t job,
                                           health_params_t *params)
 {
-    identity_t mine = {.job = job, .place = host_key(NULL)}, *all;
+    identity_t mine = {.job = job, .host = host_key(NULL)}, *all;
     tutti_status_t status =
         group_gather_after(group, secret_create(&mine.random), &mine, sizeof mine, &all);
 
@@ -18,7 +18,7 @@ static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64
     memcpy(&params->team, &all[0].random, sizeof params->team);
     params->job = all[0].job;
     for (int rank = 0; rank < group->size; rank++)
-        params->far |= all[rank].place != mine.place;
+        params->far |= all[rank].host != mine.host;
     free(all);
     return TUTTI_OK;
 }
