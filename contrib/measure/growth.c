@@ -23,7 +23,7 @@ typedef struct {
     bool collective, any_peer;
     int early; /* the rank whose requests are all outstanding before the other starts */
     order_t order;
-} case_t;
+} growth_case_t;
 
 static void check(tutti_status_t status)
 {
@@ -50,7 +50,7 @@ static int tag_at(order_t order, int index, int count)
 }
 
 /* Rank 0 sends, and rank 1 receives in the case's order. */
-static double microseconds_a_request(const case_t *measured, int count)
+static double microseconds_a_request(const growth_case_t *measured, int count)
 {
     static tutti_request_t *requests[MOST_REQUESTS];
     static int values[MOST_REQUESTS];
@@ -85,11 +85,12 @@ static double microseconds_a_request(const case_t *measured, int count)
 
 static void measure_requests(const char *label)
 {
-    static const case_t cases[] = {{"allreduces", .collective = true},
-                                   {"receives first, reversed", .early = 1, REVERSED},
-                                   {"receives first, any peer", .any_peer = true, 1, SHUFFLED},
-                                   {"sends first, in order", .order = IN_ORDER},
-                                   {"sends first, shuffled", .order = SHUFFLED}};
+    static const growth_case_t cases[] = {
+        {"allreduces", .collective = true},
+        {"receives first, reversed", .early = 1, REVERSED},
+        {"receives first, any peer", .any_peer = true, 1, SHUFFLED},
+        {"sends first, in order", .order = IN_ORDER},
+        {"sends first, shuffled", .order = SHUFFLED}};
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         double few = microseconds_a_request(&cases[i], MOST_REQUESTS / 40);

@@ -140,7 +140,7 @@ tutti_status_t devices_choose(tutti_network_t *network)
 {
     const char *filter = network_settings(network)->tls;
     const component_t *list;
-    char troubles[ERROR_TEXT_MAX / 2] = "";
+    char problems[ERROR_TEXT_MAX / 2] = "";
     int count;
 
     TRY(interfaces_check(network_settings(network)->iface));
@@ -148,7 +148,7 @@ tutti_status_t devices_choose(tutti_network_t *network)
     TRY(setup_components(network->setup, TUTTI_KIND_TL, true, &list, &count));
     for (int i = 0; i < count; i++) {
         const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
-        size_t used = strlen(troubles);
+        size_t used = strlen(problems);
         unsigned shortages = shortage_count();
 
         if (!tl->devices || !tl->cancel)
@@ -157,10 +157,10 @@ tutti_status_t devices_choose(tutti_network_t *network)
         tutti_status_t status = try_transport(network, &list[i]);
         if (status == TUTTI_OK || list[i].named || shortage_count() != shortages)
             return status;
-        snprintf(troubles + used, sizeof troubles - used, "; %s", tutti_last_error());
+        snprintf(problems + used, sizeof problems - used, "; %s", tutti_last_error());
     }
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "no network transport is available (TUTTI_TLS is %s%s); `tutti info` lists "
                       "the transports",
-                      filter ? filter : "unset", troubles);
+                      filter ? filter : "unset", problems);
 }

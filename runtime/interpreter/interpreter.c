@@ -358,16 +358,16 @@ static int awaited_by(const interpreter_t *interpreter, const op_t *op, int said
 __attribute__((noinline)) static tutti_status_t
 progress_memory(interpreter_t *interpreter, const op_t *op, tutti_status_t status)
 {
-    int peer = awaited_by(interpreter, op, interpreter->awaited), culprit;
+    int peer = awaited_by(interpreter, op, interpreter->awaited), failed_peer;
 
     interpreter->awaited = -1;
     if (status == TUTTI_IN_PROGRESS) {
-        status = memory_manager_progress(interpreter->memory, &culprit) ?: TUTTI_IN_PROGRESS;
-        peer = status == TUTTI_IN_PROGRESS ? peer : culprit;
+        status = memory_manager_progress(interpreter->memory, &failed_peer) ?: TUTTI_IN_PROGRESS;
+        peer = status == TUTTI_IN_PROGRESS ? peer : failed_peer;
     }
     if (status < TUTTI_OK && status != TUTTI_ERR_MISMATCH &&
-        (culprit = importer_failed_peer(&interpreter->memory->importer)) >= 0)
-        peer = culprit;
+        (failed_peer = importer_failed_peer(&interpreter->memory->importer)) >= 0)
+        peer = failed_peer;
     interpreter->stopped_for = peer;
     return status;
 }

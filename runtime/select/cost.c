@@ -247,7 +247,7 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
                                 .scratch_bytes = scratch_bytes,
                                 .depth = MAX(link->depth, 1)};
-    /* Data flows away from a root or toward it, so a lender runs ahead into its other slots. */
+    /* Data flows away from a root or toward it, so a sender runs ahead into its other slots. */
     bool runs_ahead = link->lends && collective_info[candidate->collective].rooted;
 
     if (status == TUTTI_OK)

@@ -8,9 +8,9 @@ enum { BYTES = 4096, INPUTS = 20 };
 typedef struct {
     subject_t subject;
     void *context, *stream, *memory, *pinned, *mark;
-} life_t;
+} driver_objects_t;
 
-static tutti_status_t fold(const life_t *life)
+static tutti_status_t fold(const driver_objects_t *life)
 {
     const subject_t *subject = &life->subject;
     const void *inputs[INPUTS];
@@ -21,7 +21,7 @@ static tutti_status_t fold(const life_t *life)
         subject->ec_context, &(tutti_fold_t){inputs, INPUTS, 0, BYTES, life->pinned, NULL, 0});
 }
 
-static tutti_status_t live(life_t *life)
+static tutti_status_t live(driver_objects_t *life)
 {
     subject_t *subject = &life->subject;
     const tutti_mc_t *mc = subject->mc;
@@ -68,8 +68,8 @@ static void expect_same_holdings(stand_in_counters_t now, stand_in_counters_t be
 static const char *fail_one_call(const vendor_t *vendor, void *stream, int nth)
 {
     const stand_in_t *controls = vendor->controls();
-    life_t life = {open_subject(TUTTI_KIND_EC, vendor->name, NULL), .context = vendor->context(),
-                   .stream = stream};
+    driver_objects_t life = {open_subject(TUTTI_KIND_EC, vendor->name, NULL),
+                             .context = vendor->context(), .stream = stream};
 
     controls->fail(NULL, nth);
 

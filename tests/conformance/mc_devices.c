@@ -276,14 +276,14 @@ static tutti_ipc_handle_t receive_handle(void)
     return handle;
 }
 
-static void lend(const subject_t *subject, const char *before, const char *after, int borrowers)
+static void lend(const subject_t *subject, const char *before, const char *after, int importers)
 {
     char *memory = device_upload(subject->vendor, before, BYTES);
     tutti_allocation_t allocation = classified(subject, memory + 1);
     tutti_ipc_handle_t handle;
 
     EXPECT_OK(MC(export_memory, &allocation, &handle));
-    for (int i = 0; i < borrowers; i++)
+    for (int i = 0; i < importers; i++)
         send_handle(handle);
     if (handle.descriptor >= 0)
         close(handle.descriptor);
@@ -293,8 +293,8 @@ static void lend(const subject_t *subject, const char *before, const char *after
 }
 
 /* On a stand-in, each call of the import first fails once. */
-static void borrow(const subject_t *subject, const tutti_ipc_handle_t *handle, const char *before,
-                   const char *after)
+static void import_and_check(const subject_t *subject, const tutti_ipc_handle_t *handle,
+                             const char *before, const char *after)
 {
     const stand_in_t *controls = subject->vendor->controls();
     char *actual = scratch_memory(BYTES);
@@ -339,7 +339,7 @@ static void share(int rank, int size, void *vendor)
             tutti_ipc_handle_t handle = receive_handle();
 
             if (rank == 1)
-                borrow(subject, &handle, before, after);
+                import_and_check(subject, &handle, before, after);
             else
                 EXPECT_STATUS(MC(import_memory, &handle, BYTES, &base), TUTTI_ERR_UNSUPPORTED);
             if (handle.descriptor >= 0)

@@ -6,11 +6,11 @@
 typedef struct {
     void (*test)(const char *tl);
     const char *tl;
-} test_case_t;
+} network_case_t;
 
 static void run_case(const void *argument)
 {
-    const test_case_t *test_case = argument;
+    const network_case_t *test_case = argument;
 
     setenv("TUTTI_TLS", scratch_text("self,shm,%s", test_case->tl), 1);
     test_case->test(test_case->tl);
@@ -29,7 +29,7 @@ static int list_components(tutti_kind_t kind, const component_t **list)
 
 void add_network_tests(void (*test)(const char *tl), const char *name)
 {
-    static test_case_t cases[256];
+    static network_case_t cases[256];
     static size_t used;
     const component_t *list = NULL;
 
@@ -39,7 +39,7 @@ void add_network_tests(void (*test)(const char *tl), const char *name)
         if (tl->lending.reserve || !tl->arm)
             continue;
         EXPECT(used < COUNT_OF(cases));
-        cases[used] = (test_case_t){test, tl->component.name};
+        cases[used] = (network_case_t){test, tl->component.name};
         test_add(run_case, &cases[used++], "network_%s.%s", tl->component.name, name);
     }
 }

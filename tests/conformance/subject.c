@@ -15,7 +15,7 @@ typedef struct {
     char component[NAME_BYTES];
     char setting[3 * NAME_BYTES]; /* "ec.cpu.isa=avx2", or empty */
     subject_test_fn test;
-} test_case_t;
+} subject_case_t;
 
 static uint64_t random_state;
 
@@ -136,7 +136,7 @@ tutti_status_t drain(const subject_t *subject)
 
 static void run_here(int rank, int size, void *argument)
 {
-    const test_case_t *test_case = argument;
+    const subject_case_t *test_case = argument;
     const vendor_t *vendor = vendor_of(test_case->memory);
     subject_t subject = open_subject(test_case->kind, test_case->component,
                                      test_case->setting[0] ? test_case->setting : NULL);
@@ -153,7 +153,7 @@ static void run_here(int rank, int size, void *argument)
 
 static void run_case(const void *argument)
 {
-    const test_case_t *test_case = argument;
+    const subject_case_t *test_case = argument;
 
     if (test_case->memory == TUTTI_MEMORY_HOST) {
         run_here(0, 1, (void *)test_case);
@@ -172,15 +172,16 @@ static tutti_memory_t memory_of(const tutti_component_t *component)
 static void add_case(const tutti_component_t *component, const char *isa, subject_test_fn test,
                      const char *name)
 {
-    static test_case_t cases[MAX_CASES];
+    static subject_case_t cases[MAX_CASES];
     static int count;
     const char *kind = component->kind == TUTTI_KIND_EC ? "ec" : "mc";
 
     EXPECT(count < MAX_CASES);
 
-    test_case_t *added = &cases[count++];
+    subject_case_t *added = &cases[count++];
 
-    *added = (test_case_t){.kind = component->kind, .memory = memory_of(component), .test = test};
+    *added =
+        (subject_case_t){.kind = component->kind, .memory = memory_of(component), .test = test};
     snprintf(added->component, sizeof added->component, "%s", component->name);
     if (isa)
         snprintf(added->setting, sizeof added->setting, "%s.%s.isa=%s", kind, component->name, isa);

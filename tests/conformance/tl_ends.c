@@ -13,7 +13,7 @@ void end_progress(end_t *end, bool idle)
 void end_meet(end_t *end)
 {
     end->board->arrivals++;
-    for (end->meetings++; end->board->arrivals < end->meetings * ENDS;)
+    for (end->barriers++; end->board->arrivals < end->barriers * ENDS;)
         end_progress(end, true);
 }
 
@@ -96,7 +96,7 @@ void end_connect(end_t *end, const component_t *component, board_t *board, int s
 
 void run_end(int rank, int size, void *argument)
 {
-    const trial_t *trial = argument;
+    const ends_trial_t *trial = argument;
     end_t end;
 
     (void)size;
@@ -110,7 +110,7 @@ void run_end(int rank, int size, void *argument)
 
 static void run_trial(const void *argument)
 {
-    trial_t trial = *(const trial_t *)argument;
+    ends_trial_t trial = *(const ends_trial_t *)argument;
 
     trial.board = scratch_shared(sizeof *trial.board);
     run_ranks(ENDS, run_end, .argument = &trial);
@@ -129,10 +129,10 @@ int list_transports(const component_t **list)
 
 void add_trial(const component_t *component, void (*body)(end_t *), const char *name)
 {
-    static trial_t trials[256];
+    static ends_trial_t trials[256];
     static size_t count;
 
     EXPECT(count < COUNT_OF(trials));
-    trials[count] = (trial_t){component, body, NULL};
+    trials[count] = (ends_trial_t){component, body, NULL};
     test_add(run_trial, &trials[count++], "tl_%s.%s", component->descriptor->name, name);
 }

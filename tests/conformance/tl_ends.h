@@ -30,7 +30,7 @@ typedef struct {
     route_t route;
     tutti_tl_traits_t traits;
     board_t *board;
-    int self, next, previous, meetings;
+    int self, next, previous, barriers;
     int64_t deadline;
     bool futile; /* what the transport hears when it asks whether waiting is */
     int asked;
@@ -40,7 +40,7 @@ typedef struct {
     const component_t *component;
     void (*body)(end_t *end);
     board_t *board;
-} trial_t;
+} ends_trial_t;
 
 /* Opens `end` on loopback, but does not connect it. */
 tutti_status_t end_open(end_t *end, const component_t *component, int self, int size);

@@ -12,7 +12,7 @@ static bool lend(end_t *end, const int *readers, int count, size_t bytes, uint64
     return true;
 }
 
-static bool borrow(end_t *end, int peer, size_t bytes, uint64_t wanted)
+static bool read_lent(end_t *end, int peer, size_t bytes, uint64_t wanted)
 {
     uint64_t tag;
     const unsigned char *data = end->tl->lending.peek(end->context, peer, bytes, &tag);
@@ -43,8 +43,9 @@ static void lends_in_order_to_several_readers(end_t *end)
 
         if (sent < MESSAGES)
             sent += lend(end, readers, 1 + (int)(sent % 2), lent_bytes(end, sent), sent);
-        from_previous += borrow(end, end->previous, lent_bytes(end, from_previous), from_previous);
-        from_next += borrow(end, end->next, lent_bytes(end, from_next), from_next) ? 2 : 0;
+        from_previous +=
+            read_lent(end, end->previous, lent_bytes(end, from_previous), from_previous);
+        from_next += read_lent(end, end->next, lent_bytes(end, from_next), from_next) ? 2 : 0;
         if (sent + from_previous + from_next == before)
             end_progress(end, false);
     }
@@ -58,7 +59,7 @@ static void knows_what_its_readers_and_writers_have_done(end_t *end)
     EXPECT(lend(end, &end->next, 1, 40, UINT64_MAX));
     EXPECT(!lending->returned(end->context, end->next));
     end_meet(end);
-    EXPECT(borrow(end, end->previous, 40, UINT64_MAX));
+    EXPECT(read_lent(end, end->previous, 40, UINT64_MAX));
     EXPECT(!lending->withdrawn(end->context, end->previous));
     end_meet(end);
     EXPECT(lending->returned(end->context, end->next));
@@ -115,7 +116,7 @@ static void lends_what_it_promises_and_then_names_its_creditor(end_t *end)
         EXPECT(lent >= TUTTI_LEND_MESSAGES);
         EXPECT_EQUAL(end->tl->lending.creditor(end->context), end->next);
         end_meet(end);
-        for (lent = 0; borrow(end, end->previous, bytes, lent);)
+        for (lent = 0; read_lent(end, end->previous, bytes, lent);)
             lent++;
         EXPECT(lent >= TUTTI_LEND_MESSAGES);
         end_meet(end);
@@ -128,7 +129,7 @@ static void lends_past_a_message_that_nobody_receives(end_t *end)
 
     send_to(end, end->next, 1, scratch_memory(BYTES), BYTES);
     EXPECT(lend(end, &end->next, 1, 1000, 6));
-    while (!borrow(end, end->previous, 1000, 6))
+    while (!read_lent(end, end->previous, 1000, 6))
         end_progress(end, false);
     ranks_meet();
     end_close(end, 0);
@@ -193,7 +194,7 @@ static void keeps_short_messages_to_a_few_pages(end_t *end)
         lowest = lowest ? MIN(lowest, message) : message;
         highest = highest ? MAX(highest, message) : message;
         for (int i = 0; i < 2; i++)
-            while (!borrow(end, readers[i], BYTES, tag))
+            while (!read_lent(end, readers[i], BYTES, tag))
                 end_progress(end, false);
     }
     EXPECT(highest - lowest < 64 << 10);
@@ -219,7 +220,7 @@ static void joins_ends_whose_slots_differ(const void *argument)
         EXPECT_OK(tl->connect(ends[i].context, addresses, deadline_after(SECOND), &(uint64_t){0}));
     for (int i = 0; i < 2; i++) {
         EXPECT(lend(&ends[i], &(int){1 - i}, 1, slot_sizes[i], 7));
-        EXPECT(borrow(&ends[1 - i], i, slot_sizes[i], 7));
+        EXPECT(read_lent(&ends[1 - i], i, slot_sizes[i], 7));
     }
     for (int i = 0; i < 2; i++)
         tl->close(ends[i].context, 0);

@@ -28,7 +28,7 @@ static uint64_t awkward_value(tutti_dtype_t dtype)
     }
 }
 
-static void fill_input(const trial_t *trial, int index, char *input, size_t bytes)
+static void fill_input(const fold_trial_t *trial, int index, char *input, size_t bytes)
 {
     tutti_dtype_t part = reference_part(trial->dtype);
     size_t part_bytes = tutti_dtype_size(part);
@@ -41,7 +41,7 @@ static void fill_input(const trial_t *trial, int index, char *input, size_t byte
 }
 
 /* `offsets` has the inputs' places in the arena, and then two spare ones for the outputs. */
-static tutti_fold_t describe(const trial_t *trial, char *arena, const size_t *offsets,
+static tutti_fold_t describe(const fold_trial_t *trial, char *arena, const size_t *offsets,
                              const void **inputs)
 {
     int count = trial->input_count, first = trial->output, second = trial->second_output;
@@ -60,8 +60,8 @@ static tutti_fold_t describe(const trial_t *trial, char *arena, const size_t *of
     };
 }
 
-static void expect_same(const trial_t *trial, const char *actual, const char *wanted, size_t bytes,
-                        size_t output)
+static void expect_same(const fold_trial_t *trial, const char *actual, const char *wanted,
+                        size_t bytes, size_t output)
 {
     size_t at = 0;
 
@@ -76,7 +76,7 @@ static void expect_same(const trial_t *trial, const char *actual, const char *wa
          (ptrdiff_t)(at - output), (uint8_t)actual[at], (uint8_t)wanted[at]);
 }
 
-static void apply_reference(const trial_t *trial, tutti_fold_t fold, void *spare)
+static void apply_reference(const fold_trial_t *trial, tutti_fold_t fold, void *spare)
 {
     void *output = fold.output;
 
@@ -87,7 +87,7 @@ static void apply_reference(const trial_t *trial, tutti_fold_t fold, void *spare
         memcpy(fold.second_output, spare, fold.bytes);
 }
 
-void run_trial(const subject_t *subject, const trial_t *trial)
+void run_trial(const subject_t *subject, const fold_trial_t *trial)
 {
     tutti_kernel_fn kernel = subject->ec->kernel(subject->ec_context, trial->dtype, trial->op);
 

@@ -19,10 +19,10 @@ typedef struct {
     size_t alignment; /* each buffer starts at a random multiple of it; 0 means 64 */
     unsigned hints;
     void *result; /* NULL, or a place for a copy of the output */
-} trial_t;
+} fold_trial_t;
 
 /* Also checks that nothing but the outputs changed. Passes over a pair that the executor lacks. */
-void run_trial(const subject_t *subject, const trial_t *trial);
+void run_trial(const subject_t *subject, const fold_trial_t *trial);
 
 /* Fields go in order or by name, and those left out are zero. */
-#define TRY(...) run_trial(subject, &(trial_t){.dtype = __VA_ARGS__})
+#define TRY(...) run_trial(subject, &(fold_trial_t){.dtype = __VA_ARGS__})

@@ -54,7 +54,7 @@ typedef struct {
     exercise_t call;
     _Atomic int64_t struck_at, heard_at[MOST_RANKS];
     _Atomic int heard;
-} round_t;
+} chaos_round_t;
 
 static uint64_t draw(uint64_t *state, uint64_t bound)
 {
@@ -64,7 +64,7 @@ static uint64_t draw(uint64_t *state, uint64_t bound)
 
 static void *kill_soon(void *argument)
 {
-    round_t *round = argument;
+    chaos_round_t *round = argument;
     uint64_t state = round->seed;
 
     usleep((useconds_t)draw(&state, 3000));
@@ -74,7 +74,7 @@ static void *kill_soon(void *argument)
 }
 
 /* Returns whether the victim goes on to make the call. */
-static bool strike(round_t *round, tutti_call_t *call)
+static bool strike(chaos_round_t *round, tutti_call_t *call)
 {
     pthread_t thread;
 
@@ -117,7 +117,7 @@ static bool strike(round_t *round, tutti_call_t *call)
 
 /* Each call has a count of its own, so that a skipped one shows. Whatever succeeds must be right.
  */
-static tutti_status_t make_call(round_t *round, int rank, int number)
+static tutti_status_t make_call(chaos_round_t *round, int rank, int number)
 {
     exercise_t exercise = round->call;
     tutti_status_t status = TUTTI_OK;
@@ -149,7 +149,7 @@ static tutti_status_t make_call(round_t *round, int rank, int number)
     return status;
 }
 
-static void expect_blame(const round_t *round)
+static void expect_blame(const chaos_round_t *round)
 {
     const char *text = tutti_last_error(), *process = strstr(text, "(pid ");
 
@@ -168,7 +168,7 @@ static void expect_blame(const round_t *round)
 
 static void play(int rank, int size, void *argument)
 {
-    round_t *round = argument;
+    chaos_round_t *round = argument;
     tutti_status_t status = tutti_barrier(tutti_world());
 
     (void)size;
@@ -214,7 +214,7 @@ static const component_t *draw_component(setup_t *setup, tutti_kind_t kind, uint
 static int64_t run_round(setup_t *setup, uint64_t seed, bool delays_only)
 {
     static const int sizes[] = {3, 3, 3, 4, 5, 6, 8, MOST_RANKS};
-    round_t *round = scratch_shared(sizeof *round);
+    chaos_round_t *round = scratch_shared(sizeof *round);
     uint64_t state = seed;
     const tutti_algorithm_t *algorithm;
     const char *transport;

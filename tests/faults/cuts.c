@@ -126,7 +126,7 @@ typedef struct {
     plot_t plot;
     const hosts_t *hosts;
     int rank;
-} actor_t;
+} cut_rank_t;
 
 static struct {
     _Atomic uint64_t teams[MOST_RANKS]; /* for each rank, the members of its last team */
@@ -134,33 +134,33 @@ static struct {
 } * board;
 
 /* Unlike ranks_meet, it goes without the victims. */
-static void meet(const plot_t *plot, int meeting)
+static void meet(const plot_t *plot, int barrier)
 {
     int living = (int)strlen(plot->placement) - __builtin_popcountll(plot->victims);
 
-    board->arrivals[meeting]++;
-    for (int64_t deadline = deadline_after(50 * SECOND); board->arrivals[meeting] < living;
+    board->arrivals[barrier]++;
+    for (int64_t deadline = deadline_after(50 * SECOND); board->arrivals[barrier] < living;
          poll(NULL, 0, 2))
         EXPECT(tutti_now() < deadline);
 }
 
 /* Each rank sees to its own host. */
-static void cut(const actor_t *actor, const char *cuts)
+static void cut(const cut_rank_t *self, const char *cuts)
 {
     for (; *cuts; cuts += cuts[2] ? 3 : 2)
-        if (cuts[0] == actor->plot.placement[actor->rank])
+        if (cuts[0] == self->plot.placement[self->rank])
             EXPECT_EXIT(run_command(STRINGS(
-                            "ip", "neigh", "replace", hosts_address(actor->hosts, cuts[1] - '0'),
+                            "ip", "neigh", "replace", hosts_address(self->hosts, cuts[1] - '0'),
                             "lladdr", "02:00:00:00:00:99", "dev", "eth0", "nud", "permanent")),
                         0);
 }
 
 static void *cut_later(void *argument)
 {
-    const actor_t *actor = argument;
+    const cut_rank_t *self = argument;
 
-    usleep((useconds_t)actor->plot.cut_after);
-    cut(actor, actor->plot.cuts);
+    usleep((useconds_t)self->plot.cut_after);
+    cut(self, self->plot.cuts);
     return NULL;
 }
 
@@ -214,16 +214,16 @@ static tutti_team_t *go_on(tutti_team_t *team, int rank)
 /* Nobody ends before all know their lot, since an end would change the majority. */
 static void play(int rank, int size, void *argument)
 {
-    actor_t actor = *(actor_t *)argument;
-    const plot_t *plot = &actor.plot;
+    cut_rank_t self = *(cut_rank_t *)argument;
+    const plot_t *plot = &self.plot;
     uint64_t members;
     pthread_t thread = 0;
 
     (void)size;
-    actor.rank = rank;
+    self.rank = rank;
     ranks_meet();
     if (plot->cut_after == 0)
-        cut(&actor, plot->cuts);
+        cut(&self, plot->cuts);
     ranks_meet();
     if (plot->victims >> rank & 1)
         raise(SIGKILL);
@@ -236,7 +236,7 @@ static void play(int rank, int size, void *argument)
      * shrink once more than the others. */
     tutti_team_t *team = tutti_world();
     if (plot->cut_after > 0) {
-        EXPECT_EQUAL(pthread_create(&thread, NULL, cut_later, &actor), 0);
+        EXPECT_EQUAL(pthread_create(&thread, NULL, cut_later, &self), 0);
         team = shrink_once(team);
         pthread_join(thread, NULL);
     }
@@ -244,7 +244,7 @@ static void play(int rank, int size, void *argument)
     meet(plot, 0);
     if (plot->later_cuts) {
         EXPECT_EQUAL(board->teams[rank], plot->members >> rank & 1 ? plot->members : 0);
-        cut(&actor, plot->later_cuts);
+        cut(&self, plot->later_cuts);
         meet(plot, 1);
         team = go_on(team ? team : tutti_world(), rank);
     }
@@ -257,11 +257,11 @@ static void play(int rank, int size, void *argument)
 static uint64_t stage(plot_t plot)
 {
     int size = (int)strlen(plot.placement), hosts = plot.placement[size - 1] - '0' + 1;
-    actor_t actor = {plot, hosts_make(hosts, AF_INET), 0};
+    cut_rank_t self = {plot, hosts_make(hosts, AF_INET), 0};
     uint64_t members = 0;
 
     board = scratch_shared(sizeof *board);
-    run_world(size, play, .argument = &actor, .hosts = actor.hosts, .placement = plot.placement,
+    run_world(size, play, .argument = &self, .hosts = self.hosts, .placement = plot.placement,
               .may_die = plot.victims, .environment = STRINGS("TUTTI_LINK_TIMEOUT=2s"));
     for (int rank = 0; rank < size; rank++)
         members |= board->teams[rank];

@@ -69,14 +69,14 @@ TRANSPORT_TEST(exit, loses_no_bytes_on_a_slow_link)
              .environment = STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter));
 }
 
-typedef enum { AWAITS_A_LATE_RANK, AWAITS_A_MESSAGE, ONLY_BROADCASTS, ONLY_SENDS } task_t;
+typedef enum { AWAITS_A_LATE_RANK, AWAITS_A_MESSAGE, ONLY_BROADCASTS, ONLY_SENDS } last_call_t;
 
 /* Rank 2 is lost, and rank 1 stays out until rank 0 has heard. */
 static void end_too_soon(int rank, int size, void *argument)
 {
     tutti_team_t *world;
     tutti_status_t status = TUTTI_OK;
-    task_t task = *(task_t *)argument;
+    last_call_t task = *(last_call_t *)argument;
     int word = 0;
 
     (void)size;
@@ -106,7 +106,7 @@ static void end_too_soon(int rank, int size, void *argument)
 
 TEST(exit, without_its_part_fails_calls_that_never_wait_for_it)
 {
-    for (task_t task = 0; task <= ONLY_SENDS; task++)
+    for (last_call_t task = 0; task <= ONLY_SENDS; task++)
         run_ends(SIZE, end_too_soon, .argument = &task, .may_die = 0x4,
                  .environment = STRINGS("TUTTI_TUNE=barrier:@dissemination"));
 }

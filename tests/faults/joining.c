@@ -238,11 +238,11 @@ TEST(joining, names_ranks_that_never_come)
 
 static void join_as_one_rank(int rank, int size, void *doubled)
 {
-    int twin = *(int *)doubled;
+    int duplicate = *(int *)doubled;
 
     ranks_meet();
-    EXPECT_ERROR(try_joining(options_for(rank == size - 1 ? twin : rank, size)), TUTTI_ERR_CONFIG,
-                 scratch_text("two processes joined as rank %d", twin));
+    EXPECT_ERROR(try_joining(options_for(rank == size - 1 ? duplicate : rank, size)),
+                 TUTTI_ERR_CONFIG, scratch_text("two processes joined as rank %d", duplicate));
 }
 
 TEST(joining, names_a_rank_that_two_processes_claim)

@@ -18,11 +18,11 @@ typedef struct {
     uint64_t victims;
     ending_t ending;
     _Atomic pid_t pids[16], child;
-} scenario_t;
+} loss_scenario_t;
 
-static scenario_t *scenario_of(uint64_t victims, ending_t ending)
+static loss_scenario_t *scenario_of(uint64_t victims, ending_t ending)
 {
-    scenario_t *scenario = scratch_shared(sizeof *scenario);
+    loss_scenario_t *scenario = scratch_shared(sizeof *scenario);
 
     scenario->victims = victims;
     scenario->ending = ending;
@@ -31,7 +31,7 @@ static scenario_t *scenario_of(uint64_t victims, ending_t ending)
 
 /* The child gets a process group of its own, since the harness kills that of a rank which ends. No
  * fork handler runs for a spawned program. */
-static void start_child(scenario_t *scenario)
+static void start_child(loss_scenario_t *scenario)
 {
     posix_spawnattr_t own_group;
     pid_t child;
@@ -51,7 +51,7 @@ static void start_child(scenario_t *scenario)
     scenario->child = child;
 }
 
-static void end_child(const scenario_t *scenario)
+static void end_child(const loss_scenario_t *scenario)
 {
     EXPECT(scenario->child > 0 && !is_in_state(scenario->child, "(zombie)"));
     kill(scenario->child, SIGKILL);
@@ -59,7 +59,7 @@ static void end_child(const scenario_t *scenario)
 
 static void *kill_victims(void *argument)
 {
-    scenario_t *scenario = argument;
+    loss_scenario_t *scenario = argument;
 
     poll(NULL, 0, 20);
     for (int rank = 0; rank < 16; rank++)
@@ -81,7 +81,7 @@ static tutti_status_t work_until_it_fails(tutti_team_t *team)
 
 static void lose_ranks(int rank, int size, void *argument)
 {
-    scenario_t *scenario = argument;
+    loss_scenario_t *scenario = argument;
     bool victim = scenario->victims >> rank & 1,
          killer = rank == __builtin_ctzll(~scenario->victims);
     char host[64] = "";
@@ -115,7 +115,7 @@ static void lose_ranks(int rank, int size, void *argument)
 
 static void run_scenario(int size, uint64_t victims, ending_t ending, const void *environment)
 {
-    scenario_t *scenario = scenario_of(victims, ending);
+    loss_scenario_t *scenario = scenario_of(victims, ending);
 
     run_world(size, lose_ranks, .argument = scenario, .environment = environment,
               .may_die = victims);
@@ -149,7 +149,7 @@ TRANSPORT_TEST(death, shows_though_a_spawned_program_lives)
     run_scenario(3, 0x2, DIES_WITH_A_PROGRAM, environment);
 }
 
-static scenario_t *joining;
+static loss_scenario_t *joining;
 
 /* A rank logs its first transport after the rendezvous, and before the team is complete. */
 static void fork_and_die(tutti_log_level_t level, const char *text)
@@ -179,7 +179,7 @@ TEST(death, while_joining_shows_though_a_forked_child_lives)
 /* The child keeps the transport's sockets open, and answers nothing on them. */
 static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 {
-    scenario_t *scenario = argument;
+    loss_scenario_t *scenario = argument;
 
     (void)size;
     EXPECT_OK(tutti_init(NULL));
@@ -194,7 +194,7 @@ static void finalize_as_a_rank_dies(int rank, int size, void *argument)
 
 TRANSPORT_TEST(death, does_not_hold_up_a_finalize)
 {
-    scenario_t *scenario = scenario_of(0x1, DIES_WITH_A_CHILD);
+    loss_scenario_t *scenario = scenario_of(0x1, DIES_WITH_A_CHILD);
 
     run_ranks(3, finalize_as_a_rank_dies, .argument = scenario, .environment = environment,
               .may_die = 0x1, .deadline = 20);
@@ -340,7 +340,7 @@ TRANSPORT_TEST(leaving, spares_the_calls_that_the_rank_has_finished)
 
 static void time_out(int rank, int size, void *argument)
 {
-    scenario_t *scenario = argument;
+    loss_scenario_t *scenario = argument;
     tutti_call_t call = {sizeof call, TUTTI_ALLREDUCE, .timeout = 0.3};
     tutti_request_t *request = NULL;
 
@@ -372,7 +372,7 @@ TEST(timeout, names_late_ranks_and_not_those_that_wait_for_them)
 
 static void stop_for_a_while(int rank, int size, void *argument)
 {
-    scenario_t *scenario = argument;
+    loss_scenario_t *scenario = argument;
     tutti_call_t call = {sizeof call, TUTTI_BARRIER, .timeout = scenario->victims ? 0.2 : 0};
     tutti_request_t *request;
 

@@ -64,7 +64,7 @@ TEST(numbers, that_differ_by_a_call_that_returned_fail_the_finalize)
 }
 
 /* Of six ranks, 0 and 3 are no neighbours. */
-static void await_a_distant_leaver(int rank, int size, void *argument)
+static void await_a_distant_rank_that_left(int rank, int size, void *argument)
 {
     int word = 0;
 
@@ -88,7 +88,7 @@ static void await_a_distant_leaver(int rank, int size, void *argument)
 
 TEST(numbers, reach_ranks_that_are_no_neighbours)
 {
-    run_ends(6, await_a_distant_leaver, .environment = STRINGS("TUTTI_TUNE=bcast:@direct"));
+    run_ends(6, await_a_distant_rank_that_left, .environment = STRINGS("TUTTI_TUNE=bcast:@direct"));
 }
 
 static void leave_a_request_running(int rank, int size, void *argument)

@@ -6,7 +6,7 @@
 #include "processes.h"
 
 /* Rank 3 is stopped, and rank 2 makes no call, until the others are done. */
-static void among_absentees(int rank, int size, void *body)
+static void among_absent_ranks(int rank, int size, void *body)
 {
     static const int waiters = 2;
     _Atomic pid_t *done = &pids[size];
@@ -24,10 +24,10 @@ static void among_absentees(int rank, int size, void *body)
     ranks_meet();
 }
 
-static void run_among_absentees(void (*body)(int rank), const char *timeout)
+static void run_among_absent_ranks(void (*body)(int rank), const char *timeout)
 {
     pids = scratch_shared(5 * sizeof *pids);
-    run_world(4, among_absentees, .argument = &body, .environment = STRINGS(timeout));
+    run_world(4, among_absent_ranks, .argument = &body, .environment = STRINGS(timeout));
 }
 
 static tutti_status_t pass_word(tutti_collective_t kind, int peer, double timeout)
@@ -57,7 +57,7 @@ static void wait_in_a_chain(int rank)
 
 TEST(stragglers, a_recv_follows_the_waits_to_their_end)
 {
-    run_among_absentees(wait_in_a_chain, NULL);
+    run_among_absent_ranks(wait_in_a_chain, NULL);
 }
 
 static void wait_for_any(int rank)
@@ -69,7 +69,7 @@ static void wait_for_any(int rank)
 
 TEST(stragglers, a_recv_from_any_peer_names_those_who_do_not_wait)
 {
-    run_among_absentees(wait_for_any, NULL);
+    run_among_absent_ranks(wait_for_any, NULL);
 }
 
 static void shrink_without_two(int rank)
@@ -85,5 +85,5 @@ static void shrink_without_two(int rank)
 
 TEST(stragglers, a_shrink_names_the_same_ranks_to_all)
 {
-    run_among_absentees(shrink_without_two, "TUTTI_TIMEOUT=3s");
+    run_among_absent_ranks(shrink_without_two, "TUTTI_TIMEOUT=3s");
 }

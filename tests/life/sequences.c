@@ -18,43 +18,45 @@ typedef struct {
     int rank, size;
     pthread_t threads[THREADS];
     _Atomic int endings; /* calls that have ended the team */
-} round_t;
+} sequence_round_t;
 
 typedef struct {
-    round_t *round;
+    sequence_round_t *round;
     uint64_t state;
     bool leads; /* it alone makes collectives, which must come in one order */
     tutti_team_t *made[STEPS];
     int made_count;
-} actor_t;
+} caller_t;
 
-static tutti_status_t sum(actor_t *actor)
+static tutti_status_t sum(caller_t *caller)
 {
-    int value = actor->round->rank + 1, size = actor->round->size;
+    int value = caller->round->rank + 1, size = caller->round->size;
     tutti_call_t call = sum_of(&value);
-    tutti_status_t status = actor->leads ? tutti_call(actor->round->team, &call) : TUTTI_ERR_STATE;
+    tutti_status_t status =
+        caller->leads ? tutti_call(caller->round->team, &call) : TUTTI_ERR_STATE;
 
     EXPECT(status != TUTTI_OK || value == size * (size + 1) / 2);
     return status;
 }
 
-static tutti_status_t keep(actor_t *actor, tutti_status_t status)
+static tutti_status_t keep(caller_t *caller, tutti_status_t status)
 {
-    EXPECT((status == TUTTI_OK) == (actor->made[actor->made_count] != NULL));
-    actor->made_count += status == TUTTI_OK;
+    EXPECT((status == TUTTI_OK) == (caller->made[caller->made_count] != NULL));
+    caller->made_count += status == TUTTI_OK;
     return status;
 }
 
-static tutti_status_t split(actor_t *actor)
+static tutti_status_t split(caller_t *caller)
 {
-    if (!actor->leads)
+    if (!caller->leads)
         return TUTTI_OK;
-    return keep(actor, tutti_team_split(actor->round->team, 0, 0, &actor->made[actor->made_count]));
+    return keep(caller,
+                tutti_team_split(caller->round->team, 0, 0, &caller->made[caller->made_count]));
 }
 
-static tutti_status_t shrink(actor_t *actor)
+static tutti_status_t shrink(caller_t *caller)
 {
-    return keep(actor, tutti_team_shrink(actor->round->team, &actor->made[actor->made_count]));
+    return keep(caller, tutti_team_shrink(caller->round->team, &caller->made[caller->made_count]));
 }
 
 static void count_callback(tutti_status_t status, void *count)
@@ -63,11 +65,11 @@ static void count_callback(tutti_status_t status, void *count)
     ++*(int *)count;
 }
 
-static tutti_status_t await(actor_t *actor, tutti_request_t *request)
+static tutti_status_t await(caller_t *caller, tutti_request_t *request)
 {
     tutti_status_t status = TUTTI_IN_PROGRESS;
 
-    for (uint32_t way = draw(&actor->state, 4); status == TUTTI_IN_PROGRESS; way /= 2) {
+    for (uint32_t way = draw(&caller->state, 4); status == TUTTI_IN_PROGRESS; way /= 2) {
         if (way == 3) {
             EXPECT_OK(tutti_request_extend(request, 1));
             tutti_request_diagnose(request);
@@ -79,13 +81,13 @@ static tutti_status_t await(actor_t *actor, tutti_request_t *request)
 }
 
 /* It may have a partner, or none. */
-static tutti_status_t pass_message(actor_t *actor)
+static tutti_status_t pass_message(caller_t *caller)
 {
-    const round_t *round = actor->round;
-    bool sends = draw(&actor->state, 2);
-    size_t bytes = sends && draw(&actor->state, 2) ? 1 : LONG_MESSAGE;
+    const sequence_round_t *round = caller->round;
+    bool sends = draw(&caller->state, 2);
+    size_t bytes = sends && draw(&caller->state, 2) ? 1 : LONG_MESSAGE;
     char *buffer = memset(malloc(bytes), sends, bytes);
-    int peer = (int)draw(&actor->state, (uint32_t)(round->size + !sends)) - !sends, callbacks = 0;
+    int peer = (int)draw(&caller->state, (uint32_t)(round->size + !sends)) - !sends, callbacks = 0;
     tutti_call_t call = message_of(sends ? TUTTI_SEND : TUTTI_RECV, buffer, bytes, peer, 0);
     tutti_request_t *request;
 
@@ -94,7 +96,7 @@ static tutti_status_t pass_message(actor_t *actor)
 
     tutti_status_t status = tutti_post(round->team, &call, &request);
     if (status == TUTTI_OK) {
-        status = await(actor, request);
+        status = await(caller, request);
         EXPECT_EQUAL(callbacks, 1);
         if (status == TUTTI_OK && !sends)
             EXPECT_OK(tutti_request_received(request, NULL, &bytes));
@@ -105,23 +107,23 @@ static tutti_status_t pass_message(actor_t *actor)
     return status;
 }
 
-static tutti_status_t synchronize(actor_t *actor)
+static tutti_status_t synchronize(caller_t *caller)
 {
-    int rank = tutti_team_rank(actor->round->team), size = tutti_team_size(actor->round->team);
+    int rank = tutti_team_rank(caller->round->team), size = tutti_team_size(caller->round->team);
 
-    EXPECT(rank == -1 || rank == actor->round->rank);
-    EXPECT(size == -1 || size == actor->round->size);
-    return tutti_team_synchronize(actor->round->team);
+    EXPECT(rank == -1 || rank == caller->round->rank);
+    EXPECT(size == -1 || size == caller->round->size);
+    return tutti_team_synchronize(caller->round->team);
 }
 
-static tutti_status_t give_up(actor_t *actor)
+static tutti_status_t give_up(caller_t *caller)
 {
-    return tutti_team_abort(actor->round->team);
+    return tutti_team_abort(caller->round->team);
 }
 
-static tutti_status_t end(actor_t *actor)
+static tutti_status_t end(caller_t *caller)
 {
-    round_t *round = actor->round;
+    sequence_round_t *round = caller->round;
     tutti_status_t status = round->is_world ? tutti_finalize() : tutti_team_destroy(round->team);
 
     round->endings += status == TUTTI_OK || status == TUTTI_ERR_MISMATCH;
@@ -130,17 +132,17 @@ static tutti_status_t end(actor_t *actor)
 
 static void *act(void *argument)
 {
-    static tutti_status_t (*const steps[])(actor_t *) = {
+    static tutti_status_t (*const steps[])(caller_t *) = {
         sum,          sum,          split,       shrink,  shrink, pass_message,
         pass_message, pass_message, synchronize, give_up, end};
-    actor_t *actor = argument;
+    caller_t *caller = argument;
 
     for (int i = 0; i < STEPS; i++) {
-        uint32_t step = draw(&actor->state, COUNT_OF(steps));
+        uint32_t step = draw(&caller->state, COUNT_OF(steps));
 
-        usleep(draw(&actor->state, 2) * draw(&actor->state, 3000));
+        usleep(draw(&caller->state, 2) * draw(&caller->state, 3000));
 
-        tutti_status_t status = steps[step](actor);
+        tutti_status_t status = steps[step](caller);
         EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_STATE ||
                         status == TUTTI_ERR_ABORTED || status == TUTTI_ERR_PEER_LOST ||
                         status == TUTTI_ERR_MISMATCH,
@@ -155,14 +157,14 @@ static void ignore(int signal_number)
 }
 
 /* In half of the rounds all ranks draw alike, so that their collectives meet. */
-static void play(round_t *round, uint64_t seed)
+static void play(sequence_round_t *round, uint64_t seed)
 {
     uint64_t own = hash_mix(seed, round->rank);
-    actor_t actors[THREADS], self = {.round = round};
+    caller_t callers[THREADS], self = {.round = round};
 
     for (int i = 0; i < THREADS; i++) {
-        actors[i] = (actor_t){round, hash_mix(seed & 2 ? seed : own, i + 100), .leads = i == 0};
-        EXPECT_EQUAL(pthread_create(&round->threads[i], NULL, act, &actors[i]), 0);
+        callers[i] = (caller_t){round, hash_mix(seed & 2 ? seed : own, i + 100), .leads = i == 0};
+        EXPECT_EQUAL(pthread_create(&round->threads[i], NULL, act, &callers[i]), 0);
     }
     for (uint32_t presses = draw(&own, 8); presses > 0; presses--) { /* of Ctrl-C */
         usleep(draw(&own, 8000));
@@ -173,8 +175,8 @@ static void play(round_t *round, uint64_t seed)
         pthread_join(round->threads[i], NULL);
     EXPECT_EQUAL(round->endings, 1);
     for (int i = 0; i < THREADS; i++)
-        while (actors[i].made_count > 0)
-            EXPECT_OK(tutti_team_destroy(actors[i].made[--actors[i].made_count]));
+        while (callers[i].made_count > 0)
+            EXPECT_OK(tutti_team_destroy(callers[i].made[--callers[i].made_count]));
 }
 
 static long variable(const char *name, long otherwise)
@@ -198,8 +200,8 @@ static void play_rounds(int rank, int size, void *rounds)
         config.settings = STRINGS(seed & 4 ? "progress_thread=y" : "progress_thread=n");
         EXPECT_OK(tutti_init(&config));
 
-        round_t round = {seed & 1 ? tutti_world() : duplicate(tutti_world()), seed & 1, rank, size,
-                         .endings = 0};
+        sequence_round_t round = {seed & 1 ? tutti_world() : duplicate(tutti_world()), seed & 1,
+                                  rank, size, .endings = 0};
         ranks_meet();
         play(&round, seed);
         if (!round.is_world) {

@@ -66,12 +66,12 @@ static void outlive_the_sender(int rank, int size, void *argument)
     EXPECT_OK(tutti_team_destroy(team));
 }
 
-TEST(timeouts, a_standing_receive_hears_of_a_leaver_only_in_its_wait)
+TEST(timeouts, a_standing_receive_hears_of_a_disconnect_only_in_its_wait)
 {
     run_world(2, outlive_the_sender, .environment = STRINGS("TUTTI_PROGRESS_THREAD=y"));
 }
 
-static void poll_for_a_leaver(int rank, int size, void *argument)
+static void poll_for_a_disconnect(int rank, int size, void *argument)
 {
     tutti_team_t *team = duplicate(tutti_world());
     tutti_status_t status;
@@ -92,9 +92,9 @@ static void poll_for_a_leaver(int rank, int size, void *argument)
     EXPECT_OK(tutti_team_destroy(team));
 }
 
-TEST(timeouts, a_receive_that_is_tested_between_other_calls_hears_of_a_leaver)
+TEST(timeouts, a_receive_that_is_tested_between_other_calls_hears_of_a_disconnect)
 {
-    run_world(2, poll_for_a_leaver);
+    run_world(2, poll_for_a_disconnect);
 }
 
 typedef enum { BY_WAIT, BY_SLICES, BY_TESTS, BY_SYNCHRONIZE, WAYS } way_t;

@@ -36,12 +36,12 @@ typedef struct {
     int short_rank;
     long available;
     bool failed;
-} trial_t;
+} shortage_trial_t;
 
 /* Rank 0 hangs joiners in order of arrival, so rank 1, which is first, gets the late ones. */
 static void join_deep(int rank, int size, void *argument)
 {
-    trial_t *trial = argument;
+    shortage_trial_t *trial = argument;
     join_options_t options = {.rank = rank,
                               .size = size,
                               .root = getenv("TUTTI_ROOT"),
@@ -67,9 +67,9 @@ static void join_deep(int rank, int size, void *argument)
 
 static bool try_deep(const void *short_rank, long available)
 {
-    trial_t *trial = scratch_shared(sizeof *trial);
+    shortage_trial_t *trial = scratch_shared(sizeof *trial);
 
-    *trial = (trial_t){*(const int *)short_rank, available, false};
+    *trial = (shortage_trial_t){*(const int *)short_rank, available, false};
     run_ranks(FAN_OUT + 4, join_deep, trial);
     return trial->failed;
 }

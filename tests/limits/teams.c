@@ -34,17 +34,17 @@ typedef struct {
     bool goes_further;
     entrance_t entrance;
     heard_t heard[SWEEP_RANKS_MAX];
-} round_t;
+} limit_round_t;
 
 typedef struct {
-    round_t *round;
+    limit_round_t *round;
     int rank, size;
     tutti_team_t *team, *part, *survivors;
     int32_t *data, *shared;
-} life_t;
+} rank_teams_t;
 
 /* Every pair talks, so each lazy connection is made. */
-static tutti_status_t talk(const life_t *life, tutti_team_t *team, int32_t *data)
+static tutti_status_t talk(const rank_teams_t *life, tutti_team_t *team, int32_t *data)
 {
     int32_t out[SWEEP_RANKS_MAX] = {0}, in[SWEEP_RANKS_MAX];
     tutti_status_t status = TUTTI_OK;
@@ -66,7 +66,7 @@ static tutti_status_t talk(const life_t *life, tutti_team_t *team, int32_t *data
     return status == TUTTI_OK ? tutti_barrier(team) : status;
 }
 
-static tutti_status_t take_step(life_t *life, step_t step)
+static tutti_status_t take_step(rank_teams_t *life, step_t step)
 {
     tutti_status_t status;
 
@@ -94,7 +94,7 @@ static tutti_status_t take_step(life_t *life, step_t step)
     }
 }
 
-static void end_life(const life_t *life)
+static void end_life(const rank_teams_t *life)
 {
     EXPECT_OK(tutti_mem_free(life->team, life->shared));
     if (life->survivors)
@@ -109,9 +109,9 @@ static void end_life(const life_t *life)
 
 static void live(int rank, int size, void *argument)
 {
-    round_t *round = argument;
+    limit_round_t *round = argument;
     const sweep_t *sweep = round->sweep;
-    life_t life = {round, rank, size, .data = scratch_memory(COUNT * sizeof(int32_t))};
+    rank_teams_t life = {round, rank, size, .data = scratch_memory(COUNT * sizeof(int32_t))};
     heard_t *heard = &round->heard[rank];
     int descriptors = count_descriptors() + (sweep->way == BY_PMI ? 2 : 0);
 
@@ -160,7 +160,7 @@ static bool is_right(const sweep_t *sweep, const heard_t *heard)
 static bool try_amount(const void *subject, long amount)
 {
     const sweep_t *sweep = subject;
-    round_t *round = scratch_shared(sizeof *round);
+    limit_round_t *round = scratch_shared(sizeof *round);
     bool networked = strcmp(sweep->tl, "shm") != 0, failed = false;
     int port = entrance_open(&round->entrance, sweep->way, sweep->size);
 

@@ -7,7 +7,7 @@ static size_t message_bytes;
 
 static void run_on_ucx(void (*body)(end_t *end))
 {
-    trial_t trial = {.body = body, .board = scratch_shared(sizeof *trial.board)};
+    ends_trial_t trial = {.body = body, .board = scratch_shared(sizeof *trial.board)};
     const component_t *list;
 
     for (int i = 0, count = list_transports(&list); i < count; i++)

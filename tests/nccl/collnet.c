@@ -378,11 +378,11 @@ VARIANT_TEST(nccl_collnet, refuses_bad_input_in_one_line, 8)
     run_hosts(variant, "01", give_bad_input);
 }
 
-typedef enum { DIES, CLOSES, ABORTS } fate_t;
+typedef enum { DIES, CLOSES, ABORTS } rank_ending_t;
 
 /* With a call in flight that the others have not made yet. NCCL's abort deregisters, frees the
  * memory, and only then closes. */
-static void quit(group_t *group, char *buffer, fate_t fate)
+static void quit(group_t *group, char *buffer, rank_ending_t ending)
 {
     void *request, *region, *idle;
 
@@ -391,7 +391,7 @@ static void quit(group_t *group, char *buffer, fate_t fate)
     EXPECT_SUCCESS(collnet.register_memory(group->comm, group, 8, NCCL_POINTER_HOST, &idle));
     EXPECT_SUCCESS(collnet.deregister_memory(group->comm, idle));
     EXPECT_SUCCESS(collnet.test(request, &(int){0}, NULL));
-    if (fate == ABORTS) {
+    if (ending == ABORTS) {
         EXPECT_SUCCESS(
             collnet.register_memory(group->comm, buffer, MIB, NCCL_POINTER_HOST, &region));
         EXPECT_SUCCESS(collnet.deregister_memory(group->comm, region));
@@ -400,7 +400,7 @@ static void quit(group_t *group, char *buffer, fate_t fate)
     }
     seal(buffer, MIB);
     ranks_meet();
-    if (fate == ABORTS) {
+    if (ending == ABORTS) {
         EXPECT_REFUSAL(await(collnet.test, request, NULL), NCCL_REMOTE_ERROR, "aborted");
         leave(group);
     }
@@ -408,19 +408,19 @@ static void quit(group_t *group, char *buffer, fate_t fate)
 
 static void lose_the_last_rank(int rank, int size, void *argument)
 {
-    fate_t fate = *(fate_t *)argument;
+    rank_ending_t ending = *(rank_ending_t *)argument;
     group_t group = {rank, size, NULL};
     char *buffer = map_buffer(MIB);
 
     join(&group);
     ranks_meet();
-    if (rank == size - 1 && fate == DIES)
+    if (rank == size - 1 && ending == DIES)
         raise(SIGKILL);
     if (rank == size - 1) {
-        quit(&group, buffer, fate);
+        quit(&group, buffer, ending);
         return;
     }
-    if (fate != DIES)
+    if (ending != DIES)
         ranks_meet();
 
     int64_t began = tutti_now();
@@ -432,16 +432,17 @@ static void lose_the_last_rank(int rank, int size, void *argument)
 
 VARIANT_TEST(nccl_collnet, names_a_rank_that_dies, 12)
 {
-    printf("it showed after %s",
-           run_hosts(variant, "012", lose_the_last_rank, &(fate_t){DIES}, .may_die = 4)->out);
+    printf(
+        "it showed after %s",
+        run_hosts(variant, "012", lose_the_last_rank, &(rank_ending_t){DIES}, .may_die = 4)->out);
 }
 
 VARIANT_TEST(nccl_collnet, closes_with_a_request_in_flight, 12)
 {
-    run_hosts(variant, "012", lose_the_last_rank, &(fate_t){CLOSES});
+    run_hosts(variant, "012", lose_the_last_rank, &(rank_ending_t){CLOSES});
 }
 
 VARIANT_TEST(nccl_collnet, leaves_memory_alone_once_it_is_deregistered, 12)
 {
-    run_hosts(variant, "012", lose_the_last_rank, &(fate_t){ABORTS});
+    run_hosts(variant, "012", lose_the_last_rank, &(rank_ending_t){ABORTS});
 }

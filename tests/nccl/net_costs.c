@@ -122,7 +122,7 @@ VARIANT_TEST(nccl_net, keeps_at_most_1500_bytes_for_each_of_1000_unpaced_connect
 
 /* One rank ends the plugin and starts it again, and so is a new peer to the other each time. That
  * one holds the last peer's descriptors until it has seen it go. */
-static void meet_new_peers(int rank, int size, void *leaver)
+static void meet_new_peers(int rank, int size, void *leaving_rank)
 {
     enum { FIRST_ROUNDS = 2, ROUNDS = 12 };
     /* libfabric 1.17.0 loses 32 bytes for each attempt at a connection. */
@@ -143,7 +143,7 @@ static void meet_new_peers(int rank, int size, void *leaver)
         ranks_meet();
         close_pair(comm);
         ranks_meet();
-        if (rank == *(int *)leaver) {
+        if (rank == *(int *)leaving_rank) {
             EXPECT_SUCCESS(net.finalize(net_context));
             EXPECT_SUCCESS(collnet.finalize(collnet_context));
             EXPECT_SUCCESS(host_init());
@@ -155,8 +155,8 @@ static void meet_new_peers(int rank, int size, void *leaver)
 
 VARIANT_TEST(nccl_net, stays_flat_while_peers_come_and_go, 11)
 {
-    for (int leaver = 0; leaver < 2; leaver++)
-        run_hosts(variant, "01", meet_new_peers, &leaver);
+    for (int leaving_rank = 0; leaving_rank < 2; leaving_rank++)
+        run_hosts(variant, "01", meet_new_peers, &leaving_rank);
 }
 
 static void hold_many(int rank, int size, void *argument)

@@ -31,18 +31,18 @@ def run_drawn_sequences(rank, size, of_worlds):
             pass
 
     def begin_a_world():
-        meeting.barrier()
+        parent.barrier()
         return tutti_ccl.init()
 
     world, identity = tutti_ccl.init(), bytearray(tutti_ccl.create_id())
     world.bcast(identity)
-    meeting = tutti_ccl.create_team(identity, rank, size)
+    parent = tutti_ccl.create_team(identity, rank, size)
     tutti_ccl.finalize()
     stale = []
     counts = draw_sequences(
         seed=13 + rank,
         rounds=30,
-        make=begin_a_world if of_worlds else lambda: meeting.split(0),
+        make=begin_a_world if of_worlds else lambda: parent.split(0),
         end=lambda team: (stale.append(team), team.destroy()),
         ordered=[lambda team, f=f: reduce(team, f) for f in ("blocking", "posted", "dropped")],
         unordered=[
@@ -58,7 +58,7 @@ def run_drawn_sequences(rank, size, of_worlds):
         allowed=tutti_ccl.Error,
     )
     assert counts.succeeded > 0 and counts.refused > 0 and tutti_ccl.world() is None
-    reduce(meeting, "blocking")
+    reduce(parent, "blocking")
 
 
 @pytest.mark.parametrize("of_worlds", [False, True], ids=["parts", "worlds"])

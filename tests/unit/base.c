@@ -1,4 +1,4 @@
-/* The runtime's base: error texts, lists of ranks and the vocabulary. */
+/* The runtime's base: error texts, lists of ranks and the tables of types. */
 #include <tutti/spelling.h>
 
 #include "base/report.h"
@@ -28,7 +28,7 @@ TEST(last_error, may_be_quoted_in_the_next_one)
                  TUTTI_ERR_PEER_LOST, "allreduce: rank 2 is gone");
 }
 
-TEST(vocabulary, names_end_after_the_last_value)
+TEST(types, names_end_after_the_last_value)
 {
     EXPECT_TEXT(tutti_dtype_name(DTYPE_COUNT - 1), "complex128");
     EXPECT_TEXT(tutti_op_name(OP_COUNT - 1), "lxor");
@@ -38,7 +38,7 @@ TEST(vocabulary, names_end_after_the_last_value)
     EXPECT_EQUAL(tutti_dtype_size((int)DTYPE_COUNT), 0);
 }
 
-TEST(vocabulary, ops_fit_only_datatypes_that_have_them)
+TEST(types, ops_fit_only_datatypes_that_have_them)
 {
     EXPECT(tutti_op_fits(TUTTI_BXOR, TUTTI_UINT8) && tutti_op_fits(TUTTI_AVG, TUTTI_INT32));
     EXPECT(!tutti_op_fits(TUTTI_BAND, TUTTI_FLOAT32));
@@ -57,7 +57,7 @@ static void has_a_sum_and_a_size(const void *argument)
 TEST_GENERATOR(for_each_datatype)
 {
     for (const dtype_info_t *dtype = dtype_info; dtype < dtype_info + DTYPE_COUNT; dtype++)
-        test_add(has_a_sum_and_a_size, dtype, "vocabulary.has_a_sum_and_a_size/%s", dtype->name);
+        test_add(has_a_sum_and_a_size, dtype, "types.has_a_sum_and_a_size/%s", dtype->name);
 }
 
 TEST(collectives, have_whole_rows_that_agree_with_themselves)

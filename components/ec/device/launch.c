@@ -88,49 +88,49 @@ tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t 
 
 /* ---- The kernels that pairs.h names ---- */
 
-#define DEFINE_RECIPE(name, format, op, element_bytes, traits)                                     \
+#define DEFINE_LAUNCH(name, format, op, element_bytes, traits)                                     \
     static tutti_status_t launch_##name(void *context, const tutti_fold_t *fold)                   \
     {                                                                                              \
         return launch_fold(context, fold,                                                          \
                            (kernel_choice_t){KERNEL_fold_##format, op, element_bytes, traits});    \
     }
 
-#define DEFINE_RECIPES_BY_SIGN(type, bits, sign)                                                   \
-    DEFINE_RECIPE(min_##type, uint##bits, FOLD_MIN | (sign), (bits) / 8, 0)                        \
-    DEFINE_RECIPE(max_##type, uint##bits, FOLD_MAX | (sign), (bits) / 8, 0)                        \
-    DEFINE_RECIPE(avg_##type, uint##bits, FOLD_SUM | (sign), (bits) / 8, AVERAGES)
+#define DEFINE_LAUNCHES_BY_SIGN(type, bits, sign)                                                  \
+    DEFINE_LAUNCH(min_##type, uint##bits, FOLD_MIN | (sign), (bits) / 8, 0)                        \
+    DEFINE_LAUNCH(max_##type, uint##bits, FOLD_MAX | (sign), (bits) / 8, 0)                        \
+    DEFINE_LAUNCH(avg_##type, uint##bits, FOLD_SUM | (sign), (bits) / 8, AVERAGES)
 
-#define DEFINE_INTEGER_RECIPES(bits)                                                               \
-    DEFINE_RECIPE(sum_uint##bits, uint##bits, FOLD_SUM, (bits) / 8, 0)                             \
-    DEFINE_RECIPE(prod_uint##bits, uint##bits, FOLD_PROD, (bits) / 8, 0)                           \
-    DEFINE_RECIPE(land_uint##bits, uint##bits, FOLD_AND | FOLD_TRUTH, (bits) / 8, 0)               \
-    DEFINE_RECIPE(lor_uint##bits, uint##bits, FOLD_OR | FOLD_TRUTH, (bits) / 8, 0)                 \
-    DEFINE_RECIPE(lxor_uint##bits, uint##bits, FOLD_XOR | FOLD_TRUTH, (bits) / 8, 0)               \
-    DEFINE_RECIPES_BY_SIGN(int##bits, bits, FOLD_SIGNED)                                           \
-    DEFINE_RECIPES_BY_SIGN(uint##bits, bits, 0)
+#define DEFINE_INTEGER_LAUNCHES(bits)                                                              \
+    DEFINE_LAUNCH(sum_uint##bits, uint##bits, FOLD_SUM, (bits) / 8, 0)                             \
+    DEFINE_LAUNCH(prod_uint##bits, uint##bits, FOLD_PROD, (bits) / 8, 0)                           \
+    DEFINE_LAUNCH(land_uint##bits, uint##bits, FOLD_AND | FOLD_TRUTH, (bits) / 8, 0)               \
+    DEFINE_LAUNCH(lor_uint##bits, uint##bits, FOLD_OR | FOLD_TRUTH, (bits) / 8, 0)                 \
+    DEFINE_LAUNCH(lxor_uint##bits, uint##bits, FOLD_XOR | FOLD_TRUTH, (bits) / 8, 0)               \
+    DEFINE_LAUNCHES_BY_SIGN(int##bits, bits, FOLD_SIGNED)                                          \
+    DEFINE_LAUNCHES_BY_SIGN(uint##bits, bits, 0)
 
-#define DEFINE_FLOAT_RECIPES(format, bytes)                                                        \
-    DEFINE_RECIPE(sum_##format, format, FOLD_SUM, bytes, ROUNDS)                                   \
-    DEFINE_RECIPE(prod_##format, format, FOLD_PROD, bytes, ROUNDS)                                 \
-    DEFINE_RECIPE(min_##format, format, FOLD_MIN, bytes, ROUNDS)                                   \
-    DEFINE_RECIPE(max_##format, format, FOLD_MAX, bytes, ROUNDS)                                   \
-    DEFINE_RECIPE(avg_##format, format, FOLD_SUM, bytes, ROUNDS | AVERAGES)
+#define DEFINE_FLOAT_LAUNCHES(format, bytes)                                                       \
+    DEFINE_LAUNCH(sum_##format, format, FOLD_SUM, bytes, ROUNDS)                                   \
+    DEFINE_LAUNCH(prod_##format, format, FOLD_PROD, bytes, ROUNDS)                                 \
+    DEFINE_LAUNCH(min_##format, format, FOLD_MIN, bytes, ROUNDS)                                   \
+    DEFINE_LAUNCH(max_##format, format, FOLD_MAX, bytes, ROUNDS)                                   \
+    DEFINE_LAUNCH(avg_##format, format, FOLD_SUM, bytes, ROUNDS | AVERAGES)
 
-DEFINE_RECIPE(band_bytes, uint32, FOLD_AND, 1, 0)
-DEFINE_RECIPE(bor_bytes, uint32, FOLD_OR, 1, 0)
-DEFINE_RECIPE(bxor_bytes, uint32, FOLD_XOR, 1, 0)
-DEFINE_INTEGER_RECIPES(8)
-DEFINE_INTEGER_RECIPES(16)
-DEFINE_INTEGER_RECIPES(32)
-DEFINE_INTEGER_RECIPES(64)
-DEFINE_FLOAT_RECIPES(e4m3, 1)
-DEFINE_FLOAT_RECIPES(e5m2, 1)
-DEFINE_FLOAT_RECIPES(float16, 2)
-DEFINE_FLOAT_RECIPES(bfloat16, 2)
-DEFINE_FLOAT_RECIPES(float32, 4)
-DEFINE_FLOAT_RECIPES(float64, 8)
-DEFINE_RECIPE(prod_complex64, float32, FOLD_COMPLEX_PROD, 8, ROUNDS)
-DEFINE_RECIPE(prod_complex128, float64, FOLD_COMPLEX_PROD, 16, ROUNDS)
+DEFINE_LAUNCH(band_bytes, uint32, FOLD_AND, 1, 0)
+DEFINE_LAUNCH(bor_bytes, uint32, FOLD_OR, 1, 0)
+DEFINE_LAUNCH(bxor_bytes, uint32, FOLD_XOR, 1, 0)
+DEFINE_INTEGER_LAUNCHES(8)
+DEFINE_INTEGER_LAUNCHES(16)
+DEFINE_INTEGER_LAUNCHES(32)
+DEFINE_INTEGER_LAUNCHES(64)
+DEFINE_FLOAT_LAUNCHES(e4m3, 1)
+DEFINE_FLOAT_LAUNCHES(e5m2, 1)
+DEFINE_FLOAT_LAUNCHES(float16, 2)
+DEFINE_FLOAT_LAUNCHES(bfloat16, 2)
+DEFINE_FLOAT_LAUNCHES(float32, 4)
+DEFINE_FLOAT_LAUNCHES(float64, 8)
+DEFINE_LAUNCH(prod_complex64, float32, FOLD_COMPLEX_PROD, 8, ROUNDS)
+DEFINE_LAUNCH(prod_complex128, float64, FOLD_COMPLEX_PROD, 16, ROUNDS)
 
 #define TABLE_ENTRY(dtype, op, name) [dtype][op] = launch_##name,
 

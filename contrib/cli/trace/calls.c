@@ -41,7 +41,7 @@ typedef struct {
     size_t count;
 } compared_call_t;
 
-/* ---- Camps: the ranks that agree with each other ---- */
+/* ---- Groups of ranks that agree with each other ---- */
 
 static int by_agreement(const void *left, const void *right)
 {
@@ -56,7 +56,7 @@ static int by_rank(const void *left, const void *right)
 }
 
 /* Puts the largest agreeing group first, and of equal ones that with the lowest rank. */
-static void form_camps(compared_call_t *call)
+static void form_groups(compared_call_t *call)
 {
     qsort(call->parts, call->count, sizeof(rank_part_t), by_agreement);
     for (size_t first = 0, end = 0; first < call->count; first = end) {
@@ -81,7 +81,7 @@ static const char *counts_text(const form_t *form, int size)
 }
 
 /* `aspect` is ASPECTS where the difference is not in this call. */
-static void print_camps(const compared_call_t *call, aspect_t aspect)
+static void print_groups(const compared_call_t *call, aspect_t aspect)
 {
     size_t first = 0;
 
@@ -103,13 +103,13 @@ static void print_camps(const compared_call_t *call, aspect_t aspect)
         printf("    and %zu more\n", call->count - first);
 }
 
-static void report_camps(compared_call_t *call, aspect_t aspect)
+static void report_groups(compared_call_t *call, aspect_t aspect)
 {
     bool is_fault = aspect < ASPECTS && aspects[aspect].is_fault;
     ranks_t culprits = {0};
 
-    form_camps(call);
-    print_camps(call, aspect);
+    form_groups(call);
+    print_groups(call, aspect);
 
     rank_part_t largest = call->parts[0];
     if (!is_fault && call->parts[largest.agreeing].agreeing == largest.agreeing) {
@@ -136,7 +136,7 @@ static bool judge_aspect(compared_call_t *call, aspect_t aspect)
     if (differs) {
         report_finding(call->team, aspects[aspect].verdict, "at call #%" PRId64 ", %s",
                        call->number, aspects[aspect].meaning);
-        report_camps(call, aspect);
+        report_groups(call, aspect);
     }
     return differs;
 }
@@ -154,7 +154,7 @@ static bool judge_history(compared_call_t *call)
                        "call #%" PRId64 " is alike, but an earlier one that has left the recorders "
                        "was not",
                        call->number);
-        report_camps(call, ASPECTS);
+        report_groups(call, ASPECTS);
     }
     return differs;
 }

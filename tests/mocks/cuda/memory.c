@@ -13,7 +13,7 @@ typedef struct {
     pid_t process;
     int descriptor;
     uint64_t origin;
-} parcel_t;
+} handle_contents_t;
 
 #define POINTER(address) ((void *)(uintptr_t)(address))
 
@@ -151,26 +151,27 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
 
     REQUIRE(found && found->base == POINTER(dptr) && is_shareable(found), CUDA_ERROR_INVALID_VALUE);
     memset(pHandle, 0, sizeof *pHandle);
-    memcpy(pHandle, &(parcel_t){getpid(), found->descriptor, found->origin}, sizeof(parcel_t));
+    memcpy(pHandle, &(handle_contents_t){getpid(), found->descriptor, found->origin},
+           sizeof(handle_contents_t));
     return CUDA_SUCCESS;
 }
 
 /* A CUDA handle is plain bytes, so the exporter's memfd is found by its number. After a free that
  * may be any other file's, which is left alone. */
-static int open_memfd(const parcel_t *parcel)
+static int open_memfd(const handle_contents_t *contents)
 {
     static const char wanted[] = "/memfd:stand-in-device";
     char path[64], target[sizeof wanted] = "";
 
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)parcel->process, parcel->descriptor);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", (int)contents->process, contents->descriptor);
     if (readlink(path, target, sizeof target - 1) < 0 || strcmp(target, wanted) != 0)
         return -1;
     return open(path, O_RDWR | O_CLOEXEC);
 }
 
-static CUresult import(const parcel_t *parcel, sim_allocation_t **mapping)
+static CUresult import(const handle_contents_t *contents, sim_allocation_t **mapping)
 {
-    int descriptor = open_memfd(parcel);
+    int descriptor = open_memfd(contents);
 
     REQUIRE(descriptor >= 0, CUDA_ERROR_INVALID_HANDLE);
 
@@ -180,7 +181,7 @@ static CUresult import(const parcel_t *parcel, sim_allocation_t **mapping)
     REQUIRE(outcome != SIM_IMPORT_OWN, CUDA_ERROR_INVALID_CONTEXT);
     REQUIRE(outcome != SIM_IMPORT_UNREACHABLE, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     REQUIRE(outcome == SIM_IMPORTED, CUDA_ERROR_INVALID_HANDLE);
-    if ((*mapping)->origin != parcel->origin) {
+    if ((*mapping)->origin != contents->origin) {
         sim_free(*mapping);
         return CUDA_ERROR_INVALID_HANDLE;
     }
@@ -191,13 +192,13 @@ static CUresult import(const parcel_t *parcel, sim_allocation_t **mapping)
 CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
 {
     CALL(NEEDS_CONTEXT);
-    parcel_t parcel;
+    handle_contents_t contents;
 
     REQUIRE(Flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_ERROR_INVALID_VALUE);
-    memcpy(&parcel, &handle, sizeof parcel);
+    memcpy(&contents, &handle, sizeof contents);
 
-    sim_allocation_t *mapping = sim_find_import(parcel.origin);
-    CUresult result = mapping ? CUDA_SUCCESS : import(&parcel, &mapping);
+    sim_allocation_t *mapping = sim_find_import(contents.origin);
+    CUresult result = mapping ? CUDA_SUCCESS : import(&contents, &mapping);
 
     REQUIRE(result == CUDA_SUCCESS, result);
     REQUIRE(mapping->owner == current_context(), CUDA_ERROR_INVALID_CONTEXT);

@@ -21,7 +21,7 @@ typedef struct {
     uint64_t magic, process, origin, bytes;
     int device;
     atomic_int freed;
-} label_t;
+} allocation_label_t;
 
 static char *arena;
 static sim_allocation_t *allocations[MAX_ALLOCATIONS]; /* by address */
@@ -60,9 +60,9 @@ static size_t span(size_t bytes)
     return (bytes / GRANULE + 2) * GRANULE;
 }
 
-static label_t *label_of(const sim_allocation_t *allocation)
+static allocation_label_t *label_of(const sim_allocation_t *allocation)
 {
-    return (label_t *)(allocation->backing - GRANULE);
+    return (allocation_label_t *)(allocation->backing - GRANULE);
 }
 
 static sim_allocation_t *place(sim_kind_t kind, int device, size_t bytes)
@@ -128,7 +128,7 @@ sim_allocation_t *sim_allocate(sim_kind_t kind, int device, size_t bytes)
         map_backing(allocation, allocation->descriptor);
         allocation->origin = process + allocation->id;
         *label_of(allocation) =
-            (label_t){LABEL_MAGIC, process, allocation->origin, bytes, device, 0};
+            (allocation_label_t){LABEL_MAGIC, process, allocation->origin, bytes, device, 0};
     } else {
         allocation->backing =
             map(allocation->base, bytes ?: 1, PROT_READ | PROT_WRITE, RESERVED | MAP_FIXED, -1);
@@ -142,7 +142,7 @@ sim_allocation_t *sim_allocate(sim_kind_t kind, int device, size_t bytes)
 
 sim_import_t sim_import(int descriptor, int device, sim_allocation_t **allocation)
 {
-    label_t label;
+    allocation_label_t label;
 
     reserve_arena();
     if (pread(descriptor, &label, sizeof label, 0) != sizeof label || label.magic != LABEL_MAGIC ||

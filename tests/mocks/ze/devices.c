@@ -115,7 +115,7 @@ static ze_result_t create_context(ze_driver_handle_t owner, const ze_context_des
     ENTER(zeContextCreate);
     REQUIRE((char *)owner == &driver, "%p is no driver", (void *)owner);
     REQUIRE(description->stype == ZE_STRUCTURE_TYPE_CONTEXT_DESC, "wrong stype");
-    *context = create_object(CONTEXT, sizeof(object_t), NULL);
+    *context = create_object(CONTEXT, sizeof(driver_object_t), NULL);
     sim_counters.contexts++;
     return ZE_RESULT_SUCCESS;
 }

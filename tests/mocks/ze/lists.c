@@ -5,13 +5,13 @@
 #include <time.h>
 
 struct _ze_event_pool_handle_t {
-    object_t object;
+    driver_object_t object;
     uint32_t count;
     bool taken[];
 };
 
 struct _ze_event_handle_t {
-    object_t object;
+    driver_object_t object;
     uint32_t index;
     bool armed; /* some list will signal it, or has */
     sim_point_t point;

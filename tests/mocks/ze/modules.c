@@ -7,13 +7,13 @@ enum { SPIRV_MAGIC = 0x07230203, SPIRV_HEADER_WORDS = 5 };
 enum { OP_ENTRY_POINT = 15, OP_CAPABILITY = 17, CAPABILITY_FLOAT64 = 10 };
 
 struct _ze_module_handle_t {
-    object_t object;
+    driver_object_t object;
     int device;
     unsigned kernels; /* a bit for each */
 };
 
 struct _ze_kernel_handle_t {
-    object_t object;
+    driver_object_t object;
     device_kernel_t number;
     uint32_t group_size, arguments_set;
     ze_kernel_indirect_access_flags_t indirect;
@@ -164,7 +164,7 @@ static ze_result_t append_launch(ze_command_list_handle_t list, ze_kernel_handle
 {
     ENTER(zeCommandListAppendLaunchKernel);
     sim_queue_t *queue = begin_command(list, waits);
-    ze_module_handle_t module = (void *)((object_t *)check_object(kernel, KERNEL))->parent;
+    ze_module_handle_t module = (void *)((driver_object_t *)check_object(kernel, KERNEL))->parent;
     fold_arguments_t fold = kernel->fold;
 
     (void)awaited;

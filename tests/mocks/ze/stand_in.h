@@ -44,7 +44,7 @@ typedef struct object {
     kind_t kind;
     struct object *parent;
     int children;
-} object_t;
+} driver_object_t;
 
 void *create_object(kind_t kind, size_t bytes, void *parent);
 void *check_object(void *handle, kind_t kind);
@@ -54,7 +54,7 @@ int ordinal_of(ze_device_handle_t device);
 ze_device_handle_t device_at(int ordinal);
 
 struct _ze_command_list_handle_t {
-    object_t object;
+    driver_object_t object;
     int device;
     sim_queue_t *queue;
     sim_point_t last_command;

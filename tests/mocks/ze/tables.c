@@ -19,10 +19,10 @@ bool variable_is(const char *name, const char *value)
 
 void *create_object(kind_t kind, size_t bytes, void *parent)
 {
-    object_t *object = calloc(1, bytes);
+    driver_object_t *object = calloc(1, bytes);
 
     REQUIRE(object, "the host is out of memory");
-    *object = (object_t){kind, parent, 0};
+    *object = (driver_object_t){kind, parent, 0};
     if (parent)
         object->parent->children++;
     return object;
@@ -30,14 +30,14 @@ void *create_object(kind_t kind, size_t bytes, void *parent)
 
 void *check_object(void *handle, kind_t kind)
 {
-    REQUIRE(handle && ((object_t *)handle)->kind == kind,
+    REQUIRE(handle && ((driver_object_t *)handle)->kind == kind,
             "the handle %p is destroyed, or of another kind than %#x", handle, kind);
     return handle;
 }
 
 void destroy_object(void *handle, kind_t kind)
 {
-    object_t *object = check_object(handle, kind);
+    driver_object_t *object = check_object(handle, kind);
 
     REQUIRE(object->children == 0, "an object of kind %#x is destroyed before %d made from it",
             kind, object->children);

@@ -1,9 +1,9 @@
 /* K-nomial: groups of `radix` ranks swap all that they hold, then groups of such groups, and so on;
- * at radix 2 this is recursive doubling. Ranks past the last whole group are guests: each hands its
- * block to a host first, and gets the rest back last. log(size) rounds, and two for any guests. */
+ * at radix 2 this is recursive doubling. Ranks past the last whole group are extras: each hands its
+ * block to a proxy first, and gets the rest back last. log(size) rounds, and two for any extras. */
 #include <tutti/algorithm.h>
 
-/* A rank holds the blocks of `span` ranks in a row, and those of their guests. */
+/* A rank holds the blocks of `span` ranks in a row, and those of their extras. */
 static void swap(tutti_plan_t *plan, int rank, int size, int core, int span)
 {
     int members = smaller(plan_parameter(plan), core / span), place = rank / span % members;
@@ -15,13 +15,13 @@ static void swap(tutti_plan_t *plan, int rank, int size, int core, int span)
         plan_send(plan, group, run(dst(core + first), smaller(span, size - core - first)));
 
     for (int member = 0; member < members; member++) {
-        int offset = (member - place) * span, guest = core + first + offset;
+        int offset = (member - place) * span, extra = core + first + offset;
 
         if (member == place)
             continue;
         plan_recv(plan, peer(rank + offset), run(dst(first + offset), span));
-        if (guest < size)
-            plan_recv(plan, peer(rank + offset), run(dst(guest), smaller(span, size - guest)));
+        if (extra < size)
+            plan_recv(plan, peer(rank + offset), run(dst(extra), smaller(span, size - extra)));
     }
 }
 

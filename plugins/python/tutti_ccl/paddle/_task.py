@@ -45,7 +45,7 @@ class Task:
         finally:
             self._started = True
 
-    def _attend(self, seconds: float) -> bool:
+    def _run_for(self, seconds: float) -> bool:
         """Waits that long at most for a task that has started. True once it is delivered."""
         if (request := self._request) is None:
             return True
@@ -68,7 +68,7 @@ class Task:
         if not self._started:
             self._backlog.advance(seconds)
             return self._started and self._advance(0)
-        if self._attend(seconds) and self._failure:
+        if self._run_for(seconds) and self._failure:
             raise self._failure
         return self._request is None
 
@@ -143,7 +143,7 @@ class Backlog:
         if sync_op:
             task.wait()
         elif not task._started:
-            self._summon()
+            self._start_thread()
         return task
 
     def _is_pending(self, span: range) -> bool:
@@ -168,7 +168,7 @@ class Backlog:
 
     def advance(self, seconds: float) -> None:
         if self.newest:
-            self.newest._attend(seconds)
+            self.newest._run_for(seconds)
         with self._lock:
             self._start_due()
 
@@ -177,7 +177,7 @@ class Backlog:
         while self._deferred:
             self.advance(SIGNAL_DELAY)
 
-    def _summon(self) -> None:
+    def _start_thread(self) -> None:
         # Python starts no thread during its exit.
         with self._lock, contextlib.suppress(RuntimeError):
             if not self._served:
@@ -200,5 +200,5 @@ class Backlog:
     def _poll_receives(self, limit: int) -> None:
         with contextlib.suppress(IndexError):
             for _ in range(min(limit, len(self._receives))):
-                if not (task := self._receives.popleft())._attend(0):
+                if not (task := self._receives.popleft())._run_for(0):
                     self._receives.append(task)
