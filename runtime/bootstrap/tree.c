@@ -12,18 +12,19 @@
 
 typedef ARRAY(char) records_t;
 
-static LIST_HEAD(, tree_peer) all_peers;
-static pthread_mutex_t all_peers_lock = PTHREAD_MUTEX_INITIALIZER;
+/* The lock also guards changes to the peers of each. */
+static LIST_HEAD(, tree) trees;
+static pthread_mutex_t trees_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Another thread may fork while a team is being made, and a dead parent would then look alive. */
 static void close_in_child(void)
 {
-    for (tree_peer_t *peer = LIST_FIRST(&all_peers); peer; peer = LIST_NEXT(peer, in_process))
-        stream_close(&peer->link.stream);
-    LIST_INIT(&all_peers);
+    for (tree_t *tree = LIST_FIRST(&trees); tree; tree = LIST_NEXT(tree, entry))
+        for (int i = 0; i < tree->peer_count; i++)
+            stream_close(&tree->peers[i]->link.stream);
 }
 
-FORK_HOOK(trees, FORK_LEAF, .lock = &all_peers_lock, .in_child = close_in_child)
+FORK_HOOK(trees, FORK_LEAF, .lock = &trees_lock, .in_child = close_in_child)
 
 static int first_child(const tree_t *tree)
 {
@@ -39,14 +40,13 @@ tutti_status_t tree_reserve_peer(tree_t *tree)
 
 tree_peer_t *tree_add_peer(tree_t *tree, stream_t stream, int rank)
 {
-    tree_peer_t *peer = tree->peers[tree->peer_count++] = tree->reserved;
+    tree_peer_t *peer = tree->reserved;
 
     tree->reserved = NULL;
-    *peer = (tree_peer_t){link_on(stream), WATCHER(NULL), .rank = rank};
-    loop_add(&tree->loop, &peer->watcher);
-    pthread_mutex_lock(&all_peers_lock);
-    LIST_INSERT_HEAD(&all_peers, peer, in_process);
-    pthread_mutex_unlock(&all_peers_lock);
+    *peer = (tree_peer_t){link_on(stream), .rank = rank};
+    pthread_mutex_lock(&trees_lock);
+    tree->peers[tree->peer_count++] = peer;
+    pthread_mutex_unlock(&trees_lock);
     return peer;
 }
 
@@ -56,12 +56,10 @@ void tree_drop_peer(tree_t *tree, tree_peer_t *peer)
 
     while (*at != peer)
         at++;
+    pthread_mutex_lock(&trees_lock);
     *at = tree->peers[--tree->peer_count];
-    loop_remove(&tree->loop, &peer->watcher);
-    pthread_mutex_lock(&all_peers_lock);
-    LIST_REMOVE(peer, in_process);
     link_close(&peer->link);
-    pthread_mutex_unlock(&all_peers_lock);
+    pthread_mutex_unlock(&trees_lock);
     free(peer);
 }
 
@@ -124,14 +122,15 @@ static tutti_status_t garbled(const tree_peer_t *peer)
                       peer->rank);
 }
 
-tutti_status_t tree_read(const tree_peer_t *peer, tree_message_t type, void *body, size_t bytes)
+tutti_status_t tree_read(tree_peer_t *peer, tree_message_t type, void *body, size_t bytes)
 {
-    const link_t *link = &peer->link;
+    link_t *link = &peer->link;
 
     if (link->frame.type != type || link->frame.bytes != bytes)
         return garbled(peer);
     if (bytes > 0 && body != link->body)
         memcpy(body, link->body, bytes);
+    link_free_body(link);
     return TUTTI_OK;
 }
 
@@ -213,22 +212,25 @@ static tutti_status_t accept_peer(tree_t *tree, listener_t *listener)
 tutti_status_t tree_receive(tree_t *tree, listener_t *listener, tree_peer_t **from)
 {
     bool accepts = listener && listener->started && tree->peer_count < TREE_PEERS_MAX;
-    watcher_t accepting = WATCHER(NULL);
+    watcher_t watchers[TREE_PEERS_MAX], accepting = WATCHER(NULL);
+    loop_t loop = {0};
     int64_t wake = deadline_after(TICK);
 
     *from = NULL;
     if (accepts)
         accepting.fd = listener->descriptor;
-    for (int i = 0; i < tree->peer_count; i++)
-        link_arm(&tree->peers[i]->link, &tree->peers[i]->watcher);
-    loop_add(&tree->loop, &accepting);
-    loop_wait(&tree->loop, tree->expired ? wake : MIN(wake, tree->deadline));
-    loop_remove(&tree->loop, &accepting);
+    loop_add(&loop, &accepting);
+    for (int i = 0; i < tree->peer_count; i++) {
+        watchers[i] = WATCHER(NULL);
+        link_arm(&tree->peers[i]->link, &watchers[i]);
+        loop_add(&loop, &watchers[i]);
+    }
+    loop_wait(&loop, tree->expired ? wake : MIN(wake, tree->deadline));
     for (int i = 0; i < tree->peer_count; i++) {
         tree_peer_t *peer = tree->peers[i];
         struct iovec buffer = i == 0 ? tree->result : (struct iovec){0};
 
-        if (peer->watcher.fired &&
+        if (watchers[i].fired &&
             (link_receive(&peer->link, buffer.iov_base, buffer.iov_len, tree->body_limit) ||
              peer->link.state != LINK_OPEN || peer->link.error != 0))
             return handle(tree, peer, from);
@@ -370,6 +372,9 @@ void tree_destroy(tree_t *tree)
         return;
     while (tree->peer_count > 0)
         tree_drop_peer(tree, tree->peers[0]);
+    pthread_mutex_lock(&trees_lock);
+    LIST_REMOVE(tree, entry);
+    pthread_mutex_unlock(&trees_lock);
     free(tree->reserved);
     free(tree);
 }
@@ -387,6 +392,9 @@ tree_t *tree_create(int rank, int size, int64_t deadline)
         tree->exchange = (exchange_t){rank, size, allgather, close_tree};
         tree->deadline = deadline;
         tree->body_limit = ERROR_TEXT_MAX;
+        pthread_mutex_lock(&trees_lock);
+        LIST_INSERT_HEAD(&trees, tree, entry);
+        pthread_mutex_unlock(&trees_lock);
     }
     return tree;
 }

@@ -46,21 +46,19 @@ typedef struct {
     address_t address;
 } parent_info_t;
 
-typedef struct tree_peer {
+typedef struct {
     link_t link;
-    watcher_t watcher;
     int rank;
     bool temporary; /* a joiner that will hang elsewhere in the tree */
     bool heard;     /* in this allgather */
-    LIST_ENTRY(tree_peer) in_process;
 } tree_peer_t;
 
-typedef struct {
+typedef struct tree {
     exchange_t exchange;
+    LIST_ENTRY(tree) entry;
     int depth, peer_count;
     tree_peer_t *peers[TREE_PEERS_MAX]; /* the first is the parent, if there is one */
     tree_peer_t *reserved;
-    loop_t loop;
     size_t body_limit;
     struct iovec result; /* while a broadcast is awaited: where the parent's frame goes */
     int64_t deadline;
@@ -87,8 +85,8 @@ void tree_send_down(tree_t *tree, tree_message_t type, const void *body, size_t 
  * Then `from` is NULL, or the peer whose link holds the frame. */
 tutti_status_t tree_receive(tree_t *tree, listener_t *listener, tree_peer_t **from);
 
-/* Copies the body of that frame, which must be of this type and length. */
-tutti_status_t tree_read(const tree_peer_t *peer, tree_message_t type, void *body, size_t bytes);
+/* Moves the body of that frame, which must be of this type and length. */
+tutti_status_t tree_read(tree_peer_t *peer, tree_message_t type, void *body, size_t bytes);
 
 /* Reads an anonymous peer's hello, or drops the peer if it has sent anything else. */
 bool tree_read_hello(tree_t *tree, tree_peer_t *peer, hello_t *hello);

@@ -20,19 +20,18 @@ link_t link_to(dialer_t *dialer)
     return (link_t){.dialer = dialer, .state = LINK_DIALING};
 }
 
-static void forget_frame(link_t *link)
+void link_free_body(link_t *link)
 {
     if (link->owns_body)
         free(link->body);
     link->owns_body = false;
     link->body = NULL;
-    link->received = 0;
 }
 
 void link_close(link_t *link)
 {
     stream_close(&link->stream);
-    forget_frame(link);
+    link_free_body(link);
     free(link->output.items);
     *link = (link_t){0};
 }
@@ -189,8 +188,10 @@ static bool read_part(link_t *link, void *destination, size_t start, size_t end)
 
 static bool read_frame(link_t *link, void *buffer, size_t capacity, size_t limit)
 {
-    if (has_frame(link))
-        forget_frame(link);
+    if (has_frame(link)) {
+        link_free_body(link);
+        link->received = 0;
+    }
     if (link->state != LINK_OPEN || !read_part(link, &link->frame, 0, sizeof link->frame))
         return false;
 

@@ -92,6 +92,9 @@ void link_send_until(link_t *link, const frame_t *frame, const void *body, int64
  * than `limit` fails the link. */
 bool link_receive(link_t *link, void *buffer, size_t capacity, size_t limit);
 
+/* Of a frame that has been handled, where the next call may be far off. */
+void link_free_body(link_t *link);
+
 /* Pings the peer of a dialled link, unless it was heard just now. Any link answers as it reads.
  * Returns for how long the peer has owed an answer. */
 int64_t link_ping(link_t *link);
