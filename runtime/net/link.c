@@ -2,12 +2,13 @@
 #include "net/link.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 
 #define REDIAL_AFTER (20 * MILLISECOND)
 #define PING_AFTER (100 * MILLISECOND)
-#define MEMORY_RETRY_AFTER (100 * MILLISECOND)
+#define MEMORY_RETRY_EVERY (100 * MILLISECOND)
 
 link_t link_on(stream_t stream)
 {
@@ -243,7 +244,9 @@ void link_arm(const link_t *link, watcher_t *watcher)
         watcher->events = link->stream.events;
         watcher->due = link->dialer->dial_at;
     } else if (link->state == LINK_OPEN && link->error != 0) {
-        watcher->due = deadline_after(MEMORY_RETRY_AFTER);
+        int64_t now = tutti_now(); /* arming again must not put the retry off */
+
+        watcher->due = roundup(now, MEMORY_RETRY_EVERY);
     } else if (link->state == LINK_OPEN && has_frame(link)) {
         watcher->due = 0;
     }

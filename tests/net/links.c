@@ -106,6 +106,25 @@ TEST(link, gives_the_last_frames_of_a_peer_that_has_closed_but_no_half_one)
     link_close(&links[1]);
 }
 
+/* A loop arms all of its links in every turn, and may have one turn after another. */
+TEST(link, retries_a_lack_of_memory_however_often_it_is_armed)
+{
+    watcher_t watcher = WATCHER(NULL);
+    loop_t loop = {0};
+    link_t links[2];
+
+    make_links(links);
+    links[1].error = ENOMEM;
+    loop_add(&loop, &watcher);
+    for (int64_t deadline = deadline_after(PATIENT); !watcher.fired;) {
+        EXPECT(tutti_now() < deadline);
+        link_arm(&links[1], &watcher);
+        loop_wait(&loop, deadline_after(MILLISECOND));
+    }
+    link_close(&links[0]);
+    link_close(&links[1]);
+}
+
 static link_t accept_link(test_listener_t *server, link_t *dialling)
 {
     stream_t accepted = {0};
