@@ -5,8 +5,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/fork.h"
 #include "base/thread.h"
+
+/* In a turn, slow work may begin for this long after the first has. */
+#define BLOCKING_WINDOW (2 * MILLISECOND)
 
 /* A callback may be waiting for the very thread that forks. */
 enum { FORK_WAIT_SECONDS = 2 };
@@ -22,7 +26,8 @@ static struct {
     int pauses;
 } service;
 
-static _Thread_local bool on_service_thread, has_blocked;
+static _Thread_local bool on_service_thread;
+static _Thread_local int64_t may_block_until; /* 0 until a callback of this turn asks */
 
 /* A thread that has been stopped may find that the next one has started already. */
 static void *run(void *unused)
@@ -37,7 +42,7 @@ static void *run(void *unused)
         }
         service.in_turn = true;
         pthread_mutex_unlock(&lock);
-        has_blocked = false;
+        may_block_until = 0;
         loop_wait(&service.loop, TUTTI_FOREVER);
         loop_dispatch(&service.loop);
         pthread_mutex_lock(&lock);
@@ -119,12 +124,13 @@ void service_trigger(watcher_t *watcher)
 
 bool service_may_block(watcher_t *watcher)
 {
-    bool may = !has_blocked;
+    int64_t now = tutti_now();
 
-    has_blocked = true;
-    if (!may)
+    if (may_block_until == 0)
+        may_block_until = now + BLOCKING_WINDOW;
+    if (now >= may_block_until)
         watcher->triggered = true;
-    return may;
+    return now < may_block_until;
 }
 
 /* So the child finds no transport's library in the middle of a call by this thread. */

@@ -15,6 +15,6 @@ void service_remove(watcher_t *watcher);
 
 void service_trigger(watcher_t *watcher);
 
-/* For a callback that is about to do something slow. Only one may in each turn, so that all other
- * watchers are served between any two such. If not, this one is triggered for the next turn. */
+/* For a callback that may be about to do something slow. Once one has been slow, no other may in
+ * that turn, so that all watchers are served between any two. It is then triggered for the next. */
 bool service_may_block(watcher_t *watcher);

@@ -84,6 +84,7 @@ static void block_once(watcher_t *watcher)
         return;
     EXPECT_THAT(quick_calls > quick_calls_seen, "two slow callbacks ran with nothing between");
     quick_calls_seen = quick_calls;
+    usleep(3 * 1000);
     ended++;
 }
 
@@ -116,6 +117,36 @@ static void block_in_turn(int rank, int size, void *argument)
 TEST(service, serves_all_others_between_two_slow_callbacks)
 {
     run_ranks(1, block_in_turn);
+}
+
+static void ask_but_never_block(watcher_t *watcher)
+{
+    service_may_block(watcher);
+}
+
+static void block_if_allowed(watcher_t *watcher)
+{
+    ended += service_may_block(watcher);
+}
+
+/* The last to be added is called first. */
+static void wait_behind_a_quick_one(int rank, int size, void *argument)
+{
+    watcher_t slow = WATCHER(block_if_allowed), quick = WATCHER(ask_but_never_block);
+
+    (void)rank, (void)size, (void)argument;
+    quick.due = 0;
+    EXPECT_OK(service_add(&slow));
+    EXPECT_OK(service_add(&quick));
+    service_trigger(&slow);
+    AWAIT(ended == 1);
+    service_remove(&quick);
+    service_remove(&slow);
+}
+
+TEST(service, keeps_no_callback_waiting_for_one_that_turns_out_to_be_quick)
+{
+    run_ranks(1, wait_behind_a_quick_one);
 }
 
 static void fork_beside_a_callback(int rank, int size, void *argument)
