@@ -37,7 +37,7 @@ void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, listener_t *li
 
     listener_pause(listener);
     for (int64_t end = deadline_within(rendezvous, linger); untold > 0 && tutti_now() < end;) {
-        if (listener_reject(listener, end, send_cause, &status)) {
+        if (listener_reject(listener, end, ATTEMPT, send_cause, &status)) {
             untold--;
             end = deadline_within(rendezvous, linger);
         } else {

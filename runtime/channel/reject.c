@@ -67,7 +67,7 @@ static void reject_accepted(void *argument, stream_t stream)
 
 bool reject_next_sender(tutti_network_t *network, tutti_status_t status)
 {
-    return listener_reject(&network->listener, 0, reject_accepted,
+    return listener_reject(&network->listener, 0, REJECT_TIMEOUT, reject_accepted,
                            &(channel_rejection_t){status, .network = network});
 }
 

@@ -10,8 +10,6 @@
 #include "base/limits.h"
 #include "net/socket.h"
 
-#define HANDSHAKE_TIMEOUT (500 * MILLISECOND)
-
 /* An event's index is that of a pending stream, or LISTENER_PENDING plus that of a socket. */
 static bool watch(const listener_t *listener, int fd, unsigned index)
 {
@@ -150,6 +148,7 @@ tutti_status_t listener_accept(listener_t *listener, stream_t *stream)
 typedef struct {
     int listening;
     const auth_t *auth;
+    int64_t handshake_timeout;
     void (*reject)(void *context, stream_t stream);
     void *context;
 } rejection_t;
@@ -160,13 +159,13 @@ static tutti_status_t accept_to_reject(void *argument)
     int fd = accept_from(rejection->listening);
     stream_t stream = stream_on(fd, rejection->auth);
 
-    if (fd < 0 || !stream_handshake_until(&stream, deadline_after(HANDSHAKE_TIMEOUT)))
+    if (fd < 0 || !stream_handshake_until(&stream, deadline_after(rejection->handshake_timeout)))
         return TUTTI_ERR_SYSTEM;
     rejection->reject(rejection->context, stream);
     return TUTTI_OK;
 }
 
-bool listener_reject(listener_t *listener, int64_t deadline,
+bool listener_reject(listener_t *listener, int64_t deadline, int64_t handshake_timeout,
                      void (*reject)(void *context, stream_t stream), void *context)
 {
     struct pollfd polls[LISTENER_SOCKETS];
@@ -175,7 +174,8 @@ bool listener_reject(listener_t *listener, int64_t deadline,
         polls[i] = (struct pollfd){listener->sockets[i], POLLIN, 0};
     poll_until(polls, (size_t)listener->socket_count, deadline);
     for (int i = 0; i < listener->socket_count; i++) {
-        rejection_t rejection = {polls[i].fd, listener->auths[i], reject, context};
+        rejection_t rejection = {polls[i].fd, listener->auths[i], handshake_timeout, reject,
+                                 context};
 
         if (polls[i].revents &&
             with_free_descriptors(accept_to_reject, &rejection, &polls[i].fd, 1) == TUTTI_OK)

@@ -30,10 +30,9 @@ void listener_pause(listener_t *listener);
 tutti_status_t listener_accept(listener_t *listener, stream_t *stream);
 
 /* For a process that may be out of descriptors or memory, and must still say so. It waits for one
- * connection, and for half a second more for its handshake. `reject` then takes the stream over,
- * and closes it; it may be called on another thread, with no other descriptor. Returns whether it
- * was. */
-bool listener_reject(listener_t *listener, int64_t deadline,
+ * connection, and then for its handshake. `reject` takes the stream over, and closes it; it may be
+ * called on another thread, with no other descriptor. Returns whether it was. */
+bool listener_reject(listener_t *listener, int64_t deadline, int64_t handshake_timeout,
                      void (*reject)(void *context, stream_t stream), void *context);
 
 /* Ends the sockets even where a forked process still holds them. */

@@ -51,7 +51,7 @@ stream_t stream_on(int fd, const auth_t *auth);
 
 /* Takes a stream as far towards STREAM_OPEN as it can go. Any failure but EAGAIN closes it:
  * EKEYREJECTED for the wrong secret or user, EPROTO for another program or release, and ECONNRESET
- * if a crowded listener has dropped it, and may do better next time. */
+ * if a busy listener has dropped it, and may do better next time. */
 bool stream_handshake(stream_t *stream);
 
 /* The blocking forms. A failure leaves the stream closed. */

@@ -1,4 +1,4 @@
-/* Where peers and `tutti trace --pid` reach the control thread. A caller that cannot be served for
+/* Where peers and `tutti trace --pid` reach the control thread. A client that cannot be served for
  * want of descriptors or memory is told so. Everything here needs the control lock. */
 #pragma once
 
@@ -17,7 +17,7 @@ typedef struct {
     listener_t listener;
     watcher_t watcher;
     auth_t peer_auth, trace_auth;
-    int reserved_fd; /* it is given up to tell a caller that there are no others */
+    int reserved_fd; /* it is given up to tell a client that there are no others */
 } acceptor_t;
 
 /* Both fill in the name or port that the kernel chose. A close follows whatever they return. */
