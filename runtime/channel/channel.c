@@ -190,7 +190,7 @@ static tutti_status_t explain(peer_connection_t *connection, const tutti_transfe
         return peer_connection_failure(connection);
     if (connection->transfer_failed_at == 0) /* the link may be about to say why */
         connection->transfer_failed_at = tutti_now();
-    if (tutti_now() - connection->transfer_failed_at < BYTES_TRAVEL)
+    if (tutti_now() - connection->transfer_failed_at < IN_FLIGHT_GRACE)
         return TUTTI_IN_PROGRESS;
     return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has died, or tl/%s cannot reach it",
                       connection->peer, transport);
@@ -211,7 +211,7 @@ static tutti_status_t judge(const tutti_channel_t *channel, const channel_slot_t
         return tutti_fail(TUTTI_ERR_PEER_LOST, "%s has closed the connection", connection->peer);
     if (slot->state != SLOT_HELD && !is_running(transfer))
         return explain(connection, transfer);
-    if (connection->failed && tutti_now() - connection->moved_at >= BYTES_TRAVEL)
+    if (connection->failed && tutti_now() - connection->moved_at >= IN_FLIGHT_GRACE)
         return peer_connection_failure(connection);
     return TUTTI_IN_PROGRESS;
 }

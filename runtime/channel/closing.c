@@ -169,7 +169,7 @@ static void drain(tutti_channel_t *channel)
             protocol_poll(connection);
         if (moved)
             moved_at = now;
-        if (connection->failed ? connection->end == SENDER || now - moved_at >= BYTES_TRAVEL
+        if (connection->failed ? connection->end == SENDER || now - moved_at >= IN_FLIGHT_GRACE
                                : now - moved_at >= timeout) {
             connection->unanswered = true;
             break;

@@ -14,7 +14,7 @@ enum { PEER_NAME_BYTES = 96 };
 enum { REJECTION_BYTES = 1024 };
 
 /* How long a lost peer's last bytes may take, and a live peer's answer to a close. */
-#define BYTES_TRAVEL (400 * MILLISECOND)
+#define IN_FLIGHT_GRACE (400 * MILLISECOND)
 #define CLOSE_TIMEOUT (2 * SECOND)
 
 typedef struct peer_connection {
