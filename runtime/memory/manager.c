@@ -24,7 +24,7 @@ tutti_status_t memory_manager_create(const memory_params_t *params, memory_manag
 }
 
 /* A handle cannot be mapped once its exporter has failed, which this rank may not know yet. */
-static tutti_status_t exchange_messages(memory_manager_t *manager, int *culprit)
+static tutti_status_t exchange_messages(memory_manager_t *manager, int *failed_peer)
 {
     ipc_message_t message;
     tutti_status_t status;
@@ -33,7 +33,7 @@ static tutti_status_t exchange_messages(memory_manager_t *manager, int *culprit)
     while ((status = ipc_receive(&manager->ipc, &message)) == TUTTI_OK) {
         status = message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
                      ? exporter_take_request(&manager->exporter, &message)
-                     : awaiting(culprit, message.key.peer,
+                     : awaiting(failed_peer, message.key.peer,
                                 importer_take_reply(&manager->importer, &message));
         ipc_discard(&message);
         TRY(status);
@@ -49,11 +49,11 @@ tutti_status_t memory_manager_begin(memory_manager_t *manager, device_context_t 
     return exporter_sweep(&manager->exporter, EXPORTS_CHECKED_BY_A_CALL);
 }
 
-tutti_status_t memory_manager_progress(memory_manager_t *manager, int *culprit)
+tutti_status_t memory_manager_progress(memory_manager_t *manager, int *failed_peer)
 {
-    int awaited = *culprit = -1;
+    int awaited = *failed_peer = -1;
 
-    TRY(exchange_messages(manager, culprit));
+    TRY(exchange_messages(manager, failed_peer));
     TRY(banks_progress(&manager->banks));
 
     tutti_status_t status = unless_waiting(exporter_progress(&manager->exporter, &awaited));
@@ -61,7 +61,7 @@ tutti_status_t memory_manager_progress(memory_manager_t *manager, int *culprit)
         awaited = -1;
         status = unless_waiting(importer_fence(&manager->importer, &awaited));
     }
-    return awaiting(culprit, awaited, status);
+    return awaiting(failed_peer, awaited, status);
 }
 
 void memory_manager_halt(memory_manager_t *manager)

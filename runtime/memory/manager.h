@@ -26,8 +26,8 @@ void memory_manager_destroy(memory_manager_t *manager);
 tutti_status_t memory_manager_begin(memory_manager_t *manager, device_context_t *device);
 
 /* Whatever a call waits for, this goes on with all that other ranks may be waiting for. It does not
- * wait itself, and sets `*culprit` only with an error that came of a peer. */
-tutti_status_t memory_manager_progress(memory_manager_t *manager, int *culprit);
+ * wait itself, and sets `*failed_peer` only with an error that came of a peer. */
+tutti_status_t memory_manager_progress(memory_manager_t *manager, int *failed_peer);
 
 /* Where a call has been cut short: shuts out the peers, and waits a moment for the devices. */
 void memory_manager_halt(memory_manager_t *manager);

@@ -10,13 +10,13 @@ enum { RANKS_MAX = 80 };
 
 typedef struct {
     size_t writes, bytes, descriptors, heap;
-} cost_t;
+} joining_cost_t;
 
-static cost_t cost;
+static joining_cost_t cost;
 
 typedef struct {
     atomic_int connected;
-    cost_t costs[RANKS_MAX];
+    joining_cost_t costs[RANKS_MAX];
 } shared_t;
 
 static shared_t *shared;
@@ -63,10 +63,10 @@ static void join_and_count(int rank, int size, void *argument)
     EXPECT_OK(exchange_from_launcher(&options, &exchange));
     exchange->close(exchange);
     shared->costs[rank] =
-        (cost_t){cost.writes, cost.bytes, cost.descriptors - descriptors, cost.heap - heap};
+        (joining_cost_t){cost.writes, cost.bytes, cost.descriptors - descriptors, cost.heap - heap};
 }
 
-static void show(int size, const char *who, cost_t of)
+static void show(int size, const char *who, joining_cost_t of)
 {
     print_message(
         "%2d ranks, %-15s %3zu writes, %5zu bytes, %2zu descriptors, %5zu bytes of heap\n", size,
@@ -77,7 +77,7 @@ TEST(joining, costs_rank_0_a_few_writes_for_each_rank_and_others_a_bounded_numbe
 {
     for (int size = 8; size <= RANKS_MAX; size *= 10) {
         shared_t *results = scratch_shared(sizeof *results);
-        cost_t *costs = results->costs, busiest = {0};
+        joining_cost_t *costs = results->costs, busiest = {0};
 
         run_ranks(size, join_and_count, results);
         for (int rank = 1; rank < size; rank++)
