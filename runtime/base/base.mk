@@ -14,6 +14,7 @@ libruntime_la_SOURCES += \
 	runtime/base/host.c \
 	runtime/base/host.h \
 	runtime/base/libraries.c \
+	runtime/base/libraries.h \
 	runtime/base/limits.c \
 	runtime/base/limits.h \
 	runtime/base/linkage.c \

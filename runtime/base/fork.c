@@ -4,11 +4,6 @@
 #include <stdatomic.h>
 #include <time.h>
 
-/* Other libraries' code runs under the early locks. It may itself fork, or call pthread_atfork,
- * which before glibc 2.36 waits for this very fork. So a lock that does not come is left as it is,
- * with its state, and that child is good only for an exec. */
-enum { LOCK_WAIT_SECONDS = 5 };
-
 /* Modules add hooks under the loader's lock, so adding takes none. */
 static tutti_fork_hook_t *_Atomic hooks[FORK_STAGES];
 static pthread_mutex_t forking = PTHREAD_MUTEX_INITIALIZER;
@@ -30,7 +25,7 @@ static bool acquire(pthread_mutex_t *lock)
     struct timespec deadline;
 
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LOCK_WAIT_SECONDS;
+    deadline.tv_sec += FORK_LOCK_SECONDS;
     return pthread_mutex_timedlock(lock, &deadline) == 0;
 }
 

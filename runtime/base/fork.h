@@ -17,6 +17,11 @@ typedef enum {
     FORK_STAGES
 } fork_stage_t;
 
+/* Other libraries' code runs under the early locks. It may itself fork, or call pthread_atfork,
+ * which before glibc 2.36 waits for this very fork. So a lock that does not come is left as it is,
+ * with its state, and that child is good only for an exec. */
+enum { FORK_LOCK_SECONDS = 5 };
+
 /* A team's own locks have no stage, since a child never uses the teams that it inherits. */
 void fork_add_hook(fork_stage_t stage, tutti_fork_hook_t *hook);
 

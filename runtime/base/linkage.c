@@ -6,24 +6,12 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "base/fork.h"
+#include "base/libraries.h"
 #include "base/report.h"
 
 enum { MOST_OBJECTS = 128 };
 
 typedef struct dl_phdr_info object_t;
-
-static pthread_mutex_t iterating = PTHREAD_MUTEX_INITIALIZER;
-
-FORK_HOOK(linker, FORK_LEAF, .lock = &iterating)
-
-int linkage_iterate(int (*visit)(object_t *object, size_t size, void *data), void *data)
-{
-    pthread_mutex_lock(&iterating);
-    int result = dl_iterate_phdr(visit, data);
-    pthread_mutex_unlock(&iterating);
-    return result;
-}
 
 /* An object, and those that it needs. */
 typedef struct {
@@ -124,13 +112,13 @@ static int add_if_sought(object_t *object, size_t size, void *argument)
 static void find_dependencies(const void *address, object_set_t *set)
 {
     set->count = 0;
-    linkage_iterate(add_if_sought, &(object_search_t){set, .address = address});
+    libraries_iterate(add_if_sought, &(object_search_t){set, .address = address});
     for (int i = 0; i < set->count; i++) {
         const object_t *object = &set->members[i].object;
 
         for (const ElfW(Dyn) *need = NULL; (need = entry_of(object, DT_NEEDED, need));)
-            linkage_iterate(add_if_sought,
-                            &(object_search_t){set, .name = text_of(object, need->d_un.d_val)});
+            libraries_iterate(add_if_sought,
+                              &(object_search_t){set, .name = text_of(object, need->d_un.d_val)});
     }
 }
 
@@ -205,11 +193,11 @@ static int rebind_set(object_t *first, size_t size, void *argument)
     return 1;
 }
 
-/* linkage_iterate holds a lock, so no thread seals a page that another is writing to. */
+/* libraries_iterate holds a lock, so no thread seals a page that another is writing to. */
 void linkage_rebind(const void *object, const symbol_binding_t *bindings)
 {
     rebinding_t rebinding = {.bindings = bindings};
 
     find_dependencies(object, &rebinding.set);
-    linkage_iterate(rebind_set, &rebinding);
+    libraries_iterate(rebind_set, &rebinding);
 }

@@ -2,11 +2,7 @@
  * An object is given by any address in it. The runtime's own object is left out. */
 #pragma once
 
-#include <link.h>
 #include <stdbool.h>
-
-/* For dl_iterate_phdr, whose lock glibc leaves locked in a child that is forked meanwhile. */
-int linkage_iterate(int (*visit)(struct dl_phdr_info *object, size_t size, void *data), void *data);
 
 typedef struct {
     const char *name; /* NULL ends a table */

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/libraries.h"
 #include "base/report.h"
 #include "base/types.h"
 
@@ -13,13 +14,19 @@
 
 static tutti_library_watch_t driver_watch;
 
-unsigned loaded_drivers(void)
+__attribute__((noinline)) static void look_for_drivers(void)
 {
     const char *names[memory_count];
 
     for (int memory = 0; memory < memory_count; memory++)
         names[memory] = memory_info[memory].driver;
     tutti_watch_libraries(&driver_watch, names, memory_count);
+}
+
+unsigned loaded_drivers(void)
+{
+    if (libraries_loads() != __atomic_load_n(&driver_watch.loads, __ATOMIC_ACQUIRE))
+        look_for_drivers();
     return __atomic_load_n(&driver_watch.found, __ATOMIC_RELAXED);
 }
 

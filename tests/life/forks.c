@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <tutti/component.h>
 #include <tutti/fork.h>
+#include <tutti/mc.h>
 #include <unistd.h>
 
 #include "faults/failing.h"
@@ -58,6 +59,14 @@ static void make_calls(void)
     for (int value = 0; !stop;)
         EXPECT_OK(tutti_allreduce(team, &value, &value, 1, TUTTI_INT32, TUTTI_SUM));
     EXPECT_OK(tutti_team_destroy(team));
+}
+
+/* This spends most of its time under the dynamic linker's lock. */
+static void watch_libraries(void)
+{
+    static tutti_library_watch_t watch;
+
+    tutti_watch_libraries(&watch, NULL, 0);
 }
 
 static void *keep_busy(void *activity)
@@ -134,6 +143,11 @@ TEST(fork_beside_a_thread, that_makes_ids)
 TEST(fork_beside_a_thread, that_makes_calls)
 {
     run((activity_t){make_calls, .processes = 1, .forks = FORKS});
+}
+
+TEST(fork_beside_a_thread, that_watches_for_libraries)
+{
+    run((activity_t){watch_libraries, .processes = 1, .forks = FORKS / 2});
 }
 
 /* Without tl/self, even a team of one opens the transport. */
