@@ -1,9 +1,9 @@
 /* Rewrites a program for the memory that it runs on.
  *
  * On a device, copies and folds only join the queue, so a fence comes before whatever lets another
- * see their results. What the EC or the peers do not reach goes by way of a bounce buffer, and what
- * a route does not reach is staged. Where the host does the work on device memory, its copies to
- * and from there are loopbacks. */
+ * see their results; by slot it sends only empty messages. What the EC or the peers do not reach
+ * goes by way of a bounce buffer, and what a route does not reach is staged. Where the host does
+ * the work on device memory, its copies to and from there are loopbacks. */
 #include "lower/passes.h"
 
 #define NO_MARKER SIZE_MAX
@@ -275,9 +275,6 @@ static void lower_op(pass_t *pass, const op_t *op)
         return lower_transfer(pass, *op);
     case OP_AWAIT:
         return lower_await(pass, *op);
-    case OP_PUBLISH:
-        emit_fence(pass, op->round);
-        break;
     case OP_RECLAIM:
         pass->bounce_end = 0;
         break;
@@ -307,10 +304,8 @@ static void lower_ops(pass_t *pass)
         } else {
             lower_op(pass, op);
         }
-        if (op == last_governed) {
+        if (op == last_governed)
             pass->marker = NO_MARKER;
-            pass->fenced = false;
-        }
     }
 }
 
