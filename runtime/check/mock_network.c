@@ -31,6 +31,7 @@ typedef struct {
     int rank, creditor;
     mock_slot_t *oldest, *newest;
     size_t lent_bytes;
+    int transfers;      /* that are not over */
     const int *readers; /* of the newest slot */
     bool device_to_self, device_to_peers, listens;
     size_t ipc_count;
@@ -254,18 +255,20 @@ static void check_memory(const mock_end_t *end, const tutti_transfer_t *transfer
 
 static void post_send(void *context, tutti_transfer_t *send)
 {
-    const mock_end_t *end = context;
+    mock_end_t *end = context;
     mock_pair_t *pair = pair_of(end, end->rank, send->peer);
 
+    end->transfers++;
     check_memory(end, send);
     pair_up(end->network, send, meet(end->network, send, &pair->receives, &pair->sends));
 }
 
 static void post_receive(void *context, tutti_transfer_t *receive)
 {
-    const mock_end_t *end = context;
+    mock_end_t *end = context;
     mock_pair_t *pair = pair_of(end, receive->peer, end->rank);
 
+    end->transfers++;
     check_memory(end, receive);
     poison(host_address(receive->buffer), receive->bytes);
     pair_up(end->network, meet(end->network, receive, &pair->sends, &pair->receives), receive);
@@ -342,9 +345,16 @@ void mock_network_deliver(mock_network_t *network)
             memcpy(to, from, send->bytes);
         receive->received = send->bytes;
         send->status = receive->status = TUTTI_OK;
+        network->ends[send->peer].transfers--;
+        network->ends[receive->peer].transfers--;
         network->in_flight -= 2;
         network->events++;
     }
+}
+
+int mock_network_transfers(const mock_network_t *network, int rank)
+{
+    return network->ends[rank].transfers;
 }
 
 const char *mock_network_fault(const mock_network_t *network, bool at_end)

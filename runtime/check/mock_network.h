@@ -19,6 +19,9 @@ long mock_network_events(const mock_network_t *network);
 /* Completes the tagged transfers that have met, which happens at no other time. */
 void mock_network_deliver(mock_network_t *network);
 
+/* How many of a rank's tagged transfers are not over. */
+int mock_network_transfers(const mock_network_t *network, int rank);
+
 /* NULL, or how a rank broke the transport's contract. `at_end`, nothing may be left in flight. */
 const char *mock_network_fault(const mock_network_t *network, bool at_end);
 extern const char mock_network_out_of_memory[]; /* the one fault that is not the plan's */

@@ -205,6 +205,26 @@ static const char *schedule_fault(const simulation_t *simulation, const sim_rank
     return NULL;
 }
 
+/* NULL, or what a rank that has just ended its call would leave to its caller or its next call. */
+static const char *leftover(const simulation_t *simulation, int rank)
+{
+    const sim_rank_t *own = &simulation->ranks[rank];
+    const memory_manager_t *memory = own->interpreter.memory;
+    bool writes_back = memory->write_back.start != NULL;
+
+    for (int peer = 0; peer < simulation->size; peer++)
+        writes_back |= write_back_has_targets(&memory->write_back, &peer, 1);
+    if (own->memory.ran < own->memory.queue.count)
+        return "ends with work on the device's queue";
+    if (mock_network_transfers(simulation->network, rank) > 0)
+        return "ends with a transfer under way";
+    if (memory->exporter.lent.count > 0)
+        return "ends with a buffer that is still lent";
+    if (memory->importer.held.count > 0)
+        return "ends without releasing a peer's message";
+    return writes_back ? "ends with a write-back still open" : NULL;
+}
+
 /* Runs each rank until it waits, and finds one that does. */
 static tutti_status_t sweep(const simulation_t *simulation, int *waiting)
 {
@@ -225,6 +245,8 @@ static tutti_status_t sweep(const simulation_t *simulation, int *waiting)
                                 ? "meets a message that is not the one it awaits"
                             : status < TUTTI_OK ? tutti_last_error()
                                                 : schedule_fault(simulation, own);
+        if (!fault && own->done)
+            fault = leftover(simulation, rank);
         if (fault)
             return scenario_fail(&simulation->scenario, rank, round_of(own), fault);
     }
@@ -294,12 +316,9 @@ static tutti_status_t simulate(simulation_t *simulation)
     for (int rank = 0; rank < simulation->size; rank++)
         TRY(start_rank(simulation, rank));
     TRY(run_to_end(simulation));
-    for (int rank = 0; rank < simulation->size; rank++) {
-        if (ranks[rank].memory.ran < ranks[rank].memory.queue.count)
-            return scenario_fail(scenario, rank, NOWHERE, "ends with work on the device's queue");
+    for (int rank = 0; rank < simulation->size; rank++)
         TRY(sim_buffers_verify(&ranks[rank].buffers, &ranks[scenario->team->root].buffers, scenario,
                                rank));
-    }
     return TUTTI_OK;
 }
 

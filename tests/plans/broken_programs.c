@@ -152,7 +152,7 @@ static void end_before_the_fence(op_t *op)
 TEST(checker, catches_a_dropped_fence)
 {
     expect_caught(TUTTI_ALLREDUCE, "ring", lend_before_the_fence, "of DST is wrong");
-    expect_caught(TUTTI_ALLGATHER, "ring", end_before_the_fence, "deadlock");
+    expect_caught(TUTTI_ALLGATHER, "ring", end_before_the_fence, "work on the device's queue");
 }
 
 static void copy_on_the_host(op_t *op)
@@ -253,6 +253,44 @@ TEST(checker, catches_a_wrong_large_tile)
 {
     expect_caught(TUTTI_ALLGATHER, "direct", stride_too_far, "in large tiles");
     expect_caught(TUTTI_BCAST, "direct", pass_a_large_tile_through_a_slot, "larger than a slot");
+}
+
+/* ---- What a call leaves behind. The results are right, until the caller goes on. ---- */
+
+static void never_await_a_send(op_t *op)
+{
+    if (op->code == OP_AWAIT && op[-1].code == OP_SEND && damaged->tiles == 1)
+        cancel(op);
+}
+
+static void empty_only_one_bank(op_t *op)
+{
+    if (op->code == OP_SWITCH_BANKS && op[1].code == OP_UNPIN)
+        cancel(op);
+}
+
+TEST(checker, catches_a_transfer_that_outlives_its_call)
+{
+    expect_caught(TUTTI_GATHER, "direct", never_await_a_send, "a transfer under way");
+    expect_caught(TUTTI_GATHER, "direct", empty_only_one_bank, "a transfer under way");
+}
+
+static void never_reclaim(op_t *op)
+{
+    if (op->code == OP_RECLAIM)
+        cancel(op);
+}
+
+static void never_unpin(op_t *op)
+{
+    if (op->code == OP_UNPIN)
+        cancel(op);
+}
+
+TEST(checker, catches_a_buffer_that_peers_reach_after_its_call)
+{
+    expect_caught(TUTTI_GATHER, "direct", never_reclaim, "still lent");
+    expect_caught(TUTTI_ALLREDUCE, "two_shot", never_unpin, "a write-back still open");
 }
 
 /* ---- Schedules ---- */
