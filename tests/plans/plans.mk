@@ -2,7 +2,7 @@
 SUITES += tests/plans/algorithms
 SUITES += tests/plans/broken_plans
 SUITES += tests/plans/broken_programs
-SUITES += tests/plans/write_back
+SUITES += tests/plans/passes
 EXTRA_DIST += tests/plans/stock.h
 
 SUITES += tests/plans/check_command

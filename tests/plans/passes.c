@@ -1,7 +1,7 @@
-/* Where lowering must not write back. No stock algorithm comes near these cases, so the checker's
- * scenarios do not: each is one change to a program that does write back. */
-#include "harness/harness.h"
+/* What the checker's scenarios do not show of lowering's passes: no stock algorithm comes near the
+ * cases that forbid a write-back, and no simulated rank fails. */
 #include "lower/passes.h"
+#include "harness/harness.h"
 
 enum { BLOCK = 64, LIMIT = 4 * BLOCK, READER = 1 };
 
@@ -18,6 +18,7 @@ typedef struct {
 static const location_t src = {BASE_SRC, 0}, dst = {BASE_DST, 0}, scratch = {BASE_SCRATCH, 0};
 static const location_t other_block = {BASE_DST, BLOCK}, peeked = {BASE_PEEKED, 0};
 
+/* A program that writes back. Each case makes one change to it. */
 static draft_t draft(void)
 {
     return (draft_t){{[BEFORE] = {OP_AWAIT},
@@ -96,4 +97,31 @@ TEST(write_back, is_left_to_a_fold_only_if_just_its_result_is_lent)
 {
     EXPECT_FLAGS(WRITES_BACK, ops[LEND_RESULT].from.offset = BLOCK);
     EXPECT_FLAGS(WRITES_BACK, ops[LEND_RESULT].bytes = 2 * (uint64_t)BLOCK);
+}
+
+/* Only a fence finds out whether the peer has withdrawn the buffer that was read. */
+TEST(staging, passes_on_a_peers_bytes_only_after_a_fence)
+{
+    const op_t ops[] = {{OP_PEEK, .peer = READER, .to = peeked, EXTENT},
+                        {OP_MOVE, .from = peeked, .to = dst, EXTENT},
+                        {OP_RELEASE, .peer = READER},
+                        {OP_SEND, .round = 1, .peer = READER + 1, .from = dst, EXTENT},
+                        {OP_AWAIT, .round = 1}};
+    program_t program = {.tiles = 1, .depth = 1, .memory = {TUTTI_MEMORY_CUDA, .queued = true}};
+    int unfenced_reads = 0, stages = 0;
+
+    for (size_t i = 0; i < COUNT_OF(ops); i++)
+        EXPECT(array_push(&program.ops, ops[i]));
+    EXPECT(lower_for_memory(&program));
+    for (size_t i = 0; i < program.ops.count; i++) {
+        const op_t *op = &program.ops.items[i];
+
+        unfenced_reads += op->code == OP_RELEASE_LATER;
+        if (op->code == OP_FENCE || (op->code == OP_FENCE_IF_HELD && op->peer == ANY_PEER))
+            unfenced_reads = 0;
+        stages += op->code == OP_STAGE;
+        EXPECT(op->code != OP_STAGE || unfenced_reads == 0);
+    }
+    EXPECT_EQUAL(stages, 1);
+    program_free(&program);
 }
