@@ -8,7 +8,6 @@
 
 #include "base/report.h"
 #include "base/signal_guard.h"
-#include "loader/origin.h"
 #include "settings/spelling.h"
 
 #define SUFFIX ".so"

@@ -44,6 +44,15 @@ tutti_status_t catalog_scan(catalog_t *catalog, const char *path);
 /* Gives a lazy entry its descriptor, or a problem. */
 tutti_status_t catalog_load(catalog_t *catalog, catalog_entry_t *entry);
 
+/* ---- origin.c: where the code of an algorithm or a CL comes from ---- */
+
+/* Whether a loaded module was built from the algorithms and CLs that this library was built with.
+ * Its name, its folder and its descriptors count for nothing. */
+bool origin_is_stock(const char *file);
+
+/* A hash of a loaded module's file, as it was when this process first asked. */
+tutti_status_t origin_build(const char *file, uint64_t *build);
+
 /* ---- filters.c: TUTTI_TLS and its like ---- */
 
 const binding_t *catalog_filter(const catalog_t *catalog, tutti_kind_t kind); /* algorithms: NULL */

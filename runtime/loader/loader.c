@@ -8,7 +8,6 @@
 #include <link.h>
 #include <ltdl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -131,9 +130,7 @@ static module_t open_locked(arena_t *arena, const char *path)
     for (size_t i = 0; i < residents.count; i++)
         if (strcmp(residents.items[i].path, path) == 0)
             return residents.items[i].module;
-    const char *problem = file_problem(path);
-    if (!problem)
-        problem = open_library(arena, path, &handle);
+    const char *problem = file_problem(path) ?: open_library(arena, path, &handle);
     if (problem)
         return (module_t){.problem = problem};
 

@@ -9,7 +9,6 @@ libruntime_la_SOURCES += \
 	runtime/loader/loader.c \
 	runtime/loader/loader.h \
 	runtime/loader/origin.c \
-	runtime/loader/origin.h \
 	runtime/loader/setup.c \
 	runtime/loader/setup.h \
 	runtime/loader/team_wide.c

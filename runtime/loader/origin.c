@@ -1,16 +1,14 @@
 /* Tells the stock modules of algorithms and CLs from others, and one build of those from another.
  */
-#include "loader/origin.h"
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 
-#include "base/array.h"
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
+#include "loader/catalog.h"
 #include "stock_sources.h"
 
 typedef struct {
@@ -66,10 +64,7 @@ static tutti_status_t look_up(const char *file, uint64_t *hash)
         if (strcmp(builds.items[i].file, file) == 0)
             return TUTTI_OK;
     }
-
-    tutti_status_t status = hash_file(file, hash);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(hash_file(file, hash));
 
     char *copy = strdup(file);
     if (copy && array_push(&builds, (build_t){copy, *hash}))

@@ -75,11 +75,9 @@ static tutti_status_t fill(setup_t *setup, const tutti_config_t *config)
 tutti_status_t setup_create(const tutti_config_t *config, setup_t **setup)
 {
     tutti_config_t whole;
-    tutti_status_t status = setup_copy_config(config, &whole);
 
     *setup = NULL;
-    if (status)
-        return status;
+    TRY(setup_copy_config(config, &whole));
     setup_t *made = malloc(sizeof *made);
     if (!made)
         return out_of_memory();
@@ -88,7 +86,7 @@ tutti_status_t setup_create(const tutti_config_t *config, setup_t **setup)
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .layers = {.arena = &made->arena},
                       .catalog = {.arena = &made->arena, .layers = &made->layers}};
-    status = fill(made, &whole);
+    tutti_status_t status = fill(made, &whole);
     if (status && made->arena.exhausted) /* what was refused may have been cut short */
         status = out_of_memory();
     if (status)

@@ -51,23 +51,23 @@ static bool is_among(const component_t *component, const component_t *list, int 
 static tutti_status_t find_links(setup_t *setup, topology_t *topology)
 {
     const component_t *at_hand, *all;
-    int at_hand_count = 0, count = 0;
+    int at_hand_count, count = 0;
     bool found = false;
-    tutti_status_t status = setup_components(setup, TUTTI_KIND_TL, false, &at_hand, &at_hand_count);
 
+    TRY(setup_components(setup, TUTTI_KIND_TL, false, &at_hand, &at_hand_count));
     topology->remote = typical_tcp;
     for (int i = 0; i < at_hand_count && !found; i++)
         found = ((const tutti_tl_t *)at_hand[i].descriptor)->lending.reserve &&
                 ask_transport(setup, &at_hand[i], topology->ranks, &topology->local);
-    if (status == TUTTI_OK && (topology->hosts > 1 || !found))
-        status = setup_components(setup, TUTTI_KIND_TL, true, &all, &count);
+    if (topology->hosts > 1 || !found)
+        TRY(setup_components(setup, TUTTI_KIND_TL, true, &all, &count));
     for (int i = 0; i < count; i++)
         if (!is_among(&all[i], at_hand, at_hand_count) &&
             ask_transport(setup, &all[i], 1, &topology->remote))
             break;
     if (!found)
         topology->local = topology->remote;
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t select_for(setup_t *setup, const tutti_question_t *question,
@@ -201,16 +201,12 @@ tutti_status_t tutti_explain(const tutti_config_t *config, const tutti_question_
 {
     setup_t *setup;
     selection_t *selection = NULL;
-    tutti_status_t status = check_call(question, explanation);
 
-    if (status == TUTTI_OK)
-        status = check_team(question);
-    if (status == TUTTI_OK)
-        status = setup_create(config, &setup);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_call(question, explanation));
+    TRY(check_team(question));
+    TRY(setup_create(config, &setup));
 
-    status = select_for(setup, question, &selection);
+    tutti_status_t status = select_for(setup, question, &selection);
     setup_release(setup);
     if (status == TUTTI_OK)
         status = selection_explain(selection, question, explanation);

@@ -34,45 +34,43 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *candida
 static tutti_status_t list_algorithms(offers_t *offers, setup_t *setup)
 {
     const component_t *found;
-    int count = 0;
-    tutti_status_t status = setup_components(setup, TUTTI_KIND_ALGORITHM, false, &found, &count);
+    int count;
 
-    for (int i = 0; status == TUTTI_OK && i < count; i++) {
+    TRY(setup_components(setup, TUTTI_KIND_ALGORITHM, false, &found, &count));
+    for (int i = 0; i < count; i++) {
         tutti_cl_algorithm_t entry = {(const tutti_algorithm_t *)found[i].descriptor,
                                       .score = found[i].score, .parameter = found[i].parameter,
                                       .stock = found[i].stock};
 
         if (!array_push(&offers->algorithms, entry))
-            status = out_of_memory();
+            return out_of_memory();
     }
-    return status;
+    return TUTTI_OK;
 }
 
 tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *topology)
 {
     const component_t *cls;
-    int count = 0;
-    tutti_status_t status = list_algorithms(offers, setup);
+    int count;
 
-    if (status == TUTTI_OK)
-        status = setup_components(setup, TUTTI_KIND_CL, false, &cls, &count);
-    if (status == TUTTI_OK && !array_reserve(&offers->cls, (size_t)count))
-        status = out_of_memory();
+    TRY(list_algorithms(offers, setup));
+    TRY(setup_components(setup, TUTTI_KIND_CL, false, &cls, &count));
+    if (!array_reserve(&offers->cls, (size_t)count))
+        return out_of_memory();
     offers->shape = (tutti_shape_t){.size = sizeof(tutti_shape_t),
                                     .ranks = topology->ranks,
                                     .hosts = topology->hosts,
                                     .host_of = topology->host_of,
                                     .algorithms = offers->algorithms.items,
                                     .algorithm_count = (int)offers->algorithms.count};
-    for (int i = 0; status == TUTTI_OK && i < count; i++) {
+    for (int i = 0; i < count; i++) {
         open_cl_t opened = {(const tutti_cl_t *)cls[i].descriptor, NULL};
 
-        status = opened.cl->open(cls[i].settings, &offers->shape, take_offer,
-                                 &(offer_source_t){offers, &cls[i]}, &opened.context);
-        if (status == TUTTI_OK)
-            offers->cls.items[offers->cls.count++] = opened;
+        TRY(opened.cl->open(cls[i].settings, &offers->shape, take_offer,
+                            &(offer_source_t){offers, &cls[i]}, &opened.context));
+        offers->cls.items[offers->cls.count++] = opened;
     }
-    return status;
+    return TUTTI_OK;
 }
 
 void offers_close(offers_t *offers)
@@ -165,9 +163,9 @@ static tutti_status_t unknown_algorithm(const offers_t *offers, const tune_t *tu
                         names[0] ? names : "none");
 }
 
-static tutti_status_t check_name(const offers_t *offers, const tune_t *tune, const rule_t *rule,
-                                 unsigned collectives)
+static tutti_status_t check_name(const offers_t *offers, const rule_t *rule, unsigned collectives)
 {
+    const tune_t *tune = &offers->tune;
     const offer_t *offer = find_named(offers, rule, collectives);
 
     if (!offer) {
@@ -193,20 +191,19 @@ static tutti_status_t check_name(const offers_t *offers, const tune_t *tune, con
 tutti_status_t offers_check_rules(const offers_t *offers)
 {
     const tune_t *tune = &offers->tune;
-    tutti_status_t status = TUTTI_OK;
 
-    for (size_t i = 0; i < tune->rules.count && status == TUTTI_OK; i++) {
+    for (size_t i = 0; i < tune->rules.count; i++) {
         const rule_t *rule = &tune->rules.items[i];
 
         if (!rule->algorithm.at)
             continue;
         if (rule->every_collective)
-            status = check_name(offers, tune, rule, rule->collectives);
+            TRY(check_name(offers, rule, rule->collectives));
         else
-            for (unsigned rest = rule->collectives; rest && status == TUTTI_OK; rest &= rest - 1)
-                status = check_name(offers, tune, rule, rest & -rest);
+            for (unsigned rest = rule->collectives; rest; rest &= rest - 1)
+                TRY(check_name(offers, rule, rest & -rest));
     }
-    return status;
+    return TUTTI_OK;
 }
 
 /* ---- Binding ---- */
@@ -227,8 +224,10 @@ static bool add_requested(offers_t *offers, const rule_t *rule, int collective)
     return array_push(&offers->of[collective], variant);
 }
 
-static bool bind_collective(offers_t *offers, const tune_t *tune, int collective)
+static bool bind_collective(offers_t *offers, int collective)
 {
+    const tune_t *tune = &offers->tune;
+
     for (size_t r = 0; r < tune->rules.count; r++) {
         const rule_t *rule = &tune->rules.items[r];
 
@@ -251,7 +250,7 @@ static bool bind_collective(offers_t *offers, const tune_t *tune, int collective
 tutti_status_t offers_bind_rules(offers_t *offers)
 {
     for (int collective = 0; collective < collective_count; collective++)
-        if (!bind_collective(offers, &offers->tune, collective))
+        if (!bind_collective(offers, collective))
             return out_of_memory();
     return TUTTI_OK;
 }

@@ -172,7 +172,7 @@ static tutti_status_t report(selection_t *selection, unsigned collectives)
     return status;
 }
 
-static tutti_status_t fill(selection_t *selection, const topology_t *topology)
+static tutti_status_t fill(selection_t *selection, const topology_t *topology, bool logs)
 {
     selection->host_of = calloc(topology->ranks, sizeof(int));
     if (!selection->host_of)
@@ -185,7 +185,8 @@ static tutti_status_t fill(selection_t *selection, const topology_t *topology)
     TRY(parse_tune(selection->setup, topology->ranks, &selection->offers.tune));
     TRY(offers_open(&selection->offers, selection->setup, &selection->topology));
     TRY(offers_bind_rules(&selection->offers));
-    return tuned_name_layout(&selection->topology, selection->layout);
+    TRY(tuned_name_layout(&selection->topology, selection->layout));
+    return tuned_adopt(&selection->offers, selection->setup, selection->layout, logs);
 }
 
 tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, bool logs,
@@ -198,9 +199,7 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
     made->setup = setup_retain(setup);
     made->prover = (prover_t){&made->offers, setup_core(setup)->proof_limit, logs};
 
-    tutti_status_t status = fill(made, topology);
-    if (status == TUTTI_OK)
-        status = tuned_adopt(&made->offers, setup, made->layout, logs);
+    tutti_status_t status = fill(made, topology, logs);
     if (status == TUTTI_OK && logs)
         status = report(made, collectives);
     if (status != TUTTI_OK) {
@@ -232,14 +231,12 @@ tutti_status_t selection_choose(selection_t *selection, tutti_collective_t colle
 {
     size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
     score_query_t query = query_of(collective, bytes, dtype, memory);
-    tutti_status_t status = selection_price(selection, 1U << collective);
     rating_t winner;
 
-    if (status == TUTTI_OK)
-        status = proofs_find_winner(&selection->prover, &query, &winner);
-    if (status == TUTTI_OK)
-        *choice = &winner.offer->choice;
-    return status;
+    TRY(selection_price(selection, 1U << collective));
+    TRY(proofs_find_winner(&selection->prover, &query, &winner));
+    *choice = &winner.offer->choice;
+    return TUTTI_OK;
 }
 
 tutti_status_t selection_rate_all(selection_t *selection, const score_query_t *query,

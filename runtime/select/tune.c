@@ -231,18 +231,19 @@ static tutti_status_t add_rule(section_t *section, size_t first, size_t end)
 
 static tutti_status_t add_rules(section_t *section)
 {
-    tutti_status_t status = section->ranges.at ? TUTTI_OK : add_rule(section, 0, SIZE_MAX);
     span_t item, from, to;
     size_t first, end;
 
-    while (status == TUTTI_OK && span_next(&section->ranges, ',', &item)) {
+    if (!section->ranges.at)
+        return add_rule(section, 0, SIZE_MAX);
+    while (span_next(&section->ranges, ',', &item)) {
         if (!span_cut(item, '-', &from, &to) || !tutti_size_parse(from.at, from.length, &first) ||
             !tutti_size_parse(to.at, to.length, &end) || first > end)
             return tune_mistake(section->tune, item,
                                 "sizes look like 0-4k,1.5m-inf, each from low to high");
-        status = add_rule(section, first, end);
+        TRY(add_rule(section, first, end));
     }
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t parse_section(tune_t *tune, span_t text, int ranks)
@@ -269,10 +270,7 @@ static tutti_status_t parse_section(tune_t *tune, span_t text, int ranks)
                                 parts[kind].name);
         seen[kind] = true;
         section.rule.qualifiers += kind != SCORE && kind != RANGES;
-
-        tutti_status_t status = parts[kind].parse(&section, part);
-        if (status != TUTTI_OK)
-            return status;
+        TRY(parts[kind].parse(&section, part));
     }
     /* As in UCC, a section that says nothing about its calls is valid. */
     section.rule.fits_team &= seen[SCORE] || seen[ALGORITHM];

@@ -88,9 +88,7 @@ tutti_status_t tuned_adopt(offers_t *offers, const setup_t *setup, const char *l
 /* By the exact name: an alias or a CL's name would stand for plans that nobody measured. */
 static bool names_offer(const rule_t *rule, const offer_t *offer)
 {
-    const tutti_candidate_t *candidate = &offer->choice.candidate;
-
-    return rule->fits_team && span_listed(rule->algorithm, candidate->name) &&
+    return rule->fits_team && span_listed(rule->algorithm, offer->choice.candidate.name) &&
            offer_is_covered(offer, rule);
 }
 
@@ -123,11 +121,9 @@ tutti_status_t tuned_replace(offers_t *offers, const char *text, const char *ori
     offers->tuned_text = strdup(text);
     if (!offers->tuned_text)
         return out_of_memory();
-
-    tutti_status_t status =
-        parse_choices(&offers->tuned, offers->tuned_text, origin, offers->shape.ranks);
-    if (status != TUTTI_OK || bind_choices(offers))
-        return status;
+    TRY(parse_choices(&offers->tuned, offers->tuned_text, origin, offers->shape.ranks));
+    if (bind_choices(offers))
+        return TUTTI_OK;
     drop_choices(offers);
     return out_of_memory();
 }

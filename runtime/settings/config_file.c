@@ -72,22 +72,21 @@ static const char *value_text(arena_t *arena, const config_setting_t *node, cons
     bool rules =
         strcmp(variable, "TUTTI_TUNE") == 0 || strcmp(variable, "TUTTI_TUNED_CHOICES") == 0;
     const char *separator = rules ? "#" : strcmp(variable, "TUTTI_COMPONENT_PATH") == 0 ? ":" : ",";
-    unsigned count = (unsigned)config_setting_length(node);
+    int count = config_setting_length(node);
     size_t bytes = 1;
 
     if (config_setting_get_string(node))
         return arena_print(arena, "%s", config_setting_get_string(node));
-    for (unsigned i = 0; i < count; i++) {
-        const char *item = config_setting_get_string(config_setting_get_elem(node, i));
+    for (int i = 0; i < count; i++) {
+        const char *item = config_setting_get_string_elem(node, i);
 
         if (!item)
             return NULL;
         bytes += strlen(item) + 1;
     }
     char *text = arena_allocate(arena, bytes), *end = text;
-    for (unsigned i = 0; text && i < count; i++)
-        end = stpcpy(stpcpy(end, i ? separator : ""),
-                     config_setting_get_string(config_setting_get_elem(node, i)));
+    for (int i = 0; text && i < count; i++)
+        end = stpcpy(stpcpy(end, i ? separator : ""), config_setting_get_string_elem(node, i));
     return text ? text : "";
 }
 
@@ -95,9 +94,7 @@ static const char *value_text(arena_t *arena, const config_setting_t *node, cons
 static tutti_status_t visit_group(const config_reader_t *reader, const config_setting_t *group,
                                   const char *prefix)
 {
-    tutti_status_t status = TUTTI_OK;
-
-    for (int i = 0; i < config_setting_length(group) && !status; i++) {
+    for (int i = 0; i < config_setting_length(group); i++) {
         const config_setting_t *node = config_setting_get_elem(group, (unsigned)i);
         int line = (int)config_setting_source_line(node);
         char key[256];
@@ -109,7 +106,7 @@ static tutti_status_t visit_group(const config_reader_t *reader, const config_se
         for (char *dot = key; (dot = strchr(dot, DOT));)
             *dot = '.';
         if (config_setting_is_group(node)) {
-            status = visit_group(reader, node, key);
+            TRY(visit_group(reader, node, key));
             continue;
         }
         const char *text = value_text(reader->arena, node, key);
@@ -119,10 +116,10 @@ static tutti_status_t visit_group(const config_reader_t *reader, const config_se
         if (config_setting_length(node) > 1 &&
             strcmp(spelling_variable(reader->arena, key), "TUTTI_TRACE_DIR") == 0)
             return config_refuse(&reader->preprocessed, line, "it takes one folder, and no list");
-        status = reader->visit(reader->context, arena_print(reader->arena, "%s", key), text,
-                               arena_print(reader->arena, "%s line %d", reader->path, line));
+        TRY(reader->visit(reader->context, arena_print(reader->arena, "%s", key), text,
+                          arena_print(reader->arena, "%s line %d", reader->path, line)));
     }
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t parse(const config_reader_t *reader)
@@ -160,6 +157,6 @@ tutti_status_t config_file_read(arena_t *arena, const char *path, const char *na
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "cannot read the config file \"%.1000s\" (TUTTI_CONFIG_FILE in %s): %s",
                           path, named_in, problem);
-    tutti_status_t status = config_preprocess(arena, path, text, &reader.preprocessed);
-    return status ? status : parse(&reader);
+    TRY(config_preprocess(arena, path, text, &reader.preprocessed));
+    return parse(&reader);
 }

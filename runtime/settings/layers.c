@@ -36,27 +36,23 @@ static tutti_status_t add_pair(layers_t *layers, layer_t layer, const char *pair
 /* Names in capitals come last, so that they win over any other spelling. */
 static tutti_status_t add_environment(layers_t *layers)
 {
-    tutti_status_t status = TUTTI_OK;
-
     for (int capitals = 0; capitals <= 1; capitals++) {
-        for (char **pair = environ; pair && *pair && !status; pair++) {
+        for (char **pair = environ; pair && *pair; pair++) {
             if (!spelled_as(*pair, strlen("TUTTI_"), "TUTTI_") || !strchr(*pair, '='))
                 continue;
             if (((*pair)[strcspn(*pair, "=abcdefghijklmnopqrstuvwxyz")] == '=') == capitals)
-                status = add_pair(layers, LAYER_ENVIRONMENT, *pair);
+                TRY(add_pair(layers, LAYER_ENVIRONMENT, *pair));
         }
     }
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t add_from_file(void *context, const char *key, const char *text,
                                     const char *origin)
 {
     layers_t *layers = context;
-    tutti_status_t status = add(layers, LAYER_FILE, key, text, origin);
 
-    if (status)
-        return status;
+    TRY(add(layers, LAYER_FILE, key, text, origin));
     const assignment_t *added = &layers->assignments.items[layers->assignments.count - 1];
     if (strcmp(added->variable, "TUTTI_CONFIG_FILE") == 0)
         return tutti_fail(TUTTI_ERR_CONFIG, "%s: one config file cannot name another", origin);
@@ -116,21 +112,18 @@ static tutti_status_t bind_setting(layers_t *layers, const char *prefix,
 tutti_status_t layers_read(layers_t *layers, const tutti_config_t *config,
                            const tutti_setting_t *file_setting)
 {
-    tutti_status_t status = TUTTI_OK;
     const char *path = NULL;
     binding_t file;
 
     if (config->file)
-        status = add_pair(layers, LAYER_CONFIG,
-                          arena_print(layers->arena, "%s=%s", file_setting->name, config->file));
-    for (const char *const *pair = config->settings; pair && *pair && !status; pair++)
-        status = add_pair(layers, LAYER_CONFIG, *pair);
-    if (!status)
-        status = add_environment(layers);
-    if (!status)
-        status = bind_setting(layers, "", file_setting, &path, &file);
-    if (status || !path)
-        return status;
+        TRY(add_pair(layers, LAYER_CONFIG,
+                     arena_print(layers->arena, "%s=%s", file_setting->name, config->file)));
+    for (const char *const *pair = config->settings; pair && *pair; pair++)
+        TRY(add_pair(layers, LAYER_CONFIG, *pair));
+    TRY(add_environment(layers));
+    TRY(bind_setting(layers, "", file_setting, &path, &file));
+    if (!path)
+        return TUTTI_OK;
     return config_file_read(layers->arena, path, file.origin, add_from_file, layers);
 }
 

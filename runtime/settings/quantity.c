@@ -1,6 +1,4 @@
 /* The one parser of numbers with units, for settings, TUTTI_TUNE and the command's flags. */
-#include "settings/quantity.h"
-
 #include <inttypes.h>
 #include <locale.h>
 #include <math.h>
@@ -8,6 +6,7 @@
 
 #include "base/clock.h"
 #include "settings/spelling.h"
+#include "settings/value.h"
 
 enum { TYPED_MAX = 128 };
 

@@ -12,7 +12,6 @@ libruntime_la_SOURCES += \
 	runtime/settings/layers.c \
 	runtime/settings/layers.h \
 	runtime/settings/quantity.c \
-	runtime/settings/quantity.h \
 	runtime/settings/spelling.c \
 	runtime/settings/spelling.h \
 	runtime/settings/synonyms.c \

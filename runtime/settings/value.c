@@ -5,7 +5,6 @@
 #include <sys/param.h>
 #include <tutti/spelling.h>
 
-#include "settings/quantity.h"
 #include "settings/spelling.h"
 
 enum { PATHS_MAX = 256 };

@@ -37,3 +37,9 @@ const char *value_allowed(arena_t *arena, const tutti_setting_t *setting);
 
 /* Whether a filter asks for `name` itself, rather than merely letting it pass. */
 bool filter_names(const char *filter, const char *name);
+
+/* ---- quantity.c: the types TUTTI_SETTING_INT, _SIZE and _DURATION ---- */
+
+bool quantity_parse(tutti_setting_type_t type, const char *text, int64_t *number);
+/* In the largest unit that divides it. */
+const char *quantity_format(arena_t *arena, tutti_setting_type_t type, int64_t number);
