@@ -117,7 +117,6 @@ modules_lazy_tl_ucx_la_SOURCES = \
 	components/tl/ucx/devices.h \
 	components/tl/ucx/library.c \
 	components/tl/ucx/library.h \
-	components/tl/ucx/memory.c \
 	components/tl/ucx/transfers.c \
 	components/tl/ucx/ucx.c \
 	components/tl/ucx/ucx.h

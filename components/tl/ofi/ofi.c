@@ -293,12 +293,6 @@ static tutti_status_t ofi_pin(void *context, void *buffer, size_t bytes, tutti_m
     return packet_pool_pin(&((ofi_t *)context)->packets, buffer, bytes, pin);
 }
 
-static void ofi_unpin(void *context, void *pin)
-{
-    (void)context;
-    packet_pool_unpin(pin);
-}
-
 static const tutti_tl_t ofi_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ofi", 50,
                                   "networks, through libfabric"),
@@ -317,7 +311,7 @@ static const tutti_tl_t ofi_tl = {
     .devices = provider_devices,
     .cancel = receive_cancel,
     .pin = ofi_pin,
-    .unpin = ofi_unpin,
+    .unpin = packet_pool_unpin,
     .explain = transfer_explain,
 };
 

@@ -44,11 +44,12 @@ static void release_pin(ofi_pin_t *pin)
     free(pin);
 }
 
-void packet_pool_unpin(ofi_pin_t *pin)
+void packet_pool_unpin(void *context, void *pin)
 {
+    (void)context;
     if (!pin)
         return;
-    LIST_REMOVE(pin, link);
+    LIST_REMOVE((ofi_pin_t *)pin, link);
     release_pin(pin);
 }
 

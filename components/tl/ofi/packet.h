@@ -66,4 +66,4 @@ static inline void *descriptor_of(const ofi_packet_t *packet)
 
 /* As a TL's pin and unpin. */
 tutti_status_t packet_pool_pin(packet_pool_t *pool, void *buffer, size_t bytes, void **pin);
-void packet_pool_unpin(ofi_pin_t *pin);
+void packet_pool_unpin(void *context, void *pin);

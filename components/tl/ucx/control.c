@@ -25,7 +25,6 @@ void control_send_disconnect(ucx_peer_t *peer)
 /* A disconnect is answered with a disconnect, on this end's own endpoint. */
 static void handle(ucx_t *ucx, int index)
 {
-    ucx->controls_received++;
     if (index < 0 || index >= ucx->peer_count)
         return;
 
@@ -38,9 +37,8 @@ static void handle(ucx_t *ucx, int index)
 bool control_receive(ucx_t *ucx)
 {
     const ucp_request_param_t params = {.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
-    uint64_t before = ucx->controls_received;
 
-    for (;;) {
+    for (bool received = false;; received = true) {
         if (!ucx->control_request)
             ucx->control_request =
                 ucp_tag_recv_nbx(ucx->worker, &ucx->control_sender, sizeof ucx->control_sender,
@@ -51,7 +49,7 @@ bool control_receive(ucx_t *ucx)
         }
         if (!ucx->control_request ||
             ucp_request_check_status(ucx->control_request) == UCS_INPROGRESS)
-            return ucx->controls_received != before;
+            return received;
         ucp_request_free(ucx->control_request);
         ucx->control_request = NULL;
         handle(ucx, ucx->control_sender);

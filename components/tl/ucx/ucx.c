@@ -1,4 +1,4 @@
-/* tl/ucx's descriptor, and the life of a context. */
+/* tl/ucx's descriptor, the life of a context, and the registration of memory. */
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,6 +137,16 @@ static tutti_status_t query_worker(ucx_t *ucx)
     return TUTTI_OK;
 }
 
+/* UCX also lists CUDA's memory where it can only stage it, with copies that run on the device. */
+static unsigned memory_reached(const ucx_t *ucx)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+
+    if (!ucx->rdma || ucp_context_query(ucx->ucp, &attributes) != UCS_OK)
+        return 0;
+    return attributes.memory_types >> UCS_MEMORY_TYPE_CUDA & 1 ? 1U << TUTTI_MEMORY_CUDA : 0;
+}
+
 static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
                                void **context)
 {
@@ -211,6 +221,41 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
     return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot connect") : TUTTI_OK;
 }
 
+/* Transfers find the mapping in UCX's cache of registrations, and hold it there while they run. */
+static tutti_status_t ucx_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
+                              void **pin)
+{
+    ucx_t *ucx = context;
+    ucp_mem_map_params_t params = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .address = buffer,
+        .length = bytes,
+        .memory_type = memory == TUTTI_MEMORY_CUDA ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST,
+    };
+    ucp_mem_h mapping;
+
+    inside_ucx = &ucx->shortage;
+
+    ucs_status_t status = ucp_mem_map(ucx->ucp, &params, &mapping);
+
+    inside_ucx = NULL;
+    if (status != UCS_OK)
+        return tutti_fail(TUTTI_ERR_SYSTEM, "UCX cannot register %zu bytes: %s; see ulimit -l",
+                          bytes, ucs_status_string(status));
+    *pin = mapping;
+    return TUTTI_OK;
+}
+
+static void ucx_unpin(void *context, void *pin)
+{
+    ucx_t *ucx = context;
+
+    inside_ucx = &ucx->shortage;
+    ucp_mem_unmap(ucx->ucp, pin);
+    inside_ucx = NULL;
+}
+
 static const tutti_tl_t ucx_tl = {
     .component = {TUTTI_COMPONENT(tutti_tl_t, TUTTI_KIND_TL, "ucx", 40,
                                   "networks, through UCX: InfiniBand, RoCE and TCP"),
@@ -228,8 +273,8 @@ static const tutti_tl_t ucx_tl = {
     .arm = ucx_arm,
     .devices = devices_list,
     .cancel = transfers_cancel,
-    .pin = memory_pin,
-    .unpin = memory_unpin,
+    .pin = ucx_pin,
+    .unpin = ucx_unpin,
     .explain = transfers_explain,
 };
 

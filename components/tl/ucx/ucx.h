@@ -58,15 +58,8 @@ struct ucx {
     bool rdma;
     int control_sender; /* the sender of a disconnect, or -1 for a trailer */
     void *control_request;
-    uint64_t controls_received;
     ucp_worker_attr_t own; /* its address */
 };
-
-/* memory.c */
-unsigned memory_reached(const ucx_t *ucx);
-tutti_status_t memory_pin(void *context, void *buffer, size_t bytes, tutti_memory_t memory,
-                          void **pin);
-void memory_unpin(void *context, void *pin);
 
 /* control.c */
 ucs_status_ptr_t control_send_trailer(const ucx_peer_t *peer, const ucp_request_param_t *params);
