@@ -47,7 +47,6 @@ tutti_SOURCES += \
 	contrib/cli/trace/lateness.c \
 	contrib/cli/trace/live.c \
 	contrib/cli/trace/messages.c \
-	contrib/cli/trace/pickle.c \
 	contrib/cli/trace/text.c \
 	contrib/cli/trace/timeline.c \
 	contrib/cli/trace/torch.c \

@@ -111,10 +111,8 @@ static const tutti_collective_info_t *planned(int index)
 
 void print_memory_types(void)
 {
-    fputs("Memory types:", stdout);
-    for (tutti_memory_t memory = TUTTI_MEMORY_HOST; tutti_memory_name(memory); memory++)
-        printf(" %s", tutti_memory_name(memory));
-    putchar('\n');
+    fputs("Memory types: ", stdout);
+    list_names(stdout, memory_name);
 }
 
 const char *planned_name(int index)
@@ -140,6 +138,11 @@ const char *dtype_name(int index)
 const char *op_name(int index)
 {
     return tutti_op_name(index);
+}
+
+const char *memory_name(int index)
+{
+    return tutti_memory_name(TUTTI_MEMORY_HOST + index);
 }
 
 const char *any_memory_name(int index)
@@ -200,6 +203,16 @@ bool parse_buffer_size(const argument_t *argument, size_t least, size_t *bytes)
            (*bytes <= memory / 2 ||
             complain("%s %s is too large: a rank needs two such buffers, and this host has %zu MiB",
                      argument->name, argument->text, memory >> 20));
+}
+
+bool settle_sizes(size_t *minimum, size_t *maximum, size_t usual_minimum, size_t usual_maximum)
+{
+    if (*minimum == UNSET_SIZE)
+        *minimum = MIN(*maximum, usual_minimum);
+    if (*maximum == UNSET_SIZE)
+        *maximum = MAX(*minimum, usual_maximum);
+    return *minimum <= *maximum ||
+           complain("-b is %zu bytes, which is more than -e, %zu", *minimum, *maximum);
 }
 
 bool parse_seconds(const argument_t *argument, double least, double most, double *seconds)

@@ -53,6 +53,7 @@ void print_memory_types(void);
 const char *planned_name(int index); /* the collectives, without send and recv */
 const char *dtype_name(int index);
 const char *op_name(int index);
+const char *memory_name(int index);
 const char *any_memory_name(int index); /* with auto */
 
 /* Takes other libraries' names too, as tutti_name_matches does. */
@@ -64,3 +65,7 @@ bool parse_number(const argument_t *argument, int least, int most, int *value);
 bool parse_size(const argument_t *argument, size_t least, size_t *bytes);
 bool parse_buffer_size(const argument_t *argument, size_t least, size_t *bytes); /* two must fit */
 bool parse_seconds(const argument_t *argument, double least, double most, double *seconds);
+
+/* Gives -b and -e their defaults where they are still UNSET_SIZE, and checks their order. */
+#define UNSET_SIZE SIZE_MAX
+bool settle_sizes(size_t *minimum, size_t *maximum, size_t usual_minimum, size_t usual_maximum);

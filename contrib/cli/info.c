@@ -9,11 +9,6 @@
 #include "commands.h"
 #include "flags.h"
 
-static const char *either(const char *text, const char *otherwise)
-{
-    return text ? text : otherwise;
-}
-
 /* Every algorithm has one, and they all read alike. */
 static bool is_algorithm_score(const tutti_setting_info_t *setting)
 {
@@ -72,11 +67,11 @@ static void print_setting(const tutti_setting_info_t *setting, void *context)
         puts("\nSettings");
     page->begun = false;
     printf("  %s", setting->variable);
-    print_text(" = ", either(setting->value, "(unset)"), "");
+    print_text(" = ", setting->value ?: "(unset)", "");
     print_text("  [", setting->origin, "]\n");
     if (!is_algorithm_score(setting))
         print_text("      ", setting->help, "\n");
-    printf("      key %s; default %s; takes %s%s\n", setting->key, either(setting->preset, "unset"),
+    printf("      key %s; default %s; takes %s%s\n", setting->key, setting->preset ?: "unset",
            setting->allowed, setting->flags & TUTTI_SETTING_TEAM_WIDE ? "; team-wide" : "");
 }
 
@@ -177,7 +172,7 @@ static void print_row(const tutti_setting_info_t *setting, void *context)
     if (is_algorithm_score(setting))
         return;
     printf("| `%s` | `%s` |", setting->variable, setting->key);
-    print_cell(either(setting->preset, "unset"));
+    print_cell(setting->preset ?: "unset");
     print_cell(setting->allowed);
     print_cell(setting->flags & TUTTI_SETTING_TEAM_WIDE ? "yes" : "no");
     print_cell(setting->help);
@@ -186,9 +181,7 @@ static void print_row(const tutti_setting_info_t *setting, void *context)
 
 static tutti_status_t show_markdown(void)
 {
-    bool begun = false;
-
-    return tutti_inspect(NULL, NULL, print_row, &begun);
+    return tutti_inspect(NULL, NULL, print_row, &(bool){false});
 }
 
 /* ---- The command line ---- */

@@ -1,6 +1,5 @@
 /* `tutti bench`: times a collective over a range of sizes, and checks its results. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 

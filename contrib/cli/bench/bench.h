@@ -27,9 +27,8 @@ typedef struct {
 } bench_device_t;
 
 /* Collective over the world. The ranks of a machine take its devices in turn, and make a team on
- * them. Close the device either way, and after the team. */
+ * them. Close `opened` either way, and after the team. */
 tutti_status_t device_open(bench_device_t *device, tutti_memory_t memory, tutti_team_t **team);
-void device_close(bench_device_t *device);
 tutti_status_t device_allocate(const bench_device_t *device, size_t bytes, char **memory);
 void device_release(const bench_device_t *device, char *memory);
 tutti_status_t device_copy_now(const bench_device_t *device, void *to, const void *from,
@@ -55,10 +54,6 @@ void buffers_close(bench_buffers_t *buffers);
 tutti_call_t buffers_place(const bench_buffers_t *buffers, const tutti_call_t *call);
 tutti_status_t buffers_upload(const bench_buffers_t *buffers, size_t bytes);
 tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /* dst alone */
-
-/* For a flag. False after it has said what is wrong. */
-bool parse_memory(const char *text, tutti_memory_t *memory);
-bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shared);
 
 /* ---- cases.c: the collectives, their layouts and their calls ---- */
 

@@ -6,37 +6,6 @@
 #include "../flags.h"
 #include "bench.h"
 
-static const char *memory_name(int index)
-{
-    return tutti_memory_name(TUTTI_MEMORY_HOST + index);
-}
-
-bool parse_memory(const char *text, tutti_memory_t *memory)
-{
-    int index;
-
-    if (!parse_name("memory type", memory_name, text, &index))
-        return false;
-    *memory = TUTTI_MEMORY_HOST + index;
-    return true;
-}
-
-static const char *shared_or_memory_name(int index)
-{
-    return index == 0 ? "shared" : memory_name(index - 1);
-}
-
-bool parse_memory_or_shared(const char *text, tutti_memory_t *memory, bool *shared)
-{
-    int index;
-
-    if (!parse_name("memory type", shared_or_memory_name, text, &index))
-        return false;
-    *shared = index == 0;
-    *memory = TUTTI_MEMORY_HOST + MAX(index - 1, 0);
-    return true;
-}
-
 static char *allocate(size_t page, size_t bytes, bool shared)
 {
     void *memory;
@@ -92,7 +61,7 @@ void buffers_close(bench_buffers_t *buffers)
         tutti_team_destroy(buffers->team);
     device_release(&buffers->device, buffers->device_src);
     device_release(&buffers->device, buffers->device_dst);
-    device_close(&buffers->device);
+    tutti_mc_close(buffers->device.opened);
     release(buffers, buffers->src);
     release(buffers, buffers->dst);
     free(buffers->counts);

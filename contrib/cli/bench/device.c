@@ -68,11 +68,6 @@ tutti_status_t device_open(bench_device_t *device, tutti_memory_t memory, tutti_
                                   tutti_team_size(tutti_world()), team);
 }
 
-void device_close(bench_device_t *device)
-{
-    tutti_mc_close(device->opened);
-}
-
 tutti_status_t device_allocate(const bench_device_t *device, size_t bytes, char **memory)
 {
     void *allocated = NULL;

@@ -9,8 +9,6 @@
 #include "../flags.h"
 #include "bench.h"
 
-#define UNSET SIZE_MAX
-
 enum { DEFAULT_MINIMUM = 8, DEFAULT_MAXIMUM = 32 << 20, AGGREGATED_MAX = 1 << 20 };
 
 enum { CSV_FLAG = LONG_FLAG, JSON_FLAG, MEMORY_FLAG };
@@ -136,6 +134,22 @@ static bool is_number(const char *text)
     return isdigit((unsigned char)text[strspn(text, " \t+-")]);
 }
 
+static const char *shared_or_memory_name(int index)
+{
+    return index == 0 ? "shared" : memory_name(index - 1);
+}
+
+static bool parse_memory(const char *text, bench_options_t *options)
+{
+    int index;
+
+    if (!parse_name("memory type", shared_or_memory_name, text, &index))
+        return false;
+    options->shared = index == 0;
+    options->memory = TUTTI_MEMORY_HOST + MAX(index - 1, 0);
+    return true;
+}
+
 static bool parse_fixed(int letter, const argument_t *argument)
 {
     int i = 0, value;
@@ -179,7 +193,7 @@ static bool take_flag(const argument_t *argument, void *context)
     case 'm':
     case MEMORY_FLAG:
         if (!is_number(text))
-            return parse_memory_or_shared(text, &options->memory, &options->shared);
+            return parse_memory(text, options);
         return argument->letter == 'm'
                    ? parse_number(argument, 1, AGGREGATED_MAX, &options->aggregated)
                    : parse_fixed('M', argument);
@@ -207,13 +221,8 @@ static bool take_flag(const argument_t *argument, void *context)
 /* Fills in what the flags left open, and drops what the collective has no use for. */
 static bool settle(bench_options_t *options)
 {
-    if (options->minimum == UNSET)
-        options->minimum = MIN(options->maximum, DEFAULT_MINIMUM);
-    if (options->maximum == UNSET)
-        options->maximum = MAX(options->minimum, DEFAULT_MAXIMUM);
-    if (options->minimum > options->maximum)
-        return complain("-b is %zu bytes, which is more than -e, %zu", options->minimum,
-                        options->maximum);
+    if (!settle_sizes(&options->minimum, &options->maximum, DEFAULT_MINIMUM, DEFAULT_MAXIMUM))
+        return false;
     if (options->cycles == 0 && (*options->file || options->format != FORMAT_TABLE))
         return complain("-N 0 never ends, and CSV and JSON are written at the end");
     /* As in nccl-tests, a factor above 1 wins, and a factor of 1 means steps of 1 MiB. */
@@ -245,8 +254,8 @@ bool options_parse(int argc, char **argv, bench_options_t *options)
 
     for (int i = 0; i < OWN_FLAGS + FIXED_FLAGS; i++)
         all[i] = i < OWN_FLAGS ? flags[i] : fixed_flags[i - OWN_FLAGS].flag;
-    *options = (bench_options_t){.minimum = UNSET,
-                                 .maximum = UNSET,
+    *options = (bench_options_t){.minimum = UNSET_SIZE,
+                                 .maximum = UNSET_SIZE,
                                  .iterations = 20,
                                  .warmups = 5,
                                  .checks = 1,

@@ -1,6 +1,4 @@
 /* The results of `tutti bench` as CSV and JSON. Both come from one list of flat records. */
-#include <stdlib.h>
-
 #include "../flags.h"
 #include "../whole_file.h"
 #include "bench.h"
@@ -57,14 +55,6 @@ static void print_csv_line(FILE *out, json_t *record, bool header)
     fputc('\n', out);
 }
 
-static bool print_csv(FILE *out, json_t *records)
-{
-    print_csv_line(out, json_array_get(records, 0), true);
-    for (size_t i = 0; i < json_array_size(records); i++)
-        print_csv_line(out, json_array_get(records, i), false);
-    return true;
-}
-
 static bool print_json(FILE *out, json_t *records, const bench_options_t *options)
 {
     json_t *all = json_pack("{ss si si si si si si sO}", "version", tutti_version(), "warmup_iters",
@@ -87,8 +77,12 @@ static bool print_records(FILE *out, const void *context)
 {
     const printing_t *printing = context;
 
-    return printing->format == FORMAT_CSV ? print_csv(out, printing->records)
-                                          : print_json(out, printing->records, printing->options);
+    if (printing->format != FORMAT_CSV)
+        return print_json(out, printing->records, printing->options);
+    print_csv_line(out, json_array_get(printing->records, 0), true);
+    for (size_t i = 0; i < json_array_size(printing->records); i++)
+        print_csv_line(out, json_array_get(printing->records, i), false);
+    return true;
 }
 
 bool records_write(json_t *records, const bench_options_t *options)

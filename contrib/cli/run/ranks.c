@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../flags.h"
 #include "run.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, SPARE_DESCRIPTORS = 32, PIPES = 3 };
@@ -37,12 +38,9 @@ static bool raise_descriptor_limit(int size)
     rlim_t needed = 2 * (rlim_t)size + SPARE_DESCRIPTORS;
 
     getrlimit(RLIMIT_NOFILE, &users_limit);
-    if (users_limit.rlim_max < needed) {
-        fprintf(stderr,
-                "tutti run: %d ranks need %ju open files, but the limit (ulimit -Hn) is %ju\n",
-                size, (uintmax_t)needed, (uintmax_t)users_limit.rlim_max);
-        return false;
-    }
+    if (users_limit.rlim_max < needed)
+        return complain("%d ranks need %ju open files, but the limit (ulimit -Hn) is %ju", size,
+                        (uintmax_t)needed, (uintmax_t)users_limit.rlim_max);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){users_limit.rlim_max, users_limit.rlim_max});
     return true;
 }
@@ -53,10 +51,8 @@ bool ranks_prepare(const run_options_t *options, char *notice_name, size_t name_
 
     if (!raise_descriptor_limit(options->size))
         return false;
-    if (getrandom(random, sizeof random, 0) != sizeof random) {
-        perror("tutti run: cannot get random bytes");
-        return false;
-    }
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return complain("cannot get random bytes: %s", strerror(errno));
     snprintf(notice_name, name_bytes, "tutti-%016" PRIx64 "-exits", random[0]);
     set_variable("TUTTI_LAUNCHER", "@%s", notice_name);
     set_variable("TUTTI_ROOT", "@tutti-%016" PRIx64, random[0]);

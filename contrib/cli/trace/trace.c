@@ -132,9 +132,7 @@ static int judge_folder(const char *path, const char *timeline, const char *torc
         found |= judge_job(job);
     }
     if ((*timeline && !timeline_write(&folder, timeline)) ||
-        (*torch && !torch_write(&folder, torch)))
-        return EXIT_UNUSABLE;
-    if (folder.unknown)
+        (*torch && !torch_write(&folder, torch)) || folder.unknown)
         return EXIT_UNUSABLE;
     return found ? EXIT_FINDING : folder.incomplete ? EXIT_UNUSABLE : EXIT_SUCCESS;
 }

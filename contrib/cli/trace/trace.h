@@ -9,7 +9,6 @@
 enum { EXIT_FINDING = 1, EXIT_UNUSABLE = 2 };
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define FOR_EACH(item, items, count)                                                               \
     for (__typeof__(&*(items)) item = (items); item != (items) + (count); item++)
@@ -221,6 +220,5 @@ bool judge_deadlock(const trace_job_t *job); /* true: there is one */
 
 bool timeline_write(const folder_t *folder, const char *path);
 bool torch_write(const folder_t *folder, const char *path);
-bool pickle_write(json_t *value, const char *path);                 /* false: see errno */
 json_t *ask_process(int pid, double timeout, const char **problem); /* NULL: `problem` says why */
 int live_report(int pid, double timeout, bool as_json);

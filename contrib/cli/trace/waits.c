@@ -128,7 +128,7 @@ const char *arrivals_text(const trace_team_t *team, int64_t number)
     const ranks_t *sets[] = {&all.done, &all.inside, &all.absent};
     const char *text = NULL;
 
-    for (size_t i = 0; i < LENGTH(sets); i++) {
+    for (size_t i = 0; i < sizeof sets / sizeof *sets; i++) {
         if ((size_t)sets[i]->count == team->count)
             return NULL;
         if (sets[i]->count > 0)

@@ -2,7 +2,6 @@
  * compared only within a round, so drift cancels. The sign test assumes nothing of the noise. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "tune.h"
 
@@ -105,16 +104,12 @@ static bool keeps_the_same(const tune_cell_t *cell, const tune_cell_t *other)
            strcmp(other->better, cell->better) == 0;
 }
 
-static bool chooses_by_size(const tune_cell_t *cell)
-{
-    return tutti_has_size(cell->row.collective);
-}
-
 void cells_settle(cells_t *cells)
 {
     for (tune_cell_t *cell = cells->items; cell < cells->items + cells->count; cell++)
         for (int i = 0; i < cells->count && cell->state == CELL_KEPT; i++)
-            if (!chooses_by_size(cell) && cells->items[i].row.collective == cell->row.collective &&
+            if (!tutti_has_size(cell->row.collective) &&
+                cells->items[i].row.collective == cell->row.collective &&
                 !keeps_the_same(cell, &cells->items[i]))
                 cell->state = CELL_UNBEATEN;
 }
@@ -144,7 +139,7 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
 
     while (++*next < cells->count && keeps_the_same(first, &cells->items[*next]))
         last++;
-    if (chooses_by_size(first))
+    if (tutti_has_size(first->row.collective))
         snprintf(range, sizeof range, "%s-%s:",
                  size_text(first->bytes > SMALLEST_CELL_BYTES ? first->bytes / 4 * 3 : 0, from),
                  size_text(last->bytes / 2 * 3, to));

@@ -110,12 +110,6 @@ bool job_config_read(job_config_t *job_config)
                      inspection.config_file));
 }
 
-void job_config_free(job_config_t *job_config)
-{
-    free(job_config->config_text);
-    free(job_config->environment);
-}
-
 /* ---- The file ---- */
 
 static void print_processor(FILE *out)

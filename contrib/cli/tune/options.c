@@ -1,11 +1,8 @@
 /* The command line of `tutti tune`. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "../flags.h"
 #include "tune.h"
-
-#define UNSET SIZE_MAX
 
 enum { DEFAULT_MINIMUM = 4, DEFAULT_MAXIMUM = 16 << 20, LONGEST_SECONDS = 24 * 3600 };
 enum { OVERWRITE_FLAG = LONG_FLAG };
@@ -30,6 +27,16 @@ static void print_choices(void)
     fputs("\nCollectives (all, unless some are named): ", stdout);
     list_names(stdout, planned_name);
     print_memory_types();
+}
+
+static bool parse_memory(const char *text, tutti_memory_t *memory)
+{
+    int index;
+
+    if (!parse_name("memory type", memory_name, text, &index))
+        return false;
+    *memory = TUTTI_MEMORY_HOST + index;
+    return true;
 }
 
 static bool take_flag(const argument_t *argument, void *context)
@@ -69,8 +76,8 @@ static bool parse_collectives(char *list, unsigned *collectives)
 
 bool tune_options_parse(int argc, char **argv, tune_options_t *options)
 {
-    *options = (tune_options_t){.minimum = UNSET,
-                                .maximum = UNSET,
+    *options = (tune_options_t){.minimum = UNSET_SIZE,
+                                .maximum = UNSET_SIZE,
                                 .memory = TUTTI_MEMORY_HOST,
                                 .seconds = 60,
                                 .file = "tutti-tuned.cfg"};
@@ -81,11 +88,5 @@ bool tune_options_parse(int argc, char **argv, tune_options_t *options)
         if (!parse_collectives(argv[i], &options->collectives))
             return false;
     options->collectives = options->collectives ?: ~0U;
-    if (options->minimum == UNSET)
-        options->minimum = MIN(options->maximum, DEFAULT_MINIMUM);
-    if (options->maximum == UNSET)
-        options->maximum = MAX(options->minimum, DEFAULT_MAXIMUM);
-    return options->minimum <= options->maximum ||
-           complain("-b is %zu bytes, which is more than -e, %zu", options->minimum,
-                    options->maximum);
+    return settle_sizes(&options->minimum, &options->maximum, DEFAULT_MINIMUM, DEFAULT_MAXIMUM);
 }

@@ -220,7 +220,8 @@ static int tune_main(int argc, char **argv)
     int status = list_cells(&tuner) ? tune(&tuner) : EXIT_FAILURE;
 
     free(tuner.cells.items);
-    job_config_free(&tuner.job_config);
+    free(tuner.job_config.config_text);
+    free(tuner.job_config.environment);
     return succeeded(tutti_finalize()) ? status : EXIT_FAILURE;
 }
 

@@ -108,6 +108,5 @@ typedef struct {
 bool job_config_read(job_config_t *job_config);
 bool tuned_file_write(const tune_options_t *options, const job_config_t *job_config,
                       const cells_t *cells);
-void job_config_free(job_config_t *job_config);
 
 void report_print(const tune_options_t *options, const cells_t *cells, double seconds);
