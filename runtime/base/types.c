@@ -140,7 +140,7 @@ const char *tutti_status_name(tutti_status_t status)
         "TUTTI_ERR_TIMEOUT",     "TUTTI_ERR_ABORTED",  "TUTTI_ERR_SYSTEM"};
     unsigned index = (unsigned)TUTTI_IN_PROGRESS - (unsigned)status;
 
-    return index < sizeof names / sizeof *names ? names[index] : "an unknown status";
+    return index < COUNT_OF(names) ? names[index] : "an unknown status";
 }
 
 const char *tutti_version(void)

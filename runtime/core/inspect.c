@@ -198,17 +198,16 @@ static tutti_status_t open_best_mc(tool_mc_t *held, tutti_memory_t memory)
 {
     const component_t *list;
     int count = 0;
-    tutti_status_t status = setup_components(held->setup, TUTTI_KIND_MC, true, &list, &count);
 
-    for (int i = 0; !status && i < count; i++) {
+    TRY(setup_components(held->setup, TUTTI_KIND_MC, true, &list, &count));
+    for (int i = 0; i < count; i++) {
         held->visible.mc = (const tutti_mc_t *)list[i].descriptor;
         if (held->visible.mc->memory == memory)
             return held->visible.mc->open(list[i].settings, &held->visible.context);
     }
-    return status
-               ?: tutti_fail(TUTTI_ERR_UNSUPPORTED,
-                             "no MC serves %s memory; see TUTTI_MCS and `tutti info`",
-                             tutti_memory_name(memory));
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                      "no MC serves %s memory; see TUTTI_MCS and `tutti info`",
+                      tutti_memory_name(memory));
 }
 
 tutti_status_t tutti_mc_open(const tutti_config_t *config, tutti_memory_t memory,

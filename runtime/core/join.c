@@ -22,15 +22,12 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
 {
     tutti_config_t config;
     setup_t *setup = NULL;
-    tutti_status_t status = setup_copy_config(given, &config);
 
-    if (status == TUTTI_OK && config.name && strlen(config.name) >= TEAM_NAME_MAX)
-        status = tutti_fail(TUTTI_ERR_INVALID, "a team's name has at most %d bytes, not %zu",
-                            TEAM_NAME_MAX - 1, strlen(config.name));
-    if (status == TUTTI_OK)
-        status = setup_create(&config, &setup);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(setup_copy_config(given, &config));
+    if (config.name && strlen(config.name) >= TEAM_NAME_MAX)
+        return tutti_fail(TUTTI_ERR_INVALID, "a team's name has at most %d bytes, not %zu",
+                          TEAM_NAME_MAX - 1, strlen(config.name));
+    TRY(setup_create(&config, &setup));
 
     const core_settings_t *core = setup_core(setup);
     int64_t deadline = deadline_after(core->timeout);
@@ -44,9 +41,8 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
                                   config.constraints,
                                   {config.memory, config.device, config.device_context},
                                   world_job};
-    status = interfaces_check(core->iface);
-    if (status == TUTTI_OK)
-        status = selection_validate(setup);
+
+    tutti_status_t status = interfaces_check(core->iface) ?: selection_validate(setup);
     if (status != TUTTI_OK)
         setup_release(setup);
     return status;
@@ -106,13 +102,13 @@ tutti_status_t tutti_finalize(void)
 tutti_status_t tutti_id_create(tutti_id_t *id)
 {
     joining_t joining;
-    tutti_status_t status = id ? begin_joining(NULL, &joining)
-                               : tutti_fail(TUTTI_ERR_INVALID, "tutti_id_create: the id is NULL");
 
-    if (status == TUTTI_OK) {
-        status = exchange_create_id(&joining.options, id);
-        setup_release(joining.spec.setup);
-    }
+    if (!id)
+        return tutti_fail(TUTTI_ERR_INVALID, "tutti_id_create: the id is NULL");
+    TRY(begin_joining(NULL, &joining));
+
+    tutti_status_t status = exchange_create_id(&joining.options, id);
+    setup_release(joining.spec.setup);
     return status;
 }
 

@@ -13,14 +13,12 @@ static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tut
 
     if (mine != TUTTI_OK)
         snprintf(text, sizeof text, "%s", tutti_last_error());
+    TRY(tutti_allreduce(team, &worst, &worst, 1, TUTTI_UINT64, TUTTI_MAX));
+    if (worst == 0)
+        return TUTTI_OK;
 
-    tutti_status_t status = tutti_allreduce(team, &worst, &worst, 1, TUTTI_UINT64, TUTTI_MAX);
     int rank = (int)(worst >> STATUS_BITS);
-
-    if (status == TUTTI_OK && worst != 0)
-        status = tutti_bcast(team, text, sizeof text, TUTTI_UINT8, rank);
-    if (status != TUTTI_OK || worst == 0)
-        return status;
+    TRY(tutti_bcast(team, text, sizeof text, TUTTI_UINT8, rank));
     return tutti_fail(-(int)(uint8_t)worst, "tutti_mem_alloc on team \"%s\" failed on rank %d: %s",
                       name, rank, text);
 }
@@ -32,9 +30,7 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
     *memory = NULL;
 
     team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(team_lock_open(team, __func__, &locked));
 
     const tutti_mc_t *mc = locked->engine.interpreter.mc;
     char name[TEAM_NAME_MAX];
@@ -42,7 +38,9 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
 
     memcpy(name, locked->info.name, sizeof name);
     engine_unlock(&locked->engine);
-    status = succeed_together(team, name, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
+
+    tutti_status_t status =
+        succeed_together(team, name, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
     if (status == TUTTI_OK)
         status = memory_start_voting(team);
     if (status == TUTTI_OK)

@@ -1,7 +1,6 @@
 /* Giving a team up, and going on without the ranks that it has lost. */
 #include <stdio.h>
 
-#include "base/clock.h"
 #include "team/team.h"
 
 tutti_status_t tutti_team_abort(tutti_team_t *team)
@@ -21,13 +20,11 @@ tutti_status_t tutti_team_abort(tutti_team_t *team)
 tutti_status_t tutti_team_abandon(tutti_team_t *team)
 {
     team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
-    if (status == TUTTI_OK) {
-        health_abandon(locked->engine.health);
-        engine_unlock(&locked->engine);
-    }
-    return status;
+    TRY(team_lock_open(team, __func__, &locked));
+    health_abandon(locked->engine.health);
+    engine_unlock(&locked->engine);
+    return TUTTI_OK;
 }
 
 typedef struct {
@@ -56,11 +53,10 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
     *survivors = NULL;
 
     team_t *old;
-    tutti_status_t status = team_lock_open(team, __func__, &old);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(team_lock_open(team, __func__, &old));
 
     char name[TEAM_NAME_MAX];
+    tutti_status_t status;
     engine_t *engine = &old->engine;
     shrunk_team_t shrunk = {team_spec_like(old, name), NULL};
 

@@ -46,10 +46,7 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
 
 static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
 {
-    tutti_status_t status = request_classify_again(team_of(request->handle), request);
-
-    if (status != TUTTI_OK)
-        return status;
+    TRY(request_classify_again(team_of(request->handle), request));
     if (request->shapes.count > 0)
         recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
     atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
@@ -131,19 +128,16 @@ static tutti_status_t check_wait(const char *function, const tutti_request_t *re
 
 tutti_status_t tutti_request_wait_for(tutti_request_t *request, double seconds)
 {
-    tutti_status_t status = check_wait(__func__, request, seconds);
-
-    return status == TUTTI_OK ? await(request, duration_of(seconds)) : status;
+    TRY(check_wait(__func__, request, seconds));
+    return await(request, duration_of(seconds));
 }
 
 tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
 {
-    tutti_status_t status = check_wait(__func__, request, seconds);
-
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_wait(__func__, request, seconds));
     waiter_enter();
-    status = tutti_request_start(request);
+
+    tutti_status_t status = tutti_request_start(request);
     if (status == TUTTI_OK)
         status = await(request, duration_of(seconds));
     waiter_leave();
@@ -152,10 +146,9 @@ tutti_status_t tutti_request_run(tutti_request_t *request, double seconds)
 
 tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
 {
-    tutti_status_t status = check_wait(__func__, request, seconds);
-
-    if (status != TUTTI_OK || request_ended(request))
-        return status;
+    TRY(check_wait(__func__, request, seconds));
+    if (request_ended(request))
+        return TUTTI_OK;
     engine_lock(request->engine);
     if (request_is_queued(request) && !request->engine->failure.inherited)
         timeouts_extend(request->engine, request, deadline_after(duration_of(seconds)));

@@ -10,10 +10,8 @@ tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistic
     TRY(abi_check_size("tutti_ipc_statistics_t", statistics->size, sizeof *statistics));
 
     team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
-    if (status != TUTTI_OK)
-        return status;
+    TRY(team_lock_open(team, __func__, &locked));
     *statistics = locked->engine.interpreter.memory->importer.cache.statistics;
     engine_unlock(&locked->engine);
     statistics->size = sizeof *statistics;
@@ -43,10 +41,8 @@ int tutti_team_size(const tutti_team_t *team)
 tutti_status_t tutti_team_synchronize(tutti_team_t *team)
 {
     team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
-    if (status != TUTTI_OK)
-        return status;
+    TRY(team_lock_open(team, __func__, &locked));
 
     tutti_request_t flush;
     engine_flush(&locked->engine, &flush);

@@ -21,11 +21,10 @@ tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *qu
                                   tutti_explanation_t **explanation)
 {
     team_t *locked;
-    tutti_status_t status = team_lock_open(team, __func__, &locked);
 
-    if (status != TUTTI_OK)
-        return status;
-    status = selection_explain(locked->selection, question, explanation);
+    TRY(team_lock_open(team, __func__, &locked));
+
+    tutti_status_t status = selection_explain(locked->selection, question, explanation);
     engine_unlock(&locked->engine);
     return status;
 }
@@ -34,12 +33,12 @@ tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *qu
 static tutti_status_t agree_on(tutti_team_t *team, const char *choices)
 {
     uint64_t hash = hash_bytes(0, choices, strlen(choices)), extremes[] = {hash, ~hash};
-    tutti_status_t status = tutti_allreduce(team, extremes, extremes, 2, TUTTI_UINT64, TUTTI_MAX);
 
-    if (status == TUTTI_OK && extremes[0] != ~extremes[1])
+    TRY(tutti_allreduce(team, extremes, extremes, 2, TUTTI_UINT64, TUTTI_MAX));
+    if (extremes[0] != ~extremes[1])
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "tutti_team_prefer: the ranks passed different choices");
-    return status;
+    return TUTTI_OK;
 }
 
 tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
@@ -48,12 +47,10 @@ tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
         return team_missing(team, __func__);
 
     team_t *locked;
-    tutti_status_t status = agree_on(team, choices ?: "");
-    if (status == TUTTI_OK)
-        status = team_lock_open(team, __func__, &locked);
-    if (status != TUTTI_OK)
-        return status;
-    status = selection_prefer(locked->selection, choices ?: "", "tutti_team_prefer");
+    TRY(agree_on(team, choices ?: ""));
+    TRY(team_lock_open(team, __func__, &locked));
+
+    tutti_status_t status = selection_prefer(locked->selection, choices ?: "", "tutti_team_prefer");
     cache_clear(&locked->cache);
     engine_unlock(&locked->engine);
     /* A mistake in the text is every rank's, but this is one rank's, whose plans now differ. */

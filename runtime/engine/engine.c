@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "base/types.h"
 
 #define IDLE_AFTER (100 * MICROSECOND)
 #define IDLE_AT_LEAST_EVERY (10 * MILLISECOND)
@@ -180,15 +179,33 @@ static uint64_t place_of(const interpreter_t *interpreter)
                     (uintptr_t)interpreter->next + interpreter->completed);
 }
 
+/* Spinning also moves requests on, so they are compared with what was last seen here. True if
+ * anything has moved. */
+static bool note_activity(engine_activity_t *activity, uint64_t place, bool bytes_moved,
+                          int64_t now)
+{
+    bool moved =
+        bytes_moved || place != activity->place || activity->events != activity->events_seen;
+
+    if (place != activity->place)
+        activity->moved_at = now;
+    if (moved)
+        activity->active_at = now;
+    activity->place = place;
+    activity->events_seen = activity->events;
+    return moved;
+}
+
 /* A sender may be waiting for this rank to take a message that it has not asked for. That costs a
  * copy, so it is put off while the rank has better things to do, but not for ever. */
 static void take_unexpected_messages(engine_t *engine, int64_t now)
 {
-    bool quiet = activity_is_quiet(&engine->activity, now - IDLE_AFTER);
+    engine_activity_t *activity = &engine->activity;
+    bool quiet =
+        activity->active_at < now - IDLE_AFTER && activity->events == activity->events_seen;
 
-    if (!engine->failure.halted_at &&
-        (quiet || now - engine->activity.idle_at > IDLE_AT_LEAST_EVERY)) {
-        engine->activity.idle_at = now;
+    if (!engine->failure.halted_at && (quiet || now - activity->idle_at > IDLE_AT_LEAST_EVERY)) {
+        activity->idle_at = now;
         messages_advance(engine, true);
     }
 }
@@ -212,7 +229,7 @@ bool engine_drive(engine_t *engine, int64_t now)
     take_unexpected_messages(engine, now);
     engine_end_flushes(engine);
 
-    bool moved = activity_note(&engine->activity, place_of(&engine->interpreter), bytes_moved, now);
+    bool moved = note_activity(&engine->activity, place_of(&engine->interpreter), bytes_moved, now);
     if (moved)
         engine_activate(engine);
     if (engine_is_usable(engine) && now - engine->timeouts.checked_at > TIMEOUTS_CHECKED_EVERY) {

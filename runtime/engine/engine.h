@@ -3,13 +3,20 @@
  * lock. An engine's memory is never freed, only used again, so that a stale handle is harmless. */
 #pragma once
 
-#include "engine/activity.h"
 #include "engine/engine_list.h"
 #include "engine/failure.h"
 #include "engine/p2p/messages.h"
 #include "engine/sleepers.h"
 #include "engine/team_info.h"
 #include "engine/timeouts.h"
+
+/* When an engine last got anywhere, for its timeouts, and to tell when it is idle. */
+typedef struct {
+    uint64_t events, events_seen; /* requests that have started or ended; as of `active_at` */
+    uint64_t place;               /* where the interpreter stood at `moved_at` */
+    int64_t moved_at, active_at;
+    int64_t idle_at; /* when it last took the messages that no receive has asked for */
+} engine_activity_t;
 
 struct engine {
     _Atomic bool locked;
@@ -63,11 +70,8 @@ static inline void engine_unlock(engine_t *engine)
 
 /* ---- life.c ---- */
 
-/* All of opening that can fail. It is undone by engine_unreserve, or else engine_open follows. */
-tutti_status_t engine_reserve(engine_t *engine, int ranks, bool networked);
-void engine_unreserve(engine_t *engine, int ranks);
-
-/* Under the lock, as are the next three. It takes over the last two arguments. */
+/* Under the lock, as are the next three. It takes over the last two arguments. All of opening that
+ * can fail is messages_open, which comes first. */
 void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
                  health_t *health);
 /* It closes whatever it returns, which is what health_close does, unless a call has said so. */

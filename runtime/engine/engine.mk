@@ -1,5 +1,4 @@
 libruntime_la_SOURCES += \
-	runtime/engine/activity.h \
 	runtime/engine/background.c \
 	runtime/engine/background.h \
 	runtime/engine/engine.c \

@@ -9,16 +9,6 @@ enum { POLLS_IN_MEMORY = 1024, POLLS_ON_NETWORK = 16 };
 
 #define BUSY_CLOSE (200 * MILLISECOND)
 
-tutti_status_t engine_reserve(engine_t *engine, int ranks, bool networked)
-{
-    return messages_open(&engine->messages, ranks, networked);
-}
-
-void engine_unreserve(engine_t *engine, int ranks)
-{
-    messages_close(&engine->messages, ranks);
-}
-
 void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *interpreter,
                  health_t *health)
 {

@@ -5,12 +5,17 @@
 #include "health/recorder/recorder.h"
 #include "interpreter/schedule.h"
 
+/* What a call needs of its two pointers. */
+typedef struct {
+    size_t src_bytes, dst_bytes;
+    uintptr_t in_place_distance; /* from dst to src, where the call is in place */
+} footprint_t;
+
 /* The team's cache and the requests that run it share it. The team's lock guards `holders`. */
 typedef struct {
     schedule_t schedule;          /* a call on a device has its kernel in its attributes */
     program_t program, zero_copy; /* the second may be empty */
-    size_t src_bytes, dst_bytes;
-    uintptr_t in_place_distance; /* with the next three, what it takes to prepare it again */
+    footprint_t footprint;        /* with the next three, what it takes to prepare it again */
     bool in_place;
     unsigned given_arrays; /* a bit for each */
     size_t *arrays;        /* both counts and then both offsets, of the team's size each; or NULL */

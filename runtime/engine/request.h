@@ -83,14 +83,14 @@ static inline const summary_t *request_summary(const tutti_request_t *request)
 static inline size_t request_src_bytes(const tutti_request_t *request)
 {
     if (request_is_collective(request))
-        return request->collective.prepared->src_bytes;
+        return request->collective.prepared->footprint.src_bytes;
     return request->kind == REQUEST_SEND ? summary_bytes(&request->message.summary) : 0;
 }
 
 static inline size_t request_dst_bytes(const tutti_request_t *request)
 {
     if (request_is_collective(request))
-        return request->collective.prepared->dst_bytes;
+        return request->collective.prepared->footprint.dst_bytes;
     return request->kind == REQUEST_RECV ? summary_bytes(&request->message.summary) : 0;
 }
 

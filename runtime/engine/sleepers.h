@@ -1,7 +1,6 @@
 /* The threads that sleep in a wait, and how any other thread wakes them. */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/queue.h>
 
 typedef struct sleeper {

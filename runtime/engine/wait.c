@@ -39,19 +39,14 @@ static sem_t progress_thread_wakeup;
 static _Atomic bool progress_thread_idle;
 static _Atomic int waiters;
 
-static void forget_in_child(void)
+__attribute__((constructor)) static void reset(void)
 {
     progress_thread_idle = false;
     waiters = 0;
     sem_init(&progress_thread_wakeup, 0, 0);
 }
 
-FORK_HOOK(waiters, FORK_LEAF, .in_child = forget_in_child)
-
-__attribute__((constructor)) static void init_semaphore(void)
-{
-    sem_init(&progress_thread_wakeup, 0, 0);
-}
+FORK_HOOK(waiters, FORK_LEAF, .in_child = reset)
 
 static bool progress_thread_is_needed(void)
 {

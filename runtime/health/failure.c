@@ -165,7 +165,7 @@ static void learn(team_failure_t *failure, int rank, peer_state_t state, int unr
     peer->was_lost = true;
     peers_flood(failure->peers, -1, HEALTH_LOSS,
                 &(loss_notice_t){rank, state, peer->unreachable_from}, sizeof(loss_notice_t));
-    failure->lost_at = failure->lost_at ? failure->lost_at : tutti_now();
+    failure->lost_at = failure->lost_at ?: tutti_now();
     if (state == PEER_UNREACHABLE || state == PEER_DEAD ||
         (failure->has_suspect && failure->suspect == rank))
         failure_from_losses(failure);

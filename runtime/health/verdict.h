@@ -14,7 +14,7 @@ typedef struct {
 } loss_notice_t;
 
 /* Each rank words a verdict ON_CUT for itself. One ON_NUMBERS of calls is also a close's error. */
-typedef enum { ON_OTHER, ON_CUT, ON_NUMBERS } verdict_subject_t;
+enum { ON_OTHER, ON_CUT, ON_NUMBERS };
 
 typedef struct {
     int32_t status, subject;

@@ -133,8 +133,8 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
     arguments->summary.count = count;
 
     bool overlap;
-    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &overlap);
-    return status == TUTTI_OK && overlap ? refuse_overlap(team, call) : status;
+    TRY(check_pointers(team, call, src, dst, arguments, &overlap));
+    return overlap ? refuse_overlap(team, call) : TUTTI_OK;
 }
 
 /* ---- The v forms. An empty block lies nowhere, whatever its offset. ---- */
@@ -283,9 +283,7 @@ static tutti_status_t check_blocks(const team_info_t *team, const tutti_call_t *
         src.bytes = dst_counts[team->rank] * element_bytes;
 
     bool overlap;
-    tutti_status_t status = check_pointers(team, call, src, dst, arguments, &overlap);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_pointers(team, call, src, dst, arguments, &overlap));
     if (src_counts && dst_counts && arguments->in_place && !blocks_coincide(call, team->size)) {
         arguments->in_place = false;
         overlap = true;
@@ -337,14 +335,12 @@ tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call
     if ((unsigned)call->collective >= (unsigned)collective_count)
         return tutti_fail(TUTTI_ERR_INVALID, "%d is no collective", (int)call->collective);
 
-    tutti_status_t status = check_kinds(team, call, &arguments->summary);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(check_kinds(team, call, &arguments->summary));
     arguments->src_counts = arguments->src_offsets = NULL;
     arguments->dst_counts = arguments->dst_offsets = NULL;
     if (!collective_info[call->collective].uneven)
         return take_offsets(team, call, arguments) ? check_at_offsets(team, call, arguments)
                                                    : check_even(team, call, arguments);
-    status = take_arrays(team, call, arguments);
-    return status == TUTTI_OK ? check_blocks(team, call, arguments) : status;
+    TRY(take_arrays(team, call, arguments));
+    return check_blocks(team, call, arguments);
 }

@@ -1,15 +1,8 @@
 /* Checks a call's arguments. A refusal is local, and changes nothing. */
 #pragma once
 
-#include "base/types.h"
+#include "engine/prepared.h"
 #include "engine/team_info.h"
-#include "health/recorder/recorder.h"
-
-/* What a call needs of its two pointers. */
-typedef struct {
-    size_t src_bytes, dst_bytes;
-    uintptr_t in_place_distance; /* from dst to src, where the call is in place */
-} footprint_t;
 
 typedef enum { BUFFERS_APART, BUFFERS_IN_PLACE, BUFFERS_OVERLAP, BUFFERS_MISSING } buffers_t;
 

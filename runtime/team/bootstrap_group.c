@@ -90,9 +90,7 @@ static tutti_status_t gather_with_status(const bootstrap_group_t *group, tutti_s
         return status;
     }
     status = -records[(size_t)failed_rank * stride];
-    shared = share_reason(group, failed_rank, reason, records);
-    if (shared != TUTTI_OK)
-        return shared;
+    TRY(share_reason(group, failed_rank, reason, records));
     tutti_set_error("%s", reason);
     return blame_self(failed_rank, status);
 }
@@ -139,10 +137,8 @@ tutti_status_t group_gather_uneven(const bootstrap_group_t *group, tutti_status_
                                    const void *mine, size_t bytes, char **all, size_t *stride,
                                    uint32_t **lengths)
 {
-    status = group_gather_after(group, status, &(uint32_t){(uint32_t)bytes}, 4, lengths);
     *all = NULL;
-    if (status != TUTTI_OK)
-        return status;
+    TRY(group_gather_after(group, status, &(uint32_t){(uint32_t)bytes}, 4, lengths));
     *stride = bytes + 1;
     for (int rank = 0; rank < group->size; rank++)
         *stride = MAX(*stride, (size_t)(*lengths)[rank] + 1);

@@ -1,7 +1,6 @@
 /* A team's recently lowered programs, bounded in number and in bytes. */
 #pragma once
 
-#include "engine/prepared.h"
 #include "team/arguments.h"
 
 enum { CACHE_SET_BITS = 6, CACHE_SETS = 1 << CACHE_SET_BITS, CACHE_WAYS = 4 };

@@ -6,7 +6,6 @@
 #include "config.h"
 #include "engine/background.h"
 #include "team/crowding.h"
-#include "team/health_setup.h"
 #include "team/memory.h"
 #include "team/prepare.h"
 #include "team/routes.h"
@@ -26,6 +25,64 @@ typedef struct {
     selection_t *selection;
     unsigned background; /* the threads that it holds */
 } parts_t;
+
+typedef struct {
+    secret_t random; /* rank 0's names the team */
+    uint64_t job, host;
+} identity_t;
+
+static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64_t job,
+                                          health_params_t *params)
+{
+    identity_t mine = {.job = job, .host = host_key(NULL)}, *all;
+
+    TRY(group_gather_after(group, secret_create(&mine.random), &mine, sizeof mine, &all));
+    memcpy(&params->team, &all[0].random, sizeof params->team);
+    params->job = all[0].job;
+    for (int rank = 0; rank < group->size; rank++)
+        params->far |= all[rank].host != mine.host;
+    free(all);
+    return TUTTI_OK;
+}
+
+/* Every rank comes to the same finding. */
+static tutti_status_t check_reach(const contact_t *contacts, int size)
+{
+    for (int rank = 0; rank < size; rank++)
+        if (address_is_loopback(&contacts[rank].remote))
+            return tutti_fail(TUTTI_ERR_CONFIG,
+                              "the team spans hosts, but rank %d (on host %s) has only a loopback "
+                              "address; let TUTTI_IFACE allow an interface that the others reach",
+                              rank, contacts[rank].host);
+    return TUTTI_OK;
+}
+
+/* The ranks learn how to reach each other's control threads, and link up. Whatever comes of it,
+ * `*health` is to be closed. */
+static tutti_status_t set_up_health(const bootstrap_group_t *group, const team_spec_t *spec,
+                                    health_t **health)
+{
+    const core_settings_t *core = setup_core(spec->setup);
+    health_params_t params = {.name = spec->name,
+                              .rank = group->rank,
+                              .size = group->size,
+                              .iface = core->iface,
+                              .trace_dir = core->trace_dir,
+                              .trace_length = (size_t)core->trace_length,
+                              .link_timeout = core->link_timeout,
+                              .stall_warning = core->stall_warning};
+    contact_t mine, *contacts;
+
+    TRY(exchange_identities(group, spec->job, &params));
+    TRY(group_gather_after(group, health_open(&params, health, &mine), &mine, sizeof mine,
+                           &contacts));
+
+    tutti_status_t status = params.far ? check_reach(contacts, group->size) : TUTTI_OK;
+    if (status == TUTTI_OK)
+        status = group_share_status(group, health_link(*health, contacts, group->deadline));
+    free(contacts);
+    return status;
+}
 
 _Static_assert(offsetof(tutti_mc_t, memory) == offsetof(tutti_ec_t, memory), "both are read alike");
 
@@ -88,24 +145,18 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     setup_t *setup = spec->setup;
     unsigned background = (setup_core(setup)->progress_thread ? BACKGROUND_PROGRESS : 0) |
                           (parts->routing.topology.hosts > 1 ? BACKGROUND_SERVICE : 0);
-    tutti_status_t status = team_reserve(&parts->team);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
-    if (status == TUTTI_OK)
-        status =
-            engine_reserve(&parts->team->engine, group->size, parts->routing.topology.hosts > 1);
-    if (status == TUTTI_OK)
-        status = open_interpreter(group, spec, parts);
-    if (status == TUTTI_OK)
-        status =
-            selection_create(setup, &parts->routing.topology, group->rank == 0, &parts->selection);
-    if (status == TUTTI_OK)
-        status = background_hold(background);
-    parts->background = status == TUTTI_OK ? background : 0;
-    if (status == TUTTI_OK)
-        status = engine_list_hold();
-    parts->holds_engine_list = status == TUTTI_OK;
-    return status;
+    TRY(team_reserve(&parts->team));
+    TRY(messages_open(&parts->team->engine.messages, group->size,
+                      parts->routing.topology.hosts > 1));
+    TRY(open_interpreter(group, spec, parts));
+    TRY(selection_create(setup, &parts->routing.topology, group->rank == 0, &parts->selection));
+    TRY(background_hold(background));
+    parts->background = background;
+    TRY(engine_list_hold());
+    parts->holds_engine_list = true;
+    return TUTTI_OK;
 }
 
 static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec_t *spec,
@@ -121,17 +172,13 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
     if (status == TUTTI_OK)
         status = group_compare(group, team_wide);
     free(team_wide);
-    if (status == TUTTI_OK)
-        status = health_setup(group, spec, &parts->health);
-    if (status == TUTTI_OK) /* a team of two may be half of four ranks on two cores */
-        status = crowding_gather(group, engine_list_has_crowded(), &parts->crowding);
-    if (status == TUTTI_OK)
-        status = routing_agree(group, setup, parts->health, &parts->routing);
-    if (status == TUTTI_OK)
-        status = gather_memory(group, &spec->device, parts);
-    if (status == TUTTI_OK)
-        status = group_share_status(group, make_local_parts(group, spec, parts));
-    return status;
+    TRY(status);
+    TRY(set_up_health(group, spec, &parts->health));
+    /* A team of two may be half of four ranks on two cores. */
+    TRY(crowding_gather(group, engine_list_has_crowded(), &parts->crowding));
+    TRY(routing_agree(group, setup, parts->health, &parts->routing));
+    TRY(gather_memory(group, &spec->device, parts));
+    return group_share_status(group, make_local_parts(group, spec, parts));
 }
 
 static copier_t copier_of(const team_spec_t *spec)
@@ -240,7 +287,7 @@ static void discard(parts_t *parts)
     if (parts->holds_engine_list)
         engine_list_release();
     if (parts->team) {
-        engine_unreserve(&parts->team->engine, parts->routing.topology.ranks);
+        messages_close(&parts->team->engine.messages, parts->routing.topology.ranks);
         team_retire(parts->team);
     }
 }
@@ -260,8 +307,7 @@ tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle)
     engine_list_park_idle(tutti_now()); /* a run of splits leaves no long list for the next wait */
 
     tutti_team_t *made = assemble(&group, spec, &parts);
-    status = start(made, &parts);
-    if (status == TUTTI_OK)
-        *handle = made;
-    return status;
+    TRY(start(made, &parts));
+    *handle = made;
+    return TUTTI_OK;
 }

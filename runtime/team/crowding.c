@@ -11,6 +11,7 @@
 #include <tutti/cgroup.h>
 
 #include "base/hash.h"
+#include "base/report.h"
 
 typedef struct {
     uint64_t machine;
@@ -92,17 +93,15 @@ tutti_status_t crowding_gather(const bootstrap_group_t *group, bool known, crowd
     if (sched_getaffinity(0, sizeof mine.cores, &mine.cores) != 0)
         memset(&mine.cores, 0xff, sizeof mine.cores);
 
-    tutti_status_t status = group_gather(group, &mine, sizeof mine, &affinities);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(group_gather(group, &mine, sizeof mine, &affinities));
     *crowding = (crowding_t){.here = known || is_crowded(affinities, group->size, &mine, quota)};
     for (int rank = 0; rank < group->size; rank++)
         crowding->neighbours += affinities[rank].machine == mine.machine;
     free(affinities);
 
-    status = group_gather(group, &crowding->here, sizeof crowding->here, &findings);
-    for (int rank = 0; status == TUTTI_OK && rank < group->size; rank++)
+    TRY(group_gather(group, &crowding->here, sizeof crowding->here, &findings));
+    for (int rank = 0; rank < group->size; rank++)
         crowding->anywhere |= findings[rank];
     free(findings);
-    return status;
+    return TUTTI_OK;
 }

@@ -31,9 +31,7 @@ tutti_status_t memory_allocate(const tutti_mc_t *mc, size_t bytes, void **memory
         return tutti_fail(TUTTI_ERR_UNSUPPORTED, "mc/%s has no shared memory; see TUTTI_MCS",
                           mc->component.name);
 
-    tutti_status_t status = mc->shared.allocate(bytes, memory);
-    if (status != TUTTI_OK)
-        return status;
+    TRY(mc->shared.allocate(bytes, memory));
     pthread_mutex_lock(&lock);
     bool listed = array_push(&allocations, (shared_allocation_t){*memory, bytes, mc});
     pthread_mutex_unlock(&lock);
@@ -71,11 +69,10 @@ void memory_release(void *memory)
 tutti_status_t memory_start_voting(tutti_team_t *handle)
 {
     team_t *team;
-    tutti_status_t status = team_lock_open(handle, "tutti_mem_alloc", &team);
 
-    if (status != TUTTI_OK)
-        return status;
-    status = prepare_vote(team);
+    TRY(team_lock_open(handle, "tutti_mem_alloc", &team));
+
+    tutti_status_t status = prepare_vote(team);
     if (status != TUTTI_OK)
         status = engine_fail(&team->engine, status);
     engine_unlock(&team->engine);
@@ -108,8 +105,7 @@ tutti_status_t memory_release_if_idle(void *memory)
                           "tutti_mem_free: %p is not what tutti_mem_alloc gave, or has been freed",
                           memory);
 
-    tutti_status_t status = check_idle(&allocation);
-    if (status == TUTTI_OK)
-        memory_release(memory);
-    return status;
+    TRY(check_idle(&allocation));
+    memory_release(memory);
+    return TUTTI_OK;
 }

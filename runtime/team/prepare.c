@@ -45,7 +45,7 @@ static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *pl
     call = lowering_zero_copy(call, !choice->fingerprint);
 
     tutti_status_t status = lower(plan, &choice->outline, &team->target, &call, program);
-    if (!program->writable && prepared->src_bytes < 2 * team->target.streaming_bytes)
+    if (!program->writable && prepared->footprint.src_bytes < 2 * team->target.streaming_bytes)
         program_free(program);
     return status;
 }
@@ -67,15 +67,15 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
                             .large_tiles = takes_large_tiles(team, summary)};
     const choice_t *choice;
     tutti_plan_t plan = {0};
-    tutti_status_t status = selection_choose(team->selection, summary->collective, summary->count,
-                                             summary->dtype, summary->memory, &choice);
 
+    TRY(selection_choose(team->selection, summary->collective, summary->count, summary->dtype,
+                         summary->memory, &choice));
     /* Ranks whose plans from outside the tree differ must not take each other's messages. */
-    if (status == TUTTI_OK && choice->fingerprint)
+    if (choice->fingerprint)
         prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
-    if (status == TUTTI_OK)
-        status =
-            plan_build(&plan, &choice->candidate, team->info.rank, team->info.size, summary->root);
+
+    tutti_status_t status =
+        plan_build(&plan, &choice->candidate, team->info.rank, team->info.size, summary->root);
     if (status == TUTTI_OK)
         status = lower(&plan, &choice->outline, &team->target, &call, program);
     if (status == TUTTI_OK)
@@ -140,8 +140,8 @@ static void make_schedule(const team_t *team, tutti_kernel_fn kernel, prepared_t
                               .zero_copy = unless_empty(&prepared->zero_copy),
                               .barrier = unless_empty(&team->barrier),
                               .call_kernel = kernel,
-                              .src_bytes = prepared->src_bytes,
-                              .dst_bytes = prepared->dst_bytes};
+                              .src_bytes = prepared->footprint.src_bytes,
+                              .dst_bytes = prepared->footprint.dst_bytes};
 
     if (takes_vote(team, &prepared->summary)) {
         parts.vote = &team->vote;
@@ -176,9 +176,7 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
     if (!prepared)
         return out_of_memory();
     *prepared = (prepared_t){
-        .src_bytes = arguments->footprint.src_bytes,
-        .dst_bytes = arguments->footprint.dst_bytes,
-        .in_place_distance = arguments->footprint.in_place_distance,
+        .footprint = arguments->footprint,
         .in_place = arguments->in_place,
         .summary = *summary,
         .hash = hash_bytes(0, summary, sizeof *summary),
@@ -204,13 +202,11 @@ tutti_status_t prepare(team_t *team, const arguments_t *arguments,
     cache_entry_t *entry = cache_entry_for(&team->cache, arguments, memory, team->info.size);
 
     *prepared = entry->prepared[arguments->in_place];
-    if (*prepared)
-        return TUTTI_OK;
-
-    tutti_status_t status = make_prepared(team, arguments, memory, attributes->kernel, prepared);
-    if (status == TUTTI_OK)
+    if (!*prepared) {
+        TRY(make_prepared(team, arguments, memory, attributes->kernel, prepared));
         cache_fill(&team->cache, entry, arguments->in_place, *prepared);
-    return status;
+    }
+    return TUTTI_OK;
 }
 
 tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes,
@@ -223,7 +219,7 @@ tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes
         return TUTTI_OK;
 
     arguments_t arguments = {old->summary,
-                             {old->src_bytes, old->dst_bytes, old->in_place_distance},
+                             old->footprint,
                              old->in_place,
                              .src_counts = prepared_array(old, 0, team->info.size),
                              .dst_counts = prepared_array(old, 1, team->info.size),

@@ -2,7 +2,6 @@
  * unless it says otherwise. */
 #pragma once
 
-#include "team/buffers.h"
 #include "team/prepare.h"
 
 static inline int64_t duration_of(double seconds)
@@ -17,6 +16,29 @@ tutti_status_t call_refusal(const tutti_team_t *handle, const tutti_call_t *call
 static inline bool call_is_descriptor(const tutti_call_t *call)
 {
     return call && call->size == sizeof *call;
+}
+
+/* A program gets device memory only from a driver that it has loaded. Loading one takes far longer
+ * than a moment, so calls in quick succession need not each ask the dynamic linker. */
+static inline bool was_just_driverless(const team_t *team, const tutti_request_t *request)
+{
+    return request->tick - team->driverless_at < MOMENT_TICKS;
+}
+
+/* As far as is known without a look at the pointers. It stamps the request. */
+static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
+                                       tutti_request_t *request)
+{
+    request->attributes.device = NULL;
+    request->tick = recorder_tick();
+    if (declared != TUTTI_MEMORY_AUTO)
+        return declared == TUTTI_MEMORY_HOST;
+    if (was_just_driverless(team, request))
+        return true;
+    if (driver_is_loaded())
+        return false;
+    team->driverless_at = request->tick;
+    return true;
 }
 
 /* The slow ends of request_describe. */

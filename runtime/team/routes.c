@@ -58,10 +58,7 @@ static tutti_status_t choose_next(route_search_t *search, route_proposal_t *best
             snprintf(mine.name, sizeof mine.name, "%s", list[i].descriptor->name);
         }
     }
-    status = group_gather_after(group, status, &mine, sizeof mine, &all);
-    if (status != TUTTI_OK)
-        return status;
-
+    TRY(group_gather_after(group, status, &mine, sizeof mine, &all));
     *best = all[0];
     for (int rank = 1; rank < group->size; rank++)
         if (all[rank].score > best->score)
@@ -316,18 +313,16 @@ tutti_status_t routing_agree(const bootstrap_group_t *group, setup_t *setup, hea
     while (!search.complete && search.tried_count < MOST_TRIED) {
         route_proposal_t *next = &search.tried[search.tried_count];
         const component_t *component;
-        tutti_status_t status = choose_next(&search, next, &component);
 
-        if (status == TUTTI_OK && next->score > 0) {
+        TRY(choose_next(&search, next, &component));
+        if (next->score > 0) {
             search.tried_count++;
-            status = try_transport(&search, component);
-        } else if (search.on_demand && status == TUTTI_OK) {
+            TRY(try_transport(&search, component));
+        } else if (search.on_demand) {
             break;
         } else {
             search.on_demand = true;
         }
-        if (status != TUTTI_OK)
-            return status;
     }
     return search.complete ? TUTTI_OK : refuse_unreached(&search);
 }

@@ -27,10 +27,8 @@ static tutti_status_t sendrecv(tutti_team_t *handle, size_t bytes, const void *s
                                void *dst, int from)
 {
     team_t *team;
-    tutti_status_t status = team_lock_open(handle, "tutti_team_split", &team);
 
-    if (status != TUTTI_OK)
-        return status;
+    TRY(team_lock_open(handle, "tutti_team_split", &team));
 
     engine_t *engine = &team->engine;
     tutti_request_t send = {
@@ -47,7 +45,8 @@ static tutti_status_t sendrecv(tutti_team_t *handle, size_t bytes, const void *s
     recv.dst = dst;
     recv.message.summary.collective = TUTTI_RECV;
     recv.message.summary.root = from;
-    status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
+
+    tutti_status_t status = engine_is_usable(engine) ? TUTTI_OK : engine_refusal(engine);
     if (status == TUTTI_OK) {
         engine_submit(engine, &send);
         engine_submit(engine, &recv);
@@ -57,8 +56,8 @@ static tutti_status_t sendrecv(tutti_team_t *handle, size_t bytes, const void *s
         return status;
     wait_for(&send);
     wait_for(&recv);
-    status = request_result(&send);
-    return status == TUTTI_OK ? request_result(&recv) : status;
+    TRY(request_result(&send));
+    return request_result(&recv);
 }
 
 static void reverse(char *from, char *end)

@@ -3,15 +3,11 @@ libruntime_la_SOURCES += \
 	runtime/team/arguments.h \
 	runtime/team/bootstrap_group.c \
 	runtime/team/bootstrap_group.h \
-	runtime/team/buffers.c \
-	runtime/team/buffers.h \
 	runtime/team/cache.c \
 	runtime/team/cache.h \
 	runtime/team/create.c \
 	runtime/team/crowding.c \
 	runtime/team/crowding.h \
-	runtime/team/health_setup.c \
-	runtime/team/health_setup.h \
 	runtime/team/memory.c \
 	runtime/team/memory.h \
 	runtime/team/prepare.c \

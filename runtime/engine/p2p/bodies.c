@@ -37,13 +37,9 @@ static tutti_status_t post_piece(body_t *body)
     piece->tag = body_tag(inbound->envelope.number);
     piece->peer = inbound->endpoint->rank;
     piece->memory = TUTTI_MEMORY_HOST;
-    if (request && request->attributes.device) {
-        tutti_status_t status =
-            pieces_before_recv(&request->attributes, route, body->done, total, piece);
-
-        if (of_device(request, status) != TUTTI_OK)
-            return status;
-    }
+    if (request && request->attributes.device)
+        TRY(of_device(request,
+                      pieces_before_recv(&request->attributes, route, body->done, total, piece)));
     body->under_way = true;
     if (!inbound->here) {
         route->tl->recv(route->context, piece);
@@ -69,19 +65,17 @@ static tutti_status_t advance_pieces(body_t *body)
     tutti_request_t *request = target_of(body->inbound);
 
     for (;; body->done += MESSAGE_PIECE_BYTES, body->under_way = false) {
-        tutti_status_t status = body->under_way ? TUTTI_OK : post_piece(body);
-
-        if (status == TUTTI_OK && body->must_clear)
+        if (!body->under_way)
+            TRY(post_piece(body));
+        if (body->must_clear)
             clear_sender(body);
-        if (status == TUTTI_OK)
-            status =
-                transfer_status(body->inbound->endpoint->route,
-                                body->clearing.status < TUTTI_OK ? &body->clearing : &body->piece);
-        if (status == TUTTI_OK && request && request->attributes.device)
-            status = of_device(request, pieces_after_recv(&request->attributes, request->dst,
-                                                          body->done, &body->piece));
-        if (status != TUTTI_OK || body->piece.bytes < MESSAGE_PIECE_BYTES)
-            return status;
+        TRY(transfer_status(body->inbound->endpoint->route,
+                            body->clearing.status < TUTTI_OK ? &body->clearing : &body->piece));
+        if (request && request->attributes.device)
+            TRY(of_device(request, pieces_after_recv(&request->attributes, request->dst, body->done,
+                                                     &body->piece)));
+        if (body->piece.bytes < MESSAGE_PIECE_BYTES)
+            return TUTTI_OK;
     }
 }
 
@@ -91,13 +85,11 @@ static tutti_status_t advance_body(body_t *body)
     inbound_t *inbound = body->inbound;
 
     if (!inbound->here) {
-        if (inbound->envelope.inlined && body->must_clear)
+        if (!inbound->envelope.inlined)
+            TRY(advance_pieces(body));
+        else if (body->must_clear)
             clear_sender(body);
-
-        tutti_status_t status = inbound->envelope.inlined ? TUTTI_OK : advance_pieces(body);
-        if (status != TUTTI_OK ||
-            (status = transfer_status(inbound->endpoint->route, &body->clearing)) != TUTTI_OK)
-            return status;
+        TRY(transfer_status(inbound->endpoint->route, &body->clearing));
         inbound->here = true;
         body->done = 0;
         body->under_way = false;

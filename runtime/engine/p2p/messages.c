@@ -12,9 +12,6 @@ static void clear(messages_t *messages)
     TAILQ_INIT(&messages->inbounds);
     TAILQ_INIT(&messages->deferred);
     TAILQ_INIT(&messages->bodies);
-    messages->uncleared = (tutti_table_t){0};
-    messages->receives = (tutti_table_t){0};
-    messages->unexpected = (tutti_table_t){0};
 }
 
 tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)

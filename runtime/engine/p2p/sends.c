@@ -80,13 +80,9 @@ static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
     transfer->tag = body_tag(request->number);
     transfer->peer = request->message.peer;
     transfer->memory = TUTTI_MEMORY_HOST;
-    if (request->attributes.device) {
-        tutti_status_t status =
-            pieces_before_send(&request->attributes, route, request->message.done, total, transfer);
-
-        if (of_device(request, status) != TUTTI_OK)
-            return status;
-    }
+    if (request->attributes.device)
+        TRY(of_device(request, pieces_before_send(&request->attributes, route,
+                                                  request->message.done, total, transfer)));
     request->message.under_way = true;
     route->tl->send(route->context, transfer);
     return TUTTI_OK;
@@ -95,12 +91,9 @@ static tutti_status_t post_piece(const route_t *route, tutti_request_t *request)
 static tutti_status_t advance_body(endpoint_t *endpoint, tutti_request_t *request)
 {
     while (request->message.has_body) {
-        tutti_status_t status =
-            request->message.under_way ? TUTTI_OK : post_piece(endpoint->route, request);
-
-        if (status != TUTTI_OK ||
-            (status = transfer_status(endpoint->route, &request->message.transfer)) != TUTTI_OK)
-            return status;
+        if (!request->message.under_way)
+            TRY(post_piece(endpoint->route, request));
+        TRY(transfer_status(endpoint->route, &request->message.transfer));
         request->message.has_body = request->message.transfer.bytes == MESSAGE_PIECE_BYTES;
         request->message.done += request->message.transfer.bytes;
         request->message.under_way = false;
@@ -114,10 +107,10 @@ static tutti_status_t advance_envelope(engine_t *engine, endpoint_t *endpoint,
 {
     tutti_request_t *next = TAILQ_FIRST(&endpoint->queued);
 
-    if (!request->message.packet || request->message.packet->transfer.status != TUTTI_OK)
-        return request->message.packet
-                   ? transfer_status(endpoint->route, &request->message.packet->transfer)
-                   : TUTTI_OK;
+    if (!request->message.packet)
+        return TUTTI_OK;
+    if (request->message.packet->transfer.status != TUTTI_OK)
+        return transfer_status(endpoint->route, &request->message.packet->transfer);
     free(request->message.packet);
     request->message.packet = NULL;
     endpoint->envelopes--;

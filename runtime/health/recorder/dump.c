@@ -272,7 +272,7 @@ static json_t *tabulate(dump_writer_t *writer, const ring_snapshot_t *snapshot, 
 {
     json_t *table = json_pack("{so}", "total", number(snapshot->total));
 
-    for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
         if (!(columns[i].rings & ring))
             continue;
         json_t *column = add_array(writer, table, columns[i].name);

@@ -61,8 +61,7 @@ shrink_status_t *view_status(const shrink_view_t *view, int rank)
 
 void view_renew(shrink_view_t *view)
 {
-    view->serial++;
-    view->fresh_from = view->serial;
+    view->fresh_from = ++view->serial;
 }
 
 bool view_is_fresh(const shrink_view_t *view, int rank)
