@@ -22,8 +22,6 @@ libruntime_la_SOURCES += \
 	runtime/base/path.c \
 	runtime/base/report.c \
 	runtime/base/report.h \
-	runtime/base/signal_guard.c \
-	runtime/base/signal_guard.h \
 	runtime/base/thread.c \
 	runtime/base/thread.h \
 	runtime/base/types.c \

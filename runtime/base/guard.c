@@ -1,9 +1,13 @@
 /* What guarded libraries call in place of the C library's functions for signals and variables. */
 #include "base/guard.h"
 
+#include <dlfcn.h>
+#include <link.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tutti/guard.h>
 
 #include "base/linkage.h"
 
@@ -31,13 +35,6 @@ static struct {
     _Atomic bool known;
     _Atomic sighandler_t handler;
 } displaced[NSIG];
-
-void guard_restore(int number, const struct sigaction *before)
-{
-    displaced[number].handler = before->sa_handler;
-    displaced[number].known = true;
-    sigaction(number, before, NULL);
-}
 
 static bool puts_back(int number, sighandler_t handler)
 {
@@ -155,4 +152,65 @@ void tutti_guard_libraries(const void *address)
                                                 {0}};
 
     linkage_rebind(address, bindings);
+}
+
+/* ---- What the guard cannot prevent, and so undoes: a new signal stack, and the handlers that are
+ * installed by the constructors of a module that does not guard itself first. ---- */
+
+static _Thread_local stack_t saved_stack;
+static _Thread_local int stack_depth;
+
+void signal_guard_enter(void)
+{
+    if (stack_depth++ == 0)
+        sigaltstack(NULL, &saved_stack);
+    tutti_guard_enter();
+}
+
+void signal_guard_leave(void)
+{
+    int saved_errno = errno;
+
+    tutti_guard_leave();
+    if (--stack_depth == 0)
+        sigaltstack(&saved_stack, NULL);
+    errno = saved_errno;
+}
+
+/* Removes a handler that a library installed before it was guarded. That library can then no longer
+ * put `before` back, over what the program may have installed by then. */
+static void restore(int number, const struct sigaction *before)
+{
+    displaced[number].handler = before->sa_handler;
+    displaced[number].known = true;
+    sigaction(number, before, NULL);
+}
+
+/* Any other handler that has changed is the program's, installed by another thread meanwhile. */
+static void remove_handlers_of(const void *object, const struct sigaction *saved)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction now;
+
+        if (sigaction(number, NULL, &now) == 0 && now.sa_handler != saved[number].sa_handler &&
+            linkage_brought_in(object, (const void *)now.sa_handler))
+            restore(number, &saved[number]);
+    }
+}
+
+void *signal_guard_open(const char *path, int mode)
+{
+    struct sigaction saved[NSIG] = {0};
+    struct link_map *object;
+
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &saved[number]);
+    signal_guard_enter();
+    void *handle = dlopen(path, mode);
+    signal_guard_leave();
+    if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &object) == 0) {
+        tutti_guard_libraries(object->l_ld);
+        remove_handlers_of(object->l_ld, saved);
+    }
+    return handle;
 }

@@ -1,9 +1,8 @@
-/* The runtime's own side of tutti/guard.h. */
+/* The guard of tutti/guard.h, with the thread's signal stack kept too. Guards may nest. */
 #pragma once
 
-#include <signal.h>
-#include <tutti/guard.h>
+void signal_guard_enter(void);
+void signal_guard_leave(void);
 
-/* Removes a handler that a library installed before it was guarded. That library can then no longer
- * put `before` back, over what the program may have installed by then. */
-void guard_restore(int number, const struct sigaction *before);
+/* dlopen, after which the object is guarded, and none of the handlers that it came with is left. */
+void *signal_guard_open(const char *path, int mode);

@@ -6,8 +6,8 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/guard.h"
 #include "base/report.h"
-#include "base/signal_guard.h"
 #include "settings/spelling.h"
 
 #define SUFFIX ".so"

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/fork.h"
-#include "base/signal_guard.h"
+#include "base/guard.h"
 
 typedef struct {
     const char *path;

@@ -8,8 +8,8 @@
 #include <sys/queue.h>
 
 #include "base/fork.h"
+#include "base/guard.h"
 #include "base/report.h"
-#include "base/signal_guard.h"
 #include "settings/value.h"
 
 /* ---- What a transport's routes share ---- */
