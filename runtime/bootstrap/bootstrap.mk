@@ -14,4 +14,6 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/store_pmi.c \
 	runtime/bootstrap/store_pmix.c \
 	runtime/bootstrap/tree.c \
-	runtime/bootstrap/tree.h
+	runtime/bootstrap/tree.h \
+	runtime/bootstrap/variables.c \
+	runtime/bootstrap/variables.h

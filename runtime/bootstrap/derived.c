@@ -9,6 +9,8 @@
 #include "base/hash.h"
 #include "base/report.h"
 
+#define BLANKS " \t\r\n"
+
 /* Below the ports that the kernel and Kubernetes hand out, and those that frameworks default to. */
 enum { FIRST_PORT = 20000, PORT_COUNT = 7000, PORTS_TRIED = 4 };
 
@@ -130,10 +132,11 @@ bool first_of_hostlist(const char *list, char *host, size_t host_bytes)
 {
     size_t length = 0;
 
-    while (*list && *list != ',') {
+    list += strspn(list, BLANKS);
+    while (strcspn(list, "," BLANKS) > 0) {
         bool range = *list == '[';
         const char *start = list + range;
-        size_t part = range ? strspn(start, "0123456789") : strcspn(start, "[,");
+        size_t part = range ? strspn(start, "0123456789") : strcspn(start, "[," BLANKS);
         const char *last = range ? strchr(start, ']') : start + part - 1;
 
         if (part == 0 || !last || length + part >= host_bytes)

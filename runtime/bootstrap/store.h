@@ -15,6 +15,9 @@ typedef tutti_status_t (*store_share_fn)(int rank, char *text, int64_t deadline)
 tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline);
 tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline);
 
+/* For a launcher whose variables do not tell the job's size. It is local. */
+tutti_status_t store_place_by_pmix(int *rank, int *size, bool *one_host);
+
 /* Without the descriptors or the memory for it, PMIx would look absent, or abort. */
 tutti_status_t store_check_pmix(void);
 

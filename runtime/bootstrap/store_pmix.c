@@ -16,6 +16,7 @@
 #include <pmix.h>
 
 #include "base/clock.h"
+#include "base/report.h"
 
 #define LIBRARY "libpmix.so.2"
 #define EACH_FUNCTION(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence_nb) X(Get) X(Error_string)
@@ -109,15 +110,56 @@ static pmix_status_t connect_once(void)
     return status;
 }
 
+static tutti_status_t load(void)
+{
+    if (store_has_pmix())
+        return TUTTI_OK;
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                      "this launcher needs PMIx, which does not load (%s); put the launcher's "
+                      "own " LIBRARY " on LD_LIBRARY_PATH",
+                      dlerror());
+}
+
+static pmix_status_t count_of_job(const char *key, int *count)
+{
+    pmix_proc_t job = self;
+    pmix_value_t *value;
+
+    job.rank = PMIX_RANK_WILDCARD;
+    pmix_status_t status = library.Get(&job, key, NULL, 0, &value);
+
+    if (status != PMIX_SUCCESS)
+        return status;
+    *count = value->type == PMIX_UINT32 ? (int)value->data.uint32 : 0;
+    free(value);
+    return PMIX_SUCCESS;
+}
+
+tutti_status_t store_place_by_pmix(int *rank, int *size, bool *one_host)
+{
+    int local_size;
+
+    TRY(store_check_pmix());
+    TRY(load());
+    pmix_status_t status = connect_once();
+
+    if (status == PMIX_SUCCESS)
+        status = count_of_job(PMIX_JOB_SIZE, size);
+    if (status != PMIX_SUCCESS)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "PMIX_RANK is set, but the launcher's PMIx does not tell the job's size: "
+                          "%s; TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT do without it",
+                          library.Error_string(status));
+    *rank = (int)self.rank;
+    *one_host = count_of_job(PMIX_LOCAL_SIZE, &local_size) == PMIX_SUCCESS && local_size == *size;
+    return TUTTI_OK;
+}
+
 tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline)
 {
     static const pmix_key_t key = STORE_KEY;
 
-    if (!store_has_pmix())
-        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
-                          "this launcher needs PMIx, which does not load (%s); put the launcher's "
-                          "own " LIBRARY " on LD_LIBRARY_PATH",
-                          dlerror());
+    TRY(load());
     pmix_status_t status = connect_once();
 
     if (status == PMIX_SUCCESS && rank == 0)
@@ -150,14 +192,23 @@ bool store_has_pmix(void)
     return false;
 }
 
-tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline)
+static tutti_status_t refuse(void)
 {
-    (void)rank;
-    (void)text;
-    (void)deadline;
     return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                       "this launcher needs PMIx, and Tutti was built without it; install PMIx's "
                       "headers and build again, or set TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT");
+}
+
+tutti_status_t store_place_by_pmix(int *rank, int *size, bool *one_host)
+{
+    (void)rank, (void)size, (void)one_host;
+    return refuse();
+}
+
+tutti_status_t store_share_by_pmix(int rank, char *text, int64_t deadline)
+{
+    (void)rank, (void)text, (void)deadline;
+    return refuse();
 }
 
 #endif

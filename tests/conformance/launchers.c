@@ -77,6 +77,10 @@ TEST_GENERATOR(add_frameworks)
         {"paddle", "PADDLE_TRAINER_ID=$R PADDLE_TRAINERS_NUM=3 PADDLE_MASTER=127.0.0.1:$P"},
         {"srun", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=$P SLURM_STEP_ID=0 "
                  "SLURM_STEP_NODELIST='127.0.0.[1-2]'"},
+        {"srun_on_scattered_nodes", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=$P "
+                                    "SLURM_STEP_ID=0 SLURM_STEP_NODELIST=\" 127.0.0.[$(seq -s, 1 2 "
+                                    "999)] \""},
+        {"flux_with_a_named_root", "FLUX_TASK_RANK=$R FLUX_JOB_SIZE=3 TUTTI_ROOT=@test-$P"},
         {"srun_with_a_named_root", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 TUTTI_ROOT=@test-$P"},
     };
 
@@ -89,6 +93,34 @@ TEST(launchers, an_sbatch_script_is_one_rank)
     expect_joined(imitate("1", "SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1"), "joined 1\n");
 }
 
+TEST(launchers, a_job_of_one_rank_needs_no_root)
+{
+    expect_joined(imitate("1", "FLUX_TASK_RANK=0 FLUX_JOB_SIZE=1"), "joined 1\n");
+    expect_joined(imitate("1", "WORLD_SIZE=1"), "joined 1\n");
+    expect_joined(imitate("1", "PALS_RANKID=1 TUTTI_RANK=0 TUTTI_SIZE=1"), "joined 1\n");
+}
+
+/* `tutti run` stands for the inner launcher: it has the outer one's variables, as do its ranks. */
+static outcome_t nest(const char *outer, const char *ranks, const char *inner)
+{
+    const char *rank = scratch_text(
+        "R=$TUTTI_RANK; unset TUTTI_RANK TUTTI_SIZE TUTTI_LAUNCHER; %s exec \"$0\"", inner);
+
+    return run_command(STRINGS("sh", "-c", "exec env $1 \"$0\" run -n $2 sh -c \"$3\" \"$4\"",
+                               TUTTI_COMMAND, outer, ranks, rank, (MEMBER)));
+}
+
+TEST(launchers, the_inner_of_two_decides)
+{
+    const char *srun = "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3";
+
+    expect_joined(nest("RANK=0 WORLD_SIZE=1", "3", srun), "joined 3\n");
+    expect_joined(nest("RANK=1 WORLD_SIZE=2", "3", srun), "joined 3\n");
+    expect_joined(nest("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4", "1", "RANK=0 WORLD_SIZE=1"),
+                  "joined 1\n");
+    EXPECT_CONTAINS(nest("RANK=0 WORLD_SIZE=1", "1", "PALS_RANKID=0").err, "PALS_RANKID=0 says");
+}
+
 TEST(launchers, refuse_bad_variables)
 {
     static const char *const cases[][2] = {
@@ -99,6 +131,15 @@ TEST(launchers, refuse_bad_variables)
         {"PADDLE_TRAINER_ID=0 PADDLE_TRAINERS_NUM=2 PADDLE_MASTER=x", "host:port"},
         {"PMI_RANK=0 PMI_SIZE=2 PMI_FD=0", "PMI_FD names no open socket"},
         {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_NODELIST"},
+        {"FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "not where rank 0 is; set TUTTI_ROOT"},
+        {"JSM_NAMESPACE_RANK=1 JSM_NAMESPACE_SIZE=2", "JSM_NAMESPACE_RANK=1 says"},
+        {"PALS_RANKID=0", "not of how many ranks; set TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT"},
+        {"PMI_ID=0 PMI_PORT=localhost:1", "PMI_ID=0 says"},
+        {"RANK=0", "RANK=0 says"},
+        {"WORLD_SIZE=2", "not as which rank"},
+        {"RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2",
+         "unset RANK and WORLD_SIZE to join those"},
+        {"RANK=0 WORLD_SIZE=1 PALS_RANKID=1", "PALS_RANKID=1 makes it one of several"},
     };
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
@@ -137,8 +178,9 @@ TEST(launchers, a_derived_root_moves_off_a_taken_port)
 
 /* ---- The real mpiruns, kept to loopback ---- */
 
-static outcome_t mpirun(const char *flavour, const char *program, const char *word,
-                        const char *variable)
+/* `before` and `after` are words to either side of mpirun and its flags. */
+static outcome_t mpirun_between(const char *before, const char *flavour, const char *after,
+                                const char *program, const char *word, const char *variable)
 {
     const char *launcher = scratch_text("mpirun.%s", flavour);
     const char *flags = strcmp(flavour, "mpich") == 0
@@ -149,8 +191,15 @@ static outcome_t mpirun(const char *flavour, const char *program, const char *wo
     if (run_command(STRINGS("sh", "-c", "command -v $0", launcher)).status != 0)
         test_skip("%s is not installed", launcher);
     return run_command(
-        STRINGS("sh", "-c", "exec $0 $1 -n 3 \"$2\" $3", launcher, flags, program, word),
+        STRINGS("sh", "-c", scratch_text("exec %s $0 $1 -n 3 %s \"$2\" $3", before, after),
+                launcher, flags, program, word),
         .environment = STRINGS("UCX_TLS=self,sm", "ASAN_OPTIONS=detect_leaks=0", variable));
+}
+
+static outcome_t mpirun(const char *flavour, const char *program, const char *word,
+                        const char *variable)
+{
+    return mpirun_between("", flavour, "", program, word, variable);
 }
 
 static const char *compile(const char *flavour, const char *source)
@@ -206,6 +255,39 @@ static void embedded_in_mpi(const void *flavour)
                   "the ranks add up to 3 by Tutti, and to 3 by MPI\n");
 }
 
+static void inside_another_launcher(const void *flavour)
+{
+    expect_joined(mpirun_between("env RANK=0 WORLD_SIZE=1", flavour, "", MEMBER, "", NULL),
+                  "joined 3\n");
+    expect_joined(
+        mpirun_between(scratch_text("'%s' run -n 1", TUTTI_COMMAND), flavour, "", MEMBER, "", NULL),
+        "joined 3\n");
+}
+
+static void alone_after_mpi_init(const void *flavour)
+{
+    expect_joined(
+        run_command(STRINGS(compile(flavour, SOURCE_DIR "/tests/conformance/member.c"), "0"),
+                    .environment = STRINGS("UCX_TLS=self,sm", "OMPI_MCA_pml=ob1",
+                                           "OMPI_MCA_btl=self", "OMPI_MCA_oob_tcp_if_include=lo")),
+        "joined 1\n");
+}
+
+TEST(openmpi, stands_for_a_launcher_that_speaks_only_pmix)
+{
+    if (!store_has_pmix())
+        test_skip("this build has no PMIx");
+    expect_joined(mpirun_between("", "openmpi",
+                                 "env -u OMPI_COMM_WORLD_RANK -u OMPI_COMM_WORLD_SIZE", MEMBER, "",
+                                 NULL),
+                  "joined 3\n");
+}
+
+TEST(mpich, is_refused_where_it_serves_a_port)
+{
+    EXPECT_CONTAINS(mpirun_between("", "mpich", "-pmi-port", MEMBER, "", NULL).err, "PMI_ID=");
+}
+
 TEST_GENERATOR(add_mpiruns)
 {
     static const char *const flavours[] = {"openmpi", "mpich"};
@@ -216,6 +298,10 @@ TEST_GENERATOR(add_mpiruns)
         test_add(leaving_the_process_alone, flavours[i], "%s.leaves_the_environment_alone",
                  flavours[i]);
         test_add(beside_mpi, flavours[i], "%s.serves_mpi_and_tutti_in_either_order", flavours[i]);
+        test_add(inside_another_launcher, flavours[i], "%s.runs_inside_another_launcher",
+                 flavours[i]);
+        test_add(alone_after_mpi_init, flavours[i], "%s.leaves_a_process_without_mpirun_alone",
+                 flavours[i]);
         test_add(embedded_in_mpi, flavours[i], "%s.runs_the_example", flavours[i]);
     }
 }
