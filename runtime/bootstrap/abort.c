@@ -66,7 +66,7 @@ static tutti_status_t tell_root(void *argument)
     int64_t end = deadline_within(rendezvous, LOCAL_FAILURE_LINGER);
     stream_t stream;
 
-    for (int attempt = 0; tutti_now() < end; attempt++) {
+    for (int attempt = 0; list->count > 0 && tutti_now() < end; attempt++) {
         if (stream_connect(&stream, &list->items[attempt % list->count], &rendezvous->auth,
                            list->count > 1 ? deadline_after(ATTEMPT) : end)) {
             send_cause(&cause->status, stream);

@@ -12,23 +12,15 @@
 #define BLANKS " \t\r\n"
 
 /* Below the ports that the kernel and Kubernetes hand out, and those that frameworks default to. */
-enum { FIRST_PORT = 20000, PORT_COUNT = 7000, PORTS_TRIED = 4 };
+enum { FIRST_PORT = 20000, PORT_COUNT = 7000 };
 
-static tutti_status_t derive_ports(const char *host, uint64_t job_hash, int reserved_port,
-                                   rendezvous_t *rendezvous)
+static void derive_ports(uint64_t job_hash, int reserved_port, rendezvous_t *rendezvous)
 {
-    address_list_t found, *list = &rendezvous->addresses;
+    for (int i = 0; i < ROOT_PORTS_MAX; i++) {
+        int port = FIRST_PORT + (int)(hash_mix(job_hash, (uint64_t)i) % PORT_COUNT);
 
-    TRY(address_resolve(host, ROOT_ROLE, 0, &found, &rendezvous->anywhere));
-    for (uint64_t attempt = 0; attempt < PORTS_TRIED; attempt++) {
-        int port = FIRST_PORT + (int)(hash_mix(job_hash, attempt) % PORT_COUNT);
-
-        for (int i = 0; i < found.count && i < ADDRESSES_MAX / PORTS_TRIED; i++) {
-            list->items[list->count] = found.items[i];
-            list->items[list->count++].port = (uint16_t)(port + (port == reserved_port));
-        }
+        rendezvous->ports[rendezvous->port_count++] = port + (port == reserved_port);
     }
-    return TUTTI_OK;
 }
 
 static tutti_status_t join_at(const job_member_t *member, const char *host, const char *job,
@@ -38,13 +30,16 @@ static tutti_status_t join_at(const job_member_t *member, const char *host, cons
                                .rank = member->rank,
                                .size = member->size,
                                .kind = ROOT_DERIVED,
+                               .host = host,
+                               .hint = "the launcher gave that name, so set TUTTI_ROOT to rank 0's "
+                                       "host:port, or under Slurm use --mpi=pmix",
                                .auth = auth_by_secret(secret_from_text(token, job)),
                                .guessable = !token,
                                .failure = member->failure};
     uint64_t job_hash = hash_bytes(0, job, strlen(job));
 
     if (host) {
-        TRY(derive_ports(host, job_hash, reserved_port, &rendezvous));
+        derive_ports(job_hash, reserved_port, &rendezvous);
     } else {
         char name[ADDRESS_NAME_MAX];
 

@@ -8,6 +8,9 @@
 
 /* How long one of several addresses may keep a joiner from trying the next. */
 #define ATTEMPT (2 * SECOND)
+#define LOOK_UP_EVERY SECOND
+/* A name that is not found may be a misspelling, so that is told of sooner. */
+#define NAME_STALL (10 * SECOND)
 
 typedef struct {
     const rendezvous_t *rendezvous;
@@ -59,44 +62,88 @@ static tutti_status_t judge_dial(const rendezvous_t *rendezvous, const address_t
                       rendezvous->rank, address_text(address).text);
 }
 
+/* A joiner's attempts to reach rank 0. */
+typedef struct {
+    address_list_t list; /* empty until the host's name is found */
+    int64_t looked_up_at;
+    address_t reported; /* whose error says the most */
+    int error;
+} dialing_t;
+
+/* TUTTI_IN_PROGRESS: none answers yet. */
+static tutti_status_t dial_each(const rendezvous_t *rendezvous, dialing_t *dialing,
+                                stream_t *stream)
+{
+    const address_list_t *list = &dialing->list;
+    int64_t deadline = rendezvous->options->deadline;
+
+    for (const address_t *address = list->items; address < list->items + list->count; address++) {
+        int64_t limit = list->count > 1 ? deadline_after(ATTEMPT) : deadline;
+
+        if (stream_connect(stream, address, &rendezvous->auth, limit < deadline ? limit : deadline))
+            return TUTTI_OK;
+        int error = errno;
+
+        TRY(judge_dial(rendezvous, address, error, dialing->error));
+        if (dialing->error != EKEYREJECTED && (address == list->items || error == EKEYREJECTED)) {
+            dialing->error = error;
+            dialing->reported = *address;
+        }
+    }
+    return TUTTI_IN_PROGRESS;
+}
+
+/* A pod's name comes late, and means another address once the pod has started again. */
+static tutti_status_t look_up_again(const rendezvous_t *rendezvous, dialing_t *dialing)
+{
+    if (!rendezvous_has_name(rendezvous) || tutti_now() - dialing->looked_up_at < LOOK_UP_EVERY)
+        return TUTTI_OK;
+    tutti_status_t status = rendezvous_look_up(rendezvous, &dialing->list);
+
+    dialing->looked_up_at = tutti_now();
+    return status == TUTTI_ERR_CONFIG ? TUTTI_OK : status;
+}
+
+/* While no address is known, the thread's error is that of the last lookup. */
+static void warn_of_root(const rendezvous_t *rendezvous, const dialing_t *dialing)
+{
+    if (dialing->list.count == 0)
+        tutti_log(TUTTI_LOG_WARN, "rank %d still %s; %s", rendezvous->rank, tutti_last_error(),
+                  rendezvous->hint);
+    else
+        tutti_log(TUTTI_LOG_WARN, "rank %d is still trying to reach rank 0 at %s (%s)",
+                  rendezvous->rank, address_text(&dialing->reported).text, explain(dialing->error));
+}
+
 static tutti_status_t reach_root(const rendezvous_t *rendezvous, stream_t *stream)
 {
-    const address_list_t *list = &rendezvous->addresses;
-    const address_t *reported = &list->items[0]; /* whose error says the most */
     int64_t start = tutti_now(), deadline = rendezvous->options->deadline;
-    int error = 0;
+    dialing_t dialing = {.list = rendezvous->addresses, .looked_up_at = start};
     bool warned = false;
 
     do {
-        for (const address_t *address = list->items; address < list->items + list->count;
-             address++) {
-            int64_t limit = list->count > 1 ? deadline_after(ATTEMPT) : deadline;
+        TRY(look_up_again(rendezvous, &dialing));
+        tutti_status_t status = dial_each(rendezvous, &dialing, stream);
 
-            if (stream_connect(stream, address, &rendezvous->auth,
-                               limit < deadline ? limit : deadline))
-                return TUTTI_OK;
-            int latest = errno;
-
-            TRY(judge_dial(rendezvous, address, latest, error));
-            if (error != EKEYREJECTED && (address == reported || latest == EKEYREJECTED)) {
-                error = latest;
-                reported = address;
-            }
-        }
-        if (rendezvous_ask_launcher(rendezvous) != TUTTI_OK)
-            return TUTTI_ERR_PEER_LOST;
-        if (!warned && tutti_now() - start >= JOIN_STALL && tutti_now() < deadline) {
-            tutti_log(TUTTI_LOG_WARN, "rank %d is still trying to reach rank 0 at %s (%s)",
-                      rendezvous->rank, address_text(reported).text, explain(error));
+        if (status != TUTTI_IN_PROGRESS)
+            return status;
+        TRY(rendezvous_ask_launcher(rendezvous));
+        if (!warned && tutti_now() < deadline &&
+            tutti_now() - start >= (dialing.list.count == 0 ? NAME_STALL : JOIN_STALL)) {
+            warn_of_root(rendezvous, &dialing);
             warned = true;
         }
         back_off(start, deadline);
     } while (tutti_now() < deadline);
+    if (dialing.list.count == 0)
+        return tutti_fail(TUTTI_ERR_TIMEOUT, "timed out while joining: rank %d %s; %s",
+                          rendezvous->rank, tutti_last_error(), rendezvous->hint);
     return tutti_fail(TUTTI_ERR_TIMEOUT,
                       "timed out while joining: rank %d could not reach rank 0 at %s (%s); check "
                       "that rank 0 has started and that the address is its host's, or raise "
                       "TUTTI_TIMEOUT",
-                      rendezvous->rank, address_text(reported).text, explain(error));
+                      rendezvous->rank, address_text(&dialing.reported).text,
+                      explain(dialing.error));
 }
 
 /* A rank on the root's host needs no port. Any other listens where it reached the root from. */

@@ -14,25 +14,21 @@ typedef struct {
     tutti_status_t (*join)(const job_member_t *member, exchange_t **exchange);
 } launcher_kind_t;
 
-static tutti_status_t parse_root(const char *root, rendezvous_t *rendezvous)
+static tutti_status_t parse_root(const char *root, char host[NI_MAXHOST], rendezvous_t *rendezvous)
 {
-    char host[NI_MAXHOST];
-    int port;
-
     if (root[0] == '@' && root[1] && strlen(root + 1) <= ADDRESS_NAME_MAX) {
         rendezvous->addresses = (address_list_t){{address_unix(root + 1)}, 1};
         return TUTTI_OK;
     }
-    if (root[0] == '@' || !address_split(root, host, sizeof host, &port))
+    if (root[0] == '@' || !address_split(root, host, NI_MAXHOST, &rendezvous->ports[0]))
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "TUTTI_ROOT is \"%.200s\", but must be host:port or [IPv6]:port with a "
                           "port from 1 to 65535, or @name with up to %d characters",
                           root, ADDRESS_NAME_MAX);
-    tutti_status_t status =
-        address_resolve(host, ROOT_ROLE, port, &rendezvous->addresses, &rendezvous->anywhere);
-
-    return status == TUTTI_OK ? status
-                              : tutti_fail(status, "TUTTI_ROOT=%s: %s", root, tutti_last_error());
+    rendezvous->host = host;
+    rendezvous->port_count = 1;
+    rendezvous->hint = "check TUTTI_ROOT";
+    return TUTTI_OK;
 }
 
 /* `tutti run` names its socket after its root. A job with another root is not its own. */
@@ -46,6 +42,7 @@ static tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exch
 {
     const join_options_t *options = member->options;
     int rank = member->rank, size = member->size;
+    char host[NI_MAXHOST];
     rendezvous_t rendezvous = {.options = options,
                                .rank = rank,
                                .size = size,
@@ -67,7 +64,7 @@ static tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exch
     if (has_root_of_tutti_run(options))
         rendezvous.launcher = options->launcher;
     if (options->root)
-        TRY(parse_root(options->root, &rendezvous));
+        TRY(parse_root(options->root, host, &rendezvous));
     return rendezvous_run(&rendezvous, exchange);
 }
 

@@ -2,6 +2,7 @@
 #include "bootstrap/rendezvous.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -60,9 +61,35 @@ tutti_status_t rendezvous_ask_launcher(const rendezvous_t *rendezvous)
                    : TUTTI_OK;
 }
 
+/* Rank 0 listens for a name on every interface, so it need not know what the name means. */
+tutti_status_t rendezvous_look_up(const rendezvous_t *rendezvous, address_list_t *list)
+{
+    address_list_t found = {{{.kind = ADDRESS_IPV4, .bytes = {127, 0, 0, 1}}}, 1};
+
+    if (rendezvous->rank != 0 || !rendezvous_has_name(rendezvous))
+        TRY(address_resolve(rendezvous->host, ROOT_ROLE, &found));
+    list->count = 0;
+    for (int port = 0; port < rendezvous->port_count; port++) {
+        for (int i = 0; i < found.count && i < ADDRESSES_MAX / rendezvous->port_count; i++) {
+            list->items[list->count] = found.items[i];
+            list->items[list->count++].port = (uint16_t)rendezvous->ports[port];
+        }
+    }
+    return TUTTI_OK;
+}
+
+static address_text_t root_text(const rendezvous_t *rendezvous)
+{
+    address_text_t text = address_text(&rendezvous->addresses.items[0]);
+
+    if (rendezvous_has_name(rendezvous))
+        snprintf(text.text, sizeof text.text, "%.70s:%d", rendezvous->host, rendezvous->ports[0]);
+    return text;
+}
+
 static bool listen_at(const rendezvous_t *rendezvous, address_t address, listener_t *listener)
 {
-    if (rendezvous->anywhere) {
+    if (rendezvous_has_name(rendezvous)) {
         address = (address_t){.kind = ADDRESS_IPV6, .port = address.port};
         if (listener_bind(listener, &address, &rendezvous->auth))
             return true;
@@ -91,7 +118,7 @@ static tutti_status_t probe_port_owner(const rendezvous_t *rendezvous, exchange_
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "rank 0 cannot listen on %s, which another job or program is using; choose "
                       "another TUTTI_ROOT",
-                      address_text(&rendezvous->addresses.items[0]).text);
+                      root_text(rendezvous).text);
 }
 
 bool rendezvous_listen(const rendezvous_t *rendezvous, listener_t *listener)
@@ -105,18 +132,10 @@ bool rendezvous_listen(const rendezvous_t *rendezvous, listener_t *listener)
     return false;
 }
 
-tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange)
+static tutti_status_t listen_and_run_root(const rendezvous_t *rendezvous, exchange_t **exchange)
 {
-    tutti_status_t failure = rendezvous->failure;
-
-    if (rendezvous->size == 1)
-        return failure != TUTTI_OK ? failure : exchange_alone(exchange);
-    if (failure != TUTTI_OK)
-        return rendezvous_abort(rendezvous, failure);
-    if (rendezvous->rank != 0)
-        return rendezvous_join(rendezvous, exchange);
-
     listener_t listener = {0};
+
     if (rendezvous_listen(rendezvous, &listener))
         return rendezvous_run_root(rendezvous, &listener, exchange);
 
@@ -127,5 +146,24 @@ tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **excha
         return rendezvous_abort(rendezvous, tutti_fail_errno(error, "cannot open a socket"));
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "rank 0 cannot listen on %s: %s; the root must be a free port on its host",
-                      address_text(&rendezvous->addresses.items[0]).text, strerror(error));
+                      root_text(rendezvous).text, strerror(error));
+}
+
+tutti_status_t rendezvous_run(const rendezvous_t *given, exchange_t **exchange)
+{
+    rendezvous_t rendezvous = *given;
+
+    if (given->size == 1)
+        return given->failure != TUTTI_OK ? given->failure : exchange_alone(exchange);
+    if (given->host) {
+        tutti_status_t status = rendezvous_look_up(given, &rendezvous.addresses);
+
+        if (status != TUTTI_OK && (status != TUTTI_ERR_CONFIG || !rendezvous_has_name(given) ||
+                                   given->failure != TUTTI_OK))
+            return status;
+    }
+    if (given->failure != TUTTI_OK)
+        return rendezvous_abort(&rendezvous, given->failure);
+    return given->rank == 0 ? listen_and_run_root(&rendezvous, exchange)
+                            : rendezvous_join(&rendezvous, exchange);
 }

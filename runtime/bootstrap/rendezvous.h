@@ -21,12 +21,16 @@ typedef enum {
     ROOT_READY    /* it came in an id, and was listening before any rank had it */
 } root_kind_t;
 
+enum { ROOT_PORTS_MAX = 4 };
+
 typedef struct {
     const join_options_t *options;
     int rank, size;
     root_kind_t kind;
+    const char *host; /* rank 0's; with NULL, the addresses are given */
+    int ports[ROOT_PORTS_MAX], port_count;
+    const char *hint; /* for a host that is never found */
     address_list_t addresses;
-    bool anywhere; /* see address_resolve */
     auth_t auth;
     bool guessable;         /* no token went into the secret */
     const char *launcher;   /* TUTTI_LAUNCHER, if it speaks of these ranks */
@@ -34,7 +38,15 @@ typedef struct {
 } rendezvous_t;
 
 /* Listens as rank 0, or joins as another. */
-tutti_status_t rendezvous_run(const rendezvous_t *rendezvous, exchange_t **exchange);
+tutti_status_t rendezvous_run(const rendezvous_t *given, exchange_t **exchange);
+
+/* The host's addresses, at each of the ports. A failure leaves `list` as it was. */
+tutti_status_t rendezvous_look_up(const rendezvous_t *rendezvous, address_list_t *list);
+
+static inline bool rendezvous_has_name(const rendezvous_t *rendezvous)
+{
+    return rendezvous->host && address_is_name(rendezvous->host);
+}
 
 /* Rank 0's side, on a listener that it shuts down; and the others' side. */
 tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, listener_t *listener,

@@ -157,28 +157,30 @@ static tutti_status_t look_up(void *argument)
 }
 
 /* A rank that has run out must still find the root, to say so. */
-tutti_status_t address_resolve(const char *host, const char *role, int port, address_list_t *list,
-                               bool *anywhere)
+tutti_status_t address_resolve(const char *host, const char *role, address_list_t *list)
 {
     lookup_t lookup = {host, role, NULL};
     struct in_addr four;
 
     if (inet_pton(AF_INET, host, &four) == 1) { /* getaddrinfo would need memory even for that */
-        *list = (address_list_t){{{.kind = ADDRESS_IPV4, .port = (uint16_t)port}}, 1};
+        *list = (address_list_t){{{.kind = ADDRESS_IPV4}}, 1};
         memcpy(list->items[0].bytes, &four, sizeof four);
-        *anywhere = false;
         return TUTTI_OK;
     }
 
     TRY(with_free_descriptors(look_up, &lookup, NULL, 0));
-    *anywhere = !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
     list->count = 0;
-    for (struct addrinfo *at = lookup.found; at && list->count < ADDRESSES_MAX; at = at->ai_next) {
-        list->items[list->count] = address_from_system(at->ai_addr, at->ai_addrlen);
-        list->items[list->count++].port = (uint16_t)port;
-    }
+    for (struct addrinfo *at = lookup.found; at && list->count < ADDRESSES_MAX; at = at->ai_next)
+        list->items[list->count++] = address_from_system(at->ai_addr, at->ai_addrlen);
     freeaddrinfo(lookup.found);
     return TUTTI_OK;
+}
+
+bool address_is_name(const char *host)
+{
+    struct in_addr four;
+
+    return !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
 }
 
 /* How likely other hosts are to reach an interface's address; 0 if it cannot serve at all. */

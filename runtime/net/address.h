@@ -34,11 +34,12 @@ address_text_t address_text(const address_t *address);
 socklen_t address_to_system(const address_t *address, struct sockaddr_storage *system);
 address_t address_from_system(const struct sockaddr *system, socklen_t length);
 
-/* Looks up a host, which an error calls by its `role`. `anywhere` tells that others may know it by
- * another address than this host does (a name may mean 127.0.1.1 here alone), so that a listener
- * for it must take every interface. */
-tutti_status_t address_resolve(const char *host, const char *role, int port, address_list_t *list,
-                               bool *anywhere);
+/* Looks up a host, which an error calls by its `role`. TUTTI_ERR_CONFIG: it is not known now. */
+tutti_status_t address_resolve(const char *host, const char *role, address_list_t *list);
+
+/* Whether `host` may mean another address later, or on another host: a name may mean 127.0.1.1 here
+ * alone. A number or "localhost" may not. */
+bool address_is_name(const char *host);
 
 /* Splits "host:port" or "[v6]:port". */
 bool address_split(const char *text, char *host, size_t host_bytes, int *port);

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "bootstrap/rendezvous.h"
-#include "harness/harness.h"
+#include "harness/hosts.h"
 #include "net/socket.h"
 
 enum { DEEP = 2 * FAN_OUT }; /* so many ranks that some hang from others than rank 0 */
@@ -58,9 +58,8 @@ static int reserve_port(const char *host, const char **variable)
 {
     address_list_t list;
     struct sockaddr_storage system;
-    bool anywhere;
 
-    EXPECT_OK(address_resolve(host, ROOT_ROLE, 0, &list, &anywhere));
+    EXPECT_OK(address_resolve(host, ROOT_ROLE, &list));
     socklen_t length = address_to_system(&list.items[0], &system);
     int fd = socket(system.ss_family, SOCK_STREAM, 0);
 
@@ -113,6 +112,59 @@ TEST(joining, works_over_ipv4)
 TEST(joining, works_over_ipv6)
 {
     run_on_port("::1", 3, gather_several_sizes);
+}
+
+/* In a host of its own, this rank now finds names in that text alone. */
+static void set_names(int rank, const char *text)
+{
+    const char *hosts = scratch_file(scratch_text("hosts-%d", rank), text);
+
+    EXPECT_EQUAL(mount(scratch_file(scratch_text("nsswitch-%d", rank), "hosts: files\n"),
+                       "/etc/nsswitch.conf", "none", MS_BIND, NULL),
+                 0);
+    EXPECT_EQUAL(mount(hosts, "/etc/hosts", "none", MS_BIND, NULL), 0);
+}
+
+/* Rank 0 never learns its name. Rank 1 does only after it has begun to join. */
+static void join_by_late_name(int rank, int size, void *first_names)
+{
+    set_names(rank, rank == 0 ? "" : first_names);
+    ranks_meet();
+    if (rank == 0) {
+        sleep_until(deadline_after(200 * MILLISECOND));
+        scratch_file("hosts-1", "10.0.0.1 leader\n");
+    }
+    use_and_close(join(options_for(rank, size)), 8);
+}
+
+static void join_by_name(const void *first_names)
+{
+    run_ranks(2, join_by_late_name, (void *)first_names, STRINGS("TUTTI_ROOT=leader:7000"),
+              .hosts = hosts_make(2, AF_INET), .placement = "01");
+}
+
+TEST_GENERATOR(add_late_names)
+{
+    test_add(join_by_name, "", "joining.waits_for_a_name_that_comes_late");
+    test_add(join_by_name, "10.0.0.2 leader\n", "joining.follows_a_name_that_moves");
+}
+
+static void miss_name(int rank, int size, void *argument)
+{
+    join_options_t options = options_for(1, 2);
+
+    (void)size, (void)argument;
+    set_names(rank, "");
+    options.deadline = deadline_after(50 * MILLISECOND);
+    EXPECT_ERROR(try_joining(options), TUTTI_ERR_TIMEOUT,
+                 "rank 1 cannot look up \"leader\", the host of rank 0: ");
+    EXPECT_CONTAINS(tutti_last_error(), "; check TUTTI_ROOT");
+}
+
+TEST(joining, names_a_host_that_is_never_found)
+{
+    run_ranks(1, miss_name, NULL, STRINGS("TUTTI_ROOT=leader:7000"),
+              .hosts = hosts_make(1, AF_INET), .placement = "0");
 }
 
 static void ignore(int signal_number)

@@ -22,13 +22,12 @@ TEST(address, splits_hosts_from_ports)
 TEST(address, of_loopback_is_never_listened_for_anywhere)
 {
     address_list_t list;
-    bool anywhere = true;
 
-    EXPECT_OK(address_resolve("localhost", ROOT_ROLE, 80, &list, &anywhere));
-    EXPECT(!anywhere && address_is_loopback(&list.items[0]));
-    EXPECT_OK(address_resolve("::1", ROOT_ROLE, 80, &list, &anywhere));
-    EXPECT(!anywhere);
-    EXPECT_TEXT(address_text(&list.items[0]).text, "[::1]:80");
+    EXPECT_OK(address_resolve("localhost", ROOT_ROLE, &list));
+    EXPECT(!address_is_name("localhost") && address_is_loopback(&list.items[0]));
+    EXPECT_OK(address_resolve("::1", ROOT_ROLE, &list));
+    EXPECT(!address_is_name("::1") && !address_is_name("127.0.0.1") && address_is_name("node0"));
+    EXPECT_TEXT(address_text(&list.items[0]).text, "[::1]:0");
 }
 
 TEST(address, follows_the_interface_filter)
