@@ -7,6 +7,8 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/id.c \
 	runtime/bootstrap/joiner.c \
 	runtime/bootstrap/launcher.c \
+	runtime/bootstrap/launcher_kinds.c \
+	runtime/bootstrap/launcher_kinds.h \
 	runtime/bootstrap/rendezvous.c \
 	runtime/bootstrap/rendezvous.h \
 	runtime/bootstrap/root.c \

@@ -1,0 +1,157 @@
+/* How the ranks of each launcher find their rank 0. */
+#include "bootstrap/launcher_kinds.h"
+
+#include <stdio.h>
+
+#include "base/report.h"
+#include "bootstrap/variables.h"
+
+static tutti_status_t parse_root(const char *root, char host[NI_MAXHOST], rendezvous_t *rendezvous)
+{
+    if (root[0] == '@' && root[1] && strlen(root + 1) <= ADDRESS_NAME_MAX) {
+        rendezvous->addresses = (address_list_t){{address_unix(root + 1)}, 1};
+        return TUTTI_OK;
+    }
+    if (root[0] == '@' || !address_split(root, host, NI_MAXHOST, &rendezvous->ports[0]))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "TUTTI_ROOT is \"%.200s\", but must be host:port or [IPv6]:port with a "
+                          "port from 1 to 65535, or @name with up to %d characters",
+                          root, ADDRESS_NAME_MAX);
+    rendezvous->host = host;
+    rendezvous->port_count = 1;
+    rendezvous->hint = "check TUTTI_ROOT";
+    return TUTTI_OK;
+}
+
+/* `tutti run` names its socket after its root. A job with another root is not its own. */
+bool has_root_of_tutti_run(const join_options_t *options)
+{
+    return options->root && options->launcher &&
+           strncmp(options->launcher, options->root, strlen(options->root)) == 0;
+}
+
+tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange)
+{
+    const join_options_t *options = member->options;
+    int rank = member->rank, size = member->size;
+    char host[NI_MAXHOST];
+    rendezvous_t rendezvous = {.options = options,
+                               .rank = rank,
+                               .size = size,
+                               .kind = ROOT_NAMED,
+                               .auth = auth_by_secret(secret_from_text(options->token, NULL)),
+                               .guessable = !options->token,
+                               .failure = member->failure};
+    const char *unset = rank < 0                     ? "TUTTI_RANK"
+                        : size < 0                   ? "TUTTI_SIZE"
+                        : !options->root && size > 1 ? "TUTTI_ROOT"
+                                                     : NULL;
+
+    if (unset)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "%s is not set; a job without a launcher needs all of TUTTI_RANK, "
+                          "TUTTI_SIZE and TUTTI_ROOT (rank 0's host:port)",
+                          unset);
+    TRY(check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size));
+    if (has_root_of_tutti_run(options))
+        rendezvous.launcher = options->launcher;
+    if (options->root)
+        TRY(parse_root(options->root, host, &rendezvous));
+    return rendezvous_run(&rendezvous, exchange);
+}
+
+/* The framework's store owns the master's port, which thereby names the job on that host. */
+static tutti_status_t join_beside_master(const job_member_t *member, const char *host, int port,
+                                         exchange_t **exchange)
+{
+    char job[32];
+
+    snprintf(job, sizeof job, "master %d", port);
+    return join_derived(member, host, job, port, exchange);
+}
+
+static tutti_status_t join_torchrun(const job_member_t *member, exchange_t **exchange)
+{
+    char host[NI_MAXHOST];
+    int port;
+
+    if (!variable_text("MASTER_ADDR", host) || !variable_number("MASTER_PORT", &port) || port < 1 ||
+        port > UINT16_MAX)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "RANK and WORLD_SIZE are set, so MASTER_ADDR must be rank 0's host, and "
+                          "MASTER_PORT a port from 1 to 65535");
+    return join_beside_master(member, host, port, exchange);
+}
+
+static tutti_status_t join_paddle(const job_member_t *member, exchange_t **exchange)
+{
+    char master[NI_MAXHOST], host[NI_MAXHOST];
+    int port;
+
+    if (!variable_text("PADDLE_MASTER", master) &&
+        variable_text("PADDLE_TRAINER_ENDPOINTS", master))
+        master[strcspn(master, ",")] = '\0';
+    if (!address_split(master, host, sizeof host, &port))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "PADDLE_TRAINER_ID is set, so PADDLE_MASTER must be rank 0's host:port, "
+                          "but it is \"%.200s\"",
+                          master);
+    return join_beside_master(member, host, port, exchange);
+}
+
+static tutti_status_t join_pmix(const job_member_t *member, exchange_t **exchange)
+{
+    char job[NI_MAXHOST];
+    tutti_status_t status = store_check_pmix();
+
+    if (status != TUTTI_OK)
+        return blame_self(member->rank, status);
+    if (member->one_host && !store_has_pmix() && variable_text("PMIX_NAMESPACE", job))
+        return join_derived(member, NULL, job, 0, exchange);
+    return join_by_store(member, store_share_by_pmix, exchange);
+}
+
+static tutti_status_t join_slurm(const job_member_t *member, exchange_t **exchange)
+{
+    const char *nodes = getenv("SLURM_STEP_NODELIST"); /* it can be of any length */
+    char host[NI_MAXHOST], job[48];
+    int job_id, step_id;
+
+    if (variable_is_set("PMIX_RANK") && (store_check_pmix() != TUTTI_OK || store_has_pmix()))
+        return join_pmix(member, exchange);
+    if (!variable_number("SLURM_JOB_ID", &job_id) || !variable_number("SLURM_STEP_ID", &step_id) ||
+        !nodes || !first_of_hostlist(nodes, host, sizeof host))
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "SLURM_PROCID is set, but SLURM_JOB_ID, SLURM_STEP_ID and "
+                          "SLURM_STEP_NODELIST are not as srun sets them");
+    snprintf(job, sizeof job, "slurm %d.%d", job_id, step_id);
+    return join_derived(member, host, job, 0, exchange);
+}
+
+static tutti_status_t join_pmi(const job_member_t *member, exchange_t **exchange)
+{
+    /* Some of Slurm's plugins set PMI_RANK, and serve no PMI_FD. */
+    if (!variable_is_set("PMI_FD") && variable_is_set("SLURM_STEP_NUM_TASKS"))
+        return join_slurm(member, exchange);
+    return join_by_store(member, store_share_by_pmi, exchange);
+}
+
+const launcher_kind_t tutti_run = {"TUTTI_RANK", "TUTTI_SIZE", NULL, NULL, .join = join_by_hand};
+
+const launcher_kind_t launchers[] = {
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", NULL, .join = join_torchrun},
+    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE", NULL, .join = join_paddle},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL,
+     .join = join_pmix},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_NODES", .join = join_pmi},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_STEP_NUM_NODES", join_slurm, true},
+    {.rank = "PMIX_RANK", .join = join_pmix},
+    {.rank = "FLUX_TASK_RANK", .size = "FLUX_JOB_SIZE"},
+    {.rank = "JSM_NAMESPACE_RANK", .size = "JSM_NAMESPACE_SIZE"},
+    {.rank = "MV2_COMM_WORLD_RANK", .size = "MV2_COMM_WORLD_SIZE"},
+    {.rank = "HOROVOD_RANK", .size = "HOROVOD_SIZE"},
+    {.rank = "PALS_RANKID"},
+    {.rank = "ALPS_APP_PE"},
+    {.rank = "PMI_ID"},
+    {0},
+};

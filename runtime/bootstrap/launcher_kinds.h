@@ -1,0 +1,22 @@
+/* The launchers that Tutti knows. */
+#pragma once
+
+#include "bootstrap/derived.h"
+
+/* A launcher is known by its variables. */
+typedef struct {
+    const char *rank, *size;             /* some do not tell the size */
+    const char *local_size, *host_count; /* either tells a one-host job */
+    tutti_status_t (*join)(const job_member_t *member, exchange_t **exchange);
+    bool rank_in_scripts; /* a batch script, which is one process, has the rank but not the size */
+} launcher_kind_t;
+
+/* Each usually runs inside those after it, or sets their variables too. Those that have no `join`
+ * are known only so that their ranks do not each run alone. The last has no `rank`. */
+extern const launcher_kind_t launchers[];
+extern const launcher_kind_t tutti_run;
+
+/* At the options' root, whoever has given the member its rank. */
+tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange);
+
+bool has_root_of_tutti_run(const join_options_t *options);
