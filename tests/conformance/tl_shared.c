@@ -94,8 +94,10 @@ static void outlives_a_context_that_fails(int rank, int size, void *argument)
     end_meet(&failing);
     recv_from(&failing, failing.previous, 2, got, BYTES);
     send_to(&failing, failing.next, 2, memset(data, 1, BYTES), BYTES);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 4; i++) { /* in step, so that a rendezvous gets as far as its data */
+        ranks_meet();
         end_progress(&failing, false);
+    }
     for (int closing = 0; closing < ENDS; closing++) {
         if (rank == closing) {
             end_close(&failing, 0);

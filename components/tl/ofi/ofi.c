@@ -231,7 +231,7 @@ static void adopt_limits(ofi_t *ofi, const network_model_t *network)
 {
     const struct fi_info *info = ofi->endpoint.info;
 
-    ofi->fragment_bytes = info->ep_attr->max_msg_size;
+    ofi->fragment_bytes = ofi->endpoint.provider->longest_fragment;
     packet_pool_init(&ofi->packets, &ofi->endpoint,
                      MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t)));
     /* With that flag ofi_rxd drops a send's context, which its completion then lacks. */

@@ -22,6 +22,7 @@ typedef struct {
     struct fi_info *info;
     sharing_t sharing;
     bool over_tcp;
+    size_t longest_fragment;
     struct fid_fabric *fabric; /* each is NULL unless it is shared */
     struct fid_domain *domain;
     _Atomic uint64_t next_region_key;
@@ -35,7 +36,7 @@ void provider_close(void *provider);
 tutti_status_t provider_opening_status(const provider_t *provider, int result);
 
 /* Closes an object, if there is one, and logs a refusal: ofi_rxm keeps a domain busy for good if an
- * endpoint closes amid a long message. */
+ * endpoint closes amid a rendezvous. */
 #define CLOSE_OBJECT(object) ((object) ? close_object(&(object)->fid) : (void)0)
 void close_object(struct fid *fid);
 
