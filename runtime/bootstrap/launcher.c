@@ -55,7 +55,7 @@ static tutti_status_t choose_inner(membership_t *chosen, membership_t other)
     if (other_depth > 0 && other_depth < chosen_depth)
         *chosen = other;
     else if ((chosen_depth == other_depth || chosen_depth == 0) && chosen->size == 1 &&
-             (other.size > 1 || other.rank > 0) && chosen->launcher != &tutti_run)
+             (other.size > 1 || other.rank > 0) && chosen->launcher != &own_launcher)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "%s=1 makes this process a job of its own, but %s=%d makes it one of "
                           "several; unset %s and %s to join those, or set TUTTI_RANK=0 and "
@@ -139,7 +139,7 @@ static tutti_status_t join(const join_options_t *given, tutti_status_t failure,
 {
     join_options_t options = *given;
     job_member_t member = {&options, options.rank, options.size, false, failure};
-    membership_t chosen = read_membership(&tutti_run);
+    membership_t chosen = read_membership(&own_launcher);
 
     if (!has_root_of_tutti_run(&options) || chosen.rank != options.rank ||
         chosen.size != options.size || chosen.rank < 0) {
@@ -150,7 +150,7 @@ static tutti_status_t join(const join_options_t *given, tutti_status_t failure,
     TRY(find_launcher(&chosen));
 
     const launcher_kind_t *launcher = chosen.launcher;
-    if (launcher == &tutti_run || (options.root && !launcher))
+    if (launcher == &own_launcher || (options.root && !launcher))
         return join_by_hand(&member, exchange);
     if (!launcher)
         return join_nobody(&member, exchange);

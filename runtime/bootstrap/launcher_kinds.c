@@ -136,7 +136,7 @@ static tutti_status_t join_pmi(const job_member_t *member, exchange_t **exchange
     return join_by_store(member, store_share_by_pmi, exchange);
 }
 
-const launcher_kind_t tutti_run = {"TUTTI_RANK", "TUTTI_SIZE", NULL, NULL, .join = join_by_hand};
+const launcher_kind_t own_launcher = {"TUTTI_RANK", "TUTTI_SIZE", NULL, NULL, .join = join_by_hand};
 
 const launcher_kind_t launchers[] = {
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", NULL, .join = join_torchrun},

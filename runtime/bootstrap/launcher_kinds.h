@@ -14,7 +14,7 @@ typedef struct {
 /* Each usually runs inside those after it, or sets their variables too. Those that have no `join`
  * are known only so that their ranks do not each run alone. The last has no `rank`. */
 extern const launcher_kind_t launchers[];
-extern const launcher_kind_t tutti_run;
+extern const launcher_kind_t own_launcher; /* `tutti run` */
 
 /* At the options' root, whoever has given the member its rank. */
 tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange);
