@@ -272,16 +272,15 @@ static bool allow_threads(provider_t *provider, const char *filter)
 }
 
 /* Before 1.18 the TCP providers free a read twice if their connection ends in the middle of it, and
- * crash. ofi_rxm reads each message above its eager limit, which it looks up for each endpoint.
- * Only over tcp, and with its other variables as they come, can that limit be raised. */
-static void avoid_rendezvous(provider_t *provider)
+ * crash. ofi_rxm reads each message above its eager limit. Raising that is no cure, since it then
+ * leaks the longer messages that have no receive when it closes. */
+static size_t longest_fragment(const struct fi_info *info, int priority)
 {
-    bool raised = strncmp(provider->info->fabric_attr->prov_name, "tcp;", 4) == 0 &&
-                  !getenv("FI_OFI_RXM_EAGER_LIMIT") && !getenv("FI_OFI_RXM_ENABLE_DYN_RBUF") &&
-                  !getenv("FI_OFI_RXM_ENABLE_DIRECT_SEND") &&
-                  tutti_guard_preset("FI_OFI_RXM_EAGER_LIMIT", "1048576");
+    enum { RXM_EAGER_BYTES = 16 << 10 };
 
-    provider->longest_fragment = raised ? 1 << 20 : 16 << 10;
+    return priority == TCP_LAYERED && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18))
+               ? RXM_EAGER_BYTES
+               : info->ep_attr->max_msg_size;
 }
 
 tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *params)
@@ -295,9 +294,7 @@ tutti_status_t provider_choose(provider_t *provider, const tutti_tl_params_t *pa
 
     const known_provider_t *row = row_of(provider->info);
     provider->over_tcp = row->priority == TCP || row->priority == TCP_LAYERED;
-    provider->longest_fragment = provider->info->ep_attr->max_msg_size;
-    if (row->priority == TCP_LAYERED && FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)))
-        avoid_rendezvous(provider);
+    provider->longest_fragment = longest_fragment(provider->info, row->priority);
     provider->sharing = row->sharing;
     if (row->sharing == SHARES_DOMAIN && !allow_threads(provider, params->interfaces))
         provider->sharing = SHARES_FABRIC;
