@@ -29,7 +29,9 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/fork.h \
 	runtime/include/tutti/guard.h \
 	runtime/include/tutti/inspect.h \
+	runtime/include/tutti/job_name.h \
 	runtime/include/tutti/mc.h \
+	runtime/include/tutti/net.h \
 	runtime/include/tutti/plan.h \
 	runtime/include/tutti/spelling.h \
 	runtime/include/tutti/tl.h

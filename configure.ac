@@ -41,6 +41,7 @@ AC_CHECK_LIB([ltdl], [lt_dlopenadvise], [:],
     [AC_MSG_ERROR([libltdl is missing; contrib/install-deps installs it])])
 PKG_CHECK_MODULES([LIBCONFIG], [libconfig])
 PKG_CHECK_MODULES([JANSSON], [jansson])
+PKG_CHECK_MODULES([OPENSSL], [libssl >= 3.0 libcrypto >= 3.0])
 
 AS_IF([test "x$prefix" = xNONE], [prefix=$ac_default_prefix])
 TUTTI_SUMMARY([prefix], [$prefix])
@@ -49,6 +50,7 @@ TUTTI_SUMMARY([components], [tl/self tl/shm mc/cpu ec/cpu cl/basic, and the stoc
 TUTTI_OPTIONAL([UCX], [ucx >= 1.13], [tl/ucx])
 TUTTI_OPTIONAL([PMIX], [pmix], [PMIx])
 AM_COND_IF([HAVE_PMIX], [AC_DEFINE([HAVE_PMIX], [1], [The headers of PMIx are there.])])
+TUTTI_OPTIONAL([HWLOC], [hwloc >= 2.5], [host levels])
 AC_SEARCH_LIBS([dlopen], [dl])
 TUTTI_OPTIONAL([OFI], [libfabric >= 1.17], [tl/ofi])
 TUTTI_CUDA

@@ -47,20 +47,28 @@ modules_lazy_tl_ofi_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ofi_la_LIBADD = libtutti.la $(OFI_LIBS)
 modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/guard_first.c \
+	components/tl/locking.c \
+	components/tl/locking.h \
 	components/tl/ofi/body.c \
 	components/tl/ofi/buffers.c \
 	components/tl/ofi/buffers.h \
 	components/tl/ofi/choice.c \
+	components/tl/ofi/choice.h \
+	components/tl/ofi/closed_connections.c \
 	components/tl/ofi/connect_check.c \
 	components/tl/ofi/connect_check.h \
 	components/tl/ofi/endpoint.c \
 	components/tl/ofi/endpoint.h \
 	components/tl/ofi/failure.c \
 	components/tl/ofi/incoming.h \
+	components/tl/ofi/known_providers.c \
+	components/tl/ofi/known_providers.h \
 	components/tl/ofi/leaked_infos.c \
 	components/tl/ofi/leaked_infos.h \
 	components/tl/ofi/leaked_sockets.c \
 	components/tl/ofi/leaked_sockets.h \
+	components/tl/ofi/library.c \
+	components/tl/ofi/library.h \
 	components/tl/ofi/ofi.c \
 	components/tl/ofi/ofi.h \
 	components/tl/ofi/packet.c \
@@ -68,7 +76,9 @@ modules_lazy_tl_ofi_la_SOURCES = \
 	components/tl/ofi/provider.c \
 	components/tl/ofi/provider.h \
 	components/tl/ofi/receive.c \
-	components/tl/ofi/send.c
+	components/tl/ofi/send.c \
+	components/tl/ofi/shortage.c \
+	components/tl/ofi/shortage.h
 endif
 
 module_LTLIBRARIES += modules/mc_cpu.la
@@ -105,6 +115,19 @@ modules_tl_self_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_self_la_LIBADD = libtutti.la
 modules_tl_self_la_SOURCES = components/tl/self/self.c
 
+module_LTLIBRARIES += modules/lazy_tl_tcp.la
+modules_lazy_tl_tcp_la_LDFLAGS = $(MODULE_LDFLAGS)
+modules_lazy_tl_tcp_la_LIBADD = libtutti.la
+modules_lazy_tl_tcp_la_SOURCES = \
+	components/tl/tcp/failure.c \
+	components/tl/tcp/frame.h \
+	components/tl/tcp/progress.c \
+	components/tl/tcp/receive.c \
+	components/tl/tcp/send.c \
+	components/tl/tcp/stripes.c \
+	components/tl/tcp/tcp.c \
+	components/tl/tcp/tcp.h
+
 if HAVE_UCX
 module_LTLIBRARIES += modules/lazy_tl_ucx.la
 modules_lazy_tl_ucx_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(UCX_CFLAGS)
@@ -112,11 +135,17 @@ modules_lazy_tl_ucx_la_LDFLAGS = $(MODULE_LDFLAGS) $(GUARD_FIRST_LDFLAGS)
 modules_lazy_tl_ucx_la_LIBADD = libtutti.la $(UCX_LIBS)
 modules_lazy_tl_ucx_la_SOURCES = \
 	components/tl/guard_first.c \
+	components/tl/locking.c \
+	components/tl/locking.h \
 	components/tl/ucx/control.c \
 	components/tl/ucx/devices.c \
 	components/tl/ucx/devices.h \
 	components/tl/ucx/library.c \
 	components/tl/ucx/library.h \
+	components/tl/ucx/listener.c \
+	components/tl/ucx/listener.h \
+	components/tl/ucx/presets.c \
+	components/tl/ucx/presets.h \
 	components/tl/ucx/transfers.c \
 	components/tl/ucx/ucx.c \
 	components/tl/ucx/ucx.h
@@ -136,6 +165,7 @@ modules_tl_shm_la_SOURCES = \
 	components/tl/shm/segment.h \
 	components/tl/shm/shm.c \
 	components/tl/shm/shm.h \
+	components/tl/shm/single_copy.c \
 	components/tl/shm/sockets.c \
 	components/tl/shm/sockets.h \
 	components/tl/shm/wakeup.c \

@@ -3,6 +3,7 @@
 libruntime_la_CFLAGS = $(AM_CFLAGS) -ffp-contract=off -fno-tree-slp-vectorize
 
 include runtime/base/base.mk
+include runtime/key/key.mk
 include runtime/bootstrap/bootstrap.mk
 include runtime/channel/channel.mk
 include runtime/check/check.mk
@@ -18,4 +19,5 @@ include runtime/plan/plan.mk
 include runtime/select/select.mk
 include runtime/settings/settings.mk
 include runtime/team/team.mk
+include runtime/topology/topology.mk
 include runtime/transport/transport.mk

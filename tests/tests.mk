@@ -8,7 +8,7 @@ TESTS = $(SUITES)
 check_PROGRAMS += $(SUITES)
 
 TEST_CPPFLAGS = $(RUNTIME_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS) $(JANSSON_CFLAGS) \
-	$(CUDA_CFLAGS) $(ZE_CFLAGS) \
+	$(OPENSSL_CFLAGS) $(CUDA_CFLAGS) $(ZE_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_srcdir)"' -DBUILD_DIR='"$(abs_builddir)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 tests/%.o tests/%.lo: AM_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -29,6 +29,7 @@ tests_harness_libharness_la_SOURCES = \
 	tests/harness/hosts.c \
 	tests/harness/hosts.h \
 	tests/harness/internal.h \
+	tests/harness/modes.h \
 	tests/harness/ranks.c \
 	tests/harness/resources.c \
 	tests/harness/scratch.c \
@@ -87,4 +88,5 @@ include tests/mocks/mocks.mk
 include tests/nccl/nccl.mk
 include tests/net/net.mk
 include tests/plans/plans.mk
+include tests/tcp/tcp.mk
 include tests/unit/unit.mk

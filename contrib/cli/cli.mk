@@ -7,6 +7,7 @@ tutti_SOURCES = \
 	contrib/cli/flags.c \
 	contrib/cli/flags.h \
 	contrib/cli/info.c \
+	contrib/cli/label.h \
 	contrib/cli/main.c \
 	contrib/cli/whole_file.c \
 	contrib/cli/whole_file.h

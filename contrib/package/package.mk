@@ -26,4 +26,4 @@ install-data-hook:
 	cd '$(DESTDIR)$(moduledir)' && rm -f $(notdir $(module_LTLIBRARIES))
 uninstall-hook:
 	rm -f '$(DESTDIR)$(libdir)'/libtutti.so* '$(DESTDIR)$(libdir)/libnccl-net-tutti.so' \
-		$(patsubst %.la,'$(DESTDIR)$(moduledir)/%.so',$(notdir $(module_LTLIBRARIES)))
+		$(patsubst %.la,'$(DESTDIR)$(moduledir)/%'.so*,$(notdir $(module_LTLIBRARIES)))

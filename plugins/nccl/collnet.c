@@ -47,7 +47,8 @@ nccl_result_t collnet_listen(int device, void *handle, void **listener)
 
     *listener = NULL;
     if (status == TUTTI_OK)
-        status = handle ? tutti_id_create(id) : tutti_fail(TUTTI_ERR_INVALID, "the handle is NULL");
+        status = handle ? tutti_id_create_public(NULL, NULL, id)
+                        : tutti_fail(TUTTI_ERR_INVALID, "the handle is NULL");
     if (status != TUTTI_OK) {
         free(id);
         return report("CollNet listen", status);
@@ -72,8 +73,7 @@ static tutti_status_t read_handles(void **handles, int size, int rank, tutti_id_
                           handles ? size : 0);
     *first = (tutti_id_t){0};
     for (int i = size; i-- > 0;)
-        if (!handles[i] ||
-            tutti_id_check(memcpy(first, handles[i], TUTTI_ID_USED_BYTES)) != TUTTI_OK)
+        if (!handles[i] || !tutti_id_is_public(memcpy(first, handles[i], TUTTI_ID_USED_BYTES)))
             return tutti_fail(TUTTI_ERR_INVALID,
                               "the handle of rank %d is garbled, or did not come "
                               "from this release of Tutti",

@@ -20,6 +20,8 @@ libruntime_la_SOURCES += \
 	runtime/base/linkage.c \
 	runtime/base/linkage.h \
 	runtime/base/path.c \
+	runtime/base/prefix_list.c \
+	runtime/base/prefix_list.h \
 	runtime/base/report.c \
 	runtime/base/report.h \
 	runtime/base/thread.c \

@@ -13,7 +13,8 @@ typedef enum {
     FORK_CONTROL_THREAD, /* its start and end */
     FORK_CONTROL,        /* its links, and the health of all teams */
     FORK_COMPONENT,      /* TUTTI_FORK_COMPONENT */
-    FORK_LEAF,           /* no lock is taken under these */
+    FORK_LEAF,           /* no lock is taken under these, but for closing a stream */
+    FORK_TLS,            /* calls of OpenSSL */
     FORK_STAGES
 } fork_stage_t;
 

@@ -154,6 +154,11 @@ void tutti_guard_libraries(const void *address)
     linkage_rebind(address, bindings);
 }
 
+void tutti_guard_replace(const void *address, const char *name, void (*function)(void))
+{
+    linkage_rebind(address, (symbol_binding_t[]){{name, function}, {0}});
+}
+
 /* ---- What the guard cannot prevent, and so undoes: a new signal stack, and the handlers that are
  * installed by the constructors of a module that does not guard itself first. ---- */
 

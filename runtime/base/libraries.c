@@ -1,12 +1,38 @@
 /* Asks the dynamic linker about loaded libraries, never during a fork, and watches for new ones. */
 #include "base/libraries.h"
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tutti/mc.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
+
+/* ---- Modules ---- */
+
+static char home[PATH_MAX + sizeof "/tutti"];
+
+/* At load time, since the library's path may be relative to a folder that the program will leave.
+ */
+__attribute__((constructor)) static void find_home(void)
+{
+    struct link_map *object;
+    Dl_info symbol;
+
+    if (dladdr1(home, &symbol, (void **)&object, RTLD_DL_LINKMAP) &&
+        realpath(*object->l_name ? object->l_name : "/proc/self/exe", home))
+        memcpy(strrchr(home, '/'), "/tutti", sizeof "/tutti");
+    else
+        *home = '\0';
+}
+
+const char *libraries_module_folder(void)
+{
+    return home;
+}
 
 /* ---- Forks ---- */
 

@@ -4,6 +4,9 @@
 
 #include <link.h>
 
+/* tutti/ beside the file that holds the runtime, or "" if that cannot be found. */
+const char *libraries_module_folder(void);
+
 int libraries_iterate(int (*visit)(struct dl_phdr_info *object, size_t size, void *data),
                       void *data);
 

@@ -1,6 +1,6 @@
 /* A rank that cannot join tells the others why, so that none waits out its timeout. It may have run
  * out of descriptors or memory, so this needs neither. */
-#include <sys/param.h>
+#include <stdio.h>
 
 #include "base/limits.h"
 #include "base/report.h"
@@ -15,19 +15,21 @@ typedef struct {
     tutti_status_t status;
 } abort_cause_t;
 
-static int64_t deadline_within(const rendezvous_t *rendezvous, int64_t duration)
-{
-    int64_t deadline = deadline_after(duration);
-
-    return MIN(deadline, rendezvous->options->deadline);
-}
-
-static void send_cause(void *status, stream_t stream)
+void rendezvous_send_failure(stream_t stream, tutti_status_t status)
 {
     link_t link = link_on(stream);
 
-    send_failure(&link, *(tutti_status_t *)status, deadline_after(ATTEMPT));
+    send_failure(&link, status, deadline_after(ATTEMPT));
     link_close(&link);
+}
+
+static void greet_with_cause(void *argument, stream_t stream)
+{
+    const abort_cause_t *cause = argument;
+    struct iovec greeting = rendezvous_greeting(cause->rendezvous);
+
+    stream_write_pieces(&stream, &greeting, 1, deadline_after(ATTEMPT));
+    rendezvous_send_failure(stream, cause->status);
 }
 
 void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, listener_t *listener, int untold,
@@ -37,7 +39,8 @@ void rendezvous_reject_late_ranks(const rendezvous_t *rendezvous, listener_t *li
 
     listener_pause(listener);
     for (int64_t end = deadline_within(rendezvous, linger); untold > 0 && tutti_now() < end;) {
-        if (listener_reject(listener, end, ATTEMPT, send_cause, &status)) {
+        if (listener_reject(listener, end, ATTEMPT, greet_with_cause,
+                            &(abort_cause_t){rendezvous, status})) {
             untold--;
             end = deadline_within(rendezvous, linger);
         } else {
@@ -51,7 +54,7 @@ static tutti_status_t tell_all(void *argument)
     const abort_cause_t *cause = argument;
     listener_t listener = {0};
 
-    if (rendezvous_listen(cause->rendezvous, &listener))
+    if (rendezvous_listen(cause->rendezvous, &listener) >= 0)
         rendezvous_reject_late_ranks(cause->rendezvous, &listener, cause->rendezvous->size - 1,
                                      cause->status);
     listener_shutdown(&listener);
@@ -64,15 +67,24 @@ static tutti_status_t tell_root(void *argument)
     const rendezvous_t *rendezvous = cause->rendezvous;
     const address_list_t *list = &rendezvous->addresses;
     int64_t end = deadline_within(rendezvous, LOCAL_FAILURE_LINGER);
+    char text[ERROR_TEXT_MAX]; /* a dial that cannot get the key says why in its place */
+    job_difference_t difference;
     stream_t stream;
+    dial_t dial;
 
-    for (int attempt = 0; list->count > 0 && tutti_now() < end; attempt++) {
-        if (stream_connect(&stream, &list->items[attempt % list->count], &rendezvous->auth,
-                           list->count > 1 ? deadline_after(ATTEMPT) : end)) {
-            send_cause(&cause->status, stream);
-            break;
-        }
-        if (rendezvous->kind == ROOT_READY && errno == ECONNREFUSED)
+    snprintf(text, sizeof text, "%s", tutti_last_error());
+    for (int attempt = 0;
+         (list->count > 0 || rendezvous->candidates.count > 0) && tutti_now() < end; attempt++) {
+        rendezvous_init_dial(rendezvous, list, attempt % MAX(rendezvous->port_count, 1), &dial);
+        bool is_open = rendezvous_dial(rendezvous, &dial, &stream,
+                                       rendezvous->port_count > 1 ? deadline_after(ATTEMPT) : end,
+                                       &difference);
+        int error = errno;
+
+        tutti_set_error("%s", text);
+        if (is_open)
+            rendezvous_send_failure(stream, cause->status);
+        if (is_open || error == ENOKEY || (rendezvous->kind == ROOT_READY && error == ECONNREFUSED))
             break;
         sleep_until(deadline_after(RETRY_AFTER));
     }

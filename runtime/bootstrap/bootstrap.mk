@@ -1,10 +1,15 @@
 libruntime_la_SOURCES += \
 	runtime/bootstrap/abort.c \
+	runtime/bootstrap/bare_options.c \
+	runtime/bootstrap/bare_options.h \
 	runtime/bootstrap/callback.c \
 	runtime/bootstrap/derived.c \
 	runtime/bootstrap/derived.h \
 	runtime/bootstrap/exchange.h \
 	runtime/bootstrap/id.c \
+	runtime/bootstrap/job_name.c \
+	runtime/bootstrap/job_name.h \
+	runtime/bootstrap/job_size.c \
 	runtime/bootstrap/joiner.c \
 	runtime/bootstrap/launcher.c \
 	runtime/bootstrap/launcher_kinds.c \
@@ -12,6 +17,9 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/rendezvous.c \
 	runtime/bootstrap/rendezvous.h \
 	runtime/bootstrap/root.c \
+	runtime/bootstrap/root_dial.c \
+	runtime/bootstrap/root_socket.c \
+	runtime/bootstrap/root_socket.h \
 	runtime/bootstrap/store.h \
 	runtime/bootstrap/store_pmi.c \
 	runtime/bootstrap/store_pmix.c \

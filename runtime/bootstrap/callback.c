@@ -22,5 +22,5 @@ static void leave_open(exchange_t *exchange)
 callback_exchange_t exchange_on_callback(tutti_allgather_fn allgather, void *context, int rank,
                                          int size)
 {
-    return (callback_exchange_t){{rank, size, call_back, leave_open}, allgather, context};
+    return (callback_exchange_t){{rank, size, call_back, .close = leave_open}, allgather, context};
 }

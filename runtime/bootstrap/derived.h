@@ -10,6 +10,7 @@ typedef struct {
     int rank, size;
     bool one_host;
     tutti_status_t failure; /* as in rendezvous_t */
+    job_name_t name;
 } job_member_t;
 
 /* `job` tells this job from the others on rank 0's `host`. `reserved_port` is never bound. */

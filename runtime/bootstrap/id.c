@@ -1,21 +1,25 @@
-/* Ids: the address of a listener, and its secret. */
+/* Ids: the address of a listener, and its secret. In a public id that is only a nonce. */
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/queue.h>
 #include <tutti/channel.h>
 
 #include "base/fork.h"
 #include "base/hash.h"
 #include "base/report.h"
+#include "bootstrap/bare_options.h"
 #include "bootstrap/rendezvous.h"
 
-enum { ID_VERSION = 1, LOCAL_NAME_BYTES = 16 };
+enum { ID_VERSION = 2, LOCAL_NAME_BYTES = 16 };
 
 typedef struct {
-    uint64_t version, network; /* the maker's host_key, without TUTTI_HOST_ID */
+    uint32_t version, is_public;
+    uint64_t network; /* the maker's host_key, without TUTTI_HOST_ID */
     secret_t secret;
     char local_name[LOCAL_NAME_BYTES]; /* of the Unix socket, for ranks in the maker's network */
-    address_t address;                 /* for the others; may be ADDRESS_NONE */
+    candidates_t candidates;           /* for the others; there may be none */
     uint64_t checksum, zero;
 } id_fields_t;
 
@@ -24,7 +28,10 @@ _Static_assert(offsetof(id_fields_t, zero) == TUTTI_ID_USED_BYTES, "an id ends i
 
 typedef struct open_id {
     LIST_ENTRY(open_id) entry;
-    auth_t auth;
+    secret_t secret;
+    bool serving; /* rank 0 has taken it, and is the one to close it */
+    atomic_bool cancelled;
+    auth_t auth; /* rank 0 sets it, before any handshake */
     listener_t listener;
 } open_id_t;
 
@@ -56,6 +63,13 @@ tutti_status_t tutti_id_check(const tutti_id_t *id)
     return TUTTI_OK;
 }
 
+int tutti_id_is_public(const tutti_id_t *id)
+{
+    id_fields_t fields;
+
+    return id && unpack(id, &fields) && fields.is_public;
+}
+
 static void close_id(open_id_t *id)
 {
     if (id)
@@ -63,25 +77,44 @@ static void close_id(open_id_t *id)
     free(id);
 }
 
-/* Takes the id with this secret, if any, out of the list. On the way it forgets those whose
- * listener a forked rank 0 has shut down. */
-static open_id_t *claim(const secret_t *secret)
+/* This and the next two need the lock. */
+static void forget(open_id_t *id)
 {
-    open_id_t *found = NULL;
+    LIST_REMOVE(id, entry);
+    close_id(id);
+}
 
-    pthread_mutex_lock(&open_ids_lock);
+/* Those whose listener a forked rank 0 has shut down. */
+static void forget_served(void)
+{
     for (open_id_t *id = LIST_FIRST(&open_ids), *next; id; id = next) {
         next = LIST_NEXT(id, entry);
-        if (listener_was_shut_down(&id->listener)) {
-            LIST_REMOVE(id, entry);
-            close_id(id);
-        } else if (memcmp(&id->auth.secret, secret, sizeof *secret) == 0) {
-            LIST_REMOVE(id, entry);
-            found = id;
-        }
+        if (!id->serving && listener_was_shut_down(&id->listener))
+            forget(id);
     }
+}
+
+static open_id_t *find(const secret_t *secret)
+{
+    forget_served();
+
+    open_id_t *id = LIST_FIRST(&open_ids);
+    while (id && memcmp(&id->secret, secret, sizeof *secret) != 0)
+        id = LIST_NEXT(id, entry);
+    return id;
+}
+
+static open_id_t *claim(const secret_t *secret)
+{
+    pthread_mutex_lock(&open_ids_lock);
+
+    open_id_t *id = find(secret);
+    if (id && id->serving)
+        id = NULL;
+    if (id)
+        id->serving = true;
     pthread_mutex_unlock(&open_ids_lock);
-    return found;
+    return id;
 }
 
 tutti_status_t tutti_id_destroy(const tutti_id_t *id)
@@ -90,39 +123,43 @@ tutti_status_t tutti_id_destroy(const tutti_id_t *id)
 
     if (!id || !unpack(id, &fields))
         return tutti_id_check(id);
-    close_id(claim(&fields.secret));
-    return TUTTI_OK;
-}
+    pthread_mutex_lock(&open_ids_lock);
 
-static tutti_status_t listen_at(open_id_t *id, address_t *address)
-{
-    if (!listener_bind(&id->listener, address, &id->auth))
-        return tutti_fail_errno(errno, "cannot listen on %s for a new id",
-                                address_text(address).text);
+    open_id_t *opened = find(&fields.secret);
+    if (opened && opened->serving)
+        opened->cancelled = true;
+    else if (opened)
+        forget(opened);
+    pthread_mutex_unlock(&open_ids_lock);
     return TUTTI_OK;
 }
 
 static tutti_status_t open_id(const join_options_t *options, id_fields_t *fields, open_id_t *id)
 {
-    address_t local = address_unix(""), outer;
+    address_t local = address_unix("");
 
     TRY(secret_create(&fields->secret));
-    close_id(claim(&fields->secret)); /* there is none, but those that have served go */
-    id->auth = auth_by_secret(fields->secret);
-    TRY(listen_at(id, &local));
+    id->secret = fields->secret;
+    if (!listener_bind(&id->listener, &local, &id->auth))
+        return tutti_fail_errno(errno, "cannot listen on a Unix socket for a new id");
     memcpy(fields->local_name, local.bytes, sizeof fields->local_name - 1);
-    if (options->launcher && !options->iface) /* `tutti run` has one host */
+    if (options->one_host)
         return TUTTI_OK;
-    TRY(address_of_host(options->iface, &outer));
-    if (address_is_loopback(&outer))
-        return TUTTI_OK;
-    fields->address = outer;
-    return listen_at(id, &fields->address);
+    TRY(candidates_of_host(options->iface, options->preferred, &fields->candidates));
+    if (!candidates_are_loopback(&fields->candidates))
+        return candidates_listen(&id->listener, &fields->candidates, options->ports, &id->auth);
+    fields->candidates = (candidates_t){0};
+    return TUTTI_OK;
 }
 
-tutti_status_t exchange_create_id(const join_options_t *options, tutti_id_t *id)
+tutti_status_t exchange_create_id(const join_options_t *options, bool is_public, tutti_id_t *id)
 {
-    id_fields_t fields = {.version = ID_VERSION, .network = host_key(NULL)};
+    id_fields_t fields = {ID_VERSION, is_public, .network = host_key(NULL)};
+
+    pthread_mutex_lock(&open_ids_lock);
+    forget_served();
+    pthread_mutex_unlock(&open_ids_lock);
+
     open_id_t *opened = calloc(1, sizeof *opened);
     tutti_status_t status = opened ? open_id(options, &fields, opened) : out_of_memory();
 
@@ -138,26 +175,50 @@ tutti_status_t exchange_create_id(const join_options_t *options, tutti_id_t *id)
     return TUTTI_OK;
 }
 
-static tutti_status_t run_root(const rendezvous_t *rendezvous, exchange_t **exchange)
+static tutti_status_t run_root(rendezvous_t *rendezvous, const secret_t *secret,
+                               exchange_t **exchange)
 {
-    open_id_t *opened = claim(&rendezvous->auth.secret);
-    tutti_status_t status = rendezvous->failure;
+    open_id_t *opened = claim(secret);
+    credentials_t credentials;
 
     if (!opened)
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank 0 cannot use this id: it has already served a team, or another "
                           "process made it; rank 0, or a parent that then forks it, must call "
                           "tutti_id_create once for each team");
-    if (status == TUTTI_OK) {
+    tutti_status_t status =
+        credentials_open(&credentials, &rendezvous->key, &rendezvous->scope, rendezvous->size > 1);
+
+    opened->auth = credentials.auth;
+    rendezvous->cancelled = &opened->cancelled;
+    if (status == TUTTI_OK && rendezvous->failure != TUTTI_OK) {
+        status = blame_self(0, rendezvous->failure);
+        rendezvous_reject_late_ranks(rendezvous, &opened->listener, rendezvous->size - 1, status);
+    } else if (status == TUTTI_OK) {
         status = rendezvous_run_root(rendezvous, &opened->listener, exchange);
-    } else {
-        rendezvous_reject_late_ranks(rendezvous, &opened->listener, rendezvous->size - 1,
-                                     blame_self(0, status));
-        listener_shutdown(&opened->listener);
     }
-    close_id(opened);
+    listener_shutdown(&opened->listener);
+    pthread_mutex_lock(&open_ids_lock);
+    forget(opened);
+    pthread_mutex_unlock(&open_ids_lock);
     return status;
 }
+
+/* Anybody can copy a public id into another job's store. Only a name that each rank knows by itself
+ * keeps that job's ranks out. */
+static key_scope_t scope_of(const id_fields_t *fields, const char *job)
+{
+    key_scope_t scope = {.nonce = fields->secret, .nonce_is_secret = !fields->is_public};
+    char place[48];
+
+    snprintf(place, sizeof place, "id %016" PRIx64 " %s", fields->network, fields->local_name);
+    key_scope_name(&scope, place, fields->is_public ? job : NULL);
+    return scope;
+}
+
+#define BEYOND_THE_ID                                                                              \
+    "on another host than rank 0, whose id serves its own host alone; set TUTTI_IFACE on rank 0 "  \
+    "to an interface that others can reach"
 
 static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, int rank, int size,
                            tutti_status_t failure, exchange_t **exchange)
@@ -174,19 +235,19 @@ static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, 
                                .rank = rank,
                                .size = size,
                                .kind = ROOT_READY,
-                               .addresses = {{fields.address}, 1},
-                               .auth = auth_by_secret(fields.secret),
+                               .candidates = fields.candidates,
+                               .key = key_options_of_user(options->key, options->launcher),
+                               .scope = scope_of(&fields, options->job),
                                .failure = failure};
 
     if (rank == 0)
-        return run_root(&rendezvous, exchange);
-    if (fields.network == host_key(NULL))
-        rendezvous.addresses.items[0] = address_unix(fields.local_name);
-    else if (fields.address.kind == ADDRESS_NONE)
-        return tutti_fail(TUTTI_ERR_CONFIG,
-                          "rank %d is on another host than rank 0, whose id serves its own host "
-                          "alone; set TUTTI_IFACE on rank 0 to an interface that others can reach",
-                          rank);
+        return run_root(&rendezvous, &fields.secret, exchange);
+    if (fields.network == host_key(NULL)) {
+        rendezvous.addresses = (address_list_t){{address_unix(fields.local_name)}, 1};
+        rendezvous.candidates = (candidates_t){0};
+    } else if (fields.candidates.count == 0) {
+        return tutti_fail(TUTTI_ERR_CONFIG, "rank %d is " BEYOND_THE_ID, rank);
+    }
     return rendezvous_run(&rendezvous, exchange);
 }
 
@@ -196,11 +257,63 @@ tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t 
     return join(options, id, rank, size, TUTTI_OK, exchange);
 }
 
-tutti_status_t exchange_abort_id(tutti_status_t status, const tutti_id_t *id, int rank, int size)
+/* It dials a list, since a connection with no handshake does not show which candidate is right. */
+tutti_status_t exchange_probe_id(const join_options_t *options, const tutti_id_t *id, bool dials)
 {
+    key_options_t key = key_options_of_user(options->key, options->launcher);
+    credentials_t credentials;
+    address_list_t list;
+    id_fields_t fields;
+    stream_t stream;
+    dial_t dial;
+
+    if (!unpack(id, &fields))
+        return tutti_id_check(id);
+    TRY(credentials_open(&credentials, &key, &(key_scope_t){0}, false));
+    if (!options->one_host)
+        TRY(handshake_prepare());
+    if (!dials || fields.network == host_key(NULL))
+        return TUTTI_OK;
+    if (fields.candidates.count == 0)
+        return tutti_fail(TUTTI_ERR_CONFIG, "it is " BEYOND_THE_ID);
+    candidates_order(&fields.candidates, &list);
+    dial_init_list(&dial, &list, NULL, 0);
+    dial.connect_timeout = dial.patience = options->link_timeout;
+    if (dial_until(&dial, &stream, options->deadline))
+        stream_close(&stream);
+    else if (tutti_is_shortage(errno))
+        return tutti_fail_errno(errno, "cannot open a socket");
+    else
+        return tutti_fail(TUTTI_ERR_PEER_LOST, "it cannot reach rank 0 at %s; " DIAL_HINT,
+                          list.count ? dial_text(&dial).text
+                                     : candidates_text(&fields.candidates).text);
+    return TUTTI_OK;
+}
+
+tutti_status_t exchange_digest_key(const join_options_t *options, const tutti_id_t *id,
+                                   secret_t *digest)
+{
+    key_options_t key = key_options_of_user(options->key, options->launcher);
+    credentials_t credentials;
+    id_fields_t fields;
+
+    if (!unpack(id, &fields))
+        return tutti_id_check(id);
+    key_scope_t scope = scope_of(&fields, NULL);
+
+    key_scope_name(&scope, "digest", NULL);
+    TRY(credentials_open(&credentials, &key, &scope, false));
+    return credentials.auth.derive(credentials.auth.context, digest);
+}
+
+tutti_status_t exchange_abort_id(tutti_status_t status, const char *const *settings,
+                                 const tutti_id_t *id, int rank, int size)
+{
+    bare_options_t bare;
     exchange_t *none;
 
     if (!is_local_failure(status))
         return status;
-    return join(&(join_options_t){.deadline = TUTTI_FOREVER}, id, rank, size, status, &none);
+    bare_options_read(settings, &bare);
+    return join(&bare.options, id, rank, size, status, &none);
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/report.h"
+#include "bootstrap/bare_options.h"
 #include "bootstrap/launcher_kinds.h"
 #include "bootstrap/variables.h"
 
@@ -10,40 +11,66 @@
 typedef struct {
     const launcher_kind_t *launcher;
     int rank, size;
+    const launcher_kind_t *rival; /* it says otherwise, and may be the inner one */
 } membership_t;
 
 static membership_t read_membership(const launcher_kind_t *launcher)
 {
     int rank, size;
 
-    return (membership_t){launcher, variable_number(launcher->rank, &rank) ? rank : -1,
-                          variable_number(launcher->size, &size) ? size : -1};
+    return (membership_t){launcher, .rank = variable_number(launcher->rank, &rank) ? rank : -1,
+                          .size = variable_number(launcher->size, &size) ? size : -1};
 }
 
 static int depth_of(const launcher_kind_t *launcher)
 {
     int depth = variable_depth(launcher->rank);
 
-    if (!launcher->size)
+    if (!variable_is_set(launcher->size))
         return depth;
     int size_depth = variable_depth(launcher->size);
 
     return MIN(depth, size_depth);
 }
 
-/* Open MPI sets PMIX_RANK itself in a process that no launcher started. */
-static bool is_present(const launcher_kind_t *launcher)
+static bool lacks_size(const launcher_kind_t *launcher)
 {
-    return variable_is_set(launcher->rank) &&
-           (launcher->size ? variable_is_set(launcher->size) : depth_of(launcher) > 0);
+    return launcher->size && !variable_is_set(launcher->size);
 }
 
-/* Whether `other` may put this process in a job of several that is not the `chosen` one. */
+static bool is_present(const launcher_kind_t *launcher)
+{
+    return variable_is_set(launcher->rank) && !lacks_size(launcher) &&
+           !(launcher->is_absent && launcher->is_absent());
+}
+
+/* A script may pass the rank that `tutti run` gave it on under a framework's names. Only the
+ * framework's own launcher names the job too. */
+static bool may_be_inside(const launcher_kind_t *outer, const launcher_kind_t *inner)
+{
+    return inner->join &&
+           (outer != &own_launcher || !inner->has_store || variable_is_set(inner->job[0]));
+}
+
+/* Whether `other` may put this process in a job of several that is not the `chosen` one. A rank
+ * that is left over is also the right one in one process, which must choose as the others do. */
 static bool conflicts(membership_t chosen, membership_t other)
 {
-    if (other.launcher->size)
-        return other.size > 1 && (other.rank != chosen.rank || other.size != chosen.size);
-    return other.rank != chosen.rank || chosen.size == 1;
+    if (other.launcher->size && other.size <= 1)
+        return false;
+    return may_be_inside(chosen.launcher, other.launcher) || other.rank != chosen.rank ||
+           (other.launcher->size ? other.size != chosen.size : chosen.size == 1);
+}
+
+static tutti_status_t refuse_to_run_alone(membership_t chosen, membership_t other)
+{
+    return tutti_fail(TUTTI_ERR_CONFIG,
+                      "%s=1 makes this process a job of its own, but %s=%d makes it one of "
+                      "several; unset %s and %s to join those, or %s to run alone",
+                      chosen.launcher->size, other.launcher->rank, other.rank,
+                      chosen.launcher->rank, chosen.launcher->size,
+                      chosen.launcher == &own_launcher ? "TUTTI_LAUNCHER"
+                                                       : "set TUTTI_RANK=0 and TUTTI_SIZE=1");
 }
 
 /* An outer launcher's variables are left over in the ranks of an inner one. Where it cannot be told
@@ -51,17 +78,15 @@ static bool conflicts(membership_t chosen, membership_t other)
 static tutti_status_t choose_inner(membership_t *chosen, membership_t other)
 {
     int chosen_depth = depth_of(chosen->launcher), other_depth = depth_of(other.launcher);
+    bool is_known = chosen_depth > 0 && other_depth > 0 && chosen_depth != other_depth;
 
-    if (other_depth > 0 && other_depth < chosen_depth)
+    if (is_known && other_depth < chosen_depth)
         *chosen = other;
-    else if ((chosen_depth == other_depth || chosen_depth == 0) && chosen->size == 1 &&
-             (other.size > 1 || other.rank > 0) && chosen->launcher != &own_launcher)
-        return tutti_fail(TUTTI_ERR_CONFIG,
-                          "%s=1 makes this process a job of its own, but %s=%d makes it one of "
-                          "several; unset %s and %s to join those, or set TUTTI_RANK=0 and "
-                          "TUTTI_SIZE=1 to run alone",
-                          chosen->launcher->size, other.launcher->rank, other.rank,
-                          chosen->launcher->rank, chosen->launcher->size);
+    else if (!is_known && chosen->size == 1 && (other.size > 1 || other.rank > 0))
+        return refuse_to_run_alone(*chosen, other);
+    else if (!is_known && other.size > 1 &&
+             (other.rank != chosen->rank || other.size != chosen->size))
+        chosen->rival = other.launcher;
     return TUTTI_OK;
 }
 
@@ -77,6 +102,13 @@ static tutti_status_t find_launcher(membership_t *chosen)
             *chosen = other;
         else if (conflicts(*chosen, other))
             TRY(choose_inner(chosen, other));
+    }
+    /* A rank with no size makes no job, but it does speak against running alone. */
+    for (const launcher_kind_t *launcher = launchers; launcher->rank; launcher++) {
+        membership_t half = read_membership(launcher);
+
+        if (chosen->launcher && chosen->size == 1 && half.rank > 0 && lacks_size(launcher))
+            TRY(choose_inner(chosen, half));
     }
     return TUTTI_OK;
 }
@@ -95,72 +127,98 @@ static tutti_status_t join_nobody(const job_member_t *member, exchange_t **excha
 {
     TRY(member->failure);
     for (const launcher_kind_t *launcher = launchers; launcher->rank; launcher++) {
-        if (!launcher->size || launcher->rank_in_scripts)
-            continue;
-        if (variable_is_set(launcher->rank))
+        membership_t half = read_membership(launcher);
+
+        if (launcher->size && variable_is_set(launcher->rank) &&
+            !(launcher->rank_in_scripts && half.rank == 0))
             return refuse_launcher(launcher->rank, "of how many ranks", ALL_THREE);
-        if (read_membership(launcher).size > 1)
+        if (half.size > 1)
             return refuse_launcher(launcher->size, "as which rank", ALL_THREE);
     }
     return exchange_alone(exchange);
 }
 
-static bool on_one_host(const launcher_kind_t *launcher)
+static tutti_status_t place_member(membership_t chosen, job_member_t *member)
 {
-    int size, count;
+    const launcher_kind_t *launcher = chosen.launcher;
+    int local_size = variable_count(launcher->local_size);
 
-    if (variable_number(launcher->local_size, &count))
-        return variable_number(launcher->size, &size) && count == size;
-    return variable_number(launcher->host_count, &count) && count == 1;
-}
-
-static tutti_status_t place_member(const launcher_kind_t *launcher, job_member_t *member)
-{
-    if (!launcher->size && !launcher->join)
+    if (lacks_size(launcher) || (!launcher->size && !launcher->join))
         return refuse_launcher(launcher->rank, "of how many ranks", ALL_THREE);
     if (!launcher->size) {
         TRY(store_place_by_pmix(&member->rank, &member->size, &member->one_host));
         return check_membership(TUTTI_ERR_CONFIG, launcher->rank, member->rank, "PMIx's job size",
                                 member->size);
     }
-    if (!variable_number(launcher->rank, &member->rank) ||
-        !variable_number(launcher->size, &member->size))
+    if (chosen.rank < 0 || chosen.size < 0)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "%s=%.100s and %s=%.100s must be a rank and a size of up to %d",
                           launcher->rank, getenv(launcher->rank), launcher->size,
                           getenv(launcher->size), TUTTI_MAX_TEAM_SIZE);
-    member->one_host = on_one_host(launcher);
-    return check_membership(TUTTI_ERR_CONFIG, launcher->rank, member->rank, launcher->size,
-                            member->size);
+    member->rank = chosen.rank;
+    member->size = chosen.size;
+    member->one_host =
+        local_size ? local_size == chosen.size : variable_count(launcher->host_count) == 1;
+    return check_membership(TUTTI_ERR_CONFIG, launcher->rank, chosen.rank, launcher->size,
+                            chosen.size);
+}
+
+static tutti_status_t join_as(const launcher_kind_t *launcher, job_member_t *member,
+                              exchange_t **exchange)
+{
+    const join_options_t *options = member->options;
+
+    if (!has_root_of_tutti_run(options)) /* which is drawn for this job */
+        member->name = job_name_read(launcher, member->size, options->job, options->host_id);
+    if (options->root || member->size == 1)
+        return join_by_hand(member, exchange);
+    return launcher->join ? launcher->join(member, exchange)
+                          : refuse_launcher(launcher->rank, "where rank 0 is", "TUTTI_ROOT");
+}
+
+/* srun hands its caller's variables to its tasks, where they look like those of a script that has
+ * numbered the ranks anew. */
+static tutti_status_t name_rival(membership_t chosen, tutti_status_t status)
+{
+    if (!chosen.rival || !chosen.launcher->size ||
+        (status != TUTTI_ERR_CONFIG && status != TUTTI_ERR_TIMEOUT))
+        return status;
+    membership_t rival = read_membership(chosen.rival);
+
+    return tutti_fail(
+        status,
+        "%s; %s=%d and %s=%d disagree with %s=%d and %s=%d, so unset the first two if "
+        "they are left over",
+        tutti_last_error(), chosen.launcher->rank, chosen.rank, chosen.launcher->size, chosen.size,
+        chosen.rival->rank, rival.rank, chosen.rival->size, rival.size);
 }
 
 static tutti_status_t join(const join_options_t *given, tutti_status_t failure,
                            exchange_t **exchange)
 {
     join_options_t options = *given;
-    job_member_t member = {&options, options.rank, options.size, false, failure};
+    job_member_t member = {&options, options.rank, options.size, .failure = failure};
     membership_t chosen = read_membership(&own_launcher);
 
     if (!has_root_of_tutti_run(&options) || chosen.rank != options.rank ||
         chosen.size != options.size || chosen.rank < 0) {
         if (options.rank >= 0 || options.size >= 0)
-            return join_by_hand(&member, exchange);
+            return join_as(&own_launcher, &member, exchange);
         chosen.launcher = NULL;
     }
     TRY(find_launcher(&chosen));
 
     const launcher_kind_t *launcher = chosen.launcher;
     if (launcher == &own_launcher || (options.root && !launcher))
-        return join_by_hand(&member, exchange);
+        return join_as(&own_launcher, &member, exchange);
     if (!launcher)
         return join_nobody(&member, exchange);
-    if (options.rank >= 0) /* it runs inside `tutti run` */
+    if (options.rank >= 0) { /* it runs inside `tutti run`, of which each host may have one */
+        options.key = key_options_of_user(options.key, options.launcher);
         options.root = options.launcher = NULL;
-    TRY(place_member(launcher, &member));
-    if (options.root || member.size == 1)
-        return join_by_hand(&member, exchange);
-    return launcher->join ? launcher->join(&member, exchange)
-                          : refuse_launcher(launcher->rank, "where rank 0 is", "TUTTI_ROOT");
+    }
+    TRY(place_member(chosen, &member));
+    return name_rival(chosen, join_as(launcher, &member, exchange));
 }
 
 tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange)
@@ -168,24 +226,16 @@ tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t 
     return join(options, TUTTI_OK, exchange);
 }
 
-tutti_status_t exchange_abort_launcher(tutti_status_t status)
+tutti_status_t exchange_abort_launcher(tutti_status_t status, const char *const *settings)
 {
-    char root[NI_MAXHOST], token[NI_MAXHOST], iface[NI_MAXHOST], host_id[NI_MAXHOST];
     char cause[ERROR_TEXT_MAX];
-    join_options_t options = {.rank = -1,
-                              .size = -1,
-                              .root = variable_text("TUTTI_ROOT", root) ? root : NULL,
-                              .token = variable_text("TUTTI_TOKEN", token) ? token : NULL,
-                              .iface = variable_text("TUTTI_IFACE", iface) ? iface : NULL,
-                              .host_id = variable_text("TUTTI_HOST_ID", host_id) ? host_id : NULL,
-                              .deadline = deadline_after(4 * LOCAL_FAILURE_LINGER)};
+    bare_options_t bare;
     exchange_t *none;
 
     if (!is_local_failure(status))
         return status;
     snprintf(cause, sizeof cause, "%s", tutti_last_error());
-    variable_number("TUTTI_RANK", &options.rank);
-    variable_number("TUTTI_SIZE", &options.size);
-    join(&options, status, &none);
+    bare_options_read(settings, &bare);
+    join(&bare.options, status, &none);
     return strstr(tutti_last_error(), cause) ? status : tutti_fail(status, "%s", cause);
 }

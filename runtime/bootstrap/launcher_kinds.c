@@ -39,8 +39,8 @@ tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange)
                                .rank = rank,
                                .size = size,
                                .kind = ROOT_NAMED,
-                               .auth = auth_by_secret(secret_from_text(options->token, NULL)),
-                               .guessable = !options->token,
+                               .key = options->key,
+                               .name = &member->name,
                                .failure = member->failure};
     const char *unset = rank < 0                     ? "TUTTI_RANK"
                         : size < 0                   ? "TUTTI_SIZE"
@@ -53,6 +53,7 @@ tutti_status_t join_by_hand(const job_member_t *member, exchange_t **exchange)
                           "TUTTI_SIZE and TUTTI_ROOT (rank 0's host:port)",
                           unset);
     TRY(check_membership(TUTTI_ERR_CONFIG, "TUTTI_RANK", rank, "TUTTI_SIZE", size));
+    key_scope_name(&rendezvous.scope, "root", member->name.text);
     if (has_root_of_tutti_run(options))
         rendezvous.launcher = options->launcher;
     if (options->root)
@@ -130,28 +131,48 @@ static tutti_status_t join_slurm(const job_member_t *member, exchange_t **exchan
 
 static tutti_status_t join_pmi(const job_member_t *member, exchange_t **exchange)
 {
-    /* Some of Slurm's plugins set PMI_RANK, and serve no PMI_FD. */
-    if (!variable_is_set("PMI_FD") && variable_is_set("SLURM_STEP_NUM_TASKS"))
-        return join_slurm(member, exchange);
     return join_by_store(member, store_share_by_pmi, exchange);
+}
+
+/* Slurm's PMI answers one `init` for each task, which an MPI in the program needs, and some of its
+ * plugins serve no PMI_FD at all. MPICH's and Flux's launchers may run inside a step. */
+static bool is_pmi_of_slurm(void)
+{
+    int tasks = variable_count("SLURM_STEP_NUM_TASKS");
+
+    return tasks > 0 && tasks == variable_count("PMI_SIZE") && variable_is_set("SLURM_PROCID") &&
+           !variable_is_set("MPI_LOCALNRANKS") && !variable_is_set("FLUX_TASK_RANK");
+}
+
+/* MPI_Init sets PMIX_RANK itself in a process that no launcher started. */
+static bool is_mpi_singleton(void)
+{
+    return variable_starts_with("OMPI_MCA_ess", "singleton") ||
+           variable_starts_with("PMIX_NAMESPACE", "singleton");
 }
 
 const launcher_kind_t own_launcher = {"TUTTI_RANK", "TUTTI_SIZE", NULL, NULL, .join = join_by_hand};
 
 const launcher_kind_t launchers[] = {
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", NULL, .join = join_torchrun},
-    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE", NULL, .join = join_paddle},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL,
-     .join = join_pmix},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_NUM_NODES", .join = join_pmi},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_STEP_NUM_NODES", join_slurm, true},
-    {.rank = "PMIX_RANK", .join = join_pmix},
-    {.rank = "FLUX_TASK_RANK", .size = "FLUX_JOB_SIZE"},
-    {.rank = "JSM_NAMESPACE_RANK", .size = "JSM_NAMESPACE_SIZE"},
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", join_torchrun,
+     .job = {"TORCHELASTIC_RUN_ID"}, .restarts = "TORCHELASTIC_RESTART_COUNT", .has_store = true},
+    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_LOCAL_SIZE", "PADDLE_NNODES", join_paddle,
+     .job = {"PADDLE_JOB_ID"}, .has_store = true},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", NULL, join_pmix,
+     .job = {"PMIX_NAMESPACE"}},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", NULL, join_pmi, .is_absent = is_pmi_of_slurm},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", NULL, "SLURM_STEP_NUM_NODES", join_slurm,
+     .job = {"SLURM_JOB_ID", "SLURM_STEP_ID"}, .rank_in_scripts = true},
+    {"PMIX_RANK", .join = join_pmix, .job = {"PMIX_NAMESPACE"}, .is_absent = is_mpi_singleton},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", .job = {"FLUX_JOB_ID"}},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", .job = {"PMIX_NAMESPACE"}},
     {.rank = "MV2_COMM_WORLD_RANK", .size = "MV2_COMM_WORLD_SIZE"},
+    {.rank = "MPIRUN_RANK", .size = "MPIRUN_NPROCS"},
     {.rank = "HOROVOD_RANK", .size = "HOROVOD_SIZE"},
     {.rank = "PALS_RANKID"},
     {.rank = "ALPS_APP_PE"},
     {.rank = "PMI_ID"},
+    {.rank = "MP_CHILD"},
+    {.rank = "MPI_RANKID"},
     {0},
 };

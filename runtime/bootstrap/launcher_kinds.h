@@ -4,11 +4,14 @@
 #include "bootstrap/derived.h"
 
 /* A launcher is known by its variables. */
-typedef struct {
+typedef struct launcher_kind {
     const char *rank, *size;             /* some do not tell the size */
     const char *local_size, *host_count; /* either tells a one-host job */
     tutti_status_t (*join)(const job_member_t *member, exchange_t **exchange);
-    bool rank_in_scripts; /* a batch script, which is one process, has the rank but not the size */
+    const char *job[2], *restarts; /* they name the job */
+    bool (*is_absent)(void);       /* though its variables are set */
+    bool has_store;                /* it is a framework's, whose variables scripts set too */
+    bool rank_in_scripts; /* a batch script, which is one process, has rank 0 but no size */
 } launcher_kind_t;
 
 /* Each usually runs inside those after it, or sets their variables too. Those that have no `join`

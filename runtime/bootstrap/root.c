@@ -16,7 +16,7 @@ typedef struct {
     hello_t self;
     bool *missing;
     int hellos, attached; /* both count rank 0 */
-    bool spans_hosts;
+    int rejections;       /* that have been seen */
     branch_t branches[2];
 } root_t;
 
@@ -44,11 +44,12 @@ static tutti_status_t assign_parent(root_t *root, tree_peer_t *peer, const hello
     if (position >= FAN_OUT)
         parent = branch->parents.items[position / FAN_OUT - 1];
     if (position < root->self.size / FAN_OUT &&
-        !array_push(&branch->parents,
-                    (parent_info_t){parent.depth + 1, hello->rank, hello->address}))
+        !array_push(&branch->parents, (parent_info_t){parent.depth + 1, hello->rank, hello->address,
+                                                      hello->candidates}))
         return out_of_memory();
+    if (root->tree->exchange.met.kind == ADDRESS_NONE && !stream_is_local(&peer->link.stream))
+        root->tree->exchange.met = stream_local_address(&peer->link.stream);
     root->missing[hello->rank] = false;
-    root->spans_hosts |= hello->host != root->self.host;
     peer->temporary = parent.depth > 1;
     root->attached += !peer->temporary;
     tree_send(root->tree, peer, TREE_PARENT, &parent, sizeof parent);
@@ -76,30 +77,37 @@ static tutti_status_t handle(root_t *root, tree_peer_t *peer)
 
 static tutti_status_t blame_missing(root_t *root)
 {
+    bool is_local = root->rendezvous->port_count == 0 && root->rendezvous->candidates.count == 0;
+
     for (int i = 0; i < root->tree->peer_count; i++)
         if (root->tree->peers[i]->temporary)
             root->missing[root->tree->peers[i]->rank] = true;
     return tutti_fail(TUTTI_ERR_TIMEOUT,
-                      "timed out while joining: %s of %d never joined%s; check that all have "
-                      "started and can reach rank 0 on %s, or raise TUTTI_TIMEOUT",
+                      "timed out while joining: %s of %d never joined%s%s; check that all have "
+                      "started and can reach rank 0 on %s%s, or raise TUTTI_TIMEOUT",
                       rank_list(root->missing, root->self.size).text, root->self.size,
-                      root->listener->rejections ? ", and a caller had another TUTTI_TOKEN" : "",
-                      root->self.host_name);
+                      root->listener->rejections ? ", and " : "",
+                      rejection_text(root->listener).text, root->self.host_name,
+                      is_local ? "" : " (see TUTTI_IFACE, and for a firewall TUTTI_PORT_RANGE)");
 }
 
 static tutti_status_t collect(root_t *root)
 {
     int64_t next_question = deadline_after(10 * MILLISECOND), stall = deadline_after(JOIN_STALL);
+    const atomic_bool *cancelled = root->rendezvous->cancelled;
     tutti_status_t status = TUTTI_OK;
 
     while (status == TUTTI_OK && root->attached < root->self.size) {
         tree_peer_t *from;
 
         status = tree_receive(root->tree, root->listener, &from);
+        warn_of_rejections(root->listener, &root->rejections);
         if (from) {
             status = handle(root, from);
         } else if (status == TUTTI_OK && tree_overdue(root->tree, 0)) {
             status = blame_missing(root);
+        } else if (status == TUTTI_OK && cancelled && *cancelled) {
+            status = tutti_fail(TUTTI_ERR_ABORTED, "rank 0 destroyed the id before all had joined");
         } else if (status == TUTTI_OK && tutti_now() >= next_question) {
             status = rendezvous_ask_launcher(root->rendezvous);
             next_question = deadline_after(10 * MILLISECOND);
@@ -118,6 +126,7 @@ static tutti_status_t run(root_t *root)
     const rendezvous_t *rendezvous = root->rendezvous;
     tree_t *tree = root->tree;
 
+    tree->greeting = rendezvous_greeting(rendezvous);
     for (int rank = 1; rank < rendezvous->size; rank++)
         root->missing[rank] = true;
     tutti_status_t status = collect(root);
@@ -128,9 +137,6 @@ static tutti_status_t run(root_t *root)
         return tree_fail(tree, status);
     }
     tree_drop_anonymous(tree);
-    if (root->spans_hosts && rendezvous->guessable)
-        log_warn_once("this job spans several hosts and has no secret, so anyone who can reach "
-                      "rank 0 could join it; set TUTTI_TOKEN to the same random text on all ranks");
     return TUTTI_OK;
 }
 

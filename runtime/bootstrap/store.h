@@ -3,7 +3,7 @@
 
 #include <tutti/component.h>
 
-enum { STORE_TEXT_MAX = 160 };
+enum { STORE_TEXT_MAX = 240 };
 
 #define STORE_KEY "tutti.root"
 

@@ -2,6 +2,7 @@
 #include "bootstrap/tree.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/array.h"
@@ -122,6 +123,17 @@ static tutti_status_t garbled(const tree_peer_t *peer)
                       peer->rank);
 }
 
+/* One that has yet to give its rank has proved the key all the same, and will not come again. */
+static tutti_status_t broken(const tree_peer_t *peer)
+{
+    char name[32] = "a rank that was joining";
+
+    if (peer->rank != ANONYMOUS)
+        snprintf(name, sizeof name, "rank %d", peer->rank);
+    return tutti_fail(TUTTI_ERR_SYSTEM, "its connection with %s has broken: %s", name,
+                      stream_strerror(peer->link.error));
+}
+
 tutti_status_t tree_read(tree_peer_t *peer, tree_message_t type, void *body, size_t bytes)
 {
     link_t *link = &peer->link;
@@ -181,6 +193,8 @@ static tutti_status_t handle(tree_t *tree, tree_peer_t *peer, tree_peer_t **from
 
     if (link->error == ENOMEM)
         return out_of_memory();
+    if (stream_has_broken(link->error))
+        return broken(peer);
     if (link->state != LINK_OPEN && peer->rank == ANONYMOUS)
         tree_drop_peer(tree, peer);
     else if (link->state == LINK_FAILED)
@@ -204,8 +218,11 @@ static tutti_status_t accept_peer(tree_t *tree, listener_t *listener)
 
     TRY(tree_reserve_peer(tree));
     TRY(listener_accept(listener, &stream));
-    if (stream.state == STREAM_OPEN)
-        tree_add_peer(tree, stream, ANONYMOUS);
+    if (stream.state != STREAM_OPEN)
+        return TUTTI_OK;
+    stream_write_all(&stream, tree->greeting.iov_base, tree->greeting.iov_len,
+                     deadline_after(VERDICT_WAIT));
+    tree_add_peer(tree, stream, ANONYMOUS);
     return TUTTI_OK;
 }
 
@@ -389,7 +406,7 @@ tree_t *tree_create(int rank, int size, int64_t deadline)
     tree_t *tree = calloc(1, sizeof *tree);
 
     if (tree) {
-        tree->exchange = (exchange_t){rank, size, allgather, close_tree};
+        tree->exchange = (exchange_t){rank, size, allgather, .close = close_tree};
         tree->deadline = deadline;
         tree->body_limit = ERROR_TEXT_MAX;
         pthread_mutex_lock(&trees_lock);

@@ -36,7 +36,8 @@ typedef enum {
 typedef struct {
     int32_t rank, size;
     uint64_t host;
-    address_t address; /* where its children will find it */
+    address_t address;       /* where its children will find it: a Unix socket, */
+    candidates_t candidates; /* or these */
     int32_t pid;
     char host_name[60];
 } hello_t;
@@ -44,6 +45,7 @@ typedef struct {
 typedef struct {
     int32_t depth, rank; /* the joiner's depth; at 1 its link to rank 0 stays */
     address_t address;
+    candidates_t candidates;
 } parent_info_t;
 
 typedef struct {
@@ -60,7 +62,8 @@ typedef struct tree {
     tree_peer_t *peers[TREE_PEERS_MAX]; /* the first is the parent, if there is one */
     tree_peer_t *reserved;
     size_t body_limit;
-    struct iovec result; /* while a broadcast is awaited: where the parent's frame goes */
+    struct iovec greeting; /* bare bytes for each peer that is accepted */
+    struct iovec result;   /* while a broadcast is awaited: where the parent's frame goes */
     int64_t deadline;
     int64_t expired; /* when this rank learnt that a deadline had passed, or 0 */
     tutti_status_t failure;

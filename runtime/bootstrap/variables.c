@@ -39,6 +39,20 @@ bool variable_number(const char *name, int *number)
     return *end == '\0' && value >= INT_MIN && value <= INT_MAX;
 }
 
+int variable_count(const char *name)
+{
+    int count;
+
+    return variable_number(name, &count) && count > 0 ? count : 0;
+}
+
+bool variable_starts_with(const char *name, const char *start)
+{
+    char text[NI_MAXHOST];
+
+    return variable_text(name, text) && strncmp(text, start, strlen(start)) == 0;
+}
+
 /* Copies what follows `start` in the first entry of a process's file that begins so. */
 static bool find_entry(int pid, const char *file, int separator, const char *start,
                        char rest[NI_MAXHOST])

@@ -20,4 +20,5 @@ libruntime_la_SOURCES += \
 	runtime/channel/region.h \
 	runtime/channel/reject.c \
 	runtime/channel/reject.h \
+	runtime/channel/ticket.c \
 	runtime/channel/ticket.h

@@ -15,7 +15,8 @@ static tutti_status_t read_ticket(const tutti_ticket_t *ticket, ticket_fields_t 
     if (fields->checksum != ticket_checksum(fields))
         return tutti_fail(TUTTI_ERR_INVALID, "the handle is garbled, or did not come from this "
                                              "release of Tutti");
-    if (address_is_loopback(&fields->address) && fields->loopback_key != tutti_loopback_key())
+    if (candidates_are_loopback(&fields->candidates) &&
+        fields->loopback_key != tutti_loopback_key())
         return tutti_fail(TUTTI_ERR_CONFIG, "the peer is on another host and listens on loopback "
                                             "alone; set TUTTI_IFACE there");
     return TUTTI_OK;
@@ -25,7 +26,7 @@ static bool leads_to(const peer_connection_t *connection, int device, const tick
 {
     return connection->end == SENDER && !connection->failed && connection->device == device &&
            connection->peer_device == fields->device &&
-           memcmp(&connection->dialer.auth.secret, &fields->secret, sizeof fields->secret) == 0;
+           memcmp(&connection->credentials.scope.nonce, &fields->nonce, sizeof fields->nonce) == 0;
 }
 
 /* Needs the network's lock. It finds or makes a connection, and counts one more user of it. */
@@ -40,12 +41,17 @@ static tutti_status_t use_connection(tutti_network_t *network, int device,
     if (!connection) {
         if (!(connection = peer_connection_create(network, NULL)))
             return out_of_memory();
+
+        tutti_status_t status = ticket_open_dialer(network_settings(network), fields,
+                                                   &connection->credentials, &connection->dialer);
+        if (status != TUTTI_OK) {
+            peer_connection_destroy(connection);
+            return status;
+        }
         connection->device = device;
         connection->peer_device = (int)fields->device;
-        connection->dialer.address = fields->address;
-        connection->dialer.auth = auth_by_secret(fields->secret);
-        snprintf(connection->peer, sizeof connection->peer, "the process at %s",
-                 address_text(&fields->address).text);
+        snprintf(connection->peer, sizeof connection->peer, "the process at %.80s",
+                 candidates_text(&fields->candidates).text);
         progress_add(connection);
     }
     connection->users++;
@@ -71,6 +77,16 @@ static tutti_channel_t *open_channel(peer_connection_t *connection, uint64_t lis
     return channel;
 }
 
+static tutti_status_t reject_ticket(const tutti_network_t *network, const ticket_fields_t *fields,
+                                    tutti_status_t status)
+{
+    credentials_t credentials;
+    dialer_t dialer = {0};
+
+    TRY(ticket_open_dialer(network_settings(network), fields, &credentials, &dialer));
+    return reject_listener(&dialer, fields->listener, status);
+}
+
 tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
                                      const tutti_ticket_t *ticket, tutti_channel_t **channel)
 {
@@ -85,10 +101,7 @@ tutti_status_t tutti_channel_connect(tutti_network_t *network, int device,
     pthread_mutex_unlock(&network->lock);
     if (status == TUTTI_OK && (*channel = open_channel(connection, fields.listener)))
         return TUTTI_OK;
-
-    auth_t auth = auth_by_secret(fields.secret);
-    return reject_listener(&fields.address, &auth, fields.listener,
-                           status == TUTTI_OK ? out_of_memory() : status);
+    return reject_ticket(network, &fields, status == TUTTI_OK ? out_of_memory() : status);
 }
 
 tutti_status_t tutti_channel_ready(tutti_channel_t *channel)
@@ -102,8 +115,9 @@ tutti_status_t tutti_channel_ready(tutti_channel_t *channel)
     else if (status == TUTTI_IN_PROGRESS && connection->failed)
         status = peer_connection_failure(connection);
     else if (status == TUTTI_IN_PROGRESS && tutti_now() >= channel->ready_by)
-        status = tutti_fail(TUTTI_ERR_TIMEOUT, "%s has not answered within TUTTI_TIMEOUT",
-                            connection->peer);
+        status = tutti_fail(TUTTI_ERR_TIMEOUT, "%s has not answered within TUTTI_TIMEOUT%s",
+                            connection->peer,
+                            dial_is_connecting(&connection->dialer.dial) ? "; " DIAL_HINT : "");
     peer_connection_unlock(connection);
     if (status == TUTTI_IN_PROGRESS)
         sched_yield(); /* the caller may be spinning on the service thread's core */

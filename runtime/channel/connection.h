@@ -27,6 +27,7 @@ typedef struct peer_connection {
     atomic_bool failed;
 
     pthread_mutex_t lock;
+    credentials_t credentials; /* a sender's */
     dialer_t dialer;
     link_t link;
     _Alignas(uint64_t) char body[REJECTION_BYTES];

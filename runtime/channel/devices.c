@@ -12,51 +12,14 @@
 #include "base/limits.h"
 #include "base/report.h"
 #include "select/selection.h"
-
-/* 0 where the file is missing or holds no number. */
-static double read_number(const char *folder, const char *file)
-{
-    char path[PATH_MAX], text[64];
-
-    snprintf(path, sizeof path, "%s/%s", folder, file);
-
-    FILE *stream = fopen(path, "re");
-    bool read = stream && fgets(text, sizeof text, stream);
-
-    if (stream)
-        fclose(stream);
-    return read ? MAX(strtod(text, NULL), 0) : 0;
-}
-
-static bool is_pci_function(const char *folder)
-{
-    char path[PATH_MAX + 16], bus[PATH_MAX];
-
-    snprintf(path, sizeof path, "%s/subsystem", folder);
-    return realpath(path, bus) && strcmp(basename(bus), "pci") == 0;
-}
-
-/* A virtio device, for one, lies below its PCI function. The caller frees the path. */
-static char *find_pci_function(const char *folder)
-{
-    char link[PATH_MAX];
-
-    snprintf(link, sizeof link, "%s/device", folder);
-
-    char *path = realpath(link, NULL);
-    while (path && *path && !is_pci_function(path))
-        *strrchr(path, '/') = '\0';
-    if (path && *path)
-        return path;
-    free(path);
-    return NULL;
-}
+#include "transport/order.h"
+#include "transport/sysfs.h"
 
 void device_describe(tutti_network_device_t *device)
 {
     static const char *const classes[] = {"infiniband", "net", "cxi"};
     const char *port = strchrnul(device->name, ':');
-    char folder[2 * NAME_MAX], rate[32];
+    char folder[2 * NAME_MAX], link[PATH_MAX], rate[32];
     size_t class = 0;
 
     for (; class < COUNT_OF(classes); class ++) {
@@ -68,31 +31,35 @@ void device_describe(tutti_network_device_t *device)
     if (class == 0) {
         device->port = *port ? (int)strtol(port + 1, NULL, 10) : 1;
         snprintf(rate, sizeof rate, "ports/%d/rate", device->port);
-        device->megabits = (int)(1000 * read_number(folder, rate));
+        device->megabits = (int)(1000 * sysfs_number(folder, rate, 0));
     } else {
-        device->megabits = (int)read_number(folder, "speed");
+        device->megabits = (int)MAX(sysfs_number(folder, "speed", 0), 0);
     }
-    device->pci_path = find_pci_function(folder);
+    snprintf(link, sizeof link, "%s/device", folder);
+    device->pci_path = sysfs_pci_function(link);
 
     const char *card = device->pci_path ? device->pci_path : device->name;
     device->card = hash_bytes(0, card, strlen(card));
 }
 
-static tutti_tl_params_t params_for(const tutti_network_t *network, const char *device, int end)
+static tutti_tl_params_t params_for(const tutti_network_t *network, int device, int end)
 {
     return (tutti_tl_params_t){.self = end,
                                .peers = 2,
                                .host = host_key(network_settings(network)->host_id),
-                               .device = device};
+                               .device = network->devices[device].name,
+                               .rdma = network->rdma ? &network->ports[device] : NULL};
 }
 
 tutti_status_t device_open_route(const tutti_network_t *network, int device, int end,
-                                 route_t *route)
+                                 address_t address, route_t *route)
 {
+    tutti_tl_params_t params = params_for(network, device, end);
     tutti_tl_traits_t traits;
 
-    return route_open(route, network->setup, network->component,
-                      params_for(network, network->devices[device].name, end), &traits);
+    if (!network->rdma)
+        address_to_system(&address, &params.address);
+    return route_open(route, network->setup, network->component, params, &traits);
 }
 
 /* Only opening a device shows that it works, and which memory it reaches. */
@@ -100,62 +67,87 @@ static tutti_status_t add_device(tutti_network_t *network, const char *name)
 {
     tutti_network_device_t *device = &network->devices[network->device_count];
     tutti_tl_traits_t traits;
-    tutti_status_t status = transport_query(network->setup, network->component,
-                                            params_for(network, name, SENDER), &traits);
 
+    *device = (tutti_network_device_t){sizeof *device, network->tl->component.name, .name = name};
+
+    tutti_status_t status =
+        transport_query(network->setup, network->component,
+                        params_for(network, network->device_count, SENDER), &traits);
     if (status != TUTTI_OK) {
         tutti_set_error("on %s, %s", name, tutti_last_error());
         tutti_log(TUTTI_LOG_INFO, "tl/%s: %s", network->tl->component.name, tutti_last_error());
         return status;
     }
-    *device = (tutti_network_device_t){sizeof *device, network->tl->component.name, name,
-                                       .memories = traits.memories};
+    device->memories = traits.memories;
     device_describe(device);
     network->device_count++;
     return TUTTI_OK;
 }
 
-static tutti_status_t try_transport(tutti_network_t *network, const component_t *component)
+/* A shortage must not pass for a device that does not work. */
+static bool has_run_out(tutti_status_t status, unsigned shortages)
 {
-    network->tl = (const tutti_tl_t *)component->descriptor;
-    network->component = component;
-
-    tutti_status_t status =
-        transport_devices(network->setup, component, network->names, sizeof network->names);
-    bool ran_out = false; /* which must not pass for a device that does not work */
-    for (char *rest = status == TUTTI_OK ? network->names : NULL;
-         rest && network->device_count < MOST_DEVICES && !ran_out;) {
-        unsigned shortages = shortage_count();
-
-        status = add_device(network, strsep(&rest, ","));
-        ran_out = status != TUTTI_OK && shortage_count() != shortages;
-    }
-    if (network->device_count > 0 && !ran_out)
-        return TUTTI_OK;
-    return tutti_fail(status, "tl/%s did not start: %s", component->descriptor->name,
-                      tutti_last_error());
+    return status != TUTTI_OK && shortage_count() != shortages;
 }
 
-tutti_status_t devices_choose(tutti_network_t *network)
+static tutti_status_t add_own_devices(tutti_network_t *network)
+{
+    unsigned shortages = shortage_count();
+    tutti_status_t status = TUTTI_OK;
+
+    TRY(transport_devices(network->setup, network->component, network->names,
+                          sizeof network->names));
+    for (char *rest = network->names; rest && network->device_count < MOST_DEVICES;)
+        if (has_run_out(status = add_device(network, strsep(&rest, ",")), shortages))
+            return status;
+    return network->device_count > 0 ? TUTTI_OK : status;
+}
+
+/* The network's user chooses among the ports. Lesser ones are offered only if no other works. */
+static tutti_status_t add_rdma_ports(tutti_network_t *network, rdma_ports_t *ports)
+{
+    unsigned shortages = shortage_count();
+    size_t best = rdma_ports_sort_by_name(ports);
+    tutti_status_t status = TUTTI_OK;
+
+    for (size_t i = 0;
+         i < ports->usable.count && network->device_count < (i < best ? MOST_DEVICES : 1); i++) {
+        tutti_rdma_port_t *port = &network->ports[network->device_count];
+
+        *port = ports->usable.items[i].names;
+        if (has_run_out(status = add_device(network, port->name), shortages))
+            return status;
+    }
+    return network->device_count > 0 ? TUTTI_OK : status;
+}
+
+static tutti_status_t take_first_that_starts(tutti_network_t *network, transport_order_t *order)
 {
     const char *filter = network_settings(network)->tls;
-    const component_t *list;
     char problems[ERROR_TEXT_MAX / 2] = "";
-    int count;
 
-    TRY(interfaces_check(network_settings(network)->iface));
-    TRY(selection_validate(network->setup));
-    TRY(setup_components(network->setup, TUTTI_KIND_TL, true, &list, &count));
-    for (int i = 0; i < count; i++) {
-        const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
+    for (size_t i = 0; i < order->attempts.count; i++) {
+        const attempt_t *attempt = &order->attempts.items[i];
+        const tutti_tl_t *tl = (const tutti_tl_t *)attempt->component->descriptor;
         size_t used = strlen(problems);
         unsigned shortages = shortage_count();
 
         if (!tl->devices || !tl->cancel)
             continue;
+        network->tl = tl;
+        network->component = attempt->component;
+        network->rdma = attempt->rdma;
 
-        tutti_status_t status = try_transport(network, &list[i]);
-        if (status == TUTTI_OK || list[i].named || shortage_count() != shortages)
+        tutti_status_t status =
+            attempt->rdma ? add_rdma_ports(network, &order->ports) : add_own_devices(network);
+        if (status == TUTTI_OK)
+            return status;
+        if (attempt->rdma && !has_run_out(status, shortages)) {
+            transport_order_pass_over(order, tl->component.name);
+            continue;
+        }
+        tutti_set_error("tl/%s did not start: %s", tl->component.name, tutti_last_error());
+        if (attempt->component->named || has_run_out(status, shortages))
             return status;
         snprintf(problems + used, sizeof problems - used, "; %s", tutti_last_error());
     }
@@ -163,4 +155,21 @@ tutti_status_t devices_choose(tutti_network_t *network)
                       "no network transport is available (TUTTI_TLS is %s%s); `tutti info` lists "
                       "the transports",
                       filter ? filter : "unset", problems);
+}
+
+tutti_status_t devices_choose(tutti_network_t *network)
+{
+    transport_order_t order = {.setup = network->setup};
+
+    TRY(interfaces_check(network_settings(network)->iface));
+    TRY(selection_validate(network->setup));
+
+    tutti_status_t status =
+        transport_order_list(&order, true) ?: take_first_that_starts(network, &order);
+    if (status == TUTTI_ERR_CONFIG)
+        transport_order_explain(&order);
+    else if (status == TUTTI_OK && !network->rdma)
+        transport_order_warn(&order, network->tl->component.name, true);
+    transport_order_free(&order);
+    return status;
 }

@@ -22,18 +22,34 @@ struct tutti_listener {
     char error[512];
 };
 
+static tutti_status_t listen_for_devices(tutti_network_t *network)
+{
+    const core_settings_t *settings = network_settings(network);
+
+    for (int i = 0; i < network->device_count; i++) {
+        address_t own = interface_address(network->devices[i].name);
+
+        TRY(candidates_of_host(settings->iface, &own, &network->candidates[i]));
+        TRY(candidates_listen(&network->listener, &network->candidates[i],
+                              port_range_of(settings->port_range), &network->credentials.auth));
+    }
+    return TUTTI_OK;
+}
+
 /* Needs the lock. */
 static tutti_status_t start_listening(tutti_network_t *network)
 {
-    secret_t secret;
+    secret_t nonce;
 
     listener_close(&network->listener); /* of an attempt that has failed */
     TRY(progress_start(network));
-    TRY(secret_create(&secret));
-    network->auth = auth_by_secret(secret);
-    TRY(address_of_host(network_settings(network)->iface, &network->address));
-    if (!listener_bind(&network->listener, &network->address, &network->auth))
-        return tutti_fail_errno(errno, "cannot listen on %s", address_text(&network->address).text);
+    TRY(secret_create(&nonce));
+    TRY(ticket_open_credentials(network_settings(network), &nonce, &network->credentials));
+
+    address_t local = ticket_local_address(&nonce);
+    if (!listener_bind(&network->listener, &local, &network->credentials.auth))
+        return tutti_fail_errno(errno, "cannot listen on a Unix socket");
+    TRY(listen_for_devices(network));
     service_trigger(&network->accepting);
     return listener_start(&network->listener);
 }
@@ -55,8 +71,8 @@ tutti_status_t tutti_listener_open(tutti_network_t *network, int device, tutti_t
     pthread_mutex_lock(&network->lock);
     tutti_status_t status = network->listener.started ? TUTTI_OK : start_listening(network);
     if (status == TUTTI_OK) {
-        fields.address = network->address;
-        fields.secret = network->auth.secret;
+        fields.candidates = network->candidates[device];
+        fields.nonce = network->credentials.scope.nonce;
         fields.listener = made->number = ++network->last_listener;
         LIST_INSERT_HEAD(&network->listeners, made, entry);
     }
@@ -147,7 +163,8 @@ static tutti_status_t explain_absence(tutti_listener_t *listener)
         listener->accept_by = deadline_after(network_settings(listener->network)->timeout);
     if (tutti_now() < listener->accept_by)
         return TUTTI_IN_PROGRESS;
-    return tutti_fail(TUTTI_ERR_TIMEOUT, "no peer has connected within TUTTI_TIMEOUT");
+    return tutti_fail(TUTTI_ERR_TIMEOUT,
+                      "no peer has connected within TUTTI_TIMEOUT; if one has tried, " DIAL_HINT);
 }
 
 tutti_status_t tutti_listener_accept(tutti_listener_t *listener, tutti_channel_t **channel)

@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "channel/devices.h"
 #include "channel/progress.h"
+#include "net/handshake.h"
 
 static pthread_mutex_t networks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, tutti_network) networks;
@@ -28,8 +29,10 @@ static void after_fork_in_child(void)
         at->inherited |= at->served;
         listener_close(&at->listener);
         for (peer_connection_t *connection = LIST_FIRST(&at->connections); connection;
-             connection = LIST_NEXT(connection, entry))
+             connection = LIST_NEXT(connection, entry)) {
+            dial_close(&connection->dialer.dial);
             stream_close(&connection->link.stream);
+        }
     }
     after_fork();
 }
@@ -109,6 +112,8 @@ tutti_status_t tutti_network_open(const tutti_config_t *config, tutti_network_t 
     tutti_status_t status = setup_create(config, &made->setup);
     if (status == TUTTI_OK)
         status = devices_choose(made);
+    if (status == TUTTI_OK)
+        status = handshake_prepare();
     if (status != TUTTI_OK) {
         discard(made);
         return status;

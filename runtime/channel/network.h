@@ -5,7 +5,8 @@
 #include <sys/queue.h>
 #include <tutti/channel.h>
 
-#include "net/listener.h"
+#include "key/key.h"
+#include "net/ip/ports.h"
 #include "net/loop.h"
 #include "transport/route.h"
 
@@ -19,6 +20,8 @@ struct tutti_network {
     const tutti_tl_t *tl;
     char names[1024];
     tutti_network_device_t devices[MOST_DEVICES];
+    tutti_rdma_port_t ports[MOST_DEVICES]; /* of the devices, if `rdma` */
+    bool rdma;
     int device_count;
     bool inherited; /* by a forked child, which lacks the service thread */
 
@@ -29,10 +32,11 @@ struct tutti_network {
     watcher_t accepting;
     LIST_HEAD(, peer_connection) connections;
 
-    /* All of its tutti_listener_t share one socket. */
+    /* All of its tutti_listener_t share one port and one Unix socket. */
     listener_t listener;
-    address_t address;
-    auth_t auth;
+    candidates_t candidates[MOST_DEVICES]; /* each device's own address comes first */
+    credentials_t credentials;
+    int rejections; /* that have been seen */
     uint64_t last_listener;
     LIST_HEAD(, tutti_listener) listeners;
 };

@@ -26,11 +26,12 @@ enum { DRIVES_IN_A_ROW = 64 };
 /* No caller is to wait for the lock that long. */
 static void open_sending_route(peer_connection_t *connection)
 {
+    address_t address = stream_local_address(&connection->link.stream);
     route_t route;
 
     peer_connection_unlock(connection);
     tutti_status_t status =
-        device_open_route(connection->network, connection->device, SENDER, &route);
+        device_open_route(connection->network, connection->device, SENDER, address, &route);
     peer_connection_lock(connection);
     connection->route = route;
     if (status == TUTTI_OK)
@@ -42,11 +43,30 @@ static void open_sending_route(peer_connection_t *connection)
 static void fail_dial(peer_connection_t *connection, int error)
 {
     tutti_status_t status = tutti_fail_errno(error, "cannot connect to %s", connection->peer);
-    const dialer_t *dialer = &connection->dialer;
 
     for (tutti_channel_t *at = LIST_FIRST(&connection->channels); at; at = LIST_NEXT(at, entry))
-        reject_listener(&dialer->address, &dialer->auth, at->listener, status);
+        reject_listener(&connection->dialer, at->listener, status);
     peer_connection_fail(connection, status);
+}
+
+/* Whether the dial has failed for a key, which the last error then says. */
+static bool explain_key(const peer_connection_t *connection)
+{
+    const dial_t *dial = &connection->dialer.dial;
+    const char *peer = connection->peer;
+
+    if (connection->link.stream.state != STREAM_CLOSED)
+        return false;
+    if (dial_met_error(dial, ENOKEY))
+        tutti_set_error("cannot connect to %s: %s", peer, tutti_last_error());
+    else if (dial_met_error(dial, EKEYREJECTED) || dial_met_error(dial, EREMOTEIO))
+        tutti_set_error("this process and %s share no secret; " KEY_CURE, peer);
+    else if (dial_met_error(dial, EUSERS))
+        tutti_set_error("%s is of %s; " USER_CURE, peer,
+                        user_text(dial->streams[0].peer_user).text);
+    else
+        return false;
+    return true;
 }
 
 static void progress_link(peer_connection_t *connection)
@@ -63,6 +83,19 @@ static void progress_link(peer_connection_t *connection)
                         tutti_fail_errno(link->error, "cannot read what %s says", peer));
     else if (tutti_is_shortage(link->error))
         fail_dial(connection, link->error);
+    else if (!link_is_up(link) && explain_key(connection))
+        peer_connection_fail(connection, TUTTI_ERR_CONFIG);
+    else if (link->state == LINK_FAILED)
+        peer_connection_fail(connection,
+                             tutti_fail(TUTTI_ERR_SYSTEM, "the connection with %s has failed: %s",
+                                        peer, stream_strerror(link->error)));
+    else if (!link_is_up(link) && link->stream.state == STREAM_CLOSED &&
+             connection->dialer.candidates.count > 0)
+        peer_connection_fail(
+            connection,
+            tutti_fail(TUTTI_ERR_PEER_LOST,
+                       "the peer is out of reach at %.300s; if it still runs, " DIAL_HINT,
+                       dial_text(&connection->dialer.dial).text));
     else if (link->state == LINK_UNREACHABLE)
         peer_connection_fail(connection,
                              tutti_fail(TUTTI_ERR_PEER_LOST, "%s is out of reach", peer));
@@ -197,6 +230,7 @@ void progress_add(peer_connection_t *connection)
 static tutti_status_t accept_sender(tutti_network_t *network, stream_t *stream)
 {
     TRY(listener_accept(&network->listener, stream));
+    warn_of_rejections(&network->listener, &network->rejections);
     if (stream->state != STREAM_OPEN)
         return TUTTI_OK;
 

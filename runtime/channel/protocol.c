@@ -84,7 +84,8 @@ static tutti_status_t connect_receiver(peer_connection_t *connection, const endp
                           device->transport, info->transport);
     connection->device = (int)info->device;
 
-    TRY(device_open_route(network, connection->device, RECEIVER, &connection->route));
+    TRY(device_open_route(network, connection->device, RECEIVER,
+                          stream_local_address(&connection->link.stream), &connection->route));
     TRY(connect_route(connection, info, bytes, &domain));
     protocol_send_address(connection, domain);
     return TUTTI_OK;

@@ -14,8 +14,7 @@
 typedef struct {
     tutti_status_t status;
     tutti_network_t *network; /* of a receiver; the rest is a sender's */
-    const address_t *address;
-    const auth_t *auth;
+    const dialer_t *dialer;
     uint64_t listener;
 } channel_rejection_t;
 
@@ -76,8 +75,10 @@ static tutti_status_t dial_to_reject(void *argument)
     const channel_rejection_t *rejection = argument;
     int64_t deadline = deadline_after(REJECT_TIMEOUT);
     stream_t stream;
+    dial_t dial;
 
-    if (stream_connect(&stream, rejection->address, rejection->auth, deadline)) {
+    dialer_init_dial(rejection->dialer, &dial);
+    if (dial_until(&dial, &stream, deadline)) {
         link_t link = link_on(stream);
 
         link_send_until(&link, &(frame_t){CHANNEL_ANNOUNCE, .value = (int64_t)rejection->listener},
@@ -88,9 +89,8 @@ static tutti_status_t dial_to_reject(void *argument)
     return rejection->status;
 }
 
-tutti_status_t reject_listener(const address_t *address, const auth_t *auth, uint64_t listener,
-                               tutti_status_t status)
+tutti_status_t reject_listener(const dialer_t *dialer, uint64_t listener, tutti_status_t status)
 {
-    return with_free_descriptors(
-        dial_to_reject, &(channel_rejection_t){status, NULL, address, auth, listener}, NULL, 0);
+    return with_free_descriptors(dial_to_reject,
+                                 &(channel_rejection_t){status, NULL, dialer, listener}, NULL, 0);
 }

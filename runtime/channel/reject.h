@@ -18,5 +18,4 @@ void reject_sender(tutti_network_t *network, stream_t stream, tutti_status_t sta
 bool reject_next_sender(tutti_network_t *network, tutti_status_t status);
 
 /* The listener that a sender cannot connect to. Returns `status`. */
-tutti_status_t reject_listener(const address_t *address, const auth_t *auth, uint64_t listener,
-                               tutti_status_t status);
+tutti_status_t reject_listener(const dialer_t *dialer, uint64_t listener, tutti_status_t status);

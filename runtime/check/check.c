@@ -280,7 +280,7 @@ static tutti_status_t check_team(const tutti_candidate_t *candidate, const tutti
                        .host_of = shape->hosts > 1 ? shape->host_of : NULL, .proof = proof};
     survey_t survey;
 
-    TRY(survey_open(&survey, shape->ranks, shape->hosts, shape->host_of));
+    TRY(survey_open(&survey, shape));
     team.plans = calloc((size_t)shape->ranks, sizeof *team.plans);
 
     tutti_status_t status = team.plans ? prove_roots(&team, &survey, coverage) : out_of_memory();

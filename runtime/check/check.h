@@ -16,7 +16,7 @@ typedef struct {
 } coverage_t;
 
 /* Checks one team, as thoroughly as the work budget allows, and adds that to `coverage`. Of the
- * shape only the ranks and hosts count, and `host_of` may be NULL for one host. */
+ * shape only the ranks, hosts and levels count, and `host_of` may be NULL for one host. */
 tutti_status_t check_candidate(const tutti_candidate_t *candidate, const tutti_shape_t *shape,
                                coverage_t *coverage);
 

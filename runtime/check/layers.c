@@ -4,6 +4,7 @@
 #include "base/abi.h"
 #include "base/report.h"
 #include "check/check.h"
+#include "plan/levels.h"
 
 enum { MOST_RANKS = 128, RANDOM_SHAPES = 12, RANDOM_RANKS = 14, RANDOM_HOSTS = 7 };
 
@@ -19,12 +20,19 @@ static const struct {
     bool shuffled;
 } large_shapes[] = {{19, 2, 5, 1, true}, {32, 2, 1, 0, false}, {3, 17, 2, 3, true}};
 
+/* With levels inside hosts. A digit is the ranks of a cache, | starts the next socket and / the
+ * next host. Every other shape is shuffled. */
+static const char *const nested_shapes[] = {"22|22", "21|1|3",  "23",
+                                            "9|2",   "2|2/2|2", "21|3/2|22/1"};
+
 typedef struct {
     const tutti_cl_t *cl;
     const void *settings;
     tutti_collective_t collective;
     tutti_shape_t shape;
     int host_of[MOST_RANKS];
+    const char *nesting; /* NULL, or the row of nested_shapes */
+    place_t places[MOST_RANKS];
     coverage_t *coverage;
     ARRAY(tutti_candidate_t) candidates;
 } layer_check_t;
@@ -79,8 +87,10 @@ static tutti_status_t fail_with_shape(const layer_check_t *check)
 
     for (int rank = 0, used = 0; rank < check->shape.ranks; rank++)
         used += snprintf(hosts + used, sizeof hosts - (size_t)used, " %d", check->host_of[rank]);
-    return tutti_fail(TUTTI_ERR_INVALID, "cl/%s: %s; the ranks' hosts are%s",
-                      check->cl->component.name, tutti_last_error(), hosts);
+    return tutti_fail(TUTTI_ERR_INVALID, "cl/%s: %s; the ranks' hosts are%s%s%s",
+                      check->cl->component.name, tutti_last_error(), hosts,
+                      check->nesting ? ", with the caches|sockets/hosts " : "",
+                      check->nesting ?: "");
 }
 
 static tutti_status_t check_shape(layer_check_t *check, int ranks)
@@ -90,14 +100,17 @@ static tutti_status_t check_shape(layer_check_t *check, int ranks)
     number_hosts(check, ranks);
     check->candidates.count = 0;
 
-    tutti_status_t status =
-        check->cl->open(check->settings, &check->shape, take_offer, check, &context);
+    tutti_status_t status = levels_find(&check->shape, check->nesting ? check->places : NULL);
+
+    status = status ?: check->cl->open(check->settings, &check->shape, take_offer, check, &context);
+
     bool opened = status == TUTTI_OK;
 
     for (size_t i = 0; i < check->candidates.count && status == TUTTI_OK; i++)
         status = check_candidate(&check->candidates.items[i], &check->shape, check->coverage);
     if (opened && check->cl->close)
         check->cl->close(context);
+    levels_free(&check->shape);
     return status == TUTTI_ERR_INVALID ? fail_with_shape(check) : status;
 }
 
@@ -125,6 +138,28 @@ static int draw_large_shape(int *host_of, size_t shape, uint64_t *seed)
     return ranks;
 }
 
+static int draw_nested_shape(layer_check_t *check, bool shuffled, uint64_t *seed)
+{
+    int ranks = 0, host = 0, socket = 0;
+
+    for (int cache = 0; check->nesting[cache]; cache++) {
+        char mark = check->nesting[cache];
+
+        host += mark == '/';
+        socket += mark == '|';
+        for (int i = 0; mark != '|' && i < mark - '0'; i++, ranks++) {
+            int other = shuffled ? draw(seed, ranks + 1) : ranks;
+
+            check->host_of[ranks] = check->host_of[other];
+            check->places[ranks] = check->places[other];
+            check->host_of[other] = host;
+            check->places[other] = (place_t){
+                {[TUTTI_LEVEL_SOCKET] = (int16_t)socket, [TUTTI_LEVEL_CACHE] = (int16_t)cache}};
+        }
+    }
+    return ranks;
+}
+
 static tutti_status_t check_shapes(layer_check_t *check)
 {
     uint64_t seed = 1;
@@ -146,6 +181,10 @@ static tutti_status_t check_shapes(layer_check_t *check)
     }
     for (size_t i = 0; i < COUNT_OF(large_shapes); i++)
         TRY(check_shape(check, draw_large_shape(check->host_of, i, &seed)));
+    for (size_t i = 0; i < COUNT_OF(nested_shapes); i++) {
+        check->nesting = nested_shapes[i];
+        TRY(check_shape(check, draw_nested_shape(check, i % 2, &seed)));
+    }
     return TUTTI_OK;
 }
 

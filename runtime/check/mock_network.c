@@ -33,7 +33,7 @@ typedef struct {
     size_t lent_bytes;
     int transfers;      /* that are not over */
     const int *readers; /* of the newest slot */
-    bool device_to_self, device_to_peers, listens;
+    bool device_to_self, device_to_peers, reads, listens;
     size_t ipc_count;
     ipc_message_t ipc[IPC_BACKLOG];
     int ipc_senders[IPC_BACKLOG];
@@ -172,6 +172,22 @@ static bool withdrawn(void *context, int peer)
     return false;
 }
 
+/* One that is refused may have written anything. */
+static bool read_directly(void *context, int peer, void *to, uint64_t address, size_t bytes)
+{
+    const mock_end_t *end = context;
+    const void *from = (const void *)(uintptr_t)address;
+
+    (void)peer;
+    if (is_device_address(to) || is_device_address(from))
+        end->network->fault = "a single copy is given device memory";
+    else if (end->reads)
+        memcpy(to, from, bytes);
+    else
+        poison(to, bytes);
+    return end->reads;
+}
+
 /* ---- IPC messages. An end has room for few, and drops those that come before it listens. ---- */
 
 static tutti_status_t tell(void *context, int peer, const void *message, size_t bytes,
@@ -286,7 +302,8 @@ const tutti_tl_t mock_tl = {.component.name = "mock",
                             .recv = post_receive,
                             .progress = progress,
                             .lending = {reserve, publish, peek, release, creditor, returned,
-                                        withdrawn, .tell = tell, .hear = hear}};
+                                        withdrawn, .tell = tell, .hear = hear,
+                                        .read = read_directly}};
 
 /* ---- The network ---- */
 
@@ -319,8 +336,10 @@ void mock_network_destroy(mock_network_t *network)
     free(network);
 }
 
-void *mock_network_end(mock_network_t *network, int rank, bool device_to_self, bool device_to_peers)
+void *mock_network_end(mock_network_t *network, int rank, bool device_to_self, bool device_to_peers,
+                       bool reads)
 {
+    network->ends[rank].reads = reads;
     network->ends[rank].device_to_self = device_to_self;
     network->ends[rank].device_to_peers = device_to_peers;
     return &network->ends[rank];

@@ -9,9 +9,10 @@ typedef struct mock_network mock_network_t;
 mock_network_t *mock_network_create(int size, size_t slot_bytes);
 void mock_network_destroy(mock_network_t *network);
 
-/* A rank's context for mock_tl. Its tagged transfers may be of device memory where it says so. */
-void *mock_network_end(mock_network_t *network, int rank, bool device_to_self,
-                       bool device_to_peers);
+/* A rank's context for mock_tl. Its tagged transfers may be of device memory where it says so,
+ * and its single copies are refused unless it `reads`. */
+void *mock_network_end(mock_network_t *network, int rank, bool device_to_self, bool device_to_peers,
+                       bool reads);
 
 /* How often the ranks have done something that others could wait for. */
 long mock_network_events(const mock_network_t *network);

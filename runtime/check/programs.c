@@ -15,6 +15,7 @@ typedef struct {
     interpreter_t interpreter;
     buffer_attributes_t attributes;
     program_t programs[SCHEDULE_KINDS];
+    trial_t trial;
     schedule_t schedule;
     cursor_t cursor;
     bool done;
@@ -36,7 +37,7 @@ static tutti_status_t open_rank(const simulation_t *simulation, int rank, rank_m
 {
     sim_rank_t *own = &simulation->ranks[rank];
     void *end = mock_network_end(simulation->network, rank, memory.loopback_reaches_device,
-                                 memory.network_reaches_device);
+                                 memory.network_reaches_device, !memory.refuses_reads);
     unsigned device = 1U << MOCK_DEVICE_MEMORY;
 
     own->routes = (route_table_t){
@@ -57,7 +58,7 @@ static tutti_status_t open_rank(const simulation_t *simulation, int rank, rank_m
                             &(memory_params_t){&own->routes, rank, memory.no_device_work,
                                                .cache_entries = simulation->size,
                                                .cache_bytes = SIZE_MAX, .find = mock_memory_find,
-                                               .owner = &own->memory},
+                                               .owner = &own->memory, .single_copy = true},
                             0);
 }
 
@@ -72,8 +73,8 @@ static buffer_range_t range_of(const sim_buffers_t *buffers, const sim_buffer_t 
                             buffer->length * sizeof(element_t), "a buffer"};
 }
 
-/* A team's vote and barrier are whichever algorithms it selects, and those are proved like any. */
-static void build_vote(tutti_plan_t *plan, int rank, int size, const void *state)
+/* The other entries are whichever algorithms a team selects, and those are proved like any. */
+static void build_allreduce(tutti_plan_t *plan, int rank, int size, const void *state)
 {
     (void)state;
     plan_send(plan, others(rank, size), src(0));
@@ -90,18 +91,21 @@ static void build_barrier(tutti_plan_t *plan, int rank, int size, const void *st
 static tutti_status_t lower_entry(const simulation_t *simulation, int rank,
                                   const lowering_target_t *target, schedule_kind_t kind)
 {
-    bool votes = kind == SCHEDULE_VOTE;
+    bool folds = kind != SCHEDULE_BARRIER;
+    size_t element_bytes = kind == SCHEDULE_TIMINGS ? sizeof(int64_t) : 1;
+    lowering_call_t call = {element_bytes,
+                            kind == SCHEDULE_TIMINGS ? sizeof(timings_t) / element_bytes : folds,
+                            .in_place = folds};
     tutti_candidate_t candidate = {.name = "direct",
-                                   .collective = votes ? TUTTI_ALLREDUCE : TUTTI_BARRIER,
-                                   .build = votes ? build_vote : build_barrier};
+                                   .collective = folds ? TUTTI_ALLREDUCE : TUTTI_BARRIER,
+                                   .build = folds ? build_allreduce : build_barrier};
     tutti_plan_t plan = {0};
     plan_outline_t outline = {0};
     tutti_status_t status = plan_build(&plan, &candidate, rank, simulation->size, 0);
 
     plan_outline_cover(&outline, &plan);
     if (status == TUTTI_OK)
-        status = lower(&plan, &outline, target, &(lowering_call_t){1, votes, .in_place = votes},
-                       &simulation->ranks[rank].programs[kind]);
+        status = lower(&plan, &outline, target, &call, &simulation->ranks[rank].programs[kind]);
     plan_free(&plan);
     return status;
 }
@@ -118,12 +122,15 @@ static tutti_status_t lower_programs(const simulation_t *simulation, int rank)
     call.memory = interpreter_memory_of(&own->interpreter, &own->attributes);
     call.large_tiles = scenario->large_tiles;
     TRY(lower(plan, simulation->outline, &target, &call, &own->programs[SCHEDULE_CALL]));
-    if (scenario_votes(scenario) && !own->attributes.device) {
-        call = lowering_zero_copy(call, true);
-        TRY(lower(plan, simulation->outline, &target, &call, &own->programs[SCHEDULE_ZERO_COPY]));
+    if (scenario_chooses(scenario) && !(scenario_votes(scenario) && own->attributes.device)) {
+        call = scenario_votes(scenario) ? lowering_zero_copy(call, true)
+                                        : lowering_by_reference(call, true);
+        TRY(lower(plan, simulation->outline, &target, &call,
+                  &own->programs[SCHEDULE_BY_REFERENCE]));
     }
-    if (scenario_votes(scenario))
-        TRY(lower_entry(simulation, rank, &target, SCHEDULE_VOTE));
+    if (scenario_chooses(scenario))
+        TRY(lower_entry(simulation, rank, &target,
+                        scenario_votes(scenario) ? SCHEDULE_VOTE : SCHEDULE_TIMINGS));
     return scenario->barrier ? lower_entry(simulation, rank, &target, SCHEDULE_BARRIER) : TUTTI_OK;
 }
 
@@ -156,11 +163,22 @@ static tutti_status_t start_rank(const simulation_t *simulation, int rank)
                                &own->attributes.kernel));
     TRY(lower_programs(simulation, rank));
 
-    schedule_parts_t parts = {
-        program_of(own, SCHEDULE_VOTE),        program_of(own, SCHEDULE_CALL),
-        program_of(own, SCHEDULE_ZERO_COPY),   program_of(own, SCHEDULE_BARRIER),
-        .src_bytes = ranges[BUFFER_SRC].bytes, .dst_bytes = ranges[BUFFER_DST].bytes};
+    schedule_parts_t parts = {program_of(own, SCHEDULE_VOTE),
+                              program_of(own, SCHEDULE_CALL),
+                              program_of(own, SCHEDULE_BY_REFERENCE),
+                              program_of(own, SCHEDULE_BARRIER),
+                              .src_bytes = ranges[BUFFER_SRC].bytes,
+                              .dst_bytes = ranges[BUFFER_DST].bytes,
+                              .timings = program_of(own, SCHEDULE_TIMINGS)};
 
+    /* It is a trial's last call. The ranks would choose unlike, if each went by its own timings. */
+    if (parts.timings) {
+        int64_t by_slot = rank % 2 ? 3 : 1;
+
+        own->trial =
+            (trial_t){.calls = TRIAL_CALLS - 1, .timings.ends = {by_slot, by_slot, by_slot, 2, 2}};
+        parts.trial = &own->trial;
+    }
     TRY(device_find_kernel(&contexts->host, TUTTI_UINT8, TUTTI_BAND, &parts.vote_kernel));
     TRY(device_find_kernel(&contexts->host, TUTTI_UINT64, TUTTI_SUM, &parts.call_kernel));
     schedule_init(&own->schedule, &parts);
@@ -194,11 +212,14 @@ static const char *schedule_fault(const simulation_t *simulation, const sim_rank
 {
     schedule_kind_t kind = own->cursor.entry->kind;
 
-    if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_ZERO_COPY &&
+    if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_BY_REFERENCE &&
         !is_unanimous(simulation))
         return "runs the zero-copy program, though a rank has voted against";
     if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_CALL && is_unanimous(simulation))
         return "does not run the zero-copy program, though all have voted for it";
+    if (own->schedule.trial && own->done &&
+        (trial_is_running(&own->trial) || !own->trial.by_reference))
+        return "ends a trial without the choice that the team's timings call for";
     for (int rank = 0; simulation->scenario.barrier && own->done && rank < simulation->size; rank++)
         if (simulation->ranks[rank].cursor.entry->kind != SCHEDULE_BARRIER)
             return "ends its call before all ranks have come to the barrier";

@@ -37,7 +37,8 @@ static size_t draw(uint64_t *seed, size_t choices)
     return *seed % choices;
 }
 
-/* Returns whether the call has several tiles. Only a reduction for all, on one host, has a vote. */
+/* Returns whether the call has several tiles. Only a team on one host has a choice: by vote in a
+ * reduction for all, and by trial where data only moves. */
 static bool choose_kind(check_scenario_t *scenario, int number)
 {
     const sim_team_t *team = scenario->team;
@@ -53,8 +54,9 @@ static bool choose_kind(check_scenario_t *scenario, int number)
     scenario->memory = others[other].memory;
     scenario->large_tiles = others[other].large_tiles;
     scenario->barrier = others[other].barrier;
-    if (scenario_votes(scenario) &&
-        (!team->info->reduces || team->info->rooted || team->host_of || team->size == 1))
+    if (scenario_chooses(scenario) &&
+        ((team->info->reduces && team->info->rooted) || team->info->pairwise_counts ||
+         team->host_of || team->size == 1))
         scenario->memory = MEMORY_MIXED;
     return others[other].tiled;
 }
@@ -64,7 +66,7 @@ static void choose_target(check_scenario_t *scenario, const plan_outline_t *outl
 {
     lowering_target_t *target = &scenario->target;
     size_t piece_bytes = scenario->piece * sizeof(element_t);
-    bool large = scenario->large_tiles || scenario_votes(scenario);
+    bool large = scenario->large_tiles || scenario_chooses(scenario);
 
     target->lending_routes = scenario->transport == TRANSPORT_TAGGED ? 0 : 1U << ROUTE_LENDING;
     target->copier = (copier_t)draw(&scenario->seed, COPY_BY_LOOPBACK + 1);
@@ -85,7 +87,7 @@ check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *out
                                  .seed = hash_mix(hash_mix(team->size, team->root),
                                                   hash_mix(team->candidate->parameter, number))};
     bool tiled = choose_kind(&scenario, number), small = team->size <= CHECK_EVERY_SIZE;
-    size_t least = scenario.large_tiles || scenario_votes(&scenario);
+    size_t least = scenario.large_tiles || scenario_chooses(&scenario);
 
     if (team->host_of)
         scenario.transport = TRANSPORT_MIXED;
@@ -125,6 +127,9 @@ rank_memory_t scenario_memory(const check_scenario_t *scenario, int rank)
         memory.refuses_imports = draw(&seed, one_in) == 0;
         memory.refuses_exports = draw(&seed, 2 * one_in) == 0;
     }
+    if (mix == MEMORY_SPLIT && !scenario_votes(scenario))
+        memory.exportable &= draw(&seed, 2);
+    memory.refuses_reads = draw(&seed, 4) == 0;
     return memory;
 }
 
@@ -178,7 +183,10 @@ tutti_status_t scenario_fail(const check_scenario_t *scenario, int rank, int rou
                       "copies by %s%s%s%s)",
                       what, scenario->count, scenario->piece, scenario->target.depth,
                       transports[scenario->transport], in_place[scenario->in_place],
-                      copiers[scenario->target.copier], memories[scenario->memory],
+                      copiers[scenario->target.copier],
+                      scenario_chooses(scenario) && !scenario_votes(scenario)
+                          ? ", in a trial"
+                          : memories[scenario->memory],
                       scenario->large_tiles ? ", in large tiles" : "",
                       scenario->barrier ? ", with a barrier" : "");
 }

@@ -13,8 +13,8 @@ typedef enum {
     MEMORY_DEVICE,
     MEMORY_REFUSING, /* on devices, some of which import or export nothing */
     MEMORY_MIXED,    /* each rank as it likes */
-    MEMORY_SHARED,   /* all vote for the zero-copy program, */
-    MEMORY_SPLIT     /* or all but some */
+    MEMORY_SHARED,   /* peers can map every rank's buffers, */
+    MEMORY_SPLIT     /* or all but some ranks' */
 } memory_mix_t;
 
 /* A rank's routes. */
@@ -33,15 +33,21 @@ typedef struct {
 
 check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *outline, int number);
 
-static inline bool scenario_votes(const check_scenario_t *scenario)
+/* Whether a rank has a second program, by reference. A vote or a trial then chooses. */
+static inline bool scenario_chooses(const check_scenario_t *scenario)
 {
     return scenario->memory >= MEMORY_SHARED;
+}
+
+static inline bool scenario_votes(const check_scenario_t *scenario)
+{
+    return scenario_chooses(scenario) && scenario->team->info->reduces;
 }
 
 typedef struct {
     bool src_on_device, dst_on_device; /* in place, both lie where DST does */
     bool exportable;
-    bool refuses_imports, refuses_exports;
+    bool refuses_imports, refuses_exports, refuses_reads;
     bool no_device_work;
     bool loopback_reaches_device, network_reaches_device;
 } rank_memory_t;

@@ -1,6 +1,8 @@
 libruntime_la_SOURCES += \
 	runtime/core/blocking.c \
 	runtime/core/call.c \
+	runtime/core/callback_id.c \
+	runtime/core/callback_id.h \
 	runtime/core/inspect.c \
 	runtime/core/join.c \
 	runtime/core/memory.c \

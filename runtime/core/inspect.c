@@ -2,11 +2,13 @@
 #include <tutti/ec.h>
 #include <tutti/inspect.h>
 
+#include "base/libraries.h"
 #include "base/report.h"
 #include "check/check.h"
 #include "loader/catalog.h"
 #include "loader/setup.h"
 #include "select/selection.h"
+#include "transport/rdma_ports.h"
 
 /* Of a loaded MC or EC; any other entry counts as the host's. */
 static tutti_memory_t memory_of(const catalog_entry_t *entry)
@@ -74,9 +76,29 @@ static const char *finding_on(const catalog_t *catalog, const catalog_entry_t *e
     return status == TUTTI_OK ? NULL : arena_print(catalog->arena, "%s", tutti_last_error());
 }
 
-static tutti_component_info_t describe_component(setup_t *setup, const catalog_entry_t *entry)
+/* That of a transport which drives RDMA adds what it has to work with on this host. */
+static const char *summary_of(setup_t *setup, const catalog_entry_t *entry)
 {
     const tutti_component_t *descriptor = entry->component.descriptor;
+    const char *summary = descriptor && descriptor->summary ? descriptor->summary : "", *names = "";
+    arena_t *arena = setup_catalog(setup)->arena;
+    rdma_ports_t ports;
+
+    if (!descriptor || entry->kind != TUTTI_KIND_TL ||
+        !((const tutti_tl_t *)descriptor)->drives_rdma)
+        return summary;
+    arena->exhausted |= rdma_ports_list(setup_core(setup)->rdma_devices, &ports) != TUTTI_OK;
+    for (size_t i = 0; i < ports.usable.count; i++)
+        names = arena_join(arena, names, ", ", ports.usable.items[i].names.name);
+    summary = *names ? arena_print(arena, "%s; RDMA ports here: %s", summary, names)
+                     : arena_print(arena, "%s; %s, so it runs only if TUTTI_TLS names it", summary,
+                                   *ports.absence ? ports.absence : "there is no RDMA port to use");
+    rdma_ports_free(&ports);
+    return summary;
+}
+
+static tutti_component_info_t describe_component(setup_t *setup, const catalog_entry_t *entry)
+{
     const char *label = entry->name ? strchr(entry->label, '/') : NULL;
     const char *unavailable = why_unavailable(setup, entry);
     bool needs_proof = !unavailable && kind_writes_plans(entry->kind) && !entry->component.stock;
@@ -85,7 +107,7 @@ static tutti_component_info_t describe_component(setup_t *setup, const catalog_e
         .size = sizeof(tutti_component_info_t),
         .kind = label ? kind_name(entry->kind) : NULL,
         .name = label ? label + 1 : NULL,
-        .summary = descriptor && descriptor->summary ? descriptor->summary : "",
+        .summary = summary_of(setup, entry),
         .file = entry->file,
         .score = entry->bindings.items ? entry->component.score : -1,
         .unavailable = unavailable,
@@ -112,8 +134,8 @@ static void report_if_absent(const catalog_t *catalog, tutti_kind_t kind, tutti_
             .kind = kind_name(kind),
             .name = name,
             .summary = "",
-            .file = arena_print(catalog->arena, "%s/lazy_%s_%s.so", loader_home(), kind_name(kind),
-                                name),
+            .file = arena_print(catalog->arena, "%s/lazy_%s_%s.so", libraries_module_folder(),
+                                kind_name(kind), name),
             .score = -1,
             .unavailable = "not built, or not installed; configure's summary says what it needs",
         },

@@ -1,7 +1,10 @@
 /* The public ways into a team and out of it: the launcher's world, an id, the caller's
  * allgather, or a split. */
+#include <tutti/job_name.h>
+
 #include "base/clock.h"
-#include "net/address.h"
+#include "bootstrap/job_name.h"
+#include "core/callback_id.h"
 #include "team/bootstrap_group.h"
 #include "team/split.h"
 #include "team/team.h"
@@ -32,20 +35,37 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
     const core_settings_t *core = setup_core(setup);
     int64_t deadline = deadline_after(core->timeout);
 
-    joining->options = (join_options_t){core->rank,     core->size,  core->root, core->token,
-                                        core->launcher, core->iface, deadline,   core->host_id};
+    joining->options =
+        (join_options_t){.rank = core->rank,
+                         .size = core->size,
+                         .root = core->root,
+                         .launcher = core->launcher,
+                         .iface = core->iface,
+                         .deadline = deadline,
+                         .host_id = core->host_id,
+                         .link_timeout = core->link_timeout,
+                         .key = {core->token, core->token_file, core->trust_network},
+                         .ports = port_range_of(core->port_range),
+                         .job = core->job,
+                         .one_host = core->launcher && !core->iface}; /* `tutti run` has one */
     joining->spec = (team_spec_t){setup,
                                   NULL,
                                   deadline,
                                   config.name,
                                   config.constraints,
                                   {config.memory, config.device, config.device_context},
-                                  world_job};
+                                  .job = world_job};
 
     tutti_status_t status = interfaces_check(core->iface) ?: selection_validate(setup);
     if (status != TUTTI_OK)
         setup_release(setup);
     return status;
+}
+
+/* It may have been refused for its size. */
+static const char *const *settings_of(const tutti_config_t *config)
+{
+    return config && config->size == sizeof *config ? config->settings : NULL;
 }
 
 tutti_status_t tutti_init(const tutti_config_t *config)
@@ -67,7 +87,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
             status = team_create(&joining.spec, &made);
         setup_release(joining.spec.setup);
     } else {
-        status = exchange_abort_launcher(status);
+        status = exchange_abort_launcher(status, settings_of(config));
     }
     world = made;
     team_world = made;
@@ -99,17 +119,52 @@ tutti_status_t tutti_finalize(void)
     return status;
 }
 
+static tutti_status_t create_id(const tutti_config_t *config, bool is_public, const char *address,
+                                tutti_id_t *id)
+{
+    joining_t joining;
+    address_list_t found;
+
+    if (!id)
+        return tutti_fail(TUTTI_ERR_INVALID, "there is no place for the new id: the id is NULL");
+    if (address)
+        TRY(address_resolve(address, "the address for a new id", &found));
+    TRY(begin_joining(config, &joining));
+    if (address) {
+        joining.options.preferred = &found.items[0];
+        joining.options.one_host = address_is_loopback(&found.items[0]);
+    }
+
+    tutti_status_t status = exchange_create_id(&joining.options, is_public, id);
+    setup_release(joining.spec.setup);
+    return status;
+}
+
 tutti_status_t tutti_id_create(tutti_id_t *id)
+{
+    return create_id(NULL, false, NULL, id);
+}
+
+tutti_status_t tutti_id_create_public(const tutti_config_t *config, const char *address,
+                                      tutti_id_t *id)
+{
+    return create_id(config, true, address, id);
+}
+
+tutti_status_t tutti_job_name_read(const tutti_config_t *config, int size, tutti_job_name_t *name)
 {
     joining_t joining;
 
-    if (!id)
-        return tutti_fail(TUTTI_ERR_INVALID, "tutti_id_create: the id is NULL");
-    TRY(begin_joining(NULL, &joining));
+    if (!name || size < 1)
+        return tutti_fail(TUTTI_ERR_INVALID, "tutti_job_name_read: the name is NULL, or the size "
+                                             "is below 1");
+    TRY(begin_joining(config, &joining));
+    job_name_t own =
+        job_name_read_for_framework(size, joining.options.job, joining.options.host_id);
 
-    tutti_status_t status = exchange_create_id(&joining.options, id);
+    memcpy(name, &own, sizeof own);
     setup_release(joining.spec.setup);
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t begin_team(const tutti_config_t *config, int rank, int size,
@@ -145,7 +200,7 @@ tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t 
                                : tutti_fail(TUTTI_ERR_INVALID, "tutti_team_create: the id is NULL");
 
     if (status != TUTTI_OK)
-        return exchange_abort_id(status, id, rank, size);
+        return exchange_abort_id(status, settings_of(config), id, rank, size);
     status = exchange_from_id(&joining.options, id, rank, size, &joining.spec.exchange);
     return finish_team(&joining, status, team);
 }
@@ -162,7 +217,10 @@ tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgat
     if (status != TUTTI_OK)
         return is_local_failure(status) ? group_decline(&callback.exchange, TUTTI_FOREVER, status)
                                         : status;
-    joining.spec.exchange = &callback.exchange;
+    if (size == 1)
+        joining.spec.exchange = &callback.exchange;
+    else
+        status = callback_meet(&callback.exchange, &joining.options, &joining.spec.exchange);
     return finish_team(&joining, status, team);
 }
 

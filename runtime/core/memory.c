@@ -1,7 +1,11 @@
-/* tutti_mem_alloc and tutti_mem_free. */
+/* tutti_mem_alloc, its local form, and tutti_mem_free. */
 #include "team/memory.h"
 
 #include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+enum { MOST_DESCRIPTORS_SPARED = 1024 };
 
 /* The last rank that has failed speaks for all. */
 static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tutti_status_t mine)
@@ -48,6 +52,38 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
     else
         memory_release(made);
     return status;
+}
+
+/* Ranks need not fare alike: each call finds out whether all of its buffers are shared. */
+tutti_status_t tutti_mem_alloc_local(tutti_team_t *team, size_t bytes, void **memory)
+{
+    if (!memory)
+        return tutti_fail(TUTTI_ERR_INVALID, "%s: the place for the memory is NULL", __func__);
+    *memory = NULL;
+
+    team_t *locked;
+    TRY(team_lock_open(team, __func__, &locked));
+
+    const tutti_mc_t *mc = locked->engine.interpreter.mc;
+    bool votes = locked->vote.tiles > 0;
+    struct rlimit limit;
+
+    engine_unlock(&locked->engine);
+    if (!votes)
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                          "%s: shared memory gains nothing unless the team has several ranks, all "
+                          "on one host, and was made with TUTTI_EXPECT_SHARED_MEMORY",
+                          __func__);
+    if (bytes == 0)
+        return TUTTI_OK;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    TRY(tutti_check_descriptors((int)MIN(limit.rlim_cur / 2, MOST_DESCRIPTORS_SPARED) + 1,
+                                __func__));
+
+    void *made;
+    TRY(memory_allocate(mc, bytes, &made));
+    *memory = made;
+    return TUTTI_OK;
 }
 
 tutti_status_t tutti_mem_free(tutti_team_t *team, void *memory)

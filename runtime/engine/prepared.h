@@ -13,9 +13,9 @@ typedef struct {
 
 /* The team's cache and the requests that run it share it. The team's lock guards `holders`. */
 typedef struct {
-    schedule_t schedule;          /* a call on a device has its kernel in its attributes */
-    program_t program, zero_copy; /* the second may be empty */
-    footprint_t footprint;        /* with the next three, what it takes to prepare it again */
+    schedule_t schedule;             /* a call on a device has its kernel in its attributes */
+    program_t program, by_reference; /* the second may be empty */
+    footprint_t footprint;           /* with the next three, what it takes to prepare it again */
     bool in_place;
     unsigned given_arrays; /* a bit for each */
     size_t *arrays;        /* both counts and then both offsets, of the team's size each; or NULL */
@@ -36,7 +36,7 @@ static inline void prepared_release(prepared_t *prepared)
 {
     if (--prepared->holders == 0) {
         program_free(&prepared->program);
-        program_free(&prepared->zero_copy);
+        program_free(&prepared->by_reference);
         free(prepared->arrays);
         free(prepared);
     }

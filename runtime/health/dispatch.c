@@ -1,6 +1,7 @@
 /* Takes the control thread's events to the teams, and to the part of each that they concern. */
 #include "health/dispatch.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "health/control/registry.h"
@@ -127,12 +128,17 @@ static void on_message(link_id_t link, const frame_t *frame, const void *body)
     }
 }
 
-static void on_lost(uint64_t process, loss_t loss)
+static void on_lost(link_id_t link, uint64_t process, loss_t loss)
 {
     FOR_EACH_TEAM (health) {
         for (int rank = 0; health->is_linked && rank < health->peers.size; rank++) {
-            if (health->peers.ranks[rank].contact.process != process)
+            const contact_t *contact = &health->peers.ranks[rank].contact;
+
+            if (contact->process != process || !control_leads_to(link, contact))
                 continue;
+            if (health->unreached < 0 && health->peers.ranks[rank].link == link &&
+                control_describe_dial(link, &health->tried))
+                health->unreached = rank;
             failure_see_loss(&health->failure, rank, loss);
             if (health->peers.ranks[rank].cut_off)
                 health->view.ranks[rank].reach = REACH_CUT;
@@ -156,6 +162,24 @@ static void on_shortage(link_id_t link, bool its_end, const shortage_t *shortage
         FOR_EACH_RANK (&health->peers, rank)
             if (link == 0 || awaits_answer(health, rank, link))
                 peers_note_shortage(&health->peers, its_end ? rank : health->peers.rank, shortage);
+}
+
+/* Any team's messages may have been lost with the link. */
+static void on_broken(link_id_t link, int error)
+{
+    FOR_EACH_TEAM (health) {
+        peers_t *peers = &health->peers;
+
+        for (int rank = 0; health->is_linked && rank < peers->size; rank++) {
+            if (peer_is_gone(peers, rank) || !control_leads_to(link, &peers->ranks[rank].contact))
+                continue;
+
+            shortage_t fault = {.status = TUTTI_ERR_SYSTEM};
+            snprintf(fault.text, sizeof fault.text, "has lost its control link to rank %d: %s",
+                     rank, stream_strerror(error));
+            peers_note_shortage(peers, peers->rank, &fault);
+        }
+    }
 }
 
 static void on_trace_client(link_id_t link)
@@ -184,5 +208,5 @@ static int64_t on_tick(int64_t now)
     return registry_tick(tick_team, now);
 }
 
-const control_handlers_t dispatch_handlers = {on_message, on_lost, on_shortage, on_trace_client,
-                                              on_tick};
+const control_handlers_t dispatch_handlers = {on_message, on_lost,         on_shortage,
+                                              on_broken,  on_trace_client, on_tick};

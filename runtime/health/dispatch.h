@@ -16,6 +16,9 @@ struct health {
     monitor_t monitor;
     diagnosis_t diagnosis;
 
+    int unreached;     /* a neighbour whose link has failed to open, or -1, */
+    dial_text_t tried; /* and why */
+
     failure_fn on_failure;
     void *context;
     bool is_linked, was_attached;

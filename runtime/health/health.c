@@ -23,6 +23,7 @@ static void on_verdict(void *health)
 static bool init_parts(health_t *health, const health_params_t *params)
 {
     health->own.rank = params->rank;
+    health->unreached = -1;
     health->failure = (team_failure_t){&health->peers, &health->own, on_verdict, .context = health};
     health->trace_file =
         (trace_file_t){&health->failure, params->job ? params->job : params->team,
@@ -67,18 +68,20 @@ tutti_status_t health_open(const health_params_t *params, health_t **opened, con
     control_lock();
     registry_add(&health->peers);
     trace_files_add(&health->trace_file);
-    status = control_contact(params->far, params->iface, params->link_timeout, contact);
+    status = control_contact(&params->candidates, params->ports, params->link_timeout, contact);
     health->peers.ranks[params->rank].contact = *contact;
     control_unlock();
     *opened = health;
     return status;
 }
 
-static tutti_status_t await_neighbour(peers_t *peers, int rank, int64_t deadline)
+static tutti_status_t await_neighbour(health_t *health, int rank, int64_t deadline)
 {
+    peers_t *peers = &health->peers;
     const rank_info_t *peer = &peers->ranks[rank];
 
-    while (!peer->watched && peer->state == PEER_PRESENT && tutti_now() < deadline) {
+    while (!peer->watched && peer->state == PEER_PRESENT && health->unreached < 0 &&
+           tutti_now() < deadline) {
         TRY(peers_check_shortage(peers));
         TRY(shrink_wait(deadline));
     }
@@ -86,12 +89,38 @@ static tutti_status_t await_neighbour(peers_t *peers, int rank, int64_t deadline
         return TUTTI_OK;
     if (shrink_is_running() && tutti_now() >= deadline)
         return shrink_wait(deadline);
+    if (health->unreached >= 0)
+        rank = health->unreached;
 
-    bool is_remote = peer->contact.host_key != peers->ranks[peers->rank].contact.host_key;
-    return tutti_fail(peer->state == PEER_PRESENT ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST,
-                      "%s does not answer%s%s", peer_name(peers, rank).text,
-                      is_remote ? "; if TUTTI_IFACE is wrong, that is why: it listens on " : "",
-                      is_remote ? address_text(&peer->contact.remote).text : "");
+    tutti_status_t status = peer_is_present(peers, rank) ? TUTTI_ERR_TIMEOUT : TUTTI_ERR_PEER_LOST;
+    if (health->unreached < 0 && !control_describe_dial(peer->link, &health->tried))
+        return tutti_fail(status, "%s does not answer", peer_name(peers, rank).text);
+    return tutti_fail(status, "%s does not answer at %s; if it still runs, " DIAL_HINT,
+                      peer_name(peers, rank).text, health->tried.text);
+}
+
+void health_set_contacts(health_t *health, const contact_t *contacts)
+{
+    control_lock();
+    FOR_EACH_RANK (&health->peers, rank)
+        health->peers.ranks[rank].contact = contacts[rank];
+    control_unlock();
+}
+
+unsigned health_reached_at(health_t *health)
+{
+    const peers_t *peers = &health->peers;
+    unsigned reached = 0;
+
+    control_lock();
+    FOR_EACH_NEIGHBOUR (peers, rank) {
+        address_t address = control_local_address(peers->ranks[rank].its_link);
+        int index = candidates_find(&peers->ranks[peers->rank].contact.remote, &address);
+
+        reached |= index >= 0 ? 1U << index : 0;
+    }
+    control_unlock();
+    return reached;
 }
 
 tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline)
@@ -99,9 +128,8 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
     peers_t *peers = &health->peers;
     tutti_status_t status = TUTTI_OK;
 
+    health_set_contacts(health, contacts);
     control_lock();
-    FOR_EACH_RANK (peers, rank)
-        peers->ranks[rank].contact = contacts[rank];
     health->is_linked = true;
     FOR_EACH_NEIGHBOUR (peers, rank) {
         link_id_t link = peers->ranks[rank].link = peer_dial(peers, rank);
@@ -111,7 +139,7 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
     }
     FOR_EACH_NEIGHBOUR (peers, rank)
         if (status == TUTTI_OK)
-            status = await_neighbour(peers, rank, deadline);
+            status = await_neighbour(health, rank, deadline);
     control_unlock();
     return status;
 }

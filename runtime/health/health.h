@@ -12,10 +12,11 @@ typedef struct health health_t;
 typedef struct {
     const char *name;
     int rank, size;
-    uint64_t team; /* random, and the same on all ranks */
-    uint64_t job;  /* 0 for a team that descends from no other */
-    bool far;      /* some ranks are out of the reach of Unix sockets */
-    const char *iface, *trace_dir;
+    uint64_t team;           /* random, and the same on all ranks */
+    uint64_t job;            /* 0 for a team that descends from no other */
+    candidates_t candidates; /* none if Unix sockets reach all ranks */
+    port_range_t ports;
+    const char *trace_dir;
     size_t trace_length;
     int64_t link_timeout, stall_warning;
 } health_params_t;
@@ -25,6 +26,13 @@ tutti_status_t health_open(const health_params_t *params, health_t **opened, con
 
 /* Once all have opened: returns when this rank's neighbours know that it watches them. */
 tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t deadline);
+
+/* Once all have linked: a bit for each of this rank's candidates at which a neighbour's link ends.
+ */
+unsigned health_reached_at(health_t *health);
+
+/* The same contacts, perhaps with fewer candidates. */
+void health_set_contacts(health_t *health, const contact_t *contacts);
 
 /* `on_failure` hears the verdict, once, on any thread, and must neither block nor call back.
  * NULL detaches it. */

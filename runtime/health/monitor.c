@@ -321,6 +321,11 @@ void monitor_transfer_failed(monitor_t *monitor, const stall_t *stall, tutti_sta
     monitor->transport_error =
         verdict_of(peers, stall, status, "the transport failed between rank %d and %s: %s",
                    peers->rank, peer_name(peers, stall->peer).text, reason);
+    if (status == TUTTI_ERR_PEER_LOST && peers->ranks[stall->peer].contact.remote.count > 1)
+        verdict_add(&monitor->transport_error,
+                    "; the hosts have met on several networks, and rank %d is at %s; set "
+                    "TUTTI_IFACE to one that all share",
+                    stall->peer, candidates_text(&peers->ranks[stall->peer].contact.remote).text);
     monitor->transport_error_due = deadline_after(2 * NEWS_TRAVELS);
     failure_suspect(monitor->failure, stall->peer);
     seek_disconnect(monitor, stall);

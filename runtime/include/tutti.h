@@ -109,6 +109,8 @@ int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype);
 
 /* The team never queues a copy or a kernel on a device; a rank's own block goes by loopback. */
 #define TUTTI_NO_DEVICE_WORK 0x1U
+/* The team's calls look for shared memory from the start. One rank's word is enough. */
+#define TUTTI_EXPECT_SHARED_MEMORY 0x2U
 
 typedef struct tutti_team tutti_team_t;
 
@@ -118,7 +120,7 @@ typedef struct {
     const char *name;            /* the team's name in messages */
     const char *file;            /* a libconfig file; TUTTI_CONFIG_FILE replaces it */
     const char *const *settings; /* "TUTTI_TIMEOUT=5s" or "timeout=5s", ending with NULL */
-    unsigned long constraints;   /* TUTTI_NO_DEVICE_WORK, or 0 */
+    unsigned long constraints;   /* any of the two flags above */
 
     /* A team on a device opens it at once, and does all its device work there. Where every rank's
      * is on one, all calls take the large tiles that suit devices. Other teams take device buffers
@@ -143,20 +145,31 @@ tutti_status_t tutti_init(const tutti_config_t *config);
 tutti_team_t *tutti_world(void);     /* NULL before init and after finalize */
 tutti_status_t tutti_finalize(void); /* init may follow again */
 
-/* Rank 0 makes the id, and it serves one team. Neither call needs tutti_init. */
+/* Rank 0 makes the id, and it serves one team. It is a secret that admits to that team, together
+ * with TUTTI_TOKEN if rank 0 has one. Neither call needs tutti_init. */
 tutti_status_t tutti_id_create(tutti_id_t *id);
 tutti_status_t tutti_team_create(const tutti_config_t *config, const tutti_id_t *id, int rank,
                                  int size, tutti_team_t **team);
 
-/* Local. The first gives TUTTI_ERR_INVALID for bytes that are no id. The second closes the sockets
- * of an id that this process made and that has served no team; it ignores any other. */
-tutti_status_t tutti_id_check(const tutti_id_t *id);
+/* An id with no secret in it, for a store that others can read. Its ranks need the same key, which
+ * on one host is to be the same user. Give it the config of the team. Ranks try this host's
+ * `address` first, which may be NULL; with a loopback one, the id serves no other host. */
+tutti_status_t tutti_id_create_public(const tutti_config_t *config, const char *address,
+                                      tutti_id_t *id);
+
+/* Local. Take only a public id from a store that others can write to. */
+tutti_status_t tutti_id_check(const tutti_id_t *id); /* TUTTI_ERR_INVALID if it is no id */
+int tutti_id_is_public(const tutti_id_t *id);
+
+/* Local, and from any thread: closes the sockets of an id that this process made and that has
+ * served no team, and ignores any other. Ranks that wait at it get TUTTI_ERR_ABORTED. */
 tutti_status_t tutti_id_destroy(const tutti_id_t *id);
 
 /* Gathers `bytes` from every rank into `all`, in rank order, and returns 0 on success. */
 typedef int (*tutti_allgather_fn)(const void *mine, void *all, size_t bytes, void *context);
 
-/* Makes a team through the caller's own allgather, which is not used once this returns. */
+/* Makes a team through the caller's own allgather, which is not used once this returns. It carries
+ * a secret id, as of tutti_id_create, at which the ranks then meet. */
 tutti_status_t tutti_team_create_with(const tutti_config_t *config, tutti_allgather_fn allgather,
                                       void *context, int rank, int size, tutti_team_t **team);
 
@@ -206,6 +219,12 @@ tutti_status_t tutti_trace_write(const char *folder);
  * copy less. It is zeroed and aligned to a page. Sizes may differ, and 0 gives NULL. It succeeds on
  * every rank or on none, and a lack of memory leaves the team usable. */
 tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory);
+
+/* Local: the same memory, for a caller that can do without. TUTTI_ERR_UNSUPPORTED unless the team
+ * is on one host, has several ranks, and looks for such memory, as under
+ * TUTTI_EXPECT_SHARED_MEMORY. It leaves the program half of its limit on descriptors, up to 1,024.
+ */
+tutti_status_t tutti_mem_alloc_local(tutti_team_t *team, size_t bytes, void **memory);
 
 /* Local. The memory outlives its team, so `team` may have been destroyed, or be NULL.
  * TUTTI_ERR_STATE while a request of any team runs on the memory. */

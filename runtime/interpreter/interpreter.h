@@ -75,7 +75,11 @@ tutti_status_t interpreter_start(interpreter_t *interpreter, const program_t *pr
                                  tutti_kernel_fn kernel, const operands_t *operands,
                                  const buffer_attributes_t *attributes);
 
-/* The same, for a plain program that this interpreter has started before. */
+/* Between programs: allocates now what interpreter_start would. */
+tutti_status_t interpreter_reserve(interpreter_t *interpreter, const program_t *program,
+                                   const buffer_attributes_t *attributes);
+
+/* As interpreter_start, for a plain program that this interpreter has started before. */
 static inline void interpreter_restart(interpreter_t *interpreter, const program_t *program,
                                        tutti_kernel_fn kernel, const operands_t *operands)
 {

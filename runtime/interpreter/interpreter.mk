@@ -6,4 +6,8 @@ libruntime_la_SOURCES += \
 	runtime/interpreter/references.h \
 	runtime/interpreter/schedule.c \
 	runtime/interpreter/schedule.h \
-	runtime/interpreter/setup.c
+	runtime/interpreter/setup.c \
+	runtime/interpreter/trial.c \
+	runtime/interpreter/trial.h \
+	runtime/interpreter/trials.c \
+	runtime/interpreter/trials.h

@@ -38,7 +38,7 @@ tutti_status_t reference_lend(interpreter_t *interpreter, const op_t *op, size_t
     write_back_drop_targets(write_back, readers, op->count);
     if (op->flags & OP_WRITABLE)
         write_back_expose(write_back, start, bytes, interpreter->pass);
-    if (allocation && !interpreter->device->attached)
+    if (allocation && allocation->exportable && !interpreter->device->attached)
         TRY(write_back_check_mapped(write_back, start, bytes));
     return exporter_lend(&interpreter->memory->exporter,
                          &(lent_buffer_t){&interpreter->routes[op->route], readers, op->count,
@@ -65,7 +65,8 @@ tutti_status_t reference_peek(interpreter_t *interpreter, const op_t *op, size_t
         TRY(memory_manager_begin(memory, &memory->contexts.host));
     }
     memcpy(&reference, *message, sizeof reference);
-    TRY(importer_follow(&memory->importer, op->peer, &reference, bytes, wanted, message));
+    TRY(importer_follow(&memory->importer, op->peer, &reference, bytes, wanted,
+                        op->flags & OP_READ_TO ? locate(interpreter, op->from) : NULL, message));
     if (!reference.writable || !importer_find(&memory->importer, op->peer)->mapped)
         return TUTTI_OK;
     return write_back_set_target(&memory->write_back, op->peer, *message);

@@ -1,64 +1,108 @@
-/* Puts a schedule together, starts its entries, and lets the vote choose between a call's two
- * programs. */
+/* Puts a schedule together, starts its entries, and lets the vote or the trial choose between a
+ * call's two programs. */
 #include "interpreter/schedule.h"
+
+#include "base/clock.h"
 
 void schedule_init(schedule_t *schedule, const schedule_parts_t *parts)
 {
+    const program_t *by_reference = parts->vote || parts->trial ? parts->by_reference : NULL;
     const schedule_entry_t all[] = {
         {parts->vote, parts->vote_kernel, .kind = SCHEDULE_VOTE},
         {parts->call, parts->call_kernel, .kind = SCHEDULE_CALL},
-        {parts->vote ? parts->zero_copy : NULL, parts->call_kernel, .kind = SCHEDULE_ZERO_COPY},
+        {by_reference, parts->call_kernel, .kind = SCHEDULE_BY_REFERENCE},
+        {parts->trial ? parts->timings : NULL, trial_fold, .kind = SCHEDULE_TIMINGS},
         {parts->barrier, NULL, .kind = SCHEDULE_BARRIER}};
     schedule_entry_t *entry = schedule->entries;
 
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (all[i].program)
             *entry++ = all[i];
+    entry[-1].ends_call = entry[-1].kind != SCHEDULE_TIMINGS;
     *entry = (schedule_entry_t){0};
     schedule->src_bytes = parts->src_bytes;
     schedule->dst_bytes = parts->dst_bytes;
+    schedule->trial = parts->trial;
 }
 
-/* Tiles must be alike on all ranks, so one rank that cannot run the zero-copy program stops all. */
-static bool votes_for(const cursor_t *cursor, memory_manager_t *memory)
+static bool find_shared(const cursor_t *cursor, memory_manager_t *memory)
 {
     const buffer_range_t buffers[] = {{cursor->operands.src, cursor->schedule->src_bytes, NULL},
                                       {cursor->operands.dst, cursor->schedule->dst_bytes, NULL}};
 
-    return cursor->entry[2].kind == SCHEDULE_ZERO_COPY &&
-           attributes_find_shared(&memory->shared, &memory->contexts.host, buffers);
+    return attributes_find_shared(&memory->shared, &memory->contexts.host, buffers);
+}
+
+/* Tiles must be alike on all ranks, so one rank that cannot lend shared buffers stops all. */
+static tutti_status_t start_vote(cursor_t *cursor, interpreter_t *interpreter)
+{
+    const schedule_entry_t *entry = cursor->entry;
+    operands_t operands = {&cursor->vote, &cursor->vote,
+                           hash_mix(cursor->operands.signature, SCHEDULE_VOTE)};
+
+    cursor->vote =
+        entry[2].kind == SCHEDULE_BY_REFERENCE && find_shared(cursor, interpreter->memory);
+    return interpreter_start(interpreter, entry->program, entry->kernel, &operands, NULL);
+}
+
+static tutti_status_t start_call(cursor_t *cursor, interpreter_t *interpreter)
+{
+    trial_t *trial = cursor->schedule->trial;
+    buffer_attributes_t *attributes = cursor->attributes;
+    operands_t operands = cursor->operands;
+
+    if (attributes->device)
+        TRY(attributes_await_stream(attributes));
+    if (trial) {
+        /* So that only the first of a program's equal calls allocates. */
+        TRY(interpreter_reserve(interpreter, cursor->entry[1].program, attributes));
+        TRY(interpreter_reserve(interpreter, cursor->entry[2].program, attributes));
+        cursor->entry += trial_goes_by_reference(trial);
+        interpreter->memory->importer.refused = false;
+        trial_start_call(trial, tutti_now());
+    }
+
+    schedule_entry_t *entry = cursor->entry;
+    tutti_kernel_fn kernel = attributes->device ? attributes->kernel : entry->kernel;
+
+    if (entry->kind == SCHEDULE_BY_REFERENCE)
+        operands.signature = hash_mix(operands.signature, SCHEDULE_BY_REFERENCE);
+    if (!attributes->device && entry->program->memory.mappable) {
+        if (cursor->schedule->entries->kind != SCHEDULE_VOTE)
+            find_shared(cursor, interpreter->memory);
+        attributes = &interpreter->memory->shared;
+    }
+    TRY(interpreter_start(interpreter, entry->program, kernel, &operands, attributes));
+    entry->restarts = !trial && entry->kind == SCHEDULE_CALL && program_is_plain(entry->program);
+    return TUTTI_OK;
 }
 
 /* No entry takes the messages of another. */
 tutti_status_t cursor_start_entry(cursor_t *cursor, interpreter_t *interpreter)
 {
-    schedule_entry_t *entry = cursor->entry;
-    buffer_attributes_t *attributes = cursor->attributes;
-    operands_t operands = cursor->operands;
-    tutti_kernel_fn kernel = entry->kernel;
+    const schedule_entry_t *entry = cursor->entry;
+    operands_t operands = {.signature = hash_mix(cursor->operands.signature, entry->kind)};
 
-    if (entry->kind == SCHEDULE_VOTE) {
-        cursor->vote = votes_for(cursor, interpreter->memory);
-        operands =
-            (operands_t){&cursor->vote, &cursor->vote, hash_mix(operands.signature, SCHEDULE_VOTE)};
-    } else if (entry->kind == SCHEDULE_BARRIER) {
-        operands = (operands_t){NULL, NULL, ~operands.signature};
-    } else if (entry->kind == SCHEDULE_ZERO_COPY) {
-        attributes = &interpreter->memory->shared;
-    } else if (attributes->device) {
-        TRY(attributes_await_stream(attributes));
-        kernel = attributes->kernel;
-    }
-    TRY(interpreter_start(interpreter, entry->program, kernel, &operands, attributes));
-    entry->restarts = entry->kind == SCHEDULE_CALL && program_is_plain(entry->program);
-    return TUTTI_OK;
+    if (entry->kind == SCHEDULE_VOTE)
+        return start_vote(cursor, interpreter);
+    if (entry->kind == SCHEDULE_CALL || entry->kind == SCHEDULE_BY_REFERENCE)
+        return start_call(cursor, interpreter);
+    if (entry->kind == SCHEDULE_TIMINGS)
+        operands.src = operands.dst = &cursor->schedule->trial->timings;
+    return interpreter_start(interpreter, entry->program, entry->kernel, &operands, NULL);
 }
 
-bool cursor_next_entry(cursor_t *cursor)
+bool cursor_next_entry(cursor_t *cursor, const interpreter_t *interpreter)
 {
+    schedule_kind_t kind = cursor->entry->kind;
     schedule_entry_t *next = cursor->entry + 1;
+    trial_t *trial = cursor->schedule->trial;
 
-    if (cursor->entry->kind == SCHEDULE_VOTE ? cursor->vote : next->kind == SCHEDULE_ZERO_COPY)
+    if (kind == SCHEDULE_VOTE ? cursor->vote : next->kind == SCHEDULE_BY_REFERENCE)
+        next++;
+    if (kind == SCHEDULE_TIMINGS)
+        trial_decide(trial);
+    else if (trial && !trial_end_call(trial, tutti_now(), interpreter->memory->importer.refused))
         next++;
     if (next->program)
         cursor->entry = next;

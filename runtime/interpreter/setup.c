@@ -58,11 +58,13 @@ program_memory_t interpreter_memory_of(const interpreter_t *interpreter,
     return memory;
 }
 
-/* The scratch of a program that lends it is memory that peers can map. */
+/* A zero-copy reduction's scratch is memory that peers can map. A call that only moves data has not
+ * shown by a vote that the program uses such memory, and must not fail for the lack of it. */
 static workspace_kind_t scratch_of(const program_t *program)
 {
-    return program->memory.type == 0 && program->memory.mappable ? WORKSPACE_SHARED
-                                                                 : WORKSPACE_SCRATCH;
+    return program->memory.type == 0 && program->memory.mappable && program->widest_fold > 0
+               ? WORKSPACE_SHARED
+               : WORKSPACE_SCRATCH;
 }
 
 static tutti_status_t provide_memory(interpreter_t *interpreter, const program_t *program,
@@ -89,22 +91,39 @@ static tutti_status_t provide_memory(interpreter_t *interpreter, const program_t
                                                       program->staged_entries);
 }
 
+static tutti_status_t provide(interpreter_t *interpreter, const program_t *program,
+                              const buffer_attributes_t *attributes, char **scratch)
+{
+    memory_manager_t *memory = interpreter->memory;
+    device_context_t *host = &memory->contexts.host;
+    size_t transfers = (size_t)program->transfers * (interpreter->windows ? 2 : 1);
+
+    if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
+        !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
+        !array_reserve(&interpreter->transfers, transfers) ||
+        (program->by_reference && (!array_reserve(&memory->exporter.lent, (size_t)program->lends) ||
+                                   !array_reserve(&memory->importer.held, (size_t)program->bases))))
+        return out_of_memory();
+    interpreter->device = program->memory.queued ? attributes->device : host;
+    TRY(device_workspace(interpreter->device, scratch_of(program), program_scratch_bytes(program),
+                         scratch));
+    interpreter->host_scratch = host->workspaces[WORKSPACE_SCRATCH].memory;
+    return TUTTI_OK;
+}
+
+tutti_status_t interpreter_reserve(interpreter_t *interpreter, const program_t *program,
+                                   const buffer_attributes_t *attributes)
+{
+    return provide(interpreter, program, attributes, &(char *){NULL});
+}
+
 tutti_status_t interpreter_start(interpreter_t *interpreter, const program_t *program,
                                  tutti_kernel_fn kernel, const operands_t *operands,
                                  const buffer_attributes_t *attributes)
 {
-    device_context_t *host = &interpreter->memory->contexts.host;
-    size_t transfers = (size_t)program->transfers * (interpreter->windows ? 2 : 1);
     char *scratch;
 
-    if (!array_reserve(&interpreter->bases, (size_t)program->bases) ||
-        !array_reserve(&interpreter->inputs, (size_t)program->widest_fold) ||
-        !array_reserve(&interpreter->transfers, transfers))
-        return out_of_memory();
-    interpreter->device = program->memory.queued ? attributes->device : host;
-    TRY(device_workspace(interpreter->device, scratch_of(program), program_scratch_bytes(program),
-                         &scratch));
-    interpreter->host_scratch = host->workspaces[WORKSPACE_SCRATCH].memory;
+    TRY(provide(interpreter, program, attributes, &scratch));
     interpreter_restart(interpreter, program, kernel, operands);
     interpreter->scratch = interpreter->bases.items[BASE_SCRATCH] = scratch;
     return program_is_plain(program) ? TUTTI_OK : provide_memory(interpreter, program, attributes);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/guard.h"
+#include "base/libraries.h"
 #include "base/report.h"
 #include "settings/spelling.h"
 
@@ -191,9 +192,9 @@ tutti_status_t catalog_scan(catalog_t *catalog, const char *path)
                           problem);
         path += span + (path[span] == ':');
     }
-    if ((problem = add_folder(&scan, loader_home())))
-        add(&scan,
-            (catalog_entry_t){.file = loader_home(), .problem = arena_print(arena, "%s", problem)});
+    if ((problem = add_folder(&scan, libraries_module_folder())))
+        add(&scan, (catalog_entry_t){.file = libraries_module_folder(),
+                                     .problem = arena_print(arena, "%s", problem)});
     free(scan.folders.items);
     if (catalog->entries.count)
         qsort(catalog->entries.items, catalog->entries.count, sizeof *catalog->entries.items,

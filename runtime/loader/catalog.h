@@ -29,6 +29,7 @@ typedef struct catalog {
 typedef struct {
     component_t *items; /* NULL until the list is made */
     int count;
+    bool partial; /* the filter allows a lazy module that was not demanded */
 } component_list_t;
 
 static inline bool kind_writes_plans(tutti_kind_t kind)
@@ -65,9 +66,11 @@ tutti_status_t catalog_check_filter(catalog_t *catalog, tutti_kind_t kind);
 
 /* ---- configure.c: each component's settings ---- */
 
-/* Binds the settings of a kind, and lists what they allow, best first. It loads the lazy modules
- * that a filter names, and with `on_demand` all that it allows. */
-tutti_status_t catalog_list(catalog_t *catalog, tutti_kind_t kind, bool on_demand,
+/* Which of the lazy modules that a filter allows are loaded, beside those that it names. */
+typedef enum { DEMAND_NONE, DEMAND_ALL_BUT_RDMA, DEMAND_ALL } demand_t;
+
+/* Binds the settings of a kind, and lists what they allow, best first. */
+tutti_status_t catalog_list(catalog_t *catalog, tutti_kind_t kind, demand_t demand,
                             component_list_t *list);
 
 /* Warns of keys that no setting has, but for those that a module may have once it is loaded. */

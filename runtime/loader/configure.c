@@ -1,5 +1,6 @@
 /* Gives each component its settings, and ranks those that the settings allow. */
 #include <sys/param.h>
+#include <tutti/tl.h>
 
 #include "base/report.h"
 #include "loader/catalog.h"
@@ -63,16 +64,21 @@ static tutti_status_t bind_entry(catalog_t *catalog, catalog_entry_t *entry)
     return TUTTI_OK;
 }
 
+static bool is_demanded(const catalog_t *catalog, const catalog_entry_t *entry, demand_t demand)
+{
+    return demand != DEMAND_NONE && catalog_allows(catalog, entry) &&
+           (demand == DEMAND_ALL || !loader_has_note(entry->file, TUTTI_RDMA_NOTE));
+}
+
 /* Loads a lazy entry if it is wanted, and binds an entry that has loaded. */
-static tutti_status_t configure(catalog_t *catalog, catalog_entry_t *entry, bool on_demand)
+static tutti_status_t configure(catalog_t *catalog, catalog_entry_t *entry, demand_t demand)
 {
     component_t *component = &entry->component;
 
     if (entry->problem || entry->bindings.items)
         return TUTTI_OK;
     component->named = catalog_names(catalog, entry);
-    if (!component->descriptor &&
-        (component->named || (on_demand && catalog_allows(catalog, entry))))
+    if (!component->descriptor && (component->named || is_demanded(catalog, entry, demand)))
         TRY(catalog_load(catalog, entry));
     return component->descriptor ? bind_entry(catalog, entry) : TUTTI_OK;
 }
@@ -90,25 +96,28 @@ static int by_score(const void *first, const void *second)
     return order;
 }
 
-tutti_status_t catalog_list(catalog_t *catalog, tutti_kind_t kind, bool on_demand,
+tutti_status_t catalog_list(catalog_t *catalog, tutti_kind_t kind, demand_t demand,
                             component_list_t *list)
 {
     component_t *items = arena_allocate(catalog->arena, catalog->entries.count * sizeof *items);
     size_t count = 0;
+    bool partial = false;
 
     for (size_t i = 0; items && i < catalog->entries.count; i++) {
         catalog_entry_t *entry = &catalog->entries.items[i];
 
         if (!entry->name || entry->kind != kind)
             continue;
-        TRY(configure(catalog, entry, on_demand));
+        TRY(configure(catalog, entry, demand));
         if (entry->component.score && catalog_allows(catalog, entry))
             items[count++] = entry->component;
+        partial |=
+            !entry->component.descriptor && !entry->problem && catalog_allows(catalog, entry);
     }
     if (!items || catalog->arena->exhausted)
         return out_of_memory();
     qsort(items, count, sizeof *items, by_score);
-    *list = (component_list_t){items, (int)count};
+    *list = (component_list_t){items, (int)count, partial};
     return TUTTI_OK;
 }
 

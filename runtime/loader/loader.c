@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <link.h>
 #include <ltdl.h>
 #include <pthread.h>
@@ -23,28 +22,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(resident_t) residents;
 static arena_t resident_arena;
 static lt_dladvise advice;
-static char home[PATH_MAX + sizeof "/tutti"];
 
 FORK_HOOK(loader, FORK_LOADER, .lock = &lock)
-
-/* At load time, since the library's path may be relative to a folder that the program will leave.
- */
-__attribute__((constructor)) static void find_home(void)
-{
-    struct link_map *object;
-    Dl_info symbol;
-
-    if (dladdr1(home, &symbol, (void **)&object, RTLD_DL_LINKMAP) &&
-        realpath(*object->l_name ? object->l_name : "/proc/self/exe", home))
-        memcpy(strrchr(home, '/'), "/tutti", sizeof "/tutti");
-    else
-        *home = '\0';
-}
-
-const char *loader_home(void)
-{
-    return home;
-}
 
 static bool read_at(int descriptor, void *to, size_t bytes, uint64_t offset)
 {
@@ -80,15 +59,40 @@ static const char *image_problem(int descriptor)
     return NULL;
 }
 
+static int open_file(const char *path)
+{
+    return TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+}
+
 static const char *file_problem(const char *path)
 {
-    int descriptor = TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    int descriptor = open_file(path);
 
     if (descriptor < 0)
         return strerror(errno);
     const char *problem = image_problem(descriptor);
     close(descriptor);
     return problem;
+}
+
+bool loader_has_note(const char *path, const char *name)
+{
+    int descriptor = open_file(path);
+    bool sound = descriptor >= 0 && !image_problem(descriptor), found = false;
+    char notes[1024];
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+
+    sound = sound && read_at(descriptor, &header, sizeof header, 0);
+    for (size_t i = 0; sound && !found && i < header.e_phnum; i++)
+        found =
+            read_at(descriptor, &segment, sizeof segment, header.e_phoff + i * sizeof segment) &&
+            segment.p_type == PT_NOTE && segment.p_filesz <= sizeof notes &&
+            read_at(descriptor, notes, segment.p_filesz, segment.p_offset) &&
+            memmem(notes, segment.p_filesz, name, strlen(name) + 1);
+    if (descriptor >= 0)
+        close(descriptor);
+    return found;
 }
 
 /* libltdl binds lazily, so that a missing function would end the process at its first call, and it

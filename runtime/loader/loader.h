@@ -10,8 +10,8 @@ typedef struct {
     const char *problem; /* NULL, or why the module cannot be used; it may live in the arena */
 } module_t;
 
-/* tutti/ beside the file that holds the runtime, or "" if that cannot be found. */
-const char *loader_home(void);
-
 /* `path` is absolute. Any thread may call. */
 module_t loader_open(arena_t *arena, const char *path);
+
+/* Whether the file has an ELF note of that name, which is found without loading it. */
+bool loader_has_note(const char *path, const char *name);

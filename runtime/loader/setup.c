@@ -18,18 +18,17 @@ struct setup {
     arena_t arena;
     layers_t layers;
     catalog_t catalog;
-    component_list_t on_demand[KIND_COUNT];
+    component_list_t on_demand[KIND_COUNT], without_rdma;
 };
 
-tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_demand,
-                                const component_t **components, int *count)
+static tutti_status_t list_once(setup_t *setup, tutti_kind_t kind, demand_t demand,
+                                component_list_t *list, const component_t **components, int *count)
 {
-    component_list_t *list = on_demand ? &setup->on_demand[kind] : &setup->at_start[kind];
     tutti_status_t status = TUTTI_OK;
 
     pthread_mutex_lock(&setup->lock);
     if (!list->items) {
-        status = catalog_list(&setup->catalog, kind, true, list);
+        status = catalog_list(&setup->catalog, kind, demand, list);
         if (!status)
             catalog_warn_of_unknown(&setup->catalog);
     }
@@ -39,6 +38,23 @@ tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_deman
     return status;
 }
 
+tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_demand,
+                                const component_t **components, int *count)
+{
+    return list_once(setup, kind, DEMAND_ALL,
+                     on_demand ? &setup->on_demand[kind] : &setup->at_start[kind], components,
+                     count);
+}
+
+tutti_status_t setup_transports_without_rdma(setup_t *setup, const component_t **components,
+                                             int *count, bool *partial)
+{
+    TRY(list_once(setup, TUTTI_KIND_TL, DEMAND_ALL_BUT_RDMA, &setup->without_rdma, components,
+                  count));
+    *partial = setup->without_rdma.partial;
+    return TUTTI_OK;
+}
+
 tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *config)
 {
     *config = (tutti_config_t)TUTTI_CONFIG_INIT;
@@ -46,7 +62,7 @@ tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *co
         return TUTTI_OK;
     TRY(abi_check_size("tutti_config_t", given->size, sizeof *given));
     *config = *given;
-    if (config->constraints & ~(unsigned long)TUTTI_NO_DEVICE_WORK)
+    if (config->constraints & ~(unsigned long)(TUTTI_NO_DEVICE_WORK | TUTTI_EXPECT_SHARED_MEMORY))
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t has unknown constraints: %#lx",
                           config->constraints);
     if (!tutti_memory_name(config->memory) || config->device < 0)
@@ -64,7 +80,7 @@ static tutti_status_t fill(setup_t *setup, const tutti_config_t *config)
     log_set_level((tutti_log_level_t)setup->core.log_level);
     TRY(catalog_scan(catalog, setup->core.component_path));
     for (int kind = 0; kind < KIND_COUNT; kind++) {
-        TRY(catalog_list(catalog, (tutti_kind_t)kind, false, &setup->at_start[kind]));
+        TRY(catalog_list(catalog, (tutti_kind_t)kind, DEMAND_NONE, &setup->at_start[kind]));
         TRY(catalog_check_filter(catalog, (tutti_kind_t)kind));
     }
     catalog_warn_of_unknown(catalog);

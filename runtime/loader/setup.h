@@ -26,6 +26,11 @@ const char *setup_origin(const setup_t *setup, const char *name);
 tutti_status_t setup_components(setup_t *setup, tutti_kind_t kind, bool on_demand,
                                 const component_t **components, int *count);
 
+/* The same for transports on demand, but it loads no TUTTI_RDMA_MODULE that is not named.
+ * `*partial` says whether TUTTI_TLS allows one such. */
+tutti_status_t setup_transports_without_rdma(setup_t *setup, const component_t **components,
+                                             int *count, bool *partial);
+
 /* What ranks must agree on, as sorted lines of "KEY=value\n" with each value in one spelling: the
  * team-wide settings, the scores and parameters of CLs and algorithms, and the builds of those that
  * are not stock. */

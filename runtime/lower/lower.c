@@ -124,6 +124,7 @@ static void lower_rounds(lowering_t *lowering, int rounds_per_stage)
             transfers += posted;
         }
         program->transfers = MAX(program->transfers, transfers);
+        program->lends = MAX(program->lends, lent);
 
         append(lowering, before_wait.items, before_wait.count);
         append(lowering, meanwhile.items, meanwhile.count);

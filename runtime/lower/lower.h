@@ -37,6 +37,16 @@ static inline lowering_call_t lowering_zero_copy(lowering_call_t call, bool writ
     return call;
 }
 
+/* The same call, for a rank whose peers are to read its buffers, by whatever means they have.
+ * `maybe_shared`: they might be able to map them. */
+static inline lowering_call_t lowering_by_reference(lowering_call_t call, bool maybe_shared)
+{
+    if (maybe_shared && call.memory.type == 0)
+        return lowering_zero_copy(call, false);
+    call.large_tiles = true;
+    return call;
+}
+
 /* Writes into `program`, which is zeroed or holds an earlier one. */
 tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
                      const lowering_target_t *target, const lowering_call_t *call,

@@ -161,6 +161,20 @@ static void lower_lend(pass_t *pass, op_t lend)
     emit(pass, lend);
 }
 
+/* A message that only moves, in one piece, needs no other place on its way. A release follows every
+ * peek, so the operation after it exists. */
+static void read_into_place(const pass_t *pass, op_t *peek)
+{
+    op_t *move = peek + 1;
+
+    if (pass->memory.type != 0 || move->code != OP_MOVE || !same_location(move->from, peek->to) ||
+        move->bytes != peek->bytes || (pass->program->tiles > 1 && move->limit != peek->limit))
+        return;
+    peek->flags |= OP_READ_TO;
+    peek->from = move->to;
+    move->code = OP_STORE;
+}
+
 /* ---- Staging ---- */
 
 /* Whether a tile has one round of tagged transfers, which sends the caller's bytes as they came. */
@@ -338,8 +352,12 @@ bool lower_for_memory(program_t *program)
     int32_t last_round = 0;
 
     for (size_t i = 0; i < program->ops.count; i++) {
-        pass.peeks |= program->ops.items[i].code == OP_PEEK;
-        last_round = MAX(last_round, program->ops.items[i].round);
+        op_t *op = &program->ops.items[i];
+
+        if (op->code == OP_PEEK)
+            read_into_place(&pass, op);
+        pass.peeks |= op->code == OP_PEEK;
+        last_round = MAX(last_round, op->round);
     }
     pass.stages_ahead = can_stage_ahead(&pass);
     lower_ops(&pass);

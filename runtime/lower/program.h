@@ -58,7 +58,7 @@ typedef enum {
 
     /* Write-back, as in memory/write_back.h. */
     OP_TARGET, /* BASE_SLOT becomes the target of the next message to the readers, or NULL */
-    OP_STORE,  /* a move out of a message, unless that has been written back to `to` */
+    OP_STORE,  /* a move out of a message, unless that is at `to` already */
 
     /* Work that only joins a device's queue. */
     OP_DEVICE_COPY_MC,
@@ -89,7 +89,8 @@ enum {
     OP_WRITABLE = 0x20,    /* the reader of what is lent may write back to it */
     OP_WRITTEN_TO = 0x40,  /* the message that is peeked at may have been written back to `from` */
     OP_FROM_DEVICE = 0x80, /* of a tagged transfer or a loopback: that end is in device memory */
-    OP_TO_DEVICE = 0x100
+    OP_TO_DEVICE = 0x100,
+    OP_READ_TO = 0x200 /* a buffer that the peeked message refers to may be copied to `from` */
 };
 
 /* In tile t an operation covers min(bytes, limit - t * stride) bytes, or none. */
@@ -142,7 +143,7 @@ typedef struct {
     /* What the interpreter must provide. */
     size_t tile_scratch_bytes, bounce_bytes, upload_bytes;
     size_t staged_bytes, staged_entries; /* in one bank */
-    int bases, transfers, widest_fold;
+    int bases, transfers, lends, widest_fold;
 } program_t;
 
 static inline size_t program_scratch_bytes(const program_t *program)

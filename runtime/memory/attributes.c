@@ -219,14 +219,17 @@ bool attributes_find_shared(buffer_attributes_t *attributes, device_context_t *h
     bool shared = mc->shared.allocate != NULL;
 
     *attributes = (buffer_attributes_t){host, .memory = TUTTI_MEMORY_HOST};
-    for (int i = BUFFER_SRC; shared && i <= BUFFER_DST; i++) {
+    for (int i = BUFFER_SRC; mc->shared.allocate && i <= BUFFER_DST; i++) {
         tutti_allocation_t *allocation = &attributes->allocations[i];
 
-        shared = buffers[i].bytes == 0 ||
-                 (mc->classify(host->mc_context, buffers[i].start, allocation) == TUTTI_OK &&
-                  allocation->exportable &&
-                  buffers[i].bytes <= bytes_from(allocation, buffers[i].start) &&
-                  !mc->shared.is_secluded(buffers[i].start, buffers[i].bytes));
+        if (buffers[i].bytes == 0)
+            continue;
+
+        bool found = mc->classify(host->mc_context, buffers[i].start, allocation) == TUTTI_OK;
+        allocation->exportable = found && allocation->exportable &&
+                                 buffers[i].bytes <= bytes_from(allocation, buffers[i].start) &&
+                                 !mc->shared.is_secluded(buffers[i].start, buffers[i].bytes);
+        shared &= allocation->exportable;
     }
     return shared;
 }

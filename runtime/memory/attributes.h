@@ -34,7 +34,8 @@ tutti_status_t attributes_classify(buffer_attributes_t *attributes, device_conte
                                    tutti_memory_t declared, unsigned drivers,
                                    const buffer_range_t buffers[2]);
 
-/* Fills them in for a zero-copy program. False: a buffer is not host memory that peers can map. */
+/* Fills them in for a program that lends its buffers. False: one of them is not host memory that
+ * peers can map, and so is not marked as exportable. */
 bool attributes_find_shared(buffer_attributes_t *attributes, device_context_t *host,
                             const buffer_range_t buffers[2]);
 

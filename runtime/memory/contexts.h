@@ -23,6 +23,7 @@ typedef struct {
     size_t cache_bytes, scratch_bytes;
     find_component_fn find;
     void *owner;
+    bool single_copy;
 } memory_params_t;
 
 typedef struct {

@@ -16,16 +16,18 @@ tutti_status_t exporter_lend(exporter_t *exporter, const lent_buffer_t *buffer, 
     const tutti_allocation_t *allocation = buffer->allocation;
     const tutti_mc_t *mc = exporter->device->mc;
     void *context = buffer->route->context;
-    reference_t reference = {.index = (uint32_t)exporter->lent.count};
+    reference_t reference = {.offset = (uintptr_t)buffer->start,
+                             .index = (uint32_t)exporter->lent.count,
+                             .on_host = !exporter->device->attached};
 
-    if (allocation && allocation->exportable && mc->export_memory)
-        reference = (reference_t){(uintptr_t)allocation->base,
-                                  allocation->bytes,
-                                  allocation->id,
-                                  (uintptr_t)buffer->start - (uintptr_t)allocation->base,
-                                  reference.index,
-                                  (uint8_t)mc->memory,
-                                  writable};
+    if (allocation && allocation->exportable && mc->export_memory) {
+        reference.base = (uintptr_t)allocation->base;
+        reference.bytes = allocation->bytes;
+        reference.id = allocation->id;
+        reference.offset -= reference.base;
+        reference.memory = (uint8_t)mc->memory;
+        reference.writable = writable;
+    }
     if (!array_reserve(&exporter->lent, exporter->lent.count + 1))
         return out_of_memory();
 

@@ -1,4 +1,4 @@
-/* Maps or fetches what peers lend, and releases it once it has been read. */
+/* Maps, reads or fetches what peers lend, and releases it once it has been read. */
 #include "memory/importer.h"
 
 #include "base/report.h"
@@ -74,24 +74,34 @@ static tutti_status_t map(importer_t *importer, int peer, const reference_t *ref
     return TUTTI_OK;
 }
 
-static tutti_status_t fetch(importer_t *importer, held_message_t *held,
-                            const reference_t *reference, size_t bytes, uint64_t tag)
+static bool read_directly(const importer_t *importer, int peer, const reference_t *reference,
+                          char *to, size_t bytes)
 {
-    const route_t *route = route_to_peer(importer->ipc->routes, held->peer);
+    const route_t *route = route_to_peer(importer->ipc->routes, peer);
+
+    return importer->reads && reference->on_host && route->tl->lending.read &&
+           route->tl->lending.read(route->context, peer, to, reference->base + reference->offset,
+                                   bytes);
+}
+
+static tutti_status_t copy_or_fetch(importer_t *importer, int peer, const reference_t *reference,
+                                    char *to, size_t bytes, uint64_t tag)
+{
+    const route_t *route = route_to_peer(importer->ipc->routes, peer);
 
     if (importer->asked != ASKED_BYTES) {
-        if (!(held->fetched = malloc(bytes)))
-            return out_of_memory();
-        importer->fetch =
-            (tutti_transfer_t){held->fetched, bytes, tag, held->peer, .memory = TUTTI_MEMORY_HOST};
+        if (read_directly(importer, peer, reference, to, bytes))
+            return TUTTI_OK;
+        importer->refused |= reference->on_host;
+        importer->fetch = (tutti_transfer_t){to, bytes, tag, peer, .memory = TUTTI_MEMORY_HOST};
         route->tl->recv(route->context, &importer->fetch);
-        TRY(ask(importer, held->peer, reference, IPC_ASK_BYTES));
+        TRY(ask(importer, peer, reference, IPC_ASK_BYTES));
     }
     return transfer_poll(route, &importer->fetch);
 }
 
 tutti_status_t importer_follow(importer_t *importer, int peer, const reference_t *reference,
-                               size_t bytes, uint64_t tag, char **data)
+                               size_t bytes, uint64_t tag, char *to, char **data)
 {
     held_message_t *held = hold(importer, peer);
 
@@ -100,8 +110,10 @@ tutti_status_t importer_follow(importer_t *importer, int peer, const reference_t
     TRY(map(importer, peer, reference, data));
     held->mapped = *data != NULL;
     if (!held->mapped) {
-        TRY(fetch(importer, held, reference, bytes, tag));
-        *data = held->fetched;
+        if (!to && !held->copy && !(held->copy = malloc(bytes)))
+            return out_of_memory();
+        *data = to ? to : held->copy;
+        TRY(copy_or_fetch(importer, peer, reference, *data, bytes, tag));
     }
     importer->asked = ASKED_NOTHING;
     return TUTTI_OK;
@@ -140,7 +152,7 @@ static void release(importer_t *importer, int peer, held_message_t *held)
 
     route->tl->lending.release(route->context, peer);
     if (held) {
-        free(held->fetched);
+        free(held->copy);
         *held = importer->held.items[--importer->held.count];
     }
 }
@@ -188,6 +200,6 @@ tutti_status_t importer_fence(importer_t *importer, int *awaited)
 void importer_free(importer_t *importer)
 {
     for (size_t i = 0; i < importer->held.count && !importer->device->stuck; i++)
-        free(importer->held.items[i].fetched);
+        free(importer->held.items[i].copy);
     free(importer->held.items);
 }

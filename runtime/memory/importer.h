@@ -9,24 +9,27 @@ typedef struct {
     int peer;
     bool mapped;
     bool finished; /* all the work that reads it has been queued */
-    char *fetched; /* its bytes, where it could not be mapped */
+    char *copy;    /* of its bytes, where it could not be mapped and had no place to go */
 } held_message_t;
 
 typedef struct {
     ipc_t *ipc;
     ipc_cache_t cache;
+    bool reads; /* by a single copy, where it can */
 
     /* The call under way. It maps only its own context's memory, so the host opens no driver. */
     device_context_t *device;
     ARRAY(held_message_t) held;
     bool any_finished;
+    bool refused; /* it has had to ask for the bytes of host memory */
     enum { ASKED_NOTHING, ASKED_HANDLE, ASKED_BYTES } asked; /* about the latest reference */
     tutti_transfer_t fetch;
 } importer_t;
 
-/* Waits for `peer`, until `*data` is a mapping of its buffer or else a copy in host memory. */
+/* Waits for `peer`, until `*data` is a mapping of its buffer or else a copy in host memory. The
+ * copy is made at `to`, unless that is NULL. */
 tutti_status_t importer_follow(importer_t *importer, int peer, const reference_t *reference,
-                               size_t bytes, uint64_t tag, char **data);
+                               size_t bytes, uint64_t tag, char *to, char **data);
 
 /* Takes an IPC_HANDLE, an IPC_NO_HANDLE or an IPC_FREED. */
 tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *reply);

@@ -1,7 +1,7 @@
 /* What exporters and importers say to each other. A rank lends a buffer by sending a reference in
  * place of its bytes. A reader that has not mapped the allocation asks for its handle, and one that
- * cannot map it asks for the bytes, so neither needs to know what memory the other has. These IPC
- * messages pass outside the order of the lent ones. */
+ * can neither map it nor read it by a single copy asks for the bytes. So neither needs to know what
+ * memory the other has. These IPC messages pass outside the order of the lent ones. */
 #pragma once
 
 #include "base/array.h"
@@ -9,11 +9,12 @@
 #include "transport/table.h"
 
 typedef struct __attribute__((packed)) {
-    uint64_t base, bytes, id; /* of the allocation */
+    uint64_t base, bytes, id; /* of the allocation, or 0 */
     uint64_t offset;
     uint32_t index; /* among the buffers that the exporter has out */
     uint8_t memory; /* TUTTI_MEMORY_AUTO: it cannot be mapped */
-    bool writable;  /* see write_back.h */
+    bool on_host;
+    bool writable; /* see write_back.h */
 } reference_t;
 
 typedef enum { IPC_ASK_HANDLE, IPC_ASK_BYTES, IPC_HANDLE, IPC_NO_HANDLE, IPC_FREED } ipc_kind_t;

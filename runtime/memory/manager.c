@@ -17,6 +17,7 @@ tutti_status_t memory_manager_create(const memory_params_t *params, memory_manag
     manager->ipc.routes = manager->loopback.routes = params->routes;
     manager->exporter.ipc = manager->importer.ipc = &manager->ipc;
     manager->exporter.rank = manager->loopback.rank = params->rank;
+    manager->importer.reads = params->single_copy;
     ipc_cache_init(&manager->importer.cache, (size_t)params->cache_entries, params->cache_bytes);
     TRY(contexts_open(&manager->contexts, params));
     manager->write_back.host = &manager->contexts.host;

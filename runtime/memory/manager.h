@@ -15,7 +15,7 @@ typedef struct {
     write_back_t write_back;
     banks_t banks;
     loopback_t loopback;        /* a program's */
-    buffer_attributes_t shared; /* of the zero-copy program that this rank last voted for */
+    buffer_attributes_t shared; /* of the latest call that could lend its buffers */
 } memory_manager_t;
 
 /* memory_manager_destroy follows in any case. */

@@ -1,18 +1,16 @@
-/* Addresses: their conversions, the lookup of names, and the choice among this host's. */
+/* Addresses: their conversions, and the lookup of names. */
 #include "net/address.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <sys/un.h>
-#include <tutti/tl.h>
 
 #include "base/array.h"
 #include "base/limits.h"
 #include "base/report.h"
+#include "net/socket.h"
 
 /* An abstract name follows a zero byte. */
 #define UNIX_NAME_OFFSET (offsetof(struct sockaddr_un, sun_path) + 1)
@@ -30,6 +28,44 @@ bool address_is_loopback(const address_t *address)
     if (address->kind == ADDRESS_IPV6)
         return memcmp(address->bytes, &in6addr_loopback, sizeof in6addr_loopback) == 0;
     return address->kind == ADDRESS_IPV4 && address->bytes[0] == IN_LOOPBACKNET;
+}
+
+bool address_is_link_local(const address_t *address)
+{
+    if (address->kind == ADDRESS_IPV6)
+        return address->bytes[0] == 0xfe && (address->bytes[1] & 0xc0) == 0x80;
+    return address->kind == ADDRESS_IPV4 && address->bytes[0] == 169 && address->bytes[1] == 254;
+}
+
+bool address_same_ip(const address_t *one, const address_t *other)
+{
+    return one->kind == other->kind && memcmp(one->bytes, other->bytes, sizeof one->bytes) == 0;
+}
+
+/* The route to a host's own address can start at that address. A datagram socket shows the route,
+ * and sends nothing. Unless it is bound, it starts at the first address of an IPv4 subnet. */
+bool address_is_own(const address_t *address)
+{
+    struct sockaddr_storage system;
+    address_t portless = *address;
+
+    portless.port = 0;
+    socklen_t length = address_to_system(&portless, &system);
+
+    if (address_is_loopback(address))
+        return true;
+    int fd = socket(system.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return false;
+    bool has_route =
+        (address->kind == ADDRESS_IPV6 || bind(fd, (struct sockaddr *)&system, length) == 0) &&
+        connect(fd, (struct sockaddr *)&system, length) == 0;
+    address_t source = socket_address(fd);
+
+    socket_discard(fd);
+    return has_route && (address_is_loopback(&source) ||
+                         memcmp(source.bytes, address->bytes, sizeof source.bytes) == 0);
 }
 
 address_text_t address_text(const address_t *address)
@@ -92,8 +128,11 @@ address_t address_from_system(const struct sockaddr *system, socklen_t length)
         memcpy(address.bytes, &four.sin_addr, sizeof four.sin_addr);
     } else if (family == AF_INET6) {
         memcpy(&six, system, sizeof six);
-        address = (address_t){ADDRESS_IPV6, ntohs(six.sin6_port), six.sin6_scope_id, {0}};
-        memcpy(address.bytes, &six.sin6_addr, sizeof six.sin6_addr);
+
+        size_t skipped = IN6_IS_ADDR_V4MAPPED(&six.sin6_addr) ? 12 : 0;
+        address = (address_t){skipped ? ADDRESS_IPV4 : ADDRESS_IPV6, ntohs(six.sin6_port),
+                              .scope = six.sin6_scope_id};
+        memcpy(address.bytes, six.sin6_addr.s6_addr + skipped, sizeof six.sin6_addr - skipped);
     }
     return address;
 }
@@ -181,88 +220,4 @@ bool address_is_name(const char *host)
     struct in_addr four;
 
     return !inet_aton(host, &four) && !strchr(host, ':') && strcasecmp(host, "localhost") != 0;
-}
-
-/* How likely other hosts are to reach an interface's address; 0 if it cannot serve at all. */
-static int merit(const struct ifaddrs *interface, address_t *address)
-{
-    static const char *const private_bridges[] = {"docker", "virbr", "br-", "cni", "podman"};
-
-    if (!interface->ifa_addr || !(interface->ifa_flags & IFF_UP))
-        return 0;
-    *address = address_from_system(interface->ifa_addr, 0);
-    if (address->kind == ADDRESS_NONE || address->scope != 0)
-        return 0;
-    int reach = interface->ifa_flags & IFF_RUNNING ? 4 : 3;
-
-    for (size_t i = 0; i < COUNT_OF(private_bridges); i++)
-        if (strncmp(interface->ifa_name, private_bridges[i], strlen(private_bridges[i])) == 0)
-            reach = 2;
-    if (interface->ifa_flags & IFF_LOOPBACK)
-        reach = 1;
-    return 2 * reach + (address->kind == ADDRESS_IPV4);
-}
-
-int tutti_interface_merit(const char *filter, const struct ifaddrs *interface)
-{
-    address_t address;
-
-    return tutti_filter_allows(filter, interface->ifa_name) ? merit(interface, &address) : 0;
-}
-
-static tutti_status_t reject_filter(const char *iface, const struct ifaddrs *interfaces)
-{
-    char names[1024] = " ", name[IFNAMSIZ + 3];
-    address_t address;
-
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        size_t used = strlen(names);
-
-        snprintf(name, sizeof name, " %s ", at->ifa_name);
-        if (merit(at, &address) > 0 && !strstr(names, name))
-            snprintf(names + used, sizeof names - used, "%s ", at->ifa_name);
-    }
-    return tutti_fail(TUTTI_ERR_CONFIG,
-                      "TUTTI_IFACE=%s allows no interface of this host that is up and has an "
-                      "address; those are:%.*s",
-                      iface, (int)strlen(names) - 1, names);
-}
-
-static tutti_status_t list_interfaces(void *interfaces)
-{
-    return getifaddrs(interfaces) == 0
-               ? TUTTI_OK
-               : tutti_fail_errno(errno, "cannot list the network interfaces");
-}
-
-tutti_status_t address_of_host(const char *iface, address_t *address)
-{
-    struct ifaddrs *interfaces;
-    int best = 0;
-
-    *address = (address_t){.kind = ADDRESS_IPV4, .bytes = {IN_LOOPBACKNET, 0, 0, 1}};
-
-    tutti_status_t status = with_free_descriptors(list_interfaces, &interfaces, NULL, 0);
-    if (status != TUTTI_OK)
-        return status;
-    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        address_t candidate;
-        int value = merit(at, &candidate);
-
-        if (value > best && tutti_filter_allows(iface, at->ifa_name)) {
-            best = value;
-            *address = candidate;
-        }
-    }
-    if (best == 0 && iface)
-        status = reject_filter(iface, interfaces);
-    freeifaddrs(interfaces);
-    return status;
-}
-
-tutti_status_t interfaces_check(const char *iface)
-{
-    address_t address;
-
-    return iface ? address_of_host(iface, &address) : TUTTI_OK;
 }

@@ -28,9 +28,12 @@ typedef struct {
 address_t address_unix(const char *name);
 
 bool address_is_loopback(const address_t *address);
+bool address_is_own(const address_t *address); /* an IP address of this network namespace */
+bool address_is_link_local(const address_t *address);
+bool address_same_ip(const address_t *one, const address_t *other); /* whatever port and scope */
 address_text_t address_text(const address_t *address);
 
-/* The length is 0 for an address of no known kind. */
+/* The length is 0 for an address of no known kind. A v4-mapped address comes back as IPv4. */
 socklen_t address_to_system(const address_t *address, struct sockaddr_storage *system);
 address_t address_from_system(const struct sockaddr *system, socklen_t length);
 
@@ -43,10 +46,3 @@ bool address_is_name(const char *host);
 
 /* Splits "host:port" or "[v6]:port". */
 bool address_split(const char *text, char *host, size_t host_bytes, int *port);
-
-/* The best address among the interfaces that TUTTI_IFACE's value allows, with port 0. It is a
- * loopback address only where there is no other. */
-tutti_status_t address_of_host(const char *iface, address_t *address);
-
-/* TUTTI_ERR_CONFIG, listing the interfaces, if `iface` is set and allows none of them. */
-tutti_status_t interfaces_check(const char *iface);

@@ -31,6 +31,8 @@ void link_free_body(link_t *link)
 
 void link_close(link_t *link)
 {
+    if (link->dialer)
+        dial_close(&link->dialer->dial);
     stream_close(&link->stream);
     link_free_body(link);
     free(link->output.items);
@@ -46,7 +48,10 @@ static void fail(link_t *link, int error)
 /* After a read or write that has failed with errno. */
 static void go_down(link_t *link)
 {
-    link->state = errno == ECONNRESET ? LINK_ENDED : LINK_UNREACHABLE;
+    if (stream_has_broken(errno))
+        fail(link, errno);
+    else
+        link->state = errno == ECONNRESET ? LINK_ENDED : LINK_UNREACHABLE;
 }
 
 /* ---- Dialling ---- */
@@ -57,34 +62,41 @@ static void dial_failed(link_t *link, int error)
 {
     dialer_t *dialer = link->dialer;
     int64_t now = tutti_now();
+    bool overdue = now - dialer->failing_since >= dialer->timeout;
 
     dialer->dial_at = now + REDIAL_AFTER;
-    if (error == ECONNREFUSED || error == EKEYREJECTED || error == EPROTO)
+    if (error == ECONNREFUSED || stream_was_refused(error))
         link->state = LINK_ENDED;
-    else if (tutti_is_shortage(error))
+    else if (tutti_is_shortage(error) || error == ENOKEY || error == EREMOTEIO ||
+             error == ESHUTDOWN || (error == EBADMSG && overdue))
         fail(link, error);
     else if (error == ECONNRESET || error == EAGAIN)
         dialer->failing_since = now;
-    else if (now - dialer->failing_since >= dialer->timeout)
+    else if (overdue)
         link->state = LINK_UNREACHABLE;
+}
+
+void dialer_init_dial(const dialer_t *dialer, dial_t *dial)
+{
+    if (dialer->candidates.count > 0)
+        dial_init(dial, &dialer->candidates, &dialer->auth, dialer->timeout);
+    else
+        dial_init_list(dial, &(address_list_t){{dialer->address}, 1}, &dialer->auth,
+                       dialer->timeout);
 }
 
 static void dial(link_t *link)
 {
     dialer_t *dialer = link->dialer;
-    stream_t *stream = &link->stream;
 
-    if (tutti_now() >= dialer->dial_at) {
-        dialer->dial_at = TUTTI_FOREVER;
-        stream_close(stream);
-        if (stream_connect_start(stream, &dialer->address, &dialer->auth))
-            stream_keep_alive(stream, dialer->timeout);
-        else
-            dial_failed(link, errno);
-    }
-    if (stream->state == STREAM_CLOSED)
+    if (dialer->starts_afresh)
+        dial_close(&dialer->dial);
+    dialer->starts_afresh = false;
+    if (!dialer->dial.is_running && tutti_now() < dialer->dial_at)
         return;
-    if (stream_handshake(stream))
+    if (!dialer->dial.is_running)
+        dialer_init_dial(dialer, &dialer->dial);
+    if (dial_progress(&dialer->dial, &link->stream))
         link->state = LINK_OPEN;
     else if (errno != EAGAIN)
         dial_failed(link, errno);
@@ -92,10 +104,12 @@ static void dial(link_t *link)
 
 bool link_redial(link_t *link)
 {
-    bool connecting = link->stream.state == STREAM_CONNECTING;
+    bool connecting = link->dialer && dial_is_connecting(&link->dialer->dial);
 
-    if (connecting)
-        link->dialer->dial_at = link->dialer->failing_since = tutti_now();
+    if (connecting) {
+        link->dialer->failing_since = tutti_now();
+        link->dialer->starts_afresh = true;
+    }
     return connecting;
 }
 
@@ -241,8 +255,9 @@ void link_arm(const link_t *link, watcher_t *watcher)
     watcher->events = link->output.count > 0 ? POLLIN | POLLOUT : POLLIN;
     watcher->due = TUTTI_FOREVER;
     if (link->state == LINK_DIALING) {
-        watcher->events = link->stream.events;
         watcher->due = link->dialer->dial_at;
+        if (link->dialer->dial.is_running && !link->dialer->starts_afresh)
+            dial_arm(&link->dialer->dial, watcher);
     } else if (link->state == LINK_OPEN && link->error != 0) {
         int64_t now = tutti_now(); /* arming again must not put the retry off */
 

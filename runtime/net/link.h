@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "net/frame.h"
+#include "net/ip/dial.h"
 #include "net/loop.h"
 #include "net/stream.h"
 
@@ -18,13 +19,18 @@ typedef enum {
 
 /* What only the end that dials has. It must outlive its link. */
 typedef struct {
-    address_t address;
+    address_t address; /* or else `candidates` */
     auth_t auth;
     int64_t timeout; /* for dialling, and for TCP's keepalive */
+    candidates_t candidates;
 
+    dial_t dial;
+    bool starts_afresh;
     int64_t dial_at, failing_since;
     int64_t heard_at, pinged_at; /* the latter is 0 unless an answer is owed */
 } dialer_t;
+
+void dialer_init_dial(const dialer_t *dialer, dial_t *dial);
 
 /* All zero is closed. */
 typedef struct {
@@ -32,9 +38,9 @@ typedef struct {
     dialer_t *dialer;
     uint8_t state; /* a link_state_t */
     bool owns_body;
-    /* Of LINK_FAILED: EMSGSIZE for a frame that is too long, or what a dial has run out of. Of
-     * LINK_OPEN: ENOMEM while there is no memory for a body. The link waits for that, since its
-     * peer would take a close for a death. */
+    /* Of LINK_FAILED, which says nothing of the peer's life: EMSGSIZE for a frame that is too long,
+     * and otherwise the stream's errno. Of LINK_OPEN: ENOMEM while there is no memory for a body.
+     * The link waits for that, since its peer would take a close for a death. */
     int error;
     frame_t frame; /* the latest received, */
     void *body;

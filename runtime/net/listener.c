@@ -3,12 +3,17 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/limits.h"
 #include "net/socket.h"
+
+enum { SILENCE_SECONDS = 10 };
+#define PROTECTION (5 * SECOND)
 
 /* An event's index is that of a pending stream, or LISTENER_PENDING plus that of a socket. */
 static bool watch(const listener_t *listener, int fd, unsigned index)
@@ -26,6 +31,9 @@ bool listener_bind(listener_t *listener, address_t *address, const auth_t *auth)
 
     if (fd < 0)
         return false;
+    /* A connection that is silent waits in the kernel, and a client comes with its hello. */
+    if (auth && system.ss_family != AF_UNIX)
+        setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){SILENCE_SECONDS}, sizeof(int));
     if (bind(fd, (struct sockaddr *)&system, length) != 0 || listen(fd, INT_MAX) != 0 ||
         (listener->started && !watch(listener, fd, LISTENER_PENDING + (unsigned)index))) {
         socket_discard(fd);
@@ -58,7 +66,7 @@ tutti_status_t listener_start(listener_t *listener)
 void listener_pause(listener_t *listener)
 {
     for (int i = 0; i < LISTENER_PENDING; i++)
-        stream_close(&listener->pending[i]);
+        stream_close(&listener->pending[i].stream);
     if (listener->started)
         close(listener->descriptor);
     listener->started = false;
@@ -76,47 +84,86 @@ static int accept_from(int listening)
     }
 }
 
-static stream_t take_pending(listener_t *listener, unsigned index)
+static bool is_protected(const pending_t *pending, int64_t now)
 {
-    stream_t stream = listener->pending[index];
+    return pending->stream.state != STREAM_CLOSED && now < pending->protected_until;
+}
 
-    if (stream.state != STREAM_CLOSED)
-        epoll_ctl(listener->descriptor, EPOLL_CTL_DEL, stream.fd, NULL);
-    listener->pending[index].state = STREAM_CLOSED;
+/* A hello can be replayed, and only the first copy counts. */
+static void protect(const listener_t *listener, pending_t *pending)
+{
+    int64_t now = tutti_now();
+    int count = 0;
+
+    pending->protected_until = now;
+    for (const pending_t *at = listener->pending; at < listener->pending + LISTENER_PENDING; at++) {
+        if (is_protected(at, now) && at->stream.proof == pending->stream.proof)
+            return;
+        count += is_protected(at, now);
+    }
+    if (count < LISTENER_PROTECTED)
+        pending->protected_until = now + PROTECTION;
+}
+
+/* A forked child may hold the descriptor for a moment, and would keep it in the epoll set. */
+static stream_t take(const listener_t *listener, pending_t *pending)
+{
+    stream_t stream = pending->stream;
+
+    pending->stream.state = STREAM_CLOSED;
+    epoll_ctl(listener->descriptor, EPOLL_CTL_DEL, stream.fd, NULL);
     return stream;
 }
 
-static bool drop_pending(listener_t *listener, unsigned index)
+/* Returns its place, or NULL if all that are there are protected. */
+static pending_t *drop_oldest(listener_t *listener)
 {
-    stream_t stream = take_pending(listener, index);
-    bool was_there = stream.state != STREAM_CLOSED;
+    int64_t now = tutti_now();
+    pending_t *oldest = NULL;
 
-    stream_close(&stream);
-    return was_there;
+    for (pending_t *at = listener->pending; at < listener->pending + LISTENER_PENDING; at++)
+        if (at->stream.state != STREAM_CLOSED && !is_protected(at, now) &&
+            (!oldest || at->arrived_at < oldest->arrived_at))
+            oldest = at;
+    if (oldest) {
+        stream_t stream = take(listener, oldest);
+
+        stream_close(&stream);
+    }
+    return oldest;
 }
 
-static bool drop_oldest(listener_t *listener)
+static pending_t *find_place(listener_t *listener)
 {
-    for (unsigned i = 0; i < LISTENER_PENDING; i++)
-        if (drop_pending(listener, (listener->arrivals + i) % LISTENER_PENDING))
-            return true;
-    return false;
+    for (pending_t *at = listener->pending; at < listener->pending + LISTENER_PENDING; at++)
+        if (at->stream.state == STREAM_CLOSED)
+            return at;
+    return drop_oldest(listener);
 }
 
 /* Leaves the stream open, or closed, or moves it to the pending ones. */
-static tutti_status_t advance(listener_t *listener, stream_t *stream, unsigned index)
+static tutti_status_t advance(listener_t *listener, stream_t *stream, pending_t past)
 {
     if (stream_handshake(stream))
         return TUTTI_OK;
-    listener->rejections += errno == EKEYREJECTED;
+    if (errno == EKEYREJECTED || errno == ENXIO || errno == EUSERS) {
+        listener->rejections++;
+        listener->last_rejection = errno;
+    }
+    if (errno == EUSERS)
+        listener->last_user = stream->peer_user;
     if (errno != EAGAIN)
-        return TUTTI_OK;
-    drop_pending(listener, index);
-    if (!watch(listener, stream->fd, index)) {
+        return tutti_is_shortage(errno) ? tutti_fail_errno(errno, "cannot accept a connection")
+                                        : TUTTI_OK;
+
+    pending_t *pending = find_place(listener);
+    if (!watch(listener, stream->fd, (unsigned)(pending - listener->pending))) {
         stream_close(stream);
         return tutti_fail_errno(errno, "cannot watch a connection");
     }
-    listener->pending[index] = *stream;
+    *pending = (pending_t){*stream, past.arrived_at, past.protected_until};
+    if (stream->proof != 0 && pending->protected_until == 0)
+        protect(listener, pending);
     stream->state = STREAM_CLOSED;
     return TUTTI_OK;
 }
@@ -129,20 +176,20 @@ tutti_status_t listener_accept(listener_t *listener, stream_t *stream)
     if (epoll_wait(listener->descriptor, &event, 1, 0) != 1) /* epoll serves the ready in turn */
         return TUTTI_OK;
     if (event.data.u32 < LISTENER_PENDING) {
-        *stream = take_pending(listener, event.data.u32);
-        return advance(listener, stream, event.data.u32);
+        *stream = take(listener, &listener->pending[event.data.u32]);
+        return advance(listener, stream, listener->pending[event.data.u32]);
     }
 
     unsigned which = event.data.u32 - LISTENER_PENDING;
-    int fd = accept_from(listener->sockets[which]);
+    int fd = accept_from(listener->sockets[which]), error = errno;
 
     if (fd < 0 &&
-        (errno == EAGAIN || ((errno == EMFILE || errno == ENFILE) && drop_oldest(listener))))
+        (error == EAGAIN || ((error == EMFILE || error == ENFILE) && drop_oldest(listener))))
         return TUTTI_OK;
     if (fd < 0)
-        return tutti_fail_errno(errno, "cannot accept a connection");
+        return tutti_fail_errno(error, "cannot accept a connection");
     *stream = stream_on(fd, listener->auths[which]);
-    return advance(listener, stream, listener->arrivals++ % LISTENER_PENDING);
+    return advance(listener, stream, (pending_t){.arrived_at = tutti_now()});
 }
 
 typedef struct {

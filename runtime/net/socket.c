@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "net/ip/congestion.h"
 
 /* Accepted sockets inherit these options. Both ends reuse addresses, so that no connection, open
  * or lately closed, keeps a root from its port. */
@@ -17,6 +18,7 @@ int socket_open(int family)
     if (fd >= 0 && family != AF_UNIX) {
         setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+        congestion_assume_short_path(fd);
     }
     if (fd >= 0 && family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);

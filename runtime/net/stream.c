@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "net/socket.h"
@@ -22,20 +23,23 @@ ssize_t stream_read_clear(stream_t *stream, void *buffer, size_t bytes)
 ssize_t stream_write_clear(stream_t *stream, const struct iovec *pieces, int count)
 {
     struct msghdr message = {.msg_iov = (struct iovec *)pieces, .msg_iovlen = (size_t)count};
-    ssize_t put = sendmsg(stream->fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    ssize_t put = count == 1
+                      ? send(stream->fd, pieces->iov_base, pieces->iov_len, flags) /* cheaper */
+                      : sendmsg(stream->fd, &message, flags);
 
     if (put < 0 && errno == EPIPE)
         errno = ECONNRESET;
     return put;
 }
 
+const stream_ops_t stream_ops_clear = {.read = stream_read_clear, .write = stream_write_clear};
+
 /* ---- Opening ---- */
 
 stream_t stream_on(int fd, const auth_t *auth)
 {
-    static const stream_ops_t bare = {NULL, stream_read_clear, stream_write_clear};
-
-    return (stream_t){auth ? auth->ops : &bare, auth, fd, POLLIN,
+    return (stream_t){auth ? auth->ops : &stream_ops_clear, auth, fd, POLLIN,
                       .state = auth ? STREAM_HANDSHAKE : STREAM_OPEN};
 }
 
@@ -87,6 +91,43 @@ bool stream_handshake(stream_t *stream)
     return stream->state == STREAM_OPEN;
 }
 
+bool stream_was_refused(int error)
+{
+    return error == EKEYREJECTED || error == ENXIO || error == EUSERS || error == EPROTOTYPE ||
+           error == EPROTO;
+}
+
+bool stream_has_broken(int error)
+{
+    return error == EBADMSG || error == ENOMEM || error == EREMOTEIO || error == ESHUTDOWN;
+}
+
+const char *stream_strerror(int error)
+{
+    switch (error) {
+    case EKEYREJECTED:
+        return "it has another key";
+    case ENXIO:
+        return "it belongs to another job";
+    case EUSERS:
+        return "it belongs to another user";
+    case EPROTOTYPE:
+        return "it has another TUTTI_ENCRYPT";
+    case EPROTO:
+        return "what listens there is not this version of Tutti";
+    case ENOKEY:
+        return "this process cannot get its key, or OpenSSL";
+    case EREMOTEIO:
+        return "it lacks its key, OpenSSL or memory; see its output";
+    case EBADMSG:
+        return "bytes were changed on the way, and failed their integrity check";
+    case ESHUTDOWN:
+        return "this process is exiting, and has ended OpenSSL";
+    default:
+        return strerror(error);
+    }
+}
+
 bool stream_handshake_until(stream_t *stream, int64_t deadline)
 {
     while (!stream_handshake(stream)) {
@@ -125,6 +166,9 @@ ssize_t stream_write(stream_t *stream, const struct iovec *pieces, int count)
 
 bool stream_wait(const stream_t *stream, short events, int64_t deadline)
 {
+    if ((events & POLLIN) && stream->state == STREAM_OPEN && stream_has_input(stream))
+        return true;
+
     int ready = poll_until(&(struct pollfd){stream->fd, events, 0}, 1, deadline);
 
     if (ready == 0)
@@ -201,7 +245,13 @@ void stream_shutdown(const stream_t *stream)
 
 void stream_close(stream_t *stream)
 {
-    if (stream->state != STREAM_CLOSED)
-        socket_discard(stream->fd);
+    int saved_errno = errno;
+
+    if (stream->state == STREAM_CLOSED)
+        return;
+    if (stream->ops->close)
+        stream->ops->close(stream);
+    close(stream->fd);
     stream->state = STREAM_CLOSED;
+    errno = saved_errno;
 }

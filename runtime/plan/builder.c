@@ -266,8 +266,10 @@ void plan_outline_cover(plan_outline_t *outline, const tutti_plan_t *plan)
     if (written[TUTTI_BUFFER_TMP] > 2 && plan_passes_scratch_on(plan))
         written[TUTTI_BUFFER_TMP] = 2;
     written[TUTTI_BUFFER_TMP] = MAX(written[TUTTI_BUFFER_TMP], plan->allowance.scratch);
-    for (int buffer = TUTTI_BUFFER_TMP; buffer < PLAN_BUFFERS; buffer++)
+    for (int buffer = TUTTI_BUFFER_INNER_SRC; buffer < PLAN_BUFFERS; buffer++)
         scratch += (int)MIN(written[buffer], plan->blocks);
+    scratch =
+        MAX(scratch, plan->inner_allowance) + (int)MIN(written[TUTTI_BUFFER_TMP], plan->blocks);
     outline->scratch = MAX(outline->scratch, scratch);
     outline->sent = MAX(outline->sent, plan->allowance.sent);
     outline->received = MAX(outline->received, plan->allowance.received);

@@ -209,6 +209,13 @@ static void allow_for(plan_outline_t *allowance, const tutti_plan_t *inner, int6
     allowance->scratch = (int)MAX(allowance->scratch, MIN(outline.scratch * widest, INT32_MAX));
 }
 
+void tutti_plan_allow(tutti_plan_t *plan, int sent, int received, int inner)
+{
+    plan->allowance.sent = MAX(plan->allowance.sent, sent);
+    plan->allowance.received = MAX(plan->allowance.received, received);
+    plan->inner_allowance = MAX(plan->inner_allowance, inner);
+}
+
 void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
                       const tutti_embedding_t *embedding)
 {

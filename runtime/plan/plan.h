@@ -32,6 +32,7 @@ struct tutti_plan {
     ARRAY(plan_step_t) steps; /* in the order of their rounds */
     bool embeds;
     plan_outline_t allowance;    /* what an embedded plan may take on a rank that is not surveyed */
+    int inner_allowance;         /* likewise, of INNER_SRC and INNER_DST */
     ARRAY(tutti_plan_t *) inner; /* while it is being built */
     ARRAY(int *) lists;          /* of blocks that no run describes */
     tutti_status_t status;

@@ -36,13 +36,19 @@ static void find_extreme_hosts(survey_t *survey)
     }
 }
 
-tutti_status_t survey_open(survey_t *survey, int ranks, int hosts, const int *host_of)
+tutti_status_t survey_open(survey_t *survey, const tutti_shape_t *shape)
 {
-    *survey = (survey_t){.ranks = ranks,
-                         .hosts = hosts,
-                         .host_of = host_of,
-                         .host_size = calloc(hosts, sizeof(int)),
-                         .first_rank = calloc(hosts, sizeof(int)),
+    tutti_level_t top = {shape->hosts, shape->host_of};
+    int ranks = shape->ranks;
+
+    for (int level = 0; level < TUTTI_LEVELS && top.groups == 1; level++)
+        top = shape->levels[level].groups > 0 ? shape->levels[level] : top;
+    *survey = (survey_t){.shape = *shape,
+                         .ranks = ranks,
+                         .hosts = top.groups,
+                         .host_of = top.group_of,
+                         .host_size = calloc(top.groups, sizeof(int)),
+                         .first_rank = calloc(top.groups, sizeof(int)),
                          .largest_host = calloc(ranks, sizeof(int)),
                          .picked = calloc(ranks, sizeof(bool)),
                          .sample = calloc(ranks, sizeof(int))};
@@ -76,7 +82,7 @@ int survey_local_peers(const survey_t *survey, const tutti_plan_t *plan, tutti_p
 {
     int host = survey_host(survey, plan->rank), local = 0;
 
-    if (survey->hosts == 1)
+    if (survey->shape.hosts == 1)
         return peers.count;
     /* An embedded plan runs either within a host or across hosts. */
     if (peers.window.count > 0 && peers.count > 0)
@@ -86,6 +92,26 @@ int survey_local_peers(const survey_t *survey, const tutti_plan_t *plan, tutti_p
     for (int i = 0; i < peers.count; i++)
         local += survey->host_of[plan_peer(plan, peers, i)] == host;
     return local;
+}
+
+void survey_crossings(const survey_t *survey, const tutti_plan_t *plan, tutti_peers_t peers,
+                      int local, double crossings[TUTTI_LEVELS])
+{
+    const tutti_shape_t *shape = &survey->shape;
+    double within = local; /* the rank's group, in the level before */
+
+    for (int level = 0; level < TUTTI_LEVELS; level++) {
+        const int *group_of = shape->levels[level].group_of;
+        double together = group_of ? 0 : within;
+
+        if (group_of && peers.count > PEERS_LOOKED_AT)
+            together = (double)local * shape->hosts / shape->levels[level].groups;
+        else
+            for (int i = 0; group_of && i < peers.count; i++)
+                together += group_of[plan_peer(plan, peers, i)] == group_of[plan->rank];
+        crossings[level] = MAX(within - together, 0);
+        within -= crossings[level];
+    }
 }
 
 /* How many plans like the one just built fit the budget. */

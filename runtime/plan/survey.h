@@ -1,11 +1,13 @@
 /* A survey learns about all ranks' plans by building some of them, at root 0: all in a small team,
  * and in a large one a sample that depends only on the team's shape and the candidate.
- * Where an algorithm is embedded between hosts, the sample is one of hosts. */
+ * Where an algorithm is embedded between hosts, the sample is one of hosts. On one host, the
+ * groups of its outermost level stand for hosts. */
 #pragma once
 
 #include "plan/plan.h"
 
 typedef struct {
+    tutti_shape_t shape;
     int ranks, hosts;
     const int *host_of;
     int *host_size;    /* by host */
@@ -18,8 +20,8 @@ typedef struct {
     tutti_plan_t plan;
 } survey_t;
 
-/* `host_of` is as in tutti_shape_t and outlives the survey; it may be NULL for one host. */
-tutti_status_t survey_open(survey_t *survey, int ranks, int hosts, const int *host_of);
+/* The shape's tables outlive the survey; `host_of` may be NULL for one host. */
+tutti_status_t survey_open(survey_t *survey, const tutti_shape_t *shape);
 void survey_close(survey_t *survey);
 
 static inline int survey_host(const survey_t *survey, int rank)
@@ -29,6 +31,11 @@ static inline int survey_host(const survey_t *survey, int rank)
 
 /* How many of a step's peers share the rank's host; an estimate for a very large set. */
 int survey_local_peers(const survey_t *survey, const tutti_plan_t *plan, tutti_peers_t peers);
+
+/* Of those `local` peers, how many lie in another socket, and how many in another cache of the
+ * rank's own socket; again an estimate for a very large set. */
+void survey_crossings(const survey_t *survey, const tutti_plan_t *plan, tutti_peers_t peers,
+                      int local, double crossings[TUTTI_LEVELS]);
 
 /* The plan stands for `share` ranks of the largest host, which is 0 for a rank elsewhere. */
 typedef tutti_status_t (*survey_visit_fn)(void *context, const tutti_plan_t *plan, double share);

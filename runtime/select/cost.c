@@ -13,6 +13,19 @@
 #define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
 #define CROWDED_SLOWDOWN 2  /* of all work, a network's too, where ranks are crowded */
 #define LINK_SHARE 0.25     /* of a message's cost, for which a host's ranks queue at its link */
+#define HEADER_BYTES 128    /* on the link for each message, from Ethernet's to the transport's */
+
+/* A line from another socket, or another last-level cache, takes this many times as long. */
+static const double crossing_factors[TUTTI_LEVELS] = {4, 2};
+/* A sender writes a cell for each peer. Its core has so many such stores in flight at once. */
+#define CELLS_IN_FLIGHT 16
+
+/* A step's peers on the rank's host. */
+typedef struct {
+    int count;
+    double weight;   /* the count, with each peer taken at its factor */
+    double farthest; /* the largest factor */
+} local_peers_t;
 
 /* Blocks over a host's network link, which carries both directions at once. */
 typedef struct {
@@ -57,18 +70,38 @@ static double end_byte_ns(const link_cost_t *link)
     return link->lends ? link->byte_ns : link->byte_ns / 2;
 }
 
+static local_peers_t local_peers(const survey_t *survey, const tutti_plan_t *plan,
+                                 tutti_peers_t peers)
+{
+    int count = survey_local_peers(survey, plan, peers);
+    local_peers_t local = {count, count, 1};
+    double crossings[TUTTI_LEVELS] = {0};
+
+    if (count > 0)
+        survey_crossings(survey, plan, peers, count, crossings);
+    for (int level = 0; level < TUTTI_LEVELS; level++) {
+        local.weight += crossings[level] * (crossing_factors[level] - 1);
+        if (crossings[level] > 0)
+            local.farthest = MAX(local.farthest, crossing_factors[level]);
+    }
+    return local;
+}
+
 /* `folded`: the round before made these blocks, so its fold can write them to the slot too. */
-static void add_send(load_t *load, const topology_t *topology, const tutti_step_t *step, int local,
-                     bool folded)
+static void add_send(load_t *load, const topology_t *topology, const tutti_step_t *step,
+                     local_peers_t local, bool folded)
 {
     const link_cost_t *link = &topology->local;
     bool spread = step->flags & TUTTI_STEP_SPREAD;
-    int remote = step->peers.count - local;
-    int copies = link->lends && !spread ? MIN(local, 1) : local;
+    int remote = step->peers.count - local.count;
+    int copies = link->lends && !spread ? MIN(local.count, 1) : local.count;
     double blocks = (double)step->from.count / (spread ? step->peers.count : 1);
     double saved = link->lends && folded && !spread ? MIN(PASS_NS, link->byte_ns) : 0;
 
     load->sending.fixed += copies * link->message_ns + remote * topology->remote.message_ns;
+    /* Crowded ranks gain more from fewer rounds than they lose here. */
+    if (!spread && !topology->crowded)
+        load->sending.fixed += MAX(local.weight - CELLS_IN_FLIGHT, 0) * link->message_ns / 2;
     load->sending.per_byte += copies * blocks * (end_byte_ns(link) - saved);
     load->traffic.out += remote * blocks;
     load->traffic.messages += remote;
@@ -76,23 +109,23 @@ static void add_send(load_t *load, const topology_t *topology, const tutti_step_
 }
 
 static void add_receive(load_t *load, const topology_t *topology, const tutti_step_t *step,
-                        int local)
+                        local_peers_t local)
 {
     const link_cost_t *link = &topology->local;
     bool folds = step->kind == TUTTI_STEP_REDUCE;
-    int remote = step->peers.count - local;
+    int remote = step->peers.count - local.count;
     int copied = link->lends ? remote : step->peers.count; /* what is lent is read by the fold */
     double blocks = (double)step->to.count / (folds ? 1 : step->peers.count);
     /* Looks at several peers' slots overlap in the memory system. */
     double message_ns = link->lends ? link->message_ns / 2 : link->message_ns;
 
-    load->receiving.fixed += local * message_ns + remote * topology->remote.message_ns;
-    load->receiving.per_byte += local * blocks * end_byte_ns(link);
+    load->receiving.fixed += local.weight * message_ns + remote * topology->remote.message_ns;
+    load->receiving.per_byte += local.weight * blocks * end_byte_ns(link);
     if (folds)
         load->receiving.per_byte += (copied * blocks + step->from.count) * PASS_NS;
     load->traffic.in += remote * blocks;
-    if (local > 0)
-        load->latency_ns = MAX(load->latency_ns, link->latency_ns);
+    if (local.count > 0)
+        load->latency_ns = MAX(load->latency_ns, local.farthest * link->latency_ns);
     if (remote > 0)
         load->latency_ns = MAX(load->latency_ns, topology->remote.latency_ns);
 }
@@ -107,7 +140,7 @@ static load_t round_load(const cost_totals_t *totals, const tutti_plan_t *plan, 
 
     for (; *next < plan->steps.count && steps[*next].round == round; ++*next) {
         const tutti_step_t *step = &steps[*next].step;
-        int local = survey_local_peers(totals->survey, plan, step->peers);
+        local_peers_t local = local_peers(totals->survey, plan, step->peers);
 
         if (step->kind == TUTTI_STEP_SEND)
             add_send(&load, totals->topology, step, local,
@@ -191,9 +224,24 @@ static link_traffic_t busiest_link(const cost_totals_t *totals, link_traffic_t o
     return traffic_max(lanes, largest_host);
 }
 
-static double wire_ns(const topology_t *topology, link_traffic_t link)
+static double slowdown_of(const topology_t *topology)
 {
-    return MAX(link.out, link.in) * topology->remote.byte_ns;
+    return topology->crowded ? CROWDED_SLOWDOWN : 1;
+}
+
+static double link_byte_ns(const topology_t *topology)
+{
+    return topology->link_rate > 0 ? 8e9 / (double)topology->link_rate : 0;
+}
+
+/* The slowest of a rank's core, its host's transport, and the link, which needs no core. */
+static double wire_ns(const topology_t *topology, link_traffic_t link, link_traffic_t one_rank)
+{
+    double blocks = MAX(link.out, link.in);
+    double work = MAX(blocks * topology->remote.byte_ns,
+                      MAX(one_rank.out, one_rank.in) * topology->remote.core_byte_ns);
+
+    return MAX(slowdown_of(topology) * work, blocks * link_byte_ns(topology));
 }
 
 /* A rank's own messages are in its sending time already. Crowded ranks also queue for their cores,
@@ -208,7 +256,7 @@ static double queueing_ns(const topology_t *topology, link_traffic_t link, link_
 static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_flight)
 {
     const topology_t *topology = totals->topology;
-    double slowdown = topology->crowded ? CROWDED_SLOWDOWN : 1;
+    double slowdown = slowdown_of(topology);
     linear_t path = {0};
     link_traffic_t host_traffic = {0};
 
@@ -221,12 +269,15 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
         path.fixed +=
             round->most.latency_ns + (switches ? TASK_SWITCH_NS : 0) + slowdown * work.fixed;
         path.fixed += queueing_ns(topology, link, round->most.traffic);
-        path.per_byte += slowdown * (work.per_byte + wire_ns(topology, link));
+        path.fixed += link.messages * HEADER_BYTES * link_byte_ns(topology);
+        path.per_byte += slowdown * work.per_byte + wire_ns(topology, link, round->most.traffic);
         traffic_add(&host_traffic, round->largest_host, 1);
     }
 
-    double wire = wire_ns(topology, busiest_link(totals, totals->most_traffic, host_traffic));
-    double busy = slowdown * (totals->busiest.fixed / tile + MAX(totals->busiest.per_byte, wire));
+    double wire = wire_ns(topology, busiest_link(totals, totals->most_traffic, host_traffic),
+                          totals->most_traffic);
+    double busy =
+        slowdown * totals->busiest.fixed / tile + MAX(slowdown * totals->busiest.per_byte, wire);
     double waiting = (path.fixed / tile + path.per_byte) / tiles_in_flight;
 
     return (cost_t){.rounds = (int)totals->rounds.count,

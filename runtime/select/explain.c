@@ -7,6 +7,8 @@
 #include "base/report.h"
 #include "select/scores.h"
 #include "select/selection.h"
+#include "topology/places.h"
+#include "transport/order.h"
 #include "transport/route.h"
 
 enum { BEST_MODELLED_SCORE = 1000 };
@@ -25,64 +27,96 @@ struct tutti_explanation {
 
 /* ---- The team ---- */
 
-static bool ask_transport(setup_t *setup, const component_t *component, int peers,
+static bool ask_transport(setup_t *setup, const component_t *component, tutti_tl_params_t params,
                           link_cost_t *link)
 {
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     tutti_tl_traits_t traits;
 
-    if (transport_query(setup, component, (tutti_tl_params_t){.peers = peers}, &traits) != TUTTI_OK)
+    if (transport_query(setup, component, params, &traits) != TUTTI_OK)
         return false;
-    *link = (link_cost_t){traits.latency_ns, traits.message_ns, traits.byte_ns,
-                          traits.slot_bytes, traits.depth,      tl->lending.reserve != NULL};
+    *link = (link_cost_t){traits.latency_ns,  traits.message_ns, traits.byte_ns,
+                          traits.slot_bytes,  traits.depth,      tl->lending.reserve != NULL,
+                          traits.core_byte_ns};
     return true;
 }
 
-static bool is_among(const component_t *component, const component_t *list, int count)
+/* The first attempt that opens, of those that leave the process and, as wanted, the host. */
+static bool find_link(const transport_order_t *order, bool remote, int peers, link_cost_t *link)
 {
-    for (int i = 0; i < count; i++)
-        if (strcmp(list[i].descriptor->name, component->descriptor->name) == 0)
-            return true;
+    for (size_t i = 0; i < order->attempts.count; i++) {
+        const attempt_t *attempt = &order->attempts.items[i];
+        const tutti_tl_t *tl = (const tutti_tl_t *)attempt->component->descriptor;
+        tutti_tl_params_t params = {.peers = peers};
+
+        if (remote ? !tl->arm || tl->lending.reserve : !tl->lending.reserve)
+            continue;
+        for (size_t port = 0; port < (attempt->rdma ? order->ports.usable.count : 1); port++) {
+            params.rdma = attempt->rdma ? &order->ports.usable.items[port].names : NULL;
+            if (ask_transport(order->setup, attempt->component, params, link))
+                return true;
+        }
+    }
     return false;
 }
 
-/* Within a host a team takes the best transport that lends, whose slots may grow with the
- * team. Those of networks load on demand. */
+/* In the order that a team would take. The slots of a transport that lends may grow with the team.
+ */
 static tutti_status_t find_links(setup_t *setup, topology_t *topology)
 {
-    const component_t *at_hand, *all;
-    int at_hand_count, count = 0;
-    bool found = false;
+    transport_order_t order = {.setup = setup};
+    tutti_status_t status = transport_order_list(&order, false);
+    bool lends = find_link(&order, false, topology->ranks, &topology->local);
 
-    TRY(setup_components(setup, TUTTI_KIND_TL, false, &at_hand, &at_hand_count));
     topology->remote = typical_tcp;
-    for (int i = 0; i < at_hand_count && !found; i++)
-        found = ((const tutti_tl_t *)at_hand[i].descriptor)->lending.reserve &&
-                ask_transport(setup, &at_hand[i], topology->ranks, &topology->local);
-    if (topology->hosts > 1 || !found)
-        TRY(setup_components(setup, TUTTI_KIND_TL, true, &all, &count));
-    for (int i = 0; i < count; i++)
-        if (!is_among(&all[i], at_hand, at_hand_count) &&
-            ask_transport(setup, &all[i], 1, &topology->remote))
-            break;
-    if (!found)
+    if (status == TUTTI_OK && (topology->hosts > 1 || !lends) &&
+        !find_link(&order, true, 1, &topology->remote)) {
+        status = transport_order_list(&order, true);
+        find_link(&order, true, 1, &topology->remote);
+    }
+    if (!lends)
         topology->local = topology->remote;
-    return TUTTI_OK;
+    transport_order_free(&order);
+    return status;
+}
+
+/* Of the ranks from `first` on that share its host. Returns the end of those. */
+static int place_ranks(const core_settings_t *core, const tutti_question_t *question,
+                       const int *host_of, int first, place_t *places)
+{
+    int sockets = MAX(question->sockets, 1), caches = sockets * MAX(question->caches, 1), count = 0;
+
+    while (first + count < question->ranks && host_of[first + count] == host_of[first])
+        count++;
+    for (int i = 0; i < count; i++)
+        places[first + i] = places_are_wanted(core, count, question->crowded)
+                                ? (place_t){{[TUTTI_LEVEL_SOCKET] = (int16_t)(i * sockets / count),
+                                             [TUTTI_LEVEL_CACHE] = (int16_t)(i * caches / count)}}
+                                : no_place;
+    return first + count;
 }
 
 static tutti_status_t select_for(setup_t *setup, const tutti_question_t *question,
                                  selection_t **selection)
 {
     int *host_of = calloc(question->ranks, sizeof *host_of);
+    place_t *places = calloc(question->ranks, sizeof *places);
     topology_t topology = {.ranks = question->ranks,
                            .hosts = question->hosts,
                            .host_of = host_of,
-                           .crowded = question->crowded};
+                           .places = places,
+                           .crowded = question->crowded,
+                           .link_rate = setup_core(setup)->link_rate};
 
-    if (!host_of)
+    if (!host_of || !places) {
+        free(host_of);
+        free(places);
         return out_of_memory();
+    }
     for (int rank = 0; rank < question->ranks; rank++)
         host_of[rank] = (int)((int64_t)rank * question->hosts / question->ranks);
+    for (int rank = 0; rank < question->ranks;)
+        rank = place_ranks(setup_core(setup), question, host_of, rank, places);
 
     tutti_status_t status = selection_validate(setup);
     if (status == TUTTI_OK)
@@ -91,6 +125,7 @@ static tutti_status_t select_for(setup_t *setup, const tutti_question_t *questio
         status =
             selection_create_for(setup, &topology, true, 1U << question->collective, selection);
     free(host_of);
+    free(places);
     return status;
 }
 
@@ -117,6 +152,11 @@ static tutti_status_t check_team(const tutti_question_t *question)
     if (question->hosts < 1 || question->hosts > question->ranks)
         return tutti_fail(TUTTI_ERR_INVALID, "%d ranks cannot fill %d hosts", question->ranks,
                           question->hosts);
+    if (question->sockets < 0 || question->caches < 0 ||
+        (int64_t)MAX(question->sockets, 1) * MAX(question->caches, 1) > CPU_SETSIZE)
+        return tutti_fail(TUTTI_ERR_INVALID,
+                          "a host has from 1 to %d caches in all, not %d sockets with %d each",
+                          CPU_SETSIZE, question->sockets ?: 1, question->caches ?: 1);
     return TUTTI_OK;
 }
 
@@ -156,6 +196,7 @@ static tutti_verdict_t verdict_of(const rating_t *rating, double fastest_ns)
         verdict.blocks = offer->cost.blocks;
         verdict.bytes_sent = offer->cost.blocks_sent * rating->block_bytes;
         verdict.modelled_ns = rating->modelled_ns;
+        verdict.handicap = rating->handicap;
     }
     return verdict;
 }

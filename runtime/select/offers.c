@@ -63,6 +63,7 @@ tutti_status_t offers_open(offers_t *offers, setup_t *setup, const topology_t *t
                                     .host_of = topology->host_of,
                                     .algorithms = offers->algorithms.items,
                                     .algorithm_count = (int)offers->algorithms.count};
+    TRY(levels_find(&offers->shape, topology->places));
     for (int i = 0; i < count; i++) {
         open_cl_t opened = {(const tutti_cl_t *)cls[i].descriptor, NULL};
 
@@ -87,6 +88,7 @@ void offers_close(offers_t *offers)
         if (offers->cls.items[i].cl->close)
             offers->cls.items[i].cl->close(offers->cls.items[i].context);
     free(offers->cls.items);
+    levels_free(&offers->shape);
     free(offers->algorithms.items);
     tune_free(&offers->tune);
     tune_free(&offers->tuned);

@@ -21,6 +21,7 @@ score_query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_
         .collective = collective,
         .bytes = tutti_has_size(&collective_info[collective]) ? bytes : 0,
         .memory = tutti_has_data(&collective_info[collective]) ? memory : TUTTI_MEMORY_HOST,
+        .dtype = tutti_has_data(&collective_info[collective]) ? dtype : TUTTI_FLOAT32,
         .small_float = collective_info[collective].reduces && dtype_info[dtype].small_float};
 }
 
@@ -36,16 +37,21 @@ static double block_bytes(const cost_t *cost, const score_query_t *query)
 static bool holds_call(const rule_t *rule, const score_query_t *query)
 {
     return query->bytes >= rule->first && query->bytes <= rule->last &&
-           rule->memories >> query->memory & 1;
+           rule->memories >> query->memory & 1 && rule->dtypes >> query->dtype & 1;
 }
 
-/* Choices are measured on float32, which is no reason to round a small float more than once. */
+static bool rounds_again(const offer_t *offer, const score_query_t *query)
+{
+    return query->small_float && !(offer->choice.candidate.claims & TUTTI_SINGLE_FOLD);
+}
+
+/* A choice that names no datatype was measured on float32, which is no reason to round a small
+ * float more than once. */
 static const rule_t *tuned_choice(const offer_t *offer, const score_query_t *query)
 {
-    if (query->small_float && !(offer->choice.candidate.claims & TUTTI_SINGLE_FOLD))
-        return NULL;
     for (size_t i = 0; i < offer->tuned.count; i++)
-        if (holds_call(offer->tuned.items[i], query))
+        if (holds_call(offer->tuned.items[i], query) &&
+            (offer->tuned.items[i]->names_dtypes || !rounds_again(offer, query)))
             return offer->tuned.items[i];
     return NULL;
 }
@@ -90,10 +96,10 @@ rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_que
 
     rating.block_bytes = block_bytes(&offer->cost, query);
     rating.modelled_ns = cost_ns(&offer->cost, rating.block_bytes);
-    rating.weighted_ns = rating.modelled_ns / offer->weight;
-    if (query->small_float && !(candidate->claims & TUTTI_SINGLE_FOLD))
-        rating.weighted_ns *=
-            offers->shape.hosts == 1 ? ROUNDING_HANDICAP_ONE_HOST : ROUNDING_HANDICAP;
+    rating.handicap = 1;
+    if (rounds_again(offer, query))
+        rating.handicap = offers->shape.hosts == 1 ? ROUNDING_HANDICAP_ONE_HOST : ROUNDING_HANDICAP;
+    rating.weighted_ns = rating.modelled_ns / offer->weight * rating.handicap;
     return rating;
 }
 
@@ -193,7 +199,7 @@ static size_t next_change(const offers_t *offers, score_query_t query, size_t by
 
 void scores_log(const offers_t *offers, tutti_collective_t collective)
 {
-    score_query_t query = {.collective = collective, .memory = TUTTI_MEMORY_HOST};
+    score_query_t query = query_of(collective, 0, TUTTI_FLOAT32, TUTTI_MEMORY_HOST);
     char line[ERROR_TEXT_MAX] = "";
     size_t bytes = 0;
 

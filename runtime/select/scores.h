@@ -7,6 +7,7 @@ typedef struct score_query {
     tutti_collective_t collective;
     size_t bytes; /* as message_bytes gives them */
     tutti_memory_t memory;
+    tutti_dtype_t dtype;
     bool small_float;
 } score_query_t;
 
@@ -21,7 +22,8 @@ typedef struct rating {
     const rule_t *tuned; /* the measured choice that names it for this call, or NULL */
     bool disabled;       /* by a rule */
     double block_bytes, modelled_ns;
-    double weighted_ns; /* after its components' scores, and the preference for a single fold */
+    double handicap;    /* as in tutti_verdict_t */
+    double weighted_ns; /* after that and its components' scores */
 } rating_t;
 
 rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_query_t *query);

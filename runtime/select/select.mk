@@ -3,6 +3,8 @@ libruntime_la_SOURCES += \
 	runtime/select/cost.c \
 	runtime/select/cost.h \
 	runtime/select/explain.c \
+	runtime/select/gauge.c \
+	runtime/select/gauge.h \
 	runtime/select/offers.c \
 	runtime/select/offers.h \
 	runtime/select/proofs.c \

@@ -81,10 +81,8 @@ tutti_status_t selection_price(selection_t *selection, unsigned collectives)
     if (collectives == 0)
         return TUTTI_OK;
 
-    const topology_t *topology = &selection->topology;
     survey_t survey;
-    tutti_status_t status =
-        survey_open(&survey, topology->ranks, topology->hosts, topology->host_of);
+    tutti_status_t status = survey_open(&survey, &selection->offers.shape);
 
     for (int collective = 0; collective < collective_count; collective++)
         for (size_t i = 0; i < selection->offers.of[collective].count; i++)

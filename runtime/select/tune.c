@@ -65,8 +65,8 @@ static tutti_status_t unknown_word(const section_t *section, span_t word)
         list_name(memories, tutti_memory_name(memory));
     return tune_mistake(
         section->tune, word,
-        "expected collectives (%s), memory types (%s), sizes (0-4k), team sizes "
-        "([2-8]), a score (0, inf) or an algorithm (@name), with \":\" between them",
+        "expected collectives (%s), memory types (%s), datatypes (bfloat16), sizes (0-4k), "
+        "team sizes ([2-8]), a score (0, inf) or an algorithm (@name), with \":\" between them",
         collectives, memories);
 }
 
@@ -98,6 +98,16 @@ static bool read_memory(span_t name, unsigned *memories)
     return is_among(name, memories_of_ucc_alone);
 }
 
+static bool read_dtype(span_t name, unsigned *dtypes)
+{
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (tutti_name_matches(name.at, name.length, dtype_info[dtype].name)) {
+            *dtypes |= 1U << dtype;
+            return true;
+        }
+    return false;
+}
+
 static tutti_status_t read_names(const section_t *section, span_t part,
                                  bool (*read_name)(span_t, unsigned *), unsigned *set)
 {
@@ -119,6 +129,12 @@ static tutti_status_t parse_collectives(section_t *section, span_t part)
 static tutti_status_t parse_memories(section_t *section, span_t part)
 {
     return read_names(section, part, read_memory, &section->rule.memories);
+}
+
+static tutti_status_t parse_dtypes(section_t *section, span_t part)
+{
+    section->rule.names_dtypes = true;
+    return read_names(section, part, read_dtype, &section->rule.dtypes);
 }
 
 static tutti_status_t keep_ranges(section_t *section, span_t part)
@@ -179,6 +195,7 @@ typedef enum {
     COLLECTIVES,
     RANGES,
     MEMORIES,
+    DTYPES,
     TEAM_SIZES,
     SCORE,
     ALGORITHM,
@@ -192,6 +209,7 @@ static const struct {
     [COLLECTIVES] = {"its collectives", parse_collectives},
     [RANGES] = {"its sizes", keep_ranges},
     [MEMORIES] = {"its memory types", parse_memories},
+    [DTYPES] = {"its datatypes", parse_dtypes},
     [TEAM_SIZES] = {"its team sizes", parse_team_sizes},
     [SCORE] = {"a score", parse_score},
     [ALGORITHM] = {"an algorithm", parse_algorithm},
@@ -211,6 +229,8 @@ static part_kind_t part_by_first_item(span_t item)
         return SCORE;
     if (read_memory(item, &ignored))
         return MEMORIES;
+    if (read_dtype(item, &ignored))
+        return DTYPES;
     return read_collective(item, &ignored) ? COLLECTIVES : PART_KINDS;
 }
 
@@ -253,6 +273,7 @@ static tutti_status_t parse_section(tune_t *tune, span_t text, int ranks)
                          .rule = {.section = text,
                                   .collectives = collectives_with_plans(),
                                   .memories = ~0U,
+                                  .dtypes = ~0U,
                                   .score = TUNE_FORCED,
                                   .every_collective = true,
                                   .fits_team = true}};
@@ -283,7 +304,8 @@ static bool another_starts_at_end(const tune_t *tune, const rule_t *rule)
         const rule_t *other = &tune->rules.items[i];
 
         if (other->first == rule->last && other->fits_team &&
-            (other->collectives & rule->collectives) && (other->memories & rule->memories))
+            (other->collectives & rule->collectives) && (other->memories & rule->memories) &&
+            (other->dtypes & rule->dtypes))
             return true;
     }
     return false;
@@ -300,12 +322,15 @@ static void settle_ends(tune_t *tune)
     }
 }
 
-/* UCC refuses sections that overlap. Here the narrower one counts, and then the later one. */
+/* UCC refuses sections that overlap. Here one for some datatypes counts, then the narrower one, and
+ * then the later one. */
 static int by_precedence(const void *left, const void *right)
 {
     const rule_t *a = left, *b = right;
     size_t a_width = a->last - a->first, b_width = b->last - b->first;
 
+    if (a->names_dtypes != b->names_dtypes)
+        return a->names_dtypes ? -1 : 1;
     if (a_width != b_width)
         return a_width < b_width ? -1 : 1;
     if (a->qualifiers != b->qualifiers)

@@ -19,10 +19,12 @@ typedef struct {
     span_t section, algorithm; /* the algorithm's `at` is NULL where the section names none */
     unsigned collectives;      /* a bit for each */
     unsigned memories;         /* a bit for each tutti_memory_t */
+    unsigned dtypes;           /* a bit for each tutti_dtype_t */
     size_t first, last;        /* message sizes, both included */
     int parameter;             /* 0: any */
     int score;
     bool every_collective; /* the section names none */
+    bool names_dtypes;
     bool fits_team;
     bool covers_v_forms; /* of allgather and reduce_scatter, though it does not name them */
     bool holds_its_end;  /* UCC gives a range's end to the side with the higher score */

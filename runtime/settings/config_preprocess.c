@@ -45,6 +45,24 @@ tutti_status_t config_refuse(const preprocessed_t *file, int line, const char *p
                       *keys ? ")" : "");
 }
 
+/* What follows TUTTI_TOKEN on its line may be the rest of it. */
+static const char *shown_text(const preprocessor_t *preprocessor, size_t *length)
+{
+    const preprocessed_t *file = preprocessor->file;
+
+    *length = MIN(*length, KEY_SHOWN);
+    for (int i = file->key_count - 1; i >= 0 && file->keys[i].line == preprocessor->line; i--) {
+        const typed_key_t *key = &file->keys[i];
+
+        if (spelled_as(key->at, (size_t)key->length, "token") ||
+            spelled_as(key->at, (size_t)key->length, "TUTTI_TOKEN")) {
+            *length = strlen("(hidden)");
+            return "(hidden)";
+        }
+    }
+    return preprocessor->at;
+}
+
 /* ---- Each of these takes a token, and returns the problem or NULL ---- */
 
 static void advance(preprocessor_t *preprocessor, size_t length)
@@ -121,9 +139,11 @@ static const char *take_key(preprocessor_t *preprocessor, size_t length)
     if (spelled_as(preprocessor->at, length, "export") && *next && strchr(LETTERS, *next))
         return take_gap(preprocessor, length);
     if (preprocessor->in_list[preprocessor->depth] || (*next != '=' && *next != ':')) {
+        const char *text = shown_text(preprocessor, &length);
+
         snprintf(preprocessor->problem, sizeof preprocessor->problem,
-                 "syntax error: \"%.*s\" is no part of a value, and no = follows it",
-                 (int)MIN(length, KEY_SHOWN), preprocessor->at);
+                 "syntax error: \"%.*s\" is no part of a value, and no = follows it", (int)length,
+                 text);
         return preprocessor->problem;
     }
     if (file->key_count == CONFIG_FILE_MAX_KEYS)
@@ -173,9 +193,11 @@ static const char *take_token(preprocessor_t *preprocessor)
         return "syntax error: a curly quote, or other text that is not ASCII, is outside a value";
     if (*token == '"' ? !is_value && preprocessor->previous != '"'
                       : !strchr("=:;,{}[]()", *token)) {
+        length = strcspn(token, "\n");
+        token = shown_text(preprocessor, &length);
         snprintf(preprocessor->problem, sizeof preprocessor->problem,
-                 "syntax error before %.*s; write each setting as key = value;",
-                 (int)MIN(strcspn(token, "\n"), KEY_SHOWN), token);
+                 "syntax error before %.*s; write each setting as key = value;", (int)length,
+                 token);
         return preprocessor->problem;
     }
     return take_as_it_is(preprocessor, length);

@@ -112,9 +112,12 @@ static const char *ambiguity(const char *token, const char *end, bool in_list)
     const char *comment = after_blanks_of_line(end);
 
     for (const char *at = token; at != end; at++) {
+        bool marks_whole_name =
+            (at == token || is_one_of(at[-1], "^,")) && is_one_of(at[1], LETTERS);
+
         if (is_one_of(*at, "\"\\${") || (in_list && is_one_of(*at, "[(:@")) ||
             (*at == ':' && blank_length(at + 1)) ||
-            (*at == '=' && (at == token || (at + 1 != end && at[1] != '='))))
+            (*at == '=' && !marks_whole_name && (at == token || (at + 1 != end && at[1] != '='))))
             return "syntax error: this value needs \"quotes\", and no $variable is expanded";
     }
     if (*comment == '#' && memchr(token, '@', (size_t)(end - token)) &&

@@ -8,7 +8,9 @@
     .name = #field, .type = TUTTI_SETTING_##type_, .offset = offsetof(core_settings_t, field)
 
 static const char *const self_copies[] = {"auto", "mc", "ec", "loopback", NULL};
+static const char *const single_copies[] = {"auto", "always", "never", NULL};
 static const char *const checks[] = {"normal", "strict", NULL};
+static const char *const level_uses[] = {"auto", "always", "never", NULL};
 static const char *const log_levels[] = {"off", "error", "warn", "info", "debug", NULL};
 
 const tutti_setting_t core_table[] = {
@@ -27,11 +29,20 @@ const tutti_setting_t core_table[] = {
      .help = "The teams that take the tuned choices, like 8 ranks on 2 hosts. Unset: all."},
     {SETTING(tuned_choices, TEXT), .flags = TUTTI_SETTING_TEAM_WIDE | SETTING_LOOSE,
      .help = "The algorithms that `tutti tune` found faster. TUTTI_TUNE comes before them."},
+    {SETTING(host_levels, CHOICE), .preset = "auto", .choices = level_uses,
+     .help = "Group pinned ranks by socket and cache. With auto, over 8 uncrowded ranks a host."},
+    {SETTING(link_rate, RATE), .flags = TUTTI_SETTING_TEAM_WIDE, .minimum = 1000000,
+     .maximum = TUTTI_FOREVER,
+     .help = "The rate of a host's network link, for the cost model. Unset: it is measured."},
     {SETTING(proof_limit, INT), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "8000000",
      .maximum = 1000000000,
      .help = "The most work that a team spends on proving one candidate from outside the tree."},
     {SETTING(self_copy, CHOICE), .preset = "auto", .choices = self_copies,
      .help = "Who copies a rank's own block: the memory component, the executor or a transport."},
+    {SETTING(single_copy, CHOICE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "auto",
+     .choices = single_copies,
+     .help = "Whether the ranks of a host read each other's large blocks by process_vm_readv. With "
+             "auto, where a team measures that to be faster."},
     {SETTING(reproducible, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
      .help = "Reduce in rank order, whatever the size, the transport or the placement of ranks."},
     {SETTING(progress_thread, BOOL), .preset = "no",
@@ -63,10 +74,22 @@ const tutti_setting_t core_table[] = {
      .help = "The number of ranks, in a job with no launcher."},
     {SETTING(root, TEXT), .help = "Where rank 0 listens, as host:port, in a job with no launcher."},
     {SETTING(token, TEXT), .flags = TUTTI_SETTING_SECRET,
-     .help = "The job's secret, where no launcher carries one."},
+     .help = "The job's key, where no launcher carries one. Unset: the user's key file."},
+    {SETTING(token_file, TEXT), .flags = SETTING_PATH,
+     .help = "A file that holds the token, where TUTTI_TOKEN is unset."},
+    {SETTING(trust_network, BOOL), .preset = "no",
+     .help = "Without a token, use no key file either, so that anyone on the network can join."},
+    {SETTING(job, TEXT), .help = "The job's name, in place of the one that its launcher gives."},
+    {SETTING(encrypt, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "yes",
+     .help = "Encrypt tl/tcp's data. With no, connections are still authenticated as they open."},
     {SETTING(launcher, TEXT), .help = "Set by `tutti run` for its ranks; leave it alone."},
     {SETTING(host_id, TEXT), .help = "Ranks that differ in it count as being on different hosts."},
-    {SETTING(iface, FILTER), .preset = "all", .help = "The network interfaces to use."},
+    {SETTING(iface, FILTER), .preset = "all",
+     .help = "The network interfaces for sockets, by prefix; after =, by whole name."},
+    {SETTING(port_range, TEXT), .flags = SETTING_PORTS, .help = "The TCP ports to listen on."},
+    {SETTING(rdma_devices, FILTER), .preset = "all",
+     .help =
+         "The RDMA ports to use, as in NCCL_IB_HCA (mlx5, =mlx5_0:1, ^mlx5_2) or by interface."},
     {SETTING(log_level, CHOICE), .preset = "warn", .choices = log_levels,
      .help = "What the process logs on standard error."},
     {0},

@@ -43,6 +43,14 @@ static const quantity_t quantities[] = {
                                           {MILLISECOND, "ms,msec"},
                                           {MICROSECOND, "us,usec,\u00b5s,\u03bcs"},
                                           {1, "ns,nsec"}}},
+    /* "Gb/s" is not among them, since in any letter case it could mean bytes. */
+    [TUTTI_SETTING_RATE] = {.bare = 1,
+                            .highest = TUTTI_FOREVER,
+                            .takes_inf = true,
+                            .units = {{1000000000, "Gbit/s,g,gbit,gbits,gbits/s,gbps,gbe"},
+                                      {1000000, "Mbit/s,m,mbit,mbits,mbits/s,mbps"},
+                                      {1000, "kbit/s,k,kbit,kbits,kbits/s,kbps"},
+                                      {1, "bit/s,bit,bits,bits/s,bps"}}},
 };
 
 static int64_t factor_of(const quantity_t *quantity, const char *name)
@@ -118,7 +126,7 @@ const char *quantity_format(arena_t *arena, tutti_setting_type_t type, int64_t n
 {
     const unit_t *unit = quantities[type].units;
 
-    if (number == TUTTI_FOREVER && type == TUTTI_SETTING_DURATION)
+    if (number == TUTTI_FOREVER && (type == TUTTI_SETTING_DURATION || type == TUTTI_SETTING_RATE))
         return "inf";
     if (number == 0)
         return "0";

@@ -23,6 +23,13 @@ bool list_has(const char *list, const char *word)
     return false;
 }
 
+int spelling_truth(const char *word)
+{
+    if (list_has("1,y,yes,on,true", word))
+        return 1;
+    return list_has("0,n,no,off,false", word) ? 0 : -1;
+}
+
 /* The length of the blank or quote that the text starts or ends with, or 0. */
 static size_t padding_bytes(const char *text, size_t length, bool at_end)
 {

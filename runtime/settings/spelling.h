@@ -23,6 +23,9 @@ bool spelled_as(const char *text, size_t length, const char *word);
 /* Whether `word` is an item of "a,b,c", in any letter case. */
 bool list_has(const char *list, const char *word);
 
+/* 1 or 0 for a word that means yes or no, and -1 for any other. */
+int spelling_truth(const char *word);
+
 /* Drops the blanks and quotes around `*length` bytes of text. */
 const char *spelling_trim(const char *text, size_t *length);
 

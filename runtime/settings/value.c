@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <tutti/spelling.h>
 
+#include "settings/port_range.h"
 #include "settings/spelling.h"
 
 enum { PATHS_MAX = 256 };
@@ -23,12 +24,15 @@ static const char *describe_range(arena_t *arena, const tutti_setting_t *setting
 {
     static const char *const nouns[] = {[TUTTI_SETTING_INT] = "a whole number",
                                         [TUTTI_SETTING_SIZE] = "a size",
-                                        [TUTTI_SETTING_DURATION] = "a duration"};
+                                        [TUTTI_SETTING_DURATION] = "a duration",
+                                        [TUTTI_SETTING_RATE] = "a rate"};
     int64_t limit = setting->type == TUTTI_SETTING_INT ? INT_MIN : 0;
     const char *lowest = quantity_format(arena, setting->type, MAX(limit, setting->minimum));
 
     if (setting->type == TUTTI_SETTING_DURATION && highest_of(setting) == TUTTI_FOREVER)
         return arena_print(arena, "a duration of %s or more (500ms, 30s, 1.5m), or inf", lowest);
+    if (setting->type == TUTTI_SETTING_RATE && highest_of(setting) == TUTTI_FOREVER)
+        return arena_print(arena, "a rate of %s or more (100Mbit/s, 2.5Gbit/s), or inf", lowest);
     return arena_print(arena, "%s from %s to %s", nouns[setting->type], lowest,
                        quantity_format(arena, setting->type, highest_of(setting)));
 }
@@ -112,28 +116,20 @@ size_t value_bytes(tutti_setting_type_t type)
         [TUTTI_SETTING_BOOL] = sizeof(bool),     [TUTTI_SETTING_INT] = sizeof(int),
         [TUTTI_SETTING_SIZE] = sizeof(size_t),   [TUTTI_SETTING_DURATION] = sizeof(int64_t),
         [TUTTI_SETTING_CHOICE] = sizeof(int),    [TUTTI_SETTING_TEXT] = sizeof(char *),
-        [TUTTI_SETTING_FILTER] = sizeof(char *),
+        [TUTTI_SETTING_FILTER] = sizeof(char *), [TUTTI_SETTING_RATE] = sizeof(int64_t),
     };
 
     return (size_t)type < COUNT_OF(bytes) ? bytes[type] : 0;
 }
 
-/* 1 or 0, or -1 for any other word. */
-static int truth_of(const char *text)
-{
-    if (list_has("1,y,yes,on,true", text))
-        return 1;
-    return list_has("0,n,no,off,false", text) ? 0 : -1;
-}
-
 /* A choice that is itself a yes or a no, like "off", takes every spelling of that. */
 static value_result_t parse_choice(const char *const *choices, const char *text, int *field)
 {
-    int truth = truth_of(text), found = -1;
+    int truth = spelling_truth(text), found = -1;
 
     for (int i = 0; choices[i]; i++)
         if (spelled_as(text, strlen(text), choices[i]) ||
-            (found < 0 && truth >= 0 && truth == truth_of(choices[i])))
+            (found < 0 && truth >= 0 && truth == spelling_truth(choices[i])))
             found = i;
     if (found < 0)
         return VALUE_BAD;
@@ -153,15 +149,17 @@ value_result_t value_parse(arena_t *arena, const tutti_setting_t *setting, const
     text = arena_print(arena, "%.*s", (int)length, text);
     switch (setting->type) {
     case TUTTI_SETTING_BOOL:
-        if (truth_of(text) < 0)
+        if (spelling_truth(text) < 0)
             return VALUE_BAD;
-        *(bool *)field = truth_of(text);
+        *(bool *)field = spelling_truth(text);
         return VALUE_SET;
     case TUTTI_SETTING_CHOICE:
         return parse_choice(setting->choices, text, field);
     case TUTTI_SETTING_TEXT:
         if (setting->flags & (SETTING_PATH | SETTING_PATH_LIST))
             return parse_paths(arena, text, setting->flags & SETTING_PATH ? "" : ":", field);
+        if (setting->flags & SETTING_PORTS && port_range_of(text).first == 0)
+            return VALUE_BAD;
         *(const char **)field = text;
         return VALUE_SET;
     case TUTTI_SETTING_FILTER:
@@ -190,6 +188,7 @@ const char *value_format(arena_t *arena, const tutti_setting_t *setting, const v
     case TUTTI_SETTING_SIZE:
         return quantity_format(arena, setting->type, (int64_t)(*(const size_t *)field));
     case TUTTI_SETTING_DURATION:
+    case TUTTI_SETTING_RATE:
         return quantity_format(arena, setting->type, *(const int64_t *)field);
     case TUTTI_SETTING_CHOICE:
         return setting->choices[*(const int *)field];
@@ -212,6 +211,8 @@ const char *value_allowed(arena_t *arena, const tutti_setting_t *setting)
             list = arena_join(arena, list, choice[1] ? ", " : " or ", *choice);
         return list;
     case TUTTI_SETTING_TEXT:
+        if (setting->flags & SETTING_PORTS)
+            return "a first and a last port from 1 to 65535, as in 31000-31099";
         if (setting->flags & SETTING_PATH_LIST)
             return "up to 256 paths with colons between them, which may start with ~ but not with "
                    "$";

@@ -9,7 +9,8 @@
 #define SETTING_PATH 0x10000U
 #define SETTING_PATH_LIST 0x20000U /* with colons between them */
 #define SETTING_LOOSE 0x40000U     /* its blanks and letter case mean nothing */
-#define SETTING_PRIVATE_FLAGS (SETTING_PATH | SETTING_PATH_LIST | SETTING_LOOSE)
+#define SETTING_PORTS 0x80000U
+#define SETTING_PRIVATE_FLAGS (SETTING_PATH | SETTING_PATH_LIST | SETTING_LOOSE | SETTING_PORTS)
 
 typedef enum { VALUE_SET, VALUE_EMPTY, VALUE_BAD } value_result_t;
 
@@ -38,7 +39,7 @@ const char *value_allowed(arena_t *arena, const tutti_setting_t *setting);
 /* Whether a filter asks for `name` itself, rather than merely letting it pass. */
 bool filter_names(const char *filter, const char *name);
 
-/* ---- quantity.c: the types TUTTI_SETTING_INT, _SIZE and _DURATION ---- */
+/* ---- quantity.c: the types TUTTI_SETTING_INT, _SIZE, _DURATION and _RATE ---- */
 
 bool quantity_parse(tutti_setting_type_t type, const char *text, int64_t *number);
 /* In the largest unit that divides it. */

@@ -231,3 +231,12 @@ tutti_status_t group_compare(const bootstrap_group_t *group, const char *setting
     free(all);
     return status;
 }
+
+void group_excuse_failure(void)
+{
+    static const char verdict[] = " cannot join the team";
+    const char *error = tutti_last_error(), *at = strstr(error, verdict);
+
+    if (at)
+        tutti_set_error("%.*s%s", (int)(at - error), error, at + strlen(verdict));
+}

@@ -32,3 +32,6 @@ tutti_status_t group_decline(exchange_t *exchange, int64_t deadline, tutti_statu
 
 /* TUTTI_ERR_CONFIG, naming a key and its values, unless all have the same sorted "KEY=value\n". */
 tutti_status_t group_compare(const bootstrap_group_t *group, const char *settings);
+
+/* For a step that the team can do without: a shared error becomes "rank 3: REASON". */
+void group_excuse_failure(void);

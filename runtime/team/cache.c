@@ -18,7 +18,7 @@ static size_t program_weight(const program_t *program)
 
 static size_t weight_of(const prepared_t *prepared)
 {
-    return program_weight(&prepared->program) + program_weight(&prepared->zero_copy);
+    return program_weight(&prepared->program) + program_weight(&prepared->by_reference);
 }
 
 static void evict(cache_t *cache, cache_entry_t *entry)

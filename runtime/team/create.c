@@ -1,5 +1,6 @@
 /* Puts a team together from its parts. */
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -7,9 +8,11 @@
 #include "engine/background.h"
 #include "team/crowding.h"
 #include "team/memory.h"
+#include "team/network/link_rate.h"
 #include "team/prepare.h"
 #include "team/routes.h"
 #include "team/team.h"
+#include "topology/places.h"
 
 #define UNKNOWN_CACHE_BYTES (16L << 20)
 
@@ -18,7 +21,10 @@ typedef struct {
     team_t *team;
     bool holds_engine_list;
     health_t *health;
+    team_addresses_t addresses;
+    int last_far; /* as in whereabouts_t */
     crowding_t crowding;
+    place_t *places; /* by rank */
     routing_t routing;
     interpreter_t interpreter;
     bool on_devices, has_shared_memory;
@@ -29,18 +35,40 @@ typedef struct {
 typedef struct {
     secret_t random; /* rank 0's names the team */
     uint64_t job, host;
-} identity_t;
+    int64_t time_left;
+    unsigned char met[16]; /* the exchange's, without what an IP address does not use */
+    uint64_t met_kind;
+} introduction_t;
+
+typedef struct {
+    int last_far;  /* the last rank that is out of the reach of rank 0's Unix sockets, or else 0 */
+    address_t met; /* a rank beside rank 0 takes the address at which that was reached */
+    /* Shortly before any rank's deadline, so that all still hear who is out of reach. */
+    int64_t reach_by;
+} whereabouts_t;
 
 static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64_t job,
-                                          health_params_t *params)
+                                          health_params_t *params, whereabouts_t *where)
 {
-    identity_t mine = {.job = job, .host = host_key(NULL)}, *all;
+    int64_t now = tutti_now(), least = group->deadline - now;
+    address_t *met = &where->met;
+    introduction_t mine = {.job = job, .host = host_key(NULL), .time_left = least}, *all;
 
+    *where = (whereabouts_t){.met = group->exchange->met};
+    mine.met_kind = met->kind;
+    memcpy(mine.met, met->bytes, sizeof mine.met);
     TRY(group_gather_after(group, secret_create(&mine.random), &mine, sizeof mine, &all));
     memcpy(&params->team, &all[0].random, sizeof params->team);
     params->job = all[0].job;
-    for (int rank = 0; rank < group->size; rank++)
-        params->far |= all[rank].host != mine.host;
+    for (int rank = 0; rank < group->size; rank++) {
+        where->last_far = all[rank].host != all[0].host ? rank : where->last_far;
+        least = MIN(least, all[rank].time_left);
+        if (all[rank].host == mine.host && met->kind == ADDRESS_NONE) {
+            met->kind = (uint16_t)all[rank].met_kind;
+            memcpy(met->bytes, all[rank].met, sizeof mine.met);
+        }
+    }
+    where->reach_by = now + least - MIN(least / 8, SECOND);
     free(all);
     return TUTTI_OK;
 }
@@ -49,7 +77,7 @@ static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64
 static tutti_status_t check_reach(const contact_t *contacts, int size)
 {
     for (int rank = 0; rank < size; rank++)
-        if (address_is_loopback(&contacts[rank].remote))
+        if (candidates_are_loopback(&contacts[rank].remote))
             return tutti_fail(TUTTI_ERR_CONFIG,
                               "the team spans hosts, but rank %d (on host %s) has only a loopback "
                               "address; let TUTTI_IFACE allow an interface that the others reach",
@@ -58,30 +86,58 @@ static tutti_status_t check_reach(const contact_t *contacts, int size)
 }
 
 /* The ranks learn how to reach each other's control threads, and link up. Whatever comes of it,
- * `*health` is to be closed. */
+ * the health is to be closed. */
 static tutti_status_t set_up_health(const bootstrap_group_t *group, const team_spec_t *spec,
-                                    health_t **health)
+                                    parts_t *parts)
 {
     const core_settings_t *core = setup_core(spec->setup);
     health_params_t params = {.name = spec->name,
                               .rank = group->rank,
                               .size = group->size,
-                              .iface = core->iface,
+                              .ports = port_range_of(core->port_range),
                               .trace_dir = core->trace_dir,
                               .trace_length = (size_t)core->trace_length,
                               .link_timeout = core->link_timeout,
                               .stall_warning = core->stall_warning};
+    tutti_status_t status = TUTTI_OK;
     contact_t mine, *contacts;
+    whereabouts_t where;
 
-    TRY(exchange_identities(group, spec->job, &params));
-    TRY(group_gather_after(group, health_open(&params, health, &mine), &mine, sizeof mine,
-                           &contacts));
+    TRY(exchange_identities(group, spec->job, &params, &where));
 
-    tutti_status_t status = params.far ? check_reach(contacts, group->size) : TUTTI_OK;
+    bool is_untried = where.last_far > 0 && spec->addresses.candidates.count == 0;
+    parts->addresses = spec->addresses;
+    parts->last_far = where.last_far;
+    if (is_untried)
+        status = candidates_of_host(core->iface, &where.met, &params.candidates);
+    else if (where.last_far > 0)
+        params.candidates = spec->addresses.candidates;
+    TRY(group_gather_after(group, status ?: health_open(&params, &parts->health, &mine), &mine,
+                           sizeof mine, &contacts));
+
+    status = check_reach(contacts, group->size);
     if (status == TUTTI_OK)
-        status = group_share_status(group, health_link(*health, contacts, group->deadline));
+        status =
+            group_share_status(group, health_link(parts->health, contacts,
+                                                  is_untried ? where.reach_by : group->deadline));
+    if (status == TUTTI_OK && is_untried)
+        status = addresses_settle(group, parts->health, contacts, &parts->addresses);
     free(contacts);
     return status;
+}
+
+/* Loopback is no link, and a team that descends from another has that one's. */
+static tutti_status_t find_link_rate(const bootstrap_group_t *group, const team_spec_t *spec,
+                                     parts_t *parts)
+{
+    const core_settings_t *core = setup_core(spec->setup);
+    int64_t *rate = &parts->routing.topology.link_rate;
+
+    *rate = core->link_rate ?: parts->last_far > 0 ? spec->link_rate : 0;
+    if (*rate != 0 || parts->last_far == 0)
+        return TUTTI_OK;
+    return link_rate_measure(group, &parts->routing.table, parts->last_far, core->link_timeout,
+                             rate);
 }
 
 _Static_assert(offsetof(tutti_mc_t, memory) == offsetof(tutti_ec_t, memory), "both are read alike");
@@ -116,27 +172,44 @@ static tutti_status_t open_interpreter(const bootstrap_group_t *group, const tea
                               .cache_bytes = core->ipc_cache_size,
                               .scratch_bytes = core->scratch_size,
                               .find = find_for_memory,
-                              .owner = spec->setup};
+                              .owner = spec->setup,
+                              .single_copy = core->single_copy != SINGLE_COPY_NEVER};
 
     return interpreter_open(&parts->interpreter, &params,
                             parts->routing.topology.hosts > 1 ? group->size : 0);
 }
 
-static tutti_status_t gather_memory(const bootstrap_group_t *group, const team_device_t *device,
-                                    parts_t *parts)
+/* Ranks with one mask are in one place. Data on a device passes through no host's cache. */
+static place_t find_place(const team_spec_t *spec, const crowding_t *crowding)
+{
+    bool wanted = places_are_wanted(setup_core(spec->setup), crowding->neighbours, crowding->here);
+
+    return wanted && crowding->apart && spec->device.memory <= TUTTI_MEMORY_HOST
+               ? places_find(&crowding->cores)
+               : no_place;
+}
+
+static tutti_status_t gather_memory_and_places(const bootstrap_group_t *group,
+                                               const team_spec_t *spec, parts_t *parts)
 {
     struct {
+        place_t place;
         bool on_device, has_shared_memory;
-    } mine = {device->memory > TUTTI_MEMORY_HOST, memory_is_held()}, *all;
-    tutti_status_t status = group_gather(group, &mine, sizeof mine, &all);
+    } mine = {find_place(spec, &parts->crowding), spec->device.memory > TUTTI_MEMORY_HOST,
+              memory_is_held() || (spec->constraints & TUTTI_EXPECT_SHARED_MEMORY)},
+      *all;
 
+    parts->places = calloc(group->size, sizeof *parts->places);
+    TRY(group_gather_after(group, parts->places ? TUTTI_OK : out_of_memory(), &mine, sizeof mine,
+                           &all));
     parts->on_devices = true;
-    for (int rank = 0; status == TUTTI_OK && rank < group->size; rank++) {
+    for (int rank = 0; parts->places && rank < group->size; rank++) {
+        parts->places[rank] = all[rank].place;
         parts->on_devices &= all[rank].on_device;
         parts->has_shared_memory |= all[rank].has_shared_memory;
     }
     free(all);
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status_t make_local_parts(const bootstrap_group_t *group, const team_spec_t *spec,
@@ -147,6 +220,7 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
                           (parts->routing.topology.hosts > 1 ? BACKGROUND_SERVICE : 0);
 
     parts->routing.topology.crowded = parts->crowding.anywhere;
+    parts->routing.topology.places = parts->places;
     TRY(team_reserve(&parts->team));
     TRY(messages_open(&parts->team->engine.messages, group->size,
                       parts->routing.topology.hosts > 1));
@@ -173,11 +247,13 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
         status = group_compare(group, team_wide);
     free(team_wide);
     TRY(status);
-    TRY(set_up_health(group, spec, &parts->health));
+    TRY(set_up_health(group, spec, parts));
     /* A team of two may be half of four ranks on two cores. */
     TRY(crowding_gather(group, engine_list_has_crowded(), &parts->crowding));
-    TRY(routing_agree(group, setup, parts->health, &parts->routing));
-    TRY(gather_memory(group, &spec->device, parts));
+    TRY(routing_agree(group, setup, parts->health, &spec->device, &parts->addresses,
+                      &parts->routing));
+    TRY(find_link_rate(group, spec, parts));
+    TRY(gather_memory_and_places(group, spec, parts));
     return group_share_status(group, make_local_parts(group, spec, parts));
 }
 
@@ -236,6 +312,8 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     team->setup = setup_retain(spec->setup);
     team->constraints = spec->constraints;
     team->device = spec->device;
+    team->addresses = parts->addresses;
+    team->link_rate = routing->topology.link_rate;
     team->on_devices = parts->on_devices;
     team->driverless_at = 0;
     team->splits = 0;
@@ -272,9 +350,15 @@ static tutti_status_t start(tutti_team_t *handle, const parts_t *parts)
 
 team_spec_t team_spec_like(const team_t *team, const char *name)
 {
-    return (team_spec_t){
-        setup_retain(team->setup), NULL,         deadline_after(team->info.timeout), name,
-        team->constraints,         team->device, health_job(team->engine.health)};
+    return (team_spec_t){setup_retain(team->setup),
+                         NULL,
+                         deadline_after(team->info.timeout),
+                         name,
+                         team->constraints,
+                         team->device,
+                         health_job(team->engine.health),
+                         team->addresses,
+                         team->link_rate};
 }
 
 static void discard(parts_t *parts)
@@ -300,6 +384,7 @@ tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle)
     tutti_status_t status = make_parts(&group, spec, &parts);
 
     exchange->close(exchange);
+    free(parts.places);
     if (status != TUTTI_OK) {
         discard(&parts);
         return status;

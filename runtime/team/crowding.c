@@ -94,9 +94,14 @@ tutti_status_t crowding_gather(const bootstrap_group_t *group, bool known, crowd
         memset(&mine.cores, 0xff, sizeof mine.cores);
 
     TRY(group_gather(group, &mine, sizeof mine, &affinities));
-    *crowding = (crowding_t){.here = known || is_crowded(affinities, group->size, &mine, quota)};
-    for (int rank = 0; rank < group->size; rank++)
-        crowding->neighbours += affinities[rank].machine == mine.machine;
+    *crowding = (crowding_t){.here = known || is_crowded(affinities, group->size, &mine, quota),
+                             .cores = mine.cores};
+    for (int rank = 0; rank < group->size; rank++) {
+        bool neighbour = affinities[rank].machine == mine.machine;
+
+        crowding->neighbours += neighbour;
+        crowding->apart |= neighbour && !CPU_EQUAL(&affinities[rank].cores, &mine.cores);
+    }
     free(affinities);
 
     TRY(group_gather(group, &crowding->here, sizeof crowding->here, &findings));

@@ -1,12 +1,16 @@
 /* How a team's ranks share their machines. */
 #pragma once
 
+#include <sched.h>
+
 #include "team/bootstrap_group.h"
 
 typedef struct {
-    bool here;      /* this rank has no core to itself */
-    bool anywhere;  /* the same on every rank */
-    int neighbours; /* ranks on this machine, this one included */
+    bool here;       /* this rank has no core to itself */
+    bool anywhere;   /* the same on every rank */
+    int neighbours;  /* ranks on this machine, this one included */
+    bool apart;      /* one of them has another mask than this rank */
+    cpu_set_t cores; /* this rank's mask */
 } crowding_t;
 
 /* `known` says that another team has shown this process to be short of cores. */

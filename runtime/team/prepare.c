@@ -3,7 +3,12 @@
 
 #include "base/hash.h"
 
-enum { SMALL_BYTES = 16384, WRITE_BACK_BYTES = 256 << 10, LENDING_BYTES = 1 << 20 };
+enum {
+    SMALL_BYTES = 16384,
+    SINGLE_COPY_BYTES = 32 << 10,
+    WRITE_BACK_BYTES = 256 << 10,
+    LENDING_BYTES = 1 << 20
+};
 
 /* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
  * decide this, so it cannot be where the buffers are. */
@@ -21,8 +26,8 @@ static bool can_vote(const team_t *team)
     return team->info.size > 1 && !team->info.networked;
 }
 
-/* Whether lending shared buffers could save more than the vote on it costs. Data that only moves
- * gains nothing, and a vote would keep a root from running ahead. All ranks find alike. */
+/* Whether lending shared buffers could save more than the vote on it costs. All ranks find
+ * alike. */
 static bool takes_vote(const team_t *team, const summary_t *summary)
 {
     const tutti_collective_info_t *info = &collective_info[summary->collective];
@@ -33,13 +38,27 @@ static bool takes_vote(const team_t *team, const summary_t *summary)
            summary_bytes(summary) >= least;
 }
 
+/* Whether a call that only moves data may lend its buffers, however they are to be read. That takes
+ * no vote, but keeps a root from running ahead of its peers. A fold is left out: it would save no
+ * pass over the data, and larger tiles could change its order. All ranks find alike. */
+static bool may_go_by_reference(const team_t *team, const summary_t *summary)
+{
+    const tutti_collective_info_t *info = &collective_info[summary->collective];
+    size_t least = info->rooted ? TUTTI_LEND_SLOTS * team->target.slot_bytes : SINGLE_COPY_BYTES;
+
+    return can_vote(team) && !info->reduces && !info->pairwise_counts &&
+           setup_core(team->setup)->single_copy != SINGLE_COPY_NEVER &&
+           summary->memory <= TUTTI_MEMORY_HOST && !takes_large_tiles(team, summary) &&
+           summary_bytes(summary) >= least;
+}
+
 /* Lines that a peer has only read must be won back before the caller can write them again, which
  * costs more than lending saves, until they are too many to stay in a cache. */
 static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *plan,
                                       const choice_t *choice, lowering_call_t call,
                                       prepared_t *prepared)
 {
-    program_t *program = &prepared->zero_copy;
+    program_t *program = &prepared->by_reference;
 
     /* A proof at first use may have no work to spare for the scenarios of write-back. */
     call = lowering_zero_copy(call, !choice->fingerprint);
@@ -85,6 +104,10 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
                   program->tiles);
     if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && memory.type == 0)
         status = lower_zero_copy(team, &plan, choice, call, prepared);
+    if (status == TUTTI_OK && may_go_by_reference(team, summary)) {
+        call = lowering_by_reference(call, team->vote.tiles > 0);
+        status = lower(&plan, &choice->outline, &team->target, &call, &prepared->by_reference);
+    }
     plan_free(&plan);
     return status;
 }
@@ -126,6 +149,23 @@ tutti_status_t prepare_barrier(team_t *team)
                                &team->barrier);
 }
 
+/* A team that has no allreduce holds no trials. */
+static tutti_status_t find_trial(team_t *team, const summary_t *summary, trial_t **trial)
+{
+    static const arguments_t timings = {
+        {TUTTI_ALLREDUCE, TUTTI_INT64, TUTTI_MAX, .count = sizeof(timings_t) / sizeof(int64_t)},
+        {sizeof(timings_t), sizeof(timings_t), 0},
+        .in_place = true};
+
+    if (team->timings.tiles == 0 &&
+        make_shared_program(team, &timings, &team->timings) == TUTTI_ERR_NO_MEMORY)
+        return TUTTI_ERR_NO_MEMORY;
+    if (team->timings.tiles == 0)
+        return TUTTI_OK;
+    *trial = trials_get(&team->trials, summary->collective, summary_bytes(summary));
+    return *trial ? TUTTI_OK : out_of_memory();
+}
+
 static const program_t *unless_empty(const program_t *program)
 {
     return program->tiles > 0 ? program : NULL;
@@ -133,12 +173,13 @@ static const program_t *unless_empty(const program_t *program)
 
 /* A persistent request that is older than the team's shared memory must vote too. An EC that has
  * no kernel for the vote serves until then. */
-static void make_schedule(const team_t *team, tutti_kernel_fn kernel, prepared_t *prepared)
+static tutti_status_t make_schedule(team_t *team, tutti_kernel_fn kernel, prepared_t *prepared)
 {
     const device_context_t *host = host_of(team);
     schedule_parts_t parts = {.call = &prepared->program,
-                              .zero_copy = unless_empty(&prepared->zero_copy),
+                              .by_reference = unless_empty(&prepared->by_reference),
                               .barrier = unless_empty(&team->barrier),
+                              .timings = &team->timings,
                               .call_kernel = kernel,
                               .src_bytes = prepared->footprint.src_bytes,
                               .dst_bytes = prepared->footprint.dst_bytes};
@@ -146,8 +187,13 @@ static void make_schedule(const team_t *team, tutti_kernel_fn kernel, prepared_t
     if (takes_vote(team, &prepared->summary)) {
         parts.vote = &team->vote;
         parts.vote_kernel = host->ec->kernel(host->ec_context, vote.summary.dtype, vote.summary.op);
+    } else if (parts.by_reference && setup_core(team->setup)->single_copy == SINGLE_COPY_ALWAYS) {
+        parts.call = parts.by_reference;
+    } else if (parts.by_reference) {
+        TRY(find_trial(team, &prepared->summary, &parts.trial));
     }
     schedule_init(&prepared->schedule, &parts);
+    return TUTTI_OK;
 }
 
 static tutti_status_t keep_arrays(size_t ranks, const arguments_t *arguments, prepared_t *prepared)
@@ -166,7 +212,7 @@ static tutti_status_t keep_arrays(size_t ranks, const arguments_t *arguments, pr
     return TUTTI_OK;
 }
 
-static tutti_status_t make_prepared(const team_t *team, const arguments_t *arguments,
+static tutti_status_t make_prepared(team_t *team, const arguments_t *arguments,
                                     program_memory_t memory, tutti_kernel_fn kernel,
                                     prepared_t **made)
 {
@@ -186,11 +232,12 @@ static tutti_status_t make_prepared(const team_t *team, const arguments_t *argum
     tutti_status_t status = keep_arrays((size_t)team->info.size, arguments, prepared);
     if (status == TUTTI_OK)
         status = make_programs(team, arguments, memory, prepared);
+    if (status == TUTTI_OK)
+        status = make_schedule(team, kernel, prepared);
     if (status != TUTTI_OK) {
         prepared_release(prepared);
         return status;
     }
-    make_schedule(team, kernel, prepared);
     *made = prepared;
     return TUTTI_OK;
 }

@@ -1,20 +1,20 @@
 /* The team tries transports one at a time, best first, until one has reached everybody. A pair
  * takes the first that joins it. Each decision rests on what all ranks have gathered, so a
- * transport that starts on only some of them is passed over by the others too. */
+ * transport that starts on only some of them is passed over by the others too. RDMA is taken
+ * only if it proves to join all. */
 #include "team/routes.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "base/limits.h"
 #include "base/report.h"
+#include "team/nearest.h"
+#include "team/network/probe.h"
+#include "team/proposals.h"
 
-enum { NAME_MAX_BYTES = 60, MOST_TRIED = 32 };
-
-typedef struct {
-    int32_t score; /* 0: this rank has nothing more to try */
-    char name[NAME_MAX_BYTES];
-} route_proposal_t;
+enum { MOST_RAILS_TRIED = 2 };
 
 typedef struct {
     uint64_t domain; /* 0: the transport is not up on this rank */
@@ -26,65 +26,35 @@ typedef struct {
     setup_t *setup;
     health_t *health;
     routing_t *routing;
+    const team_device_t *device;
+    const team_addresses_t *addresses;
+    proposals_t proposals;
     int *host_of;
-    bool on_demand, complete, lending_seen, network_seen;
-    route_proposal_t tried[MOST_TRIED];
-    int tried_count;
+    bool complete, lending_seen, network_seen;
     char failures[ERROR_TEXT_MAX / 2]; /* why transports did not start here */
 } route_search_t;
 
-static bool was_tried(const route_search_t *search, const char *name)
-{
-    for (int i = 0; i < search->tried_count; i++)
-        if (strncmp(search->tried[i].name, name, NAME_MAX_BYTES - 1) == 0)
-            return true;
-    return false;
-}
-
-/* The best transport that any rank has yet to try. `*component` is NULL if this rank lacks it. */
-static tutti_status_t choose_next(route_search_t *search, route_proposal_t *best,
-                                  const component_t **component)
-{
-    const bootstrap_group_t *group = search->group;
-    const component_t *list = NULL;
-    int count = 0;
-    route_proposal_t mine = {0}, *all;
-    tutti_status_t status =
-        setup_components(search->setup, TUTTI_KIND_TL, search->on_demand, &list, &count);
-
-    for (int i = 0; status == TUTTI_OK && i < count && mine.score == 0; i++) {
-        if (!was_tried(search, list[i].descriptor->name)) {
-            mine.score = list[i].score;
-            snprintf(mine.name, sizeof mine.name, "%s", list[i].descriptor->name);
-        }
-    }
-    TRY(group_gather_after(group, status, &mine, sizeof mine, &all));
-    *best = all[0];
-    for (int rank = 1; rank < group->size; rank++)
-        if (all[rank].score > best->score)
-            *best = all[rank];
-    free(all);
-    *component = NULL;
-    for (int i = 0; i < count; i++)
-        if (strncmp(list[i].descriptor->name, best->name, NAME_MAX_BYTES - 1) == 0)
-            *component = &list[i];
-    return TUTTI_OK;
-}
-
 static tutti_status_t open_transport(const route_search_t *search, const component_t *component,
-                                     route_t *route, link_cost_t *link)
+                                     const tutti_rdma_port_t *rdma, route_t *route,
+                                     link_cost_t *link)
 {
     tutti_tl_params_t params = {.self = search->group->rank,
                                 .peers = search->group->size,
                                 .host = host_key(setup_core(search->setup)->host_id),
                                 .is_futile = health_is_futile,
-                                .owner = search->health};
+                                .owner = search->health,
+                                .rdma = rdma};
     tutti_tl_traits_t traits;
 
+    if (search->addresses->candidates.count > 0) {
+        params.candidates = &search->addresses->candidates;
+        address_to_system(&search->addresses->single, &params.address);
+    }
     TRY(route_open(route, search->setup, component, params, &traits));
     link->latency_ns = traits.latency_ns;
     link->message_ns = traits.message_ns;
     link->byte_ns = traits.byte_ns;
+    link->core_byte_ns = traits.core_byte_ns;
     link->slot_bytes = traits.slot_bytes;
     link->depth = traits.depth;
     link->lends = route->tl->lending.reserve != NULL;
@@ -102,7 +72,7 @@ static tutti_status_t connect_transport(const bootstrap_group_t *group, const ro
     tutti_status_t status = group_gather_uneven(group, addresses ? TUTTI_OK : out_of_memory(), mine,
                                                 length, &all, &stride, &lengths);
 
-    if (status == TUTTI_OK && route->tl) {
+    if (status == TUTTI_OK && addresses && route->tl) {
         for (int rank = 0; rank < group->size; rank++)
             addresses[rank] = (tutti_tl_address_t){all + (size_t)rank * stride, lengths[rank]};
         *outcome = route->tl->connect(route->context, addresses, group->deadline, domain);
@@ -235,6 +205,11 @@ static void record_failure(route_search_t *search, const char *name)
 
 /* A transport that fails for want of descriptors or memory fails the team, lest a limit that is too
  * low show only as a slower job. */
+static bool has_run_out(tutti_status_t outcome, unsigned shortages)
+{
+    return outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
+}
+
 static tutti_status_t try_transport(route_search_t *search, const component_t *component)
 {
     unsigned shortages = shortage_count();
@@ -243,14 +218,16 @@ static tutti_status_t try_transport(route_search_t *search, const component_t *c
 
     memset(&mine, 0, sizeof mine); /* its padding travels too */
     tutti_status_t outcome =
-        component ? open_transport(search, component, &route, &mine.link) : TUTTI_OK;
+        component ? open_transport(search, component, NULL, &route, &mine.link) : TUTTI_OK;
     tutti_status_t status = connect_transport(search->group, &route, &mine.domain, &outcome);
 
     if (status == TUTTI_OK && component && outcome != TUTTI_OK) {
         mine.domain = 0;
         record_failure(search, component->descriptor->name);
+        if (component->named)
+            transport_order_explain(&search->proposals.order);
     }
-    bool ran_out = outcome == TUTTI_ERR_NO_MEMORY || shortage_count() != shortages;
+    bool ran_out = has_run_out(outcome, shortages);
 
     if (status == TUTTI_OK)
         status = group_gather_after(search->group, ran_out ? outcome : TUTTI_OK, &mine, sizeof mine,
@@ -265,6 +242,97 @@ static tutti_status_t try_transport(route_search_t *search, const component_t *c
     return status;
 }
 
+/* ---- RDMA ---- */
+
+/* On the first of the ports, in their present order, on which it starts. */
+static tutti_status_t open_on_a_port(const route_search_t *search, const component_t *component,
+                                     route_t *route, link_cost_t *link, const rdma_port_t **taken)
+{
+    const rdma_ports_t *ports = &search->proposals.order.ports;
+    char first_error[ERROR_TEXT_MAX / 2] = "it is left out or not installed";
+    unsigned shortages = shortage_count();
+
+    for (size_t i = 0; component && i < ports->usable.count; i++) {
+        const tutti_rdma_port_t *port = &ports->usable.items[i].names;
+        tutti_status_t status = open_transport(search, component, port, route, link);
+
+        *taken = &ports->usable.items[i];
+        if (status == TUTTI_OK || has_run_out(status, shortages))
+            return status;
+        tutti_set_error("on %s, %s", port->name, tutti_last_error());
+        tutti_log(TUTTI_LOG_INFO, "tl/%s: %s", component->descriptor->name, tutti_last_error());
+        if (i == 0)
+            snprintf(first_error, sizeof first_error, "%s", tutti_last_error());
+    }
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED, "%s", first_error);
+}
+
+static tutti_status_t check_one_domain(const route_report_t *reports, int size)
+{
+    for (int rank = 1; rank < size; rank++)
+        if (reports[rank].domain != reports[0].domain)
+            return tutti_fail(TUTTI_ERR_MISMATCH, "ranks 0 and %d are on unlike fabrics", rank);
+    return TUTTI_OK;
+}
+
+/* TUTTI_ERR_UNSUPPORTED: it does not start on some rank. TUTTI_ERR_MISMATCH: the ports that the
+ * ranks have taken do not reach each other. */
+static tutti_status_t try_ports(route_search_t *search, const component_t *component)
+{
+    const bootstrap_group_t *group = search->group;
+    unsigned shortages = shortage_count();
+    route_t route = {0};
+    route_report_t mine, *reports = NULL;
+    const rdma_port_t *port = NULL;
+
+    memset(&mine, 0, sizeof mine); /* its padding travels too */
+    tutti_status_t outcome = open_on_a_port(search, component, &route, &mine.link, &port);
+    tutti_status_t status = connect_transport(group, &route, &mine.domain, &outcome);
+
+    if (outcome != TUTTI_OK && !has_run_out(outcome, shortages))
+        outcome = TUTTI_ERR_UNSUPPORTED;
+    status = status ?: group_gather_after(group, outcome, &mine, sizeof mine, &reports);
+    status = status ?: check_one_domain(reports, group->size);
+    status = status ?: probe_route(group, setup_core(search->setup), &route, port, search->host_of);
+    if (status == TUTTI_OK && port) {
+        tutti_log(TUTTI_LOG_INFO, "rank %d takes the RDMA port %s", group->rank, port->names.name);
+        status = group_share_status(group, apply_reports(search, &route, reports));
+    }
+    route_close(&route, 0);
+    free(reports);
+    return status;
+}
+
+/* Where the nearest ports do not reach each other, all ranks take the same rail. */
+static tutti_status_t try_rdma(route_search_t *search, const char *name,
+                               const component_t *component)
+{
+    static atomic_bool warned;
+    transport_order_t *order = &search->proposals.order;
+    size_t rails = 0, rail = 0;
+    tutti_status_t status = nearest_ports_agree(search->group, order, search->device, &rails)
+                                ?: try_ports(search, component);
+
+    for (; status == TUTTI_ERR_MISMATCH && rail < MIN(rails, MOST_RAILS_TRIED); rail++) {
+        group_excuse_failure();
+        tutti_log(TUTTI_LOG_INFO, "tl/%s tries other ports: %s", name, tutti_last_error());
+        nearest_ports_take_rail(&order->ports, rail);
+        status = try_ports(search, component);
+    }
+    if (status == TUTTI_OK && rail > 0 && !atomic_exchange(&warned, true) &&
+        search->group->rank == 0)
+        tutti_log(TUTTI_LOG_WARN,
+                  "the ranks' nearest RDMA ports do not reach each other, so those of a host "
+                  "share one; TUTTI_RDMA_DEVICES can list those that do");
+    if (status != TUTTI_ERR_MISMATCH && status != TUTTI_ERR_UNSUPPORTED)
+        return status;
+    group_excuse_failure();
+    transport_order_pass_over(order, name);
+    return TUTTI_OK;
+}
+
+/* ---- The search ---- */
+
 static tutti_status_t refuse_unreached(const route_search_t *search)
 {
     const bootstrap_group_t *group = search->group;
@@ -276,12 +344,14 @@ static tutti_status_t refuse_unreached(const route_search_t *search)
         any |= unreached[peer] = search->routing->table.route_of[peer] == NO_ROUTE;
 
     tutti_status_t status = unreached ? TUTTI_OK : out_of_memory();
-    if (any)
+    if (any) {
         status = tutti_fail(TUTTI_ERR_CONFIG,
                             "no transport reaches %s from it (TUTTI_TLS is %s%s); `tutti info` "
                             "lists the transports",
                             rank_list(unreached, group->size).text, filter ? filter : "unset",
                             search->failures);
+        transport_order_explain(&search->proposals.order);
+    }
     free(unreached);
     status = group_share_status(group, status);
     if (status != TUTTI_ERR_CONFIG)
@@ -294,37 +364,58 @@ static tutti_status_t refuse_unreached(const route_search_t *search)
     return status;
 }
 
+static bool leads_its_host(const route_search_t *search)
+{
+    int first = 0;
+
+    while (search->host_of[first] != search->host_of[search->group->rank])
+        first++;
+    return first == search->group->rank;
+}
+
+static tutti_status_t try_in_turn(route_search_t *search)
+{
+    proposal_t next = {0};
+    const component_t *component;
+
+    while (!search->complete) {
+        TRY(proposals_next(&search->proposals, search->group, &next, &component));
+        if (next.precedence == 0)
+            return refuse_unreached(search);
+        TRY(next.rdma ? try_rdma(search, next.name, component) : try_transport(search, component));
+    }
+    if (!next.rdma && search->network_seen)
+        transport_order_warn(&search->proposals.order, next.name, leads_its_host(search));
+    return TUTTI_OK;
+}
+
 tutti_status_t routing_agree(const bootstrap_group_t *group, setup_t *setup, health_t *health,
+                             const team_device_t *device, const team_addresses_t *addresses,
                              routing_t *routing)
 {
     size_t size = (size_t)group->size;
-    route_search_t search = {group, setup, health, routing, .host_of = calloc(size, sizeof(int))};
+    route_search_t search = {group,
+                             setup,
+                             health,
+                             routing,
+                             device,
+                             addresses,
+                             .proposals.order.setup = setup,
+                             .host_of = calloc(size, sizeof(int))};
 
     *routing = (routing_t){
         .topology = {.ranks = group->size, .hosts = group->size, .host_of = search.host_of},
         .slot_bytes = SIZE_MAX};
-    /* A failure is told in the others' first choose_next. */
+    /* A failure is told in the others' first proposals_next. */
     if (!route_table_init(&routing->table, group->size) || !search.host_of)
-        return group_gather_after(group, out_of_memory(), NULL, sizeof(route_proposal_t),
+        return group_gather_after(group, out_of_memory(), NULL, sizeof(proposal_t),
                                   &(void *){NULL});
     for (int rank = 0; rank < group->size; rank++)
         search.host_of[rank] = rank;
 
-    while (!search.complete && search.tried_count < MOST_TRIED) {
-        route_proposal_t *next = &search.tried[search.tried_count];
-        const component_t *component;
-
-        TRY(choose_next(&search, next, &component));
-        if (next->score > 0) {
-            search.tried_count++;
-            TRY(try_transport(&search, component));
-        } else if (search.on_demand) {
-            break;
-        } else {
-            search.on_demand = true;
-        }
-    }
-    return search.complete ? TUTTI_OK : refuse_unreached(&search);
+    tutti_status_t status = try_in_turn(&search);
+    transport_order_free(&search.proposals.order);
+    return status;
 }
 
 void routing_discard(routing_t *routing)

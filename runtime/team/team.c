@@ -111,6 +111,8 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
     cache_clear(&team->cache);
     program_free(&team->vote);
     program_free(&team->barrier);
+    program_free(&team->timings);
+    trials_free(&team->trials);
     for (tutti_request_t *spare; (spare = team->spare_requests); request_discard(spare))
         team->spare_requests = spare->next;
     team->spare_count = 0;

@@ -4,8 +4,10 @@
 
 #include "bootstrap/exchange.h"
 #include "engine/engine.h"
+#include "interpreter/trials.h"
 #include "lower/lower.h"
 #include "select/selection.h"
+#include "team/addresses.h"
 #include "team/cache.h"
 
 enum { MOST_TEAMS = 1 << 18 };
@@ -21,12 +23,16 @@ typedef struct team {
     selection_t *selection;
     program_t vote;    /* empty until the team has shared memory */
     program_t barrier; /* under TUTTI_CHECK=strict it ends every call; else it is empty */
+    program_t timings; /* empty until the first trial */
+    trials_t trials;
     tutti_request_t *spare_requests;
     int spare_count;
 
     setup_t *setup;
     unsigned long constraints;
     team_device_t device;
+    team_addresses_t addresses;
+    int64_t link_rate;   /* as in topology_t */
     int splits;          /* so far, for the names of the parts */
     unsigned background; /* the threads that it holds */
 
@@ -89,7 +95,9 @@ typedef struct {
     const char *name;
     unsigned long constraints;
     team_device_t device;
-    uint64_t job; /* as in health_params_t */
+    uint64_t job;               /* as in health_params_t */
+    team_addresses_t addresses; /* of the team that it descends from, if any */
+    int64_t link_rate;          /* likewise */
 } team_spec_t;
 
 /* Under the lock: for a team that descends from this one. It lacks the exchange, and holds the

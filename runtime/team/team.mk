@@ -1,4 +1,6 @@
 libruntime_la_SOURCES += \
+	runtime/team/addresses.c \
+	runtime/team/addresses.h \
 	runtime/team/arguments.c \
 	runtime/team/arguments.h \
 	runtime/team/bootstrap_group.c \
@@ -10,8 +12,16 @@ libruntime_la_SOURCES += \
 	runtime/team/crowding.h \
 	runtime/team/memory.c \
 	runtime/team/memory.h \
+	runtime/team/nearest.c \
+	runtime/team/nearest.h \
+	runtime/team/network/link_rate.c \
+	runtime/team/network/link_rate.h \
+	runtime/team/network/probe.c \
+	runtime/team/network/probe.h \
 	runtime/team/prepare.c \
 	runtime/team/prepare.h \
+	runtime/team/proposals.c \
+	runtime/team/proposals.h \
 	runtime/team/requests.c \
 	runtime/team/requests.h \
 	runtime/team/routes.c \

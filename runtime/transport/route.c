@@ -1,7 +1,9 @@
 /* Opens and closes transports. Their libraries start inside the signal guard. */
 #include "transport/route.h"
 
+#include <netinet/in.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,6 +12,7 @@
 #include "base/fork.h"
 #include "base/guard.h"
 #include "base/report.h"
+#include "net/ip/ports.h"
 #include "settings/value.h"
 
 /* ---- What a transport's routes share ---- */
@@ -21,6 +24,7 @@ typedef struct shared_state {
     const tutti_tl_t *tl;
     setup_t *setup; /* its first user's, which `params` point into */
     tutti_tl_params_t params;
+    tutti_rdma_port_t rdma;
     int users;
     bool inherited; /* by a forked child, which neither uses nor closes it */
     char device[];
@@ -58,7 +62,11 @@ static bool suits(const shared_state_t *state, const tutti_tl_t *tl,
 {
     if (state->inherited || state->tl != tl ||
         !same_text(state->params.interfaces, params->interfaces) ||
-        !same_text(state->params.device, params->device))
+        !same_text(state->params.device, params->device) ||
+        memcmp(&state->params.address, &params->address, sizeof(struct sockaddr_in6)) != 0 ||
+        state->params.first_port != params->first_port ||
+        state->params.last_port != params->last_port ||
+        strcmp(state->rdma.name, params->rdma ? params->rdma->name : "") != 0)
         return false;
     for (const tutti_setting_t *at = tl->component.settings; at && at->name; at++)
         if (!same_value(at, state->params.settings, params->settings))
@@ -75,9 +83,15 @@ static tutti_status_t start(setup_t *setup, const tutti_tl_t *tl, const tutti_tl
     if (!state)
         return out_of_memory();
     *state = (shared_state_t){
-        .tl = tl, .params = {sizeof *params, params->settings, .interfaces = params->interfaces}};
+        .tl = tl,
+        .params = {sizeof *params, params->settings, .peers = params->peers,
+                   .interfaces = params->interfaces, .address = params->address,
+                   .first_port = params->first_port, .last_port = params->last_port}};
+    memcpy(state->params.interface, params->interface, sizeof params->interface);
     if (params->device)
         state->params.device = memcpy(state->device, params->device, device_bytes);
+    if (params->rdma)
+        state->params.rdma = memcpy(&state->rdma, params->rdma, sizeof state->rdma);
 
     tutti_status_t status = tl->open_shared(&state->params, &state->params.shared);
     if (status != TUTTI_OK) {
@@ -126,18 +140,57 @@ static void shared_state_release(shared_state_t *state)
 
 /* ---- Routes ---- */
 
+/* The caller's address decides, and else a device that is an interface, and else the best guess. */
+static tutti_status_t give_addresses(const core_settings_t *core, tutti_tl_params_t *params,
+                                     candidates_t *candidates)
+{
+    address_t given = address_from_system((const struct sockaddr *)&params->address, 0);
+    port_range_t ports = port_range_of(core->port_range);
+    host_addresses_t list;
+
+    TRY(interfaces_list(core->iface, NULL, &list));
+
+    size_t at_address = list.count, on_device = list.count;
+    for (size_t i = list.count; i-- > 0;) {
+        if (address_same_ip(&list.items[i].address, &given))
+            at_address = i;
+        if (params->device && strcmp(list.items[i].interface, params->device) == 0)
+            on_device = i;
+    }
+
+    size_t wanted = at_address < list.count ? at_address : on_device;
+    const host_address_t *chosen = &list.items[wanted < list.count ? wanted : 0];
+    if (on_device < list.count && strcmp(chosen->interface, list.items[on_device].interface) != 0)
+        params->device = NULL;
+    given = wanted < list.count ? chosen->address : (address_t){0};
+    address_to_system(&chosen->address, &params->address);
+    memcpy(params->interface, chosen->interface, sizeof params->interface);
+    free(list.items);
+    params->first_port = ports.first;
+    params->last_port = ports.last;
+    if (params->candidates)
+        return TUTTI_OK;
+    params->candidates = candidates;
+    return candidates_of_host(core->iface, &given, candidates);
+}
+
 tutti_status_t route_open(route_t *route, setup_t *setup, const component_t *component,
                           tutti_tl_params_t params, tutti_tl_traits_t *traits)
 {
     const tutti_tl_t *tl = (const tutti_tl_t *)component->descriptor;
     shared_state_t *shared = NULL;
     void *context = NULL;
+    candidates_t candidates;
 
     params.size = sizeof params;
     params.settings = component->settings;
     params.interfaces = setup_core(setup)->iface;
+    params.encrypts = setup_core(setup)->encrypt;
+    params.link_timeout = setup_core(setup)->link_timeout;
     *traits = (tutti_tl_traits_t){.size = sizeof *traits};
     *route = (route_t){0};
+    if (tl->arm && !tl->lending.reserve)
+        TRY(give_addresses(setup_core(setup), &params, &candidates));
 
     signal_guard_enter();
     tutti_status_t status =
@@ -156,12 +209,17 @@ tutti_status_t route_open(route_t *route, setup_t *setup, const component_t *com
     return TUTTI_OK;
 }
 
+/* The transfers that a close ends must not replace the error that led to it. */
 void route_close(route_t *route, int64_t deadline)
 {
+    char error[ERROR_TEXT_MAX];
+
     if (!route->open)
         return;
+    snprintf(error, sizeof error, "%s", tutti_last_error());
     route->tl->close(route->context, deadline);
     shared_state_release(route->shared);
+    tutti_set_error("%s", error);
     route->context = route->shared = NULL;
     route->open = false;
 }

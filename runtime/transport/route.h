@@ -15,8 +15,8 @@ typedef struct {
 } route_t;
 
 /* The caller gives what differs from one route to the next: `self`, `peers` and `host`, and if it
- * likes `device`, `is_futile` and `owner`. The traits come back within their ranges. A route that
- * has failed to open is all zero. */
+ * likes `device`, `address`, `candidates`, `is_futile` and `owner`. The traits come back within
+ * their ranges. A route that has failed to open is all zero. */
 tutti_status_t route_open(route_t *route, setup_t *setup, const component_t *component,
                           tutti_tl_params_t params, tutti_tl_traits_t *traits);
 

@@ -226,6 +226,96 @@ TEST(bench, posts_and_waits_as_its_flags_say)
                     cases[i][2]);
 }
 
+/* The mean, the median and the 99th percentile by the made-up clock, out of place. */
+static const char *simulated_times(const char *ranks, const char *call_ns, const char *flag)
+{
+    outcome_t bench =
+        run_command(STRINGS(TUTTI_COMMAND, "run", "-n", ranks, COUNTING_TUTTI, "bench", "allreduce",
+                            "-e8", "-n200", "-w0", "-c0", "--json", flag),
+                    .environment = STRINGS(scratch_text("CALL_NS=%s", call_ns)));
+    json_t *all = json_loads(bench.out, 0, NULL);
+    json_t *first = json_array_get(json_object_get(all, "results"), 0);
+    const char *times = "";
+
+    EXPECT_EXIT(bench, 0);
+    for (const char *const *key = STRINGS("time_us", "median_us", "p99_us"); *key; key++) {
+        json_t *time = json_object_get(first, *key);
+
+        times = json_is_null(time) ? scratch_text("%s null", times)
+                                   : scratch_text("%s %.3f", times, json_real_value(time));
+    }
+    json_decref(all);
+    return times + 1;
+}
+
+TEST(bench, keeps_the_clock_out_of_the_times_of_short_calls)
+{
+    EXPECT_TEXT(simulated_times("1", "100", "-z2"), "0.120 0.100 1.100");
+}
+
+TEST(bench, takes_percentiles_as_its_flags_say)
+{
+    EXPECT_TEXT(simulated_times("1", "100", "-m4"), "0.100 0.100 0.100");
+    EXPECT_TEXT(simulated_times("1", "100", "-z0"), "0.100 null null");
+    EXPECT_TEXT(simulated_times("1", "100", "-z1"), "0.220 0.200 1.200");
+    EXPECT_CONTAINS(simulated_times("1", "100", "-z3"), " 0.100 1.100");
+    EXPECT_TEXT(simulated_times("2", "100", "-a3"), "0.240 0.200 2.200");
+    EXPECT_TEXT(simulated_times("2", "100", "-a0"), "0.120 0.100 1.100");
+}
+
+/* Rank 1's calls are long enough to bear the clock, and rank 0's are not. */
+TEST(bench, repeats_its_calls_on_all_ranks_or_none)
+{
+    EXPECT_TEXT(simulated_times("2", "2000", "-a3"), "4.800 4.000 44.000");
+}
+
+TEST(bench, gives_percentiles_in_comments_and_on_request_in_csv)
+{
+    outcome_t bench = run_command(STRINGS(COUNTING_TUTTI, "bench", "allreduce", "-e8", "-n100"),
+                                  .environment = STRINGS("TUTTI_TUNE=@ring"));
+
+    EXPECT_TEXT(column(bench, SIZE), "8");
+    EXPECT_CONTAINS(bench.out, "median        p99     median        p99  algorithm\n"
+                               "#           8            2     float32    sum    -1"
+                               "    1000.00   11000.00    1000.00   11000.00  ring\n#\n# Out of");
+    bench =
+        run_command(STRINGS(COUNTING_TUTTI, "bench", "allreduce", "-e8", "-n100", "--csv", "-I1"),
+                    .environment = STRINGS("TUTTI_TUNE=@ring"));
+    EXPECT_CONTAINS(bench.out, ",wrong,memory,algorithm,median_us,p99_us\n");
+    EXPECT_CONTAINS(bench.out, ",0,host,ring,1000.0,11000.0\n");
+    EXPECT_CONTAINS(run_tutti("bench", "sendrecv", "-e8").out, "N/A        N/A  none\n");
+}
+
+/* The log tells what each call was lowered from. The rules change their choice between a block's
+ * size and that of all three. */
+static void names_what_ran(const void *collective)
+{
+    outcome_t bench =
+        run_command(STRINGS(TUTTI_COMMAND, "run", "-n", "3", TUTTI_COMMAND, "bench", collective,
+                            "-b1200", "-e1200", "-dint32", "--csv", "-I1", ONCE),
+                    .environment = STRINGS(
+                        "TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE_V_FORMS=y",
+                        "TUTTI_TUNE=allreduce,allgather,reduce_scatter:1k-inf:@ring#"
+                        "alltoall:0-1k:@bruck#bcast,reduce,gather,scatter:1k-2k:@knomial/2"));
+    char name[64], ran[64];
+    const char *logged =
+        strstr(bench.err, scratch_text("rank 0: %s of ", (const char *)collective));
+
+    EXPECT_EXIT(bench, 0);
+    EXPECT(logged && strstr(bench.out, ",host,"));
+    EXPECT_EQUAL(sscanf(strstr(logged, "runs as"), "runs as %63[^,]", ran), 1);
+    EXPECT_EQUAL(sscanf(strstr(bench.out, ",host,"), ",host,%63[^,/]", name), 1);
+    EXPECT_TEXT(name, ran);
+}
+
+TEST_GENERATOR(for_each_way_to_count_a_size)
+{
+    for (const char *const *name = STRINGS("allreduce", "allgather", "allgatherv", "reduce_scatter",
+                                           "reduce_scatterv", "alltoall", "alltoallv", "gather");
+         *name; name++)
+        test_add(names_what_ran, *name, "bench.names_what_ran/%s", *name);
+}
+
 TEST(bench, refuses_bad_arguments)
 {
     static const char *const cases[][3] = {{"-b", "12x", "a size such as"},

@@ -75,6 +75,6 @@ DEVICE_TEST(tuner, measures_on_devices)
                                     "4K", "-t", "200ms", "-o", path);
 
     EXPECT_EXIT(tune, 0);
-    EXPECT_CONTAINS(read_file(path), scratch_text("on float32 in %s memory", vendor->name));
+    EXPECT_CONTAINS(read_file(path), scratch_text(", in %s memory", vendor->name));
     EXPECT(!strstr(read_file(path), "k:host:"));
 }

@@ -43,6 +43,33 @@ TEST(explain, honours_its_options)
     EXPECT_CONTAINS(explain("bcast", "-n", "4", "-b", "8", "--root", "3").out, "from rank 3");
 }
 
+TEST(explain, shows_a_host_with_sockets_and_caches)
+{
+#define ON_TWO_SOCKETS(ranks) "allreduce", "-n", ranks, "-b", "16m", "--sockets", "2"
+    outcome_t outcome = explain(ON_TWO_SOCKETS("64"), "--caches", "4");
+    outcome_t vast = explain(ON_TWO_SOCKETS("64"), "--caches", "513");
+
+    EXPECT_CONTAINS(winner_of(outcome), "hier_");
+    EXPECT_CONTAINS(outcome.out, "1 host of 2 sockets with 4 caches each:");
+    EXPECT_CONTAINS(outcome.out, "ranks 8,16,24 into");
+    EXPECT_CONTAINS(explain(ON_TWO_SOCKETS("8")).out, "or levels inside it");
+    EXPECT_CONTAINS(explain(ON_TWO_SOCKETS("64"), "--crowded").out, "or levels inside it");
+    EXPECT_CONTAINS(explain_with(STRINGS("TUTTI_HOST_LEVELS=always"), ON_TWO_SOCKETS("8")).out,
+                    "hier_ring");
+    EXPECT_EXIT(vast, 1);
+    EXPECT_CONTAINS(vast.err, "from 1 to 1024 caches");
+}
+
+TEST(explain, takes_the_links_rate)
+{
+    outcome_t fast = explain("allreduce", "-n", "8", "--hosts", "8", "-b", "8k");
+    outcome_t slow = explain_with(STRINGS("TUTTI_LINK_RATE=100mbit"), "allreduce", "-n", "8",
+                                  "--hosts", "8", "-b", "8k");
+
+    EXPECT_TEXT(winner_of(fast), "knomial");
+    EXPECT_TEXT(winner_of(slow), "rabenseifner");
+}
+
 TEST(explain, honours_the_settings)
 {
     const char *const *tuned = STRINGS("TUTTI_TUNE=allgather:0-4k:host:@knomial/3");

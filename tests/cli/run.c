@@ -25,8 +25,20 @@ TEST(run, gives_each_job_its_own_token)
 {
     const char *first = run_script("1", "echo $TUTTI_TOKEN").out;
 
-    EXPECT_EQUAL(strlen(first), 33);
+    EXPECT_EQUAL(strlen(first), 49);
     EXPECT(strcmp(first, run_script("1", "echo $TUTTI_TOKEN").out) != 0);
+}
+
+TEST(run, keeps_the_users_token_but_not_that_of_an_outer_run)
+{
+    const char *nested =
+        run_tutti("run", "-n", "1", "sh", "-c",
+                  "echo $TUTTI_TOKEN; \"$0\" run -n 1 printenv TUTTI_TOKEN", TUTTI_COMMAND)
+            .out;
+
+    EXPECT(strlen(nested) == 98 && strncmp(nested, nested + 49, 49) != 0);
+    setenv("TUTTI_TOKEN", "mine", 1);
+    EXPECT_TEXT(run_script("1", "echo $TUTTI_TOKEN").out, "mine\n");
 }
 
 TEST(run, keeps_long_lines_whole)

@@ -102,6 +102,22 @@ TEST(tuner, gives_up_only_on_what_is_far_or_always_behind)
     EXPECT(!is_far_slower(&usual, &(timed_candidate_t){.seconds = {2, 9, 0.9}, .rounds = 3}));
 }
 
+TEST(tuner, asks_more_of_a_plan_that_rounds_a_small_float_again)
+{
+    for (int usual = 19; usual <= 22; usual += 3) {
+        timed_candidate_t pair[] = {{.rounds = 7}, {.rounds = 7, .handicap = 2}};
+        tune_cell_t cell = {0};
+
+        for (int round = 0; round < 7; round++) {
+            pair[0].seconds[round] = usual;
+            pair[1].seconds[round] = 10;
+        }
+        cell_judge(&cell, pair, 2);
+        EXPECT_EQUAL(cell.state, usual > 20 ? CELL_PROMISING : CELL_UNBEATEN);
+        EXPECT(cell.gain == (usual > 20 ? 2.2 : 0));
+    }
+}
+
 /* A letter is a kept algorithm, and '?' one that had no second run. Sizes double from 4. */
 static const char *rules_for(tutti_collective_t collective, const char *winners)
 {
@@ -111,6 +127,7 @@ static const char *rules_for(tutti_collective_t collective, const char *winners)
 
     for (int i = 0; i < cells.count; i++)
         cells.items[i] = (tune_cell_t){.row.collective = tutti_collective_info(collective),
+                                       .row.dtype = TUTTI_FLOAT32,
                                        .row.memory = TUTTI_MEMORY_HOST,
                                        .bytes = (size_t)4 << i,
                                        .state = winners[i] == '?' ? CELL_PROMISING : CELL_KEPT,
@@ -144,7 +161,8 @@ static const char *files_left(void)
 }
 
 #define tune_allreduce(...)                                                                        \
-    run_command(TUNE("2", "allreduce", "-b", "512", "-e", "4k", "-o", output(), "--overwrite"),    \
+    run_command(TUNE("2", "allreduce", "-d", "float32", "-b", "512", "-e", "4k", "-o", output(),   \
+                     "--overwrite"),                                                               \
                 .environment = STRINGS(__VA_ARGS__))
 
 TEST(tuner, writes_a_confirmed_gain_that_a_job_then_takes)
@@ -165,6 +183,31 @@ TEST(tuner, writes_a_confirmed_gain_that_a_job_then_takes)
     EXPECT_TEXT(files_left(), "tuned.cfg\n");
     EXPECT_EXIT(job, 0);
     EXPECT_CONTAINS(job.err, "ring from 768, ");
+}
+
+/* The fast counts have other sizes in each datatype. */
+TEST(tuner, gives_each_small_float_its_own_choices)
+{
+    outcome_t tune = run_command(TUNE("2", "allreduce", "-b", "256", "-e", "2k", "-o", output()),
+                                 .environment = STRINGS("SIMULATED_FAST=allreduce:@two_shot"));
+    outcome_t job = run_command(
+        STRINGS(TUTTI_COMMAND, "explain", "allreduce", "-n", "2", "-b", "2k", "--dtype", "bf16"),
+        .environment = STRINGS(scratch_text("TUTTI_CONFIG_FILE=%s", output())));
+
+    EXPECT_EXIT(tune, 0);
+    EXPECT_CONTAINS(read_file(output()), "\"allreduce:768-3k:host:@two_shot\"");
+    EXPECT_CONTAINS(read_file(output()), "\"allreduce:384-1536:host:float16:@two_shot\"");
+    EXPECT_CONTAINS(read_file(output()), "\"allreduce:192-768:host:float8_e5m2:@two_shot\"");
+    EXPECT_CONTAINS(job.out, "one_shot               basic    1001");
+}
+
+TEST(tuner, rounds_a_small_float_once_on_a_host)
+{
+    EXPECT_EXIT(run_command(TUNE("2", "allreduce", "-d", "BF16, half", "-b", "1k", "-e", "1k", "-o",
+                                 output()),
+                            .environment = STRINGS(FAST_RING)),
+                0);
+    EXPECT_CONTAINS(read_file(output()), "tuned_choices = [\n];");
 }
 
 TEST(tuner, drops_a_gain_that_the_second_run_does_not_show)
@@ -222,7 +265,7 @@ TEST(tuner, tunes_every_collective_on_the_real_clock)
                                "-e", "1k", "-o", output());
 
     EXPECT_EXIT(tune, 0);
-    EXPECT_CONTAINS(tune.out, " of 12 cases for 3 ranks on 1 host");
+    EXPECT_CONTAINS(tune.out, " of 28 cases for 3 ranks on 1 host");
     EXPECT_EXIT(run_command(STRINGS(TUTTI_COMMAND, "run", "-n", "3", TUTTI_COMMAND, "bench",
                                     "allreduce", "-b", "1k", "-e", "1k"),
                             .environment = STRINGS(scratch_text("TUTTI_CONFIG_FILE=%s", output()))),
@@ -258,7 +301,7 @@ TEST(tuner, draws_a_bar_on_the_launchers_terminal)
         test_skip("there are no pseudo-terminals here");
     EXPECT_EXIT(run_command(STRINGS("sh", "-c", "exec \"$@\" 2>\"$0\"", ptsname(terminal),
                                     TUTTI_COMMAND, "run", "-n", "2", SIMULATED_TUTTI, "tune",
-                                    "allreduce", "-e", "8", "-o", output()),
+                                    "allreduce", "-dfloat", "-e", "8", "-o", output()),
                             .environment = STRINGS("TERM=xterm")),
                 0);
     for (ssize_t used = 0, more; (more = read(terminal, shown + used, 4095 - used)) > 0;)
@@ -276,6 +319,7 @@ TEST(tuner, refuses_bad_arguments)
         {"-t", "inf", "at most 24h"},
         {"-b2k", "-e1k", "more than -e"},
         {"bcast,send", "-t1", "\"send\""},
+        {"-dhalf,int8", "-t1", "\"int8\""},
         {"--fast", "-t1", "tutti tune --help"},
         {"All_Reduce, ", "-t 1 MIN", "tutti run -n 2 tutti tune"}};
 

@@ -21,7 +21,10 @@ if HAVE_OFI
 SUITES += tests/conformance/ofi
 tests_conformance_ofi_SOURCES = \
 	tests/conformance/ofi.c \
-	tests/conformance/ofi_ending.c \
+	tests/conformance/ofi_alone.c \
+	tests/conformance/ofi_alone.h \
+	tests/conformance/ofi_rdma.c \
+	tests/conformance/ofi_sockets.c \
 	tests/conformance/tl_ends.c \
 	tests/conformance/tl_ends.h
 endif
@@ -45,15 +48,28 @@ tests_conformance_network_SOURCES = \
 	tests/conformance/network.c \
 	tests/conformance/network.h \
 	tests/conformance/network_life.c \
+	tests/conformance/network_rate.c \
 	tests/conformance/network_sharing.c \
 	tests/conformance/network_traffic.c
 if HAVE_UCX
 SUITES += tests/conformance/ucx
+tests_conformance_ucx_SOURCES = \
+	tests/conformance/tl_ends.c \
+	tests/conformance/ucx.c \
+	tests/conformance/ucx_addresses.c \
+	tests/conformance/ucx_ends.h \
+	tests/conformance/ucx_rdma.c
 endif
 check_PROGRAMS += tests/conformance/witness
 tests_conformance_witness_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 tests_conformance_witness_LDADD = libtutti.la
 SUITES += tests/conformance/hier
+SUITES += tests/conformance/rdma
+tests_conformance_rdma_SOURCES = \
+	tests/conformance/rdma.c \
+	tests/conformance/rdma_ports.c \
+	tests/conformance/rdma_sysfs.c \
+	tests/conformance/rdma_sysfs.h
 
 tests_conformance_mc_SOURCES += tests/conformance/driver_failures.c tests/conformance/mc_devices.c
 if HAVE_CUDA

@@ -1,7 +1,12 @@
 /* cl/hier between real processes, on hosts of many shapes, and what it puts on their links. */
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "harness/exercise.h"
 #include "harness/hosts.h"
 #include "select/scores.h"
+#include "team/crowding.h"
 #include "team/team.h"
 
 #define MIB ((size_t)1 << 20)
@@ -23,12 +28,11 @@ static void run_counts(tutti_collective_t collective, int *turn)
 }
 
 /* Joining through a network takes far longer than the calls, so one team tries every candidate. */
-static void run_candidates(int rank, int size, void *argument)
+static void try_candidates(void (*run)(tutti_collective_t collective, int *turn))
 {
     tutti_team_t *team = tutti_world();
     int turn = 0;
 
-    (void)rank, (void)size, (void)argument;
     EXPECT_OK(selection_price(team_of(team)->selection, ~0U));
     for (size_t c = 0; c < COUNT_OF(served); c++) {
         offer_t *offers = selection_offers(team_of(team)->selection)->of[served[c]].items;
@@ -46,12 +50,18 @@ static void run_candidates(int rank, int size, void *argument)
             EXPECT_OK(selection_choose(team_of(team)->selection, served[c], 13, TUTTI_INT32,
                                        TUTTI_MEMORY_AUTO, &choice));
             EXPECT(choice == &offers[i].choice);
-            run_counts(served[c], &turn);
+            run(served[c], &turn);
             offers[i].weight = weight;
             tried++;
         }
         EXPECT(tried >= 2);
     }
+}
+
+static void run_candidates(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    try_candidates(run_counts);
 }
 
 static void every_candidate_gives_right_results(const void *placement)
@@ -110,6 +120,157 @@ static void use_hier_alone(int rank, int size, void *argument)
 TEST(hier, alone_it_serves_its_collectives_and_refuses_the_rest)
 {
     run_world(4, use_hier_alone, .placement = "0101", .environment = STRINGS("TUTTI_CLS=hier"));
+}
+
+/* ---- Levels inside hosts ---- */
+
+#define SIXTEEN_CPUS "HWLOC_SYNTHETIC=package:2 l3:2 core:4 pu:1"
+#define ALWAYS "TUTTI_HOST_LEVELS=always"
+
+static cpu_set_t pretended;
+
+/* Stands in for the kernel's, which knows only this machine's CPUs. */
+int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset)
+{
+    memset(cpuset, 0, cpusetsize);
+    if (CPU_COUNT(&pretended) == 0)
+        return syscall(SYS_sched_getaffinity, pid, cpusetsize, cpuset) < 0 ? -1 : 0;
+    memcpy(cpuset, &pretended, cpusetsize < sizeof pretended ? cpusetsize : sizeof pretended);
+    return 0;
+}
+
+typedef struct {
+    const char *cpus;    /* by rank: a hexadecimal digit, or * for all of them */
+    int sockets, caches; /* the team's groups */
+    bool loads;
+    rank_fn body; /* may be NULL */
+} pinning_t;
+
+static void run_pinned(int rank, int size, void *argument)
+{
+    const pinning_t *pinning = argument;
+
+    for (int cpu = 0; cpu < 16; cpu++)
+        if (pinning->cpus[rank] == '*' || pinning->cpus[rank] == "0123456789abcdef"[cpu])
+            CPU_SET(cpu, &pretended);
+    join_world();
+
+    const tutti_shape_t *shape = &selection_offers(team_of(tutti_world())->selection)->shape;
+
+    EXPECT_EQUAL(shape->levels[TUTTI_LEVEL_SOCKET].groups, pinning->sockets);
+    EXPECT_EQUAL(shape->levels[TUTTI_LEVEL_CACHE].groups, pinning->caches);
+    EXPECT_EQUAL(count_mappings("hwloc.so") > 0, pinning->loads);
+    if (pinning->body)
+        pinning->body(rank, size, NULL);
+    leave_world();
+}
+
+static void need_hwloc(void)
+{
+    if (access(MODULE_DIR "/hwloc.so.0", F_OK) != 0)
+        test_skip("this build has no hwloc");
+}
+
+static void pin(pinning_t pinning, const char *placement, const char *setting)
+{
+    need_hwloc();
+    run_ranks((int)strlen(pinning.cpus), run_pinned, .argument = &pinning, .placement = placement,
+              .deadline = 200,
+              .environment = STRINGS(SIXTEEN_CPUS, "TUTTI_TL_SHM_SLOT_SIZE=4k", setting));
+}
+
+static void run_one_count(tutti_collective_t collective, int *turn)
+{
+    tutti_team_t *team = tutti_world();
+
+    ++*turn;
+    exercise(team, (exercise_t){collective, 1201, *turn % tutti_team_size(team), *turn % 2,
+                                .seed = (uint32_t)*turn});
+}
+
+static void run_candidates_once(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    try_candidates(run_one_count);
+}
+
+TEST(levels, every_candidate_gives_right_results_on_one_host)
+{
+    pin((pinning_t){"80c491d", 2, 4, true, run_candidates_once}, NULL, ALWAYS);
+}
+
+TEST(levels, every_candidate_gives_right_results_on_two_hosts)
+{
+    pin((pinning_t){"0088410", 4, 5, true, run_candidates_once}, "0101000", ALWAYS);
+}
+
+/* Large calls on shared buffers vote, and then read and write each other's memory. */
+static void reduce_shared_buffers(int rank, int size, void *argument)
+{
+    enum { COUNT = 100003 };
+    int32_t *data = NULL;
+
+    EXPECT_OK(tutti_mem_alloc(tutti_world(), COUNT * sizeof *data, (void **)&data));
+    for (int i = 0; i < COUNT; i++)
+        data[i] = i + rank;
+    EXPECT_OK(tutti_allreduce(tutti_world(), data, data, COUNT, TUTTI_INT32, TUTTI_SUM));
+    for (int i = 0; i < COUNT; i++)
+        EXPECT_EQUAL(data[i], size * i + size * (size - 1) / 2);
+    EXPECT_OK(tutti_mem_free(tutti_world(), data));
+    average(rank, size, argument);
+}
+
+TEST(levels, a_large_host_takes_them_unasked)
+{
+    if (crowding_quota("", &(uint64_t){0}) < 9)
+        test_skip("under this CPU quota, 9 ranks are crowded");
+    pin((pinning_t){"08c4195d2", 2, 4, true, reduce_shared_buffers}, NULL,
+        "TUTTI_TUNE=@hier_lanes");
+}
+
+TEST(levels, few_crowded_or_unpinned_ranks_never_load_a_topology)
+{
+    pin((pinning_t){.cpus = "014589cd"}, NULL, NULL);
+    pin((pinning_t){.cpus = "080808080"}, NULL, NULL);
+    pin((pinning_t){.cpus = "***"}, NULL, ALWAYS);
+    pin((pinning_t){.cpus = "08c4195d2"}, NULL, "TUTTI_HOST_LEVELS=never");
+}
+
+TEST(levels, one_unpinned_rank_leaves_its_host_without)
+{
+    pin((pinning_t){"0189*", .loads = true}, NULL, ALWAYS);
+}
+
+static void pin_to_real_cpus(int rank, int size, void *argument)
+{
+    const int *cpus = argument;
+    cpu_set_t mask;
+
+    CPU_ZERO(&mask);
+    CPU_SET(cpus[rank % 2], &mask);
+    EXPECT_EQUAL(sched_setaffinity(0, sizeof mask, &mask), 0);
+    join_world();
+    for (size_t c = 0; c < COUNT_OF(served); c++)
+        exercise(tutti_world(), (exercise_t){served[c], .count = 1000, .root = size - 1});
+    leave_world();
+}
+
+TEST(levels, come_from_the_kernels_masks)
+{
+    cpu_set_t mask;
+    int cpus[2], found = 0;
+
+    need_hwloc();
+    EXPECT_EQUAL(sched_getaffinity(0, sizeof mask, &mask), 0);
+    for (int cpu = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
+        if (CPU_ISSET(cpu, &mask))
+            cpus[found++] = cpu;
+    if (found < 2)
+        test_skip("it needs two CPUs");
+    run_ranks(5, pin_to_real_cpus, .argument = cpus,
+              .environment = STRINGS(
+                  scratch_text("HWLOC_SYNTHETIC=package:2 pu:1(indexes=%d,%d)", cpus[0], cpus[1]),
+                  ALWAYS, "TUTTI_CLS=hier"));
 }
 
 /* ---- The links ---- */

@@ -80,6 +80,9 @@ TEST_GENERATOR(add_frameworks)
         {"srun_on_scattered_nodes", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=$P "
                                     "SLURM_STEP_ID=0 SLURM_STEP_NODELIST=\" 127.0.0.[$(seq -s, 1 2 "
                                     "999)] \""},
+        {"srun_with_its_own_pmi", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 SLURM_JOB_ID=$P "
+                                  "SLURM_STEP_ID=1 SLURM_STEP_NODELIST=127.0.0.1 PMI_RANK=$R "
+                                  "PMI_SIZE=3 PMI_FD=0"},
         {"flux_with_a_named_root", "FLUX_TASK_RANK=$R FLUX_JOB_SIZE=3 TUTTI_ROOT=@test-$P"},
         {"srun_with_a_named_root", "SLURM_PROCID=$R SLURM_STEP_NUM_TASKS=3 TUTTI_ROOT=@test-$P"},
     };
@@ -119,6 +122,47 @@ TEST(launchers, the_inner_of_two_decides)
     expect_joined(nest("SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=4", "1", "RANK=0 WORLD_SIZE=1"),
                   "joined 1\n");
     EXPECT_CONTAINS(nest("RANK=0 WORLD_SIZE=1", "1", "PALS_RANKID=0").err, "PALS_RANKID=0 says");
+    EXPECT_CONTAINS(nest("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1", "1", "RANK=1").err,
+                    "RANK=1 says");
+    expect_joined(nest("RANK=1", "1", "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"), "joined 1\n");
+}
+
+/* Of the agent's two ranks, one has the rank that `tutti run` gave the agent. */
+TEST(launchers, torchrun_decides_inside_a_tutti_run_of_its_size)
+{
+    const char *agent = "export TORCHELASTIC_RUN_ID=$TUTTI_ROOT$TUTTI_RANK MASTER_ADDR=unused "
+                        "MASTER_PORT=1 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2; "
+                        "[ $TUTTI_RANK = 0 ] || exit 0; RANK=1 \"$0\" & RANK=0 \"$0\" && wait $!";
+
+    expect_joined(run_tutti("run", "-n", "2", "sh", "-c", agent, (MEMBER)), "joined 2\n");
+    expect_joined(run_tutti("run", "-n", "2", "sh", "-c",
+                            "RANK=$TUTTI_RANK WORLD_SIZE=2 \"$0\"; :", (MEMBER)),
+                  "joined 2\n");
+}
+
+/* As where each host has a `tutti run` of its own, which draws a token for its own job. */
+TEST(launchers, a_job_may_span_several_of_tutti_run)
+{
+    const char *agents =
+        "unset TUTTI_TOKEN; export LOCAL_WORLD_SIZE=2 MASTER_ADDR=unused MASTER_PORT=1 "
+        "TORCHELASTIC_RUN_ID=$1; agent() { \"$0\" run -n 1 sh -c \"RANK=$1 WORLD_SIZE=2 $2; :\"; "
+        "}; "
+        "agent 1 \"$2\" & agent 0 \"$2\" && wait $!";
+
+    expect_joined(
+        run_command(STRINGS("sh", "-c", agents, TUTTI_COMMAND, scratch_directory(), (MEMBER))),
+        "joined 2\n");
+}
+
+/* As under srun, where nothing shows that RANK is the outer launcher's. */
+TEST(launchers, name_variables_that_may_be_left_over_when_nobody_comes)
+{
+    outcome_t outcome = imitate("1", "RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2 MASTER_ADDR=unused "
+                                     "MASTER_PORT=1 TUTTI_JOB=$$ TUTTI_TIMEOUT=50ms SLURM_PROCID=1 "
+                                     "SLURM_STEP_NUM_TASKS=2");
+
+    EXPECT_CONTAINS(outcome.err, "never joined");
+    EXPECT_CONTAINS(outcome.err, "RANK=0 and WORLD_SIZE=2 disagree with SLURM_PROCID=1");
 }
 
 TEST(launchers, refuse_bad_variables)
@@ -130,7 +174,10 @@ TEST(launchers, refuse_bad_variables)
         {"RANK=0 WORLD_SIZE=4294967298", "up to 131072"},
         {"PADDLE_TRAINER_ID=0 PADDLE_TRAINERS_NUM=2 PADDLE_MASTER=x", "host:port"},
         {"PMI_RANK=0 PMI_SIZE=2 PMI_FD=0", "PMI_FD names no open socket"},
+        {"PMI_RANK=0 PMI_SIZE=2 MPI_LOCALNRANKS=1 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2",
+         "PMI_FD names no open socket"},
         {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_NODELIST"},
+        {"SLURM_PROCID=1 SLURM_NTASKS=2", "SLURM_PROCID=1 says"},
         {"FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "not where rank 0 is; set TUTTI_ROOT"},
         {"JSM_NAMESPACE_RANK=1 JSM_NAMESPACE_SIZE=2", "JSM_NAMESPACE_RANK=1 says"},
         {"PALS_RANKID=0", "not of how many ranks; set TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT"},
@@ -139,6 +186,11 @@ TEST(launchers, refuse_bad_variables)
         {"WORLD_SIZE=2", "not as which rank"},
         {"RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2",
          "unset RANK and WORLD_SIZE to join those"},
+        {"RANK=0 WORLD_SIZE=1 FLUX_TASK_RANK=1", "FLUX_TASK_RANK=1 makes it one of several"},
+        {"RANK=1 WORLD_SIZE=2 SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4",
+         "RANK=1 and WORLD_SIZE=2 disagree with SLURM_PROCID=2 and SLURM_STEP_NUM_TASKS=4, so "
+         "unset"},
+        {"MP_CHILD=1", "MP_CHILD=1 says"},
         {"RANK=0 WORLD_SIZE=1 PALS_RANKID=1", "PALS_RANKID=1 makes it one of several"},
     };
 
@@ -148,6 +200,25 @@ TEST(launchers, refuse_bad_variables)
         EXPECT_CONTAINS(outcome.err, "TUTTI_ERR_CONFIG");
         EXPECT_CONTAINS(outcome.err, cases[i][1]);
     }
+}
+
+static void expect_refusal(int rank, int size, void *text)
+{
+    (void)rank, (void)size;
+    EXPECT_ERROR(tutti_init(NULL), TUTTI_ERR_CONFIG, text);
+}
+
+/* A forked rank's variables are not in /proc, like those of a process that cannot read it or has
+ * written its title over them. */
+TEST(launchers, count_though_proc_does_not_show_them)
+{
+    run_ranks(1, expect_refusal, "PALS_RANKID=0 says",
+              STRINGS("TUTTI_RANK", "TUTTI_SIZE", "TUTTI_ROOT", "PALS_RANKID=0"));
+    run_ranks(
+        1, expect_refusal, "unset RANK and WORLD_SIZE",
+        STRINGS("TUTTI_RANK", "TUTTI_SIZE", "TUTTI_ROOT", "RANK=0", "WORLD_SIZE=1", "PMIX_RANK=1"));
+    run_ranks(1, expect_refusal, "or TUTTI_LAUNCHER to run alone",
+              STRINGS("TUTTI_ROOT=@a", "TUTTI_LAUNCHER=@a-exits", "PMI_RANK=0", "PMI_SIZE=2"));
 }
 
 static void join_past_a_taken_port(int rank, int size, void *job)
@@ -258,6 +329,8 @@ static void embedded_in_mpi(const void *flavour)
 static void inside_another_launcher(const void *flavour)
 {
     expect_joined(mpirun_between("env RANK=0 WORLD_SIZE=1", flavour, "", MEMBER, "", NULL),
+                  "joined 3\n");
+    expect_joined(mpirun_between("env RANK=0 WORLD_SIZE=3", flavour, "", MEMBER, "", NULL),
                   "joined 3\n");
     expect_joined(
         mpirun_between(scratch_text("'%s' run -n 1", TUTTI_COMMAND), flavour, "", MEMBER, "", NULL),

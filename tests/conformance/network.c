@@ -1,11 +1,12 @@
 /* Finds the network TLs, and checks that every call gives the right result over each. */
 #include "network.h"
 
+#include "harness/modes.h"
 #include "team/team.h"
 
 typedef struct {
     void (*test)(const char *tl);
-    const char *tl;
+    const char *tl, *setting;
 } network_case_t;
 
 static void run_case(const void *argument)
@@ -13,6 +14,8 @@ static void run_case(const void *argument)
     const network_case_t *test_case = argument;
 
     setenv("TUTTI_TLS", scratch_text("self,shm,%s", test_case->tl), 1);
+    if (test_case->setting)
+        putenv((char *)test_case->setting);
     test_case->test(test_case->tl);
 }
 
@@ -36,25 +39,30 @@ void add_network_tests(void (*test)(const char *tl), const char *name)
     for (int i = 0, count = list_components(TUTTI_KIND_TL, &list); i < count; i++) {
         const tutti_tl_t *tl = (const tutti_tl_t *)list[i].descriptor;
 
-        if (tl->lending.reserve || !tl->arm)
-            continue;
-        EXPECT(used < COUNT_OF(cases));
-        cases[used] = (network_case_t){test, tl->component.name};
-        test_add(run_case, &cases[used++], "network_%s.%s", tl->component.name, name);
+        for (int mode = 0; mode < TRANSPORT_MODES && !tl->lending.reserve && tl->arm; mode++) {
+            if (!takes_mode(tl->component.name, mode, name))
+                continue;
+            EXPECT(used < COUNT_OF(cases));
+            cases[used] = (network_case_t){test, tl->component.name, transport_modes[mode].setting};
+            test_add(run_case, &cases[used++], "network_%s%s.%s", tl->component.name,
+                     transport_modes[mode].suffix, name);
+        }
     }
 }
 
-/* Teams that mix shared memory with the network, and one that has the network alone. */
+/* Teams that mix shared memory with the network, and one that has the network alone. RDMA is mostly
+ * tested in an emulator. */
 static void run_on_each_shape(rank_fn body, const char *setting)
 {
     static const char *const placements[] = {"01", "0110", "20100", "012"};
+    int deadline = DEFAULT_DEADLINE_SECONDS * (getenv("TEST_RDMA") ? 10 : 1);
 
     for (size_t i = 0; i < COUNT_OF(placements); i++) {
         int size = (int)strlen(placements[i]);
 
-        expect_silence(
-            run_world(size, body, .placement = placements[i], .environment = STRINGS(setting)),
-            size);
+        expect_silence(run_world(size, body, .placement = placements[i],
+                                 .environment = STRINGS(setting), .deadline = deadline),
+                       size);
     }
 }
 

@@ -44,8 +44,10 @@ NETWORK_TEST(starts_its_library_once_for_16_teams)
                           ->err;
 
     EXPECT_EQUAL(occurrences(log, scratch_text("1 other ranks through tl/%s", tl)), TEAMS + 1);
-    EXPECT_EQUAL(
-        occurrences(log, "tl/ucx starts UCX") + occurrences(log, "tl/ofi uses the provider"), 1);
+    EXPECT_EQUAL(occurrences(log, "tl/ucx starts UCX") +
+                     occurrences(log, "tl/ofi uses the provider") +
+                     occurrences(log, "tutti-connect listens"),
+                 1);
 }
 
 static void sum_often(tutti_team_t *team)

@@ -18,6 +18,7 @@ static void send_from_0_to_1(int rank, int size, void *argument)
     exercise_all(tutti_world(), 10);
 }
 
+#define UNMEASURED STRINGS("TUTTI_LINK_RATE=inf") /* so that only the program's bytes count */
 #define EXPECT_LITTLE(bytes) assert_in_range(bytes, 0, BYTES / 20)
 #define EXPECT_ALL(bytes) assert_in_range(bytes, BYTES, BYTES + BYTES / 2)
 
@@ -25,7 +26,9 @@ static void cross_the_link(int family)
 {
     const hosts_t *hosts = hosts_make(3, family);
 
-    expect_silence(run_world(4, send_from_0_to_1, .hosts = hosts, .placement = "2012"), 4);
+    expect_silence(run_world(4, send_from_0_to_1, .hosts = hosts, .placement = "2012",
+                             .environment = UNMEASURED),
+                   4);
     EXPECT_ALL(hosts_traffic(hosts, 2).sent);
     EXPECT_ALL(hosts_traffic(hosts, 0).received);
     EXPECT_LITTLE(hosts_traffic(hosts, 1).received);
@@ -46,7 +49,7 @@ NETWORK_TEST(leaves_a_pair_on_one_host_to_shared_memory)
 {
     const hosts_t *hosts = hosts_make(2, AF_INET);
 
-    run_world(3, send_from_0_to_1, .hosts = hosts, .placement = "001");
+    run_world(3, send_from_0_to_1, .hosts = hosts, .placement = "001", .environment = UNMEASURED);
     EXPECT_LITTLE(hosts_traffic(hosts, 0).sent);
     EXPECT_LITTLE(hosts_traffic(hosts, 0).looped);
 }

@@ -7,15 +7,19 @@
 #include <unistd.h>
 
 #include "harness/exercise.h"
+#include "ofi_alone.h"
 
 #define OFI "TUTTI_TLS=self,ofi", "TUTTI_IFACE=lo"
-#define STRICT "FI_PROVIDER", ("FI_PROVIDER_PATH=" BUILD_DIR "/tests/mocks/fabric/.libs")
+#define STRICT "FI_PROVIDER=strict,net,tcp", STRICT_PATH
 
-/* The flood is left out: it asks nothing more of the provider, and would take 45,000 fragments. */
+/* The flood is left out: it asks nothing more of the provider, and would take 45,000 fragments. So
+ * are tl_ending.c's trials, which are about the sockets of the unlayered TCP provider. */
 static void expect_conformance(const char *const *environment)
 {
-    outcome_t outcome = run_command(STRINGS(BUILD_DIR "/tests/conformance/tl", "tl_ofi.*-*flood"),
-                                    .environment = environment, .deadline = 300);
+    outcome_t outcome = run_command(
+        STRINGS(BUILD_DIR "/tests/conformance/tl",
+                "tl_ofi.*-*flood:*is_futile:*been_accepted:*peer_sends:*sends_fail:*the_limit*"),
+        .environment = environment, .deadline = 300);
 
     EXPECT_EXIT(outcome, 0);
     EXPECT_CONTAINS(outcome.out, "tl_ofi.keeps_the_order_of_a_pair");
@@ -26,10 +30,11 @@ TEST(ofi, conforms_under_a_provider_that_demands_all_it_may)
     expect_conformance(STRINGS(STRICT));
 }
 
-/* In 1.17 this is tcp under ofi_rxm, the layer that verbs needs too. */
+/* In 1.17 this is tcp under ofi_rxm, the layer that verbs needs too. It gets as few buffers as over
+ * verbs, since filling in its usual 4,096 for each endpoint would take most of the time. */
 TEST(ofi, conforms_under_the_provider_named_tcp)
 {
-    expect_conformance(STRINGS("FI_PROVIDER=tcp"));
+    expect_conformance(STRINGS("FI_PROVIDER=tcp", "FI_OFI_RXM_MSG_RX_SIZE=128"));
 }
 
 /* The mock aborts if two threads are in one domain, unless it has granted FI_THREAD_COMPLETION. */
@@ -62,7 +67,7 @@ static void run_collectives(int rank, int size, void *argument)
     exercise_all(tutti_world(), 5000);
 }
 
-TEST(ofi, prefers_hardware_and_runs_collectives_on_it)
+TEST(ofi, prefers_an_unknown_provider_that_is_named_and_runs_collectives_on_it)
 {
     const outcome_t *outcomes =
         run_world(3, run_collectives, .environment = STRINGS(OFI, STRICT, "TUTTI_LOG_LEVEL=info"));

@@ -135,6 +135,25 @@ static void closes_with_transfers_pending(end_t *end)
     assert_memory_equal(got, scratch_memory(BYTES), BYTES);
 }
 
+/* Nobody polls between the sends and the close. */
+static void closes_with_messages_unread(end_t *end)
+{
+    tutti_transfer_t *send = send_to(end, end->next, 1, NULL, 0);
+
+    EXPECT_OK(end_finish(end, recv_from(end, end->previous, 1, NULL, 0)));
+    EXPECT_OK(end_finish(end, send));
+    end_meet(end);
+    ranks_meet();
+    for (int i = 0; end->self == 0 && i < 50; i++)
+        send_to(end, end->next, 2, NULL, 0);
+    ranks_meet();
+    if (end->self == 0)
+        ranks_meet();
+    end_close(end, 0);
+    if (end->self != 0)
+        ranks_meet();
+}
+
 /* The sleep is far longer than the sender's pause, so only a wake-up ends the test in time. */
 static void wakes_a_sleeper(end_t *end)
 {
@@ -178,6 +197,7 @@ TEST_GENERATOR(add_transports)
         ADD(probes_without_taking);
         ADD(delivers_what_was_sent_before_a_close);
         ADD(closes_with_transfers_pending);
+        ADD(closes_with_messages_unread);
         if (tl->arm)
             ADD(wakes_a_sleeper);
     }

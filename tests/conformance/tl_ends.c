@@ -1,7 +1,28 @@
-/* Opens and connects the ends, and runs a trial on each. */
+/* Opens and connects the ends, and runs a trial on each. With TEST_RDMA=y they use RDMA if they
+ * can. */
 #include "tl_ends.h"
 
-static setup_t *setup; /* the tests' arguments live in it */
+#include "harness/modes.h"
+#include "transport/rdma_ports.h"
+
+/* The tests' arguments live in these. A transport is listed once for each of its modes. */
+static setup_t *setups[TRANSPORT_MODES];
+static component_t transports[16];
+static int modes[COUNT_OF(transports)], transport_count;
+
+static int mode_of(const component_t *component)
+{
+    for (int i = 0; i < transport_count; i++)
+        if (component == &transports[i])
+            return modes[i];
+    return 0;
+}
+
+const char *transport_label(const component_t *component)
+{
+    return scratch_text("tl_%s%s", component->descriptor->name,
+                        transport_modes[mode_of(component)].suffix);
+}
 
 void end_progress(end_t *end, bool idle)
 {
@@ -56,17 +77,48 @@ static bool is_futile(void *owner, int peer)
     return end->futile;
 }
 
-tutti_status_t end_open(end_t *end, const component_t *component, int self, int size)
+/* RDMA is mostly tested in an emulator. */
+int end_patience(void)
 {
-    tutti_tl_params_t params = {
-        .self = self, .peers = size, .host = 1, .is_futile = is_futile, .owner = end};
+    return getenv("TEST_RDMA") ? 10 * PATIENCE_SECONDS : PATIENCE_SECONDS;
+}
 
-    *end = (end_t){.self = self, .deadline = deadline_after(PATIENCE_SECONDS * SECOND)};
+const tutti_rdma_port_t *port_under_test(const component_t *component)
+{
+    rdma_ports_t ports;
+
+    if (!getenv("TEST_RDMA") || !((const tutti_tl_t *)component->descriptor)->drives_rdma)
+        return NULL;
+    EXPECT_OK(rdma_ports_list(NULL, &ports));
+    EXPECT_THAT(ports.usable.count > 0, "TEST_RDMA is set, but there is no active RDMA port");
+
+    tutti_rdma_port_t *port = scratch_memory(sizeof *port);
+    *port = ports.usable.items[0].names;
+    rdma_ports_free(&ports);
+    return port;
+}
+
+tutti_status_t end_open_with(end_t *end, setup_t *setup, const component_t *component, int self,
+                             int size)
+{
+    tutti_tl_params_t params = {.self = self,
+                                .peers = size,
+                                .host = 1,
+                                .is_futile = is_futile,
+                                .owner = end,
+                                .rdma = port_under_test(component)};
+
+    *end = (end_t){component, .self = self, .deadline = deadline_after(end_patience() * SECOND)};
 
     tutti_status_t status = route_open(&end->route, setup, component, params, &end->traits);
     end->tl = end->route.tl;
     end->context = end->route.context;
     return status;
+}
+
+tutti_status_t end_open(end_t *end, const component_t *component, int self, int size)
+{
+    return end_open_with(end, setups[mode_of(component)], component, self, size);
 }
 
 void end_close(end_t *end, int64_t deadline)
@@ -113,18 +165,34 @@ static void run_trial(const void *argument)
     ends_trial_t trial = *(const ends_trial_t *)argument;
 
     trial.board = scratch_shared(sizeof *trial.board);
-    run_ranks(ENDS, run_end, .argument = &trial);
+    run_ranks(ENDS, run_end, .argument = &trial, .deadline = end_patience() + 10);
+}
+
+static void add_mode(int mode)
+{
+    const tutti_config_t config = {sizeof config,
+                                   .settings = STRINGS("iface=lo", transport_modes[mode].setting)};
+    const component_t *list = NULL;
+    int count = 0;
+
+    EXPECT_OK(setup_create(&config, &setups[mode]));
+    EXPECT_OK(setup_components(setups[mode], TUTTI_KIND_TL, true, &list, &count));
+    for (int i = 0; i < count; i++) {
+        if (has_mode(list[i].descriptor->name, mode)) {
+            EXPECT(transport_count < (int)COUNT_OF(transports));
+            modes[transport_count] = mode;
+            transports[transport_count++] = list[i];
+        }
+    }
 }
 
 int list_transports(const component_t **list)
 {
-    const tutti_config_t config = {sizeof config, .settings = STRINGS("iface=lo")};
-    int count = 0;
-
-    if (!setup)
-        EXPECT_OK(setup_create(&config, &setup));
-    EXPECT_OK(setup_components(setup, TUTTI_KIND_TL, true, list, &count));
-    return count;
+    for (int mode = 0; mode < TRANSPORT_MODES; mode++)
+        if (!setups[mode])
+            add_mode(mode);
+    *list = transports;
+    return transport_count;
 }
 
 void add_trial(const component_t *component, void (*body)(end_t *), const char *name)
@@ -134,5 +202,5 @@ void add_trial(const component_t *component, void (*body)(end_t *), const char *
 
     EXPECT(count < COUNT_OF(trials));
     trials[count] = (ends_trial_t){component, body, NULL};
-    test_add(run_trial, &trials[count++], "tl_%s.%s", component->descriptor->name, name);
+    test_add(run_trial, &trials[count++], "%s.%s", transport_label(component), name);
 }

@@ -25,6 +25,7 @@ typedef struct {
 } board_t;
 
 typedef struct {
+    const component_t *component;
     const tutti_tl_t *tl;
     void *context; /* NULL once it has closed */
     route_t route;
@@ -44,9 +45,13 @@ typedef struct {
 
 /* Opens `end` on loopback, but does not connect it. */
 tutti_status_t end_open(end_t *end, const component_t *component, int self, int size);
+tutti_status_t end_open_with(end_t *end, setup_t *setup, const component_t *component, int self,
+                             int size);
 void end_connect(end_t *end, const component_t *component, board_t *board,
                  int self); /* collective */
 void end_close(end_t *end, int64_t deadline);
+int end_patience(void);                                                 /* seconds for one test */
+const tutti_rdma_port_t *port_under_test(const component_t *component); /* or NULL */
 void end_progress(end_t *end, bool idle);
 void end_meet(end_t *end);
 tutti_status_t end_finish(end_t *end, const tutti_transfer_t *transfer);
@@ -54,6 +59,7 @@ tutti_transfer_t *end_start(end_t *end, bool send, int peer, uint64_t tag, void 
                             size_t bytes);
 char *pattern(size_t bytes, size_t seed);
 int list_transports(const component_t **list);
+const char *transport_label(const component_t *component); /* as in "tl_tcp_clear" */
 void add_trial(const component_t *component, void (*body)(end_t *), const char *name);
 void run_end(int rank, int size, void *argument);
 

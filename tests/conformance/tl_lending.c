@@ -104,6 +104,41 @@ static void passes_ipc_messages_with_descriptors(end_t *end)
     close(mine);
 }
 
+/* Anybody can list abstract names, and take one whose end has gone. */
+static void tells_nothing_to_another_user_at_a_closed_ends_name(end_t *end)
+{
+    const tutti_tl_lending_t *lending = &end->tl->lending;
+    struct sockaddr_storage name;
+    socklen_t length = sizeof name;
+    int fd = dup(STDERR_FILENO), note = 0, type = 0;
+
+    close(fd);
+    lending->hear(end->context, &(int){0}, &note, sizeof note, &(int){0});
+    EXPECT_EQUAL(getsockname(fd, (struct sockaddr *)&name, &length), 0);
+    EXPECT_EQUAL(getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}), 0);
+    if (end->self == 1) {
+        end_close(end, 0);
+        EXPECT_EQUAL(seteuid(4242), 0);
+        fd = socket(AF_UNIX, type | SOCK_NONBLOCK, 0);
+        EXPECT_EQUAL(bind(fd, (struct sockaddr *)&name, length), 0);
+        listen(fd, 1);
+        EXPECT_EQUAL(seteuid(0), 0);
+    }
+    ranks_meet();
+    if (end->self == 0)
+        EXPECT_OK(lending->tell(end->context, 1, &note, sizeof note, STDERR_FILENO));
+    ranks_meet();
+    if (end->self == 1) {
+        int caller = accept(fd, NULL, NULL);
+
+        EXPECT(recv(caller >= 0 ? caller : fd, &note, sizeof note, 0) <= 0);
+        close(caller);
+        close(fd);
+    } else {
+        end_close(end, 0);
+    }
+}
+
 static void lends_what_it_promises_and_then_names_its_creditor(end_t *end)
 {
     size_t bytes = TUTTI_LEND_SLOTS * end->traits.slot_bytes / TUTTI_LEND_MESSAGES;
@@ -283,6 +318,8 @@ TEST_GENERATOR(add_lending_transports)
             ADD(lends_what_it_promises_and_then_names_its_creditor);
             ADD(knows_what_its_readers_and_writers_have_done);
             ADD(passes_ipc_messages_with_descriptors);
+            if (geteuid() == 0 && strcmp(list[i].descriptor->name, "shm") == 0)
+                ADD(tells_nothing_to_another_user_at_a_closed_ends_name);
             ADD(lends_past_a_message_that_nobody_receives);
         }
     }

@@ -121,7 +121,7 @@ static const tutti_tl_t *real;
 
 static tutti_status_t open_counted(const tutti_tl_params_t *params, void **shared)
 {
-    EXPECT(params->peers == 0 && !params->owner && !params->shared);
+    EXPECT(params->peers == 1 && !params->owner && !params->shared);
     opened++;
     return real->open_shared(params, shared);
 }
@@ -147,9 +147,10 @@ static route_t open_with(const tutti_tl_t *counted, const char *setting, const c
 
     component_t component = *list;
     component.descriptor = &counted->component;
-    EXPECT_OK(route_open(&route, setup, &component,
-                         (tutti_tl_params_t){.peers = 1, .device = device},
-                         &(tutti_tl_traits_t){0}));
+    EXPECT_OK(
+        route_open(&route, setup, &component,
+                   (tutti_tl_params_t){.peers = 1, .device = device, .rdma = port_under_test(list)},
+                   &(tutti_tl_traits_t){0}));
     setup_release(setup); /* the state must keep what it needs of it */
     return route;
 }
@@ -213,7 +214,8 @@ static void run_case(const void *argument)
     shared_trial_t *trial = scratch_shared(sizeof *trial);
 
     trial->component = test->component;
-    EXPECT_TEXT(run_ranks(test->ranks, test->body, trial)->err, "");
+    EXPECT_TEXT(run_ranks(test->ranks, test->body, trial, .deadline = end_patience() + 10)->err,
+                "");
 }
 
 static void add_case(const component_t *component, rank_fn body, int ranks, const char *name)
@@ -223,7 +225,7 @@ static void add_case(const component_t *component, rank_fn body, int ranks, cons
 
     EXPECT(count < COUNT_OF(cases));
     cases[count] = (shared_case_t){component, body, ranks};
-    test_add(run_case, &cases[count++], "tl_%s.%s", component->descriptor->name, name);
+    test_add(run_case, &cases[count++], "%s.%s", transport_label(component), name);
 }
 
 #define ADD_CASE(body, ranks) add_case(&list[i], body, ranks, #body)

@@ -1,5 +1,6 @@
 /* Each round draws a team, a transport, an algorithm, a fault, its victim and its moment from a
- * seed. CHAOS_ROUNDS and CHAOS_SEED make a longer run, or repeat one round. */
+ * seed. CHAOS_ROUNDS and CHAOS_SEED make a longer run, or repeat one round, and CHAOS_TL keeps
+ * to one transport. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -218,6 +219,7 @@ static int64_t run_round(setup_t *setup, uint64_t seed, bool delays_only)
     uint64_t state = seed;
     const tutti_algorithm_t *algorithm;
     const char *transport;
+    int drawn;
 
     round->seed = seed;
     round->fault = delays_only ? DELAY : draw(&state, DELAY);
@@ -234,20 +236,23 @@ static int64_t run_round(setup_t *setup, uint64_t seed, bool delays_only)
     round->call.root = (int)draw(&state, (uint64_t)round->size);
     /* With another count, the rank's own block would lie elsewhere. */
     round->call.in_place = draw(&state, 2) && round->fault != COUNT;
-    do
-        transport = draw_component(setup, TUTTI_KIND_TL, &state)->descriptor->name;
-    while (strcmp(transport, "self") == 0);
+    do { /* each mode of a transport is as likely as any other transport */
+        transport =
+            getenv("CHAOS_TL") ?: draw_component(setup, TUTTI_KIND_TL, &state)->descriptor->name;
+        drawn = (int)draw(&state, TRANSPORT_MODES);
+    } while (strcmp(transport, "self") == 0 || !has_mode(transport, drawn));
 
+    const transport_mode_t *mode = &transport_modes[drawn];
     const char *tune =
         scratch_text("TUTTI_TUNE=%s:@%s", tutti_collective_name(round->call.collective),
                      algorithm->component.name);
-    printf("seed %ju: %s on rank %d of %d at call %d, %s, count %zu, %s", (uintmax_t)seed,
+    printf("seed %ju: %s on rank %d of %d at call %d, %s, count %zu, %s%s", (uintmax_t)seed,
            faults[round->fault].name, round->victim, round->size, round->moment, tune,
-           round->call.count, transport);
+           round->call.count, transport, mode->suffix);
     fflush(stdout);
     run_world(round->size, play, .argument = round,
-              .environment =
-                  STRINGS(tune, scratch_text("TUTTI_TLS=self,%s", transport), "TUTTI_IFACE=lo"),
+              .environment = STRINGS(tune, scratch_text("TUTTI_TLS=self,%s", transport),
+                                     "TUTTI_IFACE=lo", mode->setting),
               .may_die =
                   round->fault == KILL || round->fault == EXIT ? UINT64_C(1) << round->victim : 0);
 

@@ -152,3 +152,32 @@ TEST(control, keeps_the_connections_of_a_slow_shrink)
 {
     run_world(6, shrink_slowly);
 }
+
+static void await_end_of_link_to(int rank)
+{
+    int64_t deadline = deadline_after(30 * SECOND);
+
+    control_lock();
+    peers_t *world = registry_next(NULL);
+    link_id_t link = peer_dial(world, rank);
+
+    while (control_leads_to(link, &world->ranks[rank].contact) && tutti_now() < deadline)
+        control_wait(deadline);
+    control_unlock();
+    EXPECT(tutti_now() < deadline);
+}
+
+/* Ranks 0 and 3 are no neighbours, so their link is of the kind that a long wait opens. */
+static void outlast_an_idle_link(int rank, int size, void *argument)
+{
+    (void)size, (void)argument;
+    if (rank == 0)
+        await_end_of_link_to(3);
+    ranks_meet();
+    EXPECT_OK(tutti_barrier(tutti_world()));
+}
+
+TEST(control, closes_an_idle_link_and_takes_that_for_no_fault)
+{
+    run_world(6, outlast_an_idle_link);
+}

@@ -61,12 +61,11 @@ static void end_with_bytes_under_way(int rank, int size, void *argument)
 
 TRANSPORT_TEST(exit, loses_no_bytes_on_a_slow_link)
 {
-    const char *filter = ((const char *const *)environment)[0];
     const hosts_t *hosts = hosts_make(2, AF_INET);
 
     hosts_shape(hosts, "30mbit");
     run_ends(2, end_with_bytes_under_way, .hosts = hosts, .placement = "01",
-             .environment = STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter));
+             .environment = between_hosts(environment, NULL));
 }
 
 typedef enum { AWAITS_A_LATE_RANK, AWAITS_A_MESSAGE, ONLY_BROADCASTS, ONLY_SENDS } last_call_t;

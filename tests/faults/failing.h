@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "harness/exercise.h"
+#include "harness/modes.h"
 #include "loader/setup.h"
 
 /* Adds a test for each transport between processes. Its argument is the ranks' environment. */
@@ -13,7 +14,7 @@ static inline void add_over_transports(void (*test)(const void *), const char *s
 {
     static setup_t *setup;
     static char filters[8][64];
-    static const char *environments[8][3];
+    static const char *environments[8][TRANSPORT_MODES][4];
     const component_t *list = NULL;
     int count = 0;
 
@@ -24,10 +25,14 @@ static inline void add_over_transports(void (*test)(const void *), const char *s
         const char *transport = list[i].descriptor->name;
 
         snprintf(filters[i], sizeof filters[i], "TUTTI_TLS=self,%s", transport);
-        environments[i][0] = filters[i];
-        environments[i][1] = "TUTTI_IFACE=lo";
-        if (strcmp(transport, "self") != 0)
-            test_add(test, environments[i], "%s_%s.%s", suite, transport, name);
+        for (int mode = 0; mode < TRANSPORT_MODES && strcmp(transport, "self") != 0; mode++) {
+            environments[i][mode][0] = filters[i];
+            environments[i][mode][1] = "TUTTI_IFACE=lo";
+            environments[i][mode][2] = transport_modes[mode].setting;
+            if (takes_mode(transport, mode, name))
+                test_add(test, environments[i][mode], "%s_%s%s.%s", suite, transport,
+                         transport_modes[mode].suffix, name);
+        }
     }
 }
 
@@ -38,6 +43,19 @@ static inline void add_over_transports(void (*test)(const void *), const char *s
         add_over_transports(suite##_##name, #suite, #name);                                        \
     }                                                                                              \
     static void suite##_##name(const void *environment)
+
+/* For ranks on the test hosts, which shared memory alone cannot join, and nor can loopback. */
+static inline const char *const *between_hosts(const char *const *environment, const char *setting)
+{
+    const char **list = scratch_memory(4 * sizeof *list), **end = list;
+
+    if (setting)
+        *end++ = setting;
+    if (!strstr(environment[0], "shm"))
+        *end++ = environment[0];
+    *end = environment[2];
+    return list;
+}
 
 /* A rank that only sends may not know yet, so the error may come from the barrier after the call.
  */

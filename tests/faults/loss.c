@@ -248,12 +248,10 @@ static void lose_the_link(int rank, int size, void *hosts)
 
 TRANSPORT_TEST(death, of_a_link_ends_the_same_way)
 {
-    const char *filter = ((const char *const *)environment)[0];
     const hosts_t *hosts = hosts_make(2, AF_INET);
 
     run_world(3, lose_the_link, .argument = (void *)hosts, .hosts = hosts, .placement = "001",
-              .environment =
-                  STRINGS(strstr(filter, "shm") ? "TUTTI_TLS" : filter, "TUTTI_LINK_TIMEOUT=2s"));
+              .environment = between_hosts(environment, "TUTTI_LINK_TIMEOUT=2s"));
 }
 
 /* Whether the rank that leaves hears of the further call depends on who is first, so it leaves

@@ -17,6 +17,8 @@ fuzzers/%.o: %.c $(FUZZ_INCLUDED)
 	@$(MKDIR_P) $(@D)
 	$(AM_V_CC)$(FUZZ_COMPILE) -c -o $@ $<
 
+fuzzers/tests/fuzz/tcp_frames.o: $(wildcard $(srcdir)/components/tl/tcp/*.[ch])
+
 # With -rdynamic, the modules that a target loads call its own copy of the runtime.
 # They still name libtutti, which the run must let them find.
 fuzzers/%.fuzzer: fuzzers/tests/fuzz/%.o $(FUZZ_OBJECTS)

@@ -1,12 +1,15 @@
 /* Any bytes on a connection, cut anywhere: no stream opens without the secret, and a link then
  * gives exactly the frames that were sent. The first byte picks the cuts, and whether the peer has
- * the secret. */
+ * the secret. A stranger's bytes may begin as TLS, and a few of the others go by it. */
 #include "net/link.h"
 
 #include <assert.h>
+#include <errno.h>
 
+#include "base/hash.h"
 #include "net/handshake.h"
 #include "net/listener.h"
+#include "net/tls/session.h"
 
 enum { LIMIT = 300, BUFFER_BYTES = 40 };
 
@@ -38,29 +41,45 @@ static void read_frames(link_t *link, char *buffer, const uint8_t *data, size_t 
     }
 }
 
+/* The accepted end stays closed where the client has no `auth`. */
+static link_t connect_to(listener_t *listener, const address_t *address, const auth_t *auth,
+                         stream_t *client)
+{
+    stream_t accepted = {0};
+
+    stream_connect_start(client, address, auth);
+    while (!stream_handshake(client)) {
+        assert(errno == EAGAIN);
+        listener_accept(listener, &accepted);
+    }
+    return auth ? link_on(accepted) : (link_t){0};
+}
+
 static void feed(const uint8_t *data, size_t size, size_t step, bool with_secret)
 {
-    auth_t auth = auth_by_secret(secret);
+    static const stream_ops_t by_tls = {tls_begin, .read = stream_read_clear,
+                                        .write = stream_write_clear};
+    auth_t auth = auth_by_secret(secret), clients = auth;
     address_t address = address_unix("");
     listener_t listener = {0};
-    link_t link = {0};
     stream_t client;
     char buffer[BUFFER_BYTES];
     size_t at = 0;
 
     listener_bind(&listener, &address, &auth);
     listener_start(&listener);
-    stream_connect_start(&client, &address, with_secret ? &auth : NULL);
-    stream_handshake(&client);
+    if (hash_bytes(0, data, size) % 32 == 0)
+        clients.ops = &by_tls;
+
+    link_t link = connect_to(&listener, &address, with_secret ? &clients : NULL, &client);
     for (size_t sent = 0; sent < size && link.state <= LINK_OPEN;) {
         size_t bytes = step < size - sent ? step : size - sent;
         stream_t accepted;
 
         stream_write_all(&client, data + sent, bytes, 0);
         sent += bytes;
-        if (listener_accept(&listener, &accepted) == TUTTI_OK && accepted.state == STREAM_OPEN)
-            link = link_on(accepted);
-        assert((link.state != LINK_CLOSED) == with_secret);
+        listener_accept(&listener, &accepted);
+        assert(accepted.state == STREAM_CLOSED);
         read_frames(&link, buffer, data, sent, &at);
     }
     assert(!with_secret || !next_frame(data, size, &at, &(frame_t){0}));

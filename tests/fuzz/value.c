@@ -17,6 +17,7 @@ static const tutti_setting_t settings[] = {
     {.type = TUTTI_SETTING_CHOICE, .choices = choices},
     {.type = TUTTI_SETTING_TEXT},
     {.type = TUTTI_SETTING_FILTER},
+    {.type = TUTTI_SETTING_RATE, .minimum = 1, .maximum = TUTTI_FOREVER},
 };
 
 typedef union {

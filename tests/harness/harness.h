@@ -122,6 +122,20 @@ const outcome_t *run_job(const job_t *job);
 /* The same, with tutti_init before the body and tutti_finalize after it. */
 #define run_world(size_, ...) run_joined_job(&(job_t){.size = (size_), .body = __VA_ARGS__})
 
+/* A test that runs in a process of its own, which the harness watches. */
+#define PROCESS_TEST(suite, name)                                                                  \
+    static void name(void);                                                                        \
+    static void run_##name(int rank, int size, void *argument)                                     \
+    {                                                                                              \
+        (void)rank, (void)size, (void)argument;                                                    \
+        name();                                                                                    \
+    }                                                                                              \
+    TEST(suite, name)                                                                              \
+    {                                                                                              \
+        run_ranks(1, run_##name);                                                                  \
+    }                                                                                              \
+    static void name(void)
+
 void ranks_meet(void); /* inside a rank: a barrier that does not use Tutti */
 const outcome_t *run_job_between(const job_t *job, void (*before)(void), void (*after)(void));
 

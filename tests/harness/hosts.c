@@ -126,6 +126,29 @@ const char *hosts_address(const hosts_t *hosts, int host)
     return scratch_text(hosts->family == AF_INET6 ? "[fd00::%d]" : "10.0.0.%d", host + 1);
 }
 
+void hosts_configure(const hosts_t *hosts, int host, const char *lines)
+{
+    EXPECT_EXIT(run_batch(hosts->spaces[host], "ip", lines), 0);
+}
+
+/* Where both ends have the same index, the kernel takes up to a second to note the carrier. */
+void hosts_link(const hosts_t *hosts, const char *name, int one, int other)
+{
+    static int index = 100;
+    const char *far_name = one == other ? scratch_text("%d%s", one, name) : name;
+    int far_space = one == other ? hosts->bridge : hosts->spaces[other];
+
+    index += 2;
+    hosts_configure(
+        hosts, one,
+        scratch_text(
+            "link add %s up index %d type veth peer name %s index %d netns /proc/%d/fd/%d\n", name,
+            index, far_name, index + 1, getpid(), far_space));
+    EXPECT_EXIT(run_batch(far_space, "ip", scratch_text("link set %s up\n", far_name)), 0);
+    await_link(hosts->spaces[one], name);
+    await_link(far_space, far_name);
+}
+
 /* A sysfs shows the interfaces of whoever mounted it, and UCX looks for them there. */
 void hosts_enter(const hosts_t *hosts, int host)
 {
@@ -148,16 +171,22 @@ static uint64_t counter(const char *table, const char *interface, int column)
     return value;
 }
 
-byte_counts_t hosts_traffic(const hosts_t *hosts, int host)
+byte_counts_t hosts_traffic_on(const hosts_t *hosts, int host, const char *interface)
 {
     enum { RECEIVED_BYTES = 0, SENT_BYTES = 8 };
     int home = visit(hosts->spaces[host]);
     const char *table = read_file("/proc/thread-self/net/dev");
+    const char *heading = scratch_text(" %s:", interface);
 
     return_to(home);
-    return (byte_counts_t){counter(table, " eth0:", SENT_BYTES),
-                           counter(table, " eth0:", RECEIVED_BYTES),
+    return (byte_counts_t){counter(table, heading, SENT_BYTES),
+                           counter(table, heading, RECEIVED_BYTES),
                            counter(table, " lo:", SENT_BYTES)};
+}
+
+byte_counts_t hosts_traffic(const hosts_t *hosts, int host)
+{
+    return hosts_traffic_on(hosts, host, "eth0");
 }
 
 /* The burst holds a few of the 64 KiB packets that a veth takes, so that tbf need not cut them. */

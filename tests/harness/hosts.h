@@ -19,6 +19,13 @@ const hosts_t *hosts_make(int count, int family);
 
 const char *hosts_address(const hosts_t *hosts, int host); /* as in "10.0.0.1" or "[fd00::1]" */
 
+/* Runs lines of `ip -batch` on a host. */
+void hosts_configure(const hosts_t *hosts, int host, const char *lines);
+
+/* Gives two hosts an interface of that name, up and with no address, and joins the two. Where they
+ * are the same host, it leads nowhere. */
+void hosts_link(const hosts_t *hosts, const char *name, int one, int other);
+
 /* Moves this process there, with the host's own /sys. A job's ranks have done so already. */
 void hosts_enter(const hosts_t *hosts, int host);
 
@@ -28,6 +35,7 @@ typedef struct {
 } byte_counts_t;
 
 byte_counts_t hosts_traffic(const hosts_t *hosts, int host);
+byte_counts_t hosts_traffic_on(const hosts_t *hosts, int host, const char *interface);
 
 /* Limits what each host sends to a rate in tc's words, such as "1gbit". */
 void hosts_shape(const hosts_t *hosts, const char *rate);

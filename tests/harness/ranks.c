@@ -23,7 +23,8 @@ static void enter_host(const job_t *job, int rank)
     int host = job->placement[rank] - '0';
 
     EXPECT_EQUAL(strlen(job->placement), job->size);
-    environment_apply(STRINGS(scratch_text("TUTTI_HOST_ID=host%d", host), "TUTTI_TOKEN=test"));
+    environment_apply(
+        STRINGS(scratch_text("TUTTI_HOST_ID=host%d", host), "TUTTI_TOKEN=the token of a test"));
     if (!job->hosts) {
         environment_apply(STRINGS("TUTTI_IFACE=lo"));
         return;

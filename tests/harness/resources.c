@@ -1,30 +1,49 @@
 /* What this process holds, as /proc tells it. */
 #include <dirent.h>
+#include <limits.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include "harness.h"
 
-static int count_entries(const char *path)
+static int count_entries(const char *path, bool (*counts)(const char *name))
 {
     DIR *directory = opendir(path);
     int count = 0;
 
     EXPECT(directory);
     for (const struct dirent *entry; (entry = readdir(directory));)
-        count += entry->d_name[0] != '.';
+        count += entry->d_name[0] != '.' && (!counts || counts(entry->d_name));
     closedir(directory);
     return count;
 }
 
 int count_descriptors(void)
 {
-    return count_entries("/proc/self/fd") - 1; /* less the one that reads the directory */
+    return count_entries("/proc/self/fd", NULL) - 1; /* less the one that reads the directory */
+}
+
+/* The kernel still lists a thread for a moment after pthread_join has returned. */
+static bool is_running(const char *thread)
+{
+    enum { PF_EXITING = 0x4, FIELDS_BEFORE_FLAGS = 7 };
+    char path[PATH_MAX], line[1024];
+
+    snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread);
+
+    FILE *stat = fopen(path, "re");
+    const char *field = stat && fgets(line, sizeof line, stat) ? strrchr(line, ')') : NULL;
+
+    if (stat)
+        fclose(stat);
+    for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & PF_EXITING);
 }
 
 int count_threads(void)
 {
-    return count_entries("/proc/self/task");
+    return count_entries("/proc/self/task", is_running);
 }
 
 /* These two avoid read_file(), whose memory would add to what they measure. */

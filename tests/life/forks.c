@@ -156,7 +156,8 @@ TRANSPORT_TEST(fork_beside_a_thread, that_starts_a_transport)
     const char *filter = strchr(*(const char *const *)environment, ',') + 1;
 
     run((activity_t){use_a_team, 1, FORKS / 4,
-                     STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo")});
+                     STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo",
+                             ((const char *const *)environment)[2])});
 }
 
 /* ---- Hooks ---- */

@@ -17,13 +17,6 @@ static void *blank(size_t bytes)
     return memory;
 }
 
-static void require_network(void)
-{
-    if (access(MODULE_DIR "/lazy_tl_ofi.so", F_OK) != 0 &&
-        access(MODULE_DIR "/lazy_tl_ucx.so", F_OK) != 0)
-        test_skip("no network transport is built");
-}
-
 /* ---- Bounds ---- */
 
 /* Rank 0 goes on until it is held back, while rank 1 waits for something else and takes in all that
@@ -145,7 +138,6 @@ static void with_every_send_acknowledged(int rank, int size, void *argument)
 
 TEST(unreceived, windows_of_any_size_hold_up_no_collective)
 {
-    require_network();
     run_world(5, with_every_send_acknowledged, .placement = "01223");
 }
 
@@ -366,7 +358,6 @@ static void run_out_beside_a_neighbour(int rank, int size, void *argument)
 
 TEST(unreceived, on_a_network_that_has_run_out_fail_the_team)
 {
-    require_network();
     run_world(3, run_out_beside_a_neighbour, .placement = "001");
 }
 

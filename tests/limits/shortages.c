@@ -177,10 +177,10 @@ void sweep_amounts(const limit_kind_t *shortage, trial_fn trial, const void *sub
 
 const char *const *swept_transports(void)
 {
-    static const char *transports[4] = {"shm"};
+    static const char *transports[5] = {"shm"};
     int count = 1;
 
-    for (const char *const *name = STRINGS("ofi", "ucx"); *name; name++)
+    for (const char *const *name = STRINGS("tcp", "ofi", "ucx"); *name; name++)
         if (access(scratch_text(MODULE_DIR "/lazy_tl_%s.so", *name), F_OK) == 0)
             transports[count++] = *name;
     return transports;

@@ -134,7 +134,7 @@ static void live(int rank, int size, void *argument)
     end_life(&life);
     if (rank == sweep->short_rank && sweep->step == STEP_END)
         round->goes_further = sweep->shortage->end();
-    if (strcmp(sweep->tl, "shm") == 0) /* a network's library keeps some of its own */
+    if (strstr("shm tcp", sweep->tl)) /* a network's library keeps some of its own */
         EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd:tutti"), 0);
 }

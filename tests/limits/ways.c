@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "net/handshake.h"
 #include "net/socket.h"
 
 const char *const way_names[WAYS] = {"name", "port", "derived_port", "id", "callback", "pmi"};
@@ -100,6 +101,9 @@ void entrance_prepare(entrance_t *entrance, int rank)
     own_entrance = entrance;
     own_rank = rank;
     setenv("TUTTI_IFACE", "lo", 1);
+    /* Across hosts, a rank that has no room for OpenSSL cannot tell anybody. */
+    if (getenv("TUTTI_HOST_ID"))
+        EXPECT_OK(handshake_prepare());
     if (entrance->way == BY_PORT)
         setenv("TUTTI_ROOT", scratch_text("%s:%d", entrance->host, entrance->port), 1);
     if (entrance->way <= BY_PORT)

@@ -7,6 +7,7 @@
 if HAVE_OFI
 check_LTLIBRARIES += tests/mocks/fabric/strict_fi.la
 tests_mocks_fabric_strict_fi_la_SOURCES = \
+	tests/mocks/fabric/offers.c \
 	tests/mocks/fabric/strict.h \
 	tests/mocks/fabric/strict_fi.c \
 	tests/mocks/fabric/transfers.c
@@ -14,6 +15,9 @@ tests_mocks_fabric_strict_fi_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(OFI_CFLAGS)
 tests_mocks_fabric_strict_fi_la_LDFLAGS = -module -avoid-version -shared -rpath /nowhere
 tests_mocks_fabric_strict_fi_la_LIBADD = $(OFI_LIBS)
 endif
+
+check_LTLIBRARIES += tests/mocks/other_ssl.la
+tests_mocks_other_ssl_la_LDFLAGS = -module -avoid-version -shared -shrext .so.0 -rpath /nowhere
 
 # The loader's mocks have a folder of their own, from which a test copies the ones it wants.
 LOADER_MOCK = tests/mocks/loader/module.c tests/mocks/loader/module.h
@@ -57,6 +61,15 @@ tests_mocks_candidates_candidates_la_LIBADD = libtutti.la
 check_LTLIBRARIES += tests/mocks/patchy/patchy.la
 tests_mocks_patchy_patchy_la_LDFLAGS = $(MOCK_FLAGS)
 tests_mocks_patchy_patchy_la_LIBADD = libtutti.la
+check_LTLIBRARIES += tests/mocks/hca/lazy_tl_hca1.la
+tests_mocks_hca_lazy_tl_hca1_la_SOURCES = tests/mocks/hca/hca.c tests/mocks/hca/hca.h
+tests_mocks_hca_lazy_tl_hca1_la_LDFLAGS = $(MOCK_FLAGS)
+tests_mocks_hca_lazy_tl_hca1_la_LIBADD = libtutti.la
+check_LTLIBRARIES += tests/mocks/hca/lazy_tl_hca2.la
+tests_mocks_hca_lazy_tl_hca2_la_SOURCES = tests/mocks/hca/hca.c tests/mocks/hca/hca.h
+tests_mocks_hca_lazy_tl_hca2_la_CPPFLAGS = $(TEST_CPPFLAGS) -DNAME='"hca2"' -DSCORE=40
+tests_mocks_hca_lazy_tl_hca2_la_LDFLAGS = $(MOCK_FLAGS)
+tests_mocks_hca_lazy_tl_hca2_la_LIBADD = libtutti.la
 check_PROGRAMS += tests/mocks/faulty_tutti
 tests_mocks_faulty_tutti_SOURCES = tests/mocks/faulty_call.c
 tests_mocks_faulty_tutti_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=tutti_call

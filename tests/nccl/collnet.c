@@ -31,7 +31,7 @@ typedef struct {
     void *comm;
 } group_t;
 
-static const variant_t over_ofi = {"ofi", 12};
+static const variant_t over_tcp = {"tcp", 12};
 
 static nccl_result_t try_to_join(group_t *group, int garbled)
 {
@@ -304,10 +304,9 @@ TEST(nccl_collnet, obeys_tuning_from_the_environment_and_from_a_file)
 {
     const char *file = scratch_file("tutti.cfg", "tune = \"allreduce:@rabenseifner\";\n");
 
-    skip_without("ofi");
-    run_hosts(&over_ofi, "00", expect_algorithm, "runs as double_binary_tree",
+    run_hosts(&over_tcp, "00", expect_algorithm, "runs as double_binary_tree",
               STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allreduce:@double_binary_tree"));
-    run_hosts(&over_ofi, "00", expect_algorithm, "runs as rabenseifner",
+    run_hosts(&over_tcp, "00", expect_algorithm, "runs as rabenseifner",
               STRINGS("TUTTI_LOG_LEVEL=debug", scratch_text("TUTTI_CONFIG_FILE=%s", file)));
 }
 
@@ -328,11 +327,10 @@ static void expect_window_algorithms(int rank, int size, void *names)
 /* Number 3 is UCC's bruck for allgather, and nothing for allgatherv. */
 TEST(nccl_collnet, tunes_windows_by_the_names_of_nccls_collectives)
 {
-    skip_without("ofi");
-    run_hosts(&over_ofi, "00", expect_window_algorithms,
+    run_hosts(&over_tcp, "00", expect_window_algorithms,
               (void *)STRINGS("runs as bruck", "runs as ring"),
               STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allgather:@3#reduce_scatter:@ring"));
-    run_hosts(&over_ofi, "00", expect_window_algorithms, (void *)STRINGS("runs as sparbit"),
+    run_hosts(&over_tcp, "00", expect_window_algorithms, (void *)STRINGS("runs as sparbit"),
               STRINGS("TUTTI_LOG_LEVEL=debug", "TUTTI_TUNE=allgather:@bruck#allgatherv:@sparbit"));
 }
 

@@ -10,6 +10,8 @@
 #include <tutti/inspect.h>
 #include <unistd.h>
 
+#include "harness/modes.h"
+
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 enum { MOST_RANKS = 8, MOST_PARTS = 8, LOG_BYTES = 16384 };
@@ -29,6 +31,7 @@ static struct {
 typedef struct {
     void (*test)(const variant_t *variant);
     variant_t variant;
+    const char *setting;
 } test_case_t;
 
 void skip_without(const char *tl)
@@ -46,21 +49,27 @@ static void run_case(const void *argument)
            scratch_text(test_case->variant.version == 11 ? "%s" : "self,shm,%s",
                         test_case->variant.tl),
            1);
+    if (test_case->setting)
+        putenv((char *)test_case->setting);
     test_case->test(&test_case->variant);
 }
 
 void add_variants(void (*test)(const variant_t *variant), const char *suite, const char *name,
                   const int *versions)
 {
-    static const char *const transports[] = {"ofi", "ucx"};
-    static test_case_t cases[128];
+    static const char *const transports[] = {"tcp", "ofi", "ucx"};
+    static test_case_t cases[256];
     static size_t used;
 
-    for (size_t i = 0; i < COUNT_OF(transports); i++) {
-        for (const int *version = versions; *version; version++) {
+    for (size_t i = 0; i < COUNT_OF(transports) * TRANSPORT_MODES; i++) {
+        const char *tl = transports[i / TRANSPORT_MODES];
+        const transport_mode_t *mode = &transport_modes[i % TRANSPORT_MODES];
+
+        for (const int *version = versions; *version && takes_mode(tl, i % TRANSPORT_MODES, name);
+             version++) {
             EXPECT(used < COUNT_OF(cases));
-            cases[used] = (test_case_t){test, {transports[i], *version}};
-            test_add(run_case, &cases[used++], "%s_%s.%s_at_v%d", suite, transports[i], name,
+            cases[used] = (test_case_t){test, {tl, *version}, mode->setting};
+            test_add(run_case, &cases[used++], "%s_%s%s.%s_at_v%d", suite, tl, mode->suffix, name,
                      *version);
         }
     }
@@ -70,6 +79,7 @@ const outcome_t *run_host_job(const variant_t *variant, job_t *job)
 {
     EXPECT_OK(
         tutti_inspect(NULL, NULL, NULL, NULL)); /* loads libfabric, which is slow, just once */
+    setenv("TUTTI_TLS", scratch_text("self,shm,%s", variant->tl), 0);
     job_version = variant->version;
     shared = scratch_shared(sizeof *shared);
     job->size = (int)strlen(job->placement);

@@ -119,6 +119,7 @@ static void tear_down_ring(void *argument)
 
 static void expect_device(const char *name)
 {
+    const char *filter = getenv("TUTTI_TLS") ?: "", *last = strrchr(filter, ',');
     int count;
 
     EXPECT_TEXT(net.name, "tutti");
@@ -136,8 +137,7 @@ static void expect_device(const char *name)
     EXPECT_EQUAL(properties.largest_message, 1024 * MIB);
     EXPECT_EQUAL(properties.rail, -1);
     EXPECT_CONTAINS(take_info_log(),
-                    scratch_text("device 0 is %s, through tl/%s", name,
-                                 strstr(getenv("TUTTI_TLS") ?: "", "ucx") ? "ucx" : "ofi"));
+                    scratch_text("device 0 is %s, through tl/%s", name, last ? last + 1 : filter));
 }
 
 static void run_ring(int rank, int size, void *device)
@@ -269,6 +269,7 @@ TEST(nccl, takes_the_transport_with_the_best_score_and_logs_through_nccl)
 {
     skip_without("ofi");
     skip_without("ucx");
+    setenv("TUTTI_TLS", "ofi,ucx", 1);
     run_hosts(&over_ofi, "0", expect_info, "through tl/ucx", STRINGS("TUTTI_TL_UCX_SCORE=99"));
     EXPECT_TEXT(run_hosts(&over_ofi, "0", expect_info, "NET/Tutti: tl/ofi uses the provider",
                           STRINGS("TUTTI_LOG_LEVEL=info"))
@@ -347,7 +348,7 @@ TEST(nccl, registers_memory_with_a_provider_that_demands_it)
 {
     skip_without("ofi");
     run_hosts(&over_ofi, "01", move_registered,
-              .environment = STRINGS("TUTTI_LOG_LEVEL=info", "FI_PROVIDER",
+              .environment = STRINGS("TUTTI_LOG_LEVEL=info", "FI_PROVIDER=strict,net,tcp",
                                      ("FI_PROVIDER_PATH=" BUILD_DIR "/tests/mocks/fabric/.libs")));
 }
 

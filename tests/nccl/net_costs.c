@@ -1,4 +1,5 @@
 /* What connections and messages cost in memory and descriptors. */
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include "host.h"
@@ -6,21 +7,36 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 static _Thread_local size_t allocations;
+static _Thread_local bool counts;
 
 #if !SANITIZED
 /* glibc lets a program stand in front of its allocator. */
 void *real_malloc(size_t bytes) __asm__("__libc_malloc");
 void *real_calloc(size_t count, size_t bytes) __asm__("__libc_calloc");
 
+/* OpenSSL allocates for each record, which Tutti cannot help. */
+static void count_allocation(const void *caller)
+{
+    static _Thread_local const void *openssl; /* spares the slow look-up */
+    Dl_info place;
+
+    if (!counts || caller == openssl)
+        return;
+    if (dladdr(caller, &place) && strstr(place.dli_fname, "/libcrypto"))
+        openssl = caller;
+    else
+        allocations++;
+}
+
 void *malloc(size_t size)
 {
-    allocations++;
+    count_allocation(__builtin_return_address(0));
     return real_malloc(size);
 }
 
 void *calloc(size_t nmemb, size_t size)
 {
-    allocations++;
+    count_allocation(__builtin_return_address(0));
     return real_calloc(nmemb, size);
 }
 #endif
@@ -176,14 +192,15 @@ static void hold_many(int rank, int size, void *argument)
     for (size_t i = 1; i < COUNT_OF(comms); i++)
         pass_message(comms[i] = connect_pair(), i);
     printf("each other: %td bytes\n", (heap_bytes() - heap) / 99);
-    EXPECT(count_descriptors() <= descriptors + 2); /* UCX may open its way back only now */
+    /* The first message's seven stripes may open only now, and so may UCX's way back. */
+    EXPECT(count_descriptors() <= descriptors + (getenv("TUTTI_TL_TCP_STRIPING") ? 7 : 2));
     EXPECT(heap_bytes() - heap < (ptrdiff_t)(99 * 16 * KIB));
     ranks_meet();
     for (size_t i = 0; i < COUNT_OF(comms); i++)
         close_pair(comms[i]);
 
-    /* The transport goes too, after a while. The receiver keeps its listener. */
-    while (count_descriptors() > at_first + (rank == 0 ? 1 : 3))
+    /* The transport goes too, after a while. The receiver keeps its port and Unix socket. */
+    while (count_descriptors() > at_first + (rank == 0 ? 1 : 4))
         usleep(5000);
     pass_message(comms[0] = connect_pair(), 1);
     close_pair(comms[0]);
@@ -216,7 +233,7 @@ static void count_allocations(int rank, int size, void *argument)
 
     stream(comm, buffer, 256 * KIB, 50);
     stream(comm, buffer, 100, 50);
-    allocations = 0;
+    counts = true;
     stream(comm, buffer, 256 * KIB, 500);
     stream(comm, buffer, 100, 2000);
     printf("%zu allocations\n", allocations);

@@ -190,10 +190,9 @@ static void lose_the_link(int rank, int size, void *hosts)
 
 TEST(nccl, fails_the_requests_of_a_host_that_is_cut_off)
 {
-    skip_without("ofi");
-
     const hosts_t *hosts = hosts_make(2, AF_INET);
-    run_hosts(&((variant_t){"ofi", 12}), "01", lose_the_link, (void *)hosts,
+
+    run_hosts(&((variant_t){"tcp", 12}), "01", lose_the_link, (void *)hosts,
               STRINGS("TUTTI_LINK_TIMEOUT=2s"), .hosts = hosts);
 }
 

@@ -146,14 +146,14 @@ TEST(link, dials_again_when_it_is_dropped_and_keeps_its_frames)
 
     EXPECT(link_send(&link, &(frame_t){1, .value = 77}, NULL));
     for (int drops = 0; drops < 2; drops++) {
-        while (link.stream.state != STREAM_HANDSHAKE)
+        while (dialer.dial.streams[0].state != STREAM_HANDSHAKE)
             take_turn(&link, PATIENT);
 
         stream_t dropped = stream_on(accept(server->listener.sockets[0], NULL, NULL), NULL);
         EXPECT(dropped.fd >= 0);
         stream_close(&dropped);
         take_turn(&link, PATIENT);
-        EXPECT(link.state == LINK_DIALING && link.stream.state == STREAM_CLOSED);
+        EXPECT(link.state == LINK_DIALING && !dialer.dial.is_running);
     }
 
     link_t accepted = accept_link(server, &link);

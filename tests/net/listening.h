@@ -1,6 +1,7 @@
 /* A listener and its clients on one thread. */
 #pragma once
 
+#include <errno.h>
 #include <poll.h>
 
 #include "base/clock.h"
@@ -39,6 +40,37 @@ static inline stream_t settle(test_listener_t *server)
            poll(&(struct pollfd){server->listener.descriptor, POLLIN, 0}, 1, 0) > 0)
         EXPECT_OK(listener_accept(&server->listener, &stream));
     return stream;
+}
+
+/* Sees a client through its handshake, and returns its errno, or 0 with both ends open. */
+static inline int connect_to(test_listener_t *server, const auth_t *auth, stream_t *client,
+                             stream_t *accepted)
+{
+    *accepted = (stream_t){0};
+    EXPECT(stream_connect_start(client, &server->address, auth));
+    while (!stream_handshake(client)) {
+        struct pollfd polls[] = {{client->fd, client->events, 0},
+                                 {server->listener.descriptor, POLLIN, 0}};
+
+        if (errno != EAGAIN)
+            return errno;
+        EXPECT(poll(polls, 2, PATIENT / MILLISECOND) > 0);
+        if (accepted->state == STREAM_CLOSED)
+            *accepted = settle(server);
+    }
+    EXPECT_EQUAL(accepted->state, STREAM_OPEN);
+    return 0;
+}
+
+/* The same, after which both are closed. */
+static inline int try_client(test_listener_t *server, const auth_t *auth)
+{
+    stream_t client, accepted;
+    int error = connect_to(server, auth, &client, &accepted);
+
+    stream_close(&client);
+    stream_close(&accepted);
+    return error;
 }
 
 /* The two ends of a connection that has had no handshake. */

@@ -5,8 +5,6 @@
 
 #include "listening.h"
 
-enum { WORD = 8, CREDENTIALS = WORD + sizeof(secret_t) };
-
 /* As far as it gets before the server has answered. */
 static stream_t present(const test_listener_t *server, const auth_t *auth)
 {
@@ -23,25 +21,6 @@ static stream_t connect_bare(const test_listener_t *server)
 
     EXPECT(stream_connect(&client, &server->address, NULL, deadline_after(PATIENT)));
     return client;
-}
-
-/* What a client sends, and what the server answers. */
-static void record_handshake(char credentials[CREDENTIALS], char answer[WORD])
-{
-    test_listener_t *server = serve_at(address_unix(""));
-    stream_t client = present(server, &server->auth);
-    stream_t raw = stream_on(accept(server->listener.sockets[0], NULL, NULL), NULL);
-
-    EXPECT(stream_read_all(&raw, credentials, CREDENTIALS, 0));
-    stream_close(&raw);
-    stream_close(&client);
-    client = connect_bare(server);
-    EXPECT(stream_write_all(&client, credentials, CREDENTIALS, 0));
-    raw = settle(server);
-    EXPECT(stream_read_all(&client, answer, WORD, 0));
-    stream_close(&raw);
-    stream_close(&client);
-    listener_shutdown(&server->listener);
 }
 
 TEST(listener, rejects_a_secret_that_differs_in_any_byte)
@@ -62,28 +41,6 @@ TEST(listener, rejects_a_secret_that_differs_in_any_byte)
     listener_shutdown(&server->listener);
 }
 
-TEST(listener, takes_a_handshake_byte_by_byte_and_answers_no_stranger)
-{
-    test_listener_t *server = serve_at(address_unix(""));
-    char credentials[CREDENTIALS], answer[WORD];
-
-    record_handshake(credentials, answer);
-    for (int damaged = 0; damaged <= CREDENTIALS; damaged++) {
-        stream_t client = connect_bare(server), accepted = {0};
-
-        for (int i = 0; i < CREDENTIALS; i++) {
-            EXPECT_EQUAL(accepted.state, STREAM_CLOSED);
-            EXPECT(stream_write_all(&client, &(char){credentials[i] ^ (i == damaged)}, 1, 0));
-            accepted = settle(server);
-        }
-        EXPECT_EQUAL(accepted.state, damaged == CREDENTIALS ? STREAM_OPEN : STREAM_CLOSED);
-        EXPECT_EQUAL(stream_read_all(&client, answer, WORD, 0), damaged >= WORD);
-        stream_close(&accepted);
-        stream_close(&client);
-    }
-    listener_shutdown(&server->listener);
-}
-
 TEST(listener, holds_few_strangers_and_accepts_past_them)
 {
     enum { STRANGERS = 3 * LISTENER_PENDING };
@@ -94,7 +51,6 @@ TEST(listener, holds_few_strangers_and_accepts_past_them)
 
     for (int i = 0; i < STRANGERS; i++) {
         strangers[i] = connect_bare(server);
-        EXPECT(stream_write_all(&strangers[i], "GET /", i % 2 ? 5 : 0, 0));
         EXPECT_EQUAL(settle(server).state, STREAM_CLOSED);
     }
     EXPECT_EQUAL(count_descriptors(), empty + STRANGERS + LISTENER_PENDING);
@@ -145,28 +101,6 @@ TEST(listener, by_user_accepts_only_its_own)
     listener_shutdown(&server->listener);
     if (geteuid() != 0)
         test_skip("only root can become another user");
-}
-
-/* The answer's last byte is the version. */
-TEST(stream, knows_a_server_of_another_release_however_its_answer_is_cut)
-{
-    test_listener_t *server = serve_at(address_unix(""));
-    char credentials[CREDENTIALS], answer[WORD];
-
-    record_handshake(credentials, answer);
-    for (int other = 0; other < 2; other++, answer[WORD - 1]--) {
-        stream_t client = present(server, &server->auth);
-        stream_t raw = stream_on(accept(server->listener.sockets[0], NULL, NULL), NULL);
-
-        for (int i = 0; i < WORD; i++) {
-            EXPECT(!stream_handshake(&client) && errno == EAGAIN);
-            EXPECT(stream_write_all(&raw, &answer[i], 1, 0));
-        }
-        EXPECT(other ? !stream_handshake(&client) && errno == EPROTO : stream_handshake(&client));
-        stream_close(&client);
-        stream_close(&raw);
-    }
-    listener_shutdown(&server->listener);
 }
 
 TEST(stream, tells_a_silent_server_from_an_absent_one)

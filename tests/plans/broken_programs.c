@@ -55,7 +55,7 @@ TEST(checker, has_scenarios_for_every_opcode_and_flag)
         for (int size = 2; size <= 5; size++)
             EXPECT_OK(check_on(&candidates[i], size));
     EXPECT_EQUAL(codes_seen, (UINT64_C(2) << OP_UNSTAGE) - 1);
-    EXPECT_EQUAL(flags_seen, 2 * OP_TO_DEVICE - 1);
+    EXPECT_EQUAL(flags_seen, 2 * OP_READ_TO - 1);
 }
 
 static void cancel(op_t *op)
@@ -236,6 +236,25 @@ TEST(checker, catches_a_misplaced_write_back)
     expect_caught(TUTTI_ALLREDUCE, "two_shot", let_readers_write_anywhere, "a unanimous vote");
 }
 
+static void read_to_the_start(op_t *op)
+{
+    if (op->flags & OP_READ_TO && damaged->memory.mappable)
+        op->from.offset = 0;
+}
+
+static void keep_own_timings(op_t *op)
+{
+    if (op->code == OP_FOLD) /* an allgather has no other */
+        cancel(op);
+}
+
+TEST(checker, catches_a_misplaced_single_copy_and_a_trial_without_agreement)
+{
+    expect_caught(TUTTI_ALLGATHER, "direct", read_to_the_start, "of DST is wrong");
+    expect_scenario("in a trial");
+    expect_caught(TUTTI_ALLGATHER, "direct", keep_own_timings, "the team's timings");
+}
+
 /* Plain programs and those on devices that take tiles of a slot's size are left alone. */
 static void stride_too_far(op_t *op)
 {
@@ -245,7 +264,7 @@ static void stride_too_far(op_t *op)
 
 static void pass_a_large_tile_through_a_slot(op_t *op)
 {
-    if (op->code == OP_LEND && damaged->memory.type == 0)
+    if (op->code == OP_LEND && damaged->memory.type == 0 && !damaged->memory.mappable)
         op->code = OP_RESERVE;
 }
 

@@ -11,6 +11,7 @@ tests_plans_careless_la_LDFLAGS = $(MOCK_FLAGS)
 tests_plans_careless_la_LIBADD = libtutti.la
 SUITES += tests/plans/survey
 SUITES += tests/plans/hier
+SUITES += tests/plans/levels
 
 # Modules from outside the tree, each in a folder of its own.
 SUITES += tests/plans/proofs

@@ -120,7 +120,8 @@ TEST(survey, long_plans_are_built_for_a_few_ranks_that_include_the_extremes)
 
     for (int rank = 0; rank < RANKS; rank++)
         host_of[rank] = (rank >= ALONE) + (rank > ALONE) + (rank >= 30000) + (rank >= 80000);
-    EXPECT_OK(survey_open(&survey, RANKS, 5, host_of));
+    EXPECT_OK(
+        survey_open(&survey, &(tutti_shape_t){.ranks = RANKS, .hosts = 5, .host_of = host_of}));
     EXPECT_OK(survey_candidate(&survey, &candidate, note_visit, &visits, &outline));
     survey_close(&survey);
     EXPECT(visits.seen[0] && visits.seen[RANKS - 1] && visits.seen[ALONE] && visits.seen[30000]);

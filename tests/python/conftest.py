@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -14,7 +15,9 @@ LAUNCHERS = ("TUTTI_", "PADDLE_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "MASTER_",
 for name in list(os.environ):
     if name.startswith(LAUNCHERS) or name in ("RANK", "WORLD_SIZE"):
         del os.environ[name]
+CONFIG_HOME = tempfile.TemporaryDirectory(prefix="tutti-config-")  # for a key file
 os.environ.update(
+    XDG_CONFIG_HOME=CONFIG_HOME.name,
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
     GLOO_SOCKET_IFNAME="lo",

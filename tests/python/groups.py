@@ -2,17 +2,14 @@
 
 import functools
 import importlib
-import time
 import warnings
 from datetime import timedelta
 
 import pytest
-from ranks import run_ranks
+from ranks import PATIENCE, eventually, run_ranks
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 dist = torch.distributed
-
-PATIENCE = 60
 
 
 def _be_member(rank, size, module, name, joined, arguments):
@@ -49,20 +46,26 @@ def built():
     return importlib.import_module("tutti_ccl.torch").build()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
+def since(release, reason):
+    """Marks a test that older releases of PyTorch cannot run."""
+    return pytest.mark.skipif(torch.__version__ < release, reason=f"before {release}, {reason}")
+
+
+SHRINKS = since("2.10", "PyTorch shrinks no group")
+SETS_TIMEOUTS = since("2.13", "PyTorch's barrier may take no timeout")
+
+
+def world_store():
+    return dist.distributed_c10d._get_default_store()
 
 
 def announce(event):
     """Orders the ranks of a test without a call on the group."""
-    dist.group.WORLD.get_group_store().set(event, "")
+    world_store().set(event, "")
 
 
 def hear(event):
-    eventually(lambda: dist.group.WORLD.get_group_store().check([event]))
+    eventually(lambda: world_store().check([event]))
 
 
 def same(actual, wanted):

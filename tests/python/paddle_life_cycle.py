@@ -10,6 +10,8 @@ import tutti_ccl
 import tutti_ccl.paddle as dist
 from paddle.distributed.communication.group import Group
 from ranks import reserved_port
+from tutti_ccl import _binding
+from tutti_ccl.paddle import _joining
 
 
 def paddle_variables():
@@ -66,7 +68,10 @@ def test_arguments_alone_make_a_world():
         right = False
         try:
             patience = datetime.timedelta(minutes=1)
-            dist.init_process_group("tutti", f"tcp://127.0.0.1:{port}", patience, 2, rank)
+            # Rank 0 need not know what its own name means. This one has an empty label, and so
+            # goes to no name server.
+            host = "127.0.0.1" if rank else "not..yet"
+            dist.init_process_group("tutti", f"tcp://{host}:{port}", patience, 2, rank)
             dist.broadcast_object_list(objects := [rank], 1)
             sampler = paddle.io.DistributedBatchSampler(range(4), 2)
             right = objects == [1] and list(sampler) == [[2 * rank, 2 * rank + 1]]
@@ -75,6 +80,29 @@ def test_arguments_alone_make_a_world():
             if rank:
                 os._exit(not right)
     assert os.waitpid(child, 0)[1] == 0 and right
+
+
+def test_ranks_need_one_token_and_the_store_holds_none(monkeypatch):
+    written, write = [], _joining.Store.set
+    monkeypatch.setattr(_joining.Store, "set", lambda *all: (written.append(all[2]), write(*all)))
+    tokens = "the token of the first", "the token of the second"
+    with reserved_port() as port:
+        rank = int((child := os.fork()) == 0)
+        place = "tutti", f"tcp://127.0.0.1:{port}", datetime.timedelta(minutes=1), 2, rank
+        right = False
+        try:
+            monkeypatch.setenv("TUTTI_TOKEN", tokens[rank])
+            with pytest.raises(tutti_ccl.ConfigError, match="share no secret; set TUTTI_TOKEN"):
+                dist.init_process_group(*place)
+            monkeypatch.setenv("TUTTI_TOKEN", tokens[0])
+            dist.init_process_group(*place)
+            dist.destroy_process_group()
+            right = not any(b"the token of" in value for value in written)
+        finally:
+            if rank:
+                os._exit(not right)
+    assert os.waitpid(child, 0)[1] == 0 and right
+    assert sum(_binding.is_public_id(value[-_binding.ID_BYTES :]) for value in written) == 2
 
 
 def test_the_timeout_bounds_the_wait_for_the_others():

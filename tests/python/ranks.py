@@ -24,6 +24,7 @@ TORCH = ["_dynamo", *(f"distributed.{part}" for part in ("checkpoint", "fsdp", "
 SERVER.set_forkserver_preload(["ranks", "numpy", *(f"torch.{part}" for part in TORCH)])
 
 DEADLINE = 180
+PATIENCE = 60
 # After one rank fails, the others get this many seconds to say what they saw.
 GRACE = 3
 
@@ -35,6 +36,13 @@ def reserved_port():
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
 
 
 def _kill_group(pid):

@@ -72,3 +72,20 @@ def test_a_useless_compiler_is_named(builder, monkeypatch, tmp_path, compiler, t
     monkeypatch.setenv("PATH", str(tmp_path / "nothing"))
     with pytest.raises(RuntimeError, match=text):
         builder.build()
+
+
+@pytest.mark.parametrize(
+    "version, text",
+    [
+        ("2.6.0+cu124", r"^Tutti's backend needs PyTorch 2.7 or later, and this is 2.6.0\+cu124$"),
+        ("2.7.0a0+git1", r"name one in CXX.\n"),
+        ("2.10.0", r"name one in CXX.\n"),
+        ("9.0.0", "PyTorch 9.0.0 needs a newer Tutti"),
+    ],
+    ids=["older", "oldest", "later", "untried"],
+)
+def test_a_release_is_blamed_where_it_may_be_the_cause(builder, monkeypatch, version, text):
+    monkeypatch.setenv("CXX", "/bin/false")
+    monkeypatch.setattr(builder.torch, "__version__", version)
+    with pytest.raises(RuntimeError, match=text):
+        builder.build()

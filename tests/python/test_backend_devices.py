@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 import tutti_ccl.torch
-from groups import PATIENCE, built, dist, same, torch
-from ranks import run_ranks
+from groups import built, dist, same, torch
+from ranks import PATIENCE, run_ranks
 
 COUNT = 300_007
 

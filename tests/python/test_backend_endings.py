@@ -11,7 +11,7 @@ import time
 from datetime import timedelta
 
 import pytest
-from groups import built, dist, on_ranks, torch
+from groups import SHRINKS, built, dist, on_ranks, torch, world_store
 from ranks import run_command
 from sequences import draw_sequences
 
@@ -19,7 +19,7 @@ from sequences import draw_sequences
 @on_ranks(2)
 def test_stuck_groups_share_one_deadline(rank, size):
     """Rank 1 never enters the calls. Two deadlines in a row would be overdue."""
-    store = dist.group.WORLD.get_group_store()
+    store = world_store()
     groups = [dist.new_group() for _ in range(2)]
     if rank == 1:
         store.wait(["destroying"])
@@ -41,6 +41,7 @@ def test_stuck_groups_share_one_deadline(rank, size):
             work.wait()
 
 
+@SHRINKS
 @on_ranks(2)
 def test_abort_and_ctrl_c_end_a_destroy_a_shrink_and_a_join(rank, size):
     def soon(call, *arguments):
@@ -77,6 +78,7 @@ def train(group, ranks):
     assert model.weight.grad.item() == pytest.approx(sum(ranks) / len(ranks))
 
 
+@SHRINKS
 @on_ranks(4)
 def test_a_shrunk_group_trains_splits_and_shrinks_again(rank, size):
     part = dist.new_group([1, 2, 3])

@@ -9,8 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from groups import announce, built, dist, eventually, hear, on_ranks, torch
-from ranks import run_command
+from groups import SETS_TIMEOUTS, SHRINKS, announce, built, dist, hear, on_ranks, torch, world_store
+from ranks import eventually, run_command
 
 SHORT = timedelta(milliseconds=300)
 
@@ -65,9 +65,8 @@ def test_subgroups_are_independent(rank, size):
     assert members(pairs[rank % 2]) == [rank % 2, rank % 2 + 2]
     dist.destroy_process_group(pairs[rank % 2])
 
-    sys.modules["tutti_ccl.torch._groups"].LARGEST_STORE_TEAM = 2
-    by_id = dist.new_group([1, 2, 3], backend="cpu:tutti")
-    assert rank == 0 or members(by_id) == [1, 2, 3]
+    rest = dist.new_group([1, 2, 3], backend="cpu:tutti")
+    assert rank == 0 or members(rest) == [1, 2, 3]
     assert members() == [0, 1, 2, 3]
 
     mixed = dist.new_group(backend="cpu:tutti,cuda:gloo")
@@ -104,6 +103,7 @@ def test_a_mismatch_of_lists_names_the_collective_at_any_length(rank, size):
             dist.barrier(group)
 
 
+@SETS_TIMEOUTS
 @on_ranks(2)
 def test_timeouts_name_the_absent_rank(rank, size):
     changed, per_call = dist.new_group(), dist.new_group()
@@ -135,6 +135,7 @@ def test_abort_ends_waits_on_every_rank(rank, size):
     assert members() == [0, 1, 2]
 
 
+@SHRINKS
 @on_ranks(4, exits={1: -signal.SIGKILL})
 def test_survivors_shrink(rank, size):
     dist.barrier()
@@ -149,7 +150,7 @@ def test_survivors_shrink(rank, size):
         hear("shrunk")
         announce("heard")
         return
-    store = dist.group.WORLD.get_group_store()
+    store = world_store()
     dist.shrink_group([2])
     store.set("shrunk", "")
     assert members() == [0, 2]

@@ -1,58 +1,24 @@
-"""The backend across two test hosts: network namespaces that a veth joins."""
+"""The backend across two test hosts."""
 
-import contextlib
-import ctypes
 import os
+import re
 import signal
-import subprocess
-import sys
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
-from groups import PATIENCE, built, dist, eventually, same, torch
-from ranks import run_command, run_ranks
-from tutti_ccl._library import prefix
+from groups import SHRINKS, built, dist, same, torch
+from hosts import connect, enter, received, run_on, two_hosts
+from ranks import DEADLINE, PATIENCE, run_ranks
 
 LENGTH = 1 << 18
 HOST_OF = [0, 1, 1, 0]
 
 
-def inside(pid):
-    return "nsenter", "--target", str(pid), "--user", "--net", "--preserve-credentials"
-
-
-@contextlib.contextmanager
-def host(*start):
-    """The process that holds its namespaces ends with its input. UCX looks for links in /sys."""
-    script = "mount -t sysfs sysfs /sys && ip link set lo up && echo && exec cat"
-    command = *start, "--net", "--mount", "sh", "-c", script
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if not holder.stdout.readline():
-            pytest.skip("test hosts are network namespaces, which this user cannot make")
-        yield holder.pid
-
-
 @pytest.fixture
 def hosts():
-    with host("unshare", "--map-root-user") as first, host(*inside(first), "unshare") as second:
-        link = f"ip link add eth0 type veth peer name eth0 netns {second}"
-        run_command(*inside(first), *link.split())
-        for number, pid in enumerate((first, second), 1):
-            script = f"ip address add 10.0.0.{number}/24 dev eth0 && ip link set eth0 up"
-            run_command(*inside(pid), "sh", "-c", script)
-        yield first, second
-
-
-def enter(pid):
-    for kind in ("user", "net", "mnt"):
-        with open(f"/proc/{pid}/ns/{kind}") as space:
-            assert ctypes.CDLL(None).setns(space.fileno(), 0) == 0
-    eventually(lambda: link("operstate") == "up")
-
-
-def link(attribute):
-    return Path("/sys/class/net/eth0", attribute).read_text().strip()
+    built()
+    with two_hosts() as pids:
+        yield pids
 
 
 def cross(rank, size, hosts):
@@ -61,11 +27,11 @@ def cross(rank, size, hosts):
     dist.init_process_group("tutti", timeout=timedelta(seconds=PATIENCE))
     given = [torch.arange(LENGTH) * (peer + 1) for peer in range(size)]
 
-    before = int(link("statistics/rx_bytes"))
+    before = received()
     dist.barrier()
     dist.all_reduce(total := given[rank].clone(), async_op=True).get_future().wait()
     same(total, sum(given))
-    assert int(link("statistics/rx_bytes")) - before > total.nbytes
+    assert received() - before > total.nbytes
 
     dist.all_gather(got := [torch.zeros_like(total) for _ in range(size)], given[rank])
     same(got, given)
@@ -75,7 +41,6 @@ def cross(rank, size, hosts):
     assert dist.recv(total) == (rank - 1) % size and sending.wait()
     same(total, given[rank - 1])
 
-    sys.modules["tutti_ccl.torch._groups"].LARGEST_STORE_TEAM = 2
     dist.broadcast(total, 2, dist.new_group())
     same(total, given[1])
 
@@ -93,9 +58,50 @@ def cross(rank, size, hosts):
     dist.destroy_process_group()
 
 
+@SHRINKS
 def test_groups_span_hosts_and_survive_a_loss(hosts):
-    built()
-    if not {"lazy_tl_ucx.so", "lazy_tl_ofi.so"} & set(os.listdir(prefix() / "lib/tutti")):
-        pytest.skip("this build has no network transport")
-    environment = {"MASTER_ADDR": "10.0.0.1", "UCX_TLS": "self,tcp"}
-    run_ranks(4, cross, hosts, environment=environment, exits={1: -signal.SIGKILL})
+    run_ranks(4, cross, hosts, environment={"MASTER_ADDR": "10.0.0.1"}, exits={1: -signal.SIGKILL})
+
+
+def join_by(host, rank, size, seconds=PATIENCE):
+    """Rank 0 serves the store, and knows it as localhost."""
+    store = dist.TCPStore(host if rank else "localhost", 29500, size, rank == 0)
+    dist.init_process_group("tutti", None, timedelta(seconds=seconds), size, rank, store)
+
+
+def use_the_stores_network(rank, size, hosts):
+    enter(hosts[rank])
+    join_by("10.0.1.1", rank, size)
+    dist.all_reduce(total := torch.ones(LENGTH))
+    assert received("eth1") > total.nbytes > 10 * received("eth0")
+    dist.destroy_process_group()
+
+
+def test_ranks_take_the_route_to_the_store_among_more_addresses_than_an_id_holds(hosts):
+    run_on(hosts[0], "for n in $(seq 10 30); do ip address add 10.0.0.$n/24 dev eth0; done")
+    run_on(hosts[0], "ip route add default via 10.0.0.2")
+    connect(hosts, "eth1", "10.0.1")
+    run_ranks(2, use_the_stores_network, hosts)
+
+
+def miss_rank_0(rank, size, hosts, seconds):
+    enter(hosts[rank == 2])
+    with pytest.raises(RuntimeError) as caught:
+        join_by("10.0.0.1", rank, size, seconds)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds"),
+    [
+        ("ip route del 10.0.1.0/24", 2 * DEADLINE),
+        ("ip neighbour replace 10.0.1.1 lladdr 2:0:0:0:0:1 dev eth1", 2),
+    ],
+    ids=["no_route", "silence"],
+)
+def test_a_rank_that_cannot_reach_rank_0_is_not_called_absent(hosts, fault, seconds):
+    connect(hosts, "eth1", "10.0.1")
+    run_on(hosts[1], fault)
+    for text in run_ranks(3, miss_rank_0, hosts, seconds, environment={"TUTTI_IFACE": "eth1"}):
+        assert re.search(r"rank 2 c[a-z ]*not reach rank 0 at 10.0.1.1:.*TUTTI_IFACE", text), text
+        assert "never joined" not in text and "did not come" not in text

@@ -5,7 +5,8 @@ import threading
 from datetime import timedelta
 
 import pytest
-from groups import PATIENCE, announce, dist, hear, on_ranks, same, torch
+from groups import SETS_TIMEOUTS, announce, dist, hear, on_ranks, same, torch
+from ranks import PATIENCE
 
 Op = dist.ReduceOp
 
@@ -118,6 +119,7 @@ def test_a_barrier_copies_back_a_message_that_has_come(rank, size):
     dist.barrier()
 
 
+@SETS_TIMEOUTS
 @on_ranks(2)
 def test_a_long_backlog_is_driven_from_its_end(rank, size):
     if rank == 1:

@@ -5,7 +5,8 @@ import time
 from datetime import timedelta
 
 import pytest
-from groups import announce, dist, eventually, hear, on_ranks, torch
+from groups import SETS_TIMEOUTS, announce, dist, hear, on_ranks, torch
+from ranks import eventually
 
 SHORT, LONG = timedelta(seconds=0.5), timedelta(seconds=60)
 
@@ -17,6 +18,7 @@ def hasty_groups(count):
     return groups
 
 
+@SETS_TIMEOUTS
 @on_ranks(2)
 def test_a_waits_timeout_holds_above_the_groups(rank, size):
     def reduce_twice(group, tensor):
@@ -59,6 +61,7 @@ def test_a_wait_that_runs_out_names_the_absent_rank(rank, size):
     assert all(work.wait() for work in works)
 
 
+@SETS_TIMEOUTS
 @on_ranks(2)
 def test_a_receive_times_out_only_while_it_is_waited_for(rank, size):
     (group,) = hasty_groups(1)
@@ -94,19 +97,17 @@ def test_an_error_while_joining_reaches_every_rank(rank, size, folder):
         raise RuntimeError("the backend did not compile")
 
     store = dist.FileStore(str(folder / "store"), -1)
-    for largest in size, 1:
-        for culprit in 0, 2:
-            for text in "soon", "did not compile":
-                with pytest.MonkeyPatch.context() as patch, pytest.raises(RuntimeError) as caught:
-                    patch.setattr(_groups, "LARGEST_STORE_TEAM", largest)
-                    if rank == culprit and text == "soon":
-                        patch.setenv("TUTTI_STALL_WARNING", "soon")
-                    elif rank == culprit:
-                        patch.setattr(_groups, "_load", fail_to_load)
-                    time.sleep(0.1 * (rank == 1))
-                    dist.init_process_group("tutti", None, LONG, size, rank, store)
-                assert text in str(caught.value)
-                assert rank == culprit or f"rank {culprit} cannot join" in str(caught.value)
+    for culprit in 0, 2:
+        for text in "soon", "did not compile":
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(RuntimeError) as caught:
+                if rank == culprit and text == "soon":
+                    patch.setenv("TUTTI_STALL_WARNING", "soon")
+                elif rank == culprit:
+                    patch.setattr(_groups, "_load", fail_to_load)
+                time.sleep(0.1 * (rank == 1))
+                dist.init_process_group("tutti", None, LONG, size, rank, store)
+            assert text in str(caught.value)
+            assert rank == culprit or f"rank {culprit} cannot join" in str(caught.value)
     dist.init_process_group("tutti", None, LONG, size, rank, store)
     dist.barrier()
 

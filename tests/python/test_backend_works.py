@@ -10,7 +10,8 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from groups import PATIENCE, announce, dist, eventually, hear, on_ranks, same, torch
+from groups import announce, dist, hear, on_ranks, same, since, torch
+from ranks import PATIENCE, eventually
 
 LARGE = 1 << 21  # more than a transport buffers
 
@@ -188,6 +189,7 @@ def wakings():
     return sum(int(line.split()[1]) for line in lines)
 
 
+@since("2.8", "PyTorch does not say which calls are synchronous")
 @on_ranks(2)
 def test_threads_sleep_while_idle_and_through_synchronous_calls(rank, size):
     dist.all_reduce(data := torch.zeros(8), async_op=True).get_future().wait()

@@ -37,8 +37,9 @@ def assert_flat(earlier, later, mebibytes):
 
 
 def test_turns_and_stays_flat(tmp_path):
-    # An epoch reduces 23 MiB of gradients, and saves 32 MiB.
-    options = f"--epochs 3 --volume 2 --channels 32 --checkpoint-mib 32 --folder {tmp_path}"
+    # An epoch reduces 24 MiB of gradients, and saves 32 MiB.
+    sizes = "--steps 50 --later-steps 3 --volume 2 --channels 64 --checkpoint-mib 32"
+    options = f"--epochs 3 {sizes} --folder {tmp_path}"
     for log in run_ranks(3, run_example, options):
         assert list(log) == [
             (epoch, phase, event)

@@ -161,6 +161,26 @@ def test_teams_come_from_init_split_and_ids():
     run_ranks(3, live_the_life_cycle)
 
 
+def meet_with_tokens(rank, size, folder):
+    world = tutti_ccl.init()
+    (file := folder / str(rank)).write_text("a token that both have\n")
+    alike = {"token_file": file} if rank else {"token": "a token that both have"}
+    for public in False, True:
+        identity = bytearray(tutti_ccl.create_id(public=public))
+        world.bcast(identity)
+        if not public:
+            with pytest.raises(tutti_ccl.InvalidError, match="public=True"):
+                tutti_ccl.create_team(identity, rank, size, public=True)
+        if rank == 1:
+            with pytest.raises(tutti_ccl.ConfigError, match="share no secret"):
+                tutti_ccl.create_team(identity, rank, size, settings={"token": "another"})
+        tutti_ccl.create_team(identity, rank, size, public=public, settings=alike).barrier()
+
+
+def test_an_id_of_either_kind_needs_the_token_too(tmp_path):
+    run_ranks(2, meet_with_tokens, tmp_path)
+
+
 def drop_a_running_send(rank, size):
     world = tutti_ccl.init()
     if rank == 0:
@@ -308,6 +328,7 @@ def test_the_binding_agrees_with_the_header_and_with_a_rank_in_c(tmp_path):
     assert typing.get_args(tutti_ccl.Dtype) == tuple(_binding.enumeration("dtype"))
     assert typing.get_args(tutti_ccl.Op) == tuple(_binding.enumeration("op"))
     claims = [f"sizeof(tutti_id_t) == {_binding.ID_BYTES}"]
+    claims += [f"sizeof(tutti_job_name_t) == {_binding.JOB_NAME_BYTES}"]
     claims += [f"TUTTI_MEMORY_HOST == {_binding.MEMORY_HOST}"]
     claims += [f"TUTTI_ERR_SYSTEM == {min(_errors.BY_STATUS)}"]
     for name, layout in ("tutti_call_t", _binding.Call), ("tutti_config_t", _binding.Config):
@@ -316,7 +337,8 @@ def test_the_binding_agrees_with_the_header_and_with_a_rank_in_c(tmp_path):
         ]
     source, prefix = tmp_path / "claims.c", _library.prefix()
     source.write_text(
-        "#include <stdio.h>\n#include <tutti.h>\nint main(void) { puts(tutti_version());\n"
+        "#include <stdio.h>\n#include <tutti/job_name.h>\n"
+        "int main(void) { puts(tutti_version());\n"
         "return tutti_init(NULL) || tutti_barrier(tutti_world()) || tutti_finalize(); }\n"
         + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
     )

@@ -12,6 +12,7 @@ pytest.importorskip("torch", reason="PyTorch is not installed")
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
+from groups import since
 from torch import nn
 from torch.distributed import pipelining
 from torch.distributed._functional_collectives import all_to_all_single_autograd
@@ -30,6 +31,7 @@ from torch.nn.functional import mse_loss
 from torch.nn.parallel import DistributedDataParallel
 
 STEPS, BATCH, WIDTH, HIDDEN = 4, 24, 7, 10  # neither 2 nor 3 ranks share a width evenly
+EXACT_FSDP = since("2.10", "PyTorch gives other weights here, with Gloo too")
 
 
 class Block(nn.Module):
@@ -170,6 +172,7 @@ def fsdp(rank, size, shape):
     return train(shard(blocks(), mesh), rank, size, backward=backward_and_clip)
 
 
+@EXACT_FSDP
 @pytest.mark.parametrize(("size", "shape"), [(3, (3,)), (4, (2, 2))], ids=["sharded", "hybrid"])
 def test_fsdp2(size, shape):
     assert_same(spread(size, fsdp, shape), train(blocks(), backward=backward_and_clip))
@@ -211,6 +214,7 @@ def two_dimensions(rank, size):
     return train(model, rank, size, backward=backward_of_rows)
 
 
+@EXACT_FSDP
 def test_sequence_parallelism_inside_fsdp2():
     assert_same(spread(4, two_dimensions), train(blocks()))
 
@@ -242,6 +246,7 @@ def pipeline(rank, size, kind, depth):
     ],
     ids=["gpipe", "1f1b", "interleaved"],
 )
+@pytest.mark.skipif(torch.__version__.startswith("2.9."), reason="2.9 sends int64 into float32")
 def test_pipeline(kind, depth):
     assert_same(merged(spread(3, pipeline, kind, depth)), train(blocks(depth)))
 

@@ -101,6 +101,8 @@ TEST(config_file, a_value_without_quotes_arrives_whole)
                                          "1XL",
                                          "it's",
                                          "^a,b",
+                                         "=eth0,=eth1",
+                                         "^=docker0,lo",
                                          "TRUE"};
     static const char *const ends[] = {"",        ";",        ",\n",  " # c\n",
                                        " // c\n", " /* c */", "\r\n", " size = 2"};
@@ -148,6 +150,16 @@ TEST(config_file, a_line_with_no_one_meaning_names_its_key)
 
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_refused(cases[i][0], cases[i][1]);
+}
+
+TEST(config_file, a_token_that_lacks_its_quotes_is_not_shown)
+{
+    for (const char *const *text =
+             STRINGS("token = ab;+SECRET/x", "TUTTI_TOKEN = \"a\"b!SECRET", "Token = a;!SECRET");
+         *text; text++) {
+        expect_refused(*text, "(hidden)");
+        EXPECT_THAT(!strstr(tutti_last_error(), "SECRET"), "%s", tutti_last_error());
+    }
 }
 
 TEST(config_file, an_empty_one_sets_nothing)

@@ -1,4 +1,5 @@
 /* The harness itself: a job that goes wrong must fail its test. */
+#include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -85,4 +86,28 @@ TEST(harness, counts_what_the_process_holds)
     scratch_shared(1);
     EXPECT(count_mappings("") > mappings);
     EXPECT(resident_bytes() > 0 && count_threads() > 0);
+}
+
+static void *wait_for_the_count(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+PROCESS_TEST(harness, counts_a_thread_until_it_is_joined_and_no_longer)
+{
+    pthread_barrier_t barrier;
+
+    pthread_barrier_init(&barrier, NULL, 2);
+    for (int round = 0; round < 2000; round++) {
+        pthread_t thread;
+
+        EXPECT_EQUAL(pthread_create(&thread, NULL, wait_for_the_count, &barrier), 0);
+
+        int threads = count_threads();
+        pthread_barrier_wait(&barrier);
+        pthread_join(thread, NULL);
+        EXPECT_EQUAL(count_threads(), threads - 1);
+    }
+    pthread_barrier_destroy(&barrier);
 }

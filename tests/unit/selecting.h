@@ -32,19 +32,27 @@ static inline setup_t *setup_for(const scenario_t *scenario)
     return setup;
 }
 
-static inline tutti_status_t select_in(const scenario_t *scenario, selection_t **selection)
+static inline topology_t topology_for(const scenario_t *scenario)
 {
-    setup_t *setup = setup_for(scenario);
     topology_t topology = {.ranks = scenario->ranks ? scenario->ranks : 4,
                            .hosts = scenario->hosts ? scenario->hosts : 1,
-                           .local = {150, 30, 0.04, 128 * KIB, 1, true},
-                           .remote = {10000, 4000, 0.4, 512 * KIB, 2, false},
+                           .local = {150, 30, 0.04, 128 * KIB, 1, .lends = true},
+                           .remote = {10000, 4000, 0.4, 512 * KIB, 2, .lends = false},
                            .crowded = scenario->crowded};
     int *host_of = scratch_memory(topology.ranks * sizeof *host_of);
 
     for (int rank = 0; rank < topology.ranks; rank++)
         host_of[rank] = (int)((int64_t)rank * topology.hosts / topology.ranks);
     topology.host_of = host_of;
+    return topology;
+}
+
+static inline tutti_status_t select_in(const scenario_t *scenario, selection_t **selection)
+{
+    setup_t *setup = setup_for(scenario);
+    topology_t topology = topology_for(scenario);
+
+    topology.link_rate = setup_core(setup)->link_rate;
 
     tutti_status_t status = selection_validate(setup);
     if (status == TUTTI_OK)

@@ -50,6 +50,15 @@ TEST(tuned, leaves_other_teams_and_calls_alone)
     EXPECT_TEXT(logged(.ranks = 3, .setting = WITH_SAMPLE), "");
 }
 
+TEST(tuned, takes_a_small_floats_own_choice_first)
+{
+    const char *setting = "tuned_choices=allreduce:0-64:@two_shot#allreduce:0-1k:bfloat16:@ring";
+
+    EXPECT_TEXT(chosen(ALLREDUCE, 8, .dtype = TUTTI_BFLOAT16, .setting = setting), "ring");
+    EXPECT_TEXT(chosen(ALLREDUCE, 8, .dtype = TUTTI_FLOAT16, .setting = setting), "two_shot");
+    EXPECT_TEXT(chosen(ALLREDUCE, 32, .dtype = TUTTI_FLOAT32, .setting = setting), "one_shot");
+}
+
 TEST(tuned, gives_way_to_reproducibility_in_silence)
 {
     const char *setting = sample_with("reproducible = true;");

@@ -11,6 +11,8 @@ static const tutti_setting_t slot = {
     .type = TUTTI_SETTING_SIZE, .minimum = 4096, .maximum = 1 << 20};
 static const tutti_setting_t duration = {.type = TUTTI_SETTING_DURATION, .maximum = TUTTI_FOREVER};
 static const tutti_setting_t brief = {.type = TUTTI_SETTING_DURATION, .maximum = 1000000000};
+static const tutti_setting_t rate = {
+    .type = TUTTI_SETTING_RATE, .minimum = 1000000, .maximum = TUTTI_FOREVER};
 static const tutti_setting_t choice = {.type = TUTTI_SETTING_CHOICE, .choices = choices};
 static const tutti_setting_t text = {.type = TUTTI_SETTING_TEXT};
 static const tutti_setting_t filter = {.type = TUTTI_SETTING_FILTER};
@@ -54,6 +56,15 @@ TEST(values, durations_take_fractions_and_inf)
     expect_all(&duration, "inf", STRINGS("inf", "INF", "Infinity"));
     expect_all(&duration, "(bad)", STRINGS("-1s", "-inf", "5 parsecs", "1m30s", "nan"));
     expect_all(&brief, "(bad)", STRINGS("inf", "1001ms"));
+}
+
+TEST(values, rates_are_in_bits_and_powers_of_ten)
+{
+    expect_all(&rate, "1Gbit/s",
+               STRINGS("1gbit", "1 Gbit/s\r\n", "1G", "1Gbps", "1000mbit", "1e9"));
+    expect_all(&rate, "2500Mbit/s", STRINGS("2.5GbE"));
+    expect_all(&rate, "inf", STRINGS("INF"));
+    expect_all(&rate, "(bad)", STRINGS("1000", "0", "-1g", "1GB/s", "1GiB", "fast", "1e99"));
 }
 
 TEST(values, overflow_is_refused_and_the_ends_of_a_range_are_not)

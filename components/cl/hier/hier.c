@@ -1,5 +1,6 @@
 /* cl/hier: offers each algorithm as the stage between hosts, in a plan that moves data over a
- * host's link only as often as that algorithm would for one rank. */
+ * host's link only as often as that algorithm would for one rank. Sockets and caches are levels
+ * below that, and on one host the outermost of them stands for the hosts. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,7 +85,8 @@ static const char *refusal_of(const hier_scheme_t *scheme, size_t kind, tutti_co
             return "needs the `direct` algorithms for its other stages";
     if (inter_size < 2 ||
         tutti_algorithm_refusal(scheme->between, served[kind].between, inter_size))
-        return "does not serve this number of hosts";
+        return scheme->hosts->inside ? "does not serve this number of sockets or caches"
+                                     : "does not serve this number of hosts";
     if (scheme_deals(scheme) || scheme->lanes->widest > 1)
         form = v_form_of(served[kind].between);
     return tutti_algorithm_refusal(scheme->between, form, inter_size);
@@ -138,12 +140,13 @@ static tutti_status_t offer_collective(const hier_offering_t *offering, hier_t *
 
         hier_entry_t *entry = &hier->entries[hier->entry_count++];
 
-        entry->scheme = (hier_scheme_t){.collective = collective,
-                                        .hosts = &hier->hosts,
-                                        .lanes = shared ? &hier->hosts.shared : &hier->hosts.single,
-                                        .most_rounds = variants[variant].most_rounds,
-                                        .between = between->algorithm,
-                                        .direct = hier->direct};
+        entry->scheme =
+            (hier_scheme_t){.collective = collective,
+                            .hosts = &hier->hosts,
+                            .lanes = shared ? &hier->hosts.shared : &hier->hosts.single,
+                            .most_rounds = hier->hosts.inside ? 1 : variants[variant].most_rounds,
+                            .between = between->algorithm,
+                            .direct = hier->direct};
         if (!between->stock)
             entry->outside_algorithm = between->algorithm->component.name;
         else if (hier->outside_direct & served[kind].direct)
@@ -193,8 +196,8 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
 
     (void)settings;
     *context = NULL;
-    if (shape->hosts == 1)
-        return refuse_all(&offering, "needs more than one host");
+    if (host_map_top(shape).groups == 1)
+        return refuse_all(&offering, "needs more than one host, or levels inside it");
     if (shape->hosts == shape->ranks)
         return refuse_all(&offering, "needs a host with more than one rank");
 
@@ -224,7 +227,7 @@ static tutti_status_t open_hier(const void *settings, const tutti_shape_t *shape
 
 static const tutti_cl_t descriptor = {
     .component = {TUTTI_COMPONENT(tutti_cl_t, TUTTI_KIND_CL, "hier", 100,
-                                  "shared memory within hosts, and an algorithm between them")},
+                                  "caches, sockets and hosts, with any algorithm at the top")},
     .open = open_hier,
     .close = close_hier};
 

@@ -1,5 +1,5 @@
 /* The hierarchical plans. Each embeds one algorithm between the hosts, once for each lane, and
- * one-round algorithms within a host before and after it. */
+ * one-round algorithms in each tier of a host before and after it. */
 #pragma once
 
 #include <tutti/collectives.h>

@@ -17,6 +17,7 @@ typedef struct {
     uint64_t id;
     int file;                           /* -1 in a forked child */
     size_t secluded_from, secluded_end; /* these pages are private; equal where none are */
+    char *snapshot;                     /* for forked children, or NULL */
 } allocation_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -74,7 +75,36 @@ static bool widen_seclusion(allocation_t *allocation, size_t from, size_t end, b
            make_private(allocation, old_end, end, copy);
 }
 
-/* ---- Forks: nothing that a child writes or frees reaches its parent ---- */
+/* ---- Forks: neither process sees what the other writes or frees afterwards ---- */
+
+static void drop_snapshot(allocation_t *allocation)
+{
+    if (allocation->snapshot)
+        munmap(allocation->snapshot, allocation->bytes);
+    allocation->snapshot = NULL;
+}
+
+/* The parent takes it, since it may write again before the child has run. It keeps it until the
+ * next call on the allocation, so that children forked in a row share one. */
+static void take_snapshot(const void *node, VISIT visit, int depth)
+{
+    allocation_t *allocation = *(allocation_t *const *)node;
+
+    (void)depth;
+    if ((visit != postorder && visit != leaf) || allocation->file < 0 ||
+        pages_copy(allocation->base, allocation->bytes, &allocation->snapshot))
+        return;
+    drop_snapshot(allocation);
+    tutti_log(TUTTI_LOG_WARN,
+              "no room to copy %zu bytes of shared memory for a forked child, which will see its "
+              "parent's later writes to them",
+              allocation->bytes);
+}
+
+static void take_snapshots(void)
+{
+    twalk(tree, take_snapshot);
+}
 
 static void disown(const void *node, VISIT visit, int depth)
 {
@@ -84,6 +114,10 @@ static void disown(const void *node, VISIT visit, int depth)
     if ((visit != postorder && visit != leaf) || allocation->file < 0)
         return;
     widen_seclusion(allocation, 0, allocation->bytes, false);
+    if (allocation->snapshot &&
+        mremap(allocation->snapshot, allocation->bytes, allocation->bytes,
+               MREMAP_MAYMOVE | MREMAP_FIXED, allocation->base) != MAP_FAILED)
+        allocation->snapshot = NULL;
     close(allocation->file);
     allocation->file = -1;
 }
@@ -93,13 +127,15 @@ static void disown_in_child(void)
     twalk(tree, disown);
 }
 
-TUTTI_FORK_HOOK(allocations, TUTTI_FORK_COMPONENT, .lock = &lock, .in_child = disown_in_child)
+TUTTI_FORK_HOOK(allocations, TUTTI_FORK_COMPONENT, .lock = &lock, .before = take_snapshots,
+                .in_child = disown_in_child)
 
 /* ---- The operations ---- */
 
 /* A peer may keep its mapping for a while, and the hole leaves that without pages. */
 static void destroy(allocation_t *allocation)
 {
+    drop_snapshot(allocation);
     munmap(allocation->base, allocation->bytes);
     if (allocation->file >= 0) {
         (void)fallocate(allocation->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
@@ -172,11 +208,13 @@ tutti_status_t shared_classify(void *context, const void *pointer, tutti_allocat
 {
     (void)context;
     pthread_mutex_lock(&lock);
-    const allocation_t *allocation = find(pointer);
-    if (allocation)
+    allocation_t *allocation = find(pointer);
+    if (allocation) {
+        drop_snapshot(allocation);
         *known = (tutti_allocation_t){TUTTI_RESIDENCE_HOST, -1,
                                       allocation->base,     allocation->bytes,
                                       allocation->id,       .exportable = allocation->file >= 0};
+    }
     pthread_mutex_unlock(&lock);
     return TUTTI_OK;
 }

@@ -1,6 +1,7 @@
 /* Starts the driver, and binds mc/cuda to a device, a context and a stream of its own. */
 #include "state.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 tutti_status_t cuda_count(void *context, int *devices)
@@ -26,6 +27,21 @@ tutti_status_t cuda_count(void *context, int *devices)
     if (result == CUDA_ERROR_NOT_INITIALIZED)
         return tutti_fail(TUTTI_ERR_STATE, "%s; CUDA does not survive a fork, so start it after",
                           tutti_last_error());
+    return status;
+}
+
+tutti_status_t cuda_locate(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES])
+{
+    static const CUdevice_attribute names[] = {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+                                               CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+                                               CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID};
+    int count, parts[3] = {0};
+    CUdevice device = 0;
+    tutti_status_t status = cuda_count(context, &count) ?: CUDA_CALL(cuDeviceGet, &device, ordinal);
+
+    for (int i = 0; !status && i < 3; i++)
+        status = CUDA_CALL(cuDeviceGetAttribute, &parts[i], names[i], device);
+    snprintf(address, TUTTI_PCI_ADDRESS_BYTES, "%04x:%02x:%02x.0", parts[0], parts[1], parts[2]);
     return status;
 }
 

@@ -155,6 +155,7 @@ static const tutti_mc_t cuda_memory = {
     .import_memory = cuda_import,
     .unimport_memory = cuda_unimport,
     .device = {.count = cuda_count,
+               .locate = cuda_locate,
                .attach = cuda_attach,
                .reach = cuda_reach,
                .allocate_pinned = allocate_pinned,

@@ -22,6 +22,7 @@ typedef struct {
 tutti_status_t cuda_count(void *context, int *devices);
 tutti_status_t cuda_attach(void *context, tutti_device_t *device);
 tutti_status_t cuda_reach(void *context, int ordinal);
+tutti_status_t cuda_locate(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES]);
 void cuda_detach(cuda_t *cuda);
 
 tutti_status_t cuda_mark(void *context, void *stream, void **made);

@@ -1,6 +1,8 @@
 /* Finds the GPUs, and binds mc/ze to one, with a context and a command list. */
 #include "state.h"
 
+#include <stdio.h>
+
 enum { MOST_DRIVERS = 8, MOST_TILES = 16, MOST_QUEUE_GROUPS = 16 };
 
 static tutti_status_t adopt_if_of_gpus(ze_t *ze, ze_driver_handle_t driver)
@@ -109,6 +111,19 @@ static tutti_status_t check_ordinal(const ze_t *ze, int ordinal)
                           "there is no Level Zero device %d: this process sees 0 to %d", ordinal,
                           ze->device_count - 1);
     return TUTTI_OK;
+}
+
+tutti_status_t ze_locate(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES])
+{
+    ze_t *ze = context;
+    ze_pci_ext_properties_t pci = {.stype = ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES};
+    int count;
+    tutti_status_t status = ze_count(ze, &count) ?: check_ordinal(ze, ordinal)
+        ?: ZE_CALL(zeDevicePciGetPropertiesExt, ze->devices[ordinal], &pci);
+
+    snprintf(address, TUTTI_PCI_ADDRESS_BYTES, "%04x:%02x:%02x.%x", pci.address.domain,
+             pci.address.bus, pci.address.device, pci.address.function & 7);
+    return status;
 }
 
 /* The list is immediate, and without the asynchronous mode a driver may wait in each append. */

@@ -12,6 +12,7 @@
     X(zeDeviceGetProperties)                                                                       \
     X(zeDeviceGetModuleProperties)                                                                 \
     X(zeDeviceGetCommandQueueGroupProperties)                                                      \
+    X(zeDevicePciGetPropertiesExt)                                                                 \
     X(zeDeviceCanAccessPeer)                                                                       \
     X(zeContextCreate)                                                                             \
     X(zeContextDestroy)                                                                            \

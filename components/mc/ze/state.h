@@ -33,6 +33,7 @@ tutti_status_t ze_find_ordinal(const ze_t *ze, ze_device_handle_t device, int *o
 tutti_status_t ze_count(void *context, int *devices);
 tutti_status_t ze_attach(void *context, tutti_device_t *device);
 tutti_status_t ze_reach(void *context, int ordinal);
+tutti_status_t ze_locate(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES]);
 
 tutti_status_t ze_mark(void *context, void *stream, void **made);
 tutti_status_t ze_passed(void *context, void *mark);

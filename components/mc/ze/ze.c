@@ -148,6 +148,7 @@ static const tutti_mc_t ze_memory = {
     .import_memory = ze_import,
     .unimport_memory = ze_unimport,
     .device = {.count = ze_count,
+               .locate = ze_locate,
                .attach = ze_attach,
                .reach = ze_reach,
                .allocate_pinned = allocate_pinned,

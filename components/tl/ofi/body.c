@@ -30,11 +30,11 @@ static int post_fragment(ofi_t *ofi, incoming_t *incoming, char *into)
     result = packet_register(&ofi->packets, packet, into + incoming->posted, bytes);
     errno = 0;
     if (result == 0)
-        result = (int)fi_trecv(ofi->endpoint.ep, into + incoming->posted, bytes,
-                               descriptor_of(packet), FI_ADDR_UNSPEC,
-                               body_tag(ofi, incoming->peer, incoming->sequence), 0, packet);
+        result = (int)fi_trecv(
+            ofi->endpoint.ep, into + incoming->posted, bytes, descriptor_of(packet), FI_ADDR_UNSPEC,
+            body_tag(ofi, ofi->key, incoming->peer, incoming->sequence), 0, packet);
     if (result != 0) {
-        result = shortage_in_errno() ?: result;
+        result = shortage_of(ofi) ?: result;
         packet_return(&ofi->packets, packet);
         return result;
     }
@@ -101,13 +101,18 @@ bool body_fetch(ofi_t *ofi, ofi_peer_t *peer, bool idle)
     }
 }
 
+ofi_peer_t *body_peer(const ofi_t *ofi, const ofi_packet_t *packet)
+{
+    return &ofi->peers[((const incoming_t *)packet->owner)->peer];
+}
+
 void body_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
 {
     incoming_t *incoming = packet->owner;
 
     ofi->receive_slots++;
     if (error != 0)
-        failure_of_peer(ofi, &ofi->peers[incoming->peer], error);
+        failure_of_peer(ofi, body_peer(ofi, packet), error);
     packet_return(&ofi->packets, packet);
     incoming_release(ofi, incoming, error);
 }

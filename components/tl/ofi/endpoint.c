@@ -4,10 +4,14 @@
 #include <string.h>
 #include <tutti/fork.h>
 
+#include "../locking.h"
 #include "leaked_sockets.h"
 
 /* Wait sets are deprecated in the releases that have no need of ours. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+/* Over verbs, an endpoint's first connection registers two pools of 1,024 buffers of 16 KiB. */
+enum { RXM_LOCKED_BYTES = 36 << 20 };
 
 /* Opening and closing take locks that a child needs too, so no fork may fall in between. Even its
  * fi_getinfo locks the fabrics that it has inherited. */
@@ -51,6 +55,37 @@ static int open_own_domain(ofi_endpoint_t *endpoint)
     return result;
 }
 
+static int open_listener(ofi_endpoint_t *endpoint)
+{
+    int result = fi_endpoint(endpoint->domain, endpoint->info, &endpoint->ep, NULL);
+
+    if (result == 0)
+        result = fi_ep_bind(endpoint->ep, &endpoint->addresses->fid, 0);
+    if (result == 0)
+        result = fi_ep_bind(endpoint->ep, &endpoint->queue->fid, FI_TRANSMIT | FI_RECV);
+    return result == 0 ? fi_enable(endpoint->ep) : result;
+}
+
+/* libfabric's own variables for this are read once, and so could not follow a team's settings. The
+ * processes of a host start at different ports, so that few have to try a second. */
+static int open_listener_in_range(ofi_endpoint_t *endpoint)
+{
+    const provider_t *provider = endpoint->provider;
+    struct sockaddr *address = offer_address(endpoint->info);
+    in_port_t *port = address->sa_family == AF_INET ? &((struct sockaddr_in *)address)->sin_port
+                                                    : &((struct sockaddr_in6 *)address)->sin6_port;
+    int count = provider->last_port - provider->first_port + 1, result = -FI_EADDRINUSE;
+    int start = (int)(tutti_now() / 1000 % count);
+
+    for (int i = 0; i < count && result == -FI_EADDRINUSE; i++) {
+        CLOSE_OBJECT(endpoint->ep);
+        endpoint->ep = NULL;
+        *port = htons((in_port_t)(provider->first_port + (start + i) % count));
+        result = open_listener(endpoint);
+    }
+    return result;
+}
+
 static int open_objects(ofi_endpoint_t *endpoint, int peers)
 {
     struct fi_info *info = endpoint->info;
@@ -63,13 +98,9 @@ static int open_objects(ofi_endpoint_t *endpoint, int peers)
         result = open_queue(endpoint);
     if (result == 0)
         result = fi_av_open(endpoint->domain, &table, &endpoint->addresses, NULL);
-    if (result == 0)
-        result = fi_endpoint(endpoint->domain, info, &endpoint->ep, NULL);
-    if (result == 0)
-        result = fi_ep_bind(endpoint->ep, &endpoint->addresses->fid, 0);
-    if (result == 0)
-        result = fi_ep_bind(endpoint->ep, &endpoint->queue->fid, FI_TRANSMIT | FI_RECV);
-    return result == 0 ? fi_enable(endpoint->ep) : result;
+    if (result != 0)
+        return result;
+    return (endpoint->provider->first_port ? open_listener_in_range : open_listener)(endpoint);
 }
 
 tutti_status_t endpoint_open(ofi_endpoint_t *endpoint, provider_t *provider, int peers)
@@ -78,10 +109,14 @@ tutti_status_t endpoint_open(ofi_endpoint_t *endpoint, provider_t *provider, int
                                  .descriptor = -1};
 
     tutti_status_t status =
-        provider_check_limits(ENDPOINT_DESCRIPTORS + (provider->fabric ? 0 : FABRIC_DESCRIPTORS));
+        shortage_check(ENDPOINT_DESCRIPTORS + (provider->fabric ? 0 : FABRIC_DESCRIPTORS));
+    if (status == TUTTI_OK && is_verbs(provider->info))
+        status = locking_check(RXM_LOCKED_BYTES);
     if (status != TUTTI_OK)
         return status;
     pthread_mutex_lock(&fork_lock);
+    if (is_verbs(provider->info))
+        closed_connections_set_up();
     errno = 0;
     endpoint->info = fi_dupinfo(provider->info);
 
@@ -96,6 +131,7 @@ void endpoint_stop(ofi_endpoint_t *endpoint)
     if (endpoint->ep && fi_close(&endpoint->ep->fid) == 0)
         endpoint->ep = NULL;
     pthread_mutex_unlock(&fork_lock);
+    closed_connections_release();
 }
 
 void endpoint_close(ofi_endpoint_t *endpoint)

@@ -42,3 +42,7 @@ static inline void ignore_leaks(bool ignored)
 #endif
     (void)ignored;
 }
+
+/* closed_connections.c */
+void closed_connections_set_up(void);  /* before an endpoint over verbs opens */
+void closed_connections_release(void); /* after a call into libfabric that may have closed one */

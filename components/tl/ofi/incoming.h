@@ -15,7 +15,7 @@ typedef struct incoming {
     uint32_t sequence;        /* of the next fragment to be posted for */
     int peer;
     int references; /* one for each fragment under way, and one until the last is posted */
-    int error;
+    bool failed;
     char eager[]; /* what came in the head */
 } incoming_t;
 

@@ -8,6 +8,8 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
+#include "choice.h"
+
 enum { POSTED_HEADS = 16, COMPLETIONS_AT_ONCE = 32, NAME_MAX_BYTES = 256, CLOSING_POLL_MS = 10 };
 
 typedef struct {
@@ -46,6 +48,24 @@ static void dispatch(ofi_t *ofi, ofi_packet_t *packet, size_t length, int error)
         send_completed(ofi, packet, error);
 }
 
+static bool read_failure(ofi_t *ofi)
+{
+    struct fi_cq_err_entry entry = {0};
+
+    if (fi_cq_readerr(ofi->endpoint.queue, &entry, 0) != 1)
+        return false;
+
+    ofi_packet_t *packet = entry.op_context; /* NULL: it belongs to no operation of ours */
+    ofi_peer_t *peer = !packet || packet->role == HEAD_IN ? NULL
+                       : packet->role == FRAGMENT_IN      ? body_peer(ofi, packet)
+                                                          : send_peer(ofi, packet);
+    int error = failure_read(ofi, &entry, peer);
+
+    if (packet)
+        dispatch(ofi, packet, 0, error);
+    return true;
+}
+
 static bool read_completions(ofi_t *ofi)
 {
     struct fi_cq_msg_entry entries[COMPLETIONS_AT_ONCE];
@@ -54,21 +74,17 @@ static bool read_completions(ofi_t *ofi)
     errno = 0;
     ssize_t count = fi_cq_read(ofi->endpoint.queue, entries, COMPLETIONS_AT_ONCE);
     ignore_leaks(false);
-    int shortage = errno != 0 && errno != EAGAIN ? shortage_in_errno() : 0;
+    if (count > 0)
+        ofi->refusals.count = 0;
 
+    int shortage = errno != 0 && errno != EAGAIN ? shortage_of(ofi) : 0;
+
+    closed_connections_release();
     for (ssize_t i = 0; i < count; i++)
         dispatch(ofi, entries[i].op_context, entries[i].len, 0);
     if (shortage != 0)
         failure_of_all(ofi, shortage);
-    if (count != -FI_EAVAIL)
-        return count > 0;
-
-    struct fi_cq_err_entry failure = {0};
-    if (fi_cq_readerr(ofi->endpoint.queue, &failure, 0) != 1)
-        return false;
-    if (failure.op_context) /* else it belongs to no operation of ours */
-        dispatch(ofi, failure.op_context, 0, failure.err ? -abs(failure.err) : -FI_EIO);
-    return true;
+    return count == -FI_EAVAIL ? read_failure(ofi) : count > 0;
 }
 
 static bool ofi_progress(void *context, bool idle)
@@ -136,6 +152,8 @@ static void ofi_close(void *context, int64_t deadline)
     receive_discard(ofi);
     packet_pool_free(&ofi->packets);
     buffer_pool_free(&ofi->buffers);
+    for (int i = 0; ofi->peers && i < ofi->peer_count; i++)
+        free(ofi->peers[i].detail);
     free(ofi->names);
     free(ofi->peers);
     free(ofi);
@@ -160,6 +178,17 @@ static int post_head_buffers(ofi_t *ofi)
     return ofi->failure;
 }
 
+/* The scope of a link-local address is the number of an interface on the host that uses it. */
+static void take_name(ofi_t *ofi, const ofi_peer_t *peer, const char *name)
+{
+    const struct sockaddr *own = offer_address(ofi->endpoint.info);
+    char *kept = memcpy(name_of(ofi, peer), name, ofi->name_bytes);
+
+    if (own && own->sa_family == AF_INET6 && ofi->name_bytes >= sizeof(struct sockaddr_in6))
+        memcpy(kept + offsetof(struct sockaddr_in6, sin6_scope_id),
+               &((const struct sockaddr_in6 *)own)->sin6_scope_id, sizeof(uint32_t));
+}
+
 static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addresses,
                                   int64_t deadline, uint64_t *domain)
 {
@@ -177,7 +206,7 @@ static tutti_status_t ofi_connect(void *context, const tutti_tl_address_t *addre
         if (peer->lost)
             continue;
         peer->key = address.key;
-        memcpy(name_of(ofi, peer), address.name, ofi->name_bytes);
+        take_name(ofi, peer, address.name);
         ofi->packets.eager_bytes = MIN(ofi->packets.eager_bytes, address.eager_bytes);
         ofi->fragment_bytes = MIN(ofi->fragment_bytes, address.fragment_bytes);
     }
@@ -231,14 +260,14 @@ static void adopt_limits(ofi_t *ofi, const network_model_t *network)
 {
     const struct fi_info *info = ofi->endpoint.info;
 
-    ofi->fragment_bytes = ofi->endpoint.provider->longest_fragment;
+    ofi->fragment_bytes = offer_longest_fragment(info);
     packet_pool_init(&ofi->packets, &ofi->endpoint,
                      MIN(network->eager_bytes, ofi->fragment_bytes - sizeof(ofi_header_t)));
     /* With that flag ofi_rxd drops a send's context, which its completion then lacks. */
     ofi->inject_bytes =
         strstr(info->fabric_attr->prov_name, "ofi_rxd") ? 0 : info->tx_attr->inject_size;
     ofi->send_slots = info->tx_attr->size;
-    ofi->tag_mask = provider_tag_mask(info);
+    ofi->tag_mask = offer_tag_mask(info);
 }
 
 static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_t *traits,
@@ -256,7 +285,7 @@ static tutti_status_t ofi_open(const tutti_tl_params_t *params, tutti_tl_traits_
     if (!ofi)
         return tutti_fail_errno(ENOMEM, "tl/ofi cannot start");
     *ofi = (ofi_t){.over_tcp = provider->over_tcp,
-                   .reach = provider_reach(provider, params->host),
+                   .reach = offer_reach(provider->info, params->host),
                    .key = key | 1,
                    .self = params->self,
                    .peer_count = params->peers,
@@ -308,11 +337,12 @@ static const tutti_tl_t ofi_tl = {
     .probe = receive_probe,
     .progress = ofi_progress,
     .arm = ofi_arm,
-    .devices = provider_devices,
+    .devices = choice_devices,
     .cancel = receive_cancel,
     .pin = ofi_pin,
     .unpin = packet_pool_unpin,
     .explain = transfer_explain,
+    .drives_rdma = true,
 };
 
-TUTTI_MODULE(&ofi_tl.component);
+TUTTI_RDMA_MODULE(&ofi_tl.component);

@@ -19,14 +19,14 @@
 #include "connect_check.h"
 #include "packet.h"
 
-/* Of a transfer's `state`, whose last word says why it failed. */
-#define TRANSFER_STATE_BYTES (sizeof((tutti_transfer_t *)0)->state - sizeof(void *))
+#define TRANSFER_STATE_BYTES sizeof((tutti_transfer_t *)0)->state
 
 typedef struct peer {
     fi_addr_t address; /* FI_ADDR_NOTAVAIL until the first send */
     uint64_t key;
     uint32_t next_sent, next_received;
     int lost;      /* why nothing more can go to it, or 0 */
+    char *detail;  /* NULL, or the provider's own words for that */
     bool given_up; /* nor is anything more taken from it */
 
     size_t send_slots; /* that it has taken */
@@ -58,9 +58,10 @@ typedef struct {
     size_t send_slots, receive_slots; /* free in the provider's queues; the latter for fragments */
     bool must_poll; /* it has said FI_EAGAIN, and will not signal that it is ready */
 
-    int failure;     /* of all traffic, or 0 */
-    int last_polls;  /* before lost peers are given up; 0 if there are no new ones */
-    int last_probed; /* the peer that a probe has last given for the failure */
+    lock_refusals_t refusals; /* since the last completion */
+    int failure;              /* of all traffic, or 0 */
+    int last_polls;           /* before lost peers are given up; 0 if there are no new ones */
+    int last_probed;          /* the peer that a probe has last given for the failure */
 
     TAILQ_HEAD(, peer) backlog; /* the peers that have sends waiting */
     bool (*is_futile)(void *owner, int peer);
@@ -77,9 +78,10 @@ typedef struct {
     buffer_pool_t buffers;
 } ofi_t;
 
-static inline uint64_t body_tag(const ofi_t *ofi, int source, uint32_t sequence)
+/* With the receiver's key in it, a stranger's fragment matches no receive. */
+static inline uint64_t body_tag(const ofi_t *ofi, uint64_t key, int source, uint32_t sequence)
 {
-    return ((uint64_t)sequence << SOURCE_BITS | (uint64_t)source) & ofi->tag_mask;
+    return (((uint64_t)sequence << SOURCE_BITS | (uint64_t)source) ^ key) & ofi->tag_mask;
 }
 
 static inline char *name_of(const ofi_t *ofi, const ofi_peer_t *peer)
@@ -87,10 +89,19 @@ static inline char *name_of(const ofi_t *ofi, const ofi_peer_t *peer)
     return ofi->names + (size_t)(peer - ofi->peers) * ofi->name_bytes;
 }
 
+/* After a call on the endpoint. */
+static inline int shortage_of(ofi_t *ofi)
+{
+    return errno == ENOMEM && ofi->endpoint.provider->over_rdma && shortage_of_locks(&ofi->refusals)
+               ? -FI_ENOMEM
+               : shortage_in_errno();
+}
+
 /* send.c */
 void send_start(void *context, tutti_transfer_t *transfer);
 bool send_backlog(ofi_t *ofi);
 void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error);
+ofi_peer_t *send_peer(const ofi_t *ofi, const ofi_packet_t *packet);
 void send_flushes(ofi_t *ofi);
 
 /* receive.c */
@@ -103,11 +114,14 @@ void receive_give_up(ofi_t *ofi, ofi_peer_t *peer);
 void receive_discard(ofi_t *ofi);
 
 /* body.c */
+ofi_peer_t *body_peer(const ofi_t *ofi, const ofi_packet_t *packet);
 void body_completed(ofi_t *ofi, ofi_packet_t *packet, int error);
 
 /* failure.c */
-void transfer_end(tutti_transfer_t *transfer, int error);
+void transfer_end(const ofi_t *ofi, tutti_transfer_t *transfer, bool failed); /* its peer is lost */
 void transfer_explain(void *context, const tutti_transfer_t *transfer);
+/* Gives the entry's error, and keeps its text for `peer`, which may be NULL. */
+int failure_read(ofi_t *ofi, const struct fi_cq_err_entry *entry, ofi_peer_t *peer);
 void failure_of_all(ofi_t *ofi, int error);
 void failure_of_peer(ofi_t *ofi, ofi_peer_t *peer, int error);
 void failure_postpone(ofi_t *ofi); /* a lost peer's messages are still coming in */

@@ -1,29 +1,11 @@
 /* Opens and closes what the endpoints of a process share. */
 #include "provider.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-enum { OPENING_BYTES = 4 << 20 };
-
-/* More than a provider allocates at once while it runs. */
-#define PROVIDER_POOL_BYTES ((size_t)32 << 20)
-
-/* malloc may also leave ENOMEM behind when it has succeeded. */
-int shortage_in_errno(void)
-{
-    int error = errno;
-
-    if (error == ENOMEM)
-        return tutti_check_memory(PROVIDER_POOL_BYTES, "libfabric") == TUTTI_OK ? 0 : -FI_ENOMEM;
-    return error == EMFILE || error == ENFILE ? -error : 0;
-}
-
-tutti_status_t provider_check_limits(int descriptors)
-{
-    tutti_status_t status = tutti_check_descriptors(descriptors, "tl/ofi");
-
-    return status == TUTTI_OK ? tutti_check_memory(OPENING_BYTES, "tl/ofi") : status;
-}
+#include "choice.h"
+#include "endpoint.h"
 
 tutti_status_t provider_opening_status(const provider_t *provider, int result)
 {
@@ -35,6 +17,11 @@ tutti_status_t provider_opening_status(const provider_t *provider, int result)
     if (tutti_is_shortage(-result))
         return tutti_fail_errno(-result, "libfabric cannot open its provider %s on %s",
                                 info->fabric_attr->prov_name, info->domain_attr->name);
+    if (result == -FI_EADDRINUSE && provider->first_port != 0)
+        return tutti_fail(TUTTI_ERR_SYSTEM,
+                          "tl/ofi needs a port for each team, and all of TUTTI_PORT_RANGE=%d-%d "
+                          "are in use",
+                          provider->first_port, provider->last_port);
     return tutti_fail(
         TUTTI_ERR_SYSTEM,
         "libfabric cannot open its provider %s on %s: %s; FI_PROVIDER chooses another",
@@ -76,16 +63,49 @@ void provider_close(void *provider)
     free(closed);
 }
 
-tutti_status_t provider_open(const tutti_tl_params_t *params, void **provider)
+/* Registration is left to a provider that can do it, since EFA otherwise turns its cache off. */
+static void settle_terms(provider_t *provider)
+{
+    bool registers = provider->info->domain_attr->mr_mode & FI_MR_LOCAL &&
+                     !choice_change_terms(&provider->info, FI_THREAD_DOMAIN, false);
+
+    provider->sharing = known_provider(provider->info)->sharing;
+    if (provider->sharing == SHARES_DOMAIN &&
+        !choice_change_terms(&provider->info, FI_THREAD_COMPLETION, registers))
+        provider->sharing = SHARES_FABRIC;
+}
+
+/* Most faults of an offer show only when an endpoint starts to listen. */
+static tutti_status_t try_endpoint(provider_t *provider)
+{
+    ofi_endpoint_t endpoint;
+    tutti_status_t status = endpoint_open(&endpoint, provider, 1);
+
+    endpoint_stop(&endpoint);
+    endpoint_close(&endpoint);
+    return status;
+}
+
+static tutti_status_t open_offer(const tutti_tl_params_t *params, const struct fi_info *offer,
+                                 void **provider)
 {
     provider_t *opened = calloc(1, sizeof *opened);
 
-    if (!opened)
+    if (!opened || !(opened->info = fi_dupinfo(offer))) {
+        free(opened);
         return tutti_fail_errno(ENOMEM, "tl/ofi cannot start");
+    }
+    opened->over_tcp = is_over_tcp(offer);
+    opened->over_rdma = params->rdma != NULL;
+    if (!params->rdma && offer_address(offer)) {
+        opened->first_port = params->first_port;
+        opened->last_port = params->last_port;
+    }
+    settle_terms(opened);
 
-    tutti_status_t status = provider_choose(opened, params);
-    if (status == TUTTI_OK)
-        status = open_objects(opened);
+    tutti_status_t status = open_objects(opened);
+    if (status == TUTTI_OK && params->rdma && offer->next)
+        status = try_endpoint(opened);
     if (status != TUTTI_OK) {
         provider_close(opened);
         return status;
@@ -95,4 +115,24 @@ tutti_status_t provider_open(const tutti_tl_params_t *params, void **provider)
               opened->domain ? "one domain for all teams" : "a domain for each team");
     *provider = opened;
     return TUTTI_OK;
+}
+
+/* If no offer opens, the best one's reason is the likeliest to help. */
+tutti_status_t provider_open(const tutti_tl_params_t *params, void **provider)
+{
+    struct fi_info *offers;
+    char reason[512];
+    tutti_status_t status = choice_list(params, &offers);
+
+    if (status != TUTTI_OK)
+        return status;
+    status = open_offer(params, offers, provider);
+    snprintf(reason, sizeof reason, "%s", tutti_last_error());
+    for (const struct fi_info *offer = offers->next; status != TUTTI_OK && params->rdma && offer;
+         offer = offer->next) {
+        tutti_log(TUTTI_LOG_INFO, "%s", tutti_last_error());
+        status = open_offer(params, offer, provider) == TUTTI_OK ? TUTTI_OK : status;
+    }
+    fi_freeinfo(offers);
+    return status == TUTTI_OK ? status : tutti_fail(status, "%s", reason);
 }

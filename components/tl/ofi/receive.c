@@ -56,8 +56,8 @@ static void finish_if_whole(ofi_t *ofi, incoming_t *incoming)
 
     if (incoming->references > 0 || !transfer)
         return;
-    if (incoming->error != 0) {
-        transfer_end(transfer, incoming->error);
+    if (incoming->failed) {
+        transfer_end(ofi, transfer, true);
     } else {
         store(transfer, 0, incoming->eager, incoming->eager_bytes);
         if (incoming->bounce)
@@ -77,8 +77,7 @@ static void match(ofi_t *ofi, incoming_t *incoming, tutti_transfer_t *transfer)
 
 void incoming_release(ofi_t *ofi, incoming_t *incoming, int error)
 {
-    if (error != 0)
-        incoming->error = error;
+    incoming->failed |= error != 0;
     incoming->references--;
     finish_if_whole(ofi, incoming);
 }
@@ -230,7 +229,7 @@ void receive_start(void *context, tutti_transfer_t *transfer)
         tutti_table_remove(&ofi->unmatched_tags, &incoming->by_tag);
         match(ofi, incoming, transfer);
     } else if (peer->given_up || ofi->failure) {
-        transfer_end(transfer, peer->lost);
+        transfer_end(ofi, transfer, true);
     } else {
         receive->waiting = true;
         tutti_table_append(&ofi->receives, &receive->entry, key);
@@ -266,7 +265,7 @@ void receive_give_up(ofi_t *ofi, ofi_peer_t *peer)
     peer->given_up = true;
     body_give_up(ofi, peer);
     while (!TAILQ_EMPTY(&peer->receives))
-        transfer_end(take_receive(ofi, TAILQ_FIRST(&peer->receives)), peer->lost);
+        transfer_end(ofi, take_receive(ofi, TAILQ_FIRST(&peer->receives)), true);
 }
 
 void receive_discard(ofi_t *ofi)

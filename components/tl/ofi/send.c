@@ -19,19 +19,17 @@ typedef struct __attribute__((may_alias)) outgoing {
     tutti_transfer_t *transfer;
     size_t posted;  /* bytes */
     int references; /* one for each packet under way, and one until the last is posted */
-    int error;
-    bool begun;
+    bool failed, begun;
     bool announced; /* the next fragment, which has a slot kept for it */
 } outgoing_t;
 
 _Static_assert(sizeof(outgoing_t) <= TRANSFER_STATE_BYTES, "it must fit");
 
-static void release(outgoing_t *outgoing, int error)
+static void release(const ofi_t *ofi, outgoing_t *outgoing, int error)
 {
-    if (error != 0)
-        outgoing->error = error;
+    outgoing->failed |= error != 0;
     if (--outgoing->references == 0)
-        transfer_end(outgoing->transfer, outgoing->error);
+        transfer_end(ofi, outgoing->transfer, outgoing->failed);
 }
 
 /* A peer gets about half of what is free, so that one that does not poll holds up no other. */
@@ -88,7 +86,7 @@ static int post_head(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *owner,
                              flags_for(ofi, !owner) | (inlined ? FI_INJECT : 0));
     ignore_leaks(false);
     if (result != 0) {
-        result = shortage_in_errno() ?: result;
+        result = shortage_of(ofi) ?: result;
         packet_return(&ofi->packets, packet);
     }
     return result;
@@ -159,7 +157,7 @@ static int post_fragment(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *outgoin
                                         &descriptor,
                                         1,
                                         peer->address,
-                                        body_tag(ofi, ofi->self, peer->next_sent - 1),
+                                        body_tag(ofi, peer->key, ofi->self, peer->next_sent - 1),
                                         .context = packet};
 
         ignore_leaks(true);
@@ -168,7 +166,7 @@ static int post_fragment(ofi_t *ofi, const ofi_peer_t *peer, outgoing_t *outgoin
         ignore_leaks(false);
     }
     if (result != 0) {
-        result = shortage_in_errno() ?: result;
+        result = shortage_of(ofi) ?: result;
         packet_return(&ofi->packets, packet);
         return result;
     }
@@ -218,7 +216,7 @@ static bool post_queued(ofi_t *ofi, ofi_peer_t *peer)
             return_slot(ofi, peer);
         if (result != 0 || outgoing->posted == outgoing->transfer->bytes) {
             STAILQ_REMOVE_HEAD(&peer->sends, link);
-            release(outgoing, result);
+            release(ofi, outgoing, result);
         }
     }
     TAILQ_REMOVE(&ofi->backlog, peer, backlog_link);
@@ -252,11 +250,17 @@ bool send_backlog(ofi_t *ofi)
     return moved;
 }
 
+ofi_peer_t *send_peer(const ofi_t *ofi, const ofi_packet_t *packet)
+{
+    const outgoing_t *outgoing = packet->owner;
+
+    return &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
+}
+
 void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
 {
     outgoing_t *outgoing = packet->owner;
-    ofi_peer_t *peer =
-        &ofi->peers[outgoing ? (uint64_t)outgoing->transfer->peer : packet->header.tag];
+    ofi_peer_t *peer = send_peer(ofi, packet);
 
     packet_return(&ofi->packets, packet);
     if (!outgoing) {
@@ -266,7 +270,7 @@ void send_completed(ofi_t *ofi, ofi_packet_t *packet, int error)
     return_slot(ofi, peer);
     if (error != 0)
         failure_of_peer(ofi, peer, error);
-    release(outgoing, error);
+    release(ofi, outgoing, error);
 }
 
 /* A few bytes leave the kernel at once, whether or not the peer reads. */

@@ -17,6 +17,8 @@ tutti_status_t handshake_listen(shm_t *shm)
     shm_address_t *address = &shm->address;
 
     address->user = geteuid();
+    address->pid = (uint64_t)getpid();
+    address->secret_at = (uintptr_t)&address->secret;
     if (getentropy(&address->name, sizeof address->name) != 0 ||
         getentropy(&address->ipc_name, sizeof address->ipc_name) != 0 ||
         getentropy(&address->secret, sizeof address->secret) != 0 ||
@@ -27,27 +29,22 @@ tutti_status_t handshake_listen(shm_t *shm)
     return TUTTI_OK;
 }
 
-static bool is_same_user(int connection)
-{
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-
-    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-           peer.uid == geteuid();
-}
-
 /* A member that does not get the segment finds that out itself, and goes without this transport. */
 static tutti_status_t give_to(const shm_address_t *member, int segment, int64_t deadline)
 {
-    int connection = open_socket(HANDSHAKE, member->name, connect);
     struct iovec secret = {(void *)&member->secret, sizeof member->secret};
+    int connection;
 
+    /* Anybody can fill the member's queue, which it empties. */
+    while ((connection = open_socket(HANDSHAKE, member->name, connect)) < 0 && errno == EAGAIN &&
+           tutti_now() < deadline)
+        poll(NULL, 0, 1);
     if (connection < 0)
         return tutti_is_shortage(errno)
                    ? tutti_fail_errno(errno, "cannot hand out the shared memory")
                    : TUTTI_OK;
     /* The kernel limits how many descriptors one user has in flight. */
-    while (is_same_user(connection) && send_with(connection, &secret, 1, segment) < 0 &&
+    while (tutti_is_own_user(connection) && send_with(connection, &secret, 1, segment) < 0 &&
            errno == ETOOMANYREFS && tutti_now() < deadline)
         poll(NULL, 0, 1);
     close(connection);
@@ -113,7 +110,7 @@ tutti_status_t handshake_take(shm_t *shm, int64_t deadline, int *segment)
     for (bool may_come = true;;) {
         for (int connection; (connection = accept4(shm->listener, NULL, NULL,
                                                    SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
-            tutti_status_t status = is_same_user(connection)
+            tutti_status_t status = tutti_is_own_user(connection)
                                         ? receive_segment(shm, connection, deadline, segment)
                                         : TUTTI_OK;
 

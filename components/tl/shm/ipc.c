@@ -1,31 +1,36 @@
-/* IPC messages, which may carry a descriptor, as datagrams. A counter in the reader's header says
- * when its socket is worth reading. A job that passes no messages never opens one. */
+/* IPC messages, which may carry a descriptor, each on a connection of its own. A counter in the
+ * reader's header says when its socket is worth reading. A job that passes no messages never opens
+ * one. */
 #include <errno.h>
 #include <unistd.h>
 
 #include "shm.h"
+
+enum { BACKLOG = 512 };
 
 typedef struct {
     uint64_t secret; /* the reader's */
     int32_t sender, has_descriptor;
 } ipc_header_t;
 
-/* A datagram counts against its sender's buffer until it is read, so each gets a fresh socket, and
- * a peer that does not read holds up no message to another. */
+/* A peer that does not read holds up no message to another. Once it has gone, another user may
+ * take its name. */
 tutti_status_t ipc_send(void *context, int peer, const void *message, size_t bytes, int descriptor)
 {
     shm_t *shm = context;
     const shm_member_t *reader = shm->member_of[peer];
     ipc_header_t header = {reader->address.secret, shm->self, descriptor >= 0};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)message, bytes}};
-    int sender = open_socket(SOCK_DGRAM, reader->address.ipc_name, connect);
-    int reason = sender < 0 || send_with(sender, parts, 2, descriptor) < 0 ? errno : 0;
+    int sender = open_socket(SOCK_SEQPACKET, reader->address.ipc_name, connect);
+    bool failed =
+        sender < 0 || (tutti_is_own_user(sender) && send_with(sender, parts, 2, descriptor) < 0);
+    int reason = failed ? errno : 0;
 
     if (sender >= 0)
         close(sender);
     atomic_fetch_add(&reader->header->ipc_sent, 1);
     wake(shm, reader);
-    if (reason == 0 || reason == ECONNREFUSED)
+    if (reason == 0 || reason == ECONNREFUSED || reason == EPIPE || reason == ECONNRESET)
         return TUTTI_OK;
     if (reason == EAGAIN || reason == ETOOMANYREFS)
         return TUTTI_IN_PROGRESS;
@@ -38,18 +43,37 @@ static bool is_from_member(const shm_t *shm, const ipc_header_t *header)
            (unsigned)header->sender < (unsigned)shm->peers && shm->member_of[header->sender];
 }
 
+/* Gives 0 for a caller that is another user, or has sent nothing. */
+static ssize_t read_next(shm_t *shm, struct iovec parts[2], int *descriptor)
+{
+    *descriptor = -1;
+    if (shm->ipc_caller < 0 &&
+        (shm->ipc_caller = accept4(shm->ipc_socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) < 0)
+        return -1;
+
+    ssize_t length = tutti_is_own_user(shm->ipc_caller)
+                         ? receive_with(shm->ipc_caller, parts, 2, descriptor)
+                         : 0;
+    if (length >= 0) {
+        close(shm->ipc_caller);
+        shm->ipc_caller = -1;
+    }
+    return length;
+}
+
 tutti_status_t ipc_receive(void *context, int *peer, void *message, size_t bytes, int *descriptor)
 {
     shm_t *shm = context;
     uint32_t announced = atomic_load(&shm->members[shm->self_member].header->ipc_sent);
-    ipc_header_t header;
+    ipc_header_t header = {0};
     struct iovec parts[] = {{&header, sizeof header}, {message, bytes}};
 
     if (shm->ipc_socket < 0 &&
-        (shm->ipc_socket = open_socket(SOCK_DGRAM, shm->address.ipc_name, bind)) < 0)
+        ((shm->ipc_socket = open_socket(SOCK_SEQPACKET, shm->address.ipc_name, bind)) < 0 ||
+         listen(shm->ipc_socket, BACKLOG) != 0))
         return tutti_fail_errno(errno, "cannot open a Unix socket");
     while (announced != shm->ipc_received) {
-        ssize_t length = receive_with(shm->ipc_socket, parts, 2, descriptor);
+        ssize_t length = read_next(shm, parts, descriptor);
 
         if (length < 0 && errno != EAGAIN)
             return tutti_fail_errno(errno, "cannot read an IPC message");
@@ -61,6 +85,8 @@ tutti_status_t ipc_receive(void *context, int *peer, void *message, size_t bytes
         }
         if (*descriptor >= 0)
             close(*descriptor);
+        if (length < 0 && shm->ipc_caller >= 0)
+            break;
         if (length < 0)
             shm->ipc_received = announced;
     }

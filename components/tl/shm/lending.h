@@ -43,6 +43,9 @@ int lending_creditor(void *context);
 bool lending_returned(void *context, int peer);
 bool lending_withdrawn(void *context, int peer);
 
+/* single_copy.c */
+bool single_copy_read(void *context, int peer, void *to, uint64_t address, size_t bytes);
+
 /* yield.c */
 bool yield_is_due(void *context, int peer, uint64_t place);
 

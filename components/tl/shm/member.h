@@ -11,6 +11,8 @@ typedef struct {
     socket_name_t name;
     socket_name_t ipc_name; /* a name of its own, so that no stranger can guess and take it */
     uint64_t secret;        /* unlike the names, not shown in /proc/net/unix */
+    uint64_t secret_at;     /* its address in the member, */
+    uint64_t pid;           /* whose pid in its own namespace this is */
     uint64_t user;
     uint64_t slot_bytes; /* a host's cores may differ in their caches; outboxes fit the largest */
 } shm_address_t;
@@ -29,6 +31,7 @@ typedef struct {
 
     int peer;
     shm_address_t address;
+    bool is_unreadable; /* by a single copy */
     fifo_t *fifo_to, *fifo_from;
     uint64_t fifo_written, fifo_room_until;
     STAILQ_HEAD(, send) sends;

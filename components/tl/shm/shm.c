@@ -216,6 +216,8 @@ static void shm_close(void *context, int64_t deadline)
     }
     if (shm->ipc_socket >= 0)
         close(shm->ipc_socket);
+    if (shm->ipc_caller >= 0)
+        close(shm->ipc_caller);
     if (shm->listener >= 0)
         close(shm->listener);
     if (shm->wakeup >= 0)
@@ -249,6 +251,7 @@ static tutti_status_t shm_start(const tutti_tl_params_t *params, tutti_tl_traits
         .listener = -1,
         .wakeup = -1,
         .ipc_socket = -1,
+        .ipc_caller = -1,
     };
 
     tutti_status_t status = shm->member_of && shm->members && shm->fifos.matcher
@@ -295,7 +298,8 @@ static const tutti_tl_t shm_tl = {
                 .withdrawn = lending_withdrawn,
                 .tell = ipc_send,
                 .hear = ipc_receive,
-                .gives_way = yield_is_due},
+                .gives_way = yield_is_due,
+                .read = single_copy_read},
 };
 
 TUTTI_MODULE(&shm_tl.component);

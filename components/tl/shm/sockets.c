@@ -63,6 +63,12 @@ ssize_t receive_with(int socket, struct iovec *parts, size_t count, int *descrip
                              .msg_controllen = CMSG_LEN(sizeof *descriptor)};
     ssize_t bytes = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
 
+    /* Linux looks at the queue and then for a close, so it may give an end ahead of a message that
+     * came in between. A second end is true. */
+    if (bytes == 0) {
+        message.msg_controllen = CMSG_LEN(sizeof *descriptor);
+        bytes = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    }
     *descriptor = -1;
     if (bytes >= 0 && message.msg_controllen > 0 && control.header.cmsg_type == SCM_RIGHTS)
         memcpy(descriptor, CMSG_DATA(&control.header), sizeof *descriptor);

@@ -1,6 +1,7 @@
 /* Unix sockets with abstract names, which leave nothing in the file system. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 #include <sys/un.h>

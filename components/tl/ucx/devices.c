@@ -1,17 +1,64 @@
-/* Which network devices UCX may use. Left alone it takes them all, a container bridge that leads
- * nowhere included. */
+/* Which network devices UCX may use: the runtime's choice, as far as UCX_NET_DEVICES allows it.
+ * Left alone UCX takes them all, and listens on every interface beside its RDMA ports. */
 #include "devices.h"
 
-#include <glob.h>
+#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define RDMA_DEVICES "/sys/class/infiniband/"
+#define BLANKS " \t\r\n"
+
+enum { SOCKETS_DOMAIN = 1, RDMA_DOMAIN = 4 };
+
+/* UCX_NET_DEVICES. With no such variable, or "all", it leaves nothing out. */
+typedef struct {
+    bool leaves_out;
+    int count;
+    char items[64][80]; /* UCX takes no more */
+} device_list_t;
+
+static void read_list(device_list_t *list)
+{
+    const char *text = getenv("UCX_NET_DEVICES") ?: "";
+
+    text += strspn(text, BLANKS);
+    list->leaves_out = *text == '^';
+    list->count = 0;
+    for (text += strspn(text, "^," BLANKS); *text && list->count < 64;) {
+        int length = (int)strcspn(text, "," BLANKS);
+        char *item = list->items[list->count++];
+
+        snprintf(item, sizeof list->items[0], "%.*s", length, text);
+        text += length + strspn(text + length, "," BLANKS);
+        if (strcasecmp(item, "all") == 0 && !list->leaves_out) {
+            list->count = 0;
+            break;
+        }
+    }
+    list->leaves_out |= list->count == 0;
+}
+
+/* Newer releases take ranges, as in "mlx5_[0-3]:1", and a device's name for all of its ports. */
+static bool allows(const device_list_t *list, const char *name, const char *device)
+{
+    for (int i = 0; i < list->count; i++)
+        if (fnmatch(list->items[i], name, FNM_CASEFOLD) == 0 ||
+            fnmatch(list->items[i], device, FNM_CASEFOLD) == 0)
+            return !list->leaves_out;
+    return list->leaves_out;
+}
+
+static tutti_status_t refuse_list(const char *problem, const char *name)
+{
+    return tutti_fail(TUTTI_ERR_CONFIG, "UCX_NET_DEVICES=%.200s %s%s", getenv("UCX_NET_DEVICES"),
+                      problem, name);
+}
 
 static void add_name(ucx_devices_t *devices, const char *name)
 {
@@ -23,141 +70,110 @@ static void add_name(ucx_devices_t *devices, const char *name)
                  name);
 }
 
-/* Those with the most merit. Returns whether that is loopback. */
-static bool add_interfaces(const char *filter, ucx_devices_t *devices)
+static bool sysfs_has(const char *class, const char *name, const char *file)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "/sys/class/%s/%s/%s", class, name, file);
+    return access(path, F_OK) == 0;
+}
+
+/* A list that has the port brings its other ports along. No interface has a colon in its name. */
+static tutti_status_t choose_ports(const tutti_tl_params_t *params, const device_list_t *list,
+                                   ucx_devices_t *devices)
+{
+    const tutti_rdma_port_t *port = params->rdma;
+
+    if (!allows(list, port->name, port->device))
+        return refuse_list("leaves out ", port->name);
+    *devices = (ucx_devices_t){.rdma = true,
+                               .soft_roce = sysfs_has("infiniband", port->device, "parent"),
+                               .domain = RDMA_DOMAIN};
+    add_name(devices, port->name);
+    for (int i = 0; !params->device && !list->leaves_out && i < list->count; i++)
+        if (strchr(list->items[i], ':'))
+            add_name(devices, list->items[i]);
+    return TUTTI_OK;
+}
+
+static tutti_status_t add_listed_interfaces(const device_list_t *list, ucx_devices_t *devices)
+{
+    for (int i = 0; i < list->count; i++)
+        if (sysfs_has("net", list->items[i], ""))
+            add_name(devices, list->items[i]);
+    return devices->names[0] ? TUTTI_OK : refuse_list("lists no interface of this host", "");
+}
+
+bool address_is_loopback(const struct sockaddr_storage *address)
+{
+    if (address->ss_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+           IN_LOOPBACKNET;
+}
+
+tutti_status_t devices_choose(const tutti_tl_params_t *params, ucx_devices_t *devices)
+{
+    const struct sockaddr_in6 *six = (const struct sockaddr_in6 *)&params->address;
+    device_list_t list;
+
+    read_list(&list);
+    if (params->rdma)
+        return choose_ports(params, &list, devices);
+    *devices = (ucx_devices_t){.domain = SOCKETS_DOMAIN};
+    if (!list.leaves_out && !params->device)
+        return add_listed_interfaces(&list, devices);
+    if (!allows(&list, params->interface, params->interface))
+        return refuse_list("leaves out ", params->interface);
+    if (six->sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&six->sin6_addr))
+        return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                          "UCX cannot use the link-local IPv6 address of %s; give that interface "
+                          "another, or let TUTTI_TLS allow tcp",
+                          params->interface);
+    add_name(devices, params->interface);
+    if (address_is_loopback(&params->address))
+        devices->domain = tutti_loopback_key() | 2;
+    return TUTTI_OK;
+}
+
+static tutti_status_t add_best_interfaces(const char *filter, const device_list_t *list,
+                                          ucx_devices_t *devices)
 {
     struct ifaddrs *interfaces;
-    bool loopback = false;
     int best = 0;
 
-    if (getifaddrs(&interfaces) != 0) {
-        devices->error = errno;
-        return false;
-    }
+    if (getifaddrs(&interfaces) != 0)
+        return tutti_fail_errno(errno, "cannot list the network devices");
     for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next) {
-        int merit = tutti_interface_merit(filter, at);
+        char name[IF_NAMESIZE]; /* without a second address's label */
 
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(at->ifa_name, ":"), at->ifa_name);
+
+        int merit = allows(list, name, name) ? tutti_interface_merit(filter, at) : 0;
         if (merit > best) {
             best = merit;
-            loopback = at->ifa_flags & IFF_LOOPBACK;
             devices->names[0] = '\0';
         }
         if (merit == best && merit > 0)
-            add_name(devices, at->ifa_name);
+            add_name(devices, name);
     }
     freeifaddrs(interfaces);
-    return loopback;
-}
-
-/* An RDMA device goes by the names of its interfaces, or by its own where it has none. */
-static bool allows_rdma_device(const char *filter, const char *device)
-{
-    char pattern[PATH_MAX];
-    glob_t found;
-    bool allowed = false;
-
-    snprintf(pattern, sizeof pattern, RDMA_DEVICES "%s/device/net/*", device);
-    if (glob(pattern, 0, NULL, &found) != 0)
-        return tutti_filter_allows(filter, device);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        allowed |= tutti_filter_allows(filter, basename(found.gl_pathv[i]));
-    globfree(&found);
-    return allowed;
-}
-
-static void add_rdma_ports(const char *filter, ucx_devices_t *devices)
-{
-    glob_t found;
-
-    errno = 0;
-    if (glob(RDMA_DEVICES "*/ports/*", 0, NULL, &found) != 0) {
-        if (tutti_is_shortage(errno))
-            devices->error = errno;
-        return;
-    }
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char *rest = found.gl_pathv[i] + strlen(RDMA_DEVICES), name[2 * NAME_MAX];
-        const char *device = strsep(&rest, "/");
-
-        if (allows_rdma_device(filter, device)) {
-            snprintf(name, sizeof name, "%s:%s", device, basename(rest));
-            add_name(devices, name);
-            devices->rdma = true;
-        }
-    }
-    globfree(&found);
-}
-
-static tutti_status_t check_choice(const char *filter, const ucx_devices_t *devices)
-{
-    if (devices->error)
-        return tutti_fail_errno(devices->error, "cannot list the network devices");
-    if (devices->names[0])
+    if (best > 0)
         return TUTTI_OK;
     return tutti_fail(TUTTI_ERR_CONFIG,
                       "no network interface is up and has an address (TUTTI_IFACE is %s)",
                       filter ? filter : "unset");
 }
 
-/* A plain list in UCX_NET_DEVICES is taken as it is. Returns whether there is one. */
-static bool add_listed(ucx_devices_t *devices)
-{
-    const char *list = getenv("UCX_NET_DEVICES");
-    char path[PATH_MAX];
-
-    if (!list || !*list || *list == '^' || strcasecmp(list, "all") == 0)
-        return false;
-    add_name(devices, list);
-    for (const char *at = list; *at; at += strcspn(at, ","), at += strspn(at, ",")) {
-        snprintf(path, sizeof path, RDMA_DEVICES "%.*s", (int)strcspn(at, ":,"), at);
-        devices->rdma |= access(path, F_OK) == 0;
-    }
-    return true;
-}
-
-/* RDMA ports leave the interfaces out. */
 tutti_status_t devices_list(const char *filter, char *names, size_t bytes)
 {
     ucx_devices_t devices = {0};
+    device_list_t list;
 
-    if (!add_listed(&devices))
-        add_rdma_ports(filter, &devices);
-    if (!devices.names[0])
-        add_interfaces(filter, &devices);
+    read_list(&list);
+
+    tutti_status_t status = list.leaves_out ? add_best_interfaces(filter, &list, &devices)
+                                            : add_listed_interfaces(&list, &devices);
     snprintf(names, bytes, "%s", devices.names);
-    return check_choice(filter, &devices);
-}
-
-static void choose_one(const char *name, ucx_devices_t *devices)
-{
-    ucx_devices_t ports = {0};
-
-    add_rdma_ports(NULL, &ports);
-    devices->error = ports.error;
-    devices->single = true;
-    devices->rdma = ports.rdma && tutti_filter_allows(ports.names, name);
-    if (!devices->rdma && add_interfaces(name, devices))
-        devices->domain = tutti_loopback_key() | 2;
-    add_name(devices, name);
-}
-
-tutti_status_t devices_choose(const char *filter, const char *only, ucx_devices_t *devices)
-{
-    *devices = (ucx_devices_t){.domain = 1};
-    if (only) {
-        choose_one(only, devices);
-        return check_choice(filter, devices);
-    }
-    if (getenv("UCX_NET_DEVICES")) {
-        if (!add_listed(devices))
-            add_rdma_ports(NULL, devices);
-        return TUTTI_OK;
-    }
-
-    bool loopback = add_interfaces(filter, devices);
-
-    add_rdma_ports(filter, devices);
-    if (loopback && !devices->rdma)
-        devices->domain = tutti_loopback_key() | 2;
-    return check_choice(filter, devices);
+    return status;
 }

@@ -9,9 +9,16 @@
 #include <tutti/fork.h>
 #include <ucs/debug/log_def.h>
 
+#include "../locking.h"
+#include "listener.h"
+#include "presets.h"
+
 /* What UCX takes to load its modules and start a worker, with some to spare. It aborts on some of
  * the failures, and passes over a device on others. */
 enum { OPENING_DESCRIPTORS = 18, DEVICE_DESCRIPTORS = 4, OPENING_BYTES = POOL_BYTES + (24 << 20) };
+/* The pools that a worker pins for each RDMA port, with room for some messages. If it cannot, UCX
+ * tries for ever. */
+enum { PORT_LOCKED_BYTES = 128 << 20 };
 /* Connections come later. The first few have room, so that the limit shows in making the team. */
 enum { EARLY_CONNECTIONS = 8 };
 
@@ -66,96 +73,34 @@ static void set_up_process(void)
 {
     logs_itself = getenv("UCX_LOG_LEVEL") || getenv("UCX_LOG_FILE");
     ucs_log_push_handler(take_log);
-}
-
-typedef struct {
-    const char *transport, *name, *value;
-    const char *tied_to; /* another variable that, when set, also leaves this one to the user */
-} ucx_preset_t;
-
-/* Older releases know a transport's setting without its prefix, and newer ones only with it. */
-static void apply(ucp_config_t *config, const ucx_preset_t *preset)
-{
-    char variable[64];
-    int prefix = snprintf(variable, sizeof variable, "UCX_");
-
-    snprintf(variable + prefix, sizeof variable - prefix, "%s%s", preset->transport, preset->name);
-    if (getenv(variable) || (preset->tied_to && getenv(preset->tied_to)))
-        return;
-    ucp_config_modify(config, variable + prefix, preset->value);
-    if (*preset->transport)
-        ucp_config_modify(config, preset->name, preset->value);
-}
-
-/* A rendezvous wires its endpoint up. Before 1.14, a UCX that was built with assertions aborts if
- * it is closed while the reply to that is queued. */
-static bool survives_closing_amid_a_rendezvous(void)
-{
-    unsigned major, minor, release;
-
-    ucp_get_version(&major, &minor, &release);
-    return major > 1 || minor >= 14;
-}
-
-static void apply_presets(ucp_config_t *config, const ucx_devices_t *devices)
-{
-    const ucx_preset_t presets[] = {
-        {"", "NET_DEVICES", devices->names, NULL},
-        /* Shared memory is tl/shm's job, and UCX cannot tell which ends count as one host. */
-        {"", "SHM_DEVICES", "", NULL},
-        /* With this one UCX would start though it has no network, and reach nobody. */
-        {"", "SELF_DEVICES", "", NULL},
-        /* Otherwise a send to a host that does not answer blocks, past any deadline. */
-        {"TCP_", "CONN_NB", "y", NULL},
-        /* Each segment costs a system call, and the default is 8 KiB. Four of these hold a slot. */
-        {"TCP_", "TX_SEG_SIZE", "264k", "UCX_TCP_RX_SEG_SIZE"},
-        {"TCP_", "RX_SEG_SIZE", "264k", "UCX_TCP_TX_SEG_SIZE"},
-        /* Copying a message behind its header measures faster than gathering the two. */
-        {"TCP_", "SENDV_THRESH", "inf", NULL},
-        /* UCX aborts if one socket's event closes a socket whose event is in the same batch. */
-        {"TCP_", "MAX_POLL", "1", NULL},
-        /* By default an early message of 1 KiB or more takes a buffer of a whole segment. */
-        {"", "RX_MPOOL_SIZES", "64,1k,8k,64k", NULL},
-    };
-    const ucx_preset_t without_rdma[] = {
-        /* A rendezvous adds a round trip and saves no copy, but a huge message is not buffered.
-         * Without it the runtime's flow control still bounds what is unreceived. */
-        {"", "RNDV_THRESH", survives_closing_amid_a_rendezvous() ? "8m" : "inf", NULL},
-        /* UCX completes a zero-copy send twice, and aborts, if the peer dies part-way through. */
-        {"", "ZCOPY_THRESH", "inf", NULL},
-        /* A kernel that gets bytes for a closed socket drops what it has yet to send from there.
-         * And keepalive wires each endpoint up; see control.c. */
-        {"", "KEEPALIVE_INTERVAL", "inf", NULL},
-    };
-
-    for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
-        apply(config, &presets[i]);
-    for (size_t i = 0; !devices->rdma && i < sizeof without_rdma / sizeof *without_rdma; i++)
-        apply(config, &without_rdma[i]);
-    if (devices->single)
-        ucp_config_modify(config, "NET_DEVICES", devices->names);
+    listener_set_up();
 }
 
 /* A thread's stack is as large as `ulimit -s` says. */
 static tutti_status_t check_limits(const ucx_devices_t *devices, int peers)
 {
     int descriptors = OPENING_DESCRIPTORS + 2 * MIN(peers - 1, EARLY_CONNECTIONS);
-    size_t stack_bytes = 0;
+    size_t stack_bytes = 0, locked_bytes = PORT_LOCKED_BYTES;
     pthread_attr_t defaults;
 
-    for (const char *at = devices->names; *at; at++)
-        descriptors += *at == ',' ? DEVICE_DESCRIPTORS : 0;
+    for (const char *at = devices->names; (at = strchr(at, ',')); at++) {
+        descriptors += DEVICE_DESCRIPTORS;
+        locked_bytes += PORT_LOCKED_BYTES;
+    }
     pthread_attr_init(&defaults);
     pthread_attr_getstacksize(&defaults, &stack_bytes);
     pthread_attr_destroy(&defaults);
 
     tutti_status_t status = tutti_check_descriptors(descriptors, "UCX");
+    if (status == TUTTI_OK && devices->rdma)
+        status = locking_check(locked_bytes);
     return status == TUTTI_OK ? tutti_check_memory(OPENING_BYTES + stack_bytes, "UCX") : status;
 }
 
-static tutti_status_t create_context(const ucx_devices_t *devices, int peers,
+static tutti_status_t create_context(const ucx_library_t *library, int peers,
                                      ucp_context_h *context)
 {
+    const ucx_devices_t *devices = &library->devices;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     ucp_params_t params = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK |
@@ -177,18 +122,19 @@ static tutti_status_t create_context(const ucx_devices_t *devices, int peers,
 
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
     if (status == UCS_OK) {
-        apply_presets(config, devices);
+        presets_apply(config, &library->params, devices);
         status = ucp_init(&params, config, context);
         ucp_config_release(config);
     }
     if (status != UCS_OK) {
         open_count--;
         return tutti_fail(TUTTI_ERR_CONFIG,
-                          "UCX says \"%s\"; check the UCX_* variables, and see why with "
+                          "UCX says \"%s\" of %s; check the UCX_* variables, and see why with "
                           "TUTTI_LOG_LEVEL=info",
-                          ucs_status_string(status));
+                          ucs_status_string(status), devices->names);
     }
-    tutti_log(TUTTI_LOG_INFO, "tl/ucx starts UCX %s", ucp_get_version_string());
+    tutti_log(TUTTI_LOG_INFO, "tl/ucx starts UCX %s on %s", ucp_get_version_string(),
+              devices->names);
     return TUTTI_OK;
 }
 
@@ -230,10 +176,12 @@ static tutti_status_t start(ucx_library_t *library, int peers, ucp_context_h *co
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     inside_ucx = &shortage;
+    listener_confine(&library->params);
     if (status == TUTTI_OK && !*context)
-        status = create_context(&library->devices, peers, context);
+        status = create_context(library, peers, context);
     if (status == TUTTI_OK && worker)
         status = create_worker(library, *context, worker);
+    status = listener_release() ?: status;
     inside_ucx = NULL;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return shortage ? tutti_fail_errno(shortage, "UCX cannot start") : status;
@@ -274,9 +222,9 @@ tutti_status_t library_open(const tutti_tl_params_t *params, void **library)
 
     if (!opened)
         return tutti_fail_errno(ENOMEM, "tl/ucx cannot start");
-    *opened = (ucx_library_t){.lock = PTHREAD_MUTEX_INITIALIZER};
+    *opened = (ucx_library_t){.params = *params, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-    tutti_status_t status = devices_choose(params->interfaces, params->device, &opened->devices);
+    tutti_status_t status = devices_choose(params, &opened->devices);
     if (status == TUTTI_OK && !opened->devices.rdma)
         status = start(opened, 1, &opened->context, NULL);
     if (status == TUTTI_OK)

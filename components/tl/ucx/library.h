@@ -23,6 +23,7 @@ static inline ucp_tag_t wire_tag(int source, uint64_t tag)
 enum { POOL_BYTES = 40 << 20 };
 
 typedef struct {
+    tutti_tl_params_t params;
     ucx_devices_t devices;
     ucp_context_h context; /* NULL on RDMA ports */
     pthread_mutex_t lock;  /* making a worker writes to its context, outside UCX's own lock */

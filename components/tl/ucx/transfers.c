@@ -51,21 +51,26 @@ bool transfers_reach(ucx_peer_t *peer)
     return !peer->lost;
 }
 
-/* UCX's own thread allocates at a worker's first accept, and aborts if it cannot. So that accept is
- * made now, while there is known to be memory. */
-void transfers_reach_self(ucx_t *ucx)
+/* Over TCP, UCX's own thread allocates at a worker's first accept, and aborts if it cannot. So that
+ * accept is made now, while there is known to be memory. */
+bool transfers_reach_self(ucx_t *ucx)
 {
     ucx_peer_t *self = &ucx->peers[ucx->self];
     int64_t deadline = tutti_now() + SELF_TIMEOUT_NS;
 
+    self->address = ucx->own.address;
     inside_ucx = &ucx->shortage;
 
-    if (transfers_reach(self))
+    bool has_lane = transfers_reach(self);
+
+    if (has_lane && !ucx->rdma) {
         release_request(control_send_trailer(self, &(ucp_request_param_t){0}));
-    while (!self->lost && !ucx->shortage && tutti_now() < deadline && !control_receive(ucx))
-        if (!ucp_worker_progress(ucx->worker))
-            sched_yield();
+        while (!self->lost && !ucx->shortage && tutti_now() < deadline && !control_receive(ucx))
+            if (!ucp_worker_progress(ucx->worker))
+                sched_yield();
+    }
     inside_ucx = NULL;
+    return has_lane;
 }
 
 /* The errno of the limit that keeps this context from the peer, or 0. */

@@ -132,8 +132,24 @@ static tutti_status_t query_worker(ucx_t *ucx)
     if (ucx->own.address_length > TUTTI_TL_ADDRESS_MAX)
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "UCX's address takes %zu bytes, and %d fit; name fewer devices in "
-                          "TUTTI_IFACE or UCX_NET_DEVICES",
+                          "UCX_NET_DEVICES",
                           ucx->own.address_length, TUTTI_TL_ADDRESS_MAX);
+    return TUTTI_OK;
+}
+
+/* UCX starts on a device for which it has no transport, or only one for wiring up, as UCX_TLS may
+ * have it. An endpoint to the worker's own address shows that there is a lane on the devices. */
+static tutti_status_t check_lanes(ucx_t *ucx)
+{
+    bool reached = transfers_reach_self(ucx);
+
+    if (ucx->shortage)
+        return tutti_fail_errno(ucx->shortage, "UCX cannot start");
+    if (!reached)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "UCX has no transport for messages on %s; check the UCX_* variables, and "
+                          "see why with TUTTI_LOG_LEVEL=info",
+                          ucx->library->devices.names);
     return TUTTI_OK;
 }
 
@@ -170,8 +186,10 @@ static tutti_status_t ucx_open(const tutti_tl_params_t *params, tutti_tl_traits_
     tutti_status_t status =
         ucx->peers ? library_create_worker(library, params->peers, &ucx->ucp, &ucx->worker)
                    : out_of_memory();
+    for (int index = 0; ucx->peers && index < params->peers; index++)
+        ucx->peers[index].ucx = ucx;
     if (status == TUTTI_OK)
-        status = query_worker(ucx);
+        status = query_worker(ucx) ?: check_lanes(ucx);
     if (status != TUTTI_OK) {
         ucx_close(ucx, 0);
         return status;
@@ -209,16 +227,13 @@ static tutti_status_t ucx_connect(void *context, const tutti_tl_address_t *addre
     if (!next)
         return out_of_memory();
     for (int index = 0; index < ucx->peer_count; index++) {
-        ucx->peers[index].ucx = ucx;
         if (addresses[index].length > 0)
             ucx->peers[index].address =
                 memcpy(next, addresses[index].bytes, addresses[index].length);
         next += addresses[index].length;
     }
-    if (!ucx->rdma)
-        transfers_reach_self(ucx);
     *domain = ucx->library->devices.domain;
-    return ucx->shortage ? tutti_fail_errno(ucx->shortage, "UCX cannot connect") : TUTTI_OK;
+    return TUTTI_OK;
 }
 
 /* Transfers find the mapping in UCX's cache of registrations, and hold it there while they run. */
@@ -276,6 +291,7 @@ static const tutti_tl_t ucx_tl = {
     .pin = ucx_pin,
     .unpin = ucx_unpin,
     .explain = transfers_explain,
+    .drives_rdma = true,
 };
 
-TUTTI_MODULE(&ucx_tl.component);
+TUTTI_RDMA_MODULE(&ucx_tl.component);

@@ -71,7 +71,7 @@ void control_cancel(ucx_t *ucx);
 /* transfers.c */
 /* Whether the peer has a working endpoint, which the first call makes. */
 bool transfers_reach(ucx_peer_t *peer);
-void transfers_reach_self(ucx_t *ucx);
+bool transfers_reach_self(ucx_t *ucx);
 void transfers_send(void *context, tutti_transfer_t *transfer);
 void transfers_recv(void *context, tutti_transfer_t *transfer);
 bool transfers_cancel(void *context, tutti_transfer_t *transfer);

@@ -16,6 +16,9 @@ typedef struct {
     double bus_bandwidth; /* summed over them */
     uint64_t wrong;
     json_t *records;
+    FILE *percentiles; /* the second table's rows, in these bytes */
+    char *percentile_text;
+    size_t percentile_bytes;
     bool tabulates, unrecorded;
 } bench_t;
 
@@ -35,13 +38,15 @@ static bool fill(const bench_t *bench, const tutti_call_t *call, int round)
     return buffers_upload(&bench->buffers, bench->row.bytes) == TUTTI_OK;
 }
 
-static bool time_calls(const bench_t *bench, const tutti_call_t *call, double *seconds)
+static bool time_calls(const bench_t *bench, const tutti_call_t *call, bench_result_t *result)
 {
+    tutti_team_t *team = bench->buffers.team;
     tutti_call_t placed = buffers_place(&bench->buffers, call);
 
     return fill(bench, call, 0) && repeat(bench, call, bench->options.warmups) &&
-           timing_measure(&bench->row, &bench->options, bench->buffers.team, &placed, seconds) ==
-               TUTTI_OK;
+           timing_measure(&bench->row, &bench->options, team, &placed, &result->times) ==
+               TUTTI_OK &&
+           case_algorithm(&bench->row, team, &placed, &result->algorithm) == TUTTI_OK;
 }
 
 static bool check_calls(const bench_t *bench, const tutti_call_t *call, uint64_t *wrong)
@@ -66,11 +71,11 @@ static bool measure(bench_t *bench, bool in_place, bench_result_t *result)
 
     if (in_place && bench->row.collective->point_to_point)
         return true;
-    if (!time_calls(bench, &call, &result->seconds) || !check_calls(bench, &call, &result->wrong))
+    if (!time_calls(bench, &call, result) || !check_calls(bench, &call, &result->wrong))
         return false;
     result->measured = true;
     result->checked = bench->options.checks > 0;
-    result->bandwidth = (double)bench->row.bytes / result->seconds;
+    result->bandwidth = (double)bench->row.bytes / result->times.mean;
     result->bus_bandwidth = result->bandwidth * case_bus_factor(&bench->row);
     bench->measurements++;
     bench->bus_bandwidth += result->bus_bandwidth;
@@ -98,8 +103,10 @@ static bool sweep_sizes(bench_t *bench)
         case_resize(&bench->row, bytes);
         if (!measure(bench, false, &results[0]) || !measure(bench, true, &results[1]))
             return false;
-        if (bench->tabulates)
+        if (bench->tabulates) {
             table_row(&bench->row, results);
+            table_percentiles_row(bench->percentiles, &bench->row, results);
+        }
         if (bench->row.rank == 0 && (*options->file || !bench->tabulates))
             bench->unrecorded = !records_add(bench->records, &bench->row, results);
         if (bench->unrecorded)
@@ -108,11 +115,25 @@ static bool sweep_sizes(bench_t *bench)
     return true;
 }
 
+static void print_percentiles(const bench_t *bench)
+{
+    if (!bench->tabulates)
+        return;
+    fflush(bench->percentiles);
+    table_percentiles(bench->percentile_text, bench->percentile_bytes);
+    rewind(bench->percentiles);
+}
+
 static bool run_cycles(bench_t *bench)
 {
-    for (int64_t cycle = 0; !bench->options.cycles || cycle < bench->options.cycles; cycle++)
+    bool endless = bench->options.cycles == 0;
+
+    for (int64_t cycle = 0; endless || cycle < bench->options.cycles; cycle++) {
         if (!sweep_sizes(bench))
             return false;
+        if (endless)
+            print_percentiles(bench);
+    }
     return true;
 }
 
@@ -144,6 +165,7 @@ static int report_failure(void)
 
 static bool report(const bench_t *bench)
 {
+    print_percentiles(bench);
     if (bench->tabulates)
         table_end(&(bench_result_t){.checked = bench->options.checks > 0,
                                     .wrong = bench->wrong,
@@ -179,6 +201,11 @@ static int prepare_and_run(bench_t *bench)
     if (!writable)
         return EXIT_USAGE;
     bench->tabulates = leads && options->format == FORMAT_TABLE;
+    bench->percentiles = open_memstream(&bench->percentile_text, &bench->percentile_bytes);
+    if (!bench->percentiles) {
+        say_problem("there is no memory for the results");
+        return EXIT_FAILURE;
+    }
     bench->records = json_array();
 
     int status = buffers_open(&bench->buffers, options->maximum, options->memory, options->shared)
@@ -187,6 +214,8 @@ static int prepare_and_run(bench_t *bench)
 
     buffers_close(&bench->buffers);
     json_decref(bench->records);
+    fclose(bench->percentiles);
+    free(bench->percentile_text);
     return status;
 }
 

@@ -5,9 +5,12 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <time.h>
 #include <tutti/collectives.h>
 #include <tutti/inspect.h>
+
+#include "../label.h"
 
 enum { EVERY = -1 }; /* for a datatype, an op or a root */
 
@@ -77,6 +80,10 @@ double case_bus_factor(const bench_case_t *row);
 tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffers, bool in_place);
 tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive); /* of sendrecv */
 tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call);
+
+/* The candidate that the team runs for this call, as TUTTI_TUNE names it; "" for sendrecv. */
+tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
+                              label_t *name);
 void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
                int round);
 uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
@@ -107,6 +114,7 @@ typedef struct {
     int dtype, op, root;
     tutti_memory_t memory;
     bool shared;
+    int per_iteration;                  /* -I: CSV has the algorithm and the percentiles too */
     bench_format_t format, file_format; /* of standard output, and of the file */
     char file[PATH_MAX];                /* empty if there is none */
 } bench_options_t;
@@ -116,21 +124,32 @@ bool options_parse(int argc, char **argv, bench_options_t *options);
 
 /* ---- timing.c ---- */
 
-/* Collective over the world. Gives the time of one call, the same on every rank. */
+/* Seconds a call. The percentiles are over the iterations, and NAN where none is waited for. */
+typedef struct {
+    double mean, median, p99;
+} bench_times_t;
+
+/* Collective over the world. The times are the same on every rank. */
 tutti_status_t timing_measure(const bench_case_t *row, const bench_options_t *options,
-                              tutti_team_t *team, const tutti_call_t *call, double *seconds);
+                              tutti_team_t *team, const tutti_call_t *call, bench_times_t *times);
 
 /* ---- table.c: the output for people ---- */
 
 typedef struct {
     bool measured, checked;
-    double seconds;                  /* of one call */
+    label_t algorithm;
+    bench_times_t times;
     double bandwidth, bus_bandwidth; /* bytes a second */
     uint64_t wrong;                  /* elements, on all ranks together */
 } bench_result_t;
 
 void table_begin(const bench_options_t *options, int size);
 void table_row(const bench_case_t *row, const bench_result_t results[2]); /* then in place */
+
+/* The second table is all comments, so that what reads nccl-tests' columns passes over it. Its rows
+ * gather in a stream until the first has ended. */
+void table_percentiles_row(FILE *rows, const bench_case_t *row, const bench_result_t results[2]);
+void table_percentiles(const char *rows, size_t bytes);
 void table_end(const bench_result_t *total);
 
 /* ---- records.c: the output for programs ---- */

@@ -133,6 +133,29 @@ tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutt
     return status != TUTTI_OK ? status : sent;
 }
 
+tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
+                              label_t *name)
+{
+    bool by_block = row->collective->sized_by_block && !row->collective->uneven;
+    tutti_question_t question = {.size = sizeof question,
+                                 .collective = call->collective,
+                                 .dtype = call->dtype,
+                                 .memory = call->memory,
+                                 .bytes = by_block ? row->bytes / row->size : row->bytes};
+    tutti_explanation_t *explanation;
+
+    *name = (label_t){""};
+    if (row->collective->point_to_point)
+        return TUTTI_OK;
+
+    tutti_status_t status = tutti_team_explain(team, &question, &explanation);
+    if (status != TUTTI_OK)
+        return status;
+    *name = verdict_label(tutti_explanation_verdict(explanation, 0));
+    tutti_explanation_free(explanation);
+    return TUTTI_OK;
+}
+
 /* Of the block that a source holds for rank `to`. */
 static uint64_t block_seed(const bench_case_t *row, int round, int to)
 {

@@ -38,6 +38,7 @@ static const flag_t flags[] = {
     {'p', "parallel_init", "0|1", NULL}, /* of a process's threads, of which there is one */
     {CSV_FLAG, "csv", NULL, "print CSV in place of the table"},
     {JSON_FLAG, "json", NULL, "print JSON in place of the table"},
+    {'I', "per_iter_timing", "0|1", "1: CSV too has the algorithm, the median and p99 (0)"},
     {'J', "output_file", "FILE", "also write the results to FILE, a .csv or a .json"},
     {0},
 };
@@ -60,9 +61,7 @@ static const struct {
     {{'V', "device_cta_count", "16", NULL}, "it sizes kernels built on NCCL's device API"},
     {{'M', "memory_report", "0", NULL}, "there is no report on the use of memory"},
     {{'u', "unalign", "0", NULL}, "buffers always start on a page"},
-    {{'I', "per_iter_timing", "0", NULL}, "only the mean over the iterations is measured"},
-    {{'K', "per_iter_skip", "0", NULL},
-     "only the mean over the iterations is measured; -w adds untimed calls"},
+    {{'K', "per_iter_skip", "0", NULL}, "every timed call counts; -w adds untimed calls"},
 };
 
 enum {
@@ -207,12 +206,13 @@ static bool take_flag(const argument_t *argument, void *context)
         return parse_timeout(argument, options);
     case 'p':
         return parse_number(argument, 0, 1, &(int){0});
+    case 'I':
+        return parse_number(argument, 0, 1, &options->per_iteration);
     case 'J':
         return parse_file(text, options);
     case CSV_FLAG:
-        return choose_format(FORMAT_CSV, options);
     case JSON_FLAG:
-        return choose_format(FORMAT_JSON, options);
+        return choose_format(argument->letter == CSV_FLAG ? FORMAT_CSV : FORMAT_JSON, options);
     default:
         return parse_fixed(argument->letter, argument);
     }

@@ -1,9 +1,17 @@
 /* The results of `tutti bench` as CSV and JSON. Both come from one list of flat records. */
+#include <math.h>
+
 #include "../flags.h"
 #include "../whole_file.h"
 #include "bench.h"
 
-enum { DIGITS = 6 };
+/* Without -I, CSV stops at `memory`: a reader may count its fields. */
+enum { DIGITS = 6, PLAIN_CSV_FIELDS = 13 };
+
+static json_t *microseconds(double seconds)
+{
+    return isnan(seconds) ? NULL : json_real(seconds * 1e6);
+}
 
 static json_t *record_of(const bench_case_t *row, const bench_result_t *result, bool in_place)
 {
@@ -11,7 +19,7 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
     bool has_data = tutti_has_data(collective);
 
     /* clang-format off */
-    return json_pack("{ss si sI sI ss? ss? so? sb sf sf sf so? ss?}",
+    return json_pack("{ss si sI sI ss? ss? so? sb so sf sf so? ss? ss? so? so?}",
         "collective", bench_name(collective),
         "ranks", row->size,
         "bytes", (json_int_t)row->bytes,
@@ -20,11 +28,14 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
         "op", collective->reduces ? tutti_op_name(row->op) : NULL,
         "root", collective->rooted ? json_integer(row->root) : NULL,
         "in_place", in_place,
-        "time_us", result->seconds * 1e6,
+        "time_us", microseconds(result->times.mean),
         "algbw_gb_s", result->bandwidth / 1e9,
         "busbw_gb_s", result->bus_bandwidth / 1e9,
         "wrong", result->checked ? json_integer((json_int_t)result->wrong) : NULL,
-        "memory", !has_data ? NULL : row->shared ? "shared" : tutti_memory_name(row->memory));
+        "memory", !has_data ? NULL : row->shared ? "shared" : tutti_memory_name(row->memory),
+        "algorithm", *result->algorithm.text ? result->algorithm.text : NULL,
+        "median_us", microseconds(result->times.median),
+        "p99_us", microseconds(result->times.p99));
     /* clang-format on */
 }
 
@@ -38,19 +49,22 @@ bool records_add(json_t *records, const bench_case_t *row, const bench_result_t 
 }
 
 /* Every text is one of the library's own names, so none needs quotes. */
-static void print_csv_line(FILE *out, json_t *record, bool header)
+static void print_csv_line(FILE *out, json_t *record, bool header, bool whole)
 {
-    const char *key, *separator = "";
+    const char *key;
     json_t *value;
+    int fields = 0;
 
     json_object_foreach(record, key, value)
     {
-        fputs(separator, out);
+        if (fields == PLAIN_CSV_FIELDS && !whole)
+            break;
+        if (fields++ > 0)
+            fputc(',', out);
         if (header || json_is_string(value))
             fputs(header ? key : json_string_value(value), out);
         else if (!json_is_null(value))
             json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(DIGITS));
-        separator = ",";
     }
     fputc('\n', out);
 }
@@ -76,12 +90,13 @@ typedef struct {
 static bool print_records(FILE *out, const void *context)
 {
     const printing_t *printing = context;
+    bool whole = printing->options->per_iteration;
 
     if (printing->format != FORMAT_CSV)
         return print_json(out, printing->records, printing->options);
-    print_csv_line(out, json_array_get(printing->records, 0), true);
+    print_csv_line(out, json_array_get(printing->records, 0), true, whole);
     for (size_t i = 0; i < json_array_size(printing->records); i++)
-        print_csv_line(out, json_array_get(printing->records, i), false);
+        print_csv_line(out, json_array_get(printing->records, i), false, whole);
     return true;
 }
 

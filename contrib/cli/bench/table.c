@@ -1,5 +1,6 @@
 /* The table that `tutti bench` prints, in the columns of nccl-tests. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "bench.h"
@@ -36,8 +37,8 @@ void table_begin(const bench_options_t *options, int size)
 static void print_result(const bench_result_t *result)
 {
     if (result->measured)
-        printf(" %10.2f %7.2f %7.2f", result->seconds * MICROSECONDS, result->bandwidth / GIGABYTE,
-               result->bus_bandwidth / GIGABYTE);
+        printf(" %10.2f %7.2f %7.2f", result->times.mean * MICROSECONDS,
+               result->bandwidth / GIGABYTE, result->bus_bandwidth / GIGABYTE);
     else
         printf(" %10s %7s %7s", "N/A", "N/A", "N/A");
     if (result->checked)
@@ -46,17 +47,47 @@ static void print_result(const bench_result_t *result)
         printf(" %6s", "N/A");
 }
 
-void table_row(const bench_case_t *row, const bench_result_t results[2])
+static void print_case(FILE *out, char margin, const bench_case_t *row)
 {
     const tutti_collective_info_t *collective = row->collective;
 
-    printf(" %12zu %12zu %11s %6s %5d", row->bytes, row->count,
-           !tutti_has_data(collective) ? "none" : tutti_dtype_name(row->dtype),
-           collective->reduces ? tutti_op_name(row->op) : "none",
-           collective->rooted ? row->root : -1);
+    fprintf(out, "%c%12zu %12zu %11s %6s %5d", margin, row->bytes, row->count,
+            !tutti_has_data(collective) ? "none" : tutti_dtype_name(row->dtype),
+            collective->reduces ? tutti_op_name(row->op) : "none",
+            collective->rooted ? row->root : -1);
+}
+
+void table_row(const bench_case_t *row, const bench_result_t results[2])
+{
+    print_case(stdout, ' ', row);
     print_result(&results[0]);
     print_result(&results[1]);
     putchar('\n');
+    fflush(stdout);
+}
+
+void table_percentiles_row(FILE *rows, const bench_case_t *row, const bench_result_t results[2])
+{
+    print_case(rows, '#', row);
+    for (int in_place = 0; in_place < 2; in_place++) {
+        const bench_times_t *times = &results[in_place].times;
+
+        if (results[in_place].measured && !isnan(times->median))
+            fprintf(rows, " %10.2f %10.2f", times->median * MICROSECONDS,
+                    times->p99 * MICROSECONDS);
+        else
+            fprintf(rows, " %10s %10s", "N/A", "N/A");
+    }
+    fprintf(rows, "  %s\n", *results->algorithm.text ? results->algorithm.text : "none");
+}
+
+void table_percentiles(const char *rows, size_t bytes)
+{
+    printf("#\n#%72s%22s\n", "out-of-place (us)", "in-place (us)");
+    printf("#" CASE_COLUMNS " %10s %10s %10s %10s  %s\n", "bytes", "elements", "type", "redop",
+           "root", "median", "p99", "median", "p99", "algorithm");
+    fwrite(rows, 1, bytes, stdout);
+    puts("#");
     fflush(stdout);
 }
 

@@ -22,15 +22,18 @@ static const char usage[] =
     "Prints the algorithm that the call would take under the present settings, then every\n"
     "candidate, then the plan. Nothing runs, and all times are modelled. B is as TUTTI_TUNE "
     "counts\n"
-    "it: the result's size for allgather, gather and reduce_scatter, the source's for scatter.\n";
+    "it: the result's size for allgather, gather and reduce_scatter, the source's for scatter.\n"
+    "For a slow link between hosts, set its rate, as in TUTTI_LINK_RATE=1Gbit/s.\n";
 
-enum { HOSTS = LONG_FLAG, CROWDED, DTYPE, MEMORY, ROOT, RANK, DRAW, SVG };
+enum { HOSTS = LONG_FLAG, SOCKETS, CACHES, CROWDED, DTYPE, MEMORY, ROOT, RANK, DRAW, SVG };
 
 static const flag_t flags[] = {
     {'n', "ranks", "N", "the team's size"},
     {'n', "np", "N", NULL},
     {'b', "bytes", "B", "the message size, such as 4096, 64k or 1.5m"},
     {HOSTS, "hosts", "H", "spread the ranks over H hosts, in blocks (1)"},
+    {SOCKETS, "sockets", "S", "pin each host's ranks over S sockets, in blocks (1)"},
+    {CACHES, "caches", "C", "and each socket's over C last-level caches (1)"},
     {CROWDED, "crowded", NULL, "the ranks outnumber the cores"},
     {DTYPE, "dtype", "TYPE", "the datatype (float32)"},
     {DTYPE, "datatype", "TYPE", NULL},
@@ -60,6 +63,10 @@ static bool take_flag(const argument_t *argument, void *context)
         return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->ranks);
     case HOSTS:
         return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->hosts);
+    case SOCKETS:
+        return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->sockets);
+    case CACHES:
+        return parse_number(argument, 1, TUTTI_MAX_TEAM_SIZE, &question->caches);
     case RANK:
         return parse_number(argument, 0, TUTTI_MAX_TEAM_SIZE - 1, &options->rank);
     case ROOT:
@@ -148,10 +155,14 @@ static void print_ranking(const tutti_explanation_t *explanation, const tutti_qu
     printf("%s\n\n%s", verdict->name, tutti_collective_name(question->collective));
     if (tutti_has_size(tutti_collective_info(question->collective)))
         printf(" of %zu bytes of %s", question->bytes, tutti_dtype_name(question->dtype));
-    printf(" on %d %srank%s and %d host%s:\n", question->ranks, question->crowded ? "crowded " : "",
+    printf(" on %d %srank%s and %d host%s", question->ranks, question->crowded ? "crowded " : "",
            question->ranks == 1 ? "" : "s", question->hosts, question->hosts == 1 ? "" : "s");
-    printf("  %-22s %-6s %6s %7s %11s %14s\n", "candidate", "CL", "score", "rounds", "bytes sent",
-           "modelled time");
+    if (question->sockets > 1 || question->caches > 1)
+        printf(" of %d socket%s with %d cache%s each", question->sockets,
+               question->sockets == 1 ? "" : "s", question->caches,
+               question->caches == 1 ? "" : "s");
+    printf(":\n  %-22s %-6s %6s %7s %11s %14s\n", "candidate", "CL", "score", "rounds",
+           "bytes sent", "modelled time");
     for (int i = 0; (verdict = tutti_explanation_verdict(explanation, i)); i++)
         print_verdict(verdict);
 }
@@ -182,8 +193,11 @@ static tutti_status_t answer(const tutti_explanation_t *explanation,
 
 static int explain_main(int argc, char **argv)
 {
-    explain_options_t options = {
-        .question = {.size = sizeof(tutti_question_t), .dtype = TUTTI_FLOAT32, .hosts = 1}};
+    explain_options_t options = {.question = {.size = sizeof(tutti_question_t),
+                                              .dtype = TUTTI_FLOAT32,
+                                              .hosts = 1,
+                                              .sockets = 1,
+                                              .caches = 1}};
     tutti_explanation_t *explanation = NULL;
 
     if (!parse_options(argc, argv, &options))

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <tutti/explain.h>
 
+#include "../label.h"
+
 enum { DRAWN_RANKS_MAX = 16, SHOWN_ROUNDS_MAX = 40 };
 
 /* The winner's plans. */
@@ -14,15 +16,9 @@ typedef struct {
     int ranks, root;
 } explained_t;
 
-typedef struct {
-    char text[96];
-} label_t;
-
 int peer_at(const explained_t *explained, tutti_peers_t peers, int index);
 /* `count` of the blocks from index `first` on, as in "dst[2-4,7]". A long list is cut short. */
 label_t blocks_label(const explained_t *explained, tutti_blocks_t blocks, int first, int count);
-/* As TUTTI_TUNE spells it: "knomial/4". */
-label_t verdict_label(const tutti_verdict_t *verdict);
 
 tutti_status_t print_plan(const explained_t *explained, int rank);
 tutti_status_t draw_text(const explained_t *explained);

@@ -93,17 +93,6 @@ static label_t peers_label(const explained_t *explained, tutti_peers_t peers)
     return label;
 }
 
-label_t verdict_label(const tutti_verdict_t *verdict)
-{
-    label_t label;
-
-    if (verdict->parameter_name)
-        snprintf(label.text, sizeof label.text, "%s/%d", verdict->name, verdict->parameter);
-    else
-        snprintf(label.text, sizeof label.text, "%s", verdict->name);
-    return label;
-}
-
 static void print_step(const explained_t *explained, const tutti_step_t *step)
 {
     label_t peers = peers_label(explained, step->peers);

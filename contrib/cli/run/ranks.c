@@ -45,6 +45,26 @@ static bool raise_descriptor_limit(int size)
     return true;
 }
 
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable) ?: "";
+
+    return value[strspn(value, " \t\r\n")] != '\0';
+}
+
+/* The user's own token stays, for teams with processes outside this run. One that is drawn starts
+ * with the digits in the run's name, by which the library knows to use it for this job alone. */
+static void offer_token(const uint64_t random[3])
+{
+    char outer[32];
+
+    snprintf(outer, sizeof outer, "@tutti-%.16s-exits", getenv("TUTTI_TOKEN") ?: "");
+    if (strcmp(outer, getenv("TUTTI_LAUNCHER") ?: "") == 0 ||
+        (!is_set("TUTTI_TOKEN") && !is_set("TUTTI_TOKEN_FILE")))
+        set_variable("TUTTI_TOKEN", "%016" PRIx64 "%016" PRIx64 "%016" PRIx64, random[0], random[1],
+                     random[2]);
+}
+
 bool ranks_prepare(const run_options_t *options, char *notice_name, size_t name_bytes)
 {
     uint64_t random[3];
@@ -54,9 +74,9 @@ bool ranks_prepare(const run_options_t *options, char *notice_name, size_t name_
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return complain("cannot get random bytes: %s", strerror(errno));
     snprintf(notice_name, name_bytes, "tutti-%016" PRIx64 "-exits", random[0]);
+    offer_token(random);
     set_variable("TUTTI_LAUNCHER", "@%s", notice_name);
     set_variable("TUTTI_ROOT", "@tutti-%016" PRIx64, random[0]);
-    set_variable("TUTTI_TOKEN", "%016" PRIx64 "%016" PRIx64, random[1], random[2]);
     set_variable("TUTTI_SIZE", "%d", options->size);
     if (options->bind)
         cores_read(&cores);

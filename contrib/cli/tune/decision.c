@@ -2,6 +2,7 @@
  * compared only within a round, so drift cancels. The sign test assumes nothing of the noise. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "tune.h"
 
@@ -31,11 +32,12 @@ static double median_seconds(timed_candidate_t candidate)
     return candidate.seconds[(candidate.rounds - 1) / 2];
 }
 
+/* What is left of them after the handicap. */
 static void sort_gains(const timed_candidate_t *usual, const timed_candidate_t *other,
                        double gains[MOST_ROUNDS])
 {
     for (int round = 0; round < other->rounds; round++)
-        gains[round] = usual->seconds[round] / other->seconds[round];
+        gains[round] = usual->seconds[round] / other->seconds[round] / MAX(other->handicap, 1);
     qsort(gains, other->rounds, sizeof *gains, ascending);
 }
 
@@ -92,26 +94,44 @@ void cell_judge(tune_cell_t *cell, const timed_candidate_t *candidates, int coun
         return;
     }
     cell->state = cell->state == CELL_PROMISING ? CELL_KEPT : CELL_PROMISING;
+    cell->handicap = best->handicap;
+    cell->gain *= MAX(best->handicap, 1);
     cell->better_seconds = median_seconds(*best);
     memcpy(cell->better, best->name, sizeof cell->better);
 }
 
 /* ---- Rules ---- */
 
+/* The algorithm that its rule names, or NULL if it needs none. */
+static const char *choice_of(const tune_cell_t *cell)
+{
+    return cell->state == CELL_KEPT ? cell->better : cell->keeps_usual ? cell->usual : NULL;
+}
+
 static bool keeps_the_same(const tune_cell_t *cell, const tune_cell_t *other)
 {
-    return other->row.collective == cell->row.collective && other->state == CELL_KEPT &&
-           strcmp(other->better, cell->better) == 0;
+    return same_series(cell, other) && choice_of(other) &&
+           strcmp(choice_of(other), choice_of(cell)) == 0;
+}
+
+static bool is_changed_for_float32(const cells_t *cells, const tune_cell_t *cell)
+{
+    for (const tune_cell_t *other = cells->items; other < cells->items + cells->count; other++)
+        if (other->row.collective == cell->row.collective && other->row.dtype == TUTTI_FLOAT32 &&
+            other->bytes == cell->bytes)
+            return other->state == CELL_KEPT;
+    return false;
 }
 
 void cells_settle(cells_t *cells)
 {
     for (tune_cell_t *cell = cells->items; cell < cells->items + cells->count; cell++)
         for (int i = 0; i < cells->count && cell->state == CELL_KEPT; i++)
-            if (!tutti_has_size(cell->row.collective) &&
-                cells->items[i].row.collective == cell->row.collective &&
+            if (!tutti_has_size(cell->row.collective) && same_series(cell, &cells->items[i]) &&
                 !keeps_the_same(cell, &cells->items[i]))
                 cell->state = CELL_UNBEATEN;
+    for (tune_cell_t *cell = cells->items; cell < cells->items + cells->count; cell++)
+        cell->keeps_usual = cell->state == CELL_UNBEATEN && is_changed_for_float32(cells, cell);
 }
 
 const char *size_text(size_t bytes, char text[SIZE_TEXT_MAX])
@@ -130,12 +150,13 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
 {
     char from[SIZE_TEXT_MAX], to[SIZE_TEXT_MAX], range[2 * SIZE_TEXT_MAX + 1] = "";
 
-    while (*next < cells->count && cells->items[*next].state != CELL_KEPT)
+    while (*next < cells->count && !choice_of(&cells->items[*next]))
         ++*next;
     if (*next == cells->count)
         return false;
 
     const tune_cell_t *first = &cells->items[*next], *last = first;
+    bool typed = first->row.dtype != TUTTI_FLOAT32;
 
     while (++*next < cells->count && keeps_the_same(first, &cells->items[*next]))
         last++;
@@ -143,7 +164,8 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
         snprintf(range, sizeof range, "%s-%s:",
                  size_text(first->bytes > SMALLEST_CELL_BYTES ? first->bytes / 4 * 3 : 0, from),
                  size_text(last->bytes / 2 * 3, to));
-    snprintf(rule, RULE_MAX, "%s:%s%s:@%s", first->row.collective->name, range,
-             tutti_memory_name(first->row.memory), first->better);
+    snprintf(rule, RULE_MAX, "%s:%s%s%s%s:@%s", first->row.collective->name, range,
+             tutti_memory_name(first->row.memory), typed ? ":" : "",
+             typed ? tutti_dtype_name(first->row.dtype) : "", choice_of(first));
     return true;
 }

@@ -18,7 +18,7 @@
 
 /* They say who a rank is and where its files are, and nothing of its speed. */
 static const char unrecorded[] = " rank size root token launcher host_id config_file trace_dir "
-                                 "tuned_layout tuned_choices ";
+                                 "token_file trust_network job tuned_layout tuned_choices ";
 
 static void print_comment(FILE *out, const char *label, const char *text)
 {
@@ -133,7 +133,7 @@ static void print_origin(FILE *out, tutti_memory_t memory, const job_config_t *j
     char date[SIZE_TEXT_MAX];
 
     strftime(date, sizeof date, "%F %R UTC", gmtime_r(&now, &(struct tm){0}));
-    fprintf(out, "# Tuned on %s by Tutti %s, on float32 in %s memory.\n", date, tutti_version(),
+    fprintf(out, "# Tuned on %s by Tutti %s, in %s memory.\n", date, tutti_version(),
             tutti_memory_name(memory));
     print_processor(out);
     fputs(job_config->environment ?: "", out);

@@ -58,10 +58,12 @@ static void draw_bar(double fraction, const char *words)
 void progress_show(double fraction, const char *run, const tune_cell_t *cell)
 {
     char words[RULE_MAX], size[SIZE_TEXT_MAX];
+    bool typed = cell->row.dtype != TUTTI_FLOAT32;
 
     fraction = MIN(fraction, 1);
-    snprintf(words, sizeof words, "%3.0f%%  %s: %s %s", 100 * fraction, run,
-             cell->row.collective->name, cell->bytes ? size_text(cell->bytes, size) : "");
+    snprintf(words, sizeof words, "%3.0f%%  %s: %s %s%s%s", 100 * fraction, run,
+             cell->row.collective->name, cell->bytes ? size_text(cell->bytes, size) : "",
+             typed ? " of " : "", typed ? tutti_dtype_name(cell->row.dtype) : "");
     if (terminal >= 0) {
         draw_bar(fraction, words);
     } else if (fraction * LINES >= lines_shown) {

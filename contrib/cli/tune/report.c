@@ -5,15 +5,15 @@
 
 #include "tune.h"
 
-#define COLUMNS "%-15s %7s  %-22s %10s  %-22s %10s %6s\n"
+#define COLUMNS "%-15s %-11s %7s  %-22s %10s  %-22s %10s %6s\n"
 
 static void print_change(const tune_cell_t *cell)
 {
     char size[SIZE_TEXT_MAX];
 
-    printf("%-15s %7s  %-22s %10.2f  %-22s %10.2f %6.2f\n", cell->row.collective->name,
-           size_text(cell->bytes, size), cell->usual, cell->usual_seconds * 1e6, cell->better,
-           cell->better_seconds * 1e6, cell->gain);
+    printf("%-15s %-11s %7s  %-22s %10.2f  %-22s %10.2f %6.2f\n", cell->row.collective->name,
+           tutti_dtype_name(cell->row.dtype), size_text(cell->bytes, size), cell->usual,
+           cell->usual_seconds * 1e6, cell->better, cell->better_seconds * 1e6, cell->gain);
 }
 
 /* As one word for a shell. */
@@ -42,7 +42,8 @@ void report_print(const tune_options_t *options, const cells_t *cells, double se
         if (cell->state != CELL_KEPT)
             continue;
         if (counts[CELL_KEPT] == 1)
-            printf(COLUMNS, "collective", "bytes", "default", "us", "tuned", "us", "gain");
+            printf(COLUMNS, "collective", "datatype", "bytes", "default", "us", "tuned", "us",
+                   "gain");
         print_change(cell);
         logarithms += log(cell->gain);
     }

@@ -75,13 +75,14 @@ static tutti_status_t take_turn(const trial_t *trial, int candidate, double *sec
 
 /* ---- The candidates ---- */
 
-static void add_candidate(trial_t *trial, const tutti_verdict_t *verdict)
+static void add_candidate(trial_t *trial, const tutti_verdict_t *verdict, double handicap)
 {
     char *name = trial->candidates[trial->count].name;
     int length = verdict->parameter_name ? snprintf(name, CANDIDATE_NAME_MAX, "%s/%d",
                                                     verdict->name, verdict->parameter)
                                          : snprintf(name, CANDIDATE_NAME_MAX, "%s", verdict->name);
 
+    trial->candidates[trial->count].handicap = handicap;
     trial->count += trial->count == 0 || length < CANDIDATE_NAME_MAX;
 }
 
@@ -109,8 +110,11 @@ static tutti_status_t add_candidates(trial_t *trial, tune_cell_t *cell)
 
         if (!verdict)
             break;
-        if (!verdict->refusal && verdict->modelled_ns <= MODELLED_FAR_SLOWER * usual->modelled_ns)
-            add_candidate(trial, verdict);
+
+        double handicap = MAX(verdict->handicap / usual->handicap, 1);
+        if (!verdict->refusal &&
+            handicap * verdict->modelled_ns <= MODELLED_FAR_SLOWER * usual->modelled_ns)
+            add_candidate(trial, verdict, handicap);
     }
     tutti_explanation_free(explanation);
     return TUTTI_OK;
@@ -120,6 +124,7 @@ static void add_default_and_better(trial_t *trial)
 {
     memcpy(trial->candidates[0].name, trial->cell->usual, CANDIDATE_NAME_MAX);
     memcpy(trial->candidates[1].name, trial->cell->better, CANDIDATE_NAME_MAX);
+    trial->candidates[1].handicap = trial->cell->handicap;
     trial->count = 2;
 }
 

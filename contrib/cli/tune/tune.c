@@ -9,7 +9,7 @@
 #include "../flags.h"
 #include "../whole_file.h"
 
-enum { MOST_SIZES = 64 };
+enum { MOST_SIZES = 64, MOST_CELLS = TUTTI_MAX_COLLECTIVES * TUNED_DTYPES * MOST_SIZES };
 
 typedef struct {
     const char *name;
@@ -42,7 +42,9 @@ static bool succeeded(tutti_status_t status)
 
 /* ---- The cells ---- */
 
-static void add_cells(tuner_t *tuner, const tutti_collective_info_t *collective)
+/* Every datatype has the sizes of float32. */
+static void add_series(tuner_t *tuner, const tutti_collective_info_t *collective,
+                       tutti_dtype_t dtype)
 {
     cells_t *cells = &tuner->cells;
     bench_case_t row = {.collective = collective,
@@ -62,6 +64,8 @@ static void add_cells(tuner_t *tuner, const tutti_collective_info_t *collective)
     for (int step = 0; row.bytes <= tuner->options.maximum; step++) {
         tune_cell_t cell = {.row = row, .bytes = row.bytes, .pass = step % 2 ? 2 : step / 2 % 2};
 
+        cell.row.dtype = dtype;
+        case_resize(&cell.row, row.bytes);
         if (collective->sized_by_block)
             cell.bytes /= row.size;
         /* One choice serves every alltoallv, so a few sizes will do. */
@@ -71,9 +75,16 @@ static void add_cells(tuner_t *tuner, const tutti_collective_info_t *collective)
     }
 }
 
+static void add_cells(tuner_t *tuner, const tutti_collective_info_t *collective)
+{
+    for (int i = 0; i < TUNED_DTYPES; i++)
+        if (collective->reduces ? tuner->options.dtypes >> tuned_dtypes[i] & 1 : i == 0)
+            add_series(tuner, collective, tuned_dtypes[i]);
+}
+
 static bool list_cells(tuner_t *tuner)
 {
-    tuner->cells.items = calloc((size_t)TUTTI_MAX_COLLECTIVES * MOST_SIZES, sizeof(tune_cell_t));
+    tuner->cells.items = calloc(MOST_CELLS, sizeof(tune_cell_t));
     if (!tuner->cells.items)
         return complain("rank %d is out of memory", tuner->rank);
     const tutti_collective_info_t *collective;
@@ -98,8 +109,7 @@ static int by_turn(const void *left, const void *right)
 static const tune_cell_t *measured_below(const cells_t *cells, const tune_cell_t *cell)
 {
     for (ptrdiff_t i = cell - cells->items - 1; i >= 0; i--)
-        if (cells->items[i].row.collective == cell->row.collective &&
-            cells->items[i].state >= CELL_UNBEATEN)
+        if (same_series(&cells->items[i], cell) && cells->items[i].state >= CELL_UNBEATEN)
             return &cells->items[i];
     return NULL;
 }
@@ -131,7 +141,7 @@ static tutti_status_t measure_cells(tuner_t *tuner, const tune_run_t *run, tune_
 static bool measure(tuner_t *tuner, const tune_run_t *run)
 {
     trials_t *trials = &tuner->trials;
-    tune_cell_t *queue[TUTTI_MAX_COLLECTIVES * MOST_SIZES];
+    tune_cell_t *queue[MOST_CELLS];
     int count = 0;
 
     for (int i = 0; i < tuner->cells.count; i++)

@@ -12,12 +12,17 @@ enum { CANDIDATE_NAME_MAX = 80, SIZE_TEXT_MAX = 24, RULE_MAX = 160 };
 
 typedef struct {
     unsigned collectives; /* a bit for each tutti_collective_t */
+    unsigned dtypes;      /* a bit for each tutti_dtype_t */
     size_t minimum, maximum;
     tutti_memory_t memory;
     double seconds;
     char file[PATH_MAX];
     bool overwrite;
 } tune_options_t;
+
+/* Reductions of the small floats are measured each. float32, the first, speaks for all else. */
+enum { TUNED_DTYPES = 5 };
+extern const tutti_dtype_t tuned_dtypes[TUNED_DTYPES];
 
 /* False after it has said what is wrong. */
 bool tune_options_parse(int argc, char **argv, tune_options_t *options);
@@ -31,6 +36,7 @@ typedef struct {
     char name[CANDIDATE_NAME_MAX];
     double seconds[MOST_ROUNDS];
     int rounds;
+    double handicap; /* the gain that it owes for rounding more than the default; up to 1 is none */
 } timed_candidate_t;
 
 typedef enum {
@@ -41,7 +47,8 @@ typedef enum {
     CELL_KEPT       /* and the second */
 } cell_state_t;
 
-/* One collective at one size. A collective's cells are neighbours in their list, and ascend. */
+/* One collective and datatype at one size. Those that differ only in size are a series: they are
+ * neighbours in their list, and ascend. */
 typedef struct {
     bench_case_t row;
     size_t bytes; /* as TUTTI_TUNE counts them */
@@ -50,12 +57,19 @@ typedef struct {
     char usual[CANDIDATE_NAME_MAX], better[CANDIDATE_NAME_MAX];
     double usual_seconds, better_seconds, gain; /* medians of the latest run */
     double modelled_seconds;                    /* of the usual candidate */
+    double handicap;                            /* of `better` */
+    bool keeps_usual; /* it needs a rule for that, since float32's would cover it */
 } tune_cell_t;
 
 typedef struct {
     tune_cell_t *items;
     int count;
 } cells_t;
+
+static inline bool same_series(const tune_cell_t *cell, const tune_cell_t *other)
+{
+    return other->row.collective == cell->row.collective && other->row.dtype == cell->row.dtype;
+}
 
 /* The candidate whose turn it is, at a place in a round. */
 int candidate_at(int round, int place, int count);
@@ -66,7 +80,7 @@ bool is_far_slower(const timed_candidate_t *usual, const timed_candidate_t *othe
 /* Takes a run into the cell. The first candidate is the default. */
 void cell_judge(tune_cell_t *cell, const timed_candidate_t *candidates, int count);
 
-/* Drops what no rule can say: a choice for only some sizes of alltoallv. */
+/* Drops what no rule can say: a choice for only some sizes of alltoallv. Sets `keeps_usual`. */
 void cells_settle(cells_t *cells);
 
 /* Writes the rule for the kept cells from `*next` on, and moves past them. False at the end. */
@@ -85,7 +99,7 @@ typedef struct {
 } trials_t;
 
 /* Measures a cell in about `share` seconds, or leaves it as it is if time is too short. `smaller`
- * is a measured cell of its collective, or NULL. */
+ * is a measured cell of its series, or NULL. */
 tutti_status_t trials_run(trials_t *trials, tune_cell_t *cell, const tune_cell_t *smaller,
                           double share);
 tutti_status_t trials_read_clock(trials_t *trials);

@@ -13,11 +13,12 @@ from . import _errors, _library
 
 IN_PROGRESS = 1
 ID_BYTES = 128
+JOB_NAME_BYTES = 320
 MEMORY_AUTO, MEMORY_HOST = 0, 1
+EXPECT_SHARED_MEMORY = 0x2
 
 Path: TypeAlias = str | os.PathLike[str]
 Settings: TypeAlias = Mapping[str, object]
-ALLGATHER = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t, c_void_p)
 
 
 class Config(ctypes.Structure):
@@ -65,21 +66,17 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_dtype_name": [c_char_p, c_int],
     "tutti_op_name": [c_char_p, c_int],
     "tutti_collective_name": [c_char_p, c_int],
+    "tutti_loopback_key": [ctypes.c_uint64],
+    "tutti_job_name_read": [c_int, POINTER(Config), c_int, c_char_p],
+    "tutti_job_name_compare": [c_int, c_char_p, c_char_p],
     "tutti_init": [c_int, POINTER(Config)],
     "tutti_world": [c_void_p],
     "tutti_finalize": [c_int],
     "tutti_id_create": [c_int, c_char_p],
+    "tutti_id_create_public": [c_int, POINTER(Config), c_char_p, c_char_p],
+    "tutti_id_is_public": [c_int, c_char_p],
     "tutti_id_destroy": [c_int, c_char_p],
     "tutti_team_create": [c_int, POINTER(Config), c_char_p, c_int, c_int, POINTER(c_void_p)],
-    "tutti_team_create_with": [
-        c_int,
-        POINTER(Config),
-        ALLGATHER,
-        c_void_p,
-        c_int,
-        c_int,
-        POINTER(c_void_p),
-    ],
     "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
     "tutti_team_abandon": [c_int, c_void_p],
@@ -159,6 +156,17 @@ def make_config(name: str | None, file: Path | None, settings: Settings | None) 
         None if file is None else to_text(os.fsencode(file)),
         (c_char_p * (len(lines) + 1))(*lines),
     )
+
+
+def make_public_id(config: Config | None, address: bytes | None) -> bytes:
+    made = ctypes.create_string_buffer(ID_BYTES)
+    check(library().tutti_id_create_public(config, address, made))
+    return made.raw
+
+
+def is_public_id(identity: bytes) -> bool:
+    """Whoever wrote any other id knows its secret, and could pass for rank 0."""
+    return len(identity) == ID_BYTES and bool(library().tutti_id_is_public(identity))
 
 
 def discard_team(team: int | None) -> None:

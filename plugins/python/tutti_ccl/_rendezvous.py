@@ -2,26 +2,41 @@
 
 A store may hold what earlier groups of the same name have left, failed attempts too. So nobody
 reads a fixed key: each rank draws a ticket that was never drawn before, and rank 0 answers every
-ticket with the number of a new attempt, until all ranks have accepted. It then gives its verdict.
-A rank that has failed beforehand still comes, and accepts with its reason.
+ticket with the number of a new attempt, until all ranks have accepted. Its verdict is a public id,
+at which they then meet. A rank that has failed beforehand still comes, and accepts with its reason.
+A rank of another job knows that by the answer to its ticket, and leaves the attempt alone.
+
+Anybody may read and write a store. It holds no secret, and what it says can only fail an attempt.
 """
 
 import contextlib
-import ctypes
+import math
+import re
 import time
 from collections.abc import Callable
 from ctypes import c_void_p
 from typing import Protocol
 
-from . import _errors
-from ._binding import ALLGATHER, ID_BYTES, Config, check, discard_team, library
+from . import _errors, _job_name, _routes
+from ._binding import (
+    Config,
+    Settings,
+    check,
+    discard_team,
+    is_public_id,
+    library,
+    make_config,
+    make_public_id,
+)
 from ._blocking import Blocking
-from ._errors import AbortedError, ConfigError, Error, PeerLostError, TimedOutError
+from ._errors import AbortedError, ConfigError, Error, TimedOutError
 
 MOST_NAMED = 16
+LONGEST_NAME = 63
 # The store may end with rank 0, which gives the others these seconds to read of a failure.
 GRACE = 2.0
-FINE = b"fine"
+FINE = b"fine "
+KINDS = {kind.__name__: kind for kind in _errors.BY_STATUS.values()}
 
 
 class Store(Protocol):
@@ -46,39 +61,48 @@ class Rendezvous:
         self._store, self._rank, self._size = store, rank, size
         self._timeout, self._name, self._watch = timeout, name, watch
         self._deadline = self._next_look = 0.0
-        self._number = self._round = 0
+        self._number = 0
+        self.job = _job_name.UNKNOWN  # this rank's name for it, until it has heard rank 0's
         self._heard: BaseException | None = None
-        self._given_up = False
 
-    def make_team(self, prepare: Callable[[], Config], by_id: bool) -> int:
-        """Returns the team's handle. Unless `by_id`, the ranks bootstrap through the store."""
-        identity = ctypes.create_string_buffer(ID_BYTES)
+    def make_team(
+        self,
+        prepare: Callable[[], bytes],
+        settings: Settings,
+        store_host: str | None,
+        constraints: int = 0,
+    ) -> int:
+        """Returns the team's handle. `prepare` returns the job's name, and all hear if it fails."""
+        identity = b""
         try:
             try:
-                config = prepare()
-                if by_id and self._rank == 0:
-                    check(library().tutti_id_create(identity))
+                self.job, route = prepare(), _routes.describe(store_host)
             except Exception as failure:
                 with contextlib.suppress(Exception):
-                    self._agree(self._reason_of(failure), b"")
+                    self._agree(self._reason_of(failure))
                 raise
-            announcement = self._agree(FINE, identity.raw if by_id else b"")
-            return self._join(config, announcement)
+            routes = self._agree(FINE + route)
+            settings = {**settings, "job": _job_name.setting(self._name, self.job)}
+            config = make_config(self._name[:LONGEST_NAME], None, settings)
+            config.constraints = constraints
+            if self._rank == 0:
+                identity = make_public_id(config, _routes.choose(routes))
+                self._store.set(self._key("verdict"), FINE + identity)
+            return self._join(config, identity or self._announced_id())
         except BaseException as failure:
-            if any(identity.raw):
-                library().tutti_id_destroy(identity)
-            first = self._leave(failure)
-            if first is not None and isinstance(failure, (PeerLostError, TimedOutError)):
-                raise first from None
+            self._leave(failure)
             raise
+        finally:
+            if identity:
+                library().tutti_id_destroy(identity)
 
     # ---- Keys and waits ----
 
     def _key(self, what: object) -> str:
         return f"tutti/{self._number}/{what}"
 
-    def _keys_of(self, round: int) -> list[str]:
-        return [self._key(f"{round}/{rank}") for rank in range(self._size)]
+    def _acceptances(self) -> list[str]:
+        return [self._key(rank) for rank in range(self._size)]
 
     def _get(self, key: str) -> bytes:
         return self._store.multi_get([key])[0]
@@ -97,19 +121,24 @@ class Rendezvous:
         pause, longest = 1e-4, 0.02 + 1e-4 * self._size
         while not is_ready():
             self._watch()
-            if self._given_up:
-                raise AbortedError("joining was given up")
             if time.monotonic() >= self._deadline:
-                raise TimedOutError(
-                    f'joining group "{self._name}" timed out on rank {self._rank} after '
-                    f"{self._timeout * 1000:.0f} ms: {self._absent_from(keys)} did not come; all "
-                    "ranks must make their groups in one order"
+                raise self._timed_out(
+                    f"{self._absent_from(keys)} did not come; all ranks must make their groups in "
+                    "one order"
                 )
             time.sleep(pause := min(pause * 1.25, longest))
 
     # ---- Failures ----
 
+    def _timed_out(self, cause: str) -> TimedOutError:
+        return TimedOutError(
+            f'joining group "{self._name}" timed out on rank {self._rank} after '
+            f"{self._timeout * 1000:.0f} ms: {cause}"
+        )
+
     def _reason_of(self, failure: BaseException) -> bytes:
+        if failure is self._heard:
+            return f"{type(failure).__name__} {failure}".encode()
         kind = type(failure) if isinstance(failure, Error) else AbortedError
         text = str(failure) if isinstance(failure, Exception) else "it was interrupted"
         return (
@@ -118,146 +147,143 @@ class Rendezvous:
         ).encode(errors="replace")
 
     def _error_of(self, reason: bytes) -> Error:
-        kind, _, text = reason.decode().partition(" ")
-        self._heard = error = getattr(_errors, kind, Error)(text)
-        assert isinstance(error, Error)
+        kind, _, text = reason.decode(errors="replace").partition(" ")
+        shown = "".join(char if char.isprintable() or char == "\n" else " " for char in text)
+        self._heard = error = KINDS.get(kind, Error)(shown)
         return error
 
-    def _first_reason(self, keys: list[str]) -> bytes | None:
+    def _check_reasons(self, acceptances: list[bytes]) -> None:
         """A rank that has only run out of time is not the cause."""
         timed_out = TimedOutError.__name__.encode()
-        reasons = [reason for reason in self._store.multi_get(keys) if reason != FINE]
-        return min(reasons, key=lambda reason: reason.startswith(timed_out), default=None)
+        if reasons := [reason for reason in acceptances if not reason.startswith(FINE)]:
+            raise self._error_of(min(reasons, key=lambda reason: reason.startswith(timed_out)))
 
-    def _check_failures(self) -> None:
-        self._watch()
-        if time.monotonic() < self._next_look:
-            return
-        self._next_look = time.monotonic() + 1e-3 * self._size
-        if self._store.check([self._key("failure")]):
-            raise self._error_of(self._get(self._key("failure")))
-
-    def _leave(self, failure: BaseException) -> Error | None:
-        """Tells the others why, and returns an earlier failure of theirs, if there is one."""
+    def _leave(self, failure: BaseException) -> None:
+        """Tells the others why, wherever they may be waiting."""
         if self._number == 0:
-            return None
-        first = None
+            return
         # The store may be what has failed.
         with contextlib.suppress(Exception):
-            store, own = self._store, self._reason_of(failure)
-            accepted, verdict = self._keys_of(0), self._key("verdict")
-            present = [key for key in accepted if store.check([key])] if self._rank == 0 else []
-            if not store.check([verdict]):
-                first = self._first_reason(present)
-                store.set(verdict if self._rank == 0 else accepted[self._rank], first or own)
-            elif store.check([self._key("failure")]):
-                first = self._get(self._key("failure"))
-            elif failure is not self._heard:
+            store, own, keys = self._store, self._reason_of(failure), self._acceptances()
+            if not store.check([self._key("verdict")]):
+                store.set(keys[self._rank] if self._rank else self._key("verdict"), own)
+            if not store.check([self._key("failure")]):
                 store.set(self._key("failure"), own)
+            present = sum(store.check([key]) for key in keys) if self._rank == 0 else 0
             store.add(self._key("left"), 1)
             end = time.monotonic() + GRACE
-            while store.add(self._key("left"), 0) < len(present) and time.monotonic() < end:
+            while store.add(self._key("left"), 0) < present and time.monotonic() < end:
                 time.sleep(0.01)
-        if first is None or first.startswith(TimedOutError.__name__.encode()):
-            return None
-        return self._error_of(first)
 
     # ---- Agreeing ----
 
-    def _agree(self, reason: bytes, identity: bytes) -> bytes:
-        """Returns rank 0's id, which is empty if it has made none."""
+    def _agree(self, acceptance: bytes) -> list[bytes]:
+        """Rank 0 gets every rank's route, and has yet to give its verdict."""
         self._deadline = time.monotonic() + self._timeout
-        identity = self._announce(reason, identity) if self._rank == 0 else self._accept(reason)
-        if (verdict := self._get(self._key("verdict"))) != FINE:
-            raise self._error_of(verdict)
-        return identity
+        is_ready = self._announce() if self._rank == 0 else self._await_announcement()
+        store, keys = self._store, self._acceptances()
+        store.set(keys[self._rank], acceptance)
+        try:
+            self._await(is_ready, keys)
+        except TimedOutError:
+            self._check_reasons(store.multi_get([key for key in keys if store.check([key])]))
+            raise
+        acceptances = store.multi_get(keys) if self._rank == 0 else []
+        self._check_reasons(acceptances)
+        return [each.removeprefix(FINE) for each in acceptances]
 
-    def _announce(self, reason: bytes, identity: bytes) -> bytes:
+    def _announce(self) -> Callable[[], bool]:
         store = self._store
         self._number = store.add("tutti/attempts", 1)
-        announcement = f"{self._number} {self._size} {identity.hex()}".encode()
-        accepted, answered = self._keys_of(0), store.add("tutti/answered", 0)
+        keys, answered = self._acceptances(), store.add("tutti/answered", 0)
+        answer = b"%d %d %s" % (self._number, self._size, self.job)
 
         def have_all_accepted() -> bool:
             nonlocal answered
-            for _ in range(store.add("tutti/tickets", 0) - answered):
+            for _ in range(min(store.add("tutti/tickets", 0) - answered, self._size)):
                 answered = store.add("tutti/answered", 1)
-                store.set(f"tutti/ticket/{answered}", announcement)
-            return store.check(accepted)
+                store.set(f"tutti/ticket/{answered}", answer)
+            return store.check(keys)
 
-        store.set(accepted[0], reason)
-        self._await(have_all_accepted, accepted)
-        store.set(self._key("verdict"), self._first_reason(accepted) or FINE)
-        return identity
+        return have_all_accepted
 
-    def _accept(self, reason: bytes) -> bytes:
+    def _await_announcement(self) -> Callable[[], bool]:
         store = self._store
         ticket = f"tutti/ticket/{store.add('tutti/tickets', 1)}"
         self._await(lambda: store.check([ticket]), [])
+        if not (answer := re.fullmatch(rb"(?s)(\d{1,18}) (\d{1,18}) (.*)", self._get(ticket))):
+            raise ConfigError(f"rank 0 runs another version of Tutti than rank {self._rank}")
         try:
-            number, size, identity = self._get(ticket).decode().split(" ")
-            self._number = int(number)
-        except ValueError:
-            raise ConfigError(
-                f"rank 0 runs another version of Tutti than rank {self._rank}"
-            ) from None
-        if int(size) != self._size:
+            _job_name.compare(self.job, answer[3])
+        except ConfigError as refusal:
+            raise self._error_of(self._reason_of(refusal)) from None
+        self._number, size, self.job = int(answer[1]), int(answer[2]), answer[3]
+        if size != self._size:
             raise _errors.InvalidError(
                 f'group "{self._name}" has {size} ranks on rank 0, and {self._size} on rank '
                 f"{self._rank}"
             )
-        accepted = self._keys_of(0)
-        store.set(accepted[self._rank], reason)
-        try:
-            self._await(lambda: store.check([self._key("verdict")]), accepted)
-        except TimedOutError:
-            if first := self._first_reason([key for key in accepted if store.check([key])]):
-                raise self._error_of(first) from None
-            raise
-        return bytes.fromhex(identity)
+        return lambda: store.check([self._key("verdict")])
+
+    def _announced_id(self) -> bytes:
+        verdict = self._get(self._key("verdict"))
+        self._check_reasons([verdict])
+        if not is_public_id(identity := verdict.removeprefix(FINE)):
+            raise ConfigError(
+                "the store holds no public id: rank 0 runs another version of Tutti, or something "
+                "else has written there"
+            )
+        return identity
 
     # ---- Joining ----
 
-    def _allgather(self, mine: bytes) -> bytes:
-        self._round += 1
-        keys = self._keys_of(self._round)
-        self._store.set(keys[self._rank], mine)
-        self._await(lambda: self._store.check(keys), keys)
-        everyone = self._store.multi_get(keys)
-        if set(map(len, everyone)) != {len(mine)}:
-            raise ConfigError("the ranks run different versions of Tutti")
-        return b"".join(everyone)
+    def _failure_of_another(self, patience: float = 0) -> Error | None:
+        end = time.monotonic() + patience
+        while not self._store.check([self._key("failure")]):
+            if time.monotonic() >= end:
+                return None
+            time.sleep(0.02)
+        return self._error_of(self._get(self._key("failure")))
 
-    def _create(self, config: Config, identity: bytes) -> int:
-        failures: list[Exception] = []
-
-        def through_store(mine: int, everyone: int, length: int, _: object) -> int:
-            try:
-                if not failures:
-                    gathered = self._allgather(ctypes.string_at(mine, length))
-                    ctypes.memmove(everyone, gathered, len(gathered))
-            except Exception as failure:
-                failures.append(failure)
-            return -len(failures)
-
-        team, place = c_void_p(), (self._rank, self._size)
-        if identity:
-            status = library().tutti_team_create(config, identity, *place, team)
-        else:
-            callback = ALLGATHER(through_store)
-            status = library().tutti_team_create_with(config, callback, None, *place, team)
-        if failures:
-            raise failures[0]
-        check(status)
-        return team.value or 0
+    def _watch_joining(self) -> None:
+        self._watch()
+        if time.monotonic() >= self._next_look:
+            # The store may end with a rank that has its team already, and is then left alone.
+            failure, self._next_look = None, math.inf
+            with contextlib.suppress(Exception):
+                failure = self._failure_of_another()
+                self._next_look = time.monotonic() + 1e-3 * self._size
+            if failure:
+                raise failure
+        if time.monotonic() >= self._deadline:
+            raise TimedOutError("TUTTI_TIMEOUT would allow longer")
 
     def _join(self, config: Config, identity: bytes) -> int:
-        joining = Blocking(lambda: self._create(config, identity), discard_team)
+        def create() -> int:
+            team = c_void_p()
+            check(library().tutti_team_create(config, identity, self._rank, self._size, team))
+            return team.value or 0
+
+        # The library's own timeout knows more, and so comes first.
+        self._deadline = time.monotonic() + self._timeout + GRACE
         try:
-            return joining.result(self._check_failures)
-        except BaseException:
-            self._given_up = True
-            if not identity:
-                # A thread that is in the store's code as Python exits would abort the process.
-                joining.has_ended(GRACE)
-            raise
+            return Blocking(create, discard_team).result(self._watch_joining)
+        except Error as failure:
+            if failure is self._heard:
+                raise
+            raise self._cause_of(failure) from None
+
+    def _cause_of(self, failure: Error) -> Error:
+        """The library takes a rank that cannot reach rank 0 for absent. That rank knows better."""
+        is_cut_off = re.search(f"rank {self._rank} (cannot|could not) reach", str(failure))
+        misses_others = isinstance(failure, TimedOutError) and not is_cut_off
+        with contextlib.suppress(Exception):
+            first = self._failure_of_another(GRACE if misses_others else 0)
+            if first and str(failure) not in str(first):
+                return first
+        if misses_others:
+            return self._timed_out(
+                "all ranks came to the store, but not all reached rank 0; check that they still "
+                f"run, and set TUTTI_IFACE to a network that all hosts share ({failure})"
+            )
+        return failure

@@ -17,8 +17,10 @@ from ._binding import (
     Settings,
     check,
     discard_team,
+    is_public_id,
     library,
     make_config,
+    make_public_id,
     to_int,
     to_text,
 )
@@ -272,8 +274,13 @@ def finalize() -> None:
     team.destroy()
 
 
-def create_id() -> bytes:
-    """On rank 0: bytes to hand to the other ranks by any means. They serve one team."""
+def create_id(*, public: bool = False) -> bytes:
+    """On rank 0: bytes to hand to the other ranks by any means. They serve one team.
+
+    They hold a secret that admits to it. A `public` id holds none, and its ranks need the same key.
+    """
+    if public:
+        return make_public_id(None, None)
     made = ctypes.create_string_buffer(ID_BYTES)
     check(library().tutti_id_create(made))
     return made.raw
@@ -284,14 +291,20 @@ def create_team(
     rank: int,
     size: int,
     *,
+    public: bool = False,
     name: str | None = None,
     file: Path | None = None,
     settings: Settings | None = None,
 ) -> Team:
-    """Joins the team of an id. It needs no init."""
+    """Joins the team of an id. It needs no init.
+
+    `public` refuses any other kind of id: ask for it where strangers could have written the id.
+    """
     plain = bytes(memoryview(id))
     if len(plain) != ID_BYTES:
         raise InvalidError(f"an id has {ID_BYTES} bytes, not {len(plain)}")
+    if public and not is_public_id(plain):
+        raise InvalidError("the id is damaged, or did not come from create_id(public=True)")
     arguments = make_config(name, file, settings), plain, to_int("rank", rank), to_int("size", size)
     return _formed(lambda team: library().tutti_team_create(*arguments, team))
 

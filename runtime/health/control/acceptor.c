@@ -61,14 +61,6 @@ static void on_listener(watcher_t *watcher)
     reserve_fd(acceptor);
 }
 
-tutti_status_t acceptor_listen(acceptor_t *acceptor, address_t *address)
-{
-    if (!listener_bind(&acceptor->listener, address, &acceptor->peer_auth))
-        return tutti_fail_errno(errno, "cannot listen for control messages on %s",
-                                address_text(address).text);
-    return TUTTI_OK;
-}
-
 /* If the name is taken, the job runs all the same, and only `tutti trace --pid` fails. */
 static void listen_for_trace_clients(acceptor_t *acceptor)
 {
@@ -91,7 +83,8 @@ tutti_status_t acceptor_open(acceptor_t *acceptor, accept_fn take, secret_t secr
     if (!reserve_fd(acceptor))
         return tutti_fail_errno(errno, "cannot start the control thread");
     listen_for_trace_clients(acceptor);
-    TRY(acceptor_listen(acceptor, address));
+    if (!listener_bind(&acceptor->listener, address, &acceptor->peer_auth))
+        return tutti_fail_errno(errno, "cannot listen for control messages");
     TRY(listener_start(&acceptor->listener));
     acceptor->watcher.fd = acceptor->listener.descriptor;
     return TUTTI_OK;

@@ -20,10 +20,9 @@ typedef struct {
     int reserved_fd; /* it is given up to tell a client that there are no others */
 } acceptor_t;
 
-/* Both fill in the name or port that the kernel chose. A close follows whatever they return. */
+/* It fills in the name that the kernel chose. A close follows whatever it returns. */
 tutti_status_t acceptor_open(acceptor_t *acceptor, accept_fn take, secret_t secret,
                              address_t *address);
-tutti_status_t acceptor_listen(acceptor_t *acceptor, address_t *address);
 
 /* A child only closes its copies: shutting a socket down would end it for the parent too. */
 void acceptor_close(acceptor_t *acceptor, bool in_child);

@@ -142,25 +142,64 @@ static bool is_usable(const control_link_t *own)
     return own->close_by == 0 && link_is_up(&own->link);
 }
 
-static control_link_t *find(link_id_t id)
+static control_link_t *find_any(link_id_t id)
 {
     control_link_t *own = LIST_FIRST(&control.links);
 
     while (own && own->id != id)
         own = LIST_NEXT(own, entry);
+    return own;
+}
+
+static control_link_t *find(link_id_t id)
+{
+    control_link_t *own = find_any(id);
+
     return own && is_usable(own) ? own : NULL;
+}
+
+static bool leads_to(const control_link_t *own, const contact_t *contact)
+{
+    const dialer_t *dialer = &own->dialer;
+
+    if (own->process != contact->process)
+        return false;
+    return dialer->candidates.count == 0 ||
+           memcmp(&dialer->candidates, &contact->remote, sizeof contact->remote) == 0 ||
+           (own->link.stream.state == STREAM_OPEN &&
+            candidates_find(&contact->remote, &dialer->dial.list.items[dialer->dial.winner]) == 0);
+}
+
+bool control_leads_to(link_id_t link, const contact_t *contact)
+{
+    const control_link_t *own = find_any(link);
+
+    return own && leads_to(own, contact);
+}
+
+bool control_describe_dial(link_id_t link, dial_text_t *text)
+{
+    const control_link_t *own = find_any(link);
+    bool has_tried =
+        own && own->dialer.dial.candidates.count > 0 && own->link.stream.state != STREAM_OPEN;
+
+    if (has_tried)
+        *text = dial_text(&own->dialer.dial);
+    return has_tried;
 }
 
 link_id_t control_dial(const contact_t *contact)
 {
     control_link_t *own = LIST_FIRST(&control.links);
 
-    while (own && (own->process != contact->process || !is_usable(own)))
+    while (own && (!leads_to(own, contact) || !is_usable(own)))
         own = LIST_NEXT(own, entry);
     if (!own && (own = add_link(NULL))) {
         own->process = contact->process;
-        own->dialer.address =
-            contact->host_key == control.contact.host_key ? contact->local : contact->remote;
+        if (contact->host_key == control.contact.host_key)
+            own->dialer.address = contact->local;
+        else
+            own->dialer.candidates = contact->remote;
         own->dialer.auth = auth_by_secret(contact->secret);
         own->dialer.timeout = control.link_timeout;
         control_wake();
@@ -168,6 +207,14 @@ link_id_t control_dial(const contact_t *contact)
     if (own)
         own->used_at = tutti_now();
     return own ? own->id : 0;
+}
+
+address_t control_local_address(link_id_t link)
+{
+    const control_link_t *own = find(link);
+
+    return own && own->link.state == LINK_OPEN ? stream_local_address(&own->link.stream)
+                                               : (address_t){0};
 }
 
 void control_redial(link_id_t link)
@@ -264,18 +311,21 @@ static void report_end(const control_link_t *own)
     const link_t *link = &own->link;
 
     if (link->state == LINK_UNREACHABLE) {
-        control.handlers->lost(own->process, LOSS_UNREACHABLE);
+        control.handlers->lost(own->id, own->process, LOSS_UNREACHABLE);
     } else if (link->state == LINK_ENDED) {
         int status =
             own->dialer.address.kind == ADDRESS_UNIX ? stream_peer_exit_status(&link->stream) : -1;
 
-        control.handlers->lost(own->process, status > 0    ? LOSS_FAILED
-                                             : status == 0 ? LOSS_EXITED
-                                                           : LOSS_CLOSED);
-    } else if (tutti_is_shortage(link->error)) {
+        control.handlers->lost(own->id, own->process,
+                               status > 0    ? LOSS_FAILED
+                               : status == 0 ? LOSS_EXITED
+                                             : LOSS_CLOSED);
+    } else if (tutti_is_shortage(link->error) && link->stream.state == STREAM_CLOSED) {
         shortage_t shortage = shortage_of(link->error, "cannot open a connection");
 
         control.handlers->shortage(own->id, false, &shortage);
+    } else if (link->state == LINK_FAILED && link->error != ESHUTDOWN) {
+        control.handlers->broken(own->id, link->error);
     }
 }
 
@@ -411,17 +461,17 @@ void control_release(void)
     pthread_mutex_unlock(&life_lock);
 }
 
-tutti_status_t control_contact(bool remote, const char *iface, int64_t link_timeout,
+tutti_status_t control_contact(const candidates_t *remote, port_range_t ports, int64_t link_timeout,
                                contact_t *contact)
 {
-    address_t address;
+    acceptor_t *acceptor = &control.acceptor;
 
     *contact = control.contact;
-    if (!remote || contact->remote.kind != ADDRESS_NONE)
+    contact->remote = *remote;
+    if (remote->count == 0)
         return TUTTI_OK;
-    control.link_timeout = link_timeout;
-    TRY(address_of_host(iface, &address));
-    TRY(acceptor_listen(&control.acceptor, &address));
-    contact->remote = control.contact.remote = address;
-    return TUTTI_OK;
+    TRY(handshake_prepare());
+    if (control.link_timeout == 0)
+        control.link_timeout = link_timeout;
+    return candidates_listen(&acceptor->listener, &contact->remote, ports, &acceptor->peer_auth);
 }

@@ -5,13 +5,16 @@
 
 #include "net/frame.h"
 #include "net/handshake.h"
+#include "net/ip/dial.h"
+#include "net/ip/ports.h"
 
 /* How to reach a process, as plain bytes. */
 typedef struct {
     uint64_t process;  /* random, and new each time the thread starts */
     uint64_t host_key; /* equal where Unix sockets reach */
     secret_t secret;
-    address_t local, remote;
+    address_t local;
+    candidates_t remote; /* they differ from team to team */
     int32_t pid;
     char host[68];
 } contact_t;
@@ -38,11 +41,14 @@ shortage_t shortage_of(int error, const char *what);
 /* They run on the control thread, with the lock held. */
 typedef struct {
     void (*message)(link_id_t link, const frame_t *frame, const void *body);
-    /* The kernel says that a process which was dialled has closed, or cannot be reached. */
-    void (*lost)(uint64_t process, loss_t loss);
+    /* The kernel says that a process which was dialled has closed, or cannot be reached. That
+     * concerns the contacts that `link` leads to. */
+    void (*lost)(link_id_t link, uint64_t process, loss_t loss);
     /* A link that was dialled has ended, or never opened, for a lack here or at `its_end`. With a
      * link of 0, this process cannot read its links. */
     void (*shortage)(link_id_t link, bool its_end, const shortage_t *shortage);
+    /* A link that was dialled has failed with a stream's errno, and its peer may well live. */
+    void (*broken)(link_id_t link, int error);
     /* The process's own user asks for its state, and awaits control_answer_trace_client. */
     void (*trace_client)(link_id_t link);
     /* Returns when to be called next at the latest. */
@@ -61,9 +67,9 @@ void control_wait(int64_t deadline);
 /* Makes the thread call `tick`. */
 void control_wake(void);
 
-/* This process's contact. With `remote`, it also listens on an interface that `iface` allows, and
- * gives a silent link `link_timeout` before it counts as cut. */
-tutti_status_t control_contact(bool remote, const char *iface, int64_t link_timeout,
+/* This process's contact. If `remote` has any addresses it also listens for those, and gives a
+ * silent link `link_timeout` before it counts as cut. */
+tutti_status_t control_contact(const candidates_t *remote, port_range_t ports, int64_t link_timeout,
                                contact_t *contact);
 
 /* The link to a process, which is opened if need be. It closes when it has been idle for a while,
@@ -72,6 +78,16 @@ link_id_t control_dial(const contact_t *contact);
 void control_pin(link_id_t link, int change);
 /* Takes a pin away, and leaves the link to close once it has been idle. */
 void control_unpin_lazily(link_id_t link);
+
+/* Teams that have met by different networks have a link on each, and are cut with their own. */
+bool control_leads_to(link_id_t link, const contact_t *contact);
+
+/* What each address of another host has answered. False if the link is no such dial, or has opened.
+ */
+bool control_describe_dial(link_id_t link, dial_text_t *text);
+
+/* This end's address, or ADDRESS_NONE for a link that is not open. */
+address_t control_local_address(link_id_t link);
 
 /* A link that is still being dialled starts afresh, and does not wait for TCP's next try. */
 void control_redial(link_id_t link);

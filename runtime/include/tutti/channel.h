@@ -43,7 +43,8 @@ const tutti_network_device_t *tutti_network_device(const tutti_network_t *networ
 
 /* ---- Making a channel: the end that listens receives ---- */
 
-/* An address and a secret: plain bytes to hand to the senders by any means. */
+/* Plain bytes to hand to the senders by any means. They hold no secret: a sender needs the same
+ * key, which on one host is to be the same user. */
 typedef struct {
     unsigned char bytes[128];
 } tutti_ticket_t;

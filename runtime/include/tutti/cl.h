@@ -17,6 +17,15 @@ typedef struct {
     bool stock;    /* it is one of this Tutti's own */
 } tutti_cl_algorithm_t;
 
+enum { TUTTI_LEVEL_SOCKET, TUTTI_LEVEL_CACHE /* the last-level one */, TUTTI_LEVELS };
+
+/* A level inside hosts. Each of its groups lies within one host, and within one group of the levels
+ * before it. It is all zero unless it divides some such group, and leaves two ranks together. */
+typedef struct {
+    int groups;
+    const int *group_of; /* by rank; the team's groups are numbered as its hosts are */
+} tutti_level_t;
+
 /* It outlives the CL's context. */
 typedef struct {
     size_t size;
@@ -24,6 +33,7 @@ typedef struct {
     const int *host_of; /* by rank; hosts are numbered in the order of their first ranks */
     const tutti_cl_algorithm_t *algorithms;
     int algorithm_count;
+    tutti_level_t levels[TUTTI_LEVELS];
 } tutti_shape_t;
 
 typedef struct {
@@ -86,6 +96,9 @@ int tutti_plan_blocks(const tutti_plan_t *plan);
  * them out. In a barrier the inner plan's messages are signals. */
 void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
                       const tutti_embedding_t *embedding);
+/* Tiles are sized from a sample of the ranks' plans. This has them allow for a rank that sends and
+ * receives so many blocks in a round, and writes `inner` blocks of the two INNER buffers. */
+void tutti_plan_allow(tutti_plan_t *plan, int sent, int received, int inner);
 
 #ifdef __cplusplus
 }

@@ -25,7 +25,8 @@ typedef enum {
     TUTTI_SETTING_DURATION, /* int64_t, in nanoseconds; TUTTI_FOREVER for "inf" */
     TUTTI_SETTING_CHOICE,   /* int, an index into `choices` */
     TUTTI_SETTING_TEXT,     /* const char *, NULL when unset */
-    TUTTI_SETTING_FILTER    /* const char *, "a,b" or "^a,b" with no blanks; NULL when unset */
+    TUTTI_SETTING_FILTER,   /* const char *, "a,b" or "^a,b" with no blanks; NULL when unset */
+    TUTTI_SETTING_RATE      /* int64_t, in bits a second; TUTTI_FOREVER for "inf" */
 } tutti_setting_type_t;
 
 #define TUTTI_SETTING_TEAM_WIDE 0x1U /* ranks that differ in it fail to make a team */
@@ -38,7 +39,7 @@ typedef struct {
     unsigned flags;
     size_t offset;              /* of its field in the component's settings struct */
     const char *preset;         /* the default, as a user would type it; NULL leaves it zero */
-    int64_t minimum, maximum;   /* for INT, SIZE and DURATION */
+    int64_t minimum, maximum;   /* for INT, SIZE, DURATION and RATE */
     const char *const *choices; /* for CHOICE, ending with NULL */
     const char *help;
 } tutti_setting_t;

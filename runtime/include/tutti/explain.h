@@ -17,6 +17,9 @@ typedef struct {
     size_t bytes;     /* the message size, as TUTTI_TUNE counts it */
     int ranks, hosts; /* ranks fill the hosts in order, as evenly as they can */
     bool crowded;     /* ranks outnumber cores */
+    /* Of each host, and the last-level caches of each socket; 0 is 1. Pinned ranks fill them as
+     * they do the hosts. */
+    int sockets, caches;
 } tutti_question_t;
 
 typedef struct {
@@ -28,6 +31,7 @@ typedef struct {
     int rounds, blocks;  /* `blocks` is the count of TMP, and of the larger buffer */
     double bytes_sent;   /* by the rank that sends most */
     double modelled_ns;
+    double handicap; /* 1, or how much faster it must be since it rounds a small float again */
 } tutti_verdict_t;
 
 typedef struct tutti_explanation tutti_explanation_t;
@@ -52,7 +56,8 @@ tutti_status_t tutti_explanation_plan(const tutti_explanation_t *explanation, in
  */
 const char *tutti_team_layout(const tutti_team_t *team);
 
-/* Ignores the question's ranks, hosts and crowding. Free the explanation before the team. */
+/* Ignores the question's ranks, hosts, sockets, caches and crowding. Free the explanation before
+ * the team. */
 tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *question,
                                   tutti_explanation_t **explanation);
 

@@ -18,6 +18,10 @@ extern "C" {
  * this from a constructor of its own, and is linked with `-z initfirst`. */
 void tutti_guard_libraries(const void *address);
 
+/* From now on the shared object that holds `address`, and all that it is linked to, call `function`
+ * in place of the C library's `name`, on every thread. */
+void tutti_guard_replace(const void *address, const char *name, void (*function)(void));
+
 /* These nest. A module is loaded inside the guard. */
 void tutti_guard_enter(void);
 void tutti_guard_leave(void);

@@ -61,6 +61,8 @@ typedef struct {
     void *queue; /* its work runs in order, and waits for no other queue */
 } tutti_device_t;
 
+#define TUTTI_PCI_ADDRESS_BYTES 32
+
 /* What an MC of device memory adds. A driver's failure carries the driver's own name for it. These,
  * and the MC's other operations, run on any thread, and leave its current context as it was. */
 typedef struct {
@@ -82,6 +84,10 @@ typedef struct {
     tutti_status_t (*passed)(void *context, void *mark);
     /* Keeps it for a later `mark`, whether or not it has passed. */
     void (*unmark)(void *context, void *mark);
+
+    /* Optional, and it may come before `attach`. Starts the driver, and writes a device's PCI
+     * address as sysfs has it, "0000:3b:00.0", by which a rank gets the nearest RDMA port. */
+    tutti_status_t (*locate)(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES]);
 } tutti_mc_device_t;
 
 /* What an MC of host memory adds to serve tutti_mem_alloc. It classifies and exports these
@@ -124,7 +130,7 @@ typedef struct {
                                     void **base);
     void (*unimport_memory)(void *context, void *base, size_t bytes);
 
-    tutti_mc_device_t device; /* all of it, unless `memory` is TUTTI_MEMORY_HOST */
+    tutti_mc_device_t device; /* unless `memory` is TUTTI_MEMORY_HOST */
     tutti_mc_shared_t shared; /* all or none */
 } tutti_mc_t;
 

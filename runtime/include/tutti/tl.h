@@ -4,6 +4,7 @@
 #ifndef TUTTI_TL_H
 #define TUTTI_TL_H
 
+#include <sys/socket.h>
 #include <tutti/component.h>
 
 #ifdef __cplusplus
@@ -13,13 +14,21 @@ extern "C" {
 #define TUTTI_TL_ADDRESS_MAX 4096
 #define TUTTI_TL_TAG_BITS 44 /* a 64-bit wire tag keeps 20 bits for the source */
 
+/* An active port of an RDMA device, by the kernel's names. */
+typedef struct {
+    char name[80];      /* "mlx5_0:1", or "cxi0" for a device that has no ports */
+    char device[64];    /* "mlx5_0" */
+    char interface[16]; /* "ib0", or "" if it has none */
+    int number;         /* 1, or 0 for a device that has no ports */
+} tutti_rdma_port_t;
+
 /* Valid during open only, but what it points to outlives the context. */
 typedef struct {
     size_t size;
     const void *settings;
     int self, peers;        /* this end's index, and how many ends there are in all */
     uint64_t host;          /* ends that differ in it must not share memory */
-    const char *interfaces; /* a filter of network interfaces, or NULL */
+    const char *interfaces; /* for tutti_interface_allows and _merit; may be NULL */
 
     /* NULL, or whether it is no use waiting for `peer` any longer. A close that has to wait asks
      * every few milliseconds, since a network may never tell it that the peer has died. */
@@ -27,6 +36,15 @@ typedef struct {
     void *owner;
     const char *device; /* one of the names that `devices` gives, or NULL for its own choice */
     void *shared;       /* what open_shared gave, where the transport has that */
+    const tutti_rdma_port_t *rdma; /* see `drives_rdma`; NULL for every other transport */
+
+    /* For a network, which is a transport that has `arm` and does not lend. */
+    struct sockaddr_storage address; /* this end's, with port 0; a team's are of one family */
+    char interface[16];              /* that has it, perhaps as one of several */
+    int first_port, last_port;       /* it may listen on no others, unless these are 0 */
+    const void *candidates;          /* all of this end's addresses; valid during open only */
+    bool encrypts;                   /* TUTTI_ENCRYPT, for tutti/net.h */
+    int64_t link_timeout;            /* TUTTI_LINK_TIMEOUT, likewise */
 } tutti_tl_params_t;
 
 /* Open fills this in, and it arrives zeroed. */
@@ -35,7 +53,8 @@ typedef struct {
     size_t slot_bytes; /* what a rank should send at once: one round's messages for one tile */
     int depth;         /* tiles worth keeping in flight, from 1 to TUTTI_TL_MAX_DEPTH */
     double latency_ns, message_ns, byte_ns; /* for the cost model: fixed figures, not measured */
-    unsigned memories; /* a bit for each device tutti_memory_t that transfers reach directly */
+    unsigned memories;   /* a bit for each device tutti_memory_t that transfers reach directly */
+    double core_byte_ns; /* for a network: what a byte takes of its rank's core, as for a cipher */
 } tutti_tl_traits_t;
 
 #define TUTTI_TL_MAX_DEPTH 4
@@ -94,6 +113,11 @@ typedef struct {
      * far as `place`, which grows alike on all ends and may wrap. Returns whether to yield the
      * core: `peer` needs it, or an end that has not come as far. */
     bool (*gives_way)(void *context, int peer, uint64_t place);
+
+    /* Optional: a single copy, from host memory at `address` in `peer`'s own address space. False
+     * where that is refused, or `peer` had closed its end by the last byte; `to` is then undefined.
+     */
+    bool (*read)(void *context, int peer, void *to, uint64_t address, size_t bytes);
 } tutti_tl_lending_t;
 
 typedef struct {
@@ -149,27 +173,56 @@ typedef struct {
     void (*explain)(void *context, const tutti_transfer_t *transfer);
 
     /* Optional, both or none: what contexts can have in common, such as a library that is slow to
-     * start. All contexts of a process with equal `settings`, `interfaces` and `device` get one,
-     * and those three are all that `params` holds here. It is opened before the first of them, and
-     * closed after the last. Meanwhile they open, run and close on any threads at once, and the
-     * failure of one must leave the others working. A forked child opens its own. */
+     * start. All contexts of a process with equal `settings`, `interfaces`, `device`, `rdma`,
+     * `address`, `interface` and ports get one, and those are all that `params` holds here, but for
+     * the first one's `peers`. It is opened before the first of them, and closed after the last.
+     * Meanwhile they open, run and close on any threads at once, and the failure of one must leave
+     * the others working. A forked child opens its own. */
     tutti_status_t (*open_shared)(const tutti_tl_params_t *params, void **shared);
     void (*close_shared)(void *shared);
+
+    /* The runtime chooses its RDMA port. Given `rdma` it uses that port and no socket, or fails
+     * with the reason, and is then offered the next; its domain does not depend on the port. With
+     * NULL it uses no RDMA port, and `devices` lists what it would use then. That is tried last,
+     * and only if TUTTI_TLS names it. */
+    bool drives_rdma;
 } tutti_tl_t;
+
+/* TUTTI_MODULE for a lazy module whose transport has `drives_rdma`. It adds an ELF note, by which
+ * the file is not loaded where it could not be used. */
+#define TUTTI_RDMA_NOTE "Tutti RDMA"
+#define TUTTI_RDMA_MODULE(...)                                                                     \
+    __attribute__((section(".note.tutti"), used, aligned(4))) static const struct {                \
+        uint32_t name_bytes, description_bytes, type;                                              \
+        char name[12];                                                                             \
+    } tutti_rdma_note = {sizeof TUTTI_RDMA_NOTE, 0, 1, TUTTI_RDMA_NOTE};                           \
+    TUTTI_MODULE(__VA_ARGS__)
 
 struct ifaddrs;
 
 /* How likely other hosts are to reach this entry of getifaddrs; 0 if it cannot serve, or `filter`
- * leaves it out. Joining takes the first with the highest. */
+ * leaves it out. */
 int tutti_interface_merit(const char *filter, const struct ifaddrs *interface);
+
+/* Whether TUTTI_IFACE's value, which has prefixes, lets that name pass. NULL lets all pass. */
+bool tutti_interface_allows(const char *filter, const char *name);
+
+/* For `devices`: the interface that other hosts most likely reach, and those of equal merit. */
+tutti_status_t tutti_interface_names(const char *filter, char *names, size_t bytes);
 
 /* The same in all processes that reach each other through loopback, whatever their TUTTI_HOST_ID.
  */
 uint64_t tutti_loopback_key(void);
 
+/* Whether the other end of a connected Unix socket is this process's user. */
+bool tutti_is_own_user(int socket);
+
+/* The most ranks that a launcher's variables tell of, or 0: for a library that is sized once. */
+int tutti_job_size(void);
+
 /* ---- Tag matching, for a transport that has none of its own ----
  * It takes each peer's messages in order, in pieces, and buffers those that have no receive yet.
- * It uses the `state` of the receives that it is given. */
+ * It uses the first half of the `state` of the receives that it is given. */
 
 typedef struct tutti_matcher tutti_matcher_t;
 
@@ -183,6 +236,15 @@ bool tutti_matcher_wants(const tutti_matcher_t *matcher, int peer, bool idle);
 /* The next piece of a message of `total` bytes. False: out of memory, and nothing was taken. */
 bool tutti_matcher_deliver(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
                            const void *piece, size_t bytes);
+/* The same in two steps, for a caller that reads the piece into place. The first may lower `bytes`,
+ * and gives NULL for bytes that their receive has no room for. The second says how many came. */
+bool tutti_matcher_place(tutti_matcher_t *matcher, int peer, uint64_t tag, size_t total,
+                         size_t *bytes, void **to);
+void tutti_matcher_advance(tutti_matcher_t *matcher, int peer, size_t bytes);
+bool tutti_matcher_cancel(tutti_matcher_t *matcher, tutti_transfer_t *transfer);
+/* For a peer of which nothing more will come: drops a message that has broken off, and takes back
+ * one of its receives, or gives NULL. */
+tutti_transfer_t *tutti_matcher_abandon(tutti_matcher_t *matcher, int peer);
 
 #ifdef __cplusplus
 }

@@ -113,8 +113,15 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
     CALL(0);
     REQUIRE(is_device(dev), CUDA_ERROR_INVALID_DEVICE);
-    REQUIRE(attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CUDA_ERROR_INVALID_VALUE);
-    *pi = 1;
+    if (attrib == CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID ||
+        attrib == CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID) {
+        *pi = 0;
+    } else if (attrib == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) {
+        *pi = STAND_IN_FIRST_BUS + dev;
+    } else {
+        REQUIRE(attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CUDA_ERROR_INVALID_VALUE);
+        *pi = 1;
+    }
     return CUDA_SUCCESS;
 }
 

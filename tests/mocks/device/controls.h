@@ -12,6 +12,8 @@
  * count, from 0 to STAND_IN_MAX_DEVICES, when the driver starts. */
 enum { STAND_IN_DEVICES = 6, STAND_IN_ISLAND = 4, STAND_IN_MAX_DEVICES = 16 };
 
+enum { STAND_IN_FIRST_BUS = 0xa0 }; /* device 1 is the PCI function 0000:a1:00.0 */
+
 /* Managed memory counts as the device's. */
 typedef enum { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE } direction_t;
 

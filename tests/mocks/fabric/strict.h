@@ -3,7 +3,10 @@
  * threading model and the order of closing, and aborts the process at the first broken rule.
  * Each endpoint runs on a fabric of the TCP provider that it has to itself.
  *
- * With STRICT_SERIAL_DOMAIN set, it offers FI_THREAD_DOMAIN alone. */
+ * STRICT_SERIAL_DOMAIN  it offers FI_THREAD_DOMAIN alone
+ * STRICT_AS             it takes the place of "efa", "verbs;ofi_rxm" or "verbs;ofi_rxd": offers.c
+ * STRICT_FAULT          "ERROR,PROVIDERS_ERROR" ends each send; with "lock" none can be registered
+ */
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -40,6 +43,7 @@ typedef struct {
 typedef struct {
     struct fid_fabric fid;
     pid_t process;
+    bool broken;
     atomic_int domains;
 } strict_fabric_t;
 
@@ -47,6 +51,7 @@ struct strict_domain {
     struct fid_domain fid;
     strict_fabric_t *fabric;
     enum fi_threading threading;
+    bool wants_regions;
     atomic_int objects;
     atomic_bool busy;
     atomic_bool live[DOMAIN_REGIONS];
@@ -67,6 +72,8 @@ struct strict_queue {
     atomic_bool busy;
     int regions;
     unsigned attempts;
+    int descriptor;
+    void *failed; /* the context of a send, until its error has been read */
     strict_operation_t operations[SENDS + RECEIVES];
 };
 
@@ -88,6 +95,14 @@ typedef struct {
     struct fid_domain *real_domain;
     struct fid_ep *real;
 } strict_endpoint_t;
+
+/* offers.c */
+bool is_posing_as(const char *name);
+bool has_descriptors(void);
+size_t universe_size(void);
+struct fi_info *without_demands(const struct fi_info *info); /* for the TCP provider */
+
+int open_fabric(struct fi_fabric_attr *wanted, struct fid_fabric **opened, void *context);
 
 /* transfers.c. An operation that is not checked there is NULL, so that it cannot be used unnoticed.
  */

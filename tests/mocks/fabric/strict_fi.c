@@ -1,6 +1,6 @@
-/* The strict provider's objects: what it offers, and their opening and closing. */
+/* The strict provider's objects, and their opening and closing. */
 #include <rdma/fi_cm.h>
-#include <rdma/providers/fi_prov.h>
+#include <sys/eventfd.h>
 
 #include "strict.h"
 
@@ -10,25 +10,6 @@
 #else
 #define UNCHECKED_FOR_LEAKS(call) (call)
 #endif
-
-enum { MR_MODE = FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_PROV_KEY };
-
-static const char *tcp_name(void)
-{
-    return FI_VERSION_LT(fi_version(), FI_VERSION(1, 18)) ? "net" : "tcp";
-}
-
-static struct fi_info *without_demands(const struct fi_info *info)
-{
-    struct fi_info *plain = fi_dupinfo(info);
-
-    DEMAND(plain);
-    free(plain->fabric_attr->prov_name);
-    plain->fabric_attr->prov_name = strdup(tcp_name());
-    plain->domain_attr->mr_mode = 0;
-    plain->domain_attr->threading = FI_THREAD_DOMAIN;
-    return plain;
-}
 
 /* A card's state does not survive a fork. */
 static void *make_object(strict_domain_t *domain, size_t bytes)
@@ -76,6 +57,10 @@ static int enable_endpoint(struct fid *fid, int command, void *argument)
     struct fi_info *info = endpoint->real_info;
 
     DEMAND(command == FI_ENABLE && !argument && queue && addresses);
+    if (endpoint->domain->fabric->broken)
+        return -FI_ENODEV;
+    /* ofi_rxm would open, and overrun its queue some time later. */
+    DEMAND(!is_posing_as("verbs;ofi_rxm") || addresses->attributes.count <= universe_size());
     DEMAND(fi_fabric(info->fabric_attr, &endpoint->real_fabric, NULL) == 0);
     DEMAND(fi_domain(endpoint->real_fabric, info, &endpoint->real_domain, NULL) == 0);
     DEMAND(fi_cq_open(endpoint->real_domain, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_MSG},
@@ -95,11 +80,13 @@ static int close_endpoint(struct fid *fid)
     strict_queue_t *queue = endpoint->queue;
     strict_addresses_t *addresses = endpoint->addresses;
 
-    drop_operations(queue);
-    DEMAND(fi_close(&endpoint->real->fid) == 0);
-    DEMAND(fi_close(&addresses->real->fid) == 0 && fi_close(&queue->real->fid) == 0);
-    DEMAND(fi_close(&endpoint->real_domain->fid) == 0 &&
-           fi_close(&endpoint->real_fabric->fid) == 0);
+    if (endpoint->real) {
+        drop_operations(queue);
+        DEMAND(fi_close(&endpoint->real->fid) == 0);
+        DEMAND(fi_close(&addresses->real->fid) == 0 && fi_close(&queue->real->fid) == 0);
+        DEMAND(fi_close(&endpoint->real_domain->fid) == 0 &&
+               fi_close(&endpoint->real_fabric->fid) == 0);
+    }
     fi_freeinfo(endpoint->real_info);
     queue->real = NULL;
     addresses->real = NULL;
@@ -139,22 +126,32 @@ static int close_queue(struct fid *fid)
     strict_queue_t *queue = (strict_queue_t *)fid;
 
     DEMAND(!queue->bound && queue->regions == 0);
+    if (queue->descriptor >= 0)
+        close(queue->descriptor);
     return free_object(queue->domain, queue);
 }
 
-/* It has no descriptor to wait on. */
+static int get_descriptor(struct fid *fid, int command, void *descriptor)
+{
+    DEMAND(command == FI_GETWAIT && ((strict_queue_t *)fid)->descriptor >= 0);
+    *(int *)descriptor = ((strict_queue_t *)fid)->descriptor;
+    return 0;
+}
+
+/* Where it has a descriptor to wait on, that is always readable. */
 static int open_queue(struct fid_domain *fid, struct fi_cq_attr *wanted, struct fid_cq **opened,
                       void *context)
 {
-    static struct fi_ops table = {sizeof table, .close = close_queue};
+    static struct fi_ops table = {sizeof table, close_queue, .control = get_descriptor};
 
-    if (wanted->wait_obj != FI_WAIT_NONE)
+    if (wanted->wait_obj != FI_WAIT_NONE && (wanted->wait_obj != FI_WAIT_FD || !has_descriptors()))
         return -FI_ENOSYS;
     DEMAND(wanted->format == FI_CQ_FORMAT_MSG);
 
     strict_queue_t *queue = make_object((strict_domain_t *)fid, sizeof *queue);
     queue->fid = (struct fid_cq){{FI_CLASS_CQ, context, &table}, &strict_completions};
     queue->domain = (strict_domain_t *)fid;
+    queue->descriptor = wanted->wait_obj == FI_WAIT_FD ? eventfd(1, EFD_CLOEXEC) : -1;
     *opened = &queue->fid;
     return 0;
 }
@@ -213,6 +210,7 @@ static int open_domain(struct fid_fabric *fid, struct fi_info *info, struct fid_
     domain->fabric = (strict_fabric_t *)fid;
     domain->fabric->domains++;
     domain->threading = info->domain_attr->threading;
+    domain->wants_regions = info->domain_attr->mr_mode & FI_MR_LOCAL;
     *opened = &domain->fid;
     return 0;
 }
@@ -224,73 +222,24 @@ static int close_fabric(struct fid *fid)
     return 0;
 }
 
-static int open_fabric(struct fi_fabric_attr *wanted, struct fid_fabric **opened, void *context)
+static int try_waiting(struct fid_fabric *fabric, struct fid **queues, int count)
 {
-    static struct fi_ops table = {sizeof table, .close = close_fabric};
-    static struct fi_ops_fabric operations = {sizeof operations, .domain = open_domain};
-    strict_fabric_t *fabric = calloc(1, sizeof *fabric);
-
-    (void)wanted;
-    DEMAND(fabric);
-    fabric->fid = (struct fid_fabric){{FI_CLASS_FABRIC, context, &table}, .ops = &operations};
-    fabric->process = getpid();
-    *opened = &fabric->fid;
+    (void)fabric;
+    DEMAND(count == 1 && ((strict_queue_t *)queues[0])->descriptor >= 0);
     return 0;
 }
 
-/* ---- What it offers ---- */
-
-static void add_demands(struct fi_info *info, enum fi_threading threading)
+int open_fabric(struct fi_fabric_attr *wanted, struct fid_fabric **opened, void *context)
 {
-    free(info->fabric_attr->prov_name);
-    info->fabric_attr->prov_name = NULL; /* libfabric fills it in */
-    info->mode = FI_CONTEXT2;
-    info->domain_attr->threading = threading;
-    info->domain_attr->mr_mode = MR_MODE;
-    info->ep_attr->max_msg_size = LONGEST;
-    info->ep_attr->mem_tag_format = (UINT64_C(1) << TAG_BITS) - 1;
-    info->tx_attr->inject_size = INJECTED;
-    info->tx_attr->iov_limit = 1;
-    info->tx_attr->size = SENDS;
-    info->rx_attr->size = RECEIVES;
-}
+    static struct fi_ops table = {sizeof table, .close = close_fabric};
+    static struct fi_ops_fabric operations = {sizeof operations, .domain = open_domain,
+                                              .trywait = try_waiting};
+    strict_fabric_t *fabric = calloc(1, sizeof *fabric);
 
-static int get_info(uint32_t version, const char *node, const char *service, uint64_t flags,
-                    const struct fi_info *hints, struct fi_info **list)
-{
-    if (flags != 0 || !hints || !(hints->mode & FI_CONTEXT2) ||
-        (hints->domain_attr->mr_mode & MR_MODE) != MR_MODE || hints->fabric_attr->prov_name)
-        return -FI_ENODATA;
-    if (hints->domain_attr->threading != FI_THREAD_DOMAIN &&
-        (hints->domain_attr->threading != FI_THREAD_COMPLETION || getenv("STRICT_SERIAL_DOMAIN")))
-        return -FI_ENODATA;
-    DEMAND(hints->tx_attr->msg_order & hints->rx_attr->msg_order & FI_ORDER_SAS);
-
-    struct fi_info *plain = without_demands(hints);
-    int result = fi_getinfo(version, node, service, 0, plain, list);
-
-    fi_freeinfo(plain);
-    for (struct fi_info **link = list, *info; result == 0 && (info = *link);) {
-        if (strcmp(info->fabric_attr->prov_name, tcp_name()) == 0) {
-            add_demands(info, hints->domain_attr->threading);
-            link = &info->next;
-        } else {
-            *link = info->next;
-            info->next = NULL;
-            fi_freeinfo(info);
-        }
-    }
-    return result;
-}
-
-struct fi_provider *fi_prov_ini(void)
-{
-    static struct fi_provider strict = {.version = FI_VERSION(1, 0),
-                                        .fi_version =
-                                            FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
-                                        .name = "strict",
-                                        .getinfo = get_info,
-                                        .fabric = open_fabric};
-
-    return &strict;
+    DEMAND(fabric);
+    fabric->fid = (struct fid_fabric){{FI_CLASS_FABRIC, context, &table}, .ops = &operations};
+    fabric->process = getpid();
+    fabric->broken = strcmp(wanted->name, "broken") == 0;
+    *opened = &fabric->fid;
+    return 0;
 }

@@ -99,9 +99,11 @@ static strict_operation_t *admit(strict_queue_t *queue, uint64_t access, const s
 
     enter(queue);
     DEMAND(part->iov_len <= LONGEST);
-    DEMAND(region && *liveness_of(region) && region->enabled && (region->access & access));
-    DEMAND(region->queue == queue);
-    DEMAND(start >= region->start && start + part->iov_len <= region->start + region->bytes);
+    if (region || queue->domain->wants_regions) {
+        DEMAND(region && *liveness_of(region) && region->enabled && (region->access & access));
+        DEMAND(region->queue == queue);
+        DEMAND(start >= region->start && start + part->iov_len <= region->start + region->bytes);
+    }
     for (int i = 0; i < SENDS + RECEIVES; i++)
         DEMAND(all[i].context != context);
     for (int i = 0; i < (access == FI_SEND ? SENDS : RECEIVES); i++)
@@ -110,7 +112,8 @@ static strict_operation_t *admit(strict_queue_t *queue, uint64_t access, const s
     if (++queue->attempts % 7 == 0)
         return NULL;
     *vacant = (strict_operation_t){memset(context, SCRIBBLE, sizeof(struct fi_context2)), region};
-    region->users++;
+    if (region)
+        region->users++;
     return vacant;
 }
 
@@ -120,7 +123,8 @@ static void end_operation(strict_operation_t *operation)
 
     for (size_t i = 0; i < sizeof *operation->context; i++)
         DEMAND(context[i] == SCRIBBLE);
-    operation->region->users--;
+    if (operation->region)
+        operation->region->users--;
     operation->context = NULL;
 }
 
@@ -152,13 +156,27 @@ static strict_operation_t *admit_send(const strict_endpoint_t *endpoint, const s
     return admit(endpoint->queue, FI_SEND, parts, descriptors[0], context);
 }
 
+/* ofi_rxm says FI_EAGAIN where it cannot register more buffers. */
+static ssize_t fail_send(strict_queue_t *queue, void *context, const char *fault)
+{
+    if (strcmp(fault, "lock") == 0)
+        errno = ENOMEM;
+    if (strcmp(fault, "lock") == 0 || queue->failed)
+        return -FI_EAGAIN;
+    queue->failed = context;
+    return 0;
+}
+
 static ssize_t send_plain(struct fid_ep *fid, const struct fi_msg *message, uint64_t flags)
 {
     const strict_endpoint_t *endpoint = (strict_endpoint_t *)fid;
     strict_operation_t *operation = admit_send(endpoint, message->msg_iov, message->desc,
                                                message->iov_count, message->context, flags);
     struct fi_msg plain = *message;
+    const char *fault = getenv("STRICT_FAULT");
 
+    if (operation && fault)
+        return conclude(endpoint, operation, fail_send(endpoint->queue, plain.context, fault));
     plain.desc = NULL;
     return conclude(endpoint, operation,
                     operation ? fi_sendmsg(endpoint->real, &plain, flags) : -FI_EAGAIN);
@@ -226,6 +244,8 @@ static ssize_t read_reversed(struct fid_cq *fid, void *buffer, size_t most)
     struct fi_cq_msg_entry entries[SENDS + RECEIVES];
 
     enter(queue);
+    if (queue->failed)
+        return leave(queue, -FI_EAVAIL);
 
     ssize_t count =
         fi_cq_read(queue->real, entries, most < SENDS + RECEIVES ? most : SENDS + RECEIVES);
@@ -242,11 +262,27 @@ static ssize_t read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, uin
 
     enter(queue);
 
-    ssize_t count = fi_cq_readerr(queue->real, entry, flags);
+    ssize_t count = queue->failed ? 1 : fi_cq_readerr(queue->real, entry, flags);
+    if (queue->failed) {
+        char *rest;
+
+        entry->op_context = queue->failed;
+        entry->err = (int)strtol(getenv("STRICT_FAULT") ?: "", &rest, 10);
+        entry->prov_errno = (int)strtol(rest + 1, NULL, 10);
+        queue->failed = NULL;
+    }
     if (count == 1)
         complete(queue, entry->op_context);
     return leave(queue, count);
 }
 
+static const char *word_error(struct fid_cq *fid, int error, const void *data, char *text,
+                              size_t bytes)
+{
+    (void)fid, (void)data;
+    snprintf(text, bytes, "strict status %d", error);
+    return text;
+}
+
 struct fi_ops_cq strict_completions = {sizeof strict_completions, .read = read_reversed,
-                                       .readerr = read_error};
+                                       .readerr = read_error, .strerror = word_error};

@@ -77,6 +77,14 @@ static ze_result_t get_properties(ze_device_handle_t device, ze_device_propertie
     return ZE_RESULT_SUCCESS;
 }
 
+static ze_result_t get_pci(ze_device_handle_t device, ze_pci_ext_properties_t *pci)
+{
+    ENTER(zeDevicePciGetPropertiesExt);
+    REQUIRE(pci->stype == ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, "wrong stype");
+    pci->address = (ze_pci_address_ext_t){.bus = STAND_IN_FIRST_BUS + (uint32_t)ordinal_of(device)};
+    return ZE_RESULT_SUCCESS;
+}
+
 static ze_result_t get_abilities(ze_device_handle_t device,
                                  ze_device_module_properties_t *abilities)
 {
@@ -138,6 +146,7 @@ void offer_devices(ze_dditable_t *calls)
     calls->Device.pfnGetProperties = get_properties;
     calls->Device.pfnGetModuleProperties = get_abilities;
     calls->Device.pfnGetCommandQueueGroupProperties = get_groups;
+    calls->Device.pfnPciGetPropertiesExt = get_pci;
     calls->Device.pfnCanAccessPeer = can_access;
     calls->Context.pfnCreate = create_context;
     calls->Context.pfnDestroy = destroy_context;

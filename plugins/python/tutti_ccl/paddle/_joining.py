@@ -8,12 +8,14 @@ from typing import Any, cast
 from paddle.base import core
 from paddle.distributed import collective
 
-from .. import Team, TimedOutError, create_id, create_team
-from .._binding import make_config
+from .. import Team, TimedOutError, _job_name, create_id, create_team
 from .._rendezvous import Rendezvous
 from .._team import adopt
 
 DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
+# Rank 0's server listens on every interface. The master's name may not resolve yet, which Paddle
+# takes for fatal, or be a Service's that does not lead back.
+OWN_HOST = "127.0.0.1"
 
 # Rank 0's, after a failed attempt: other ranks may be trying again already.
 _servers: dict[str, Any] = {}
@@ -59,9 +61,10 @@ def _open_store(rank: int, master: str, timeout: datetime.timedelta) -> Store:
     make, port = cast(Any, core).TCPStore, int(text)
     if rank > 0:
         _await_server(host, port, timeout)
-    elif master not in _servers and cast(Any, collective)._default_store is None:
-        _servers[master] = make(host, port, True, 0)
-    return Store(make(host, port, False, 0))
+        return Store(make(host, port, False, 0))
+    if master not in _servers and cast(Any, collective)._default_store is None:
+        _servers[master] = make(OWN_HOST, port, True, 0)
+    return Store(make(OWN_HOST, port, False, 0))
 
 
 def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) -> Team:
@@ -69,9 +72,9 @@ def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) 
     if size == 1:
         return create_team(create_id(), rank, size, name="world", settings=settings)
     limit = timeout or DEFAULT_TIMEOUT
-    store = _open_store(rank, master, limit)
+    store, host = _open_store(rank, master, limit), master.partition(":")[0]
     rendezvous = Rendezvous(store, rank, size, limit.total_seconds(), "world")
-    team = adopt(rendezvous.make_team(lambda: make_config("world", None, settings), by_id=True))
+    team = adopt(rendezvous.make_team(lambda: _job_name.read(size), settings, host))
     try:
         # Between these no rank uses the store, and after them the address is free for the next.
         team.barrier()

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,9 @@ import torch
 from .. import _library
 
 SOURCES = Path(__file__).absolute().parent / "backend"
+# Earlier releases do not tell a backend that its group is destroyed or aborted.
+OLDEST = "2.7"
+NEWEST_TRIED = "2.13"
 LIBRARIES = ["c10", "torch_cpu", "torch_python"]
 ADVICE = (
     "or run `python -m tutti_ccl build` on a machine that has one and shares this installation "
@@ -26,6 +30,10 @@ ADVICE = (
 
 def build() -> Path:
     """The installation's own folder comes first, so that a build travels with an image."""
+    if release(torch.__version__) < release(OLDEST):
+        raise RuntimeError(
+            f"Tutti's backend needs PyTorch {OLDEST} or later, and this is {torch.__version__}"
+        )
     folders = [SOURCES.parent / "built", cache_folder()]
     name = f"{fingerprint()}{sysconfig.get_config_var('EXT_SUFFIX')}"
     for folder in folders:
@@ -40,6 +48,11 @@ def build() -> Path:
         if not target.exists():
             compile_to(target)
     return target
+
+
+def release(version: str) -> list[int]:
+    """A build ahead of its release, such as 2.7.0a0+git1, counts as that release."""
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def cache_folder() -> Path:
@@ -62,7 +75,7 @@ def first_writable(folders: list[Path]) -> Path:
 
 def fingerprint() -> str:
     """Covers all that the binary depends on. Of Tutti that is its header, whatever the version."""
-    digest = hashlib.sha256(f"{torch.version.git_version} {abi_flag()}".encode())
+    digest = hashlib.sha256(f"{torch.version.git_version} {abi_flags()}".encode())
     for source in [*sorted(SOURCES.glob("*.[ch]pp")), _library.prefix() / "include/tutti.h"]:
         digest.update(source.read_bytes())
     # Two distributors' builds of one release differ.
@@ -70,8 +83,11 @@ def fingerprint() -> str:
     return f"torch-{torch.__version__}-{digest.hexdigest()[:16]}"
 
 
-def abi_flag() -> str:
-    return f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
+def abi_flags() -> list[str]:
+    """Before PyTorch 2.9, pybind11 shares classes only among modules that name one compiler."""
+    names = (f"PYBIND11_{part}" for part in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI"))
+    tags = [f'-D{name}="{tag}"' for name in names if (tag := getattr(torch._C, f"_{name}", None))]
+    return [f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}", *tags]
 
 
 def compiler() -> list[str]:
@@ -97,7 +113,9 @@ def flags() -> list[str]:
             f"them. Install the package (python3-dev or python3-devel), {ADVICE}"
         )
     headers = [f"-isystem{folder}" for folder in [*cpp_extension.include_paths(), python]]
-    return ["-std=c++20", abi_flag(), f"-I{_library.prefix() / 'include'}", *headers]
+    # Conda keeps pybind11 there, which its PyTorch 2.7 finds only in an activated environment.
+    headers.append(f"-idirafter{sys.base_prefix}/include")
+    return ["-std=c++20", *abi_flags(), f"-I{_library.prefix() / 'include'}", *headers]
 
 
 def compile_to(target: Path) -> None:
@@ -120,8 +138,14 @@ def compile_to(target: Path) -> None:
     print(f"tutti: compiling the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
     result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
     if result.returncode != 0:
+        cause = "It needs a compiler for C++20, such as g++ 11 or later; name one in CXX."
+        if release(torch.__version__) > release(NEWEST_TRIED):
+            cause += (
+                f" Or PyTorch {torch.__version__} needs a newer Tutti: this one is known to build "
+                f"against {OLDEST} to {NEWEST_TRIED}."
+            )
         raise RuntimeError(
-            f"Tutti's PyTorch backend did not compile. It needs a compiler for C++20, such as g++ "
-            f"11 or later; name one in CXX.\n{shlex.join(command)}\n{result.stderr[:4000]}"
+            f"Tutti's PyTorch backend did not compile. {cause}\n{shlex.join(command)}\n"
+            f"{result.stderr[:4000]}"
         )
     draft.replace(target)

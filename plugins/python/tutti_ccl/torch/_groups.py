@@ -7,23 +7,22 @@ from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
+from torch._C import _distributed_c10d as stores
 from torch.distributed import distributed_c10d
 
-from .. import _ending
-from .._binding import Config, make_config
+from .. import _ending, _job_name
+from .._binding import EXPECT_SHARED_MEMORY
 from .._errors import AbortedError, Error, InvalidError, TimedOutError
 from .._rendezvous import Rendezvous
 from . import _load
 
 c10d: Any = distributed_c10d
 
-# Up to this size, ranks bootstrap through the store, which opens no port. That takes size^2 reads,
-# so larger groups only fetch an id from it.
-LARGEST_STORE_TEAM = 64
-LONGEST_NAME = 63
 LONGEST_TIMEOUT = 100 * 365 * 86400.0
 
 _destroying = threading.local()
+# Rank 0's name for the latest world's job, so that ranks it has admitted never refuse each other.
+_world_job = _job_name.UNKNOWN
 
 
 def join(
@@ -36,31 +35,52 @@ def join(
     watch: Callable[[], None] = lambda: None,
 ) -> Any:
     """Returns the backend."""
+    global _world_job
     if not 0 <= rank < size:
         raise ValueError(f"rank {rank} is not in a group of {size}")
     if timeout <= 0:
         raise ValueError("a group's timeout must be positive")
     timeout = min(timeout, LONGEST_TIMEOUT)
 
-    def prepare() -> Config:
+    def prepare() -> bytes:
         if options is not None:
             raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
         _load()
-        settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
-        return make_config(name[:LONGEST_NAME], None, settings)
+        return _job_of(store, size)
 
+    settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
+    rendezvous = Rendezvous(store, rank, size, timeout, name, watch)
     try:
-        rendezvous = Rendezvous(store, rank, size, timeout, name, watch)
-        team = rendezvous.make_team(prepare, by_id=size > LARGEST_STORE_TEAM)
+        team = rendezvous.make_team(prepare, settings, _place_of(store)[0], EXPECT_SHARED_MEMORY)
     except InvalidError as error:
         raise ValueError(str(error)) from None
     except TimedOutError as error:
         raise dist.DistStoreError(str(error)) from None
     except Error as error:
         raise dist.DistBackendError(str(error)) from None
+    if not dist.is_initialized():
+        _world_job = rendezvous.job
     backend = _load().create(store, rank, size, timeout, name, team)
     _ending.note_team(_load().leave)
     return backend
+
+
+def _place_of(store: Any) -> tuple[str | None, object]:
+    """Its server's host, if it has one, and its port or file."""
+    while isinstance(store, stores.PrefixStore):
+        store = store.underlying_store
+    if isinstance(store, stores.TCPStore):
+        return store.host, store.port
+    return None, getattr(store, "path", None)
+
+
+def _job_of(store: Any, size: int) -> bytes:
+    """A group at another store than the world's is there to join the ranks of several jobs."""
+    if not dist.is_initialized():
+        return _job_name.read(size)
+    if _place_of(store) != _place_of(c10d._get_default_store()):
+        return _job_name.UNKNOWN
+    return _world_job or _job_name.read(dist.get_world_size())
 
 
 def join_survivors(

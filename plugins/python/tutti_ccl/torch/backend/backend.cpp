@@ -11,8 +11,6 @@
 namespace tutti
 {
 
-constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
-
 Backend::Backend(const Membership &membership, tutti_team_t *team)
     : c10d::Backend(membership.rank, membership.size), membership_(membership), team_(team)
 {
@@ -43,6 +41,7 @@ const std::string Backend::getBackendName() const
     return "tutti";
 }
 
+#if PYTORCH_SINCE(2, 9)
 c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions()
 {
     return c10::make_intrusive<Options>(getBackendName(), membership_.timeout);
@@ -54,6 +53,7 @@ void Backend::setTimeout(std::chrono::milliseconds timeout)
     membership_.timeout = timeout;
     timeout_ = std::chrono::duration<double>(timeout).count();
 }
+#endif
 
 /* Every rank counts from 0. */
 void Backend::setSequenceNumberForGroup()
@@ -93,6 +93,9 @@ void Backend::shutdown()
         raise_mismatch(mismatch);
 }
 
+#if PYTORCH_SINCE(2, 10)
+constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
+
 bool Backend::supportsShrinking() const
 {
     return true;
@@ -120,6 +123,7 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
         abort();
     return join_survivors(shrunk, [this, ends = ends_.load()] { return ends_ != ends; });
 }
+#endif
 
 /* ---- Works ---- */
 

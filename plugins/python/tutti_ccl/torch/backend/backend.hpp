@@ -5,6 +5,7 @@
 
 #include "backlog.hpp"
 #include "package.hpp"
+#include "releases.hpp"
 #include "work.hpp"
 
 namespace tutti
@@ -24,8 +25,10 @@ class Backend final : public c10d::Backend
     ~Backend() override;
 
     const std::string getBackendName() const override;
+#if PYTORCH_SINCE(2, 9)
     c10::intrusive_ptr<Options> getBackendOptions() override;
     void setTimeout(std::chrono::milliseconds timeout) override;
+#endif
     void setSequenceNumberForGroup() override;
     uint64_t getSequenceNumberForGroup() override;
 
@@ -36,12 +39,19 @@ class Backend final : public c10d::Backend
 
     void abort() override;
     void shutdown() override;
+#if PYTORCH_SINCE(2, 10)
     bool supportsShrinking() const override;
     c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
                                              const c10::intrusive_ptr<Options> &options) override;
+#endif
 
     void startCoalescing() override;
     Handle endCoalescing() override;
+
+    /* ---- allocation.cpp ---- */
+
+    bool supportsTensorAlloc(c10::DeviceIndex device) override;
+    at::Tensor allocateTensor(long size, at::TensorOptions options) override;
 
     /* ---- reductions.cpp ---- */
 

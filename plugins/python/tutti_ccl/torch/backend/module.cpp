@@ -70,6 +70,10 @@ static void leave(bool failing)
 
 PYBIND11_MODULE(tutti_backend, module)
 {
+    if (!pybind11::detail::get_type_info(typeid(c10d::Store)))
+        throw pybind11::import_error(
+            "the backend was compiled with another pybind11 than PyTorch was; install PyTorch's "
+            "(2.13 before PyTorch 2.9), and delete tutti_ccl/torch/built and ~/.cache/tutti-ccl");
     module.def("create", tutti::create);
     module.def("wrap", tutti::wrap);
     module.def("team_of", tutti::team_of);

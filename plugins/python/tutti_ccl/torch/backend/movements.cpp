@@ -34,7 +34,7 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
     if (std::optional<c10::Device> bound = getBoundDeviceId(); bound && is_gpu(*bound))
         await_current_stream(*bound);
     work->add(call_of(TUTTI_BARRIER), {}, {});
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* Any timeout of Tutti's names all the ranks that are missing. */
@@ -51,7 +51,7 @@ Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOption
         work->packer.buffer_of(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
 
     work->add(call_of(TUTTI_BCAST, buffer.count, root), buffer, buffer);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* ---- Gathering and scattering ---- */
@@ -78,7 +78,7 @@ Backend::Handle Backend::allgather(Lists &outputs, Tensors &inputs,
 
     check_list(outputs[0], only(inputs));
     add_allgather(*work, outputs[0], inputs[0]);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* `outputs` has a list for each rank, of a tensor for each input. */
@@ -100,7 +100,7 @@ Backend::Handle Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
         check_list(by_input[i], inputs[i]);
         add_allgather(*work, by_input[i], inputs[i]);
     }
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
@@ -125,7 +125,7 @@ Backend::Handle Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tenso
         Buffer src = work->packer.buffer_of(inputs[i], Access::READ);
         work->add(call_of(TUTTI_ALLGATHER, src.count), src, dst);
     }
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options)
@@ -144,7 +144,7 @@ Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::Gat
         call.dst_offsets = dst.offsets.data();
     }
     work->add(call, src, dst);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
@@ -164,7 +164,7 @@ Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
         call.src_offsets = src.offsets.data();
     }
     work->add(call, src, dst);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* ---- All to all ---- */
@@ -180,7 +180,7 @@ Backend::Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
 
     Blocks dst = work->packer.spread(outputs, Access::WRITE);
     add_alltoallv(*work, work->packer.spread(inputs, Access::READ), dst);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* Cuts the buffer of one tensor along its first dimension: evenly, if there are no splits. */
@@ -221,7 +221,7 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
     Blocks dst = split_rows(work->packer.buffer_of(output, Access::WRITE), output_splits, size_);
     Blocks src = split_rows(work->packer.buffer_of(input, Access::READ), input_splits, size_);
     add_alltoallv(*work, src, dst);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 /* ---- Messages ---- */

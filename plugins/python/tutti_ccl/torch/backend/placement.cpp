@@ -2,8 +2,10 @@
 #include "placement.hpp"
 
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <dlfcn.h>
 
 #include "gil.hpp"
+#include "releases.hpp"
 
 namespace tutti
 {
@@ -11,6 +13,22 @@ namespace tutti
 static c10::Stream current_stream(c10::Device device)
 {
     return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+/* Older releases tell it only through their C interface, whose library a build for CPUs lacks. */
+static void *current_cuda_stream(c10::Device device)
+{
+#if PYTORCH_SINCE(2, 13)
+    return current_stream(device).native_handle();
+#else
+    static void *library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    static auto ask = reinterpret_cast<int32_t (*)(int32_t, void **)>(
+        dlsym(library, "aoti_torch_get_current_cuda_stream"));
+    void *stream = nullptr;
+
+    TORCH_CHECK(ask && ask(device.index(), &stream) == 0, "PyTorch names no stream of ", device);
+    return stream;
+#endif
 }
 
 void await_current_stream(c10::Device device)
@@ -38,7 +56,7 @@ void Placement::prepare(tutti_call_t &call) const
         call.memory = TUTTI_MEMORY_HOST;
     } else if (device_->is_cuda()) {
         call.memory = TUTTI_MEMORY_CUDA;
-        call.stream = current_stream(*device_).native_handle();
+        call.stream = current_cuda_stream(*device_);
     } else {
         call.memory = TUTTI_MEMORY_ZE;
         await_current_stream(*device_);

@@ -1,5 +1,5 @@
-/* Where a work's tensors are, and how it is ordered with the streams there. All of it goes through
- * c10's generic interfaces, so it builds against any PyTorch. It has not yet run on a GPU.
+/* Where a work's tensors are, and how it is ordered with the streams there. It needs no headers of
+ * a GPU's, so it builds against any PyTorch. It has not yet run on a GPU.
  *
  * A work holds its storages until the device is done with them, so the caching allocator needs no
  * recordStream. */

@@ -60,7 +60,7 @@ Backend::Handle Backend::reduce_each(OpType type, Tensors &tensors,
 
     for (const at::Tensor &tensor : tensors)
         add_reduction(*work, call_of(TUTTI_ALLREDUCE), options.reduceOp, tensor, &tensor);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::allreduce(Tensors &tensors, const c10d::AllreduceOptions &options)
@@ -83,7 +83,7 @@ Backend::Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &opt
 
     add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp, tensor,
                   root == rank_ ? &tensor : nullptr);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
@@ -110,7 +110,7 @@ Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
         call.src_counts = src.counts.data();
     }
     work->add(call, src, dst);
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 Backend::Handle Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &input,
@@ -133,7 +133,7 @@ Backend::Handle Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tenso
         add_reduction(*work, call_of(TUTTI_REDUCE_SCATTER), options.reduceOp, inputs[i],
                       &outputs[i]);
     }
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 } // namespace tutti

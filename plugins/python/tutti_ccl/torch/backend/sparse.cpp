@@ -109,7 +109,7 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
         sizes->rethrow_failure();
         add_sum(work, tensor, *own, rows_of(summaries, work.rank(), *own), divisor);
     };
-    return launch(std::move(work), options.asyncOp);
+    return launch(std::move(work), is_async(options));
 }
 
 } // namespace tutti

@@ -7,6 +7,8 @@
 
 #include <optional>
 
+#include "releases.hpp"
+
 namespace tutti
 {
 
@@ -53,8 +55,12 @@ inline std::optional<tutti_dtype_t> native_dtype(c10::ScalarType type)
 inline tutti_dtype_t moved_dtype(c10::ScalarType type)
 {
     static constexpr std::pair<c10::ScalarType, tutti_dtype_t> stand_ins[] = {
-        {c10::kFloat8_e4m3fnuz, TUTTI_BOOL},       {c10::kFloat8_e5m2fnuz, TUTTI_FLOAT8_E4M3},
-        {c10::kFloat8_e8m0fnu, TUTTI_FLOAT8_E5M2}, {c10::kFloat4_e2m1fn_x2, TUTTI_BOOL},
+        {c10::kFloat8_e4m3fnuz, TUTTI_BOOL},
+        {c10::kFloat8_e5m2fnuz, TUTTI_FLOAT8_E4M3},
+        {c10::kFloat8_e8m0fnu, TUTTI_FLOAT8_E5M2},
+#if PYTORCH_SINCE(2, 8)
+        {c10::kFloat4_e2m1fn_x2, TUTTI_BOOL},
+#endif
         {c10::kComplexHalf, TUTTI_FLOAT16}, /* as PyTorch's own real view of it */
     };
 

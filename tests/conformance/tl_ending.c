@@ -1,5 +1,5 @@
-/* How tl/ofi's traffic ends: by a close, by a peer that goes, or for want of descriptors or memory.
- */
+/* How the traffic of tl/tcp and tl/ofi ends: by a close, by a peer that goes, or for want of
+ * descriptors or memory. */
 #include <fcntl.h>
 #include <sys/resource.h>
 
@@ -219,17 +219,21 @@ TEST_GENERATOR(add_endings)
     const component_t *list;
 
     for (int i = 0, count = list_transports(&list); i < count; i++) {
-        if (strcmp(list[i].descriptor->name, "ofi") != 0)
+        bool is_ofi = strcmp(list[i].descriptor->name, "ofi") == 0;
+
+        if (!is_ofi && strcmp(list[i].descriptor->name, "tcp") != 0)
             continue;
-        ADD(closes_when_waiting_is_futile);
+        if (is_ofi) {
+            ADD(closes_when_waiting_is_futile);
+            ADD(closes_connections_that_have_only_been_accepted);
+        }
         ADD(delivers_before_a_close_though_the_peer_sends);
-        ADD(closes_connections_that_have_only_been_accepted);
         ADD(receives_from_a_peer_to_which_sends_fail);
         ADD(names_the_limit_when_it_cannot_connect);
         ADD(names_the_limit_when_it_cannot_accept);
         if (!SANITIZED) /* their allocators abort under `ulimit -v` */
             ADD(names_the_limit_when_it_cannot_buffer);
         test_add(names_the_limit_when_it_cannot_open, &list[i],
-                 "tl_ofi.names_the_limit_when_it_cannot_open");
+                 "%s.names_the_limit_when_it_cannot_open", transport_label(&list[i]));
     }
 }
