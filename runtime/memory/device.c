@@ -35,7 +35,7 @@ static void free_workspace(device_context_t *device, workspace_kind_t kind)
 {
     workspace_t *workspace = &device->workspaces[kind];
 
-    if (workspace->memory && kind == WORKSPACE_SHARED)
+    if (workspace->shared)
         device->mc->shared.release(workspace->memory);
     else if (workspace->memory)
         device->mc->release(device->mc_context, workspace->memory);
@@ -54,6 +54,7 @@ static size_t grown_size(const device_context_t *device, workspace_kind_t kind, 
     return device->attached ? size : bytes;
 }
 
+/* Shared scratch is only faster, so a rank that can have none lends private memory. */
 static tutti_status_t grow(device_context_t *device, workspace_kind_t kind, size_t bytes)
 {
     const tutti_mc_t *mc = device->mc;
@@ -61,11 +62,13 @@ static tutti_status_t grow(device_context_t *device, workspace_kind_t kind, size
     void *memory;
 
     free_workspace(device, kind);
-    TRY(kind == WORKSPACE_SHARED    ? mc->shared.allocate(bytes, &memory)
-        : kind >= WORKSPACE_STAGING ? mc->device.allocate_pinned(device->mc_context, bytes, &memory)
-                                    : mc->allocate(device->mc_context, bytes, &memory));
-    *workspace = (workspace_t){memory, .bytes = bytes};
-    if (kind == WORKSPACE_SHARED || (device->attached && kind <= WORKSPACE_BOUNCE))
+
+    bool shared = kind == WORKSPACE_SHARED && mc->shared.allocate(bytes, &memory) == TUTTI_OK;
+    if (!shared)
+        TRY((kind >= WORKSPACE_STAGING ? mc->device.allocate_pinned
+                                       : mc->allocate)(device->mc_context, bytes, &memory));
+    *workspace = (workspace_t){memory, bytes, .shared = shared};
+    if (shared || (device->attached && kind <= WORKSPACE_BOUNCE))
         TRY(mc->classify(device->mc_context, memory, &workspace->allocation));
     return TUTTI_OK;
 }

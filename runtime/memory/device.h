@@ -20,6 +20,7 @@ typedef enum {
 typedef struct {
     char *memory;
     size_t bytes;
+    bool shared;
     tutti_allocation_t allocation; /* zero, unless peers could map it */
 } workspace_t;
 

@@ -34,6 +34,14 @@ check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la
 SUITES += tests/conformance/collectives
 SUITES += tests/conformance/shared_memory
+tests_conformance_shared_memory_SOURCES = \
+	tests/conformance/shared_failures.c \
+	tests/conformance/shared_forks.c \
+	tests/conformance/shared_life.c \
+	tests/conformance/shared_memory.c \
+	tests/conformance/shared_memory.h \
+	tests/conformance/shared_shortages.c \
+	tests/conformance/shm_handshake.c
 SUITES += tests/conformance/tl
 tests_conformance_tl_SOURCES = \
 	tests/conformance/tl.c \
