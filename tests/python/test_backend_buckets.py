@@ -112,6 +112,21 @@ def test_one_rank_may_copy_load_and_share_a_model(rank, size):
     assert_like_gloo(model)
 
 
+@on_ranks(2, environment=ASKING)
+def test_hooks_and_a_rank_that_does_not_ask_change_no_result(rank, size):
+    from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+
+    gloo = dist.new_group(backend="gloo")
+    for asks in True, rank == 0:
+        os.environ["DDP_DISABLE_COMM_MEM"] = "0" if asks else "1"
+        for hook in default_hooks.allreduce_hook, default_hooks.fp16_compress_hook:
+            models = wrap(), wrap(gloo)
+            for model in models:
+                model.register_comm_hook(model.process_group, hook)
+            same(*(train(model).state_dict() for model in models))
+            assert is_shared(models[0].module[1].weight.grad) == asks
+
+
 @contextlib.contextmanager
 def limited(kind, most):
     before = resource.getrlimit(kind)
