@@ -1,9 +1,15 @@
 /* Large calls whose ranks read each other's buffers, and kernels that refuse that. */
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdatomic.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "harness/exercise.h"
@@ -16,6 +22,7 @@ enum { COUNT = 30011, BYTES = COUNT * sizeof(int) };
 
 static int reads;
 static size_t bytes_read;
+static bool stops_short;                /* as at a page that cannot be pinned */
 static pid_t (*before_read)(pid_t pid); /* gives the pid to read, or 0 with errno */
 
 __attribute__((visibility("default"))) ssize_t
@@ -26,7 +33,11 @@ process_vm_readv(pid_t pid, const struct iovec *lvec, unsigned long liovcnt,
     if (before_read && !(pid = before_read(pid)))
         return -1;
 
-    ssize_t got = syscall(SYS_process_vm_readv, pid, lvec, liovcnt, rvec, riovcnt, flags);
+    struct iovec there[2];
+    memcpy(there, rvec, riovcnt * sizeof *there);
+    there[riovcnt - 1].iov_len -= stops_short;
+
+    ssize_t got = syscall(SYS_process_vm_readv, pid, lvec, liovcnt, there, riovcnt, flags);
     bytes_read += got > 0 ? lvec[liovcnt - 1].iov_len : 0;
     return got;
 }
@@ -45,10 +56,20 @@ static void read_sibling(int rank, int size, void *argument)
     ranks_meet();
 }
 
+static void need_filters_probed(void)
+{
+    struct utsname kernel;
+
+    if (uname(&kernel) != 0 || strverscmp(kernel.release, "5.16") < 0)
+        test_skip("before Linux 5.16 no single copy is tried under a seccomp filter");
+}
+
 static void need_single_copy(void)
 {
     _Atomic pid_t *pids = scratch_shared(3 * sizeof *pids);
 
+    if (prctl(PR_GET_SECCOMP) > 0)
+        need_filters_probed();
     run_ranks(2, read_sibling, (void *)pids);
     if (pids[2] != 0)
         test_skip("this kernel lets no process read its sibling's memory");
@@ -174,6 +195,7 @@ static void run_through_trials(int rank, int size, void *argument)
 
 TEST(single_copy, is_tried_unasked_and_changes_no_result)
 {
+    need_single_copy();
     run_world(3, run_through_trials);
     run_world(2, run_through_trials, .environment = STRINGS("TUTTI_CHECK=strict"));
 }
@@ -226,6 +248,85 @@ static void be_refused_later(int rank, int size, void *argument)
 TEST(single_copy, that_is_refused_later_asks_for_the_bytes)
 {
     run_world(3, be_refused_later, .environment = ALWAYS);
+}
+
+static void read_short(int rank, int size, void *argument)
+{
+    (void)size, (void)argument;
+    stops_short = rank == 1;
+    exercise_all(tutti_world(), COUNT);
+}
+
+TEST(single_copy, that_stops_short_asks_for_the_bytes)
+{
+    run_world(2, read_short, .environment = ALWAYS);
+}
+
+/* With `late`, the ranks have gone by reference before they run out. */
+static void run_out_of_descriptors(int rank, int size, void *late)
+{
+    int fillers[100], count = 0;
+
+    (void)size;
+    if (late)
+        allgather(0);
+    before_read = rank > 0 ? refuse : NULL;
+    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100}), 0);
+    while ((fillers[count] = dup(STDERR_FILENO)) >= 0)
+        count++;
+    for (uint32_t call = 0; call < 2 * TRIAL_CALLS; call++)
+        allgather(call);
+    while (count > 0)
+        close(fillers[--count]);
+}
+
+TEST(single_copy, and_its_refusal_take_no_descriptor)
+{
+    run_world(3, run_out_of_descriptors);
+    run_world(3, run_out_of_descriptors, "late", .environment = ALWAYS);
+}
+
+/* ---- Seccomp filters ---- */
+
+typedef struct {
+    uint32_t action;
+    bool on_old_kernel;
+    bool reads;
+} filtering_t;
+
+static void run_filtered(int rank, int size, void *argument)
+{
+    const filtering_t *filtering = argument;
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, filtering->action), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+
+    (void)rank, (void)size;
+    EXPECT_EQUAL(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
+    EXPECT_EQUAL(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}), 0);
+    EXPECT(!filtering->on_old_kernel || personality(UNAME26) >= 0);
+    for (uint32_t call = 0; call < 2 * TRIAL_CALLS; call++)
+        allgather(call);
+    EXPECT_EQUAL(bytes_read > 0, filtering->reads);
+    EXPECT_EQUAL(waitpid(-1, NULL, WNOHANG | __WALL), -1);
+}
+
+TEST(single_copy, is_left_out_under_a_filter_that_refuses_or_kills)
+{
+    static const uint32_t actions[] = {SECCOMP_RET_ERRNO | EPERM, SECCOMP_RET_TRAP,
+                                       SECCOMP_RET_KILL_THREAD, SECCOMP_RET_KILL_PROCESS};
+
+    for (size_t i = 0; i < sizeof actions / sizeof *actions; i++)
+        run_world(2, run_filtered, &(filtering_t){.action = actions[i]});
+}
+
+TEST(single_copy, is_used_under_a_filter_that_is_known_to_allow_it)
+{
+    need_single_copy();
+    need_filters_probed();
+    run_world(2, run_filtered, &(filtering_t){SECCOMP_RET_ALLOW, .reads = true});
+    run_world(2, run_filtered, &(filtering_t){SECCOMP_RET_ALLOW, .on_old_kernel = true});
 }
 
 /* ---- Failure ---- */

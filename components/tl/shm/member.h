@@ -31,7 +31,8 @@ typedef struct {
 
     int peer;
     shm_address_t address;
-    bool is_unreadable; /* by a single copy */
+    bool is_unreadable;    /* by a single copy */
+    bool was_connected_to; /* for an IPC message */
     fifo_t *fifo_to, *fifo_from;
     uint64_t fifo_written, fifo_room_until;
     STAILQ_HEAD(, send) sends;

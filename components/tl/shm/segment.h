@@ -7,13 +7,14 @@
  *   one
  * - ping-pong buffers: two for each peer, which change hands with the messages in them
  * - slots: two rings of bytes for all other lent messages; one copy serves every reader
- * - FIFOs: a ring of bytes for each peer, for tagged messages
+ * - FIFOs: a ring of bytes for each peer, for tagged messages, and a mailbox for an IPC message
  *
  * The segment is sparse, so a pair that never talks costs no memory. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <tutti/tl.h>
 
 enum {
     LINE = 64,
@@ -42,12 +43,13 @@ typedef struct {
     _Alignas(LINE_PAIR) _Atomic uint64_t place; /* only those on that core read it */
     _Alignas(LINE_PAIR) _Atomic uint32_t fifos_opened;
     _Atomic uint32_t ipc_sent, closed;
-    _Atomic uint64_t fifo_from[MAX_MEMBERS / 64];
+    _Atomic uint64_t fifo_from[MAX_MEMBERS / 64], mail_from[MAX_MEMBERS / 64];
     _Alignas(LINE_PAIR) _Atomic uint64_t cursors[];
 } outbox_header_t;
 
 typedef struct {
     _Alignas(LINE_PAIR) _Atomic uint64_t written;
     _Alignas(LINE_PAIR) _Atomic uint64_t read;
+    _Alignas(LINE_PAIR) char mailbox[TUTTI_NOTE_MAX];
     _Alignas(LINE_PAIR) char bytes[];
 } fifo_t;

@@ -17,6 +17,7 @@ typedef struct {
     void *segment;
     size_t segment_bytes;
     int listener, wakeup, ipc_socket;
+    int ipc_error;  /* why that socket does not listen */
     int ipc_caller; /* accepted, and yet to send */
     uint32_t ipc_received;
 } shm_t;

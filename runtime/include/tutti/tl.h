@@ -103,7 +103,7 @@ typedef struct {
     bool (*withdrawn)(void *context, int peer);
     /* Sends a note, apart from all other traffic, with a copy of `descriptor` unless that is -1.
      * TUTTI_IN_PROGRESS: try again. A note to an end that has closed, or has never called `hear`,
-     * is dropped. */
+     * may be dropped. */
     tutti_status_t (*tell)(void *context, int peer, const void *note, size_t bytes, int descriptor);
     /* Takes a note of that length, or gives TUTTI_IN_PROGRESS, cheaply. The descriptor, or -1, is
      * the caller's to close. */
