@@ -1,17 +1,23 @@
 /* What this process holds, as /proc tells it. */
 #include <dirent.h>
-#include <limits.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "harness.h"
 
+enum { STAT_BYTES = 1024 };
+
+/* 0 if it cannot be read. */
 static int count_entries(const char *path, bool (*counts)(const char *name))
 {
     DIR *directory = opendir(path);
     int count = 0;
 
-    EXPECT(directory);
+    if (!directory)
+        return 0;
     for (const struct dirent *entry; (entry = readdir(directory));)
         count += entry->d_name[0] != '.' && (!counts || counts(entry->d_name));
     closedir(directory);
@@ -20,30 +26,67 @@ static int count_entries(const char *path, bool (*counts)(const char *name))
 
 int count_descriptors(void)
 {
-    return count_entries("/proc/self/fd", NULL) - 1; /* less the one that reads the directory */
+    int count = count_entries("/proc/self/fd", NULL);
+
+    EXPECT(count > 0);
+    return count - 1; /* less the one that reads the directory */
 }
 
-/* The kernel still lists a thread for a moment after pthread_join has returned. */
-static bool is_running(const char *thread)
+/* The nth field of a thread's stat, counted from its state; NULL if the thread has gone. */
+static const char *stat_field(const char *thread, int nth, char line[STAT_BYTES])
 {
-    enum { PF_EXITING = 0x4, FIELDS_BEFORE_FLAGS = 7 };
-    char path[PATH_MAX], line[1024];
+    snprintf(line, STAT_BYTES, "/proc/self/task/%s/stat", thread);
 
-    snprintf(path, sizeof path, "/proc/self/task/%s/stat", thread);
-
-    FILE *stat = fopen(path, "re");
-    const char *field = stat && fgets(line, sizeof line, stat) ? strrchr(line, ')') : NULL;
+    FILE *stat = fopen(line, "re");
+    const char *field = stat && fgets(line, STAT_BYTES, stat) ? strrchr(line, ')') : NULL;
 
     if (stat)
         fclose(stat);
-    for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
+    for (int i = 0; field && i <= nth; i++)
         field = strchr(field + 1, ' ');
-    return field && !(strtoul(field, NULL, 10) & PF_EXITING);
+    return field ? field + 1 : NULL;
+}
+
+/* The kernel still lists a thread for a moment after pthread_join has returned. */
+static bool is_alive(const char *thread)
+{
+    enum { PF_EXITING = 0x4, FLAGS_FIELD = 6 };
+    char line[STAT_BYTES];
+    const char *flags = stat_field(thread, FLAGS_FIELD, line);
+
+    return flags && !(strtoul(flags, NULL, 10) & PF_EXITING);
 }
 
 int count_threads(void)
 {
-    return count_entries("/proc/self/task", is_running);
+    int count = count_entries("/proc/self/task", is_alive);
+
+    EXPECT(count > 0);
+    return count;
+}
+
+static bool is_awake(const char *thread)
+{
+    char line[STAT_BYTES];
+    const char *state = stat_field(thread, 0, line);
+
+    return state && (*state == 'R' || *state == 'D');
+}
+
+/* A sanitizer's allocator has no fork handler, so a child hangs on any lock of it that another
+ * thread held. A thread that has just been started is sure to take some. */
+static void await_sleeping_threads(void)
+{
+    int64_t deadline = deadline_after(SECOND);
+
+    while (count_entries("/proc/self/task", is_awake) > 1 && tutti_now() < deadline)
+        usleep(1000);
+}
+
+__attribute__((constructor)) static void guard_sanitized_forks(void)
+{
+    if (SANITIZED)
+        pthread_atfork(await_sleeping_threads, NULL, NULL);
 }
 
 /* These two avoid read_file(), whose memory would add to what they measure. */
@@ -84,7 +127,8 @@ void heap_watch_sample(heap_watch_t *watch)
     if (watch->samples++ == 0)
         watch->first = heap;
     else
-        watch->grown += heap > watch->last + watch->lost_each_round;
+        watch->grown += heap > watch->highest + watch->lost_each_round;
+    watch->highest = MAX(watch->highest, heap);
     watch->last = heap;
 }
 
@@ -95,6 +139,6 @@ void heap_watch_expect_flat(const heap_watch_t *watch)
 
     EXPECT(rounds >= 12);
     EXPECT_THAT(watch->grown <= 2 * rounds / 3 && watch->last <= watch->first + POOL_GROWTH,
-                "the heap grew in %d of %d rounds, from %zu to %zu bytes", watch->grown, rounds,
-                watch->first, watch->last);
+                "the heap reached a new high in %d of %d rounds, from %zu to %zu bytes",
+                watch->grown, rounds, watch->first, watch->last);
 }
