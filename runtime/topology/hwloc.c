@@ -26,7 +26,10 @@ bool tutti_read_places(place_t places[CPU_SETSIZE])
     hwloc_topology_t topology;
     hwloc_obj_t cpu = NULL;
 
-    if (hwloc_topology_init(&topology) != 0)
+    /* A program that is linked with another major release gives this module its functions. */
+    errno = ELIBBAD;
+    if (hwloc_get_api_version() >> 16 != HWLOC_API_VERSION >> 16 ||
+        hwloc_topology_init(&topology) != 0)
         return false;
 
     bool loaded =

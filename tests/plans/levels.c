@@ -132,6 +132,28 @@ TEST(place, follows_the_kernels_numbers_and_needs_no_cache)
     run_on("HWLOC_SYNTHETIC=package:2 core:2 pu:1(indexes=0,2,1,3)", find_places_by_turns, NULL);
 }
 
+static unsigned other_hwloc;
+
+/* The module finds this before its own library's, as it would that of a program's hwloc. */
+__attribute__((visibility("default"))) unsigned hwloc_get_api_version(void);
+
+unsigned hwloc_get_api_version(void)
+{
+    return other_hwloc ?: 0x20000;
+}
+
+static void find_no_place(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    other_hwloc = 0x10b00;
+    expect_place(place_on(0, 1), PLACE_NONE, PLACE_NONE);
+}
+
+TEST(place, is_unknown_in_a_program_with_another_major_release_of_hwloc)
+{
+    run_on("HWLOC_SYNTHETIC=package:2 pu:2", find_no_place, NULL);
+}
+
 /* ---- Levels ---- */
 
 /* A character for each rank, where ? is no place. Gives each level's groups, or - for none. */

@@ -12,6 +12,7 @@ tests_plans_careless_la_LIBADD = libtutti.la
 SUITES += tests/plans/survey
 SUITES += tests/plans/hier
 SUITES += tests/plans/levels
+tests_plans_levels_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=hwloc_get_api_version
 
 # Modules from outside the tree, each in a folder of its own.
 SUITES += tests/plans/proofs
