@@ -8,7 +8,7 @@
 #include "select/span.h"
 
 enum {
-    TUNE_MAX_LENGTH = 16384,
+    TUNE_MAX_LENGTH = 65536, /* `tutti tune` may write a choice for every size and datatype */
     TUNE_MAX_RULES = 1024,
     TUNE_MAX_SCORE = 1000000000,
     TUNE_FORCED = INT_MAX

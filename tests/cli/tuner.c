@@ -5,6 +5,7 @@
 
 #include "../../contrib/cli/tune/tune.h"
 #include "harness/harness.h"
+#include "select/tune.h"
 
 #define SIMULATED_TUTTI (BUILD_DIR "/tests/mocks/simulated_tutti")
 #define TUNE(ranks, ...)                                                                           \
@@ -146,6 +147,36 @@ TEST(tuner, words_only_what_was_confirmed)
     EXPECT_TEXT(rules_for(TUTTI_ALLTOALLV, "aaa"), "alltoallv:host:@a#");
     EXPECT_TEXT(rules_for(TUTTI_ALLTOALLV, "aa?"), "");
     EXPECT_TEXT(rules_for(TUTTI_ALLTOALLV, "abb"), "");
+}
+
+/* Neighbouring sizes never have the same winner, so each takes a rule of its own. */
+TEST(tuner, writes_no_more_than_a_job_reads)
+{
+    enum { SIZES = 29 /* up to 1 GiB */ };
+    static const tutti_dtype_t dtypes[] = {TUTTI_FLOAT32, TUTTI_BFLOAT16, TUTTI_FLOAT16,
+                                           TUTTI_FLOAT8_E4M3, TUTTI_FLOAT8_E5M2};
+    const tutti_collective_info_t *info;
+    cells_t cells = {scratch_memory(sizeof(tune_cell_t[TUTTI_MAX_COLLECTIVES][5][SIZES])), 0};
+    char rule[RULE_MAX], *text = scratch_memory(1 << 20), *end = text;
+    tune_t tune;
+
+    for (int row = 0; (info = tutti_collective_info(row)); row++)
+        for (int i = 0; !info->point_to_point && i < (info->reduces ? 5 : 1) * SIZES; i++) {
+            tune_cell_t *cell = &cells.items[cells.count++];
+
+            *cell = (tune_cell_t){.row = {.collective = info,
+                                          .dtype = dtypes[i / SIZES],
+                                          .memory = TUTTI_MEMORY_HOST},
+                                  .bytes = (size_t)4 << i % SIZES,
+                                  .state = CELL_KEPT};
+            sprintf(cell->better, "hier_leader_knomial/%d", 2 + i % 2);
+        }
+    cells_settle(&cells);
+    for (int next = 0; cells_next_rule(&cells, &next, rule);)
+        end += sprintf(end, "%s#", rule);
+    EXPECT_OK(tune_parse(&tune, "TUTTI_TUNED_CHOICES", text, "the test", 4));
+    EXPECT(tune.rules.count > 20 * SIZES);
+    tune_free(&tune);
 }
 
 /* ---- The command ---- */

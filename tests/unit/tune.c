@@ -152,7 +152,7 @@ TEST(tune, has_limits_on_length_and_ranges)
     EXPECT_OK(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4));
     text[TUNE_MAX_LENGTH] = '#';
     EXPECT_ERROR(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4), TUTTI_ERR_CONFIG,
-                 "the limit is 16384");
+                 "the limit is 65536");
     text[TUNE_MAX_LENGTH] = '\0';
     for (int i = 0; i < TUNE_MAX_RULES; i++)
         text[2 * i] = '0';
