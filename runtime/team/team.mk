@@ -18,6 +18,8 @@ libruntime_la_SOURCES += \
 	runtime/team/network/link_rate.h \
 	runtime/team/network/probe.c \
 	runtime/team/network/probe.h \
+	runtime/team/network/spells.c \
+	runtime/team/network/spells.h \
 	runtime/team/prepare.c \
 	runtime/team/prepare.h \
 	runtime/team/proposals.c \

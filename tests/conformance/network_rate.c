@@ -50,6 +50,73 @@ NETWORK_TEST(learns_of_a_slow_link_once_for_all_its_teams)
     EXPECT(!strstr(ranks[3].err, "is measured as"));
 }
 
+static void slow_down(const char *interface)
+{
+    EXPECT_EXIT(run_command(STRINGS("tc", "qdisc", "add", "dev", interface, "root", "tbf", "rate",
+                                    "10mbit", "burst", "16kb", "limit", "1mb")),
+                0);
+}
+
+static void send_slowly(int rank, int size, void *slow_rank)
+{
+    (void)size;
+    if (rank == *(int *)slow_rank)
+        slow_down("eth0");
+    ranks_meet();
+    join_world();
+    leave_world();
+}
+
+TEST(network_rate, is_that_of_the_slower_direction)
+{
+    for (int slow_rank = 0; slow_rank < 2; slow_rank++)
+        EXPECT_CONTAINS(run_ranks(2, send_slowly, &slow_rank, .hosts = hosts_make(2, AF_INET),
+                                  .placement = "01", .environment = STRINGS("TUTTI_LOG_LEVEL=info"))
+                            ->err,
+                        "is measured as TUTTI_LINK_RATE=10");
+}
+
+static bool is_slow_on(const char *interface, int rank, int size, tutti_id_t *id)
+{
+    tutti_question_t question = {sizeof question, TUTTI_BCAST, TUTTI_INT8, .bytes = 1000000};
+    tutti_explanation_t *explanation;
+    tutti_team_t *team;
+
+    setenv("TUTTI_IFACE", interface, 1);
+    ranks_meet();
+    if (rank == 0)
+        EXPECT_OK(tutti_id_create(id));
+    ranks_meet();
+    EXPECT_OK(tutti_team_create(NULL, id, rank, size, &team));
+    EXPECT_OK(tutti_team_explain(team, &question, &explanation));
+
+    double seconds = tutti_explanation_verdict(explanation, 0)->modelled_ns / 1e9;
+    tutti_explanation_free(explanation);
+    EXPECT_OK(tutti_team_destroy(team));
+    return seconds > 0.05;
+}
+
+/* The link changes after the first team, so that a second measurement would show. */
+static void make_teams_by_ids(int rank, int size, void *id)
+{
+    EXPECT(!is_slow_on("eth0", rank, size, id));
+    slow_down("eth0");
+    slow_down("eth1");
+    EXPECT(!is_slow_on("eth0", rank, size, id));
+    EXPECT(is_slow_on("eth1", rank, size, id));
+}
+
+TEST(network_rate, is_measured_again_only_on_another_network)
+{
+    const hosts_t *hosts = hosts_make(2, AF_INET);
+
+    hosts_link(hosts, "eth1", 0, 1);
+    hosts_configure(hosts, 0, "address add 10.9.0.1/24 dev eth1\n");
+    hosts_configure(hosts, 1, "address add 10.9.0.2/24 dev eth1\n");
+    run_ranks(2, make_teams_by_ids, scratch_shared(sizeof(tutti_id_t)), .hosts = hosts,
+              .placement = "01");
+}
+
 static void expect_choice(int rank, int size, void *few_bytes)
 {
     (void)rank, (void)size;

@@ -1,32 +1,37 @@
-/* Rank 0 sends the messages that the gauge asks for, one at a time, and last an empty one. Its
- * partner answers each with the time that it has had work. As in probe.c, they poll in spells,
- * between which all ranks compare notes. */
+/* Rank 0 leads: it sends the messages that the gauge asks for, one at a time, and its partner
+ * answers each with the time that it has had work. An empty message passes the lead to the partner,
+ * and a second one ends the measurement. */
 #include "team/network/link_rate.h"
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/clock.h"
+#include "base/hash.h"
 #include "base/report.h"
 #include "select/gauge.h"
 #include "settings/value.h"
+#include "team/network/spells.h"
 
-#define SPELL (50 * MILLISECOND)
 #define LONG_YIELD (500 * MICROSECOND)
 #define SLEEP (20 * MICROSECOND)
 
 typedef struct {
     const route_t *route;
     int peer;
-    bool leads, ending, done;
+    bool opens, leads, has_led;
     bool sleeps; /* another task wants the core, and would keep it for long after a yield */
     gauge_t gauge;
     char *payload;
     int64_t answer;
     tutti_transfer_t out, in;
-    int64_t began;       /* the round trip */
-    int64_t work, known; /* how long it has had work, up to that time */
+    int64_t began;               /* the round trip */
+    int64_t work, known;         /* how long it has had work, up to that time */
+    int64_t spells, most_spells; /* for one round trip */
+    int64_t deadline;
 } link_end_t;
+
+/* ---- Round trips ---- */
 
 static void count_work(link_end_t *end)
 {
@@ -44,26 +49,43 @@ static void post(link_end_t *end, tutti_transfer_t *transfer, void *buffer, size
     (transfer == &end->out ? route->tl->send : route->tl->recv)(route->context, transfer);
 }
 
-static void begin_trip(link_end_t *end, bool first)
+static void lead(link_end_t *end)
 {
-    if (end->leads) {
-        if (!first)
-            gauge_take(&end->gauge, end->known - end->began, end->work + end->answer);
-        end->ending = end->gauge.bytes == 0;
+    end->leads = end->gauge.bytes > 0;
+    end->has_led = !end->leads;
+    if (end->leads)
         post(end, &end->in, &end->answer, sizeof end->answer);
-        post(end, &end->out, end->payload, end->gauge.bytes);
+    else if (end->opens)
+        post(end, &end->in, end->payload, GAUGE_MOST_BYTES);
+    else
+        end->in.received = 0; /* nothing more comes */
+    post(end, &end->out, end->payload, end->gauge.bytes);
+}
+
+/* Once both transfers are complete; rank 0 starts as if an empty message had come. False: there is
+ * no further trip. */
+static bool begin_next_trip(link_end_t *end)
+{
+    bool is_passed_the_lead = !end->leads && end->in.received == 0;
+
+    if (is_passed_the_lead && end->has_led)
+        return false;
+    if (end->leads)
+        gauge_take(&end->gauge, end->known - end->began, end->work + end->answer);
+    if (end->leads || is_passed_the_lead) {
+        lead(end);
     } else {
         end->answer = end->work;
-        end->ending = !first && end->in.received == 0;
-        if (!end->ending)
-            post(end, &end->in, end->payload, GAUGE_MOST_BYTES);
-        if (!first)
-            post(end, &end->out, &end->answer, sizeof end->answer);
+        post(end, &end->in, end->payload, GAUGE_MOST_BYTES);
+        post(end, &end->out, &end->answer, sizeof end->answer);
     }
     end->began = end->known;
-    end->work = 0;
+    end->work = end->spells = 0;
     count_work(end);
+    return true;
 }
+
+/* ---- Polling ---- */
 
 static void give_way(link_end_t *end)
 {
@@ -75,47 +97,8 @@ static void give_way(link_end_t *end)
     }
 }
 
-/* Only a poll that finds nothing shows that there was no work, and only up to its start. A later
- * spell goes on when this end is done, since the other may depend on that. */
-static tutti_status_t poll_for_a_spell(link_end_t *end, bool first)
+static tutti_status_t fail_to_reach(const link_end_t *end, tutti_status_t status)
 {
-    const route_t *route = end->route;
-
-    for (int64_t until = deadline_after(SPELL), now;
-         !(end->done && first) && (now = tutti_now()) < until;) {
-        bool moved = route->tl->progress(route->context, true);
-
-        if (transfer_status(route, &end->out) < TUTTI_OK)
-            return end->out.status;
-        if (transfer_status(route, &end->in) < TUTTI_OK)
-            return end->in.status;
-        if (!end->done && end->out.status == TUTTI_OK && end->in.status == TUTTI_OK) {
-            count_work(end);
-            end->done = end->ending;
-            if (!end->done)
-                begin_trip(end, false);
-        } else if (moved) {
-            count_work(end);
-        } else {
-            end->known = now;
-            give_way(end);
-        }
-    }
-    return TUTTI_OK;
-}
-
-static tutti_status_t take_part(link_end_t *end, int64_t spell, bool is_last)
-{
-    if (!end->payload)
-        return out_of_memory();
-    if (spell == 0)
-        begin_trip(end, true);
-
-    tutti_status_t status = poll_for_a_spell(end, spell == 0);
-    if (status == TUTTI_OK && !end->done && is_last)
-        status = tutti_fail(TUTTI_ERR_TIMEOUT, "no answer came");
-    if (status == TUTTI_OK)
-        return status;
     return tutti_fail(
         status, "tl/%s does not reach rank %d: %s%s", end->route->tl->component.name, end->peer,
         tutti_last_error(),
@@ -124,23 +107,75 @@ static tutti_status_t take_part(link_end_t *end, int64_t spell, bool is_last)
             : "; where hosts have several networks, set TUTTI_IFACE to one that all share");
 }
 
-/* A transport that can tell why a peer is out of reach does so within one `link_timeout`. */
-static tutti_status_t run(const bootstrap_group_t *group, link_end_t *end, int partner,
-                          int64_t link_timeout, int64_t *rate)
+/* Only a poll that finds nothing shows that there was no work, and only up to its start. */
+static tutti_status_t poll_once(void *context, int64_t *rate)
 {
-    *rate = 0;
-    for (int64_t spell = 0; *rate == 0; spell++) {
-        bool is_last =
-            spell > 2 * link_timeout / SPELL || tutti_now() > group->deadline - 2 * SPELL;
-        tutti_status_t status = end->route ? take_part(end, spell, is_last) : TUTTI_OK;
-        int64_t found = end->done ? end->gauge.rate : 0, *all;
+    link_end_t *end = context;
+    const route_t *route = end->route;
+    int64_t now = tutti_now();
+    bool moved = route->tl->progress(route->context, true);
 
-        TRY(group_gather_after(group, status, &found, sizeof found, &all));
-        *rate = all[partner] ? all[0] : 0;
-        free(all);
+    if (!end->payload)
+        return out_of_memory();
+    if (transfer_status(route, &end->out) < TUTTI_OK)
+        return fail_to_reach(end, end->out.status);
+    if (transfer_status(route, &end->in) < TUTTI_OK)
+        return fail_to_reach(end, end->in.status);
+    if (!*rate && end->out.status == TUTTI_OK && end->in.status == TUTTI_OK) {
+        count_work(end);
+        *rate = begin_next_trip(end) ? 0 : end->gauge.rate;
+    } else if (moved) {
+        count_work(end);
+    } else {
+        end->known = now;
+        give_way(end);
     }
     return TUTTI_OK;
 }
+
+static tutti_status_t go_on(void *context)
+{
+    link_end_t *end = context;
+
+    if (++end->spells <= end->most_spells && tutti_now() < end->deadline)
+        return TUTTI_OK;
+    return fail_to_reach(end, tutti_fail(TUTTI_ERR_TIMEOUT, "no answer came"));
+}
+
+/* A transport that can tell why a peer is out of reach does so within one `link_timeout`. */
+static tutti_status_t measure(const bootstrap_group_t *group, route_table_t *table, int partner,
+                              int64_t link_timeout, int64_t *rate)
+{
+    link_end_t end = {.peer = group->rank == 0 ? partner : 0,
+                      .opens = group->rank == 0,
+                      .gauge = gauge_begin(),
+                      .known = tutti_now(),
+                      .most_spells = 2 * link_timeout / SPELL,
+                      .deadline = group->deadline - SPELL};
+
+    if (!end.opens && group->rank != partner)
+        return spells_run(group, (poller_t){0}, rate);
+    end.route = route_to_peer(table, end.peer);
+    end.payload = calloc(1, GAUGE_MOST_BYTES);
+    if (end.payload && !end.opens)
+        post(&end, &end.in, end.payload, GAUGE_MOST_BYTES);
+
+    tutti_status_t status = spells_run(group, (poller_t){poll_once, go_on, &end}, rate);
+    if (status != TUTTI_OK)
+        route_table_close(table, 0);
+    free(end.payload);
+    return status;
+}
+
+/* ---- Earlier teams ---- */
+
+/* The process's latest measurement. Teams that are made side by side, as a framework's groups are,
+ * would otherwise each measure a link that the others fill. Ranks go by what they have gathered, so
+ * they agree even where threads race for these. */
+static struct {
+    _Atomic uint64_t measurement, transport, address;
+    _Atomic int64_t rate;
+} latest;
 
 static void log_rate(int partner, int64_t rate)
 {
@@ -151,22 +186,47 @@ static void log_rate(int partner, int64_t rate)
     arena_free(&arena);
 }
 
+typedef struct {
+    uint64_t measurement; /* the name of the one that the rank recalls, or 0 */
+    int64_t rate;
+    int64_t now; /* rank 0's names a new one */
+} recollection_t;
+
+/* 0 unless all ranks recall the same measurement. */
+static int64_t common_rate(const recollection_t *all, int size)
+{
+    for (int rank = 0; rank < size; rank++)
+        if (!all[rank].measurement || all[rank].measurement != all[0].measurement)
+            return 0;
+    return all[0].rate;
+}
+
+/* Only some ranks meet another host, and so have an address by which to tell networks apart. */
 tutti_status_t link_rate_measure(const bootstrap_group_t *group, route_table_t *table, int partner,
                                  int64_t link_timeout, int64_t *rate)
 {
-    link_end_t end = {.leads = group->rank == 0, .gauge = gauge_begin(), .known = tutti_now()};
+    const address_t *met = &group->exchange->met;
+    const char *name = table->routes[table->count - 1].tl->component.name;
+    uint64_t transport = hash_bytes(0, name, strlen(name));
+    uint64_t address = met->kind == ADDRESS_NONE ? 0 : hash_bytes(0, met->bytes, sizeof met->bytes);
+    bool recalls =
+        latest.transport == transport && (!address || !latest.address || latest.address == address);
+    recollection_t mine = {recalls ? latest.measurement : 0, latest.rate, tutti_now()}, *all;
 
-    if (end.leads || group->rank == partner) {
-        end.peer = end.leads ? partner : 0;
-        end.route = route_to_peer(table, end.peer);
-        end.payload = calloc(1, GAUGE_MOST_BYTES);
-    }
+    TRY(group_gather(group, &mine, sizeof mine, &all));
 
-    tutti_status_t status = run(group, &end, partner, link_timeout, rate);
-    if (status != TUTTI_OK)
-        route_table_close(table, 0);
-    else if (end.leads)
+    uint64_t measurement = (uint64_t)all[0].now;
+
+    *rate = common_rate(all, group->size);
+    free(all);
+    if (*rate != 0)
+        return TUTTI_OK;
+    TRY(measure(group, table, partner, link_timeout, rate));
+    latest.rate = *rate;
+    latest.transport = transport;
+    latest.address = address;
+    latest.measurement = measurement;
+    if (group->rank == 0)
         log_rate(partner, *rate);
-    free(end.payload);
-    return status;
+    return TUTTI_OK;
 }

@@ -1,17 +1,15 @@
-/* Polls in short spells, between which the ranks compare notes. So one's failure ends the wait of
- * all, and none stops polling while another may depend on that. */
+/* Trades empty messages over the route, and remembers the ports that did not answer. */
 #include "team/network/probe.h"
 
 #include <stdatomic.h>
 #include <sys/param.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/hash.h"
 #include "base/host.h"
 #include "base/report.h"
+#include "team/network/spells.h"
 
-#define SPELL (50 * MILLISECOND)
 #define PAUSE (50 * MICROSECOND)
 #define PATIENCE_PER_RANK (5 * MILLISECOND) /* one subnet manager answers them all */
 
@@ -93,21 +91,27 @@ static const tutti_transfer_t *find_unfinished(const probe_t *probe)
     return found;
 }
 
-/* Only the first spell ends once this rank is done: a later one is for the sake of another. */
-static tutti_status_t poll_for_a_spell(probe_t *probe, bool first, bool *done)
+static tutti_status_t poll_once(void *context, int64_t *done)
 {
+    const probe_t *probe = context;
     const route_t *route = probe->route;
+    bool moved = route->tl->progress(route->context, true);
     const tutti_transfer_t *left = find_unfinished(probe);
 
-    for (int64_t end = deadline_after(SPELL);
-         (left ? left->status == TUTTI_IN_PROGRESS : !first) && tutti_now() < end;
-         left = find_unfinished(probe))
-        if (!route->tl->progress(route->context, true))
-            sleep_until(deadline_after(PAUSE));
-    *done = !left;
     if (left && transfer_status(route, left) < TUTTI_OK)
         return tutti_fail(left->status == TUTTI_ERR_NO_MEMORY ? left->status : TUTTI_ERR_MISMATCH,
                           "it does not reach rank %d: %s", left->peer, tutti_last_error());
+    *done = !left;
+    if (!moved)
+        sleep_until(deadline_after(PAUSE));
+    return TUTTI_OK;
+}
+
+static tutti_status_t go_on(void *context)
+{
+    probe_t *probe = context;
+    const tutti_transfer_t *left = find_unfinished(probe);
+
     if (!left || (--probe->spells_left > 0 && tutti_now() < probe->deadline))
         return TUTTI_OK;
 
@@ -123,15 +127,7 @@ static tutti_status_t run(probe_t *probe)
 
     for (size_t i = 0; i < probe->transfers.count; i++)
         (i % 2 ? route->tl->send : route->tl->recv)(route->context, &probe->transfers.items[i]);
-    for (bool first = true, all_done = false; !all_done; first = false) {
-        bool done, *all;
-        tutti_status_t status = poll_for_a_spell(probe, first, &done);
-
-        TRY(group_gather_after(probe->group, status, &done, sizeof done, &all));
-        all_done = !memchr(all, false, (size_t)probe->group->size);
-        free(all);
-    }
-    return TUTTI_OK;
+    return spells_run(probe->group, (poller_t){poll_once, go_on, probe}, &(int64_t){0});
 }
 
 /* Time is left for other ports and transports. */
