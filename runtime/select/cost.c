@@ -234,14 +234,23 @@ static double link_byte_ns(const topology_t *topology)
     return topology->link_rate > 0 ? 8e9 / (double)topology->link_rate : 0;
 }
 
-/* The slowest of a rank's core, its host's transport, and the link, which needs no core. */
-static double wire_ns(const topology_t *topology, link_traffic_t link, link_traffic_t one_rank)
+static double busier_way(link_traffic_t traffic)
 {
-    double blocks = MAX(link.out, link.in);
-    double work = MAX(blocks * topology->remote.byte_ns,
-                      MAX(one_rank.out, one_rank.in) * topology->remote.core_byte_ns);
+    return MAX(traffic.out, traffic.in);
+}
 
-    return MAX(slowdown_of(topology) * work, blocks * link_byte_ns(topology));
+/* The slowest of a rank's core, its host's transport, and the link, which needs no core. Crowded
+ * ranks slow each other only as far as they all work, so a leader may have a core to itself. */
+static double wire_ns(const cost_totals_t *totals, link_traffic_t link, link_traffic_t one_rank)
+{
+    const topology_t *topology = totals->topology;
+    double blocks = busier_way(link), slowdown = slowdown_of(topology);
+    double on_a_core = busier_way(one_rank);
+
+    if (topology->crowded)
+        on_a_core = MAX(on_a_core, slowdown * blocks / totals->survey->largest_size);
+    return MAX(on_a_core * topology->remote.core_byte_ns,
+               blocks * MAX(slowdown * topology->remote.byte_ns, link_byte_ns(topology)));
 }
 
 /* A rank's own messages are in its sending time already. Crowded ranks also queue for their cores,
@@ -270,11 +279,11 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
             round->most.latency_ns + (switches ? TASK_SWITCH_NS : 0) + slowdown * work.fixed;
         path.fixed += queueing_ns(topology, link, round->most.traffic);
         path.fixed += link.messages * HEADER_BYTES * link_byte_ns(topology);
-        path.per_byte += slowdown * work.per_byte + wire_ns(topology, link, round->most.traffic);
+        path.per_byte += slowdown * work.per_byte + wire_ns(totals, link, round->most.traffic);
         traffic_add(&host_traffic, round->largest_host, 1);
     }
 
-    double wire = wire_ns(topology, busiest_link(totals, totals->most_traffic, host_traffic),
+    double wire = wire_ns(totals, busiest_link(totals, totals->most_traffic, host_traffic),
                           totals->most_traffic);
     double busy =
         slowdown * totals->busiest.fixed / tile + MAX(slowdown * totals->busiest.per_byte, wire);

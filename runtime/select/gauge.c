@@ -78,13 +78,13 @@ static void take_passed(gauge_t *gauge, int64_t elapsed, int64_t margin, bool st
         gauge->bytes = 0;
 }
 
+/* A message travels on while an end is busy or without a core. Were all of that time taken off, one
+ * stall would hide the latency, and every later message would seem to be held back. */
 void gauge_take(gauge_t *gauge, int64_t elapsed, int64_t at_ends)
 {
-    int64_t between = MAX(elapsed - at_ends, 0);
+    gauge->latency = MIN(gauge->latency, MAX(elapsed - MIN(at_ends, JITTER / 2), 0));
 
-    gauge->latency = MIN(gauge->latency, between);
-
-    int64_t delay = between - gauge->latency, margin = JITTER + gauge->latency;
+    int64_t delay = elapsed - at_ends - gauge->latency, margin = JITTER + gauge->latency;
     bool stalled = at_ends > STALL;
 
     if (++gauge->trips <= EMPTY_TRIPS)

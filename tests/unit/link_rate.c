@@ -10,10 +10,11 @@
 
 typedef struct {
     double megabits, burst_bytes;
-    double latency_ns;  /* of a round trip */
-    double core_ns;     /* that the ends need for a byte; 0 takes that of TLS */
-    double stall_share; /* of the trips, in which an end loses its core for 3 ms */
-    double delay_share; /* of the trips, which the network delays by 1 ms */
+    double latency_ns;   /* of a round trip */
+    double core_ns;      /* that the ends need for a byte; 0 takes that of TLS */
+    double stall_share;  /* of the trips, in which an end loses its core for 3 ms */
+    double hidden_share; /* of the trips, in which it does so while the message travels */
+    double delay_share;  /* of the trips, which the network delays by 1 ms */
     unsigned short seed[3];
 
     double saved_bytes, spent_ns;
@@ -35,6 +36,10 @@ static int64_t gauged(simulated_link_t *link)
         EXPECT(gauge.bytes <= GAUGE_MOST_BYTES);
         between += MAX(sent - link->saved_bytes, 0) * byte_ns;
         at_ends += erand48(link->seed) < link->stall_share ? 3e6 : 0;
+        if (link->hidden_share > 0 && erand48(link->seed) < link->hidden_share) {
+            at_ends += 3e6;
+            between = MAX(between - 3e6, 0);
+        }
         link->saved_bytes =
             MIN(MAX(link->saved_bytes - sent, 0) + at_ends / byte_ns, link->burst_bytes);
         link->spent_ns += at_ends + between;
@@ -89,6 +94,8 @@ TEST(link_rate, nothing_but_the_link_makes_it_slow)
                                       {10000, .stall_share = 0.2},
                                       {10000, .stall_share = 1},
                                       {10000, .latency_ns = 2e7},
+                                      {10000, .latency_ns = 3e5, .hidden_share = 0.2},
+                                      {10000, .latency_ns = 1e6, .hidden_share = 0.2},
                                       {10000, .delay_share = 0.01}};
 
     for (size_t i = 0; i < COUNT_OF(links); i++)
@@ -122,4 +129,30 @@ TEST(link_rate, changes_nothing_on_one_host_or_where_the_transport_is_slower)
         EXPECT_TEXT(chosen(ALLREDUCE, count, .ranks = 8, .hosts = 8, .setting = "link_rate=inf"),
                     chosen(ALLREDUCE, count, .ranks = 8, .hosts = 8));
     }
+}
+
+static bool goes_by_leaders(size_t bytes, bool crowded)
+{
+    scenario_t scenario = {.hosts = 2, .crowded = crowded, .setting = "cls=basic,hier"};
+    topology_t topology = topology_for(&scenario);
+    setup_t *setup = setup_for(&scenario);
+    selection_t *selection;
+    const choice_t *choice;
+
+    topology.remote = (link_cost_t){3000, 4000, 0.25, 512 * KIB, 2, .core_byte_ns = 0.8};
+    EXPECT_OK(selection_create(setup, &topology, false, &selection));
+    EXPECT_OK(selection_choose(selection, TUTTI_ALLREDUCE, bytes, TUTTI_INT8, TUTTI_MEMORY_HOST,
+                               &choice));
+
+    bool by_leaders = strstr(choice->candidate.name, "leader");
+    selection_destroy(selection);
+    setup_release(setup);
+    return by_leaders;
+}
+
+TEST(link_rate, lanes_share_a_ciphers_work_only_where_ranks_have_cores_of_their_own)
+{
+    EXPECT(!goes_by_leaders(32 * KIB, false));
+    EXPECT(goes_by_leaders(32 * KIB, true));
+    EXPECT(!goes_by_leaders(MIB, true));
 }
