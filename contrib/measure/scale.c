@@ -191,15 +191,18 @@ static double time_under(const tutti_verdict_t *verdict, tutti_call_t *call)
     return time_batch(call, calls_for_a_batch(call, PAIRED_BATCH_SECONDS));
 }
 
-/* In pairs, since a machine's speed drifts. */
+/* In pairs, since a machine's speed drifts. 0 as soon as the median cannot pass `to_beat`. */
 static double lead_over(const tutti_verdict_t *chosen, const tutti_verdict_t *other,
-                        tutti_call_t *call)
+                        tutti_call_t *call, double to_beat)
 {
     double ratios[BATCHES];
 
-    for (int i = 0; i < BATCHES; i++) {
+    for (int i = 0, short_of_it = 0; i < BATCHES; i++) {
         ratios[i] = time_under(chosen, call);
         ratios[i] /= time_under(other, call);
+        short_of_it += ratios[i] <= to_beat;
+        if (short_of_it > BATCHES / 2)
+            return 0;
     }
     return median(ratios);
 }
@@ -223,7 +226,7 @@ static void compare_candidates(tutti_collective_t collective, char *buffer, size
         if (other->refusal || other->modelled_ns > FAR_BEHIND * chosen->modelled_ns)
             continue;
 
-        double lead = lead_over(chosen, other, &call);
+        double lead = lead_over(chosen, other, &call, best_lead);
         best = lead > best_lead ? other : best;
         best_lead = lead > best_lead ? lead : best_lead;
     }
