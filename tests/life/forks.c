@@ -1,4 +1,5 @@
-/* A fork at any moment of another thread's work leaves a child that can make teams. */
+/* A fork at any moment of another thread's work leaves a child that can make teams, and that can
+ * neither use its parent's nor harm them. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -207,4 +208,34 @@ static void fork_with_hooks(int rank, int size, void *argument)
 TEST(fork_hooks, nest_in_their_order_and_pass_over_a_lock_that_never_comes)
 {
     run_ranks(1, fork_with_hooks);
+}
+
+static void use_in_a_child(int rank, int size, void *argument)
+{
+    tutti_team_t *other;
+    int status;
+
+    (void)size;
+    (void)argument;
+    exercise_all(tutti_world(), 10);
+
+    pid_t child = fork();
+    if (child == 0) {
+        EXPECT_ERROR(tutti_barrier(tutti_world()), TUTTI_ERR_STATE, "forked");
+        EXPECT_STATUS(tutti_send(tutti_world(), NULL, 0, TUTTI_INT8, rank, 0), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_abort(tutti_world()), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_split(tutti_world(), 0, 0, &other), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_team_shrink(tutti_world(), &other), TUTTI_ERR_STATE);
+        EXPECT_STATUS(tutti_finalize(), TUTTI_ERR_STATE);
+        (SANITIZED ? _exit : exit)(0); /* a leak check would miss the parent's other threads */
+    }
+    EXPECT_EQUAL(waitpid(child, &status, 0), child);
+    EXPECT_EQUAL(status, 0);
+    poll(NULL, 0, 150);
+    exercise_all(tutti_world(), 50000);
+}
+
+TRANSPORT_TEST(fork, a_child_cannot_use_a_team_nor_harm_it)
+{
+    run_world(3, use_in_a_child, .environment = environment);
 }
