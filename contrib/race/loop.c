@@ -15,6 +15,10 @@
 
 enum { BATCHES = 9, FLOATS_PER_LINE = 16, TIMED_SINGLY_FROM = 4096, PAGE = 4096, EXIT_USAGE = 2 };
 
+/* After so many floats the data repeats. The timed calls' is cheap to make. The checked call's is a
+ * prime, so that a block or a piece in another's place shows. */
+enum { TIMED_PERIOD = 1024, CHECKED_PERIOD = 8191 };
+
 static const double BATCH_SECONDS = 0.004;
 
 typedef enum { ALLREDUCE, ALLGATHER, REDUCE_SCATTER, ALLTOALL, BCAST, KINDS } kind_t;
@@ -45,9 +49,9 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static float value(int from, size_t index, int call)
+static float value(int from, size_t index, int call, size_t period)
 {
-    return (float)((index + 7 * (size_t)from + (size_t)call) & 1023);
+    return (float)((index + 7 * (size_t)from + (size_t)call) % period);
 }
 
 /* The root moves on with every call, so that calls cannot overlap and hide their latency. */
@@ -56,12 +60,12 @@ static int root_of(const job_t *job)
     return job->calls % size;
 }
 
-static void write_source(job_t *job, size_t stride)
+static inline void write_source(job_t *job, size_t stride, size_t period)
 {
     if (job->kind == BCAST && rank != root_of(job))
         return;
     for (size_t i = 0; i < job->src_count; i += stride)
-        job->src[i] = value(rank, i, job->calls);
+        job->src[i] = value(rank, i, job->calls, period);
 }
 
 static void call(job_t *job)
@@ -93,13 +97,13 @@ static float expected(const job_t *job, size_t i, int call)
     float sum = 0;
 
     if (job->kind == ALLGATHER)
-        return value(block, i % job->count, call);
+        return value(block, i % job->count, call, CHECKED_PERIOD);
     if (job->kind == ALLTOALL)
-        return value(block, mine + i % job->count, call);
+        return value(block, mine + i % job->count, call, CHECKED_PERIOD);
     if (job->kind == BCAST)
-        return value(call % size, i, call);
+        return value(call % size, i, call, CHECKED_PERIOD);
     for (int from = 0; from < size; from++)
-        sum += value(from, job->kind == ALLREDUCE ? i : mine + i, call);
+        sum += value(from, job->kind == ALLREDUCE ? i : mine + i, call, CHECKED_PERIOD);
     return sum;
 }
 
@@ -108,7 +112,7 @@ static void check(job_t *job)
 {
     const float *result = job->kind == BCAST ? job->src : job->dst;
 
-    write_source(job, 1);
+    write_source(job, 1, CHECKED_PERIOD);
     call(job);
     for (size_t i = 0; i < job->dst_count; i++) {
         if (result[i] != expected(job, i, job->calls - 1)) {
@@ -130,13 +134,13 @@ static double batch(job_t *job, int calls)
         double start = now();
 
         for (int i = 0; i < calls; i++) {
-            write_source(job, FLOATS_PER_LINE);
+            write_source(job, FLOATS_PER_LINE, TIMED_PERIOD);
             call(job);
         }
         spent = now() - start;
     } else {
         for (int i = 0; i < calls; i++) {
-            write_source(job, FLOATS_PER_LINE);
+            write_source(job, FLOATS_PER_LINE, TIMED_PERIOD);
             contender_barrier();
 
             double start = now();

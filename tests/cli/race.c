@@ -68,6 +68,13 @@ TEST(race, fails_on_a_wrong_result)
             scratch_text("rank 2: wrong %s result", name));
 }
 
+TEST(race, fails_on_a_block_in_the_place_of_another)
+{
+    expect_wrong(run_command(STRINGS(ON_TUTTI, "alltoall", "65536", MISALIGNED_AND_BRIEF),
+                             STRINGS("MISPLACED=1")),
+                 "rank 2: wrong alltoall result");
+}
+
 TEST(race, ends_both_ranks_of_a_floor_that_is_wrong)
 {
     require_two_cores();
