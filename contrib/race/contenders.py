@@ -39,6 +39,11 @@ def prepare(*command: str | Path) -> None:
 def fetch(name: str) -> Path:
     prefix = CACHE / name
     if not (prefix / "bin" / "mpiexec").exists():
+        if not shutil.which("micromamba"):
+            sys.exit(
+                "race: the MPIs come from conda-forge by micromamba, which was not found. "
+                "Put it on PATH, or pass --peers= to race the floor alone"
+            )
         print(f"race: fetching {', '.join(PACKAGES[name])} into {prefix}", file=sys.stderr)
         prepare("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *PACKAGES[name])
     return prefix
@@ -114,7 +119,9 @@ def peers(names: Collection[str], ranks: int, tcp: bool, work: Path) -> list[Con
     found = [open_mpi(name, ranks, crowded, tcp, work) for name in PEERS[:2] if name in names]
     if "intelmpi" in names:
         found.append(intel_mpi(ranks, crowded, tcp, work))
-    if "mpich" in names and not crowded:  # this build never yields, so a run would take minutes
+    if "mpich" in names and crowded:
+        print("# mpich: left out, since this build never yields and a run would take minutes")
+    elif "mpich" in names:
         found.append(mpich(ranks, tcp, work))
     return found
 

@@ -1,15 +1,18 @@
 """Runs the contenders in turn, and compares their times within each heat."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean, median
 
-from contenders import Contender
+from contenders import PEERS, Contender
 
 RUN_SECONDS = 240
+TIMED_OUT = 124  # the status of `timeout`
 TRIES = 4
 STEADY_WITHIN = 1.5
 
@@ -30,21 +33,42 @@ def loopback_only() -> list[str]:
     return ["unshare", "--net", *as_root, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
+def require_namespaces() -> None:
+    for program, package in ("unshare", "util-linux"), ("ip", "iproute2"):
+        if not shutil.which(program):
+            sys.exit(f"race: {program} is needed, from {package}, and was not found")
+    if subprocess.run([*loopback_only(), "true"], stdin=subprocess.DEVNULL).returncode != 0:
+        sys.exit(
+            "race: each run takes a network namespace, which this user cannot make. It needs root, "
+            "with CAP_SYS_ADMIN and CAP_NET_ADMIN in a container, or unprivileged user namespaces"
+        )
+
+
 def run_once(contender: Contender, run: Run) -> dict[Cell, float]:
     command = ["timeout", "-k", "5", str(RUN_SECONDS), *loopback_only(), *contender.command]
     command += [run.collective, ",".join(map(str, run.sizes)), str(run.offset)]
-    done = subprocess.run(
+    with subprocess.Popen(
         [*command, "brief"] if run.brief else command,
         env=os.environ | contender.environment,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-    )
-    rows = [line.split() for line in done.stdout.splitlines()]
-    times = {(row[0], int(row[1])): float(row[2]) for row in rows if row[:1] == [run.collective]}
-    if done.returncode or len(times) != len(set(run.sizes)):
-        sys.exit(f"{done.stderr[-2000:]}race: {contender.name} failed (status {done.returncode})")
-    return times
+        errors="replace",
+    ) as job:
+        try:
+            out, err = job.communicate()
+        finally:
+            job.terminate()  # Ctrl-C misses the process group of `timeout`, which passes this on
+    rows = re.findall(rf"^{run.collective} (\d+) (\d+\.\d+)$", out, re.MULTILINE)
+    times = {(run.collective, int(size)): float(time) for size, time in rows}
+    if job.returncode == 0 and len(times) == len(set(run.sizes)):
+        return times
+    causes = {0: "left out a time", TIMED_OUT: f"took over {RUN_SECONDS} s"}
+    cause = causes.get(job.returncode, f"ended with status {job.returncode}")
+    advice = "; --peers can leave it out" if contender.name in PEERS else ""
+    print(out[-2000:], err[-2000:], sep="", file=sys.stderr)  # Hydra reports on standard output
+    sys.exit(f"race: {contender.name} failed in {run.collective}: it {cause}{advice}")
 
 
 def best_run(contender: Contender, run: Run) -> dict[Cell, float]:

@@ -22,12 +22,13 @@ from statistics import geometric_mean
 
 import contenders
 from contenders import HERE, PEERS, prepare
-from heats import Run, report, steady_heat
+from heats import Run, report, require_namespaces, steady_heat
 
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build-race"
 COLLECTIVES = ("allreduce", "allgather", "reduce_scatter", "alltoall", "bcast")
 LARGEST_SIZE = 1 << 30
+SETTINGS = ("TUTTI_", "OMPI_", "UCC_", "UCX_", "I_MPI_", "MPICH_", "MPIR_", "FI_", "FLOOR_")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ def describe_machine() -> None:
     details = "; ".join(f"{key} {facts[key]}" for key in keys if key in facts)
     print(f"# processor: {facts.get('Model name', os.uname().machine)}; {details}")
     print(f"# Linux {os.uname().release}, GCC {output_of('gcc', '-dumpfullversion')}")
+
+
+def describe_settings() -> None:
+    """The contenders inherit these, so a figure holds only beside them."""
+    for name, text in sorted(os.environ.items()):
+        if name.startswith(SETTINGS):
+            print(f"# in the environment: {name}={'(hidden)' if 'TOKEN' in name else text}")
 
 
 def one_cpu_of_each_core(cpus: Collection[int]) -> list[int]:
@@ -177,7 +185,10 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    if set(options.cases) != {"pytorch"}:
+        require_namespaces()
     describe_machine()
+    describe_settings()
     options.prefix = options.prefix.expanduser().resolve() if options.prefix else install_checkout()
     with tempfile.TemporaryDirectory() as work:
         held = [race(name, options, Path(work)) for name in options.cases]
