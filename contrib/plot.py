@@ -76,6 +76,8 @@ def bench_points(records: Iterable[Mapping[str, object]], name: str) -> Iterator
 def table_points(rows: list[list[str]], suffix: str) -> Iterator[Point]:
     """Lines of another shape, such as a summary, are left out, and so is a column named "lead"."""
     header = rows[0]
+    if any(row[:2] == header[:2] for row in rows[1:]):
+        raise ValueError("it holds several tables; give each a file of its own")
     for row in rows[1:]:
         if len(row) < 2 or not row[1].isdigit():
             continue

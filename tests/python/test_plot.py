@@ -68,8 +68,17 @@ def test_reads_csv_that_a_spreadsheet_saved(tmp_path):
         (f'{HEADER}\nbcast,2,8,int8,false,"1,5",3,0', 'time_us is "1,5"'),
         (f"{HEADER}\nbcast,2,8,int8,false,1.5,3,7", "at 8 bytes were wrong"),
         ("collective bytes a b\nbcast 8 1", "4 columns"),
+        (TABLE * 2, "several tables"),
     ],
-    ids=["empty", "other_json", "other_csv", "decimal_comma", "wrong_results", "short_row"],
+    ids=[
+        "empty",
+        "other_json",
+        "other_csv",
+        "decimal_comma",
+        "wrong_results",
+        "short_row",
+        "cases",
+    ],
 )
 def test_names_what_is_wrong_with_a_file(tmp_path, text, cause):
     with pytest.raises(SystemExit, match=cause):
