@@ -263,6 +263,15 @@ TEST(bench, takes_percentiles_as_its_flags_say)
     EXPECT_TEXT(simulated_times("2", "100", "-a0"), "0.120 0.100 1.100");
 }
 
+/* The 50th call is the slow one, and the last. */
+TEST(bench, takes_the_median_of_two_calls_between_them)
+{
+    outcome_t bench = run_command(
+        STRINGS(COUNTING_TUTTI, "bench", "allreduce", "-e8", "-w48", "-n2", "--csv", "-I1"));
+
+    EXPECT_CONTAINS(bench.out, ",6000.0,11000.0\n");
+}
+
 /* Rank 1's calls are long enough to bear the clock, and rank 0's are not. */
 TEST(bench, repeats_its_calls_on_all_ranks_or_none)
 {

@@ -127,6 +127,11 @@ static double percentile(const double *sorted, size_t count, size_t percent)
     return sorted[howmany(count * percent, 100) - 1];
 }
 
+static double median(const double *sorted, size_t count)
+{
+    return (sorted[(count - 1) / 2] + sorted[count / 2]) / 2;
+}
+
 /* Each sample holds one reading of the clock, which is taken off. That is too rough for the mean of
  * short calls, so that comes from a second series, which leaves the clock alone. */
 static tutti_status_t time_each(series_t *series, double *samples, size_t count,
@@ -141,7 +146,7 @@ static tutti_status_t time_each(series_t *series, double *samples, size_t count,
     if (status != TUTTI_OK)
         return status;
     qsort(samples, count, sizeof *samples, ascending);
-    times->median = MAX(percentile(samples, count, 50) - clock, 0) / options->aggregated;
+    times->median = MAX(median(samples, count) - clock, 0) / options->aggregated;
     times->p99 = MAX(percentile(samples, count, 99) - clock, 0) / options->aggregated;
 
     bool distorted = options->blocking != BLOCKING_UNTIMED_BARRIER &&
