@@ -86,6 +86,8 @@ static void lose_ranks(int rank, int size, void *argument)
 
     scenario->pids[rank] = getpid();
     EXPECT_OK(tutti_barrier(tutti_world()));
+    if (scenario->ending == KILLED_IN_A_CALL)
+        ranks_meet(); /* a kill would fail a barrier that a slow rank is still in */
     if (victim && scenario->ending >= DIES_WITH_A_CHILD)
         start_child(scenario);
     if (victim && scenario->ending != KILLED_IN_A_CALL)
