@@ -29,5 +29,13 @@ static inline void install_and_move(const char *tools)
                                   tools)),
                "") != 0)
         test_skip("it needs %s", tools);
-    shell("make -C \"$build\" install DESTDIR=\"$PWD/first\"; mv first moved");
+
+    /* It takes a second or two, so the first test keeps a copy for the others. */
+    static bool installed;
+
+    if (!installed)
+        shell("make -C \"$build\" install DESTDIR=\"$PWD/first\"\n"
+              "tar -c -C first -f \"$build/tests/abi/installed.tar\" .; rm -r first");
+    installed = true;
+    shell("mkdir moved; tar -x -C moved -f \"$build/tests/abi/installed.tar\"");
 }

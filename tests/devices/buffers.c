@@ -1,9 +1,14 @@
 /* Moves an exercise's buffers to a device and back. */
 #include "buffers.h"
 
+static void *host_memory(size_t bytes)
+{
+    return with_huge_pages(calloc(1, bytes), bytes);
+}
+
 static char *copy_to(const vendor_t *vendor, tutti_residence_t residence, const drill_t *drill)
 {
-    char *copy = residence == TUTTI_RESIDENCE_HOST ? malloc(drill->bytes)
+    char *copy = residence == TUTTI_RESIDENCE_HOST ? host_memory(drill->bytes)
                                                    : vendor->allocate(residence, drill->bytes);
 
     EXPECT(copy != NULL);
@@ -49,7 +54,7 @@ void device_call_verify_and_free(device_call_t *made)
     const buffer_memory_t *where = &made->where;
 
     if (made->copies[0] != made->copies[1]) {
-        char *source = malloc(drill->bytes);
+        char *source = host_memory(drill->bytes);
 
         EXPECT(source != NULL);
         take_back(where->vendor, where->src, source, made->copies[0], drill->bytes);
@@ -97,7 +102,7 @@ tutti_team_t *join_beside_device(const vendor_t *vendor, int rank, const char *c
 
 int32_t *ramp_upload(const vendor_t *vendor, size_t count, int32_t first)
 {
-    int32_t *host = calloc(count + 1, sizeof *host);
+    int32_t *host = host_memory((count + 1) * sizeof *host);
 
     EXPECT(host != NULL);
     for (size_t i = 0; i < count; i++)
@@ -111,7 +116,7 @@ int32_t *ramp_upload(const vendor_t *vendor, size_t count, int32_t first)
 void ramp_expect(const vendor_t *vendor, const void *memory, size_t count, int32_t first,
                  int32_t step)
 {
-    int32_t *host = calloc(count + 1, sizeof *host);
+    int32_t *host = host_memory((count + 1) * sizeof *host);
 
     EXPECT(host != NULL);
     device_copy(vendor, host, memory, count * sizeof *host);

@@ -73,9 +73,12 @@ bool children_finish(child_t *children, outcome_t *outcomes, int count, double d
 {
     int64_t end = deadline_after((int64_t)((deadline ?: DEFAULT_DEADLINE_SECONDS) * SECOND));
     int running = count;
+    sigset_t ended, before;
 
+    sigemptyset(&ended);
+    sigaddset(&ended, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &ended, &before);
     while (running > 0 && tutti_now() < end) {
-        usleep(1000);
         for (int i = 0; i < count; i++) {
             if (!children[i].pid || !has_ended(&children[i]))
                 continue;
@@ -87,7 +90,11 @@ bool children_finish(child_t *children, outcome_t *outcomes, int count, double d
             if (outcomes[i].status != 0 && !children[i].may_fail && soon < end)
                 end = soon;
         }
+        /* Not for long, since another thread may take the signal. */
+        if (running > 0)
+            sigtimedwait(&ended, NULL, &(struct timespec){.tv_nsec = 50 * MILLISECOND});
     }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     for (int i = 0; i < count; i++)
         if (children[i].pid)
             outcomes[i] = reap(&children[i]);

@@ -4,11 +4,22 @@
 
 enum { ELEMENT = sizeof(uint32_t), MARGIN = 64, FILLER = 0xA5, GAP = 3 };
 
-static uint32_t datum(const exercise_t *exercise, int rank, int block, size_t index)
+/* Writes the sum of one block over some ranks. A rank's element is a mix of its place, times an odd
+ * factor of the rank's, plus the rank, so a sum takes the sums of both. */
+static void write_sum(char *to, size_t count, uint32_t seed, int block, int first_rank, int ranks)
 {
-    uint32_t mixed = ((uint32_t)index * 2654435761U + exercise->seed) ^ (uint32_t)block << 20;
+    uint32_t factor = 0, term = 0;
 
-    return (mixed ^ mixed >> 13) * (2 * (uint32_t)rank + 40503U) + (uint32_t)rank;
+    for (int rank = first_rank; rank < first_rank + ranks; rank++) {
+        factor += 2 * (uint32_t)rank + 40503U;
+        term += (uint32_t)rank;
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint32_t mixed = ((uint32_t)i * 2654435761U + seed) ^ (uint32_t)block << 20;
+        uint32_t value = (mixed ^ mixed >> 13) * factor + term;
+
+        memcpy(to + i * ELEMENT, &value, ELEMENT);
+    }
 }
 
 static bool is(const exercise_t *exercise, tutti_collective_t a, tutti_collective_t b)
@@ -87,27 +98,23 @@ static int result_blocks(const drill_t *drill)
                : 1;
 }
 
-static uint32_t result(const drill_t *drill, int block, size_t index)
+static void write_result(const drill_t *drill, int block, char *to, size_t count)
 {
     const exercise_t *exercise = &drill->exercise;
-    bool scattered = is(exercise, TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV);
-    uint32_t sum = 0;
+    uint32_t seed = exercise->seed;
 
-    if (is(exercise, TUTTI_BCAST, TUTTI_SCATTER))
-        return datum(exercise, exercise->root,
-                     exercise->collective == TUTTI_BCAST ? 0 : drill->rank, index);
-    if (is(exercise, TUTTI_ALLTOALL, TUTTI_ALLTOALLV))
-        return datum(exercise, block, drill->rank, index);
-    if (!scattered && !is(exercise, TUTTI_ALLREDUCE, TUTTI_REDUCE))
-        return datum(exercise, block, 0, index);
-    for (int rank = 0; rank < drill->size; rank++)
-        sum += datum(exercise, rank, scattered ? drill->rank : 0, index);
-    return sum;
-}
-
-static void put(char *buffer, size_t index, uint32_t value)
-{
-    memcpy(buffer + index * ELEMENT, &value, ELEMENT);
+    if (exercise->collective == TUTTI_BCAST)
+        write_sum(to, count, seed, 0, exercise->root, 1);
+    else if (exercise->collective == TUTTI_SCATTER)
+        write_sum(to, count, seed, drill->rank, exercise->root, 1);
+    else if (is(exercise, TUTTI_ALLTOALL, TUTTI_ALLTOALLV))
+        write_sum(to, count, seed, drill->rank, block, 1);
+    else if (is(exercise, TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV))
+        write_sum(to, count, seed, drill->rank, 0, drill->size);
+    else if (is(exercise, TUTTI_ALLREDUCE, TUTTI_REDUCE))
+        write_sum(to, count, seed, 0, 0, drill->size);
+    else
+        write_sum(to, count, seed, 0, block, 1);
 }
 
 static void fill(const drill_t *drill, size_t src_at, size_t dst_at)
@@ -116,13 +123,12 @@ static void fill(const drill_t *drill, size_t src_at, size_t dst_at)
 
     memset(drill->memory, FILLER, drill->bytes);
     for (int block = 0; block < source_blocks(drill); block++)
-        for (size_t i = 0; i < call->src_counts[block]; i++)
-            put(drill->memory + src_at, call->src_offsets[block] + i,
-                datum(&drill->exercise, drill->rank, block, i));
+        write_sum(drill->memory + src_at + ELEMENT * call->src_offsets[block],
+                  call->src_counts[block], drill->exercise.seed, block, drill->rank, 1);
     memcpy(drill->wanted, drill->memory, drill->bytes);
     for (int block = 0; block < result_blocks(drill); block++)
-        for (size_t i = 0; i < call->dst_counts[block]; i++)
-            put(drill->wanted + dst_at, call->dst_offsets[block] + i, result(drill, block, i));
+        write_result(drill, block, drill->wanted + dst_at + ELEMENT * call->dst_offsets[block],
+                     call->dst_counts[block]);
 }
 
 drill_t drill_make(tutti_team_t *team, exercise_t exercise)
@@ -145,7 +151,7 @@ drill_t drill_make(tutti_team_t *team, exercise_t exercise)
             src_at =
                 dst_at + (sources < results ? ELEMENT * arrays[3 * size + (size_t)drill.rank] : 0);
     }
-    drill.memory = malloc(2 * drill.bytes);
+    drill.memory = with_huge_pages(malloc(2 * drill.bytes), 2 * drill.bytes);
     EXPECT(drill.memory != NULL);
     drill.wanted = drill.memory + drill.bytes;
     drill.call = (tutti_call_t){.size = sizeof drill.call,

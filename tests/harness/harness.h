@@ -185,6 +185,10 @@ const char *scratch_directory(void);                          /* the same all th
 const char *scratch_file(const char *name, const char *text); /* writes it there; gives its path */
 char *read_file(const char *path);
 
+/* Asks for huge pages inside a fresh buffer, and returns it. In a virtual machine the faults on
+ * small pages take several times as long as filling them. */
+void *with_huge_pages(void *memory, size_t bytes);
+
 /* ---- What this process holds ---- */
 
 int count_descriptors(void);

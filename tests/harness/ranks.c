@@ -1,8 +1,13 @@
 /* Jobs of several ranks, each a fork of the test. */
+#include <limits.h>
+#include <linux/futex.h>
 #include <stdatomic.h>
+#include <sys/param.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "hosts.h"
 #include "internal.h"
 
@@ -12,10 +17,14 @@ static int job_size;
 
 void ranks_meet(void)
 {
-    int everyone = (atomic_fetch_add(arrivals, 1) / job_size + 1) * job_size;
+    int arrived = atomic_fetch_add(arrivals, 1) + 1, everyone = roundup(arrived, job_size);
 
-    while (atomic_load(arrivals) < everyone)
-        usleep(200);
+    if (arrived == everyone)
+        syscall(SYS_futex, arrivals, FUTEX_WAKE, INT_MAX);
+    /* Not for long, since the last rank may be killed before it wakes the others. */
+    while ((arrived = atomic_load(arrivals)) < everyone)
+        syscall(SYS_futex, arrivals, FUTEX_WAIT, arrived,
+                &(struct timespec){.tv_nsec = 50 * MILLISECOND});
 }
 
 static void enter_host(const job_t *job, int rank)

@@ -8,6 +8,8 @@
 #include "base/array.h"
 #include "internal.h"
 
+enum { HUGE_PAGE = 2 << 20 };
+
 typedef struct {
     void *address;
     size_t mapped; /* 0 for memory from the heap */
@@ -26,9 +28,18 @@ static void *keep(void *address, size_t mapped)
     return address;
 }
 
+void *with_huge_pages(void *memory, size_t bytes)
+{
+    size_t lead = -(uintptr_t)memory % HUGE_PAGE;
+
+    if (memory && bytes >= lead + HUGE_PAGE)
+        madvise((char *)memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
 void *scratch_memory(size_t bytes)
 {
-    return keep(calloc(1, bytes ?: 1), 0);
+    return keep(with_huge_pages(calloc(1, bytes ?: 1), bytes), 0);
 }
 
 void *scratch_shared(size_t bytes)

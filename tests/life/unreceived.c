@@ -14,7 +14,7 @@ static void *blank(size_t bytes)
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     EXPECT(memory != MAP_FAILED);
-    return memory;
+    return with_huge_pages(memory, bytes);
 }
 
 /* ---- Bounds ---- */
