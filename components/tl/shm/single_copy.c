@@ -96,6 +96,8 @@ bool single_copy_read(void *context, int peer, void *to, uint64_t address, size_
 
     ssize_t got = process_vm_readv((pid_t)member->address.pid, here, 2, there, 2, 0);
     if (secret != member->address.secret)
-        return give_up(member, got < 0 ? strerror(errno) : "it is in another pid namespace");
+        return give_up(member, got < 0 && errno != EFAULT && errno != ESRCH
+                                   ? strerror(errno)
+                                   : "it is in another pid namespace, or has ended");
     return (size_t)got == sizeof secret + bytes && !lending_withdrawn(context, peer);
 }
