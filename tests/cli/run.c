@@ -192,5 +192,12 @@ TEST(run, shares_out_whole_cores_before_hyperthreads)
     EXPECT_EQUAL(share_of(1, 2), 0xcc);
     EXPECT_EQUAL(share_of(2, 3), 0x44);
     EXPECT_EQUAL(share_of(1, 8), 0x10);
+}
+
+TEST(run, pins_more_ranks_than_cpus_only_where_each_gets_as_many)
+{
     EXPECT_EQUAL(share_of(0, 9), 0);
+    EXPECT_EQUAL(share_of(0, 20), 0);
+    for (int rank = 0; rank < 24; rank++)
+        EXPECT_EQUAL(share_of(rank, 24), share_of(rank % 8, 8));
 }

@@ -66,8 +66,14 @@ bool cores_share(const cores_t *cores, int rank, int size, cpu_mask_t *share)
         first = cores->core_start[first];
         end = cores->core_start[end];
     }
+    /* Left to the scheduler, ranks that yield stay where they are, however unevenly. Neighbours in
+     * a ring or a tree go on unlike CPUs, so that they run at the same time. */
+    if (each == 0 && cores->cpu_count > 0 && size % cores->cpu_count == 0) {
+        first = rank % cores->cpu_count;
+        end = first + 1;
+    }
     memset(share, 0, sizeof *share);
     for (int i = first; i < end; i++)
         CPU_SET_S(cores->cpus[i], sizeof *share, share->sets);
-    return each > 0;
+    return end > first;
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 void cores_read(cores_t *cores);
 
-/* A rank's equal share; false if there are more ranks than CPUs. */
+/* A rank's equal share; false if there are more ranks than CPUs, and no multiple of them. */
 bool cores_share(const cores_t *cores, int rank, int size, cpu_mask_t *share);
 
 /* ---- Output ---- */
