@@ -22,7 +22,7 @@ __attribute__((always_inline)) inline void engine_finish(engine_t *engine, tutti
     }
     if (request->nonblocking)
         engine_list_count_nonblocking(engine, -1);
-    if (request->callback || engine->finished.first) {
+    if (__builtin_expect(request->callback || engine->finished.first, 0)) {
         request->result = status;
         engine->ending++;
         queue_append(&engine->finished, request);
@@ -79,7 +79,7 @@ static bool is_purged(const engine_t *engine)
 __attribute__((always_inline)) static inline void advance_collectives(engine_t *engine, int polls)
 {
     for (tutti_request_t *request; (request = engine->collectives.first);) {
-        if (!request->collective.cursor.running && !engine_is_usable(engine))
+        if (__builtin_expect(!engine_is_usable(engine), 0) && !request->collective.cursor.running)
             return;
         engine->interpreter.polls = polls;
 
@@ -106,11 +106,11 @@ static bool progress_routes(engine_t *engine, bool idle)
 
 __attribute__((always_inline)) static inline void advance(engine_t *engine, int polls)
 {
-    if (!engine->failure.halted_at)
+    if (__builtin_expect(!engine->failure.halted_at, 1))
         advance_collectives(engine, polls);
-    if (messages_are_busy(&engine->messages) && !engine->failure.halted_at)
+    if (__builtin_expect(messages_are_busy(&engine->messages), 0) && !engine->failure.halted_at)
         messages_advance(engine, false);
-    if (!engine_is_usable(engine) && !is_purged(engine) &&
+    if (__builtin_expect(!engine_is_usable(engine), 0) && !is_purged(engine) &&
         (engine->failure.halted_at || engine->failure.aborted ||
          (!engine_is_running(engine) && !messages_run(&engine->messages))))
         engine_purge(engine);
@@ -122,7 +122,7 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     recorder_t *recorder = engine->recorder;
 
     prepared->holders++;
-    if (prepared->counts)
+    if (__builtin_expect(prepared->counts != NULL, 0))
         recorder_keep_counts(recorder, recorder->calls.started + 1, prepared->counts);
     request->collective.signature = engine->signature = hash_mix(engine->signature, prepared->hash);
     request->number = record_start(&recorder->calls, &prepared->summary,
@@ -131,7 +131,7 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     cursor_start(&request->collective.cursor, &prepared->schedule,
                  (operands_t){request->src, request->dst, request->collective.signature},
                  &request->attributes);
-    if (engine->collectives.first)
+    if (__builtin_expect(engine->collectives.first != NULL, 0))
         timeouts_note_queued(engine, request);
     queue_append(&engine->collectives, request);
     advance(engine, request->nonblocking ? 0 : engine->polls);
@@ -149,7 +149,7 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
         engine_list_count_nonblocking(engine, 1);
     if (__builtin_expect(request->attributes.device != NULL, 0))
         engine->device_requests++;
-    if (request_is_collective(request)) {
+    if (__builtin_expect(request_is_collective(request), 1)) {
         submit_collective(engine, request);
         return;
     }

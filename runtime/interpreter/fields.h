@@ -10,7 +10,7 @@ static inline char *locate(const interpreter_t *interpreter, location_t location
 
 static inline uint64_t tag_of(const interpreter_t *interpreter, const op_t *op)
 {
-    if (op->flags & OP_SIZED_TAG)
+    if (__builtin_expect(op->flags & OP_SIZED_TAG, 0))
         return hash_mix(interpreter->tag, op->limit) & COLLECTIVE_TAG_MASK;
     return interpreter->tag;
 }

@@ -46,7 +46,7 @@ static inline cache_entry_t *cache_find(cache_t *cache, cache_key_t key)
     cache_entry_t *set = cache_set(cache, key);
 
     for (int way = 0; way < CACHE_WAYS; way++)
-        if (set[way].key.shape == key.shape && set[way].key.count == key.count)
+        if (__builtin_expect(set[way].key.shape == key.shape && set[way].key.count == key.count, 1))
             return &set[way];
     return NULL;
 }

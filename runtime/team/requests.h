@@ -15,7 +15,7 @@ tutti_status_t call_refusal(const tutti_team_t *handle, const tutti_call_t *call
 
 static inline bool call_is_descriptor(const tutti_call_t *call)
 {
-    return call && call->size == sizeof *call;
+    return __builtin_expect(call && call->size == sizeof *call, 1);
 }
 
 /* A program gets device memory only from a driver that it has loaded. Loading one takes far longer
@@ -31,9 +31,9 @@ static inline bool buffers_are_on_host(team_t *team, tutti_memory_t declared,
 {
     request->attributes.device = NULL;
     request->tick = recorder_tick();
-    if (declared != TUTTI_MEMORY_AUTO)
+    if (__builtin_expect(declared != TUTTI_MEMORY_AUTO, 0))
         return declared == TUTTI_MEMORY_HOST;
-    if (was_just_driverless(team, request))
+    if (__builtin_expect(was_just_driverless(team, request), 1))
         return true;
     if (driver_is_loaded())
         return false;
@@ -61,12 +61,14 @@ request_describe(team_t *team, const tutti_team_t *handle, const tutti_call_t *c
     request->callback = call->callback;
     request->context = call->context;
     request->nonblocking = false;
-    if (call->timeout != 0 && request_set_timeout(request, call->timeout) != TUTTI_OK)
+    if (__builtin_expect(call->timeout != 0, 0) &&
+        request_set_timeout(request, call->timeout) != TUTTI_OK)
         return TUTTI_ERR_INVALID;
     request->collective.prepared =
         buffers_are_on_host(team, call->memory, request) ? prepared_before(team, call) : NULL;
-    return request->collective.prepared ? TUTTI_OK
-                                        : request_check_and_prepare(team, call, request, starts);
+    return __builtin_expect(request->collective.prepared != NULL, 1)
+               ? TUTTI_OK
+               : request_check_and_prepare(team, call, request, starts);
 }
 
 /* The same for a non-blocking request, which holds its prepared call until request_destroy. */

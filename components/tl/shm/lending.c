@@ -10,7 +10,7 @@
 
 #include "shm.h"
 
-enum { PREFETCHED = 8 * LINE, PREFETCHING_POLLS = 24 };
+enum { PREFETCHED_BLINDLY = 8 * LINE, PREFETCHED = 16 * LINE };
 
 static bool has_returned(shm_member_t *reader, uint64_t cells)
 {
@@ -68,18 +68,28 @@ static void *reserve_in(shm_t *shm, slot_ring_t *ring, size_t bytes)
     return shm->lending.slots + ring->offset + start;
 }
 
+/* Starting over keeps a program's equal calls to the same few pages, which are warm. */
+static void *reserve_long(shm_t *shm, size_t bytes)
+{
+    slot_ring_t *ring = &shm->lending.long_ring;
+
+    while (ring->uses_ended != ring->uses_begun && end_oldest_use(shm, ring))
+        continue;
+    if (ring->uses_ended == ring->uses_begun)
+        ring->next = 0;
+    return bytes <= ring->bytes ? reserve_in(shm, ring, bytes) : NULL;
+}
+
 /* Short messages that went round the long ring would each find their page cold, and on the first
  * lap fault it in, in every reader. The long ring alone keeps the promise of room. */
-static void *reserve_slot(shm_t *shm, size_t bytes)
+__attribute__((noinline)) static void *reserve_slot(shm_t *shm, size_t bytes)
 {
     void *slot = NULL;
 
     bytes = roundup(bytes, LINE_PAIR);
     if (bytes <= shm->lending.short_ring.bytes / TUTTI_LEND_SLOTS)
         slot = reserve_in(shm, &shm->lending.short_ring, bytes);
-    return slot || bytes > shm->lending.long_ring.bytes
-               ? slot
-               : reserve_in(shm, &shm->lending.long_ring, bytes);
+    return slot ?: reserve_long(shm, bytes);
 }
 
 static shm_cell_t *next_cell(const shm_t *shm, const shm_member_t *reader)
@@ -87,28 +97,40 @@ static shm_cell_t *next_cell(const shm_t *shm, const shm_member_t *reader)
     return &reader->cells_to[reader->sent & shm->lending.cell_mask];
 }
 
+static bool has_cell(shm_t *shm, shm_member_t *reader)
+{
+    if (__builtin_expect(reader->sent - reader->returned <= shm->lending.cell_mask, 1) ||
+        has_returned(reader, reader->sent - shm->lending.cell_mask))
+        return true;
+    shm->lending.creditor = reader->peer;
+    return false;
+}
+
+__attribute__((noinline)) static void *reserve_for_several(shm_t *shm, size_t bytes)
+{
+    for (int i = 1; i < shm->lending.reader_count; i++)
+        if (!has_cell(shm, shm->member_of[shm->lending.readers[i]]))
+            return NULL;
+    shm->lending.position = IN_CELL;
+    return bytes <= CELL_PAYLOAD ? shm->lending.short_message : reserve_slot(shm, bytes);
+}
+
 void *lending_reserve(void *context, const int *readers, int count, size_t bytes)
 {
     shm_t *shm = context;
+    shm_member_t *first = shm->lending.first = shm->member_of[readers[0]];
 
-    for (int i = 0; i < count; i++) {
-        shm_member_t *reader = shm->member_of[readers[i]];
-
-        if (reader->sent - reader->returned > shm->lending.cell_mask &&
-            !has_returned(reader, reader->sent - shm->lending.cell_mask)) {
-            shm->lending.creditor = readers[i];
-            return NULL;
-        }
-    }
     shm->lending.readers = readers;
     shm->lending.reader_count = count;
-
-    shm_member_t *first = shm->member_of[readers[0]];
-    if (bytes <= CELL_PAYLOAD) {
+    if (!has_cell(shm, first))
+        return NULL;
+    if (__builtin_expect(count > 1, 0))
+        return reserve_for_several(shm, bytes);
+    if (__builtin_expect(bytes <= CELL_PAYLOAD, 1)) {
         shm->lending.position = IN_CELL;
-        return count == 1 ? next_cell(shm, first)->payload : shm->lending.short_message;
+        return next_cell(shm, first)->payload;
     }
-    if (count > 1 || bytes > shm->lending.pingpong_bytes || first->held_count == 0)
+    if (bytes > shm->lending.pingpong_bytes || first->held_count == 0)
         return reserve_slot(shm, bytes);
 
     unsigned pingpong = first->held[--first->held_count];
@@ -116,46 +138,66 @@ void *lending_reserve(void *context, const int *readers, int count, size_t bytes
     return first->pingpongs[pingpong];
 }
 
-void lending_publish(void *context, uint64_t tag)
+static inline void publish_to(const shm_t *shm, shm_member_t *reader, uint64_t tag)
 {
-    shm_t *shm = context;
+    shm_cell_t *cell = next_cell(shm, reader);
+    uint32_t stamp = shm->lending.position << STAMP_BITS | (++reader->sent & STAMP_MASK);
 
+    cell->tag = tag;
+    cell->released = (uint32_t)reader->taken;
+    atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
+    wake(shm, reader);
+}
+
+__attribute__((noinline)) static void publish_to_several(const shm_t *shm, uint64_t tag)
+{
     for (int i = 0; i < shm->lending.reader_count; i++) {
         shm_member_t *reader = shm->member_of[shm->lending.readers[i]];
-        shm_cell_t *cell = next_cell(shm, reader);
 
-        if (shm->lending.reader_count > 1 && shm->lending.position == IN_CELL)
-            memcpy(cell->payload, shm->lending.short_message, CELL_PAYLOAD);
-        cell->tag = tag;
-        cell->released = (uint32_t)reader->taken;
-        atomic_store_explicit(&cell->stamp,
-                              shm->lending.position << STAMP_BITS | (++reader->sent & STAMP_MASK),
-                              memory_order_release);
-        wake(shm, reader);
+        if (shm->lending.position == IN_CELL)
+            memcpy(next_cell(shm, reader)->payload, shm->lending.short_message, CELL_PAYLOAD);
+        publish_to(shm, reader, tag);
     }
 }
 
+void lending_publish(void *context, uint64_t tag)
+{
+    const shm_t *shm = context;
+
+    if (__builtin_expect(shm->lending.reader_count > 1, 0))
+        publish_to_several(shm, tag);
+    else
+        publish_to(shm, shm->lending.first, tag);
+}
+
+static void prefetch_for_write(const void *line)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)line)); /* the builtin reads, without -mprfchw */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 /* A short message would otherwise start to cross only once its cell has. Ranks in step use two
- * ping-pong buffers in turn, so the one before the last is the best guess. Each prefetch may take a
- * line from under its writer, which pays only while lines cross fast: so only the first polls do
- * it. */
-static void prefetch(const shm_member_t *writer, size_t bytes)
+ * ping-pong buffers in turn, so the one before the last is the best guess. A prefetch may take a
+ * line from under its writer, which is dear between distant cores: so only the first poll does it.
+ */
+static void prefetch_blindly(shm_member_t *writer, size_t bytes)
 {
     uint32_t pingpong = writer->before_last - IN_PINGPONG;
 
+    writer->polled = true;
     for (size_t at = 0; pingpong < PINGPONGS && at < bytes; at += LINE)
         __builtin_prefetch(writer->pingpongs[pingpong] + at);
 }
 
-/* The cell for the reply is in the cache of its reader, who saw it last lap. Asked for now, it
- * crosses while the caller is busy, and not after the reply is written. */
-static void prefetch_for_write(const shm_cell_t *cell)
+/* Its lines cross side by side, and stay for the answer. */
+static const char *take_pingpong(const char *buffer, size_t bytes)
 {
-#ifdef __x86_64__
-    __asm__("prefetchw %0" : : "m"(*cell)); /* the builtin only reads, without -mprfchw */
-#else
-    __builtin_prefetch(cell, 1);
-#endif
+    for (size_t at = 0; at < MIN(bytes, PREFETCHED); at += LINE)
+        prefetch_for_write(buffer + at);
+    return buffer;
 }
 
 const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
@@ -164,24 +206,24 @@ const void *lending_peek(void *context, int peer, size_t bytes, uint64_t *tag)
     shm_member_t *writer = shm->member_of[peer];
     const shm_cell_t *cell = &writer->cells_from[writer->taken & shm->lending.cell_mask];
 
-    if (bytes > CELL_PAYLOAD && bytes <= PREFETCHED && writer->polls < PREFETCHING_POLLS) {
-        writer->polls++;
-        prefetch(writer, bytes);
-    }
+    if (__builtin_expect(bytes > CELL_PAYLOAD && bytes <= PREFETCHED_BLINDLY && !writer->polled, 0))
+        prefetch_blindly(writer, bytes);
 
     uint32_t stamp = atomic_load_explicit(&cell->stamp, memory_order_acquire);
-    if ((stamp & STAMP_MASK) != ((writer->taken + 1) & STAMP_MASK))
+    if (__builtin_expect((stamp & STAMP_MASK) != ((writer->taken + 1) & STAMP_MASK), 0))
         return NULL;
+    /* The cell for the reply is in the cache of its reader, who saw it last lap. Asked for now, it
+     * crosses while the caller is busy, and not after the reply is written. */
+    prefetch_for_write(next_cell(shm, writer));
     writer->returned =
         MAX(writer->returned, writer->sent - (uint32_t)(writer->sent - cell->released));
     *tag = cell->tag;
-    writer->polls = 0;
-    prefetch_for_write(next_cell(shm, writer));
+    writer->polled = false;
 
     size_t position = writer->peeked = stamp >> STAMP_BITS;
-    if (position == IN_CELL)
+    if (__builtin_expect(position == IN_CELL, 1))
         return cell->payload;
-    return position >= IN_PINGPONG ? writer->pingpongs[position - IN_PINGPONG]
+    return position >= IN_PINGPONG ? take_pingpong(writer->pingpongs[position - IN_PINGPONG], bytes)
                                    : writer->slots + position * LINE_PAIR;
 }
 
@@ -190,9 +232,9 @@ void lending_release(void *context, int peer)
     shm_t *shm = context;
     shm_member_t *writer = shm->member_of[peer];
 
-    if (writer->peeked - IN_PINGPONG < PINGPONGS)
-        writer->held[writer->held_count++] = (uint8_t)(writer->peeked - IN_PINGPONG);
-    if (writer->peeked != IN_CELL) {
+    if (__builtin_expect(writer->peeked != IN_CELL, 0)) {
+        if (writer->peeked >= IN_PINGPONG)
+            writer->held[writer->held_count++] = (uint8_t)(writer->peeked - IN_PINGPONG);
         writer->before_last = writer->last;
         writer->last = writer->peeked;
     }

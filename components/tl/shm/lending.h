@@ -24,6 +24,7 @@ typedef struct {
 
     /* The message between reserve and publish. */
     const int *readers;
+    shm_member_t *first; /* of them */
     int reader_count;
     uint32_t position;
     _Alignas(16) unsigned char short_message[CELL_PAYLOAD];

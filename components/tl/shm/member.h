@@ -25,7 +25,7 @@ typedef struct {
     uint64_t sent, returned;            /* cells to it, and how many it is known to have released */
     uint64_t taken;                     /* cells from it */
     uint32_t peeked, last, before_last; /* positions of the message in hand, and of earlier ones */
-    uint32_t polls;                     /* for its next message, as far as they count */
+    bool polled;                        /* for its next message, with a prefetch */
     char *pingpongs[PINGPONGS];
     uint8_t held[PINGPONGS], held_count; /* the ping-pong buffers that are here, the latest last */
 
