@@ -175,8 +175,8 @@ static tutti_status_t start_rank(const simulation_t *simulation, int rank)
     if (parts.timings) {
         int64_t by_slot = rank % 2 ? 3 : 1;
 
-        own->trial =
-            (trial_t){.calls = TRIAL_CALLS - 1, .timings.ends = {by_slot, by_slot, by_slot, 2, 2}};
+        own->trial = (trial_t){.calls = 2 * CALLS_OF_A_WAY - 1,
+                               .timings.ends = {by_slot, by_slot, by_slot, 2, 2}};
         parts.trial = &own->trial;
     }
     TRY(device_find_kernel(&contexts->host, TUTTI_UINT8, TUTTI_BAND, &parts.vote_kernel));
@@ -218,7 +218,7 @@ static const char *schedule_fault(const simulation_t *simulation, const sim_rank
     if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_CALL && is_unanimous(simulation))
         return "does not run the zero-copy program, though all have voted for it";
     if (own->schedule.trial && own->done &&
-        (trial_is_running(&own->trial) || !own->trial.by_reference))
+        (trial_is_running(&own->trial) || own->trial.choice != WAY_REFERENCE))
         return "ends a trial without the choice that the team's timings call for";
     for (int rank = 0; simulation->scenario.barrier && own->done && rank < simulation->size; rank++)
         if (simulation->ranks[rank].cursor.entry->kind != SCHEDULE_BARRIER)

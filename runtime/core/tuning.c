@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "select/selection.h"
-#include "team/team.h"
+#include "team/prepare.h"
 
 const char *tutti_team_layout(const tutti_team_t *team)
 {
@@ -50,7 +50,10 @@ tutti_status_t tutti_team_prefer(tutti_team_t *team, const char *choices)
     TRY(agree_on(team, choices ?: ""));
     TRY(team_lock_open(team, __func__, &locked));
 
-    tutti_status_t status = selection_prefer(locked->selection, choices ?: "", "tutti_team_prefer");
+    tutti_status_t status =
+        prepare_timings(locked)
+            ?: selection_prefer(locked->selection, choices ?: "", "tutti_team_prefer");
+    trials_start_over(&locked->trials);
     cache_clear(&locked->cache);
     engine_unlock(&locked->engine);
     /* A mistake in the text is every rank's, but this is one rank's, whose plans now differ. */

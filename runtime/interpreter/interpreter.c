@@ -54,7 +54,7 @@ static inline tutti_status_t reserve(interpreter_t *interpreter, const op_t *op,
         route->tl->lending.reserve(route->context, readers_of(interpreter, op), op->count, bytes);
 
     interpreter->bases.items[BASE_SLOT] = slot;
-    return slot ? TUTTI_OK : TUTTI_IN_PROGRESS;
+    return __builtin_expect(slot != NULL, 1) ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }
 
 static inline tutti_status_t publish(const interpreter_t *interpreter, const op_t *op)
@@ -71,7 +71,7 @@ static inline tutti_status_t peek(interpreter_t *interpreter, const op_t *op, si
     uint64_t tag;
     const void *message = route->tl->lending.peek(route->context, op->peer, bytes, &tag);
 
-    if (!message)
+    if (__builtin_expect(!message, 0))
         return TUTTI_IN_PROGRESS;
     interpreter->bases.items[op->to.base] = (char *)message;
     if (__builtin_expect(tag != tag_of(interpreter, op), 0))
@@ -173,18 +173,20 @@ static tutti_status_t post_staged(interpreter_t *interpreter, const op_t *op, si
 
 /* ---- Copies and folds ---- */
 
-static inline unsigned hints_of(const op_t *op)
+static inline unsigned hints_of(const interpreter_t *interpreter, const op_t *op)
 {
-    return op->flags & OP_STREAMING ? TUTTI_COPY_STREAMING : 0;
+    return __builtin_expect(op->flags & OP_STREAMING, 0) && !interpreter->keeps_in_cache
+               ? TUTTI_COPY_STREAMING
+               : 0;
 }
 
 static inline tutti_status_t copy(const interpreter_t *interpreter, tutti_copy_fn copier,
                                   void *context, const op_t *op, size_t bytes)
 {
-    if (bytes == 0)
+    if (__builtin_expect(bytes == 0, 0))
         return TUTTI_OK;
     return copier(context, locate(interpreter, op->to), locate(interpreter, op->from), bytes,
-                  hints_of(op));
+                  hints_of(interpreter, op));
 }
 
 static tutti_status_t store(const interpreter_t *interpreter, const op_t *op, size_t bytes)
@@ -208,9 +210,10 @@ __attribute__((always_inline)) static inline tutti_status_t
 fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t bytes)
 {
     const location_t *locations = interpreter->program->inputs.items + op->first;
-    bool forwards = (op->flags & OP_FORWARD) && interpreter->bases.items[op->from.base];
+    bool forwards =
+        __builtin_expect(op->flags & OP_FORWARD, 0) && interpreter->bases.items[op->from.base];
 
-    if (bytes == 0)
+    if (__builtin_expect(bytes == 0, 0))
         return TUTTI_OK;
     for (int i = 0; i < op->count; i++)
         interpreter->inputs.items[i] = locate(interpreter, locations[i]);
@@ -221,7 +224,7 @@ fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t byt
                          .bytes = bytes,
                          .output = locate(interpreter, op->to),
                          .second_output = forwards ? locate(interpreter, op->from) : NULL,
-                         .hints = hints_of(op)};
+                         .hints = hints_of(interpreter, op)};
     return interpreter->kernel(context, &work);
 }
 
@@ -376,26 +379,35 @@ static inline tutti_status_t run_pass(interpreter_t *interpreter)
 {
     const program_t *program = interpreter->program;
     const op_t *end = program->ops.items + program->ops.count;
+    const op_t *op = interpreter->next, *polled = NULL;
+    int polls = 0;
 
-    for (const op_t *op = interpreter->next; op != end; op++) {
-        size_t position = interpreter->position, bytes = op->bytes;
-        tutti_status_t status;
+    while (op != end) {
+        size_t bytes = op->bytes;
 
-        if (position > 0) {
-            bytes = op_bytes_at(op, position);
-            if (bytes == 0 && (op->flags & OP_IF_ANY))
+        if (__builtin_expect(interpreter->position > 0, 0)) {
+            bytes = op_bytes_at(op, interpreter->position);
+            if (bytes == 0 && (op->flags & OP_IF_ANY)) {
+                op++;
                 continue;
+            }
         }
-        for (int polls = interpreter->polls;
-             (status = execute(interpreter, &op, bytes)) != TUTTI_OK;) {
-            if (__builtin_expect(interpreter->uses_memory, 0)) {
-                status = progress_memory(interpreter, op, status);
-                polls = MIN(polls, MOST_POLLS_OF_MEMORY);
-            }
-            if (status != TUTTI_IN_PROGRESS || polls-- == 0) {
-                interpreter->next = op;
-                return status;
-            }
+
+        tutti_status_t status = execute(interpreter, &op, bytes);
+        if (__builtin_expect(status == TUTTI_OK, 1)) {
+            op++;
+            continue;
+        }
+        if (op != polled)
+            polls = interpreter->polls;
+        polled = op;
+        if (__builtin_expect(interpreter->uses_memory, 0)) {
+            status = progress_memory(interpreter, op, status);
+            polls = MIN(polls, MOST_POLLS_OF_MEMORY);
+        }
+        if (status != TUTTI_IN_PROGRESS || polls-- == 0) {
+            interpreter->next = op;
+            return status;
         }
     }
     return TUTTI_OK;
@@ -406,7 +418,7 @@ tutti_status_t interpreter_advance(interpreter_t *interpreter)
     for (;;) {
         tutti_status_t status = run_pass(interpreter);
 
-        if (status != TUTTI_OK || is_last_pass(interpreter))
+        if (status != TUTTI_OK || __builtin_expect(is_last_pass(interpreter), 1))
             return status;
         interpreter->pass++;
         interpreter->next = interpreter->program->ops.items;

@@ -43,6 +43,8 @@ typedef struct {
     size_t completed;      /* transfers known to be over */
     int awaited;           /* -1, but just after an operation of memory/ has stopped for a peer */
 
+    bool keeps_in_cache; /* OP_STREAMING is ignored */
+
     /* It is not plain, or has met a reference. It then waits for things that wake no sleeper, and
      * must be halted if it is cut short. The rest means nothing otherwise. */
     bool uses_memory;
@@ -94,7 +96,7 @@ static inline void interpreter_restart(interpreter_t *interpreter, const program
     interpreter->tag = operands->signature & COLLECTIVE_TAG_MASK;
     interpreter->pass = interpreter->position = 0;
     interpreter->transfers.count = interpreter->completed = 0;
-    interpreter->uses_memory = false;
+    interpreter->keeps_in_cache = interpreter->uses_memory = false;
 }
 
 /* TUTTI_OK at the end, TUTTI_IN_PROGRESS where it has to wait, TUTTI_ERR_MISMATCH on meeting a

@@ -45,6 +45,28 @@ static tutti_status_t start_vote(cursor_t *cursor, interpreter_t *interpreter)
     return interpreter_start(interpreter, entry->program, entry->kernel, &operands, NULL);
 }
 
+static tutti_status_t take_way(cursor_t *cursor, interpreter_t *interpreter, trial_t *trial)
+{
+    /* So that only the first of a program's equal calls allocates. */
+    TRY(interpreter_reserve(interpreter, cursor->entry[1].program, cursor->attributes));
+    TRY(interpreter_reserve(interpreter, cursor->entry[2].program, cursor->attributes));
+    cursor->entry += trial_way(trial) == WAY_REFERENCE;
+    if (trial_is_running(trial)) {
+        interpreter->memory->importer.refused = false;
+        trial_start_call(trial, tutti_now());
+    }
+    return TUTTI_OK;
+}
+
+/* True: the timings follow. */
+static bool ends_trial(trial_t *trial, const interpreter_t *interpreter)
+{
+    if (trial_is_running(trial))
+        return trial_end_call(trial, tutti_now(), interpreter->memory->importer.refused);
+    trial_skip_call(trial);
+    return false;
+}
+
 static tutti_status_t start_call(cursor_t *cursor, interpreter_t *interpreter)
 {
     trial_t *trial = cursor->schedule->trial;
@@ -53,14 +75,8 @@ static tutti_status_t start_call(cursor_t *cursor, interpreter_t *interpreter)
 
     if (attributes->device)
         TRY(attributes_await_stream(attributes));
-    if (trial) {
-        /* So that only the first of a program's equal calls allocates. */
-        TRY(interpreter_reserve(interpreter, cursor->entry[1].program, attributes));
-        TRY(interpreter_reserve(interpreter, cursor->entry[2].program, attributes));
-        cursor->entry += trial_goes_by_reference(trial);
-        interpreter->memory->importer.refused = false;
-        trial_start_call(trial, tutti_now());
-    }
+    if (trial)
+        TRY(take_way(cursor, interpreter, trial));
 
     schedule_entry_t *entry = cursor->entry;
     tutti_kernel_fn kernel = attributes->device ? attributes->kernel : entry->kernel;
@@ -73,6 +89,8 @@ static tutti_status_t start_call(cursor_t *cursor, interpreter_t *interpreter)
         attributes = &interpreter->memory->shared;
     }
     TRY(interpreter_start(interpreter, entry->program, kernel, &operands, attributes));
+    interpreter->keeps_in_cache =
+        trial && trial->rules.tries_streaming && trial_way(trial) == WAY_SLOT;
     entry->restarts = !trial && entry->kind == SCHEDULE_CALL && program_is_plain(entry->program);
     return TUTTI_OK;
 }
@@ -102,7 +120,7 @@ bool cursor_next_entry(cursor_t *cursor, const interpreter_t *interpreter)
         next++;
     if (kind == SCHEDULE_TIMINGS)
         trial_decide(trial);
-    else if (trial && !trial_end_call(trial, tutti_now(), interpreter->memory->importer.refused))
+    else if (trial && !ends_trial(trial, interpreter))
         next++;
     if (next->program)
         cursor->entry = next;

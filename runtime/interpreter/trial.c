@@ -1,29 +1,37 @@
 /* Times a trial's calls, and draws its conclusion. */
 #include "interpreter/trial.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { SHORTEST_PAUSE = 64, LONGEST_PAUSE = 4096 };
+enum { FIRST_PAUSE = 16, SHORTEST_PAUSE = 64, LONGEST_PAUSE = 4096, PAUSE_GROWTH = 4 };
 
-/* By slot, a sender need not wait for its readers, which is worth this much. */
-#define SLOTS_ADVANTAGE 1.03
-#define TRIALS_SHARE_OF_TIME 0.01
+#define REFUSED INT64_MAX
+#define TRIALS_SHARE_OF_TIME 0.0025 /* the calls that follow a change of way lose as much again */
+
+/* What no timing shows. A sender by reference waits for its readers, and must win its buffer's
+ * lines back when it next writes there. A streamed output is in no cache for the program. */
+static const double handicaps[WAYS] = {1, 1.06, 1.06};
+
+static way_t ways_of(const trial_t *trial)
+{
+    return trial->rules.tries_streaming ? WAYS : WAY_STREAMING;
+}
 
 void trial_start_call(trial_t *trial, int64_t now)
 {
-    if (trial_is_running(trial))
-        trial->timings.starts[trial->calls] = now;
+    trial->timings.starts[trial->calls] = now;
 }
 
 bool trial_end_call(trial_t *trial, int64_t now, bool refused)
 {
-    if (!trial_is_running(trial)) {
-        trial->pause--;
-        return false;
-    }
-    trial->timings.ends[trial->calls] = refused ? INT64_MAX : now;
-    return ++trial->calls == TRIAL_CALLS;
+    int64_t *start = &trial->timings.starts[trial->calls],
+            origin = trial->rules.crowded ? *start : 0;
+
+    *start -= origin;
+    trial->timings.ends[trial->calls] = refused ? REFUSED : now - origin;
+    return ++trial->calls == (int)ways_of(trial) * CALLS_OF_A_WAY;
 }
 
 tutti_status_t trial_fold(void *context, const tutti_fold_t *fold)
@@ -44,23 +52,45 @@ tutti_status_t trial_fold(void *context, const tutti_fold_t *fold)
 }
 
 /* Page faults, cold caches and other tasks only ever add time. */
-static double fastest(const timings_t *timings, int first)
+static double time_of(const timings_t *timings, way_t way)
 {
     int64_t least = INT64_MAX;
 
-    for (int call = first; call < first + TRIAL_CALLS / 2; call++)
+    for (int i = 0, call = (int)way * CALLS_OF_A_WAY; i < CALLS_OF_A_WAY; i++, call++) {
+        if (timings->ends[call] == REFUSED)
+            return INFINITY;
         least = MIN(least, timings->ends[call] - timings->starts[call]);
+    }
     return (double)MAX(least, 1);
 }
 
-/* The more that the slower calls cost, the later they are tried again. */
+/* The more that the slower calls cost, the later they are tried again. But a cold or disturbed
+ * trial finds a large cost too, so only a choice that is confirmed is kept for long. */
+static int pause_after(const trial_t *trial, way_t choice, double calls_lost)
+{
+    double longest = choice == trial->choice ? PAUSE_GROWTH * trial->last_pause : 0;
+
+    if (isinf(calls_lost))
+        return LONGEST_PAUSE;
+    if (trial->last_pause == 0)
+        return FIRST_PAUSE;
+    longest = MIN(longest, LONGEST_PAUSE);
+    return (int)MAX(MIN(calls_lost / TRIALS_SHARE_OF_TIME, longest), SHORTEST_PAUSE);
+}
+
 void trial_decide(trial_t *trial)
 {
-    double by_slot = fastest(&trial->timings, 0);
-    double by_reference = fastest(&trial->timings, TRIAL_CALLS / 2);
-    double loss = MAX(by_slot / by_reference, by_reference / by_slot) - 1;
-    double pause = loss * TRIAL_CALLS / 2 / TRIALS_SHARE_OF_TIME;
+    double times[WAYS] = {0}, loss = 0;
+    way_t choice = WAY_SLOT;
 
-    *trial = (trial_t){.pause = (int)MAX(MIN(pause, LONGEST_PAUSE), SHORTEST_PAUSE),
-                       .by_reference = by_reference * SLOTS_ADVANTAGE < by_slot};
+    for (way_t way = 0; way < ways_of(trial); way++) {
+        times[way] = time_of(&trial->timings, way);
+        if (times[way] * handicaps[way] < times[choice] * handicaps[choice])
+            choice = way;
+    }
+    for (way_t way = 0; way < ways_of(trial); way++)
+        loss += times[way] > times[choice] ? times[way] / times[choice] - 1 : 0;
+
+    int pause = pause_after(trial, choice, loss * CALLS_OF_A_WAY);
+    *trial = (trial_t){trial->rules, .pause = pause, .last_pause = pause, .choice = choice};
 }

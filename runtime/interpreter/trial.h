@@ -1,24 +1,37 @@
-/* Whether a large call is faster by slot or by reference depends on the processor, and on how far
- * apart the ranks' cores are, which can change. So now and then a team times a few of its own calls
- * of each kind, as a trial, and keeps to the faster until the next. Only what all ranks have agreed
- * on decides, so they all choose alike. */
+/* Which way a large call is fastest depends on the processor, and on how far apart the ranks' cores
+ * are, which can change. So now and then a team times a few of its own calls in each way, as a
+ * trial, and keeps to the fastest until the next. Only what all ranks have agreed on decides, so
+ * they all choose alike. */
 #pragma once
 
 #include <tutti/ec.h>
 
-enum { TRIAL_CALLS = 6 }; /* the first half by slot, and the rest by reference */
+/* Streaming is by slot too, with the output stored past the caches. */
+typedef enum { WAY_SLOT, WAY_REFERENCE, WAY_STREAMING, WAYS } way_t;
+
+enum { CALLS_OF_A_WAY = 3, MOST_TRIAL_CALLS = WAYS * CALLS_OF_A_WAY };
 
 /* The ranks of one host have one clock. The maximum over them gives the time from the last one's
  * start to the last one's end, which leaves out any wait for a rank that came late. */
 typedef struct {
-    int64_t starts[TRIAL_CALLS], ends[TRIAL_CALLS];
+    int64_t starts[MOST_TRIAL_CALLS], ends[MOST_TRIAL_CALLS];
 } timings_t;
 
-/* For the calls of one collective and about one size. It starts zeroed. */
+/* Alike on all ranks. */
 typedef struct {
-    int calls;         /* that have been timed */
-    int pause;         /* calls until the next trial */
-    bool by_reference; /* in that pause */
+    bool tries_streaming;
+    /* A rank then starts late because another has its core, and is at work on this very call. So
+     * the time of a call is the longest that any rank spent in it. */
+    bool crowded;
+} trial_rules_t;
+
+/* For the calls of one collective and about one size. It starts zeroed, but for its rules. */
+typedef struct {
+    trial_rules_t rules;
+    int calls;      /* that have been timed */
+    int pause;      /* calls until the next trial */
+    int last_pause; /* as it began */
+    way_t choice;   /* for that pause */
     timings_t timings;
 } trial_t;
 
@@ -28,16 +41,22 @@ static inline bool trial_is_running(const trial_t *trial)
 }
 
 /* Of the call that is about to start, or is under way. */
-static inline bool trial_goes_by_reference(const trial_t *trial)
+static inline way_t trial_way(const trial_t *trial)
 {
-    return trial_is_running(trial) ? trial->calls >= TRIAL_CALLS / 2 : trial->by_reference;
+    return trial_is_running(trial) ? (way_t)(trial->calls / CALLS_OF_A_WAY) : trial->choice;
 }
 
+/* For each call of a running trial. `refused`: this rank had to ask for bytes that it should have
+ * read itself. True: the timings are now to be reduced over the team, by trial_fold, and
+ * trial_decide follows. */
 void trial_start_call(trial_t *trial, int64_t now);
-
-/* `refused`: this rank had to ask for bytes that it should have read itself. True: the timings are
- * now to be reduced over the team, by trial_fold, and trial_decide follows. */
 bool trial_end_call(trial_t *trial, int64_t now, bool refused);
+
+/* For each other call. */
+static inline void trial_skip_call(trial_t *trial)
+{
+    trial->pause--;
+}
 
 /* A kernel of the runtime's own, so that no EC needs one for 64-bit integers. */
 tutti_status_t trial_fold(void *context, const tutti_fold_t *fold);

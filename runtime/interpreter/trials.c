@@ -10,9 +10,11 @@ typedef struct listed_trial {
     trial_t trial;
 } listed_trial_t;
 
-trial_t *trials_get(trials_t *trials, tutti_collective_t collective, size_t bytes)
+trial_t *trials_get(trials_t *trials, tutti_collective_t collective, size_t bytes,
+                    trial_rules_t rules)
 {
-    listed_trial_t wanted = {trials->first, collective, .leading_zeros = __builtin_clzll(bytes)};
+    listed_trial_t wanted = {trials->first, collective, .leading_zeros = __builtin_clzll(bytes),
+                             .trial.rules = rules};
     listed_trial_t *at = trials->first;
 
     while (at && (at->collective != collective || at->leading_zeros != wanted.leading_zeros))
@@ -22,6 +24,12 @@ trial_t *trials_get(trials_t *trials, tutti_collective_t collective, size_t byte
         trials->first = at;
     }
     return at ? &at->trial : NULL;
+}
+
+void trials_start_over(trials_t *trials)
+{
+    for (listed_trial_t *at = trials->first; at; at = at->next)
+        at->trial = (trial_t){.rules = at->trial.rules};
 }
 
 void trials_free(trials_t *trials)

@@ -9,6 +9,8 @@ typedef struct {
 } trials_t;
 
 /* NULL: out of memory. `bytes` is not 0. */
-trial_t *trials_get(trials_t *trials, tutti_collective_t collective, size_t bytes);
+trial_t *trials_get(trials_t *trials, tutti_collective_t collective, size_t bytes,
+                    trial_rules_t rules);
 
+void trials_start_over(trials_t *trials); /* between calls, on all ranks alike */
 void trials_free(trials_t *trials);

@@ -26,6 +26,7 @@ typedef struct {
     program_memory_t memory; /* ranks may differ in this */
     bool large_tiles; /* only the scratch bounds them, and it lends by reference; all ranks alike */
     bool write_back;  /* with those, on mappable host memory */
+    bool streams;     /* however small its output */
 } lowering_call_t;
 
 /* The same call, for when every rank's buffers are host memory that its peers can map. */

@@ -75,7 +75,8 @@ static bool streams(const lowering_t *lowering, const block_t *block)
     int last_use = lowering->forwarded ? lowering->forwarded->round : lowering->round;
 
     return block->location.base == BASE_DST && !block->aliased && block->last_read <= last_use &&
-           lowering->tiling.output_bytes >= lowering->target->streaming_bytes;
+           (lowering->tiling.call->streams ||
+            lowering->tiling.output_bytes >= lowering->target->streaming_bytes);
 }
 
 static bool continues(const lowering_t *lowering, const tutti_step_t *step, const segment_t *last,

@@ -314,6 +314,7 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     team->device = spec->device;
     team->addresses = parts->addresses;
     team->link_rate = routing->topology.link_rate;
+    team->crowded_anywhere = parts->crowding.anywhere;
     team->on_devices = parts->on_devices;
     team->driverless_at = 0;
     team->splits = 0;

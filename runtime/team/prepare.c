@@ -7,7 +7,8 @@ enum {
     SMALL_BYTES = 16384,
     SINGLE_COPY_BYTES = 32 << 10,
     WRITE_BACK_BYTES = 256 << 10,
-    LENDING_BYTES = 1 << 20
+    LENDING_BYTES = 1 << 20,
+    STREAMING_TRIAL_BYTES = 4 << 20 /* a power of two, as are the sizes that share a trial */
 };
 
 /* Tiles of a slot's size would leave a device mostly waiting. Only what all ranks know alike may
@@ -52,6 +53,13 @@ static bool may_go_by_reference(const team_t *team, const summary_t *summary)
            summary_bytes(summary) >= least;
 }
 
+/* How much of the last cache a rank really has, no system can say: other tenants share it. */
+static bool tries_streaming(const team_t *team, const summary_t *summary)
+{
+    return may_go_by_reference(team, summary) && summary_bytes(summary) >= STREAMING_TRIAL_BYTES &&
+           setup_core(team->setup)->single_copy == SINGLE_COPY_AUTO;
+}
+
 /* Lines that a peer has only read must be won back before the caller can write them again, which
  * costs more than lending saves, until they are too many to stay in a cache. */
 static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *plan,
@@ -83,7 +91,8 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
                             .dst_offsets = arguments->dst_offsets,
                             .in_place = arguments->in_place,
                             .memory = memory,
-                            .large_tiles = takes_large_tiles(team, summary)};
+                            .large_tiles = takes_large_tiles(team, summary),
+                            .streams = tries_streaming(team, summary)};
     const choice_t *choice;
     tutti_plan_t plan = {0};
 
@@ -105,6 +114,7 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
     if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && memory.type == 0)
         status = lower_zero_copy(team, &plan, choice, call, prepared);
     if (status == TUTTI_OK && may_go_by_reference(team, summary)) {
+        call.streams = false;
         call = lowering_by_reference(call, team->vote.tiles > 0);
         status = lower(&plan, &choice->outline, &team->target, &call, &prepared->by_reference);
     }
@@ -149,20 +159,28 @@ tutti_status_t prepare_barrier(team_t *team)
                                &team->barrier);
 }
 
-/* A team that has no allreduce holds no trials. */
-static tutti_status_t find_trial(team_t *team, const summary_t *summary, trial_t **trial)
+tutti_status_t prepare_timings(team_t *team)
 {
     static const arguments_t timings = {
         {TUTTI_ALLREDUCE, TUTTI_INT64, TUTTI_MAX, .count = sizeof(timings_t) / sizeof(int64_t)},
         {sizeof(timings_t), sizeof(timings_t), 0},
         .in_place = true};
 
-    if (team->timings.tiles == 0 &&
+    if (team->timings.tiles == 0 && can_vote(team) &&
         make_shared_program(team, &timings, &team->timings) == TUTTI_ERR_NO_MEMORY)
         return TUTTI_ERR_NO_MEMORY;
+    return TUTTI_OK;
+}
+
+/* A team that has no allreduce holds no trials. */
+static tutti_status_t find_trial(team_t *team, const summary_t *summary, trial_t **trial)
+{
+    trial_rules_t rules = {tries_streaming(team, summary), team->crowded_anywhere};
+
+    TRY(prepare_timings(team));
     if (team->timings.tiles == 0)
         return TUTTI_OK;
-    *trial = trials_get(&team->trials, summary->collective, summary_bytes(summary));
+    *trial = trials_get(&team->trials, summary->collective, summary_bytes(summary), rules);
     return *trial ? TUTTI_OK : out_of_memory();
 }
 

@@ -18,6 +18,9 @@ tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes
  * where they could gain by it, and those that are prepared from now on the barrier. */
 tutti_status_t prepare_vote(team_t *team);
 tutti_status_t prepare_barrier(team_t *team);
+/* The first trial makes this one, but ranks need not come to that at the same call. So it is also
+ * made before the selection changes. */
+tutti_status_t prepare_timings(team_t *team);
 
 /* For buffers on the host: the program of an earlier call with these very arguments, so that only
  * the pointers are left to check. NULL sends the call through all the checks, and then to prepare.
@@ -28,7 +31,8 @@ static inline prepared_t *prepared_before(team_t *team, const tutti_call_t *call
     unsigned memory = call->memory;
 
     if ((collective | dtype | op | memory) >= CACHE_FIELD_LIMIT ||
-        (call->src_offsets && !call->src_counts) || (call->dst_offsets && !call->dst_counts))
+        (__builtin_expect(call->src_offsets != NULL, 0) && !call->src_counts) ||
+        (__builtin_expect(call->dst_offsets != NULL, 0) && !call->dst_counts))
         return NULL;
 
     const cache_entry_t *entry =

@@ -18,6 +18,7 @@ typedef struct team {
     engine_t engine;
     uint64_t driverless_at; /* a tick at which no device's driver was loaded */
     bool on_devices;        /* every rank has named one as the team's */
+    bool crowded_anywhere;
     cache_t cache;
     lowering_target_t target;
     selection_t *selection;
@@ -64,7 +65,7 @@ static inline bool team_is(const team_t *team, const tutti_team_t *handle)
 
 static inline bool team_is_usable(const team_t *team, const tutti_team_t *handle)
 {
-    return team_is(team, handle) && engine_is_usable(&team->engine);
+    return __builtin_expect(team_is(team, handle) && engine_is_usable(&team->engine), 1);
 }
 
 /* Memory for a team, with a new handle, and the way back for memory that is out of use. */

@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <tutti/explain.h>
 #include <unistd.h>
 
 #include "harness/exercise.h"
@@ -18,7 +19,7 @@
 #define ALWAYS                                                                                     \
     STRINGS("TUTTI_SINGLE_COPY=always", "TUTTI_TL_SHM_SLOT_SIZE=16K", "TUTTI_SCRATCH_SIZE=256K")
 
-enum { COUNT = 30011, BYTES = COUNT * sizeof(int) };
+enum { COUNT = 30011, BYTES = COUNT * sizeof(int), TRIAL_CALLS = 2 * CALLS_OF_A_WAY };
 
 static int reads;
 static size_t bytes_read;
@@ -198,6 +199,41 @@ TEST(single_copy, is_tried_unasked_and_changes_no_result)
     need_single_copy();
     run_world(3, run_through_trials);
     run_world(2, run_through_trials, .environment = STRINGS("TUTTI_CHECK=strict"));
+}
+
+static void prefer_after_a_trial(int rank, int size, void *argument)
+{
+    (void)rank, (void)size, (void)argument;
+    for (int round = 1; round <= 2; round++) {
+        for (uint32_t call = 0; call < TRIAL_CALLS; call++) {
+            allgather(call);
+            EXPECT_EQUAL(reads > 0, call >= CALLS_OF_A_WAY);
+        }
+        EXPECT_OK(tutti_team_prefer(tutti_world(), "allgather:@ring"));
+        reads = 0;
+    }
+}
+
+TEST(single_copy, is_tried_afresh_for_another_algorithm)
+{
+    need_single_copy();
+    run_world(2, prefer_after_a_trial);
+}
+
+static void run_through_every_way(int rank, int size, void *argument)
+{
+    static const tutti_collective_t collectives[] = {TUTTI_ALLGATHER, TUTTI_BCAST};
+
+    (void)rank, (void)size, (void)argument;
+    for (size_t i = 0; i < sizeof collectives / sizeof *collectives; i++)
+        for (uint32_t call = 0; call <= MOST_TRIAL_CALLS; call++)
+            exercise(tutti_world(), (exercise_t){collectives[i], (1 << 20) + 3,
+                                                 .misalignment = call % 4, .seed = call});
+}
+
+TEST(single_copy, is_tried_beside_streaming_stores_which_change_no_result)
+{
+    run_world(2, run_through_every_way);
 }
 
 /* ---- Refusals ---- */

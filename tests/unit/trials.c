@@ -2,16 +2,18 @@
 #include "interpreter/trials.h"
 #include "harness/harness.h"
 
-/* Nanoseconds that a call takes once the last rank has come. */
+enum { TRIAL_CALLS = 2 * CALLS_OF_A_WAY };
+
+/* Nanoseconds that a call takes in each way, once the last rank has come. */
 typedef struct {
-    int64_t by_slot, by_reference;
+    int64_t times[WAYS];
 } machine_t;
 
 typedef struct {
     trial_t ranks[2];
     int64_t now, spent;
     int64_t lateness; /* of rank 1, in calls by reference */
-    bool refuses;     /* rank 1's kernel */
+    int refusals;     /* that rank 1's kernel has yet to make */
 } team_t;
 
 static void agree(team_t *team)
@@ -27,53 +29,83 @@ static void agree(team_t *team)
     trial_decide(&team->ranks[1]);
 }
 
+static void run_call(team_t *team, way_t way, int64_t time)
+{
+    bool refused = way == WAY_REFERENCE && team->refusals-- > 0;
+
+    team->spent += time;
+    if (!trial_is_running(&team->ranks[0])) {
+        trial_skip_call(&team->ranks[0]);
+        trial_skip_call(&team->ranks[1]);
+        return;
+    }
+    trial_start_call(&team->ranks[0], team->now);
+    team->now += way == WAY_REFERENCE ? team->lateness : 0;
+    trial_start_call(&team->ranks[1], team->now);
+    team->now += time;
+
+    /* Rank 0 ends early by slot, as a root does. */
+    bool agrees =
+        trial_end_call(&team->ranks[0], team->now - (way != WAY_REFERENCE) * time / 2, false);
+    EXPECT_EQUAL(trial_end_call(&team->ranks[1], team->now, refused), agrees);
+    if (agrees)
+        agree(team);
+}
+
 /* Returns how many of the calls went by reference. */
 static int run_calls(team_t *team, machine_t machine, int calls)
 {
     int count = 0;
 
     for (int call = 0; call < calls; call++) {
-        bool by_reference = trial_goes_by_reference(&team->ranks[0]);
-        int64_t time = by_reference ? machine.by_reference : machine.by_slot;
+        way_t way = trial_way(&team->ranks[0]);
 
-        EXPECT_EQUAL(trial_goes_by_reference(&team->ranks[1]), by_reference);
-        trial_start_call(&team->ranks[0], team->now);
-        team->now += by_reference ? team->lateness : 0;
-        trial_start_call(&team->ranks[1], team->now);
-        team->now += time;
-        team->spent += time;
-
-        /* Rank 0 ends early by slot, as a root does. */
-        bool agrees = trial_end_call(&team->ranks[0], team->now - !by_reference * time / 2, false);
-        EXPECT_EQUAL(trial_end_call(&team->ranks[1], team->now, by_reference && team->refuses),
-                     agrees);
-        if (agrees)
-            agree(team);
-        count += by_reference;
+        EXPECT_EQUAL(trial_way(&team->ranks[1]), way);
+        run_call(team, way, machine.times[way]);
+        count += way == WAY_REFERENCE;
     }
     return count;
 }
 
-static bool chooses_reference(team_t team, machine_t machine)
+static way_t choice_of(team_t team, trial_rules_t rules, machine_t machine)
 {
-    run_calls(&team, machine, TRIAL_CALLS);
-    return run_calls(&team, machine, 1);
+    team.ranks[0].rules = team.ranks[1].rules = rules;
+    run_calls(&team, machine, rules.tries_streaming ? MOST_TRIAL_CALLS : TRIAL_CALLS);
+    EXPECT(!trial_is_running(&team.ranks[0]));
+    return trial_way(&team.ranks[0]);
 }
 
-static const machine_t large_private_caches = {150000, 110000}, near_cores = {60000, 95000},
-                       far_cores = {260000, 140000}, indifferent = {100000, 99000};
+static const trial_rules_t plain, with_streaming = {.tries_streaming = true},
+                                  crowded = {.crowded = true};
+static const machine_t large_private_caches = {{150000, 110000, 140000}},
+                       near_cores = {{60000, 95000, 120000}},
+                       far_cores = {{260000, 140000, 250000}},
+                       small_last_cache = {{410000, 480000, 320000}},
+                       indifferent = {{100000, 99000, 98000}};
 
-TEST(trials, choose_the_faster_on_each_kind_of_machine)
+TEST(trials, choose_the_fastest_on_each_kind_of_machine)
 {
-    EXPECT(chooses_reference((team_t){0}, large_private_caches));
-    EXPECT(chooses_reference((team_t){0}, far_cores));
-    EXPECT(!chooses_reference((team_t){0}, near_cores));
-    EXPECT(!chooses_reference((team_t){0}, indifferent));
+    for (int streams = 0; streams < 2; streams++) {
+        trial_rules_t rules = streams ? with_streaming : plain;
+
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, large_private_caches), WAY_REFERENCE);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, far_cores), WAY_REFERENCE);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, near_cores), WAY_SLOT);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, indifferent), WAY_SLOT);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, small_last_cache),
+                     streams ? WAY_STREAMING : WAY_SLOT);
+    }
 }
 
 TEST(trials, leave_out_the_wait_for_a_late_rank)
 {
-    EXPECT(chooses_reference((team_t){.lateness = 50000000}, far_cores));
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 50000000}, plain, far_cores), WAY_REFERENCE);
+}
+
+TEST(trials, count_the_work_that_keeps_a_crowded_rank_from_starting)
+{
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 200000}, crowded, far_cores), WAY_SLOT);
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 20000}, crowded, far_cores), WAY_REFERENCE);
 }
 
 TEST(trials, look_past_cold_and_interrupted_calls)
@@ -81,49 +113,64 @@ TEST(trials, look_past_cold_and_interrupted_calls)
     team_t team = {0};
 
     for (int call = 0; call < TRIAL_CALLS; call++)
-        run_calls(&team, call == 1 || call == 4 ? far_cores : (machine_t){900000, 9000000}, 1);
+        run_calls(&team, call == 1 || call == 4 ? far_cores : (machine_t){{900000, 9000000}}, 1);
     EXPECT_EQUAL(run_calls(&team, far_cores, 1), 1);
 }
 
-TEST(trials, keep_all_ranks_to_slots_where_one_is_refused)
+TEST(trials, soon_undo_the_choice_of_a_trial_that_was_disturbed_throughout)
 {
-    team_t team = {.refuses = true};
+    for (int earlier_calls = 0; earlier_calls <= 10000; earlier_calls += 10000) {
+        team_t team = {0};
 
-    EXPECT_EQUAL(run_calls(&team, far_cores, 4000), TRIAL_CALLS / 2);
+        run_calls(&team, near_cores, earlier_calls);
+        run_calls(&team, near_cores, team.ranks[0].pause);
+        run_calls(&team, (machine_t){{9000000, 95000}}, TRIAL_CALLS);
+        EXPECT_EQUAL(trial_way(&team.ranks[0]), WAY_REFERENCE);
+        EXPECT(run_calls(&team, near_cores, 1000) < (earlier_calls ? 80 : 32));
+    }
+}
+
+TEST(trials, keep_all_ranks_to_slots_where_one_is_refused_even_once)
+{
+    for (int refusals = 1; refusals <= CALLS_OF_A_WAY; refusals++) {
+        team_t team = {.refusals = refusals};
+
+        EXPECT_EQUAL(run_calls(&team, far_cores, 4000), CALLS_OF_A_WAY);
+    }
 }
 
 TEST(trials, follow_cores_that_move)
 {
     team_t team = {0};
 
-    run_calls(&team, near_cores, 1000);
-    run_calls(&team, far_cores, 300);
-    EXPECT(run_calls(&team, far_cores, 1000) > 970);
-    run_calls(&team, near_cores, 300);
-    EXPECT(run_calls(&team, near_cores, 1000) < 30);
+    run_calls(&team, near_cores, 5000);
+    run_calls(&team, far_cores, 800);
+    EXPECT(run_calls(&team, far_cores, 5000) > 4970);
+    run_calls(&team, near_cores, 1100);
+    EXPECT(run_calls(&team, near_cores, 5000) < 30);
 }
 
-TEST(trials, cost_about_one_per_cent)
+TEST(trials, cost_under_one_per_cent)
 {
     enum { CALLS = 100000, FASTER = 10000 };
 
-    for (int64_t slower = FASTER; slower < 12L * FASTER; slower += slower / 10) {
+    for (int64_t slower = FASTER; slower < 10L * FASTER; slower += slower / 10) {
         team_t teams[2] = {0};
 
-        run_calls(&teams[0], (machine_t){FASTER, slower}, CALLS);
-        run_calls(&teams[1], (machine_t){slower, FASTER}, CALLS);
+        run_calls(&teams[0], (machine_t){{FASTER, slower}}, CALLS);
+        run_calls(&teams[1], (machine_t){{slower, FASTER}}, CALLS);
         for (int i = 0; i < 2; i++)
-            EXPECT((double)teams[i].spent < 1.011 * CALLS * FASTER);
+            EXPECT((double)teams[i].spent < 1.01 * CALLS * FASTER);
     }
 }
 
 TEST(trials, are_apart_for_each_collective_and_power_of_two)
 {
     trials_t trials = {0};
-    const trial_t *first = trials_get(&trials, TUTTI_ALLGATHER, 65536);
+    const trial_t *first = trials_get(&trials, TUTTI_ALLGATHER, 65536, plain);
 
-    EXPECT(trials_get(&trials, TUTTI_ALLGATHER, 131072) != first);
-    EXPECT(trials_get(&trials, TUTTI_ALLTOALL, 65536) != first);
-    EXPECT(trials_get(&trials, TUTTI_ALLGATHER, 131071) == first);
+    EXPECT(trials_get(&trials, TUTTI_ALLGATHER, 131072, plain) != first);
+    EXPECT(trials_get(&trials, TUTTI_ALLTOALL, 65536, plain) != first);
+    EXPECT(trials_get(&trials, TUTTI_ALLGATHER, 131071, plain) == first);
     trials_free(&trials);
 }
