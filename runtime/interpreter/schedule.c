@@ -2,8 +2,6 @@
  * call's two programs. */
 #include "interpreter/schedule.h"
 
-#include "base/clock.h"
-
 void schedule_init(schedule_t *schedule, const schedule_parts_t *parts)
 {
     const program_t *by_reference = parts->vote || parts->trial ? parts->by_reference : NULL;
@@ -53,7 +51,7 @@ static tutti_status_t take_way(cursor_t *cursor, interpreter_t *interpreter, tri
     cursor->entry += trial_way(trial) == WAY_REFERENCE;
     if (trial_is_running(trial)) {
         interpreter->memory->importer.refused = false;
-        trial_start_call(trial, tutti_now());
+        trial_start_call(trial, trial_now(trial));
     }
     return TUTTI_OK;
 }
@@ -62,7 +60,7 @@ static tutti_status_t take_way(cursor_t *cursor, interpreter_t *interpreter, tri
 static bool ends_trial(trial_t *trial, const interpreter_t *interpreter)
 {
     if (trial_is_running(trial))
-        return trial_end_call(trial, tutti_now(), interpreter->memory->importer.refused);
+        return trial_end_call(trial, trial_now(trial), interpreter->memory->importer.refused);
     trial_skip_call(trial);
     return false;
 }

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
+#include <time.h>
+
+#include "base/clock.h"
 
 enum { FIRST_PAUSE = 16, SHORTEST_PAUSE = 64, LONGEST_PAUSE = 4096, PAUSE_GROWTH = 4 };
 
@@ -17,6 +20,14 @@ static const double handicaps[WAYS] = {1, 1.06, 1.06};
 static way_t ways_of(const trial_t *trial)
 {
     return trial->rules.tries_streaming ? WAYS : WAY_STREAMING;
+}
+
+int64_t trial_now(const trial_t *trial)
+{
+    struct timespec now;
+
+    clock_gettime(trial->rules.crowded ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 void trial_start_call(trial_t *trial, int64_t now)

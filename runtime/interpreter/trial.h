@@ -20,8 +20,8 @@ typedef struct {
 /* Alike on all ranks. */
 typedef struct {
     bool tries_streaming;
-    /* A rank then starts late because another has its core, and is at work on this very call. So
-     * the time of a call is the longest that any rank spent in it. */
+    /* A rank then waits while another has its core, for this call or for the program's own work.
+     * So the time of a call is the most CPU time that any rank spent in it. */
     bool crowded;
 } trial_rules_t;
 
@@ -45,6 +45,9 @@ static inline way_t trial_way(const trial_t *trial)
 {
     return trial_is_running(trial) ? (way_t)(trial->calls / CALLS_OF_A_WAY) : trial->choice;
 }
+
+/* On the clock that its rules call for. */
+int64_t trial_now(const trial_t *trial);
 
 /* For each call of a running trial. `refused`: this rank had to ask for bytes that it should have
  * read itself. True: the timings are now to be reduced over the team, by trial_fold, and

@@ -1,6 +1,8 @@
 /* The choice between slots and references, on timings that are made up. */
-#include "interpreter/trials.h"
+#include <unistd.h>
+
 #include "harness/harness.h"
+#include "interpreter/trials.h"
 
 enum { TRIAL_CALLS = 2 * CALLS_OF_A_WAY };
 
@@ -106,6 +108,17 @@ TEST(trials, count_the_work_that_keeps_a_crowded_rank_from_starting)
 {
     EXPECT_EQUAL(choice_of((team_t){.lateness = 200000}, crowded, far_cores), WAY_SLOT);
     EXPECT_EQUAL(choice_of((team_t){.lateness = 20000}, crowded, far_cores), WAY_REFERENCE);
+}
+
+TEST(trials, leave_out_the_time_that_a_crowded_rank_is_off_its_core)
+{
+    enum { NAP_US = 200000 };
+    const trial_t trials[] = {{.rules = plain}, {.rules = crowded}};
+    int64_t starts[] = {trial_now(&trials[0]), trial_now(&trials[1])};
+
+    usleep(NAP_US);
+    EXPECT(trial_now(&trials[0]) - starts[0] >= 1000L * NAP_US);
+    EXPECT(trial_now(&trials[1]) - starts[1] < 1000L * NAP_US);
 }
 
 TEST(trials, look_past_cold_and_interrupted_calls)
