@@ -218,7 +218,7 @@ static const char *schedule_fault(const simulation_t *simulation, const sim_rank
     if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_CALL && is_unanimous(simulation))
         return "does not run the zero-copy program, though all have voted for it";
     if (own->schedule.trial && own->done &&
-        (trial_is_running(&own->trial) || own->trial.choice != WAY_REFERENCE))
+        (trial_is_running(&own->trial) || own->trial.choice != TRIAL_REFERENCES))
         return "ends a trial without the choice that the team's timings call for";
     for (int rank = 0; simulation->scenario.barrier && own->done && rank < simulation->size; rank++)
         if (simulation->ranks[rank].cursor.entry->kind != SCHEDULE_BARRIER)

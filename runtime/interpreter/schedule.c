@@ -48,7 +48,7 @@ static tutti_status_t take_way(cursor_t *cursor, interpreter_t *interpreter, tri
     /* So that only the first of a program's equal calls allocates. */
     TRY(interpreter_reserve(interpreter, cursor->entry[1].program, cursor->attributes));
     TRY(interpreter_reserve(interpreter, cursor->entry[2].program, cursor->attributes));
-    cursor->entry += trial_way(trial) == WAY_REFERENCE;
+    cursor->entry += trial_way(trial) == TRIAL_REFERENCES;
     if (trial_is_running(trial)) {
         interpreter->memory->importer.refused = false;
         trial_start_call(trial, trial_now(trial));
@@ -88,7 +88,7 @@ static tutti_status_t start_call(cursor_t *cursor, interpreter_t *interpreter)
     }
     TRY(interpreter_start(interpreter, entry->program, kernel, &operands, attributes));
     interpreter->keeps_in_cache =
-        trial && trial->rules.tries_streaming && trial_way(trial) == WAY_SLOT;
+        trial && trial->rules.tries_streaming && trial_way(trial) == TRIAL_SLOTS;
     entry->restarts = !trial && entry->kind == SCHEDULE_CALL && program_is_plain(entry->program);
     return TUTTI_OK;
 }

@@ -15,11 +15,11 @@ enum { FIRST_PAUSE = 16, SHORTEST_PAUSE = 64, LONGEST_PAUSE = 4096, PAUSE_GROWTH
 
 /* What no timing shows. A sender by reference waits for its readers, and must win its buffer's
  * lines back when it next writes there. A streamed output is in no cache for the program. */
-static const double handicaps[WAYS] = {1, 1.06, 1.06};
+static const double handicaps[TRIAL_WAYS] = {1, 1.06, 1.06};
 
-static way_t ways_of(const trial_t *trial)
+static trial_way_t ways_of(const trial_t *trial)
 {
-    return trial->rules.tries_streaming ? WAYS : WAY_STREAMING;
+    return trial->rules.tries_streaming ? TRIAL_WAYS : TRIAL_STREAMING;
 }
 
 int64_t trial_now(const trial_t *trial)
@@ -63,7 +63,7 @@ tutti_status_t trial_fold(void *context, const tutti_fold_t *fold)
 }
 
 /* Page faults, cold caches and other tasks only ever add time. */
-static double time_of(const timings_t *timings, way_t way)
+static double time_of(const timings_t *timings, trial_way_t way)
 {
     int64_t least = INT64_MAX;
 
@@ -77,7 +77,7 @@ static double time_of(const timings_t *timings, way_t way)
 
 /* The more that the slower calls cost, the later they are tried again. But a cold or disturbed
  * trial finds a large cost too, so only a choice that is confirmed is kept for long. */
-static int pause_after(const trial_t *trial, way_t choice, double calls_lost)
+static int pause_after(const trial_t *trial, trial_way_t choice, double calls_lost)
 {
     double longest = choice == trial->choice ? PAUSE_GROWTH * trial->last_pause : 0;
 
@@ -91,15 +91,15 @@ static int pause_after(const trial_t *trial, way_t choice, double calls_lost)
 
 void trial_decide(trial_t *trial)
 {
-    double times[WAYS] = {0}, loss = 0;
-    way_t choice = WAY_SLOT;
+    double times[TRIAL_WAYS] = {0}, loss = 0;
+    trial_way_t choice = TRIAL_SLOTS;
 
-    for (way_t way = 0; way < ways_of(trial); way++) {
+    for (trial_way_t way = 0; way < ways_of(trial); way++) {
         times[way] = time_of(&trial->timings, way);
         if (times[way] * handicaps[way] < times[choice] * handicaps[choice])
             choice = way;
     }
-    for (way_t way = 0; way < ways_of(trial); way++)
+    for (trial_way_t way = 0; way < ways_of(trial); way++)
         loss += times[way] > times[choice] ? times[way] / times[choice] - 1 : 0;
 
     int pause = pause_after(trial, choice, loss * CALLS_OF_A_WAY);

@@ -7,9 +7,9 @@
 #include <tutti/ec.h>
 
 /* Streaming is by slot too, with the output stored past the caches. */
-typedef enum { WAY_SLOT, WAY_REFERENCE, WAY_STREAMING, WAYS } way_t;
+typedef enum { TRIAL_SLOTS, TRIAL_REFERENCES, TRIAL_STREAMING, TRIAL_WAYS } trial_way_t;
 
-enum { CALLS_OF_A_WAY = 3, MOST_TRIAL_CALLS = WAYS * CALLS_OF_A_WAY };
+enum { CALLS_OF_A_WAY = 3, MOST_TRIAL_CALLS = TRIAL_WAYS * CALLS_OF_A_WAY };
 
 /* The ranks of one host have one clock. The maximum over them gives the time from the last one's
  * start to the last one's end, which leaves out any wait for a rank that came late. */
@@ -28,10 +28,10 @@ typedef struct {
 /* For the calls of one collective and about one size. It starts zeroed, but for its rules. */
 typedef struct {
     trial_rules_t rules;
-    int calls;      /* that have been timed */
-    int pause;      /* calls until the next trial */
-    int last_pause; /* as it began */
-    way_t choice;   /* for that pause */
+    int calls;          /* that have been timed */
+    int pause;          /* calls until the next trial */
+    int last_pause;     /* as it began */
+    trial_way_t choice; /* for that pause */
     timings_t timings;
 } trial_t;
 
@@ -41,9 +41,9 @@ static inline bool trial_is_running(const trial_t *trial)
 }
 
 /* Of the call that is about to start, or is under way. */
-static inline way_t trial_way(const trial_t *trial)
+static inline trial_way_t trial_way(const trial_t *trial)
 {
-    return trial_is_running(trial) ? (way_t)(trial->calls / CALLS_OF_A_WAY) : trial->choice;
+    return trial_is_running(trial) ? (trial_way_t)(trial->calls / CALLS_OF_A_WAY) : trial->choice;
 }
 
 /* On the clock that its rules call for. */

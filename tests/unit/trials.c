@@ -8,7 +8,7 @@ enum { TRIAL_CALLS = 2 * CALLS_OF_A_WAY };
 
 /* Nanoseconds that a call takes in each way, once the last rank has come. */
 typedef struct {
-    int64_t times[WAYS];
+    int64_t times[TRIAL_WAYS];
 } machine_t;
 
 typedef struct {
@@ -31,9 +31,9 @@ static void agree(team_t *team)
     trial_decide(&team->ranks[1]);
 }
 
-static void run_call(team_t *team, way_t way, int64_t time)
+static void run_call(team_t *team, trial_way_t way, int64_t time)
 {
-    bool refused = way == WAY_REFERENCE && team->refusals-- > 0;
+    bool refused = way == TRIAL_REFERENCES && team->refusals-- > 0;
 
     team->spent += time;
     if (!trial_is_running(&team->ranks[0])) {
@@ -42,13 +42,13 @@ static void run_call(team_t *team, way_t way, int64_t time)
         return;
     }
     trial_start_call(&team->ranks[0], team->now);
-    team->now += way == WAY_REFERENCE ? team->lateness : 0;
+    team->now += way == TRIAL_REFERENCES ? team->lateness : 0;
     trial_start_call(&team->ranks[1], team->now);
     team->now += time;
 
     /* Rank 0 ends early by slot, as a root does. */
     bool agrees =
-        trial_end_call(&team->ranks[0], team->now - (way != WAY_REFERENCE) * time / 2, false);
+        trial_end_call(&team->ranks[0], team->now - (way != TRIAL_REFERENCES) * time / 2, false);
     EXPECT_EQUAL(trial_end_call(&team->ranks[1], team->now, refused), agrees);
     if (agrees)
         agree(team);
@@ -60,16 +60,16 @@ static int run_calls(team_t *team, machine_t machine, int calls)
     int count = 0;
 
     for (int call = 0; call < calls; call++) {
-        way_t way = trial_way(&team->ranks[0]);
+        trial_way_t way = trial_way(&team->ranks[0]);
 
         EXPECT_EQUAL(trial_way(&team->ranks[1]), way);
         run_call(team, way, machine.times[way]);
-        count += way == WAY_REFERENCE;
+        count += way == TRIAL_REFERENCES;
     }
     return count;
 }
 
-static way_t choice_of(team_t team, trial_rules_t rules, machine_t machine)
+static trial_way_t choice_of(team_t team, trial_rules_t rules, machine_t machine)
 {
     team.ranks[0].rules = team.ranks[1].rules = rules;
     run_calls(&team, machine, rules.tries_streaming ? MOST_TRIAL_CALLS : TRIAL_CALLS);
@@ -90,24 +90,24 @@ TEST(trials, choose_the_fastest_on_each_kind_of_machine)
     for (int streams = 0; streams < 2; streams++) {
         trial_rules_t rules = streams ? with_streaming : plain;
 
-        EXPECT_EQUAL(choice_of((team_t){0}, rules, large_private_caches), WAY_REFERENCE);
-        EXPECT_EQUAL(choice_of((team_t){0}, rules, far_cores), WAY_REFERENCE);
-        EXPECT_EQUAL(choice_of((team_t){0}, rules, near_cores), WAY_SLOT);
-        EXPECT_EQUAL(choice_of((team_t){0}, rules, indifferent), WAY_SLOT);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, large_private_caches), TRIAL_REFERENCES);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, far_cores), TRIAL_REFERENCES);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, near_cores), TRIAL_SLOTS);
+        EXPECT_EQUAL(choice_of((team_t){0}, rules, indifferent), TRIAL_SLOTS);
         EXPECT_EQUAL(choice_of((team_t){0}, rules, small_last_cache),
-                     streams ? WAY_STREAMING : WAY_SLOT);
+                     streams ? TRIAL_STREAMING : TRIAL_SLOTS);
     }
 }
 
 TEST(trials, leave_out_the_wait_for_a_late_rank)
 {
-    EXPECT_EQUAL(choice_of((team_t){.lateness = 50000000}, plain, far_cores), WAY_REFERENCE);
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 50000000}, plain, far_cores), TRIAL_REFERENCES);
 }
 
 TEST(trials, count_the_work_that_keeps_a_crowded_rank_from_starting)
 {
-    EXPECT_EQUAL(choice_of((team_t){.lateness = 200000}, crowded, far_cores), WAY_SLOT);
-    EXPECT_EQUAL(choice_of((team_t){.lateness = 20000}, crowded, far_cores), WAY_REFERENCE);
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 200000}, crowded, far_cores), TRIAL_SLOTS);
+    EXPECT_EQUAL(choice_of((team_t){.lateness = 20000}, crowded, far_cores), TRIAL_REFERENCES);
 }
 
 TEST(trials, leave_out_the_time_that_a_crowded_rank_is_off_its_core)
@@ -138,7 +138,7 @@ TEST(trials, soon_undo_the_choice_of_a_trial_that_was_disturbed_throughout)
         run_calls(&team, near_cores, earlier_calls);
         run_calls(&team, near_cores, team.ranks[0].pause);
         run_calls(&team, (machine_t){{9000000, 95000}}, TRIAL_CALLS);
-        EXPECT_EQUAL(trial_way(&team.ranks[0]), WAY_REFERENCE);
+        EXPECT_EQUAL(trial_way(&team.ranks[0]), TRIAL_REFERENCES);
         EXPECT(run_calls(&team, near_cores, 1000) < (earlier_calls ? 80 : 32));
     }
 }
