@@ -2,6 +2,7 @@
  * neither use its parent's nor harm them. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <tutti/component.h>
 #include <tutti/fork.h>
@@ -159,6 +160,49 @@ TRANSPORT_TEST(fork_beside_a_thread, that_starts_a_transport)
     run((activity_t){use_a_team, 1, FORKS / 4,
                      STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo",
                              ((const char *const *)environment)[2])});
+}
+
+static void *stay(void *argument)
+{
+    pause();
+    return argument;
+}
+
+static void fork_after_a_team(int rank, int size, void *has_thread)
+{
+    int64_t deadline = deadline_after(CHILD_SECONDS * SECOND);
+    struct stat threads;
+    int status = -1;
+
+    (void)rank, (void)size;
+    use_a_team();
+    /* The kernel lists a thread for a moment after it has been joined. */
+    while (stat("/proc/self/task", &threads) == 0 && threads.st_nlink > 3) {
+        EXPECT(tutti_now() < deadline);
+        usleep(1000);
+    }
+    EXPECT(!has_thread || pthread_create(&(pthread_t){0}, NULL, stay, NULL) == 0);
+
+    pid_t child = fork();
+    if (child == 0 && has_thread && strstr(getenv("TUTTI_TLS") ?: "", "ucx"))
+        _exit(!is_refused());
+    if (child == 0) {
+        use_a_team();
+        _exit(0);
+    }
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+}
+
+TRANSPORT_TEST(fork_after_a_transport, leaves_it_usable_unless_ucx_had_other_threads_beside_it)
+{
+    const char *filter = strchr(*(const char *const *)environment, ',') + 1;
+
+    if (SANITIZED)
+        test_skip("a sanitizer has threads of its own, and lets no such child start one");
+    for (int has_thread = 0; has_thread < 2; has_thread++)
+        run_ranks(1, fork_after_a_team, has_thread ? "thread" : NULL,
+                  .environment = STRINGS(scratch_text("TUTTI_TLS=%s", filter), "TUTTI_IFACE=lo",
+                                         ((const char *const *)environment)[2]));
 }
 
 /* ---- Hooks ---- */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <tutti/fork.h>
 #include <ucs/debug/log_def.h>
 
@@ -27,7 +28,8 @@ _Atomic unsigned failed_accepts;
 _Atomic int accept_error;
 
 static _Atomic int open_count;
-static bool disabled, logs_itself;
+static _Atomic bool has_started;
+static bool is_unsafe_to_fork, disabled, logs_itself;
 
 /* The log is the only place where UCX says that it has dropped a message for want of memory, or
  * stopped listening for want of a descriptor. */
@@ -60,13 +62,24 @@ static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *f
 }
 
 /* UCX accepts connections on a thread that runs while any context is open. A child lacks that
- * thread, and would hand its sockets to the parent's. */
-static void disable_in_child(void)
+ * thread, and would hand its sockets to the parent's. And once UCX has started, every mmap takes a
+ * lock of its own for good, which another thread may hold at the fork. */
+static void judge_fork(void)
 {
-    disabled = open_count > 0;
+    enum { LINKS_OF_ONE_THREAD = 3 };
+    struct stat threads;
+
+    is_unsafe_to_fork =
+        open_count > 0 || (has_started && (stat("/proc/self/task", &threads) != 0 ||
+                                           threads.st_nlink != LINKS_OF_ONE_THREAD));
 }
 
-TUTTI_FORK_HOOK(library, TUTTI_FORK_COMPONENT, .in_child = disable_in_child)
+static void disable_in_child(void)
+{
+    disabled |= is_unsafe_to_fork;
+}
+
+TUTTI_FORK_HOOK(library, TUTTI_FORK_COMPONENT, .before = judge_fork, .in_child = disable_in_child)
 
 /* Whoever sets up UCX's log wants to see it where UCX puts it. */
 static void set_up_process(void)
@@ -118,6 +131,7 @@ static tutti_status_t create_context(const ucx_library_t *library, int peers,
                           "this process was forked from one that was using UCX; fork before the "
                           "first team is made, or start a new program");
 
+    has_started = true;
     open_count++; /* already now, for a fork amid the start */
 
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
