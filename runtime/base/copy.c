@@ -31,7 +31,7 @@ static inline void copy_short(char *to, const char *from, size_t bytes)
 #ifdef __x86_64__
 #include <immintrin.h>
 
-enum { LINE_BYTES = 64, LONG_BYTES = 2048, PAGE_BYTES = 4096 };
+enum { LINE_BYTES = 64, LONG_BYTES = 2048, SLOW_START_BYTES = 8192, PAGE_BYTES = 4096 };
 
 /* Stores whole cache lines, and then the ragged ends. Those must not overlap a streamed line, which
  * would have to come back from memory. */
@@ -55,19 +55,23 @@ __attribute__((target("avx2"))) static void copy_lines(char *to, const char *fro
     }
     if (streaming)
         _mm_sfence();
-    copy_short(to, from, start);
-    copy_short(to + end, from + end, bytes - end);
+    if (start > 0)
+        copy_short(to, from, start);
+    if (end < bytes)
+        copy_short(to + end, from + end, bytes - end);
 }
 
-/* glibc copies long runs with `rep movsb`. On AMD's Zen 3 that is over ten times slower when the
- * destination lies just past the source within a page, as a slot and a block from malloc may. */
+/* glibc copies long runs with `rep movsb`, which is slow to start. On AMD's Zen 3 it is also over
+ * ten times slower when the destination lies just past the source within a page, as a slot and a
+ * block from malloc may. */
 __attribute__((noinline)) static void copy_long(char *to, const char *from, size_t bytes,
                                                 unsigned hints)
 {
     size_t lead = ((uintptr_t)to - (uintptr_t)from) % PAGE_BYTES;
     bool streaming = hints & TUTTI_COPY_STREAMING, shadowed = lead > 0 && lead < LINE_BYTES;
 
-    if (bytes >= LONG_BYTES && (streaming || shadowed) && __builtin_cpu_supports("avx2"))
+    if (bytes >= LONG_BYTES && (streaming || shadowed || bytes < SLOW_START_BYTES) &&
+        __builtin_cpu_supports("avx2"))
         copy_lines(to, from, bytes, streaming);
     else
         memcpy(to, from, bytes);
