@@ -2,7 +2,6 @@
  * neither use its parent's nor harm them. */
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <tutti/component.h>
 #include <tutti/fork.h>
@@ -170,17 +169,10 @@ static void *stay(void *argument)
 
 static void fork_after_a_team(int rank, int size, void *has_thread)
 {
-    int64_t deadline = deadline_after(CHILD_SECONDS * SECOND);
-    struct stat threads;
     int status = -1;
 
     (void)rank, (void)size;
     use_a_team();
-    /* The kernel lists a thread for a moment after it has been joined. */
-    while (stat("/proc/self/task", &threads) == 0 && threads.st_nlink > 3) {
-        EXPECT(tutti_now() < deadline);
-        usleep(1000);
-    }
     EXPECT(!has_thread || pthread_create(&(pthread_t){0}, NULL, stay, NULL) == 0);
 
     pid_t child = fork();

@@ -1,12 +1,12 @@
 /* Starts UCX with Tutti's defaults, and takes what it logs on Tutti's behalf. */
 #include "library.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <tutti/fork.h>
 #include <ucs/debug/log_def.h>
 
@@ -61,17 +61,42 @@ static ucs_log_func_rc_t take_log(const char *file, unsigned line, const char *f
     return UCS_LOG_FUNC_RC_STOP;
 }
 
+/* The kernel still lists a thread for a moment after pthread_join has returned. */
+static bool is_alive(const char *stat_path)
+{
+    enum { PF_EXITING = 0x4, FIELDS_BEFORE_FLAGS = 7 };
+    char line[1024];
+    FILE *stat = fopen(stat_path, "re");
+
+    if (!stat)
+        return errno != ENOENT && errno != ESRCH;
+
+    const char *field = fgets(line, sizeof line, stat) ? strrchr(line, ')') : NULL;
+    fclose(stat);
+    for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & PF_EXITING);
+}
+
+static bool is_only_thread(void)
+{
+    glob_t threads;
+    int alive = 0;
+
+    if (glob("/proc/self/task/*/stat", GLOB_NOSORT, NULL, &threads) != 0)
+        return false;
+    for (size_t i = 0; i < threads.gl_pathc && alive < 2; i++)
+        alive += is_alive(threads.gl_pathv[i]);
+    globfree(&threads);
+    return alive == 1;
+}
+
 /* UCX accepts connections on a thread that runs while any context is open. A child lacks that
  * thread, and would hand its sockets to the parent's. And once UCX has started, every mmap takes a
  * lock of its own for good, which another thread may hold at the fork. */
 static void judge_fork(void)
 {
-    enum { LINKS_OF_ONE_THREAD = 3 };
-    struct stat threads;
-
-    is_unsafe_to_fork =
-        open_count > 0 || (has_started && (stat("/proc/self/task", &threads) != 0 ||
-                                           threads.st_nlink != LINKS_OF_ONE_THREAD));
+    is_unsafe_to_fork = open_count > 0 || (has_started && !is_only_thread());
 }
 
 static void disable_in_child(void)
