@@ -81,7 +81,7 @@ static int pause_after(const trial_t *trial, trial_way_t choice, double calls_lo
 {
     double longest = choice == trial->choice ? PAUSE_GROWTH * trial->last_pause : 0;
 
-    if (isinf(calls_lost))
+    if (isinf(calls_lost) && (!trial->rules.tries_streaming || longest > 0))
         return LONGEST_PAUSE;
     if (trial->last_pause == 0)
         return FIRST_PAUSE;

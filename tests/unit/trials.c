@@ -152,6 +152,17 @@ TEST(trials, keep_all_ranks_to_slots_where_one_is_refused_even_once)
     }
 }
 
+TEST(trials, confirm_a_choice_of_streaming_after_a_refusal)
+{
+    team_t team = {{{.rules = with_streaming}, {.rules = with_streaming}}, .refusals = 1000};
+
+    run_calls(&team, small_last_cache, MOST_TRIAL_CALLS);
+    EXPECT_EQUAL(trial_way(&team.ranks[0]), TRIAL_STREAMING);
+    run_calls(&team, near_cores, 200);
+    EXPECT_EQUAL(trial_way(&team.ranks[0]), TRIAL_SLOTS);
+    EXPECT_EQUAL(run_calls(&team, near_cores, 3800), 0);
+}
+
 TEST(trials, follow_cores_that_move)
 {
     team_t team = {0};
