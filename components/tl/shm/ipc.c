@@ -87,7 +87,9 @@ tutti_status_t ipc_send(void *context, int peer, const void *message, size_t byt
     shm_t *shm = context;
     shm_member_t *reader = shm->member_of[peer];
 
-    if (shm->ipc_error && shm->ipc_socket < 0) /* the reply may need it */
+    /* The reply may need the socket. But a message that has been lost is still to be reported. */
+    if (shm->ipc_error && shm->ipc_socket < 0 &&
+        atomic_load(&shm->members[shm->self_member].header->ipc_sent) == shm->ipc_received)
         start_listening(shm);
     if (descriptor < 0 && put_in_mailbox(shm, reader, message, bytes))
         return TUTTI_OK;
@@ -101,14 +103,16 @@ static bool is_from_member(const shm_t *shm, const ipc_header_t *header)
            (unsigned)header->sender < (unsigned)shm->peers && shm->member_of[header->sender];
 }
 
+static bool has_caller(shm_t *shm)
+{
+    if (shm->ipc_caller < 0)
+        shm->ipc_caller = accept4(shm->ipc_socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return shm->ipc_caller >= 0;
+}
+
 /* Gives 0 for a caller that is another user, or has sent nothing. */
 static ssize_t read_next(shm_t *shm, struct iovec parts[2], int *descriptor)
 {
-    *descriptor = -1;
-    if (shm->ipc_caller < 0 &&
-        (shm->ipc_caller = accept4(shm->ipc_socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) < 0)
-        return -1;
-
     ssize_t length = tutti_is_own_user(shm->ipc_caller)
                          ? receive_with(shm->ipc_caller, parts, 2, descriptor)
                          : 0;
@@ -134,8 +138,13 @@ tutti_status_t ipc_receive(void *context, int *peer, void *message, size_t bytes
     if (shm->ipc_error && announced != shm->ipc_received)
         return tutti_fail_errno(shm->ipc_error, "cannot open a Unix socket");
     while (announced != shm->ipc_received) {
-        ssize_t length = read_next(shm, parts, descriptor);
+        bool is_called = has_caller(shm);
 
+        *descriptor = -1;
+        if (is_called && take_from_mailbox(shm, peer, message, bytes)) /* that one is older */
+            return TUTTI_OK;
+
+        ssize_t length = is_called ? read_next(shm, parts, descriptor) : -1;
         if (length < 0 && errno != EAGAIN)
             return tutti_fail_errno(errno, "cannot read an IPC message");
         if (length == (ssize_t)(sizeof header + bytes) && is_from_member(shm, &header)) {
