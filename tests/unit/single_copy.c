@@ -60,7 +60,10 @@ static void read_sibling(int rank, int size, void *argument)
 static void need_filters_probed(void)
 {
     struct utsname kernel;
+    struct rlimit cores;
 
+    if (getrlimit(RLIMIT_CORE, &cores) != 0 || cores.rlim_max == 0)
+        test_skip("after `ulimit -c 0` no single copy is tried under a seccomp filter");
     if (uname(&kernel) != 0 || strverscmp(kernel.release, "5.16") < 0)
         test_skip("before Linux 5.16 no single copy is tried under a seccomp filter");
 }

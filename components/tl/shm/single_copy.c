@@ -20,12 +20,13 @@ enum { PROBE_STACK_BYTES = 64 << 10 };
 /* glibc's other name for clone. A sanitizer would take the first for a fork. */
 int plain_clone(int (*run)(void *), void *stack, int flags, void *argument, ...) __asm__("__clone");
 
-/* A limit of 1 stops a core dump, to a pipe too. */
+/* A limit of 1 stops a core dump, to a pipe too, as one of 0 does not. */
 __attribute__((no_sanitize("address", "thread"))) static int make_the_call(void *survived)
 {
     static const struct rlimit no_core = {1, 1};
 
-    setrlimit(RLIMIT_CORE, &no_core);
+    if (setrlimit(RLIMIT_CORE, &no_core) != 0)
+        return 0;
     syscall(SYS_process_vm_readv, 0L, NULL, 0L, NULL, 0L, 0L);
     *(bool *)survived = true;
     return 0;
