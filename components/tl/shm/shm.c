@@ -20,7 +20,7 @@ static const tutti_setting_t settings[] = {
     {"slot_size", TUTTI_SETTING_SIZE, TUTTI_SETTING_TEAM_WIDE, offsetof(shm_settings_t, slot_size),
      .minimum = 4 << 10, .maximum = 64 << 20,
      .help = "The most that a rank sends at once; its outbox is about seven times that. Unset: 64 "
-             "KiB for each peer up to 512 KiB, or a quarter of the L2 cache up to 256 KiB if that "
+             "KiB for each peer up to 512 KiB, or half of the L2 cache up to 256 KiB if that "
              "is more."},
     {0},
 };
@@ -37,13 +37,13 @@ static size_t power_of_two_within(size_t wanted, size_t least, size_t most)
     return most;
 }
 
-/* Each tile has a fixed cost, which is high where cores share no cache. But a tile's source, its
- * result and the messages both ways should stay in the core's own. */
+/* Each tile has a fixed cost, which is high where cores share no cache. But the messages both ways
+ * should stay in the core's own. */
 static size_t default_slot_bytes(size_t peers)
 {
     long cache = sysconf(_SC_LEVEL2_CACHE_SIZE);
 
-    return MAX(power_of_two_within((size_t)MAX(cache, 0) / 4, 64 * KIB, 256 * KIB),
+    return MAX(power_of_two_within((size_t)MAX(cache, 0) / 2, 64 * KIB, 256 * KIB),
                64 * KIB * MIN(peers - 1, 8));
 }
 
