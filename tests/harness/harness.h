@@ -202,12 +202,12 @@ size_t heap_in_use(void);
 extern const bool suite_wants_no_malloc_cache __attribute__((weak));
 #define WITHOUT_MALLOC_CACHE const bool suite_wants_no_malloc_cache = true
 
-/* Tells a leak, which makes a new high in every round, from pools that grow in a few, and from
- * malloc's rounding, which goes up and down by some dozens of bytes. It starts as zero, or with
- * what a library is known to lose. */
+/* Tells a leak, which tops the last few rounds in every round, from pools that grow in a few, and
+ * from malloc's rounding, which goes up and down by some dozens of bytes. It starts as zero, or
+ * with what a library is known to lose. */
 typedef struct {
     size_t lost_each_round;
-    size_t first, highest, last;
+    size_t first, latest[3]; /* the newest first */
     int samples, grown;
 } heap_watch_t;
 

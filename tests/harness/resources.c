@@ -122,14 +122,14 @@ size_t heap_in_use(void)
 
 void heap_watch_sample(heap_watch_t *watch)
 {
-    size_t heap = heap_in_use();
+    size_t heap = heap_in_use(), *latest = watch->latest;
 
     if (watch->samples++ == 0)
         watch->first = heap;
     else
-        watch->grown += heap > watch->highest + watch->lost_each_round;
-    watch->highest = MAX(watch->highest, heap);
-    watch->last = heap;
+        watch->grown += heap > MAX(MAX(latest[0], latest[1]), latest[2]) + watch->lost_each_round;
+    memmove(latest + 1, latest, sizeof watch->latest - sizeof *latest);
+    latest[0] = heap;
 }
 
 void heap_watch_expect_flat(const heap_watch_t *watch)
@@ -138,7 +138,7 @@ void heap_watch_expect_flat(const heap_watch_t *watch)
     int rounds = watch->samples - 1;
 
     EXPECT(rounds >= 12);
-    EXPECT_THAT(watch->grown <= 2 * rounds / 3 && watch->last <= watch->first + POOL_GROWTH,
-                "the heap reached a new high in %d of %d rounds, from %zu to %zu bytes",
-                watch->grown, rounds, watch->first, watch->last);
+    EXPECT_THAT(watch->grown <= 2 * rounds / 3 && watch->latest[0] <= watch->first + POOL_GROWTH,
+                "the heap topped the last three in %d of %d rounds, from %zu to %zu bytes",
+                watch->grown, rounds, watch->first, watch->latest[0]);
 }

@@ -15,7 +15,7 @@ static const flag_t flags[] = {
     {'n', "nproc_per_node", "N", NULL},
     {KEEP_GOING_FLAG, "keep-going", NULL, "let the others run on when a rank fails"},
     {BIND_FLAG, "bind", "HOW",
-     "cores: pin each rank to an equal share, if there are enough; or none (cores)"},
+     "cores: pin each rank to an equal share, where that is possible; or none (cores)"},
     {HOSTS_FLAG, "hosts", "H",
      "deal out H values of TUTTI_HOST_ID, in blocks, to try out a cluster"},
     {0},
