@@ -207,6 +207,15 @@ static bool is_unanimous(const simulation_t *simulation)
     return true;
 }
 
+/* References are the faster, but one rank that was refused a read rules them out. */
+static trial_way_t way_called_for(const simulation_t *simulation)
+{
+    for (int rank = 0; rank < simulation->size; rank++)
+        if (simulation->ranks[rank].interpreter.memory->importer.refused)
+            return TRIAL_SLOTS;
+    return TRIAL_REFERENCES;
+}
+
 /* NULL, or what is wrong with the entry at which a rank has stopped. */
 static const char *schedule_fault(const simulation_t *simulation, const sim_rank_t *own)
 {
@@ -218,7 +227,7 @@ static const char *schedule_fault(const simulation_t *simulation, const sim_rank
     if (scenario_votes(&simulation->scenario) && kind == SCHEDULE_CALL && is_unanimous(simulation))
         return "does not run the zero-copy program, though all have voted for it";
     if (own->schedule.trial && own->done &&
-        (trial_is_running(&own->trial) || own->trial.choice != TRIAL_REFERENCES))
+        (trial_is_running(&own->trial) || own->trial.choice != way_called_for(simulation)))
         return "ends a trial without the choice that the team's timings call for";
     for (int rank = 0; simulation->scenario.barrier && own->done && rank < simulation->size; rank++)
         if (simulation->ranks[rank].cursor.entry->kind != SCHEDULE_BARRIER)
