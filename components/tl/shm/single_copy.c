@@ -1,8 +1,8 @@
 /* Reads a member's own memory through the kernel, in one copy. */
 #include <sched.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -39,10 +39,13 @@ static bool child_survives_the_call(void)
     struct utsname kernel;
     sigset_t all, before;
     bool survived = false;
-    char *stack;
 
-    if (uname(&kernel) != 0 || strverscmp(kernel.release, "5.16") < 0 ||
-        !(stack = malloc(PROBE_STACK_BYTES)))
+    if (uname(&kernel) != 0 || strverscmp(kernel.release, "5.16") < 0)
+        return false;
+
+    char *stack = mmap(NULL, PROBE_STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED)
         return false;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -52,14 +55,18 @@ static bool child_survives_the_call(void)
     if (child > 0)
         waitpid(child, NULL, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    free(stack);
+    munmap(stack, PROBE_STACK_BYTES);
     return survived;
 }
 
-/* Each thread has filters of its own. */
+/* Each thread has filters of its own. In a module, other models allocate at first use. */
 static bool call_is_safe(void)
 {
-    static _Thread_local enum { UNKNOWN, SAFE, UNSAFE } call;
+    static _Thread_local enum {
+        UNKNOWN,
+        SAFE,
+        UNSAFE
+    } call __attribute__((tls_model("initial-exec")));
 
     if (call == UNKNOWN) {
         int mode = prctl(PR_GET_SECCOMP, 0L, 0L, 0L, 0L);
