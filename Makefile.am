@@ -68,6 +68,7 @@ EXTRA_DIST =
 # Modules are found in tutti/ beside the library, which in the build tree lies in .libs/.
 all-local: libtutti.la
 	@test -L .libs/tutti || ln -s ../modules/.libs .libs/tutti
+	@mkdir -p modules/.libs && ln -sfn '$(abs_srcdir)/plugins/python/site' modules/.libs/python
 
 include runtime/runtime.mk
 include components/components.mk
@@ -78,6 +79,7 @@ include contrib/gpu/gpu.mk
 include contrib/measure/measure.mk
 include contrib/package/package.mk
 include plugins/nccl/nccl.mk
+include plugins/python/python.mk
 include tests/tests.mk
 
 # A release holds what release-files lists. Of a folder in EXTRA_DIST, nothing else stays.

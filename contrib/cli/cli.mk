@@ -4,6 +4,7 @@ tutti_LDADD = libtutti.la $(JANSSON_LIBS) -lm
 tutti_SOURCES = \
 	contrib/cli/check.c \
 	contrib/cli/commands.h \
+	contrib/cli/exec.c \
 	contrib/cli/flags.c \
 	contrib/cli/flags.h \
 	contrib/cli/info.c \

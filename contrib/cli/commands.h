@@ -1,7 +1,15 @@
 /* The subcommands of `tutti`. Each gets the arguments from its own name on. */
 #pragma once
 
+#include <errno.h>
+
 enum { EXIT_USAGE = 2 };
+
+/* A shell's, for a program that execvp could not start. */
+static inline int exit_status_of_exec(int error)
+{
+    return error == ENOENT || error == ENOTDIR ? 127 : 126;
+}
 
 typedef struct {
     const char *name, *summary;

@@ -29,7 +29,7 @@ __attribute__((constructor)) static void find_home(void)
         *home = '\0';
 }
 
-const char *libraries_module_folder(void)
+const char *tutti_module_folder(void)
 {
     return home;
 }

@@ -3,9 +3,7 @@
 #pragma once
 
 #include <link.h>
-
-/* tutti/ beside the file that holds the runtime, or "" if that cannot be found. */
-const char *libraries_module_folder(void);
+#include <tutti/inspect.h>
 
 int libraries_iterate(int (*visit)(struct dl_phdr_info *object, size_t size, void *data),
                       void *data);

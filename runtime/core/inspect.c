@@ -134,7 +134,7 @@ static void report_if_absent(const catalog_t *catalog, tutti_kind_t kind, tutti_
             .kind = kind_name(kind),
             .name = name,
             .summary = "",
-            .file = arena_print(catalog->arena, "%s/lazy_%s_%s.so", libraries_module_folder(),
+            .file = arena_print(catalog->arena, "%s/lazy_%s_%s.so", tutti_module_folder(),
                                 kind_name(kind), name),
             .score = -1,
             .unavailable = "not built, or not installed; configure's summary says what it needs",

@@ -192,8 +192,8 @@ tutti_status_t catalog_scan(catalog_t *catalog, const char *path)
                           problem);
         path += span + (path[span] == ':');
     }
-    if ((problem = add_folder(&scan, libraries_module_folder())))
-        add(&scan, (catalog_entry_t){.file = libraries_module_folder(),
+    if ((problem = add_folder(&scan, tutti_module_folder())))
+        add(&scan, (catalog_entry_t){.file = tutti_module_folder(),
                                      .problem = arena_print(arena, "%s", problem)});
     free(scan.folders.items);
     if (catalog->entries.count)

@@ -28,7 +28,7 @@ static tutti_status_t load(void *unused)
     (void)unused;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         cpu_places[cpu] = no_place;
-    snprintf(path, sizeof path, "%s/" MODULE_FILE, libraries_module_folder());
+    snprintf(path, sizeof path, "%s/" MODULE_FILE, tutti_module_folder());
 
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     __typeof__(tutti_read_places) *read_places = module ? dlsym(module, "tutti_read_places") : NULL;

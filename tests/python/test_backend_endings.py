@@ -65,7 +65,7 @@ def test_abort_and_ctrl_c_end_a_destroy_a_shrink_and_a_join(rank, size):
     dist.destroy_process_group(interrupted)
 
     soon(shrunk.abort)
-    with pytest.raises(dist.DistBackendError, match="while it was being shrunk"):
+    with pytest.raises(dist.DistBackendError, match="while another was made from it"):
         shrunk._get_backend(torch.device("cpu")).shrink([], 0, None)
     dist.barrier()
 

@@ -44,6 +44,9 @@ typedef void (*tutti_setting_info_fn)(const tutti_setting_info_t *setting, void 
 tutti_status_t tutti_inspect(const tutti_config_t *config, tutti_component_info_fn on_component,
                              tutti_setting_info_fn on_setting, void *context);
 
+/* tutti/ beside the file that holds the runtime, or "" if that cannot be found. */
+const char *tutti_module_folder(void);
+
 /* An MC with a context of its own, for a tool that needs device memory and links no driver. */
 typedef struct {
     const tutti_mc_t *mc;

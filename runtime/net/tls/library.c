@@ -127,7 +127,7 @@ static tutti_status_t open_module(void *error)
     char path[PATH_MAX + sizeof "/tutti/" MODULE_FILE];
     int flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE | binding();
 
-    snprintf(path, sizeof path, "%s/" MODULE_FILE, libraries_module_folder());
+    snprintf(path, sizeof path, "%s/" MODULE_FILE, tutti_module_folder());
     errno = 0;
 
     void *handle = dlopen(path, flags);

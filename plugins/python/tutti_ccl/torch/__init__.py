@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from pathlib import Path
-    from types import FrameType, ModuleType
+    from types import ModuleType
 
 __all__ = ["build", "register", "zeros"]
 
@@ -22,7 +21,9 @@ def register() -> None:
     import torch.distributed as dist
 
     if dist.is_available() and "TUTTI" not in dist.Backend._plugins:
-        dist.Backend.register_backend("tutti", _create, extended_api=True, devices=_devices())
+        from . import _patches
+
+        _patches.register_quietly("tutti", _create, _devices())
 
 
 def _devices() -> list[str]:
@@ -47,9 +48,8 @@ def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> A
     from .. import _shared
 
     group = group or dist.distributed_c10d._get_default_group()
-    backend = group._get_backend(torch.device("cpu"))
-    backend = getattr(backend, "wrapped_pg", backend)
-    if backend.name() != "tutti":
+    backend = _unwrap(group._get_backend(torch.device("cpu")))
+    if not _is_ours(backend):
         raise ValueError(f'the group has the backend "{backend.name()}", not "tutti"')
 
     def take(nbytes: int) -> memoryview:
@@ -58,6 +58,15 @@ def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> A
         return _shared.allocate(_load().team_of(backend), nbytes)
 
     return _shared.zeros(take, shape, dtype or torch.get_default_dtype())
+
+
+def _unwrap(backend: Any) -> Any:
+    """TORCH_DISTRIBUTED_DEBUG=DETAIL wraps each backend."""
+    return getattr(backend, "wrapped_pg", backend)
+
+
+def _is_ours(backend: object) -> bool:
+    return _extension is not None and isinstance(backend, _extension.Backend)
 
 
 def _load() -> ModuleType:
@@ -78,33 +87,13 @@ def _load() -> ModuleType:
 
 
 def _create(group: Any, options: object) -> Any:
-    from . import _groups
+    from . import _groups, _making
 
-    place = group.store, group.group_rank, group.group_size
-    backend = _groups.join(*place, group.timeout.total_seconds(), group.group_id, options)
-    alone = _stands_alone(sys._getframe(1))
-    return _load().wrap(group.store, backend, _devices()) if alone else backend
-
-
-def _stands_alone(caller: FrameType) -> bool:
-    """Whether a whole group may replace PyTorch's, which then adds no other backend or wrapper.
-
-    Only a whole group can give its own name, and PyTorch passes a backend no word of the others.
-    So this takes the proof from the very map that the caller is working through, found by its
-    type. Without that proof the group is PyTorch's own, and merely calls itself "custom". So it
-    is with a `device_id`, which PyTorch has put on its own group by now.
-    """
-    from torch._C._distributed_c10d import DebugLevel, ProcessGroup, get_debug_level
-    from torch.distributed.distributed_c10d import BackendConfig
-
-    maps = [
-        value.get_device_backend_map()
-        for value in caller.f_locals.values()
-        if isinstance(value, BackendConfig)
-    ]
-    bound = any(
-        isinstance(value, ProcessGroup) and value.bound_device_id is not None
-        for value in caller.f_locals.values()
-    )
-    ours = dict.fromkeys(_devices(), "tutti")
-    return maps == [ours] and not bound and get_debug_level() != DebugLevel.DETAIL
+    making = _making.find()
+    place = group.store, group.group_rank, group.group_size, group.timeout.total_seconds()
+    backend = _groups.join(_groups.Membership(*place, group.group_id), options)
+    if making and making.stands_alone(dict.fromkeys(_devices(), "tutti")):
+        return _load().wrap(group.store, backend, _devices())
+    if making:
+        making.default_to_custom()
+    return backend

@@ -20,7 +20,7 @@ from .. import _library
 SOURCES = Path(__file__).absolute().parent / "backend"
 # Earlier releases do not tell a backend that its group is destroyed or aborted.
 OLDEST = "2.7"
-NEWEST_TRIED = "2.13"
+NEWEST_TRIED = "2.16"
 LIBRARIES = ["c10", "torch_cpu", "torch_python"]
 ADVICE = (
     "or run `python -m tutti_ccl build` on a machine that has one and shares this installation "
@@ -30,10 +30,7 @@ ADVICE = (
 
 def build() -> Path:
     """The installation's own folder comes first, so that a build travels with an image."""
-    if release(torch.__version__) < release(OLDEST):
-        raise RuntimeError(
-            f"Tutti's backend needs PyTorch {OLDEST} or later, and this is {torch.__version__}"
-        )
+    check_release()
     folders = [SOURCES.parent / "built", cache_folder()]
     name = f"{fingerprint()}{sysconfig.get_config_var('EXT_SUFFIX')}"
     for folder in folders:
@@ -48,6 +45,13 @@ def build() -> Path:
         if not target.exists():
             compile_to(target)
     return target
+
+
+def check_release() -> None:
+    if release(torch.__version__) < release(OLDEST):
+        raise RuntimeError(
+            f"Tutti's backend needs PyTorch {OLDEST} or later, and this is {torch.__version__}"
+        )
 
 
 def release(version: str) -> list[int]:

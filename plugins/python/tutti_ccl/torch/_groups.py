@@ -1,10 +1,9 @@
 """The making and the end of a group, as far as they need Python. The C++ backend calls in here."""
 
-import functools
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.distributed as dist
 from torch._C import _distributed_c10d as stores
@@ -14,7 +13,7 @@ from .. import _ending, _job_name
 from .._binding import EXPECT_SHARED_MEMORY
 from .._errors import AbortedError, Error, InvalidError, TimedOutError
 from .._rendezvous import Rendezvous
-from . import _load
+from . import _load, _patches
 
 c10d: Any = distributed_c10d
 
@@ -25,17 +24,29 @@ _destroying = threading.local()
 _world_job = _job_name.UNKNOWN
 
 
+class Membership(NamedTuple):
+    """The backend's struct of that name, with the timeout in seconds."""
+
+    store: Any
+    rank: int
+    size: int
+    timeout: float
+    name: str
+    as_gloo: bool = False
+    interfaces: str = ""
+
+
 def join(
-    store: Any,
-    rank: int,
-    size: int,
-    timeout: float,
-    name: str,
+    membership: Membership,
     options: object = None,
+    *,
     watch: Callable[[], None] = lambda: None,
+    of_any_job: bool = False,
+    make: Callable[..., Any] | None = None,
 ) -> Any:
-    """Returns the backend."""
+    """Returns the backend, or what `make` gives for the arguments of its class."""
     global _world_job
+    store, rank, size, timeout, name, _, interfaces = membership
     if not 0 <= rank < size:
         raise ValueError(f"rank {rank} is not in a group of {size}")
     if timeout <= 0:
@@ -46,9 +57,11 @@ def join(
         if options is not None:
             raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
         _load()
-        return _job_of(store, size)
+        return _job_name.UNKNOWN if of_any_job else _job_of(store, size)
 
     settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
+    if interfaces:
+        settings["iface"] = f"={interfaces}"
     rendezvous = Rendezvous(store, rank, size, timeout, name, watch)
     try:
         team = rendezvous.make_team(prepare, settings, _place_of(store)[0], EXPECT_SHARED_MEMORY)
@@ -57,11 +70,13 @@ def join(
     except TimedOutError as error:
         raise dist.DistStoreError(str(error)) from None
     except Error as error:
-        raise dist.DistBackendError(str(error)) from None
-    if not dist.is_initialized():
+        hint = f' (Gloo was told to use "{interfaces}", and so is Tutti)' if interfaces else ""
+        raise dist.DistBackendError(f"{error}{hint}") from None
+    if not dist.is_initialized() and not of_any_job:
         _world_job = rendezvous.job
-    backend = _load().create(store, rank, size, timeout, name, team)
+    backend = (make or _load().Backend)(*membership._replace(timeout=timeout), team)
     _ending.note_team(_load().leave)
+    _patches.prepare_for_groups()
     return backend
 
 
@@ -83,42 +98,14 @@ def _job_of(store: Any, size: int) -> bytes:
     return _world_job or _job_name.read(dist.get_world_size())
 
 
-def join_survivors(
-    store: Any, rank: int, size: int, timeout: float, name: str, is_given_up: Callable[[], bool]
-) -> Any:
+def join_from_parent(membership: Membership, is_given_up: Callable[[], bool]) -> Any:
+    """For a split, a merge or a shrink."""
+
     def watch() -> None:
         if is_given_up():
-            raise AbortedError("the group was aborted or destroyed while it was being shrunk")
+            raise AbortedError("the group was aborted or destroyed while another was made from it")
 
-    _mend_shrunk_groups()
-    return join(store, rank, size, timeout, name, watch=watch)
-
-
-@functools.cache
-def _mend_shrunk_groups() -> None:
-    """PyTorch offers no hook for this, so its last step of a shrink is wrapped.
-
-    It files any backend under Gloo's or NCCL's type, and DDP then casts it to that class. It also
-    takes the excluded ranks of a subgroup for global ones, and keeps the world's old numbers.
-    """
-    finalize = c10d._finalize_shrunk_group
-
-    def finalize_ours(info: dict[str, Any], excluded: set[int], backend: Any) -> Any:
-        if backend.name() != "tutti":
-            return finalize(info, excluded, backend)
-        old = info["process_group"]
-        devices = [each for each in old._device_types if old._get_backend(each).name() == "tutti"]
-        members = dist.get_process_group_ranks(old)
-        left = [member for rank, member in enumerate(members) if rank not in excluded]
-        group = finalize(info, excluded, backend)
-        for device in devices:
-            group._register_backend(device, dist.ProcessGroup.BackendType.CUSTOM, backend)
-        group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
-        numbers = range(len(left)) if info["is_default_group"] else left
-        c10d._world.pg_group_ranks[group] = {number: rank for rank, number in enumerate(numbers)}
-        return group
-
-    c10d._finalize_shrunk_group = finalize_ours
+    return join(membership, watch=watch)
 
 
 def raise_mismatch(text: str) -> None:

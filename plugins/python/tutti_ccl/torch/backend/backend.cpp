@@ -1,9 +1,7 @@
 /* A group's life, and what its operations have in common. */
 #include "backend.hpp"
 
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-
-#include <set>
+#include <ATen/record_function.h>
 
 #include "completer.hpp"
 #include "status.hpp"
@@ -11,14 +9,21 @@
 namespace tutti
 {
 
+static const char *name_of(const Membership &membership)
+{
+    return membership.as_gloo ? "gloo" : "tutti";
+}
+
 Backend::Backend(const Membership &membership, tutti_team_t *team)
-    : c10d::Backend(membership.rank, membership.size), membership_(membership), team_(team)
+    : c10d::Backend(membership.rank, membership.size),
+      shown_options(c10::make_intrusive<Options>(name_of(membership), membership.timeout)),
+      membership_(membership), team_(team), limit_(membership.timeout)
 {
     try {
-        Completer::get().adopt(team_);
+        Completer::get().adopt(team_, membership.as_gloo);
         init();
         /* The store's server is usually rank 0, which must not leave while others still read. */
-        auto work = begin(c10d::OpType::BARRIER, "tutti:barrier", {}, {});
+        auto work = begin(c10d::OpType::BARRIER, "barrier", {}, {});
 
         work->add(call_of(TUTTI_BARRIER), {}, {});
         work->launch(false);
@@ -32,28 +37,45 @@ Backend::Backend(const Membership &membership, tutti_team_t *team)
 
 Backend::~Backend()
 {
+    hooks_->close();
     if (!closed_)
         Completer::get().close_and_report(team_);
 }
 
 const std::string Backend::getBackendName() const
 {
-    return "tutti";
+    return name_of(membership_);
 }
 
 #if PYTORCH_SINCE(2, 9)
 c10::intrusive_ptr<c10d::Backend::Options> Backend::getBackendOptions()
 {
-    return c10::make_intrusive<Options>(getBackendName(), membership_.timeout);
+    return shown_options;
 }
+#endif
 
 void Backend::setTimeout(std::chrono::milliseconds timeout)
 {
     TORCH_CHECK_VALUE(timeout.count() > 0, "a timeout must be at least 1 ms");
-    membership_.timeout = timeout;
+    limit_ = shown_options->timeout = timeout;
     timeout_ = std::chrono::duration<double>(timeout).count();
 }
+
+#if PYTORCH_SINCE(2, 14)
+void Backend::addEphemeralTimeout(const std::chrono::milliseconds &timeout)
+{
+    WithoutGil unlocked;
+    std::scoped_lock lock(ephemerals_mutex_);
+
+    ephemerals_.push_back({timeout, {}});
+    has_ephemerals_ = true;
+}
 #endif
+
+/* As on Gloo, works are not timed. */
+void Backend::enableCollectivesTiming()
+{
+}
 
 /* Every rank counts from 0. */
 void Backend::setSequenceNumberForGroup()
@@ -67,22 +89,28 @@ uint64_t Backend::getSequenceNumberForGroup()
 
 /* ---- Ends ---- */
 
-/* It also ends another thread's wait in `shutdown` or `shrink`. */
+/* It also ends another thread's wait in `shutdown`, or for a new group. */
 void Backend::abort()
 {
     ends_++;
     tutti_team_abort(team_);
+    hooks_->note_failure(TUTTI_ERR_ABORTED);
 }
 
+/* A group of Gloo's serves on until its last user lets go of it, as a DDP model may do late. */
 void Backend::shutdown()
 {
     Completer &completer = Completer::get();
+    bool failing = program_is_failing();
 
+    if (membership_.as_gloo && !failing)
+        return completer.linger(team_, false, check_signals);
     ends_++;
     closed_ = true;
+    hooks_->close();
     try {
-        completer.linger(team_, check_signals);
-        if (program_is_failing())
+        completer.linger(team_, failing, check_signals);
+        if (failing)
             tutti_team_abandon(team_);
     } catch (...) {
         tutti_team_abort(team_);
@@ -93,35 +121,46 @@ void Backend::shutdown()
         raise_mismatch(mismatch);
 }
 
-#if PYTORCH_SINCE(2, 10)
-constexpr int SHRINK_ABORT = 1; /* torch.distributed's flag */
+/* ---- Hooks ---- */
 
-bool Backend::supportsShrinking() const
+c10d::ErrorType Backend::getError()
+{
+    return hooks_->error();
+}
+
+#if PYTORCH_SINCE(2, 14)
+void Backend::registerAbortHook(int64_t id, c10d::AbortHook hook)
+{
+    hooks_->add_abort_hook(id, std::move(hook));
+}
+
+void Backend::unregisterAbortHook(int64_t id)
+{
+    hooks_->remove_abort_hook(id);
+}
+#endif
+
+#if PYTORCH_SINCE(2, 15)
+bool Backend::supportsAbortHooks() const
+{
+    return true;
+}
+#endif
+
+#if HAS_COMPLETION_HOOKS
+bool Backend::supportsCompletionHooks() const
 {
     return true;
 }
 
-/* PyTorch may exclude a rank that is alive and takes no part, so the rest meet anew. */
-c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &excluded, int flags,
-                                                  const c10::intrusive_ptr<Options> &options)
+void Backend::registerCompletionHook(int64_t id, c10d::CompletionHook hook)
 {
-    WithoutGil unlocked;
-    Membership shrunk = membership_;
-    std::set<int64_t> gone(excluded.begin(), excluded.end());
+    hooks_->add_completion_hook(id, std::move(hook));
+}
 
-    TORCH_CHECK_VALUE(!gone.contains(rank_), "rank ", rank_, " is excluded, and must not shrink");
-    for (int64_t rank : gone) {
-        shrunk.rank -= checked_rank(rank) < rank_;
-        shrunk.size--;
-    }
-    shrunk.name += "/shrunk";
-    shrunk.store = c10::make_intrusive<c10d::PrefixStore>("without " + c10::Join(",", gone),
-                                                          membership_.store);
-    if (options)
-        shrunk.timeout = options->timeout;
-    if (flags & SHRINK_ABORT)
-        abort();
-    return join_survivors(shrunk, [this, ends = ends_.load()] { return ends_ != ends; });
+void Backend::unregisterCompletionHook(int64_t id)
+{
+    hooks_->remove_completion_hook(id);
 }
 #endif
 
@@ -132,8 +171,33 @@ Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorLis
 {
     TORCH_CHECK_WITH(DistBackendError, !closed_, "group \"", membership_.name,
                      "\" has been destroyed");
-    return c10::make_intrusive<Work>(Work::Origin{team_, backlog_, rank_, timeout_, timeout}, type,
-                                     title, inputs, std::move(results));
+
+    bool profiled = at::hasCallbacks();
+    std::string full_title = profiled ? c10::str(name_of(membership_), ":", title) : "";
+
+    return c10::make_intrusive<Work>(Work::Origin{team_, backlog_, hooks_, rank_, timeout_, limit_,
+                                                  timeout, membership_.as_gloo},
+                                     type, profiled ? full_title.c_str() : nullptr, inputs,
+                                     std::move(results));
+}
+
+/* No work is dropped under the lock: freeing a tensor may take the GIL. */
+std::chrono::milliseconds Backend::ephemeral_timeout_of(const Work::Pointer &work)
+{
+    std::chrono::milliseconds sum{};
+    std::list<Ephemeral> expired;
+    std::scoped_lock lock(ephemerals_mutex_);
+
+    while (!ephemerals_.empty() && ephemerals_.front().first &&
+           ephemerals_.front().first->is_settled())
+        expired.splice(expired.end(), ephemerals_, ephemerals_.begin());
+    for (auto &[timeout, first] : ephemerals_) {
+        sum += timeout;
+        if (!first)
+            first = work;
+    }
+    has_ephemerals_ = !ephemerals_.empty();
+    return sum;
 }
 
 /* A future's callback often starts a collective and waits for its future, as PowerSGD's does. The
@@ -143,7 +207,9 @@ Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
     WithoutGil unlocked;
     bool collective = !work->is_message();
 
-    sequence_ += collective;
+    work->sequence = collective ? ++sequence_ : sequence_.load();
+    if (has_ephemerals_)
+        work->lengthen(ephemeral_timeout_of(work));
     asynchronous = asynchronous && !(collective && Completer::is_calling());
     if (!collective || !backlog_->take(work))
         work->launch(asynchronous);
@@ -157,7 +223,7 @@ Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
 /* Operations start when they are called, which cannot deadlock. A batch only joins their ends. */
 void Backend::startCoalescing()
 {
-    batch_ = begin(c10d::OpType::COALESCED, "tutti:coalesced", {}, {});
+    batch_ = begin(c10d::OpType::COALESCED, "coalesced", {}, {});
 }
 
 Backend::Handle Backend::endCoalescing()

@@ -3,6 +3,8 @@
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
+#include <list>
+
 #include "backlog.hpp"
 #include "package.hpp"
 #include "releases.hpp"
@@ -28,7 +30,13 @@ class Backend final : public c10d::Backend
 #if PYTORCH_SINCE(2, 9)
     c10::intrusive_ptr<Options> getBackendOptions() override;
     void setTimeout(std::chrono::milliseconds timeout) override;
+#else
+    void setTimeout(std::chrono::milliseconds timeout);
 #endif
+#if PYTORCH_SINCE(2, 14)
+    void addEphemeralTimeout(const std::chrono::milliseconds &timeout) override;
+#endif
+    void enableCollectivesTiming() override;
     void setSequenceNumberForGroup() override;
     uint64_t getSequenceNumberForGroup() override;
 
@@ -39,14 +47,48 @@ class Backend final : public c10d::Backend
 
     void abort() override;
     void shutdown() override;
+
+    c10d::ErrorType getError() override;
+#if PYTORCH_SINCE(2, 14)
+    void registerAbortHook(int64_t id, c10d::AbortHook hook) override;
+    void unregisterAbortHook(int64_t id) override;
+#endif
+#if PYTORCH_SINCE(2, 15)
+    bool supportsAbortHooks() const override;
+#endif
+#if HAS_COMPLETION_HOOKS
+    bool supportsCompletionHooks() const override;
+    void registerCompletionHook(int64_t id, c10d::CompletionHook hook) override;
+    void unregisterCompletionHook(int64_t id) override;
+#endif
+
+    void startCoalescing() override;
+    Handle endCoalescing() override;
+
+    /* What callers see and annotate. The group's timeout is not read from here, since a split may
+     * write its own into its parent's options. */
+    c10::intrusive_ptr<Options> shown_options;
+
+    /* ---- membership.cpp ---- */
+
+#if PYTORCH_SINCE(2, 9)
+    bool supportsSplitting() const override;
+    c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store> &store,
+                                            const std::vector<int> &ranks,
+                                            const c10::intrusive_ptr<Options> &options) override;
+    c10::intrusive_ptr<c10d::Backend> merge(const c10::intrusive_ptr<c10d::Store> &store,
+                                            const c10::intrusive_ptr<Options> &options,
+                                            const int &rank, const int &size) override;
+#endif
 #if PYTORCH_SINCE(2, 10)
     bool supportsShrinking() const override;
     c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
                                              const c10::intrusive_ptr<Options> &options) override;
 #endif
 
-    void startCoalescing() override;
-    Handle endCoalescing() override;
+    /* ---- gloo.cpp ---- */
+
+    void monitoredBarrier(const c10d::BarrierOptions &options, bool all_ranks) override;
 
     /* ---- allocation.cpp ---- */
 
@@ -73,7 +115,6 @@ class Backend final : public c10d::Backend
     /* ---- movements.cpp ---- */
 
     Handle barrier(const c10d::BarrierOptions &options) override;
-    void monitoredBarrier(const c10d::BarrierOptions &options, bool all_ranks) override;
     Handle broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override;
     Handle allgather(Lists &outputs, Tensors &inputs,
                      const c10d::AllgatherOptions &options) override;
@@ -84,6 +125,10 @@ class Backend final : public c10d::Backend
     Handle allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                            const c10d::AllgatherOptions &options) override;
     Handle gather(Lists &outputs, Tensors &inputs, const c10d::GatherOptions &options) override;
+#if PYTORCH_SINCE(2, 14)
+    Handle gather_single(at::Tensor &output, at::Tensor &input,
+                         const c10d::GatherOptions &options) override;
+#endif
     Handle scatter(Tensors &outputs, Lists &inputs, const c10d::ScatterOptions &options) override;
     Handle alltoall(Tensors &outputs, Tensors &inputs,
                     const c10d::AllToAllOptions &options) override;
@@ -97,6 +142,8 @@ class Backend final : public c10d::Backend
     Work::Pointer begin(c10d::OpType type, const char *title, at::TensorList inputs,
                         Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
     Handle launch(Work::Pointer work, bool asynchronous);
+    std::chrono::milliseconds ephemeral_timeout_of(const Work::Pointer &work);
+    void monitor_arrivals(c10d::BarrierOptions options, bool all_ranks);
 
     int checked_rank(int64_t rank) const;
     void check_length(const Tensors &list) const;
@@ -107,14 +154,26 @@ class Backend final : public c10d::Backend
     Handle reduce_each(c10d::OpType type, Tensors &tensors, const c10d::AllreduceOptions &options);
     Handle receive(c10d::OpType type, Tensors &tensors, int peer, int tag);
 
-    Membership membership_;
+    /* It lasts until the first work that began after it has ended. */
+    struct Ephemeral {
+        std::chrono::milliseconds timeout;
+        Work::Pointer first;
+    };
+
+    const Membership membership_;
     tutti_team_t *const team_; /* safe to pass once the team is gone */
     std::atomic<bool> closed_ = false;
-    std::atomic<unsigned> ends_ = 0;     /* calls of abort and shutdown */
-    std::atomic<double> timeout_ = 0;    /* in seconds; 0 leaves it to the team */
-    std::atomic<uint64_t> sequence_ = 0; /* collectives so far */
-    Work::Pointer batch_;                /* between startCoalescing and endCoalescing */
+    std::atomic<unsigned> ends_ = 0;               /* calls of abort and shutdown */
+    std::atomic<double> timeout_ = 0;              /* in seconds; 0 leaves it to the team */
+    std::atomic<std::chrono::milliseconds> limit_; /* the group's timeout, as PyTorch knows it */
+    std::atomic<uint64_t> sequence_ = 0;           /* collectives so far */
+    Work::Pointer batch_;                          /* between startCoalescing and endCoalescing */
     std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
+    std::shared_ptr<Hooks> hooks_ = std::make_shared<Hooks>();
+
+    std::mutex ephemerals_mutex_;
+    std::list<Ephemeral> ephemerals_;
+    std::atomic<bool> has_ephemerals_ = false;
 };
 
 /* `outputs` has passed check_list. */

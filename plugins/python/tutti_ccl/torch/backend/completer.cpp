@@ -99,11 +99,12 @@ void Completer::stop_threads(std::unique_lock<std::mutex> &lock)
         joinable ? thread.join() : thread.detach();
 }
 
-void Completer::adopt(tutti_team_t *team)
+void Completer::adopt(tutti_team_t *team, bool as_gloo)
 {
     std::scoped_lock lock(mutex_);
 
     teams_[team].open = true;
+    teams_[team].as_gloo = as_gloo;
     open_++;
     if (threads_.empty())
         start_thread();
@@ -118,7 +119,7 @@ static bool is_owed(Work &work)
 }
 
 /* A work that ran while earlier teams of the series lingered has had that much of its time. */
-void Completer::linger(tutti_team_t *team, void (*pause)())
+void Completer::linger(tutti_team_t *team, bool failing, void (*pause)())
 {
     WithoutGil unlocked;
     std::vector<Work::Pointer> owed;
@@ -133,16 +134,18 @@ void Completer::linger(tutti_team_t *team, void (*pause)())
 
     auto before = lingered_;
     auto deadline = began + LINGER - (before - std::max(lingered_earlier_, works->second.lingered));
+    bool patient = works->second.as_gloo && !failing;
 
     for (auto &[_, work] : works->second.running)
         if (is_owed(*work))
             owed.push_back(work);
     lock.unlock();
     for (const Work::Pointer &work : owed) {
+        auto until = patient && !work->is_message() ? Clock::time_point::max() : deadline;
         bool ended = false;
 
-        while (!ended && Clock::now() < deadline) {
-            ended = work->drive(std::min(deadline, deadline_after(SLICE)));
+        while (!ended && Clock::now() < until) {
+            ended = work->drive(std::min(until, deadline_after(SLICE)));
             ended ? work->deliver() : pause();
         }
     }
@@ -175,7 +178,7 @@ std::string Completer::close(tutti_team_t *team)
 
 void Completer::close_and_report(tutti_team_t *team, bool failing)
 {
-    linger(team, [] {});
+    linger(team, failing, [] {});
     if (failing)
         tutti_team_abandon(team);
     if (std::string mismatch = close(team); !mismatch.empty())

@@ -21,11 +21,12 @@ class Completer
     /* Whether the caller is one of its threads, and so in a future's callback. */
     static bool is_calling();
 
-    void adopt(tutti_team_t *team);
+    void adopt(tutti_team_t *team, bool as_gloo);
 
     /* Gives the team's sends and collectives time to end, and calls `pause` now and then. Teams
-     * that are closed one after another share that time. */
-    void linger(tutti_team_t *team, void (*pause)());
+     * that are closed one after another share that time. As on Gloo, a collective gets its whole
+     * timeout, unless the rank is `failing`. */
+    void linger(tutti_team_t *team, bool failing, void (*pause)());
 
     /* Destroys the team, and returns the text of a mismatch, if its ranks end after unequal calls.
      * In a forked child these ignore the parent's teams. */
@@ -44,7 +45,7 @@ class Completer
     struct TeamWorks {
         std::map<std::pair<uint64_t, Work *>, Work::Pointer> running; /* by turn */
         Clock::duration lingered{}; /* `lingered_` when its latest work began */
-        bool open = false;
+        bool open = false, as_gloo = false;
     };
 
     void serve(unsigned generation);

@@ -1,4 +1,4 @@
-/* What Python calls. A group reaches it as PyTorch's own Backend class. */
+/* What Python calls. */
 #include <pybind11/chrono.h>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 #include <torch/csrc/utils/pybind.h>
@@ -11,17 +11,17 @@
 namespace tutti
 {
 
-static c10::intrusive_ptr<c10d::Backend> create(c10::intrusive_ptr<c10d::Store> store, int rank,
-                                                int size, std::chrono::duration<double> timeout,
-                                                std::string name, uintptr_t team)
+static c10::intrusive_ptr<Backend> create(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
+                                          std::chrono::duration<double> timeout, std::string name,
+                                          bool as_gloo, std::string interfaces, uintptr_t team)
 {
     WithoutGil unlocked;
     auto limit = std::chrono::ceil<std::chrono::milliseconds>(
         std::min<decltype(timeout)>(timeout, std::chrono::years(100)));
 
-    return c10::make_intrusive<Backend>(
-        Membership{std::move(store), rank, size, limit, std::move(name)},
-        std::bit_cast<tutti_team_t *>(team));
+    return c10::make_intrusive<Backend>(Membership{std::move(store), rank, size, limit,
+                                                   std::move(name), as_gloo, std::move(interfaces)},
+                                        std::bit_cast<tutti_team_t *>(team));
 }
 
 /* PyTorch's own group calls itself "custom" for any backend but its own, in DDP's logs too. */
@@ -54,9 +54,9 @@ static c10::intrusive_ptr<c10d::ProcessGroup> wrap(c10::intrusive_ptr<c10d::Stor
     return group;
 }
 
-static uintptr_t team_of(const c10::intrusive_ptr<c10d::Backend> &backend)
+static uintptr_t team_of(const Backend &backend)
 {
-    return reinterpret_cast<uintptr_t>(dynamic_cast<Backend &>(*backend).team());
+    return reinterpret_cast<uintptr_t>(backend.team());
 }
 
 /* Before the interpreter is taken apart, while the completer can still get the GIL. */
@@ -74,7 +74,11 @@ PYBIND11_MODULE(tutti_backend, module)
         throw pybind11::import_error(
             "the backend was compiled with another pybind11 than PyTorch was; install PyTorch's "
             "(2.13 before PyTorch 2.9), and delete tutti_ccl/torch/built and ~/.cache/tutti-ccl");
-    module.def("create", tutti::create);
+    pybind11::class_<tutti::Backend, c10d::Backend, c10::intrusive_ptr<tutti::Backend>>(module,
+                                                                                        "Backend")
+        .def(pybind11::init(&tutti::create))
+        .def_readwrite("options", &tutti::Backend::shown_options)
+        .def("_set_default_timeout", &tutti::Backend::setTimeout, pybind11::arg("timeout"));
     module.def("wrap", tutti::wrap);
     module.def("team_of", tutti::team_of);
     module.def("leave", tutti::leave);

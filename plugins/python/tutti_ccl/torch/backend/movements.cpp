@@ -28,7 +28,7 @@ static void add_alltoallv(Work &work, Blocks src, Blocks dst)
 
 Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
 {
-    auto work = begin(OpType::BARRIER, "tutti:barrier", {}, {}, options.timeout);
+    auto work = begin(OpType::BARRIER, "barrier", {}, {}, options.timeout);
 
     /* Programs that name their GPU expect a barrier to cover its kernels, as NCCL's does. */
     if (std::optional<c10::Device> bound = getBoundDeviceId(); bound && is_gpu(*bound))
@@ -37,16 +37,10 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
     return launch(std::move(work), is_async(options));
 }
 
-/* Any timeout of Tutti's names all the ranks that are missing. */
-void Backend::monitoredBarrier(const c10d::BarrierOptions &options, bool /*all_ranks*/)
-{
-    barrier(options)->wait();
-}
-
 Backend::Handle Backend::broadcast(Tensors &tensors, const c10d::BroadcastOptions &options)
 {
     int root = checked_rank(options.rootRank);
-    auto work = begin(OpType::BROADCAST, "tutti:broadcast", tensors, tensors, options.timeout);
+    auto work = begin(OpType::BROADCAST, "broadcast", tensors, tensors, options.timeout);
     Buffer buffer =
         work->packer.buffer_of(only(tensors), root == rank_ ? Access::READ : Access::WRITE);
 
@@ -73,8 +67,7 @@ void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input)
 Backend::Handle Backend::allgather(Lists &outputs, Tensors &inputs,
                                    const c10d::AllgatherOptions &options)
 {
-    auto work =
-        begin(OpType::ALLGATHER, "tutti:all_gather", inputs, only(outputs), options.timeout);
+    auto work = begin(OpType::ALLGATHER, "all_gather", inputs, only(outputs), options.timeout);
 
     check_list(outputs[0], only(inputs));
     add_allgather(*work, outputs[0], inputs[0]);
@@ -94,7 +87,7 @@ Backend::Handle Backend::allgather_coalesced(Lists &outputs, Tensors &inputs,
             by_input[i].push_back(results.emplace_back(list[i]));
     }
 
-    auto work = begin(OpType::ALLGATHER_COALESCED, "tutti:all_gather", inputs, std::move(results),
+    auto work = begin(OpType::ALLGATHER_COALESCED, "all_gather", inputs, std::move(results),
                       options.timeout);
     for (size_t i = 0; i < inputs.size(); i++) {
         check_list(by_input[i], inputs[i]);
@@ -114,8 +107,7 @@ Backend::Handle Backend::_allgather_base(at::Tensor &output, at::Tensor &input,
 Backend::Handle Backend::allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                                          const c10d::AllgatherOptions &options)
 {
-    auto work =
-        begin(OpType::_ALLGATHER_BASE, "tutti:all_gather", inputs, outputs, options.timeout);
+    auto work = begin(OpType::_ALLGATHER_BASE, "all_gather", inputs, outputs, options.timeout);
 
     TORCH_CHECK_VALUE(inputs.size() == outputs.size(), "each input needs one output");
     for (size_t i = 0; i < inputs.size(); i++) {
@@ -133,7 +125,7 @@ Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::Gat
     const at::Tensor &input = only(inputs);
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(outputs) : Tensors();
-    auto work = begin(OpType::GATHER, "tutti:gather", inputs, list, options.timeout);
+    auto work = begin(OpType::GATHER, "gather", inputs, list, options.timeout);
     Buffer src = work->packer.buffer_of(input, Access::READ);
     tutti_call_t call = call_of(TUTTI_GATHER, src.count, root);
     Blocks dst;
@@ -147,13 +139,33 @@ Backend::Handle Backend::gather(Lists &outputs, Tensors &inputs, const c10d::Gat
     return launch(std::move(work), is_async(options));
 }
 
+#if PYTORCH_SINCE(2, 14)
+Backend::Handle Backend::gather_single(at::Tensor &output, at::Tensor &input,
+                                       const c10d::GatherOptions &options)
+{
+    int root = checked_rank(options.rootRank);
+    Tensors results = root == rank_ ? Tensors{output} : Tensors();
+    auto work = begin(OpType::GATHER, "gather", input, results, options.timeout);
+    Buffer dst;
+
+    if (root == rank_) {
+        check_whole(output, input);
+        dst = work->packer.buffer_of(output, Access::WRITE);
+    }
+
+    Buffer src = work->packer.buffer_of(input, Access::READ);
+    work->add(call_of(TUTTI_GATHER, src.count, root), src, dst);
+    return launch(std::move(work), is_async(options));
+}
+#endif
+
 Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
                                  const c10d::ScatterOptions &options)
 {
     const at::Tensor &output = only(outputs);
     int root = checked_rank(options.rootRank);
     Tensors list = root == rank_ ? only(inputs) : Tensors();
-    auto work = begin(OpType::SCATTER, "tutti:scatter", list, outputs, options.timeout);
+    auto work = begin(OpType::SCATTER, "scatter", list, outputs, options.timeout);
     Buffer dst = work->packer.buffer_of(output, Access::WRITE);
     tutti_call_t call = call_of(TUTTI_SCATTER, dst.count, root);
     Blocks src;
@@ -172,7 +184,7 @@ Backend::Handle Backend::scatter(Tensors &outputs, Lists &inputs,
 Backend::Handle Backend::alltoall(Tensors &outputs, Tensors &inputs,
                                   const c10d::AllToAllOptions &options)
 {
-    auto work = begin(OpType::ALLTOALL, "tutti:all_to_all", inputs, outputs, options.timeout);
+    auto work = begin(OpType::ALLTOALL, "all_to_all", inputs, outputs, options.timeout);
 
     check_length(inputs);
     check_length(outputs);
@@ -214,7 +226,7 @@ static Blocks split_rows(const Buffer &buffer, Backend::Splits splits, int size)
 Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Splits &output_splits,
                                        Splits &input_splits, const c10d::AllToAllOptions &options)
 {
-    auto work = begin(OpType::ALLTOALL_BASE, "tutti:all_to_all", input, {output}, options.timeout);
+    auto work = begin(OpType::ALLTOALL_BASE, "all_to_all", input, {output}, options.timeout);
 
     check_tensors(output, input);
 
@@ -228,7 +240,7 @@ Backend::Handle Backend::alltoall_base(at::Tensor &output, at::Tensor &input, Sp
 
 Backend::Handle Backend::send(Tensors &tensors, int peer, int tag)
 {
-    auto work = begin(OpType::SEND, "tutti:send", tensors, tensors);
+    auto work = begin(OpType::SEND, "send", tensors, tensors);
     Buffer buffer = work->packer.buffer_of(only(tensors), Access::READ);
     tutti_call_t call = call_of(TUTTI_SEND, buffer.count, checked_rank(peer));
 
@@ -240,8 +252,7 @@ Backend::Handle Backend::send(Tensors &tensors, int peer, int tag)
 /* A shorter message leaves the rest of the tensor as it was, so it is an update. */
 Backend::Handle Backend::receive(OpType type, Tensors &tensors, int peer, int tag)
 {
-    auto work = begin(type, peer == TUTTI_ANY_PEER ? "tutti:recvAnySource" : "tutti:recv", tensors,
-                      tensors);
+    auto work = begin(type, peer == TUTTI_ANY_PEER ? "recvAnySource" : "recv", tensors, tensors);
     Buffer buffer = work->packer.buffer_of(only(tensors), Access::UPDATE);
     tutti_call_t call = call_of(TUTTI_RECV, buffer.count, peer);
 

@@ -14,15 +14,16 @@ static pybind11::object find_function(const char *module, const char *name)
     return pybind11::module_::import(module).attr(name);
 }
 
-c10::intrusive_ptr<c10d::Backend> join_survivors(const Membership &membership,
-                                                 const std::function<bool()> &is_given_up)
+c10::intrusive_ptr<c10d::Backend> join(const Membership &membership,
+                                       const std::function<bool()> &is_given_up)
 {
     pybind11::gil_scoped_acquire gil;
+    auto [store, rank, size, timeout, name, as_gloo, interfaces] = membership;
+    pybind11::object passed = find_function("tutti_ccl.torch._groups", "Membership")(
+        store, rank, size, std::chrono::duration<double>(timeout).count(), name, as_gloo,
+        interfaces);
 
-    return find_function("tutti_ccl.torch._groups", "join_survivors")(
-               membership.store, membership.rank, membership.size,
-               std::chrono::duration<double>(membership.timeout).count(), membership.name,
-               is_given_up)
+    return find_function("tutti_ccl.torch._groups", "join_from_parent")(passed, is_given_up)
         .cast<c10::intrusive_ptr<c10d::Backend>>();
 }
 

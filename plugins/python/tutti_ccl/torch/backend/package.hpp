@@ -12,11 +12,13 @@ struct Membership {
     int rank, size;
     std::chrono::milliseconds timeout;
     std::string name;
+    bool as_gloo;           /* it stands in Gloo's place, with Gloo's name and rules */
+    std::string interfaces; /* those that Gloo was to use, or empty */
 };
 
-/* Makes the group that a shrink leaves. It gives up once `is_given_up` says so. */
-c10::intrusive_ptr<c10d::Backend> join_survivors(const Membership &membership,
-                                                 const std::function<bool()> &is_given_up);
+/* Makes a group of this backend. It gives up once `is_given_up` says so. */
+c10::intrusive_ptr<c10d::Backend> join(const Membership &membership,
+                                       const std::function<bool()> &is_given_up);
 
 /* Whether an exception is on its way through the calling thread. */
 bool program_is_failing();

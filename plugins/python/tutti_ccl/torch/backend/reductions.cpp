@@ -56,7 +56,7 @@ static void add_reduction(Work &work, tutti_call_t call, const ReduceOp &op,
 Backend::Handle Backend::reduce_each(OpType type, Tensors &tensors,
                                      const c10d::AllreduceOptions &options)
 {
-    auto work = begin(type, "tutti:all_reduce", tensors, tensors, options.timeout);
+    auto work = begin(type, "all_reduce", tensors, tensors, options.timeout);
 
     for (const at::Tensor &tensor : tensors)
         add_reduction(*work, call_of(TUTTI_ALLREDUCE), options.reduceOp, tensor, &tensor);
@@ -79,7 +79,7 @@ Backend::Handle Backend::reduce(Tensors &tensors, const c10d::ReduceOptions &opt
 {
     const at::Tensor &tensor = only(tensors);
     int root = checked_rank(options.rootRank);
-    auto work = begin(OpType::REDUCE, "tutti:reduce", tensors, tensors, options.timeout);
+    auto work = begin(OpType::REDUCE, "reduce", tensors, tensors, options.timeout);
 
     add_reduction(*work, call_of(TUTTI_REDUCE, 0, root), options.reduceOp, tensor,
                   root == rank_ ? &tensor : nullptr);
@@ -91,8 +91,7 @@ Backend::Handle Backend::reduce_scatter(Tensors &outputs, Lists &inputs,
 {
     const at::Tensor &output = only(outputs);
     const Tensors &blocks = only(inputs);
-    auto work =
-        begin(OpType::REDUCE_SCATTER, "tutti:reduce_scatter", blocks, outputs, options.timeout);
+    auto work = begin(OpType::REDUCE_SCATTER, "reduce_scatter", blocks, outputs, options.timeout);
     const ReduceOp &op = options.reduceOp;
 
     check_list(blocks, output);
@@ -124,8 +123,8 @@ Backend::Handle Backend::_reduce_scatter_base(at::Tensor &output, at::Tensor &in
 Backend::Handle Backend::reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
                                                          const c10d::ReduceScatterOptions &options)
 {
-    auto work = begin(OpType::_REDUCE_SCATTER_BASE, "tutti:reduce_scatter", inputs, outputs,
-                      options.timeout);
+    auto work =
+        begin(OpType::_REDUCE_SCATTER_BASE, "reduce_scatter", inputs, outputs, options.timeout);
 
     TORCH_CHECK_VALUE(inputs.size() == outputs.size(), "each input needs one output");
     for (size_t i = 0; i < inputs.size(); i++) {

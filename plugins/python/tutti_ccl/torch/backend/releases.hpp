@@ -6,6 +6,9 @@
 #define PYTORCH_SINCE(major, minor)                                                                \
     (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= (major)*100 + (minor))
 
+/* In that one release PyTorch's flight recorder learns from these that a work has ended. */
+#define HAS_COMPLETION_HOOKS (PYTORCH_SINCE(2, 15) && !PYTORCH_SINCE(2, 16))
+
 namespace tutti
 {
 

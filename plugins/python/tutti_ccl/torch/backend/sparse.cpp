@@ -89,10 +89,10 @@ Backend::Handle Backend::allreduce_sparse(Tensors &tensors, const c10d::Allreduc
 
     auto own = std::make_shared<at::Tensor>();
     at::Tensor summary = at::empty({2}, at::kLong), summaries = at::empty({size_, 2}, at::kLong);
-    auto work = begin(c10d::OpType::_ALLREDUCE_SPARSE, "tutti:sparse_all_reduce", tensors, tensors,
+    auto work = begin(c10d::OpType::_ALLREDUCE_SPARSE, "sparse_all_reduce", tensors, tensors,
                       options.timeout);
-    auto sizes = begin(c10d::OpType::_ALLGATHER_BASE, "tutti:all_gather", summary, {summaries},
-                       options.timeout);
+    auto sizes =
+        begin(c10d::OpType::_ALLGATHER_BASE, "all_gather", summary, {summaries}, options.timeout);
 
     add_allgather(*sizes, summaries.unbind(), summary);
     sizes->prologue = [tensor, own, summary, form = form_of(tensor, op)] {

@@ -12,13 +12,12 @@
 namespace tutti
 {
 
-/* A bad argument is a ValueError, and any other failure a DistBackendError. The remark is for a
- * mismatch. */
+/* A bad argument is a ValueError, and any other failure a DistBackendError. */
 inline tutti_status_t check(tutti_status_t status, const std::string &remark = {})
 {
     TORCH_CHECK_VALUE(status != TUTTI_ERR_INVALID, tutti_last_error());
     TORCH_CHECK_WITH(DistBackendError, status >= TUTTI_OK, tutti_last_error(), " (",
-                     tutti_status_name(status), ")", status == TUTTI_ERR_MISMATCH ? remark : "");
+                     tutti_status_name(status), ")", remark);
     return status;
 }
 

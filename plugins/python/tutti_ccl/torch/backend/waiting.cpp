@@ -3,6 +3,7 @@
 
 #include "backlog.hpp"
 #include "completer.hpp"
+#include "gloo.hpp"
 #include "status.hpp"
 
 namespace tutti
@@ -142,7 +143,8 @@ void Work::await_end(std::chrono::milliseconds timeout)
     TORCH_CHECK_WITH(DistBackendError, ended, "the wait for ", c10d::opTypeToString(opType_),
                      " on rank ", rank_, " timed out after ",
                      (given ? timeout : own_timeout_).count(), " ms, and the operation goes on",
-                     finding.empty() ? "" : ": ", finding, " (TUTTI_ERR_TIMEOUT)");
+                     finding.empty() ? "" : ": ", finding, " (TUTTI_ERR_TIMEOUT)",
+                     as_gloo_ ? gloo_timeout(given ? timeout : own_timeout_) : "");
 }
 
 bool Work::isCompleted()
@@ -171,7 +173,7 @@ bool Work::wait(std::chrono::milliseconds timeout)
     }
 
     std::unique_lock lock(mutex_);
-    auto future = future_;
+    auto future = settled_ ? future_ : nullptr;
     lock.unlock();
     if (future)
         future->wait(); /* for its value, not for its callbacks */
@@ -179,14 +181,14 @@ bool Work::wait(std::chrono::milliseconds timeout)
     return true;
 }
 
-/* Another thread may be the one that settles it. */
+/* Another thread may be the one that settles it, or this one, which is then in a callback. */
 void Work::see_settled()
 {
     settle();
     stay_if_exiting();
 
     std::unique_lock lock(mutex_);
-    cv_.wait(lock, [&] { return settled_.load(); });
+    cv_.wait(lock, [&] { return settled_ || settler_ == std::this_thread::get_id(); });
 }
 
 } // namespace tutti

@@ -1,11 +1,11 @@
 /* Starts requests, and reports their end. */
 #include "work.hpp"
 
-#include <ATen/record_function.h>
 #include <c10/core/StreamGuard.h>
 
 #include "backlog.hpp"
 #include "completer.hpp"
+#include "gloo.hpp"
 #include "status.hpp"
 
 namespace tutti
@@ -13,12 +13,13 @@ namespace tutti
 
 Work::Work(Origin origin, c10d::OpType type, const char *title, at::TensorList inputs,
            Tensors results)
-    : c10d::Work(origin.rank, type, at::hasCallbacks() ? title : nullptr,
-                 at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt),
-      team(origin.team), backlog_(std::move(origin.backlog)), timeout_(origin.timeout),
+    : c10d::Work(origin.rank, type, title, title ? std::optional(inputs.vec()) : std::nullopt),
+      team(origin.team), backlog_(std::move(origin.backlog)), hooks_(std::move(origin.hooks)),
+      as_gloo_(origin.as_gloo), timeout_(origin.timeout), limit_(origin.limit),
       own_timeout_(origin.own_timeout), results_(std::move(results))
 {
     if (own_timeout_ > kNoTimeout) {
+        limit_ = own_timeout_;
         timeout_ = std::chrono::duration<double>(own_timeout_).count();
         own_deadline_ = deadline_after(own_timeout_);
     }
@@ -28,6 +29,16 @@ Work::~Work()
 {
     for (tutti_request_t *request : requests_)
         tutti_request_free(request);
+}
+
+tutti_status_t Work::checked(tutti_status_t status)
+{
+    if (status >= TUTTI_OK)
+        return status;
+    if (status != TUTTI_ERR_INVALID && status != TUTTI_ERR_UNSUPPORTED)
+        status_ = status;
+    return check(status, (status == TUTTI_ERR_MISMATCH ? packer.remark : "") +
+                             (as_gloo_ ? gloo_failure(status) : ""));
 }
 
 static auto shapes_of(at::TensorList tensors)
@@ -58,7 +69,13 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
         WithoutGil unlocked;
 
         stay_if_exiting();
-        check(status);
+        try {
+            checked(status);
+        } catch (const c10::DistBackendError &) {
+            if (status_ != TUTTI_OK)
+                hooks_->note_failure(status_);
+            throw;
+        }
     }
     requests_.push_back(request);
 
@@ -78,6 +95,12 @@ void Work::follow(const Pointer &part)
     part->getFuture()->addCallback(
         [self = Pointer::reclaim_copy(this)](c10::ivalue::Future &) { self->release_in_passing(); },
         false);
+}
+
+void Work::lengthen(std::chrono::milliseconds extra)
+{
+    limit_ += extra;
+    lengthened_ = extra > kNoTimeout;
 }
 
 bool Work::release()
@@ -102,7 +125,7 @@ void Work::note_end()
 /* False if nothing runs on. A call that fails here gets no callback, or has had it. */
 bool Work::start(bool asynchronous)
 {
-    bool running = !parts_.empty(), has_own_timeout = own_timeout_ > kNoTimeout;
+    bool running = !parts_.empty(), has_own_timeout = own_timeout_ > kNoTimeout || lengthened_;
 
     try {
         if (prologue)
@@ -115,10 +138,10 @@ bool Work::start(bool asynchronous)
             tutti_status_t status =
                 running ? tutti_request_start(request) : tutti_request_run(request, SLICE.count());
             holds_ -= running && status < TUTTI_OK;
-            running |= check(status, packer.remark) == TUTTI_IN_PROGRESS;
+            running |= checked(status) == TUTTI_IN_PROGRESS;
         }
         if (has_own_timeout && !requests_.empty())
-            tutti_request_extend(requests_.back(), timeout_);
+            tutti_request_extend(requests_.back(), std::chrono::duration<double>(limit_).count());
     } catch (const std::exception &) {
         refusal_ = std::current_exception();
     }
@@ -164,9 +187,10 @@ void Work::fill_tensors()
     if (refusal_)
         std::rethrow_exception(refusal_);
     for (tutti_request_t *request : requests_)
-        check(tutti_request_test(request), packer.remark);
+        checked(tutti_request_test(request));
     for (const Pointer &part : parts_) {
         part->deliver();
+        status_ = part->status_.load();
         part->rethrow_failure();
     }
     if (!is_message())
@@ -196,12 +220,39 @@ void Work::rethrow_failure() const
         std::rethrow_exception(failure_);
 }
 
+/* Before any wait returns, so that PyTorch's flight recorder has it by then. */
+void Work::report_result()
+{
+    using enum c10d::WorkResult;
+    c10d::WorkResult outcome = !failure_                      ? SUCCESS
+                               : status_ == TUTTI_ERR_TIMEOUT ? TIMEOUT
+                                                              : COMM_ERROR;
+    std::unique_lock lock(mutex_);
+    auto future = result_future_;
+
+    outcome_ = outcome;
+    settler_ = std::this_thread::get_id();
+    lock.unlock();
+    if (future)
+        future->markCompleted(static_cast<int64_t>(outcome));
+#if HAS_COMPLETION_HOOKS
+    if (!failure_)
+        hooks_->note_completion(completion_key_);
+#endif
+}
+
+/* The abort hooks run before the work is claimed, since one of them may ask about it. */
 void Work::settle()
 {
-    if (claimed_.exchange(true))
+    if (claimed_)
         return;
     deliver();
+    if (status_ != TUTTI_OK)
+        hooks_->note_failure(status_);
+    if (claimed_.exchange(true))
+        return;
     finish(failure_);
+    report_result();
 
     std::unique_lock lock(mutex_);
     auto future = future_;
@@ -253,6 +304,18 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture()
             complete(*future_); /* it has no callbacks yet */
     }
     return future_;
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Work::getFutureResult()
+{
+    std::scoped_lock lock(mutex_);
+
+    if (!result_future_) {
+        result_future_ = c10::make_intrusive<c10::ivalue::Future>(c10::IntType::get());
+        if (outcome_)
+            result_future_->markCompleted(static_cast<int64_t>(*outcome_));
+    }
+    return result_future_;
 }
 
 } // namespace tutti

@@ -8,7 +8,10 @@
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include <thread>
+
 #include "gil.hpp"
+#include "hooks.hpp"
 #include "packing.hpp"
 
 namespace tutti
@@ -24,13 +27,17 @@ class Work final : public c10d::Work
     struct Origin {
         tutti_team_t *team;
         std::shared_ptr<Backlog> backlog;
+        std::shared_ptr<Hooks> hooks;
         int rank;
         double timeout;                        /* in seconds; 0 leaves it to the team */
+        std::chrono::milliseconds limit;       /* the group's timeout, as PyTorch knows it */
         std::chrono::milliseconds own_timeout; /* if positive, the operation was given it */
+        bool as_gloo;
     };
 
     /* ---- work.cpp ---- */
 
+    /* The title is for the profiler, and null where none runs. */
     Work(Origin origin, c10d::OpType type, const char *title, at::TensorList inputs,
          Tensors results);
     ~Work() override;
@@ -40,6 +47,9 @@ class Work final : public c10d::Work
 
     /* Makes this work, which has no calls, end when another has. */
     void follow(const Pointer &part);
+
+    /* Before the launch: adds to its timeout. */
+    void lengthen(std::chrono::milliseconds extra);
 
     /* Starts all the calls, and unless `asynchronous`, sees them to their end. */
     void launch(bool asynchronous);
@@ -59,6 +69,10 @@ class Work final : public c10d::Work
     {
         return rank_;
     }
+    bool is_settled() const
+    {
+        return settled_;
+    }
     bool is_message() const
     {
         return c10d::isP2POp(opType_);
@@ -77,6 +91,29 @@ class Work final : public c10d::Work
     int sourceRank() const override;
     Tensors result() override;
     c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+    c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
+#if PYTORCH_SINCE(2, 16)
+    bool hasFutureResult() const override
+    {
+        return true;
+    }
+#endif
+#if HAS_COMPLETION_HOOKS
+    uint64_t getCompletionKey() const override
+    {
+        return completion_key_;
+    }
+#endif
+    uint64_t getSequencenumber() const override
+    {
+        return sequence;
+    }
+#if PYTORCH_SINCE(2, 14)
+    std::chrono::milliseconds getTimeout() const override
+    {
+        return limit_;
+    }
+#endif
 
     /* ---- waiting.cpp ---- */
 
@@ -88,6 +125,7 @@ class Work final : public c10d::Work
 
     tutti_team_t *const team;
     uint64_t turn = UINT64_MAX; /* among the group's collectives, if it is one */
+    uint64_t sequence = 0;      /* the group's collectives so far, with this one */
     Packer packer;
     std::function<void()> prologue; /* runs as it starts, and may add calls */
     std::function<void()> epilogue; /* runs after the copies back */
@@ -95,11 +133,13 @@ class Work final : public c10d::Work
   private:
     class Hold;
 
+    tutti_status_t checked(tutti_status_t status);
     bool start(bool asynchronous);
     void note_end();
     void fill_tensors();
     bool release();
     void release_in_passing();
+    void report_result();
     void complete(c10::ivalue::Future &future);
 
     bool has_ended();
@@ -110,14 +150,26 @@ class Work final : public c10d::Work
     void see_settled();
 
     std::shared_ptr<Backlog> backlog_;
+    std::shared_ptr<Hooks> hooks_;
+    bool as_gloo_;
     double timeout_;
-    std::chrono::milliseconds own_timeout_;
+    std::chrono::milliseconds limit_, own_timeout_;
+    bool lengthened_ = false;
     Clock::time_point own_deadline_; /* if it has that */
     Tensors results_;
     c10::SmallVector<tutti_request_t *, 1> requests_;
     std::vector<Pointer> parts_;
-    c10::intrusive_ptr<c10::ivalue::Future> future_; /* made on demand, under `mutex_` */
-    std::exception_ptr refusal_;                     /* why it could not start */
+    std::exception_ptr refusal_;                    /* why it could not start */
+    std::atomic<tutti_status_t> status_ = TUTTI_OK; /* of a call that the group's failure ended */
+
+    /* Under `mutex_`. The futures are made on demand. */
+    c10::intrusive_ptr<c10::ivalue::Future> future_, result_future_;
+    std::optional<c10d::WorkResult> outcome_;
+    std::thread::id settler_;
+#if HAS_COMPLETION_HOOKS
+    static inline std::atomic<uint64_t> completion_keys_ = 0;
+    const uint64_t completion_key_ = ++completion_keys_;
+#endif
 
     std::mutex delivery_mutex_;
     bool delivered_ = false;
