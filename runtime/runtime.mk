@@ -18,6 +18,7 @@ include runtime/net/net.mk
 include runtime/plan/plan.mk
 include runtime/select/select.mk
 include runtime/settings/settings.mk
+include runtime/stats/stats.mk
 include runtime/team/team.mk
 include runtime/topology/topology.mk
 include runtime/transport/transport.mk

@@ -1,5 +1,6 @@
-/* Expands ~ in a path. wordexp would also split it at blanks, and glob would match its stars. */
-#include <limits.h>
+/* Completes a path. For its ~, wordexp would also split it at blanks, and glob match its stars. */
+#include "base/path.h"
+
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,4 +48,13 @@ tutti_status_t tutti_path_expand(const char *typed, char *path, size_t room)
     if ((size_t)snprintf(path, room, "%s%s", home, rest) >= room)
         return tutti_fail(TUTTI_ERR_INVALID, "the path \"%.60s...\" is too long", typed);
     return TUTTI_OK;
+}
+
+void path_make_absolute(const char *given, char path[PATH_MAX])
+{
+    char folder[PATH_MAX];
+
+    if (*given == '/' || !getcwd(folder, sizeof folder) ||
+        snprintf(path, PATH_MAX, "%s/%s", folder, given) >= PATH_MAX)
+        snprintf(path, PATH_MAX, "%s", given);
 }

@@ -47,6 +47,10 @@ typedef struct {
 /* The launcher's job, or a job of one rank where there is no launcher. */
 tutti_status_t exchange_from_launcher(const join_options_t *options, exchange_t **exchange);
 
+/* This process's place in that job, without joining it. `rank` and `size` come in as the settings
+ * have them, and are -1 where no launcher tells. */
+void launcher_place(const char *root, const char *launcher, int *rank, int *size);
+
 /* For ranks that have a secret id, and unlike tokens. */
 #define ID_CURE "set TUTTI_TOKEN to the same text on all ranks, or on none"
 

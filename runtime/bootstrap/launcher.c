@@ -193,19 +193,39 @@ static tutti_status_t name_rival(membership_t chosen, tutti_status_t status)
         chosen.rival->rank, rival.rank, chosen.rival->size, rival.size);
 }
 
+/* If not, `first` is `tutti run` or no launcher, for find_launcher. */
+static bool is_placed_by_hand(const join_options_t *options, membership_t *first)
+{
+    *first = read_membership(&own_launcher);
+    if (has_root_of_tutti_run(options) && first->rank == options->rank &&
+        first->size == options->size && first->rank >= 0)
+        return false;
+    first->launcher = NULL;
+    return options->rank >= 0 || options->size >= 0;
+}
+
+void launcher_place(const char *root, const char *launcher, int *rank, int *size)
+{
+    join_options_t options = {*rank, *size, root, .launcher = launcher};
+    membership_t chosen;
+
+    if (is_placed_by_hand(&options, &chosen))
+        return;
+
+    bool is_found = find_launcher(&chosen) == TUTTI_OK && chosen.launcher;
+    *rank = is_found ? chosen.rank : -1;
+    *size = is_found ? chosen.size : -1;
+}
+
 static tutti_status_t join(const join_options_t *given, tutti_status_t failure,
                            exchange_t **exchange)
 {
     join_options_t options = *given;
     job_member_t member = {&options, options.rank, options.size, .failure = failure};
-    membership_t chosen = read_membership(&own_launcher);
+    membership_t chosen;
 
-    if (!has_root_of_tutti_run(&options) || chosen.rank != options.rank ||
-        chosen.size != options.size || chosen.rank < 0) {
-        if (options.rank >= 0 || options.size >= 0)
-            return join_as(&own_launcher, &member, exchange);
-        chosen.launcher = NULL;
-    }
+    if (is_placed_by_hand(&options, &chosen))
+        return join_as(&own_launcher, &member, exchange);
     TRY(find_launcher(&chosen));
 
     const launcher_kind_t *launcher = chosen.launcher;

@@ -3,6 +3,7 @@
 
 #include "base/report.h"
 #include "channel/protocol.h"
+#include "stats/stats.h"
 
 static tutti_status_t fail_stopped(const tutti_channel_t *channel)
 {
@@ -236,6 +237,8 @@ tutti_status_t tutti_channel_test(tutti_channel_t *channel, int slot, size_t *by
     tutti_status_t status = judge(channel, tested);
     if (status == TUTTI_OK) {
         *bytes = connection->end == SENDER ? tested->transfer.bytes : tested->transfer.received;
+        if (stats_are_on() && tested->state != SLOT_FLUSHING)
+            stats_count_call(connection->end == SENDER ? TUTTI_SEND : TUTTI_RECV, *bytes);
         tested->state = SLOT_FREE;
     }
     peer_connection_unlock(connection);

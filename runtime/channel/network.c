@@ -6,6 +6,7 @@
 #include "channel/devices.h"
 #include "channel/progress.h"
 #include "net/handshake.h"
+#include "stats/stats.h"
 
 static pthread_mutex_t networks_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, tutti_network) networks;
@@ -118,6 +119,7 @@ tutti_status_t tutti_network_open(const tutti_config_t *config, tutti_network_t 
         discard(made);
         return status;
     }
+    stats_start(setup_core(made->setup));
     pthread_once(&once, watch_exit);
     pthread_mutex_lock(&networks_lock);
     LIST_INSERT_HEAD(&networks, made, entry);

@@ -8,5 +8,6 @@ libruntime_la_SOURCES += \
 	runtime/core/memory.c \
 	runtime/core/recovery.c \
 	runtime/core/requests.c \
+	runtime/core/statistics.c \
 	runtime/core/teams.c \
 	runtime/core/tuning.c

@@ -235,6 +235,7 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
     /* A stale handle has no size, and the allgather refuses it. */
     split_member_t mine = {color, key, tutti_team_rank(team)};
     split_member_t *members = calloc((size_t)MAX(tutti_team_size(team), 1), sizeof *members);
+    int ignored = tutti_stats_ignore(true);
     tutti_status_t status =
         members ? tutti_allgather(team, &mine, members, sizeof mine, TUTTI_UINT8) : out_of_memory();
 
@@ -242,6 +243,7 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
         team_fail(team, status);
     else if (status == TUTTI_OK)
         status = split_join(team, mine, members, part);
+    tutti_stats_ignore(ignored);
     free(members);
     return status;
 }

@@ -43,8 +43,11 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
     memcpy(name, locked->info.name, sizeof name);
     engine_unlock(&locked->engine);
 
+    int ignored = tutti_stats_ignore(true);
     tutti_status_t status =
         succeed_together(team, name, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
+
+    tutti_stats_ignore(ignored);
     if (status == TUTTI_OK)
         status = memory_start_voting(team);
     if (status == TUTTI_OK)

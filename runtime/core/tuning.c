@@ -33,8 +33,11 @@ tutti_status_t tutti_team_explain(tutti_team_t *team, const tutti_question_t *qu
 static tutti_status_t agree_on(tutti_team_t *team, const char *choices)
 {
     uint64_t hash = hash_bytes(0, choices, strlen(choices)), extremes[] = {hash, ~hash};
+    int ignored = tutti_stats_ignore(true);
+    tutti_status_t status = tutti_allreduce(team, extremes, extremes, 2, TUTTI_UINT64, TUTTI_MAX);
 
-    TRY(tutti_allreduce(team, extremes, extremes, 2, TUTTI_UINT64, TUTTI_MAX));
+    tutti_stats_ignore(ignored);
+    TRY(status);
     if (extremes[0] != ~extremes[1])
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "tutti_team_prefer: the ranks passed different choices");

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "engine/metering.h"
 
 #define IDLE_AFTER (100 * MICROSECOND)
 #define IDLE_AT_LEAST_EVERY (10 * MILLISECOND)
@@ -40,6 +41,8 @@ __attribute__((always_inline)) static inline void finish_collective(engine_t *en
     record_end(&engine->recorder->calls, request->number, status, request->collective.brief);
     if (status == TUTTI_OK)
         atomic_store_explicit(&engine->recorder->finished, request->number, memory_order_release);
+    if (engine_is_metered(engine))
+        metering_end_request(engine, request, status);
     prepared_release(request->collective.prepared);
     engine_finish(engine, request, status);
 }
@@ -116,7 +119,8 @@ __attribute__((always_inline)) static inline void advance(engine_t *engine, int 
         engine_purge(engine);
 }
 
-static inline void submit_collective(engine_t *engine, tutti_request_t *request)
+__attribute__((always_inline)) static inline void
+submit_collective(engine_t *engine, tutti_request_t *request, int polls)
 {
     prepared_t *prepared = request->collective.prepared;
     recorder_t *recorder = engine->recorder;
@@ -134,11 +138,13 @@ static inline void submit_collective(engine_t *engine, tutti_request_t *request)
     if (__builtin_expect(engine->collectives.first != NULL, 0))
         timeouts_note_queued(engine, request);
     queue_append(&engine->collectives, request);
-    advance(engine, request->nonblocking ? 0 : engine->polls);
+    advance(engine, polls);
     request->collective.brief = false;
 }
 
-void engine_submit(engine_t *engine, tutti_request_t *request)
+/* `polls` is for a collective. */
+__attribute__((always_inline)) static inline void submit(engine_t *engine, tutti_request_t *request,
+                                                         int polls)
 {
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
     engine_activate(engine);
@@ -149,34 +155,71 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
         engine_list_count_nonblocking(engine, 1);
     if (__builtin_expect(request->attributes.device != NULL, 0))
         engine->device_requests++;
-    if (__builtin_expect(request_is_collective(request), 1)) {
-        submit_collective(engine, request);
-        return;
+    if (__builtin_expect(request_is_collective(request), 1))
+        submit_collective(engine, request, polls);
+    else
+        messages_submit(engine, request);
+}
+
+static inline bool spins_on(const engine_t *engine, const tutti_request_t *request)
+{
+    return !request_ended(request) && !engine->finished.first && engine_is_busy(engine);
+}
+
+/* The interpreter must not poll by itself here, or its waiting would pass for moving. A step has
+ * just ended, so the first can begin at its tick. */
+__attribute__((noinline)) static void spin_metered(engine_t *engine, const tutti_request_t *request)
+{
+    for (int polls = engine->polls; polls > 0 && spins_on(engine, request); polls--) {
+        step_t step = metering_begin_step(engine, engine_meter(engine)->tick);
+        bool moved = messages_run(&engine->messages) && progress_routes(engine, false);
+
+        advance(engine, 0);
+        metering_end_step(engine, step, moved, true);
     }
-    messages_submit(engine, request);
-    if (!request->nonblocking && !request_ended(request))
-        engine_spin(engine, request);
+}
+
+__attribute__((noinline)) static void submit_metered(engine_t *engine, tutti_request_t *request)
+{
+    step_t step = metering_begin_step(engine, request->tick);
+    bool spins = !request->nonblocking; /* any other may be gone once it has ended */
+
+    metering_start_request(engine, request);
+    submit(engine, request, 0);
+    metering_end_step(engine, step, true, spins);
+    if (spins)
+        spin_metered(engine, request);
+}
+
+void engine_submit(engine_t *engine, tutti_request_t *request)
+{
+    if (engine_is_metered(engine)) {
+        submit_metered(engine, request);
+    } else if (__builtin_expect(request_is_collective(request), 1)) {
+        submit(engine, request, request->nonblocking ? 0 : engine->polls);
+    } else {
+        submit(engine, request, 0);
+        if (!request->nonblocking && !request_ended(request))
+            engine_spin(engine, request);
+    }
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)
 {
     if (!engine->open)
         return;
+    if (engine_is_metered(engine)) {
+        spin_metered(engine, request);
+        return;
+    }
     if (!messages_run(&engine->messages)) {
         advance(engine, engine->polls);
         return;
     }
-    for (int polls = engine->polls; polls > 0 && !request_ended(request) && !engine->finished.first;
-         polls--) {
+    for (int polls = engine->polls; polls > 0 && spins_on(engine, request); polls--) {
         progress_routes(engine, false);
         advance(engine, 0);
     }
-}
-
-static uint64_t place_of(const interpreter_t *interpreter)
-{
-    return hash_mix(hash_mix(interpreter->tag, interpreter->pass),
-                    (uintptr_t)interpreter->next + interpreter->completed);
 }
 
 /* Spinning also moves requests on, so they are compared with what was last seen here. True if
@@ -224,12 +267,16 @@ bool engine_drive(engine_t *engine, int64_t now)
     if (!engine->open || engine->failure.inherited)
         return false;
 
+    bool is_metered = engine_is_metered(engine) && engine_is_busy(engine);
+    step_t step = is_metered ? metering_begin_step(engine, recorder_tick()) : (step_t){0};
     bool bytes_moved = progress_routes(engine, now - engine->activity.moved_at > IDLE_AFTER);
     advance(engine, 0);
     take_unexpected_messages(engine, now);
+    if (is_metered)
+        metering_end_step(engine, step, bytes_moved, false);
     engine_end_flushes(engine);
 
-    bool moved = note_activity(&engine->activity, place_of(&engine->interpreter), bytes_moved, now);
+    bool moved = note_activity(&engine->activity, engine_place(engine), bytes_moved, now);
     if (moved)
         engine_activate(engine);
     if (engine_is_usable(engine) && now - engine->timeouts.checked_at > TIMEOUTS_CHECKED_EVERY) {

@@ -9,6 +9,7 @@
 #include "engine/sleepers.h"
 #include "engine/team_info.h"
 #include "engine/timeouts.h"
+#include "stats/meter.h"
 
 /* When an engine last got anywhere, for its timeouts, and to tell when it is idle. */
 typedef struct {
@@ -21,8 +22,9 @@ typedef struct {
 struct engine {
     _Atomic bool locked;
     bool open;
-    int polls;         /* how often to look for a message before giving up the lock */
-    team_info_t *team; /* the same for good, once it is set */
+    int polls;                /* how often to look for a message before giving up the lock */
+    team_info_t *team;        /* the same for good, once it is set */
+    _Atomic(meter_t *) meter; /* likewise; NULL without TUTTI_STATS */
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
@@ -109,6 +111,15 @@ static inline bool engine_polls_memory(const engine_t *engine)
 {
     return engine->device_requests > 0 ||
            (engine_is_running(engine) && engine->interpreter.uses_memory);
+}
+
+/* It changes whenever the interpreter gets further. */
+static inline uint64_t engine_place(const engine_t *engine)
+{
+    const interpreter_t *interpreter = &engine->interpreter;
+
+    return hash_mix(hash_mix(interpreter->tag, interpreter->pass),
+                    (uintptr_t)interpreter->next + interpreter->completed);
 }
 
 static inline void engine_activate(engine_t *engine)

@@ -9,6 +9,8 @@ libruntime_la_SOURCES += \
 	runtime/engine/failure.h \
 	runtime/engine/life.c \
 	runtime/engine/lock.c \
+	runtime/engine/metering.c \
+	runtime/engine/metering.h \
 	runtime/engine/p2p/bodies.c \
 	runtime/engine/p2p/inbound.h \
 	runtime/engine/p2p/messages.c \

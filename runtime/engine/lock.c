@@ -25,9 +25,13 @@ static void call_back(tutti_request_t *request)
     engine_t *engine = request->engine;
 
     if (request->callback) {
+        bool ignored = meter_ignores_thread; /* what a callback starts is the program's */
+
+        meter_ignores_thread = false;
         if (request->result != TUTTI_OK)
             tutti_set_error("%s", engine->failure.text);
         request->callback(request->result, request->context);
+        meter_ignores_thread = ignored;
     }
     atomic_store(&request->status, request->result);
     engine->ending--;

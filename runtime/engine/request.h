@@ -44,6 +44,7 @@ struct tutti_request {
     const tutti_team_t *handle; /* the engine may since have gone to another team */
     request_kind_t kind;
     bool nonblocking; /* no thread is bound to wait for it */
+    bool is_counted;  /* the engine sets this one, and only if it has a meter */
     const void *src;
     void *dst;
     int64_t timeout;

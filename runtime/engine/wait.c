@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
+#include "engine/metering.h"
 
 /* Waking costs tens of microseconds, so only a wait that has lasted far longer goes to sleep. The
  * progress thread shares its core with the computation, and sleeps much sooner. */
@@ -194,7 +195,7 @@ void wait_poll(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
     int64_t now = tutti_now();
-    bool moved = false;
+    bool moved = false, is_metered = metering_enter_wait(engine);
 
     if (engine_try_lock(engine)) {
         moved = engine_drive(engine, now);
@@ -206,6 +207,8 @@ void wait_poll(tutti_request_t *request)
     /* A loop of tests would keep the peer that it waits for off the core. */
     if (engine->team->crowded && !moved && !request_ended(request))
         sched_yield();
+    if (is_metered)
+        metering_leave_wait(engine);
 }
 
 void wait_at_most(tutti_request_t *request, int64_t longest_wait)
@@ -219,6 +222,7 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
     int64_t began = tutti_now(), now = began;
     int64_t spin_time = engine->team->crowded ? CROWDED_SPIN_TIME : SPIN_TIME;
     bool moved = !(request->nonblocking && request->slept_on), yields = false;
+    bool is_metered = metering_enter_wait(engine);
 
     for (; !request_ended(request) && now - began <= longest_wait; now = tutti_now()) {
         if (moved) {
@@ -248,6 +252,8 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         request->slept_on = !moved && now - waiter.moved_at >= SLEEP_AFTER;
         engine_list_park_idle(now); /* as in wait_poll */
     }
+    if (is_metered)
+        metering_leave_wait(engine);
     sleeper_leave(&waiter.sleeper);
 }
 

@@ -25,9 +25,9 @@ static bool init_parts(health_t *health, const health_params_t *params)
     health->own.rank = params->rank;
     health->unreached = -1;
     health->failure = (team_failure_t){&health->peers, &health->own, on_verdict, .context = health};
-    health->trace_file =
-        (trace_file_t){&health->failure, params->job ? params->job : params->team,
-                       .folder = params->trace_dir ? strdup(params->trace_dir) : NULL};
+    health->trace_file = (trace_file_t){&health->failure, params->job ? params->job : params->team,
+                                        .folder = trace_files_folder(params->trace_dir),
+                                        .traces_exit = params->traces_exit};
     health->diagnosis =
         (diagnosis_t){&health->query, &health->monitor, .trace_file = &health->trace_file};
     return (health->trace_file.folder || !params->trace_dir) &&
@@ -147,6 +147,8 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
 void health_attach(health_t *health, failure_fn on_failure, void *context)
 {
     control_lock();
+    if (!on_failure)
+        trace_files_write_last(&health->trace_file);
     health->on_failure = on_failure;
     health->context = context;
     health->trace_file.is_attached = on_failure != NULL;

@@ -17,6 +17,7 @@ typedef struct {
     candidates_t candidates; /* none if Unix sockets reach all ranks */
     port_range_t ports;
     const char *trace_dir;
+    bool traces_exit; /* as in trace_file_t */
     size_t trace_length;
     int64_t link_timeout, stall_warning;
 } health_params_t;

@@ -6,22 +6,43 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
+#include "base/path.h"
 #include "health/recorder/dump.h"
 
 /* One death fails every team, and each failure would write them all. */
 #define WRITE_ALL_AGAIN_AFTER (200 * MILLISECOND)
 
+enum { MOST_TRACED_AT_EXIT = 100 };
+
 static LIST_HEAD(, trace_file) files;
+static _Atomic int traced_at_exit; /* teams so far */
 
 static void forget_in_child(void)
 {
     LIST_INIT(&files);
+    traced_at_exit = 0;
 }
 
 FORK_HOOK(files, FORK_CONTROL, .in_child = forget_in_child)
 
+char *trace_files_folder(const char *given)
+{
+    char path[PATH_MAX];
+
+    if (!given)
+        return NULL;
+    path_make_absolute(given, path);
+    return strdup(path);
+}
+
+bool trace_files_have_room(void)
+{
+    return traced_at_exit < MOST_TRACED_AT_EXIT;
+}
+
 void trace_files_add(trace_file_t *file)
 {
+    traced_at_exit += file->folder && file->traces_exit;
     LIST_INSERT_HEAD(&files, file, link);
 }
 
@@ -93,6 +114,22 @@ void trace_files_write(trace_file_t *file, const char *occasion)
         if (other != file && is_stale(other) && !update(other, file->folder, occasion))
             break;
     all_written_at = tutti_now();
+}
+
+/* The file of a failure, or of a stall that has passed, tells more than this one would. */
+void trace_files_write_last(trace_file_t *file)
+{
+    if (file->folder && file->traces_exit && file->is_attached && !file->is_written)
+        update(file, file->folder, "exit");
+}
+
+void trace_files_write_at_exit(void)
+{
+    if (traced_at_exit == 0 || !control_lock_at_exit())
+        return;
+    for (trace_file_t *file = LIST_FIRST(&files); file; file = LIST_NEXT(file, link))
+        trace_files_write_last(file);
+    control_unlock();
 }
 
 tutti_status_t tutti_trace_write(const char *folder)

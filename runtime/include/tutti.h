@@ -213,6 +213,22 @@ int tutti_team_size(const tutti_team_t *team); /* -1 for NULL */
  * folder means TUTTI_TRACE_DIR. */
 tutti_status_t tutti_trace_write(const char *folder);
 
+/* ---- Statistics ----
+ * For libraries that serve another's calls. They bear only on the line that TUTTI_STATS asks for.
+ */
+
+/* While it is set, the calls that this thread starts are not the program's, and are left out.
+ * Returns what it was, for the call that restores it. */
+int tutti_stats_ignore(int ignore);
+
+/* Counts a call that another library serves, under any name. It needs no team, and any thread may
+ * call it. */
+tutti_status_t tutti_stats_pass_on(const char *name);
+
+/* For a process that is about to leave by _exit or exec: writes the statistics and the flight
+ * recorders, as exit would. Its statistics end there. */
+void tutti_before_exit(void);
+
 /* ---- Shared memory ---- */
 
 /* Collective: host memory that the ranks of a host map from each other, so that large calls on it

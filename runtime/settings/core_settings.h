@@ -25,7 +25,7 @@ typedef struct {
     int check;         /* a check_t */
     int64_t link_rate; /* 0 where unset */
     int64_t timeout, stall_warning, link_timeout;
-    const char *trace_dir;
+    const char *trace_dir, *stats;
     int trace_length;
     size_t scratch_size, ipc_cache_size;
     int ipc_cache_entries;

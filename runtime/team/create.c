@@ -6,6 +6,9 @@
 #include "base/clock.h"
 #include "config.h"
 #include "engine/background.h"
+#include "engine/metering.h"
+#include "health/trace_files.h"
+#include "stats/stats.h"
 #include "team/crowding.h"
 #include "team/memory.h"
 #include "team/network/link_rate.h"
@@ -21,6 +24,7 @@ typedef struct {
     team_t *team;
     bool holds_engine_list;
     health_t *health;
+    uint64_t id; /* as in health_params_t */
     team_addresses_t addresses;
     int last_far; /* as in whereabouts_t */
     crowding_t crowding;
@@ -37,7 +41,8 @@ typedef struct {
     uint64_t job, host;
     int64_t time_left;
     unsigned char met[16]; /* the exchange's, without what an IP address does not use */
-    uint64_t met_kind;
+    uint32_t met_kind;
+    uint32_t has_room_for_trace;
 } introduction_t;
 
 typedef struct {
@@ -56,13 +61,16 @@ static tutti_status_t exchange_identities(const bootstrap_group_t *group, uint64
 
     *where = (whereabouts_t){.met = group->exchange->met};
     mine.met_kind = met->kind;
+    mine.has_room_for_trace = trace_files_have_room();
     memcpy(mine.met, met->bytes, sizeof mine.met);
     TRY(group_gather_after(group, secret_create(&mine.random), &mine, sizeof mine, &all));
     memcpy(&params->team, &all[0].random, sizeof params->team);
     params->job = all[0].job;
+    params->traces_exit = true;
     for (int rank = 0; rank < group->size; rank++) {
         where->last_far = all[rank].host != all[0].host ? rank : where->last_far;
         least = MIN(least, all[rank].time_left);
+        params->traces_exit &= all[rank].has_room_for_trace != 0;
         if (all[rank].host == mine.host && met->kind == ADDRESS_NONE) {
             met->kind = (uint16_t)all[rank].met_kind;
             memcpy(met->bytes, all[rank].met, sizeof mine.met);
@@ -106,6 +114,7 @@ static tutti_status_t set_up_health(const bootstrap_group_t *group, const team_s
     TRY(exchange_identities(group, spec->job, &params, &where));
 
     bool is_untried = where.last_far > 0 && spec->addresses.candidates.count == 0;
+    parts->id = params.team;
     parts->addresses = spec->addresses;
     parts->last_far = where.last_far;
     if (is_untried)
@@ -212,6 +221,15 @@ static tutti_status_t gather_memory_and_places(const bootstrap_group_t *group,
     return TUTTI_OK;
 }
 
+/* The engine's memory keeps its meter for the teams that follow. */
+static tutti_status_t add_meter(engine_t *engine)
+{
+    if (!stats_are_on() || engine_meter(engine))
+        return TUTTI_OK;
+    engine->meter = stats_add_meter();
+    return engine_meter(engine) ? TUTTI_OK : out_of_memory();
+}
+
 static tutti_status_t make_local_parts(const bootstrap_group_t *group, const team_spec_t *spec,
                                        parts_t *parts)
 {
@@ -224,6 +242,7 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     TRY(team_reserve(&parts->team));
     TRY(messages_open(&parts->team->engine.messages, group->size,
                       parts->routing.topology.hosts > 1));
+    TRY(add_meter(&parts->team->engine));
     TRY(open_interpreter(group, spec, parts));
     TRY(selection_create(setup, &parts->routing.topology, group->rank == 0, &parts->selection));
     TRY(background_hold(background));
@@ -382,6 +401,9 @@ tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle)
     exchange_t *exchange = spec->exchange;
     bootstrap_group_t group = {exchange, spec->deadline, exchange->rank, exchange->size};
     parts_t parts = {0};
+
+    stats_start(setup_core(spec->setup));
+
     tutti_status_t status = make_parts(&group, spec, &parts);
 
     exchange->close(exchange);
@@ -394,6 +416,7 @@ tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle)
 
     tutti_team_t *made = assemble(&group, spec, &parts);
     TRY(start(made, &parts));
+    stats_note_team(parts.id, group.rank, group.size);
     *handle = made;
     return TUTTI_OK;
 }

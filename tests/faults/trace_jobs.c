@@ -1,4 +1,5 @@
 /* `tutti trace` on real jobs: on the files that they leave, and while they run. */
+#include <glob.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -187,6 +188,79 @@ TEST(folder, a_healthy_job_matches_until_a_send_goes_astray)
     EXPECT_CONTAINS(trace_exits(0).out, "collectives #78 to #1101\n  FULLY_MATCHED");
     run_world(2, behave, .environment = tracing(), .argument = "stray");
     EXPECT_CONTAINS(trace_exits(1).out, "to rank 0 with tag 5000");
+}
+
+static size_t count_files(void)
+{
+    glob_t found;
+    size_t count =
+        glob(scratch_text("%s/*", scratch_directory()), 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+
+    globfree(&found);
+    return count;
+}
+
+/* Rank 1 does not finalize. */
+static void end_in_good_health(int rank, int size, void *argument)
+{
+    tutti_team_t *part;
+
+    (void)size, (void)argument;
+    EXPECT_EQUAL(chdir(scratch_directory()), 0);
+    join_world();
+    EXPECT_OK(tutti_team_split(tutti_world(), 0, -rank, &part));
+    EXPECT_EQUAL(chdir("/"), 0);
+    EXPECT_OK(sum(part, 4, 0) ?: tutti_team_destroy(part));
+    warm_up();
+    if (rank == 1)
+        exit(0);
+    leave_world();
+}
+
+TEST(folder, a_healthy_job_leaves_the_recorders_of_all_its_teams)
+{
+    scratch_directory();
+    run_ranks(2, end_in_good_health, .environment = STRINGS("TUTTI_TRACE_DIR=."));
+
+    const char *out = trace_exits(0).out;
+    EXPECT_CONTAINS(out, "\"world\": 2 ranks, 2 files, collectives #1 to #6\n  FULLY_MATCHED");
+    EXPECT_CONTAINS(out, ": 2 ranks, 2 files, collectives #1 to #1\n  FULLY_MATCHED");
+    EXPECT_EQUAL(count_files(), 4);
+}
+
+/* Rank 0 also has teams of its own, and so comes to the limit long before rank 1. */
+static void make_many_teams(int rank, int size, void *argument)
+{
+    tutti_team_t *part;
+
+    (void)size, (void)argument;
+    for (int i = 0; i < 120; i++) {
+        EXPECT_OK(tutti_team_split(tutti_world(), i % 2 ? 0 : -rank, 0, &part));
+        if (part)
+            EXPECT_OK(tutti_team_destroy(part));
+    }
+}
+
+TEST(folder, only_the_first_teams_leave_files_and_then_on_all_their_ranks)
+{
+    run_world(2, make_many_teams, .environment = tracing());
+    EXPECT_LACKS(trace_exits(0).out, "2 ranks, 1 file");
+    EXPECT_EQUAL(count_files(), 100 + 50);
+}
+
+static void exit_early(int rank, int size, void *argument)
+{
+    (void)size, (void)argument;
+    warm_up();
+    if (rank == 2)
+        exit(1);
+    EXPECT_STATUS(sum(tutti_world(), 8, 0), TUTTI_ERR_PEER_LOST);
+}
+
+TEST(folder, a_rank_that_exits_early_is_the_culprit_despite_its_file)
+{
+    run_world(3, exit_early, .environment = tracing(), .may_die = 1 << 2);
+    EXPECT_CONTAINS(trace_exits(1).out, "before the failure\n    culprit: rank 2 (pid");
 }
 
 /* ---- Running jobs ---- */

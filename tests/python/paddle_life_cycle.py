@@ -2,6 +2,8 @@
 
 import ctypes
 import datetime
+import json
+import multiprocessing
 import os
 
 import paddle
@@ -9,7 +11,7 @@ import pytest
 import tutti_ccl
 import tutti_ccl.paddle as dist
 from paddle.distributed.communication.group import Group
-from ranks import reserved_port
+from ranks import PATIENCE, reserved_port
 from tutti_ccl import _binding
 from tutti_ccl.paddle import _joining
 
@@ -80,6 +82,25 @@ def test_arguments_alone_make_a_world():
             if rank:
                 os._exit(not right)
     assert os.waitpid(child, 0)[1] == 0 and right
+
+
+def test_the_statistics_count_the_programs_calls_alone(tmp_path):
+    def reduce(rank, port):
+        os.environ["TUTTI_STATS"] = str(tmp_path / "stats")
+        patience = datetime.timedelta(minutes=1)
+        dist.init_process_group("tutti", f"tcp://127.0.0.1:{port}", patience, 2, rank)
+        dist.all_reduce(paddle.to_tensor(1), group=dist.new_group([0, 1]))
+
+    with reserved_port() as port:
+        fork = multiprocessing.get_context("fork")
+        ranks = [fork.Process(target=reduce, args=(rank, port), daemon=True) for rank in (0, 1)]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join(PATIENCE)
+    lines = map(json.loads, (tmp_path / "stats").read_text().splitlines())
+    served = {line["rank"]: line["served"] for line in lines}
+    assert served == dict.fromkeys([0, 1], {"allreduce": 1})
 
 
 def test_ranks_need_one_token_and_the_store_holds_none(monkeypatch):

@@ -256,8 +256,9 @@ static void read_heading(dump_reader_t *reader, const json_t *document)
 
     dump->requested = strcmp(occasion, "request") == 0;
     dump->stalled = strcmp(occasion, "stall") == 0;
-    if (!dump->requested && !dump->stalled && strcmp(occasion, "failure") != 0)
-        refuse(reader, "occasion", phrase("failure, stall or request, but \"%s\"", occasion));
+    dump->exited = strcmp(occasion, "exit") == 0;
+    if (!dump->requested && !dump->stalled && !dump->exited && strcmp(occasion, "failure") != 0)
+        refuse(reader, "occasion", phrase("failure, stall, request or exit, but \"%s\"", occasion));
     dump->job_id = digits_at(reader, document, "job", 16, UINT64_MAX);
     dump->team_id = digits_at(reader, document, "team", 16, UINT64_MAX);
     dump->process_id = digits_at(reader, document, "process", 16, UINT64_MAX);

@@ -59,7 +59,7 @@ static bool read_entries(const char *path, folder_t *folder)
     if (folder->dump_count == 0)
         fprintf(stderr,
                 "tutti trace: the folder \"%s\" %s. A job writes them to TUTTI_TRACE_DIR when it "
-                "fails or stalls, or calls tutti_trace_write\n",
+                "fails, stalls or ends, or calls tutti_trace_write\n",
                 printable(path),
                 count == 0 ? "is empty: no flight recorders" : "has no usable flight recorders");
     return folder->dump_count > 0;

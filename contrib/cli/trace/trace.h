@@ -115,7 +115,7 @@ struct dump {
     uint64_t job_id, team_id, process_id;
     int rank, size, pid, status, awaited;
     int64_t time;
-    bool requested, stalled; /* why it was written; neither means a failure */
+    bool requested, stalled, exited; /* why it was written; none of them means a failure */
     ring_t calls, messages;
     trace_traffic_t *traffic; /* by rising peer */
     size_t peers;

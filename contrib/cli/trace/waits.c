@@ -195,15 +195,16 @@ static const dump_t *any_stuck(const trace_team_t *team)
     return NULL;
 }
 
-/* A rank that dies leaves no file, or one from before any failure. */
-static ranks_t find_missing(const trace_team_t *team)
+/* A rank that dies leaves no file, or one from before any failure. So does one that `exited`. */
+static ranks_t find_missing(const trace_team_t *team, bool exited)
 {
     bool lost = team->failed && team->failed->status == TUTTI_ERR_PEER_LOST;
     ranks_t missing = {0};
     int next = 0;
 
     FOR_EACH (dump, team->dumps, team->count) {
-        bool is_earlier = lost && dump->status == TUTTI_OK && (dump->requested || dump->stalled);
+        bool is_earlier = lost && dump->status == TUTTI_OK &&
+                          (dump->requested || dump->stalled || (exited && dump->exited));
 
         ranks_add_range(&missing, next, is_earlier ? dump->rank : dump->rank - 1);
         next = dump->rank + 1;
@@ -214,14 +215,15 @@ static ranks_t find_missing(const trace_team_t *team)
 
 void judge_missing(trace_team_t *team)
 {
-    ranks_t missing = find_missing(team);
+    bool none_died = find_missing(team, false).count == 0;
+    ranks_t missing = find_missing(team, none_died);
     bool in_trouble = team->failed || any_stuck(team), requested = false;
     bool explained =
         team->findings > 0 || (team->failed && team->failed->status != TUTTI_ERR_PEER_LOST &&
                                team->failed->status != TUTTI_ERR_TIMEOUT);
 
     FOR_EACH (dump, team->dumps, team->count)
-        requested |= dump->requested;
+        requested |= dump->requested || dump->exited;
     if (missing.count == 0)
         return;
     if (!in_trouble && !requested) {
@@ -232,7 +234,10 @@ void judge_missing(trace_team_t *team)
     report_finding(team, "MISSING_FILE", "%s left no usable file%s", ranks_text(&missing),
                    team->failed ? " of the failure" : "");
     if (in_trouble && !explained) {
-        puts("    a rank writes none if it has died or is stopped, or cannot write to the folder");
+        puts(none_died
+                 ? "    the files show an exit, or the team's destruction, before the failure"
+                 : "    a rank writes none if it has died or is stopped, or cannot write to the "
+                   "folder");
         report_culprits(team, &missing);
     }
 }

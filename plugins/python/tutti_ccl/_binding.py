@@ -88,6 +88,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_mem_alloc": [c_int, c_void_p, c_size_t, POINTER(c_void_p)],
     "tutti_mem_free": [c_int, c_void_p, c_void_p],
     "tutti_trace_write": [c_int, c_char_p],
+    "tutti_stats_ignore": [c_int, c_int],
+    "tutti_before_exit": [None],
     "tutti_request_create": [c_int, c_void_p, POINTER(Call), POINTER(c_void_p)],
     "tutti_request_start": [c_int, c_void_p],
     "tutti_request_test": [c_int, c_void_p],

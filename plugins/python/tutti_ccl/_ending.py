@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from ._binding import library
 from ._errors import MismatchError
 
 # Each is told whether the program fails. In the order of their first registration.
@@ -77,7 +78,7 @@ def _end_child() -> None:
     if _other_threads():
         threading.Thread(target=_leave_last, name="tutti-exit", daemon=False).start()
     else:
-        _leave()
+        _leave_child()
 
 
 def _other_threads() -> list[threading.Thread]:
@@ -89,7 +90,15 @@ def _other_threads() -> list[threading.Thread]:
 def _leave_last() -> None:
     while others := _other_threads():
         others[0].join()
-    _leave()
+    _leave_child()
+
+
+def _leave_child() -> None:
+    """It ends with `os._exit`, which skips the library's own hook too."""
+    try:
+        _leave()
+    finally:
+        library().tutti_before_exit()
 
 
 # Registered early, it runs late: after the program's own hooks, which may communicate.

@@ -1,4 +1,5 @@
 /* The start and end of sends and receives, and the reading of envelopes. */
+#include "engine/metering.h"
 #include "engine/p2p/protocol.h"
 
 enum { SPARE_PACKETS = 2, ENVELOPES_AT_ONCE = 1024 };
@@ -222,6 +223,8 @@ void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t s
             record_store(slot, RECORD_WORD(signature), (uint64_t)request->message.peer);
     }
     TAILQ_REMOVE(&engine->messages.requests, request, message.link);
+    if (engine_is_metered(engine))
+        metering_end_request(engine, request, status);
     engine_finish(engine, request, status);
 }
 

@@ -60,6 +60,11 @@ void control_lock(void)
     pthread_mutex_lock(&lock);
 }
 
+bool control_lock_at_exit(void)
+{
+    return lock_at_exit(&lock);
+}
+
 void control_unlock(void)
 {
     pthread_mutex_unlock(&lock);

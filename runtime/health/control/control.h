@@ -60,6 +60,7 @@ tutti_status_t control_hold(const control_handlers_t *handlers);
 void control_release(void);
 
 void control_lock(void);
+bool control_lock_at_exit(void); /* as lock_at_exit */
 void control_unlock(void);
 
 /* Gives up the lock until the thread has done something, or until the deadline. */

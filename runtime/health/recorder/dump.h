@@ -18,7 +18,7 @@ typedef struct {
     int awaited;           /* the peer that it was last seen waiting for, or -1 */
     tutti_status_t status; /* of the team */
     const char *error;     /* NULL while it has not failed */
-    const char *occasion;  /* "failure", "stall" or "request" */
+    const char *occasion;  /* "failure", "stall", "request" or "exit" */
 } dump_subject_t;
 
 /* Makes the folder if need be, and replaces this rank's earlier file for the team at one stroke. */

@@ -9,6 +9,7 @@ from paddle.base import core
 from paddle.distributed import collective
 
 from .. import Team, TimedOutError, _job_name, create_id, create_team
+from .._binding import library
 from .._rendezvous import Rendezvous
 from .._team import adopt
 
@@ -75,6 +76,7 @@ def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) 
     store, host = _open_store(rank, master, limit), master.partition(":")[0]
     rendezvous = Rendezvous(store, rank, size, limit.total_seconds(), "world")
     team = adopt(rendezvous.make_team(lambda: _job_name.read(size), settings, host))
+    ignored = library().tutti_stats_ignore(True)
     try:
         # Between these no rank uses the store, and after them the address is free for the next.
         team.barrier()
@@ -84,4 +86,6 @@ def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) 
     except BaseException:
         team.destroy()
         raise
+    finally:
+        library().tutti_stats_ignore(ignored)
     return team

@@ -1,0 +1,97 @@
+/* A meter's arithmetic. */
+#include "stats/meter.h"
+
+#include <sys/param.h>
+
+#include "stats/stats.h"
+
+#define LONG_WAIT_SECONDS 100e-6
+
+_Thread_local bool meter_ignores_thread;
+
+/* Cores' counters may differ by a little. */
+static uint64_t take_ticks(meter_t *meter, uint64_t from, uint64_t until)
+{
+    meter->tick = until;
+    return until > from ? until - from : 0;
+}
+
+static void add_stall(meter_t *meter, uint64_t ticks)
+{
+    meter->waiting += meter->cause == STALLED_BY_PEER ? ticks : 0;
+    meter->moving += meter->cause == STALLED_BY_COPY ? ticks : 0;
+}
+
+void meter_catch_up(meter_t *meter, uint64_t tick)
+{
+    if (meter->waiters > 0) {
+        uint64_t from = meter->waited_from;
+
+        add_stall(meter, take_ticks(meter, MAX(meter->tick, from), tick));
+    }
+    meter->tick = tick;
+}
+
+void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits)
+{
+    uint64_t ticks = take_ticks(meter, meter->tick, tick);
+
+    if (moved)
+        meter->moving += ticks;
+    else if (waits || meter->waiters > 0)
+        add_stall(meter, ticks);
+}
+
+/* The time is stored first, since whoever sees a waiter reads it. */
+void meter_enter_wait(meter_t *meter)
+{
+    if (meter->waiters == 0)
+        atomic_store_explicit(&meter->waited_from, recorder_tick(), memory_order_relaxed);
+    meter->waiters++;
+}
+
+void meter_leave_wait(meter_t *meter)
+{
+    meter->waiters--;
+}
+
+void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick)
+{
+    meter_add(&meter->totals[collective][FIGURE_CALLS], 1);
+    if (atomic_load_explicit(&meter->first_tick, memory_order_relaxed) == 0)
+        meter->first_tick = tick;
+}
+
+static void note_wait(long_waits_t *waits, double seconds)
+{
+    if (seconds < LONG_WAIT_SECONDS)
+        return;
+    waits->count++;
+    waits->total = waits->total + seconds;
+    waits->squares = waits->squares + seconds * seconds;
+    if (seconds > waits->longest)
+        waits->longest = seconds;
+}
+
+void meter_end_call(meter_t *meter, tutti_collective_t collective, size_t bytes)
+{
+    _Atomic uint64_t *totals = meter->totals[collective];
+
+    if (meter->in_step)
+        meter_end_step(meter, recorder_tick(), true, false);
+    else
+        meter_catch_up(meter, recorder_tick());
+    meter_add(&totals[FIGURE_BYTES], bytes);
+    meter_add(&totals[FIGURE_WAITING], meter->waiting);
+    meter_add(&totals[FIGURE_MOVING], meter->moving);
+    atomic_store_explicit(&meter->last_tick, meter->tick, memory_order_relaxed);
+    if (meter->waiting > MOMENT_TICKS)
+        note_wait(&meter->long_waits, (double)meter->waiting * stats_tick_seconds());
+    meter->waiting = meter->moving = 0;
+}
+
+void meter_skip_call(meter_t *meter)
+{
+    meter->tick = recorder_tick();
+    meter->waiting = meter->moving = 0;
+}
