@@ -58,6 +58,29 @@ TEST(run, keeps_streams_apart_and_unfinished_lines_too)
     EXPECT_TEXT(shell("\"$0\" run -n 2 sh -c 'printf x >&$((TUTTI_RANK + 1))' 2>&1").out, "x\nx");
 }
 
+TEST(run, tags_each_line_with_its_rank)
+{
+    const char *script = "[ $TUTTI_RANK = 0 ] && exit; printf 'a\\n\\nb'; echo e >&2; sleep 0.05; "
+                         "printf 'c\\nd'; exit 3";
+    outcome_t outcome = run_tutti("run", "-n", "2", "--tag", "sh", "-c", script);
+
+    EXPECT_TEXT(outcome.out, "[1] a\n[1] \n[1] bc\n[1] d");
+    EXPECT_TEXT(outcome.err, "[1] e\ntutti run: rank 1 exited with status 3\n");
+    EXPECT_TEXT(shell("\"$0\" run -n 2 --tag sh -c 'printf o; printf e >&2' 2>&1 | sort").out,
+                "[0] e\n[0] o\n[1] e\n[1] o\n");
+    EXPECT_TEXT(shell("\"$0\" run -n 2 --tag seq 50000 | cut -c1-4 | sort | uniq -c | xargs").out,
+                "50000 [0] 50000 [1]\n");
+}
+
+/* The line is longer than the launcher holds, so it goes out in parts. */
+TEST(run, tags_a_long_line_once)
+{
+    EXPECT_TEXT(shell("\"$0\" run -n 1 --tag sh -c 'head -c 17000000 /dev/zero; echo; echo next' | "
+                      "tr -s '\\0' x")
+                    .out,
+                "[0] x\n[0] next\n");
+}
+
 TEST(run, gives_its_input_to_rank_0)
 {
     outcome_t outcome =

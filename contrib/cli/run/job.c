@@ -220,6 +220,8 @@ static void connect_sinks(launched_job_t *job)
     for (int i = 0; i < job->options->size; i++) {
         job->ranks[i].forwarders[0] = (forwarder_t){.fd = -1, .sink = &job->sinks[0]};
         job->ranks[i].forwarders[1] = (forwarder_t){.fd = -1, .sink = &job->sinks[joined ? 0 : 1]};
+        for (int stream = 0; job->options->tag && stream < 2; stream++)
+            sprintf(job->ranks[i].forwarders[stream].tag, "[%d] ", i);
     }
 }
 

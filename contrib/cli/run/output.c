@@ -29,14 +29,37 @@ static void write_all(sink_t *sink, const char *text, size_t bytes)
     }
 }
 
+/* Short lines are gathered, since a write for each would hold a talkative rank back. */
+static void write_tagged(sink_t *sink, const char *tag, bool in_line, const char *text,
+                         size_t bytes)
+{
+    static char gathered[READ_BYTES];
+    size_t used = 0, tag_bytes = strlen(tag);
+
+    for (size_t i = 0; i < bytes; i++) {
+        if (used + tag_bytes >= sizeof gathered) {
+            write_all(sink, gathered, used);
+            used = 0;
+        }
+        if (!in_line)
+            used = (size_t)(stpcpy(gathered + used, tag) - gathered);
+        gathered[used++] = text[i];
+        in_line = text[i] != '\n';
+    }
+    write_all(sink, gathered, used);
+}
+
 /* A line that its writer left unfinished gets a newline only if another's text follows it. */
-static void put(sink_t *sink, const void *writer, const char *text, size_t bytes)
+static void put(sink_t *sink, const void *writer, const char *tag, const char *text, size_t bytes)
 {
     if (bytes == 0)
         return;
     if (sink->mid_line && sink->mid_line != writer)
         write_all(sink, "\n", 1);
-    write_all(sink, text, bytes);
+    if (*tag)
+        write_tagged(sink, tag, sink->mid_line == writer, text, bytes);
+    else
+        write_all(sink, text, bytes);
     sink->mid_line = text[bytes - 1] == '\n' ? NULL : writer;
 }
 
@@ -48,13 +71,13 @@ void sink_say(sink_t *sink, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    put(sink, sink, line, (size_t)snprintf(line, sizeof line, "tutti run: %s\n", text));
+    put(sink, sink, "", line, (size_t)snprintf(line, sizeof line, "tutti run: %s\n", text));
 }
 
 static void put_held_and(forwarder_t *forwarder, const char *text, size_t bytes)
 {
-    put(forwarder->sink, forwarder, forwarder->held, forwarder->held_bytes);
-    put(forwarder->sink, forwarder, text, bytes);
+    put(forwarder->sink, forwarder, forwarder->tag, forwarder->held, forwarder->held_bytes);
+    put(forwarder->sink, forwarder, forwarder->tag, text, bytes);
     free(forwarder->held);
     forwarder->held = NULL;
     forwarder->held_bytes = 0;

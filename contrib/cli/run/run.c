@@ -6,7 +6,7 @@
 
 enum { RANKS_MAX = 4096 };
 
-enum { KEEP_GOING_FLAG = LONG_FLAG, BIND_FLAG, HOSTS_FLAG };
+enum { KEEP_GOING_FLAG = LONG_FLAG, BIND_FLAG, HOSTS_FLAG, TAG_FLAG };
 
 static const flag_t flags[] = {
     {'n', "ranks", "N", "how many ranks, from 1 to 4096; also -np N"},
@@ -14,6 +14,8 @@ static const flag_t flags[] = {
     {'n', "nproc-per-node", "N", NULL},
     {'n', "nproc_per_node", "N", NULL},
     {KEEP_GOING_FLAG, "keep-going", NULL, "let the others run on when a rank fails"},
+    {TAG_FLAG, "tag", NULL, "start each line of a rank's output with its number, as in [2]"},
+    {TAG_FLAG, "tag-output", NULL, NULL},
     {BIND_FLAG, "bind", "HOW",
      "cores: pin each rank to an equal share, where that is possible; or none (cores)"},
     {HOSTS_FLAG, "hosts", "H",
@@ -32,6 +34,8 @@ static bool take_flag(const argument_t *argument, void *context)
         return parse_number(argument, 1, RANKS_MAX, &options->hosts);
     case KEEP_GOING_FLAG:
         return options->keep_going = true;
+    case TAG_FLAG:
+        return options->tag = true;
     default:
         options->bind = !same_word(argument->text, "none");
         return !options->bind || same_word(argument->text, "cores") ||

@@ -38,7 +38,8 @@ typedef struct {
 typedef struct {
     int fd; /* -1 once it has ended */
     sink_t *sink;
-    char *held; /* the start of a line */
+    char tag[sizeof "[-2147483648] "]; /* what each line starts with; it may be empty */
+    char *held;                        /* the start of a line */
     size_t held_bytes;
 } forwarder_t;
 
@@ -53,7 +54,7 @@ void sink_say(sink_t *sink, const char *format, ...) __attribute__((format(print
 
 typedef struct {
     int size, hosts; /* hosts is 0 where no ids are dealt out */
-    bool keep_going, bind;
+    bool keep_going, bind, tag;
     char **command;
 } run_options_t;
 
