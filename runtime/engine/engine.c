@@ -163,14 +163,15 @@ __attribute__((always_inline)) static inline void submit(engine_t *engine, tutti
 
 static inline bool spins_on(const engine_t *engine, const tutti_request_t *request)
 {
-    return !request_ended(request) && !engine->finished.first && engine_is_busy(engine);
+    return !request_ended(request) && !engine->finished.first;
 }
 
 /* The interpreter must not poll by itself here, or its waiting would pass for moving. A step has
  * just ended, so the first can begin at its tick. */
 __attribute__((noinline)) static void spin_metered(engine_t *engine, const tutti_request_t *request)
 {
-    for (int polls = engine->polls; polls > 0 && spins_on(engine, request); polls--) {
+    for (int polls = engine->polls;
+         polls > 0 && spins_on(engine, request) && engine_is_busy(engine); polls--) {
         step_t step = metering_begin_step(engine, engine_meter(engine)->tick);
         bool moved = messages_run(&engine->messages) && progress_routes(engine, false);
 

@@ -22,9 +22,8 @@ typedef struct {
 struct engine {
     _Atomic bool locked;
     bool open;
-    int polls;                /* how often to look for a message before giving up the lock */
-    team_info_t *team;        /* the same for good, once it is set */
-    _Atomic(meter_t *) meter; /* likewise; NULL without TUTTI_STATS */
+    int polls;         /* how often to look for a message before giving up the lock */
+    team_info_t *team; /* the same for good, once it is set */
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
@@ -43,6 +42,7 @@ struct engine {
     engine_list_entry_t entry;
     timeouts_t timeouts;
     failure_t failure;
+    _Atomic(meter_t *) meter; /* NULL without TUTTI_STATS; the same for good, once it is set */
 };
 
 /* ---- lock.c ---- */

@@ -1,7 +1,10 @@
 /* A meter's arithmetic. */
 #include "stats/meter.h"
 
+#include <sched.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "stats/stats.h"
 
@@ -53,6 +56,18 @@ void meter_enter_wait(meter_t *meter)
 void meter_leave_wait(meter_t *meter)
 {
     meter->waiters--;
+}
+
+/* A yield that is over in a moment has found no taker. */
+void meter_yield(meter_t *meter)
+{
+    uint64_t before = recorder_tick();
+
+    sched_yield();
+
+    int64_t ticks = (int64_t)(recorder_tick() - before);
+    if (ticks > MOMENT_TICKS && syscall(SYS_gettid) == getpid())
+        meter_add(&meter->yielded, (uint64_t)ticks);
 }
 
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick)

@@ -28,9 +28,10 @@ typedef struct meter {
     bool in_step;             /* the owner is moving data, or trying to */
     stall_cause_t cause;
 
-    /* Time between steps counts only while a thread waits. These two need no lock. */
+    /* Time between steps counts only while a thread waits. These need no lock. */
     _Atomic int waiters;
     _Atomic uint64_t waited_from;
+    _Atomic uint64_t yielded; /* how long the main thread has left its core to others */
 
     struct meter *next;
 } meter_t;
@@ -57,3 +58,4 @@ void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits);
 
 void meter_enter_wait(meter_t *meter);
 void meter_leave_wait(meter_t *meter);
+void meter_yield(meter_t *meter); /* in place of sched_yield */

@@ -213,6 +213,16 @@ static uint64_t elapsed_ticks(void)
     return last > first ? last - first : 0;
 }
 
+/* What a waiter gives away holds up none of its work. */
+static double find_run_delay(double unit)
+{
+    double delay = read_run_delay() - first_run_delay;
+
+    for (const meter_t *meter = meters; meter; meter = meter->next)
+        delay -= (double)meter->yielded * unit;
+    return MAX(delay, 0);
+}
+
 /* A launcher of fewer processes than a team has ranks has only started their parent. */
 static standing_t find_standing(void)
 {
@@ -226,7 +236,7 @@ static standing_t find_standing(void)
 static char *compose(void)
 {
     standing_t standing = find_standing();
-    double unit = stats_tick_seconds(), run_delay = read_run_delay() - first_run_delay;
+    double unit = stats_tick_seconds();
     char host[HOST_NAME_MAX + 1] = "", job[sizeof "ffffffffffffffff"];
 
     gethostname(host, sizeof host - 1);
@@ -237,8 +247,8 @@ static char *compose(void)
         by_collective(FIGURE_CALLS, 0), "passed_on", json_incref(passed_on) ?: json_object(),
         "bytes", by_collective(FIGURE_BYTES, 0), "waiting_s", by_collective(FIGURE_WAITING, unit),
         "moving_s", by_collective(FIGURE_MOVING, unit), "elapsed_s", (double)elapsed_ticks() * unit,
-        "run_delay_s", MAX(run_delay, 0), "long_waits", long_waits(), "size", standing.size, "job",
-        largest_team.size > 1 ? job : NULL, "host", dump_text(host), "pid", (int)getpid());
+        "run_delay_s", find_run_delay(unit), "long_waits", long_waits(), "size", standing.size,
+        "job", largest_team.size > 1 ? job : NULL, "host", dump_text(host), "pid", (int)getpid());
     char *text = json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(7));
 
     json_decref(line);

@@ -159,6 +159,23 @@ VARIANT_TEST(nccl_net, passes_messages_round_a_ring, 8, 11)
     EXPECT_TEXT(outcomes[0].err, "");
 }
 
+VARIANT_TEST(nccl_net, counts_its_messages_in_the_statistics, 12)
+{
+    const char *path = scratch_file("stats", "");
+    size_t bytes = 0;
+
+    setenv("TUTTI_STATS", path, 1);
+    run_hosts(variant, "01", run_ring, "lo");
+    for (int i = 0; i < RING_MESSAGES; i++)
+        bytes += lengths[i % COUNT_OF(lengths)];
+    for (int rank = 0; rank < 2; rank++)
+        EXPECT_CONTAINS(
+            read_file(path),
+            scratch_text("{\"rank\":%d,\"served\":{\"send\":%d,\"recv\":%d},\"passed_on\":"
+                         "{},\"bytes\":{\"send\":%zu,\"recv\":%zu}",
+                         rank, RING_MESSAGES, RING_MESSAGES, bytes, bytes));
+}
+
 VARIANT_TEST(nccl_net, passes_messages_between_hosts, 12)
 {
     const hosts_t *hosts = hosts_make(3, AF_INET);
