@@ -10,6 +10,8 @@ tutti_SOURCES = \
 	contrib/cli/info.c \
 	contrib/cli/label.h \
 	contrib/cli/main.c \
+	contrib/cli/text.c \
+	contrib/cli/text.h \
 	contrib/cli/whole_file.c \
 	contrib/cli/whole_file.h
 
@@ -40,6 +42,12 @@ tutti_SOURCES += \
 	contrib/cli/run/run.h
 
 tutti_SOURCES += \
+	contrib/cli/stats/lines.c \
+	contrib/cli/stats/stats.c \
+	contrib/cli/stats/stats.h \
+	contrib/cli/stats/stragglers.c
+
+tutti_SOURCES += \
 	contrib/cli/trace/ask.c \
 	contrib/cli/trace/calls.c \
 	contrib/cli/trace/deadlock.c \
@@ -49,7 +57,6 @@ tutti_SOURCES += \
 	contrib/cli/trace/lateness.c \
 	contrib/cli/trace/live.c \
 	contrib/cli/trace/messages.c \
-	contrib/cli/trace/text.c \
 	contrib/cli/trace/timeline.c \
 	contrib/cli/trace/torch.c \
 	contrib/cli/trace/trace.c \

@@ -12,6 +12,7 @@ SUITES += tests/cli/info
 SUITES += tests/cli/quantities
 SUITES += tests/cli/run
 tests_cli_run_SOURCES = tests/cli/run.c contrib/cli/run/cores.c
+SUITES += tests/cli/stats
 SUITES += tests/cli/trace tests/cli/trace_live
 EXTRA_DIST += tests/cli/recorders.h
 SUITES += tests/cli/tuner

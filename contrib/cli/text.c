@@ -1,9 +1,11 @@
-/* The memory and the text of `tutti trace`. What comes from outside passes through printable(). */
+/* The memory and the text of reports. What comes from outside passes through printable(). */
+#include "text.h"
+
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "trace.h"
+#include "flags.h"
 
 enum { TEXT_MAX = 4096 };
 
@@ -15,10 +17,10 @@ typedef union block {
 static text_block_t *newest_block;
 static json_t *known_texts, *known_values;
 
-static void *required(void *memory)
+void *required(void *memory)
 {
     if (!memory) {
-        fputs("tutti trace: out of memory\n", stderr);
+        say_problem("out of memory");
         exit(EXIT_UNUSABLE);
     }
     return memory;
