@@ -20,7 +20,6 @@ libruntime_la_SOURCES += \
 	runtime/base/linkage.c \
 	runtime/base/linkage.h \
 	runtime/base/path.c \
-	runtime/base/path.h \
 	runtime/base/prefix_list.c \
 	runtime/base/prefix_list.h \
 	runtime/base/report.c \

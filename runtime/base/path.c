@@ -1,6 +1,5 @@
 /* Completes a path. For its ~, wordexp would also split it at blanks, and glob match its stars. */
-#include "base/path.h"
-
+#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,11 +49,11 @@ tutti_status_t tutti_path_expand(const char *typed, char *path, size_t room)
     return TUTTI_OK;
 }
 
-void path_make_absolute(const char *given, char path[PATH_MAX])
+void tutti_path_absolute(const char *given, char *path, size_t room)
 {
     char folder[PATH_MAX];
 
     if (*given == '/' || !getcwd(folder, sizeof folder) ||
-        snprintf(path, PATH_MAX, "%s/%s", folder, given) >= PATH_MAX)
-        snprintf(path, PATH_MAX, "%s", given);
+        (size_t)snprintf(path, room, "%s/%s", folder, given) >= room)
+        snprintf(path, room, "%s", given);
 }

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "base/path.h"
 #include "health/recorder/dump.h"
 
 /* One death fails every team, and each failure would write them all. */
@@ -31,7 +30,7 @@ char *trace_files_folder(const char *given)
 
     if (!given)
         return NULL;
-    path_make_absolute(given, path);
+    tutti_path_absolute(given, path, sizeof path);
     return strdup(path);
 }
 

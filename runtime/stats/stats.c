@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <tutti/spelling.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "base/path.h"
 #include "base/report.h"
 #include "base/thread.h"
 #include "base/types.h"
@@ -67,7 +67,7 @@ static int begin(const char *file, standing_t launched)
 {
     if (strcmp(file, given) != 0) {
         snprintf(given, sizeof given, "%s", file);
-        path_make_absolute(file, path);
+        tutti_path_absolute(file, path, sizeof path);
     }
     by_launcher = launched;
     first_tick = recorder_tick();

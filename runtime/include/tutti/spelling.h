@@ -26,6 +26,9 @@ bool tutti_duration_parse(const char *typed, size_t length, int64_t *nanoseconds
  * is no such folder on record, or the result needs more than `room` bytes. */
 tutti_status_t tutti_path_expand(const char *typed, char *path, size_t room);
 
+/* So that a later chdir does not change what it names. Where that cannot be done, it is copied. */
+void tutti_path_absolute(const char *given, char *path, size_t room);
+
 #ifdef __cplusplus
 }
 #endif
