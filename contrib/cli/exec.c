@@ -1,4 +1,5 @@
 /* `tutti exec`: becomes a program, in an environment in which Tutti serves its collectives. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,12 @@ static const syntax_t syntax = {
     .usage = "usage: tutti exec PROGRAM [ARGUMENT...]\n\n"
              "Runs PROGRAM with Tutti in the place of PyTorch's Gloo, in its children too.\n",
     .flags_lead = true};
+
+static bool set_variable(const char *variable, const char *value, bool replace)
+{
+    return setenv(variable, value, replace) == 0 ||
+           complain("cannot set %s: %s", variable, strerror(errno));
+}
 
 /* Puts a path among the modules first in a list, unless it is there from an outer `tutti exec`. */
 static bool prepend_path(const char *variable, const char *name)
@@ -26,16 +33,28 @@ static bool prepend_path(const char *variable, const char *name)
 
     size_t own = strcspn(list, ":");
     bool there = strcspn(old, ":") == own && strncmp(old, list, own) == 0;
-    bool set = there || setenv(variable, list, true) == 0;
+    bool set = there || set_variable(variable, list, true);
 
     free(list);
-    return set || complain("cannot set %s: %s", variable, strerror(errno));
+    return set;
 }
 
-static bool set_default(const char *variable, const char *value)
+/* The program's processes may change their folders before they read it. */
+static bool make_absolute(const char *variable)
 {
-    return setenv(variable, value, false) == 0 ||
-           complain("cannot set %s: %s", variable, strerror(errno));
+    const char *path = getenv(variable) ?: "";
+    char *whole, folder[PATH_MAX];
+
+    if (!(isalnum((unsigned char)*path) || *path == '.' || *path == '_') ||
+        !getcwd(folder, sizeof folder))
+        return true;
+    if (asprintf(&whole, "%s/%s", folder, path) < 0)
+        return complain("out of memory");
+
+    bool set = set_variable(variable, whole, true);
+
+    free(whole);
+    return set;
 }
 
 static int exec_main(int argc, char **argv)
@@ -51,8 +70,9 @@ static int exec_main(int argc, char **argv)
     }
     if (!parse_path(argv[optind], program))
         return EXIT_USAGE;
-    if (!prepend_path("PYTHONPATH", "python") || !set_default("_TUTTI_EXEC", "1") ||
-        !set_default("DDP_DISABLE_COMM_MEM", "0"))
+    if (!prepend_path("PYTHONPATH", "python") || !set_variable("_TUTTI_EXEC", "1", true) ||
+        !set_variable("DDP_DISABLE_COMM_MEM", "0", false) || !make_absolute("TUTTI_STATS") ||
+        !make_absolute("TUTTI_TRACE_DIR"))
         return EXIT_FAILURE;
     argv[optind] = program;
     execvp(program, argv + optind);

@@ -47,7 +47,10 @@ def heat(name: str, options: argparse.Namespace) -> tuple[float, float]:
         gloo = run(command, statistics)
         tutti = run(["tutti", "exec", *command], statistics)
         lines = [json.loads(line) for line in statistics.read_text().splitlines()]
-    if sorted(line["rank"] for line in lines if line["served"].get("allreduce", 0) >= steps) != [0, 1]:
+    if sorted(line["rank"] for line in lines if line["served"].get("allreduce", 0) >= steps) != [
+        0,
+        1,
+    ]:
         sys.exit(f"{name}: Tutti has not served each rank once: {lines}")
     if tutti["numbers"] != gloo["numbers"]:
         sys.exit(f"{name}: Tutti gives {tutti['numbers']}, and Gloo {gloo['numbers']}")

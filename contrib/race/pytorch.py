@@ -19,6 +19,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -125,7 +126,7 @@ def run_rank(rank: int, options: argparse.Namespace, folder: Path, library: str 
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", FutureWarning)  # all_gather_into_tensor has a newer name
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=options.ranks)
-    groups = [dist.new_group(backend=name) for name in ("tutti", "gloo")]
+    groups: list[Any] = [dist.new_group(backend=name) for name in ("tutti", "gloo")]
     deepspeed = [join_deepspeed(library, folder.name)] if library else []
 
     reductions = []

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import warnings
 from datetime import timedelta
 
@@ -11,27 +12,40 @@ from ranks import PATIENCE, eventually, run_ranks
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 dist = torch.distributed
 
+# Runs the tests of Gloo's behaviour on Gloo itself, which shows that they expect the truth.
+REAL_GLOO = bool(os.environ.get("TEST_REAL_GLOO"))
 
-def _be_member(rank, size, module, name, joined, arguments):
+
+def replace_gloo():
+    """As `tutti exec` does, which a rank that is forked with PyTorch loaded would not notice."""
+    importlib.import_module("tutti_ccl._autoload").replace_gloo()
+
+
+def _be_member(rank, size, module, name, backend, joined, arguments):
     warnings.simplefilter("ignore", FutureWarning)  # some collectives have newer names
     body = getattr(importlib.import_module(module), name).body
+    if backend == "gloo" and not REAL_GLOO:
+        replace_gloo()
     if joined:
-        dist.init_process_group("tutti", timeout=timedelta(seconds=PATIENCE))
+        dist.init_process_group(backend, timeout=timedelta(seconds=PATIENCE))
     body(rank, size, *arguments)
     if dist.is_initialized():
         dist.destroy_process_group()
 
 
-def on_ranks(size, joined=True, **options):
-    """Makes a test of body(rank, size). If not `joined`, it gets a folder and no group."""
+def on_ranks(size, joined=True, names=("tutti",), **options):
+    """Makes a test of body(rank, size). If not `joined`, it gets a folder and no group.
+
+    It runs once for each of the backend's `names`.
+    """
 
     def decorate(body):
         def test(tmp_path):
             built()
             arguments = () if joined else (tmp_path,)
-            run_ranks(
-                size, _be_member, body.__module__, body.__name__, joined, arguments, **options
-            )
+            for backend in names:
+                member = body.__module__, body.__name__, backend, joined, arguments
+                run_ranks(size, _be_member, *member, **options)
 
         test.body = body
         test.__name__ = body.__name__

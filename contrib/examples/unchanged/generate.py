@@ -6,12 +6,7 @@ import tempfile
 import torch
 import transformers
 import workload
-
-WITHOUT_ATTENTION = {
-    "model.layers.*.mlp.gate_proj": "colwise",
-    "model.layers.*.mlp.up_proj": "colwise",
-    "model.layers.*.mlp.down_proj": "rowwise",
-}
+from transformers.distributed import DistributedConfig
 
 
 class NoteTokens(workload.Report):
@@ -26,11 +21,16 @@ class NoteTokens(workload.Report):
 
 with tempfile.TemporaryDirectory() as folder:
     if workload.options.model is None:
-        workload.tiny_model().save_pretrained(folder)
+        # Each rank has a folder of its own, where save_pretrained may write on rank 0 alone.
+        (tiny := workload.tiny_model()).config.save_pretrained(folder)
+        torch.save(tiny.state_dict(), f"{folder}/pytorch_model.bin")
     name = workload.options.model or folder
     config = transformers.AutoConfig.from_pretrained(name)
-    heads_divide = config.num_key_value_heads % int(os.environ["WORLD_SIZE"]) == 0
-    model = workload.model(name, tp_plan="auto" if heads_divide else WITHOUT_ATTENTION)
+    if config.num_key_value_heads % (ranks := int(os.environ["WORLD_SIZE"])):
+        # The heads do not divide among the ranks, so each keeps all of the attention.
+        plan = config.base_model_tp_plan
+        config.base_model_tp_plan = {part: plan[part] for part in plan if ".mlp." in part}
+    model = workload.model(name, config=config, distributed_config=DistributedConfig(tp_size=ranks))
     prompt, steps = workload.examples()[0]["input_ids"][None], workload.options.steps
     model.generate(
         prompt, do_sample=False, min_new_tokens=steps, max_new_tokens=steps, streamer=NoteTokens()

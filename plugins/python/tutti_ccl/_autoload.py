@@ -24,6 +24,7 @@ def replace_gloo() -> None:
     torch = importlib.import_module("torch")
     try:
         if torch.distributed.is_available() and torch.distributed.is_gloo_available():
+            importlib.import_module("tutti_ccl.torch._build").check_release()
             importlib.import_module("tutti_ccl.torch._gloo").take_its_place()
     except Exception as error:
         version = torch.__version__

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as native
 from torch.distributed import distributed_c10d
 
-from . import _build, _is_ours, _load, _making, _patches
+from . import _is_ours, _load, _making, _patches
 
 Gloo: Any = native.ProcessGroupGloo
 Group: Any = native.ProcessGroup
@@ -164,7 +164,6 @@ def _answer_as_gloo(method: str) -> None:
 
 @functools.cache
 def take_its_place() -> None:
-    _build.check_release()
     _claim_no_gloo_type()
     for method in "_get_sequence_number_for_group", "_get_backend_name", "name":
         _answer_as_gloo(method)
