@@ -34,6 +34,7 @@ pkginclude_HEADERS = \
 	runtime/include/tutti/net.h \
 	runtime/include/tutti/plan.h \
 	runtime/include/tutti/spelling.h \
+	runtime/include/tutti/terms.h \
 	runtime/include/tutti/tl.h
 
 # The runtime's objects go into libtutti, which exports only its tutti_* names, and into the tests'

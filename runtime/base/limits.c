@@ -70,7 +70,10 @@ void tutti_set_system_error(int error, const char *format, ...)
 
 void report_out_of_memory(const char *function)
 {
-    tutti_set_error("out of memory in %s", function);
+    if (process_terms())
+        tutti_set_error("out of memory");
+    else
+        tutti_set_error("out of memory in %s", function);
     name_limits(ENOMEM);
 }
 

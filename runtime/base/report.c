@@ -96,6 +96,11 @@ void log_warn_once(const char *format, ...)
 
 rank_list_t rank_list(const bool *marked, int size)
 {
+    return rank_list_as(marked, size, NULL);
+}
+
+rank_list_t rank_list_as(const bool *marked, int size, const int *numbers)
+{
     enum { ROOM_FOR_THE_END = 48 };
     rank_list_t list;
     int total = 0;
@@ -113,11 +118,12 @@ rank_list_t rank_list(const bool *marked, int size)
             break;
         }
         int last = first;
-        while (last + 1 < size && marked[last + 1])
+        while (last + 1 < size && marked[last + 1] &&
+               (!numbers || numbers[last + 1] - 1L == numbers[last]))
             last++;
-        at += sprintf(at, "%c%d", separator, first);
+        at += sprintf(at, "%c%d", separator, numbers ? numbers[first] : first);
         if (last > first)
-            at += sprintf(at, "-%d", last);
+            at += sprintf(at, "-%d", numbers ? numbers[last] : last);
         separator = ',';
         first = last;
     }

@@ -3,6 +3,8 @@
 
 #include <tutti/component.h>
 
+#include "base/terms.h"
+
 enum { ERROR_TEXT_MAX = 2048 };
 
 #define out_of_memory() (report_out_of_memory(__func__), (tutti_status_t)TUTTI_ERR_NO_MEMORY)
@@ -28,3 +30,5 @@ typedef struct {
 /* "rank 2" or "ranks 0-1,3", for the ranks that are marked; a long list ends in "... (N in all)".
  */
 rank_list_t rank_list(const bool *marked, int size);
+/* The same, where each rank goes by another number. `numbers` may be NULL. */
+rank_list_t rank_list_as(const bool *marked, int size, const int *numbers);

@@ -11,3 +11,7 @@ tutti_status_t thread_start(pthread_t *thread, const char *name, void *(*body)(v
 
 /* Gives up after a while, since a signal handler may call exit on the very thread that holds it. */
 bool lock_at_exit(pthread_mutex_t *lock);
+
+/* From Linux 6.12 the calling thread then gets a busy core as soon as it wakes, though no greater
+ * share of it. Earlier kernels ignore that. */
+void thread_shorten_slice(void);

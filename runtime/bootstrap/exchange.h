@@ -5,6 +5,7 @@
 #include <tutti/component.h>
 
 #include "base/host.h"
+#include "base/terms.h"
 #include "key/key.h"
 #include "net/ip/ports.h"
 
@@ -28,7 +29,8 @@ static inline bool is_local_failure(tutti_status_t status)
 
 /* Puts the rank's number before the last error, for the other ranks to read. */
 #define blame_self(rank, status)                                                                   \
-    tutti_fail(status, "rank %d cannot join the team: %s", rank, tutti_last_error())
+    tutti_fail(status, "rank %d cannot join the %s: %s", rank, process_term("team"),               \
+               tutti_last_error())
 
 /* The settings that bear on joining. */
 typedef struct {

@@ -58,8 +58,8 @@ tutti_status_t tutti_id_check(const tutti_id_t *id)
     id_fields_t fields;
 
     if (!id || !unpack(id, &fields))
-        return tutti_fail(TUTTI_ERR_INVALID,
-                          "the id is damaged or did not come from tutti_id_create");
+        return tutti_fail(TUTTI_ERR_INVALID, "the id is damaged or did not come from %s",
+                          process_term("tutti_id_create"));
     return TUTTI_OK;
 }
 
@@ -185,7 +185,8 @@ static tutti_status_t run_root(rendezvous_t *rendezvous, const secret_t *secret,
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank 0 cannot use this id: it has already served a team, or another "
                           "process made it; rank 0, or a parent that then forks it, must call "
-                          "tutti_id_create once for each team");
+                          "%s once for each team",
+                          process_term("tutti_id_create"));
     tutti_status_t status =
         credentials_open(&credentials, &rendezvous->key, &rendezvous->scope, rendezvous->size > 1);
 
@@ -229,8 +230,8 @@ static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, 
     if (!unpack(id, &fields))
         return tutti_fail(TUTTI_ERR_INVALID,
                           "rank %d was given an id that is damaged or did not come from "
-                          "tutti_id_create; hand all %zu of its bytes to every rank",
-                          rank, sizeof *id);
+                          "%s; hand all %zu of its bytes to every rank",
+                          rank, process_term("tutti_id_create"), sizeof *id);
     rendezvous_t rendezvous = {.options = options,
                                .rank = rank,
                                .size = size,

@@ -1,7 +1,7 @@
 /* The key-value stores of MPI launchers and Slurm. Rank 0 passes one short text through them. */
 #pragma once
 
-#include <tutti/component.h>
+#include "base/report.h"
 
 enum { STORE_TEXT_MAX = 240 };
 
@@ -27,5 +27,5 @@ bool store_has_pmix(void);
 #define store_timed_out(rank)                                                                      \
     tutti_fail(TUTTI_ERR_TIMEOUT,                                                                  \
                "timed out while joining: rank %d waited at the launcher for ranks that never "     \
-               "called tutti_init; check that all do, or raise TUTTI_TIMEOUT",                     \
-               rank)
+               "called %s; check that all do, or raise TUTTI_TIMEOUT",                             \
+               rank, process_term("tutti_init"))

@@ -105,9 +105,10 @@ tutti_status_t store_share_by_pmi(int rank, char *text, int64_t deadline)
 
     if (end == number || fstat(session.stream.fd, &file) != 0 || !S_ISSOCK(file.st_mode))
         return tutti_fail(TUTTI_ERR_CONFIG,
-                          "PMI_RANK is set, but PMI_FD names no open socket; call tutti_init "
+                          "PMI_RANK is set, but PMI_FD names no open socket; call %s "
                           "before MPI_Finalize, in the process that the launcher started, or set "
-                          "TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT");
+                          "TUTTI_RANK, TUTTI_SIZE and TUTTI_ROOT",
+                          process_term("tutti_init"));
     TRY(ask(&session, "response_to_init", "cmd=init pmi_version=1 pmi_subversion=1\n"));
     TRY(ask(&session, "my_kvsname", "cmd=get_my_kvsname\n"));
     if (!field(&session, " kvsname=", space, sizeof space))

@@ -201,8 +201,8 @@ static tutti_status_t handle(tree_t *tree, tree_peer_t *peer, tree_peer_t **from
         return garbled(peer);
     else if (link->state != LINK_OPEN)
         return tutti_fail(TUTTI_ERR_PEER_LOST,
-                          "rank %d died or gave up while the team was being made; see its output",
-                          peer->rank);
+                          "rank %d died or gave up while the %s was being made; see its output",
+                          peer->rank, process_term("team"));
     else if (link->frame.type == TREE_FAILURE) /* which may come in place of a hello */
         return read_failure(tree, peer);
     else if (peer->rank != ANONYMOUS && link->frame.type == TREE_EXPIRED)
@@ -265,8 +265,8 @@ static tutti_status_t blame_silent_children(const tree_t *tree)
         return out_of_memory();
     for (int i = first_child(tree); i < tree->peer_count; i++)
         silent[tree->peers[i]->rank] = !tree->peers[i]->heard;
-    tutti_set_error("timed out while the team was being made: %s joined, but did not go on",
-                    rank_list(silent, tree->exchange.size).text);
+    tutti_set_error("timed out while the %s was being made: %s joined, but did not go on",
+                    process_term("team"), rank_list(silent, tree->exchange.size).text);
     free(silent);
     return TUTTI_ERR_TIMEOUT;
 }
@@ -349,9 +349,9 @@ static tutti_status_t ask_parent(tree_t *tree, const records_t *records, void *a
         TRY(tree_receive(tree, NULL, &from));
         if (!from && tree_overdue(tree, VERDICT_WAIT + TICK * 2 * (tree->depth - 1)))
             return tutti_fail(TUTTI_ERR_TIMEOUT,
-                              "timed out while the team was being made: rank %d joined, but did "
+                              "timed out while the %s was being made: rank %d joined, but did "
                               "not go on",
-                              parent->rank);
+                              process_term("team"), parent->rank);
     }
     return from == parent ? tree_read(from, TREE_BROADCAST, all, total) : garbled(from);
 }

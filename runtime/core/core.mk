@@ -10,4 +10,5 @@ libruntime_la_SOURCES += \
 	runtime/core/requests.c \
 	runtime/core/statistics.c \
 	runtime/core/teams.c \
+	runtime/core/terms.c \
 	runtime/core/tuning.c

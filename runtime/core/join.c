@@ -75,8 +75,8 @@ tutti_status_t tutti_init(const tutti_config_t *config)
 
     if (!atomic_compare_exchange_strong(&world_state, &(world_state_t){WORLD_ABSENT},
                                         WORLD_CHANGING))
-        return tutti_fail(TUTTI_ERR_STATE, "tutti_init has been called already; call "
-                                           "tutti_finalize before the next");
+        return tutti_fail(TUTTI_ERR_STATE, "%s has been called already; call %s before the next",
+                          process_term("tutti_init"), process_term("tutti_finalize"));
 
     tutti_status_t status = begin_joining(config, &joining);
     if (status == TUTTI_OK) {
@@ -105,8 +105,8 @@ tutti_status_t tutti_finalize(void)
 {
     if (!atomic_compare_exchange_strong(&world_state, &(world_state_t){WORLD_PRESENT},
                                         WORLD_CHANGING))
-        return tutti_fail(TUTTI_ERR_STATE,
-                          "tutti_finalize was called with no tutti_init before it");
+        return tutti_fail(TUTTI_ERR_STATE, "%s was called with no %s before it",
+                          process_term("tutti_finalize"), process_term("tutti_init"));
 
     team_world = NULL;
 
@@ -251,7 +251,7 @@ tutti_status_t tutti_team_split(tutti_team_t *team, int color, int key, tutti_te
 tutti_status_t tutti_team_destroy(tutti_team_t *team)
 {
     if (team && team == world)
-        return tutti_fail(TUTTI_ERR_INVALID, "the world ends with tutti_finalize, not with "
-                                             "tutti_team_destroy");
+        return tutti_fail(TUTTI_ERR_INVALID, "the world ends with %s, not with %s",
+                          process_term("tutti_finalize"), process_term("tutti_team_destroy"));
     return team_destroy(team, NULL);
 }

@@ -8,7 +8,8 @@
 enum { MOST_DESCRIPTORS_SPARED = 1024 };
 
 /* The last rank that has failed speaks for all. */
-static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tutti_status_t mine)
+static tutti_status_t succeed_together(tutti_team_t *team, const wording_t *wording,
+                                       tutti_status_t mine)
 {
     enum { STATUS_BITS = 8 };
     char text[ERROR_TEXT_MAX] = {0};
@@ -23,8 +24,8 @@ static tutti_status_t succeed_together(tutti_team_t *team, const char *name, tut
 
     int rank = (int)(worst >> STATUS_BITS);
     TRY(tutti_bcast(team, text, sizeof text, TUTTI_UINT8, rank));
-    return tutti_fail(-(int)(uint8_t)worst, "tutti_mem_alloc on team \"%s\" failed on rank %d: %s",
-                      name, rank, text);
+    return tutti_fail(-(int)(uint8_t)worst, "%s on %s failed on rank %d: %s",
+                      team_term(wording, "tutti_mem_alloc"), wording->title, rank, text);
 }
 
 tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
@@ -37,15 +38,14 @@ tutti_status_t tutti_mem_alloc(tutti_team_t *team, size_t bytes, void **memory)
     TRY(team_lock_open(team, __func__, &locked));
 
     const tutti_mc_t *mc = locked->engine.interpreter.mc;
-    char name[TEAM_NAME_MAX];
+    wording_t wording = locked->info.wording;
     void *made = NULL;
 
-    memcpy(name, locked->info.name, sizeof name);
     engine_unlock(&locked->engine);
 
     int ignored = tutti_stats_ignore(true);
     tutti_status_t status =
-        succeed_together(team, name, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
+        succeed_together(team, &wording, bytes > 0 ? memory_allocate(mc, bytes, &made) : TUTTI_OK);
 
     tutti_stats_ignore(ignored);
     if (status == TUTTI_OK)

@@ -49,6 +49,8 @@ static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
     TRY(request_classify_again(team_of(request->handle), request));
     if (request->shapes.count > 0)
         recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
+    if (request->site && request_is_collective(request))
+        recorder_keep_site(engine->recorder, request_site(request));
     atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
     engine_submit(engine, request);
     return TUTTI_OK;

@@ -70,11 +70,11 @@ tutti_status_t engine_refusal(engine_t *engine)
 {
     if (engine->failure.inherited)
         return tutti_fail(TUTTI_ERR_STATE,
-                          "team \"%s\" belongs to the process that this one was forked from",
-                          engine->team->name);
+                          "%s belongs to the process that this one was forked from",
+                          engine->team->wording.title);
     if (!engine->open)
-        return tutti_fail(TUTTI_ERR_STATE, "team \"%s\" has been destroyed or finalized",
-                          engine->team->name);
+        return tutti_fail(TUTTI_ERR_STATE, "%s has been %s", engine->team->wording.title,
+                          team_term(&engine->team->wording, "destroyed or finalized"));
     engine->failure.reported = true;
     return tutti_fail(engine->failure.status, "%s", engine->failure.text);
 }

@@ -97,7 +97,7 @@ static void await_health_holders(engine_t *engine)
 
 tutti_status_t engine_close(engine_t *engine)
 {
-    char text[TEAM_NAME_MAX + 64];
+    char text[TITLE_MAX + 64];
     bool busy = engine_is_busy(engine);
 
     /* Peers hear of the leaving only once this rank's last bytes are on their way. A send that
@@ -105,8 +105,8 @@ tutti_status_t engine_close(engine_t *engine)
     close_routes(engine, !engine_is_usable(engine)
                              ? 0
                              : deadline_after(busy ? BUSY_CLOSE : engine->team->timeout));
-    snprintf(text, sizeof text, "team \"%s\" was destroyed while this call ran",
-             engine->team->name);
+    snprintf(text, sizeof text, "%s was destroyed while this call ran",
+             engine->team->wording.title);
     health_attach(engine->health, NULL, NULL);
     failure_set(&engine->failure, TUTTI_ERR_ABORTED, text);
     engine_purge(engine);

@@ -56,11 +56,12 @@ struct tutti_request {
     _Atomic tutti_status_t status;
     tutti_status_t result; /* held back until the callback has run */
     tutti_request_t *next;
-    uint64_t number;       /* its record's */
-    int64_t waiting_since; /* 0 until somebody has looked at the clock */
-    int64_t held_until;    /* it does not time out before that */
-    _Atomic bool slept_on; /* a bounded wait gave up asleep, so the next need not spin */
-    shapes_t shapes;       /* only if it is non-blocking; kept for reuse while it is spare */
+    uint64_t number;          /* its record's */
+    int64_t waiting_since;    /* 0 until somebody has looked at the clock */
+    int64_t held_until;       /* it does not time out before that */
+    _Atomic bool slept_on;    /* a bounded wait gave up asleep, so the next need not spin */
+    shapes_t shapes;          /* only if it is non-blocking; kept for reuse while it is spare */
+    const tutti_site_t *site; /* only if it is non-blocking */
 
     union {
         collective_request_t collective;
@@ -79,6 +80,11 @@ static inline const summary_t *request_summary(const tutti_request_t *request)
 {
     return request_is_collective(request) ? &request->collective.prepared->summary
                                           : &request->message.summary;
+}
+
+static inline const char *request_site(const tutti_request_t *request)
+{
+    return site_texts(request->nonblocking ? request->site : NULL);
 }
 
 static inline size_t request_src_bytes(const tutti_request_t *request)

@@ -2,6 +2,7 @@
  * the engine's lock. */
 #pragma once
 
+#include "base/terms.h"
 #include "transport/table.h"
 
 enum { TEAM_NAME_MAX = 64 };
@@ -14,4 +15,5 @@ typedef struct {
     bool networked;       /* a route does not lend, so that polling it is slow */
     route_table_t routes; /* an engine that fails or closes has them closed */
     char name[TEAM_NAME_MAX];
+    wording_t wording; /* a binding may change it later */
 } team_info_t;

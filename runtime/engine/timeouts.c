@@ -21,12 +21,14 @@ stall_t request_stall(const engine_t *engine, const tutti_request_t *request, in
 
     if (request_is_collective(request)) {
         stall.summary = engine->collectives.first->collective.prepared->summary;
+        stall.site = request_site(engine->collectives.first);
         stall.number = engine->collectives.first->number;
         stall.signature = engine->collectives.first->collective.signature;
         stall.peer = engine_is_running(engine) ? interpreter_awaited(&engine->interpreter) : -1;
         stall.since = MAX(stall.since, engine->activity.moved_at);
     } else {
         stall.summary = request->message.summary;
+        stall.site = request_site(request);
         stall.peer = request->message.on_device ? engine->team->rank : request->message.peer;
     }
     stall.shares_memory =

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "health/announcement.h"
 #include "health/control/registry.h"
 #include "health/trace_clients.h"
 
@@ -31,7 +32,7 @@ static bool is_sound(const peers_t *peers, const frame_t *frame, const void *bod
     case HEALTH_ANSWER:
     case HEALTH_QUERY_ANSWER:
         return frame->bytes == sizeof *status && is_rank(peers, status->rank) &&
-               is_rank(peers, status->question.origin) && status->window_length <= CALL_WINDOW;
+               is_rank(peers, status->question.origin) && status_is_sound(status);
     case HEALTH_QUESTION:
     case HEALTH_QUERY:
         return frame->bytes == sizeof(question_t) && is_rank(peers, ((question_t *)body)->origin);
@@ -146,6 +147,24 @@ static void on_lost(link_id_t link, uint64_t process, loss_t loss)
     }
 }
 
+/* The oldest team comes last, and is the one that users know best. */
+static void on_fails(uint64_t process, int status)
+{
+    const health_t *oldest = NULL;
+    int its_rank = 0;
+
+    FOR_EACH_TEAM (health) {
+        for (int rank = 0; will_announce(&health->peers) && rank < health->peers.size; rank++) {
+            if (health->peers.ranks[rank].contact.process == process) {
+                oldest = health;
+                its_rank = rank;
+            }
+        }
+    }
+    if (oldest)
+        failure_announce_error_of(&oldest->failure, its_rank, status);
+}
+
 static bool awaits_answer(const health_t *health, int rank, link_id_t link)
 {
     const rank_info_t *peer = &health->peers.ranks[rank];
@@ -208,5 +227,5 @@ static int64_t on_tick(int64_t now)
     return registry_tick(tick_team, now);
 }
 
-const control_handlers_t dispatch_handlers = {on_message, on_lost,         on_shortage,
-                                              on_broken,  on_trace_client, on_tick};
+const control_handlers_t dispatch_handlers = {on_message, on_lost,         on_shortage, on_broken,
+                                              on_fails,   on_trace_client, on_tick};

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/types.h"
+#include "health/announcement.h"
 #include "health/control/registry.h"
 
 /* Losses that come together are named together. */
@@ -17,12 +18,15 @@ static size_t verdict_bytes(const verdict_t *verdict)
     return offsetof(verdict_t, text) + strlen(verdict->text);
 }
 
-/* The program learns last, since it may exit at once. */
+/* The program learns last, since it may exit at once. An abort is its own wish, and unequal numbers
+ * of calls are often just what an exit with an error looks like at first. */
 void failure_declare(team_failure_t *failure, verdict_t verdict)
 {
     if (has_failed(failure))
         return;
     failure->verdict = verdict;
+    if (verdict.status != TUTTI_ERR_ABORTED && verdict.subject != ON_NUMBERS)
+        announce(failure->peers, &verdict);
     peers_flood(failure->peers, -1, HEALTH_VERDICT, &verdict, verdict_bytes(&verdict));
     tutti_log(TUTTI_LOG_INFO, "%s", verdict.text);
     failure->on_verdict(failure->context);
@@ -41,6 +45,8 @@ void failure_hear_verdict(team_failure_t *failure, const void *body, size_t byte
     verdict_t verdict = {0};
 
     memcpy(&verdict, body, bytes);
+    if (verdict.advice_at > 0)
+        verdict_advise_shrink(&verdict, failure->peers);
     if (verdict.subject == ON_CUT && !has_failed(failure)) {
         loss_notice_t cut = verdict.cut;
 
@@ -72,14 +78,17 @@ verdict_t failure_describe_losses(const team_failure_t *failure)
         peers->marks[rank] = peer->was_lost && named == MOST_NAMED;
         if (!peer->was_lost || peers->marks[rank])
             continue;
-        verdict_add(&verdict, "%s %s %s", named++ ? "," : ":", peer_name(peers, rank).text,
-                    is_cut ? "cannot be reached over the network"
-                           : "has died or exited without finalizing");
+        verdict_add(&verdict, "%s %s ", named++ ? "," : ":", peer_name(peers, rank).text);
+        if (is_cut)
+            verdict_add(&verdict, "cannot be reached over the network");
+        else
+            verdict_add(&verdict, "has died or exited without %s",
+                        team_term(&peers->wording, "finalizing"));
         if (is_cut && peer->unreachable_from != peers->rank)
-            verdict_add(&verdict, " from rank %d", peer->unreachable_from);
+            verdict_add(&verdict, " from %s", rank_name(peers, peer->unreachable_from).text);
     }
     verdict_add_marked(&verdict, peers, ", and also lost: ");
-    verdict_add(&verdict, "; tutti_team_shrink lets the others go on");
+    verdict_advise_shrink(&verdict, peers);
     return verdict;
 }
 
@@ -163,6 +172,11 @@ static void learn(team_failure_t *failure, int rank, peer_state_t state, int unr
         recorder_observe(&failure->own->recorder, observe_call, failure);
     }
     peer->was_lost = true;
+    if (state == PEER_DEAD && will_announce(failure->peers)) { /* the verdict would be too late */
+        verdict_t so_far = failure_describe_losses(failure);
+
+        announce(failure->peers, &so_far);
+    }
     peers_flood(failure->peers, -1, HEALTH_LOSS,
                 &(loss_notice_t){rank, state, peer->unreachable_from}, sizeof(loss_notice_t));
     failure->lost_at = failure->lost_at ?: tutti_now();
@@ -178,6 +192,22 @@ void failure_hear_loss(team_failure_t *failure, const loss_notice_t *notice)
         learn(failure, notice->unreachable_from, PEER_UNREACHABLE, notice->rank);
     else
         learn(failure, notice->rank, notice->state, notice->unreachable_from);
+}
+
+/* Its exit's status says more than a verdict that has been kept back. */
+void failure_announce_error_of(const team_failure_t *failure, int rank, int status)
+{
+    const peers_t *peers = failure->peers;
+    verdict_t verdict =
+        verdict_of(peers, NULL, TUTTI_ERR_PEER_LOST, "%s", peer_name(peers, rank).text);
+
+    if (status != 0)
+        verdict_add(&verdict, " exits with status %d; see its output", status);
+    else if (failure->verdict.subject == ON_NUMBERS)
+        verdict = failure->verdict;
+    else
+        verdict_add(&verdict, " leaves after an error; see its output");
+    announce(peers, &verdict);
 }
 
 /* Behind a cut, a rank may have gone on in another team before it closed. So it still counts. */

@@ -37,6 +37,9 @@ void failure_hear_verdict(team_failure_t *failure, const void *body, size_t byte
 void failure_see_loss(team_failure_t *failure, int rank, loss_t loss);
 void failure_hear_loss(team_failure_t *failure, const loss_notice_t *notice);
 
+/* The rank has called announce_own_failure. That does not fail the team. */
+void failure_announce_error_of(const team_failure_t *failure, int rank, int status);
+
 /* The losses so far, if any, fail the team. */
 void failure_from_losses(team_failure_t *failure);
 /* They do if a rank that has ended needed `rank` to have started the call, which it has not. */

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "health/announcement.h"
 #include "health/control/registry.h"
 #include "health/dispatch.h"
 #include "health/trace_clients.h"
@@ -144,6 +145,26 @@ tutti_status_t health_link(health_t *health, const contact_t *contacts, int64_t 
     return status;
 }
 
+tutti_status_t health_describe(health_t *health, const wording_t *wording, const int *global_ranks,
+                               bool announces)
+{
+    peers_t *peers = &health->peers;
+    size_t bytes = (size_t)peers->size * sizeof *global_ranks;
+    int *copy = global_ranks ? malloc(bytes) : NULL;
+
+    if (global_ranks && !copy)
+        return out_of_memory();
+    control_lock();
+    free(peers->global_ranks);
+    peers->global_ranks = copy ? memcpy(copy, global_ranks, bytes) : NULL;
+    peers->wording = *wording;
+    peers->announces = announces;
+    if (announces)
+        control_hasten();
+    control_unlock();
+    return TUTTI_OK;
+}
+
 void health_attach(health_t *health, failure_fn on_failure, void *context)
 {
     control_lock();
@@ -161,6 +182,8 @@ void health_abandon(health_t *health)
 {
     control_lock();
     health->skips_comparison = true;
+    if (health->peers.announces)
+        announce_own_failure(0);
     control_unlock();
 }
 
@@ -259,7 +282,12 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
     va_end(arguments);
     control_lock();
     health->skips_comparison = true;
-    failure_declare(&health->failure, verdict_of(&health->peers, stall, status, "%s", text));
+
+    verdict_t verdict = verdict_of(&health->peers, stall, status, "%s", text);
+    if (stall && stall->site)
+        verdict_add_call_of(&verdict, &health->peers, health->peers.rank, stall->summary.collective,
+                            stall->site);
+    failure_declare(&health->failure, verdict);
     control_unlock();
 }
 

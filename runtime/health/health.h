@@ -2,6 +2,7 @@
  * once something has gone wrong, the verdict that every rank reports. Any thread may call these. */
 #pragma once
 
+#include "base/terms.h"
 #include "health/control/control.h"
 #include "health/recorder/recorder.h"
 #include "health/shrink/shrink.h"
@@ -35,6 +36,10 @@ unsigned health_reached_at(health_t *health);
 /* The same contacts, perhaps with fewer candidates. */
 void health_set_contacts(health_t *health, const contact_t *contacts);
 
+/* As tutti_team_describe. */
+tutti_status_t health_describe(health_t *health, const wording_t *wording, const int *global_ranks,
+                               bool announces);
+
 /* `on_failure` hears the verdict, once, on any thread, and must neither block nor call back.
  * NULL detaches it. */
 typedef void (*failure_fn)(void *context, tutti_status_t status, const char *text);
@@ -45,7 +50,8 @@ void health_attach(health_t *health, failure_fn on_failure, void *context);
  * Otherwise, and for a team that was never attached, the thread's error stays as it is. */
 tutti_status_t health_close(health_t *health);
 
-/* The close will compare no numbers of calls, here or on any other rank. */
+/* The close will compare no numbers of calls, here or on any other rank. A team that announces
+ * waits for the neighbours to have done so. */
 void health_abandon(health_t *health);
 
 recorder_t *health_recorder(health_t *health);
@@ -60,6 +66,7 @@ bool health_is_futile(void *health, int rank);
 /* A request that does not get further. */
 typedef struct {
     summary_t summary;
+    const char *site;    /* or NULL */
     uint64_t number;     /* of a collective; 0 for a send or recv */
     uint64_t signature;  /* of a collective */
     int peer;            /* the one awaited, or -1 */

@@ -1,4 +1,6 @@
 libruntime_la_SOURCES += \
+	runtime/health/announcement.c \
+	runtime/health/announcement.h \
 	runtime/health/control/acceptor.c \
 	runtime/health/control/acceptor.h \
 	runtime/health/control/control.c \
@@ -29,6 +31,8 @@ libruntime_la_SOURCES += \
 	runtime/health/recorder/recorder.h \
 	runtime/health/recorder/shapes.c \
 	runtime/health/recorder/shapes.h \
+	runtime/health/recorder/sites.c \
+	runtime/health/recorder/sites.h \
 	runtime/health/shrink/attempt.c \
 	runtime/health/shrink/attempt.h \
 	runtime/health/shrink/members.c \

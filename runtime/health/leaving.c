@@ -15,8 +15,10 @@ bool leaving_init(leaving_t *leaving, team_failure_t *failure)
 
 void leaving_free(leaving_t *leaving)
 {
-    for (int rank = 0; leaving->ranks && rank < leaving->failure->peers->size; rank++)
+    for (int rank = 0; leaving->ranks && rank < leaving->failure->peers->size; rank++) {
         free(leaving->ranks[rank].last);
+        free(leaving->ranks[rank].ack);
+    }
     free(leaving->ranks);
 }
 
@@ -47,16 +49,36 @@ int leaving_find_early(const leaving_t *leaving, const stall_t *stall)
     return earliest && earliest->finished < stall->number ? earliest->rank : -1;
 }
 
-static verdict_t describe_numbers(const peers_t *peers, const stall_t *stall, int rank,
-                                  uint64_t fewer, int other, uint64_t more)
+/* How many calls a rank has made, and a status of its own. */
+typedef struct {
+    uint64_t calls;
+    const rank_status_t *status;
+} tally_t;
+
+static void add_last_call(verdict_t *verdict, const peers_t *peers, const rank_status_t *status)
+{
+    const char *site = status_latest_site(status);
+
+    if (*site_place(site))
+        verdict_add(verdict, "; the last call of %s was %s at %s",
+                    rank_name(peers, status->rank).text,
+                    call_name(peers, status->latest.collective, site), site_place(site));
+}
+
+static verdict_t describe_numbers(const peers_t *peers, const stall_t *stall, tally_t fewer,
+                                  tally_t more)
 {
     verdict_t verdict = verdict_of(
         peers, stall, TUTTI_ERR_MISMATCH,
-        "the numbers of calls differ: %s has finalized or destroyed the team after %" PRIu64
-        " call%s, and rank %d has made %" PRIu64
-        "; if a call was skipped, earlier results may be mixed from different calls",
-        peer_name(peers, rank).text, fewer, fewer == 1 ? "" : "s", other, more);
+        "the numbers of calls differ: %s has %s after %" PRIu64 " call%s, and %s has made %" PRIu64,
+        peer_name(peers, fewer.status->rank).text,
+        team_term(&peers->wording, "finalized or destroyed the team"), fewer.calls,
+        fewer.calls == 1 ? "" : "s", rank_name(peers, more.status->rank).text, more.calls);
 
+    add_last_call(&verdict, peers, fewer.status);
+    add_last_call(&verdict, peers, more.status);
+    verdict_add(&verdict,
+                "; if a call was skipped, earlier results may be mixed from different calls");
     verdict.subject = ON_NUMBERS;
     return verdict;
 }
@@ -70,30 +92,49 @@ verdict_t leaving_describe(const leaving_t *leaving, const stall_t *stall, int r
 
     if (failure->lost_at)
         return failure_describe_losses(failure);
-    if (last && last->is_orderly && last->finished < stall->number)
-        return describe_numbers(peers, stall, rank, last->finished, peers->rank,
-                                failure->own->recorder.calls.started);
+    if (last && last->is_orderly && last->finished < stall->number) {
+        rank_status_t own = status_answer(failure->own, &(question_t){0});
 
-    verdict_t verdict = verdict_of(
-        peers, stall, TUTTI_ERR_PEER_LOST, "%s has %s", peer_name(peers, rank).text,
-        peers->ranks[rank].state == PEER_LEFT ? "finalized or destroyed the team" : "ended");
-    if (last && last->started > 0)
-        verdict_add(&verdict, " (its last call was %s #%" PRIu64 ")",
-                    tutti_collective_name(last->latest.collective), last->started);
+        return describe_numbers(peers, stall, (tally_t){last->finished, last},
+                                (tally_t){own.started, &own});
+    }
+
+    verdict_t verdict =
+        verdict_of(peers, stall, TUTTI_ERR_PEER_LOST, "%s has %s", peer_name(peers, rank).text,
+                   peers->ranks[rank].state == PEER_LEFT
+                       ? team_term(&peers->wording, "finalized or destroyed the team")
+                       : "ended");
+    if (last && last->started > 0) {
+        verdict_add(&verdict, " (its last call was %s #%" PRIu64,
+                    call_name(peers, last->latest.collective, status_latest_site(last)),
+                    last->started);
+        verdict_add_place(&verdict, status_latest_site(last));
+        verdict_add(&verdict, ")");
+    }
     verdict_add(&verdict, ", but this call needs it");
     return verdict;
 }
 
 /* ---- This rank ---- */
 
+/* Without memory for it, it is as if none had come. */
 void leaving_hear_ack(leaving_t *leaving, const rank_status_t *status)
 {
     struct disconnect *peer = &leaving->ranks[status->rank];
-    bool waits_in_call = has_plans(status->waits_in);
 
-    peer->acked = true;
-    peer->started = status->started;
-    peer->made = waits_in_call ? status->started : status->finished;
+    if (!peer->ack && !(peer->ack = malloc(sizeof *status)))
+        return;
+    *peer->ack = *status;
+}
+
+/* The calls that it has finished, or waits for. */
+static tally_t tally_of(const struct disconnect *peer)
+{
+    const rank_status_t *ack = peer->ack;
+
+    if (peer->last && peer->last->is_orderly)
+        return (tally_t){peer->last->finished, peer->last};
+    return (tally_t){!ack ? 0 : has_plans(ack->waits_in) ? ack->started : ack->finished, ack};
 }
 
 /* Returns whether some neighbour's number is still worth waiting for. One that is inside a further
@@ -102,19 +143,21 @@ static bool compare_numbers(leaving_t *leaving)
 {
     team_failure_t *failure = leaving->failure;
     const peers_t *peers = failure->peers;
-    uint64_t mine = failure->own->recorder.finished;
+    rank_status_t own = status_answer(failure->own, &(question_t){0});
+    tally_t mine = {own.finished, &own};
     bool waiting = false;
 
     FOR_EACH_NEIGHBOUR (peers, rank) {
         const struct disconnect *peer = &leaving->ranks[rank];
         bool has_left = peer->last && peer->last->is_orderly;
-        uint64_t its = has_left ? peer->last->finished : peer->made;
+        tally_t its = tally_of(peer);
 
-        if (its > mine)
-            failure_declare(failure, describe_numbers(peers, NULL, peers->rank, mine, rank, its));
-        else if (has_left && its < mine)
-            failure_declare(failure, describe_numbers(peers, NULL, rank, its, peers->rank, mine));
-        waiting |= peer_is_present(peers, rank) && (!peer->acked || peer->started > mine) &&
+        if (its.calls > mine.calls)
+            failure_declare(failure, describe_numbers(peers, NULL, mine, its));
+        else if (has_left && its.calls < mine.calls)
+            failure_declare(failure, describe_numbers(peers, NULL, its, mine));
+        waiting |= peer_is_present(peers, rank) &&
+                   (!peer->ack || peer->ack->started > mine.calls) &&
                    control_silence(peers->ranks[rank].link) < DISCONNECT_PATIENCE;
     }
     return waiting && !has_failed(failure);

@@ -12,9 +12,8 @@
 typedef struct {
     team_failure_t *failure;
     struct disconnect {
-        rank_status_t *last;    /* its own, or NULL */
-        bool acked;             /* this rank's */
-        uint64_t started, made; /* by that ack; it has finished those, or waits for them */
+        rank_status_t *last; /* its own, or NULL */
+        rank_status_t *ack;  /* its answer to this rank's, or NULL */
     } * ranks;
     const rank_status_t *earliest; /* of the disconnects, that after the fewest calls; or NULL */
 } leaving_t;

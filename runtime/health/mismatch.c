@@ -8,6 +8,8 @@
 typedef struct {
     const call_record_t *call;
     int members;
+    int first;        /* the lowest member that has a site, or else the lowest */
+    const char *site; /* that one's */
 } call_group_t;
 
 /* Sorts the ranks that have made a call by its signature, largest group last. Returns how many
@@ -19,6 +21,7 @@ static int find_groups(const rank_status_t *answers, int size, uint64_t number,
 
     for (int rank = 0; rank < size; rank++) {
         const call_record_t *call = status_call(&answers[rank], number);
+        const char *site = status_site(&answers[rank], number);
         int i = 0;
 
         while (call && i < count && groups[i].call->signature != call->signature)
@@ -27,7 +30,10 @@ static int find_groups(const rank_status_t *answers, int size, uint64_t number,
             continue;
         if (i == count) {
             memmove(groups + 1, groups, (size_t)count++ * sizeof *groups);
-            groups[i = 0] = (call_group_t){call, 0};
+            groups[i = 0] = (call_group_t){call, 0, rank, site};
+        } else if (!*site_place(groups[i].site) && *site_place(site)) {
+            groups[i].first = rank;
+            groups[i].site = site;
         }
         for (groups[i].members++; i + 1 < count && groups[i].members > groups[i + 1].members; i++) {
             call_group_t larger = groups[i];
@@ -81,13 +87,33 @@ static unsigned differing_fields(const summary_t *a, const summary_t *b)
                << (collective_info[a->collective].uneven ? IN_COUNTS : IN_COUNT);
 }
 
-static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
+static const char *name_of(const peers_t *peers, const call_group_t *group)
+{
+    return call_name(peers, group->call->summary.collective, group->site);
+}
+
+/* One function of a framework's may be either of two collectives. */
+static void add_collective(verdict_t *verdict, const peers_t *peers, const call_group_t *groups,
+                           int count, const call_group_t *own)
+{
+    tutti_collective_t collective = own->call->summary.collective;
+    const char *name = name_of(peers, own), *term = collective_term(&peers->wording, collective);
+    bool is_ambiguous = false;
+
+    for (int i = 0; i < count; i++)
+        is_ambiguous |= groups[i].call->summary.collective != collective &&
+                        strcmp(name_of(peers, &groups[i]), name) == 0;
+    verdict_add(verdict, " called %s", name);
+    if (is_ambiguous && strcmp(name, term) != 0)
+        verdict_add(verdict, " (as %s)", term);
+}
+
+static void add_arguments(verdict_t *verdict, const peers_t *peers, const summary_t *call,
+                          unsigned fields)
 {
     const tutti_collective_info_t *info = &collective_info[call->collective];
 
-    verdict_add(verdict, fields & 1U << IN_COLLECTIVE ? " called %s" : " passed", info->name);
-    if (fields & 1U << IN_COLLECTIVE)
-        return;
+    verdict_add(verdict, " passed");
     if (info->pairwise_counts)
         verdict_add(verdict, " %s", tutti_dtype_name(call->dtype));
     else if (tutti_has_data(info))
@@ -99,9 +125,28 @@ static void add_call(verdict_t *verdict, const summary_t *call, unsigned fields)
         verdict_add(verdict, " with op %s", tutti_op_name(call->op));
     if (fields & 1U << IN_ROOT)
         verdict_add(verdict, " with root %d", call->root);
+    if (fields & 1U << IN_ROOT && peers->global_ranks && call->root >= 0 &&
+        call->root < peers->size)
+        verdict_add(verdict, " (global rank %d)", peers->global_ranks[call->root]);
     if (fields & 1U << IN_MEMORY)
         verdict_add(verdict, " in %s memory",
                     call->memory == TUTTI_MEMORY_AUTO ? "any" : tutti_memory_name(call->memory));
+}
+
+/* Of the ranks that are marked, which need not all have come the same way. */
+static void add_place(verdict_t *verdict, const peers_t *peers, const rank_status_t *answers,
+                      uint64_t number, const call_group_t *group)
+{
+    const char *place = site_place(group->site);
+    bool is_shared = true;
+
+    FOR_EACH_RANK (peers, rank)
+        is_shared &= !peers->marks[rank] ||
+                     strcmp(site_place(status_site(&answers[rank], number)), place) == 0;
+    if (is_shared)
+        verdict_add_place(verdict, group->site);
+    else
+        verdict_add(verdict, " (%s at %s)", rank_name(peers, group->first).text, place);
 }
 
 static void add_fields(verdict_t *verdict, unsigned fields)
@@ -140,9 +185,10 @@ verdict_t mismatch_describe(const peers_t *peers, const rank_status_t *answers, 
     if (count < 1)
         return verdict_of(peers, NULL, TUTTI_ERR_MISMATCH, "the ranks' calls differ");
 
-    const summary_t *usual = &groups[count - 1].call->summary;
-    verdict_t verdict =
-        verdict_begin(peers, &(stall_t){.summary = *usual, .number = number}, TUTTI_ERR_MISMATCH);
+    const call_group_t *largest = &groups[count - 1];
+    const summary_t *usual = &largest->call->summary;
+    verdict_t verdict = verdict_begin(peers, &(stall_t){*usual, largest->site, .number = number},
+                                      TUTTI_ERR_MISMATCH);
     unsigned fields = 0;
 
     for (int i = 0; i < count; i++)
@@ -156,12 +202,19 @@ verdict_t mismatch_describe(const peers_t *peers, const rank_status_t *answers, 
             peers->marks[rank] = call && call->signature == groups[i].call->signature;
         }
         verdict_add_marked(&verdict, peers, i == 0 ? ": " : ", ");
-        if (fields < 1U << IN_HISTORY)
-            add_call(&verdict, &groups[i].call->summary, fields);
+        if (fields & 1U << IN_COLLECTIVE)
+            add_collective(&verdict, peers, groups, count, &groups[i]);
+        else if (fields < 1U << IN_HISTORY)
+            add_arguments(&verdict, peers, &groups[i].call->summary, fields);
         else if (i == 0)
             verdict_add(&verdict, fields == 1U << IN_PLAN ? " built one" : " made one");
         else
             verdict_add(&verdict, " another");
+        if (!(fields & 1U << IN_COLLECTIVE) &&
+            strcmp(name_of(peers, &groups[i]), name_of(peers, largest)) != 0)
+            verdict_add(&verdict, " in %s", name_of(peers, &groups[i]));
+        if (fields < 1U << IN_HISTORY)
+            add_place(&verdict, peers, answers, number, &groups[i]);
     }
     FOR_EACH_RANK (peers, rank)
         peers->marks[rank] = answers[rank].started < number;

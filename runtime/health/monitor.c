@@ -62,16 +62,28 @@ static void ask(monitor_t *monitor, int rank, uint64_t number, int64_t pause)
               sizeof(question_t));
 }
 
-static void compare_counts(monitor_t *monitor, const stall_t *call, int sender, int receiver,
-                           uint64_t sent, uint64_t expected)
+typedef struct {
+    int rank;
+    const char *site;
+    uint64_t sends, receives;
+} pair_side_t;
+
+static void compare_counts(monitor_t *monitor, const stall_t *call, const pair_side_t *sender,
+                           const pair_side_t *receiver)
 {
-    if (sent != expected)
-        failure_declare(monitor->failure,
-                        verdict_of(monitor->peers, call, TUTTI_ERR_MISMATCH,
-                                   "a pair disagrees on the count: rank %d sends %" PRIu64
-                                   " %s to rank %d, which expects %" PRIu64,
-                                   sender, sent, tutti_dtype_name(call->summary.dtype), receiver,
-                                   expected));
+    const peers_t *peers = monitor->peers;
+
+    if (sender->sends == receiver->receives)
+        return;
+
+    verdict_t verdict = verdict_of(
+        peers, call, TUTTI_ERR_MISMATCH,
+        "a pair disagrees on the count: %s sends %" PRIu64 " %s to %s, which expects %" PRIu64,
+        rank_name(peers, sender->rank).text, sender->sends, tutti_dtype_name(call->summary.dtype),
+        rank_name(peers, receiver->rank).text, receiver->receives);
+    verdict_add_call_of(&verdict, peers, sender->rank, call->summary.collective, sender->site);
+    verdict_add_call_of(&verdict, peers, receiver->rank, call->summary.collective, receiver->site);
+    failure_declare(monitor->failure, verdict);
 }
 
 /* A signature covers all earlier calls, so the latest call that both have made tells for them all.
@@ -86,7 +98,8 @@ static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
     if (!status || !status_call(status, number) || !status_recall(monitor->own, number, &mine))
         return false;
 
-    stall_t call = {.summary = mine.summary, .number = number, .peer = status->rank};
+    stall_t call = {mine.summary, status_recall_site(monitor->own, number), .number = number,
+                    .peer = status->rank};
     if (mine.signature != status_call(status, number)->signature) {
         query_request(monitor->query, FOR_MISMATCH, &call);
         return true;
@@ -95,8 +108,12 @@ static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
         !status->knows_counts ||
         !recorder_read_counts(recorder, number, status->rank, 1, &sends, &receives))
         return false;
-    compare_counts(monitor, &call, status->rank, monitor->peers->rank, status->sends, receives);
-    compare_counts(monitor, &call, monitor->peers->rank, status->rank, sends, status->receives);
+
+    pair_side_t here = {monitor->peers->rank, call.site, sends, receives};
+    pair_side_t there = {status->rank, status_site(status, number), status->sends,
+                         status->receives};
+    compare_counts(monitor, &call, &there, &here);
+    compare_counts(monitor, &call, &here, &there);
     return has_failed(monitor->failure);
 }
 
@@ -266,11 +283,13 @@ static void check_any_peer(monitor_t *monitor, const stall_t *stall)
     int64_t since = MAX(MAX(stall->since, stall->quiet_since), query->deadlock_checked_at);
 
     if (is_left_alone(monitor, stall)) {
-        failure_declare(failure, failure->lost_at
-                                     ? failure_describe_losses(failure)
-                                     : verdict_of(monitor->peers, stall, TUTTI_ERR_PEER_LOST,
-                                                  "it is from any peer, but every other rank has "
-                                                  "finalized, destroyed the team or ended"));
+        failure_declare(failure,
+                        failure->lost_at
+                            ? failure_describe_losses(failure)
+                            : verdict_of(monitor->peers, stall, TUTTI_ERR_PEER_LOST,
+                                         "it is from any peer, but every other rank has %s",
+                                         team_term(&monitor->peers->wording,
+                                                   "finalized, destroyed the team or ended")));
     } else if (failure->ended_at && query->purposes == 0 &&
                stall->polled_at - since > DEADLOCKED_AFTER && may_be_deadlocked(monitor->peers)) {
         query->deadlock_checked_at = stall->polled_at;

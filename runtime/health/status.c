@@ -43,6 +43,54 @@ bool status_recall(const own_status_t *own, uint64_t number, call_record_t *call
     return true;
 }
 
+const char *status_recall_site(const own_status_t *own, uint64_t number)
+{
+    return number == own->stalled_call.number ? own->stalled_call.site ?: NO_SITE
+                                              : recorder_read_site(&own->recorder, number);
+}
+
+/* Returns its offset, or that of NO_SITE if there is no room. */
+static uint16_t add_site(rank_status_t *status, size_t *used, const char *site)
+{
+    size_t bytes = site_bytes(site), at = 0;
+
+    while (at < *used && (site_bytes(status->sites + at) != bytes ||
+                          memcmp(status->sites + at, site, bytes) != 0))
+        at += site_bytes(status->sites + at);
+    if (at < *used)
+        return (uint16_t)at;
+    if (at + bytes > SITES_BYTES - sizeof NO_SITE)
+        return 0;
+    memcpy(status->sites + at, site, bytes);
+    *used += bytes;
+    return (uint16_t)at;
+}
+
+/* The call in question comes first. */
+static void add_sites(const own_status_t *own, rank_status_t *status)
+{
+    size_t used = sizeof NO_SITE;
+
+    add_site(status, &used, status_recall_site(own, status->window_end));
+    status->latest_site = add_site(status, &used, status_recall_site(own, status->started));
+    if (status->waits_in >= 0)
+        status->stall_site = add_site(status, &used, own->stall.site ?: NO_SITE);
+    for (uint64_t age = 0; age < status->window_length; age++)
+        status->window_sites[age] =
+            add_site(status, &used, status_recall_site(own, status->window_end - age));
+}
+
+bool status_is_sound(const rank_status_t *status)
+{
+    size_t last = SITES_BYTES - sizeof NO_SITE,
+           furthest = MAX(status->latest_site, status->stall_site);
+
+    for (int age = 0; age < CALL_WINDOW; age++)
+        furthest = MAX(furthest, status->window_sites[age]);
+    return status->window_length <= CALL_WINDOW && furthest <= last &&
+           memcmp(status->sites + last, NO_SITE, sizeof NO_SITE) == 0;
+}
+
 rank_status_t status_answer(own_status_t *own, const question_t *question)
 {
     recorder_t *recorder = &own->recorder;
@@ -72,5 +120,6 @@ rank_status_t status_answer(own_status_t *own, const question_t *question)
         status.window_length++;
     status.knows_counts = recorder_read_counts(recorder, status.window_end, question->origin, 1,
                                                &status.sends, &status.receives);
+    add_sites(own, &status);
     return status;
 }

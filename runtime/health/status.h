@@ -4,7 +4,7 @@
 
 #include "health/health.h"
 
-enum { CALL_WINDOW = 16 };
+enum { CALL_WINDOW = 16, SITES_BYTES = 640 };
 
 typedef struct {
     uint64_t number; /* the collective in question */
@@ -32,7 +32,13 @@ typedef struct {
     /* If that is an alltoallv: the elements for the origin, and from it. */
     uint64_t sends, receives;
     uint32_t knows_counts, has_left;
+    /* Offsets into `sites`, which has as many as fit. It begins and ends with NO_SITE. */
+    uint16_t window_sites[CALL_WINDOW], latest_site, stall_site;
+    char sites[SITES_BYTES];
 } rank_status_t;
+
+/* Whether another rank's can be read. */
+bool status_is_sound(const rank_status_t *status);
 
 /* NULL unless that collective is in the window. */
 static inline const call_record_t *status_call(const rank_status_t *status, uint64_t number)
@@ -40,6 +46,18 @@ static inline const call_record_t *status_call(const rank_status_t *status, uint
     uint64_t age = status->window_end - number;
 
     return age < status->window_length ? &status->window[age] : NULL;
+}
+
+static inline const char *status_site(const rank_status_t *status, uint64_t number)
+{
+    return status_call(status, number)
+               ? status->sites + status->window_sites[status->window_end - number]
+               : NO_SITE;
+}
+
+static inline const char *status_latest_site(const rank_status_t *status)
+{
+    return status->sites + status->latest_site;
 }
 
 /* Among the answers to a query, which are zero until they come. */
@@ -64,4 +82,5 @@ void status_note_error(own_status_t *own, tutti_status_t error, int peer);
 bool status_is_stalled(const own_status_t *own);
 /* False if this rank has not made that collective, or has forgotten it. */
 bool status_recall(const own_status_t *own, uint64_t number, call_record_t *call);
+const char *status_recall_site(const own_status_t *own, uint64_t number);
 rank_status_t status_answer(own_status_t *own, const question_t *question);

@@ -45,14 +45,29 @@ static const char *missed_step(const wait_graph_t *graph, int rank)
                                                                       : "did not send it";
 }
 
+/* Whether the last calls of the ranks that are marked were all where this one's was. */
+static bool stand_at_one_site(const wait_graph_t *graph, int first)
+{
+    const char *place = site_place(status_latest_site(&graph->answers[first]));
+
+    FOR_EACH_RANK (graph->peers, rank)
+        if (graph->peers->marks[rank] &&
+            strcmp(site_place(status_latest_site(&graph->answers[rank])), place) != 0)
+            return false;
+    return true;
+}
+
 static void add_status(verdict_t *verdict, const wait_graph_t *graph, int rank)
 {
     const rank_status_t *status = &graph->answers[rank];
+    const peers_t *peers = graph->peers;
 
-    if (!peer_is_present(graph->peers, rank)) {
-        verdict_add(verdict, graph->peers->ranks[rank].was_lost
-                                 ? " died or exited without finalizing"
-                                 : " left the team");
+    if (!peer_is_present(peers, rank)) {
+        bool was_lost = peers->ranks[rank].was_lost;
+
+        verdict_add(verdict, was_lost ? " died or exited without %s" : " left the %s",
+                    was_lost ? team_term(&peers->wording, "finalizing")
+                             : team_term(&peers->wording, "team"));
         return;
     }
     if (query_awaits(graph->query, rank)) {
@@ -64,11 +79,15 @@ static void add_status(verdict_t *verdict, const wait_graph_t *graph, int rank)
         verdict_add(verdict, " (no call so far");
     else
         verdict_add(verdict, " (last call: %s #%" PRIu64,
-                    tutti_collective_name(status->latest.collective), status->started);
+                    call_name(peers, status->latest.collective, status_latest_site(status)),
+                    status->started);
+    if (stand_at_one_site(graph, rank))
+        verdict_add_place(verdict, status_latest_site(status));
     if (status->waits_in >= 0)
-        verdict_add(verdict, "; now waiting in %s", tutti_collective_name(status->waits_in));
+        verdict_add(verdict, "; now waiting in %s",
+                    call_name(peers, status->waits_in, status->sites + status->stall_site));
     if (status->waits_in >= 0 && status->waits_for >= 0)
-        verdict_add(verdict, " for rank %d", status->waits_for);
+        verdict_add(verdict, " for %s", rank_name(peers, status->waits_for).text);
     verdict_add(verdict, ")");
 }
 
@@ -163,9 +182,11 @@ static void add_stragglers(verdict_t *verdict, const wait_graph_t *graph, int fi
         graph->stragglers[rank] &= !peers->marks[rank];
         count += peers->marks[rank];
     }
-    verdict_add(verdict, "%s%s", (*groups)++ > 0 ? ", " : "",
-                count > 1 ? rank_list(peers->marks, peers->size).text
-                          : peer_name(peers, first).text);
+    verdict_add(verdict, "%s", (*groups)++ > 0 ? ", " : "");
+    if (count > 1)
+        verdict_add_marked(verdict, peers, "");
+    else
+        verdict_add(verdict, "%s", peer_name(peers, first).text);
     if (is_rest)
         verdict_add(verdict, " did not come either");
     else
@@ -191,8 +212,8 @@ verdict_t stragglers_describe(const status_query_t *query, const stall_t *stall,
         verdict_add(&verdict, "no rank has sent it%s", count_stragglers(&graph) ? ": " : "");
     else if (count_stragglers(&graph) == 0)
         verdict_add(&verdict,
-                    "all ranks have entered it, but nothing comes from rank %d; check the network",
-                    stall->peer);
+                    "all ranks have entered it, but nothing comes from %s; check the network",
+                    rank_name(peers, stall->peer).text);
     else if (stall->number == 0)
         add_stragglers(&verdict, &graph, stall->peer, &groups);
     for (int silent = 1; silent >= 0; silent--)

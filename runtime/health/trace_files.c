@@ -138,16 +138,17 @@ tutti_status_t tutti_trace_write(const char *folder)
     if (folder && tutti_path_expand(folder, expanded, sizeof expanded) != TUTTI_OK)
         return TUTTI_ERR_INVALID;
     control_lock();
-    tutti_status_t status =
-        LIST_EMPTY(&files)
-            ? tutti_fail(TUTTI_ERR_STATE, "tutti_trace_write: this process has no team")
-            : TUTTI_OK;
+    tutti_status_t status = LIST_EMPTY(&files)
+                                ? tutti_fail(TUTTI_ERR_STATE, "%s: this process has no team",
+                                             process_term("tutti_trace_write"))
+                                : TUTTI_OK;
     for (trace_file_t *file = LIST_FIRST(&files); file && status == TUTTI_OK;
          file = LIST_NEXT(file, link))
         status = folder || file->folder
                      ? write_to(file, folder ? expanded : file->folder, "request")
-                     : tutti_fail(TUTTI_ERR_INVALID, "tutti_trace_write: the folder is NULL, and "
-                                                     "TUTTI_TRACE_DIR is unset");
+                     : tutti_fail(TUTTI_ERR_INVALID,
+                                  "%s: the folder is %s, and TUTTI_TRACE_DIR is unset",
+                                  process_term("tutti_trace_write"), process_term("NULL"));
     control_unlock();
     return status;
 }

@@ -19,6 +19,7 @@ enum { ON_OTHER, ON_CUT, ON_NUMBERS };
 typedef struct {
     int32_t status, subject;
     loss_notice_t cut;
+    uint32_t advice_at; /* where the text advises a shrink, in each rank's own words; or 0 */
     char text[ERROR_TEXT_MAX];
 } verdict_t;
 
@@ -32,3 +33,13 @@ verdict_t verdict_of(const peers_t *peers, const stall_t *stall, tutti_status_t 
 void verdict_add(verdict_t *verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Adds the prefix and the ranks of `peers->marks`, unless there are none. */
 void verdict_add_marked(verdict_t *verdict, const peers_t *peers, const char *prefix);
+
+/* What the program calls it: by its site, which may be NULL, or else by the team's terms. */
+const char *call_name(const peers_t *peers, tutti_collective_t collective, const char *site);
+/* These add " at train.py:12", and "; rank 1 called barrier at train.py:12", if the place is known.
+ */
+void verdict_add_place(verdict_t *verdict, const char *site);
+void verdict_add_call_of(verdict_t *verdict, const peers_t *peers, int rank,
+                         tutti_collective_t collective, const char *site);
+/* It replaces earlier advice. */
+void verdict_advise_shrink(verdict_t *verdict, const peers_t *peers);

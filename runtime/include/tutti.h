@@ -355,6 +355,15 @@ tutti_status_t tutti_request_set_shapes(tutti_request_t *request, const tutti_ex
                                         size_t input_count, const tutti_extents_t *outputs,
                                         size_t output_count);
 
+typedef struct tutti_site tutti_site_t;
+
+/* Where a program makes a call, and under which name. Either text may be NULL, and both are copied.
+ * A site lasts as long as the process, so make it once. NULL, past 65,536 of them, is no site. */
+const tutti_site_t *tutti_site(const char *name, const char *file, int line);
+
+/* For each later start of a request that is not running: a failure's text gives the site. */
+tutti_status_t tutti_request_set_site(tutti_request_t *request, const tutti_site_t *site);
+
 /* Who sent the message that a finished recv took, and how many elements. Either may be NULL. */
 tutti_status_t tutti_request_received(const tutti_request_t *request, int *peer, size_t *count);
 

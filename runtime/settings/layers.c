@@ -19,7 +19,7 @@ static tutti_status_t add(layers_t *layers, layer_t layer, const char *key, cons
 /* `pair` is "key=value". It is copied, since the environment may change. */
 static tutti_status_t add_pair(layers_t *layers, layer_t layer, const char *pair)
 {
-    const char *origin = layer == LAYER_CONFIG ? "tutti_config_t" : "the environment";
+    const char *origin = layer == LAYER_CONFIG ? process_term("tutti_config_t") : "the environment";
     const char *equals = strchrnul(pair, '=');
     size_t length = (size_t)(equals - pair);
     const char *key = spelling_trim(pair, &length);

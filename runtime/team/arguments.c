@@ -30,8 +30,8 @@ explain(const team_info_t *team, const tutti_call_t *call, const char *format, .
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    tutti_set_error("%s on team \"%s\", rank %d: %s", collective_info[call->collective].name,
-                    team->name, team->rank, reason);
+    tutti_set_error("%s on %s, rank %d: %s", collective_term(&team->wording, call->collective),
+                    team->wording.title, team->rank, reason);
 }
 
 #define refuse(...) (explain(team, call, __VA_ARGS__), TUTTI_ERR_INVALID)

@@ -234,9 +234,8 @@ tutti_status_t group_compare(const bootstrap_group_t *group, const char *setting
 
 void group_excuse_failure(void)
 {
-    static const char verdict[] = " cannot join the team";
-    const char *error = tutti_last_error(), *at = strstr(error, verdict);
+    const char *error = tutti_last_error(), *at = strstr(error, " cannot join the ");
 
     if (at)
-        tutti_set_error("%.*s%s", (int)(at - error), error, at + strlen(verdict));
+        tutti_set_error("%.*s%s", (int)(at - error), error, strchrnul(at, ':'));
 }

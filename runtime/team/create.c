@@ -305,6 +305,7 @@ static void fill_info(team_info_t *info, const bootstrap_group_t *group, const t
     info->networked = parts->routing.topology.hosts > 1;
     info->routes = parts->routing.table;
     snprintf(info->name, sizeof info->name, "%s", spec->name);
+    info->wording = wording_for(process_terms(), spec->name);
 }
 
 static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t *spec,

@@ -30,9 +30,9 @@ static tutti_status_t outcome(const tutti_request_t *request, const summary_t *s
     const team_info_t *team = request->engine->team;
 
     if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
-        return tutti_fail(status, "%s on team \"%s\", rank %d: %s",
-                          collective_info[summary->collective].name, team->name, team->rank,
-                          tutti_last_error());
+        return tutti_fail(status, "%s on %s, rank %d: %s",
+                          collective_term(&team->wording, summary->collective), team->wording.title,
+                          team->rank, tutti_last_error());
     return status == TUTTI_OK ? status : engine_fail(request->engine, status);
 }
 
@@ -132,6 +132,7 @@ tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tu
     request->nonblocking = true;
     request->attributes.stream = call->stream;
     request->shapes.count = 0;
+    request->site = NULL;
     atomic_init(&request->slept_on, false);
     atomic_init(&request->status, TUTTI_OK);
     *made = request;

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import itertools
+import sys
 import time
 
 import numpy as np
@@ -290,6 +291,28 @@ def check_training(rank):
     assert not np.allclose(alone["sometimes.weight"], Model(seed=0).sometimes.weight, atol=1e-3)
     for name, expected in alone.items():
         np.testing.assert_allclose(together[name], expected, atol=1e-5, err_msg=name)
+
+
+def check_terms(rank):
+    with pytest.raises(tutti_ccl.InvalidError, match="^all_gather: "):
+        paddle.distributed.stream.all_gather(full(0, 5), full(0))
+    group = dist.new_group([1, 2])
+    line = sys._getframe().f_lineno
+    if rank > 0:
+        with pytest.raises(tutti_ccl.MismatchError) as raised:
+            if rank == 1:
+                dist.all_reduce(full(0), group=group)
+            else:
+                dist.all_gather([], full(0), group=group)
+        for part in (
+            "#1 on the group of global ranks 1-2: ",
+            f"rank 0 (global rank 1) called all_reduce at {__file__}:{line + 4}",
+            f"rank 1 (global rank 2) called all_gather at {__file__}:{line + 6}",
+        ):
+            assert part in str(raised.value)
+    with pytest.raises(tutti_ccl.MismatchError, match=r"^broadcast #\d+ on the default group: "):
+        dist.broadcast(full(0, 1 + (rank == 0)), 0)
+        dist.barrier()
 
 
 CHECKS = [value for name, value in globals().items() if name.startswith("check_")]

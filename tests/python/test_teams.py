@@ -331,13 +331,14 @@ def test_the_binding_agrees_with_the_header_and_with_a_rank_in_c(tmp_path):
     claims += [f"sizeof(tutti_job_name_t) == {_binding.JOB_NAME_BYTES}"]
     claims += [f"TUTTI_MEMORY_HOST == {_binding.MEMORY_HOST}"]
     claims += [f"TUTTI_ERR_SYSTEM == {min(_errors.BY_STATUS)}"]
-    for name, layout in ("tutti_call_t", _binding.Call), ("tutti_config_t", _binding.Config):
+    for layout in _binding.Call, _binding.Config, _binding.Description:
+        name = f"tutti_{layout.__name__.lower()}_t"
         claims += [
             f"offsetof({name}, {f}) == {getattr(layout, f).offset}" for f, _ in layout._fields_
         ]
     source, prefix = tmp_path / "claims.c", _library.prefix()
     source.write_text(
-        "#include <stdio.h>\n#include <tutti/job_name.h>\n"
+        "#include <stdio.h>\n#include <tutti/job_name.h>\n#include <tutti/terms.h>\n"
         "int main(void) { puts(tutti_version());\n"
         "return tutti_init(NULL) || tutti_barrier(tutti_world()) || tutti_finalize(); }\n"
         + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)

@@ -4,6 +4,8 @@ world = tutti_ccl.init()
 world.allreduce(array)
 """
 
+from typing import TYPE_CHECKING
+
 from ._buffers import Dtype
 from ._calls import ANY_PEER, Op
 from ._errors import (
@@ -48,3 +50,14 @@ __all__ = [
     "world",
     "write_trace",
 ]
+
+__version__: str
+
+# A type checker would take any name for an attribute.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> str:
+        """The version is the library's, which loads only at its first use."""
+        if name != "__version__":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return version()

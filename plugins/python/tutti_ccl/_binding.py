@@ -1,4 +1,4 @@
-"""tutti.h for ctypes, which releases the GIL in every call. The library loads at its first use."""
+"""tutti.h for ctypes, which releases the GIL in its calls. The library loads at its first use."""
 
 import ctypes
 import functools
@@ -57,6 +57,29 @@ class Call(ctypes.Structure):
     ]
 
 
+class Description(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("terms", c_void_p),
+        ("title", c_char_p),
+        ("global_ranks", POINTER(c_int)),
+        ("announces", c_int),
+    ]
+
+
+# What this package calls the names in the library's texts. _terms.py has more.
+WORDS = {
+    "NULL": "None",
+    "tutti_config_t": "the settings argument",
+    "tutti_finalize": "finalize",
+    "tutti_id_create": "create_id",
+    "tutti_init": "init",
+    "tutti_mem_alloc": "allocating shared memory",
+    "tutti_team_destroy": "team.destroy()",
+    "tutti_team_shrink": "team.shrink()",
+    "tutti_trace_write": "write_trace",
+}
+
 # Each function's result, and then its arguments.
 PROTOTYPES: dict[str, list[Any]] = {
     "tutti_last_error": [c_char_p],
@@ -69,6 +92,10 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_loopback_key": [ctypes.c_uint64],
     "tutti_job_name_read": [c_int, POINTER(Config), c_int, c_char_p],
     "tutti_job_name_compare": [c_int, c_char_p, c_char_p],
+    "tutti_set_terms": [None, c_void_p],
+    "tutti_team_describe": [c_int, c_void_p, POINTER(Description)],
+    "tutti_announce_exit": [None],
+    "tutti_site": [c_void_p, c_char_p, c_char_p, c_int],
     "tutti_init": [c_int, POINTER(Config)],
     "tutti_world": [c_void_p],
     "tutti_finalize": [c_int],
@@ -107,7 +134,19 @@ def library() -> ctypes.CDLL:
     for name, (result, *arguments) in PROTOTYPES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
+    # A thread that gives up the GIL may wait long for it, which these few stores are not worth.
+    keeping_gil = ctypes.PYFUNCTYPE(c_int, c_void_p, c_void_p)
+    vars(loaded)["tutti_request_set_site"] = keeping_gil(("tutti_request_set_site", loaded))
+    loaded.tutti_set_terms(term_table({}))
     return loaded
+
+
+def term_table(words: Mapping[str, str]) -> int:
+    """Its address. It is never freed: the library's threads read it even after Python has ended."""
+    texts = [text.encode() for pair in {**WORDS, **words}.items() for text in pair]
+    table = (c_char_p * (len(texts) + 2))(*texts)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(table))
+    return ctypes.addressof(table)
 
 
 def check(status: int) -> None:

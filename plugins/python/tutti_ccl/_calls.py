@@ -12,6 +12,7 @@ from typing import Generic, Literal, TypeAlias, TypeVar, cast
 from ._binding import Call, library, to_int, value_of
 from ._buffers import Blocks, Buffer, Dtype, Region, region_of
 from ._errors import InvalidError
+from ._terms import Terms
 
 ANY_PEER = -1
 
@@ -26,7 +27,10 @@ RecvResult = TypeVar("RecvResult")
 class Draft:
     """A descriptor in the making, with the buffers that it points into."""
 
-    def __init__(self, collective: str, dtype: Dtype | None, timeout: float | None) -> None:
+    def __init__(
+        self, terms: Terms, collective: str, dtype: Dtype | None, timeout: float | None
+    ) -> None:
+        self.name, self.site = terms.locate(collective)
         self.collective, self.dtype = collective, dtype
         self.is_message = collective in ("send", "recv")
         self.regions: list[Region] = []
@@ -37,13 +41,13 @@ class Draft:
             self.call.timeout = timeout
 
     def refusal(self, reason: str) -> InvalidError:
-        return InvalidError(f"{self.collective}: {reason}")
+        return InvalidError(f"{self.name}: {reason}")
 
     def attach(self, side: str, buffer: Buffer, written: bool = True) -> int:
         """Makes the buffer "src" or "dst", and returns its number of elements."""
         if isinstance(buffer, Blocks):
             return self.attach_blocks(side, buffer)
-        what = f"{self.collective}: {side}"
+        what = f"{self.name}: {side}"
         region = region_of(what, buffer, self.dtype, written and side == "dst")
         if self.regions and region.dtype != self.regions[0].dtype:
             raise self.refusal(
@@ -101,6 +105,7 @@ class Calls(Generic[Result, RecvResult]):
 
     rank: int
     size: int
+    _terms: Terms
 
     def _submit(self, draft: Draft) -> Result:
         raise NotImplementedError
@@ -114,12 +119,12 @@ class Calls(Generic[Result, RecvResult]):
 
     def barrier(self, *, timeout: float | None = None) -> Result:
         """Ends once every rank has entered it."""
-        return self._submit(Draft("barrier", None, timeout))
+        return self._submit(Draft(self._terms, "barrier", None, timeout))
 
     def allreduce(self, src: Buffer, dst: Buffer = None, op: Op = "sum", *,
                   dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Reduces every rank's `src` into every rank's `dst`, which by default is `src`."""
-        draft = Draft("allreduce", dtype, timeout)
+        draft = Draft(self._terms, "allreduce", dtype, timeout)
         draft.call.op = value_of("op", op)
         draft.call.count = draft.attach("src", src)
         draft.require("dst", src if dst is None else dst, draft.call.count)
@@ -128,7 +133,7 @@ class Calls(Generic[Result, RecvResult]):
     def allgather(self, src: Buffer, dst: Buffer, *,
                   dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Block r of `dst` becomes rank r's `src`."""
-        draft = Draft("allgather", dtype, timeout)
+        draft = Draft(self._terms, "allgather", dtype, timeout)
         draft.call.count = draft.attach("src", src)
         draft.require("dst", dst, draft.call.count * self.size)
         return self._submit(draft)
@@ -136,7 +141,7 @@ class Calls(Generic[Result, RecvResult]):
     def reduce_scatter(self, src: Buffer, dst: Buffer, op: Op = "sum", *,
                        dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Rank r's `dst` becomes the reduction of block r of every `src`."""
-        draft = Draft("reduce_scatter", dtype, timeout)
+        draft = Draft(self._terms, "reduce_scatter", dtype, timeout)
         draft.call.op = value_of("op", op)
         draft.call.count = draft.attach("dst", dst)
         draft.require("src", src, draft.call.count * self.size)
@@ -145,7 +150,7 @@ class Calls(Generic[Result, RecvResult]):
     def alltoall(self, src: Buffer, dst: Buffer = None, *,
                  dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Block r of `src` goes to rank r, and block r of `dst` (by default `src`) comes back."""
-        draft = Draft("alltoall", dtype, timeout)
+        draft = Draft(self._terms, "alltoall", dtype, timeout)
         elements = draft.attach("src", src)
         if elements % self.size:
             raise draft.refusal(f"{self.size} ranks cannot share the {elements} elements of src")
@@ -156,14 +161,14 @@ class Calls(Generic[Result, RecvResult]):
     def bcast(self, buffer: Buffer, root: int = 0, *,
               dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Copies the root's buffer, which may be read-only, to the others'."""
-        draft = Draft("bcast", dtype, timeout)
+        draft = Draft(self._terms, "bcast", dtype, timeout)
         draft.call.count = draft.attach("dst", buffer, written=not self._root(draft, root))
         return self._submit(draft)
 
     def reduce(self, src: Buffer, dst: Buffer = None, op: Op = "sum", root: int = 0, *,
                dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Reduces every `src` into the root's `dst`, which by default is its `src`."""
-        draft = Draft("reduce", dtype, timeout)
+        draft = Draft(self._terms, "reduce", dtype, timeout)
         draft.call.op = value_of("op", op)
         draft.call.count = draft.attach("src", src)
         if self._root(draft, root):
@@ -173,7 +178,7 @@ class Calls(Generic[Result, RecvResult]):
     def gather(self, src: Buffer, dst: Buffer = None, root: int = 0, *,
                dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Block r of the root's `dst` becomes rank r's `src`. The others need no `dst`."""
-        draft = Draft("gather", dtype, timeout)
+        draft = Draft(self._terms, "gather", dtype, timeout)
         draft.call.count = draft.attach("src", src)
         if self._root(draft, root):
             draft.require("dst", dst, draft.call.count * self.size)
@@ -182,7 +187,7 @@ class Calls(Generic[Result, RecvResult]):
     def scatter(self, src: Buffer, dst: Buffer, root: int = 0, *,
                 dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Rank r's `dst` becomes block r of the root's `src`. The others may pass None for it."""
-        draft = Draft("scatter", dtype, timeout)
+        draft = Draft(self._terms, "scatter", dtype, timeout)
         draft.call.count = draft.attach("dst", dst)
         if self._root(draft, root):
             draft.require("src", src, draft.call.count * self.size)
@@ -191,14 +196,14 @@ class Calls(Generic[Result, RecvResult]):
     def allgatherv(self, src: Buffer, dst: Buffer, counts: Counts, offsets: Counts | None = None, *,
                    dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """An allgather in which rank r gives counts[r] elements."""
-        draft = Draft("allgatherv", dtype, timeout)
+        draft = Draft(self._terms, "allgatherv", dtype, timeout)
         draft.require("src", src, draft.lay_out("dst", dst, counts, offsets, self.size)[self.rank])
         return self._submit(draft)
 
     def reduce_scatterv(self, src: Buffer, dst: Buffer, counts: Counts, op: Op = "sum", *,
                         dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """A reduce_scatter in which rank r gets counts[r] elements."""
-        draft = Draft("reduce_scatterv", dtype, timeout)
+        draft = Draft(self._terms, "reduce_scatterv", dtype, timeout)
         draft.call.op = value_of("op", op)
         draft.require("dst", dst, draft.lay_out("src", src, counts, None, self.size)[self.rank])
         return self._submit(draft)
@@ -207,7 +212,7 @@ class Calls(Generic[Result, RecvResult]):
                   src_offsets: Counts | None = None, dst_offsets: Counts | None = None, *,
                   dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Sends src_counts[r] elements to rank r, and receives dst_counts[r] from it."""
-        draft = Draft("alltoallv", dtype, timeout)
+        draft = Draft(self._terms, "alltoallv", dtype, timeout)
         draft.lay_out("src", src, src_counts, src_offsets, self.size)
         draft.lay_out("dst", dst, dst_counts, dst_offsets, self.size)
         return self._submit(draft)
@@ -215,7 +220,7 @@ class Calls(Generic[Result, RecvResult]):
     def send(self, buffer: Buffer, peer: int, tag: int = 0, *,
              dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Messages of one pair and tag keep their order. It may wait for the peer's recv."""
-        draft = Draft("send", dtype, timeout)
+        draft = Draft(self._terms, "send", dtype, timeout)
         draft.call.root, draft.call.tag = to_int("peer", peer), to_int("tag", tag)
         draft.call.count = draft.attach("src", buffer)
         return self._submit(draft)
@@ -223,7 +228,7 @@ class Calls(Generic[Result, RecvResult]):
     def recv(self, buffer: Buffer, peer: int = ANY_PEER, tag: int = 0, *,
              dtype: Dtype | None = None, timeout: float | None = None) -> RecvResult:
         """Takes a message that is no longer than the buffer."""
-        draft = Draft("recv", dtype, timeout)
+        draft = Draft(self._terms, "recv", dtype, timeout)
         draft.call.root, draft.call.tag = to_int("peer", peer), to_int("tag", tag)
         draft.call.count = draft.attach("dst", buffer)
         return cast(RecvResult, self._submit(draft))

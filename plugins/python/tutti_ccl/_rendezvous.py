@@ -47,7 +47,9 @@ class Store(Protocol):
 
 
 class Rendezvous:
-    """`watch` is called during every wait, and may raise."""
+    """`name` is the team's, and `title` what errors call it. `watch` is called during every wait,
+    and may raise.
+    """
 
     def __init__(
         self,
@@ -57,7 +59,9 @@ class Rendezvous:
         timeout: float,
         name: str,
         watch: Callable[[], None] = lambda: None,
+        title: str | None = None,
     ) -> None:
+        self._title = title or f'group "{name}"'
         self._store, self._rank, self._size = store, rank, size
         self._timeout, self._name, self._watch = timeout, name, watch
         self._deadline = self._next_look = 0.0
@@ -132,7 +136,7 @@ class Rendezvous:
 
     def _timed_out(self, cause: str) -> TimedOutError:
         return TimedOutError(
-            f'joining group "{self._name}" timed out on rank {self._rank} after '
+            f"joining {self._title} timed out on rank {self._rank} after "
             f"{self._timeout * 1000:.0f} ms: {cause}"
         )
 
@@ -142,7 +146,7 @@ class Rendezvous:
         kind = type(failure) if isinstance(failure, Error) else AbortedError
         text = str(failure) if isinstance(failure, Exception) else "it was interrupted"
         return (
-            f'{kind.__name__} rank {self._rank} cannot join group "{self._name}": '
+            f"{kind.__name__} rank {self._rank} cannot join {self._title}: "
             f"{text or type(failure).__name__}"
         ).encode(errors="replace")
 
@@ -220,8 +224,7 @@ class Rendezvous:
         self._number, size, self.job = int(answer[1]), int(answer[2]), answer[3]
         if size != self._size:
             raise _errors.InvalidError(
-                f'group "{self._name}" has {size} ranks on rank 0, and {self._size} on rank '
-                f"{self._rank}"
+                f"{self._title} has {size} ranks on rank 0, and {self._size} on rank {self._rank}"
             )
         return lambda: store.check([self._key("verdict")])
 

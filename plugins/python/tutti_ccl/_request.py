@@ -85,6 +85,7 @@ class Request:
         ref.handle, ref.run, ref.runs = self._handle, None, runs
         _unfreed.add(ref)
         check(self._library.tutti_request_create(team, draft.call, self._handle))
+        self._library.tutti_request_set_site(self._handle, draft.site)
 
     def __reduce__(self) -> str:
         raise TypeError("a request cannot be copied or pickled")

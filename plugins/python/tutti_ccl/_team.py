@@ -4,11 +4,11 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_void_p
 from typing import Any
 
-from . import _ending, _shared
+from . import _ending, _shared, _terms
 from ._binding import (
     ID_BYTES,
     MEMORY_AUTO,
@@ -51,7 +51,7 @@ class Requests(Calls[Request, Request]):
     """A team's calls, each returning a request."""
 
     def __init__(self, team: "Team", persistent: bool) -> None:
-        self.rank, self.size = team.rank, team.size
+        self.rank, self.size, self._terms = team.rank, team.size, team._terms
         self._team, self._persistent = team, persistent
 
     def _submit(self, draft: Draft) -> Request:
@@ -79,10 +79,18 @@ class Team(Calls[None, Received]):
         self._peers_declare_host = False
         # A framework's group may hold back collectives that must reach the team first.
         self._await_turn: Callable[[], None] = lambda: None
-        self.post = Requests(self, persistent=False)
-        self.persistent = Requests(self, persistent=True)
+        self._describe(_terms.OWN)
         _ending.note_team(_leave)
         _teams[handle.value] = self
+
+    def _describe(
+        self, terms: _terms.Terms, title: str | None = None, ranks: Sequence[int] | None = None
+    ) -> None:
+        """A framework does this again, in its own words."""
+        terms.describe(self._own_handle, title, ranks)
+        self._terms = terms
+        self.post = Requests(self, persistent=False)
+        self.persistent = Requests(self, persistent=True)
 
     def __repr__(self) -> str:
         return f"<tutti_ccl.Team: rank {self.rank} of {self.size}>"
@@ -217,7 +225,7 @@ def _making(make: Callable[[c_void_p], int]) -> Blocking[int | None]:
         check(make(handle))
         return handle.value
 
-    library()
+    _terms.OWN.adopt()
     return Blocking(call, discard_team)
 
 

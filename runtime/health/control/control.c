@@ -22,12 +22,17 @@
 /* A link has memory for the usual frames, so that a verdict travels when memory has run out. */
 enum { USUAL_BYTES = 3072, LARGEST_BODY = 1 << 30, FRAMES_IN_A_ROW = 256 };
 
+/* From the end that has accepted, with a status for its value; and the answer. */
+enum { CONTROL_FAILS = CONTROL_REJECT + 1, CONTROL_FAILS_ACK };
+
 typedef struct control_link {
     LIST_ENTRY(control_link) entry;
     link_id_t id;
     link_t link;
     watcher_t watcher;
-    int64_t close_by; /* 0 unless it closes as soon as its output has gone */
+    int64_t close_by;  /* 0 unless it closes as soon as its output has gone */
+    bool is_from_peer; /* accepted, and no trace client's */
+    int64_t told_at;   /* of a failure; 0 unless the answer is owed */
 
     /* Where this end has dialled; otherwise `process` is 0. */
     uint64_t process;
@@ -44,7 +49,7 @@ static link_id_t last_id;
 
 static struct {
     int holders;
-    bool stop;
+    bool stop, is_held_for_exit, wants_haste;
     pthread_t thread;
     pthread_cond_t changed;
     const control_handlers_t *handlers;
@@ -83,6 +88,12 @@ void control_wake(void)
     loop_wake(&control.loop);
 }
 
+void control_hasten(void)
+{
+    control.wants_haste = true;
+    control_wake();
+}
+
 shortage_t shortage_of(int error, const char *what)
 {
     shortage_t shortage = {.status = tutti_fail_errno(error, "%s", what)};
@@ -104,6 +115,11 @@ static void on_link(watcher_t *watcher)
          i++) {
         if (link->frame.type < CONTROL_REJECT) {
             control.handlers->message(own->id, &link->frame, link->body);
+        } else if (link->frame.type == CONTROL_FAILS) {
+            control.handlers->fails(own->process, (int)link->frame.value);
+            link_send(link, &(frame_t){.type = CONTROL_FAILS_ACK}, NULL);
+        } else if (link->frame.type == CONTROL_FAILS_ACK) {
+            own->told_at = 0;
         } else if (link->frame.bytes == sizeof(shortage_t)) {
             own->close_by = tutti_now();
             control.handlers->shortage(own->id, true, link->body);
@@ -288,6 +304,29 @@ void control_ping_all(void)
         ping(own);
 }
 
+/* The time of the latest telling that has no answer yet, or 0. */
+static int64_t latest_unanswered(void)
+{
+    int64_t latest = 0;
+
+    for (control_link_t *own = LIST_FIRST(&control.links); own; own = LIST_NEXT(own, entry))
+        if (is_usable(own))
+            latest = MAX(latest, own->told_at);
+    return latest;
+}
+
+void control_tell_failure(int status, int64_t patience)
+{
+    frame_t frame = {.type = CONTROL_FAILS, .value = status};
+
+    for (control_link_t *own = LIST_FIRST(&control.links); own; own = LIST_NEXT(own, entry))
+        if (own->is_from_peer && !own->told_at && link_send(&own->link, &frame, NULL))
+            own->told_at = tutti_now();
+    control_wake();
+    for (int64_t told_at; (told_at = latest_unanswered()) && tutti_now() < told_at + patience;)
+        control_wait(told_at + patience);
+}
+
 void control_answer_trace_client(link_id_t link, const char *text)
 {
     control_link_t *own = find(link);
@@ -300,8 +339,10 @@ void control_answer_trace_client(link_id_t link, const char *text)
 
 static bool take_stream(const stream_t *stream, bool is_trace_client)
 {
-    const control_link_t *own = add_link(stream);
+    control_link_t *own = add_link(stream);
 
+    if (own)
+        own->is_from_peer = !is_trace_client;
     if (own && is_trace_client)
         control.handlers->trace_client(own->id);
     else if (own) /* the end that has dialled is to notice first */
@@ -373,8 +414,14 @@ static int64_t close_or_arm_links(int64_t now)
 static void *run(void *unused)
 {
     (void)unused;
+    bool is_hastened = false;
+
     control_lock();
     while (!control.stop) {
+        if (control.wants_haste && !is_hastened)
+            thread_shorten_slice();
+        is_hastened = control.wants_haste;
+
         int64_t now = tutti_now(), links_due = close_or_arm_links(now);
         int64_t teams_due = control.handlers->tick(now);
 
@@ -449,6 +496,23 @@ tutti_status_t control_hold(const control_handlers_t *handlers)
         control.holders++;
     pthread_mutex_unlock(&life_lock);
     return status;
+}
+
+bool control_hold_for_exit(void)
+{
+    pthread_mutex_lock(&life_lock);
+    control_lock();
+    bool holds = control.holders > 0 && !control.is_held_for_exit;
+    control.holders += holds;
+    control.is_held_for_exit |= holds;
+    control_unlock();
+    pthread_mutex_unlock(&life_lock);
+    return holds;
+}
+
+bool control_is_held_for_exit(void)
+{
+    return control.is_held_for_exit;
 }
 
 void control_release(void)

@@ -49,6 +49,8 @@ typedef struct {
     void (*shortage)(link_id_t link, bool its_end, const shortage_t *shortage);
     /* A link that was dialled has failed with a stream's errno, and its peer may well live. */
     void (*broken)(link_id_t link, int error);
+    /* A process which was dialled has called control_tell_failure, and waits for this. */
+    void (*fails)(uint64_t process, int status);
     /* The process's own user asks for its state, and awaits control_answer_trace_client. */
     void (*trace_client)(link_id_t link);
     /* Returns when to be called next at the latest. */
@@ -59,6 +61,11 @@ typedef struct {
 tutti_status_t control_hold(const control_handlers_t *handlers);
 void control_release(void);
 
+/* Without the lock: one more hold, unless the thread does not run or has this one already. A forked
+ * child does not inherit it, which the second tells, under the lock. */
+bool control_hold_for_exit(void);
+bool control_is_held_for_exit(void);
+
 void control_lock(void);
 bool control_lock_at_exit(void); /* as lock_at_exit */
 void control_unlock(void);
@@ -67,6 +74,8 @@ void control_unlock(void);
 void control_wait(int64_t deadline);
 /* Makes the thread call `tick`. */
 void control_wake(void);
+/* From now on the thread does not wait its turn on a busy core, if the kernel allows that. */
+void control_hasten(void);
 
 /* This process's contact. If `remote` has any addresses it also listens for those, and gives a
  * silent link `link_timeout` before it counts as cut. */
@@ -98,6 +107,10 @@ void control_redial(link_id_t link);
 int64_t control_silence(link_id_t link);
 /* The same for every link that this process has dialled. */
 void control_ping_all(void);
+
+/* Tells each process that has dialled this one, and gives up the lock until all have handled it.
+ * None is waited for once it has owed an answer for `patience`. */
+void control_tell_failure(int status, int64_t patience);
 
 /* The frame's `id` is the team's. Queues what cannot be written at once. A message to a link that
  * has closed is dropped. False: out of memory. */

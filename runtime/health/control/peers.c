@@ -11,6 +11,7 @@ bool peers_init(peers_t *peers, uint64_t team, const char *name, int rank, int s
     *peers = (peers_t){team, rank, size, .ranks = calloc((size_t)size, sizeof *peers->ranks),
                        .marks = calloc((size_t)size, sizeof *peers->marks)};
     snprintf(peers->name, sizeof peers->name, "%s", name);
+    peers->wording = wording_for(process_terms(), name);
     for (int step = 1; step < size; step *= 2) {
         int back = size - step;
 
@@ -25,6 +26,7 @@ void peers_free(peers_t *peers)
 {
     free(peers->ranks);
     free(peers->marks);
+    free(peers->global_ranks);
 }
 
 bool peer_set_state(peers_t *peers, int rank, peer_state_t state)
@@ -42,10 +44,25 @@ bool peer_set_state(peers_t *peers, int rank, peer_state_t state)
 peer_name_t peer_name(const peers_t *peers, int rank)
 {
     const contact_t *contact = &peers->ranks[rank].contact;
+    char global[32] = "";
     peer_name_t name;
 
-    snprintf(name.text, sizeof name.text, "rank %d (pid %d on host %s)", rank, contact->pid,
-             contact->host);
+    if (peers->global_ranks)
+        snprintf(global, sizeof global, "global rank %d, ", peers->global_ranks[rank]);
+    snprintf(name.text, sizeof name.text, "rank %d (%spid %d on host %s)", rank, global,
+             contact->pid, contact->host);
+    return name;
+}
+
+peer_name_t rank_name(const peers_t *peers, int rank)
+{
+    peer_name_t name;
+
+    if (peers->global_ranks)
+        snprintf(name.text, sizeof name.text, "rank %d (global rank %d)", rank,
+                 peers->global_ranks[rank]);
+    else
+        snprintf(name.text, sizeof name.text, "rank %d", rank);
     return name;
 }
 

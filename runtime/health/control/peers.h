@@ -8,6 +8,7 @@
 
 #include <sys/queue.h>
 
+#include "base/report.h"
 #include "health/control/control.h"
 
 enum { MOST_NEIGHBOURS = 36 };
@@ -58,6 +59,9 @@ typedef struct peers {
     uint64_t team;
     int rank, size;
     char name[64];
+    wording_t wording;
+    int *global_ranks; /* or NULL */
+    bool announces, has_announced;
     rank_info_t *ranks;
     int neighbours[MOST_NEIGHBOURS], neighbour_count;
     bool *marks; /* scratch for rank_list, so that naming ranks takes no memory */
@@ -94,11 +98,13 @@ static inline bool peer_is_gone(const peers_t *peers, int rank)
 bool peer_set_state(peers_t *peers, int rank, peer_state_t state);
 
 typedef struct {
-    char text[128];
+    char text[160];
 } peer_name_t;
 
-/* "rank 2 (pid 4711 on host node7)". */
+/* "rank 2 (pid 4711 on host node7)", and just "rank 2". Each adds a global rank, if there are any.
+ */
 peer_name_t peer_name(const peers_t *peers, int rank);
+peer_name_t rank_name(const peers_t *peers, int rank);
 
 link_id_t peer_dial(peers_t *peers, int rank);
 void peer_send(peers_t *peers, link_id_t link, int to, health_frame_type_t type, const void *body,

@@ -50,6 +50,7 @@ void recorder_free(recorder_t *recorder)
     ring_free(&recorder->messages);
     free(recorder->traffic);
     free(recorder->counts);
+    free(recorder->sites);
 }
 
 /* Only slots up to `started` are ever read, so the ring needs no clearing. */
@@ -138,6 +139,30 @@ bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t
     bool found = slot && slot->number == record->number && shapes_copy(shapes, &slot->shapes);
     pthread_mutex_unlock(&recorder->counts_lock);
     return found;
+}
+
+/* Without memory for them, the sites go unrecorded. */
+void recorder_keep_site(recorder_t *recorder, const char *site)
+{
+    uint64_t number = recorder->calls.started + 1, mask = recorder->calls.mask;
+    site_slot_t *sites = recorder->sites;
+
+    if (!sites)
+        recorder->sites = sites = calloc(mask + 1, sizeof *sites);
+    if (!sites)
+        return;
+    atomic_store_explicit(&sites[number & mask].number, 0, memory_order_relaxed);
+    atomic_store_explicit(&sites[number & mask].site, site, memory_order_release);
+    atomic_store_explicit(&sites[number & mask].number, number, memory_order_release);
+}
+
+const char *recorder_read_site(const recorder_t *recorder, uint64_t number)
+{
+    const site_slot_t *sites = recorder->sites;
+    const site_slot_t *slot = sites && number > 0 ? &sites[number & recorder->calls.mask] : NULL;
+    const char *site = slot && slot->number == number ? slot->site : NULL;
+
+    return site && slot->number == number ? site : NO_SITE;
 }
 
 timescale_t recorder_timescale(const recorder_t *recorder)

@@ -8,6 +8,7 @@
 #include <tutti/component.h>
 
 #include "health/recorder/shapes.h"
+#include "health/recorder/sites.h"
 
 /* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
 typedef struct {
@@ -39,6 +40,12 @@ typedef struct {
     shapes_t shapes;
 } shapes_slot_t;
 
+/* The number is 0 while it is being rewritten. */
+typedef struct {
+    _Atomic uint64_t number;
+    _Atomic(const char *) site;
+} site_slot_t;
+
 /* Hears of each record that starts, before its call sends anything. */
 typedef void (*observer_fn)(void *context, const summary_t *summary);
 
@@ -61,7 +68,8 @@ typedef struct {
     record_ring_t calls, messages;
     _Atomic uint64_t finished; /* collectives that have succeeded */
     int size;
-    message_counts_t *traffic; /* by peer */
+    message_counts_t *traffic;  /* by peer */
+    site_slot_t *_Atomic sites; /* one for each slot of `calls`, once a call has had any */
 
     /* The counts of the latest v forms: for each a number, and two arrays. */
     pthread_mutex_t counts_lock;
@@ -166,6 +174,9 @@ void recorder_keep_counts(recorder_t *recorder, uint64_t number, const size_t *c
 /* For the call, or the message, that starts next. */
 void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *shapes);
 
+/* For the collective that starts next. */
+void recorder_keep_site(recorder_t *recorder, const char *site);
+
 /* ---- Reading ---- */
 
 /* Whether every call and message that has started has ended. */
@@ -184,6 +195,9 @@ bool recorder_read_counts(recorder_t *recorder, uint64_t number, int first, int 
 
 /* False if that call or message had none, or they are no longer kept. */
 bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t *shapes);
+
+/* NO_SITE if that collective had none, or it is no longer kept. */
+const char *recorder_read_site(const recorder_t *recorder, uint64_t number);
 
 /* Turns ticks into nanoseconds since 1970. */
 typedef struct {

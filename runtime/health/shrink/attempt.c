@@ -78,9 +78,8 @@ static tutti_status_t check_attempt(shrink_t *shrink)
     view_update(shrink->view);
     shrink->ended = shrink_check(shrink);
     if (shrink->ended == TUTTI_OK && !is_intact(shrink))
-        shrink->ended =
-            tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" keeps losing ranks while it shrinks",
-                       shrink->peers->name);
+        shrink->ended = tutti_fail(TUTTI_ERR_PEER_LOST, "%s keeps losing ranks while it shrinks",
+                                   shrink->peers->wording.title);
     if (shrink->ended != TUTTI_OK)
         snprintf(shrink->reason, sizeof shrink->reason, "%s", tutti_last_error());
     return shrink->ended;

@@ -37,8 +37,8 @@ static inline bool is_committed(const shrink_t *shrink)
 
 static inline tutti_status_t shrink_lacks_memory(const shrink_t *shrink)
 {
-    return tutti_fail_errno(ENOMEM, "rank %d cannot shrink team \"%s\"", shrink->peers->rank,
-                            shrink->peers->name);
+    return tutti_fail_errno(ENOMEM, "rank %d cannot shrink %s", shrink->peers->rank,
+                            shrink->peers->wording.title);
 }
 
 /* Whatever ends the call while it waits: an error here or on a peer, an abort, or the deadline. */

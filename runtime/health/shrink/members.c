@@ -128,8 +128,8 @@ tutti_status_t members_refuse(shrink_view_t *view, const char *reason)
     }
     own->refusals = refusals;
     own->stage = STAGE_REFUSED;
-    return tutti_fail(TUTTI_ERR_PEER_LOST, "team \"%s\" cannot shrink here: %s%s%s%s",
-                      view->peers->name, reason, cut ? "; " : "",
+    return tutti_fail(TUTTI_ERR_PEER_LOST, "%s cannot shrink here: %s%s%s%s",
+                      view->peers->wording.title, reason, cut ? "; " : "",
                       cut ? rank_list(view->peers->marks, view->peers->size).text : "",
                       cut ? " cannot be reached from here" : "");
 }
@@ -176,7 +176,7 @@ tutti_status_t members_blame(const shrink_view_t *view, tutti_status_t status)
     const peers_t *peers = view->peers;
     int silent = mark_those(view, is_silent), rank = -1;
     size_t tried = 0;
-    char first[192] = "";
+    char first[224] = "";
 
     while (rank < 0 && tried < COUNT_OF(tests))
         rank = mark_those(view, tests[tried++]);
@@ -184,13 +184,14 @@ tutti_status_t members_blame(const shrink_view_t *view, tutti_status_t status)
     rank_list_t awaited =
         rank < 0 ? (rank_list_t){"other ranks"} : rank_list(peers->marks, peers->size);
     if (status == TUTTI_ERR_ABORTED)
-        return tutti_fail(status, "team \"%s\" was aborted while its shrink waited for %s",
-                          peers->name, awaited.text);
+        return tutti_fail(status, "%s was aborted while its shrink waited for %s",
+                          peers->wording.title, awaited.text);
     if (tests[tried - 1] != view_reaches)
         snprintf(first, sizeof first, "%s %s; ", peer_name(peers, silent >= 0 ? silent : rank).text,
                  silent >= 0 ? "did not answer (stopped, or cut off)" : "is not in the call");
     return tutti_fail(status,
-                      "team \"%s\" cannot shrink: it is still waiting for %s; %severy rank that "
-                      "lives must call tutti_team_shrink, or be ended",
-                      peers->name, awaited.text, first);
+                      "%s cannot shrink: it is still waiting for %s; %severy rank that "
+                      "lives must call %s, or be ended",
+                      peers->wording.title, awaited.text, first,
+                      team_term(&peers->wording, "tutti_team_shrink"));
 }

@@ -223,8 +223,8 @@ tutti_status_t shrink_run(shrink_view_t *view, const team_factory_t *factory, in
                        .failures_before = view->own->failures};
 
     if (view->is_running)
-        return tutti_fail(TUTTI_ERR_STATE, "another thread is shrinking team \"%s\"",
-                          view->peers->name);
+        return tutti_fail(TUTTI_ERR_STATE, "another thread is shrinking %s",
+                          view->peers->wording.title);
     view->peers->shortage.status = TUTTI_OK;
     shrink_in_thread = &shrink;
     view_begin(view);

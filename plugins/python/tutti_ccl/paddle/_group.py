@@ -10,8 +10,10 @@ from paddle.distributed.communication.group import Group
 
 from .. import InvalidError, Op, Request, Team
 from .._team import Requests
+from .._terms import group_title
 from ._packing import Packer
 from ._task import Backlog, Task
+from ._terms import DEFAULT_GROUP, TERMS
 
 # By the value of paddle.distributed.ReduceOp, and by the name of the enumeration behind it.
 OPS: dict[object, Op] = {
@@ -42,6 +44,7 @@ class ProcessGroup(Group):
         super().__init__(team.rank if team else -1, id, ranks, cast(Any, self), f"tutti_{id}")
         self._team = team
         if team:
+            team._describe(TERMS, group_title(ranks) if id else DEFAULT_GROUP, ranks)
             self._backlog = Backlog(team)
             team._peers_declare_host, team._await_turn = True, self._backlog.await_turn
 

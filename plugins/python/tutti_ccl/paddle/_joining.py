@@ -12,6 +12,7 @@ from .. import Team, TimedOutError, _job_name, create_id, create_team
 from .._binding import library
 from .._rendezvous import Rendezvous
 from .._team import adopt
+from ._terms import DEFAULT_GROUP, TERMS
 
 DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
 # Rank 0's server listens on every interface. The master's name may not resolve yet, which Paddle
@@ -74,10 +75,12 @@ def join(rank: int, size: int, master: str, timeout: datetime.timedelta | None) 
         return create_team(create_id(), rank, size, name="world", settings=settings)
     limit = timeout or DEFAULT_TIMEOUT
     store, host = _open_store(rank, master, limit), master.partition(":")[0]
-    rendezvous = Rendezvous(store, rank, size, limit.total_seconds(), "world")
+    rendezvous = Rendezvous(store, rank, size, limit.total_seconds(), "world", title=DEFAULT_GROUP)
+    TERMS.adopt()
     team = adopt(rendezvous.make_team(lambda: _job_name.read(size), settings, host))
     ignored = library().tutti_stats_ignore(True)
     try:
+        team._describe(TERMS, DEFAULT_GROUP)
         # Between these no rank uses the store, and after them the address is free for the next.
         team.barrier()
         del store, rendezvous
