@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from groups import built
 from ranks import run_ranks
 from test_launch import torchrun
 
@@ -70,6 +71,25 @@ def test_each_survivor_prints_the_cause_once(tmp_path, how, size):
     finding = FINDINGS[how].format(last=size - 1)
     for text in survivors:
         assert re.fullmatch(rf"tutti\[\d+\] error: {finding}.*\n", text), survivors
+
+
+TRAINING = """
+import ctypes, torch, torch.distributed as dist
+
+dist.init_process_group("tutti")
+dist.new_group()
+if dist.get_rank() == 1:
+    raise KeyError("its own error")
+ctypes.PyDLL(None).sleep(60)
+"""
+
+
+def test_so_does_one_of_pytorchs(tmp_path):
+    built()
+    (program := tmp_path / "program.py").write_text(TRAINING)
+    survivor, failed = errors_by_rank(tmp_path, 2, program)
+    assert survivor.count("error: the default group: rank 1 (pid ") == survivor.count("tutti[") == 1
+    assert "its own error" in failed and "tutti[" not in failed
 
 
 def test_a_job_that_succeeds_prints_nothing(tmp_path):

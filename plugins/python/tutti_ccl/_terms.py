@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from ._binding import Description, check, library, term_table
 
 PACKAGE = os.path.dirname(__file__) + os.sep
+DEFAULT_GROUP = "the default group"
 LONGEST_DESCRIPTION = 32
 MOST_RUNS = 6
 MOST_SITES = 4096

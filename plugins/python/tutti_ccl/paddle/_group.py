@@ -10,10 +10,10 @@ from paddle.distributed.communication.group import Group
 
 from .. import InvalidError, Op, Request, Team
 from .._team import Requests
-from .._terms import group_title
+from .._terms import DEFAULT_GROUP, group_title
 from ._packing import Packer
 from ._task import Backlog, Task
-from ._terms import DEFAULT_GROUP, TERMS
+from ._terms import TERMS
 
 # By the value of paddle.distributed.ReduceOp, and by the name of the enumeration behind it.
 OPS: dict[object, Op] = {

@@ -12,7 +12,8 @@ from .. import Team, TimedOutError, _job_name, create_id, create_team
 from .._binding import library
 from .._rendezvous import Rendezvous
 from .._team import adopt
-from ._terms import DEFAULT_GROUP, TERMS
+from .._terms import DEFAULT_GROUP
+from ._terms import TERMS
 
 DEFAULT_TIMEOUT = datetime.timedelta(minutes=30)
 # Rank 0's server listens on every interface. The master's name may not resolve yet, which Paddle

@@ -6,11 +6,16 @@ import paddle
 
 from .._terms import GROUP_WORDS, PACKAGE, Terms
 
-DEFAULT_GROUP = "the default group"
 _PADDLE = os.path.dirname(paddle.__file__)
 
 TERMS = Terms(
-    {**GROUP_WORDS, "tutti_team_shrink": "group.team.shrink()"},
+    {
+        **GROUP_WORDS,
+        "allgatherv": "all_gather",
+        "reduce_scatterv": "reduce_scatter",
+        "alltoallv": "alltoall",
+        "tutti_team_shrink": "group.team.shrink()",
+    },
     libraries=[f"{_PADDLE}/"],
     entries=[
         f"{_PADDLE}/distributed/communication/",

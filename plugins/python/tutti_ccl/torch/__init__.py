@@ -75,6 +75,7 @@ def _load() -> ModuleType:
         import ctypes
 
         from .. import _library
+        from ._terms import TERMS
 
         # The extension names the library without a path, so that any installation can use it.
         ctypes.CDLL(os.fspath(_library.shared_object()))
@@ -82,6 +83,7 @@ def _load() -> ModuleType:
         assert spec is not None and spec.loader is not None
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
+        module.set_library_files(TERMS.libraries, TERMS.entries)
         _extension = module
     return _extension
 
@@ -91,7 +93,7 @@ def _create(group: Any, options: object) -> Any:
 
     making = _making.find()
     place = group.store, group.group_rank, group.group_size, group.timeout.total_seconds()
-    backend = _groups.join(_groups.Membership(*place, group.group_id), options)
+    backend = _groups.join(_groups.Membership(*place, group.group_id).known_from(making), options)
     if making and making.stands_alone(dict.fromkeys(_devices(), "tutti")):
         return _load().wrap(group.store, backend, _devices())
     if making:

@@ -106,7 +106,7 @@ def _construct(
     place = store, rank, size, options._timeout.total_seconds(), making.name if making else "gloo"
     membership = _groups.Membership(*place, as_gloo=True, interfaces=_interfaces_of(options))
     # A program makes the class by itself to join the ranks of several jobs, as torchft does.
-    return _groups.join(membership, of_any_job=making is None, make=make)
+    return _groups.join(membership.known_from(making), of_any_job=making is None, make=make)
 
 
 def _interfaces_of(options: Any) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch.distributed as dist
@@ -14,6 +14,8 @@ from .._binding import EXPECT_SHARED_MEMORY
 from .._errors import AbortedError, Error, InvalidError, TimedOutError
 from .._rendezvous import Rendezvous
 from . import _load, _patches
+from ._making import Making
+from ._terms import DEFAULT_DESCRIPTION, TERMS, title_of
 
 c10d: Any = distributed_c10d
 
@@ -34,6 +36,13 @@ class Membership(NamedTuple):
     name: str
     as_gloo: bool = False
     interfaces: str = ""
+    description: str = ""
+    global_ranks: Sequence[int] = ()
+
+    def known_from(self, making: Making | None) -> "Membership":
+        if making is None:
+            return self
+        return self._replace(description=str(making.description), global_ranks=making.global_ranks)
 
 
 def join(
@@ -46,7 +55,7 @@ def join(
 ) -> Any:
     """Returns the backend, or what `make` gives for the arguments of its class."""
     global _world_job
-    store, rank, size, timeout, name, _, interfaces = membership
+    store, rank, size, timeout, name, _, interfaces, description, global_ranks = membership
     if not 0 <= rank < size:
         raise ValueError(f"rank {rank} is not in a group of {size}")
     if timeout <= 0:
@@ -62,9 +71,14 @@ def join(
     settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
     if interfaces:
         settings["iface"] = f"={interfaces}"
-    rendezvous = Rendezvous(store, rank, size, timeout, name, watch)
+    if description == DEFAULT_DESCRIPTION:
+        global_ranks = range(size)
+    title = title_of(description, global_ranks, size)
+    rendezvous = Rendezvous(store, rank, size, timeout, name, watch, title)
+    TERMS.adopt()
     try:
         team = rendezvous.make_team(prepare, settings, _place_of(store)[0], EXPECT_SHARED_MEMORY)
+        TERMS.describe(team, title, global_ranks)
     except InvalidError as error:
         raise ValueError(str(error)) from None
     except TimedOutError as error:
@@ -74,7 +88,8 @@ def join(
         raise dist.DistBackendError(f"{error}{hint}") from None
     if not dist.is_initialized() and not of_any_job:
         _world_job = rendezvous.job
-    backend = (make or _load().Backend)(*membership._replace(timeout=timeout), team)
+    membership = membership._replace(timeout=timeout, global_ranks=list(global_ranks))
+    backend = (make or _load().Backend)(*membership, team)
     _ending.note_team(_load().leave)
     _patches.prepare_for_groups()
     return backend

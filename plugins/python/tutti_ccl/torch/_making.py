@@ -11,6 +11,8 @@ from torch.distributed import distributed_c10d
 class Making:
     def __init__(self, variables: dict[str, Any]) -> None:
         self.name: str = variables["group_name"]
+        self.description: str = variables.get("group_desc") or ""
+        self.global_ranks: list[int] = list(variables.get("global_ranks_in_group") or [])
         self._group = variables["pg"]
         self._backends = variables["backend_config"].get_device_backend_map()
 

@@ -169,8 +169,7 @@ void Backend::unregisterCompletionHook(int64_t id)
 Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorList inputs,
                              Tensors results, std::chrono::milliseconds timeout)
 {
-    TORCH_CHECK_WITH(DistBackendError, !closed_, "group \"", membership_.name,
-                     "\" has been destroyed");
+    TORCH_CHECK_WITH(DistBackendError, !closed_, "the group has been destroyed");
 
     bool profiled = at::hasCallbacks();
     std::string full_title = profiled ? c10::str(name_of(membership_), ":", title) : "";

@@ -145,6 +145,12 @@ class Backend final : public c10d::Backend
     std::chrono::milliseconds ephemeral_timeout_of(const Work::Pointer &work);
     void monitor_arrivals(c10d::BarrierOptions options, bool all_ranks);
 
+#if PYTORCH_SINCE(2, 9)
+    c10::intrusive_ptr<c10d::Backend> derive(const c10::intrusive_ptr<c10d::Store> &store,
+                                             const c10::intrusive_ptr<Options> &options, int rank,
+                                             int size, std::vector<int> global_ranks);
+#endif
+
     int checked_rank(int64_t rank) const;
     void check_length(const Tensors &list) const;
     void check_list(const Tensors &list, const at::Tensor &own) const;

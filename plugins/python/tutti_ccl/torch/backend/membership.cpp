@@ -21,18 +21,29 @@ c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::
                                                  const c10::intrusive_ptr<Options> &options)
 {
     auto own = std::ranges::find(ranks, rank_);
+    std::vector<int> global_ranks;
 
-    for (int rank : ranks)
+    for (int rank : ranks) {
         checked_rank(rank);
+        if (!membership_.global_ranks.empty())
+            global_ranks.push_back(membership_.global_ranks[rank]);
+    }
     if (own == ranks.end())
         return {};
-    return merge(store, options, static_cast<int>(own - ranks.begin()),
-                 static_cast<int>(ranks.size()));
+    return derive(store, options, static_cast<int>(own - ranks.begin()),
+                  static_cast<int>(ranks.size()), std::move(global_ranks));
 }
 
 c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::Store> &store,
                                                  const c10::intrusive_ptr<Options> &options,
                                                  const int &rank, const int &size)
+{
+    return derive(store, options, rank, size, {});
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::derive(const c10::intrusive_ptr<c10d::Store> &store,
+                                                  const c10::intrusive_ptr<Options> &options,
+                                                  int rank, int size, std::vector<int> global_ranks)
 {
     WithoutGil unlocked;
     Membership other = membership_;
@@ -43,6 +54,12 @@ c10::intrusive_ptr<c10d::Backend> Backend::merge(const c10::intrusive_ptr<c10d::
     other.timeout = options ? options->timeout : limit_.load();
     if (options)
         other.name = options->group_name;
+    other.global_ranks = std::move(global_ranks);
+    other.description.clear();
+#if PYTORCH_SINCE(2, 11)
+    if (options)
+        other.description = options->group_desc;
+#endif
 
     auto made = join(other, [this, ends = ends_.load()] { return ends_ != ends; });
     if (options)
@@ -68,8 +85,12 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
 
     TORCH_CHECK_VALUE(!gone.contains(rank_), "rank ", rank_, " is excluded, and must not shrink");
     for (int64_t rank : gone) {
-        shrunk.rank -= checked_rank(rank) < rank_;
+        int place = checked_rank(rank) - (size_ - shrunk.size);
+
+        shrunk.rank -= rank < rank_;
         shrunk.size--;
+        if (!shrunk.global_ranks.empty())
+            shrunk.global_ranks.erase(shrunk.global_ranks.begin() + place);
     }
     shrunk.name += "/shrunk";
     shrunk.store = c10::make_intrusive<c10d::PrefixStore>("without " + c10::Join(",", gone),

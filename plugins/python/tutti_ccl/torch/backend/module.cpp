@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "backend.hpp"
+#include "call_site.hpp"
 #include "completer.hpp"
 
 namespace tutti
@@ -13,14 +14,17 @@ namespace tutti
 
 static c10::intrusive_ptr<Backend> create(c10::intrusive_ptr<c10d::Store> store, int rank, int size,
                                           std::chrono::duration<double> timeout, std::string name,
-                                          bool as_gloo, std::string interfaces, uintptr_t team)
+                                          bool as_gloo, std::string interfaces,
+                                          std::string description, std::vector<int> global_ranks,
+                                          uintptr_t team)
 {
     WithoutGil unlocked;
     auto limit = std::chrono::ceil<std::chrono::milliseconds>(
         std::min<decltype(timeout)>(timeout, std::chrono::years(100)));
 
     return c10::make_intrusive<Backend>(Membership{std::move(store), rank, size, limit,
-                                                   std::move(name), as_gloo, std::move(interfaces)},
+                                                   std::move(name), as_gloo, std::move(interfaces),
+                                                   std::move(description), std::move(global_ranks)},
                                         std::bit_cast<tutti_team_t *>(team));
 }
 
@@ -79,6 +83,10 @@ PYBIND11_MODULE(tutti_backend, module)
         .def(pybind11::init(&tutti::create))
         .def_readwrite("options", &tutti::Backend::shown_options)
         .def("_set_default_timeout", &tutti::Backend::setTimeout, pybind11::arg("timeout"));
+    module.def("set_library_files",
+               [](const pybind11::tuple &libraries, const pybind11::tuple &entries) {
+                   tutti::set_library_files(libraries.ptr(), entries.ptr());
+               });
     module.def("wrap", tutti::wrap);
     module.def("team_of", tutti::team_of);
     module.def("leave", tutti::leave);

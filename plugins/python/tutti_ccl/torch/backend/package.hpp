@@ -12,8 +12,10 @@ struct Membership {
     int rank, size;
     std::chrono::milliseconds timeout;
     std::string name;
-    bool as_gloo;           /* it stands in Gloo's place, with Gloo's name and rules */
-    std::string interfaces; /* those that Gloo was to use, or empty */
+    bool as_gloo;                  /* it stands in Gloo's place, with Gloo's name and rules */
+    std::string interfaces;        /* those that Gloo was to use, or empty */
+    std::string description;       /* PyTorch's, for errors */
+    std::vector<int> global_ranks; /* empty if the group is no part of the world */
 };
 
 /* Makes a group of this backend. It gives up once `is_given_up` says so. */

@@ -4,6 +4,7 @@
 #include <c10/core/StreamGuard.h>
 
 #include "backlog.hpp"
+#include "call_site.hpp"
 #include "completer.hpp"
 #include "gloo.hpp"
 #include "status.hpp"
@@ -16,7 +17,8 @@ Work::Work(Origin origin, c10d::OpType type, const char *title, at::TensorList i
     : c10d::Work(origin.rank, type, title, title ? std::optional(inputs.vec()) : std::nullopt),
       team(origin.team), backlog_(std::move(origin.backlog)), hooks_(std::move(origin.hooks)),
       as_gloo_(origin.as_gloo), timeout_(origin.timeout), limit_(origin.limit),
-      own_timeout_(origin.own_timeout), results_(std::move(results))
+      own_timeout_(origin.own_timeout), results_(std::move(results)),
+      site_(is_exiting() ? nullptr : find_call_site())
 {
     if (own_timeout_ > kNoTimeout) {
         limit_ = own_timeout_;
@@ -78,6 +80,7 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
         }
     }
     requests_.push_back(request);
+    tutti_request_set_site(request, site_);
 
     /* Shapes would not fit a count of bytes. Those that the recorder refuses go unrecorded. */
     if (!either.tensors.empty() && either.tensors[0].itemsize() == tutti_dtype_size(either.dtype)) {

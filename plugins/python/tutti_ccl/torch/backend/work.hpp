@@ -157,6 +157,7 @@ class Work final : public c10d::Work
     bool lengthened_ = false;
     Clock::time_point own_deadline_; /* if it has that */
     Tensors results_;
+    const tutti_site_t *site_; /* none during the exit, which frees other threads' frames */
     c10::SmallVector<tutti_request_t *, 1> requests_;
     std::vector<Pointer> parts_;
     std::exception_ptr refusal_;                    /* why it could not start */
