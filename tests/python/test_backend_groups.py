@@ -91,7 +91,7 @@ def test_a_mismatch_of_lists_names_the_collective_at_any_length(rank, size):
     own = torch.ones((3, 100000)[rank])
     blocks = [own.clone(), own.clone()]
     calls = {
-        "allgather": lambda group: dist.all_gather(blocks, own, group),
+        "all_gather": lambda group: dist.all_gather(blocks, own, group),
         "reduce_scatter": lambda group: dist.reduce_scatter(own, blocks, group=group),
         "gather": lambda group: dist.gather(own, None if rank else blocks, 0, group),
         "scatter": lambda group: dist.scatter(own, None if rank else blocks, 0, group),

@@ -105,7 +105,7 @@ def test_two_worlds_make_a_group_at_a_store_of_its_own(rank, size, folder):
     os.environ.update(WORLD_SIZE="1", TORCHELASTIC_RUN_ID=str(rank), SLURM_JOB_ID=str(rank))
     dist.init_process_group("tutti", f"file://{folder}/world{rank}", NEVER, 1, 0)
     store = dist.FileStore(f"{folder}/both", size)
-    backend = _groups.join(store, rank, size, NEVER.total_seconds(), "both")
+    backend = _groups.join(_groups.Membership(store, rank, size, NEVER.total_seconds(), "both"))
     backend.allreduce([count := torch.ones(1)]).wait()
     assert count == size
     backend.shutdown()

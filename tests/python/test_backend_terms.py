@@ -94,12 +94,14 @@ def test_a_group_goes_by_its_description_and_global_ranks(rank, size):
     dist.barrier()
 
 
-@since("2.14", "PyTorch splits no group on the CPU")
+@since("2.11", "a part's description may not reach the backend")
 @on_ranks(3)
 def test_so_does_a_part_of_one(rank, size):
-    group = dist.split_group(split_ranks=[[1, 2]], group_desc="part")
+    group = dist.group.WORLD.split_group([2, 1], group_name="half", group_desc="part")
     if rank > 0:
-        assert ' on group "part" (global ranks 1-2): ' in mismatch_of(group, UNEQUAL)
+        text = text_of(lambda: group.allreduce([torch.ones(rank)]).wait())
+        assert ' on group "part" (global ranks 2,1): ' in text
+        assert f"rank 0 (global rank 2) passed 2 float32 at {__file__}:" in text
     dist.barrier()
 
 
