@@ -1,6 +1,7 @@
 """How a rank ends: whether it is failing, what it hears of a mismatch, and what its exit runs."""
 
 import atexit
+import contextlib
 import os
 import sys
 import threading
@@ -67,12 +68,23 @@ def note_team(leave: Callable[[bool], None]) -> None:
 
         _watched_pid = os.getpid()
         util.Finalize(None, _end_child, exitpriority=-100)
+        with contextlib.suppress(KeyError, RuntimeError):
+            vars(threading)["_register_atexit"](_note_exit_code)
+
+
+def _note_exit_code() -> None:
+    """Newer Pythons end a child only once its exception is gone, but run this while they know."""
+    global _ended_by_exception
+    frame = sys._getframe().f_back
+    while frame and frame.f_globals.get("__name__") != "multiprocessing.process":
+        frame = frame.f_back
+    _ended_by_exception |= bool(frame and frame.f_locals.get("exitcode"))
 
 
 def _end_child() -> None:
     """A child of multiprocessing that was forked skips the exit's hooks."""
     global _ended_by_exception
-    _ended_by_exception = is_failing()
+    _ended_by_exception |= is_failing()
     if sys.modules["multiprocessing"].get_start_method(allow_none=True) == "spawn":
         return
     if _other_threads():
