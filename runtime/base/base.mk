@@ -24,8 +24,6 @@ libruntime_la_SOURCES += \
 	runtime/base/prefix_list.h \
 	runtime/base/report.c \
 	runtime/base/report.h \
-	runtime/base/terms.c \
-	runtime/base/terms.h \
 	runtime/base/thread.c \
 	runtime/base/thread.h \
 	runtime/base/types.c \

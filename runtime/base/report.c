@@ -1,4 +1,4 @@
-/* Each thread's last error, and the process's log. */
+/* Each thread's last error, the process's log, and the words for both. */
 #include "base/report.h"
 
 #include <errno.h>
@@ -128,4 +128,34 @@ rank_list_t rank_list_as(const bool *marked, int size, const int *numbers)
         first = last;
     }
     return list;
+}
+
+/* ---- Words ---- */
+
+static _Atomic(const tutti_term_t *) latest_terms;
+
+void tutti_set_terms(const tutti_term_t *terms)
+{
+    latest_terms = terms;
+}
+
+const tutti_term_t *process_terms(void)
+{
+    return latest_terms;
+}
+
+const char *term_in(const tutti_term_t *terms, const char *term)
+{
+    for (; term && terms && terms->term; terms++)
+        if (strcmp(terms->term, term) == 0)
+            return terms->word ?: term;
+    return term;
+}
+
+wording_t wording_for(const tutti_term_t *terms, const char *name)
+{
+    wording_t wording = {.terms = terms};
+
+    snprintf(wording.title, sizeof wording.title, "%s \"%s\"", team_term(&wording, "team"), name);
+    return wording;
 }

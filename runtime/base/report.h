@@ -1,9 +1,8 @@
-/* Errors and the log. tutti_fail and tutti_log themselves are in tutti/component.h. */
+/* Errors, the log and their words. tutti_fail and tutti_log are in tutti/component.h. */
 #pragma once
 
 #include <tutti/component.h>
-
-#include "base/terms.h"
+#include <tutti/terms.h>
 
 enum { ERROR_TEXT_MAX = 2048 };
 
@@ -32,3 +31,35 @@ typedef struct {
 rank_list_t rank_list(const bool *marked, int size);
 /* The same, where each rank goes by another number. `numbers` may be NULL. */
 rank_list_t rank_list_as(const bool *marked, int size, const int *numbers);
+
+/* ---- Words, which are C's unless a binding has given its own: see tutti/terms.h ---- */
+
+enum { TITLE_MAX = 256 };
+
+/* How texts speak of one team. */
+typedef struct {
+    const tutti_term_t *terms;
+    char title[TITLE_MAX];
+} wording_t;
+
+/* That of a team which has only a name. */
+wording_t wording_for(const tutti_term_t *terms, const char *name);
+
+const char *term_in(const tutti_term_t *terms, const char *term);
+
+static inline const char *team_term(const wording_t *wording, const char *term)
+{
+    return term_in(wording->terms, term);
+}
+
+static inline const char *collective_term(const wording_t *wording, tutti_collective_t collective)
+{
+    return team_term(wording, tutti_collective_name(collective));
+}
+
+const tutti_term_t *process_terms(void);
+
+static inline const char *process_term(const char *term)
+{
+    return term_in(process_terms(), term);
+}

@@ -5,7 +5,7 @@
 #include <tutti/component.h>
 
 #include "base/host.h"
-#include "base/terms.h"
+#include "base/report.h"
 #include "key/key.h"
 #include "net/ip/ports.h"
 

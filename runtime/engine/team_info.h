@@ -2,7 +2,7 @@
  * the engine's lock. */
 #pragma once
 
-#include "base/terms.h"
+#include "base/report.h"
 #include "transport/table.h"
 
 enum { TEAM_NAME_MAX = 64 };

@@ -2,7 +2,7 @@
  * once something has gone wrong, the verdict that every rank reports. Any thread may call these. */
 #pragma once
 
-#include "base/terms.h"
+#include "base/report.h"
 #include "health/control/control.h"
 #include "health/recorder/recorder.h"
 #include "health/shrink/shrink.h"

@@ -1,8 +1,10 @@
-/* PyTorch has given up the GIL before it calls a backend, and taking it back can cost milliseconds.
+/* Finds the line of the Python program on whose behalf a thread has called the backend.
+ *
+ * PyTorch has given up the GIL before it calls a backend, and taking it back can cost milliseconds.
  * But a thread's frames stand still while it is in a call, and hold their code, which never
  * changes. So this reads them as a profiler does, and touches no reference count. That takes the
  * interpreter's own headers; under one whose frames it does not know, calls have no site. */
-#include "call_site.hpp"
+#include "gil.hpp"
 
 #include <array>
 #include <atomic>

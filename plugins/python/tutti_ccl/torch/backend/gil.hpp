@@ -1,5 +1,9 @@
-/* What a waiting thread owes to Python: the GIL, signals, and a quiet exit. */
+/* A thread without the GIL: what it owes to Python in signals and a quiet exit, and where it came
+ * from. */
 #pragma once
+
+#include <Python.h>
+#include <tutti.h>
 
 #include <algorithm>
 #include <chrono>
@@ -39,5 +43,13 @@ bool is_exiting();
 /* Python ends a daemon thread that asks for the GIL too late, by an unwinding that aborts the
  * process where it meets C++. So once the exit has begun, such a thread sleeps here for good. */
 void stay_if_exiting();
+
+/* ---- call_site.cpp ---- */
+
+/* Once, with the GIL: two tuples of strings, as in tutti_ccl's Terms. */
+void set_library_files(PyObject *libraries, PyObject *entries);
+
+/* The program's line that has led the thread here. Null if it runs none of the program's Python. */
+const tutti_site_t *find_call_site();
 
 } // namespace tutti

@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "backend.hpp"
-#include "call_site.hpp"
 #include "completer.hpp"
 
 namespace tutti

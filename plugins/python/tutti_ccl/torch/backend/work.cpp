@@ -4,7 +4,6 @@
 #include <c10/core/StreamGuard.h>
 
 #include "backlog.hpp"
-#include "call_site.hpp"
 #include "completer.hpp"
 #include "gloo.hpp"
 #include "status.hpp"
