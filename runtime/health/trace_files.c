@@ -2,6 +2,7 @@
 #include "health/trace_files.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <tutti/spelling.h>
 
 #include "base/clock.h"
@@ -26,12 +27,19 @@ FORK_HOOK(files, FORK_CONTROL, .in_child = forget_in_child)
 
 char *trace_files_folder(const char *given)
 {
-    char path[PATH_MAX];
+    static char latest[PATH_MAX], path[PATH_MAX];
 
     if (!given)
         return NULL;
-    tutti_path_absolute(given, path, sizeof path);
-    return strdup(path);
+    control_lock();
+    if (strcmp(given, latest) != 0) {
+        snprintf(latest, sizeof latest, "%s", given);
+        tutti_path_absolute(given, path, sizeof path);
+    }
+
+    char *folder = strdup(path);
+    control_unlock();
+    return folder;
 }
 
 bool trace_files_have_room(void)

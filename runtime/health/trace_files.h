@@ -18,7 +18,8 @@ typedef struct trace_file {
 
 /* ---- Without the control lock ---- */
 
-/* A copy for `folder`, which no chdir moves. NULL for NULL, or if memory has run out. */
+/* A copy for `folder`. No chdir moves it, or parts it from that of the teams before. NULL for NULL,
+ * or if memory has run out. */
 char *trace_files_folder(const char *given);
 
 /* Only so many of a process's teams have `traces_exit`, or a long job would fill the disk. */

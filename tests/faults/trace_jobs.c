@@ -208,8 +208,8 @@ static void end_in_good_health(int rank, int size, void *argument)
     (void)size, (void)argument;
     EXPECT_EQUAL(chdir(scratch_directory()), 0);
     join_world();
+    EXPECT_EQUAL(chdir("/proc"), 0);
     EXPECT_OK(tutti_team_split(tutti_world(), 0, -rank, &part));
-    EXPECT_EQUAL(chdir("/"), 0);
     EXPECT_OK(sum(part, 4, 0) ?: tutti_team_destroy(part));
     warm_up();
     if (rank == 1)
