@@ -65,10 +65,14 @@ static void stop_polling(void)
 /* ---- The progress thread ---- */
 
 static struct {
-    bool runs;
     pthread_t thread;
-    _Atomic bool stop;
+    _Atomic bool runs, stop;
 } progress;
+
+bool background_has_progress_thread(void)
+{
+    return progress.runs;
+}
 
 static void *run_progress(void *unused)
 {

@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "engine/background.h"
+
 step_t metering_begin_step(engine_t *engine, uint64_t tick)
 {
     meter_t *meter = engine_meter(engine);
@@ -30,6 +32,10 @@ void metering_end_step(engine_t *engine, step_t step, bool moved, bool waits)
 {
     meter_t *meter = engine_meter(engine);
 
+    /* A program that leaves a collective to the progress thread waits in ways of its own, as DDP
+     * does on a future. A receive, though, may be posted long before anybody wants it. */
+    meter->is_awaited = engine->collectives.first && engine->collectives.first->nonblocking &&
+                        background_has_progress_thread();
     meter->in_step = false;
     if (!engine_is_busy(engine)) {
         meter->cause = STALLED_BY_PROGRAM;
@@ -52,18 +58,41 @@ void metering_start_request(engine_t *engine, tutti_request_t *request)
         meter_start_call(engine_meter(engine), request_summary(request)->collective, request->tick);
 }
 
-static size_t bytes_of(const tutti_request_t *request)
+static size_t sum_of(const size_t *counts, int ranks)
 {
+    size_t sum = 0;
+
+    for (int rank = 0; rank < ranks; rank++)
+        sum += counts[rank];
+    return sum;
+}
+
+/* Of the larger of this rank's buffers. A footprint would include the gaps between its blocks. */
+static size_t bytes_of(const team_info_t *team, const tutti_request_t *request)
+{
+    const summary_t *call = request_summary(request);
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+    bool is_root_only = info->src_at_root_only || info->dst_at_root_only;
+
     if (request->kind == REQUEST_RECV)
         return request->message.done;
-    return MAX(request_src_bytes(request), request_dst_bytes(request));
+    if (info->pairwise_counts) {
+        const size_t *counts = request->collective.prepared->counts;
+        size_t sent = sum_of(counts, team->size),
+               received = sum_of(counts + team->size, team->size);
+
+        return MAX(sent, received) * dtype_info[call->dtype].bytes;
+    }
+    if (info->uneven || !tutti_has_rank_blocks(info) || (is_root_only && call->root != team->rank))
+        return summary_bytes(call);
+    return summary_bytes(call) * (size_t)team->size;
 }
 
 void metering_end_request(engine_t *engine, const tutti_request_t *request, tutti_status_t status)
 {
     if (request->is_counted)
         meter_end_call(engine_meter(engine), request_summary(request)->collective,
-                       status == TUTTI_OK ? bytes_of(request) : 0);
+                       status == TUTTI_OK ? bytes_of(engine->team, request) : 0);
     else
         meter_skip_call(engine_meter(engine));
 }

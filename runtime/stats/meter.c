@@ -11,6 +11,8 @@
 #define LONG_WAIT_SECONDS 100e-6
 
 _Thread_local bool meter_ignores_thread;
+_Atomic uint64_t meter_longest_pause;
+static _Atomic uint64_t latest_event;
 
 /* Cores' counters may differ by a little. */
 static uint64_t take_ticks(meter_t *meter, uint64_t from, uint64_t until)
@@ -27,8 +29,8 @@ static void add_stall(meter_t *meter, uint64_t ticks)
 
 void meter_catch_up(meter_t *meter, uint64_t tick)
 {
-    if (meter->waiters > 0) {
-        uint64_t from = meter->waited_from;
+    if (meter->is_awaited || meter->waiters > 0) {
+        uint64_t from = meter->is_awaited ? 0 : meter->waited_from;
 
         add_stall(meter, take_ticks(meter, MAX(meter->tick, from), tick));
     }
@@ -41,7 +43,7 @@ void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits)
 
     if (moved)
         meter->moving += ticks;
-    else if (waits || meter->waiters > 0)
+    else if (waits || meter->is_awaited || meter->waiters > 0)
         add_stall(meter, ticks);
 }
 
@@ -70,8 +72,28 @@ void meter_yield(meter_t *meter)
         meter_add(&meter->yielded, (uint64_t)ticks);
 }
 
+void meter_forget_pauses(void)
+{
+    meter_longest_pause = latest_event = 0;
+}
+
+/* Returns the time since the last one, to within a moment, so that threads seldom write here. */
+static uint64_t note_event(uint64_t tick)
+{
+    uint64_t latest = atomic_load_explicit(&latest_event, memory_order_relaxed);
+
+    if (tick < latest + MOMENT_TICKS)
+        return 0;
+    atomic_store_explicit(&latest_event, tick, memory_order_relaxed);
+    return latest > 0 ? tick - latest : 0;
+}
+
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick)
 {
+    uint64_t pause = note_event(tick);
+
+    if (pause > meter_longest_pause)
+        meter_longest_pause = pause;
     meter_add(&meter->totals[collective][FIGURE_CALLS], 1);
     if (atomic_load_explicit(&meter->first_tick, memory_order_relaxed) == 0)
         meter->first_tick = tick;
@@ -100,6 +122,7 @@ void meter_end_call(meter_t *meter, tutti_collective_t collective, size_t bytes)
     meter_add(&totals[FIGURE_WAITING], meter->waiting);
     meter_add(&totals[FIGURE_MOVING], meter->moving);
     atomic_store_explicit(&meter->last_tick, meter->tick, memory_order_relaxed);
+    note_event(meter->tick);
     if (meter->waiting > MOMENT_TICKS)
         note_wait(&meter->long_waits, (double)meter->waiting * stats_tick_seconds());
     meter->waiting = meter->moving = 0;

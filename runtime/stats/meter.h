@@ -26,6 +26,7 @@ typedef struct meter {
     uint64_t tick;            /* time up to here is accounted for */
     uint64_t waiting, moving; /* since a call last ended; the next to end takes them */
     bool in_step;             /* the owner is moving data, or trying to */
+    bool is_awaited;          /* time counts as if there were a waiter */
     stall_cause_t cause;
 
     /* Time between steps counts only while a thread waits. These need no lock. */
@@ -45,6 +46,10 @@ static inline void meter_add(_Atomic uint64_t *total, uint64_t amount)
     atomic_store_explicit(total, atomic_load_explicit(total, memory_order_relaxed) + amount,
                           memory_order_relaxed);
 }
+
+/* The longest time in which no call of any meter started or ended, up to a start. */
+extern _Atomic uint64_t meter_longest_pause;
+void meter_forget_pauses(void);
 
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick);
 void meter_end_call(meter_t *meter, tutti_collective_t collective, size_t bytes);

@@ -42,6 +42,7 @@ static void forget_in_child(void)
     state = UNSET;
     for (meter_t *meter = meters; meter; meter = meter->next)
         *meter = (meter_t){.next = meter->next};
+    meter_forget_pauses();
     json_object_clear(passed_on);
     largest_team.size = 0;
 }
@@ -243,12 +244,13 @@ static char *compose(void)
     snprintf(job, sizeof job, "%016" PRIx64, largest_team.id);
 
     json_t *line = json_pack(
-        "{si,so,so,so,so,so,sf,sf,so,si,ss*,so,si}", "rank", standing.rank, "served",
+        "{si,so,so,so,so,so,sf,sf,sf,so,si,ss*,so,si}", "rank", standing.rank, "served",
         by_collective(FIGURE_CALLS, 0), "passed_on", json_incref(passed_on) ?: json_object(),
         "bytes", by_collective(FIGURE_BYTES, 0), "waiting_s", by_collective(FIGURE_WAITING, unit),
         "moving_s", by_collective(FIGURE_MOVING, unit), "elapsed_s", (double)elapsed_ticks() * unit,
-        "run_delay_s", find_run_delay(unit), "long_waits", long_waits(), "size", standing.size,
-        "job", largest_team.size > 1 ? job : NULL, "host", dump_text(host), "pid", (int)getpid());
+        "longest_pause_s", (double)meter_longest_pause * unit, "run_delay_s", find_run_delay(unit),
+        "long_waits", long_waits(), "size", standing.size, "job",
+        largest_team.size > 1 ? job : NULL, "host", dump_text(host), "pid", (int)getpid());
     char *text = json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(7));
 
     json_decref(line);

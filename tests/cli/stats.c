@@ -24,7 +24,7 @@ static outcome_t stats_of(const char *text, int status)
 /* A process with `waits` equal waits, and maybe one more. Times are in seconds. */
 typedef struct {
     int calls, waits;
-    double wait, one_wait, moving, work, run_delay;
+    double wait, one_wait, moving, work, run_delay, pause;
 } sketch_t;
 
 static const char *line_of(const char *job, int rank, int size, sketch_t of)
@@ -35,10 +35,11 @@ static const char *line_of(const char *job, int rank, int size, sketch_t of)
         "{\"rank\":%d,\"size\":%d,\"job\":\"%s\",\"host\":\"node\",\"pid\":7,\"served\":{"
         "\"allreduce\":%d},\"bytes\":{\"allreduce\":2048},\"waiting_s\":{\"allreduce\":%g},"
         "\"moving_s\":{\"allreduce\":%g},\"elapsed_s\":%g,\"run_delay_s\":%g,\"long_waits\":{"
-        "\"total_s\":%g,\"squares\":%g,\"longest_s\":%g}}\n",
-        rank, size, job, of.calls ?: 100, waiting, of.moving, waiting + of.moving + of.work,
-        of.run_delay, waiting, of.waits * of.wait * of.wait + of.one_wait * of.one_wait,
-        of.one_wait > of.wait ? of.one_wait : of.wait);
+        "\"total_s\":%g,\"squares\":%g,\"longest_s\":%g},\"longest_pause_s\":%g}\n",
+        rank, size, job, of.calls ?: 100, waiting, of.moving,
+        waiting + of.moving + of.work + of.pause, of.run_delay, waiting,
+        of.waits * of.wait * of.wait + of.one_wait * of.one_wait,
+        of.one_wait > of.wait ? of.one_wait : of.wait, of.pause);
 }
 
 /* Of a job in which the ranks of the mask are like `odd`. */
@@ -137,6 +138,14 @@ TEST(stats, names_a_straggler_of_few_calls_or_one_that_also_starts_late)
     also_at_the_start.one_wait = 60;
     EXPECT_CONTAINS(report_on(3, 4, slow, also_at_the_start), "late: rank 2 ");
     EXPECT_CONTAINS(report_on(3, 4, slow, (sketch_t){.waits = 5, .wait = 0.4}), "late: rank 2 ");
+}
+
+TEST(stats, a_long_setup_hides_no_straggler)
+{
+    sketch_t late = slow, waiting = kept_waiting;
+
+    late.pause = waiting.pause = 60;
+    EXPECT_CONTAINS(report_on(2, 1, late, waiting), "late: rank 0 ");
 }
 
 static void nobody_is_named(const void *argument)

@@ -157,6 +157,30 @@ TEST_GENERATOR(add_ways)
     test_add(every_way_counts, "TUTTI_CHECK=strict", "stats.a_strict_check_adds_none");
 }
 
+static void leave_gaps(int rank, int size, void *argument)
+{
+    tutti_team_t *world = tutti_world();
+    int16_t src[32] = {0}, dst[32];
+    const size_t offsets[] = {0, 20}, counts[] = {1, 3}, theirs[] = {counts[rank], counts[rank]};
+
+    (void)size, (void)argument;
+    EXPECT_OK(tutti_call(world, &(tutti_call_t){sizeof(tutti_call_t), TUTTI_ALLGATHER, TUTTI_INT16,
+                                                .src = src, .dst = dst, .count = 3,
+                                                .dst_offsets = offsets}));
+    EXPECT_OK(tutti_allgatherv(world, src, dst, counts, offsets, TUTTI_INT16));
+    EXPECT_OK(tutti_alltoallv(world, src, counts, offsets, dst, theirs, offsets, TUTTI_INT16));
+    EXPECT_OK(tutti_gather(world, src, dst, 5, TUTTI_INT16, 1));
+}
+
+TEST(stats, bytes_are_those_of_the_larger_buffer_without_its_gaps)
+{
+    run_world(2, leave_gaps, WITH_STATS());
+    EXPECT_TEXT(member(lines_by_rank(2)[0], "bytes", NULL),
+                "{\"allgather\":12,\"allgatherv\":8,\"alltoallv\":8,\"gather\":10}");
+    EXPECT_TEXT(member(lines_by_rank(2)[1], "bytes", NULL),
+                "{\"allgather\":12,\"allgatherv\":8,\"alltoallv\":12,\"gather\":20}");
+}
+
 /* Large calls hold votes and trials. */
 static void use_the_runtimes_own_calls(int rank, int size, void *argument)
 {
@@ -264,7 +288,14 @@ TEST(stats, calls_that_are_passed_on_need_no_team)
 
 /* ---- Time ---- */
 
-typedef enum { BY_BLOCKING, BY_SHORT_WAITS, BY_TESTS, BY_SYNCHRONIZE, NOT_AT_ALL } waiting_t;
+typedef enum {
+    BY_BLOCKING,
+    BY_SHORT_WAITS,
+    BY_TESTS,
+    BY_SYNCHRONIZE,
+    BY_THREAD,
+    NOT_AT_ALL
+} waiting_t;
 
 /* Rank 1 starts each call a nap after rank 0. */
 static void wait_for_a_late_rank(int rank, int size, void *argument)
@@ -281,7 +312,7 @@ static void wait_for_a_late_rank(int rank, int size, void *argument)
         usleep(5 * NAP_MICROSECONDS);
         EXPECT_OK(tutti_post(tutti_world(), &call, &request));
     }
-    if (way == NOT_AT_ALL)
+    if (way == BY_THREAD || way == NOT_AT_ALL)
         ranks_meet();
     if (way == BY_SYNCHRONIZE)
         EXPECT_OK(tutti_team_synchronize(tutti_world()));
@@ -297,7 +328,8 @@ static void waiting_counts(const void *argument)
 {
     waiting_t way = (waiting_t)(uintptr_t)argument;
 
-    run_world(2, wait_for_a_late_rank, &way, WITH_STATS());
+    run_world(2, wait_for_a_late_rank, &way,
+              WITH_STATS(way == BY_THREAD ? "TUTTI_PROGRESS_THREAD=y" : NULL));
 
     const char *line = lines_by_rank(2)[0];
     double waiting = figure(line, "waiting_s", "barrier"),
@@ -319,7 +351,29 @@ TEST_GENERATOR(add_waits)
     test_add(waiting_counts, (void *)BY_SHORT_WAITS, "stats.short_waits_add_up_to_one");
     test_add(waiting_counts, (void *)BY_TESTS, "stats.a_loop_of_tests_is_waiting");
     test_add(waiting_counts, (void *)BY_SYNCHRONIZE, "stats.synchronizing_is_waiting");
+    test_add(waiting_counts, (void *)BY_THREAD, "stats.the_progress_thread_waits_for_the_program");
     test_add(waiting_counts, (void *)NOT_AT_ALL, "stats.work_beside_a_request_is_not_waiting");
+}
+
+static void pause_between_teams(int rank, int size, void *argument)
+{
+    tutti_team_t *other = team_of_one(NULL);
+
+    (void)rank, (void)size, (void)argument;
+    for (int i = 0; i < 3; i++) {
+        sum(i == 1 ? other : tutti_world(), 1);
+        usleep(NAP_MICROSECONDS);
+    }
+    EXPECT_OK(tutti_team_destroy(other));
+}
+
+TEST(stats, a_call_of_any_team_ends_a_pause)
+{
+    run_world(1, pause_between_teams, WITH_STATS());
+
+    const char *line = lines_by_rank(1)[0];
+    double pause = figure(line, "longest_pause_s", NULL), nap = 0.9e-6 * NAP_MICROSECONDS;
+    EXPECT_THAT(pause > nap && pause < figure(line, "elapsed_s", NULL) - nap, "%s", line);
 }
 
 static void copy_a_lot(int rank, int size, void *argument)

@@ -102,6 +102,7 @@ static const char *read_process(const json_t *line, process_t *process)
                            .job = text_at(&reader, "job"),
                            .host = text_at(&reader, "host"),
                            .elapsed = figure_at(&reader, line, "elapsed_s"),
+                           .longest_pause = figure_at(&reader, line, "longest_pause_s"),
                            .run_delay = figure_at(&reader, line, "run_delay_s"),
                            .long_waits = figure_at(&reader, long_waits, "total_s"),
                            .squares = figure_at(&reader, long_waits, "squares"),

@@ -20,7 +20,7 @@ typedef struct {
     size_t tally_count;
 
     bool has_times;
-    double elapsed, run_delay;
+    double elapsed, longest_pause, run_delay;
     double long_waits, squares, longest_wait; /* the first two are sums */
 } process_t;
 

@@ -39,9 +39,10 @@ static double delay_by(const process_t *suspect, const process_t *median)
     return MIN(by_waits, by_work) - MAX(suspect->run_delay - median->run_delay, 0);
 }
 
+/* The longest pause between calls is left out too, since it may be the loading of a model. */
 static double share_of_run(double delay, const process_t *median)
 {
-    return delay / MAX(median->elapsed - median->longest_wait, delay);
+    return delay / MAX(median->elapsed - median->longest_wait - median->longest_pause, delay);
 }
 
 /* Where it is chance who comes last, two ranks' waits differ by about the root of the sum of their
