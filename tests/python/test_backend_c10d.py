@@ -37,6 +37,8 @@ def test_a_split_needs_only_its_members(rank, size):
         part = world.split_group([rank % 2, rank % 2 + 2], timeout=LONG, group_name=f"{rank % 2}")
         assert (part.rank(), part.size()) == (rank // 2, 2)
         assert backend_of(part).name() == dist.get_backend()
+        if torch.__version__ >= "2.14":
+            assert backend_of(part).options.global_ranks_in_group == [rank % 2, rank % 2 + 2]
         assert sum_on(part, rank) == 2 * (rank % 2) + 2
     assert sum_on(part.split_group([part.rank()], group_name=f"alone {rank}"), rank) == rank
 
@@ -111,7 +113,7 @@ def test_result_futures_tell_how_works_ended(rank, size):
     try:
         work = unlike.allreduce([torch.ones(1 + rank)])
     except dist.DistBackendError:
-        assert rank == 1  # it may find the mismatch as it starts
+        assert rank == 1 and dist.get_backend() == "tutti"  # it may find the mismatch as it starts
         return
     announce("posted again")
     assert work.get_future_result().wait() == COMM_ERROR
@@ -165,7 +167,7 @@ def test_abort_hooks_run_once_before_a_failure_is_raised(rank, size):
     if rank == 0:
         aborted.abort()
         assert calls == [unlike, aborted]
-    with pytest.raises(dist.DistBackendError, match="aborted"):
+    with pytest.raises(dist.DistBackendError, match="aborted|destroyed"):
         dist.barrier(aborted)
     assert calls == [unlike, aborted]
 

@@ -1,13 +1,17 @@
 """What Gloo's callers expect of Tutti in its place. With TEST_REAL_GLOO=y these run on Gloo."""
 
 import functools
+import json
 import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from threading import Thread, Timer
 
 import pytest
+import tutti_ccl._binding
+import tutti_ccl.torch
 from groups import (
     REAL_GLOO,
     announce,
@@ -71,12 +75,15 @@ def test_another_devices_backend_stays_its_own(rank, size, folder):
         return made[0]
 
     dist.Backend.register_backend("other", create, devices=["cuda"])
-    dist.init_process_group("cpu:gloo,cuda:other", timeout=LONG)
-    own, other = (dist.group.WORLD._get_backend(torch.device(each)) for each in ("cpu", "cuda"))
-    check_served(own)
-    assert other is made[0] and own is not other
-    dist.all_reduce(total := torch.ones(1))
-    assert total.item() == size
+    # With the CPU bound, Gloo is the default backend.
+    for bound in [None, torch.device("cpu", 0)][: 1 + (torch.__version__ >= "2.16")]:
+        place = f"file://{folder}/{bound}", LONG, size, rank
+        dist.init_process_group("cuda:other,cpu:gloo", *place, device_id=bound)
+        own, other = (dist.group.WORLD._get_backend(torch.device(each)) for each in ("cpu", "cuda"))
+        check_served(own)
+        assert other is made.pop() and own is not other
+        check_trains(dist.group.WORLD)
+        dist.destroy_process_group()
 
 
 @as_gloo(2, joined=False)
@@ -112,7 +119,8 @@ def test_the_class_with_options_or_a_subclass_and_threads_for_ranks(rank, size, 
             self.factor = 2
 
         def allreduce(self, tensor):
-            return super().allreduce(tensor.mul_(self.factor))
+            super().barrier().wait()
+            return gloo.allreduce(self, tensor.mul_(self.factor))
 
     def take_part(rank):
         backend = (
@@ -123,6 +131,7 @@ def test_the_class_with_options_or_a_subclass_and_threads_for_ranks(rank, size, 
         check_served(backend)
         assert isinstance(backend, Doubling) == (rank == 2)
         assert backend.options._threads == (2 if rank else 3)
+        rank == 2 or backend.barrier().wait()
         backend.allreduce(total := torch.tensor([10**rank])).wait()
         return total.item(), backend
 
@@ -246,6 +255,46 @@ def test_a_model_trains_on_after_its_group_is_destroyed(rank, size):
 
 
 @as_gloo(2)
+def test_a_destroy_waits_for_nothing(rank, size):
+    group = dist.new_group(timeout=LONG)
+    if rank == 0:
+        work = dist.barrier(group, async_op=True)
+        dist.destroy_process_group(group)
+    dist.barrier()
+    (work if rank == 0 else dist.barrier(group, async_op=True)).wait()
+
+
+@as_gloo(2)
+def test_a_failed_group_raises_from_the_wait(rank, size):
+    group = dist.new_group(timeout=LONG)
+    if rank == 0:
+        group._get_backend(CPU)._set_default_timeout(SHORT)
+        for _ in range(2):
+            work = dist.all_reduce(torch.ones(1), group=group, async_op=True)
+            with pytest.raises(RuntimeError, match="imed out|timeout|closed"):
+                work.get_future().wait()
+            with pytest.raises(RuntimeError):
+                work.wait()
+    dist.barrier()
+
+
+@TUTTI_ALONE
+@as_gloo(2)
+def test_an_abort_takes_back_nothing_that_was_sent(rank, size):
+    """On Gloo the send would wait for its receive, with the same outcome."""
+    group = dist.new_group(timeout=LONG)
+    if rank == 0:
+        dist.send(torch.ones(1), 1, group)
+        group.abort()
+    dist.barrier()
+    if rank == 1:
+        dist.recv(got := torch.zeros(1), 0, group)
+        assert got.item() == 1
+        with pytest.raises(RuntimeError, match="Connection closed by peer"):
+            dist.barrier(group)
+
+
+@as_gloo(2)
 def test_a_destroy_raises_nothing_after_unequal_calls(rank, size):
     group = dist.new_group()
     if rank == 0:
@@ -266,6 +315,45 @@ def test_a_collective_outlasts_its_ranks_destroy_for_the_whole_timeout(rank, siz
     if rank == 1:
         work.wait()
         assert total.eq(size).all()
+
+
+@TUTTI_ALONE
+@as_gloo(2, joined=False)
+def test_the_exit_does_not_wait_out_a_daemon_threads_collective(rank, size, folder):
+    dist.init_process_group("gloo", f"file://{folder}/store", timedelta(days=1), size, rank)
+    if rank == 0:
+        (folder / "pid").write_text(str(os.getpid()))
+    dist.barrier()
+    if rank == 0:
+        Thread(target=dist.barrier(async_op=True).wait, daemon=True).start()
+    else:
+        eventually(lambda: not os.path.exists(f"/proc/{(folder / 'pid').read_text()}"))
+
+
+@TUTTI_ALONE
+@as_gloo(2)
+def test_ctrl_c_ends_the_wait_of_a_group_that_is_dropped(rank, size):
+    group = dist.new_group(timeout=timedelta(days=1))
+    if rank == 0:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        dist.barrier(group, async_op=True)
+        dist.destroy_process_group(group)
+        with pytest.raises(KeyboardInterrupt):
+            Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+            del group
+            eventually(lambda: False)
+    dist.barrier()
+
+
+@TUTTI_ALONE
+@as_gloo(2, joined=False)
+def test_statistics_count_only_the_programs_calls(rank, size, folder):
+    os.environ["TUTTI_STATS"] = str(folder / f"{rank}")
+    dist.init_process_group("gloo", timeout=LONG)
+    dist.all_reduce(tutti_ccl.torch.zeros(1))
+    dist.monitored_barrier(dist.new_group())
+    tutti_ccl._binding.library().tutti_before_exit()
+    assert json.loads((folder / f"{rank}").read_text())["served"] == {"allreduce": 1, "barrier": 1}
 
 
 # ---- Networks ----

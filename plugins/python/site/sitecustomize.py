@@ -28,6 +28,8 @@ def refuse(*arguments: object, **keywords: object) -> None:
 def load_tutti(torch: "Any") -> None:
     import importlib.util
 
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit(f"tutti exec: Tutti needs Python 3.10 or later, and {sys.executable} is older")
     if "tutti_ccl" not in sys.modules and not importlib.util.find_spec("tutti_ccl"):
         if not os.path.isfile(OWN_PACKAGE):
             if hasattr(torch.distributed, "ProcessGroupGloo"):

@@ -45,7 +45,7 @@ def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> A
     import torch
     import torch.distributed as dist
 
-    from .. import _shared
+    from .. import _binding, _shared
 
     group = group or dist.distributed_c10d._get_default_group()
     backend = _unwrap(group._get_backend(torch.device("cpu")))
@@ -54,7 +54,11 @@ def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> A
 
     def take(nbytes: int) -> memoryview:
         # The group may be holding back collectives that must reach the team first.
-        backend.barrier().wait()
+        ignored = _binding.library().tutti_stats_ignore(1)
+        try:
+            backend.barrier().wait()
+        finally:
+            _binding.library().tutti_stats_ignore(ignored)
         return _shared.allocate(_load().team_of(backend), nbytes)
 
     return _shared.zeros(take, shape, dtype or torch.get_default_dtype())

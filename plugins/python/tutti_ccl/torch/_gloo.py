@@ -15,11 +15,12 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as native
 from torch.distributed import distributed_c10d
 
-from . import _is_ours, _load, _making, _patches
+from . import _is_ours, _load, _making, _patches, _unwrap
 
 Gloo: Any = native.ProcessGroupGloo
 Group: Any = native.ProcessGroup
 GLOO, CUSTOM = Group.BackendType.GLOO, Group.BackendType.CUSTOM
+UNDEFINED = Group.BackendType.UNDEFINED
 
 # Of the devices that the program has made for its options. Gloo's own object does not tell.
 _interfaces: dict[object, str] = {}
@@ -34,6 +35,12 @@ class _Substitute(type(Gloo)):  # type: ignore[misc]
         if cls is ProcessGroupGloo:
             return _stands_in(instance) or isinstance(instance, Gloo)
         return bool(super().__instancecheck__(instance))
+
+    def __getattr__(cls, name: str) -> Any:
+        """Gloo's class has its calls from the one that all backends share."""
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(native.Backend, name)
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
         """The backend's class exists only once it is compiled, so a subclass gets it here."""
@@ -111,7 +118,7 @@ def _construct(
 
 def _interfaces_of(options: Any) -> str:
     named = [_interfaces.get(device, "") for device in options._devices]
-    names = named if any(named) else os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")
+    names = named or os.environ.get("GLOO_SOCKET_IFNAME", "").split(",")
     return ",".join(filter(None, map(str.strip, names)))
 
 
@@ -121,29 +128,24 @@ def _interfaces_of(options: Any) -> str:
 def _claim_no_gloo_type() -> None:
     """DDP casts the backend of a group whose default type is Gloo's to Gloo's class, and crashes.
 
-    So such a group gets the custom type. In any other group the backend keeps Gloo's, since a group
-    holds one backend of each type, and the custom one may be another device's.
+    So such a group gets the custom type. A group holds one backend of each type, though, and where
+    another backend may be the custom one, this takes the undefined type.
     """
     set_default, register = Group._set_default_backend, Group._register_backend
-    retyped: weakref.WeakSet[Any] = weakref.WeakSet()
+    types: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def set_default_backend(group: Any, backend_type: Any) -> None:
         if backend_type == GLOO:
-            retyped.add(group)
-            for device, backend in zip(
-                group._device_types, _patches.backends_of(group), strict=True
-            ):
-                if isinstance(backend, ProcessGroupGloo):
-                    register(group, device, CUSTOM, group._get_backend(device))
-        set_default(group, CUSTOM if backend_type == GLOO else backend_type)
+            making = _making.find()
+            backend_type = types[group] = UNDEFINED if making and making.has_others() else CUSTOM
+            for device in group._device_types:
+                if isinstance(_unwrap(backend := group._get_backend(device)), ProcessGroupGloo):
+                    register(group, device, backend_type, backend)
+        set_default(group, backend_type)
 
     def register_backend(group: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
-        register(
-            group,
-            device,
-            CUSTOM if backend_type == GLOO and group in retyped else backend_type,
-            backend,
-        )
+        taken = types.get(group, GLOO) if backend_type == GLOO else backend_type
+        register(group, device, taken, backend)
 
     Group._set_default_backend, Group._register_backend = set_default_backend, register_backend
 

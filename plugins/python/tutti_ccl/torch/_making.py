@@ -27,9 +27,13 @@ class Making:
             and get_debug_level() != DebugLevel.DETAIL
         )
 
+    def has_others(self) -> bool:
+        """Whether it has another backend beside Gloo."""
+        return "gloo" in self._backends.values() and len(set(self._backends.values())) > 1
+
     def default_to_custom(self) -> None:
         """Before 2.14 a list of backends without NCCL defaults to Gloo, even where it has none."""
-        if self._group.name() == "gloo" and "gloo" not in self._backends.values():
+        if "gloo" not in self._backends.values() and self._group.name() == "gloo":
             self._group._set_default_backend(ProcessGroup.BackendType.CUSTOM)
 
 

@@ -22,6 +22,9 @@ Backend::Backend(const Membership &membership, tutti_team_t *team)
     try {
         Completer::get().adopt(team_, membership.as_gloo);
         init();
+
+        Uncounted own_call;
+
         /* The store's server is usually rank 0, which must not leave while others still read. */
         auto work = begin(c10d::OpType::BARRIER, "barrier", {}, {});
 
@@ -89,12 +92,19 @@ uint64_t Backend::getSequenceNumberForGroup()
 
 /* ---- Ends ---- */
 
-/* It also ends another thread's wait in `shutdown`, or for a new group. */
+/* It also ends another thread's wait in `shutdown`, or for a new group. Gloo's callers abort in
+ * place of a destroy too, and their peers still get what has been sent. */
 void Backend::abort()
 {
     ends_++;
-    tutti_team_abort(team_);
+    if (!membership_.as_gloo)
+        tutti_team_abort(team_);
     hooks_->note_failure(TUTTI_ERR_ABORTED);
+    if (membership_.as_gloo) {
+        closed_ = true;
+        tutti_team_abandon(team_);
+        Completer::get().close(team_);
+    }
 }
 
 /* A group of Gloo's serves on until its last user lets go of it, as a DDP model may do late. */
@@ -104,7 +114,7 @@ void Backend::shutdown()
     bool failing = program_is_failing();
 
     if (membership_.as_gloo && !failing)
-        return completer.linger(team_, false, check_signals);
+        return;
     ends_++;
     closed_ = true;
     hooks_->close();

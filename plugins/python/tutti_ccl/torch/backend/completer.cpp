@@ -141,11 +141,15 @@ void Completer::linger(tutti_team_t *team, bool failing, void (*pause)())
             owed.push_back(work);
     lock.unlock();
     for (const Work::Pointer &work : owed) {
-        auto until = patient && !work->is_message() ? Clock::time_point::max() : deadline;
         bool ended = false;
+        auto until = [&] {
+            if (!patient || work->is_message())
+                return deadline;
+            return work->is_awaited() ? Clock::time_point() : Clock::time_point::max();
+        };
 
-        while (!ended && Clock::now() < until) {
-            ended = work->drive(std::min(until, deadline_after(SLICE)));
+        while (!ended && Clock::now() < until()) {
+            ended = work->drive(std::min(until(), deadline_after(SLICE)));
             ended ? work->deliver() : pause();
         }
     }
@@ -178,7 +182,11 @@ std::string Completer::close(tutti_team_t *team)
 
 void Completer::close_and_report(tutti_team_t *team, bool failing)
 {
-    linger(team, failing, [] {});
+    try {
+        linger(team, failing, peek_at_interrupt);
+    } catch (const std::exception &) {
+        tutti_team_abort(team);
+    }
     if (failing)
         tutti_team_abandon(team);
     if (std::string mismatch = close(team); !mismatch.empty())
@@ -192,6 +200,9 @@ void Completer::close_all(bool failing)
 
     for (auto &[team, _] : teams_)
         teams.push_back(team);
+    /* Peers may be lingering for those that have nothing to linger for here. */
+    std::ranges::stable_partition(teams,
+                                  [&](tutti_team_t *team) { return teams_[team].running.empty(); });
     lock.unlock();
     for (tutti_team_t *team : teams)
         close_and_report(team, failing);

@@ -25,7 +25,7 @@ class Completer
 
     /* Gives the team's sends and collectives time to end, and calls `pause` now and then. Teams
      * that are closed one after another share that time. As on Gloo, a collective gets its whole
-     * timeout, unless the rank is `failing`. */
+     * timeout unless the rank is `failing`, and none if a daemon thread waits for it. */
     void linger(tutti_team_t *team, bool failing, void (*pause)());
 
     /* Destroys the team, and returns the text of a mismatch, if its ranks end after unequal calls.

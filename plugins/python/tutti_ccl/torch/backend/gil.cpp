@@ -32,6 +32,18 @@ void check_signals()
         throw pybind11::error_already_set();
 }
 
+void peek_at_interrupt()
+{
+    if (gettid() != getpid() || !Py_IsInitialized())
+        return;
+
+    pybind11::gil_scoped_acquire gil;
+    if (PyOS_InterruptOccurred()) {
+        PyErr_SetInterrupt();
+        throw std::runtime_error("interrupted");
+    }
+}
+
 void begin_exit()
 {
     exiting_thread = gettid();

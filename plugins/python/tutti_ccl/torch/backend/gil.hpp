@@ -36,6 +36,10 @@ class WithoutGil
 /* On the main thread, runs Python's signal handlers, and throws what they raise. */
 void check_signals();
 
+/* For a destructor, which runs no handler: throws on Ctrl-C, and leaves that for Python to raise.
+ */
+void peek_at_interrupt();
+
 /* From now on, only the calling thread may come back from a wait. */
 void begin_exit();
 bool is_exiting();

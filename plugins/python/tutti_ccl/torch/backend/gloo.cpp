@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backend.hpp"
+#include "status.hpp"
 
 namespace tutti
 {
@@ -70,8 +71,11 @@ void Backend::monitor_arrivals(c10d::BarrierOptions options, bool all_ranks)
                      !membership_.as_gloo || size_ == 1 || options.timeout.count(),
                      "Rank 0 timed out in monitoredBarrier after 0 ms.");
     try {
-        for (int rank = 1; rank < size_; rank++)
+        for (int rank = 1; rank < size_; rank++) {
+            Uncounted own_call;
+
             arrivals.push_back(recv(nothing, rank, ARRIVAL_TAG));
+        }
         barrier(options)->wait();
         for (const Handle &arrival : arrivals)
             arrival->wait();
@@ -92,7 +96,11 @@ void Backend::monitoredBarrier(const c10d::BarrierOptions &options, bool all_ran
     if (rank_ == 0)
         return monitor_arrivals(options, all_ranks);
     try {
-        Handle arrival = send(nothing, 0, ARRIVAL_TAG);
+        Handle arrival = [&] {
+            Uncounted own_call;
+
+            return send(nothing, 0, ARRIVAL_TAG);
+        }();
 
         barrier(membership_.as_gloo ? c10d::BarrierOptions() : options)->wait();
         arrival->wait();

@@ -62,6 +62,10 @@ c10::intrusive_ptr<c10d::Backend> Backend::derive(const c10::intrusive_ptr<c10d:
 #endif
 
     auto made = join(other, [this, ends = ends_.load()] { return ends_ != ends; });
+#if PYTORCH_SINCE(2, 14) /* before, they are the parent's */
+    if (options)
+        options->global_ranks_in_group.assign(other.global_ranks.begin(), other.global_ranks.end());
+#endif
     if (options)
         dynamic_cast<Backend &>(*made).shown_options = options;
     return made;

@@ -21,6 +21,22 @@ inline tutti_status_t check(tutti_status_t status, const std::string &remark = {
     return status;
 }
 
+/* While it lives, the calls that this thread starts are left out of TUTTI_STATS. */
+class Uncounted
+{
+  public:
+    Uncounted() = default;
+    ~Uncounted()
+    {
+        tutti_stats_ignore(was_);
+    }
+    Uncounted(const Uncounted &) = delete;
+    Uncounted &operator=(const Uncounted &) = delete;
+
+  private:
+    int was_ = tutti_stats_ignore(1);
+};
+
 inline std::optional<tutti_dtype_t> native_dtype(c10::ScalarType type)
 {
     static constexpr std::pair<c10::ScalarType, tutti_dtype_t> dtypes[] = {

@@ -20,10 +20,12 @@ class Work::Hold
         while (holds > 0 && !work.holds_.compare_exchange_weak(holds, holds + 1))
             continue;
         held_ = holds > 0;
+        work.waiters_++;
     }
 
     ~Hold()
     {
+        work_.waiters_--;
         if (!held_ || !work_.release())
             return;
         if (work_.settled_)

@@ -73,9 +73,10 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
         try {
             checked(status);
         } catch (const c10::DistBackendError &) {
-            if (status_ != TUTTI_OK)
-                hooks_->note_failure(status_);
-            throw;
+            if (status_ == TUTTI_OK)
+                throw;
+            refusal_ = std::current_exception(); /* the launch reports the group's failure */
+            return;
         }
     }
     requests_.push_back(request);
@@ -130,8 +131,10 @@ bool Work::start(bool asynchronous)
     bool running = !parts_.empty(), has_own_timeout = own_timeout_ > kNoTimeout || lengthened_;
 
     try {
-        if (prologue)
+        if (prologue && !refusal_)
             prologue();
+        if (refusal_)
+            std::rethrow_exception(refusal_);
         packer.copy_in();
         for (tutti_request_t *request : requests_) {
             running |= asynchronous || has_own_timeout;
@@ -161,8 +164,9 @@ void Work::launch(bool asynchronous)
         holds_ = 0;
         settle();
         stay_if_exiting();
-        /* What a prologue finds comes from the wait, as it would had the work been deferred. */
-        if (refusal_ && !(asynchronous && prologue))
+        /* What a prologue finds comes from the wait, as it would had the work been deferred. On
+         * Gloo so does a failure of the group. */
+        if (refusal_ && !(asynchronous && (prologue || (as_gloo_ && status_ != TUTTI_OK))))
             std::rethrow_exception(refusal_);
         return;
     }
@@ -281,6 +285,8 @@ int Work::sourceRank() const
     int peer = -1;
 
     TORCH_CHECK_VALUE(is_message(), "only a recv has a source");
+    if (refusal_)
+        std::rethrow_exception(refusal_);
     check(tutti_request_received(requests_[0], &peer, nullptr));
     return peer;
 }

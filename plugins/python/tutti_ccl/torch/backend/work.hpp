@@ -73,6 +73,10 @@ class Work final : public c10d::Work
     {
         return settled_;
     }
+    bool is_awaited() const
+    {
+        return waiters_ > 0;
+    }
     bool is_message() const
     {
         return c10d::isP2POp(opType_);
@@ -179,6 +183,7 @@ class Work final : public c10d::Work
     /* One for each request or part that runs, and for each thread that waits on the work. Whoever
      * gives up the last has it settled, and forgotten by the completer. */
     std::atomic<size_t> holds_ = 1;
+    std::atomic<unsigned> waiters_ = 0;
     std::atomic<bool> started_ = false, claimed_ = false, settled_ = false;
     std::atomic<Clock::time_point> next_extension_{}; /* of a message that is polled */
 };
