@@ -13,10 +13,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../commands.h"
 #include "../flags.h"
 #include "run.h"
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, SPARE_DESCRIPTORS = 32, PIPES = 3 };
+enum { SPARE_DESCRIPTORS = 32, PIPES = 3 };
 
 static cores_t cores;
 static struct rlimit users_limit; /* on descriptors, which ranks get back */
@@ -109,7 +110,7 @@ static _Noreturn void become_rank(const run_options_t *options, int number, int 
     execvp(options->command[0], options->command);
     int error = errno;
 
-    _exit(write(pipes[2][1], &error, sizeof error) < 0 ? EXIT_FAILURE : EXIT_CANNOT_RUN);
+    _exit(write(pipes[2][1], &error, sizeof error) < 0 ? EXIT_FAILURE : exit_status_of_exec(error));
 }
 
 int rank_start(const run_options_t *options, int number, rank_t *rank)
@@ -145,7 +146,7 @@ int rank_start(const run_options_t *options, int number, rank_t *rank)
     if (!failed)
         return 0;
     sink_say(errors, "cannot run \"%s\": %s", options->command[0], strerror(error));
-    return error == ENOENT || error == ENOTDIR ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return exit_status_of_exec(error);
 }
 
 /* 0 for a process that is gone. */
