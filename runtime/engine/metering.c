@@ -47,6 +47,8 @@ void metering_end_step(engine_t *engine, step_t step, bool moved, bool waits)
     uint64_t tick = recorder_tick();
     moved |= step.place != engine_place(engine) || step.events != engine->activity.events ||
              (engine->team->networked && tick - meter->tick > MOMENT_TICKS);
+    if (!moved && engine->collectives.first)
+        meter_count_unwatched(meter);
     meter->cause = find_cause(engine);
     meter_end_step(meter, tick, moved, waits);
 }

@@ -15,8 +15,10 @@ _Atomic uint64_t meter_longest_pause;
 static _Atomic uint64_t latest_event;
 
 /* Cores' counters may differ by a little. */
-static uint64_t take_ticks(meter_t *meter, uint64_t from, uint64_t until)
+static uint64_t take_ticks(meter_t *meter, uint64_t until)
 {
+    uint64_t from = meter->tick;
+
     meter->tick = until;
     return until > from ? until - from : 0;
 }
@@ -29,17 +31,20 @@ static void add_stall(meter_t *meter, uint64_t ticks)
 
 void meter_catch_up(meter_t *meter, uint64_t tick)
 {
-    if (meter->is_awaited || meter->waiters > 0) {
-        uint64_t from = meter->is_awaited ? 0 : meter->waited_from;
+    uint64_t watched_from = meter->is_awaited ? 0 : meter->waiters > 0 ? meter->waited_from : tick;
 
-        add_stall(meter, take_ticks(meter, MAX(meter->tick, from), tick));
-    }
-    meter->tick = tick;
+    meter->unwatched = take_ticks(meter, MIN(MAX(meter->tick, watched_from), tick));
+    add_stall(meter, take_ticks(meter, tick));
+}
+
+void meter_count_unwatched(meter_t *meter)
+{
+    add_stall(meter, meter->unwatched);
 }
 
 void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits)
 {
-    uint64_t ticks = take_ticks(meter, meter->tick, tick);
+    uint64_t ticks = take_ticks(meter, tick);
 
     if (moved)
         meter->moving += ticks;

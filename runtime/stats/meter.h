@@ -25,6 +25,7 @@ typedef struct meter {
 
     uint64_t tick;            /* time up to here is accounted for */
     uint64_t waiting, moving; /* since a call last ended; the next to end takes them */
+    uint64_t unwatched;       /* the time before this step, if it has not been counted */
     bool in_step;             /* the owner is moving data, or trying to */
     bool is_awaited;          /* time counts as if there were a waiter */
     stall_cause_t cause;
@@ -58,6 +59,8 @@ void meter_skip_call(meter_t *meter);
 
 /* Accounts for the time since the last step. */
 void meter_catch_up(meter_t *meter, uint64_t tick);
+/* The step has found that nothing came meanwhile, so that time counts even without a waiter. */
+void meter_count_unwatched(meter_t *meter);
 /* Accounts for a step since then. `waits`: the thread that took it has nothing else to do. */
 void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits);
 

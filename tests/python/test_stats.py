@@ -3,10 +3,13 @@
 import json
 import sys
 import textwrap
+import time
 
 import pytest
-from ranks import run_command
+from ranks import run_command, run_ranks
 from tutti_ccl import _library
+
+TUTTI = _library.prefix() / "bin/tutti"
 
 # No launcher numbers the children, and their parent, which has a team too, has counts of its own.
 PROGRAM = """
@@ -51,5 +54,27 @@ def test_children_of_multiprocessing_leave_their_lines_and_recorders(tmp_path, m
     *children, parent = [(line["rank"], line["served"]) for line in lines]
     assert dict(children) == dict.fromkeys([0, 1], {"barrier": 1, "allreduce": 5})
     assert len(children) == 2 and parent == (0, {"allreduce": 7})
-    report = run_command(_library.prefix() / "bin/tutti", "trace", tmp_path / "traces")
+    report = run_command(TUTTI, "trace", tmp_path / "traces")
     assert (report.count("2 ranks, 2 files"), report.count("FULLY_MATCHED")) == (2, 3)
+
+
+def train(rank, size, naps):
+    import torch
+
+    torch.distributed.init_process_group("tutti")
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+    for _ in range(15):
+        time.sleep(naps[rank])
+        model(torch.ones(4)).sum().backward()
+
+
+# DDP waits on a future, so that only the progress thread is in Tutti.
+@pytest.mark.parametrize(
+    ("naps", "verdict"), [([0, 0.03, 0], "late: rank 1 "), ([0.01] * 3, "No rank stands out")]
+)
+def test_a_rank_of_ddp_is_named_only_if_it_is_slow(tmp_path, naps, verdict):
+    pytest.importorskip("groups", reason="PyTorch is not installed").built()
+    environment = {"TUTTI_STATS": tmp_path / "stats", "TUTTI_TRACE_DIR": tmp_path / "traces"}
+    run_ranks(3, train, naps, environment=environment)
+    assert run_command(TUTTI, "stats", tmp_path / "stats").splitlines()[-1].count(verdict) == 1
+    assert "3 ranks, 3 files" in run_command(TUTTI, "trace", tmp_path / "traces")

@@ -292,6 +292,7 @@ typedef enum {
     BY_BLOCKING,
     BY_SHORT_WAITS,
     BY_TESTS,
+    BY_RARE_TESTS,
     BY_SYNCHRONIZE,
     BY_THREAD,
     NOT_AT_ALL
@@ -318,6 +319,8 @@ static void wait_for_a_late_rank(int rank, int size, void *argument)
         EXPECT_OK(tutti_team_synchronize(tutti_world()));
     while (way == BY_SHORT_WAITS && tutti_request_wait_for(request, 0.005) == TUTTI_IN_PROGRESS)
         continue;
+    while (way == BY_RARE_TESTS && tutti_request_test(request) == TUTTI_IN_PROGRESS)
+        usleep(1000);
     while (way == BY_TESTS && tutti_request_test(request) == TUTTI_IN_PROGRESS)
         continue;
     EXPECT_OK(tutti_request_wait(request) ?: tutti_request_free(request));
@@ -350,6 +353,7 @@ TEST_GENERATOR(add_waits)
     test_add(waiting_counts, (void *)BY_BLOCKING, "stats.a_wait_is_waiting");
     test_add(waiting_counts, (void *)BY_SHORT_WAITS, "stats.short_waits_add_up_to_one");
     test_add(waiting_counts, (void *)BY_TESTS, "stats.a_loop_of_tests_is_waiting");
+    test_add(waiting_counts, (void *)BY_RARE_TESTS, "stats.so_is_the_time_between_failed_tests");
     test_add(waiting_counts, (void *)BY_SYNCHRONIZE, "stats.synchronizing_is_waiting");
     test_add(waiting_counts, (void *)BY_THREAD, "stats.the_progress_thread_waits_for_the_program");
     test_add(waiting_counts, (void *)NOT_AT_ALL, "stats.work_beside_a_request_is_not_waiting");
