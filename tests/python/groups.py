@@ -21,6 +21,12 @@ def replace_gloo():
     importlib.import_module("tutti_ccl._autoload").replace_gloo()
 
 
+def forget_plugins():
+    """Before 2.14, one that some import has registered takes the name from a "cpu:gloo" group."""
+    if torch.__version__ < "2.14":
+        dist.Backend._plugins.pop("FAKE", None)
+
+
 def _be_member(rank, size, module, name, backend, joined, arguments):
     warnings.simplefilter("ignore", FutureWarning)  # some collectives have newer names
     body = getattr(importlib.import_module(module), name).body

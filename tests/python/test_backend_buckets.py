@@ -10,7 +10,7 @@ import re
 import resource
 from pathlib import Path
 
-from groups import dist, on_ranks, same, torch
+from groups import dist, on_ranks, same, since, torch
 from ranks import PATIENCE, eventually
 
 WIDTH = 256  # a layer is just large enough for shared memory
@@ -152,6 +152,7 @@ def test_a_group_on_a_network_takes_ordinary_memory(rank, size):
     assert_like_gloo(model)
 
 
+@since("2.8", "Python cannot ask a backend for a tensor")
 @on_ranks(2)
 def test_only_large_tensors_on_the_cpu_are_shared(rank, size):
     cpu, backend = torch.device("cpu"), dist.group.WORLD._get_backend(torch.device("cpu"))
@@ -238,6 +239,7 @@ def private_bytes():
     return int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
 
 
+@since("2.8", "Python cannot ask a backend for a tensor")
 @on_ranks(2)
 def test_a_fork_leaves_one_copy_until_the_next_call(rank, size):
     cpu = torch.device("cpu")

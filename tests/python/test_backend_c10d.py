@@ -7,7 +7,7 @@ import warnings
 from datetime import timedelta
 
 import pytest
-from groups import announce, dist, hear, on_ranks, same, since, torch, world_store
+from groups import announce, dist, forget_plugins, hear, on_ranks, same, since, torch, world_store
 from ranks import PATIENCE, eventually
 
 under_both_names = functools.partial(on_ranks, names=("tutti", "gloo"))
@@ -74,6 +74,7 @@ def test_split_group_and_new_group_serve_a_world_with_a_bound_device(rank, size,
 
     pair = dist.new_group([1, 2])
     assert rank not in (1, 2) or sum_on(pair, rank) == 3
+    dist.barrier()  # rank 0 has the store
 
 
 @SPLITS
@@ -115,7 +116,8 @@ def test_result_futures_tell_how_works_ended(rank, size):
     except dist.DistBackendError:
         assert rank == 1 and dist.get_backend() == "tutti"  # it may find the mismatch as it starts
         return
-    announce("posted again")
+    if rank == 0:
+        announce("posted again")
     assert work.get_future_result().wait() == COMM_ERROR
 
 
@@ -219,6 +221,7 @@ def test_gather_into_one_tensor(rank, size):
 
 @on_ranks(1, joined=False)
 def test_installing_changes_no_other_backend(rank, size, folder):
+    forget_plugins()
     gloo = torch._C._distributed_c10d.ProcessGroupGloo
     assert c10d.Backend.default_device_backend_map["cpu"] == "gloo"
     assert "tutti" not in c10d.Backend.default_device_backend_map.values()

@@ -64,7 +64,7 @@ def dropped_inputs_are_not_reused(rank, size, device):
     for step, output in enumerate(outputs):
         if rank == 0:
             busy(device)
-        dist.all_gather_single(output, torch.full_like(output[:COUNT], step), async_op=True)
+        dist.all_gather_into_tensor(output, torch.full_like(output[:COUNT], step), async_op=True)
         torch.full((COUNT,), -1.0, device=device)  # would take the input's place
     dist.barrier()
     for step, output in enumerate(outputs):
@@ -91,7 +91,7 @@ def take_steps(rank, size, kind, bound):
     assert dist.group.WORLD.bound_device_id == (device if bound else None)
     if kind != "cpu":
         with pytest.raises(ValueError, match="on one device"):
-            dist.all_gather_single(torch.empty(size, device=device), torch.ones(1))
+            dist.all_gather_into_tensor(torch.empty(size, device=device), torch.ones(1))
     collectives_give_their_results(rank, size, device)
     calls_follow_the_current_stream(rank, size, device)
     dropped_inputs_are_not_reused(rank, size, device)

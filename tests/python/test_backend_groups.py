@@ -72,7 +72,8 @@ def test_subgroups_are_independent(rank, size):
     mixed = dist.new_group(backend="cpu:tutti,cuda:gloo")
     assert {device.type for device in mixed._device_types} == {"cpu", "cuda"}
     assert members(mixed) == [0, 1, 2, 3] and dist.group.WORLD.name() == "tutti"
-    spelled = dist.new_group(backend="CPU:Tutti")
+    devices = dist.Backend.backend_capability["tutti"]
+    spelled = dist.new_group(backend=",".join(f"{device.upper()}:Tutti" for device in devices))
     dist.barrier(spelled)
     assert spelled.name() == "tutti" and spelled._get_sequence_number_for_group() == 1
 

@@ -94,7 +94,7 @@ def test_a_group_goes_by_its_description_and_global_ranks(rank, size):
     dist.barrier()
 
 
-@since("2.11", "a part's description may not reach the backend")
+@since("2.14", "a part's ranks may be sorted")
 @on_ranks(3)
 def test_so_does_a_part_of_one(rank, size):
     group = dist.group.WORLD.split_group([2, 1], group_name="half", group_desc="part")

@@ -17,6 +17,7 @@ from groups import (
     announce,
     built,
     dist,
+    forget_plugins,
     hear,
     on_ranks,
     replace_gloo,
@@ -57,6 +58,7 @@ def check_is_gloos(group):
 
 @as_gloo(2, joined=False)
 def test_every_way_to_ask_for_gloo(rank, size, folder):
+    forget_plugins()
     for turn, name in enumerate([None, "gloo", "GLOO", "cpu:gloo", "cpu:gloo,cuda:gloo"]):
         dist.init_process_group(name, f"file://{folder}/{turn}", LONG, size, rank)
         assert name is None or dist.get_backend() == name.lower()
@@ -86,6 +88,7 @@ def test_another_devices_backend_stays_its_own(rank, size, folder):
         dist.destroy_process_group()
 
 
+@since("2.9", "options name no ranks")
 @as_gloo(2, joined=False)
 def test_the_class_as_torchft_and_vllm_make_it(rank, size, folder):
     os.environ["TORCHELASTIC_RUN_ID"] = f"a job of rank {rank}'s own"

@@ -8,6 +8,7 @@ import functools
 import os
 import warnings
 import weakref
+from collections import deque
 from datetime import timedelta
 from typing import Any
 
@@ -132,20 +133,24 @@ def _claim_no_gloo_type() -> None:
     another backend may be the custom one, this takes the undefined type.
     """
     set_default, register = Group._set_default_backend, Group._register_backend
-    types: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+    # Not a weak dictionary, whose callback would swallow a Ctrl-C that came as a group was ending.
+    # A group's backends are registered as it is made, so only the latest groups matter.
+    types: deque[tuple[weakref.ref[Any], Any]] = deque(maxlen=1024)
 
     def set_default_backend(group: Any, backend_type: Any) -> None:
         if backend_type == GLOO:
             making = _making.find()
-            backend_type = types[group] = UNDEFINED if making and making.has_others() else CUSTOM
+            backend_type = UNDEFINED if making and making.has_others() else CUSTOM
+            types.append((weakref.ref(group), backend_type))
             for device in group._device_types:
                 if isinstance(_unwrap(backend := group._get_backend(device)), ProcessGroupGloo):
                     register(group, device, backend_type, backend)
         set_default(group, backend_type)
 
     def register_backend(group: Any, device: Any, backend_type: Any, backend: Any = None) -> None:
-        taken = types.get(group, GLOO) if backend_type == GLOO else backend_type
-        register(group, device, taken, backend)
+        if backend_type == GLOO:
+            backend_type = next((taken for each, taken in list(types) if each() is group), GLOO)
+        register(group, device, backend_type, backend)
 
     Group._set_default_backend, Group._register_backend = set_default_backend, register_backend
 

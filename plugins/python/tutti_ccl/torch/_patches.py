@@ -78,14 +78,14 @@ def _with_our_shrinks(finalize: Callable[..., Any]) -> Callable[..., Any]:
     class. It also takes the excluded ranks of a subgroup for global ones, and keeps the world's old
     numbers."""
 
-    def finalize_ours(info: dict[str, Any], excluded: set[int], backend: Any) -> Any:
+    def finalize_ours(info: dict[str, Any], excluded: set[int], backend: Any, *more: Any) -> Any:
         if not _is_ours(backend):
-            return finalize(info, excluded, backend)
+            return finalize(info, excluded, backend, *more)
         old = info["process_group"]
         devices = [each for each in old._device_types if _is_ours(_unwrap(old._get_backend(each)))]
         members = dist.get_process_group_ranks(old)
         left = [member for rank, member in enumerate(members) if rank not in excluded]
-        group = finalize(info, excluded, backend)
+        group = finalize(info, excluded, backend, *more)
         for device in devices:
             group._register_backend(device, dist.ProcessGroup.BackendType.CUSTOM, backend)
         group._set_default_backend(dist.ProcessGroup.BackendType.CUSTOM)
