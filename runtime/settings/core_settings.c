@@ -62,7 +62,8 @@ const tutti_setting_t core_table[] = {
     {SETTING(trace_length, INT), .preset = "1024", .minimum = 16, .maximum = 1 << 18,
      .help = "How many of a team's latest collectives, and of its messages, are recorded."},
     {SETTING(stats, TEXT), .flags = SETTING_PATH,
-     .help = "A file to which each process appends its statistics at its exit, for `tutti stats`."},
+     .help = "Where each process appends its statistics at its exit. Its first team resolves the "
+             "path, and warns if it cannot be written."},
     {SETTING(scratch_size, SIZE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "16MiB",
      .minimum = 64 << 10, .maximum = 1 << 30,
      .help = "The scratch memory of one rank in one team. Larger calls are cut into tiles."},
