@@ -30,6 +30,7 @@ get_buffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, Export, ctypes.c_
     ("PyObject_GetBuffer", ctypes.pythonapi)
 )
 release_buffer = ctypes.PYFUNCTYPE(None, Export)(("PyBuffer_Release", ctypes.pythonapi))
+first_byte = ctypes.c_char.from_buffer
 
 
 class Region(NamedTuple):
@@ -85,6 +86,8 @@ def region_of(what: str, buffer: Buffer, dtype: str | None, written: bool) -> Re
         return Region(view, None, 0, name)
     if not view.c_contiguous:
         raise InvalidError(f"{what} is not contiguous in C's order; pass a copy that is")
+    if not view.readonly:  # several times as fast as the way that any buffer can take
+        return Region(view, ctypes.addressof(first_byte(view)), view.nbytes // size, name)
     export = Export()
     get_buffer(view, export, 0)
     release_buffer(export)

@@ -70,14 +70,15 @@ class Terms:
             return name, None
         while frame is not None:
             code = frame.f_code
-            if not code.co_filename.startswith(self.libraries):
-                key = id(code), frame.f_lasti, name
-                if (known := self._sites.get(key)) is None:
-                    if len(self._sites) >= MOST_SITES:
-                        self._sites.clear()
-                    site = _site(name, code.co_filename, frame.f_lineno or 0)
-                    known = self._sites[key] = site, code
+            key = id(code), frame.f_lasti, name
+            if known := self._sites.get(key):
                 return name, known[0]
+            if not code.co_filename.startswith(self.libraries):
+                if len(self._sites) >= MOST_SITES:
+                    self._sites.clear()
+                site = _site(name, code.co_filename, frame.f_lineno or 0)
+                self._sites[key] = site, code
+                return name, site
             if code.co_filename.startswith(self.entries) and code.co_name[0].isalpha():
                 name = code.co_name
             frame = frame.f_back

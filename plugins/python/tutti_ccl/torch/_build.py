@@ -132,7 +132,7 @@ def compile_to(target: Path) -> None:
     command = [
         *compiler(),
         *flags(),
-        *["-O1", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", f"-I{SOURCES}"],
+        *["-O1", "-DNDEBUG", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", f"-I{SOURCES}"],
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         *["-xc++", "-", "-xnone", "-o", str(draft), str(_library.shared_object())],
         f"-L{Path(torch.__file__).parent / 'lib'}",

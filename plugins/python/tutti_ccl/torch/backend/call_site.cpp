@@ -8,9 +8,10 @@
 
 #include <array>
 #include <atomic>
+#include <cstring>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #if PY_MINOR_VERSION == 10
 #define FRAMES_HEADER <frameobject.h>
@@ -32,12 +33,55 @@
 namespace tutti
 {
 
-static std::atomic<PyObject *> library_files, entry_files;
+/* One of Python's strings, whose characters take 1, 2 or 4 bytes each. */
+struct Text {
+    const char *data = "";
+    size_t bytes = 0;
+    unsigned width = 1;
+
+    Text() = default;
+
+    explicit Text(PyObject *text)
+        : data(static_cast<const char *>(PyUnicode_DATA(text))),
+          bytes(PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text)), width(PyUnicode_KIND(text))
+    {
+    }
+
+    size_t length() const
+    {
+        return bytes / width;
+    }
+
+    Py_UCS4 operator[](size_t index) const
+    {
+        return PyUnicode_READ(width, data, index);
+    }
+
+    bool operator==(const std::string &copy) const
+    {
+        return copy.size() == bytes && std::memcmp(copy.data(), data, bytes) == 0;
+    }
+};
+
+struct Files {
+    std::vector<Text> libraries, entries;
+};
+
+static std::atomic<const Files *> library_files; /* never freed, like its strings */
+
+static std::vector<Text> texts_of(PyObject *tuple)
+{
+    std::vector<Text> texts;
+
+    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++)
+        if (PyUnicode_GetLength(PyTuple_GetItem(tuple, i)) > 0)
+            texts.emplace_back(Py_NewRef(PyTuple_GetItem(tuple, i)));
+    return texts;
+}
 
 void set_library_files(PyObject *libraries, PyObject *entries)
 {
-    entry_files = Py_NewRef(entries);
-    library_files = Py_NewRef(libraries);
+    library_files = new Files{texts_of(libraries), texts_of(entries)};
 }
 
 #ifndef KNOWS_FRAMES
@@ -107,46 +151,33 @@ static int offset_of(const Frame &frame)
 #endif
 }
 
-/* ---- Python's strings, whose characters take 1, 2 or 4 bytes each ---- */
+/* ---- Texts ---- */
 
-static std::string_view bytes_of(PyObject *text)
+/* Paths mostly begin alike, so the last byte is looked at first. */
+static bool begins_with(const Text &text, const Text &start)
 {
-    if (!text)
-        return {};
-    return {static_cast<const char *>(PyUnicode_DATA(text)),
-            static_cast<size_t>(PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text))};
-}
-
-static bool begins_with(PyObject *text, PyObject *start)
-{
-    Py_ssize_t length = PyUnicode_GET_LENGTH(start);
-
-    if (PyUnicode_KIND(text) == PyUnicode_KIND(start))
-        return bytes_of(text).starts_with(bytes_of(start));
-    if (PyUnicode_GET_LENGTH(text) < length)
-        return false;
-    for (Py_ssize_t i = 0; i < length; i++)
-        if (PyUnicode_READ_CHAR(text, i) != PyUnicode_READ_CHAR(start, i))
+    if (text.width == start.width)
+        return text.bytes >= start.bytes &&
+               text.data[start.bytes - 1] == start.data[start.bytes - 1] &&
+               std::memcmp(text.data, start.data, start.bytes) == 0;
+    for (size_t i = 0; i < start.length(); i++)
+        if (i == text.length() || text[i] != start[i])
             return false;
     return true;
 }
 
-static bool is_among(PyObject *file, PyObject *starts)
+static bool is_among(const Text &file, const std::vector<Text> &starts)
 {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(starts); i++)
-        if (begins_with(file, PyTuple_GET_ITEM(starts, i)))
-            return true;
-    return false;
+    return std::ranges::any_of(starts, [&](const Text &start) { return begins_with(file, start); });
 }
 
-static std::string utf8_of(PyObject *text)
+static std::string utf8_of(const Text &text)
 {
     static constexpr std::array<Py_UCS4, 4> leads = {0, 0xc0, 0xe0, 0xf0};
     std::string encoded;
 
-    for (Py_ssize_t i = 0; text && i < PyUnicode_GET_LENGTH(text); i++) {
-        Py_UCS4 given = PyUnicode_READ_CHAR(text, i);
-        Py_UCS4 code = Py_UNICODE_IS_SURROGATE(given) ? '?' : given;
+    for (size_t i = 0; i < text.length(); i++) {
+        Py_UCS4 code = Py_UNICODE_IS_SURROGATE(text[i]) ? '?' : text[i];
         int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
 
         encoded += static_cast<char>(leads[more] | code >> 6 * more);
@@ -165,41 +196,36 @@ struct KnownSite {
     const tutti_site_t *site = nullptr;
 };
 
-static const tutti_site_t *site_of(PyObject *name, PyCodeObject &code, int offset)
+static const tutti_site_t *site_of(const Text &name, const Text &file, PyCodeObject &code,
+                                   int offset)
 {
-    constexpr size_t MOST_KNOWN = 1024;
-    static thread_local std::unordered_map<uintptr_t, KnownSite> sites;
+    constexpr int BITS = 8;
+    constexpr uint64_t GOLDEN_RATIO = 0x9e3779b97f4a7c15;
+    static thread_local std::vector<KnownSite> sites(1 << BITS);
+    uint64_t key =
+        reinterpret_cast<uintptr_t>(&code) + reinterpret_cast<uintptr_t>(name.data) + offset;
+    KnownSite &known = sites[key * GOLDEN_RATIO >> (64 - BITS)];
     std::string_view lines(PyBytes_AS_STRING(code.co_linetable),
                            PyBytes_GET_SIZE(code.co_linetable));
 
-    if (sites.size() >= MOST_KNOWN)
-        sites.clear();
-
-    KnownSite &known =
-        sites[reinterpret_cast<uintptr_t>(&code) * 31 + reinterpret_cast<uintptr_t>(name) + offset];
     if (known.offset != offset || known.first_line != code.co_firstlineno || known.lines != lines ||
-        known.file != bytes_of(code.co_filename) || known.name != bytes_of(name))
-        known = {std::string(bytes_of(name)),
-                 std::string(bytes_of(code.co_filename)),
+        file != known.file || name != known.name)
+        known = {{name.data, name.bytes},
+                 {file.data, file.bytes},
                  std::string(lines),
                  code.co_firstlineno,
                  offset,
-                 tutti_site(utf8_of(name).c_str(), utf8_of(code.co_filename).c_str(),
+                 tutti_site(utf8_of(name).c_str(), utf8_of(file).c_str(),
                             PyCode_Addr2Line(&code, offset))};
     return known.site;
 }
 
-static bool is_public(PyObject *name)
+/* Every call pays for this, and the backend is compiled with little inlining. */
+[[gnu::flatten]] const tutti_site_t *find_call_site()
 {
-    Py_UCS4 first = PyUnicode_GET_LENGTH(name) > 0 ? PyUnicode_READ_CHAR(name, 0) : '_';
-
-    return first != '_' && first != '<';
-}
-
-const tutti_site_t *find_call_site()
-{
-    const PyThreadState *thread = library_files ? PyGILState_GetThisThreadState() : nullptr;
-    PyObject *name = nullptr;
+    const Files *files = library_files;
+    const PyThreadState *thread = files ? PyGILState_GetThisThreadState() : nullptr;
+    Text name;
 
     for (const Frame *frame = thread ? innermost_frame(*thread) : nullptr; frame;
          frame = caller_of(*frame)) {
@@ -208,10 +234,14 @@ const tutti_site_t *find_call_site()
         /* From 3.13 a constructor returns through a stub, whose file is just its name. */
         if (!code || code->co_filename == code->co_name)
             continue;
-        if (!is_among(code->co_filename, library_files))
-            return site_of(name, *code, offset_of(*frame));
-        if (is_among(code->co_filename, entry_files) && is_public(code->co_name))
-            name = code->co_name;
+
+        Text file(code->co_filename);
+        if (is_among(file, files->entries)) {
+            if (Text own(code->co_name); own[0] != '_' && own[0] != '<')
+                name = own;
+        } else if (!is_among(file, files->libraries)) {
+            return site_of(name, file, *code, offset_of(*frame));
+        }
     }
     return nullptr;
 }
