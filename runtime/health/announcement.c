@@ -23,7 +23,9 @@ void announce_own_failure(int status)
 static void end_exit(int status, void *unused)
 {
     (void)unused;
-    control_lock();
+    if (!control_lock_at_exit())
+        return;
+
     bool holds = control_is_held_for_exit();
     if (holds && (status & 0xff) != 0)
         announce_own_failure(status & 0xff);

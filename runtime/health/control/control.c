@@ -413,9 +413,9 @@ static int64_t close_or_arm_links(int64_t now)
 
 static void *run(void *unused)
 {
-    (void)unused;
     bool is_hastened = false;
 
+    (void)unused;
     control_lock();
     while (!control.stop) {
         if (control.wants_haste && !is_hastened)

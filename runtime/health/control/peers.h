@@ -101,8 +101,7 @@ typedef struct {
     char text[160];
 } peer_name_t;
 
-/* "rank 2 (pid 4711 on host node7)", and just "rank 2". Each adds a global rank, if there are any.
- */
+/* "rank 2 (pid 4711 on host node7)", and just "rank 2". Each adds any global rank. */
 peer_name_t peer_name(const peers_t *peers, int rank);
 peer_name_t rank_name(const peers_t *peers, int rank);
 
