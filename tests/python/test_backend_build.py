@@ -53,6 +53,13 @@ def test_a_file_system_without_locks_will_do(builder, monkeypatch):
     assert sorted(path.parent.iterdir()) == [path.parent / "lock", path]
 
 
+def test_a_python_whose_frames_are_unknown_goes_without_call_sites(builder, tmp_path):
+    compiler = tmp_path / "compiler"
+    refusal = 'case "$*" in *-DWITHOUT_CALL_SITES) ;; *) echo call_site.cpp:1 >&2; exit 1 ;; esac'
+    compiler.write_text(compiler.read_text().replace("sleep 0.2", refusal))
+    assert builder.build().exists() and (tmp_path / "runs").read_text() == "\n\n"
+
+
 def test_an_installation_that_cannot_be_written_uses_the_cache(builder, tmp_path):
     (tmp_path / "built").touch()
     assert builder.build().parent == tmp_path / "cache/tutti-ccl"

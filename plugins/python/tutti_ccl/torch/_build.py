@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import re
@@ -140,7 +141,13 @@ def compile_to(target: Path) -> None:
     ]
     unit = "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp")))
     print(f"tutti: compiling the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
-    result = subprocess.run(command, input=unit, capture_output=True, text=True, errors="replace")
+    run = functools.partial(
+        subprocess.run, input=unit, capture_output=True, text=True, errors="replace"
+    )
+    result = run(command)
+    # That file reads Python's internal headers, which any release may change.
+    if result.returncode != 0 and re.search(r"call_site\.cpp|pycore_", result.stderr):
+        result = run([*command, "-DWITHOUT_CALL_SITES"])
     if result.returncode != 0:
         cause = "It needs a compiler for C++20, such as g++ 11 or later; name one in CXX."
         if release(torch.__version__) > release(NEWEST_TRIED):

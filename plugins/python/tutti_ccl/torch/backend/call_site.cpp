@@ -13,12 +13,14 @@
 #include <string_view>
 #include <vector>
 
+#if !defined(WITHOUT_CALL_SITES) && !defined(Py_GIL_DISABLED)
 #if PY_MINOR_VERSION == 10
 #define FRAMES_HEADER <frameobject.h>
 #elif PY_MINOR_VERSION <= 13
 #define FRAMES_HEADER <internal/pycore_frame.h>
-#elif PY_MINOR_VERSION == 14 && !defined(Py_GIL_DISABLED)
+#elif PY_MINOR_VERSION == 14
 #define FRAMES_HEADER <internal/pycore_interpframe_structs.h>
+#endif
 #endif
 
 #ifdef FRAMES_HEADER
