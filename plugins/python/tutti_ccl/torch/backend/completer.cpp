@@ -195,14 +195,12 @@ void Completer::close_and_report(tutti_team_t *team, bool failing)
 
 void Completer::close_all(bool failing)
 {
-    std::vector<tutti_team_t *> teams;
+    std::deque<tutti_team_t *> teams;
     std::unique_lock lock(mutex_);
 
-    for (auto &[team, _] : teams_)
-        teams.push_back(team);
-    /* Peers may be lingering for those that have nothing to linger for here. */
-    std::ranges::stable_partition(teams,
-                                  [&](tutti_team_t *team) { return teams_[team].running.empty(); });
+    /* The idle ones first: peers may be lingering for those. */
+    for (auto &[team, works] : teams_)
+        teams.insert(works.running.empty() ? teams.begin() : teams.end(), team);
     lock.unlock();
     for (tutti_team_t *team : teams)
         close_and_report(team, failing);
