@@ -124,8 +124,8 @@ static tutti_status_t attach(joiner_t *joiner)
     TRY(expect(joiner, NULL, TREE_PARENT, &parent, sizeof parent));
     if (parent.depth < 1 || parent.depth > DEPTH_MAX || parent.rank < 0 ||
         parent.rank >= joiner->hello.size)
-        return tutti_fail(TUTTI_ERR_MISMATCH, "rank 0 gave rank %d a place outside the team",
-                          joiner->hello.rank);
+        return tutti_fail(TUTTI_ERR_MISMATCH, "rank 0 gave rank %d a place outside the %s",
+                          joiner->hello.rank, process_term("team"));
     tree->depth = parent.depth;
     return parent.depth > 1 ? move_to_parent(joiner, &parent) : TUTTI_OK;
 }

@@ -24,9 +24,10 @@ static tutti_status_t check_hello(const root_t *root, const hello_t *hello)
 {
     if (hello->size != root->self.size)
         return tutti_fail(TUTTI_ERR_CONFIG,
-                          "ranks disagree on the team's size: rank 0 has size %d, but rank %d (pid "
+                          "ranks disagree on the %s's size: rank 0 has size %d, but rank %d (pid "
                           "%d on %s) has size %d",
-                          root->self.size, hello->rank, hello->pid, hello->host_name, hello->size);
+                          process_term("team"), root->self.size, hello->rank, hello->pid,
+                          hello->host_name, hello->size);
     if (!root->missing[hello->rank])
         return tutti_fail(TUTTI_ERR_CONFIG,
                           "two processes joined as rank %d, the second being pid %d on %s; give "

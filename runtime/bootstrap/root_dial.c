@@ -133,9 +133,10 @@ static tutti_status_t judge_dial(const rendezvous_t *rendezvous, const dialing_t
         return tutti_fail(TUTTI_ERR_PEER_LOST, "rank 0 died or gave up before rank %d had joined",
                           rendezvous->rank);
     return tutti_fail(TUTTI_ERR_INVALID,
-                      "rank %d finds no rank 0 at %s: the id has already served a team, or the "
-                      "process that made it has exited; make a new id for each team%s",
-                      rendezvous->rank, dial_text(dial).text,
+                      "rank %d finds no rank 0 at %s: the id has already served a %s, or the "
+                      "process that made it has exited; make a new id for each %s%s",
+                      rendezvous->rank, dial_text(dial).text, process_term("team"),
+                      process_term("team"),
                       rendezvous->candidates.count > 0 ? ", or else " DIAL_HINT : "");
 }
 

@@ -118,9 +118,9 @@ tutti_status_t tree_fail(tree_t *tree, tutti_status_t status)
 static tutti_status_t garbled(const tree_peer_t *peer)
 {
     return tutti_fail(TUTTI_ERR_MISMATCH,
-                      "rank %d sent a message that does not fit this step of making a team; all "
+                      "rank %d sent a message that does not fit this step of making a %s; all "
                       "ranks must run the same version of Tutti",
-                      peer->rank);
+                      peer->rank, process_term("team"));
 }
 
 /* One that has yet to give its rank has proved the key all the same, and will not come again. */
@@ -364,7 +364,7 @@ static tutti_status_t allgather(exchange_t *exchange, const void *mine, void *al
     char nothing = 0;
 
     if (tree->failure != TUTTI_OK)
-        return tutti_fail(tree->failure, "making the team has already failed");
+        return tutti_fail(tree->failure, "making the %s has already failed", process_term("team"));
     if (bytes == 0)
         mine = all = &nothing;
     tree->deadline = deadline;

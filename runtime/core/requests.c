@@ -49,8 +49,10 @@ static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
     TRY(request_classify_again(team_of(request->handle), request));
     if (request->shapes.count > 0)
         recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
-    if (request->site && request_is_collective(request))
-        recorder_keep_site(engine->recorder, request_site(request));
+    if (request->site)
+        record_keep_site(request_is_collective(request) ? &engine->recorder->calls
+                                                        : &engine->recorder->messages,
+                         request_site(request));
     atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
     engine_submit(engine, request);
     return TUTTI_OK;
@@ -66,7 +68,8 @@ tutti_status_t tutti_request_start(tutti_request_t *request)
 
     engine_lock(engine);
     if (engine->team->handle != request->handle)
-        status = tutti_fail(TUTTI_ERR_STATE, "the request's team has been destroyed or finalized");
+        status = tutti_fail(TUTTI_ERR_STATE, "the request's %s has been %s", process_term("team"),
+                            process_term("destroyed or finalized"));
     else if (!engine_is_usable(engine))
         status = engine_refusal(engine);
     else if (!request_ended(request))

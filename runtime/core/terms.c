@@ -28,6 +28,16 @@ tutti_status_t tutti_team_describe(tutti_team_t *team, const tutti_description_t
     return status;
 }
 
+tutti_status_t tutti_team_set_next_site(tutti_team_t *team, const tutti_site_t *site)
+{
+    team_t *locked;
+
+    TRY(team_lock_open(team, __func__, &locked));
+    record_keep_site(&locked->engine.recorder->calls, site_texts(site));
+    engine_unlock(&locked->engine);
+    return TUTTI_OK;
+}
+
 tutti_status_t tutti_request_set_site(tutti_request_t *request, const tutti_site_t *site)
 {
     if (!request)

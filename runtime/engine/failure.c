@@ -58,6 +58,14 @@ void engine_report_error(engine_t *engine, const tutti_request_t *request, tutti
                     tutti_last_error());
 }
 
+void engine_report_bad_message(engine_t *engine, const tutti_request_t *request, uint64_t number)
+{
+    engine->failure.halted_at = tutti_now();
+
+    stall_t stall = request_stall(engine, request, engine->failure.halted_at);
+    health_met_bad_message(engine->health, &stall, number, tutti_last_error());
+}
+
 tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
 {
     health_fail(engine->health, NULL, status, "a call failed on rank %d: %s", engine->team->rank,
@@ -106,8 +114,10 @@ void request_explain(const tutti_request_t *request)
     engine_t *engine = request->engine;
 
     engine_lock(engine);
-    tutti_set_error("%s", engine->team->handle == request->handle
-                              ? engine->failure.text
-                              : "the request failed, and its team has since been destroyed");
+    if (engine->team->handle == request->handle)
+        tutti_set_error("%s", engine->failure.text);
+    else
+        tutti_set_error("the request failed, and its %s has since been destroyed",
+                        process_term("team"));
     engine_unlock(engine);
 }

@@ -25,6 +25,8 @@ void failure_inherit(failure_t *failure);
 
 /* Halts the engine. This thread's last error says why. `request` is NULL if it is nobody's. */
 void engine_report_error(engine_t *engine, const tutti_request_t *request, tutti_status_t status);
+/* The same, for a recv that the send of that number does not fit. */
+void engine_report_bad_message(engine_t *engine, const tutti_request_t *request, uint64_t number);
 
 /* Fails the team for this thread's last error, which a call has met before it could start. Returns
  * the team's refusal. */

@@ -21,8 +21,10 @@ stall_t request_stall(const engine_t *engine, const tutti_request_t *request, in
 
     if (request_is_collective(request)) {
         stall.summary = engine->collectives.first->collective.prepared->summary;
-        stall.site = request_site(engine->collectives.first);
         stall.number = engine->collectives.first->number;
+        stall.site = engine->collectives.first->nonblocking
+                         ? request_site(engine->collectives.first)
+                         : record_read_site(&engine->recorder->calls, stall.number);
         stall.signature = engine->collectives.first->collective.signature;
         stall.peer = engine_is_running(engine) ? interpreter_awaited(&engine->interpreter) : -1;
         stall.since = MAX(stall.since, engine->activity.moved_at);

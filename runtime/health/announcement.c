@@ -12,7 +12,8 @@ void announce(const peers_t *peers, const verdict_t *verdict)
         return;
     tutti_log(TUTTI_LOG_ERROR, "%s", verdict->text);
     for (peers_t *team = NULL; (team = registry_next(team));)
-        team->has_announced = true;
+        if (team->announcing)
+            team->quiet_until = team->announcing->calls.started + 1;
 }
 
 void announce_own_failure(int status)

@@ -5,12 +5,13 @@
 
 #include "health/verdict.h"
 
-/* It is the last word on every team that the process has by now. */
+/* What follows from it is not logged: each of the process's teams keeps quiet until a further
+ * collective on it shows that the program has gone on. */
 void announce(const peers_t *peers, const verdict_t *verdict);
 
 static inline bool will_announce(const peers_t *peers)
 {
-    return peers->announces && !peers->has_announced;
+    return peers->announcing && peers->announcing->finished >= peers->quiet_until;
 }
 
 /* Returns once the neighbours have announced that this process fails. `status` is its exit's, or 0

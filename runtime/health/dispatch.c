@@ -21,18 +21,21 @@ static bool is_sound_loss(const peers_t *peers, const loss_notice_t *notice)
     return is_rank(peers, notice->rank) && is_rank(peers, notice->unreachable_from);
 }
 
-/* Peers know the secret, and run the same release. This only keeps a fault from spreading. */
-static bool is_sound(const peers_t *peers, const frame_t *frame, const void *body)
+/* Peers know the secret, and run the same release. This only keeps a fault from spreading. A
+ * status comes cut short, so its body becomes the whole one in `status`. */
+static bool unpack(const peers_t *peers, const frame_t *frame, const void **given,
+                   rank_status_t *status)
 {
-    const rank_status_t *status = body;
+    const void *body = *given;
 
     switch ((health_frame_type_t)frame->type) {
     case HEALTH_DISCONNECT:
     case HEALTH_DISCONNECT_ACK:
     case HEALTH_ANSWER:
     case HEALTH_QUERY_ANSWER:
-        return frame->bytes == sizeof *status && is_rank(peers, status->rank) &&
-               is_rank(peers, status->question.origin) && status_is_sound(status);
+        *given = status;
+        return status_unpack(body, frame->bytes, status) && is_rank(peers, status->rank) &&
+               is_rank(peers, status->question.origin);
     case HEALTH_QUESTION:
     case HEALTH_QUERY:
         return frame->bytes == sizeof(question_t) && is_rank(peers, ((question_t *)body)->origin);
@@ -52,7 +55,7 @@ static void answer(health_t *health, link_id_t link, int to, health_frame_type_t
     rank_status_t status = status_answer(&health->own, question);
 
     failure_send_verdict(&health->failure, link, to);
-    peer_send(&health->peers, link, to, type, &status, sizeof status);
+    peer_send(&health->peers, link, to, type, &status, status_bytes(&status));
 }
 
 /* A rank that warns of a stall wants every rank's recorder. */
@@ -117,8 +120,9 @@ static void hear(health_t *health, link_id_t link, const frame_t *frame, const v
 static void on_message(link_id_t link, const frame_t *frame, const void *body)
 {
     peers_t *peers = registry_find(frame->id, frame->to);
+    rank_status_t status;
 
-    if (peers && is_rank(peers, frame->from) && is_sound(peers, frame, body)) {
+    if (peers && is_rank(peers, frame->from) && unpack(peers, frame, &body, &status)) {
         hear((health_t *)peers, link, frame, body);
     } else if (!peers && (frame->type == HEALTH_WATCH || frame->type == HEALTH_QUESTION ||
                           frame->type == SHRINK_QUESTION)) {

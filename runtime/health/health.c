@@ -158,7 +158,7 @@ tutti_status_t health_describe(health_t *health, const wording_t *wording, const
     free(peers->global_ranks);
     peers->global_ranks = copy ? memcpy(copy, global_ranks, bytes) : NULL;
     peers->wording = *wording;
-    peers->announces = announces;
+    peers->announcing = announces ? &health->own.recorder : NULL;
     if (announces)
         control_hasten();
     control_unlock();
@@ -182,7 +182,7 @@ void health_abandon(health_t *health)
 {
     control_lock();
     health->skips_comparison = true;
-    if (health->peers.announces)
+    if (health->peers.announcing)
         announce_own_failure(0);
     control_unlock();
 }
@@ -263,6 +263,15 @@ void health_met_other_call(health_t *health, const stall_t *stall)
     control_unlock();
 }
 
+void health_met_bad_message(health_t *health, const stall_t *stall, uint64_t number,
+                            const char *reason)
+{
+    control_lock();
+    health->skips_comparison = true;
+    monitor_met_bad_message(&health->monitor, stall, number, reason);
+    control_unlock();
+}
+
 void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
                             const char *reason)
 {
@@ -284,7 +293,7 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
     health->skips_comparison = true;
 
     verdict_t verdict = verdict_of(&health->peers, stall, status, "%s", text);
-    if (stall && stall->site)
+    if (stall)
         verdict_add_call_of(&verdict, &health->peers, health->peers.rank, stall->summary.collective,
                             stall->site);
     failure_declare(&health->failure, verdict);

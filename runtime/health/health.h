@@ -84,9 +84,12 @@ void health_stalled(health_t *health, const stall_t *stall);
  * caller holds no engine's lock, but keeps `health` open. If the team fails, the text is why. */
 void health_diagnose(health_t *health, const stall_t *stall, char *text, size_t bytes);
 
-/* After each of these three the verdict follows within a second. */
+/* After each of these four the verdict follows within a second. */
 void health_timed_out(health_t *health, const stall_t *stall, int64_t timeout);
 void health_met_other_call(health_t *health, const stall_t *stall);
+/* `number` is the send's, in its rank's recorder. */
+void health_met_bad_message(health_t *health, const stall_t *stall, uint64_t number,
+                            const char *reason);
 void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
                             const char *reason);
 

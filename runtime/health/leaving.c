@@ -178,7 +178,8 @@ tutti_status_t leaving_disconnect(leaving_t *leaving, bool compare)
     FOR_EACH_NEIGHBOUR (peers, rank) {
         rank_status_t last = status_answer(own, &(question_t){UINT64_MAX, .origin = rank});
 
-        peer_send(peers, peers->ranks[rank].its_link, rank, HEALTH_DISCONNECT, &last, sizeof last);
+        peer_send(peers, peers->ranks[rank].its_link, rank, HEALTH_DISCONNECT, &last,
+                  status_bytes(&last));
     }
     while (own->is_orderly && compare_numbers(leaving) && tutti_now() < deadline)
         control_wait(deadline);

@@ -22,6 +22,9 @@
 /* A process that has not answered for so long is stopped. The time is its own, not each team's. */
 #define STOPPED_AFTER (3 * SECOND)
 
+/* A verdict waits no longer for a sender's site. */
+#define SITE_PATIENCE (600 * MILLISECOND)
+
 enum { PINGED_AHEAD = 32 };
 
 bool monitor_init(monitor_t *monitor, status_query_t *query, int64_t stall_warning)
@@ -128,8 +131,27 @@ static bool has_run_ahead(const own_status_t *own, const rank_status_t *status)
            stall->peer == status->rank;
 }
 
+/* `status` may be NULL. */
+static void declare_bad_message(monitor_t *monitor, const rank_status_t *status)
+{
+    verdict_t *verdict = &monitor->bad_message.verdict;
+
+    if (status && status->message == monitor->bad_message.number)
+        verdict_add_call_of(verdict, monitor->peers, status->rank, TUTTI_SEND,
+                            status->sites + status->message_site);
+    monitor->bad_message.due = 0;
+    failure_declare(monitor->failure, *verdict);
+}
+
+static bool awaits_site_of(const monitor_t *monitor, int rank)
+{
+    return monitor->bad_message.due && monitor->bad_message.sender == rank;
+}
+
 void monitor_hear_disconnect(monitor_t *monitor, const rank_status_t *last)
 {
+    if (awaits_site_of(monitor, last->rank))
+        declare_bad_message(monitor, last);
     leaving_hear_disconnect(monitor->leaving, last);
     if (!has_failed(monitor->failure))
         compare_calls(monitor, last);
@@ -142,6 +164,8 @@ void monitor_hear_answer(monitor_t *monitor, const rank_status_t *status)
     const own_status_t *own = monitor->own;
 
     peer->owes_answer = 0;
+    if (awaits_site_of(monitor, status->rank) && status->question.message != 0)
+        declare_bad_message(monitor, status);
     if (status->has_left)
         monitor_hear_disconnect(monitor, status);
     if (status->has_left || has_failed(failure) || compare_calls(monitor, status))
@@ -330,6 +354,34 @@ void monitor_met_other_call(monitor_t *monitor, const stall_t *stall)
     ask(monitor, stall->peer, stall->number, 0);
 }
 
+/* Where the receive has no site, the send is taken to have none either. */
+void monitor_met_bad_message(monitor_t *monitor, const stall_t *stall, uint64_t number,
+                             const char *reason)
+{
+    peers_t *peers = monitor->peers;
+    question_t question = {.origin = peers->rank, .message = number};
+    int sender = stall->peer;
+
+    if (monitor->bad_message.due)
+        return;
+    monitor->bad_message.due = deadline_after(SITE_PATIENCE);
+    monitor->bad_message.number = number;
+    monitor->bad_message.sender = sender;
+    monitor->bad_message.verdict = verdict_of(peers, stall, TUTTI_ERR_MISMATCH, "%s", reason);
+    verdict_add_call_of(&monitor->bad_message.verdict, peers, peers->rank, TUTTI_RECV, stall->site);
+    if (sender == peers->rank) {
+        rank_status_t own = status_answer(monitor->own, &question);
+
+        declare_bad_message(monitor, &own);
+    } else if (!*site_place(stall->site) || !peer_is_present(peers, sender)) {
+        declare_bad_message(monitor, leaving_last_status(monitor->leaving, sender));
+    } else {
+        peer_send(peers, peer_dial(peers, sender), sender, HEALTH_QUESTION, &question,
+                  sizeof question);
+        registry_wake(peers);
+    }
+}
+
 /* A peer that fails closes its transports, so such an error mostly follows from another. */
 void monitor_transfer_failed(monitor_t *monitor, const stall_t *stall, tutti_status_t status,
                              const char *reason)
@@ -356,6 +408,11 @@ int64_t monitor_tick(monitor_t *monitor, int64_t now)
 {
     team_failure_t *failure = monitor->failure;
 
+    if (monitor->bad_message.due && now < monitor->bad_message.due &&
+        peer_is_present(monitor->peers, monitor->bad_message.sender))
+        return monitor->bad_message.due;
+    if (monitor->bad_message.due)
+        declare_bad_message(monitor, NULL);
     if (!failure->has_suspect || has_failed(failure) || failure->losses_due ||
         (monitor->query->purposes & (FOR_MISMATCH | FOR_DISCONNECT)))
         return TUTTI_FOREVER;

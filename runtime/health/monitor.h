@@ -21,6 +21,13 @@ typedef struct {
     } * ranks;
     verdict_t transport_error; /* it stands if nothing has explained it when it is due */
     int64_t transport_error_due;
+
+    struct { /* a message that does not fit its receive, while its sender is asked for its site */
+        int64_t due; /* or 0 */
+        uint64_t number;
+        int sender;
+        verdict_t verdict;
+    } bad_message;
 } monitor_t;
 
 bool monitor_init(monitor_t *monitor, status_query_t *query, int64_t stall_warning);
@@ -29,6 +36,8 @@ void monitor_free(monitor_t *monitor);
 /* As their namesakes in health.h. */
 void monitor_stalled(monitor_t *monitor, const stall_t *stall);
 void monitor_met_other_call(monitor_t *monitor, const stall_t *stall);
+void monitor_met_bad_message(monitor_t *monitor, const stall_t *stall, uint64_t number,
+                             const char *reason);
 void monitor_transfer_failed(monitor_t *monitor, const stall_t *stall, tutti_status_t status,
                              const char *reason);
 

@@ -31,7 +31,7 @@ void query_hear_answer(status_query_t *query, const rank_status_t *answer)
 
     if (question->origin != query->peers->rank) {
         peer_send(query->peers, path->link, path->from, HEALTH_QUERY_ANSWER, answer,
-                  sizeof *answer);
+                  status_bytes(answer));
     } else if (query->answers && question->serial >= query->first_serial &&
                question->serial > query->answers[answer->rank].question.serial) {
         query->answers[answer->rank] = *answer;
@@ -122,7 +122,7 @@ static void ask_everybody(status_query_t *query)
     peers_t *peers = query->peers;
     int peer = query->stall.peer;
     question_t question = {query->stall.number ? query->stall.number : UINT64_MAX, peers->rank,
-                           ++query->serial, query->purposes, 0};
+                           ++query->serial, query->purposes, .message = 0};
 
     flood_and_answer(query, -1, &question);
     /* The ranks in between may all have left. */

@@ -7,6 +7,9 @@
 
 #define STALL_STAYS_FRESH (300 * MILLISECOND)
 
+/* Zeros follow, which end any site. */
+enum { MOST_SITES_USED = SITES_BYTES - sizeof NO_SITE };
+
 void status_note_stall(own_status_t *own, const stall_t *stall)
 {
     own->stall = *stall;
@@ -46,49 +49,55 @@ bool status_recall(const own_status_t *own, uint64_t number, call_record_t *call
 const char *status_recall_site(const own_status_t *own, uint64_t number)
 {
     return number == own->stalled_call.number ? own->stalled_call.site ?: NO_SITE
-                                              : recorder_read_site(&own->recorder, number);
+                                              : record_read_site(&own->recorder.calls, number);
 }
 
 /* Returns its offset, or that of NO_SITE if there is no room. */
-static uint16_t add_site(rank_status_t *status, size_t *used, const char *site)
+static uint16_t add_site(rank_status_t *status, const char *site)
 {
-    size_t bytes = site_bytes(site), at = 0;
+    size_t bytes = site_bytes(site), used = status->sites_used, at = 0;
 
-    while (at < *used && (site_bytes(status->sites + at) != bytes ||
-                          memcmp(status->sites + at, site, bytes) != 0))
+    while (at < used && (site_bytes(status->sites + at) != bytes ||
+                         memcmp(status->sites + at, site, bytes) != 0))
         at += site_bytes(status->sites + at);
-    if (at < *used)
+    if (at < used)
         return (uint16_t)at;
-    if (at + bytes > SITES_BYTES - sizeof NO_SITE)
+    if (at + bytes > MOST_SITES_USED)
         return 0;
     memcpy(status->sites + at, site, bytes);
-    *used += bytes;
+    status->sites_used += bytes;
     return (uint16_t)at;
 }
 
-/* The call in question comes first. */
+/* Those in question come first. */
 static void add_sites(const own_status_t *own, rank_status_t *status)
 {
-    size_t used = sizeof NO_SITE;
+    const record_ring_t *messages = &own->recorder.messages;
 
-    add_site(status, &used, status_recall_site(own, status->window_end));
-    status->latest_site = add_site(status, &used, status_recall_site(own, status->started));
+    add_site(status, NO_SITE);
+    add_site(status, status_recall_site(own, status->window_end));
+    status->message = status->question.message ?: messages->started;
+    status->message_site = add_site(status, record_read_site(messages, status->message));
+    status->latest_site = add_site(status, status_recall_site(own, status->started));
     if (status->waits_in >= 0)
-        status->stall_site = add_site(status, &used, own->stall.site ?: NO_SITE);
+        status->stall_site = add_site(status, own->stall.site ?: NO_SITE);
     for (uint64_t age = 0; age < status->window_length; age++)
         status->window_sites[age] =
-            add_site(status, &used, status_recall_site(own, status->window_end - age));
+            add_site(status, status_recall_site(own, status->window_end - age));
 }
 
-bool status_is_sound(const rank_status_t *status)
+bool status_unpack(const void *body, size_t bytes, rank_status_t *status)
 {
-    size_t last = SITES_BYTES - sizeof NO_SITE,
-           furthest = MAX(status->latest_site, status->stall_site);
+    if (bytes > offsetof(rank_status_t, sites) + MOST_SITES_USED)
+        return false;
+    memset(status, 0, sizeof *status);
+    memcpy(status, body, bytes);
 
+    size_t furthest = MAX(MAX(status->latest_site, status->stall_site), status->message_site);
     for (int age = 0; age < CALL_WINDOW; age++)
         furthest = MAX(furthest, status->window_sites[age]);
-    return status->window_length <= CALL_WINDOW && furthest <= last &&
-           memcmp(status->sites + last, NO_SITE, sizeof NO_SITE) == 0;
+    return bytes == status_bytes(status) && status->window_length <= CALL_WINDOW &&
+           furthest <= status->sites_used;
 }
 
 rank_status_t status_answer(own_status_t *own, const question_t *question)

@@ -4,12 +4,13 @@
 
 #include "health/health.h"
 
-enum { CALL_WINDOW = 16, SITES_BYTES = 640 };
+enum { CALL_WINDOW = 16, SITES_BYTES = 1536 };
 
 typedef struct {
     uint64_t number; /* the collective in question */
     int32_t origin;
     uint32_t serial, purposes, unused; /* of a query */
+    uint64_t message; /* the send in question, by its record's number; 0 for the latest message */
 } question_t;
 
 typedef struct {
@@ -32,13 +33,21 @@ typedef struct {
     /* If that is an alltoallv: the elements for the origin, and from it. */
     uint64_t sends, receives;
     uint32_t knows_counts, has_left;
-    /* Offsets into `sites`, which has as many as fit. It begins and ends with NO_SITE. */
-    uint16_t window_sites[CALL_WINDOW], latest_site, stall_site;
+    uint64_t message; /* whose site it has */
+    /* Offsets into `sites`, which has as many as fit, and begins with NO_SITE. */
+    uint16_t window_sites[CALL_WINDOW], latest_site, stall_site, message_site;
+    uint16_t sites_used;
     char sites[SITES_BYTES];
 } rank_status_t;
 
-/* Whether another rank's can be read. */
-bool status_is_sound(const rank_status_t *status);
+/* No more of it travels. */
+static inline size_t status_bytes(const rank_status_t *status)
+{
+    return offsetof(rank_status_t, sites) + status->sites_used;
+}
+
+/* False if another rank's bytes are no status. */
+bool status_unpack(const void *body, size_t bytes, rank_status_t *status);
 
 /* NULL unless that collective is in the window. */
 static inline const call_record_t *status_call(const rank_status_t *status, uint64_t number)

@@ -45,14 +45,20 @@ static const char *missed_step(const wait_graph_t *graph, int rank)
                                                                       : "did not send it";
 }
 
-/* Whether the last calls of the ranks that are marked were all where this one's was. */
-static bool stand_at_one_site(const wait_graph_t *graph, int first)
+static const char *stall_site(const rank_status_t *status)
 {
-    const char *place = site_place(status_latest_site(&graph->answers[first]));
+    return status->sites + status->stall_site;
+}
+
+/* Whether the ranks that are marked all have this one's. */
+static bool stand_at_one_site(const wait_graph_t *graph, int first,
+                              const char *(*site_of)(const rank_status_t *))
+{
+    const char *place = site_place(site_of(&graph->answers[first]));
 
     FOR_EACH_RANK (graph->peers, rank)
         if (graph->peers->marks[rank] &&
-            strcmp(site_place(status_latest_site(&graph->answers[rank])), place) != 0)
+            strcmp(site_place(site_of(&graph->answers[rank])), place) != 0)
             return false;
     return true;
 }
@@ -81,11 +87,13 @@ static void add_status(verdict_t *verdict, const wait_graph_t *graph, int rank)
         verdict_add(verdict, " (last call: %s #%" PRIu64,
                     call_name(peers, status->latest.collective, status_latest_site(status)),
                     status->started);
-    if (stand_at_one_site(graph, rank))
+    if (stand_at_one_site(graph, rank, status_latest_site))
         verdict_add_place(verdict, status_latest_site(status));
     if (status->waits_in >= 0)
         verdict_add(verdict, "; now waiting in %s",
-                    call_name(peers, status->waits_in, status->sites + status->stall_site));
+                    call_name(peers, status->waits_in, stall_site(status)));
+    if (status->waits_in >= 0 && stand_at_one_site(graph, rank, stall_site))
+        verdict_add_place(verdict, stall_site(status));
     if (status->waits_in >= 0 && status->waits_for >= 0)
         verdict_add(verdict, " for %s", rank_name(peers, status->waits_for).text);
     verdict_add(verdict, ")");
@@ -221,5 +229,6 @@ verdict_t stragglers_describe(const status_query_t *query, const stall_t *stall,
             if (flags[rank] && (!silent || query_awaits(query, rank)))
                 add_stragglers(&verdict, &graph, rank, &groups);
     free(flags);
+    verdict_add_call_of(&verdict, peers, peers->rank, stall->summary.collective, stall->site);
     return verdict;
 }

@@ -51,7 +51,7 @@ void verdict_add_place(verdict_t *verdict, const char *site)
 void verdict_add_call_of(verdict_t *verdict, const peers_t *peers, int rank,
                          tutti_collective_t collective, const char *site)
 {
-    if (*site_place(site))
+    if (site && *site_place(site))
         verdict_add(verdict, "; %s called %s at %s", rank_name(peers, rank).text,
                     call_name(peers, collective, site), site_place(site));
 }

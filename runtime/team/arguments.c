@@ -73,8 +73,9 @@ static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *c
     if (info->rooted || info->point_to_point) {
         if ((unsigned)call->root >= (unsigned)team->size &&
             !(info->point_to_point && !tutti_is_send(info) && call->root == TUTTI_ANY_PEER))
-            return refuse("the %s %d is out of range for a team of %d",
-                          info->rooted ? "root" : "peer", call->root, team->size);
+            return refuse("the %s %d is out of range for a %s of %d",
+                          info->rooted ? "root" : "peer", call->root,
+                          team_term(&team->wording, "team"), team->size);
         summary->root = call->root;
     }
     if (info->point_to_point) {

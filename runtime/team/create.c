@@ -87,9 +87,9 @@ static tutti_status_t check_reach(const contact_t *contacts, int size)
     for (int rank = 0; rank < size; rank++)
         if (candidates_are_loopback(&contacts[rank].remote))
             return tutti_fail(TUTTI_ERR_CONFIG,
-                              "the team spans hosts, but rank %d (on host %s) has only a loopback "
+                              "the %s spans hosts, but rank %d (on host %s) has only a loopback "
                               "address; let TUTTI_IFACE allow an interface that the others reach",
-                              rank, contacts[rank].host);
+                              process_term("team"), rank, contacts[rank].host);
     return TUTTI_OK;
 }
 

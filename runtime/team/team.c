@@ -40,8 +40,8 @@ static tutti_status_t find_memory(team_t **team)
         return TUTTI_OK;
     }
     if (table_count == MOST_TEAMS)
-        return tutti_fail(TUTTI_ERR_NO_MEMORY,
-                          "a process has at most %d teams at once; destroy some", MOST_TEAMS);
+        return tutti_fail(TUTTI_ERR_NO_MEMORY, "a process has at most %d %ss at once; destroy some",
+                          MOST_TEAMS, process_term("team"));
     if (!(*team = calloc(1, sizeof **team)))
         return out_of_memory();
     (*team)->last_handle = table_count;
@@ -75,7 +75,8 @@ tutti_status_t team_refusal(team_t *team, const tutti_team_t *handle)
 {
     return team_is(team, handle)
                ? engine_refusal(&team->engine)
-               : tutti_fail(TUTTI_ERR_STATE, "the team has been destroyed or finalized");
+               : tutti_fail(TUTTI_ERR_STATE, "the %s has been %s", process_term("team"),
+                            process_term("destroyed or finalized"));
 }
 
 tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, team_t **locked)

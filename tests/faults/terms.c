@@ -116,6 +116,110 @@ TEST(terms, so_does_a_pair_that_disagrees)
     run_world(2, differ_in_pair);
 }
 
+static void finish_at(tutti_call_t call, const char *file, int line)
+{
+    tutti_request_t *request = start_at(call, tutti_site(NULL, file, line));
+
+    EXPECT_OK(tutti_request_wait(request));
+    EXPECT_OK(tutti_request_free(request));
+}
+
+/* Each takes itself for the root, so nothing shows until the barrier. */
+static void differ_unnoticed(int rank, int size, void *argument)
+{
+    char file[100] = "";
+
+    (void)size, (void)argument;
+    memset(file, 'a' + rank, sizeof file - 1);
+    for (int line = 1; line <= 12; line++)
+        finish_at((tutti_call_t){.collective = TUTTI_BCAST, .count = 1, .root = rank}, file, line);
+    ranks_meet();
+    EXPECT_ERROR(tutti_barrier(tutti_world()), TUTTI_ERR_MISMATCH, "aaa:1");
+    EXPECT_CONTAINS(tutti_last_error(), "bbb:1");
+}
+
+TEST(terms, a_site_is_found_a_dozen_long_paths_back)
+{
+    run_world(2, differ_unnoticed);
+}
+
+typedef enum { SENDER_STAYS, SENDER_LEAVES, SENDER_STOPS, SENDER_RECEIVES } sender_t;
+
+static void send_too_much(int rank, int size, void *argument)
+{
+    sender_t sender = *(sender_t *)argument;
+    int receiver = sender != SENDER_RECEIVES;
+    tutti_call_t send = {.collective = TUTTI_SEND, .count = 2, .root = receiver};
+
+    (void)size;
+    EXPECT_OK(tutti_init(NULL));
+    if (rank == 0)
+        finish_at(send, "out.py", 1);
+    if (rank == 0 && sender != SENDER_LEAVES)
+        finish_at(send, "out.py", 2);
+    if (rank == 0 && sender == SENDER_LEAVES)
+        EXPECT_OK(tutti_finalize());
+    if (rank == 0 && sender == SENDER_STOPS)
+        control_lock();
+    ranks_meet();
+    if (rank == receiver) {
+        tutti_request_t *request = start_at((tutti_call_t){.collective = TUTTI_RECV, .count = 1},
+                                            tutti_site("take", "in.py", 3));
+
+        EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_MISMATCH, " called take at in.py:3");
+        EXPECT_EQUAL(!strstr(tutti_last_error(), "; rank 0 called send at out.py:1"),
+                     sender == SENDER_STOPS);
+        EXPECT_OK(tutti_request_free(request));
+    }
+    ranks_meet();
+    if (rank == 0 && sender == SENDER_STOPS)
+        control_unlock();
+    if (tutti_world())
+        EXPECT_OK(tutti_finalize());
+}
+
+TEST(terms, a_message_that_does_not_fit_gives_its_senders_site_if_that_answers)
+{
+    for (sender_t sender = SENDER_STAYS; sender <= SENDER_RECEIVES; sender++)
+        run_ranks(2, send_too_much, .argument = &sender);
+}
+
+static void await_each_other(int rank, int size, void *argument)
+{
+    tutti_request_t *request = start_at((tutti_call_t){.collective = TUTTI_RECV, .root = 1 - rank},
+                                        tutti_site(NULL, "a.py", 1 + rank));
+
+    (void)size, (void)argument;
+    if (rank == 0) {
+        do
+            EXPECT_STATUS(tutti_request_wait_for(request, 0.05), TUTTI_IN_PROGRESS);
+        while (tutti_request_diagnose(request), !strstr(tutti_last_error(), "now waiting"));
+        EXPECT_CONTAINS(tutti_last_error(),
+                        "now waiting in recv at a.py:2 for rank 0); rank 0 called recv at a.py:1");
+        EXPECT_OK(tutti_team_abort(tutti_world()));
+    }
+    EXPECT_STATUS(tutti_request_wait(request), TUTTI_ERR_ABORTED);
+    EXPECT_OK(tutti_request_free(request));
+}
+
+TEST(terms, ranks_that_await_each_other_are_shown_with_their_sites)
+{
+    run_world(2, await_each_other);
+}
+
+TEST(terms, a_status_travels_without_its_spare_room_and_is_checked)
+{
+    rank_status_t status = {.sites_used = 4, .sites = "\0\0ab", .message_site = 2}, copy;
+
+    EXPECT(status_unpack(&status, status_bytes(&status), &copy));
+    EXPECT_TEXT(site_place(copy.sites + copy.message_site), "");
+    EXPECT(!status_unpack(&status, status_bytes(&status) - 1, &copy));
+    status.message_site = 5;
+    EXPECT(!status_unpack(&status, status_bytes(&status), &copy));
+    status.sites_used = SITES_BYTES;
+    EXPECT(!status_unpack(&status, status_bytes(&status), &copy));
+}
+
 TEST(terms, a_site_is_text_whatever_its_file_is_called)
 {
     char file[4096] = "";
@@ -210,6 +314,29 @@ TEST(terms, a_death_is_announced_once_for_all_teams_and_the_next_again)
 
     EXPECT_CONTAINS(outcomes[0].err, "the pair: rank 3 (pid");
     EXPECT_CONTAINS(outcomes[0].err, "/shrunk\": rank 2 (pid");
+}
+
+static void die_after_a_mismatch(int rank, int size, void *argument)
+{
+    tutti_team_t *part = join_announcing();
+    char bytes[2] = "";
+
+    (void)size, (void)argument;
+    EXPECT_STATUS(tutti_allreduce(part, bytes, bytes, 1 + rank, TUTTI_UINT8, TUTTI_SUM),
+                  TUTTI_ERR_MISMATCH);
+    EXPECT_OK(tutti_barrier(tutti_world()));
+    ranks_meet();
+    if (rank == 1)
+        raise(SIGKILL);
+    EXPECT_STATUS(tutti_barrier(tutti_world()), TUTTI_ERR_PEER_LOST);
+    EXPECT_EQUAL(errors_logged, 2);
+    EXPECT_OK(tutti_team_destroy(part));
+    EXPECT_OK(tutti_finalize());
+}
+
+TEST(terms, a_failure_that_the_program_has_survived_does_not_silence_the_next)
+{
+    run_ranks(2, die_after_a_mismatch, .may_die = 2);
 }
 
 static const health_t *watched;

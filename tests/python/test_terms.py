@@ -49,6 +49,8 @@ def test_every_name_of_cs_in_a_text_has_a_word_or_is_out_of_reach():
             assert text in {**_binding.WORDS, **_terms.GROUP_WORDS}, path
         elif C_NAME.search(text) and not re.search(C_CALLERS, before):
             assert any(part in text for part in excused), f"{path}: {text}"
+        if path.parent.name == "bootstrap" and path.name != "id.c" and text != "team":
+            assert "team" not in text or text.startswith("%s is %d, but"), f"{path}: {text}"
         assert not re.search(r'team \\"%s', text) or "tutti_mem_free" in text, f"{path}: {text}"
     assert terms >= {*_binding.WORDS, *_terms.GROUP_WORDS}
 
@@ -117,7 +119,8 @@ def stop_short(rank, size):
     with world.split(0) as part:
         place, _ = here(), part.barrier()
         if rank == 0:
-            text = text_of(lambda: part.barrier(timeout=0.01))
+            text, own = text_of(lambda: part.barrier(timeout=0.01)), here()
+            assert text.endswith(f"; rank 0 called barrier at {own}")
             assert f"never entered it (last call: barrier #1 at {place})" in text
         world.barrier()
     place, _ = here(), world.allreduce(bytearray(1))
@@ -129,6 +132,20 @@ def stop_short(rank, size):
 
 def test_a_rank_that_is_late_or_has_left_is_shown_with_its_last_line():
     run_ranks(2, stop_short)
+
+
+def split_alone(rank, size):
+    with tutti_ccl.init() as world:
+        for name in ("split", "allocate"):
+            with world.split(0) as part:
+                source = f"rank == 0 and part.{name}(0)\npart.barrier()"
+                text = text_of(exec, compile(source, "a.py", "exec"), dict(locals()))
+                assert f"rank 0 called {name} at a.py:1" in text
+                assert "rank 1 called barrier at a.py:2" in text
+
+
+def test_a_split_and_an_allocation_have_their_lines():
+    run_ranks(2, split_alone)
 
 
 def test_a_groups_title_lists_its_ranks_and_is_short():

@@ -105,6 +105,7 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_id_destroy": [c_int, c_char_p],
     "tutti_team_create": [c_int, POINTER(Config), c_char_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
+    "tutti_team_set_next_site": [c_int, c_void_p, c_void_p],
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
     "tutti_team_abandon": [c_int, c_void_p],
     "tutti_team_abort": [c_int, c_void_p],

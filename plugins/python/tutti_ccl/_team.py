@@ -139,9 +139,14 @@ class Team(Calls[None, Received]):
             self._abort_quietly()
             raise
 
+    def _begin(self, name: str) -> None:
+        """For a collective that has no request."""
+        self._await_turn()
+        check(library().tutti_team_set_next_site(self._handle(), self._terms.locate(name)[1]))
+
     def allocate(self, nbytes: int) -> memoryview:
         """Collective. Zeroed bytes that the ranks of a host share, freed with their last view."""
-        self._await_turn()
+        self._begin("allocate")
         return _shared.allocate(self._handle(), nbytes)
 
     def zeros(self, shape: _shared.Shape, dtype: Any = "float32") -> Any:
@@ -151,7 +156,7 @@ class Team(Calls[None, Received]):
     def split(self, color: int | None, key: int = 0) -> "Team | None":
         """Collective. Ranks of one color form a team, ordered by key; a color of None gets None."""
         place = -1 if color is None else to_int("color", color), to_int("key", key)
-        self._await_turn()
+        self._begin("split")
         with self._aborted_if_interrupted() as handle:
             return _form(lambda part: library().tutti_team_split(handle, *place, part))
 

@@ -62,7 +62,7 @@ class Terms:
             _announce_exit()
 
     def locate(self, name: str) -> tuple[str, int | None]:
-        """The call's name and site, for the constructor that a method of Calls has called."""
+        """The call's name and site, for a function that the program's method has called."""
         frame: FrameType | None
         try:
             frame = sys._getframe(3)

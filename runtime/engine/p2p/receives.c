@@ -61,7 +61,7 @@ static bool match(engine_t *engine, tutti_request_t *request, const endpoint_t *
 
     tutti_status_t status = check_fit(engine->team->rank, request, envelope);
     if (status != TUTTI_OK)
-        engine_report_error(engine, request, status);
+        engine_report_bad_message(engine, request, envelope->number);
     return status == TUTTI_OK;
 }
 

@@ -60,8 +60,9 @@ typedef struct peers {
     int rank, size;
     char name[64];
     wording_t wording;
-    int *global_ranks; /* or NULL */
-    bool announces, has_announced;
+    int *global_ranks;                 /* or NULL */
+    const struct recorder *announcing; /* the team's, if it announces; else NULL */
+    uint64_t quiet_until;              /* so many of its collectives have finished */
     rank_info_t *ranks;
     int neighbours[MOST_NEIGHBOURS], neighbour_count;
     bool *marks; /* scratch for rank_list, so that naming ranks takes no memory */

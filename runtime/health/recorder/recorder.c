@@ -27,6 +27,7 @@ static void ring_free(record_ring_t *ring)
     for (size_t i = 0; ring->shapes && i <= ring->mask; i++)
         free(ring->shapes[i].shapes.items);
     free(ring->shapes);
+    free(ring->sites);
     free(ring->slots);
 }
 
@@ -50,7 +51,6 @@ void recorder_free(recorder_t *recorder)
     ring_free(&recorder->messages);
     free(recorder->traffic);
     free(recorder->counts);
-    free(recorder->sites);
 }
 
 /* Only slots up to `started` are ever read, so the ring needs no clearing. */
@@ -142,13 +142,13 @@ bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t
 }
 
 /* Without memory for them, the sites go unrecorded. */
-void recorder_keep_site(recorder_t *recorder, const char *site)
+void record_keep_site(record_ring_t *ring, const char *site)
 {
-    uint64_t number = recorder->calls.started + 1, mask = recorder->calls.mask;
-    site_slot_t *sites = recorder->sites;
+    uint64_t number = ring->started + 1, mask = ring->mask;
+    site_slot_t *sites = ring->sites;
 
     if (!sites)
-        recorder->sites = sites = calloc(mask + 1, sizeof *sites);
+        ring->sites = sites = calloc(mask + 1, sizeof *sites);
     if (!sites)
         return;
     atomic_store_explicit(&sites[number & mask].number, 0, memory_order_relaxed);
@@ -156,10 +156,10 @@ void recorder_keep_site(recorder_t *recorder, const char *site)
     atomic_store_explicit(&sites[number & mask].number, number, memory_order_release);
 }
 
-const char *recorder_read_site(const recorder_t *recorder, uint64_t number)
+const char *record_read_site(const record_ring_t *ring, uint64_t number)
 {
-    const site_slot_t *sites = recorder->sites;
-    const site_slot_t *slot = sites && number > 0 ? &sites[number & recorder->calls.mask] : NULL;
+    const site_slot_t *sites = ring->sites;
+    const site_slot_t *slot = sites && number > 0 ? &sites[number & ring->mask] : NULL;
     const char *site = slot && slot->number == number ? slot->site : NULL;
 
     return site && slot->number == number ? site : NO_SITE;

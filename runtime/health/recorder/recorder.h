@@ -52,6 +52,7 @@ typedef void (*observer_fn)(void *context, const summary_t *summary);
 typedef struct {
     record_slot_t *slots;
     shapes_slot_t *shapes; /* one for each slot, once a call has had any; under `counts_lock` */
+    site_slot_t *_Atomic sites; /* likewise, but without a lock */
     uint64_t mask;
     _Atomic uint64_t started;      /* the newest number */
     _Atomic uint64_t ended;        /* how many */
@@ -64,12 +65,11 @@ typedef struct {
     _Atomic uint64_t sent, received; /* messages that were started, and that have arrived */
 } message_counts_t;
 
-typedef struct {
+typedef struct recorder {
     record_ring_t calls, messages;
     _Atomic uint64_t finished; /* collectives that have succeeded */
     int size;
-    message_counts_t *traffic;  /* by peer */
-    site_slot_t *_Atomic sites; /* one for each slot of `calls`, once a call has had any */
+    message_counts_t *traffic; /* by peer */
 
     /* The counts of the latest v forms: for each a number, and two arrays. */
     pthread_mutex_t counts_lock;
@@ -173,9 +173,7 @@ void recorder_keep_counts(recorder_t *recorder, uint64_t number, const size_t *c
 
 /* For the call, or the message, that starts next. */
 void recorder_keep_shapes(recorder_t *recorder, bool message, const shapes_t *shapes);
-
-/* For the collective that starts next. */
-void recorder_keep_site(recorder_t *recorder, const char *site);
+void record_keep_site(record_ring_t *ring, const char *site);
 
 /* ---- Reading ---- */
 
@@ -196,8 +194,8 @@ bool recorder_read_counts(recorder_t *recorder, uint64_t number, int first, int 
 /* False if that call or message had none, or they are no longer kept. */
 bool recorder_read_shapes(recorder_t *recorder, const record_t *record, shapes_t *shapes);
 
-/* NO_SITE if that collective had none, or it is no longer kept. */
-const char *recorder_read_site(const recorder_t *recorder, uint64_t number);
+/* NO_SITE if that record had none, or it is no longer kept. */
+const char *record_read_site(const record_ring_t *ring, uint64_t number);
 
 /* Turns ticks into nanoseconds since 1970. */
 typedef struct {

@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 
-/* Two of the longest fit a rank's status. */
+/* Five of the longest fit a rank's status. */
 enum { NAME_BYTES = 48, FILE_BYTES = 240, LINE_BYTES = 16 };
 enum { BUCKETS = 4096, MOST_SITES = 65536 };
 

@@ -25,14 +25,19 @@ typedef struct {
     const int *global_ranks;   /* what users call each rank, or NULL */
 
     /* The control thread logs the first failure that it hears of, once for all of the process's
-     * teams, whatever the program is doing. And tutti_team_abandon waits up to 0.25 s for the
-     * neighbours to have logged that this rank fails. */
+     * teams, whatever the program is doing; and the next on a team that has since run a collective.
+     * tutti_team_abandon waits up to 0.25 s for the neighbours to have logged that this rank fails.
+     */
     int announces;
 } tutti_description_t;
 
 /* Local. A failure's text is worded by the rank that finds its cause, so describe a team alike on
  * all. Its name, in recorder files too, stays. Teams that descend from it need their own. */
 tutti_status_t tutti_team_describe(tutti_team_t *team, const tutti_description_t *description);
+
+/* As tutti_request_set_site, for the team's next collective where that has no request: a blocking
+ * call, tutti_team_split or tutti_mem_alloc. */
+tutti_status_t tutti_team_set_next_site(tutti_team_t *team, const tutti_site_t *site);
 
 /* Once the process is bound to exit, and before it destroys its teams: if it ends with a status
  * other than 0, its neighbours announce that first. The library must stay loaded. */
