@@ -99,7 +99,7 @@ def test_a_mismatch_of_lists_names_the_collective_at_any_length(rank, size):
     }
     for name, call in calls.items():
         group = dist.new_group()
-        with pytest.raises(dist.DistBackendError, match=rf"^{name} #2 .* passed 100000 float32"):
+        with pytest.raises(dist.DistBackendError, match=rf"^{name} #1 .* passed 100000 float32"):
             call(group)
             dist.barrier(group)
 

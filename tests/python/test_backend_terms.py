@@ -55,6 +55,12 @@ def test_a_mismatch_gives_each_sides_function_and_line(rank, size):
         for number, side in enumerate(sides):
             assert f"rank {number} {side} at train.py:{number + 1}" in text
 
+    source = (
+        "rank == 0 and dist.send(ones(2), 1, group)\nrank == 1 and dist.recv(ones(1), 0, group)"
+    )
+    text = mismatch_of(dist.new_group(), source)
+    assert "; rank 1 called recv at train.py:2; rank 0 called send at train.py:1" in text
+
     # The same code at the same address, under other names.
     files = {"a.py": "a.py", "b.py": "b.py", "é%s\n\udcff": "é%s??", "€" * 999 + "/🎵": "€/🎵"}
     for file, shown in files.items():
@@ -70,7 +76,7 @@ def test_a_thread_without_a_line_of_the_programs_gives_none(rank, size):
         thread.start()
         return thread.join()
     text = mismatch_of(None, "dist.all_reduce(ones(1))")
-    assert text.startswith("all_reduce #2 on the default group: ")
+    assert text.startswith("all_reduce #1 on the default group: ")
     assert "rank 0 passed 1 float32 at train.py:1" in text and text.count(" at ") == 1
 
 
@@ -120,3 +126,13 @@ def test_a_loss_names_the_way_on(rank, size):
         text = mismatch_of(dist.shrink_group([1], group), UNEQUAL)
         assert " on the group of global ranks 1,3: " in text
     assert " on the default group: " in mismatch_of(dist.shrink_group([2]), UNEQUAL)
+
+
+@on_ranks(4)
+def test_a_failure_just_after_joining_is_for_the_first_call_to_report(rank, size):
+    for turn in range(16):
+        group = dist.new_group()
+        if rank == turn % size:
+            group.abort()
+        else:
+            assert "has aborted it" in text_of(dist.barrier, group)

@@ -194,7 +194,7 @@ def test_mismatch(judge, name):
     report, findings, _ = judge(3, disagree_in_a_pair, name)
     ((verdict, call, group, _),) = findings
     assert (verdict, group) == (MISMATCHES[name][0], {1, 2})
-    assert f"{verdict}: at call #{call}," in report
+    assert f"{verdict}: at call #{call}," in report and call == 2
 
 
 def never_arrive(rank, size):
@@ -209,6 +209,20 @@ def test_a_rank_that_never_arrives(judge):
     ((verdict, call, _, missing),) = findings
     assert (verdict, missing) == ("NOT_ENTERED", {0})
     assert f"NOT_ENTERED: rank 0 never entered call #{call} " in report
+
+
+def miss_the_first(rank, size):
+    dist.init_process_group("tutti")
+    never_arrive(rank, size)
+    meet("end")
+
+
+def test_a_rank_that_has_made_no_call(tmp_path):
+    traces, export = tmp_path / "traces", tmp_path / "export"
+    run_ranks(2, miss_the_first, environment={"TUTTI_TRACE_DIR": traces})
+    report = run_command("tutti", "trace", "--torch", export, traces, status=1)
+    assert "NOT_ENTERED: rank 0 never entered call #1 " in report
+    assert run_ranks(1, torchfrtrace, export)[0][0] == [("NOT_ENTERED", 1, {0, 1}, {0})]
 
 
 def run_ahead(rank, size):

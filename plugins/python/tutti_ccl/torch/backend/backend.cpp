@@ -22,20 +22,31 @@ Backend::Backend(const Membership &membership, tutti_team_t *team)
     try {
         Completer::get().adopt(team_, membership.as_gloo);
         init();
-
-        Uncounted own_call;
-
-        /* The store's server is usually rank 0, which must not leave while others still read. */
-        auto work = begin(c10d::OpType::BARRIER, "barrier", {}, {});
-
-        work->add(call_of(TUTTI_BARRIER), {}, {});
-        work->launch(false);
-        work->rethrow_failure();
+        await_members();
     } catch (...) {
         tutti_team_abort(team_);
         Completer::get().close(team_);
         throw;
     }
+}
+
+/* The store's server is usually rank 0, which must not leave while others still read. This barrier
+ * is made of messages, so that the program's own first collective is number 1. Each is the first
+ * of its pair, so no receive of the program's can take it. */
+void Backend::await_members()
+try {
+    Uncounted own_calls;
+
+    for (int step = 1; step < size_; step *= 2) {
+        auto work = begin(c10d::OpType::BARRIER, "barrier", {}, {});
+
+        work->add(call_of(TUTTI_SEND, 0, (rank_ + step) % size_), {}, {});
+        work->add(call_of(TUTTI_RECV, 0, (rank_ + size_ - step) % size_), {}, {});
+        work->launch(false);
+        work->rethrow_failure();
+    }
+} catch (const c10::DistBackendError &) { // NOLINT(bugprone-empty-catch)
+    /* A rank that is through may have failed the group by now. The first call reports that. */
 }
 
 Backend::~Backend()

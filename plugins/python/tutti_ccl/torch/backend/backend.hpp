@@ -143,6 +143,7 @@ class Backend final : public c10d::Backend
                         Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
     Handle launch(Work::Pointer work, bool asynchronous);
     std::chrono::milliseconds ephemeral_timeout_of(const Work::Pointer &work);
+    void await_members();
     void monitor_arrivals(c10d::BarrierOptions options, bool all_ranks);
 
 #if PYTORCH_SINCE(2, 9)
