@@ -1,8 +1,6 @@
 /* Tells an engine's meter what its requests do. It has one only under TUTTI_STATS. */
 #pragma once
 
-#include <sched.h>
-
 #include "engine/engine.h"
 
 static inline meter_t *engine_meter(const engine_t *engine)
@@ -42,11 +40,3 @@ static inline bool metering_enter_wait(engine_t *engine)
 }
 
 void metering_leave_wait(engine_t *engine);
-
-static inline void metering_yield(engine_t *engine)
-{
-    if (engine_is_metered(engine))
-        meter_yield(engine_meter(engine));
-    else
-        sched_yield();
-}

@@ -206,7 +206,7 @@ void wait_poll(tutti_request_t *request)
     engine_list_park_idle(now); /* a rank that never sleeps must still take other teams' messages */
     /* A loop of tests would keep the peer that it waits for off the core. */
     if (engine->team->crowded && !moved && !request_ended(request))
-        metering_yield(engine);
+        sched_yield();
     if (is_metered)
         metering_leave_wait(engine);
 }
@@ -236,7 +236,7 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
             continue;
         }
         if (yields || stalled >= spin_time)
-            metering_yield(engine);
+            sched_yield();
 
         engine_lock(engine);
         moved = engine_drive(engine, now);

@@ -1,18 +1,21 @@
 /* A meter's arithmetic. */
 #include "stats/meter.h"
 
-#include <sched.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "stats/stats.h"
 
-#define LONG_WAIT_SECONDS 100e-6
+#define LONG_SPAN_SECONDS 100e-6
+#define RUN_DELAY_READ_AFTER_SECONDS 500e-6 /* since reading it takes some microseconds */
 
 _Thread_local bool meter_ignores_thread;
-_Atomic uint64_t meter_longest_pause;
 static _Atomic uint64_t latest_event;
+static _Atomic int64_t latest_run_delay;
 
 /* Cores' counters may differ by a little. */
 static uint64_t take_ticks(meter_t *meter, uint64_t until)
@@ -65,54 +68,69 @@ void meter_leave_wait(meter_t *meter)
     meter->waiters--;
 }
 
-/* A yield that is over in a moment has found no taker. */
-void meter_yield(meter_t *meter)
+/* How long the main thread has been ready to run without a core, in nanoseconds; 0 if the kernel
+ * does not say. */
+static int64_t read_run_delay(void)
 {
-    uint64_t before = recorder_tick();
+    int file = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    char text[128] = "";
+    const char *second =
+        file >= 0 && read(file, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
 
-    sched_yield();
-
-    int64_t ticks = (int64_t)(recorder_tick() - before);
-    if (ticks > MOMENT_TICKS && syscall(SYS_gettid) == getpid())
-        meter_add(&meter->yielded, (uint64_t)ticks);
+    if (file >= 0)
+        close(file);
+    return second ? strtoll(second, NULL, 10) : 0;
 }
 
 void meter_forget_pauses(void)
 {
-    meter_longest_pause = latest_event = 0;
+    latest_event = 0;
 }
 
-/* Returns the time since the last one, to within a moment, so that threads seldom write here. */
-static uint64_t note_event(uint64_t tick)
+static void note_span(long_spans_t *spans, double seconds)
+{
+    if (seconds < LONG_SPAN_SECONDS)
+        return;
+    spans->count++;
+    spans->total = spans->total + seconds;
+    spans->squares = spans->squares + seconds * seconds;
+    if (seconds > spans->longest)
+        spans->longest = seconds;
+}
+
+/* A call starts or ends. The time since the last such event is a pause, but for what was `in_call`,
+ * and for the lack of a core. It is known to within a moment, so that threads seldom write here. */
+static void note_event(meter_t *meter, uint64_t tick, uint64_t in_call)
 {
     uint64_t latest = atomic_load_explicit(&latest_event, memory_order_relaxed);
 
     if (tick < latest + MOMENT_TICKS)
-        return 0;
+        return;
     atomic_store_explicit(&latest_event, tick, memory_order_relaxed);
-    return latest > 0 ? tick - latest : 0;
+    if (latest == 0) {
+        latest_run_delay = read_run_delay();
+        return;
+    }
+
+    double unit = stats_tick_seconds(), gap = (double)(tick - latest) * unit;
+    double pause = gap - (double)in_call * unit;
+    if (gap >= RUN_DELAY_READ_AFTER_SECONDS) {
+        int64_t run_delay = read_run_delay();
+        double delay = (double)(run_delay - atomic_exchange(&latest_run_delay, run_delay)) / SECOND;
+
+        delay = MAX(MIN(delay, pause), 0);
+        meter->run_delay = meter->run_delay + delay;
+        pause -= delay;
+    }
+    note_span(&meter->long_pauses, pause);
 }
 
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick)
 {
-    uint64_t pause = note_event(tick);
-
-    if (pause > meter_longest_pause)
-        meter_longest_pause = pause;
+    note_event(meter, tick, 0);
     meter_add(&meter->totals[collective][FIGURE_CALLS], 1);
     if (atomic_load_explicit(&meter->first_tick, memory_order_relaxed) == 0)
         meter->first_tick = tick;
-}
-
-static void note_wait(long_waits_t *waits, double seconds)
-{
-    if (seconds < LONG_WAIT_SECONDS)
-        return;
-    waits->count++;
-    waits->total = waits->total + seconds;
-    waits->squares = waits->squares + seconds * seconds;
-    if (seconds > waits->longest)
-        waits->longest = seconds;
 }
 
 void meter_end_call(meter_t *meter, tutti_collective_t collective, size_t bytes)
@@ -127,9 +145,9 @@ void meter_end_call(meter_t *meter, tutti_collective_t collective, size_t bytes)
     meter_add(&totals[FIGURE_WAITING], meter->waiting);
     meter_add(&totals[FIGURE_MOVING], meter->moving);
     atomic_store_explicit(&meter->last_tick, meter->tick, memory_order_relaxed);
-    note_event(meter->tick);
+    note_event(meter, meter->tick, meter->waiting + meter->moving);
     if (meter->waiting > MOMENT_TICKS)
-        note_wait(&meter->long_waits, (double)meter->waiting * stats_tick_seconds());
+        note_span(&meter->long_waits, (double)meter->waiting * stats_tick_seconds());
     meter->waiting = meter->moving = 0;
 }
 

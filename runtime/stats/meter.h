@@ -12,15 +12,16 @@ typedef enum { FIGURE_CALLS, FIGURE_BYTES, FIGURE_WAITING, FIGURE_MOVING, FIGURE
 /* What a team that gets no further is waiting for. */
 typedef enum { STALLED_BY_PEER, STALLED_BY_COPY, STALLED_BY_PROGRAM } stall_cause_t;
 
-/* The waits that are too long to be the mere latency of a call. In seconds. */
+/* Waits, or pauses, that are too long to be the mere latency of a call. In seconds. */
 typedef struct {
     _Atomic uint64_t count;
     _Atomic double total, squares, longest;
-} long_waits_t;
+} long_spans_t;
 
 typedef struct meter {
     _Atomic uint64_t totals[TUTTI_MAX_COLLECTIVES][FIGURES];
-    long_waits_t long_waits;
+    long_spans_t long_waits, long_pauses;
+    _Atomic double run_delay; /* the seconds between calls in which the main thread lacked a core */
     _Atomic uint64_t first_tick, last_tick; /* its first call's start, or 0; its last one's end */
 
     uint64_t tick;            /* time up to here is accounted for */
@@ -33,7 +34,6 @@ typedef struct meter {
     /* Time between steps counts only while a thread waits. These need no lock. */
     _Atomic int waiters;
     _Atomic uint64_t waited_from;
-    _Atomic uint64_t yielded; /* how long the main thread has left its core to others */
 
     struct meter *next;
 } meter_t;
@@ -48,8 +48,7 @@ static inline void meter_add(_Atomic uint64_t *total, uint64_t amount)
                           memory_order_relaxed);
 }
 
-/* The longest time in which no call of any meter started or ended, up to a start. */
-extern _Atomic uint64_t meter_longest_pause;
+/* A pause is the program's own time between two starts or ends of calls, of whichever meters. */
 void meter_forget_pauses(void);
 
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick);
@@ -66,4 +65,3 @@ void meter_end_step(meter_t *meter, uint64_t tick, bool moved, bool waits);
 
 void meter_enter_wait(meter_t *meter);
 void meter_leave_wait(meter_t *meter);
-void meter_yield(meter_t *meter); /* in place of sched_yield */

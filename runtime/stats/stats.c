@@ -35,7 +35,6 @@ static json_t *passed_on;
 static standing_t by_launcher, largest_team;
 static uint64_t first_tick;
 static int64_t first_time;
-static double first_run_delay;
 
 static void forget_in_child(void)
 {
@@ -49,18 +48,6 @@ static void forget_in_child(void)
 
 FORK_HOOK(stats, FORK_LEAF, .lock = &lock, .in_child = forget_in_child)
 
-/* How long the main thread has been ready to run without a core; 0 if the kernel does not say. */
-static double read_run_delay(void)
-{
-    FILE *file = fopen("/proc/self/schedstat", "re");
-    char text[128];
-    const char *second = file && fgets(text, sizeof text, file) ? strchr(text, ' ') : NULL;
-
-    if (file)
-        fclose(file);
-    return second ? (double)strtoull(second, NULL, 10) / SECOND : 0;
-}
-
 /* ---- Counting ---- */
 
 /* Returns 0, or why the file cannot be written. */
@@ -73,7 +60,6 @@ static int begin(const char *file, standing_t launched)
     by_launcher = launched;
     first_tick = recorder_tick();
     first_time = tutti_now();
-    first_run_delay = read_run_delay();
 
     int error = append_check(path);
     state = error ? ENDED : COUNTING;
@@ -188,16 +174,18 @@ static json_t *by_collective(figure_t figure, double unit)
     return object;
 }
 
-static json_t *long_waits(void)
+static json_t *long_spans(bool of_pauses)
 {
     json_int_t count = 0;
     double total = 0, squares = 0, longest = 0;
 
     for (const meter_t *meter = meters; meter; meter = meter->next) {
-        count += (json_int_t)meter->long_waits.count;
-        total += meter->long_waits.total;
-        squares += meter->long_waits.squares;
-        longest = MAX(longest, meter->long_waits.longest);
+        const long_spans_t *spans = of_pauses ? &meter->long_pauses : &meter->long_waits;
+
+        count += (json_int_t)spans->count;
+        total += spans->total;
+        squares += spans->squares;
+        longest = MAX(longest, spans->longest);
     }
     return json_pack("{sI,sf,sf,sf}", "count", count, "total_s", total, "squares", squares,
                      "longest_s", longest);
@@ -214,14 +202,13 @@ static uint64_t elapsed_ticks(void)
     return last > first ? last - first : 0;
 }
 
-/* What a waiter gives away holds up none of its work. */
-static double find_run_delay(double unit)
+static double run_delay(void)
 {
-    double delay = read_run_delay() - first_run_delay;
+    double delay = 0;
 
     for (const meter_t *meter = meters; meter; meter = meter->next)
-        delay -= (double)meter->yielded * unit;
-    return MAX(delay, 0);
+        delay += meter->run_delay;
+    return delay;
 }
 
 /* A launcher of fewer processes than a team has ranks has only started their parent. */
@@ -244,13 +231,13 @@ static char *compose(void)
     snprintf(job, sizeof job, "%016" PRIx64, largest_team.id);
 
     json_t *line = json_pack(
-        "{si,so,so,so,so,so,sf,sf,sf,so,si,ss*,so,si}", "rank", standing.rank, "served",
+        "{si,so,so,so,so,so,sf,sf,so,so,si,ss*,so,si}", "rank", standing.rank, "served",
         by_collective(FIGURE_CALLS, 0), "passed_on", json_incref(passed_on) ?: json_object(),
         "bytes", by_collective(FIGURE_BYTES, 0), "waiting_s", by_collective(FIGURE_WAITING, unit),
         "moving_s", by_collective(FIGURE_MOVING, unit), "elapsed_s", (double)elapsed_ticks() * unit,
-        "longest_pause_s", (double)meter_longest_pause * unit, "run_delay_s", find_run_delay(unit),
-        "long_waits", long_waits(), "size", standing.size, "job",
-        largest_team.size > 1 ? job : NULL, "host", dump_text(host), "pid", (int)getpid());
+        "run_delay_s", run_delay(), "long_waits", long_spans(false), "long_pauses",
+        long_spans(true), "size", standing.size, "job", largest_team.size > 1 ? job : NULL, "host",
+        dump_text(host), "pid", (int)getpid());
     char *text = json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(7));
 
     json_decref(line);

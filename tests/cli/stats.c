@@ -21,25 +21,28 @@ static outcome_t stats_of(const char *text, int status)
     return outcome;
 }
 
-/* A process with `waits` equal waits, and maybe one more. Times are in seconds. */
+/* A process with `waits` equal waits, and maybe one more. Its work comes in `parts` equal pauses,
+ * or in short ones, beside one `pause`. Times are in seconds. */
 typedef struct {
-    int calls, waits;
+    int calls, waits, parts;
     double wait, one_wait, moving, work, run_delay, pause;
 } sketch_t;
 
 static const char *line_of(const char *job, int rank, int size, sketch_t of)
 {
-    double waiting = of.waits * of.wait + of.one_wait;
+    double waiting = of.waits * of.wait + of.one_wait, part = of.parts ? of.work / of.parts : 0;
 
     return scratch_text(
         "{\"rank\":%d,\"size\":%d,\"job\":\"%s\",\"host\":\"node\",\"pid\":7,\"served\":{"
         "\"allreduce\":%d},\"bytes\":{\"allreduce\":2048},\"waiting_s\":{\"allreduce\":%g},"
         "\"moving_s\":{\"allreduce\":%g},\"elapsed_s\":%g,\"run_delay_s\":%g,\"long_waits\":{"
-        "\"total_s\":%g,\"squares\":%g,\"longest_s\":%g},\"longest_pause_s\":%g}\n",
+        "\"total_s\":%g,\"squares\":%g,\"longest_s\":%g},\"long_pauses\":{\"total_s\":%g,"
+        "\"squares\":%g,\"longest_s\":%g}}\n",
         rank, size, job, of.calls ?: 100, waiting, of.moving,
-        waiting + of.moving + of.work + of.pause, of.run_delay, waiting,
+        waiting + of.moving + of.work + of.pause + of.run_delay, of.run_delay, waiting,
         of.waits * of.wait * of.wait + of.one_wait * of.one_wait,
-        of.one_wait > of.wait ? of.one_wait : of.wait, of.pause);
+        of.one_wait > of.wait ? of.one_wait : of.wait, of.parts * part + of.pause,
+        of.parts * part * part + of.pause * of.pause, of.pause > part ? of.pause : part);
 }
 
 /* Of a job in which the ranks of the mask are like `odd`. */
@@ -148,6 +151,38 @@ TEST(stats, a_long_setup_hides_no_straggler)
     EXPECT_CONTAINS(report_on(2, 1, late, waiting), "late: rank 0 ");
 }
 
+TEST(stats, one_long_pause_of_another_rank_hides_no_straggler)
+{
+    sketch_t late = slow, waiting = kept_waiting;
+
+    late.one_wait = waiting.pause = 5;
+    EXPECT_CONTAINS(report_on(2, 1, late, waiting), "late: rank 0 ");
+}
+
+TEST(stats, names_a_straggler_where_all_wait_for_the_network_too)
+{
+    EXPECT_CONTAINS(report_on(4, 4,
+                              (sketch_t){.waits = 100, .wait = 0.03, .parts = 100, .work = 1.5},
+                              (sketch_t){.waits = 100, .wait = 0.04, .parts = 100, .work = 0.5}),
+                    "late: rank 2 ");
+}
+
+/* Only the root waits, as in a gather of small blocks. */
+TEST(stats, names_the_one_slow_sender_to_a_root)
+{
+    sketch_t usual = {.parts = 100, .work = 0.2}, late = {.parts = 100, .work = 2};
+
+    for (int is_alone = 0; is_alone < 2; is_alone++) {
+        const char *text = line_of("a", 0, 4, (sketch_t){.waits = 100, .wait = 0.02});
+
+        for (int rank = 1; rank < 4; rank++)
+            text = scratch_text("%s%s", text,
+                                line_of("a", rank, 4, is_alone && rank != 2 ? usual : late));
+        EXPECT_CONTAINS(stats_of(text, 0).out,
+                        is_alone ? "\n\n late: rank 2 " : "\n\n No rank stands out");
+    }
+}
+
 static void nobody_is_named(const void *argument)
 {
     const sketch_t *sketches = argument;
@@ -170,7 +205,9 @@ TEST_GENERATOR(add_innocents)
         {"waiting_in_turn",
          {{.waits = 400, .wait = 0.01, .work = 6}, {.waits = 600, .wait = 0.01, .work = 4}}},
         {"moving_more", {{.moving = 1, .work = 1}, {.waits = 100, .wait = 0.01, .work = 1}}},
-        {"lacking_a_core", {{.work = 2, .run_delay = 1}, {.waits = 100, .wait = 0.01, .work = 1}}},
+        {"lacking_a_core", {{.work = 1, .run_delay = 1}, {.waits = 100, .wait = 0.01, .work = 1}}},
+        {"work_that_nobody_waits_for", {{.parts = 100, .work = 3}, {.parts = 100, .work = 1}}},
+        {"a_few_long_pauses", {{.parts = 3, .work = 3}, {.waits = 3, .wait = 1}}},
         {"standing_aside", {{.calls = 2, .work = 2}, {.waits = 100, .wait = 0.01, .work = 1}}}};
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

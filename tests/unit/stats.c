@@ -1,6 +1,7 @@
 /* TUTTI_STATS: what each process appends at its exit. tests/cli/stats.c has the reader's side. */
 #include <jansson.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -341,7 +342,10 @@ static void waiting_counts(const void *argument)
 
     EXPECT(elapsed > 4e-6 * NAP_MICROSECONDS && waiting + moving <= elapsed * 1.001);
     if (way == NOT_AT_ALL) {
+        double paused = figure(line, "long_pauses", "total_s") + figure(line, "run_delay_s", NULL);
+
         EXPECT_THAT(waiting + moving < elapsed - 4e-6 * NAP_MICROSECONDS, "%s", line);
+        EXPECT_THAT(paused > 4e-6 * NAP_MICROSECONDS, "%s", line);
         return;
     }
     EXPECT_THAT(waiting > moving && waiting > elapsed / 10, "%s", line);
@@ -376,8 +380,61 @@ TEST(stats, a_call_of_any_team_ends_a_pause)
     run_world(1, pause_between_teams, WITH_STATS());
 
     const char *line = lines_by_rank(1)[0];
-    double pause = figure(line, "longest_pause_s", NULL), nap = 0.9e-6 * NAP_MICROSECONDS;
-    EXPECT_THAT(pause > nap && pause < figure(line, "elapsed_s", NULL) - nap, "%s", line);
+    double pause = figure(line, "long_pauses", "longest_s"), nap = 0.9e-6 * NAP_MICROSECONDS;
+    EXPECT_THAT(pause + figure(line, "run_delay_s", NULL) > nap &&
+                    pause < figure(line, "elapsed_s", NULL) - nap,
+                "%s", line);
+}
+
+static void *compute_beside(void *stop)
+{
+    while (!*(_Atomic bool *)stop)
+        continue;
+    return NULL;
+}
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec time;
+
+    clock_gettime(clock, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Between two calls it computes, on a core that it shares with three threads. */
+static void pause_on_a_crowded_core(int rank, int size, void *argument)
+{
+    pthread_t threads[3];
+    _Atomic bool stop = false;
+    cpu_set_t one = {0};
+
+    (void)rank, (void)size, (void)argument;
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT_EQUAL(sched_setaffinity(0, sizeof one, &one), 0);
+    for (int i = 0; i < 3; i++)
+        EXPECT_EQUAL(pthread_create(&threads[i], NULL, compute_beside, &stop), 0);
+    sum(tutti_world(), 1);
+    for (double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + 0.03;
+         seconds_on(CLOCK_THREAD_CPUTIME_ID) < end;)
+        continue;
+    sum(tutti_world(), 1);
+    stop = true;
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+}
+
+TEST(stats, the_lack_of_a_core_is_no_part_of_a_pause)
+{
+    if (access("/proc/self/schedstat", R_OK) != 0)
+        test_skip("this kernel does not say how long a thread lacks a core");
+    run_world(1, pause_on_a_crowded_core, WITH_STATS());
+
+    const char *line = lines_by_rank(1)[0];
+    double pauses = figure(line, "long_pauses", "total_s"),
+           delay = figure(line, "run_delay_s", NULL);
+    EXPECT_THAT(pauses > 0 && delay > 0 &&
+                    pauses + delay <= 1.001 * figure(line, "elapsed_s", NULL),
+                "%s", line);
 }
 
 static void copy_a_lot(int rank, int size, void *argument)

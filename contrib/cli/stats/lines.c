@@ -26,7 +26,7 @@ static void refuse(line_reader_t *reader, const char *key, const char *wanted)
         reader->problem = phrase("\"%s\" does not hold %s", key, wanted);
 }
 
-/* In these four, what is absent is no problem. */
+/* In these five, what is absent is no problem. */
 static double figure_at(line_reader_t *reader, const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
@@ -67,6 +67,14 @@ static json_t *object_at(line_reader_t *reader, const char *key)
     return value;
 }
 
+static spans_t spans_at(line_reader_t *reader, const char *key)
+{
+    const json_t *spans = object_at(reader, key);
+
+    return (spans_t){figure_at(reader, spans, "total_s"), figure_at(reader, spans, "squares"),
+                     figure_at(reader, spans, "longest_s")};
+}
+
 static void read_tallies(line_reader_t *reader, process_t *process)
 {
     json_t *served = object_at(reader, "served"), *passed_on = object_at(reader, "passed_on");
@@ -92,7 +100,6 @@ static void read_tallies(line_reader_t *reader, process_t *process)
 static const char *read_process(const json_t *line, process_t *process)
 {
     line_reader_t reader = {line, NULL};
-    const json_t *long_waits = object_at(&reader, "long_waits");
 
     if (!json_object_get(line, "rank") || !json_object_get(line, "served"))
         return "it is no object with \"rank\" and \"served\"";
@@ -102,11 +109,9 @@ static const char *read_process(const json_t *line, process_t *process)
                            .job = text_at(&reader, "job"),
                            .host = text_at(&reader, "host"),
                            .elapsed = figure_at(&reader, line, "elapsed_s"),
-                           .longest_pause = figure_at(&reader, line, "longest_pause_s"),
                            .run_delay = figure_at(&reader, line, "run_delay_s"),
-                           .long_waits = figure_at(&reader, long_waits, "total_s"),
-                           .squares = figure_at(&reader, long_waits, "squares"),
-                           .longest_wait = figure_at(&reader, long_waits, "longest_s")};
+                           .waits = spans_at(&reader, "long_waits"),
+                           .pauses = spans_at(&reader, "long_pauses")};
     if (process->size > 0 && process->rank >= process->size)
         refuse(&reader, "rank", "a number below \"size\"");
     read_tallies(&reader, process);

@@ -11,6 +11,11 @@ typedef struct {
     double served, passed_on, bytes, waiting, moving;
 } tally_t;
 
+/* A process's long waits, or its long pauses between calls. */
+typedef struct {
+    double total, squares, longest;
+} spans_t;
+
 /* One line: one process. */
 typedef struct {
     size_t run; /* from 0, in the order of their first lines */
@@ -20,8 +25,8 @@ typedef struct {
     size_t tally_count;
 
     bool has_times;
-    double elapsed, longest_pause, run_delay;
-    double long_waits, squares, longest_wait; /* the first two are sums */
+    double elapsed, run_delay;
+    spans_t waits, pauses;
 } process_t;
 
 /* Start from zero. */
