@@ -142,9 +142,8 @@ submit_collective(engine_t *engine, tutti_request_t *request, int polls)
     request->collective.brief = false;
 }
 
-/* `polls` is for a collective. */
 __attribute__((always_inline)) static inline void submit(engine_t *engine, tutti_request_t *request,
-                                                         int polls)
+                                                         bool spins)
 {
     atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
     engine_activate(engine);
@@ -155,10 +154,13 @@ __attribute__((always_inline)) static inline void submit(engine_t *engine, tutti
         engine_list_count_nonblocking(engine, 1);
     if (__builtin_expect(request->attributes.device != NULL, 0))
         engine->device_requests++;
-    if (__builtin_expect(request_is_collective(request), 1))
-        submit_collective(engine, request, polls);
-    else
-        messages_submit(engine, request);
+    if (__builtin_expect(request_is_collective(request), 1)) {
+        submit_collective(engine, request, spins ? engine->polls : 0);
+        return;
+    }
+    messages_submit(engine, request);
+    if (spins && !request_ended(request))
+        engine_spin(engine, request);
 }
 
 static inline bool spins_on(const engine_t *engine, const tutti_request_t *request)
@@ -166,9 +168,11 @@ static inline bool spins_on(const engine_t *engine, const tutti_request_t *reque
     return !request_ended(request) && !engine->finished.first;
 }
 
-/* The interpreter must not poll by itself here, or its waiting would pass for moving. A step has
+/* These two are cold, so that their copies of the engine stay out of the unmetered code.
+ * The interpreter must not poll by itself here, or its waiting would pass for moving. A step has
  * just ended, so the first can begin at its tick. */
-__attribute__((noinline)) static void spin_metered(engine_t *engine, const tutti_request_t *request)
+__attribute__((noinline, cold)) static void spin_metered(engine_t *engine,
+                                                         const tutti_request_t *request)
 {
     for (int polls = engine->polls;
          polls > 0 && spins_on(engine, request) && engine_is_busy(engine); polls--) {
@@ -180,13 +184,14 @@ __attribute__((noinline)) static void spin_metered(engine_t *engine, const tutti
     }
 }
 
-__attribute__((noinline)) static void submit_metered(engine_t *engine, tutti_request_t *request)
+__attribute__((noinline, cold)) static void submit_metered(engine_t *engine,
+                                                           tutti_request_t *request)
 {
     step_t step = metering_begin_step(engine, request->tick);
     bool spins = !request->nonblocking; /* any other may be gone once it has ended */
 
     metering_start_request(engine, request);
-    submit(engine, request, 0);
+    submit(engine, request, false);
     metering_end_step(engine, step, true, spins);
     if (spins)
         spin_metered(engine, request);
@@ -194,15 +199,10 @@ __attribute__((noinline)) static void submit_metered(engine_t *engine, tutti_req
 
 void engine_submit(engine_t *engine, tutti_request_t *request)
 {
-    if (engine_is_metered(engine)) {
+    if (engine_is_metered(engine))
         submit_metered(engine, request);
-    } else if (__builtin_expect(request_is_collective(request), 1)) {
-        submit(engine, request, request->nonblocking ? 0 : engine->polls);
-    } else {
-        submit(engine, request, 0);
-        if (!request->nonblocking && !request_ended(request))
-            engine_spin(engine, request);
-    }
+    else
+        submit(engine, request, !request->nonblocking);
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)

@@ -98,22 +98,12 @@ static void note_span(long_spans_t *spans, double seconds)
         spans->longest = seconds;
 }
 
-/* A call starts or ends. The time since the last such event is a pause, but for what was `in_call`,
- * and for the lack of a core. It is known to within a moment, so that threads seldom write here. */
-static void note_event(meter_t *meter, uint64_t tick, uint64_t in_call)
+/* The time since the last event is a pause, but for what was `in_call`, and for lack of a core. */
+__attribute__((noinline)) static void note_gap(meter_t *meter, uint64_t ticks, uint64_t in_call)
 {
-    uint64_t latest = atomic_load_explicit(&latest_event, memory_order_relaxed);
-
-    if (tick < latest + MOMENT_TICKS)
-        return;
-    atomic_store_explicit(&latest_event, tick, memory_order_relaxed);
-    if (latest == 0) {
-        latest_run_delay = read_run_delay();
-        return;
-    }
-
-    double unit = stats_tick_seconds(), gap = (double)(tick - latest) * unit;
+    double unit = stats_tick_seconds(), gap = (double)ticks * unit;
     double pause = gap - (double)in_call * unit;
+
     if (gap >= RUN_DELAY_READ_AFTER_SECONDS) {
         int64_t run_delay = read_run_delay();
         double delay = (double)(run_delay - atomic_exchange(&latest_run_delay, run_delay)) / SECOND;
@@ -123,6 +113,20 @@ static void note_event(meter_t *meter, uint64_t tick, uint64_t in_call)
         pause -= delay;
     }
     note_span(&meter->long_pauses, pause);
+}
+
+/* A call starts or ends. That is noted to within a moment, so that threads seldom write here. */
+static inline void note_event(meter_t *meter, uint64_t tick, uint64_t in_call)
+{
+    uint64_t latest = atomic_load_explicit(&latest_event, memory_order_relaxed);
+
+    if (tick < latest + MOMENT_TICKS)
+        return;
+    atomic_store_explicit(&latest_event, tick, memory_order_relaxed);
+    if (latest == 0)
+        latest_run_delay = read_run_delay();
+    else
+        note_gap(meter, tick - latest, in_call);
 }
 
 void meter_start_call(meter_t *meter, tutti_collective_t collective, uint64_t tick)

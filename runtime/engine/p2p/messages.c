@@ -212,6 +212,14 @@ void messages_submit(engine_t *engine, tutti_request_t *request)
         receive_submit(engine, request);
 }
 
+/* Apart, so that an unmetered message pays only for a branch. */
+__attribute__((noinline, cold)) static void
+finish_metered(engine_t *engine, tutti_request_t *request, tutti_status_t status)
+{
+    metering_end_request(engine, request, status);
+    engine_finish(engine, request, status);
+}
+
 void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status)
 {
     recorder_t *recorder = engine->recorder;
@@ -224,8 +232,9 @@ void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t s
     }
     TAILQ_REMOVE(&engine->messages.requests, request, message.link);
     if (engine_is_metered(engine))
-        metering_end_request(engine, request, status);
-    engine_finish(engine, request, status);
+        finish_metered(engine, request, status);
+    else
+        engine_finish(engine, request, status);
 }
 
 void messages_check_peer(engine_t *engine, const tutti_request_t *request)
