@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import os
 import signal
 import sys
@@ -105,7 +106,8 @@ def test_drawn_sequences_are_safe(rank, size):
         data = torch.ones(1000, 2)[:, 0] if wait == "strided" else torch.ones(1000)
         work = group.allreduce([data])
         if wait == "future":
-            work.get_future().then(lambda _: gc.collect(0))
+            # It has no Python frame, in which an interrupt would land and become the future's.
+            work.get_future().then(functools.partial(next, map(gc.collect, itertools.repeat(0))))
         elif wait != "never":
             assert work.wait() and data.eq(size).all()
 
