@@ -47,6 +47,11 @@ static tutti_status_t buffers_classify(team_t *team, const summary_t *summary, s
                                 {request->dst, dst_bytes, alone ? "the buffer" : "dst"}};
     buffer_attributes_t *attributes = &request->attributes;
     bool seeks = summary->memory == TUTTI_MEMORY_AUTO && !was_just_driverless(team, request);
+
+    /* Messages pass here on every call, and one that has no device needs no other attribute. */
+    if (info->point_to_point && !seeks && summary->memory <= TUTTI_MEMORY_HOST)
+        return TUTTI_OK;
+
     tutti_status_t status = attributes_classify(attributes, contexts, summary->memory,
                                                 seeks ? loaded_drivers() : 0, buffers);
 
