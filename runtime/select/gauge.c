@@ -60,6 +60,12 @@ static void take_held(gauge_t *gauge, int64_t elapsed, int64_t delay, int64_t ma
     }
 }
 
+/* Where every trip has met a stall, the latency is the stalls' and not the way's. */
+static bool is_far(const gauge_t *gauge)
+{
+    return (gauge->trips - EMPTY_TRIPS) * MIN(gauge->latency, gauge->longest_way) >= MOST_WAY;
+}
+
 /* During a stall a shaper saves up for another burst. */
 static void take_passed(gauge_t *gauge, int64_t elapsed, int64_t margin, bool stalled)
 {
@@ -72,9 +78,8 @@ static void take_passed(gauge_t *gauge, int64_t elapsed, int64_t margin, bool st
     gauge->bytes = MIN(2 * gauge->bytes, GAUGE_MOST_BYTES);
     if (gauge->passed < BURST_BYTES)
         gauge->bytes = MIN(gauge->bytes, most_in_burst);
-    if (gauge->evidence == 0 &&
-        (gauge->lead >= ENOUGH_LEAD || gauge->passed >= MOST_PASSED ||
-         gauge->stalls >= MOST_STALLS || (gauge->trips - EMPTY_TRIPS) * gauge->latency >= MOST_WAY))
+    if (gauge->evidence == 0 && (gauge->lead >= ENOUGH_LEAD || gauge->passed >= MOST_PASSED ||
+                                 gauge->stalls >= MOST_STALLS || is_far(gauge)))
         gauge->bytes = 0;
 }
 
@@ -87,6 +92,8 @@ void gauge_take(gauge_t *gauge, int64_t elapsed, int64_t at_ends)
     int64_t delay = elapsed - at_ends - gauge->latency, margin = JITTER + gauge->latency;
     bool stalled = at_ends > STALL;
 
+    if (gauge->trips > 0 && gauge->trips < EMPTY_TRIPS)
+        gauge->longest_way = MAX(gauge->longest_way, elapsed - at_ends);
     if (++gauge->trips <= EMPTY_TRIPS)
         gauge->bytes = gauge->trips < EMPTY_TRIPS ? 1 : 4 * LEAST_BYTES;
     else if (gauge->trips == MOST_TRIPS)

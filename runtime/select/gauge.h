@@ -12,10 +12,11 @@ typedef struct {
     int64_t rate; /* in bits a second; TUTTI_FOREVER unless the link has held messages back */
 
     int trips, stalls;
-    int64_t latency; /* the least that a round trip has spent between the ends */
-    size_t passed;   /* the bytes that were not held back, since the last stall */
-    int64_t lead;    /* their bytes beyond what 1 Gbit/s carries */
-    int evidence;    /* messages that were held back, less those that were not */
+    int64_t latency;     /* the least that a round trip has spent between the ends */
+    int64_t longest_way; /* the most that an empty one has, with all work taken off */
+    size_t passed;       /* the bytes that were not held back, since the last stall */
+    int64_t lead;        /* their bytes beyond what 1 Gbit/s carries */
+    int evidence;        /* messages that were held back, less those that were not */
     double byte_ns[GAUGE_EVIDENCE];
 } gauge_t;
 

@@ -110,6 +110,12 @@ TEST(link_rate, a_slow_link_shows_through_stalls)
         count_gauged_as(100 * MBIT, (simulated_link_t){100, 256 * KIB, .stall_share = 0.05}), 1000);
 }
 
+TEST(link_rate, a_stall_in_every_trip_is_no_long_way)
+{
+    EXPECT_EQUAL(count_gauged_as(10 * MBIT, (simulated_link_t){10, 16 * KIB, .stall_share = 1}),
+                 1000);
+}
+
 TEST(link_rate, a_slow_link_trades_rounds_for_bytes_sooner)
 {
     const char *slow = "link_rate=100Mbit/s";
