@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tutti/inspect.h>
+#include <tutti/spelling.h>
 
 #include "commands.h"
 #include "flags.h"
@@ -43,18 +44,12 @@ static bool prepend_path(const char *variable, const char *name)
 static bool make_absolute(const char *variable)
 {
     const char *path = getenv(variable) ?: "";
-    char *whole, folder[PATH_MAX];
+    char whole[PATH_MAX];
 
-    if (!(isalnum((unsigned char)*path) || *path == '.' || *path == '_') ||
-        !getcwd(folder, sizeof folder))
+    if (!(isalnum((unsigned char)*path) || *path == '.' || *path == '_'))
         return true;
-    if (asprintf(&whole, "%s/%s", folder, path) < 0)
-        return complain("out of memory");
-
-    bool set = set_variable(variable, whole, true);
-
-    free(whole);
-    return set;
+    tutti_path_absolute(path, whole, sizeof whole);
+    return set_variable(variable, whole, true);
 }
 
 static int exec_main(int argc, char **argv)
