@@ -48,7 +48,8 @@ const int collective_count = COUNT_OF(collective_info);
 _Static_assert(COUNT_OF(collective_info) <= TUTTI_MAX_COLLECTIVES, "a set of them is one word");
 
 enum {
-    INTEGER_OPS = (1 << OP_COUNT) - 1,
+    PAIR_OPS = 1 << TUTTI_MINLOC | 1 << TUTTI_MAXLOC,
+    INTEGER_OPS = ((1 << OP_COUNT) - 1) & ~PAIR_OPS,
     BOOL_OPS = INTEGER_OPS & ~(1 << TUTTI_AVG),
     COMPLEX_OPS = 1 << TUTTI_SUM | 1 << TUTTI_PROD | 1 << TUTTI_AVG,
     FLOAT_OPS = COMPLEX_OPS | 1 << TUTTI_MIN | 1 << TUTTI_MAX
@@ -81,6 +82,11 @@ const dtype_info_t dtype_info[DTYPE_COUNT] = {
     [TUTTI_FLOAT8_E5M2] = {"float8_e5m2", 1, FLOAT_OPS, true},
     [TUTTI_COMPLEX64] = {"complex64", 8, COMPLEX_OPS, false},
     [TUTTI_COMPLEX128] = {"complex128", 16, COMPLEX_OPS, false},
+    [TUTTI_INT16_INT32] = {"int16_int32", 8, PAIR_OPS, false},
+    [TUTTI_INT32_INT32] = {"int32_int32", 8, PAIR_OPS, false},
+    [TUTTI_INT64_INT32] = {"int64_int32", 16, PAIR_OPS, false},
+    [TUTTI_FLOAT32_INT32] = {"float32_int32", 8, PAIR_OPS, false},
+    [TUTTI_FLOAT64_INT32] = {"float64_int32", 16, PAIR_OPS, false},
 };
 
 size_t tutti_dtype_size(tutti_dtype_t dtype)
@@ -95,8 +101,9 @@ const char *tutti_dtype_name(tutti_dtype_t dtype)
 
 const char *tutti_op_name(tutti_op_t op)
 {
-    static const char *const names[OP_COUNT] = {"sum", "prod", "min",  "max", "avg", "band",
-                                                "bor", "bxor", "land", "lor", "lxor"};
+    static const char *const names[OP_COUNT] = {"sum",  "prod",   "min",   "max",  "avg",
+                                                "band", "bor",    "bxor",  "land", "lor",
+                                                "lxor", "minloc", "maxloc"};
 
     return (unsigned)op < OP_COUNT ? names[op] : NULL;
 }

@@ -3,7 +3,7 @@
 
 #include <tutti/collectives.h>
 
-enum { DTYPE_COUNT = TUTTI_COMPLEX128 + 1, OP_COUNT = TUTTI_LXOR + 1 };
+enum { DTYPE_COUNT = TUTTI_FLOAT64_INT32 + 1, OP_COUNT = TUTTI_MAXLOC + 1 };
 
 extern const tutti_collective_info_t collective_info[];
 extern const int collective_count; /* send and recv are among them */

@@ -51,11 +51,18 @@ typedef enum {
     TUTTI_FLOAT8_E4M3,
     TUTTI_FLOAT8_E5M2,
     TUTTI_COMPLEX64,
-    TUTTI_COMPLEX128
+    TUTTI_COMPLEX128,
+
+    /* Pairs, each a C struct of a value and then its index, with that struct's padding. */
+    TUTTI_INT16_INT32,
+    TUTTI_INT32_INT32,
+    TUTTI_INT64_INT32,
+    TUTTI_FLOAT32_INT32,
+    TUTTI_FLOAT64_INT32
 } tutti_dtype_t;
 
-/* Integers take every op; floats SUM to AVG; complex numbers SUM, PROD and AVG; TUTTI_BOOL all but
- * AVG. Any other pair is TUTTI_ERR_INVALID. */
+/* Integers take SUM to LXOR, and TUTTI_BOOL those but AVG; floats SUM to AVG; complex numbers SUM,
+ * PROD and AVG; pairs MINLOC and MAXLOC. Anything else is TUTTI_ERR_INVALID. */
 typedef enum {
     TUTTI_SUM,
     TUTTI_PROD,
@@ -67,7 +74,9 @@ typedef enum {
     TUTTI_BXOR,
     TUTTI_LAND,
     TUTTI_LOR,
-    TUTTI_LXOR
+    TUTTI_LXOR,
+    TUTTI_MINLOC, /* the least value, with the lowest index that has it */
+    TUTTI_MAXLOC
 } tutti_op_t;
 
 typedef enum {

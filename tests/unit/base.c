@@ -30,8 +30,8 @@ TEST(last_error, may_be_quoted_in_the_next_one)
 
 TEST(types, names_end_after_the_last_value)
 {
-    EXPECT_TEXT(tutti_dtype_name(DTYPE_COUNT - 1), "complex128");
-    EXPECT_TEXT(tutti_op_name(OP_COUNT - 1), "lxor");
+    EXPECT_TEXT(tutti_dtype_name(DTYPE_COUNT - 1), "float64_int32");
+    EXPECT_TEXT(tutti_op_name(OP_COUNT - 1), "maxloc");
     EXPECT_TEXT(tutti_status_name(TUTTI_ERR_SYSTEM), "TUTTI_ERR_SYSTEM");
     EXPECT(!tutti_dtype_name((int)DTYPE_COUNT) && !tutti_dtype_name(-1));
     EXPECT(!tutti_op_name((int)OP_COUNT) && !tutti_collective_name(collective_count));
