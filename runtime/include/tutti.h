@@ -76,7 +76,11 @@ typedef enum {
     TUTTI_LOR,
     TUTTI_LXOR,
     TUTTI_MINLOC, /* the least value, with the lowest index that has it */
-    TUTTI_MAXLOC
+    TUTTI_MAXLOC,
+
+    /* tutti_op_create gives values from the first of these to the second. */
+    TUTTI_FIRST_USER_OP = 0x10000,
+    TUTTI_LAST_USER_OP = 0x7fffffff
 } tutti_op_t;
 
 typedef enum {
@@ -93,7 +97,11 @@ typedef enum {
     TUTTI_REDUCE_SCATTERV,
     TUTTI_ALLTOALLV,
     TUTTI_SEND,
-    TUTTI_RECV
+    TUTTI_RECV,
+    TUTTI_GATHERV,
+    TUTTI_SCATTERV,
+    TUTTI_SCAN,
+    TUTTI_EXSCAN
 } tutti_collective_t;
 
 /* Anything but AUTO is a promise about both buffers that every rank makes alike. */
@@ -111,6 +119,31 @@ const char *tutti_op_name(tutti_op_t op);
 const char *tutti_collective_name(tutti_collective_t collective);
 const char *tutti_memory_name(tutti_memory_t memory);
 int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype);
+
+/* ---- Users' ops ---- */
+
+#define TUTTI_MAX_OP_ELEMENT_BYTES 4096
+
+/* Sets right[i] = left[i] op right[i] for `count` whole elements. The op is associative, and `left`
+ * is from the lower ranks. Both are host memory, apart, and aligned to the largest power of two
+ * that divides an element's size, up to 16. It runs on whichever thread drives the team, under the
+ * team's lock: it must not call Tutti, fork, or wait for a thread that does either. */
+typedef void (*tutti_op_fn)(const void *left, void *right, size_t count, void *context);
+
+typedef struct {
+    size_t size;      /* sizeof(tutti_user_op_t) */
+    const char *name; /* it is copied, and may be NULL */
+    tutti_op_fn function;
+    void *context;
+    size_t element_bytes; /* 0: those of the call's datatype, in which its counts are in any case */
+    int commutes;         /* 0: it is folded in rank order */
+} tutti_user_op_t;
+
+/* Both are local, and need no team. An op fits any datatype, in blocks of whole elements. Ranks
+ * must agree on its name, element_bytes and commutes, and not on the handle. A request that was
+ * made before the destroy still calls the function, until it is freed. */
+tutti_status_t tutti_op_create(const tutti_user_op_t *user_op, tutti_op_t *op);
+tutti_status_t tutti_op_destroy(tutti_op_t op);
 
 /* ---- Teams ---- */
 
@@ -286,6 +319,22 @@ tutti_status_t tutti_gather(tutti_team_t *team, const void *src, void *dst, size
 tutti_status_t tutti_scatter(tutti_team_t *team, const void *src, void *dst, size_t count,
                              tutti_dtype_t dtype, int root);
 
+/* The arrays, and the buffer that they describe, matter only at the root. `count` is the length of
+ * the rank's own block, and must be the root's entry for it. A scatterv's blocks may overlap. */
+tutti_status_t tutti_gatherv(tutti_team_t *team, const void *src, size_t count, void *dst,
+                             const size_t *counts, const size_t *offsets, tutti_dtype_t dtype,
+                             int root);
+tutti_status_t tutti_scatterv(tutti_team_t *team, const void *src, const size_t *counts,
+                              const size_t *offsets, void *dst, size_t count, tutti_dtype_t dtype,
+                              int root);
+
+/* Rank r gets the fold of ranks 0 to r, or in an exscan to r - 1, which leaves rank 0's dst alone.
+ * Neither takes TUTTI_AVG. */
+tutti_status_t tutti_scan(tutti_team_t *team, const void *src, void *dst, size_t count,
+                          tutti_dtype_t dtype, tutti_op_t op);
+tutti_status_t tutti_exscan(tutti_team_t *team, const void *src, void *dst, size_t count,
+                            tutti_dtype_t dtype, tutti_op_t op);
+
 /* A tag is any int from 0 up. Messages of one pair and tag keep their order. A send to another
  * rank may wait for its receive; a send to the rank itself never does. */
 tutti_status_t tutti_send(tutti_team_t *team, const void *buffer, size_t count, tutti_dtype_t dtype,
@@ -316,8 +365,8 @@ typedef struct {
     const void *src; /* send's buffer */
     void *dst;       /* bcast's and recv's buffer */
     size_t count;
-    const size_t *src_counts, *src_offsets; /* alltoallv and reduce_scatterv */
-    const size_t *dst_counts, *dst_offsets; /* alltoallv and allgatherv */
+    const size_t *src_counts, *src_offsets; /* alltoallv, reduce_scatterv and scatterv */
+    const size_t *dst_counts, *dst_offsets; /* alltoallv, allgatherv and gatherv */
     void *stream;                           /* for device or pinned memory; NULL is the default */
     double timeout;                         /* seconds; 0 takes TUTTI_TIMEOUT */
     tutti_callback_fn callback;

@@ -30,6 +30,8 @@ typedef struct {
     tutti_layout_t src, dst;
     bool src_at_root_only, dst_at_root_only;
     bool reduces, rooted;
+    bool prefix;          /* a scan: a rank's fold is of the ranks up to itself, */
+    bool exclusive;       /* or of those before it, so that rank 0 has no dst */
     bool uneven;          /* a v form */
     bool pairwise_counts; /* of a v form: only two ranks know the length of a block */
     bool point_to_point;  /* send and recv, which have a peer and a tag, and no plan */
