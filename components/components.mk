@@ -109,7 +109,7 @@ modules_ec_cpu_la_SOURCES = \
 	components/ec/cpu/sweep.h \
 	components/ec/cpu/vector.h \
 	components/ec/element.h \
-	components/ec/pairs.h
+	components/ec/reductions.h
 module_LTLIBRARIES += modules/tl_self.la
 modules_tl_self_la_LDFLAGS = $(MODULE_LDFLAGS)
 modules_tl_self_la_LIBADD = libtutti.la

@@ -83,6 +83,43 @@ DEFINE_OP(bxor, uint32, a ^ b)
 DEFINE_FLOAT_OPS(float32, uint32_lanes, 0x7FC00000U)
 DEFINE_FLOAT_OPS(float64, uint64_lanes, 0x7FF8000000000000U)
 
+/* ---- Pairs ---- */
+
+/* The value of MINLOC is that of MIN, and this is its index: the lower one, unless one value beats
+ * the other. A NaN beats any number, and neither of two NaNs, or of two zeros, beats the other. */
+#define DEFINE_INDEX_OP(op, type, word, is_no_better)                                              \
+    INLINE word op##_index_##type(type##_lanes a, type##_lanes b, word i, word j)                  \
+    {                                                                                              \
+        word a_wins = ~MASK(word, a is_no_better b) & MASK(word, b == b);                          \
+        word b_wins = ~MASK(word, b is_no_better a) & MASK(word, a == a);                          \
+        word takes_j = b_wins | (~a_wins & MASK(word, j < i));                                     \
+        return (takes_j & j) | (~takes_j & i);                                                     \
+    }
+
+#define DEFINE_INDEX_OPS(type, word)                                                               \
+    DEFINE_INDEX_OP(min, type, word, >=)                                                           \
+    DEFINE_INDEX_OP(max, type, word, <=)
+
+DEFINE_INDEX_OPS(int32, int32_lanes)
+DEFINE_INDEX_OPS(int64, int64_lanes)
+DEFINE_INDEX_OPS(float32, int32_lanes)
+DEFINE_INDEX_OPS(float64, int64_lanes)
+
+/* A pair is two words of one width. X(pair, type, bits, value_bits) gives the type as which its
+ * value is compared, that width, and how much of the first word is no padding. */
+#define EACH_PAIR(X)                                                                               \
+    X(int16_int32, int32, 32, 16)                                                                  \
+    X(int32_int32, int32, 32, 32)                                                                  \
+    X(int64_int32, int64, 64, 64)                                                                  \
+    X(float32_int32, float32, 32, 32)                                                              \
+    X(float64_int32, float64, 64, 64)
+
+/* Of a word whose low `used` bits are a number: its padding becomes the sign, or zeros. */
+#define EXTEND_SIGN(bits, used, word)                                                              \
+    (AS(int##bits##_lanes, AS(uint##bits##_lanes, word) << ((bits) - (used))) >> ((bits) - (used)))
+#define CLEAR_PADDING(bits, used, word)                                                            \
+    (AS(uint##bits##_lanes, word) & ~(uint##bits##_t)0 >> ((bits) - (used)))
+
 /* ---- Small floats. Narrowing rounds to nearest even, and takes settled values. ---- */
 
 /* Adds what carries into bit `low_bits` exactly when rounding there goes up. */

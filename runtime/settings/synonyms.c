@@ -27,6 +27,11 @@ static const struct {
     {"complex64", "cfloat"},
     {"complex128", "cdouble"},
     {"bool", "boolean"},
+    {"int16int32", "shortint"},
+    {"int32int32", "2int,2integer"},
+    {"int64int32", "longint"},
+    {"float32int32", "floatint"},
+    {"float64int32", "doubleint"},
 
     {"sum", "add"},
     {"prod", "product"},

@@ -88,6 +88,7 @@ static void knows_every_datatype_and_op(const void *ranks)
     expect_all_right(bench);
     EXPECT_CONTAINS(column(bench, TYPE), "int8 uint8");
     EXPECT_CONTAINS(column(bench, OP), "sum prod min max avg band bor bxor land lor lxor");
+    EXPECT_CONTAINS(column(bench, OP), "minloc maxloc minloc");
 }
 
 /* Nine ranks are more than a float8_e5m2 can count. */

@@ -10,7 +10,7 @@
 #include <xmmintrin.h>
 #endif
 
-#define FOR_EACH_PAIR(dtype, op)                                                                   \
+#define FOR_EACH_REDUCTION(dtype, op)                                                              \
     for (tutti_dtype_t dtype = 0; tutti_dtype_name(dtype); dtype++)                                \
         for (tutti_op_t op = 0; tutti_op_name(op); op++)                                           \
             if (tutti_op_fits(op, dtype))
@@ -23,10 +23,10 @@ static size_t long_count(tutti_dtype_t dtype)
 
 /* ---- Against the reference ---- */
 
-EC_TEST(has_kernels_for_just_the_pairs_that_fit)
+EC_TEST(has_kernels_for_just_the_ops_that_fit)
 {
-    for (int dtype = -1; dtype <= TUTTI_COMPLEX128 + 1; dtype++)
-        for (int op = -1; op <= TUTTI_LXOR + 1; op++) {
+    for (int dtype = -1; dtype <= TUTTI_FLOAT64_INT32 + 1; dtype++)
+        for (int op = -1; op <= TUTTI_MAXLOC + 1; op++) {
             bool has = subject->ec->kernel(subject->ec_context, dtype, op) != NULL;
             bool may_lack = subject->ec->memory != TUTTI_MEMORY_HOST;
 
@@ -35,9 +35,9 @@ EC_TEST(has_kernels_for_just_the_pairs_that_fit)
         }
 }
 
-EC_TEST(folds_every_pair_at_any_length_and_alignment)
+EC_TEST(folds_every_datatype_and_op_at_any_length_and_alignment)
 {
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         for (size_t count = 1; count <= long_count(dtype); count += count < 34 ? 1 : count / 8)
             TRY(dtype, op, 2, .divisor = 2, .count = count, .second_output = count % 2 * APART,
                 .alignment = next_random() % 2 ? 1 : tutti_dtype_size(dtype));
@@ -45,7 +45,7 @@ EC_TEST(folds_every_pair_at_any_length_and_alignment)
 
 EC_TEST(folds_any_number_of_inputs_from_the_left)
 {
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         for (int inputs = 1; inputs <= 9; inputs += inputs < 5 ? 1 : 4) {
             TRY(dtype, op, inputs, .divisor = inputs, .count = 1);
             TRY(dtype, op, inputs, .divisor = inputs, .count = long_count(dtype));
@@ -55,7 +55,7 @@ EC_TEST(folds_any_number_of_inputs_from_the_left)
 
 EC_TEST(either_output_may_be_any_input)
 {
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         for (int input = 0; input < 3; input++) {
             size_t count = 1 + next_random() % long_count(dtype), size = tutti_dtype_size(dtype);
 
@@ -67,7 +67,7 @@ EC_TEST(either_output_may_be_any_input)
 
 EC_TEST(streaming_changes_no_result)
 {
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         for (size_t alignment = 1; alignment <= 64; alignment *= 4)
             TRY(dtype, op, 2, 2, long_count(dtype), .alignment = alignment,
                 .output = next_random() % 2 ? APART : ON_INPUT(0),
@@ -78,7 +78,7 @@ EC_TEST(average_divides_by_any_divisor_once)
 {
     static const int divisors[] = {0, 1, 3, 7, 128, 255, 256, 65536, 131071, INT_MAX};
 
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         for (size_t i = 0; op == TUTTI_AVG && i < sizeof divisors / sizeof *divisors; i++)
             TRY(dtype, op, 1 + i % 3, divisors[i], long_count(dtype));
 }
@@ -88,7 +88,7 @@ HOST_EC_TEST(folds_touch_nothing_past_their_ends)
     size_t page_bytes;
     char *page = fenced_page(&page_bytes);
 
-    FOR_EACH_PAIR (dtype, op) {
+    FOR_EACH_REDUCTION (dtype, op) {
         tutti_kernel_fn kernel = subject->ec->kernel(subject->ec_context, dtype, op);
 
         for (size_t bytes = tutti_dtype_size(dtype); bytes < 300;
@@ -120,7 +120,7 @@ DEVICE_EC_TEST(gives_the_bits_of_ec_cpu)
 
     char *inputs = place(subject, values, INPUTS * BYTES);
 
-    FOR_EACH_PAIR (dtype, op) {
+    FOR_EACH_REDUCTION (dtype, op) {
         tutti_kernel_fn kernel = subject->ec->kernel(subject->ec_context, dtype, op);
         tutti_fold_t fold = {(const void *[]){values, values + BYTES, values + 2 * BYTES},
                              INPUTS,
@@ -155,7 +155,7 @@ EC_TEST(folds_every_two_8_bit_floats)
         values[i] = (uint8_t)i;
         values[CODES + i] = (uint8_t)(i >> 8);
     }
-    FOR_EACH_PAIR (dtype, op)
+    FOR_EACH_REDUCTION (dtype, op)
         if (dtype == TUTTI_FLOAT8_E4M3 || dtype == TUTTI_FLOAT8_E5M2)
             TRY(dtype, op, 2, 3, CODES, values);
 }
@@ -250,6 +250,30 @@ EC_TEST(min_and_max_keep_nan_and_order_zeros)
     EXPECT_FOLD(TUTTI_FLOAT32, TUTTI_MAX, 0x7FC00000, 0xFFC00123, 0x7F800000);
     EXPECT_FOLD(TUTTI_FLOAT32, TUTTI_MIN, 0x80000000, 0, 0x80000000, 0);
     EXPECT_FOLD(TUTTI_FLOAT32, TUTTI_MAX, 0, 0x80000000, 0, 0x80000000);
+}
+
+/* Of 8 bytes. */
+#define PAIR(value, index) ((uint64_t)(uint32_t)(index) << 32 | (value))
+
+EC_TEST(a_tie_takes_the_lowest_index)
+{
+    EXPECT_FOLD(TUTTI_INT32_INT32, TUTTI_MINLOC, PAIR(5, 2), PAIR(5, 3), PAIR(6, 0), PAIR(5, 2));
+    EXPECT_FOLD(TUTTI_INT32_INT32, TUTTI_MAXLOC, PAIR(6, -1), PAIR(6, 1), PAIR(6, -1), PAIR(5, -2));
+}
+
+EC_TEST(padding_decides_nothing_and_becomes_zero)
+{
+    EXPECT_FOLD(TUTTI_INT16_INT32, TUTTI_MINLOC, PAIR(0xFFFF, 1), PAIR(0x8000FFFF, 2),
+                PAIR(0x7000FFFF, 1), PAIR(0x80000001, 0));
+}
+
+EC_TEST(pairs_keep_the_first_nan_and_take_zeros_as_equal)
+{
+    EXPECT_FOLD(TUTTI_FLOAT32_INT32, TUTTI_MINLOC, PAIR(0x7FC00000, 1), PAIR(0xFF800000, 0),
+                PAIR(0x7FC00001, 2), PAIR(0xFF800123, 1));
+    EXPECT_FOLD(TUTTI_FLOAT32_INT32, TUTTI_MINLOC, PAIR(0x80000000, 1), PAIR(0x80000000, 2),
+                PAIR(0, 1));
+    EXPECT_FOLD(TUTTI_FLOAT32_INT32, TUTTI_MAXLOC, PAIR(0, 1), PAIR(0x80000000, 1), PAIR(0, 2));
 }
 
 /* In each, 1 is half the last place of the first input. */

@@ -9,7 +9,7 @@ typedef struct {
     uint64_t infinity, nan; /* E4M3 has only the NaN */
 } float_format_t;
 
-static const float_format_t formats[TUTTI_COMPLEX128 + 1] = {
+static const float_format_t formats[] = {
     [TUTTI_FLOAT8_E4M3] = {4, 3, 0x7F, 0x7F},
     [TUTTI_FLOAT8_E5M2] = {5, 2, 0x7C, 0x7E},
     [TUTTI_FLOAT16] = {5, 10, 0x7C00, 0x7E00},
@@ -35,9 +35,27 @@ void set_element(void *array, size_t bytes, size_t index, uint64_t value)
 
 tutti_dtype_t reference_part(tutti_dtype_t dtype)
 {
-    if (dtype == TUTTI_COMPLEX64)
+    switch (dtype) {
+    case TUTTI_INT16_INT32:
+        return TUTTI_INT16;
+    case TUTTI_INT32_INT32:
+        return TUTTI_INT32;
+    case TUTTI_INT64_INT32:
+        return TUTTI_INT64;
+    case TUTTI_COMPLEX64:
+    case TUTTI_FLOAT32_INT32:
         return TUTTI_FLOAT32;
-    return dtype == TUTTI_COMPLEX128 ? TUTTI_FLOAT64 : dtype;
+    case TUTTI_COMPLEX128:
+    case TUTTI_FLOAT64_INT32:
+        return TUTTI_FLOAT64;
+    default:
+        return dtype;
+    }
+}
+
+bool reference_is_pair(tutti_dtype_t dtype)
+{
+    return tutti_op_fits(TUTTI_MINLOC, dtype);
 }
 
 bool reference_is_float(tutti_dtype_t dtype)
@@ -197,16 +215,52 @@ static uint64_t fold_integer(tutti_dtype_t dtype, tutti_op_t op, const tutti_fol
     return result;
 }
 
+static bool is_same_value(tutti_dtype_t dtype, uint64_t a, uint64_t b)
+{
+    if (!reference_is_float(dtype))
+        return a == b;
+
+    double left = reference_decode(dtype, a), right = reference_decode(dtype, b);
+
+    return left == right || (isnan(left) && isnan(right));
+}
+
+/* First the value, as MIN or MAX gives it, and then the lowest index that has it. */
+static void fold_pair(tutti_dtype_t dtype, tutti_op_t op, const tutti_fold_t *fold, size_t at)
+{
+    tutti_dtype_t part = reference_part(dtype);
+    tutti_op_t plain = op == TUTTI_MINLOC ? TUTTI_MIN : TUTTI_MAX;
+    size_t bytes = tutti_dtype_size(part), half = tutti_dtype_size(dtype) / 2;
+    uint64_t value = reference_is_float(part) ? fold_real(part, plain, fold, at / bytes)
+                                              : fold_integer(part, plain, fold, at / bytes);
+    int32_t lowest = INT32_MAX;
+
+    for (int i = 0; i < fold->input_count; i++) {
+        int32_t index = (int32_t)get_element(fold->inputs[i], 4, (at + half) / 4);
+
+        if (index < lowest &&
+            is_same_value(part, value, get_element(fold->inputs[i], bytes, at / bytes)))
+            lowest = index;
+    }
+    set_element(fold->output, half, at / half, value);
+    set_element(fold->output, half, at / half + 1, (uint32_t)lowest);
+}
+
 void reference_fold(tutti_dtype_t dtype, tutti_op_t op, const tutti_fold_t *fold)
 {
     tutti_dtype_t part = reference_part(dtype);
     size_t bytes = tutti_dtype_size(part);
     bool alone = fold->input_count == 1 && (op != TUTTI_AVG || fold->divisor <= 1);
 
+    if (reference_is_pair(dtype) && !alone) {
+        for (size_t at = 0; at < fold->bytes; at += tutti_dtype_size(dtype))
+            fold_pair(dtype, op, fold, at);
+        return;
+    }
     for (size_t i = 0; i < fold->bytes / bytes; i++) {
         uint64_t result;
 
-        if (!reference_is_float(dtype))
+        if (!reference_is_float(dtype) && !reference_is_pair(dtype))
             result = fold_integer(dtype, op, fold, i);
         else if (alone)
             result = get_element(fold->inputs[0], bytes, i);

@@ -11,9 +11,10 @@ void reference_fold(tutti_dtype_t dtype, tutti_op_t op, const tutti_fold_t *fold
 double reference_decode(tutti_dtype_t dtype, uint64_t code);
 uint64_t reference_encode(tutti_dtype_t dtype, double value);
 
-/* The datatype of a complex number's parts; any other datatype is its own. */
+/* The datatype of a complex number's parts, or of a pair's value; any other is its own. */
 tutti_dtype_t reference_part(tutti_dtype_t dtype);
 bool reference_is_float(tutti_dtype_t dtype);
+bool reference_is_pair(tutti_dtype_t dtype);
 
 /* Element `index` of an array of elements of at most 8 bytes. */
 uint64_t get_element(const void *array, size_t bytes, size_t index);

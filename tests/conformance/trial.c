@@ -28,6 +28,20 @@ static uint64_t awkward_value(tutti_dtype_t dtype)
     }
 }
 
+/* With padding of any bits. */
+static void fill_pairs(tutti_dtype_t dtype, char *input, size_t bytes)
+{
+    tutti_dtype_t part = reference_part(dtype);
+    size_t half = tutti_dtype_size(dtype) / 2;
+
+    for (char *pair = input; pair < input + bytes; pair += 2 * half) {
+        set_element(pair, half, 0, next_random());
+        set_element(pair, half, 1, next_random());
+        set_element(pair, tutti_dtype_size(part), 0, awkward_value(part));
+        set_element(pair + half, sizeof(int32_t), 0, awkward_value(TUTTI_INT32));
+    }
+}
+
 static void fill_input(const fold_trial_t *trial, int index, char *input, size_t bytes)
 {
     tutti_dtype_t part = reference_part(trial->dtype);
@@ -35,6 +49,8 @@ static void fill_input(const fold_trial_t *trial, int index, char *input, size_t
 
     if (trial->values)
         memcpy(input, (const char *)trial->values + index * bytes, bytes);
+    else if (reference_is_pair(trial->dtype))
+        fill_pairs(trial->dtype, input, bytes);
     else
         for (size_t i = 0; i < bytes / part_bytes; i++)
             set_element(input, part_bytes, i, awkward_value(part));

@@ -21,7 +21,7 @@ typedef struct {
     void *result; /* NULL, or a place for a copy of the output */
 } fold_trial_t;
 
-/* Also checks that nothing but the outputs changed. Passes over a pair that the executor lacks. */
+/* Also checks that nothing but the outputs changed. Passes over an op that the executor lacks. */
 void run_trial(const subject_t *subject, const fold_trial_t *trial);
 
 /* Fields go in order or by name, and those left out are zero. */

@@ -89,13 +89,17 @@ STAND_IN_TEST(memory_of_a_tile_belongs_to_its_device, NULL)
     close_subject(&subject);
 }
 
-STAND_IN_TEST(a_device_without_float64_lacks_just_those_pairs, "STAND_IN_FLOAT64=n")
+STAND_IN_TEST(a_device_without_float64_lacks_just_those_datatypes, "STAND_IN_FLOAT64=n")
 {
     subject_t subject = subject_on_device(&ze_vendor, TUTTI_KIND_EC, 0);
 
-    for (tutti_dtype_t dtype = 0; tutti_dtype_name(dtype); dtype++)
-        EXPECT_EQUAL(subject.ec->kernel(subject.ec_context, dtype, TUTTI_SUM) == NULL,
-                     dtype == TUTTI_FLOAT64 || dtype == TUTTI_COMPLEX128);
+    for (tutti_dtype_t dtype = 0; tutti_dtype_name(dtype); dtype++) {
+        tutti_op_t op = tutti_op_fits(TUTTI_SUM, dtype) ? TUTTI_SUM : TUTTI_MINLOC;
+
+        EXPECT_EQUAL(subject.ec->kernel(subject.ec_context, dtype, op) == NULL,
+                     dtype == TUTTI_FLOAT64 || dtype == TUTTI_COMPLEX128 ||
+                         dtype == TUTTI_FLOAT64_INT32);
+    }
     close_subject(&subject);
 }
 

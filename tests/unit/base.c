@@ -46,18 +46,18 @@ TEST(types, ops_fit_only_datatypes_that_have_them)
     EXPECT(!tutti_op_fits(TUTTI_AVG, TUTTI_BOOL));
 }
 
-static void has_a_sum_and_a_size(const void *argument)
+static void has_an_op_and_a_size(const void *argument)
 {
     tutti_dtype_t dtype = (const dtype_info_t *)argument - dtype_info;
 
-    EXPECT(tutti_op_fits(TUTTI_SUM, dtype));
+    EXPECT(tutti_op_fits(TUTTI_SUM, dtype) != tutti_op_fits(TUTTI_MINLOC, dtype));
     EXPECT_EQUAL(__builtin_popcountl(tutti_dtype_size(dtype)), 1);
 }
 
 TEST_GENERATOR(for_each_datatype)
 {
     for (const dtype_info_t *dtype = dtype_info; dtype < dtype_info + DTYPE_COUNT; dtype++)
-        test_add(has_a_sum_and_a_size, dtype, "types.has_a_sum_and_a_size/%s", dtype->name);
+        test_add(has_an_op_and_a_size, dtype, "types.has_an_op_and_a_size/%s", dtype->name);
 }
 
 TEST(collectives, have_whole_rows_that_agree_with_themselves)

@@ -9,7 +9,7 @@
 #include "ends.h"
 #include "kernels.h"
 
-const kernel_table_t avx2_kernels = {EACH_PAIR(TABLE_ENTRY)};
+const kernel_table_t avx2_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
 
 INLINE void stream(char *to, vector_t value)
 {
@@ -19,6 +19,16 @@ INLINE void stream(char *to, vector_t value)
 INLINE void end_streaming(void)
 {
     _mm_sfence();
+}
+
+INLINE uint64_lanes odd_lanes_64(uint64_lanes a)
+{
+    return (uint64_lanes)_mm256_unpackhi_epi64((__m256i)a, (__m256i)a);
+}
+
+INLINE uint64_lanes even_lanes_64(uint64_lanes a, uint64_lanes b)
+{
+    return (uint64_lanes)_mm256_unpacklo_epi64((__m256i)a, (__m256i)b);
 }
 
 INLINE vector_t load_short(const char *from, size_t bytes)

@@ -8,7 +8,7 @@
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
 #include "kernels.h"
 
-const kernel_table_t avx512_kernels = {EACH_PAIR(TABLE_ENTRY)};
+const kernel_table_t avx512_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
 
 INLINE void stream(char *to, vector_t value)
 {
@@ -18,6 +18,16 @@ INLINE void stream(char *to, vector_t value)
 INLINE void end_streaming(void)
 {
     _mm_sfence();
+}
+
+INLINE uint64_lanes odd_lanes_64(uint64_lanes a)
+{
+    return (uint64_lanes)_mm512_unpackhi_epi64((__m512i)a, (__m512i)a);
+}
+
+INLINE uint64_lanes even_lanes_64(uint64_lanes a, uint64_lanes b)
+{
+    return (uint64_lanes)_mm512_unpacklo_epi64((__m512i)a, (__m512i)b);
 }
 
 INLINE vector_t load_short(const char *from, size_t bytes)

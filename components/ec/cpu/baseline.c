@@ -12,7 +12,7 @@
 #include "ends.h"
 #include "kernels.h"
 
-const kernel_table_t baseline_kernels = {EACH_PAIR(TABLE_ENTRY)};
+const kernel_table_t baseline_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
 
 #ifdef __x86_64__
 INLINE void stream(char *to, vector_t value)
@@ -59,6 +59,16 @@ INLINE int has_nan_float64(float64_lanes a, float64_lanes b)
     return any_lane((uint64_lanes)((a != a) | (b != b)));
 }
 #endif
+
+INLINE uint64_lanes odd_lanes_64(uint64_lanes a)
+{
+    return (uint64_lanes){a[1], a[1]};
+}
+
+INLINE uint64_lanes even_lanes_64(uint64_lanes a, uint64_lanes b)
+{
+    return (uint64_lanes){a[0], b[0]};
+}
 
 INLINE vector_t load_short(const char *from, size_t bytes)
 {

@@ -72,6 +72,52 @@ DEFINE_INTEGERS(64, int64_t, uint64_t)
 DEFINE_FLOAT(float32, float, complex64)
 DEFINE_FLOAT(float64, double, complex128)
 
+/* ---- Pairs, whose values and indices both accumulate in the even lanes ---- */
+
+#define DEFINE_PAIR_OP(op, pair, type)                                                             \
+    DEFINE_OP(op##loc, pair,                                                                       \
+              ((pair##_lanes){op##_##type(a.value, b.value),                                       \
+                              op##_index_##type(a.value, b.value, a.index, b.index)}))
+
+#define DEFINE_PAIR(pair, type, bits, value_bits)                                                  \
+    typedef struct {                                                                               \
+        type##_lanes value;                                                                        \
+        int##bits##_lanes index;                                                                   \
+    } pair##_lanes;                                                                                \
+    DEFINE_PAIR_OP(min, pair, type)                                                                \
+    DEFINE_PAIR_OP(max, pair, type)                                                                \
+    INLINE pair##_lanes widen_##pair(vector_t words)                                               \
+    {                                                                                              \
+        return (pair##_lanes){(type##_lanes)EXTEND_SIGN(bits, value_bits, words),                  \
+                              EXTEND_SIGN(bits, 32, odd_lanes_##bits((uint64_lanes)words))};       \
+    }                                                                                              \
+    INLINE vector_t narrow_##pair(pair##_lanes a)                                                  \
+    {                                                                                              \
+        return (vector_t)even_lanes_##bits((uint64_lanes)CLEAR_PADDING(bits, value_bits, a.value), \
+                                           (uint64_lanes)CLEAR_PADDING(bits, 32, a.index));        \
+    }                                                                                              \
+    INLINE int has_nan_##pair(pair##_lanes a, pair##_lanes b)                                      \
+    {                                                                                              \
+        return has_nan_##type(a.value, b.value);                                                   \
+    }                                                                                              \
+    INLINE pair##_lanes settle_##pair(pair##_lanes a)                                              \
+    {                                                                                              \
+        return (pair##_lanes){settle_##type(a.value), a.index};                                    \
+    }
+
+/* As odd_lanes_64 and even_lanes_64, for lanes of 32 bits. */
+INLINE uint64_lanes odd_lanes_32(uint64_lanes a)
+{
+    return a >> 32;
+}
+
+INLINE uint64_lanes even_lanes_32(uint64_lanes a, uint64_lanes b)
+{
+    return (a & UINT32_MAX) | b << 32;
+}
+
+EACH_PAIR(DEFINE_PAIR)
+
 /* ---- Small floats, whose vector widens to two or four of float32 ---- */
 
 typedef struct {

@@ -1,9 +1,9 @@
 /* The kernels of each instruction set. */
 #pragma once
 
-#include <tutti/ec.h>
+#include "../reductions.h"
 
-enum { DTYPE_LIMIT = TUTTI_COMPLEX128 + 1, OP_LIMIT = TUTTI_LXOR + 1 };
+#include <tutti/ec.h>
 
 typedef tutti_kernel_fn kernel_table_t[DTYPE_LIMIT][OP_LIMIT];
 

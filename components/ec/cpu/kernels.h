@@ -1,7 +1,7 @@
 /* The one kernel body, and its instances. Each instruction set's file includes this. */
 #pragma once
 
-#include "../pairs.h"
+#include "../reductions.h"
 #include "formats.h"
 #include "sweep.h"
 
@@ -102,6 +102,10 @@
     DEFINE_ROUNDED(max_##format, bytes, format, type, max_##type)                                  \
     DEFINE_AVERAGE(avg_##format, bytes, format, type, divide_##type)
 
+#define DEFINE_PAIR_KERNELS(pair, type, bits, value_bits)                                          \
+    DEFINE_ROUNDED(minloc_##pair, (bits) / 4, pair, pair, minloc_##pair)                           \
+    DEFINE_ROUNDED(maxloc_##pair, (bits) / 4, pair, pair, maxloc_##pair)
+
 DEFINE_EXACT(band_bytes, 1, uint32, uint32, band_uint32)
 DEFINE_EXACT(bor_bytes, 1, uint32, uint32, bor_uint32)
 DEFINE_EXACT(bxor_bytes, 1, uint32, uint32, bxor_uint32)
@@ -117,5 +121,6 @@ DEFINE_FLOAT_KERNELS(float32, 4, float32)
 DEFINE_FLOAT_KERNELS(float64, 8, float64)
 DEFINE_ROUNDED(prod_complex64, 8, float32, float32, prod_complex64)
 DEFINE_ROUNDED(prod_complex128, 16, float64, float64, prod_complex128)
+EACH_PAIR(DEFINE_PAIR_KERNELS)
 
 #define TABLE_ENTRY(dtype, op, name) [dtype][op] = fold_##name,

@@ -37,6 +37,11 @@ INLINE void store_short(char *to, size_t bytes, vector_t value);
 INLINE int has_nan_float32(float32_lanes a, float32_lanes b);
 INLINE int has_nan_float64(float64_lanes a, float64_lanes b);
 
+/* The first copies each odd lane to the even one below. The second takes the even lanes of `a` and
+ * `b` by turns. */
+INLINE uint64_lanes odd_lanes_64(uint64_lanes a);
+INLINE uint64_lanes even_lanes_64(uint64_lanes a, uint64_lanes b);
+
 INLINE twice_lanes widen_float16(vector_t halves);
 INLINE vector_t narrow_float16(twice_lanes settled);
 

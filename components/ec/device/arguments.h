@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* A kernel serves one format in memory and takes the op as data. Every thread branches alike, which
- * costs little beside the loads, and there are 11 kernels to build and load in place of 80. Some
+ * costs little beside the loads, and there are 16 kernels to build and load in place of 90. Some
  * devices lack float64, and refuse a whole module that mentions it. */
 #define EACH_BASIC_KERNEL(X)                                                                       \
     X(list_inputs)                                                                                 \
@@ -16,12 +16,17 @@
     X(fold_e5m2)                                                                                   \
     X(fold_float16)                                                                                \
     X(fold_bfloat16)                                                                               \
-    X(fold_float32)
-#define EACH_FLOAT64_KERNEL(X) X(fold_float64)
+    X(fold_float32)                                                                                \
+    X(fold_int16_int32)                                                                            \
+    X(fold_int32_int32)                                                                            \
+    X(fold_int64_int32)                                                                            \
+    X(fold_float32_int32)
+#define EACH_FLOAT64_KERNEL(X) X(fold_float64) X(fold_float64_int32)
 #define EACH_KERNEL(X) EACH_BASIC_KERNEL(X) EACH_FLOAT64_KERNEL(X)
 
 #define KERNEL_NUMBER(name) KERNEL_##name,
 typedef enum { EACH_KERNEL(KERNEL_NUMBER) KERNEL_COUNT } device_kernel_t;
+enum { FIRST_FLOAT64_KERNEL = KERNEL_fold_float64 };
 
 enum {
     FOLD_SUM,

@@ -116,6 +116,53 @@ DEFINE_INTEGER(uint64, 64, uint64_t)
 DEFINE_FLOAT(float32, 32)
 DEFINE_FLOAT(float64, 64)
 
+/* ---- Pairs, which take two lanes each, and only FOLD_MIN or FOLD_MAX ---- */
+
+#define COMBINE_PAIRS(op, type, bits)                                                              \
+    UNROLLED_FOR (int i = 0; i < count; i += 2) {                                                  \
+        type##_lanes left = AS(type##_lanes, a[i]), right = AS(type##_lanes, b[i]);                \
+        a[i] = AS(int##bits##_t, op##_##type(left, right));                                        \
+        a[i + 1] = op##_index_##type(left, right, a[i + 1], b[i + 1]);                             \
+    }
+
+#define settle_int32(value) (value)
+#define settle_int64(value) (value)
+
+#define DEFINE_PAIR(pair, type, bits, value_bits)                                                  \
+    typedef int##bits##_t pair##_lanes;                                                            \
+    INLINE pair##_lanes widen_##pair(uint##bits##_t code)                                          \
+    {                                                                                              \
+        return AS(pair##_lanes, code);                                                             \
+    }                                                                                              \
+    INLINE uint##bits##_t narrow_##pair(pair##_lanes word)                                         \
+    {                                                                                              \
+        return AS(uint##bits##_t, word);                                                           \
+    }                                                                                              \
+    INLINE void prepare_##pair(pair##_lanes *a, int count, uint32_t op)                            \
+    {                                                                                              \
+        (void)op;                                                                                  \
+        EACH_LANE a[i] = EXTEND_SIGN(bits, i % 2 ? 32 : (value_bits), a[i]);                       \
+    }                                                                                              \
+    INLINE void combine_##pair(pair##_lanes *a, const pair##_lanes *b, int count, uint32_t op)     \
+    {                                                                                              \
+        if (op == FOLD_MIN) {                                                                      \
+            COMBINE_PAIRS(min, type, bits)                                                         \
+        } else {                                                                                   \
+            COMBINE_PAIRS(max, type, bits)                                                         \
+        }                                                                                          \
+    }                                                                                              \
+    INLINE void finish_##pair(pair##_lanes *a, int count, uint32_t op, int32_t divisor)            \
+    {                                                                                              \
+        (void)op, (void)divisor;                                                                   \
+        UNROLLED_FOR (int i = 0; i < count; i += 2) {                                              \
+            type##_lanes value = settle_##type(AS(type##_lanes, a[i]));                            \
+            a[i] = widen_##pair(CLEAR_PADDING(bits, value_bits, value));                           \
+            a[i + 1] = widen_##pair(CLEAR_PADDING(bits, 32, a[i + 1]));                            \
+        }                                                                                          \
+    }
+
+EACH_PAIR(DEFINE_PAIR)
+
 /* ---- Small floats, which accumulate in float32 ---- */
 
 INLINE float widen_bfloat16(uint16_t code)

@@ -68,6 +68,9 @@ DEFINE_FOLD(bfloat16, 16, float32)
 DEFINE_FOLD(float32, 32, float32)
 DEFINE_FOLD(float64, 64, float64)
 
+#define DEFINE_PAIR_FOLD(pair, type, bits, value_bits) DEFINE_FOLD(pair, bits, pair)
+EACH_PAIR(DEFINE_PAIR_FOLD)
+
 #ifndef EACH_BUILT_KERNEL
 #define EACH_BUILT_KERNEL EACH_KERNEL
 #endif

@@ -1,7 +1,7 @@
 /* Turns a fold into launches: the kernel, its argument and its grid. */
 #include "launch.h"
 
-#include "../pairs.h"
+#include "../reductions.h"
 
 #define KERNEL_NAME(name) #name,
 const char *const device_kernel_names[KERNEL_COUNT] = {EACH_KERNEL(KERNEL_NAME)};
@@ -86,7 +86,7 @@ tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t 
     return bytes > 0 ? launch_fold(context, &fold, copying) : TUTTI_OK;
 }
 
-/* ---- The kernels that pairs.h names ---- */
+/* ---- The kernels that reductions.h names ---- */
 
 #define DEFINE_LAUNCH(name, format, op, element_bytes, traits)                                     \
     static tutti_status_t launch_##name(void *context, const tutti_fold_t *fold)                   \
@@ -116,6 +116,10 @@ tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t 
     DEFINE_LAUNCH(max_##format, format, FOLD_MAX, bytes, ROUNDS)                                   \
     DEFINE_LAUNCH(avg_##format, format, FOLD_SUM, bytes, ROUNDS | AVERAGES)
 
+#define DEFINE_PAIR_LAUNCHES(pair, bytes)                                                          \
+    DEFINE_LAUNCH(minloc_##pair, pair, FOLD_MIN, bytes, ROUNDS)                                    \
+    DEFINE_LAUNCH(maxloc_##pair, pair, FOLD_MAX, bytes, ROUNDS)
+
 DEFINE_LAUNCH(band_bytes, uint32, FOLD_AND, 1, 0)
 DEFINE_LAUNCH(bor_bytes, uint32, FOLD_OR, 1, 0)
 DEFINE_LAUNCH(bxor_bytes, uint32, FOLD_XOR, 1, 0)
@@ -131,18 +135,23 @@ DEFINE_FLOAT_LAUNCHES(float32, 4)
 DEFINE_FLOAT_LAUNCHES(float64, 8)
 DEFINE_LAUNCH(prod_complex64, float32, FOLD_COMPLEX_PROD, 8, ROUNDS)
 DEFINE_LAUNCH(prod_complex128, float64, FOLD_COMPLEX_PROD, 16, ROUNDS)
+DEFINE_PAIR_LAUNCHES(int16_int32, 8)
+DEFINE_PAIR_LAUNCHES(int32_int32, 8)
+DEFINE_PAIR_LAUNCHES(int64_int32, 16)
+DEFINE_PAIR_LAUNCHES(float32_int32, 8)
+DEFINE_PAIR_LAUNCHES(float64_int32, 16)
 
 #define TABLE_ENTRY(dtype, op, name) [dtype][op] = launch_##name,
 
 tutti_kernel_fn find_device_kernel(void *context, tutti_dtype_t dtype, tutti_op_t op)
 {
-    static const tutti_kernel_fn table[TUTTI_COMPLEX128 + 1][TUTTI_LXOR + 1] = {
-        EACH_PAIR(TABLE_ENTRY)};
+    static const tutti_kernel_fn table[DTYPE_LIMIT][OP_LIMIT] = {EACH_REDUCTION(TABLE_ENTRY)};
     const kernel_launcher_t *launcher = context;
 
-    if ((unsigned)dtype > TUTTI_COMPLEX128 || (unsigned)op > TUTTI_LXOR)
+    if ((unsigned)dtype >= DTYPE_LIMIT || (unsigned)op >= OP_LIMIT)
         return NULL;
-    if (launcher->lacks_float64 && (dtype == TUTTI_FLOAT64 || dtype == TUTTI_COMPLEX128))
+    if (launcher->lacks_float64 &&
+        (dtype == TUTTI_FLOAT64 || dtype == TUTTI_COMPLEX128 || dtype == TUTTI_FLOAT64_INT32))
         return NULL;
     return table[dtype][op];
 }

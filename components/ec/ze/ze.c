@@ -100,7 +100,8 @@ static tutti_status_t build(level_zero_executor_t *executor, ze_device_handle_t 
 
 static tutti_status_t create_kernel(level_zero_executor_t *executor, device_kernel_t number)
 {
-    ze_module_handle_t module = executor->modules[number == KERNEL_fold_float64 ? FLOAT64 : BASIC];
+    ze_module_handle_t module =
+        executor->modules[(int)number >= FIRST_FLOAT64_KERNEL ? FLOAT64 : BASIC];
     ze_kernel_desc_t description = {.stype = ZE_STRUCTURE_TYPE_KERNEL_DESC,
                                     .pKernelName = device_kernel_names[number]};
     ze_kernel_handle_t kernel;

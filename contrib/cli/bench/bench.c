@@ -151,7 +151,8 @@ static bool sweep(bench_t *bench)
         for (row->op = 0; tutti_op_name(row->op); row->op++)
             for (row->root = 0; row->root < row->size; row->root++)
                 if (chosen(options->dtype, row->dtype) && chosen(options->op, row->op) &&
-                    chosen(options->root, row->root) && tutti_op_fits(row->op, row->dtype) &&
+                    chosen(options->root, row->root) &&
+                    (!row->collective->reduces || tutti_op_fits(row->op, row->dtype)) &&
                     !run_cycles(bench))
                     return false;
     return true;

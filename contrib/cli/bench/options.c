@@ -240,7 +240,7 @@ static bool settle(bench_options_t *options)
         options->root = 0;
     if (!options->collective->reduces)
         options->op = TUTTI_SUM;
-    if (options->op != EVERY && options->dtype != EVERY &&
+    if (options->collective->reduces && options->op != EVERY && options->dtype != EVERY &&
         !tutti_op_fits(options->op, options->dtype))
         return complain("%s has no op %s; `-o all` runs those that it has",
                         dtype_name(options->dtype), op_name(options->op));

@@ -17,6 +17,8 @@ enum { PERIOD = 1021, LARGEST_INPUT = 100, DOUBLING_RANKS = 4 };
 typedef struct {
     int exponent_bits, mantissa_bits;
     bool is_signed, is_complex;
+    bool is_pair;
+    tutti_dtype_t value; /* of a pair */
 } format_t;
 
 static const format_t formats[] = {
@@ -32,6 +34,11 @@ static const format_t formats[] = {
     [TUTTI_FLOAT64] = {.exponent_bits = 11, .mantissa_bits = 52},
     [TUTTI_COMPLEX64] = {.exponent_bits = 8, .mantissa_bits = 23, .is_complex = true},
     [TUTTI_COMPLEX128] = {.exponent_bits = 11, .mantissa_bits = 52, .is_complex = true},
+    [TUTTI_INT16_INT32] = {.is_pair = true, .value = TUTTI_INT16},
+    [TUTTI_INT32_INT32] = {.is_pair = true, .value = TUTTI_INT32},
+    [TUTTI_INT64_INT32] = {.is_pair = true, .value = TUTTI_INT64},
+    [TUTTI_FLOAT32_INT32] = {.is_pair = true, .value = TUTTI_FLOAT32},
+    [TUTTI_FLOAT64_INT32] = {.is_pair = true, .value = TUTTI_FLOAT64},
 };
 
 static uint64_t mix(uint64_t state, uint64_t value)
@@ -209,16 +216,59 @@ static bool float_is_right(const bench_case_t *row, const char *actual, double w
     return fabs(load_float(format, actual) - wanted) <= (row->op == TUTTI_AVG ? unit : 0);
 }
 
+/* ---- Pairs ---- */
+
+typedef struct {
+    int64_t value;
+    int32_t index;
+} pair_t;
+
+/* Few values, so that many are tied, and indices in no order of ranks. */
+static pair_t pair_input(uint64_t element, int rank)
+{
+    uint64_t random = mix(element, rank);
+
+    return (pair_t){(int64_t)whole_number(random, 2), (int32_t)(random >> 32)};
+}
+
+static pair_t pair_result(const bench_case_t *row, uint64_t element)
+{
+    pair_t a = pair_input(element, 0);
+
+    for (int rank = 1; rank < row->size; rank++) {
+        pair_t b = pair_input(element, rank);
+
+        if (a.value == b.value ? b.index < a.index
+                               : (b.value < a.value) == (row->op == TUTTI_MINLOC))
+            a = b;
+    }
+    return a;
+}
+
+/* Leaves the padding as it is. */
+static void store_pair(tutti_dtype_t dtype, pair_t pair, char *to)
+{
+    tutti_dtype_t value = formats[dtype].value;
+
+    if (formats[value].mantissa_bits)
+        store_float(&formats[value], (double)pair.value, to);
+    else
+        memcpy(to, &pair.value, tutti_dtype_size(value));
+    memcpy(to + tutti_dtype_size(dtype) / 2, &pair.index, sizeof pair.index);
+}
+
 /* ---- Blocks ---- */
 
 static void store_input(const bench_case_t *row, uint64_t element, int rank, char *to)
 {
     const format_t *format = &formats[row->dtype];
+    uint64_t random[] = {mix(element, rank), mix(~element, rank)};
 
     if (!row->collective->reduces) {
-        uint64_t random[] = {mix(element, rank), mix(~element, rank)};
-
         memcpy(to, random, tutti_dtype_size(row->dtype));
+    } else if (format->is_pair) {
+        memcpy(to, random, tutti_dtype_size(row->dtype)); /* for the padding */
+        store_pair(row->dtype, pair_input(element, rank), to);
     } else if (format->mantissa_bits) {
         double complex value = float_input(row, element, rank);
 
@@ -239,6 +289,9 @@ static bool is_right(const bench_case_t *row, uint64_t element, int from, const 
 
     if (!row->collective->reduces) {
         store_input(row, element, from, (char *)wanted);
+    } else if (format->is_pair) {
+        memcpy(wanted, actual, tutti_dtype_size(row->dtype)); /* any padding is right */
+        store_pair(row->dtype, pair_result(row, element), (char *)wanted);
     } else if (format->mantissa_bits) {
         double complex result = float_result(row, element);
 
