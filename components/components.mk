@@ -25,6 +25,8 @@ modules_algorithms_la_SOURCES = \
 	components/cl/algorithms/bcast/direct.c \
 	components/cl/algorithms/bcast/scatter_allgather.c \
 	components/cl/algorithms/bcast/tree.c \
+	components/cl/algorithms/exscan/direct.c \
+	components/cl/algorithms/exscan/knomial.c \
 	components/cl/algorithms/gather/direct.c \
 	components/cl/algorithms/gather/tree.c \
 	components/cl/algorithms/reduce/direct.c \
@@ -33,6 +35,8 @@ modules_algorithms_la_SOURCES = \
 	components/cl/algorithms/reduce_scatter/direct.c \
 	components/cl/algorithms/reduce_scatter/halving.c \
 	components/cl/algorithms/reduce_scatter/ring.c \
+	components/cl/algorithms/scan/direct.c \
+	components/cl/algorithms/scan/knomial.c \
 	components/cl/algorithms/scatter/direct.c \
 	components/cl/algorithms/scatter/tree.c \
 	components/cl/algorithms/bundle.c

@@ -21,6 +21,7 @@ tutti_SOURCES += \
 	contrib/cli/bench/buffers.c \
 	contrib/cli/bench/cases.c \
 	contrib/cli/bench/device.c \
+	contrib/cli/bench/ops.c \
 	contrib/cli/bench/options.c \
 	contrib/cli/bench/records.c \
 	contrib/cli/bench/table.c \

@@ -41,6 +41,13 @@ const tutti_collective_info_t collective_info[] = {
         .ucc_algorithms = "pairwise,hybrid,onesided"),
     ROW(SEND, "send", SEND, VECTOR, NONE, .point_to_point = true),
     ROW(RECV, "recv", RECV, NONE, VECTOR, .point_to_point = true),
+    ROW(GATHERV, "gatherv", GATHER, OWN, PER_RANK, .dst_at_root_only = true, .rooted = true,
+        .uneven = true, .pairwise_counts = true, .ucc_algorithms = "linear"),
+    ROW(SCATTERV, "scatterv", SCATTER, PER_RANK, OWN, .src_at_root_only = true, .rooted = true,
+        .uneven = true, .pairwise_counts = true, .ucc_algorithms = "linear"),
+    ROW(SCAN, "scan", SCAN, VECTOR, VECTOR, .reduces = true, .prefix = true),
+    ROW(EXSCAN, "exscan", EXSCAN, VECTOR, VECTOR, .reduces = true, .prefix = true,
+        .exclusive = true),
 };
 
 const int collective_count = COUNT_OF(collective_info);

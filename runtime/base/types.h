@@ -5,6 +5,9 @@
 
 enum { DTYPE_COUNT = TUTTI_FLOAT64_INT32 + 1, OP_COUNT = TUTTI_MAXLOC + 1 };
 
+/* What a call's summary has for any user's op. */
+enum { USER_OP = OP_COUNT };
+
 extern const tutti_collective_info_t collective_info[];
 extern const int collective_count; /* send and recv are among them */
 

@@ -95,12 +95,13 @@ bool sim_buffers_make(sim_buffers_t *buffers, const check_scenario_t *scenario, 
 }
 
 /* Lowering chooses which block an element of a vector is in, but must choose alike on all ranks.
- * So each element may be folded like any of the blocks, and the root's shows which. */
+ * So each element may be folded like any of the blocks, and the root's shows which. In a scan no
+ * two ranks have the same results. */
 static void adopt_blocks(const check_scenario_t *scenario, sim_buffers_t *buffers,
-                         const sim_buffers_t *root)
+                         const sim_buffers_t *root, int root_rank)
 {
     const sim_team_t *team = scenario->team;
-    const symbol_t *results = &team->results[(size_t)team->root * team->blocks];
+    const symbol_t *results = &team->results[(size_t)root_rank * team->blocks];
     int block = 0;
 
     for (size_t i = 0; i < scenario->count; i++) {
@@ -119,8 +120,10 @@ tutti_status_t sim_buffers_verify(sim_buffers_t *buffers, const sim_buffers_t *r
     char what[96] = "memory outside DST is written";
     size_t at = 0;
 
-    if (dst->layout == TUTTI_LAYOUT_VECTOR)
-        adopt_blocks(scenario, buffers, root);
+    if (dst->layout == TUTTI_LAYOUT_VECTOR && scenario->team->info->prefix)
+        adopt_blocks(scenario, buffers, buffers, rank);
+    else if (dst->layout == TUTTI_LAYOUT_VECTOR)
+        adopt_blocks(scenario, buffers, root, scenario->team->root);
     while (at < buffers->length && buffers->memory[at] == buffers->wanted[at])
         at++;
     if (at == buffers->length)
@@ -141,6 +144,8 @@ lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const check_scena
                             .count = info->uneven ? 0 : scenario->count,
                             .in_place = buffers->in_place};
 
+    if (tutti_has_root_counts(info))
+        call.count = *(info->src == TUTTI_LAYOUT_OWN ? buffers->src.counts : buffers->dst.counts);
     if (info->uneven && info->src == TUTTI_LAYOUT_PER_RANK) {
         call.src_counts = buffers->src.counts;
         call.src_offsets = info->reduces ? NULL : buffers->src.offsets;

@@ -221,13 +221,17 @@ static tutti_status_t receive(symbolic_run_t *run, const tutti_step_t *step)
 static tutti_status_t audit(symbolic_run_t *run, value_t value, block_ref_t ref,
                             const char *occasion)
 {
+    int ranks = tutti_folded_ranks(run->team->info, run->rank, run->size);
     flaw_t flaw;
 
-    if (!values_audit(&run->values, value, &flaw))
+    if (!values_audit(&run->values, value, ranks, &flaw))
         return out_of_memory();
     if (flaw.rank == NOWHERE)
         return TUTTI_OK;
-    if (flaw.doubled)
+    if (flaw.kind == FLAW_UNWANTED)
+        return BROKEN(run, BLOCK " holds the contribution of rank %d, which its scan leaves out",
+                      BLOCK_OF(ref), flaw.rank);
+    if (flaw.kind == FLAW_DOUBLED)
         return BROKEN(run, BLOCK " holds the contribution of rank %d twice", BLOCK_OF(ref),
                       flaw.rank);
     return BROKEN(run, BLOCK " %s, but lacks the contribution of rank %d", BLOCK_OF(ref), occasion,
@@ -238,7 +242,7 @@ static tutti_status_t fold_block(symbolic_run_t *run, const tutti_step_t *step, 
 {
     values_t *values = &run->values;
     block_ref_t ref = ref_of(run, run->rank, step->to, i);
-    bool final = step->flags & TUTTI_STEP_FINAL;
+    bool final = step->flags & TUTTI_STEP_FINAL, closes = !run->team->info->prefix;
 
     for (int input = 0; input < inputs; input++) {
         value_t operand = run->operands[input] = carried(run, &run->inputs[input], i);
@@ -248,7 +252,7 @@ static tutti_status_t fold_block(symbolic_run_t *run, const tutti_step_t *step, 
         if (block != first)
             return BROKEN(run, "folds the data of blocks %d and %d together, into " BLOCK, first,
                           block, BLOCK_OF(ref));
-        if (fold && fold->final)
+        if (fold && fold->final && closes)
             return BROKEN(run, "folds into " BLOCK " a result that was already marked final",
                           BLOCK_OF(ref));
     }
@@ -257,7 +261,7 @@ static tutti_status_t fold_block(symbolic_run_t *run, const tutti_step_t *step, 
 
     if (!value)
         return out_of_memory();
-    if (final || value_fold(values, value)->contributions > run->size)
+    if ((final && closes) || value_fold(values, value)->contributions > run->size)
         TRY(audit(run, value, ref, "is marked final"));
     return store(run, step->to, i, value);
 }
@@ -344,10 +348,16 @@ static tutti_status_t verify_sum(symbolic_run_t *run, block_ref_t ref, value_t v
     if (value_block(&run->values, value) != data_block(run, ref))
         return BROKEN(run, BLOCK " ends with the sum of block %d, in place of block %d",
                       BLOCK_OF(ref), value_block(&run->values, value), data_block(run, ref));
-    if (!fold || !fold->final) {
+    if (!fold || !fold->final || team->info->prefix)
         TRY(audit(run, value, ref, "is a result"));
+    if (!fold && team->info->prefix)
+        return BROKEN(run, BLOCK " ends as a copy; only a REDUCE makes truth values 0 or 1",
+                      BLOCK_OF(ref));
+    if (!fold || (!fold->final && !team->info->prefix))
         return BROKEN(run, "the last fold of " BLOCK " is never marked final", BLOCK_OF(ref));
-    }
+    if ((claims & TUTTI_RANK_ORDER) && fold->first_rank == NOWHERE)
+        return BROKEN(run, "claims TUTTI_RANK_ORDER, but " BLOCK " is folded in another order",
+                      BLOCK_OF(ref));
     if ((claims & TUTTI_SINGLE_FOLD) && !value_is_single_fold(&run->values, value))
         return BROKEN(run, "claims TUTTI_SINGLE_FOLD, but " BLOCK " is not one fold in rank order",
                       BLOCK_OF(ref));

@@ -184,7 +184,7 @@ static tutti_status_t start_rank(const simulation_t *simulation, int rank)
     schedule_init(&own->schedule, &parts);
     cursor_start(&own->cursor, &own->schedule,
                  (operands_t){ranges[BUFFER_SRC].start, (void *)ranges[BUFFER_DST].start,
-                              simulation->scenario.seed},
+                              .signature = simulation->scenario.seed},
                  &own->attributes);
     return TUTTI_OK;
 }

@@ -55,8 +55,8 @@ static bool choose_kind(check_scenario_t *scenario, int number)
     scenario->large_tiles = others[other].large_tiles;
     scenario->barrier = others[other].barrier;
     if (scenario_chooses(scenario) &&
-        ((team->info->reduces && team->info->rooted) || team->info->pairwise_counts ||
-         team->host_of || team->size == 1))
+        ((team->info->reduces && team->info->rooted) || team->info->prefix ||
+         team->info->pairwise_counts || team->host_of || team->size == 1))
         scenario->memory = MEMORY_MIXED;
     return others[other].tiled;
 }

@@ -25,7 +25,12 @@ value_t values_fold(values_t *values, const value_t *operands, int count, bool f
 
     for (int i = 0; i < count; i++) {
         const fold_node_t *inner = value_fold(values, operands[i]);
+        int first = inner ? inner->first_rank : value_rank(values, operands[i]);
 
+        if (i == 0)
+            fold.first_rank = first;
+        else if (fold.first_rank == NOWHERE || first != fold.first_rank + fold.contributions)
+            fold.first_rank = NOWHERE;
         fold.contributions += inner ? inner->contributions : 1;
         fold.symbol = symbol_join(fold.symbol, value_symbol(values, operands[i]));
         if (!array_push(&values->operands, operands[i]))
@@ -36,7 +41,7 @@ value_t values_fold(values_t *values, const value_t *operands, int count, bool f
     return value_contributed(values, values->size, 0) + (value_t)values->folds.count - 1;
 }
 
-bool values_audit(values_t *values, value_t value, flaw_t *flaw)
+bool values_audit(values_t *values, value_t value, int ranks, flaw_t *flaw)
 {
     values->unvisited.count = 0;
     if (!array_reserve(&values->seen, (size_t)values->size) ||
@@ -51,8 +56,9 @@ bool values_audit(values_t *values, value_t value, flaw_t *flaw)
         const fold_node_t *fold = value_fold(values, value);
 
         if (!fold) {
-            *flaw = (flaw_t){value_rank(values, value), .doubled = true};
-            if (seen[flaw->rank])
+            flaw->rank = value_rank(values, value);
+            flaw->kind = flaw->rank < ranks ? FLAW_DOUBLED : FLAW_UNWANTED;
+            if (seen[flaw->rank] || flaw->rank >= ranks)
                 return true;
             seen[flaw->rank] = true;
         }
@@ -61,9 +67,9 @@ bool values_audit(values_t *values, value_t value, flaw_t *flaw)
                 return false;
     }
 
-    const bool *unseen = memchr(seen, false, (size_t)values->size);
+    const bool *unseen = memchr(seen, false, (size_t)ranks);
 
-    *flaw = (flaw_t){unseen ? (int)(unseen - seen) : NOWHERE, .doubled = false};
+    *flaw = (flaw_t){unseen ? (int)(unseen - seen) : NOWHERE, FLAW_LACKING};
     return true;
 }
 
@@ -71,13 +77,11 @@ bool value_is_single_fold(const values_t *values, value_t value)
 {
     const fold_node_t *fold = value_fold(values, value);
 
-    if (!fold || fold->operand_count != values->size)
-        return false;
-    for (int rank = 0; rank < values->size; rank++)
+    for (int rank = 0; fold && rank < fold->operand_count; rank++)
         if (values->operands.items[fold->first_operand + rank] !=
             value_contributed(values, rank, fold->block))
             return false;
-    return true;
+    return fold != NULL;
 }
 
 void values_free(values_t *values)

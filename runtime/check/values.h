@@ -11,6 +11,7 @@ typedef struct {
     size_t first_operand;
     int operand_count;
     int block, contributions;
+    int first_rank; /* of a fold that is a run of ranks in their order; else NOWHERE */
     bool final;
 } fold_node_t;
 
@@ -47,16 +48,16 @@ symbol_t value_symbol(const values_t *values, value_t value);
 /* 0: out of memory. */
 value_t values_fold(values_t *values, const value_t *operands, int count, bool final);
 
-/* A rank whose contribution the value holds twice, or else one that it lacks, or else NOWHERE. */
+/* A rank whose contribution the value holds too often, or else one that it lacks, or NOWHERE. */
 typedef struct {
     int rank;
-    bool doubled;
+    enum { FLAW_LACKING, FLAW_DOUBLED, FLAW_UNWANTED } kind;
 } flaw_t;
 
-/* False: out of memory. */
-bool values_audit(values_t *values, value_t value, flaw_t *flaw);
+/* The value should be of the first `ranks`. False: out of memory. */
+bool values_audit(values_t *values, value_t value, int ranks, flaw_t *flaw);
 
-/* Whether it is one fold of all the contributions, in rank order. */
+/* Whether it is one fold of contributions, in rank order from rank 0. */
 bool value_is_single_fold(const values_t *values, value_t value);
 
 void values_free(values_t *values);

@@ -112,6 +112,34 @@ tutti_status_t tutti_scatter(tutti_team_t *team, const void *src, void *dst, siz
     return call_with(team, TUTTI_SCATTER, src, dst, count, dtype, NO_OP, root, 0, EVEN);
 }
 
+tutti_status_t tutti_gatherv(tutti_team_t *team, const void *src, size_t count, void *dst,
+                             const size_t *counts, const size_t *offsets, tutti_dtype_t dtype,
+                             int root)
+{
+    return call_with(team, TUTTI_GATHERV, src, dst, count, dtype, NO_OP, root, 0,
+                     (v_arrays_t){.dst_counts = counts, .dst_offsets = offsets});
+}
+
+tutti_status_t tutti_scatterv(tutti_team_t *team, const void *src, const size_t *counts,
+                              const size_t *offsets, void *dst, size_t count, tutti_dtype_t dtype,
+                              int root)
+{
+    return call_with(team, TUTTI_SCATTERV, src, dst, count, dtype, NO_OP, root, 0,
+                     (v_arrays_t){.src_counts = counts, .src_offsets = offsets});
+}
+
+tutti_status_t tutti_scan(tutti_team_t *team, const void *src, void *dst, size_t count,
+                          tutti_dtype_t dtype, tutti_op_t op)
+{
+    return call_with(team, TUTTI_SCAN, src, dst, count, dtype, op, 0, 0, EVEN);
+}
+
+tutti_status_t tutti_exscan(tutti_team_t *team, const void *src, void *dst, size_t count,
+                            tutti_dtype_t dtype, tutti_op_t op)
+{
+    return call_with(team, TUTTI_EXSCAN, src, dst, count, dtype, op, 0, 0, EVEN);
+}
+
 tutti_status_t tutti_send(tutti_team_t *team, const void *buffer, size_t count, tutti_dtype_t dtype,
                           int peer, int tag)
 {

@@ -6,6 +6,7 @@ libruntime_la_SOURCES += \
 	runtime/core/inspect.c \
 	runtime/core/join.c \
 	runtime/core/memory.c \
+	runtime/core/ops.c \
 	runtime/core/recovery.c \
 	runtime/core/requests.c \
 	runtime/core/statistics.c \

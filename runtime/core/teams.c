@@ -38,6 +38,17 @@ int tutti_team_size(const tutti_team_t *team)
     return found ? unless_stale(found, team, found->size) : -1;
 }
 
+tutti_status_t tutti_team_set_progress(tutti_team_t *team, tutti_progress_fn progress,
+                                       void *context)
+{
+    team_t *locked;
+
+    TRY(team_lock_open(team, __func__, &locked));
+    locked->info.progress = (progress_hook_t){progress, context};
+    engine_unlock(&locked->engine);
+    return TUTTI_OK;
+}
+
 tutti_status_t tutti_team_synchronize(tutti_team_t *team)
 {
     team_t *locked;

@@ -133,7 +133,8 @@ submit_collective(engine_t *engine, tutti_request_t *request, int polls)
                                    request->collective.signature, request->tick);
     request->collective.brief = prepared->small;
     cursor_start(&request->collective.cursor, &prepared->schedule,
-                 (operands_t){request->src, request->dst, request->collective.signature},
+                 (operands_t){request->src, request->dst, request->collective.signature,
+                              prepared->kernel_context},
                  &request->attributes);
     if (__builtin_expect(engine->collectives.first != NULL, 0))
         timeouts_note_queued(engine, request);

@@ -78,7 +78,7 @@ static size_t bytes_of(const team_info_t *team, const tutti_request_t *request)
 
     if (request->kind == REQUEST_RECV)
         return request->message.done;
-    if (info->pairwise_counts) {
+    if (info->pairwise_counts && request->collective.prepared->counts) {
         const size_t *counts = request->collective.prepared->counts;
         size_t sent = sum_of(counts, team->size),
                received = sum_of(counts + team->size, team->size);

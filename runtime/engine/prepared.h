@@ -4,6 +4,7 @@
 #include "base/types.h"
 #include "health/recorder/recorder.h"
 #include "interpreter/schedule.h"
+#include "interpreter/user_op.h"
 
 /* What a call needs of its two pointers. */
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
     const size_t *counts; /* of a v form, for the recorder: those arrays */
     bool small;           /* it is over in a moment, unless it waits */
     int holders;
+    void *kernel_context; /* NULL, or with a user's op the next field */
+    user_fold_t user_fold;
 } prepared_t;
 
 /* The ith of `arrays`, or NULL if the call had none such. */
@@ -38,6 +41,7 @@ static inline void prepared_release(prepared_t *prepared)
         program_free(&prepared->program);
         program_free(&prepared->by_reference);
         free(prepared->arrays);
+        user_op_release(prepared->user_fold.op);
         free(prepared);
     }
 }

@@ -219,7 +219,8 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
                            .polls = longest_wait < BRIEF_WAIT,
                            .sleeper.wakeup = -1,
                            .watched = watched};
-    int64_t began = tutti_now(), now = began;
+    int64_t began = tutti_now(), now = began, hook_called_at = began;
+    progress_hook_t hook = {0};
     int64_t spin_time = engine->team->crowded ? CROWDED_SPIN_TIME : SPIN_TIME;
     bool moved = !(request->nonblocking && request->slept_on), yields = false;
     bool is_metered = metering_enter_wait(engine);
@@ -231,7 +232,10 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         }
 
         int64_t stalled = now - waiter.moved_at;
-        if (stalled >= SLEEP_AFTER) {
+        if (hook.function && (stalled >= SPIN_TIME || now - hook_called_at >= SPIN_TIME)) {
+            hook.function(hook.context);
+            hook_called_at = now;
+        } else if (stalled >= SLEEP_AFTER) {
             moved = sleep_once(&waiter, request, now, longest_wait - (now - began));
             continue;
         }
@@ -245,6 +249,7 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
             engine_list_nonblocking() == engine->entry.nonblocking)
             engine_spin(engine, request);
         yields = engine->team->crowded && gives_way(engine);
+        hook = engine->team->progress;
         engine_unlock(engine);
         moved |= drive_nonblocking(engine, now);
     }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/types.h"
 #include "health/mismatch.h"
 #include "health/stragglers.h"
 #include "health/trace_clients.h"
@@ -57,8 +58,12 @@ static void give_verdict(const status_query_t *query, int64_t age, int64_t timeo
             failure_declare(
                 query->failure,
                 verdict_of(peers, &query->stall, TUTTI_ERR_MISMATCH,
-                           "rank %d made another call than rank %d, and does not say which",
-                           met_mismatch->error_peer, met_mismatch->rank));
+                           "rank %d %s than rank %d, and does not say which",
+                           met_mismatch->error_peer,
+                           collective_info[query->stall.summary.collective].pairwise_counts
+                               ? "made another call, or passed another count"
+                               : "made another call",
+                           met_mismatch->rank));
     } else if (age >= PATIENCE || !find_error(query, TUTTI_ERR_PEER_LOST)) {
         /* Otherwise the rank with that error is about to give its own. */
         failure_declare(query->failure, explain_timeout(query, timeout));

@@ -120,7 +120,7 @@ static bool was_needed(const peers_t *peers, const summary_t *call, int rank)
 {
     const tutti_collective_info_t *info = &collective_info[call->collective];
 
-    if (info->uneven)
+    if (info->uneven || info->prefix)
         return false;
     if (info->point_to_point)
         return tutti_is_send(info) && call->root != rank &&

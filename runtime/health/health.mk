@@ -27,6 +27,8 @@ libruntime_la_SOURCES += \
 	runtime/health/query.h \
 	runtime/health/recorder/dump.c \
 	runtime/health/recorder/dump.h \
+	runtime/health/recorder/op_identity.c \
+	runtime/health/recorder/op_identity.h \
 	runtime/health/recorder/recorder.c \
 	runtime/health/recorder/recorder.h \
 	runtime/health/recorder/shapes.c \

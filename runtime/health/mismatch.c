@@ -1,9 +1,7 @@
 /* Groups the ranks by the signature of a call, and names the fields in which the groups differ. */
 #include "health/mismatch.h"
 
-#include <inttypes.h>
-
-#include "base/types.h"
+#include "health/recorder/op_identity.h"
 
 typedef struct {
     const call_record_t *call;
@@ -80,11 +78,14 @@ static unsigned differing_fields(const summary_t *a, const summary_t *b)
 {
     if (a->collective != b->collective)
         return 1U << IN_COLLECTIVE;
-    return (unsigned)(a->dtype != b->dtype) << IN_DTYPE | (unsigned)(a->op != b->op) << IN_OP |
+
+    bool in_count = tutti_has_size(&collective_info[a->collective]) &&
+                    (a->count != b->count || counts_hash_of(a) != counts_hash_of(b));
+    return (unsigned)(a->dtype != b->dtype) << IN_DTYPE |
+           (unsigned)(a->op != b->op || op_identity_of(a) != op_identity_of(b)) << IN_OP |
            (unsigned)(a->root != b->root) << IN_ROOT |
            (unsigned)(a->memory != b->memory) << IN_MEMORY |
-           (unsigned)(a->count != b->count || a->detail != b->detail)
-               << (collective_info[a->collective].uneven ? IN_COUNTS : IN_COUNT);
+           (unsigned)in_count << (collective_info[a->collective].uneven ? IN_COUNTS : IN_COUNT);
 }
 
 static const char *name_of(const peers_t *peers, const call_group_t *group)
@@ -108,21 +109,22 @@ static void add_collective(verdict_t *verdict, const peers_t *peers, const call_
         verdict_add(verdict, " (as %s)", term);
 }
 
-static void add_arguments(verdict_t *verdict, const peers_t *peers, const summary_t *call,
+static void add_arguments(verdict_t *verdict, const peers_t *peers, const call_group_t *group,
                           unsigned fields)
 {
+    const summary_t *call = &group->call->summary;
     const tutti_collective_info_t *info = &collective_info[call->collective];
 
     verdict_add(verdict, " passed");
     if (info->pairwise_counts)
         verdict_add(verdict, " %s", tutti_dtype_name(call->dtype));
     else if (tutti_has_data(info))
-        verdict_add(verdict, " %" PRIu64 " %s%s", call->count, tutti_dtype_name(call->dtype),
+        verdict_add(verdict, " %s%s", site_amount(group->site, call->count, call->dtype).text,
                     info->uneven ? " in all" : "");
     if (fields & 1U << IN_COUNTS)
         verdict_add(verdict, " (counts with checksum %04x)", (unsigned)(call->detail & 0xffff));
     if (fields & 1U << IN_OP)
-        verdict_add(verdict, " with op %s", tutti_op_name(call->op));
+        verdict_add(verdict, " with op %s", op_text(call).text);
     if (fields & 1U << IN_ROOT)
         verdict_add(verdict, " with root %d", call->root);
     if (fields & 1U << IN_ROOT && peers->global_ranks && call->root >= 0 &&
@@ -205,7 +207,7 @@ verdict_t mismatch_describe(const peers_t *peers, const rank_status_t *answers, 
         if (fields & 1U << IN_COLLECTIVE)
             add_collective(&verdict, peers, groups, count, &groups[i]);
         else if (fields < 1U << IN_HISTORY)
-            add_arguments(&verdict, peers, &groups[i].call->summary, fields);
+            add_arguments(&verdict, peers, &groups[i], fields);
         else if (i == 0)
             verdict_add(&verdict, fields == 1U << IN_PLAN ? " built one" : " made one");
         else

@@ -1,7 +1,6 @@
 /* What a rank learns about a stalled call without asking everybody. */
 #include "health/monitor.h"
 
-#include <inttypes.h>
 #include <sys/param.h>
 
 #include "base/types.h"
@@ -79,14 +78,47 @@ static void compare_counts(monitor_t *monitor, const stall_t *call, const pair_s
     if (sender->sends == receiver->receives)
         return;
 
-    verdict_t verdict = verdict_of(
-        peers, call, TUTTI_ERR_MISMATCH,
-        "a pair disagrees on the count: %s sends %" PRIu64 " %s to %s, which expects %" PRIu64,
-        rank_name(peers, sender->rank).text, sender->sends, tutti_dtype_name(call->summary.dtype),
-        rank_name(peers, receiver->rank).text, receiver->receives);
+    verdict_t verdict =
+        verdict_of(peers, call, TUTTI_ERR_MISMATCH,
+                   "a pair disagrees on the count: %s sends %s to %s, which expects %s",
+                   rank_name(peers, sender->rank).text,
+                   site_amount(sender->site, sender->sends, call->summary.dtype).text,
+                   rank_name(peers, receiver->rank).text,
+                   site_amount(receiver->site, receiver->receives, call->summary.dtype).text);
     verdict_add_call_of(&verdict, peers, sender->rank, call->summary.collective, sender->site);
     verdict_add_call_of(&verdict, peers, receiver->rank, call->summary.collective, receiver->site);
     failure_declare(monitor->failure, verdict);
+}
+
+/* A rank other than the root has one count, for the root, and its record has that. */
+static bool find_leaf_counts(const summary_t *call, int peer, pair_side_t *side)
+{
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+
+    if (!info->rooted || side->rank == call->root)
+        return false;
+    *(info->src == TUTTI_LAYOUT_OWN ? &side->sends : &side->receives) =
+        peer == call->root ? call->count : 0;
+    return true;
+}
+
+static void compare_pair(monitor_t *monitor, const stall_t *call, const rank_status_t *status)
+{
+    pair_side_t here = {monitor->peers->rank, .site = call->site};
+    pair_side_t there = {status->rank, .site = status_site(status, call->number)};
+
+    if (!find_leaf_counts(&call->summary, there.rank, &here) &&
+        !recorder_read_counts(&monitor->own->recorder, call->number, there.rank, 1, &here.sends,
+                              &here.receives))
+        return;
+    if (!find_leaf_counts(&status_call(status, call->number)->summary, here.rank, &there)) {
+        if (call->number != status->window_end || !status->knows_counts)
+            return;
+        there.sends = status->sends;
+        there.receives = status->receives;
+    }
+    compare_counts(monitor, call, &there, &here);
+    compare_counts(monitor, call, &here, &there);
 }
 
 /* A signature covers all earlier calls, so the latest call that both have made tells for them all.
@@ -94,8 +126,7 @@ static void compare_counts(monitor_t *monitor, const stall_t *call, const pair_s
 static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
 {
     recorder_t *recorder = &monitor->own->recorder;
-    uint64_t number = status ? MIN(status->window_end, recorder->calls.started) : 0, sends,
-             receives;
+    uint64_t number = status ? MIN(status->window_end, recorder->calls.started) : 0;
     call_record_t mine;
 
     if (!status || !status_call(status, number) || !status_recall(monitor->own, number, &mine))
@@ -107,28 +138,24 @@ static bool compare_calls(monitor_t *monitor, const rank_status_t *status)
         query_request(monitor->query, FOR_MISMATCH, &call);
         return true;
     }
-    if (!collective_info[mine.summary.collective].pairwise_counts || number != status->window_end ||
-        !status->knows_counts ||
-        !recorder_read_counts(recorder, number, status->rank, 1, &sends, &receives))
+    if (!collective_info[mine.summary.collective].pairwise_counts)
         return false;
-
-    pair_side_t here = {monitor->peers->rank, call.site, sends, receives};
-    pair_side_t there = {status->rank, status_site(status, number), status->sends,
-                         status->receives};
-    compare_counts(monitor, &call, &there, &here);
-    compare_counts(monitor, &call, &here, &there);
+    compare_pair(monitor, &call, status);
     return has_failed(monitor->failure);
 }
 
 /* A rank that only sends can run further ahead than its recorder reaches. Its first messages must
- * have come by then, so the one that is awaited is not among them. */
+ * have come by then, so the one that is awaited is not among them. A scatterv's root forgets its
+ * counts sooner. */
 static bool has_run_ahead(const own_status_t *own, const rank_status_t *status)
 {
     const stall_t *stall = &own->stall;
+    bool lacks_counts = tutti_has_root_counts(&collective_info[stall->summary.collective]) &&
+                        status->rank == stall->summary.root && !status->knows_counts;
 
-    return status->window_length == 0 && stall->number == status->question.number &&
-           status->finished >= stall->number && own->recorder.finished < stall->number &&
-           stall->peer == status->rank;
+    return (status->window_length == 0 || lacks_counts) &&
+           stall->number == status->question.number && status->finished >= stall->number &&
+           own->recorder.finished < stall->number && stall->peer == status->rank;
 }
 
 /* `status` may be NULL. */
@@ -171,7 +198,7 @@ void monitor_hear_answer(monitor_t *monitor, const rank_status_t *status)
     if (status->has_left || has_failed(failure) || compare_calls(monitor, status))
         return;
     if (has_run_ahead(own, status) && peer->ran_ahead_at <= own->stall.since)
-        peer->ran_ahead_at = tutti_now();
+        peer->ran_ahead_at = deadline_after(status->window_length > 0 ? LAST_BYTES_DRAIN : 0);
     /* It had yet to make the call after another rank's end, which thus never finished it. */
     if (failure->ended_at && peer->asked_at > failure->ended_at &&
         status->started < own->stalled_call.number)

@@ -112,7 +112,8 @@ typedef enum {
     TUTTI_MEMORY_ZE
 } tutti_memory_t;
 
-/* Names are in lower case. Past the last value they are NULL, and the size is 0. */
+/* Names are in lower case. Past the last value they are NULL, and the size is 0. These know no
+ * user's op. */
 size_t tutti_dtype_size(tutti_dtype_t dtype);
 const char *tutti_dtype_name(tutti_dtype_t dtype);
 const char *tutti_op_name(tutti_op_t op);
@@ -130,6 +131,11 @@ int tutti_op_fits(tutti_op_t op, tutti_dtype_t dtype);
  * team's lock: it must not call Tutti, fork, or wait for a thread that does either. */
 typedef void (*tutti_op_fn)(const void *left, void *right, size_t count, void *context);
 
+/* The same, for an op that can fail. Unless it sets *done, the team fails with TUTTI_ERR_ABORTED.
+ */
+typedef void (*tutti_fallible_op_fn)(const void *left, void *right, size_t count, void *context,
+                                     int *done);
+
 typedef struct {
     size_t size;      /* sizeof(tutti_user_op_t) */
     const char *name; /* it is copied, and may be NULL */
@@ -137,11 +143,12 @@ typedef struct {
     void *context;
     size_t element_bytes; /* 0: those of the call's datatype, in which its counts are in any case */
     int commutes;         /* 0: it is folded in rank order */
+    tutti_fallible_op_fn fallible_function; /* in place of `function` */
 } tutti_user_op_t;
 
-/* Both are local, and need no team. An op fits any datatype, in blocks of whole elements. Ranks
- * must agree on its name, element_bytes and commutes, and not on the handle. A request that was
- * made before the destroy still calls the function, until it is freed. */
+/* Both are local, and need no team. An op fits any datatype on the host, in blocks of whole
+ * elements. Ranks must agree on its name, element_bytes and commutes, and not on the handle. A
+ * request that was made before the destroy still calls the function, until it is freed. */
 tutti_status_t tutti_op_create(const tutti_user_op_t *user_op, tutti_op_t *op);
 tutti_status_t tutti_op_destroy(tutti_op_t op);
 
@@ -153,6 +160,8 @@ tutti_status_t tutti_op_destroy(tutti_op_t op);
 #define TUTTI_NO_DEVICE_WORK 0x1U
 /* The team's calls look for shared memory from the start. One rank's word is enough. */
 #define TUTTI_EXPECT_SHARED_MEMORY 0x2U
+/* Unless TUTTI_TIMEOUT is set, the team's calls wait for ever, and only warn. */
+#define TUTTI_NO_DEFAULT_TIMEOUT 0x4U
 
 typedef struct tutti_team tutti_team_t;
 
@@ -162,7 +171,7 @@ typedef struct {
     const char *name;            /* the team's name in messages */
     const char *file;            /* a libconfig file; TUTTI_CONFIG_FILE replaces it */
     const char *const *settings; /* "TUTTI_TIMEOUT=5s" or "timeout=5s", ending with NULL */
-    unsigned long constraints;   /* any of the two flags above */
+    unsigned long constraints;   /* any of the flags above */
 
     /* A team on a device opens it at once, and does all its device work there. Where every rank's
      * is on one, all calls take the large tiles that suit devices. Other teams take device buffers
@@ -236,6 +245,13 @@ tutti_status_t tutti_team_destroy(tutti_team_t *team);
 
 /* Local: waits until no request of the team is running. A failed team gives its error. */
 tutti_status_t tutti_team_synchronize(tutti_team_t *team);
+
+typedef void (*tutti_progress_fn)(void *context);
+
+/* Local, for another library that must keep moving, such as MPI. A thread that waits on the team
+ * calls `progress` every 20 us or sooner, with no lock held, and never sleeps. NULL ends that. */
+tutti_status_t tutti_team_set_progress(tutti_team_t *team, tutti_progress_fn progress,
+                                       void *context);
 
 /* A team's IPC handle cache, which holds the allocations of peers that this rank has mapped. */
 typedef struct {

@@ -311,7 +311,7 @@ __attribute__((always_inline)) static inline tutti_status_t execute(interpreter_
     case OP_LOOPBACK:
         return copy_by_loopback(interpreter, op, bytes);
     case OP_FOLD:
-        return fold(interpreter, interpreter->ec_context, op, bytes);
+        return fold(interpreter, interpreter->kernel_context, op, bytes);
     case OP_TARGET:
         return take_target(interpreter, op);
     case OP_STORE:

@@ -29,6 +29,7 @@ typedef struct {
 
     /* These only grow. */
     char *host_scratch; /* a plain program's */
+    char *user_scratch; /* for a user_fold_t; NULL until a call has one */
     ARRAY(char *) bases;
     ARRAY(const void *) inputs;
     ARRAY(posted_transfer_t) transfers;
@@ -38,6 +39,7 @@ typedef struct {
     const op_t *next; /* after a stop, the operation that waits or failed */
     char *src, *dst, *scratch;
     tutti_kernel_fn kernel;
+    void *kernel_context; /* on the host */
     uint64_t tag;
     size_t pass, position; /* passes made over the program; where the current tile starts */
     size_t completed;      /* transfers known to be over */
@@ -68,7 +70,8 @@ program_memory_t interpreter_memory_of(const interpreter_t *interpreter,
 typedef struct {
     const void *src;
     void *dst;
-    uint64_t signature; /* it goes into every message, so that unlike calls never exchange data */
+    uint64_t signature;   /* it goes into every message, so that unlike calls never exchange data */
+    void *kernel_context; /* NULL for the EC's */
 } operands_t;
 
 /* `attributes` are those that the program was lowered for, and stay in place while it runs. A plain
@@ -93,6 +96,7 @@ static inline void interpreter_restart(interpreter_t *interpreter, const program
     interpreter->dst = bases[BASE_DST] = operands->dst;
     interpreter->scratch = bases[BASE_SCRATCH] = interpreter->host_scratch;
     interpreter->kernel = kernel;
+    interpreter->kernel_context = operands->kernel_context ?: interpreter->ec_context;
     interpreter->tag = operands->signature & COLLECTIVE_TAG_MASK;
     interpreter->pass = interpreter->position = 0;
     interpreter->transfers.count = interpreter->completed = 0;

@@ -10,4 +10,8 @@ libruntime_la_SOURCES += \
 	runtime/interpreter/trial.c \
 	runtime/interpreter/trial.h \
 	runtime/interpreter/trials.c \
-	runtime/interpreter/trials.h
+	runtime/interpreter/trials.h \
+	runtime/interpreter/user_op.c \
+	runtime/interpreter/user_op.h \
+	runtime/interpreter/user_ops.c \
+	runtime/interpreter/user_ops.h

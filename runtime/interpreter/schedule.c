@@ -36,7 +36,7 @@ static tutti_status_t start_vote(cursor_t *cursor, interpreter_t *interpreter)
 {
     const schedule_entry_t *entry = cursor->entry;
     operands_t operands = {&cursor->vote, &cursor->vote,
-                           hash_mix(cursor->operands.signature, SCHEDULE_VOTE)};
+                           .signature = hash_mix(cursor->operands.signature, SCHEDULE_VOTE)};
 
     cursor->vote =
         entry[2].kind == SCHEDULE_BY_REFERENCE && find_shared(cursor, interpreter->memory);

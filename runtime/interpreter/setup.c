@@ -31,6 +31,7 @@ void interpreter_close(interpreter_t *interpreter)
 {
     memory_manager_destroy(interpreter->memory);
     free(interpreter->windows);
+    free(interpreter->user_scratch);
     free(interpreter->bases.items);
     free(interpreter->inputs.items);
     free(interpreter->transfers.items);

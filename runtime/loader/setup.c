@@ -62,7 +62,8 @@ tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *co
         return TUTTI_OK;
     TRY(abi_check_size("tutti_config_t", given->size, sizeof *given));
     *config = *given;
-    if (config->constraints & ~(unsigned long)(TUTTI_NO_DEVICE_WORK | TUTTI_EXPECT_SHARED_MEMORY))
+    if (config->constraints & ~(unsigned long)(TUTTI_NO_DEVICE_WORK | TUTTI_EXPECT_SHARED_MEMORY |
+                                               TUTTI_NO_DEFAULT_TIMEOUT))
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t has unknown constraints: %#lx",
                           config->constraints);
     if (!tutti_memory_name(config->memory) || config->device < 0)

@@ -18,7 +18,8 @@ typedef struct {
     int depth;
 } lowering_target_t;
 
-/* In elements, as in tutti_call_t. */
+/* In elements, as in tutti_call_t. A v form's count is 0, or in gatherv and scatterv the rank's
+ * own. */
 typedef struct {
     size_t element_bytes, count;
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
@@ -27,6 +28,7 @@ typedef struct {
     bool large_tiles; /* only the scratch bounds them, and it lends by reference; all ranks alike */
     bool write_back;  /* with those, on mappable host memory */
     bool streams;     /* however small its output */
+    size_t fold_bytes; /* 0, or an element of a user's op, which no tile may cut */
 } lowering_call_t;
 
 /* The same call, for when every rank's buffers are host memory that its peers can map. */

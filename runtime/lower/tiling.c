@@ -30,15 +30,22 @@ size_t tiling_scratch_pieces(const tutti_plan_t *plan, const plan_outline_t *out
             2 * ((size_t)outline->sent + (size_t)outline->received));
 }
 
+/* The fewest whole cache lines that are whole elements too. */
+static size_t whole_lines(size_t element_bytes)
+{
+    return element_bytes / MIN(element_bytes & -element_bytes, CACHE_LINE) * CACHE_LINE;
+}
+
 /* A round's sends must fit a slot. */
 size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
                             const lowering_target_t *target, size_t element_bytes)
 {
     size_t piece = MIN(target->slot_bytes / (size_t)MAX(outline->sent, 1),
                        target->scratch_bytes / tiling_scratch_pieces(plan, outline, target));
+    size_t lines = whole_lines(element_bytes);
 
-    return piece >= CACHE_LINE ? piece - piece % CACHE_LINE
-                               : MAX(piece - piece % element_bytes, element_bytes);
+    return piece >= lines ? piece - piece % lines
+                          : MAX(piece - piece % element_bytes, element_bytes);
 }
 
 /* Equal tiles leave no short one at the end, which would cost a full tile's latency. */
@@ -48,7 +55,8 @@ static size_t balanced_piece(size_t block_bytes, size_t largest, size_t element_
         return element_bytes;
 
     size_t piece = divide_up(block_bytes, divide_up(block_bytes, largest));
-    size_t unit = piece >= ALIGNED_FROM ? CACHE_LINE : element_bytes;
+    size_t lines = whole_lines(element_bytes);
+    size_t unit = piece >= ALIGNED_FROM && largest >= lines ? lines : element_bytes;
 
     return divide_up(piece, unit) * unit;
 }
@@ -78,20 +86,20 @@ tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
 {
     const tutti_collective_info_t *info = &collective_info[plan->collective];
     size_t element_bytes = MAX(call->element_bytes, 1);
-    size_t largest = tiling_largest_piece(plan, outline, target, element_bytes);
+    size_t uncut = call->fold_bytes ?: element_bytes;
+    size_t largest = tiling_largest_piece(plan, outline, target, uncut);
     tiling_t tiling = {plan, call, .vector = info->dst == TUTTI_LAYOUT_VECTOR,
                        .output_bytes = output_elements(plan, call) * element_bytes};
     size_t elements = call->count;
 
     if (info->uneven)
-        elements =
-            MAX(longest(call->src_counts, plan->size), longest(call->dst_counts, plan->size));
+        elements = MAX(elements, MAX(longest(call->src_counts, plan->size),
+                                     longest(call->dst_counts, plan->size)));
     size_t block = tiling.vector ? divide_up(elements, (size_t)plan->blocks) : elements;
 
     /* In alltoallv no rank knows the longest block, and each pair stops when its own has ended. */
-    tiling.piece = info->pairwise_counts
-                       ? largest
-                       : balanced_piece(block * element_bytes, largest, element_bytes);
+    tiling.piece =
+        info->pairwise_counts ? largest : balanced_piece(block * element_bytes, largest, uncut);
     tiling.stride = tiling.vector ? tiling.piece * (size_t)plan->blocks : tiling.piece;
     tiling.tiles = MAX(divide_up(elements * element_bytes, tiling.stride), 1);
     return tiling;

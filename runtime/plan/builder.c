@@ -38,7 +38,8 @@ int plan_buffer_blocks(const tutti_plan_t *plan, tutti_buffer_t buffer)
     tutti_layout_t layout = buffer == TUTTI_BUFFER_SRC ? info->src : info->dst;
     bool root_only = buffer == TUTTI_BUFFER_SRC ? info->src_at_root_only : info->dst_at_root_only;
 
-    if (layout == TUTTI_LAYOUT_NONE || (root_only && plan->rank != plan->root))
+    if (layout == TUTTI_LAYOUT_NONE || (root_only && plan->rank != plan->root) ||
+        (buffer == TUTTI_BUFFER_DST && info->exclusive && plan->rank == 0))
         return 0;
     return layout == TUTTI_LAYOUT_OWN ? 1 : plan->blocks;
 }
@@ -151,7 +152,7 @@ static void build_alone(tutti_plan_t *plan)
 {
     const tutti_collective_info_t *info = &collective_info[plan->collective];
 
-    if (info->src != TUTTI_LAYOUT_NONE)
+    if (info->src != TUTTI_LAYOUT_NONE && !info->exclusive)
         tutti_plan_add(plan, &(tutti_step_t){
                                  .kind = info->reduces ? TUTTI_STEP_REDUCE : TUTTI_STEP_COPY,
                                  .flags = info->reduces ? TUTTI_STEP_FINAL : 0,
@@ -284,6 +285,9 @@ const char *tutti_algorithm_refusal(const tutti_algorithm_t *algorithm,
         return NULL;
     if ((algorithm->restrictions & TUTTI_ONLY_EQUAL_BLOCKS) && collective_info[collective].uneven)
         return "needs blocks of one length";
+    if (tutti_has_root_counts(&collective_info[collective]) &&
+        !(algorithm->claims & TUTTI_SINGLE_HOP))
+        return "may pass on blocks whose lengths only the root knows (no TUTTI_SINGLE_HOP)";
     if ((algorithm->restrictions & TUTTI_ONLY_EVEN_SIZES) && size % 2 != 0)
         return "needs an even team size";
     if ((algorithm->restrictions & TUTTI_ONLY_POWER_OF_TWO_SIZES) && (size & (size - 1)) != 0)

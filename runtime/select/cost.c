@@ -307,8 +307,9 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
                                 .scratch_bytes = scratch_bytes,
                                 .depth = MAX(link->depth, 1)};
-    /* Data flows away from a root or toward it, so a sender runs ahead into its other slots. */
-    bool runs_ahead = link->lends && collective_info[candidate->collective].rooted;
+    /* Where data flows one way, a sender runs ahead into its other slots. */
+    const tutti_collective_info_t *info = &collective_info[candidate->collective];
+    bool runs_ahead = link->lends && (info->rooted || info->prefix);
 
     if (status == TUTTI_OK)
         *cost = price(&totals, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),

@@ -7,7 +7,8 @@
 
 #include "base/report.h"
 
-/* No rank knows the others' counts in an alltoallv, so it is priced at this for each pair. */
+/* No rank knows the others' counts in an alltoallv or its like, so it is priced at this for each
+ * pair. */
 #define NOMINAL_BLOCK_BYTES 16384.0
 
 /* How much faster a plan must be before 8- and 16-bit floats are rounded more than once for it. */
@@ -93,6 +94,9 @@ rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_que
         rating.refusal = "is disabled by TUTTI_TUNE";
     else if (offer->on_request && !rating.rule)
         rating.refusal = "serves only the calls for which TUTTI_TUNE names it";
+    else if (query->in_rank_order && offers->shape.ranks > 1 &&
+             !(candidate->claims & (TUTTI_SINGLE_FOLD | TUTTI_RANK_ORDER)))
+        rating.refusal = "does not fold in rank order, as the op needs";
 
     rating.block_bytes = block_bytes(&offer->cost, query);
     rating.modelled_ns = cost_ns(&offer->cost, rating.block_bytes);

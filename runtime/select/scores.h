@@ -9,6 +9,7 @@ typedef struct score_query {
     tutti_memory_t memory;
     tutti_dtype_t dtype;
     bool small_float;
+    bool in_rank_order; /* the op does not commute */
 } score_query_t;
 
 /* Leaves out what does not count for the collective. */

@@ -224,14 +224,16 @@ void selection_destroy(selection_t *selection)
     free(selection);
 }
 
-tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
-                                tutti_dtype_t dtype, tutti_memory_t memory, const choice_t **choice)
+tutti_status_t selection_choose(selection_t *selection, const selected_call_t *call,
+                                const choice_t **choice)
 {
-    size_t bytes = message_bytes(collective, count, dtype, selection->topology.ranks);
-    score_query_t query = query_of(collective, bytes, dtype, memory);
+    size_t bytes =
+        message_bytes(call->collective, call->count, call->dtype, selection->topology.ranks);
+    score_query_t query = query_of(call->collective, bytes, call->dtype, call->memory);
     rating_t winner;
 
-    TRY(selection_price(selection, 1U << collective));
+    query.in_rank_order = call->in_rank_order;
+    TRY(selection_price(selection, 1U << call->collective));
     TRY(proofs_find_winner(&selection->prover, &query, &winner));
     *choice = &winner.offer->choice;
     return TUTTI_OK;

@@ -22,11 +22,16 @@ tutti_status_t selection_create_for(setup_t *setup, const topology_t *topology, 
                                     unsigned collectives, selection_t **selection);
 void selection_destroy(selection_t *selection);
 
-/* `count` is the call's; for allgatherv and reduce_scatterv the sum of the counts, and for
- * alltoallv ignored. The choice lives as long as the selection. One from outside the tree is proved
- * first. */
-tutti_status_t selection_choose(selection_t *selection, tutti_collective_t collective, size_t count,
-                                tutti_dtype_t dtype, tutti_memory_t memory,
+typedef struct {
+    tutti_collective_t collective;
+    size_t count; /* for allgatherv and reduce_scatterv the sum; for other v forms ignored */
+    tutti_dtype_t dtype;
+    tutti_memory_t memory;
+    bool in_rank_order; /* its op does not commute */
+} selected_call_t;
+
+/* The choice lives as long as the selection. One from outside the tree is proved first. */
+tutti_status_t selection_choose(selection_t *selection, const selected_call_t *call,
                                 const choice_t **choice);
 
 /* As TUTTI_TUNED_LAYOUT has it. */

@@ -9,7 +9,7 @@
 
 enum {
     TUNE_MAX_LENGTH = 65536, /* `tutti tune` may write a choice for every size and datatype */
-    TUNE_MAX_RULES = 1024,
+    TUNE_MAX_RULES = 2048,
     TUNE_MAX_SCORE = 1000000000,
     TUNE_FORCED = INT_MAX
 };

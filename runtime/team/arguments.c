@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/report.h"
+#include "interpreter/user_ops.h"
 #include "lower/program.h"
 
 enum { ON_STACK = 128 };
@@ -48,10 +49,31 @@ static tutti_status_t refuse_overlap(const team_info_t *team, const tutti_call_t
                                                   : "src == dst");
 }
 
+static tutti_status_t check_op(const team_info_t *team, const tutti_call_t *call,
+                               arguments_t *arguments)
+{
+    if ((int)call->op >= TUTTI_FIRST_USER_OP) {
+        arguments->summary.op = USER_OP;
+        arguments->user_op = user_ops_find(call->op);
+        return arguments->user_op ? TUTTI_OK
+                                  : refuse("%d is no op, or has been destroyed", (int)call->op);
+    }
+    if ((unsigned)call->op >= OP_COUNT)
+        return refuse("%d is no op", (int)call->op);
+    if (!(dtype_info[call->dtype].ops >> call->op & 1))
+        return refuse("the op %s does not fit the datatype %s", tutti_op_name(call->op),
+                      dtype_info[call->dtype].name);
+    if (call->op == TUTTI_AVG && collective_info[call->collective].prefix)
+        return refuse("a scan has no op avg");
+    arguments->summary.op = (uint8_t)call->op;
+    return TUTTI_OK;
+}
+
 static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *call,
-                                  summary_t *summary)
+                                  arguments_t *arguments)
 {
     const tutti_collective_info_t *info = &collective_info[call->collective];
+    summary_t *summary = &arguments->summary;
 
     *summary =
         (summary_t){.collective = (uint8_t)call->collective, .memory = (uint8_t)call->memory};
@@ -62,14 +84,8 @@ static tutti_status_t check_kinds(const team_info_t *team, const tutti_call_t *c
     if ((unsigned)call->dtype >= DTYPE_COUNT)
         return refuse("%d is no datatype", (int)call->dtype);
     summary->dtype = (uint8_t)call->dtype;
-    if (info->reduces) {
-        if ((unsigned)call->op >= OP_COUNT)
-            return refuse("%d is no op", (int)call->op);
-        if (!(dtype_info[call->dtype].ops >> call->op & 1))
-            return refuse("the op %s does not fit the datatype %s", tutti_op_name(call->op),
-                          dtype_info[call->dtype].name);
-        summary->op = (uint8_t)call->op;
-    }
+    if (info->reduces)
+        TRY(check_op(team, call, arguments));
     if (info->rooted || info->point_to_point) {
         if ((unsigned)call->root >= (unsigned)team->size &&
             !(info->point_to_point && !tutti_is_send(info) && call->root == TUTTI_ANY_PEER))
@@ -129,7 +145,8 @@ static tutti_status_t check_even(const team_info_t *team, const tutti_call_t *ca
         return refuse("a count of %zu: " TOO_LARGE, count);
     if (info->src_at_root_only && team->rank != call->root)
         src.bytes = 0;
-    if (info->dst_at_root_only && team->rank != call->root)
+    if ((info->dst_at_root_only && team->rank != call->root) ||
+        (info->exclusive && team->rank == 0))
         dst.bytes = 0;
     arguments->summary.count = count;
 
@@ -251,15 +268,21 @@ static tutti_status_t take_arrays(const team_info_t *team, const tutti_call_t *c
     arguments->dst_counts = info->dst == TUTTI_LAYOUT_PER_RANK ? call->dst_counts : NULL;
     arguments->dst_offsets = info->dst == TUTTI_LAYOUT_PER_RANK ? call->dst_offsets : NULL;
     if ((info->src == TUTTI_LAYOUT_PER_RANK && !call->src_counts) ||
-        (pairwise && !call->src_offsets) ||
+        (pairwise && info->src == TUTTI_LAYOUT_PER_RANK && !call->src_offsets) ||
         (info->dst == TUTTI_LAYOUT_PER_RANK && (!call->dst_counts || !call->dst_offsets)))
         return refuse("an array of counts or offsets is NULL");
-    if (pairwise && call->src_counts[team->rank] != call->dst_counts[team->rank])
-        return refuse("it sends itself %zu elements, but receives %zu",
-                      call->src_counts[team->rank], call->dst_counts[team->rank]);
+    if (pairwise) {
+        size_t sent = arguments->src_counts ? call->src_counts[team->rank] : call->count;
+        size_t received = arguments->dst_counts ? call->dst_counts[team->rank] : call->count;
+
+        arguments->summary.count = info->rooted ? call->count : 0;
+        return sent == received
+                   ? TUTTI_OK
+                   : refuse("it sends itself %zu elements, but receives %zu", sent, received);
+    }
 
     const size_t *shared = arguments->src_counts ? arguments->src_counts : arguments->dst_counts;
-    for (int rank = 0; shared && !pairwise && rank < team->size; rank++) {
+    for (int rank = 0; shared && rank < team->size; rank++) {
         arguments->summary.count += shared[rank];
         arguments->summary.detail = hash_mix(arguments->summary.detail, shared[rank]);
     }
@@ -289,6 +312,10 @@ static tutti_status_t check_blocks(const team_info_t *team, const tutti_call_t *
         arguments->in_place = false;
         overlap = true;
     }
+    /* A root that scatters in place writes nothing. */
+    if (arguments->in_place && src_counts &&
+        tutti_has_root_counts(&collective_info[call->collective]))
+        return TUTTI_OK;
     if (!overlap && ascend(dst_counts, arguments->dst_offsets, team->size) &&
         (!arguments->in_place || ascend(src_counts, arguments->src_offsets, team->size)))
         return TUTTI_OK;
@@ -330,18 +357,49 @@ static tutti_status_t check_at_offsets(const team_info_t *team, const tutti_call
     return status;
 }
 
-tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
-                               arguments_t *arguments)
-{
-    if ((unsigned)call->collective >= (unsigned)collective_count)
-        return tutti_fail(TUTTI_ERR_INVALID, "%d is no collective", (int)call->collective);
+/* ---- The whole ---- */
 
-    TRY(check_kinds(team, call, &arguments->summary));
-    arguments->src_counts = arguments->src_offsets = NULL;
-    arguments->dst_counts = arguments->dst_offsets = NULL;
-    if (!collective_info[call->collective].uneven)
+/* Away from its root, a gatherv or scatterv has the buffer of a gather or scatter. */
+static tutti_status_t check_buffers(const team_info_t *team, const tutti_call_t *call,
+                                    arguments_t *arguments)
+{
+    const tutti_collective_info_t *info = &collective_info[call->collective];
+
+    if (!info->uneven || (info->rooted && team->rank != call->root))
         return take_offsets(team, call, arguments) ? check_at_offsets(team, call, arguments)
                                                    : check_even(team, call, arguments);
     TRY(take_arrays(team, call, arguments));
     return check_blocks(team, call, arguments);
+}
+
+static tutti_status_t check_whole_elements(const team_info_t *team, const tutti_call_t *call,
+                                           const arguments_t *arguments)
+{
+    const size_t *counts = arguments->src_counts ?: &call->count;
+    size_t fold_bytes = arguments_fold_bytes(arguments);
+
+    for (int i = 0; i < (arguments->src_counts ? team->size : 1); i++)
+        if (counts[i] * dtype_info[call->dtype].bytes % fold_bytes != 0)
+            return refuse("%zu %s are no whole number of the op's elements, which have %zu bytes",
+                          counts[i], dtype_info[call->dtype].name, fold_bytes);
+    return TUTTI_OK;
+}
+
+tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
+                               arguments_t *arguments)
+{
+    summary_t *summary = &arguments->summary;
+
+    arguments->user_op = NULL;
+    if ((unsigned)call->collective >= (unsigned)collective_count)
+        return tutti_fail(TUTTI_ERR_INVALID, "%d is no collective", (int)call->collective);
+
+    TRY(check_kinds(team, call, arguments));
+    arguments->src_counts = arguments->src_offsets = NULL;
+    arguments->dst_counts = arguments->dst_offsets = NULL;
+    TRY(check_buffers(team, call, arguments));
+    if (!arguments->user_op)
+        return TUTTI_OK;
+    summary->detail = (uint32_t)summary->detail | (uint64_t)arguments->user_op->identity << 32;
+    return check_whole_elements(team, call, arguments);
 }

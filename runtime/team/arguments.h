@@ -26,7 +26,14 @@ typedef struct {
     bool in_place;
     /* Of a v form. An even call may have offsets alone. */
     const size_t *src_counts, *src_offsets, *dst_counts, *dst_offsets;
+    user_op_t *user_op;
 } arguments_t;
+
+/* Of a call that has a user's op. */
+static inline size_t arguments_fold_bytes(const arguments_t *arguments)
+{
+    return arguments->user_op->given.element_bytes ?: dtype_info[arguments->summary.dtype].bytes;
+}
 
 enum { ARGUMENT_ARRAYS = 4 };
 
@@ -37,5 +44,6 @@ static inline const size_t *arguments_array(const arguments_t *arguments, int i)
                               arguments->dst_offsets}[i];
 }
 
+/* Whatever it returns, the caller has a hold on `user_op`, unless that is NULL. */
 tutti_status_t arguments_check(const team_info_t *team, const tutti_call_t *call,
                                arguments_t *arguments);

@@ -7,7 +7,7 @@
 
 /* The bits of a key's shape that cache_key leaves free: ten for the memory, and one more. */
 enum { KEY_MEMORY_SHIFT = 21 };
-#define KEY_HAS_ARRAYS (UINT64_C(1) << (KEY_MEMORY_SHIFT + 10))
+#define KEY_IS_HASHED (UINT64_C(1) << (KEY_MEMORY_SHIFT + 10))
 
 /* A v form's arrays are no larger than its program. */
 static size_t program_weight(const program_t *program)
@@ -49,18 +49,22 @@ static cache_key_t key_for(const arguments_t *arguments, program_memory_t memory
 
     key.shape |= (memory.type | memory.queued << 5 | memory.on_device << 6 | memory.mappable << 8)
                  << KEY_MEMORY_SHIFT;
+    if (arguments->user_op) {
+        key.shape |= KEY_IS_HASHED;
+        key.count = hash_mix(key.count, arguments->user_op->handle);
+    }
     for (int i = 0; i < ARGUMENT_ARRAYS; i++) {
         const size_t *array = arguments_array(arguments, i);
 
-        key.shape |= array ? KEY_HAS_ARRAYS : 0;
+        key.shape |= array ? KEY_IS_HASHED : 0;
         for (int rank = 0; array && rank < ranks; rank++)
             key.count = hash_mix(key.count, array[rank]);
     }
     return key;
 }
 
-/* The key has only a hash of them. */
-static bool has_same_arrays(const cache_entry_t *entry, const arguments_t *arguments, int ranks)
+/* The key has only a hash of the arrays and of a user's op. */
+static bool is_same_call(const cache_entry_t *entry, const arguments_t *arguments, int ranks)
 {
     const prepared_t *prepared = entry->prepared[0] ?: entry->prepared[1];
 
@@ -71,7 +75,8 @@ static bool has_same_arrays(const cache_entry_t *entry, const arguments_t *argum
         if (given && kept ? memcmp(given, kept, (size_t)ranks * sizeof *kept) != 0 : given != kept)
             return false;
     }
-    return prepared != NULL;
+    return prepared && prepared->user_fold.op == arguments->user_op &&
+           prepared->summary.count == arguments->summary.count;
 }
 
 /* A new entry comes before any other of its key. */
@@ -81,7 +86,7 @@ cache_entry_t *cache_entry_for(cache_t *cache, const arguments_t *arguments,
     cache_key_t key = key_for(arguments, memory, ranks);
     cache_entry_t *set = cache_set(cache, key), *entry = cache_find(cache, key);
 
-    if (entry && has_same_arrays(entry, arguments, ranks))
+    if (entry && is_same_call(entry, arguments, ranks))
         return entry;
     evict(cache, &set[CACHE_WAYS - 1]);
     memmove(set + 1, set, (CACHE_WAYS - 1) * sizeof *set);

@@ -293,6 +293,15 @@ static size_t streaming_bytes(int neighbours)
     return (size_t)(cache > 0 ? cache : UNKNOWN_CACHE_BYTES) / 2 / (size_t)neighbours;
 }
 
+static int64_t timeout_of(const team_spec_t *spec)
+{
+    bool is_set = strcmp(setup_origin(spec->setup, "timeout"), "the default") != 0;
+
+    return is_set || !(spec->constraints & TUTTI_NO_DEFAULT_TIMEOUT)
+               ? setup_core(spec->setup)->timeout
+               : TUTTI_FOREVER;
+}
+
 /* Field by field, since threads with stale handles read some without the lock. */
 static void fill_info(team_info_t *info, const bootstrap_group_t *group, const team_spec_t *spec,
                       const parts_t *parts)
@@ -300,7 +309,8 @@ static void fill_info(team_info_t *info, const bootstrap_group_t *group, const t
     info->handle = (const tutti_team_t *)parts->team->last_handle;
     info->rank = group->rank;
     info->size = group->size;
-    info->timeout = setup_core(spec->setup)->timeout;
+    info->timeout = timeout_of(spec);
+    info->progress = (progress_hook_t){0};
     info->crowded = parts->crowding.here;
     info->networked = parts->routing.topology.hosts > 1;
     info->routes = parts->routing.table;

@@ -34,7 +34,7 @@ static bool takes_vote(const team_t *team, const summary_t *summary)
     const tutti_collective_info_t *info = &collective_info[summary->collective];
     size_t least = info->dst == TUTTI_LAYOUT_VECTOR ? WRITE_BACK_BYTES : LENDING_BYTES;
 
-    return can_vote(team) && info->reduces && !info->rooted &&
+    return can_vote(team) && info->reduces && !info->rooted && !info->prefix &&
            summary->memory <= TUTTI_MEMORY_HOST && !takes_large_tiles(team, summary) &&
            summary_bytes(summary) >= least;
 }
@@ -77,31 +77,44 @@ static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *pl
     return status;
 }
 
+static lowering_call_t call_to_lower(const team_t *team, const arguments_t *arguments,
+                                     program_memory_t memory, const plan_outline_t *outline)
+{
+    const summary_t *summary = &arguments->summary;
+    const tutti_collective_info_t *info = &collective_info[summary->collective];
+    size_t fold_bytes = arguments->user_op ? arguments_fold_bytes(arguments) : 0;
+    bool outgrows_slot = fold_bytes * (size_t)outline->sent > team->target.slot_bytes;
+
+    return (lowering_call_t){.element_bytes = dtype_info[summary->dtype].bytes,
+                             .count = info->uneven && !info->rooted ? 0 : summary->count,
+                             .src_counts = arguments->src_counts,
+                             .src_offsets = arguments->src_offsets,
+                             .dst_counts = arguments->dst_counts,
+                             .dst_offsets = arguments->dst_offsets,
+                             .in_place = arguments->in_place,
+                             .memory = memory,
+                             .large_tiles = takes_large_tiles(team, summary) || outgrows_slot,
+                             .streams = tries_streaming(team, summary),
+                             .fold_bytes = fold_bytes};
+}
+
 static tutti_status_t make_programs(const team_t *team, const arguments_t *arguments,
                                     program_memory_t memory, prepared_t *prepared)
 {
     program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
-    lowering_call_t call = {.element_bytes = dtype_info[summary->dtype].bytes,
-                            .count =
-                                collective_info[summary->collective].uneven ? 0 : summary->count,
-                            .src_counts = arguments->src_counts,
-                            .src_offsets = arguments->src_offsets,
-                            .dst_counts = arguments->dst_counts,
-                            .dst_offsets = arguments->dst_offsets,
-                            .in_place = arguments->in_place,
-                            .memory = memory,
-                            .large_tiles = takes_large_tiles(team, summary),
-                            .streams = tries_streaming(team, summary)};
+    selected_call_t selected = {summary->collective, summary->count, summary->dtype,
+                                summary->memory,
+                                arguments->user_op && !arguments->user_op->given.commutes};
     const choice_t *choice;
     tutti_plan_t plan = {0};
 
-    TRY(selection_choose(team->selection, summary->collective, summary->count, summary->dtype,
-                         summary->memory, &choice));
+    TRY(selection_choose(team->selection, &selected, &choice));
     /* Ranks whose plans from outside the tree differ must not take each other's messages. */
     if (choice->fingerprint)
         prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
 
+    lowering_call_t call = call_to_lower(team, arguments, memory, &choice->outline);
     tutti_status_t status =
         plan_build(&plan, &choice->candidate, team->info.rank, team->info.size, summary->root);
     if (status == TUTTI_OK)
@@ -230,6 +243,28 @@ static tutti_status_t keep_arrays(size_t ranks, const arguments_t *arguments, pr
     return TUTTI_OK;
 }
 
+static tutti_status_t keep_user_op(interpreter_t *interpreter, const arguments_t *arguments,
+                                   prepared_t *prepared)
+{
+    if (!interpreter->user_scratch &&
+        !(interpreter->user_scratch = malloc(USER_FOLD_SCRATCH_BYTES)))
+        return out_of_memory();
+    arguments->user_op->holders++;
+    prepared->user_fold = (user_fold_t){arguments->user_op, arguments_fold_bytes(arguments),
+                                        interpreter->user_scratch};
+    prepared->kernel_context = &prepared->user_fold;
+    prepared->hash = hash_mix(prepared->hash, arguments->user_op->name_hash);
+    return TUTTI_OK;
+}
+
+/* Of what all ranks must have alike. */
+static uint64_t hash_of(summary_t summary)
+{
+    if (collective_info[summary.collective].pairwise_counts)
+        summary.count = 0;
+    return hash_bytes(0, &summary, sizeof summary);
+}
+
 static tutti_status_t make_prepared(team_t *team, const arguments_t *arguments,
                                     program_memory_t memory, tutti_kernel_fn kernel,
                                     prepared_t **made)
@@ -243,11 +278,13 @@ static tutti_status_t make_prepared(team_t *team, const arguments_t *arguments,
         .footprint = arguments->footprint,
         .in_place = arguments->in_place,
         .summary = *summary,
-        .hash = hash_bytes(0, summary, sizeof *summary),
+        .hash = hash_of(*summary),
         .small = arguments->footprint.src_bytes + arguments->footprint.dst_bytes <= SMALL_BYTES,
         .holders = 1};
 
     tutti_status_t status = keep_arrays((size_t)team->info.size, arguments, prepared);
+    if (status == TUTTI_OK && arguments->user_op)
+        status = keep_user_op(&team->engine.interpreter, arguments, prepared);
     if (status == TUTTI_OK)
         status = make_programs(team, arguments, memory, prepared);
     if (status == TUTTI_OK)
@@ -289,7 +326,8 @@ tutti_status_t prepare_again(team_t *team, const buffer_attributes_t *attributes
                              .src_counts = prepared_array(old, 0, team->info.size),
                              .dst_counts = prepared_array(old, 1, team->info.size),
                              .src_offsets = prepared_array(old, 2, team->info.size),
-                             .dst_offsets = prepared_array(old, 3, team->info.size)};
+                             .dst_offsets = prepared_array(old, 3, team->info.size),
+                             .user_op = old->user_fold.op};
     TRY(prepare(team, &arguments, attributes, &other));
     other->holders++;
     prepared_release(old);

@@ -36,6 +36,18 @@ static tutti_status_t outcome(const tutti_request_t *request, const summary_t *s
     return status == TUTTI_OK ? status : engine_fail(request->engine, status);
 }
 
+static tutti_status_t find_kernel(const device_context_t *device, const summary_t *summary,
+                                  tutti_kernel_fn *kernel)
+{
+    if (summary->op != USER_OP)
+        return device_find_kernel(device, summary->dtype, summary->op, kernel);
+    *kernel = user_fold_kernel;
+    return device->attached ? tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                                         "a user's op runs on the host, and the call has %s memory",
+                                         memory_info[device->mc->memory].name)
+                            : TUTTI_OK;
+}
+
 /* After buffers_are_on_host, fills in the request's attributes. */
 static tutti_status_t buffers_classify(team_t *team, const summary_t *summary, size_t src_bytes,
                                        size_t dst_bytes, tutti_request_t *request)
@@ -56,8 +68,7 @@ static tutti_status_t buffers_classify(team_t *team, const summary_t *summary, s
                                                 seeks ? loaded_drivers() : 0, buffers);
 
     if (status == TUTTI_OK && info->reduces)
-        status = device_find_kernel(attributes->device ?: &contexts->host, summary->dtype,
-                                    summary->op, &attributes->kernel);
+        status = find_kernel(attributes->device ?: &contexts->host, summary, &attributes->kernel);
     return outcome(request, summary, status);
 }
 
@@ -95,6 +106,7 @@ tutti_status_t request_check_and_prepare(team_t *team, const tutti_call_t *call,
     } else if (status == TUTTI_OK) {
         status = prepare(team, &arguments, &request->attributes, &request->collective.prepared);
     }
+    user_op_release(arguments.user_op);
     return status == TUTTI_OK && starts ? buffers_follow_stream(request)
                                         : share_resource_error(&team->engine, status);
 }

@@ -71,10 +71,13 @@ static void catches_one_wrong_element(const void *collective)
 
 TEST_GENERATOR(for_each_collective)
 {
-    for (tutti_collective_t collective = TUTTI_ALLREDUCE; collective <= TUTTI_SEND; collective++) {
+    for (tutti_collective_t collective = TUTTI_ALLREDUCE; tutti_collective_name(collective);
+         collective++) {
         const char *name =
             collective == TUTTI_SEND ? "sendrecv" : tutti_collective_name(collective);
 
+        if (collective == TUTTI_RECV)
+            continue;
         test_add(is_right, name, "bench.is_right/%s", name);
         test_add(catches_one_wrong_element, name, "bench.catches_one_wrong_element/%s", name);
     }
@@ -88,7 +91,7 @@ static void knows_every_datatype_and_op(const void *ranks)
     expect_all_right(bench);
     EXPECT_CONTAINS(column(bench, TYPE), "int8 uint8");
     EXPECT_CONTAINS(column(bench, OP), "sum prod min max avg band bor bxor land lor lxor");
-    EXPECT_CONTAINS(column(bench, OP), "minloc maxloc minloc");
+    EXPECT_CONTAINS(column(bench, OP), "minloc maxloc user user_ordered minloc");
 }
 
 /* Nine ranks are more than a float8_e5m2 can count. */

@@ -296,7 +296,7 @@ TEST(tuner, tunes_every_collective_on_the_real_clock)
                                "-e", "1k", "-o", output());
 
     EXPECT_EXIT(tune, 0);
-    EXPECT_CONTAINS(tune.out, " of 28 cases for 3 ranks on 1 host");
+    EXPECT_CONTAINS(tune.out, " of 40 cases for 3 ranks on 1 host");
     EXPECT_EXIT(run_command(STRINGS(TUTTI_COMMAND, "run", "-n", "3", TUTTI_COMMAND, "bench",
                                     "allreduce", "-b", "1k", "-e", "1k"),
                             .environment = STRINGS(scratch_text("TUTTI_CONFIG_FILE=%s", output()))),

@@ -26,8 +26,9 @@ static const choice_t *choice_for(const tutti_team_t *team, tutti_collective_t c
 {
     const choice_t *choice;
 
-    EXPECT_OK(selection_choose(team_of(team)->selection, collective, count, TUTTI_INT32,
-                               TUTTI_MEMORY_AUTO, &choice));
+    EXPECT_OK(selection_choose(
+        team_of(team)->selection,
+        &(selected_call_t){collective, count, TUTTI_INT32, .memory = TUTTI_MEMORY_AUTO}, &choice));
     return choice;
 }
 
@@ -52,7 +53,7 @@ static void run_modes(int rank, int size, void *argument)
     for (int mode = 0; mode < MODES; mode++) {
         tutti_team_t *team = join_with(algorithm, modes[mode], 0);
 
-        for (tutti_collective_t form = 0; form <= TUTTI_ALLTOALLV; form++)
+        for (tutti_collective_t form = 0; tutti_collective_name(form); form++)
             if (!tutti_algorithm_refusal(algorithm, form, size))
                 run_form(team, algorithm, form, mode);
         EXPECT_OK(tutti_finalize());
@@ -262,7 +263,8 @@ TEST_GENERATOR(add_algorithms)
     for (int i = 0; (algorithm = nth_algorithm(i)); i++) {
         ADD(gives_right_results);
         ADD(copies_as_the_mode_says);
-        if (collective_info[algorithm->collective].reduces)
+        if (collective_info[algorithm->collective].reduces &&
+            !collective_info[algorithm->collective].prefix)
             ADD(averages_once_on_15_ranks);
         if (algorithm->collective == TUTTI_ALLREDUCE)
             ADD(sums_in_place_without_blocking_to_the_same_bits);

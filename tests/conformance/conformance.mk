@@ -32,7 +32,7 @@ endif
 SUITES += tests/conformance/launchers
 check_PROGRAMS += tests/conformance/member
 tests_conformance_member_LDADD = libtutti.la
-SUITES += tests/conformance/collectives
+SUITES += tests/conformance/collectives tests/conformance/user_ops
 SUITES += tests/conformance/shared_memory
 tests_conformance_shared_memory_SOURCES = \
 	tests/conformance/shared_failures.c \

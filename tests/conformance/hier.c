@@ -47,8 +47,10 @@ static void try_candidates(void (*run)(tutti_collective_t collective, int *turn)
                 continue;
             offers[i].weight = 1e9;
             cache_clear(&team_of(team)->cache);
-            EXPECT_OK(selection_choose(team_of(team)->selection, served[c], 13, TUTTI_INT32,
-                                       TUTTI_MEMORY_AUTO, &choice));
+            EXPECT_OK(selection_choose(
+                team_of(team)->selection,
+                &(selected_call_t){served[c], 13, TUTTI_INT32, .memory = TUTTI_MEMORY_AUTO},
+                &choice));
             EXPECT(choice == &offers[i].choice);
             run(served[c], &turn);
             offers[i].weight = weight;

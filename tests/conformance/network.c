@@ -102,7 +102,7 @@ static const char *tune_for_nth(int nth, int size)
     const char *tune = NULL;
     int count = list_components(TUTTI_KIND_ALGORITHM, &list);
 
-    for (tutti_collective_t form = 0; form <= TUTTI_ALLTOALLV; form++) {
+    for (tutti_collective_t form = 0; tutti_collective_name(form); form++) {
         for (int i = 0, seen = 0; i < count; i++) {
             const tutti_algorithm_t *algorithm = (const tutti_algorithm_t *)list[i].descriptor;
 

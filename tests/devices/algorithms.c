@@ -41,7 +41,7 @@ static void run_modes(int rank, int size, void *argument)
                                  ? join_on_device(subject->vendor, rank, settings)
                                  : join_beside_device(subject->vendor, rank, settings, 0);
 
-        for (tutti_collective_t form = 0; form <= TUTTI_ALLTOALLV; form++) {
+        for (tutti_collective_t form = 0; tutti_collective_name(form); form++) {
             if (tutti_algorithm_refusal(subject->algorithm, form, size))
                 continue;
             for (int i = 0, turn = mode; i < 2 * (int)COUNT_OF(counts); i++, turn++)
@@ -112,8 +112,9 @@ static void run_layers(int rank, int size, void *vendor)
     tutti_team_t *team = join_on_device(
         vendor, rank, STRINGS("scratch_size=256k", "cls=hier,basic", "cl.hier.score=1000"));
 
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-        exercise_at(team, (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+        exercise_at(team,
+                    (exercise_t){nth_collective(i / 2), 40001, i % size, i % 2, 0, (uint32_t)i},
                     on_device(vendor, false));
     EXPECT(statistics_of(team).hits > 0);
     EXPECT_OK(tutti_finalize());
@@ -130,8 +131,9 @@ static void run_vendors(int rank, int size, void *argument)
     tutti_team_t *team = join_on_device(vendor, rank, NULL);
 
     (void)argument;
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-        exercise_at(team, (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+        exercise_at(team,
+                    (exercise_t){nth_collective(i / 2), 40001, i % size, i % 2, 0, (uint32_t)i},
                     on_device(vendor, false));
     EXPECT_OK(tutti_finalize());
 }
@@ -152,8 +154,9 @@ static void run_without_driver(int rank, int size, void *vendor)
                      0);
     } else {
         join_beside_device(vendor, rank, NULL, 0);
-        for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-            exercise_at(tutti_world(), (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+        for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+            exercise_at(tutti_world(),
+                        (exercise_t){nth_collective(i / 2), 40001, i % size, i % 2, 0, (uint32_t)i},
                         on_device(vendor, false));
     }
     leave_world();

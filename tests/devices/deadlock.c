@@ -77,7 +77,7 @@ static void complete(int rank, int size, void *argument)
                                                         "scratch_size=64k", "log_level=error"),
                                                 TUTTI_NO_DEVICE_WORK);
 
-        for (tutti_collective_t form = 0; form <= TUTTI_ALLTOALLV; form++)
+        for (tutti_collective_t form = 0; tutti_collective_name(form); form++)
             for (int i = 0; i < 4 && !tutti_algorithm_refusal(algorithm, form, size); i++)
                 exercise_while_held(
                     team, vendor,

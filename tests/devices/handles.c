@@ -166,8 +166,9 @@ static void span_islands(int rank, int size, void *argument)
 
     vendor->use(rank * STAND_IN_ISLAND);
     join_world();
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-        exercise_at(tutti_world(), (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+        exercise_at(tutti_world(),
+                    (exercise_t){nth_collective(i / 2), 40001, i % size, i % 2, 0, (uint32_t)i},
                     on_device(vendor, i % 3 == 0));
     EXPECT_EQUAL(vendor->controls()->counters().handles_opened, 0);
     leave_world();

@@ -132,8 +132,9 @@ static void reach(int rank, int size, void *argument)
     const vendor_t *vendor = argument;
     tutti_team_t *team = join_beside_device(vendor, rank, STRINGS("scratch_size=256k"), 0);
 
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-        exercise_at(team, (exercise_t){i / 2, 40001, i % size, i % 2, 0, (uint32_t)i},
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+        exercise_at(team,
+                    (exercise_t){nth_collective(i / 2), 40001, i % size, i % 2, 0, (uint32_t)i},
                     on_device(vendor, i % 3 == 0));
     EXPECT_EQUAL(vendor->controls()->counters().peak_pinned_bytes, 0);
     EXPECT_OK(tutti_finalize());

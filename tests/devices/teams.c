@@ -8,8 +8,10 @@ enum { COUNT = 40001, THREADS = 3 };
 
 static void exercise_each(tutti_team_t *team, const vendor_t *vendor)
 {
-    for (int i = 0; i <= TUTTI_ALLTOALLV; i++)
-        exercise_at(team, (exercise_t){i, COUNT, i % tutti_team_size(team), i % 2, 0, (uint32_t)i},
+    for (int i = 0; i < COLLECTIVE_KINDS; i++)
+        exercise_at(team,
+                    (exercise_t){nth_collective(i), COUNT, i % tutti_team_size(team), i % 2, 0,
+                                 (uint32_t)i},
                     on_device(vendor, i % 3 == 0));
 }
 

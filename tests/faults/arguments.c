@@ -18,12 +18,12 @@ static void warm_up(tutti_team_t *team)
 
 static void bad_values(tutti_team_t *team)
 {
-    REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)17, TUTTI_SUM),
-            "17 is no datatype");
+    REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)22, TUTTI_SUM),
+            "22 is no datatype");
     REFUSED(tutti_allgather(team, data, data + 8, 1, (tutti_dtype_t)-1), "-1 is no datatype");
     REFUSED(tutti_allreduce(team, data, data, 8, (tutti_dtype_t)(TUTTI_INT32 + 32), TUTTI_SUM),
             "no datatype");
-    REFUSED(tutti_allreduce(team, data, data, 8, TUTTI_INT32, (tutti_op_t)11), "11 is no op");
+    REFUSED(tutti_allreduce(team, data, data, 8, TUTTI_INT32, (tutti_op_t)13), "13 is no op");
     REFUSED(tutti_allreduce(team, data, data, 1, TUTTI_FLOAT32, TUTTI_BAND),
             "band does not fit the datatype float32");
     REFUSED(tutti_reduce(team, data, data, 0, TUTTI_COMPLEX64, TUTTI_MIN, 0), "does not fit");

@@ -137,6 +137,66 @@ TRANSPORT_TEST(mismatch, of_one_pair_in_alltoallv_is_named)
     run_world(3, pair_differs, .argument = &(size_t){50}, .environment = environment);
 }
 
+typedef struct {
+    tutti_collective_t collective;
+    size_t odd_count;
+    int later_calls;
+} own_count_t;
+
+/* A sender goes on, and may be many calls ahead by the time that it is asked. */
+static void own_count_differs(int rank, int size, void *argument)
+{
+    const own_count_t *odd = argument;
+    const size_t counts[] = {2, 2, 2}, offsets[] = {0, 100, 200};
+    int src[300] = {0}, dst[300] = {0};
+    bool gathers = odd->collective == TUTTI_GATHERV;
+    tutti_status_t status = TUTTI_OK;
+
+    (void)size;
+    for (int i = 0; status == TUTTI_OK && i <= odd->later_calls; i++) {
+        size_t count = rank == 2 && i == 0 ? odd->odd_count : 2;
+
+        status =
+            gathers
+                ? tutti_gatherv(tutti_world(), src, count, dst, counts, offsets, TUTTI_INT32, 1)
+                : tutti_scatterv(tutti_world(), src, counts, offsets, dst, count, TUTTI_INT32, 1);
+    }
+    expect_failure(
+        tutti_world(), status, TUTTI_ERR_MISMATCH,
+        scratch_text(gathers ? "gatherv #1 on team \"world\": a pair disagrees on the count: rank "
+                               "2 sends %zu int32 to rank 1, which expects 2 int32"
+                             : "scatterv #1 on team \"world\": a pair disagrees on the count: rank "
+                               "1 sends 2 int32 to rank 2, which expects %zu int32",
+                     odd->odd_count));
+}
+
+TRANSPORT_TEST(mismatch, of_a_ranks_count_with_the_roots_is_named)
+{
+    run_world(3, own_count_differs, .argument = &(own_count_t){TUTTI_GATHERV, 50, 40},
+              .environment = environment);
+    run_world(3, own_count_differs, .argument = &(own_count_t){TUTTI_SCATTERV, 0, 40},
+              .environment = environment);
+}
+
+static void gather_and_leave(int rank, int size, void *argument)
+{
+    int src[2] = {0}, dst[4];
+
+    (void)size, (void)argument;
+    EXPECT_OK(tutti_init(NULL));
+
+    tutti_status_t status = tutti_gatherv(tutti_world(), src, rank ? 0 : 2, dst, (size_t[]){2, 2},
+                                          (size_t[]){0, 2}, TUTTI_INT32, 0);
+    if (rank == 0)
+        EXPECT_ERROR(status, TUTTI_ERR_MISMATCH, "rank 1 sends 0 int32 to rank 0, which expects 2");
+    EXPECT_OK(tutti_finalize());
+}
+
+TRANSPORT_TEST(mismatch, of_a_gatherv_is_named_though_the_sender_has_finalized)
+{
+    run_ranks(2, gather_and_leave, .environment = environment);
+}
+
 static void counts_differ(int rank, int size, void *argument)
 {
     size_t counts[3] = {1, rank == 0 ? 3 : 2, rank == 0 ? 2 : 3}, offsets[3] = {0, 4, 8};

@@ -45,10 +45,14 @@ static void repeat(int rank, int size, void *argument)
 {
     (void)size;
     (void)argument;
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++) {
-        drill_t drill = drill_make(tutti_world(),
-                                   (exercise_t){.collective = i / 2, .count = i % 2 ? 100000 : 3});
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++) {
+        drill_t drill = drill_make(tutti_world(), (exercise_t){.collective = nth_collective(i / 2),
+                                                               .count = i % 2 ? 100000 : 3});
         tutti_request_t *request;
+
+        /* Away from the root, an empty block makes the long call the same as the short one. */
+        bool is_new = i % 2 == 0 || drill.call.count > 0 || rank == drill.call.root ||
+                      !tutti_has_root_counts(tutti_collective_info(drill.call.collective));
 
         for (int round = 0; round < 5; round++) {
             allocations = 0;
@@ -58,7 +62,7 @@ static void repeat(int rank, int size, void *argument)
             EXPECT_OK(tutti_post(tutti_world(), &drill.call, &request));
             EXPECT_OK(tutti_request_wait(request));
             EXPECT_OK(tutti_request_free(request));
-            EXPECT_THAT((allocations > 0) == (round == 0) || i == 1,
+            EXPECT_THAT((allocations > 0) == (round == 0 && is_new) || i == 1,
                         "%s made %zu allocations in round %d",
                         tutti_collective_name(drill.call.collective), allocations, round);
         }

@@ -66,6 +66,20 @@ TEST(terms, a_mismatch_gives_each_sides_site_and_global_ranks)
     run_world(5, differ_in_count);
 }
 
+static void differ_in_elements(int rank, int size, void *argument)
+{
+    (void)size, (void)argument;
+    expect_mismatch_at(
+        (tutti_call_t){.collective = TUTTI_BCAST, .count = rank == 1 ? 6 : 5},
+        tutti_site_of_elements(NULL, NULL, 0, rank == 2 ? "word" : "point", rank == 2 ? 4 : 12),
+        "rank 1 passed 2 point (24 bytes), ranks 0,2 passed 20 bytes;");
+}
+
+TEST(terms, a_mismatch_counts_in_a_sites_elements)
+{
+    run_world(3, differ_in_elements, .environment = STRINGS("TUTTI_CHECK=strict"));
+}
+
 static void differ_behind_others(int rank, int size, void *argument)
 {
     tutti_request_t *requests[40];
@@ -209,12 +223,12 @@ TEST(terms, ranks_that_await_each_other_are_shown_with_their_sites)
 
 TEST(terms, a_status_travels_without_its_spare_room_and_is_checked)
 {
-    rank_status_t status = {.sites_used = 4, .sites = "\0\0ab", .message_site = 2}, copy;
+    rank_status_t status = {.sites_used = 5, .sites = "\0\0\0ab", .message_site = 3}, copy;
 
     EXPECT(status_unpack(&status, status_bytes(&status), &copy));
     EXPECT_TEXT(site_place(copy.sites + copy.message_site), "");
     EXPECT(!status_unpack(&status, status_bytes(&status) - 1, &copy));
-    status.message_site = 5;
+    status.message_site = 6;
     EXPECT(!status_unpack(&status, status_bytes(&status), &copy));
     status.sites_used = SITES_BYTES;
     EXPECT(!status_unpack(&status, status_bytes(&status), &copy));

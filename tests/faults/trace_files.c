@@ -169,7 +169,7 @@ TEST(reading, a_newer_version_is_refused_but_new_keys_are_not)
 TEST(reading, an_unknown_name_is_an_error)
 {
     static const char *const edits[][3] = {
-        {"\"call\":\"allreduce\"", "\"call\":\"scan\"", "no call \"scan\""},
+        {"\"call\":\"allreduce\"", "\"call\":\"shift\"", "no call \"shift\""},
         {"\"dtype\":\"float32\"", "\"dtype\":\"float33\"", "no datatype \"float33\""},
         {"_dtypes\":[\"float32\"", "_dtypes\":[\"real\"", "no datatype \"real\""},
         {"\"op\":\"sum\"", "\"op\":\"mulsum\"", "no op \"mulsum\""},

@@ -27,16 +27,22 @@ static bool is(const exercise_t *exercise, tutti_collective_t a, tutti_collectiv
     return exercise->collective == a || exercise->collective == b;
 }
 
+static bool is_v_form(const exercise_t *exercise)
+{
+    return is(exercise, TUTTI_ALLGATHERV, TUTTI_REDUCE_SCATTERV) ||
+           is(exercise, TUTTI_GATHERV, TUTTI_SCATTERV) || exercise->collective == TUTTI_ALLTOALLV;
+}
+
 /* Of the block that goes from one rank to another. In place, both directions must be alike. */
 static size_t length(const exercise_t *exercise, int from, int to)
 {
     size_t count = exercise->count;
-    int kind = exercise->collective == TUTTI_ALLGATHERV        ? from
-               : exercise->collective == TUTTI_REDUCE_SCATTERV ? to
-               : exercise->in_place                            ? from + to
-                                                               : 2 * from + to;
+    int kind = is(exercise, TUTTI_ALLGATHERV, TUTTI_GATHERV)         ? from
+               : is(exercise, TUTTI_REDUCE_SCATTERV, TUTTI_SCATTERV) ? to
+               : exercise->in_place                                  ? from + to
+                                                                     : 2 * from + to;
 
-    if (exercise->collective < TUTTI_ALLGATHERV)
+    if (!is_v_form(exercise))
         return count;
     return (size_t[]){count, count / 3 + 1, 0, 2 * count + 1, count / 2}[kind % 5];
 }
@@ -56,6 +62,7 @@ static size_t lay_out(const drill_t *drill, bool source, int blocks, size_t *cou
                      (!source || exercise->collective == TUTTI_ALLTOALLV);
     size_t end = 0;
 
+    scattered |= blocks > 1 && is(exercise, TUTTI_GATHERV, TUTTI_SCATTERV);
     scattered |= uses_offsets(drill) && blocks > 1 && exercise->collective != TUTTI_ALLTOALL;
     for (int i = 0; i < blocks; i++) {
         int block = scattered ? blocks - 1 - i : i, peer = blocks == 1 ? drill->rank : block;
@@ -74,11 +81,12 @@ static int source_blocks(const drill_t *drill)
 
     if (exercise->collective == TUTTI_BARRIER)
         return 0;
-    if (is(exercise, TUTTI_BCAST, TUTTI_SCATTER) && drill->rank != exercise->root)
+    if ((exercise->collective == TUTTI_BCAST || is(exercise, TUTTI_SCATTER, TUTTI_SCATTERV)) &&
+        drill->rank != exercise->root)
         return 0;
     return is(exercise, TUTTI_REDUCE_SCATTER, TUTTI_REDUCE_SCATTERV) ||
                    is(exercise, TUTTI_ALLTOALL, TUTTI_ALLTOALLV) ||
-                   exercise->collective == TUTTI_SCATTER
+                   is(exercise, TUTTI_SCATTER, TUTTI_SCATTERV)
                ? drill->size
                : 1;
 }
@@ -87,13 +95,15 @@ static int result_blocks(const drill_t *drill)
 {
     const exercise_t *exercise = &drill->exercise;
 
-    if (exercise->collective == TUTTI_BARRIER)
+    if (exercise->collective == TUTTI_BARRIER ||
+        (exercise->collective == TUTTI_EXSCAN && drill->rank == 0))
         return 0;
-    if (is(exercise, TUTTI_REDUCE, TUTTI_GATHER) && drill->rank != exercise->root)
+    if ((exercise->collective == TUTTI_REDUCE || is(exercise, TUTTI_GATHER, TUTTI_GATHERV)) &&
+        drill->rank != exercise->root)
         return 0;
     return is(exercise, TUTTI_ALLGATHER, TUTTI_ALLGATHERV) ||
                    is(exercise, TUTTI_ALLTOALL, TUTTI_ALLTOALLV) ||
-                   exercise->collective == TUTTI_GATHER
+                   is(exercise, TUTTI_GATHER, TUTTI_GATHERV)
                ? drill->size
                : 1;
 }
@@ -105,7 +115,7 @@ static void write_result(const drill_t *drill, int block, char *to, size_t count
 
     if (exercise->collective == TUTTI_BCAST)
         write_sum(to, count, seed, 0, exercise->root, 1);
-    else if (exercise->collective == TUTTI_SCATTER)
+    else if (is(exercise, TUTTI_SCATTER, TUTTI_SCATTERV))
         write_sum(to, count, seed, drill->rank, exercise->root, 1);
     else if (is(exercise, TUTTI_ALLTOALL, TUTTI_ALLTOALLV))
         write_sum(to, count, seed, drill->rank, block, 1);
@@ -113,6 +123,8 @@ static void write_result(const drill_t *drill, int block, char *to, size_t count
         write_sum(to, count, seed, drill->rank, 0, drill->size);
     else if (is(exercise, TUTTI_ALLREDUCE, TUTTI_REDUCE))
         write_sum(to, count, seed, 0, 0, drill->size);
+    else if (is(exercise, TUTTI_SCAN, TUTTI_EXSCAN))
+        write_sum(to, count, seed, 0, 0, drill->rank + (exercise->collective == TUTTI_SCAN));
     else
         write_sum(to, count, seed, 0, block, 1);
 }
@@ -167,7 +179,9 @@ drill_t drill_make(tutti_team_t *team, exercise_t exercise)
                                 .dst_counts = arrays + 2 * size,
                                 .dst_offsets = arrays + 3 * size};
     fill(&drill, src_at, dst_at);
-    if (uses_offsets(&drill) && exercise.collective < TUTTI_ALLGATHERV)
+    if (is(&exercise, TUTTI_GATHERV, TUTTI_SCATTERV))
+        drill.call.count = length(&exercise, drill.rank, drill.rank);
+    if (uses_offsets(&drill) && !is_v_form(&exercise))
         drill.call.src_counts = drill.call.dst_counts = NULL;
     return drill;
 }
@@ -204,7 +218,7 @@ void exercise(tutti_team_t *team, exercise_t exercise)
 
 void exercise_all(tutti_team_t *team, size_t count)
 {
-    for (int i = 0; i < 2 * (TUTTI_ALLTOALLV + 1); i++)
-        exercise(team,
-                 (exercise_t){i / 2, count, i % tutti_team_size(team), i % 2, 0, (uint32_t)i});
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS; i++)
+        exercise(team, (exercise_t){nth_collective(i / 2), count, i % tutti_team_size(team), i % 2,
+                                    0, (uint32_t)i});
 }

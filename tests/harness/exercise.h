@@ -4,6 +4,14 @@
 
 #include "harness/harness.h"
 
+/* All but send and recv. */
+enum { COLLECTIVE_KINDS = TUTTI_EXSCAN + 1 - 2 };
+
+static inline tutti_collective_t nth_collective(int nth)
+{
+    return nth % COLLECTIVE_KINDS + (nth % COLLECTIVE_KINDS >= TUTTI_SEND ? 2 : 0);
+}
+
 typedef struct {
     tutti_collective_t collective;
     size_t count; /* of int32; a v form's blocks vary around it, and some are empty */

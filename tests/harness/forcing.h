@@ -13,8 +13,8 @@ static inline const char *forcing(const tutti_algorithm_t *algorithm)
 {
     const char *collective = tutti_collective_name(algorithm->collective), *uneven = "";
 
-    for (tutti_collective_t form = TUTTI_ALLGATHERV; form <= TUTTI_ALLTOALLV; form++)
-        if (collective_info[form].plain == algorithm->collective)
+    for (tutti_collective_t form = 0; tutti_collective_name(form); form++)
+        if (collective_info[form].uneven && collective_info[form].plain == algorithm->collective)
             uneven = scratch_text(",%sv", collective);
     return scratch_text("tune=%s%s:@%s", collective, uneven, algorithm->component.name);
 }

@@ -97,5 +97,6 @@ TEST(algorithms, each_reduction_has_a_single_fold_for_any_size)
     for (const tutti_algorithm_t *const *stock = stock_algorithms(); *stock; stock++)
         served[(*stock)->collective] |= ((*stock)->claims & TUTTI_SINGLE_FOLD) &&
                                         !(*stock)->restrictions && !(*stock)->max_size;
-    EXPECT(served[TUTTI_ALLREDUCE] && served[TUTTI_REDUCE] && served[TUTTI_REDUCE_SCATTER]);
+    for (int collective = 0; collective < collective_count; collective++)
+        EXPECT(served[collective_info[collective].plain] == collective_info[collective].reduces);
 }

@@ -284,6 +284,42 @@ BREAKAGE(a_false_single_fold, REDUCE_SCATTER, ring, 3, EVERY_RANK,
 {
 }
 
+BREAKAGE(
+    a_false_rank_order, REDUCE, tree, 4, EVERY_RANK,
+    "root 1, rank 1, round 1: claims TUTTI_RANK_ORDER, but block 0 of DST is folded in another",
+    .claims = TUTTI_RANK_ORDER)
+{
+}
+
+BREAKAGE(a_scan_that_skips_a_rank, SCAN, direct, 3, 2,
+         "rank 2, round 0: block 0 of DST is a result, but lacks the contribution of rank 2")
+{
+    REDUCE(0)->from = nothing();
+}
+
+BREAKAGE(an_exscan_with_the_ranks_own_data, EXSCAN, direct, 3, 1,
+         "rank 1, round 0: block 0 of DST holds the contribution of rank 1, which its scan leaves")
+{
+    REDUCE(0)->from = src(0);
+}
+
+BREAKAGE(an_exscan_that_writes_on_rank_0, EXSCAN, direct, 2, 0, "of DST, which has 0 on this rank")
+{
+    plan_copy(plan, src(0), dst(0));
+}
+
+BREAKAGE(a_scan_that_only_copies, SCAN, direct, 2, 0,
+         "rank 0, round 0: block 0 of DST ends as a copy")
+{
+    drop(plan, REDUCE(0));
+    plan_copy(plan, src(0), dst(0));
+}
+
+BREAKAGE(a_gatherv_that_passes_blocks_on, GATHERV, tree, 4, EVERY_RANK,
+         "of TMP, which has 0 on this rank")
+{
+}
+
 /* Each rank folds its own data with its right neighbour's, and then with the left one's. */
 BREAKAGE(a_false_same_order, ALLREDUCE, one_shot, 3, EVERY_RANK,
          "rank 1, round 1: claims TUTTI_SAME_ORDER, but block 0 of DST is folded in another order",

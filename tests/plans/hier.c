@@ -24,12 +24,16 @@ TEST(choice, large_messages_take_the_hierarchy_and_small_ones_its_leaders)
         EXPECT_OK(select_in(&(scenario_t){.ranks = shapes[s][0], .hosts = shapes[s][1], BOTH},
                             &selection));
         for (size_t c = 0; c < COUNT_OF(with_data); c++) {
-            EXPECT_OK(selection_choose(selection, with_data[c], 256 * MIB, TUTTI_INT8,
-                                       TUTTI_MEMORY_HOST, &choice));
+            EXPECT_OK(selection_choose(selection,
+                                       &(selected_call_t){with_data[c], 256 * MIB, TUTTI_INT8,
+                                                          .memory = TUTTI_MEMORY_HOST},
+                                       &choice));
             EXPECT_THAT(strcmp(choice->cl, "hier") == 0, "%s on %d ranks takes %s",
                         tutti_collective_name(with_data[c]), shapes[s][0], choice->candidate.name);
-            EXPECT_OK(selection_choose(selection, with_data[c], 1, TUTTI_INT8, TUTTI_MEMORY_HOST,
-                                       &choice));
+            EXPECT_OK(selection_choose(
+                selection,
+                &(selected_call_t){with_data[c], 1, TUTTI_INT8, .memory = TUTTI_MEMORY_HOST},
+                &choice));
             EXPECT_CONTAINS(choice->candidate.name, "hier_leader_");
         }
         selection_destroy(selection);

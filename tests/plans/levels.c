@@ -85,8 +85,9 @@ static const choice_t *choice_of(const model_t *model, tutti_collective_t collec
 {
     const choice_t *choice = NULL;
 
-    EXPECT_OK(selection_choose(model->selection, collective, count, TUTTI_INT8, TUTTI_MEMORY_HOST,
-                               &choice));
+    EXPECT_OK(selection_choose(
+        model->selection,
+        &(selected_call_t){collective, count, TUTTI_INT8, .memory = TUTTI_MEMORY_HOST}, &choice));
     return choice;
 }
 

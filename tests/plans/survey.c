@@ -58,7 +58,9 @@ TEST(survey, is_made_only_for_the_collectives_that_are_called)
 
     EXPECT_OK(select_in(&(scenario_t){.ranks = 1024, .speak = true}, &selection));
     EXPECT_EQUAL(selection_offers(selection)->priced, 0);
-    EXPECT_OK(selection_choose(selection, TUTTI_BCAST, 1, TUTTI_INT8, TUTTI_MEMORY_AUTO, &choice));
+    EXPECT_OK(selection_choose(
+        selection, &(selected_call_t){TUTTI_BCAST, 1, TUTTI_INT8, .memory = TUTTI_MEMORY_AUTO},
+        &choice));
     EXPECT_EQUAL(selection_offers(selection)->priced, 1U << TUTTI_BCAST);
     selection_destroy(selection);
 }
@@ -73,8 +75,10 @@ TEST(survey, leaves_a_long_ring_whole_slots_and_little_scratch)
     program_t program = {0};
 
     EXPECT_OK(select_in(&(scenario_t){.ranks = 1000, .tune = "@ring"}, &selection));
-    EXPECT_OK(selection_choose(selection, TUTTI_REDUCE_SCATTER, MIB, TUTTI_INT8, TUTTI_MEMORY_AUTO,
-                               &choice));
+    EXPECT_OK(selection_choose(
+        selection,
+        &(selected_call_t){TUTTI_REDUCE_SCATTER, MIB, TUTTI_INT8, .memory = TUTTI_MEMORY_AUTO},
+        &choice));
     EXPECT_OK(plan_build(&plan, &choice->candidate, 7, 1000, 0));
     EXPECT_OK(
         lower(&plan, &choice->outline, &target, &(lowering_call_t){1, .count = MIB}, &program));

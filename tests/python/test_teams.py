@@ -55,6 +55,11 @@ def call_each_collective(rank, size, form):
     assert result("reduce_scatterv", mine[:3], rank, counts) == total[own].tolist()
     exchanged = result("alltoallv", mine[:3], rank * size, counts, [rank] * size)
     assert exchanged == joined(block(r)[own] for r in ranks)
+    assert result("scan", mine, 4) == sum(map(block, range(rank + 1))).tolist()
+    assert result("exscan", mine, 4, "max") == (block(rank - 1).tolist() if rank else untouched)
+    gathered = [200, 201, -1, 100] if rank == 1 else untouched
+    assert result("gatherv", mine[:rank], 4, counts, [9, 3, 0], 1) == gathered
+    assert result("scatterv", mine[:3], rank, counts, root=2) == block(2)[own].tolist()
     world.bcast(mine, 2)
     assert mine.tolist() == block(2).tolist()
     world.barrier()
@@ -331,8 +336,10 @@ def test_the_binding_agrees_with_the_header_and_with_a_rank_in_c(tmp_path):
     claims += [f"sizeof(tutti_job_name_t) == {_binding.JOB_NAME_BYTES}"]
     claims += [f"TUTTI_MEMORY_HOST == {_binding.MEMORY_HOST}"]
     claims += [f"TUTTI_ERR_SYSTEM == {min(_errors.BY_STATUS)}"]
-    for layout in _binding.Call, _binding.Config, _binding.Description:
-        name = f"tutti_{layout.__name__.lower()}_t"
+    layouts = {"call": _binding.Call, "config": _binding.Config}
+    layouts |= {"description": _binding.Description, "user_op": _binding.UserOpDescriptor}
+    for short, layout in layouts.items():
+        name = f"tutti_{short}_t"
         claims += [
             f"offsetof({name}, {f}) == {getattr(layout, f).offset}" for f, _ in layout._fields_
         ]

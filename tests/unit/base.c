@@ -71,7 +71,8 @@ TEST(collectives, have_whole_rows_that_agree_with_themselves)
         EXPECT_EQUAL(row->uneven, plain != row);
         EXPECT(!plain->uneven && plain->src == row->src && plain->dst == row->dst);
         EXPECT(plain->reduces == row->reduces && plain->rooted == row->rooted);
-        EXPECT_EQUAL(row->pairwise_counts, row->uneven && tutti_is_all_to_all(row));
+        EXPECT_EQUAL(row->pairwise_counts,
+                     row->uneven && (tutti_is_all_to_all(row) || row->rooted));
         EXPECT(row->rooted || !(row->src_at_root_only || row->dst_at_root_only));
         for (int other = 0; other < collective_count; other++)
             EXPECT_EQUAL(

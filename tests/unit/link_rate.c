@@ -147,8 +147,10 @@ static bool goes_by_leaders(size_t bytes, bool crowded)
 
     topology.remote = (link_cost_t){3000, 4000, 0.25, 512 * KIB, 2, .core_byte_ns = 0.8};
     EXPECT_OK(selection_create(setup, &topology, false, &selection));
-    EXPECT_OK(selection_choose(selection, TUTTI_ALLREDUCE, bytes, TUTTI_INT8, TUTTI_MEMORY_HOST,
-                               &choice));
+    EXPECT_OK(selection_choose(
+        selection,
+        &(selected_call_t){TUTTI_ALLREDUCE, bytes, TUTTI_INT8, .memory = TUTTI_MEMORY_HOST},
+        &choice));
 
     bool by_leaders = strstr(choice->candidate.name, "leader");
     selection_destroy(selection);

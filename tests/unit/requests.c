@@ -45,9 +45,9 @@ static void several_in_flight(int rank, int size, void *argument)
 
     (void)argument;
     for (int i = 0; i < IN_FLIGHT; i++) {
-        drills[i] = drill_make(tutti_world(),
-                               (exercise_t){i % (TUTTI_ALLTOALLV + 1), i % 5 ? (size_t)i : LARGE,
-                                            i % size, i >= IN_FLIGHT / 2, 0, (uint32_t)i});
+        drills[i] =
+            drill_make(tutti_world(), (exercise_t){nth_collective(i), i % 5 ? (size_t)i : LARGE,
+                                                   i % size, i >= IN_FLIGHT / 2, 0, (uint32_t)i});
         drills[i].call.callback = note_turn;
         drills[i].call.context = &turns[i];
         EXPECT_OK(tutti_post(tutti_world(), &drills[i].call, &requests[i]));

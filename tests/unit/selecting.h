@@ -70,8 +70,10 @@ static inline const char *chosen_in(const scenario_t *scenario)
     tutti_status_t status = select_in(scenario, &selection);
 
     if (status == TUTTI_OK)
-        status = selection_choose(selection, scenario->collective, scenario->count, scenario->dtype,
-                                  scenario->memory, &choice);
+        status = selection_choose(selection,
+                                  &(selected_call_t){scenario->collective, scenario->count,
+                                                     scenario->dtype, .memory = scenario->memory},
+                                  &choice);
     if (status != TUTTI_OK)
         name = scratch_text("%s: %s", tutti_status_name(status), tutti_last_error());
     else if (choice->candidate.parameter_name)

@@ -16,8 +16,10 @@ TEST(selection, direct_plans_win_on_a_small_host)
         EXPECT_OK(select_in(&scenario, &selection));
         for (size_t i = 0; i < COUNT_OF(collectives); i++)
             for (size_t count = 0; count < 256 * MIB; count += count / 2 + 1) {
-                EXPECT_OK(selection_choose(selection, collectives[i], count, TUTTI_INT8,
-                                           TUTTI_MEMORY_AUTO, &choice));
+                EXPECT_OK(selection_choose(selection,
+                                           &(selected_call_t){collectives[i], count, TUTTI_INT8,
+                                                              .memory = TUTTI_MEMORY_AUTO},
+                                           &choice));
                 EXPECT_THAT(strcmp(choice->candidate.name, "direct") == 0,
                             "%s of %zu on %d ranks takes %s", tutti_collective_name(collectives[i]),
                             count, scenario.ranks, choice->candidate.name);

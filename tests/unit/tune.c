@@ -160,7 +160,7 @@ TEST(tune, has_limits_on_length_and_ranges)
     tune_free(&tune);
     text[2 * TUNE_MAX_RULES] = '0';
     EXPECT_ERROR(tune_parse(&tune, "TUTTI_TUNE", text, "a test", 4), TUTTI_ERR_CONFIG,
-                 "limit of 1024 ranges");
+                 "limit of 2048 ranges");
 }
 
 TEST(tune, a_forced_algorithm_that_cannot_serve_gives_way_with_one_warning)

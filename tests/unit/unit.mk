@@ -17,5 +17,5 @@ SUITES += tests/unit/stats
 tests_unit_stats_LDADD = $(WITH_LIBTUTTI)
 SUITES += tests/unit/first_program
 SUITES += tests/unit/gpu_check
-SUITES += tests/unit/hash_table
+SUITES += tests/unit/hash_table tests/unit/progress_hook
 SUITES += tests/unit/single_copy tests/unit/trials

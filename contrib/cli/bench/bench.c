@@ -142,19 +142,29 @@ static bool chosen(int option, int value)
     return option == EVERY || option == value;
 }
 
+static bool sweep_roots(bench_t *bench, int op)
+{
+    bench_case_t *row = &bench->row;
+    bool swept = true;
+
+    if (case_open_op(row, op) != TUTTI_OK)
+        return false;
+    for (row->root = 0; swept && row->root < row->size; row->root++)
+        swept = !chosen(bench->options.root, row->root) || run_cycles(bench);
+    case_close_op(row);
+    return swept;
+}
+
 static bool sweep(bench_t *bench)
 {
     const bench_options_t *options = &bench->options;
     bench_case_t *row = &bench->row;
 
     for (row->dtype = 0; tutti_dtype_name(row->dtype); row->dtype++)
-        for (row->op = 0; tutti_op_name(row->op); row->op++)
-            for (row->root = 0; row->root < row->size; row->root++)
-                if (chosen(options->dtype, row->dtype) && chosen(options->op, row->op) &&
-                    chosen(options->root, row->root) &&
-                    (!row->collective->reduces || tutti_op_fits(row->op, row->dtype)) &&
-                    !run_cycles(bench))
-                    return false;
+        for (int op = 0; bench_op_name(op); op++)
+            if (chosen(options->dtype, row->dtype) && chosen(options->op, op) &&
+                bench_op_fits(op, row->collective, row->dtype) && !sweep_roots(bench, op))
+                return false;
     return true;
 }
 

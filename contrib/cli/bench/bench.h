@@ -64,11 +64,19 @@ tutti_status_t buffers_download(const bench_buffers_t *buffers, size_t bytes); /
 const tutti_collective_info_t *bench_collective(int index);
 const char *bench_name(const tutti_collective_info_t *collective);
 
+typedef struct {
+    const char *name;
+    tutti_op_fn function; /* its context points to the size_t of an element's bytes */
+    bool commutes;
+} bench_user_op_t;
+
 /* One row of the table. */
 typedef struct {
     const tutti_collective_info_t *collective;
     tutti_dtype_t dtype;
     tutti_op_t op;
+    const bench_user_op_t *user_op; /* NULL for one of the library's */
+    size_t element_bytes;           /* its context */
     tutti_memory_t memory;
     bool shared;
     int root, rank, size;
@@ -89,9 +97,21 @@ void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tu
 uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
                           const tutti_call_t *call, int round);
 
+/* ---- ops.c: the library's ops by their values, and after them those of a user ---- */
+
+const char *bench_op_name(int index);            /* NULL past the last */
+const bench_user_op_t *bench_user_op(int index); /* NULL for any other */
+bool bench_op_fits(int index, const tutti_collective_info_t *collective, tutti_dtype_t dtype);
+
+/* Gives the row an op for its datatype. The row must not move until the op is closed. */
+tutti_status_t case_open_op(bench_case_t *row, int index);
+void case_close_op(const bench_case_t *row);
+const char *case_op_name(const bench_case_t *row);
+
 /* ---- values.c: inputs whose result is known ---- */
 
-/* A seed stands for one block in one round. A reduction's result ignores `from`. */
+/* A seed stands for one block in one round. A reduction's result ignores `from`, and in rank 0's
+ * exscan is its input. */
 void values_fill(const bench_case_t *row, uint64_t seed, int from, char *block, size_t count);
 uint64_t values_count_wrong(const bench_case_t *row, uint64_t seed, int from, const char *block,
                             size_t count);

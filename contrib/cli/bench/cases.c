@@ -57,7 +57,7 @@ static size_t block_count(const bench_case_t *row, int block)
 {
     if (!row->collective->uneven)
         return row->count;
-    if (row->collective->pairwise_counts)
+    if (tutti_is_all_to_all(row->collective))
         block = (block + row->rank) % row->size;
     if (block % 2)
         return row->count - row->count / 2;
@@ -87,6 +87,8 @@ tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffe
         buffers->offsets[block] = offset;
         offset += buffers->counts[block];
     }
+    if (shape->uneven && shape->rooted)
+        call.count = buffers->counts[row->rank];
     if (shape->uneven && shape->src == TUTTI_LAYOUT_PER_RANK) {
         call.src_counts = buffers->counts;
         call.src_offsets = shape->reduces ? NULL : buffers->offsets;
@@ -177,6 +179,16 @@ void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tu
                     src + buffers->offsets[to] * tutti_dtype_size(row->dtype), buffers->counts[to]);
 }
 
+static uint64_t count_written(const bench_case_t *row, const char *dst)
+{
+    size_t width = tutti_dtype_size(row->dtype);
+    uint64_t written = 0;
+
+    for (const char *element = dst; element < dst + row->bytes; element += width)
+        written += *element != UNWRITTEN || memcmp(element, element + 1, width - 1) != 0;
+    return written;
+}
+
 uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffers,
                           const tutti_call_t *call, int round)
 {
@@ -185,6 +197,8 @@ uint64_t case_count_wrong(const bench_case_t *row, const bench_buffers_t *buffer
 
     if (row->collective->dst_at_root_only && row->rank != row->root)
         return 0;
+    if (row->collective->exclusive && row->rank == 0 && call->src != dst)
+        return count_written(row, dst);
     if (row->collective->dst != TUTTI_LAYOUT_PER_RANK)
         return values_count_wrong(row, seed, call->root, dst, buffers->counts[row->rank]);
     for (int from = 0; from < row->size; from++)

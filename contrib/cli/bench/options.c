@@ -88,7 +88,7 @@ static void print_choices(void)
     fputs("Datatypes: ", stdout);
     list_names(stdout, dtype_name);
     fputs("Ops: ", stdout);
-    list_names(stdout, op_name);
+    list_names(stdout, bench_op_name);
     print_memory_types();
 }
 
@@ -185,7 +185,7 @@ static bool take_flag(const argument_t *argument, void *context)
         return parse_all(text, &options->dtype) ||
                parse_name("datatype", dtype_name, text, &options->dtype);
     case 'o':
-        return parse_all(text, &options->op) || parse_name("op", op_name, text, &options->op);
+        return parse_all(text, &options->op) || parse_name("op", bench_op_name, text, &options->op);
     case 'r':
         return parse_all(text, &options->root) ||
                parse_number(argument, 0, INT_MAX, &options->root);
@@ -240,10 +240,12 @@ static bool settle(bench_options_t *options)
         options->root = 0;
     if (!options->collective->reduces)
         options->op = TUTTI_SUM;
-    if (options->collective->reduces && options->op != EVERY && options->dtype != EVERY &&
-        !tutti_op_fits(options->op, options->dtype))
+    if (options->collective->prefix && options->op == TUTTI_AVG)
+        return complain("%s has no op avg", options->collective->name);
+    if (options->op != EVERY && options->dtype != EVERY &&
+        !bench_op_fits(options->op, options->collective, options->dtype))
         return complain("%s has no op %s; `-o all` runs those that it has",
-                        dtype_name(options->dtype), op_name(options->op));
+                        dtype_name(options->dtype), bench_op_name(options->op));
     return true;
 }
 

@@ -25,7 +25,7 @@ static json_t *record_of(const bench_case_t *row, const bench_result_t *result, 
         "bytes", (json_int_t)row->bytes,
         "count", (json_int_t)row->count,
         "datatype", has_data ? tutti_dtype_name(row->dtype) : NULL,
-        "op", collective->reduces ? tutti_op_name(row->op) : NULL,
+        "op", collective->reduces ? case_op_name(row) : NULL,
         "root", collective->rooted ? json_integer(row->root) : NULL,
         "in_place", in_place,
         "time_us", microseconds(result->times.mean),
@@ -48,7 +48,7 @@ bool records_add(json_t *records, const bench_case_t *row, const bench_result_t 
     return true;
 }
 
-/* Every text is one of the library's own names, so none needs quotes. */
+/* Every text is a plain name, so none needs quotes. */
 static void print_csv_line(FILE *out, json_t *record, bool header, bool whole)
 {
     const char *key;

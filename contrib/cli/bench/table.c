@@ -2,16 +2,31 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
 
+#include "../flags.h"
 #include "bench.h"
 
-#define CASE_COLUMNS "%12s %12s %11s %6s %5s"
+#define CASE_COLUMNS "%12s %12s %*s %*s %5s"
 #define RESULT_COLUMNS " %10s %7s %7s %6s"
 
 static const double GIGABYTE = 1e9, MICROSECONDS = 1e6;
 
+/* Long names widen their columns. */
+static int type_width = 11, op_width = 6;
+
+static void widen(int *width, name_fn name, int chosen)
+{
+    for (int i = 0; name(i); i++)
+        if (chosen == EVERY || chosen == i)
+            *width = MAX(*width, (int)strlen(name(i)));
+}
+
 void table_begin(const bench_options_t *options, int size)
 {
+    widen(&type_width, dtype_name, options->dtype);
+    widen(&op_width, bench_op_name, options->op);
     printf("# tutti %s: %s on %d rank%s, %d warm-up, %d timed and %d checked calls a size\n",
            tutti_version(), bench_name(options->collective), size, size == 1 ? "" : "s",
            options->warmups, options->iterations, options->checks);
@@ -27,11 +42,12 @@ void table_begin(const bench_options_t *options, int size)
     if (size == 1)
         printf("# One rank has no peer to talk to. Try: tutti run -n 2 tutti bench %s\n",
                bench_name(options->collective));
-    printf("#\n#%76s%32s\n", "out-of-place", "in-place");
-    printf("#" CASE_COLUMNS RESULT_COLUMNS RESULT_COLUMNS "\n", "size", "count", "type", "redop",
-           "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw", "#wrong");
-    printf("#" CASE_COLUMNS RESULT_COLUMNS " %10s %7s %7s\n", "(B)", "(elements)", "", "", "",
-           "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)");
+    printf("#\n#%*s%32s\n", 59 + type_width + op_width, "out-of-place", "in-place");
+    printf("#" CASE_COLUMNS RESULT_COLUMNS RESULT_COLUMNS "\n", "size", "count", type_width, "type",
+           op_width, "redop", "root", "time", "algbw", "busbw", "#wrong", "time", "algbw", "busbw",
+           "#wrong");
+    printf("#" CASE_COLUMNS RESULT_COLUMNS " %10s %7s %7s\n", "(B)", "(elements)", type_width, "",
+           op_width, "", "", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)", "(GB/s)");
 }
 
 static void print_result(const bench_result_t *result)
@@ -51,10 +67,9 @@ static void print_case(FILE *out, char margin, const bench_case_t *row)
 {
     const tutti_collective_info_t *collective = row->collective;
 
-    fprintf(out, "%c%12zu %12zu %11s %6s %5d", margin, row->bytes, row->count,
-            !tutti_has_data(collective) ? "none" : tutti_dtype_name(row->dtype),
-            collective->reduces ? tutti_op_name(row->op) : "none",
-            collective->rooted ? row->root : -1);
+    fprintf(out, "%c%12zu %12zu %*s %*s %5d", margin, row->bytes, row->count, type_width,
+            !tutti_has_data(collective) ? "none" : tutti_dtype_name(row->dtype), op_width,
+            collective->reduces ? case_op_name(row) : "none", collective->rooted ? row->root : -1);
 }
 
 void table_row(const bench_case_t *row, const bench_result_t results[2])
@@ -83,9 +98,9 @@ void table_percentiles_row(FILE *rows, const bench_case_t *row, const bench_resu
 
 void table_percentiles(const char *rows, size_t bytes)
 {
-    printf("#\n#%72s%22s\n", "out-of-place (us)", "in-place (us)");
-    printf("#" CASE_COLUMNS " %10s %10s %10s %10s  %s\n", "bytes", "elements", "type", "redop",
-           "root", "median", "p99", "median", "p99", "algorithm");
+    printf("#\n#%*s%22s\n", 55 + type_width + op_width, "out-of-place (us)", "in-place (us)");
+    printf("#" CASE_COLUMNS " %10s %10s %10s %10s  %s\n", "bytes", "elements", type_width, "type",
+           op_width, "redop", "root", "median", "p99", "median", "p99", "algorithm");
     fwrite(rows, 1, bytes, stdout);
     puts("#");
     fflush(stdout);

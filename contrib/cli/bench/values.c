@@ -48,6 +48,12 @@ static uint64_t mix(uint64_t state, uint64_t value)
     return state ^ state >> 32;
 }
 
+/* From rank 0 up, for this rank's result. */
+static int folded_ranks(const bench_case_t *row)
+{
+    return row->collective->prefix ? row->rank + !row->collective->exclusive : row->size;
+}
+
 /* ---- Integers ---- */
 
 static tutti_op_t integer_op(const bench_case_t *row)
@@ -81,7 +87,7 @@ static uint64_t wrap(const bench_case_t *row, uint64_t value)
 static uint64_t integer_input(const bench_case_t *row, uint64_t element, int rank)
 {
     uint64_t random = mix(element, rank);
-    uint64_t truth = row->dtype == TUTTI_BOOL || row->size == 1 ? 1 : 1 + random % LARGEST_INPUT;
+    uint64_t truth = row->dtype == TUTTI_BOOL ? 1 : 1 + random % LARGEST_INPUT;
     bool rare = (random >> 32) % (row->size + 1) == 0;
 
     switch (integer_op(row)) {
@@ -106,7 +112,9 @@ static uint64_t integer_result(const bench_case_t *row, uint64_t element)
     bool is_signed = formats[row->dtype].is_signed;
     uint64_t a = integer_input(row, element, 0);
 
-    for (int rank = 1; rank < row->size; rank++) {
+    if (row->op == TUTTI_LAND || row->op == TUTTI_LOR || row->op == TUTTI_LXOR)
+        a = a != 0;
+    for (int rank = 1; rank < folded_ranks(row); rank++) {
         uint64_t b = integer_input(row, element, rank);
         bool less = is_signed ? (int64_t)a < (int64_t)b : a < b;
         const uint64_t folded[] = {
@@ -194,7 +202,7 @@ static double complex float_result(const bench_case_t *row, uint64_t element)
 {
     double complex a = float_input(row, element, 0);
 
-    for (int rank = 1; rank < row->size; rank++) {
+    for (int rank = 1; rank < folded_ranks(row); rank++) {
         double complex b = float_input(row, element, rank);
         const double complex folded[] = {[TUTTI_SUM] = a + b,
                                          [TUTTI_PROD] = a * b,
@@ -235,7 +243,7 @@ static pair_t pair_result(const bench_case_t *row, uint64_t element)
 {
     pair_t a = pair_input(element, 0);
 
-    for (int rank = 1; rank < row->size; rank++) {
+    for (int rank = 1; rank < folded_ranks(row); rank++) {
         pair_t b = pair_input(element, rank);
 
         if (a.value == b.value ? b.index < a.index
@@ -264,7 +272,7 @@ static void store_input(const bench_case_t *row, uint64_t element, int rank, cha
     const format_t *format = &formats[row->dtype];
     uint64_t random[] = {mix(element, rank), mix(~element, rank)};
 
-    if (!row->collective->reduces) {
+    if (!row->collective->reduces || row->user_op) {
         memcpy(to, random, tutti_dtype_size(row->dtype));
     } else if (format->is_pair) {
         memcpy(to, random, tutti_dtype_size(row->dtype)); /* for the padding */
@@ -282,6 +290,20 @@ static void store_input(const bench_case_t *row, uint64_t element, int rank, cha
     }
 }
 
+static void store_user_result(const bench_case_t *row, uint64_t element, char *to)
+{
+    size_t width = row->element_bytes;
+
+    store_input(row, element, 0, to);
+    for (int rank = 1; rank < folded_ranks(row); rank++) {
+        uint64_t right[2];
+
+        store_input(row, element, rank, (char *)right);
+        row->user_op->function(to, right, 1, &width);
+        memcpy(to, right, width);
+    }
+}
+
 static bool is_right(const bench_case_t *row, uint64_t element, int from, const char *actual)
 {
     const format_t *format = &formats[row->dtype];
@@ -289,6 +311,10 @@ static bool is_right(const bench_case_t *row, uint64_t element, int from, const 
 
     if (!row->collective->reduces) {
         store_input(row, element, from, (char *)wanted);
+    } else if (folded_ranks(row) == 0) {
+        store_input(row, element, 0, (char *)wanted);
+    } else if (row->user_op) {
+        store_user_result(row, element, (char *)wanted);
     } else if (format->is_pair) {
         memcpy(wanted, actual, tutti_dtype_size(row->dtype)); /* any padding is right */
         store_pair(row->dtype, pair_result(row, element), (char *)wanted);

@@ -159,7 +159,7 @@ static bool judge_history(compared_call_t *call)
     return differs;
 }
 
-/* ---- alltoallv, which only the pairs can settle ---- */
+/* ---- alltoallv and its like, which only the pairs can settle ---- */
 
 static void blame_pairs(const compared_call_t *call, int pairs)
 {
@@ -179,25 +179,38 @@ static void blame_pairs(const compared_call_t *call, int pairs)
         printf("    the culprit is among %s\n", ranks_text(&in_some));
 }
 
+/* The elements that a rank has for a peer, or expects from it; -1 where its file does not say. */
+static int64_t count_for(const rank_part_t *part, trace_side_t side, int peer)
+{
+    const form_t *form = part->entry->form;
+    const int64_t *counts = side == INPUT ? form->src_counts : form->dst_counts;
+
+    if ((side == INPUT ? form->info->src : form->info->dst) != TUTTI_LAYOUT_OWN)
+        return counts ? counts[peer] : -1;
+
+    double own = peer == form->root ? count_elements(form->shapes[side]) : -1;
+    return own >= 0 && own < (double)INT64_MAX ? (int64_t)own : -1;
+}
+
 static bool judge_pairs(compared_call_t *call)
 {
     int pairs = 0;
 
     FOR_EACH (from, call->parts, call->count) {
-        const int64_t *sent = from->entry->form->src_counts;
+        FOR_EACH (to, call->parts, call->count) {
+            int64_t sent = count_for(from, INPUT, to->rank);
+            int64_t expected = count_for(to, OUTPUT, from->rank);
 
-        FOR_EACH (to, call->parts, sent ? call->count : 0) {
-            const int64_t *expected = to->entry->form->dst_counts;
-
-            if (!expected || sent[to->rank] == expected[from->rank])
+            if (sent < 0 || expected < 0 || sent == expected)
                 continue;
             if (pairs++ == 0)
                 report_finding(call->team, aspects[ASPECT_COUNT].verdict,
-                               "at call #%" PRId64 ", the counts of an alltoallv do not pair up",
-                               call->number);
+                               "at call #%" PRId64 ", the counts of %s %s do not pair up",
+                               call->number, from->entry->form->info->rooted ? "a" : "an",
+                               from->entry->form->info->name);
             if (pairs <= LINES_SHOWN)
                 printf("    rank %d sends %" PRId64 " to rank %d, which expects %" PRId64 "\n",
-                       from->rank, sent[to->rank], to->rank, expected[from->rank]);
+                       from->rank, sent, to->rank, expected);
             from->disagreements++;
             to->disagreements += to != from;
         }
@@ -213,8 +226,11 @@ static bool is_undecided(const compared_call_t *call)
     bool unfinished = false, lacks_counts = call->count < (size_t)call->team->dumps->size;
 
     FOR_EACH (part, call->parts, call->count) {
+        const form_t *form = part->entry->form;
+
         unfinished |= part->entry->status != TUTTI_OK;
-        lacks_counts |= !part->entry->form->src_counts || !part->entry->form->dst_counts;
+        lacks_counts |= !form->src_counts && !form->dst_counts &&
+                        (!form->info->rooted || part->rank == form->root);
     }
     return call->parts->entry->form->info->pairwise_counts && unfinished && lacks_counts;
 }
@@ -261,7 +277,7 @@ static bool judge_call(compared_call_t *call)
 bool judge_calls(trace_team_t *team)
 {
     compared_call_t call = {.team = team, .parts = allocate(team->count, sizeof(rank_part_t))};
-    int64_t undecided = 0;
+    const char *undecided = NULL;
 
     while (advance(&call)) {
         if (judge_call(&call)) {
@@ -271,12 +287,11 @@ bool judge_calls(trace_team_t *team)
                 printf("    %s\n", arrivals);
             return true;
         }
-        if (undecided == 0 && is_undecided(&call))
-            undecided = call.number;
+        if (!undecided && is_undecided(&call))
+            undecided = phrase("%s #%" PRId64, call.parts->entry->form->info->name, call.number);
     }
-    if (undecided > 0)
-        printf("  UNDECIDED: alltoallv #%" PRId64 " has not finished, and not every rank's counts "
-               "are on file\n",
+    if (undecided)
+        printf("  UNDECIDED: %s has not finished, and not every rank's counts are on file\n",
                undecided);
-    return undecided == 0;
+    return !undecided;
 }

@@ -18,7 +18,7 @@ typedef struct {
 
 /* A form as the file has it. */
 typedef struct {
-    const char *call, *dtype, *op, *memory, *counts_hash;
+    const char *call, *dtype, *op, *user_op, *memory, *counts_hash;
     json_int_t count, root;
     json_t *input_shapes, *input_dtypes, *output_shapes, *output_dtypes, *src_counts, *dst_counts;
 } fields_t;
@@ -76,12 +76,13 @@ static buffer_rule_t rule_for(const tutti_collective_info_t *info)
 {
     buffer_extent_t input = extent_of(info, info->src), output = extent_of(info, info->dst);
 
-    return (buffer_rule_t){input,
-                           output,
-                           input != ANY && !tutti_is_all_to_all(info) && !info->src_at_root_only,
-                           output != ANY && !tutti_is_all_to_all(info) && !info->dst_at_root_only,
-                           tutti_replicates_fold(info),
-                           !info->rooted && !info->uneven && !info->point_to_point};
+    return (buffer_rule_t){
+        input,
+        output,
+        input != ANY && !tutti_is_all_to_all(info) && !info->src_at_root_only,
+        output != ANY && !tutti_is_all_to_all(info) && !info->dst_at_root_only && !info->exclusive,
+        tutti_replicates_fold(info),
+        !info->rooted && !info->uneven && !info->prefix && !info->point_to_point};
 }
 
 static bool is_count(const json_t *value)
@@ -177,7 +178,7 @@ static void sort_aspects(const fields_t *fields, buffer_rule_t rule, int size, c
     aspects[ASPECT_COUNTS] = printable(fields->counts_hash);
     aspects[ASPECT_SHAPES] = shared_shapes(fields, rule);
     aspects[ASPECT_DTYPE] = printable(fields->dtype);
-    aspects[ASPECT_OP] = printable(fields->op);
+    aspects[ASPECT_OP] = printable(fields->user_op ?: fields->op);
     aspects[ASPECT_ROOT] = fields->root < 0 ? NULL : phrase("root %lld", fields->root);
     aspects[ASPECT_MEMORY] = fields->memory ? phrase("%s memory", fields->memory) : NULL;
     if (!fits(fields->input_shapes, rule.input, fields->count, size) ||
@@ -208,13 +209,14 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
     fields_t fields = {.count = -1, .root = -1};
     json_error_t error;
 
-    if (json_unpack_ex(
-            (json_t *)object, &error, 0, "{ss s?s s?s s?s s?s s?I s?I so so so so s?o s?o}", "call",
-            &fields.call, "dtype", &fields.dtype, "op", &fields.op, "memory", &fields.memory,
-            "counts_hash", &fields.counts_hash, "count", &fields.count, "root", &fields.root,
-            "input_shapes", &fields.input_shapes, "input_dtypes", &fields.input_dtypes,
-            "output_shapes", &fields.output_shapes, "output_dtypes", &fields.output_dtypes,
-            "src_counts", &fields.src_counts, "dst_counts", &fields.dst_counts) != 0)
+    if (json_unpack_ex((json_t *)object, &error, 0,
+                       "{ss s?s s?s s?s s?s s?s s?I s?I so so so so s?o s?o}", "call", &fields.call,
+                       "dtype", &fields.dtype, "op", &fields.op, "user_op", &fields.user_op,
+                       "memory", &fields.memory, "counts_hash", &fields.counts_hash, "count",
+                       &fields.count, "root", &fields.root, "input_shapes", &fields.input_shapes,
+                       "input_dtypes", &fields.input_dtypes, "output_shapes", &fields.output_shapes,
+                       "output_dtypes", &fields.output_dtypes, "src_counts", &fields.src_counts,
+                       "dst_counts", &fields.dst_counts) != 0)
         return phrase("in \"forms\": %s", error.text);
     if (!read_counts(fields.src_counts, dump->size, &form->src_counts) ||
         !read_counts(fields.dst_counts, dump->size, &form->dst_counts))
@@ -225,6 +227,7 @@ const char *form_read(const json_t *object, const dump_t *dump, form_t *form)
     if (problem)
         return problem;
     form->info = tutti_collective_info(index_of(fields.call, call_name));
+    form->root = (int)fields.root;
     form->shapes[INPUT] = lasting(fields.input_shapes);
     form->shapes[OUTPUT] = lasting(fields.output_shapes);
 

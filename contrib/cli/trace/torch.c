@@ -82,7 +82,8 @@ static void add_group(torch_export_t *export, const trace_team_t *team)
     FOR_EACH (dump, team->dumps, team->count) {
         group->first = MAX(group->first, dump->calls.total - dump->calls.length + 1);
         FOR_EACH (entry, dump->calls.entries, dump->calls.length)
-            if (entry->form->info->pairwise_counts && !is_sized(entry->form))
+            if (entry->form->info->pairwise_counts && entry->form->info->torch_name &&
+                !is_sized(entry->form))
                 group->first_sized = MAX(group->first_sized, entry->number + 1);
     }
 }

@@ -34,6 +34,7 @@ typedef struct {
     const char *text;             /* "allreduce of 8 float32, sum" */
     const int64_t *src_counts, *dst_counts;
     double bytes;
+    int root; /* or -1 */
     bool sends;
     bool unknown;      /* it has a name that this release lacks */
     bool synchronizes; /* no rank can finish it before all have entered */

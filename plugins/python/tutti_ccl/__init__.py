@@ -21,6 +21,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._ops import UserOp
 from ._request import Received, Request
 from ._team import Team, create_id, create_team, finalize, init, version, world, write_trace
 
@@ -42,6 +43,7 @@ __all__ = [
     "Team",
     "TimedOutError",
     "UnsupportedError",
+    "UserOp",
     "create_id",
     "create_team",
     "finalize",

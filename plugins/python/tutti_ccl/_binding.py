@@ -57,6 +57,23 @@ class Call(ctypes.Structure):
     ]
 
 
+FallibleFunction = ctypes.CFUNCTYPE(
+    None, c_void_p, c_void_p, c_size_t, ctypes.py_object, POINTER(c_int)
+)
+
+
+class UserOpDescriptor(ctypes.Structure):
+    _fields_ = [
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("function", c_void_p),
+        ("context", c_void_p),
+        ("element_bytes", c_size_t),
+        ("commutes", c_int),
+        ("fallible_function", FallibleFunction),
+    ]
+
+
 class Description(ctypes.Structure):
     _fields_ = [
         ("size", c_size_t),
@@ -88,6 +105,8 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_dtype_size": [c_size_t, c_int],
     "tutti_dtype_name": [c_char_p, c_int],
     "tutti_op_name": [c_char_p, c_int],
+    "tutti_op_create": [c_int, POINTER(UserOpDescriptor), POINTER(c_int)],
+    "tutti_op_destroy": [c_int, c_int],
     "tutti_collective_name": [c_char_p, c_int],
     "tutti_loopback_key": [ctypes.c_uint64],
     "tutti_job_name_read": [c_int, POINTER(Config), c_int, c_char_p],

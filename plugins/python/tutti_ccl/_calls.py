@@ -12,13 +12,16 @@ from typing import Generic, Literal, TypeAlias, TypeVar, cast
 from ._binding import Call, library, to_int, value_of
 from ._buffers import Blocks, Buffer, Dtype, Region, region_of
 from ._errors import InvalidError
+from ._ops import Function, UserOp
 from ._terms import Terms
 
 ANY_PEER = -1
 
 Op: TypeAlias = Literal[
-    "sum", "prod", "min", "max", "avg", "band", "bor", "bxor", "land", "lor", "lxor"
-]
+    "sum", "prod", "min", "max", "avg", "band", "bor", "bxor", "land", "lor", "lxor",
+    "minloc", "maxloc",
+]  # fmt: skip
+AnyOp: TypeAlias = Op | UserOp | Function
 Counts: TypeAlias = Sequence[int]
 Result = TypeVar("Result")
 RecvResult = TypeVar("RecvResult")
@@ -34,6 +37,7 @@ class Draft:
         self.collective, self.dtype = collective, dtype
         self.is_message = collective in ("send", "recv")
         self.regions: list[Region] = []
+        self.user_op: UserOp | None = None
         self.call = Call(ctypes.sizeof(Call), value_of("collective", collective))
         if timeout is not None:
             if not timeout > 0:
@@ -42,6 +46,20 @@ class Draft:
 
     def refusal(self, reason: str) -> InvalidError:
         return InvalidError(f"{self.name}: {reason}")
+
+    def reduce_by(self, op: AnyOp) -> None:
+        if isinstance(op, UserOp):
+            self.user_op = op
+        elif callable(op):
+            self.user_op = UserOp(op)
+        else:
+            self.call.op = value_of("op", op)
+
+    def reduce_whole(self, src: Buffer, dst: Buffer, op: AnyOp) -> "Draft":
+        self.reduce_by(op)
+        self.call.count = self.attach("src", src)
+        self.require("dst", src if dst is None else dst, self.call.count)
+        return self
 
     def attach(self, side: str, buffer: Buffer, written: bool = True) -> int:
         """Makes the buffer "src" or "dst", and returns its number of elements."""
@@ -82,9 +100,11 @@ class Draft:
         return values
 
     def lay_out(
-        self, side: str, buffer: Buffer, counts: Counts, offsets: Counts | None, size: int
+        self, side: str, buffer: Buffer, counts: Counts | None, offsets: Counts | None, size: int
     ) -> list[int]:
         """Blocks without offsets lie end to end, and fill the buffer."""
+        if counts is None:
+            raise self.refusal(f"this rank must pass a count for each block of {side}")
         counts = self.per_rank(f"{side}_counts", counts, size)
         if offsets is None:
             self.per_rank(f"{side}_offsets", [0, *itertools.accumulate(counts[:-1])], size)
@@ -121,14 +141,23 @@ class Calls(Generic[Result, RecvResult]):
         """Ends once every rank has entered it."""
         return self._submit(Draft(self._terms, "barrier", None, timeout))
 
-    def allreduce(self, src: Buffer, dst: Buffer = None, op: Op = "sum", *,
+    def allreduce(self, src: Buffer, dst: Buffer = None, op: AnyOp = "sum", *,
                   dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Reduces every rank's `src` into every rank's `dst`, which by default is `src`."""
         draft = Draft(self._terms, "allreduce", dtype, timeout)
-        draft.call.op = value_of("op", op)
-        draft.call.count = draft.attach("src", src)
-        draft.require("dst", src if dst is None else dst, draft.call.count)
-        return self._submit(draft)
+        return self._submit(draft.reduce_whole(src, dst, op))
+
+    def scan(self, src: Buffer, dst: Buffer = None, op: AnyOp = "sum", *,
+             dtype: Dtype | None = None, timeout: float | None = None) -> Result:
+        """Rank r's `dst`, which by default is `src`, becomes the reduction of ranks 0 to r."""
+        draft = Draft(self._terms, "scan", dtype, timeout)
+        return self._submit(draft.reduce_whole(src, dst, op))
+
+    def exscan(self, src: Buffer, dst: Buffer = None, op: AnyOp = "sum", *,
+               dtype: Dtype | None = None, timeout: float | None = None) -> Result:
+        """A scan of ranks 0 to r - 1, which leaves rank 0's `dst` as it is."""
+        draft = Draft(self._terms, "exscan", dtype, timeout)
+        return self._submit(draft.reduce_whole(src, dst, op))
 
     def allgather(self, src: Buffer, dst: Buffer, *,
                   dtype: Dtype | None = None, timeout: float | None = None) -> Result:
@@ -138,11 +167,11 @@ class Calls(Generic[Result, RecvResult]):
         draft.require("dst", dst, draft.call.count * self.size)
         return self._submit(draft)
 
-    def reduce_scatter(self, src: Buffer, dst: Buffer, op: Op = "sum", *,
+    def reduce_scatter(self, src: Buffer, dst: Buffer, op: AnyOp = "sum", *,
                        dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Rank r's `dst` becomes the reduction of block r of every `src`."""
         draft = Draft(self._terms, "reduce_scatter", dtype, timeout)
-        draft.call.op = value_of("op", op)
+        draft.reduce_by(op)
         draft.call.count = draft.attach("dst", dst)
         draft.require("src", src, draft.call.count * self.size)
         return self._submit(draft)
@@ -165,11 +194,11 @@ class Calls(Generic[Result, RecvResult]):
         draft.call.count = draft.attach("dst", buffer, written=not self._root(draft, root))
         return self._submit(draft)
 
-    def reduce(self, src: Buffer, dst: Buffer = None, op: Op = "sum", root: int = 0, *,
+    def reduce(self, src: Buffer, dst: Buffer = None, op: AnyOp = "sum", root: int = 0, *,
                dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """Reduces every `src` into the root's `dst`, which by default is its `src`."""
         draft = Draft(self._terms, "reduce", dtype, timeout)
-        draft.call.op = value_of("op", op)
+        draft.reduce_by(op)
         draft.call.count = draft.attach("src", src)
         if self._root(draft, root):
             draft.require("dst", src if dst is None else dst, draft.call.count)
@@ -200,11 +229,35 @@ class Calls(Generic[Result, RecvResult]):
         draft.require("src", src, draft.lay_out("dst", dst, counts, offsets, self.size)[self.rank])
         return self._submit(draft)
 
-    def reduce_scatterv(self, src: Buffer, dst: Buffer, counts: Counts, op: Op = "sum", *,
+    def gatherv(self, src: Buffer, dst: Buffer = None, counts: Counts | None = None,
+                offsets: Counts | None = None, root: int = 0, *,
+                dtype: Dtype | None = None, timeout: float | None = None) -> Result:
+        """A gather in which rank r gives counts[r] elements. The others need only `src`."""
+        draft = Draft(self._terms, "gatherv", dtype, timeout)
+        if self._root(draft, root):
+            draft.call.count = draft.lay_out("dst", dst, counts, offsets, self.size)[self.rank]
+            draft.require("src", src, draft.call.count)
+        else:
+            draft.call.count = draft.attach("src", src)
+        return self._submit(draft)
+
+    def scatterv(self, src: Buffer, dst: Buffer, counts: Counts | None = None,
+                 offsets: Counts | None = None, root: int = 0, *,
+                 dtype: Dtype | None = None, timeout: float | None = None) -> Result:
+        """A scatter in which rank r gets counts[r] elements. The others need only `dst`."""
+        draft = Draft(self._terms, "scatterv", dtype, timeout)
+        if self._root(draft, root):
+            draft.call.count = draft.lay_out("src", src, counts, offsets, self.size)[self.rank]
+            draft.require("dst", dst, draft.call.count)
+        else:
+            draft.call.count = draft.attach("dst", dst)
+        return self._submit(draft)
+
+    def reduce_scatterv(self, src: Buffer, dst: Buffer, counts: Counts, op: AnyOp = "sum", *,
                         dtype: Dtype | None = None, timeout: float | None = None) -> Result:
         """A reduce_scatter in which rank r gets counts[r] elements."""
         draft = Draft(self._terms, "reduce_scatterv", dtype, timeout)
-        draft.call.op = value_of("op", op)
+        draft.reduce_by(op)
         draft.require("dst", dst, draft.lay_out("src", src, counts, None, self.size)[self.rank])
         return self._submit(draft)
 

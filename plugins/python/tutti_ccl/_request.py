@@ -6,14 +6,15 @@ An interrupt may come between any two steps here. The worst that it does is to k
 import collections
 import time
 import weakref
+from collections.abc import Sequence
 from ctypes import c_int, c_size_t, c_void_p
 from typing import NamedTuple, TypeAlias
 
 from ._binding import IN_PROGRESS, check, library
 from ._blocking import SIGNAL_DELAY
-from ._buffers import Region
 from ._calls import Draft
-from ._errors import Error, InvalidError, StateError
+from ._errors import InvalidError, StateError
+from ._ops import Failures, Fold, check_call, refuse_inside_op
 
 # In seconds, and far longer than a test takes.
 POLL_EXTENSION = 0.6
@@ -25,8 +26,8 @@ class Run:
     started = False
 
 
-# A team's buffers of each run that is not known to have ended.
-Runs: TypeAlias = dict[Run | None, list[Region]]
+# A team's buffers, and any op, of each run that is not known to have ended.
+Runs: TypeAlias = dict[Run | None, Sequence[object]]
 
 
 class Received(NamedTuple):
@@ -73,18 +74,34 @@ def deadline_after(timeout: float) -> float:
 class Request:
     """A call from `team.post` or `team.persistent`. Dropping it does not stop the call."""
 
-    def __init__(self, team: int, runs: Runs, draft: Draft, persistent: bool) -> None:
+    def __init__(
+        self, team: int, runs: Runs, failures: Failures, draft: Draft, persistent: bool
+    ) -> None:
         # Two for each one made or started, so that the dropped cannot pile up.
         free_dropped(2)
         self._library = library()
-        self._regions, self._timeout = draft.regions, draft.call.timeout
+        self._held: Sequence[object] = draft.regions
+        self._failures, self._timeout = failures, draft.call.timeout
         self._persistent, self._started = persistent, False
         self._collective, self._is_message = draft.collective, draft.is_message
         self._handle, self._next_extension = c_void_p(), 0.0
         self._ref = ref = RequestRef(self, _dropped.append)
         ref.handle, ref.run, ref.runs = self._handle, None, runs
         _unfreed.add(ref)
-        check(self._library.tutti_request_create(team, draft.call, self._handle))
+        if draft.user_op is None:
+            self._create(team, draft)
+            return
+        fold = Fold(draft.user_op, draft.regions[0], failures)
+        self._held = draft.regions, fold
+        draft.call.op = fold.create()
+        try:
+            self._create(team, draft)
+        finally:
+            self._library.tutti_op_destroy(draft.call.op)  # the request keeps what it needs
+
+    def _create(self, team: int, draft: Draft) -> None:
+        status = self._library.tutti_request_create(team, draft.call, self._handle)
+        check_call(status, self._failures)
         self._library.tutti_request_set_site(self._handle, draft.site)
 
     def __reduce__(self) -> str:
@@ -92,18 +109,17 @@ class Request:
 
     def start(self) -> None:
         """Runs a persistent request, whose last run must have ended."""
+        refuse_inside_op()
         if self._persistent:
             free_dropped(2)
         elif self._started:
             raise StateError("only a request from team.persistent can be started again")
         self._started = True
         ref, run = self._ref, Run()
-        ref.runs[run] = self._regions
-        try:
-            check(self._library.tutti_request_start(self._handle))
-        except Error:
+        ref.runs[run] = self._held
+        if (status := self._library.tutti_request_start(self._handle)) < 0:
             ref.runs.pop(run, None)
-            raise
+            check_call(status, self._failures)
         ref.runs.pop(ref.run, None)
         ref.run, run.started = run, True
         if self._timeout:
@@ -112,6 +128,7 @@ class Request:
 
     def test(self) -> bool:
         """Advances the process's calls. True if this one has ended; raises if it has failed."""
+        refuse_inside_op()
         return self._ended(self._ref.run, self._library.tutti_request_test(self._handle))
 
     def wait(self, timeout: float | None = None) -> None:
@@ -119,6 +136,7 @@ class Request:
 
         That is in seconds, and holds even if the team's or the call's own is shorter.
         """
+        refuse_inside_op()
         if timeout is None:
             while not self._wait_for(SIGNAL_DELAY):
                 pass
@@ -140,7 +158,7 @@ class Request:
 
     def _diagnose(self) -> None:
         """Raises TimedOutError with who is absent, unless the request has ended."""
-        check(self._library.tutti_request_diagnose(self._handle))
+        check_call(self._library.tutti_request_diagnose(self._handle), self._failures)
 
     def _poll(self) -> bool:
         """A test for which a message does not time out.
@@ -163,6 +181,6 @@ class Request:
             return False
         self._ref.runs.pop(run, None)
         if not self._persistent:
-            self._regions = []
-        check(status)
+            self._held = ()
+        check_call(status, self._failures)
         return True

@@ -27,6 +27,7 @@ from ._binding import (
 from ._blocking import Blocking
 from ._calls import Calls, Draft
 from ._errors import Error, InvalidError, MismatchError, StateError
+from ._ops import Failures, check_call, refuse_inside_op
 from ._request import Received, Request, Runs
 
 # By handle, in the order of their making. A team lasts until it is destroyed, since its peers count
@@ -75,6 +76,7 @@ class Team(Calls[None, Received]):
         self.size = library().tutti_team_size(handle)
         self._own_handle, self._pid = handle.value, os.getpid()
         self._runs: Runs = {}
+        self._failures: Failures = []
         # Ranks must declare their collectives' memory alike, and a peer in C may declare none.
         self._peers_declare_host = False
         # A framework's group may hold back collectives that must reach the team first.
@@ -102,6 +104,7 @@ class Team(Calls[None, Received]):
         self.destroy()
 
     def _handle(self) -> int:
+        refuse_inside_op()
         if _teams.get(self._own_handle) is not self:
             raise StateError("the team has been destroyed or finalized")
         return self._own_handle
@@ -111,7 +114,7 @@ class Team(Calls[None, Received]):
         draft.call.memory = MEMORY_HOST if declared else MEMORY_AUTO
         if not (draft.is_message or persistent):
             self._await_turn()
-        return Request(self._handle(), self._runs, draft, persistent)
+        return Request(self._handle(), self._runs, self._failures, draft, persistent)
 
     def _submit(self, draft: Draft) -> Received | None:  # type: ignore[override]
         request = self._request(draft, persistent=False)
@@ -169,7 +172,8 @@ class Team(Calls[None, Received]):
         """Local: waits until none of the team's requests runs. After Ctrl-C they still do."""
         self._await_turn()
         handle, runs = self._handle(), [run for run in self._runs.copy() if run and run.started]
-        Blocking(lambda: check(library().tutti_team_synchronize(handle))).result()
+        wait = library().tutti_team_synchronize
+        Blocking(lambda: check_call(wait(handle), self._failures)).result()
         for run in runs:
             self._runs.pop(run, None)
 
@@ -194,6 +198,7 @@ class Team(Calls[None, Received]):
         """The team is forgotten last, so that this can be repeated after an interrupt."""
         if _teams.get(self._own_handle) is not self:
             return None
+        refuse_inside_op()
         if failing:
             library().tutti_team_abandon(self._own_handle)
         mismatch = None
@@ -209,6 +214,8 @@ class Team(Calls[None, Received]):
                 _teams.pop(self._own_handle, None)
                 raise
         _teams.pop(self._own_handle, None)
+        while self._failures:
+            _ending.report(Error(f"no call was left to hear of an op's {self._failures.pop()!r}"))
         return mismatch
 
 
@@ -230,6 +237,7 @@ def _making(make: Callable[[c_void_p], int]) -> Blocking[int | None]:
         check(make(handle))
         return handle.value
 
+    refuse_inside_op()
     _terms.OWN.adopt()
     return Blocking(call, discard_team)
 
@@ -324,6 +332,7 @@ def create_team(
 
 def write_trace(folder: Path | None = None) -> None:
     """Writes this process's flight recorders for `tutti trace`, by default to TUTTI_TRACE_DIR."""
+    refuse_inside_op()
     check(library().tutti_trace_write(None if folder is None else to_text(os.fsencode(folder))))
 
 

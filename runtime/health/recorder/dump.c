@@ -14,7 +14,7 @@
 
 #include "base/hash.h"
 #include "base/report.h"
-#include "base/types.h"
+#include "health/recorder/op_identity.h"
 
 enum { FORMAT_VERSION = 1 };
 
@@ -86,11 +86,12 @@ static json_t *add_array(dump_writer_t *writer, json_t *object, const char *key)
 static json_t *shape(const dump_subject_t *subject, const summary_t *call, tutti_layout_t layout,
                      const uint64_t *counts, const uint64_t *other_counts)
 {
+    const tutti_collective_info_t *info = &collective_info[call->collective];
     uint64_t elements = call->count;
 
-    if (!collective_info[call->collective].uneven) {
+    if (!info->uneven) {
         elements *= layout == TUTTI_LAYOUT_PER_RANK ? (uint64_t)subject->size : 1;
-    } else if (layout == TUTTI_LAYOUT_OWN || collective_info[call->collective].pairwise_counts) {
+    } else if (layout == TUTTI_LAYOUT_OWN ? !info->rooted : info->pairwise_counts) {
         if (!counts)
             return json_null();
         elements = layout == TUTTI_LAYOUT_OWN ? other_counts[subject->rank] : 0;
@@ -112,7 +113,8 @@ static void describe_buffer(dump_writer_t *writer, json_t *form, const summary_t
     json_t *shapes = add_array(writer, form, output ? "output_shapes" : "input_shapes");
     json_t *dtypes = add_array(writer, form, output ? "output_dtypes" : "input_dtypes");
 
-    if (layout == TUTTI_LAYOUT_NONE || (root_only && call->root != subject->rank))
+    if (layout == TUTTI_LAYOUT_NONE || (root_only && call->root != subject->rank) ||
+        (output && info->exclusive && subject->rank == 0))
         return;
     append(writer, shapes, shape(subject, call, layout, counts, other_counts));
     append(writer, dtypes, json_string(tutti_dtype_name(call->dtype)));
@@ -153,13 +155,13 @@ static json_t *describe(dump_writer_t *writer, const summary_t *call, bool has_c
     if (tutti_has_size(info))
         set(writer, form, "count", number(call->count));
     if (info->reduces)
-        set(writer, form, "op", json_string(tutti_op_name(call->op)));
+        set(writer, form, call->op == USER_OP ? "user_op" : "op", json_string(op_text(call).text));
     if (info->rooted)
         set(writer, form, "root", json_integer(call->root));
     if (call->memory != TUTTI_MEMORY_AUTO)
         set(writer, form, "memory", json_string(tutti_memory_name(call->memory)));
     if (info->uneven && !info->pairwise_counts)
-        set(writer, form, "counts_hash", hexadecimal(call->detail));
+        set(writer, form, "counts_hash", hexadecimal(counts_hash_of(call)));
     describe_buffer(writer, form, call, false, has_counts);
     describe_buffer(writer, form, call, true, has_counts);
     if (has_shapes) {

@@ -13,9 +13,13 @@
 /* A call as ranks compare it, and as messages describe it. What does not apply is 0. */
 typedef struct {
     uint8_t collective, dtype, op, memory;
-    int32_t root;    /* or the peer of a send or recv */
-    uint64_t count;  /* of a v form: the sum of the counts, but 0 for alltoallv */
-    uint64_t detail; /* a hash of allgatherv's or reduce_scatterv's counts; the tag of a message */
+    int32_t root; /* or the peer of a send or recv */
+    /* Of a v form: the sum of the counts, but 0 for alltoallv. Of gatherv and scatterv: the rank's
+     * own, which alone is not compared. */
+    uint64_t count;
+    /* A hash of allgatherv's or reduce_scatterv's counts, or the tag of a message. With a user's op
+     * the upper half is that op's identity. */
+    uint64_t detail;
 } summary_t;
 
 typedef struct {

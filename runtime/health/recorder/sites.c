@@ -1,9 +1,11 @@
 /* The process's sites, each kept once and for good. */
 #include "health/recorder/sites.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <tutti/terms.h>
 
 #include "base/hash.h"
 
@@ -76,13 +78,41 @@ static const char *keep(const char *texts, size_t bytes)
     return entry->texts;
 }
 
-const tutti_site_t *tutti_site(const char *name, const char *file, int line)
+const tutti_site_t *tutti_site_of_elements(const char *name, const char *file, int line,
+                                           const char *element, size_t element_bytes)
 {
-    char texts[NAME_BYTES + FILE_BYTES + LINE_BYTES];
+    char texts[NAME_BYTES + FILE_BYTES + LINE_BYTES], unit[2 * NAME_BYTES] = "";
+
+    if (element && element_bytes > 0)
+        copy_printable(unit + sprintf(unit, "%zu ", element_bytes), element, NAME_BYTES);
+
     char *place = copy_printable(texts, name ?: "", NAME_BYTES) + 1;
-    char *end = copy_printable(place, file ?: "", FILE_BYTES);
+    char *end = copy_printable(place, file ?: "", FILE_BYTES - strlen(unit));
 
     if (end > place && line > 0)
         end += sprintf(end, ":%d", line);
+    end = stpcpy(end + 1, unit);
     return (const tutti_site_t *)keep(texts, (size_t)(end + 1 - texts));
+}
+
+const tutti_site_t *tutti_site(const char *name, const char *file, int line)
+{
+    return tutti_site_of_elements(name, file, line, NULL, 0);
+}
+
+amount_t site_amount(const char *site, uint64_t count, tutti_dtype_t dtype)
+{
+    amount_t amount;
+    char *name;
+    uint64_t each = strtoull(site_element(site), &name, 10), all = count * tutti_dtype_size(dtype);
+
+    if (each == 0)
+        snprintf(amount.text, sizeof amount.text, "%" PRIu64 " %s", count, tutti_dtype_name(dtype));
+    else if (each == 1 || all % each != 0)
+        snprintf(amount.text, sizeof amount.text, "%" PRIu64 "%s", all,
+                 each == 1 ? name : " bytes");
+    else
+        snprintf(amount.text, sizeof amount.text, "%" PRIu64 "%s (%" PRIu64 " bytes)", all / each,
+                 name, all);
+    return amount;
 }

@@ -78,7 +78,20 @@ static inline bool tutti_root_dst_is_source(const tutti_collective_info_t *info)
 /* As in allreduce: every rank gets the whole fold, and so must get the same bits. */
 static inline bool tutti_replicates_fold(const tutti_collective_info_t *info)
 {
-    return info->reduces && info->dst == TUTTI_LAYOUT_VECTOR && !info->dst_at_root_only;
+    return info->reduces && info->dst == TUTTI_LAYOUT_VECTOR && !info->dst_at_root_only &&
+           !info->prefix;
+}
+
+/* As in gatherv: the root has a count for each rank, and any other only its own. */
+static inline bool tutti_has_root_counts(const tutti_collective_info_t *info)
+{
+    return info->pairwise_counts && info->rooted;
+}
+
+/* How many ranks, from rank 0 up, a reduction's result on `rank` is the fold of. */
+static inline int tutti_folded_ranks(const tutti_collective_info_t *info, int rank, int size)
+{
+    return info->prefix ? rank + !info->exclusive : size;
 }
 
 /* Of the two that are point to point, the one that sends. */

@@ -8,16 +8,17 @@
  *   barrier             none              none
  *   allreduce           n                 n                  n is 1, or as plan_split says
  *   reduce              n                 n, at the root
+ *   scan, exscan        n                 n, but none on an exscan's rank 0
  *   bcast               none              n, which the root holds from the start
  *   allgather(v)        1                 size
- *   gather              1                 size, at the root
+ *   gather(v)           1                 size, at the root
  *   reduce_scatter(v)   size              1
- *   scatter             size, at the root 1
+ *   scatter(v)          size, at the root 1
  *   alltoall(v)         size              size
  *
  * TMP has n or `size` blocks, of which only those in use take memory. Block i of TMP is as long as
  * block i of the larger buffer. Blocks may differ in length, so data keeps its index wherever it
- * goes; only alltoall's blocks are all alike. alltoallv has no TMP. */
+ * goes; only alltoall's blocks are all alike. alltoallv, gatherv and scatterv have no TMP. */
 #ifndef TUTTI_PLAN_H
 #define TUTTI_PLAN_H
 
@@ -67,7 +68,7 @@ typedef enum {
 } tutti_step_kind_t;
 
 #define TUTTI_STEP_SPREAD 0x1U /* SEND: `from` goes out in equal shares, one to each peer */
-#define TUTTI_STEP_FINAL 0x2U  /* REDUCE: this fold completes the result */
+#define TUTTI_STEP_FINAL 0x2U  /* REDUCE: this fold completes the result; a scan needs none */
 
 /* A SEND or RECV with no peers does nothing, and neither does a COPY of no blocks. */
 typedef struct {
@@ -80,7 +81,7 @@ typedef struct {
 /* A mistake spoils the plan, and is reported when the plan is finished. */
 void tutti_plan_add(tutti_plan_t *plan, const tutti_step_t *step);
 void tutti_plan_next_round(tutti_plan_t *plan);
-/* Cuts an allreduce's, a reduce's or a bcast's data into blocks, before the first step. */
+/* Cuts the data into n blocks, before the first step. */
 void tutti_plan_split(tutti_plan_t *plan, int blocks);
 int tutti_plan_root(const tutti_plan_t *plan);
 int tutti_plan_parameter(const tutti_plan_t *plan);
@@ -88,6 +89,8 @@ int tutti_plan_parameter(const tutti_plan_t *plan);
 /* What an algorithm claims, and the checker proves. */
 #define TUTTI_SAME_ORDER 0x1U  /* every rank ends with the same bits; an allreduce must claim it */
 #define TUTTI_SINGLE_FOLD 0x2U /* each element is folded in one step, so in rank order */
+#define TUTTI_RANK_ORDER 0x4U  /* each fold joins adjacent runs of ranks, the lower on the left */
+#define TUTTI_SINGLE_HOP 0x8U  /* no rank passes a block on; gatherv and scatterv need that */
 
 #define TUTTI_ONLY_EVEN_SIZES 0x1U
 #define TUTTI_ONLY_POWER_OF_TWO_SIZES 0x2U

@@ -39,6 +39,11 @@ tutti_status_t tutti_team_describe(tutti_team_t *team, const tutti_description_t
  * call, tutti_team_split or tutti_mem_alloc. */
 tutti_status_t tutti_team_set_next_site(tutti_team_t *team, const tutti_site_t *site);
 
+/* As tutti_site, where the binding passes its users' elements as bytes: a mismatch then counts in
+ * `element`, such as "MPI_INT", which has `element_bytes`. */
+const tutti_site_t *tutti_site_of_elements(const char *name, const char *file, int line,
+                                           const char *element, size_t element_bytes);
+
 /* Once the process is bound to exit, and before it destroys its teams: if it ends with a status
  * other than 0, its neighbours announce that first. The library must stay loaded. */
 void tutti_announce_exit(void);

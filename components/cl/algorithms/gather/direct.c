@@ -12,4 +12,4 @@ static void build(tutti_plan_t *plan, int rank, int size)
 }
 
 TUTTI_ALGORITHM(GATHER, direct, "every rank sends to the root", .build = build,
-                .aliases = "linear");
+                .claims = TUTTI_SINGLE_HOP, .aliases = "linear");

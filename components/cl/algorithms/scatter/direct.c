@@ -12,4 +12,4 @@ static void build(tutti_plan_t *plan, int rank, int size)
 }
 
 TUTTI_ALGORITHM(SCATTER, direct, "the root sends to every rank", .build = build,
-                .aliases = "linear");
+                .claims = TUTTI_SINGLE_HOP, .aliases = "linear");
