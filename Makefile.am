@@ -79,6 +79,7 @@ include contrib/examples/examples.mk
 include contrib/gpu/gpu.mk
 include contrib/measure/measure.mk
 include contrib/package/package.mk
+include plugins/mpi/mpi.mk
 include plugins/nccl/nccl.mk
 include plugins/python/python.mk
 include tests/tests.mk

@@ -1,6 +1,7 @@
 /* `tutti exec`: becomes a program, in an environment in which Tutti serves its collectives. */
 #include <ctype.h>
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <tutti/inspect.h>
@@ -9,9 +10,14 @@
 #include "commands.h"
 #include "flags.h"
 
+#define MPI_PLUGIN "libtutti-mpi.so"
+
 static const syntax_t syntax = {
     .usage = "usage: tutti exec PROGRAM [ARGUMENT...]\n\n"
-             "Runs PROGRAM with Tutti in the place of PyTorch's Gloo, in its children too.\n",
+             "Runs PROGRAM with Tutti in the place of PyTorch's Gloo and of MPI's blocking\n"
+             "collectives, in its children too:\n\n"
+             "    tutti exec torchrun --nproc-per-node 2 train.py\n"
+             "    mpiexec -n 4 tutti exec ./program\n",
     .flags_lead = true};
 
 static bool set_variable(const char *variable, const char *value, bool replace)
@@ -20,24 +26,64 @@ static bool set_variable(const char *variable, const char *value, bool replace)
            complain("cannot set %s: %s", variable, strerror(errno));
 }
 
-/* Puts a path among the modules first in a list, unless it is there from an outer `tutti exec`. */
-static bool prepend_path(const char *variable, const char *name)
+typedef enum { FIRST, LAST } place_t;
+
+static bool list_has(const char *list, const char *item)
+{
+    size_t length = strlen(item);
+
+    for (const char *at = list; (at = strstr(at, item)); at++)
+        if ((at == list || at[-1] == ':') && (at[length] == ':' || !at[length]))
+            return true;
+    return false;
+}
+
+/* Adds to a list with colons. An outer `tutti exec` may have done so already. */
+static bool add_to_list(const char *variable, const char *item, place_t place)
 {
     const char *old = getenv(variable) ?: "";
     char *list;
 
-    if (strchr(tutti_module_folder(), ':'))
+    if (strchr(item, ':'))
         return complain("%s cannot hold %s, which has a colon; install Tutti elsewhere", variable,
-                        tutti_module_folder());
-    if (asprintf(&list, "%s/%s%s%s", tutti_module_folder(), name, *old ? ":" : "", old) < 0)
+                        item);
+    if (place == FIRST ? strcspn(old, ":") == strlen(item) && strstr(old, item) == old
+                       : list_has(old, item))
+        return true;
+    if (asprintf(&list, "%s%s%s", place == FIRST ? item : old, *old ? ":" : "",
+                 place == FIRST ? old : item) < 0)
         return complain("out of memory");
 
-    size_t own = strcspn(list, ":");
-    bool there = strcspn(old, ":") == own && strncmp(old, list, own) == 0;
-    bool set = there || set_variable(variable, list, true);
+    bool set = set_variable(variable, list, true);
 
     free(list);
     return set;
+}
+
+static bool serve_python(void)
+{
+    char folder[PATH_MAX];
+
+    snprintf(folder, sizeof folder, "%s/python", tutti_module_folder());
+    return add_to_list("PYTHONPATH", folder, FIRST) && set_variable("_TUTTI_EXEC", "1", true) &&
+           set_variable("DDP_DISABLE_COMM_MEM", "0", false);
+}
+
+/* The plugin comes last, so that a profiling tool that is preloaded too sees each call first. Any
+ * preload would stop a program that is built with ASan, unless that check is off. */
+static bool serve_mpi(void)
+{
+    char folder[PATH_MAX], plugin[PATH_MAX + sizeof MPI_PLUGIN];
+
+    snprintf(folder, sizeof folder, "%s", tutti_module_folder());
+    snprintf(plugin, sizeof plugin, "%s/" MPI_PLUGIN, dirname(folder));
+
+    /* A blank would split LD_PRELOAD. */
+    bool is_preloaded = strchr(plugin, ' ') ? add_to_list("LD_LIBRARY_PATH", folder, LAST) &&
+                                                  add_to_list("LD_PRELOAD", MPI_PLUGIN, LAST)
+                                            : add_to_list("LD_PRELOAD", plugin, LAST);
+
+    return is_preloaded && add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", FIRST);
 }
 
 /* The program's processes may change their folders before they read it. */
@@ -65,8 +111,7 @@ static int exec_main(int argc, char **argv)
     }
     if (!parse_path(argv[optind], program))
         return EXIT_USAGE;
-    if (!prepend_path("PYTHONPATH", "python") || !set_variable("_TUTTI_EXEC", "1", true) ||
-        !set_variable("DDP_DISABLE_COMM_MEM", "0", false) || !make_absolute("TUTTI_STATS") ||
+    if (!serve_python() || !serve_mpi() || !make_absolute("TUTTI_STATS") ||
         !make_absolute("TUTTI_TRACE_DIR"))
         return EXIT_FAILURE;
     argv[optind] = program;
@@ -78,4 +123,4 @@ static int exec_main(int argc, char **argv)
     return exit_status_of_exec(error);
 }
 
-COMMAND("exec", "run a PyTorch program with Tutti in Gloo's place", exec_main);
+COMMAND("exec", "run a PyTorch or MPI program on Tutti's collectives", exec_main);

@@ -21,9 +21,10 @@ $(pkgconfig_DATA) $(cmake_DATA): %: contrib/package/%.in Makefile
 
 # libtool's .la files hold absolute paths, so they go; without them it cannot uninstall the rest.
 install-exec-hook:
-	rm -f '$(DESTDIR)$(libdir)/libtutti.la' '$(DESTDIR)$(libdir)/libnccl-net-tutti.la'
+	cd '$(DESTDIR)$(libdir)' && rm -f $(lib_LTLIBRARIES)
 install-data-hook:
 	cd '$(DESTDIR)$(moduledir)' && rm -f $(notdir $(module_LTLIBRARIES))
 uninstall-hook:
 	rm -f '$(DESTDIR)$(libdir)'/libtutti.so* '$(DESTDIR)$(libdir)/libnccl-net-tutti.so' \
+		'$(DESTDIR)$(libdir)/libtutti-mpi.so' \
 		$(patsubst %.la,'$(DESTDIR)$(moduledir)/%'.so*,$(notdir $(module_LTLIBRARIES)))
