@@ -85,6 +85,7 @@ include tests/fuzz/fuzz.mk
 include tests/life/life.mk
 include tests/limits/limits.mk
 include tests/mocks/mocks.mk
+include tests/mpi/mpi.mk
 include tests/nccl/nccl.mk
 include tests/net/net.mk
 include tests/plans/plans.mk

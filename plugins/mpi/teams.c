@@ -1,10 +1,9 @@
 /* The ranks of a communicator have unlike histories and limits, so they vote on each team. */
 #include "teams.h"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "bootstrap.h"
 #include "errors.h"
@@ -32,13 +31,16 @@ static _Atomic bool has_given_up;
 /* The program keeps the upper half of its limit on descriptors. */
 static bool has_descriptors(void)
 {
+    DIR *folder = opendir("/proc/self/fd");
     struct rlimit limit;
-    int lowest = open("/", O_PATH | O_CLOEXEC);
+    rlim_t open = 0;
 
-    if (lowest < 0)
+    if (!folder)
         return false;
-    close(lowest);
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)lowest < limit.rlim_cur / 2;
+    while (readdir(folder))
+        open++;
+    closedir(folder);
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && open < limit.rlim_cur / 2;
 }
 
 void teams_describe(communicator_t *communicator, handle_t comm)

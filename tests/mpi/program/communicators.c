@@ -95,7 +95,7 @@ PART(unlike_histories)
 {
     MPI_Comm pair, shared;
 
-    allow_more_passed_on();
+    allow_more_calls();
     MPI_Comm_split(MPI_COMM_WORLD, world_rank < 2 ? 0 : MPI_UNDEFINED, 0, &pair);
     for (int i = 0; i < TEAMS_AT_ONCE + 2 && pair != MPI_COMM_NULL; i++)
         add_ranks_uncounted(duplicate(pair));
@@ -123,7 +123,7 @@ PART(short_lived)
         MPI_Comm_free(&comm);
         descriptors = i == TEAMS_AT_ONCE ? count_descriptors() : descriptors;
     }
-    allow_more_passed_on();
+    allow_more_calls();
     REQUIRE(count_descriptors() <= descriptors + 4);
 }
 
@@ -135,7 +135,7 @@ PART(many_alive)
     static MPI_Comm comms[ALIVE];
     struct rlimit limit;
 
-    allow_more_passed_on();
+    allow_more_calls();
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = count_descriptors() + SPARE;
     REQUIRE(world_rank != 1 || setrlimit(RLIMIT_NOFILE, &limit) == 0);
@@ -178,7 +178,7 @@ PART(attributes)
     MPI_Comm first, second, third;
     int key;
 
-    allow_more_passed_on();
+    allow_more_calls();
     MPI_Comm_create_keyval(copy_attribute, delete_attribute, &key, NULL);
     MPI_Comm_set_attr(MPI_COMM_WORLD, key, &key);
     add_ranks(MPI_COMM_WORLD);
@@ -268,7 +268,7 @@ PART_WITH(session, WITHOUT_INIT)
     MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);
     world_rank = rank_in(comm);
-    allow_more_passed_on();
+    allow_more_calls();
     for (int i = 0; i < 3; i++)
         add_ranks_uncounted(comm);
     MPI_Comm_free(&comm);

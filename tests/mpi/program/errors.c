@@ -81,7 +81,7 @@ PART(bad_arguments)
 {
     MPI_Comm comm = with_own_handler();
 
-    allow_more_passed_on();
+    allow_more_calls();
     pass_bad_arguments(comm);
     MPI_Comm_free(&comm);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -106,6 +106,23 @@ PART(unequal_counts)
 PART(unequal_broadcast)
 {
     MPI_Bcast(numbers, count_here(), MPI_INT, 0, MPI_COMM_WORLD);
+}
+
+PART(unequal_pair)
+{
+    int counts[MOST_RANKS], places[MOST_RANKS];
+
+    for (int rank = 0; rank < MOST_RANKS; rank++) {
+        counts[rank] = USUAL_COUNT;
+        places[rank] = rank * USUAL_COUNT;
+    }
+    MPI_Gatherv(numbers, count_here(), MPI_INT, results, counts, places, MPI_INT, 0,
+                MPI_COMM_WORLD);
+}
+
+PART(unequal_own_block)
+{
+    MPI_Allgather(numbers, count_here(), MPI_INT, results, USUAL_COUNT, MPI_INT, MPI_COMM_WORLD);
 }
 
 PART(unlike_collectives)
@@ -134,6 +151,18 @@ PART(skipped_call)
         MPI_Allreduce(numbers, results, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
 }
 
+PART(skipped_before_free)
+{
+    MPI_Comm rows;
+
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank, &rows);
+    MPI_Comm_set_name(rows, "rows");
+    barrier(rows);
+    if (world_rank != ODD_RANK)
+        MPI_Allreduce(numbers, results, 1, MPI_INT, MPI_SUM, rows);
+    MPI_Comm_free(&rows);
+}
+
 /* The program hears of it, and goes on with another communicator. */
 PART(handled_mismatch)
 {
@@ -142,7 +171,7 @@ PART(handled_mismatch)
     char text[MPI_MAX_ERROR_STRING];
 
     REQUIRE(code != MPI_SUCCESS && handled == 1 && handled_comm == comm);
-    REQUIRE(handled_class == class_of(code) && handled_class > MPI_SUCCESS);
+    REQUIRE(handled_class == class_of(code) && handled_class == MPI_ERR_NOT_SAME);
     REQUIRE(MPI_Error_string(code, text, &length) == MPI_SUCCESS && length > 0);
     MPI_Comm_free(&comm);
     add_ranks(MPI_COMM_WORLD);
@@ -166,8 +195,10 @@ PART(absent_rank)
     add_ranks(MPI_COMM_WORLD);
 }
 
-PART(aborting_soon)
+PART(aborting)
 {
-    sleep_ms(1500);
-    MPI_Abort(MPI_COMM_WORLD, 3);
+    barrier(MPI_COMM_WORLD);
+    if (world_rank == 1)
+        MPI_Abort(MPI_COMM_WORLD, 3);
+    add_ranks(MPI_COMM_WORLD);
 }

@@ -25,7 +25,7 @@ int world_rank, world_size;
 static part_t parts[MOST_PARTS];
 static int part_count;
 static count_t served[MOST_NAMES], passed_on[MOST_NAMES];
-static bool more_passed_on;
+static bool allows_more;
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local char description[256];
 
@@ -79,9 +79,9 @@ void count_passed_on(const char *name)
     count(passed_on, name);
 }
 
-void allow_more_passed_on(void)
+void allow_more_calls(void)
 {
-    more_passed_on = true;
+    allows_more = true;
 }
 
 static void print_counts(FILE *file, const char *key, const count_t *counts)
@@ -98,7 +98,7 @@ static void report_calls(const char *path)
     FILE *file = fopen(path, "ae");
 
     REQUIRE(file);
-    fprintf(file, "{\"rank\":%d,\"more\":%s", world_rank, more_passed_on ? "true" : "false");
+    fprintf(file, "{\"rank\":%d,\"more\":%s", world_rank, allows_more ? "true" : "false");
     print_counts(file, "served", served);
     print_counts(file, "passed_on", passed_on);
     fprintf(file, "}\n");

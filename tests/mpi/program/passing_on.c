@@ -35,7 +35,7 @@ PART(persistent)
     MPI_Request requests[2];
     MPI_Status statuses[2];
 
-    allow_more_passed_on();
+    allow_more_calls();
     for (int i = 0; i < 2; i++)
         MPI_Allreduce_init(&one, &sums[i], 1, MPI_INT, i ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD,
                            MPI_INFO_NULL, &requests[i]);
@@ -79,7 +79,7 @@ PART(file)
     int ranks[MOST_RANKS];
     MPI_File handle;
 
-    allow_more_passed_on();
+    allow_more_calls();
     REQUIRE(MPI_File_open(MPI_COMM_WORLD, "ranks",
                           MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
                           &handle) == MPI_SUCCESS);

@@ -202,7 +202,7 @@ static void try_each_op(void)
 
     for (op = 0; op < OPS; op++) {
         char name[64];
-        operands_t operands = {name, type.handle, ops[op].handle, put, take};
+        operands_t operands = {name, type.handle, ops[op].handle, put, take, false};
 
         snprintf(name, sizeof name, "%s on %s", ops[op].name, type.name);
         for (int i = 0; i < (type.group == PAIR ? 2 * REDUCTIONS : 2); i++) {

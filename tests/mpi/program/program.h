@@ -39,7 +39,7 @@ void describe(const char *format, ...) __attribute__((format(printf, 1, 2))); /*
 
 void count_served(const char *collective); /* by Tutti's name */
 void count_passed_on(const char *name);    /* by MPI's, in lower case */
-void allow_more_passed_on(void);           /* where the number is the library's choice */
+void allow_more_calls(void);               /* where the number is the library's choice */
 
 /* Calls that check their results, and count as served. */
 void barrier(MPI_Comm comm);

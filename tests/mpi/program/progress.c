@@ -62,7 +62,8 @@ static void send_during(MPI_Comm comm)
 
 static void lock_during(MPI_Comm comm)
 {
-    int exposed = 5, added = 37;
+    _Alignas(64) int exposed = 5; /* MPICH 4.0 rounds a window's start down */
+    int added = 37;
     MPI_Win window;
 
     MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);

@@ -4,6 +4,8 @@
 
 static const char *const names[] = {"reduce",          "allreduce", "reduce_scatter",
                                     "reduce_scatterv", "scan",      "exscan"};
+static const char *const mpi_names[] = {"reduce",         "allreduce", "reduce_scatter_block",
+                                        "reduce_scatter", "scan",      "exscan"};
 
 typedef struct {
     int reduction, root, count;
@@ -107,7 +109,10 @@ void reduce_and_compare(const operands_t *operands, int reduction, bool in_place
 
     REQUIRE((random_below(&own, 2) ? call_large : call_plain)(&call, from, to, operands->type,
                                                               operands->op) == MPI_SUCCESS);
-    count_served(names[reduction]);
+    if (operands->is_passed_on)
+        count_passed_on(mpi_names[reduction]);
+    else
+        count_served(names[reduction]);
     REQUIRE(holds(operands, in_place ? input : output, call.outputs, call.result));
     if (!in_place || undefined)
         REQUIRE(holds(operands, input, call.inputs, mine));

@@ -16,6 +16,7 @@ typedef struct {
     MPI_Op op;
     void (*put)(void *element, fold_t fold);
     bool (*take)(void *element, fold_t fold); /* compares it, and poisons the bytes that it has */
+    bool is_passed_on;
 } operands_t;
 
 /* Makes one call, and checks the result and all bytes around it. `count` is that of one block, or

@@ -115,7 +115,7 @@ static MPI_Datatype type_of_shape(void)
 static void reduce_maps(int reduction, bool in_place, int count, bool predefined_type)
 {
     static int number;
-    operands_t operands = {shape.name, .put = put, .take = take};
+    operands_t operands = {shape.name, .put = put, .take = take, .is_passed_on = shape.maps > 512};
 
     operands.type = datatype = predefined_type ? MPI_UINT64_T : type_of_shape();
 #if MPI_VERSION >= 4
@@ -144,13 +144,13 @@ PART(user_ops)
             }
 }
 
-/* One element is larger than a slot, and the last than all of Tutti's scratch memory. */
+/* Tutti folds elements of up to 4,096 bytes. */
 PART(huge_elements)
 {
     commutes = false;
-    shape = (shape_t){"elements of 720 kB", 0, 2, 3, 60000, 0, 180000};
-    for (int reduction = 0; reduction < REDUCTIONS; reduction++)
-        reduce_maps(reduction, reduction % 2, 2, false);
-    shape = (shape_t){"an element of 18 MB", 0, 1, 2, 2250000, 0, 4500000};
-    reduce_maps(ALLREDUCE, true, 1, false);
+    for (int maps = 512; maps <= 513; maps++) {
+        shape = (shape_t){"long elements", 0, 2, 3, maps, 0, 3 * maps};
+        for (int reduction = 0; reduction < REDUCTIONS; reduction++)
+            reduce_maps(reduction, reduction % 2, 70, false);
+    }
 }
