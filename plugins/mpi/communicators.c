@@ -13,8 +13,6 @@
 #include "lifecycle.h"
 #include "teams.h"
 
-enum { CACHE_BITS = 8 };
-
 /* The program's delete callbacks may make collectives on a communicator that is being freed. */
 typedef struct freeing {
     handle_t comm;
@@ -22,18 +20,14 @@ typedef struct freeing {
     struct freeing *outer;
 } freeing_t;
 
+communicator_t *_Atomic communicator_cache[1 << CACHE_BITS];
+
 static int attribute_key;
-static communicator_t *_Atomic cache[1 << CACHE_BITS];
 static _Thread_local freeing_t *freeing;
 static _Atomic bool has_merged;
 
 static pthread_mutex_t lists = PTHREAD_MUTEX_INITIALIZER;
 static communicator_t *all, *unused;
-
-static communicator_t *_Atomic *cache_entry(handle_t comm)
-{
-    return &cache[comm * UINT64_C(0x9E3779B97F4A7C15) >> (64 - CACHE_BITS)];
-}
 
 static communicator_t *allocate(void)
 {
@@ -121,10 +115,10 @@ static int look_up(handle_t comm, communicator_t **found)
     return MPI_SUCCESS;
 }
 
-__attribute__((noinline)) static int find_uncached(handle_t comm, communicator_t **found)
+int communicator_find(handle_t comm, communicator_t **found)
 {
-    *found = NULL;
-    if (comm == abi.null_comm || comm == 0)
+    *found = communicator_cached(comm);
+    if (*found || comm == abi.null_comm || comm == 0)
         return MPI_SUCCESS;
     for (const freeing_t *entry = freeing; entry; entry = entry->outer) {
         if (entry->comm == comm) {
@@ -135,15 +129,8 @@ __attribute__((noinline)) static int find_uncached(handle_t comm, communicator_t
     TRY(look_up(comm, found));
     if (!*found)
         TRY(attach(comm, found));
-    atomic_store_explicit(cache_entry(comm), *found, memory_order_release);
+    atomic_store_explicit(communicator_cache_entry(comm), *found, memory_order_release);
     return MPI_SUCCESS;
-}
-
-int communicator_find(handle_t comm, communicator_t **found)
-{
-    *found = atomic_load_explicit(cache_entry(comm), memory_order_acquire);
-    return *found && comm != 0 && (*found)->handle == comm ? MPI_SUCCESS
-                                                           : find_uncached(comm, found);
 }
 
 title_t communicator_title(handle_t comm, const char *maker)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "call.h"
+#include "collectives/repeats.h"
 #include "sites.h"
 
 #define NEVER UINT64_MAX
@@ -23,6 +24,7 @@ typedef struct communicator {
     handle_t progress_request;
     int *world_ranks;
     size_t *arrays; /* four of `size` entries, for a call's counts and offsets */
+    repeat_t *repeats;
     mpi_ops_t *mpi_ops;
     sites_t sites;
 
@@ -31,6 +33,23 @@ typedef struct communicator {
 
 int communicators_start(void);
 void communicators_finish(void);
+
+enum { CACHE_BITS = 8 };
+
+extern communicator_t *_Atomic communicator_cache[1 << CACHE_BITS]
+    __attribute__((visibility("hidden")));
+
+static inline communicator_t *_Atomic *communicator_cache_entry(handle_t comm)
+{
+    return &communicator_cache[comm * UINT64_C(0x9E3779B97F4A7C15) >> (64 - CACHE_BITS)];
+}
+
+static inline communicator_t *communicator_cached(handle_t comm)
+{
+    communicator_t *cached = *communicator_cache_entry(comm);
+
+    return cached && comm != 0 && cached->handle == comm ? cached : NULL;
+}
 
 /* Gives NULL for one that MPI alone is to deal with, such as MPI_COMM_NULL. */
 int communicator_find(handle_t comm, communicator_t **found);

@@ -5,17 +5,37 @@
 #include "forward.h"
 #include "lifecycle.h"
 
-static inline int enter(call_t *call, bool by_public_name)
+static int enter(call_t *call, bool by_public_name)
 {
     function_t *function = call->function;
 
-    if (__builtin_expect(!function->is_bound, false)) {
+    if (!function->is_bound) {
         lifecycle_examine();
         forward_bind(function);
     }
     if (by_public_name && function->tool)
         return call_through(function->tool, call);
     return lifecycle_stage == LEFT_ALONE ? forward(call) : function->handle(call);
+}
+
+/* `form` is NULL for a function that is never served. With constants for all but the call, its
+ * words stay in their registers until they prove to be new. */
+__attribute__((always_inline)) static inline int
+repeat_or_enter(call_t call, const form_t *form, int parameters, bool by_public_name)
+{
+    communicator_t *communicator =
+        form ? communicator_cached(call_handle(&call, form->comm)) : NULL;
+
+    if (communicator && communicator->repeats) {
+        const repeat_t *repeat = repeat_place(communicator->repeats, &call, form);
+
+        if (repeat_matches(repeat, &call, parameters) && !(by_public_name && call.function->tool))
+            return collective_repeat(communicator, repeat);
+    }
+
+    call_t stored = call;
+
+    return enter(&stored, by_public_name);
 }
 
 #define LIST_1(each) each(1)
@@ -29,31 +49,29 @@ static inline int enter(call_t *call, bool by_public_name)
 #define LIST_9(each) LIST_8(each), each(9)
 #define LIST_10(each) LIST_9(each), each(10)
 #define PARAMETER(position) word_t word_##position
-#define STORE(position) call.words[position] = word_##position
+#define ARGUMENT(position) word_##position
 
-#define DEFINE(symbol, function_, count, by_public_name)                                           \
-    int symbol(LIST_##count(PARAMETER))                                                            \
+#define DEFINE(symbol, function, count, served, by_public_name)                                    \
+    TUTTI_EXPORT int symbol(LIST_##count(PARAMETER))                                               \
     {                                                                                              \
-        call_t call;                                                                               \
-                                                                                                   \
-        call.function = &function_;                                                                \
-        call.caller = __builtin_return_address(0);                                                 \
-        call.words[0] = 0;                                                                         \
-        for (int i = count + 1; i <= MOST_PARAMETERS; i++)                                         \
-            call.words[i] = 0;                                                                     \
-        LIST_##count(STORE);                                                                       \
-        return enter(&call, by_public_name);                                                       \
+        return repeat_or_enter(                                                                    \
+            (call_t){&function, __builtin_return_address(0), {0, LIST_##count(ARGUMENT)}}, served, \
+            count, by_public_name);                                                                \
     }
 
-#define FUNCTION(name_, suffix, count, ...)                                                        \
-    static function_t name_##suffix = {"MPI_" #name_, .parameters = count, __VA_ARGS__};           \
-    DEFINE(MPI_##name_##suffix, name_##suffix, count, true)                                        \
-    DEFINE(PMPI_##name_##suffix, name_##suffix, count, false)
+#define FUNCTION(name, suffix, count, served, ...)                                                 \
+    static function_t name##suffix = {"MPI_" #name, .parameters = count, __VA_ARGS__};             \
+    DEFINE(MPI_##name##suffix, name##suffix, count, served, true)                                  \
+    DEFINE(PMPI_##name##suffix, name##suffix, count, served, false)
 
-#define PLAIN(name, count, handler) FUNCTION(name, , count, .handle = handler)
-#define WITH_LARGE(name, count, handler, form_)                                                    \
-    FUNCTION(name, , count, .handle = handler, .form = &form_)                                     \
-    FUNCTION(name, _c, count, .handle = handler, .form = &form_, .plain = &name)
+#define WITH_LARGE(name, count, served, ...)                                                       \
+    FUNCTION(name, , count, served, __VA_ARGS__)                                                   \
+    FUNCTION(name, _c, count, served, .plain = &name, __VA_ARGS__)
+
+#define SERVED(name, count, form_)                                                                 \
+    WITH_LARGE(name, count, &form_, .handle = collective_serve, .form = &form_)
+#define COUNTED(name, count, form_) WITH_LARGE(name, count, NULL, .handle = pass_on, .form = &form_)
+#define PLAIN(name, count, handler) FUNCTION(name, , count, NULL, .handle = handler)
 
 /* ---- Forms ---- */
 
@@ -103,53 +121,53 @@ static const form_t
 
 /* ---- Served ---- */
 
-FUNCTION(Barrier, , 1, .handle = collective_serve, .form = &barrier)
-WITH_LARGE(Bcast, 5, collective_serve, bcast)
-WITH_LARGE(Gather, 8, collective_serve, gather)
-WITH_LARGE(Gatherv, 9, collective_serve, gatherv)
-WITH_LARGE(Scatter, 8, collective_serve, scatter)
-WITH_LARGE(Scatterv, 9, collective_serve, scatterv)
-WITH_LARGE(Allgather, 7, collective_serve, allgather)
-WITH_LARGE(Allgatherv, 8, collective_serve, allgatherv)
-WITH_LARGE(Alltoall, 7, collective_serve, alltoall)
-WITH_LARGE(Alltoallv, 9, collective_serve, alltoallv)
-WITH_LARGE(Alltoallw, 9, collective_serve, alltoallw)
-WITH_LARGE(Reduce, 7, collective_serve, reduce)
-WITH_LARGE(Allreduce, 6, collective_serve, allreduce)
-WITH_LARGE(Scan, 6, collective_serve, scan)
-WITH_LARGE(Exscan, 6, collective_serve, exscan)
-WITH_LARGE(Reduce_scatter_block, 6, collective_serve, reduce_scatter_block)
-WITH_LARGE(Reduce_scatter, 6, collective_serve, reduce_scatter)
+FUNCTION(Barrier, , 1, &barrier, .handle = collective_serve, .form = &barrier)
+SERVED(Bcast, 5, bcast)
+SERVED(Gather, 8, gather)
+SERVED(Gatherv, 9, gatherv)
+SERVED(Scatter, 8, scatter)
+SERVED(Scatterv, 9, scatterv)
+SERVED(Allgather, 7, allgather)
+SERVED(Allgatherv, 8, allgatherv)
+SERVED(Alltoall, 7, alltoall)
+SERVED(Alltoallv, 9, alltoallv)
+SERVED(Alltoallw, 9, alltoallw)
+SERVED(Reduce, 7, reduce)
+SERVED(Allreduce, 6, allreduce)
+SERVED(Scan, 6, scan)
+SERVED(Exscan, 6, exscan)
+SERVED(Reduce_scatter_block, 6, reduce_scatter_block)
+SERVED(Reduce_scatter, 6, reduce_scatter)
 
 /* ---- Only counted. Narrowed arrays would have to last until a request ends, so a call with arrays
  * has no large-count form here. ---- */
 
 PLAIN(Ibarrier, 2, pass_on)
-WITH_LARGE(Ibcast, 6, pass_on, bcast)
-WITH_LARGE(Igather, 9, pass_on, gather)
+COUNTED(Ibcast, 6, bcast)
+COUNTED(Igather, 9, gather)
 PLAIN(Igatherv, 10, pass_on)
-WITH_LARGE(Iscatter, 9, pass_on, scatter)
+COUNTED(Iscatter, 9, scatter)
 PLAIN(Iscatterv, 10, pass_on)
-WITH_LARGE(Iallgather, 8, pass_on, allgather)
+COUNTED(Iallgather, 8, allgather)
 PLAIN(Iallgatherv, 9, pass_on)
-WITH_LARGE(Ialltoall, 8, pass_on, alltoall)
+COUNTED(Ialltoall, 8, alltoall)
 PLAIN(Ialltoallv, 10, pass_on)
 PLAIN(Ialltoallw, 10, pass_on)
-WITH_LARGE(Ireduce, 8, pass_on, reduce)
-WITH_LARGE(Iallreduce, 7, pass_on, allreduce)
-WITH_LARGE(Iscan, 7, pass_on, scan)
-WITH_LARGE(Iexscan, 7, pass_on, exscan)
-WITH_LARGE(Ireduce_scatter_block, 7, pass_on, reduce_scatter_block)
+COUNTED(Ireduce, 8, reduce)
+COUNTED(Iallreduce, 7, allreduce)
+COUNTED(Iscan, 7, scan)
+COUNTED(Iexscan, 7, exscan)
+COUNTED(Ireduce_scatter_block, 7, reduce_scatter_block)
 PLAIN(Ireduce_scatter, 7, pass_on)
 
-WITH_LARGE(Neighbor_allgather, 7, pass_on, allgather)
+COUNTED(Neighbor_allgather, 7, allgather)
 PLAIN(Neighbor_allgatherv, 8, pass_on)
-WITH_LARGE(Neighbor_alltoall, 7, pass_on, alltoall)
+COUNTED(Neighbor_alltoall, 7, alltoall)
 PLAIN(Neighbor_alltoallv, 9, pass_on)
 PLAIN(Neighbor_alltoallw, 9, pass_on)
-WITH_LARGE(Ineighbor_allgather, 8, pass_on, allgather)
+COUNTED(Ineighbor_allgather, 8, allgather)
 PLAIN(Ineighbor_allgatherv, 9, pass_on)
-WITH_LARGE(Ineighbor_alltoall, 8, pass_on, alltoall)
+COUNTED(Ineighbor_alltoall, 8, alltoall)
 PLAIN(Ineighbor_alltoallv, 10, pass_on)
 PLAIN(Ineighbor_alltoallw, 10, pass_on)
 

@@ -48,14 +48,29 @@ static int finish(handle_t self, int key, void *value, void *state)
     return MPI_SUCCESS;
 }
 
+static void ignore_error(void *comm, int *code, ...)
+{
+    (void)comm, (void)code;
+}
+
+/* MPI_ERRORS_RETURN would do, but its number in Intel MPI's standard ABI is not the standard's. */
+static int make_private_self(void)
+{
+    handle_t handler = 0;
+
+    TRY(mpi.Comm_dup(abi.self, &private_self));
+    private_self = abi_handle(private_self);
+    TRY(mpi.Comm_create_errhandler(ignore_error, &handler));
+    TRY(mpi.Comm_set_errhandler(private_self, abi_handle(handler)));
+    return mpi.Errhandler_free(&handler);
+}
+
 static int start(void)
 {
     communicator_t *world;
     int key;
 
-    TRY(mpi.Comm_dup(abi.self, &private_self));
-    private_self = abi_handle(private_self);
-    TRY(mpi.Comm_set_errhandler(private_self, abi.errors_return));
+    TRY(make_private_self());
     TRY(datatypes_start());
     ops_start();
     TRY(communicators_start());

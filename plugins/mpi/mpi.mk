@@ -1,6 +1,7 @@
 # The library that `tutti exec` preloads. It links neither an MPI nor libtutti.
 lib_LTLIBRARIES += libtutti-mpi.la
-libtutti_mpi_la_LDFLAGS = -module -avoid-version -shared -export-symbols-regex '^P?MPI_'
+libtutti_mpi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libtutti_mpi_la_LDFLAGS = -module -avoid-version -shared
 libtutti_mpi_la_SOURCES = \
 	plugins/mpi/binding/abi.c \
 	plugins/mpi/binding/abi.h \
@@ -15,6 +16,7 @@ libtutti_mpi_la_SOURCES = \
 	plugins/mpi/collectives/collective.h \
 	plugins/mpi/collectives/moves.c \
 	plugins/mpi/collectives/reductions.c \
+	plugins/mpi/collectives/repeats.h \
 	plugins/mpi/collectives/sides.c \
 	plugins/mpi/collectives/sides.h \
 	plugins/mpi/communicators.c \

@@ -59,15 +59,19 @@ static void release_parts(communicator_t *communicator)
     sites_clear(&communicator->sites);
     free(communicator->world_ranks);
     free(communicator->arrays);
+    free(communicator->repeats);
     communicator->world_ranks = NULL;
     communicator->arrays = NULL;
+    communicator->repeats = NULL;
 }
 
 static bool prepare_parts(communicator_t *communicator)
 {
     communicator->world_ranks = calloc((size_t)communicator->size, sizeof(int));
     communicator->arrays = calloc(4 * (size_t)communicator->size, sizeof(size_t));
-    return communicator->world_ranks && communicator->arrays && progress_start(communicator);
+    communicator->repeats = calloc(REPEATS, sizeof(repeat_t));
+    return communicator->world_ranks && communicator->arrays && communicator->repeats &&
+           progress_start(communicator);
 }
 
 /* A setting that is wrong ends the job, since the user meant something by it. Without a team for

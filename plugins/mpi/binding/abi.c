@@ -51,7 +51,6 @@ bool abi_detect(void)
     abi.null_comm = abi_constant((constant_t){"comm_null", 0x04000000, 0x100});
     abi.null_type = abi_constant((constant_t){"datatype_null", 0x0c000000, 0x200});
     abi.null_op = abi_constant((constant_t){"op_null", 0x18000000, 0x20});
-    abi.errors_return = abi_constant((constant_t){"errors_return", 0x54000001, 0x143});
     abi.byte = abi_constant((constant_t){"byte", 0x4c00010d, 0x247});
     abi.integer = abi_constant((constant_t){"int", 0x4c000405, 0x209});
     abi.bitwise_or = abi_constant((constant_t){"op_bor", 0x58000008, 0x29});

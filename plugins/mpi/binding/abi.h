@@ -23,7 +23,7 @@ typedef struct {
     void *status_ignore;
     int root; /* MPI_ROOT */
     error_classes_t error;
-    handle_t world, self, null_comm, null_type, null_op, errors_return, byte, integer, bitwise_or;
+    handle_t world, self, null_comm, null_type, null_op, byte, integer, bitwise_or;
 } abi_t;
 
 extern abi_t abi;

@@ -18,6 +18,7 @@ typedef int (*delete_attribute_fn)(handle_t object, int key, void *value, void *
 /* A handle that MPI writes may be an int, so it goes into a zeroed word, and then to abi_handle. */
 #define MPI_FUNCTIONS(X)                                                                           \
     X(Comm_call_errhandler, handle_t comm, int code)                                               \
+    X(Comm_create_errhandler, void (*function)(void *comm, int *code, ...), handle_t *handler)     \
     X(Comm_create_keyval, copy_attribute_fn, delete_attribute_fn, int *key, void *state)           \
     X(Comm_delete_attr, handle_t comm, int key)                                                    \
     X(Comm_dup, handle_t comm, handle_t *copy)                                                     \

@@ -29,6 +29,23 @@ static void begin_descriptor(tutti_call_t *descriptor, tutti_collective_t collec
     descriptor->context = NULL;
 }
 
+static void count_call(communicator_t *communicator)
+{
+    if (++communicator->calls % CALLS_FOR_PROGRESS == 0)
+        progress_once(communicator);
+}
+
+int collective_repeat(communicator_t *communicator, const repeat_t *repeat)
+{
+    count_call(communicator);
+    tutti.team_set_next_site(communicator->team, repeat->site);
+
+    tutti_status_t status = tutti.call(communicator->team, &repeat->descriptor);
+
+    return status == TUTTI_OK ? MPI_SUCCESS
+                              : errors_raise_failure(communicator, communicator->handle, status);
+}
+
 static int serve_on_team(call_t *call, communicator_t *communicator, handle_t comm)
 {
     collective_t collective;
@@ -37,8 +54,7 @@ static int serve_on_team(call_t *call, communicator_t *communicator, handle_t co
         communicator->is_described = true;
         teams_describe(communicator, comm);
     }
-    if (++communicator->calls % CALLS_FOR_PROGRESS == 0)
-        progress_once(communicator);
+    count_call(communicator);
     collective.call = call;
     collective.form = call->function->form;
     collective.communicator = communicator;
@@ -96,6 +112,24 @@ int collective_fail_alone(collective_t *collective, int code)
                                                     : "MPI cannot pack or unpack a buffer");
 }
 
+static bool can_be_repeated(const side_t *side)
+{
+    return !side->staging && !side->bytes && (!side->layout || side->layout->predefined);
+}
+
+static void keep_for_repeats(const collective_t *collective, const tutti_site_t *site)
+{
+    repeat_t *repeat =
+        repeat_place(collective->communicator->repeats, collective->call, collective->form);
+
+    if (!can_be_repeated(&collective->from) || !can_be_repeated(&collective->to) ||
+        collective->descriptor.src_counts || collective->descriptor.op >= TUTTI_FIRST_USER_OP)
+        return;
+    repeat->call = *collective->call;
+    repeat->site = site;
+    repeat->descriptor = collective->descriptor;
+}
+
 int collective_run(collective_t *collective, const layout_t *element, size_t element_bytes)
 {
     communicator_t *communicator = collective->communicator;
@@ -108,6 +142,8 @@ int collective_run(collective_t *collective, const layout_t *element, size_t ele
      */
     if (code == MPI_SUCCESS && (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED))
         code = attempt(collective, site, true, &status);
+    if (code == MPI_SUCCESS && status == TUTTI_OK)
+        keep_for_repeats(collective, site);
     side_close(&collective->from);
     side_close(&collective->to);
     if (code != MPI_SUCCESS)

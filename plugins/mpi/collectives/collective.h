@@ -19,6 +19,7 @@ struct collective {
 };
 
 int collective_serve(call_t *call); /* handles each blocking collective's function */
+int collective_repeat(communicator_t *communicator, const repeat_t *repeat);
 
 /* For the two kinds, whose files read the sides. */
 int moves_serve(collective_t *collective);
