@@ -12,7 +12,14 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CACHE = Path.home() / ".cache" / "tutti-race"
 PEERS = ("openmpi", "ucc", "intelmpi", "mpich")
-PACKAGES = {"ompi": ["openmpi", "ucc", "ucx"], "mpich": ["mpich"], "impi": ["impi_rt"]}
+IN_PYTHON = ["python=3.12", "pip", "mpi4py", "mpi4py-fft", "petsc4py"]
+PACKAGES = {
+    "ompi": ["openmpi", "ucc", "ucx"],
+    "mpich": ["mpich"],
+    "impi": ["impi_rt"],
+    "apps-openmpi": ["openmpi", "lammps", *IN_PYTHON],
+    "apps-mpich": ["mpich", *IN_PYTHON],
+}
 NAMED_PACKAGES = ("openmpi", "ucc", "mpich", "impi_rt", "ucx", "libfabric")
 
 # With -flto a contender's calls are inlined in the loop, so that the race adds nothing to them.
@@ -144,3 +151,10 @@ def tutti(prefix: Path, ranks: int, transport: str | None, work: Path) -> Conten
         environment |= {"UCX_TLS": "self,tcp", "FI_PROVIDER": "net,tcp"}
     version = subprocess.check_output([launcher, "--version"], text=True).strip()
     return Contender("tutti", version, [launcher, "run", "-n", str(ranks), program], environment)
+
+
+def tutti_under(prefix: Path, peer: Contender) -> Contender:
+    """The peer's own program, with Tutti serving its collectives."""
+    *launcher, program = peer.command
+    command = [*launcher, f"{prefix}/bin/tutti", "exec", program]
+    return Contender("tutti", f"`tutti exec` under {peer.name}", command, peer.environment)

@@ -95,7 +95,17 @@ def race_loop(case: Case, options: argparse.Namespace, work: Path) -> bool:
     field = contenders.peers(options.peers, ranks, case.tcp, work)
     if ranks == 2 and not case.tcp:
         field.append(floor)
-    field.append(contenders.tutti(options.prefix, ranks, options.tl if case.tcp else None, work))
+    if options.under:
+        host = next((peer for peer in field if peer.name == options.under), None)
+        field.append(
+            contenders.tutti_under(
+                options.prefix, host or sys.exit("race: --under names no peer of this case")
+            )
+        )
+    else:
+        field.append(
+            contenders.tutti(options.prefix, ranks, options.tl if case.tcp else None, work)
+        )
     for contender in field:
         settings = "".join(f" {name}={text}" for name, text in contender.environment.items())
         print(f"# {contender.name}: {contender.version}{settings and ';'}{settings}", flush=True)
@@ -174,7 +184,14 @@ def parse_options() -> argparse.Namespace:
     add("--sizes", type=sizes, help="bytes of one rank's block, in place of the case's")
     add("--brief", action="store_true", help="only check results: the times mean nothing")
     add("--tl", choices=["tcp", "ucx", "ofi"], default="tcp", help="Tutti's transport over TCP")
+    add(
+        "--under",
+        choices=PEERS,
+        help="in shared memory: Tutti by `tutti exec`, in this peer's program",
+    )
     options = parser.parse_args()
+    if options.under and (not options.cases or {"tcp", "pytorch"} & set(sum(options.cases, []))):
+        parser.error("--under takes the cases shm, odd and crowded")
     options.cases = [name for names in options.cases for name in names] or list(CASES)
     if options.prefix and "pytorch" in options.cases:
         parser.error("--prefix does not reach PyTorch: name the other cases")

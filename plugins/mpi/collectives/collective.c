@@ -35,6 +35,15 @@ static void count_call(communicator_t *communicator)
         progress_once(communicator);
 }
 
+/* Many programs take it that a message from before a barrier has arrived after it. MPI does not
+ * promise that, but its own barrier takes such messages in. */
+static int succeed(communicator_t *communicator, const tutti_call_t *descriptor)
+{
+    if (descriptor->collective == TUTTI_BARRIER)
+        progress_once(communicator);
+    return MPI_SUCCESS;
+}
+
 int collective_repeat(communicator_t *communicator, const repeat_t *repeat)
 {
     count_call(communicator);
@@ -42,7 +51,7 @@ int collective_repeat(communicator_t *communicator, const repeat_t *repeat)
 
     tutti_status_t status = tutti.call(communicator->team, &repeat->descriptor);
 
-    return status == TUTTI_OK ? MPI_SUCCESS
+    return status == TUTTI_OK ? succeed(communicator, &repeat->descriptor)
                               : errors_raise_failure(communicator, communicator->handle, status);
 }
 
@@ -149,7 +158,7 @@ int collective_run(collective_t *collective, const layout_t *element, size_t ele
     if (code != MPI_SUCCESS)
         return collective_fail_alone(collective, code);
     if (status == TUTTI_OK)
-        return MPI_SUCCESS;
+        return succeed(communicator, &collective->descriptor);
     return errors_raise_failure(communicator, call_handle(collective->call, collective->form->comm),
                                 status);
 }

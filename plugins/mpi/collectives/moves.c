@@ -9,6 +9,17 @@ static int own_block(const collective_t *collective, const side_form_t *side)
     return side->has_several ? collective->communicator->rank : 0;
 }
 
+/* An alltoallv can leave the rank's own block out, which saves a copy where that is staged. */
+static int pack_source(side_t *from, side_t *to, int rank)
+{
+    if (!from->staging && !to->staging)
+        return MPI_SUCCESS;
+    if (!from->bytes || !to->bytes || from->bytes[rank] == 0)
+        return side_pack(from, ALL_BLOCKS);
+    from->bytes[rank] = to->bytes[rank] = 0;
+    return side_pack(from, ALL_BLOCKS) ?: side_move_block(from, to, rank);
+}
+
 /* MPI_IN_PLACE stands for the rank's own block of the other side, or in an alltoall for all of it.
  */
 static int prepare(collective_t *collective)
@@ -19,8 +30,7 @@ static int prepare(collective_t *collective)
     int rank = collective->communicator->rank;
     word_t src = from->start, dst = to->start;
 
-    if (from->staging)
-        TRY(side_pack(from, ALL_BLOCKS));
+    TRY(pack_source(from, to, rank));
     if (form->collective == TUTTI_BCAST) {
         dst = from->form ? src : dst;
     } else if (!from->form && to->form && form->to.has_several) {

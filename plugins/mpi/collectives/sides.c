@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "../errors.h"
@@ -152,6 +153,22 @@ int side_open(side_t *side, const call_t *call, const side_form_t *form, int blo
 
 /* ---- Staging ---- */
 
+/* malloc maps so large a block afresh each time, and small pages would take longer to fault in than
+ * to fill. */
+static char *allocate(size_t bytes)
+{
+    enum { HUGE_PAGE = 2 << 20, ALWAYS_MAPPED = 32 << 20 };
+
+    if (bytes < ALWAYS_MAPPED)
+        return malloc(bytes);
+
+    char *memory = aligned_alloc(HUGE_PAGE, roundup(bytes, HUGE_PAGE));
+
+    if (memory)
+        madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
 int side_stage(side_t *side)
 {
     if (!side->form || side->total_bytes == 0 || side->staging)
@@ -162,7 +179,7 @@ int side_stage(side_t *side)
     }
     for (size_t i = 0, end = 0; side->bytes && i < (size_t)side->blocks; end += side->bytes[i++])
         side->offsets[i] = end;
-    side->staging = malloc(side->total_bytes);
+    side->staging = allocate(side->total_bytes);
     side->start = (word_t)side->staging;
     return side->staging ? MPI_SUCCESS : abi.error.no_memory;
 }
@@ -210,6 +227,17 @@ int side_pack(side_t *side, int block)
 int side_unpack(side_t *side, int block)
 {
     return copy(side, block, false);
+}
+
+int side_move_block(side_t *from, side_t *to, int block)
+{
+    char *packed = (char *)side_block(to->staging ? from : to, block);
+
+    if (from->staging)
+        TRY(copy_block(from, block_at(from, block), packed, true));
+    if (to->staging)
+        TRY(copy_block(to, block_at(to, block), packed, false));
+    return MPI_SUCCESS;
 }
 
 void side_close(side_t *side)

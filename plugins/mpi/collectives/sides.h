@@ -35,6 +35,9 @@ int side_stage(side_t *side);
 int side_pack(side_t *side, int block);
 int side_unpack(side_t *side, int block);
 
+/* Copies a block between two sides that have arrays, and of which one or both are staged. */
+int side_move_block(side_t *from, side_t *to, int block);
+
 static inline void side_leave_out(side_t *side)
 {
     side->form = NULL;
