@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "call.h"
 #include "lifecycle.h"
@@ -181,6 +182,17 @@ __attribute__((noinline)) static bool learn(predefined_t *type)
     return type->is_known;
 }
 
+/* Byte i becomes i / run, modulo 256. */
+static void write_digits(unsigned char *digits, size_t size, size_t run)
+{
+    size_t written = 0;
+
+    for (; written < MIN(size, 256 * run); written += run)
+        memset(digits + written, (int)(written / run), MIN(run, size - written));
+    for (; written < size; written *= 2)
+        memcpy(digits + written, digits, MIN(written, size - written));
+}
+
 /* A type with no gap may still be permuted, or name a byte twice. This packs each byte's index, one
  * digit at a time, and sees whether all stay where they were. */
 static bool packs_as_it_lies(const layout_t *layout)
@@ -190,8 +202,7 @@ static bool packs_as_it_lies(const layout_t *layout)
     bool is_same = digits;
 
     for (int shift = 0; is_same && (size - 1) >> shift > 0; shift += 8) {
-        for (size_t i = 0; i < size; i++)
-            digits[i] = (unsigned char)(i >> shift);
+        write_digits(digits, size, (size_t)1 << shift);
         is_same =
             pack(layout, (word_t)digits - (word_t)layout->lower, 1, digits + size) == MPI_SUCCESS &&
             memcmp(digits, digits + size, size) == 0;

@@ -11,7 +11,8 @@ typedef struct {
 static const case_t cases[] = {
     {"moves_any_types_whose_signatures_match", "moves", 3, false},
     {"moves_odd_types",
-     "empty_types columns odd_extents overlapping_source packed_and_pairs handles_that_come_back",
+     "empty_types columns odd_extents overlapping_source packed_and_pairs handles_that_come_back "
+     "one_swap",
      3, false},
     {"moves_over_2_gib", "over_2_gib", 2, true},
     {"folds_each_op_on_each_type", "ops_on_c_types ops_on_fortran_types", 3, false},
@@ -24,7 +25,7 @@ static const case_t cases[] = {
     {"leaves_the_program_its_descriptors", "many_alive", 2, false},
     {"runs_no_attribute_callback_and_meets_no_wildcard", "attributes wildcards", 3, false},
     {"serves_callbacks_in_finalize", "collectives_in_finalize", 3, false},
-    {"keeps_mpi_moving", "mpi_moves", 2, false},
+    {"keeps_mpi_moving", "mpi_moves looping_until_done", 2, false},
     {"delivers_what_a_rank_left_behind", "leaving_early", 2, false},
     {"lets_several_callers_block_at_once", "threads", 2, false},
 };

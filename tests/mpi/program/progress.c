@@ -110,6 +110,26 @@ PART(mpi_moves)
     }
 }
 
+/* No wait is long, and rank 0 calls nothing else until rank 1 has seen its send end. */
+PART(looping_until_done)
+{
+    int done = false, value = 0;
+    MPI_Request request;
+
+    if (world_rank == 0)
+        MPI_Irecv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
+    else
+        MPI_Issend(&world_rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+    while (!done) {
+        if (world_rank == 1)
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        count_served("allreduce");
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    REQUIRE(value == (world_rank == 0));
+}
+
 /* Rank 0 only sends, so it may return before rank 1 has come. */
 static void send_ahead(MPI_Comm comm, int bytes, int calls, bool reducing)
 {

@@ -113,7 +113,8 @@ PART(packed_and_pairs)
     }
 }
 
-/* One handle, as the MPIs reuse them, is dense, reversed and dense again, with one size. */
+/* One handle, as the MPIs reuse them, is dense, reversed and dense again, with one size. The call's
+ * arguments are the same each time. */
 PART(handles_that_come_back)
 {
     for (int round = 0; round < 6; round++) {
@@ -126,6 +127,31 @@ PART(handles_that_come_back)
         count_served("bcast");
         REQUIRE(values[swap] == 0 && values[!swap] == 10);
         MPI_Type_free(&type);
+    }
+}
+
+/* Each type has no gap, and swaps two bytes whose indices differ in one digit of base 256. A long
+ * one is looked into at its second use. */
+PART(one_swap)
+{
+    enum { BYTES = 70000 };
+    static char bytes[BYTES];
+
+    for (int far = 1; far < BYTES; far *= 256) {
+        int lengths[] = {1, far - 1, 1, BYTES - far - 1}, places[] = {far, 1, 0, far + 1};
+        MPI_Datatype swapped;
+
+        MPI_Type_indexed(4, lengths, places, MPI_CHAR, &swapped);
+        swapped = committed(swapped);
+        for (int use = 0; use < 3; use++) {
+            memset(bytes, 0, BYTES);
+            bytes[far] = (char)(world_rank == 0);
+            MPI_Bcast(bytes, world_rank ? BYTES : 1, world_rank ? MPI_CHAR : swapped, 0,
+                      MPI_COMM_WORLD);
+            count_served("bcast");
+            REQUIRE(bytes[world_rank ? 0 : far] == 1);
+        }
+        MPI_Type_free(&swapped);
     }
 }
 
