@@ -29,7 +29,7 @@ static bool grow(sites_t *sites)
 
     if (!(larger.entries = calloc(larger.capacity, sizeof *larger.entries)))
         return false;
-    for (size_t i = 0; i < sites->capacity; i++)
+    for (size_t i = 0; sites->entries && i < sites->capacity; i++)
         if (sites->entries[i].function)
             *probe(&larger, &sites->entries[i]) = sites->entries[i];
     free(sites->entries);
@@ -63,7 +63,7 @@ __attribute__((noinline)) static const tutti_site_t *add(sites_t *sites, site_en
     entry.site = tutti.site_of_elements(entry.function->name, place, 0,
                                         entry.element ? entry.element->name : "bytes",
                                         entry.element ? element_bytes : 1);
-    if (2 * sites->count < sites->capacity || grow(sites)) {
+    if ((sites->entries && 2 * sites->count < sites->capacity) || grow(sites)) {
         *probe(sites, &entry) = entry;
         sites->count++;
     }

@@ -14,8 +14,7 @@ enum { SHOWN_MAX = 80 };
 
 /* A line that is right for UCC is no mistake, so these are taken, and cover no call. */
 static const char *const memories_of_ucc_alone[] = {"cuda_managed", "rocm", "rocm_managed", NULL};
-static const char *const collectives_of_ucc_alone[] = {"fanin", "fanout", "gatherv", "scatterv",
-                                                       NULL};
+static const char *const collectives_of_ucc_alone[] = {"fanin", "fanout", NULL};
 
 static bool read_team_size(span_t text, size_t *value)
 {

@@ -23,6 +23,17 @@ TEST(install, holds_no_path_to_where_it_was)
                 "");
 }
 
+TEST(install, preloads_the_mpi_plugin_from_where_it_now_is)
+{
+    install_and_move("grep");
+    EXPECT_CONTAINS(shell("\"$bin/tutti\" exec grep libtutti-mpi /proc/self/maps"), "/moved/");
+    EXPECT_CONTAINS(
+        shell(
+            "mv moved 'moved again'\n"
+            "\"$scratch/moved again${bin#*/moved}/tutti\" exec grep libtutti-mpi /proc/self/maps"),
+        "/moved again/");
+}
+
 TEST(install, serves_c_and_cxx_through_pkg_config)
 {
     install_and_move("cc c++ pkg-config");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <inttypes.h>
+#include <tutti/collectives.h>
 
 #include "base/hash.h"
 #include "harness/harness.h"
@@ -52,7 +53,7 @@ static inline uint64_t record(recorded_rank_t *one, summary_t call, tutti_status
                               double seconds)
 {
     recorder_t *recorder = &one->recorder;
-    bool is_message = call.collective >= TUTTI_SEND;
+    bool is_message = tutti_collective_info(call.collective)->point_to_point;
     record_ring_t *ring = is_message ? &recorder->messages : &recorder->calls;
 
     if (!is_message)

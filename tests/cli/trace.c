@@ -160,6 +160,39 @@ TEST(calls, alltoallv_is_settled_across_all_ranks)
     EXPECT_LACKS(out, "FULLY_MATCHED");
 }
 
+TEST(calls, a_gatherv_is_settled_between_the_root_and_each_rank)
+{
+    recorded_rank_t *recorded = world(3, 16, 2);
+    size_t counts[] = {0, 0, 0, 4, 5, 6};
+
+    for (size_t rank = 0; rank < 3; rank++) {
+        uint64_t number =
+            record(&recorded[rank], CALL(GATHERV, .count = rank == 2 ? 9 : 4 + rank), RUNNING, 0);
+
+        if (rank == 0)
+            recorder_keep_counts(&recorded[rank].recorder, number, counts);
+    }
+    EXPECT_CONTAINS(report(recorded, 1), "rank 2 sends 9 to rank 0, which expects 6\n");
+}
+
+TEST(calls, real_scans_and_rooted_v_forms_match_themselves)
+{
+    for (const char *const *name = STRINGS("scan", "exscan", "gatherv", "scatterv"); *name;
+         name++) {
+        const char *folder = scratch_text("%s/%s", scratch_directory(), *name);
+
+        EXPECT_EXIT(run_command(STRINGS(TUTTI_COMMAND, "run", "-n", "3", TUTTI_COMMAND, "bench",
+                                        *name, "-o", "user_ordered", "-b", "96", "-e", "96"),
+                                .environment = STRINGS(scratch_text("TUTTI_TRACE_DIR=%s", folder))),
+                    0);
+
+        outcome_t trace = run_tutti("trace", folder);
+
+        EXPECT_EXIT(trace, 0);
+        EXPECT_CONTAINS(trace.out, "FULLY_MATCHED");
+    }
+}
+
 /* ---- Waits ---- */
 
 TEST(waits, files_of_different_moments_are_no_finding)

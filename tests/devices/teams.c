@@ -48,6 +48,32 @@ DEVICE_TEST(teams, run_side_by_side_also_when_strict_and_with_a_progress_thread)
     run_ranks(3, cross, (void *)vendor, STRINGS("TUTTI_CHECK=strict", "TUTTI_PROGRESS_THREAD=y"));
 }
 
+static void keep_left(const void *left, void *right, size_t count, void *context)
+{
+    (void)context;
+    memcpy(right, left, count * sizeof(float));
+}
+
+static void fold_by_a_users_op(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    tutti_call_t call = sum_of(ramp_upload(vendor, COUNT, rank), COUNT);
+    tutti_user_op_t description = {.size = sizeof description, .function = keep_left};
+
+    (void)size;
+    EXPECT_OK(tutti_op_create(&description, &call.op));
+    EXPECT_ERROR(tutti_call(team, &call), TUTTI_ERR_UNSUPPORTED, "host");
+    EXPECT_OK(tutti_op_destroy(call.op));
+    exercise_each(team, vendor);
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(teams, refuse_a_users_op_on_a_device_and_go_on)
+{
+    run_ranks(2, fold_by_a_users_op, (void *)vendor);
+}
+
 static void survive(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
