@@ -2,6 +2,7 @@
  * the team, while the caller, who alone may call MPI, keeps MPI moving and gathers for it. */
 #include "bootstrap.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -13,7 +14,8 @@
 
 #define SECOND INT64_C(1000000000)
 
-enum { POLLS_FOR_A_YIELD = 16, WARN_AFTER_SECONDS = 10, PROGRESS_INTERVAL_NS = 200000 };
+enum { POLLS_FOR_A_YIELD = 16, PROGRESS_INTERVAL_NS = 200000 };
+enum { SECONDS_FOR_INIT = 10, SECONDS_FOR_A_CALL = 60 }; /* until a warning */
 
 /* What the thread has come to. The ranks vote with these bits. */
 typedef enum { GATHERS = 1, SUCCEEDED = 2, FAILED = 4 } step_t;
@@ -30,12 +32,26 @@ typedef struct {
     int answer;
 } maker_t;
 
+static void warn_of_wait(const communicator_t *communicator, int seconds)
+{
+    if (communicator->handle == abi.world)
+        tutti.log(TUTTI_LOG_WARN,
+                  "MPI_Init on rank %d has waited %d s for the other ranks; all of them must "
+                  "run under `tutti exec`",
+                  communicator->rank, seconds);
+    else
+        tutti.log(TUTTI_LOG_WARN,
+                  "rank %d has waited %d s in collective #%" PRIu64
+                  " on %s, which has no team yet that could say for whom",
+                  communicator->rank, seconds, communicator->calls + 1,
+                  communicator_title(communicator->handle, communicator->maker).text);
+}
+
 /* MPI_Wait may never yield, and ranks may outnumber the cores. */
 static int complete(const communicator_t *communicator, handle_t request)
 {
-    int64_t warn_at = communicator->handle == abi.world && !communicator->team
-                          ? tutti.now() + WARN_AFTER_SECONDS * SECOND
-                          : TUTTI_FOREVER;
+    int patience = communicator->handle == abi.world ? SECONDS_FOR_INIT : SECONDS_FOR_A_CALL;
+    int64_t warn_at = tutti.now() + patience * SECOND;
     int done = false;
 
     for (unsigned polls = 1;; polls++) {
@@ -46,31 +62,37 @@ static int complete(const communicator_t *communicator, handle_t request)
             continue;
         sched_yield();
         if (tutti.now() > warn_at) {
-            tutti.log(TUTTI_LOG_WARN,
-                      "MPI_Init on rank %d has waited %d s for the other ranks; all of them must "
-                      "run under `tutti exec`",
-                      communicator->rank, WARN_AFTER_SECONDS);
+            warn_of_wait(communicator, patience);
             warn_at = TUTTI_FOREVER;
         }
     }
 }
 
+/* Open MPI starts the rounds of an MPI_Comm_idup on the parent as it goes, so that each rank may
+ * have a nonblocking call between other ones of them. */
+static bool must_block(const communicator_t *communicator)
+{
+    return communicator->is_parent_of_idup;
+}
+
 int bootstrap_vote(const communicator_t *communicator, int *bits)
 {
-    handle_t request = 0;
+    handle_t comm = communicator->handle, request = 0;
     int mine = *bits;
 
-    TRY(mpi.Iallreduce(&mine, bits, 1, abi.integer, abi.bitwise_or, communicator->handle,
-                       &request));
+    if (must_block(communicator))
+        return mpi.Allreduce(&mine, bits, 1, abi.integer, abi.bitwise_or, comm);
+    TRY(mpi.Iallreduce(&mine, bits, 1, abi.integer, abi.bitwise_or, comm, &request));
     return complete(communicator, request);
 }
 
 int bootstrap_gather(const communicator_t *communicator, const void *mine, void *all, size_t bytes)
 {
-    handle_t request = 0;
+    handle_t comm = communicator->handle, request = 0;
 
-    TRY(mpi.Iallgather(mine, (int)bytes, abi.byte, all, (int)bytes, abi.byte, communicator->handle,
-                       &request));
+    if (must_block(communicator))
+        return mpi.Allgather(mine, (int)bytes, abi.byte, all, (int)bytes, abi.byte, comm);
+    TRY(mpi.Iallgather(mine, (int)bytes, abi.byte, all, (int)bytes, abi.byte, comm, &request));
     return complete(communicator, request);
 }
 

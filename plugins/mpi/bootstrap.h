@@ -1,4 +1,4 @@
-/* Makes a team over a communicator's own nonblocking collectives. They meet no receive of the
+/* Makes a team over a communicator's own collectives. They meet no receive of the
  * program's, and need no duplicate, which would run its attribute callbacks. */
 #pragma once
 

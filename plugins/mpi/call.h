@@ -41,7 +41,6 @@ typedef struct function {
     /* These are found at the first call. */
     _Atomic bool is_bound;
     mpi_fn next; /* the MPI's PMPI_ function, or NULL */
-    mpi_fn tool; /* the MPI_ function of a profiling tool, or of an MPI that is left alone */
     char counted_as[32];
 } function_t;
 

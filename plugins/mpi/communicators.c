@@ -92,6 +92,7 @@ static int attach(handle_t comm, communicator_t **attached)
     communicator->calls = 0;
     communicator->next_attempt = may_have_team ? 0 : NEVER;
     communicator->maker = NULL;
+    communicator->is_parent_of_idup = false;
     communicator->is_described = communicator->has_failed = communicator->is_being_freed = false;
 
     int code = mpi.Comm_set_attr(comm, attribute_key, communicator);
@@ -165,6 +166,19 @@ int communicator_make(call_t *call)
         return MPI_SUCCESS;
     made->maker = call->function->name;
     return teams_consider(made, AT_CREATION);
+}
+
+/* An MPI that lacks the form with hints may as well ignore them. */
+int communicator_start_dup(call_t *call)
+{
+    communicator_t *parent = NULL;
+
+    if (lifecycle_stage == SERVING)
+        TRY(communicator_find(call_handle(call, 1), &parent));
+    if (parent)
+        parent->is_parent_of_idup = true;
+    return call->function->next ? forward(call)
+                                : mpi.Comm_idup(call->words[1], call->words[3], call->words[4]);
 }
 
 int communicator_merge(call_t *call)
@@ -262,19 +276,21 @@ int communicators_start(void)
 
 /* The world's team is last. A rank that waits on another team, for a call that this one has
  * skipped, learns of that only when this one destroys it. */
-void communicators_finish(void)
+int communicators_finish(void)
 {
     communicator_t *world = NULL;
     tutti_status_t status;
+    int code = MPI_SUCCESS;
 
     for (communicator_t *communicator = all; communicator; communicator = communicator->next) {
         communicator->next_attempt = NEVER;
         if (communicator->handle == abi.world)
             world = communicator;
         else if ((status = teams_destroy(communicator)) != TUTTI_OK)
-            errors_raise_failure(communicator, communicator->handle, status);
+            code = errors_raise_failure(communicator, communicator->handle, status);
     }
-    if (world && (status = teams_close_world(world)) != TUTTI_OK)
-        errors_raise_failure(world, abi.world, status);
+    if (world)
+        code = teams_close_world(world) ?: code;
     mpi.Comm_free_keyval(&(int){attribute_key});
+    return code;
 }

@@ -18,6 +18,7 @@ typedef struct communicator {
     uint64_t calls;
     uint64_t next_attempt; /* the call before which the ranks next consider a team, or NEVER */
     const char *maker;     /* the function that made it, if the plugin saw that */
+    bool is_parent_of_idup;
     bool is_described, has_failed, is_being_freed;
 
     /* These come and go with the team. */
@@ -32,7 +33,7 @@ typedef struct communicator {
 } communicator_t;
 
 int communicators_start(void);
-void communicators_finish(void);
+int communicators_finish(void); /* gives the code of an error that it has raised */
 
 enum { CACHE_BITS = 8 };
 
@@ -56,6 +57,7 @@ int communicator_find(handle_t comm, communicator_t **found);
 
 /* These handle the functions that make and free communicators. */
 int communicator_make(call_t *call);
+int communicator_start_dup(call_t *call);
 int communicator_merge(call_t *call);
 int communicator_free(call_t *call);
 

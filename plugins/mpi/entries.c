@@ -1,21 +1,22 @@
 /* The functions that the plugin defines. Each has its PMPI_ name too, which is what Fortran's
  * bindings and profiling tools call. A name that one of the MPIs lacks must not be here unless a
  * call of it can still be made, since programs such as mpi4py take a definition for support. */
+#include "callers.h"
 #include "collectives/collective.h"
 #include "forward.h"
 #include "lifecycle.h"
 
 static int enter(call_t *call, bool by_public_name)
 {
-    function_t *function = call->function;
+    mpi_fn other = callers_find_other(call, by_public_name);
 
-    if (!function->is_bound) {
-        lifecycle_examine();
-        forward_bind(function);
-    }
-    if (by_public_name && function->tool)
-        return call_through(function->tool, call);
-    return lifecycle_stage == LEFT_ALONE ? forward(call) : function->handle(call);
+    if (other)
+        return call_through(other, call);
+    if (lifecycle_stage == NO_KNOWN_MPI)
+        return forward_to_nothing(call);
+    if (!call->function->is_bound)
+        forward_bind(call->function);
+    return call->function->handle(call);
 }
 
 /* `form` is NULL for a function that is never served. With constants for all but the call, its
@@ -29,7 +30,7 @@ repeat_or_enter(call_t call, const form_t *form, int parameters, bool by_public_
     if (communicator && communicator->repeats) {
         const repeat_t *repeat = repeat_place(communicator->repeats, &call, form);
 
-        if (repeat_matches(repeat, &call, parameters) && !(by_public_name && call.function->tool))
+        if (repeat_matches(repeat, &call, parameters))
             return collective_repeat(communicator, repeat);
     }
 
@@ -171,10 +172,13 @@ COUNTED(Ineighbor_alltoall, 8, alltoall)
 PLAIN(Ineighbor_alltoallv, 10, pass_on)
 PLAIN(Ineighbor_alltoallw, 10, pass_on)
 
-/* ---- Watched. A new communicator is the last parameter. ---- */
+/* ---- Watched. For communicator_make, the new communicator is the last parameter. ---- */
 
 PLAIN(Init, 2, lifecycle_init)
 PLAIN(Init_thread, 4, lifecycle_init)
+PLAIN(Finalize, 1, lifecycle_finalize) /* it has none, but a register is always there to read */
+PLAIN(Comm_idup, 3, communicator_start_dup)
+PLAIN(Comm_idup_with_info, 4, communicator_start_dup)
 PLAIN(Comm_dup, 2, communicator_make)
 PLAIN(Comm_dup_with_info, 3, communicator_make)
 PLAIN(Comm_split, 4, communicator_make)

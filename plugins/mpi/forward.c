@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "errors.h"
-#include "lifecycle.h"
 
 static pthread_mutex_t binding = PTHREAD_MUTEX_INITIALIZER;
 
@@ -21,14 +20,11 @@ void forward_bind(function_t *function)
     snprintf(name, sizeof name, "P%s%s", function->name, function->plain ? "_c" : "");
 
     /* Not under the lock: a library's constructor may call MPI, with the loader's lock held. */
-    mpi_fn next = library_symbol(name), public = library_symbol(name + 1);
-    bool is_tool = public && (lifecycle_stage == LEFT_ALONE ||
-                              strcmp(library_path_of(public), library_path_of(next)) != 0);
+    mpi_fn next = library_symbol(name);
 
     pthread_mutex_lock(&binding);
     if (!function->is_bound) {
         function->next = next;
-        function->tool = is_tool ? public : NULL;
         for (size_t i = 0; function->name[strlen("MPI_") + i]; i++)
             function->counted_as[i] = (char)tolower(function->name[strlen("MPI_") + i]);
         function->is_bound = true;
@@ -106,10 +102,13 @@ int forward(call_t *call)
 
     if (function->next)
         return call_through(function->next, call);
-    if (function->plain && lifecycle_stage != LEFT_ALONE)
-        return forward_narrowed(call);
+    return function->plain ? forward_narrowed(call) : forward_to_nothing(call);
+}
+
+int forward_to_nothing(const call_t *call)
+{
     fprintf(stderr, "tutti exec: the program called %s%s, which none of its libraries has\n",
-            function->name, function->plain ? "_c" : "");
+            call->function->name, call->function->plain ? "_c" : "");
     return INT_MAX;
 }
 

@@ -2,7 +2,9 @@
 #include "lifecycle.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "communicators.h"
 #include "datatypes.h"
@@ -13,27 +15,49 @@
 _Atomic stage_t lifecycle_stage;
 handle_t private_self;
 
-static void examine(void)
+static pid_t serving_process;
+static int world_rank, finalize_code;
+
+static void examine(void *scope, const void *function)
 {
-    const char *path = library_path_of(library_symbol("MPI_Init"));
-    bool is_known = abi_detect();
+    static bool has_warned;
+    bool is_known = abi_detect(scope);
 
     /* The other ranks would wait for this one for ever. */
     if (!runtime_load() && is_known)
         exit(EXIT_FAILURE);
-    if (!is_known && *path && tutti.log)
+    if (is_known)
+        lifecycle_stage = PASSING_ON;
+    else if (!has_warned && tutti.log)
         tutti.log(TUTTI_LOG_WARN,
                   "%s has the ABI of neither Open MPI, MPICH nor the MPI 5 standard, so its "
                   "collectives stay its own",
-                  path);
-    lifecycle_stage = is_known ? PASSING_ON : LEFT_ALONE;
+                  library_path_of(function));
+    has_warned = true;
 }
 
-void lifecycle_examine(void)
+void lifecycle_examine(void *scope, const void *function)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-    pthread_once(&once, examine);
+    pthread_mutex_lock(&lock);
+    if (lifecycle_stage == NO_KNOWN_MPI)
+        examine(scope, function);
+    pthread_mutex_unlock(&lock);
+}
+
+/* MPICH's launcher then kills the other ranks before they can say so, and may report success. */
+static void check_exit(int status, void *unused)
+{
+    (void)unused;
+    if (status == 0 && lifecycle_stage == SERVING && getpid() == serving_process)
+        fprintf(stderr, "tutti exec: rank %d exits without calling MPI_Finalize\n", world_rank);
+}
+
+/* From here it runs last, after any handler or destructor of the program's that finalizes. */
+__attribute__((constructor)) static void watch_exit(void)
+{
+    on_exit(check_exit, NULL);
 }
 
 /* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, and the oldest last. So this runs
@@ -41,7 +65,7 @@ void lifecycle_examine(void)
 static int finish(handle_t self, int key, void *value, void *state)
 {
     (void)self, (void)key, (void)value, (void)state;
-    communicators_finish();
+    finalize_code = communicators_finish();
     lifecycle_stage = PASSING_ON;
     datatypes_finish();
     mpi.Comm_free(&private_self);
@@ -78,6 +102,8 @@ static int start(void)
     TRY(mpi.Comm_set_attr(abi.self, key, NULL));
     TRY(mpi.Comm_free_keyval(&key));
     TRY(communicator_find(abi.world, &world));
+    serving_process = getpid();
+    world_rank = world->rank;
     lifecycle_stage = SERVING;
     return teams_make_for_world(world);
 }
@@ -86,4 +112,10 @@ int lifecycle_init(call_t *call)
 {
     TRY(forward(call));
     return lifecycle_stage == PASSING_ON ? start() : MPI_SUCCESS;
+}
+
+/* An error from the callback itself would keep MPI from finalizing. */
+int lifecycle_finalize(call_t *call)
+{
+    return forward(call) ?: finalize_code;
 }

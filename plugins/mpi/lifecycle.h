@@ -4,8 +4,7 @@
 #include "call.h"
 
 typedef enum {
-    UNEXAMINED,
-    LEFT_ALONE, /* the MPI is unknown, or Tutti is missing */
+    NO_KNOWN_MPI,
     PASSING_ON, /* before MPI_Init, and after MPI_Finalize */
     SERVING
 } stage_t;
@@ -15,5 +14,8 @@ extern _Atomic stage_t lifecycle_stage;
 /* A duplicate of MPI_COMM_SELF whose errors return, for the plugin's own calls. */
 extern handle_t private_self;
 
-void lifecycle_examine(void);
+/* Until one is known: looks at the MPI that has `function`. */
+void lifecycle_examine(void *scope, const void *function);
+
+int lifecycle_finalize(call_t *call);
 int lifecycle_init(call_t *call); /* for MPI_Init and MPI_Init_thread */

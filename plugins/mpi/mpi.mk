@@ -1,7 +1,7 @@
 # The library that `tutti exec` preloads. It links neither an MPI nor libtutti.
 lib_LTLIBRARIES += libtutti-mpi.la
 libtutti_mpi_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-libtutti_mpi_la_LDFLAGS = -module -avoid-version -shared
+libtutti_mpi_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete
 libtutti_mpi_la_SOURCES = \
 	plugins/mpi/binding/abi.c \
 	plugins/mpi/binding/abi.h \
@@ -12,6 +12,8 @@ libtutti_mpi_la_SOURCES = \
 	plugins/mpi/bootstrap.c \
 	plugins/mpi/bootstrap.h \
 	plugins/mpi/call.h \
+	plugins/mpi/callers.c \
+	plugins/mpi/callers.h \
 	plugins/mpi/collectives/collective.c \
 	plugins/mpi/collectives/collective.h \
 	plugins/mpi/collectives/moves.c \

@@ -135,8 +135,9 @@ __attribute__((noinline)) static fold_choice_t choose_mpi(communicator_t *commun
 {
     int commutes = false;
 
-    if (layout->size == 0 || layout->size > TUTTI_MAX_OP_ELEMENT_BYTES || op == abi.null_op ||
-        op == 0 || mpi.Op_commutative(op, &commutes) != MPI_SUCCESS)
+    if (op == abi.null_op || op == 0 || mpi.Op_commutative(op, &commutes) != MPI_SUCCESS)
+        return LEFT_TO_MPI_TO_REFUSE;
+    if (layout->size == 0 || layout->size > TUTTI_MAX_OP_ELEMENT_BYTES)
         return LEFT_TO_MPI;
 
     mpi_ops_t *ops = communicator->mpi_ops = communicator->mpi_ops ?: calloc(1, sizeof *ops);
@@ -166,7 +167,7 @@ fold_choice_t ops_choose(communicator_t *communicator, const call_t *call, const
 
     /* The MPI may allow more than the standard does, and has the error for the rest. */
     if (!type || !(row->groups & type->group))
-        return LEFT_TO_MPI;
+        return type && type->group == NO_GROUP && row->groups ? LEFT_TO_MPI : LEFT_TO_MPI_TO_REFUSE;
 
     /* Where a scan has one operand, MPI gives it as it is, and Tutti's logical ops give 0 or 1. */
     bool is_scan = form->collective == TUTTI_SCAN || form->collective == TUTTI_EXSCAN;

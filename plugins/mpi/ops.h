@@ -12,7 +12,12 @@ typedef struct {
     bool pads;    /* the elements are pairs, to which Tutti needs their padding added */
 } fold_t;
 
-typedef enum { FOLDED, LEFT_TO_MPI, FOLD_OUT_OF_MEMORY } fold_choice_t;
+typedef enum {
+    FOLDED,
+    LEFT_TO_MPI,
+    LEFT_TO_MPI_TO_REFUSE, /* most likely, and perhaps on this rank alone */
+    FOLD_OUT_OF_MEMORY
+} fold_choice_t;
 
 void ops_start(void);
 

@@ -138,7 +138,11 @@ tutti_status_t teams_destroy(communicator_t *communicator)
     if (!communicator->team)
         return TUTTI_OK;
 
-    tutti_status_t status = tutti.team_destroy(communicator->team);
+    /* A rank that ends after its last call on the team is no fault of this one's. */
+    bool has_mismatch = tutti.team_synchronize(communicator->team) == TUTTI_ERR_MISMATCH;
+    tutti_status_t status = tutti.team_destroy(communicator->team)
+                                ?: has_mismatch ? TUTTI_ERR_MISMATCH
+                                                : TUTTI_OK;
 
     communicator->team = NULL;
     teams_alive--;
@@ -146,13 +150,23 @@ tutti_status_t teams_destroy(communicator_t *communicator)
     return communicator->has_failed ? TUTTI_OK : status;
 }
 
+tutti_status_t teams_call_uncounted(communicator_t *communicator, const char *name,
+                                    const tutti_call_t *call)
+{
+    int ignored = tutti.stats_ignore(true);
+
+    tutti.team_set_next_site(communicator->team, tutti.site_of_elements(name, NULL, 0, NULL, 0));
+
+    tutti_status_t status = tutti.call(communicator->team, call);
+
+    tutti.stats_ignore(ignored);
+    return status;
+}
+
 /* A last call, which matches none of a program's, shows a call that some rank has skipped, or whose
  * mismatch only its receivers saw. */
-tutti_status_t teams_close_world(communicator_t *world)
+static tutti_status_t make_last_call(communicator_t *world)
 {
-    if (!world->team || world->has_failed)
-        return teams_destroy(world);
-
     int16_t *all = (int16_t *)world->arrays;
     tutti_call_t closing = {.size = sizeof closing,
                             .collective = TUTTI_ALLGATHER,
@@ -160,16 +174,16 @@ tutti_status_t teams_close_world(communicator_t *world)
                             .src = all + world->rank,
                             .dst = all,
                             .count = 1};
-    int ignored = tutti.stats_ignore(true);
 
     tutti.team_set_progress(world->team, progress_and_sleep, world);
-    tutti.team_set_next_site(world->team, tutti.site_of_elements("MPI_Finalize", NULL, 0, NULL, 0));
+    return teams_call_uncounted(world, "MPI_Finalize", &closing);
+}
 
-    tutti_status_t status = tutti.call(world->team, &closing);
+int teams_close_world(communicator_t *world)
+{
+    tutti_status_t status = world->team && !world->has_failed ? make_last_call(world) : TUTTI_OK;
+    int code = status == TUTTI_OK ? MPI_SUCCESS : errors_raise_failure(world, abi.world, status);
 
-    tutti.stats_ignore(ignored);
-    if (status == TUTTI_OK)
-        return teams_destroy(world);
-    errors_raise_failure(world, abi.world, status);
-    return teams_destroy(world);
+    status = teams_destroy(world);
+    return status == TUTTI_OK ? code : errors_raise_failure(world, abi.world, status);
 }

@@ -13,6 +13,10 @@ int teams_consider(communicator_t *communicator, occasion_t occasion);
 /* Gives the team the name that the program has set by now. */
 void teams_describe(communicator_t *communicator, handle_t comm);
 
-/* Each gives a failure that the program has not heard of yet. */
+/* A call of the plugin's own, under the name that a mismatch is to show. */
+tutti_status_t teams_call_uncounted(communicator_t *communicator, const char *name,
+                                    const tutti_call_t *call);
+
+/* Gives a failure that the program has not heard of yet. */
 tutti_status_t teams_destroy(communicator_t *communicator);
-tutti_status_t teams_close_world(communicator_t *world);
+int teams_close_world(communicator_t *world); /* raises such a one */

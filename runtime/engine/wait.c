@@ -235,6 +235,7 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         if (hook.function && (stalled >= SPIN_TIME || now - hook_called_at >= SPIN_TIME)) {
             hook.function(hook.context);
             hook_called_at = now;
+            engine_list_park_idle(now); /* as in wait_poll */
         } else if (stalled >= SLEEP_AFTER) {
             moved = sleep_once(&waiter, request, now, longest_wait - (now - began));
             continue;
@@ -254,7 +255,7 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
         moved |= drive_nonblocking(engine, now);
     }
     if (!request_ended(request)) {
-        request->slept_on = !moved && now - waiter.moved_at >= SLEEP_AFTER;
+        request->slept_on = !hook.function && !moved && now - waiter.moved_at >= SLEEP_AFTER;
         engine_list_park_idle(now); /* as in wait_poll */
     }
     if (is_metered)

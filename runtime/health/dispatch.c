@@ -83,7 +83,8 @@ static void hear(health_t *health, link_id_t link, const frame_t *frame, const v
     case HEALTH_DISCONNECT:
         monitor_hear_disconnect(&health->monitor, body);
         if (((const rank_status_t *)body)->is_orderly && !health->own.has_left)
-            answer(health, link, frame->from, HEALTH_DISCONNECT_ACK, &(question_t){0});
+            answer(health, link, frame->from, HEALTH_DISCONNECT_ACK,
+                   &(question_t){.number = UINT64_MAX});
         break;
     case HEALTH_DISCONNECT_ACK:
         leaving_hear_ack(&health->leaving, body);

@@ -25,7 +25,7 @@ void failure_declare(team_failure_t *failure, verdict_t verdict)
     if (has_failed(failure))
         return;
     failure->verdict = verdict;
-    if (verdict.status != TUTTI_ERR_ABORTED && verdict.subject != ON_NUMBERS)
+    if (verdict.status != TUTTI_ERR_ABORTED && verdict.subject != ON_LEAVING)
         announce(failure->peers, &verdict);
     peers_flood(failure->peers, -1, HEALTH_VERDICT, &verdict, verdict_bytes(&verdict));
     tutti_log(TUTTI_LOG_INFO, "%s", verdict.text);
@@ -203,7 +203,7 @@ void failure_announce_error_of(const team_failure_t *failure, int rank, int stat
 
     if (status != 0)
         verdict_add(&verdict, " exits with status %d; see its output", status);
-    else if (failure->verdict.subject == ON_NUMBERS)
+    else if (failure->verdict.subject == ON_LEAVING)
         verdict = failure->verdict;
     else
         verdict_add(&verdict, " leaves after an error; see its output");

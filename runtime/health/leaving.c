@@ -1,10 +1,11 @@
-/* Disconnects, and the comparison of the numbers of calls. A rank that leaves waits only for
+/* Disconnects, and the comparison of the calls that were made. A rank that leaves waits only for
  * control threads, never for what a peer's program has yet to do. */
 #include "health/leaving.h"
 
 #include <inttypes.h>
 
 #include "base/types.h"
+#include "health/mismatch.h"
 
 bool leaving_init(leaving_t *leaving, team_failure_t *failure)
 {
@@ -79,7 +80,7 @@ static verdict_t describe_numbers(const peers_t *peers, const stall_t *stall, ta
     add_last_call(&verdict, peers, more.status);
     verdict_add(&verdict,
                 "; if a call was skipped, earlier results may be mixed from different calls");
-    verdict.subject = ON_NUMBERS;
+    verdict.subject = ON_LEAVING;
     return verdict;
 }
 
@@ -137,13 +138,44 @@ static tally_t tally_of(const struct disconnect *peer)
     return (tally_t){!ack ? 0 : has_plans(ack->waits_in) ? ack->started : ack->finished, ack};
 }
 
+/* Ranks that only sent in their last calls, such as two that both took themselves for the root,
+ * have had no message that could tell them. */
+static void compare_last_calls(team_failure_t *failure, const rank_status_t *own,
+                               const rank_status_t *its)
+{
+    const call_record_t *mine = status_call(own, own->finished);
+    const call_record_t *theirs =
+        its && its->finished == own->finished ? status_call(its, own->finished) : NULL;
+    const peers_t *peers = failure->peers;
+
+    if (!mine || !theirs || mine->signature == theirs->signature || has_failed(failure))
+        return;
+
+    rank_status_t *answers = calloc((size_t)peers->size, sizeof *answers);
+
+    if (!answers) {
+        peers_lack_memory(failure->peers);
+        return;
+    }
+    for (int rank = 0; rank < peers->size; rank++)
+        answers[rank].started = own->finished;
+    answers[own->rank] = *own;
+    answers[its->rank] = *its;
+
+    verdict_t verdict = mismatch_describe(peers, answers, mismatch_find(peers, answers).number);
+
+    verdict.subject = ON_LEAVING;
+    failure_declare(failure, verdict);
+    free(answers);
+}
+
 /* Returns whether some neighbour's number is still worth waiting for. One that is inside a further
  * call gives the verdict itself if it waits for that call, and may instead destroy the team. */
 static bool compare_numbers(leaving_t *leaving)
 {
     team_failure_t *failure = leaving->failure;
     const peers_t *peers = failure->peers;
-    rank_status_t own = status_answer(failure->own, &(question_t){0});
+    rank_status_t own = status_answer(failure->own, &(question_t){.number = UINT64_MAX});
     tally_t mine = {own.finished, &own};
     bool waiting = false;
 
@@ -156,6 +188,8 @@ static bool compare_numbers(leaving_t *leaving)
             failure_declare(failure, describe_numbers(peers, NULL, mine, its));
         else if (has_left && its.calls < mine.calls)
             failure_declare(failure, describe_numbers(peers, NULL, its, mine));
+        else
+            compare_last_calls(failure, &own, its.status);
         waiting |= peer_is_present(peers, rank) &&
                    (!peer->ack || peer->ack->started > mine.calls) &&
                    control_silence(peers->ranks[rank].link) < DISCONNECT_PATIENCE;
@@ -183,7 +217,7 @@ tutti_status_t leaving_disconnect(leaving_t *leaving, bool compare)
     }
     while (own->is_orderly && compare_numbers(leaving) && tutti_now() < deadline)
         control_wait(deadline);
-    return compare && failure->verdict.subject == ON_NUMBERS
+    return compare && failure->verdict.subject == ON_LEAVING
                ? tutti_fail(failure->verdict.status, "%s", failure->verdict.text)
                : TUTTI_OK;
 }

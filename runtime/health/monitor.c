@@ -197,8 +197,10 @@ void monitor_hear_answer(monitor_t *monitor, const rank_status_t *status)
         monitor_hear_disconnect(monitor, status);
     if (status->has_left || has_failed(failure) || compare_calls(monitor, status))
         return;
-    if (has_run_ahead(own, status) && peer->ran_ahead_at <= own->stall.since)
-        peer->ran_ahead_at = deadline_after(status->window_length > 0 ? LAST_BYTES_DRAIN : 0);
+    if (has_run_ahead(own, status) && peer->ran_ahead_at <= own->stall.since) {
+        peer->ran_ahead_at = tutti_now();
+        peer->ran_ahead_grace = status->window_length > 0 ? LAST_BYTES_DRAIN : 0;
+    }
     /* It had yet to make the call after another rank's end, which thus never finished it. */
     if (failure->ended_at && peer->asked_at > failure->ended_at &&
         status->started < own->stalled_call.number)
@@ -269,7 +271,8 @@ static void check_peer(monitor_t *monitor, const stall_t *stall)
     if (is_awaited_in_vain(stall, &monitor->peers->ranks[stall->peer]) &&
         !(monitor->query->purposes & FOR_DISCONNECT))
         fail_for_want_of(monitor, stall, stall->peer);
-    else if (peer->ran_ahead_at > stall->since && is_given_up(stall, peer->ran_ahead_at))
+    else if (peer->ran_ahead_at > stall->since &&
+             is_given_up(stall, peer->ran_ahead_at + peer->ran_ahead_grace))
         failure_declare(
             monitor->failure,
             verdict_of(monitor->peers, stall, TUTTI_ERR_MISMATCH,

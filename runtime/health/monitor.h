@@ -17,7 +17,8 @@ typedef struct {
         int64_t asked_at;
         link_id_t owes_answer; /* on this link */
         int64_t ran_ahead_at; /* when it was seen to have forgotten the call that this rank is in */
-        bool was_queried;     /* for its disconnect */
+        int64_t ran_ahead_grace; /* how much longer than usual that call's bytes may yet take */
+        bool was_queried;        /* for its disconnect */
     } * ranks;
     verdict_t transport_error; /* it stands if nothing has explained it when it is due */
     int64_t transport_error_due;

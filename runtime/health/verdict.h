@@ -13,8 +13,8 @@ typedef struct {
     int32_t unreachable_from; /* a rank */
 } loss_notice_t;
 
-/* Each rank words a verdict ON_CUT for itself. One ON_NUMBERS of calls is also a close's error. */
-enum { ON_OTHER, ON_CUT, ON_NUMBERS };
+/* Each rank words a verdict ON_CUT for itself. One found ON_LEAVING is also a close's error. */
+enum { ON_OTHER, ON_CUT, ON_LEAVING };
 
 typedef struct {
     int32_t status, subject;

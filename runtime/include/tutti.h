@@ -249,7 +249,8 @@ tutti_status_t tutti_team_synchronize(tutti_team_t *team);
 typedef void (*tutti_progress_fn)(void *context);
 
 /* Local, for another library that must keep moving, such as MPI. A thread that waits on the team
- * calls `progress` every 20 us or sooner, with no lock held, and never sleeps. NULL ends that. */
+ * calls `progress` every 20 us or sooner, with no lock held, and never sleeps. NULL ends that. A
+ * test does not call it, and teams that descend from this one need their own. */
 tutti_status_t tutti_team_set_progress(tutti_team_t *team, tutti_progress_fn progress,
                                        void *context);
 

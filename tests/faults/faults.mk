@@ -11,3 +11,5 @@ SUITES += tests/faults/chaos tests/faults/cuts tests/faults/endings
 SUITES += tests/faults/stragglers tests/faults/numbers tests/faults/control
 SUITES += tests/faults/changed_bytes
 tests_faults_changed_bytes_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+SUITES += tests/faults/late_bytes
+tests_faults_late_bytes_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

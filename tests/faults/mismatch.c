@@ -307,6 +307,24 @@ TRANSPORT_TEST(mismatch, is_named_though_the_sender_has_finalized)
     run_ranks(3, send_and_leave, .environment = environment);
 }
 
+static void both_broadcast(int rank, int size, void *argument)
+{
+    (void)size, (void)argument;
+    EXPECT_OK(tutti_init(NULL));
+    EXPECT_OK(tutti_bcast(tutti_world(), &rank, 1, TUTTI_INT32, rank));
+    ranks_meet();
+    if (rank == 0)
+        EXPECT_ERROR(tutti_finalize(), TUTTI_ERR_MISMATCH, "rank 1 passed 1 int32 with root 1");
+    ranks_meet();
+    if (rank == 1)
+        tutti_finalize();
+}
+
+TEST(mismatch, of_ranks_that_only_sent_is_named_as_they_leave)
+{
+    run_ranks(2, both_broadcast);
+}
+
 static void overflow(int rank, int size, void *argument)
 {
     int words[2] = {0};

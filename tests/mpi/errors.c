@@ -26,6 +26,18 @@ static const case_t cases[] = {
      {"MPI_Allgather on MPI_COMM_WORLD, rank 2: it sends 998 MPI_INT", "expects 1000 MPI_INT"}},
     {"names_another_collective", "unlike_collectives", NULL, {"rank 2 called MPI_Barrier"}},
     {"names_another_root", "unlike_roots", NULL, {"rank 2 passed 1 MPI_INT (4 bytes) with root 2"}},
+    {"names_a_second_root_at_a_free",
+     "second_root_before_free",
+     NULL,
+     {"the calls differ in the root", "with root 2"}},
+    {"names_a_rank_that_would_pass_a_call_on",
+     "type_that_is_passed_on",
+     NULL,
+     {"rank 2 called a reduction of a type that is left to MPI"}},
+    {"returns_a_skip_from_finalize",
+     "skip_found_in_finalize",
+     NULL,
+     {"rank 2 called MPI_Finalize", "on rank 2 of 4, MPI_Finalize() == "}},
     {"names_another_op", "unlike_ops", NULL, {"rank 2 passed 1 MPI_INT (4 bytes) with op max"}},
     {"names_a_skipped_call", "skipped_call", NULL, {"rank 2 called MPI_Finalize"}},
     {"names_a_call_that_is_skipped_before_a_free",
@@ -70,6 +82,17 @@ MPI_TEST(goes_on_after_a_mismatch_that_the_program_handles)
 
     EXPECT_EXIT(job, 0);
     EXPECT_CONTAINS(job.err, "on a communicator from MPI_Comm_dup: the calls differ in the count");
+}
+
+MPI_TEST(fails_the_communicator_where_a_ranks_two_counts_differ)
+{
+    EXPECT_EXIT(mpirun(flavour, 4, program_of(flavour), "going_on_after_own_block", NULL), 0);
+}
+
+MPI_TEST(names_a_rank_that_exits_without_finalizing)
+{
+    EXPECT_CONTAINS(mpirun(flavour, 2, program_of(flavour), "exiting", NULL).err,
+                    "rank 1 exits without calling MPI_Finalize");
 }
 
 MPI_TEST(only_warns_of_a_late_rank)

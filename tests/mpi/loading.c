@@ -22,14 +22,29 @@ TEST_GENERATOR(for_each_binding)
     add_for_each_mpi(serves_fortran, "WITH_MPI_F08", "serves_fortran/mpi_f08");
 }
 
-/* As mpi4py does: late, with RTLD_LOCAL, and by the large-count forms if anything defines them. */
+static const char *loader(void)
+{
+    return compile("cc", "loader", "\"$here/loading/loader.c\"");
+}
+
+static const char *user_of_unknown_mpi(const char *name)
+{
+    const char *library = compile("cc", "libodd.so", "-shared -fPIC \"$here/loading/unknown.c\"");
+
+    return compile("cc", name,
+                   scratch_text("-shared -fPIC -DUSER \"$here/loading/unknown.c\" %s", library));
+}
+
+/* As mpi4py does: late, with RTLD_LOCAL, and by the large-count forms if anything defines them. A
+ * solver may bring a serial MPI of its own, before or after. */
 MPI_TEST(finds_an_mpi_that_is_loaded_late)
 {
     const char *module =
         compile(flavour->compiler, "module.so", "-shared -fPIC \"$here/loading/module.c\"");
+    const char *modules = scratch_text("%s %s %s", user_of_unknown_mpi("first.so"), module,
+                                       user_of_unknown_mpi("last.so"));
 
-    EXPECT_EXIT(
-        mpirun(flavour, 3, compile("cc", "loader", "\"$here/loading/loader.c\""), module, NULL), 0);
+    EXPECT_EXIT(mpirun(flavour, 3, loader(), modules, NULL), 0);
     expect_statistics(3, ONE_SUM, "{\"allgatherv\":1,\"allreduce\":1,\"gatherv\":1}");
 }
 
@@ -70,10 +85,7 @@ TEST(mpi, leaves_an_unknown_mpi_alone_with_one_warning)
 {
     skip_with_tsan();
 
-    const char *library = compile("cc", "libodd.so", "-shared -fPIC \"$here/loading/unknown.c\"");
-    const char *program =
-        compile("cc", "odd", scratch_text("-DPROGRAM \"$here/loading/unknown.c\" %s", library));
-    outcome_t run = run_tutti("exec", program);
+    outcome_t run = run_tutti("exec", loader(), user_of_unknown_mpi("first.so"));
 
     EXPECT_EXIT(run, 0);
     EXPECT_CONTAINS(run.err, "libodd.so has the ABI of neither Open MPI, MPICH nor");

@@ -21,6 +21,7 @@ static const case_t cases[] = {
     {"bears_persistent_calls_files_and_children", "persistent file children", 3, false},
     {"serves_each_kind_of_communicator", "kinds_of_communicator intercommunicator", 4, false},
     {"decides_alike_on_ranks_with_unlike_histories", "unlike_histories", 4, false},
+    {"makes_a_team_during_an_idup", "calls_during_idup", 3, false},
     {"makes_few_teams_for_short_lived_communicators", "short_lived", 2, false},
     {"leaves_the_program_its_descriptors", "many_alive", 2, false},
     {"runs_no_attribute_callback_and_meets_no_wildcard", "attributes wildcards", 3, false},

@@ -53,6 +53,24 @@ def test_a_function_is_folded_in_rank_order():
     run_ranks(3, multiply_in_order)
 
 
+def switch_collection_inside(rank, size):
+    def last(left, right):
+        assert gc.get_threshold()[0] == 0
+        gc.disable()
+        return right
+
+    before, op = gc.get_threshold(), tutti_ccl.UserOp(last)
+    with tutti_ccl.init() as world:
+        for _ in range(3):
+            world.allreduce(np.array([rank]), op=op)
+    assert gc.get_threshold() == before and not gc.isenabled()
+    assert len(op._folds) == 1
+
+
+def test_an_op_keeps_its_handle_and_leaves_collection_to_the_program():
+    run_ranks(2, switch_collection_inside)
+
+
 def fail_in_the_op(rank, size, fault):
     def add(left, right):
         if rank == 1 and fault == "raises":

@@ -34,9 +34,9 @@ static bool has_standard_abi(void)
     return get_version && get_version(&major, &minor) == MPI_SUCCESS && major == 1;
 }
 
-bool abi_detect(void)
+bool abi_detect(void *scope)
 {
-    if (!library_bind())
+    if (!library_bind(scope))
         return false;
     if (has_standard_abi())
         abi = known[STANDARD_ABI];

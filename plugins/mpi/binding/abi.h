@@ -28,7 +28,7 @@ typedef struct {
 
 extern abi_t abi;
 
-bool abi_detect(void);                      /* false for an MPI that is none of the three */
+bool abi_detect(void *scope);               /* false for an MPI that is none of the three */
 handle_t abi_constant(constant_t constant); /* 0 if this MPI lacks it */
 
 /* The upper half of an int's word is undefined. */

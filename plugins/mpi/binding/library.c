@@ -9,8 +9,7 @@
 
 mpi_functions_t mpi;
 
-/* The object whose dependencies gave the last symbol. The handle is kept, and so the MPI stays. */
-static void *_Atomic scope;
+static void *_Atomic bound_scope;
 
 const char *library_path_of(const void *address)
 {
@@ -19,10 +18,11 @@ const char *library_path_of(const void *address)
     return dladdr(address, &object) ? object.dli_fname : "";
 }
 
-static void *symbol_in(void *handle, const char *name)
+void *library_symbol_in(void *scope, const char *name)
 {
-    void *symbol = dlsym(handle, name);
+    void *symbol = scope ? dlsym(scope, name) : NULL;
 
+    dlerror(); /* the program's next dlerror is not to find the plugin's */
     return symbol && strcmp(library_path_of(symbol), library_path_of(&mpi)) != 0 ? symbol : NULL;
 }
 
@@ -42,38 +42,46 @@ static int copy_path(struct dl_phdr_info *object, size_t size, void *context)
     return true;
 }
 
-/* A dlopen inside dl_iterate_phdr would take the loader's locks in the wrong order. */
-static void *search_objects(const char *name)
+/* The handle is kept, and so the MPI stays loaded. */
+static void *scope_of_object(const char *path, const char *name)
 {
+    void *handle = *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+
+    if (library_symbol_in(handle, name))
+        return handle;
+    if (handle)
+        dlclose(handle);
+    return NULL;
+}
+
+/* Open MPI makes itself global as it starts, which would not rebind the users of a serial MPI that
+ * came before it. A tail call leaves the address of another object, so the last resort is to try
+ * them all; a dlopen inside dl_iterate_phdr would take the loader's locks in the wrong order. */
+void *library_find_scope(const void *caller, const char *name)
+{
+    void *own = scope_of_object(library_path_of(caller), name);
+    bool is_serial = own && !library_symbol_in(own, "PMPI_Init");
+    void *scope = !is_serial && library_symbol_in(RTLD_NEXT, name) ? RTLD_NEXT : own;
     search_t search;
 
-    for (int index = 0; search.skipped = index, dl_iterate_phdr(copy_path, &search); index++) {
-        void *handle = *search.path ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        void *symbol = handle ? symbol_in(handle, name) : NULL;
-
-        if (symbol) {
-            scope = handle;
-            return symbol;
-        }
-        if (handle)
-            dlclose(handle);
-    }
-    return NULL;
+    if (!scope && library_symbol(name))
+        return bound_scope;
+    for (int index = 0; !scope && (search.skipped = index, dl_iterate_phdr(copy_path, &search));
+         index++)
+        scope = scope_of_object(search.path, name);
+    return scope;
 }
 
 void *library_symbol(const char *name)
 {
-    void *known = scope;
-    void *symbol = dlsym(RTLD_NEXT, name) ?: known ? symbol_in(known, name) : search_objects(name);
-
-    dlerror(); /* the program's next dlerror is not to find the plugin's */
-    return symbol;
+    return library_symbol_in(bound_scope, name);
 }
 
-bool library_bind(void)
+bool library_bind(void *scope)
 {
     bool is_whole = true;
 
+    bound_scope = scope;
 #define X(name, ...) is_whole = is_whole && (mpi.name = library_symbol("PMPI_" #name));
     MPI_FUNCTIONS(X)
 #undef X

@@ -17,6 +17,9 @@ typedef int (*delete_attribute_fn)(handle_t object, int key, void *value, void *
 
 /* A handle that MPI writes may be an int, so it goes into a zeroed word, and then to abi_handle. */
 #define MPI_FUNCTIONS(X)                                                                           \
+    X(Allgather, const void *from, int count, handle_t type, void *to, int to_count,               \
+      handle_t to_type, handle_t comm)                                                             \
+    X(Allreduce, const void *from, void *to, int count, handle_t type, handle_t op, handle_t comm) \
     X(Comm_call_errhandler, handle_t comm, int code)                                               \
     X(Comm_create_errhandler, void (*function)(void *comm, int *code, ...), handle_t *handler)     \
     X(Comm_create_keyval, copy_attribute_fn, delete_attribute_fn, int *key, void *state)           \
@@ -28,6 +31,7 @@ typedef int (*delete_attribute_fn)(handle_t object, int key, void *value, void *
     X(Comm_get_errhandler, handle_t comm, handle_t *handler)                                       \
     X(Comm_get_name, handle_t comm, char *name, int *length)                                       \
     X(Comm_group, handle_t comm, handle_t *group)                                                  \
+    X(Comm_idup, handle_t comm, word_t copy, word_t request)                                       \
     X(Comm_rank, handle_t comm, int *rank)                                                         \
     X(Comm_remote_size, handle_t comm, int *size)                                                  \
     X(Comm_set_attr, handle_t comm, int key, void *value)                                          \
@@ -77,11 +81,17 @@ typedef struct {
 
 extern mpi_functions_t mpi;
 
-/* The definition that a caller would have got without the plugin, or NULL. */
-void *library_symbol(const char *name);
+/* A scope is a handle for dlsym. This gives the one in which a caller would have found a name
+ * without the plugin, or NULL. A process may hold several MPIs, such as a solver's serial one, in
+ * scopes of their own. */
+void *library_find_scope(const void *caller, const char *name);
+void *library_symbol_in(void *scope, const char *name);
+
+/* Takes a scope's MPI for the process's, and fills `mpi`. False if a function is missing. */
+bool library_bind(void *scope);
+void *library_symbol(const char *name); /* in that scope, or NULL */
 
 const char *library_path_of(const void *address); /* "" if it is in no object */
-bool library_bind(void);                          /* fills `mpi`; false if one is missing */
 
 /* For attributes that a duplicate does not inherit. */
 int copy_no_attribute(handle_t object, int key, void *state, void *in, void *out, int *keep);

@@ -21,7 +21,8 @@
     X(team_describe)                                                                               \
     X(team_destroy)                                                                                \
     X(team_set_next_site)                                                                          \
-    X(team_set_progress)
+    X(team_set_progress)                                                                           \
+    X(team_synchronize)
 
 typedef struct {
 #define X(name) __typeof__(tutti_##name) *name;

@@ -69,18 +69,20 @@ static amount_t amount_of(const side_t *side, size_t bytes)
     return amount;
 }
 
-/* Tutti has one count for both, and so would not see this. */
+/* Tutti has one count for both, and so would not see this. It is a mismatch like any other, and the
+ * rank's next call must not be taken for this one. */
 static int compare_own_block(const collective_t *collective)
 {
     const side_t *from = &collective->from, *to = &collective->to;
     size_t sent = side_bytes(from, own_block(collective, from->form));
     size_t received = side_bytes(to, own_block(collective, to->form));
 
-    return sent == received
-               ? MPI_SUCCESS
-               : errors_raise(collective->call, abi.error.truncate,
-                              "it sends %s, but expects %s from itself", amount_of(from, sent).text,
-                              amount_of(to, received).text);
+    if (sent == received)
+        return MPI_SUCCESS;
+    tutti.team_abort(collective->communicator->team);
+    return errors_raise(collective->call, abi.error.truncate,
+                        "it sends %s, but expects %s from itself", amount_of(from, sent).text,
+                        amount_of(to, received).text);
 }
 
 static int open_side(collective_t *collective, side_t *side, const side_form_t *form)

@@ -4,6 +4,7 @@
 #include "../errors.h"
 #include "../forward.h"
 #include "../ops.h"
+#include "../teams.h"
 #include "collective.h"
 
 static int prepare(collective_t *collective)
@@ -80,6 +81,20 @@ static int open_sides(collective_t *collective, const layout_t *layout, const fo
     return MPI_SUCCESS;
 }
 
+/* Where ranks differ in the type, and so in whether they pass the call on, this names them. */
+static int meet_on_team(const collective_t *collective)
+{
+    tutti_call_t barrier = {.size = sizeof barrier, .collective = TUTTI_BARRIER};
+    tutti_status_t status = teams_call_uncounted(
+        collective->communicator, "a reduction of a type that is left to MPI", &barrier);
+
+    return status == TUTTI_OK
+               ? MPI_SUCCESS
+               : errors_raise_failure(collective->communicator,
+                                      call_handle(collective->call, collective->form->comm),
+                                      status);
+}
+
 int reductions_serve(collective_t *collective)
 {
     call_t *call = collective->call;
@@ -88,9 +103,11 @@ int reductions_serve(collective_t *collective)
         datatype_layout(call_handle(call, collective->form->from.type), &derived);
     fold_t fold;
     fold_choice_t choice =
-        layout ? ops_choose(collective->communicator, call, layout, &fold) : LEFT_TO_MPI;
+        layout ? ops_choose(collective->communicator, call, layout, &fold) : LEFT_TO_MPI_TO_REFUSE;
 
     if (choice == LEFT_TO_MPI)
+        TRY(meet_on_team(collective));
+    if (choice == LEFT_TO_MPI || choice == LEFT_TO_MPI_TO_REFUSE)
         return pass_on(call);
     if (choice == FOLD_OUT_OF_MEMORY)
         return collective_fail_alone(collective, abi.error.no_memory);

@@ -4,13 +4,16 @@ It calls them under a team's lock, on whichever thread drives that team. So no t
 such a lock while it holds the GIL, and the thread that folds may not enter the library at all.
 """
 
+import contextlib
 import ctypes
 import functools
 import gc
 import math
 import operator
+import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -22,8 +25,12 @@ Function: TypeAlias = Callable[[Any, Any], Any]
 # What the ops of one team's calls have raised, until a caller hears of it.
 Failures: TypeAlias = list[BaseException]
 
+KEPT_FOLDS = 16
+
 # The threads that are inside an op.
 _folding: set[int] = set()
+# A threshold of 0 pauses collection, and leaves gc.enable and gc.disable to the program.
+_paused_thresholds: list[int] = []
 
 
 class UserOp:
@@ -49,39 +56,36 @@ class UserOp:
         self.function, self.commutes = function, bool(commutes)
         self.shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
         self.name = name or str(getattr(function, "__name__", type(function).__name__))
+        self._folds: dict[object, Fold] = {}
         if any(not 0 < extent < 2**31 for extent in self.shape) or math.prod(self.shape) >= 2**31:
             raise InvalidError(f"the shape {shape} has an extent that is below 1 or too large")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_folds": {}}
 
     def __repr__(self) -> str:
         return f"<tutti_ccl.UserOp {self.name!r}>"
 
 
 class Fold:
-    """An op on one request's datatype. It must live for as long as the request runs."""
+    """An op on one team and datatype. It must live for as long as its requests run."""
 
-    def __init__(self, op: UserOp, region: Region, failures: Failures) -> None:
-        try:
-            import numpy
-        except ImportError as error:
-            raise InvalidError(f"an op in Python needs NumPy: {error}") from None
-        self._numpy, self._op, self.failures = numpy, op, failures
-        self._dtype = numpy_dtype(region)
+    def __init__(self, op: UserOp, numpy: Any, dtype: Any, failures: Failures) -> None:
+        self._numpy, self._op, self._dtype, self.failures = numpy, op, dtype, failures
         self._element_bytes: int = self._dtype.itemsize * math.prod(op.shape)
         _watch_unraisable()
-
-    def create(self) -> int:
-        """The library's handle, which the caller destroys."""
         handle = ctypes.c_int()
         descriptor = UserOpDescriptor(
             size=ctypes.sizeof(UserOpDescriptor),
-            name=to_text(self._op.name.encode(errors="replace")),
+            name=to_text(op.name.encode(errors="replace")),
             context=id(self),
-            element_bytes=self._element_bytes if self._op.shape else 0,
-            commutes=self._op.commutes,
+            element_bytes=self._element_bytes if op.shape else 0,
+            commutes=op.commutes,
             fallible_function=_fold,
         )
         check(library().tutti_op_create(descriptor, handle))
-        return handle.value
+        self.handle = handle.value
+        weakref.finalize(self, library().tutti_op_destroy, self.handle).atexit = False
 
     def _copy_of(self, address: int, count: int) -> Any:
         array = self._numpy.empty((count, *self._op.shape), self._dtype)
@@ -101,23 +105,51 @@ class Fold:
         ctypes.memmove(right, folded.ctypes.data, count * self._element_bytes)
 
 
-def _call_back(left: int, right: int, count: int, fold: Fold, done: Any) -> None:
-    """Collection is paused, since it runs finalizers, which may call the library."""
-    collecting, thread = gc.isenabled(), threading.get_ident()
+def fold_for(op: UserOp, region: Region, failures: Failures) -> Fold:
+    """The op keeps its latest few, since a team caches its calls by the library's handle."""
     try:
-        gc.disable()
+        import numpy
+    except ImportError as error:
+        raise InvalidError(f"an op in Python needs NumPy: {error}") from None
+    dtype = numpy_dtype(region)
+    key = id(failures), dtype, op.name, op.shape, op.commutes
+    if (fold := op._folds.get(key)) is None:
+        if len(op._folds) >= KEPT_FOLDS:
+            op._folds.clear()
+        fold = op._folds[key] = Fold(op, numpy, dtype, failures)
+    return fold
+
+
+def _call_back(left: int, right: int, count: int, fold: Fold, done: Any) -> None:
+    """Collection is paused while any op runs, since its finalizers may call the library."""
+    thread = threading.get_ident()
+    try:
         _folding.add(thread)
+        if threshold := gc.get_threshold()[0]:
+            _paused_thresholds.append(threshold)
+            gc.set_threshold(0)
         fold.run(left, right, count)
     except BaseException as failure:
         fold.failures.append(failure)
         return
     finally:
         _folding.discard(thread)
-        if collecting:
-            gc.enable()
+        _resume_collection()
     done[0] = True
 
 
+def _resume_collection() -> None:
+    with contextlib.suppress(IndexError):
+        while not _folding:
+            gc.set_threshold(_paused_thresholds.pop())
+
+
+def _forget_other_threads() -> None:
+    _folding.intersection_update({threading.get_ident()})
+    _resume_collection()
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 _fold = FallibleFunction(_call_back)
 
 

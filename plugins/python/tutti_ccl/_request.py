@@ -14,7 +14,7 @@ from ._binding import IN_PROGRESS, check, library
 from ._blocking import SIGNAL_DELAY
 from ._calls import Draft
 from ._errors import InvalidError, StateError
-from ._ops import Failures, Fold, check_call, refuse_inside_op
+from ._ops import Failures, check_call, fold_for, refuse_inside_op
 
 # In seconds, and far longer than a test takes.
 POLL_EXTENSION = 0.6
@@ -88,18 +88,9 @@ class Request:
         self._ref = ref = RequestRef(self, _dropped.append)
         ref.handle, ref.run, ref.runs = self._handle, None, runs
         _unfreed.add(ref)
-        if draft.user_op is None:
-            self._create(team, draft)
-            return
-        fold = Fold(draft.user_op, draft.regions[0], failures)
-        self._held = draft.regions, fold
-        draft.call.op = fold.create()
-        try:
-            self._create(team, draft)
-        finally:
-            self._library.tutti_op_destroy(draft.call.op)  # the request keeps what it needs
-
-    def _create(self, team: int, draft: Draft) -> None:
+        if draft.user_op is not None:
+            fold = fold_for(draft.user_op, draft.regions[0], failures)
+            self._held, draft.call.op = (draft.regions, fold), fold.handle
         status = self._library.tutti_request_create(team, draft.call, self._handle)
         check_call(status, self._failures)
         self._library.tutti_request_set_site(self._handle, draft.site)

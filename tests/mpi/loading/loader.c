@@ -1,15 +1,17 @@
-/* A program with no MPI of its own, which loads a module that has one. */
+/* A program with no MPI of its own. It loads each module that it is given, and runs that. */
 #include <dlfcn.h>
 #include <stdio.h>
 
 int main(int argc, char **argv)
 {
-    void *module = argc == 2 ? dlopen(argv[1], RTLD_NOW | RTLD_LOCAL) : NULL;
-    int (*run)(void) = module ? dlsym(module, "run") : NULL;
+    for (int i = 1; i < argc; i++) {
+        void *module = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL);
+        int (*run)(void) = module ? dlsym(module, "run") : NULL;
 
-    if (!run) {
-        fprintf(stderr, "%s\n", dlerror());
-        return 1;
+        if (!run || run() != 0) {
+            fprintf(stderr, "%s: %s\n", argv[i], run ? "a wrong result" : dlerror());
+            return 1;
+        }
     }
-    return run();
+    return 0;
 }

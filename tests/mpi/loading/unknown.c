@@ -1,11 +1,12 @@
-/* An MPI for one process, with no PMPI_ names, such as solvers ship; or with PROGRAM, its user. */
+/* An MPI for one process, with no PMPI_ names, such as solvers ship; or with USER, a module that
+ * calls it. */
 #include <stddef.h>
 
 int MPI_Init(int *argc, char ***argv);
 int MPI_Allreduce(const int *from, int *to, int count, char type, char op, short comm);
 
-#ifdef PROGRAM
-int main(void)
+#ifdef USER
+int run(void)
 {
     int value = 5, result = 0;
 

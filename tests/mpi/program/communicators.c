@@ -105,6 +105,20 @@ PART(unlike_histories)
     MPI_Comm_free(&shared);
 }
 
+/* Each parent has no team until a call that comes while it is being duplicated. */
+PART(calls_during_idup)
+{
+    MPI_Comm parent = MPI_COMM_WORLD, child;
+    MPI_Request request;
+
+    for (int i = 0; i < 6; i++, parent = child) {
+        MPI_Comm_idup(parent, &child, &request);
+        sleep_ms((world_rank + i) % world_size);
+        barrier(parent);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
 PART(short_lived)
 {
     int descriptors = 0;

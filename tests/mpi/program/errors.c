@@ -138,6 +138,44 @@ PART(unlike_roots)
     MPI_Bcast(numbers, 1, MPI_INT, world_rank == ODD_RANK ? ODD_RANK : 0, MPI_COMM_WORLD);
 }
 
+/* No rank waits for a message of the odd one's, and no call follows. */
+PART(second_root_before_free)
+{
+    MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+
+    MPI_Bcast(numbers, 1, MPI_INT, world_rank == ODD_RANK ? ODD_RANK : 0, comm);
+    MPI_Comm_free(&comm);
+}
+
+PART(type_that_is_passed_on)
+{
+    MPI_Allreduce(numbers, results, 1, world_rank == ODD_RANK ? MPI_CHAR : MPI_INT, MPI_SUM,
+                  MPI_COMM_WORLD);
+}
+
+/* The odd rank's second call must not pass for its first. */
+PART(going_on_after_own_block)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (int count = count_here(), i = 0; i < 2; i++, count = USUAL_COUNT)
+        REQUIRE(MPI_Allgather(numbers, count, MPI_INT, results, USUAL_COUNT, MPI_INT,
+                              MPI_COMM_WORLD) != MPI_SUCCESS);
+}
+
+PART(skip_found_in_finalize)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (world_rank != ODD_RANK)
+        MPI_Barrier(MPI_COMM_WORLD);
+}
+
+PART(exiting)
+{
+    if (world_rank == 1)
+        exit(EXIT_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 PART(unlike_ops)
 {
     MPI_Op op = world_rank == ODD_RANK ? MPI_MAX : MPI_SUM;

@@ -134,7 +134,7 @@ int main(int argc, char **argv)
         part_named(argv[i])->function();
     }
     if (thread_level != WITHOUT_INIT)
-        MPI_Finalize();
+        REQUIRE(MPI_Finalize() == MPI_SUCCESS);
     if (report)
         report_calls(report);
     return EXIT_SUCCESS;
