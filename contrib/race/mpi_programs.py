@@ -43,7 +43,7 @@ class Job:
     folder: Path
 
     def run(self, *command: str | Path) -> str:
-        launcher = [self.bin / "mpiexec", "-n", "2", "--bind-to", "core"]
+        launcher: list[str | Path] = [self.bin / "mpiexec", "-n", "2", "--bind-to", "core"]
         done = subprocess.run(
             [
                 "timeout",

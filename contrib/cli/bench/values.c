@@ -174,7 +174,7 @@ static double load_float(const format_t *format, const char *from)
 
 static double whole_number(uint64_t random, int64_t largest)
 {
-    return (double)(1 + random / 2 % MAX(largest, 1)) * (random % 2 ? -1 : 1);
+    return (double)(1 + random / 2 % largest) * (random % 2 ? -1 : 1);
 }
 
 static double complex float_input(const bench_case_t *row, uint64_t element, int rank)
@@ -190,7 +190,7 @@ static double complex float_input(const bench_case_t *row, uint64_t element, int
                (format->is_complex && random >> 63 ? I : 1);
     if (row->op == TUTTI_SUM || row->op == TUTTI_AVG) {
         /* Where the format cannot hold a sum over all ranks, they take turns, by element. */
-        largest = MIN(exact / row->size, largest);
+        largest = MAX(MIN(exact / row->size, largest), 1);
         if (place >= exact)
             return 0;
     }
@@ -311,7 +311,7 @@ static bool is_right(const bench_case_t *row, uint64_t element, int from, const 
 
     if (!row->collective->reduces) {
         store_input(row, element, from, (char *)wanted);
-    } else if (folded_ranks(row) == 0) {
+    } else if (row->collective->exclusive && row->rank == 0) {
         store_input(row, element, 0, (char *)wanted);
     } else if (row->user_op) {
         store_user_result(row, element, (char *)wanted);
