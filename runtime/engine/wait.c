@@ -26,6 +26,8 @@
 /* With more transports than this in one process, a sleeper sleeps only briefly. */
 enum { MOST_WATCHED = 1024 };
 
+enum { LONG_YIELDS_FOR_A_SLEEP = 2 };
+
 typedef struct {
     int64_t moved_at, sleep_time;
     bool polls; /* its wait is so brief that it counts as a test */
@@ -191,6 +193,22 @@ static bool gives_way(const engine_t *engine)
            route->tl->lending.gives_way(route->context, peer, place);
 }
 
+/* Where every rank could have a core, a long yield means that two share one, as they may after a
+ * wakeup. Linux takes tens of milliseconds to part them, but wakes a sleeper on an idle core. */
+static void yield_or_change_core(void)
+{
+    static _Thread_local int long_yields;
+    int64_t began = tutti_now();
+
+    if (long_yields == LONG_YIELDS_FOR_A_SLEEP) {
+        long_yields = 0;
+        nanosleep(&(struct timespec){.tv_nsec = MICROSECOND}, NULL);
+        return;
+    }
+    sched_yield();
+    long_yields = tutti_now() - began >= SPIN_TIME ? long_yields + 1 : 0;
+}
+
 void wait_poll(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
@@ -221,7 +239,6 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
                            .watched = watched};
     int64_t began = tutti_now(), now = began, hook_called_at = began;
     progress_hook_t hook = {0};
-    int64_t spin_time = engine->team->crowded ? CROWDED_SPIN_TIME : SPIN_TIME;
     bool moved = !(request->nonblocking && request->slept_on), yields = false;
     bool is_metered = metering_enter_wait(engine);
 
@@ -240,7 +257,9 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
             moved = sleep_once(&waiter, request, now, longest_wait - (now - began));
             continue;
         }
-        if (yields || stalled >= spin_time)
+        if (!engine->team->crowded && stalled >= SPIN_TIME)
+            yield_or_change_core();
+        else if (engine->team->crowded && (yields || stalled >= CROWDED_SPIN_TIME))
             sched_yield();
 
         engine_lock(engine);
