@@ -19,6 +19,7 @@ LDADD = $(WITH_RUNTIME)
 
 check_LTLIBRARIES += tests/harness/libharness.la
 tests_harness_libharness_la_SOURCES = \
+	tests/harness/build_directory.h \
 	tests/harness/child.c \
 	tests/harness/devices.c \
 	tests/harness/devices.h \

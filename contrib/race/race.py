@@ -12,6 +12,7 @@ Tutti is built in build-race/. The MPIs come from conda-forge, by micromamba, an
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import contenders
+import packing
 from contenders import HERE, PEERS, prepare
 from heats import Run, report, require_namespaces, steady_heat
 
@@ -53,6 +55,8 @@ CASES = {
 
 
 def output_of(*command: str | Path) -> str:
+    if not shutil.which(command[0]):
+        return ""
     environment = os.environ | {"LC_ALL": "C"}
     return subprocess.run(command, env=environment, capture_output=True, text=True).stdout.strip()
 
@@ -64,7 +68,7 @@ def describe_machine() -> None:
     keys = ("CPU family", "Model", "CPU(s)", "Thread(s) per core", "L2", "L3")
     details = "; ".join(f"{key} {facts[key]}" for key in keys if key in facts)
     print(f"# processor: {facts.get('Model name', os.uname().machine)}; {details}")
-    print(f"# Linux {os.uname().release}, GCC {output_of('gcc', '-dumpfullversion')}")
+    print(f"# Linux {os.uname().release}, GCC {output_of('gcc', '-dumpfullversion') or 'absent'}")
 
 
 def describe_settings() -> None:
@@ -93,6 +97,8 @@ def race_loop(case: Case, options: argparse.Namespace, work: Path) -> bool:
     ranks = options.ranks or case.ranks
     floor = contenders.floor(work)
     field = contenders.peers(options.peers, ranks, case.tcp, work)
+    if options.packed:
+        field = [packing.relocated(peer) for peer in field]
     if ranks == 2 and not case.tcp:
         field.append(floor)
     if options.under:
@@ -180,6 +186,7 @@ def parse_options() -> argparse.Namespace:
     add("--ddp", type=float, default=0, help="or where the DDP step's is")
     add = parser.add_argument_group("not for PyTorch").add_argument
     add("--prefix", type=Path, help="race the Tutti that is installed there")
+    add("--packed", type=Path, help="take the programs and peers from an archive of packing.py")
     add("--collectives", type=names_among(COLLECTIVES), default=COLLECTIVES, help="(all five)")
     add("--sizes", type=sizes, help="bytes of one rank's block, in place of the case's")
     add("--brief", action="store_true", help="only check results: the times mean nothing")
@@ -208,6 +215,9 @@ def main() -> int:
     describe_settings()
     options.prefix = options.prefix.expanduser().resolve() if options.prefix else install_checkout()
     with tempfile.TemporaryDirectory() as work:
+        if options.packed:
+            packed = packing.unpack(options.packed, Path(work))
+            options.peers = [name for name in options.peers if name in packed]
         held = [race(name, options, Path(work)) for name in options.cases]
     return 0 if all(held) else 1
 

@@ -5,7 +5,7 @@
 #include "harness/exercise.h"
 
 /* The transports of tests/mocks/cards, for a job's environment. */
-#define CARDS ("TUTTI_COMPONENT_PATH=" BUILD_DIR "/tests/mocks/cards/.libs")
+#define CARDS scratch_text("TUTTI_COMPONENT_PATH=%s", IN_BUILD("tests/mocks/cards/.libs"))
 #define OVER_WIRE STRINGS(CARDS, "TUTTI_TLS=self,wire")
 #define OVER_CARD STRINGS(CARDS, "TUTTI_TLS=self,card")
 

@@ -16,7 +16,7 @@ static inline uint64_t sample_seed(void)
     uint64_t seed = set ? strtoull(set, NULL, 10) : 0;
 
     if (!set) {
-        FILE *library = fopen(BUILD_DIR "/.libs/libtutti.so", "re");
+        FILE *library = fopen(IN_BUILD(".libs/libtutti.so"), "re");
         char head[4096]; /* which has the build ID and the sizes of the segments */
 
         EXPECT(library != NULL);

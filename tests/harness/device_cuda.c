@@ -2,16 +2,27 @@
 #include "device_cuda.h"
 
 #include <dlfcn.h>
-
-#define STAND_IN_DIR BUILD_DIR "/tests/mocks/cuda/.libs"
+#include <limits.h>
+#include <stdio.h>
 
 static void *library;
+static char stand_in[PATH_MAX], search_path[4 * PATH_MAX];
+
+__attribute__((constructor)) static void find_stand_in(void)
+{
+    const char *others = getenv("LD_LIBRARY_PATH");
+
+    snprintf(stand_in, sizeof stand_in, "%s/tests/mocks/cuda/.libs/libcuda.so.1",
+             build_directory());
+    snprintf(search_path, sizeof search_path, "LD_LIBRARY_PATH=%s/tests/mocks/cuda/.libs%s%s",
+             build_directory(), others ? ":" : "", others ?: "");
+}
 
 /* Whoever asks for libcuda.so.1 later gets the library that is loaded under that name. */
 static bool load(void)
 {
     if (!library)
-        library = dlopen(real_drivers() ? "libcuda.so.1" : STAND_IN_DIR "/libcuda.so.1", RTLD_NOW);
+        library = dlopen(real_drivers() ? "libcuda.so.1" : stand_in, RTLD_NOW);
     return library;
 }
 
@@ -88,6 +99,27 @@ static void release(void *memory)
         EXPECT_CUDA(cuMemFree, (uintptr_t)memory);
 }
 
+static void *map_pieces(const char *layout)
+{
+    CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUdeviceptr start;
+
+    EXPECT_CUDA(cuCtxGetDevice, &properties.location.id);
+    EXPECT_CUDA(cuMemAddressReserve, &start, strlen(layout) * VIRTUAL_PIECE, 0, 0, 0);
+    for (CUdeviceptr piece = start; *layout; piece += VIRTUAL_PIECE) {
+        CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+        CUmemGenericAllocationHandle physical;
+
+        if (*layout++ != 'x')
+            continue;
+        EXPECT_CUDA(cuMemCreate, &physical, VIRTUAL_PIECE, &properties, 0);
+        EXPECT_CUDA(cuMemMap, piece, VIRTUAL_PIECE, 0, physical, 0);
+        EXPECT_CUDA(cuMemSetAccess, piece, VIRTUAL_PIECE, &access, 1);
+    }
+    return (void *)(uintptr_t)start;
+}
+
 static void *stream_create(void)
 {
     CUstream stream;
@@ -115,7 +147,7 @@ const vendor_t cuda_vendor = {
     .name = "cuda",
     .memory = TUTTI_MEMORY_CUDA,
     .failure = "CUDA_ERROR_ECC_UNCORRECTABLE",
-    .environment = STRINGS("LD_LIBRARY_PATH=" STAND_IN_DIR),
+    .environment = STRINGS(search_path),
     .load = load,
     .count = count,
     .controls = controls,
@@ -123,6 +155,7 @@ const vendor_t cuda_vendor = {
     .context = context,
     .allocate = allocate,
     .release = release,
+    .map_pieces = map_pieces,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .copy = copy,

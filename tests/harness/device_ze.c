@@ -2,20 +2,26 @@
 #include "device_ze.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
-
-#define STAND_IN BUILD_DIR "/tests/mocks/ze/.libs/stand_in.so"
+#include <stdio.h>
 
 enum { MOST_DEVICES = 64, MOST_GROUPS = 16 };
 
-static const char *const environment[] = {"ZE_ENABLE_ALT_DRIVERS=" STAND_IN,
-                                          "ZE_ENABLE_VALIDATION_LAYER=1",
+static char drivers_setting[PATH_MAX];
+static const char *const environment[] = {drivers_setting, "ZE_ENABLE_VALIDATION_LAYER=1",
                                           "ZE_ENABLE_PARAMETER_VALIDATION=1", NULL};
 static void *loader;
 static ze_driver_handle_t driver;
 static ze_device_handle_t devices[MOST_DEVICES];
 static ze_context_handle_t shared_context;
 static __thread int current;
+
+__attribute__((constructor)) static void find_stand_in(void)
+{
+    snprintf(drivers_setting, sizeof drivers_setting,
+             "ZE_ENABLE_ALT_DRIVERS=%s/tests/mocks/ze/.libs/stand_in.so", build_directory());
+}
 
 static bool load(void)
 {
@@ -60,7 +66,7 @@ static const stand_in_t *controls(void)
     if (real_drivers())
         return NULL;
 
-    void *library = load() ? dlopen(STAND_IN, RTLD_NOW) : NULL;
+    void *library = load() ? dlopen(strchr(drivers_setting, '=') + 1, RTLD_NOW) : NULL;
 
     EXPECT_THAT(library, "%s", dlerror());
     return dlsym(library, STAND_IN_SYMBOL);
@@ -101,6 +107,27 @@ static void *allocate(tutti_residence_t residence, size_t bytes)
 static void release(void *memory)
 {
     EXPECT_ZE(zeMemFree, context(), memory);
+}
+
+static void *map_pieces(const char *layout)
+{
+    ze_physical_mem_desc_t description = {ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC,
+                                          .size = VIRTUAL_PIECE};
+    void *start;
+
+    /* The address is a hint, which older validation layers demand. */
+    EXPECT_ZE(zeVirtualMemReserve, context(), (void *)((uintptr_t)1 << 40),
+              strlen(layout) * VIRTUAL_PIECE, &start);
+    for (char *piece = start; *layout; piece += VIRTUAL_PIECE) {
+        ze_physical_mem_handle_t physical;
+
+        if (*layout++ != 'x')
+            continue;
+        EXPECT_ZE(zePhysicalMemCreate, context(), devices[current], &description, &physical);
+        EXPECT_ZE(zeVirtualMemMap, context(), piece, VIRTUAL_PIECE, physical, 0,
+                  ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE);
+    }
+    return start;
 }
 
 static void *stream_create(void)
@@ -161,6 +188,7 @@ const vendor_t ze_vendor = {
     .context = context,
     .allocate = allocate,
     .release = release,
+    .map_pieces = map_pieces,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .copy = copy,

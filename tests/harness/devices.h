@@ -11,6 +11,8 @@
 
 #undef fail /* CMocka's would take the place of the control */
 
+#define VIRTUAL_PIECE ((size_t)2 << 20)
+
 /* An operation that fails ends the rank. */
 typedef struct {
     const char *name; /* "cuda" or "ze", as the components have it */
@@ -30,6 +32,9 @@ typedef struct {
 
     void *(*allocate)(tutti_residence_t residence, size_t bytes); /* pinned, managed or device */
     void (*release)(void *memory);
+    /* Virtual memory that only this device may use, and that is never released. `layout` has an x
+     * for each VIRTUAL_PIECE that is mapped, and a dot for a hole. */
+    void *(*map_pieces)(const char *layout);
 
     /* A stream is as in tutti_call_t, and one that is created waits for no other. */
     void *(*stream_create)(void);

@@ -14,6 +14,8 @@
 
 #include <cmocka.h>
 
+#include "build_directory.h"
+
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 /* A list of strings that ends with NULL: arguments, or "NAME=value" (a bare "NAME" unsets it). */
@@ -172,7 +174,8 @@ outcome_t run_command_line(const command_line_t *command);
 void expect_exit_at(const char *file, int line, outcome_t outcome, int wanted);
 
 /* The Makefile defines SOURCE_DIR and BUILD_DIR, as absolute paths. */
-#define TUTTI_COMMAND (BUILD_DIR "/tutti")
+#define IN_BUILD(path) scratch_text("%s/" path, build_directory())
+#define TUTTI_COMMAND IN_BUILD("tutti")
 #define MODULE_DIR BUILD_DIR "/modules/.libs"
 #define MOCK_DIR BUILD_DIR "/tests/mocks/.libs"
 

@@ -105,7 +105,7 @@ static void clear_settings(void)
         unsetenv(scratch_text("%.*s", (int)strcspn(*entry, "="), *entry));
         entry = environ;
     }
-    setenv("XDG_CONFIG_HOME", BUILD_DIR "/tests/config", 1); /* for a key file */
+    setenv("XDG_CONFIG_HOME", IN_BUILD("tests/config"), 1); /* for a key file */
 }
 
 static bool matches_any(char *globs, const char *name)

@@ -109,7 +109,8 @@ tests_mocks_cuda_libcuda_la_SOURCES = \
 	tests/mocks/cuda/memory.c \
 	tests/mocks/cuda/modules.c \
 	tests/mocks/cuda/stand_in.h \
-	tests/mocks/cuda/streams.c
+	tests/mocks/cuda/streams.c \
+	tests/mocks/cuda/virtual.c
 endif
 
 if HAVE_ZE
@@ -126,6 +127,10 @@ tests_mocks_ze_stand_in_la_SOURCES = \
 	tests/mocks/ze/opencl.c \
 	tests/mocks/ze/stand_in.h \
 	tests/mocks/ze/tables.c
+check_LTLIBRARIES += tests/mocks/ze/late/libze_loader.la
+tests_mocks_ze_late_libze_loader_la_CPPFLAGS = $(PUBLIC_CPPFLAGS) $(ZE_CFLAGS)
+tests_mocks_ze_late_libze_loader_la_LDFLAGS = -version-info 1 -rpath /nowhere
+tests_mocks_ze_late_libze_loader_la_SOURCES = tests/mocks/ze/late_loader.c
 endif
 check_LTLIBRARIES += tests/mocks/cards/cards.la
 tests_mocks_cards_cards_la_LDFLAGS = $(MOCK_FLAGS)

@@ -146,7 +146,7 @@ DEVICE_TEST(first_program, runs_on_three_ranks)
 
 static outcome_t run_example(const vendor_t *cuda, const char *ranks)
 {
-    return run_command(STRINGS(BUILD_DIR "/contrib/examples/from_nccl", ranks),
+    return run_command(STRINGS(IN_BUILD("contrib/examples/from_nccl"), ranks),
                        .environment = driver_environment(cuda));
 }
 

@@ -44,7 +44,9 @@ TEST(gpu_check, says_that_there_is_no_gpu)
 
 TEST(gpu_check, refuses_bad_arguments)
 {
-    for (const char *const *bad = STRINGS("--fast", "--only=bench,tea", "--only=,", "--seconds=1m");
+    for (const char *const *bad =
+             STRINGS("--fast", "--only=bench,tea", "--only=,", "--seconds=1m", "--part=4",
+                     "--bundle", "--bundle=/nowhere/bundle", "--peers=gloo");
          *bad; bad++)
         EXPECT_EXIT(run_command(STRINGS(GPU_CHECK, *bad)), 2);
 }
@@ -86,4 +88,45 @@ TEST(gpu_check, fails_a_step_that_runs_out_of_time)
 
     EXPECT_EXIT(check, 1);
     EXPECT_CONTAINS(check.out, "out of time");
+}
+
+/* ---- The bundle ---- */
+
+/* In a mount namespace that hides the checkout and the build, with no build tool on the PATH. */
+static const char run_alone[] =
+    "cd \"$1\" && mkdir tools && for tool in bash cat dirname env grep gzip lscpu "
+    "mkdir mktemp nproc realpath rm sed sh tail tar tee timeout tr true uname unshare; do "
+    "ln -s \"$(command -v $tool)\" tools; done && "
+    "ln -s \"$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')\" "
+    "tools/python3 && "
+    "mkdir 'a place' && tar -xf bundle.tar.gz -C 'a place' && "
+    "mount -t tmpfs none \"$2\" && mount -t tmpfs none \"$3\" && export PATH=$PWD/tools && "
+    "{ a\\ place/*/gpu-check 2>&1; echo \"without a GPU: $?\"; } && "
+    "{ a\\ place/*/gpu-check --rehearse --part 1 --only first,driver; echo \"part 1: $?\"; } && "
+    "{ a\\ place/*/gpu-check --rehearse --part 3; echo \"part 3: $?\"; } && "
+    "tar -tf gpu-check-logs.tar.gz";
+
+TEST(gpu_check, writes_a_bundle_that_runs_elsewhere_without_build_tools)
+{
+    const char *place = scratch_directory();
+
+    require_devices(vendor_of(TUTTI_MEMORY_CUDA), 1);
+    require_plain_stand_in(vendor_of(TUTTI_MEMORY_CUDA));
+    if (run_command(STRINGS("unshare", "--mount", "--net", "true")).status != 0)
+        test_skip("it needs the right to make namespaces");
+    EXPECT_EXIT(run_command(STRINGS((SOURCE_DIR "/contrib/gpu/bundle"),
+                                    scratch_text("%s/bundle.tar.gz", place), BUILD_DIR),
+                            .deadline = 300),
+                0);
+
+    outcome_t alone = run_command(
+        STRINGS("unshare", "--mount", "sh", "-c", run_alone, "sh", place, BUILD_DIR, SOURCE_DIR),
+        STRINGS("CUDA_VISIBLE_DEVICES=-1", "LD_LIBRARY_PATH", "PYTHON"), .deadline = 300);
+
+    EXPECT_EXIT(alone, 0);
+    for (const char *const *part =
+             STRINGS("there is no GPU here", "without a GPU: 3", "part 1: 4", "part 3: 4",
+                     "/cuda-first.log", "/cuda-driver.log", "/cuda-bench.log", "/race.txt");
+         *part; part++)
+        EXPECT_CONTAINS(alone.out, *part);
 }

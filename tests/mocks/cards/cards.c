@@ -2,10 +2,13 @@
  * reaches host memory only. tl/card also reaches the CUDA stand-in's, as an RDMA card would: with
  * no device work, and with no regard for what the device's queues have yet to do. */
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <tutti/tl.h>
 
+#include "harness/build_directory.h"
 #include "mocks/device/controls.h"
 
 /* A transfer of device memory, and the one of host memory that carries it. */
@@ -118,7 +121,11 @@ static void close_card(void *context, int64_t deadline)
 
 __attribute__((constructor)) static void derive(void)
 {
-    void *module = dlopen(BUILD_DIR "/modules/.libs/tl_shm.so", RTLD_NOW);
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/modules/.libs/tl_shm.so", build_directory());
+
+    void *module = dlopen(path, RTLD_NOW);
     const tutti_tl_t *const *descriptors = module ? dlsym(module, "tutti_module") : NULL;
 
     if (!descriptors)

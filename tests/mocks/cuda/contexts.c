@@ -57,6 +57,7 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
         return CUDA_SUCCESS
     switch (error) {
         NAME(SUCCESS);
+        NAME(ERROR_ALREADY_MAPPED);
         NAME(ERROR_ECC_UNCORRECTABLE);
         NAME(ERROR_INVALID_CONTEXT);
         NAME(ERROR_INVALID_DEVICE);

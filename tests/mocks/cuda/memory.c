@@ -6,18 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An allocation's `flags`: this, or for an import the number of times that it is open. */
-enum { FROM_POOL = 1 };
-
 typedef struct {
     pid_t process;
     int descriptor;
     uint64_t origin;
 } handle_contents_t;
 
-#define POINTER(address) ((void *)(uintptr_t)(address))
-
-static CUresult allocate(sim_kind_t kind, size_t bytes, unsigned flags, void *address)
+static CUresult allocate(sim_kind_t kind, size_t bytes, void *address)
 {
     REQUIRE(bytes > 0, CUDA_ERROR_INVALID_VALUE);
 
@@ -25,7 +20,6 @@ static CUresult allocate(sim_kind_t kind, size_t bytes, unsigned flags, void *ad
 
     REQUIRE(allocation, CUDA_ERROR_OUT_OF_MEMORY);
     allocation->owner = current_context();
-    allocation->flags = flags;
     memcpy(address, &allocation->base, sizeof allocation->base);
     return CUDA_SUCCESS;
 }
@@ -33,21 +27,26 @@ static CUresult allocate(sim_kind_t kind, size_t bytes, unsigned flags, void *ad
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
     CALL(NEEDS_CONTEXT | UNSAFE);
-    return allocate(SIM_DEVICE, bytesize, 0, dptr);
+    return allocate(SIM_DEVICE, bytesize, dptr);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
 {
     CALL(NEEDS_CONTEXT);
     find_stream(hStream);
-    return allocate(SIM_DEVICE, bytesize, FROM_POOL, dptr);
+
+    CUresult result = allocate(SIM_DEVICE, bytesize, dptr);
+
+    if (result == CUDA_SUCCESS)
+        sim_map(POINTER(*dptr), bytesize, 1U << current_context()->device);
+    return result;
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 {
     CALL(NEEDS_CONTEXT);
     REQUIRE(flags == CU_MEM_ATTACH_GLOBAL, CUDA_ERROR_INVALID_VALUE);
-    return allocate(SIM_MANAGED, bytesize, 0, dptr);
+    return allocate(SIM_MANAGED, bytesize, dptr);
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
@@ -55,7 +54,7 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
     CALL(NEEDS_CONTEXT | UNSAFE);
     REQUIRE(Flags <= (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
             CUDA_ERROR_INVALID_VALUE);
-    return allocate(SIM_PINNED, bytesize, 0, pp);
+    return allocate(SIM_PINNED, bytesize, pp);
 }
 
 static void free_at(const char *call, void *pointer, bool pinned)
@@ -86,7 +85,7 @@ CUresult cuMemFreeHost(void *p)
 
 static bool is_shareable(const sim_allocation_t *allocation)
 {
-    return allocation->descriptor >= 0 && allocation->flags != FROM_POOL;
+    return allocation->descriptor >= 0 && !allocation->is_virtual;
 }
 
 static CUresult answer(const sim_allocation_t *found, CUpointer_attribute attribute, void *data)
@@ -127,6 +126,8 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
     const sim_allocation_t *found = sim_find(POINTER(ptr));
     CUresult result = CUDA_SUCCESS;
 
+    if (found && found->is_virtual && !sim_find_mapping(POINTER(ptr)))
+        found = NULL;
     for (unsigned i = 0; i < numAttributes && result == CUDA_SUCCESS; i++)
         result = answer(found, attributes[i], data[i]);
     return result;
@@ -138,11 +139,15 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstr
     REQUIRE(ByteCount == 0 || (sim_range_is_valid(POINTER(dst), ByteCount) &&
                                sim_range_is_valid(POINTER(src), ByteCount)),
             CUDA_ERROR_INVALID_VALUE);
-    sim_copy(queue_for_work(find_stream(hStream)), POINTER(dst), POINTER(src), ByteCount);
+
+    sim_queue_t *queue = queue_for_work(find_stream(hStream));
+
+    if (sim_copy(queue, POINTER(dst), POINTER(src), ByteCount))
+        sim_finish(sim_end(queue));
     return CUDA_SUCCESS;
 }
 
-/* ---- IPC ---- */
+/* ---- IPC. An import's `flags` count how often it is open. ---- */
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
 {
@@ -179,11 +184,16 @@ static CUresult import(const handle_contents_t *contents, sim_allocation_t **map
 
     close(descriptor);
     REQUIRE(outcome != SIM_IMPORT_OWN, CUDA_ERROR_INVALID_CONTEXT);
+    REQUIRE(outcome != SIM_IMPORT_HIDDEN, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(outcome != SIM_IMPORT_UNREACHABLE, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     REQUIRE(outcome == SIM_IMPORTED, CUDA_ERROR_INVALID_HANDLE);
     if ((*mapping)->origin != contents->origin) {
         sim_free(*mapping);
         return CUDA_ERROR_INVALID_HANDLE;
+    }
+    if (sim_overlaps_stale(*mapping)) {
+        sim_free(*mapping);
+        return CUDA_ERROR_ALREADY_MAPPED;
     }
     (*mapping)->owner = current_context();
     return CUDA_SUCCESS;

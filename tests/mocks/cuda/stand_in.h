@@ -43,6 +43,8 @@ CUresult begin_call(const char *symbol, unsigned traits);
     if (!(condition))                                                                              \
     return error
 
+#define POINTER(address) ((void *)(uintptr_t)(address))
+
 CUcontext current_context(void); /* or NULL */
 bool is_device(CUdevice device);
 

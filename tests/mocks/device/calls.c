@@ -187,6 +187,12 @@ static void set_capacity(size_t bytes)
     sim_set_capacity(bytes);
 }
 
+static void hide(int device)
+{
+    SIM_LOCKED;
+    sim_hide(device);
+}
+
 static void hold(void *stream)
 {
     SIM_LOCKED;
@@ -227,6 +233,7 @@ __attribute__((visibility("default"))) const stand_in_t stand_in_controls = {
     .observe = observe,
     .fail = fail,
     .failed = failed,
+    .hide = hide,
     .set_capacity = set_capacity,
     .hold = hold,
     .hold_all = hold_all,

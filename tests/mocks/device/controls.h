@@ -21,7 +21,7 @@ typedef struct {
     /* Totals. */
     int64_t calls, allocations, frees, handles_opened, launches;
     int64_t copies[4], copied_bytes[4]; /* by direction_t */
-    int64_t pageable_copies;            /* which can block the caller on a real driver */
+    int64_t pageable_copies;            /* also between host buffers; CUDA blocks in these */
     int64_t kernel_host_bytes;          /* pinned memory that kernels read or wrote */
     int64_t device_synchronisations;    /* also calls that imply one, such as cuMemFree */
     int64_t stale_uses;                 /* work on a mapping whose owner had freed the memory */
@@ -54,6 +54,9 @@ typedef struct {
     void (*fail)(const char *name, int64_t nth);
     /* The name of the call that has failed since `fail`, or NULL. */
     const char *(*failed)(void);
+    /* From now on this process opens no handle of memory on that device, as if it were not in its
+     * CUDA_VISIBLE_DEVICES or its cgroup. */
+    void (*hide)(int device);
     /* The bytes that each device has; at first 4 GiB. */
     void (*set_capacity)(size_t bytes);
 

@@ -44,6 +44,15 @@ bool sim_set_peer_access(int device, int peer, bool enabled);
 
 typedef enum { SIM_DEVICE, SIM_MANAGED, SIM_PINNED } sim_kind_t;
 
+/* A piece of virtual memory. Peer access does not cover it. */
+typedef struct {
+    char *base;
+    size_t bytes;
+    unsigned devices; /* a bit for each that has access */
+} sim_mapping_t;
+
+enum { SIM_MOST_MAPPINGS = 8 };
+
 typedef struct {
     sim_kind_t kind;
     int device;
@@ -51,11 +60,14 @@ typedef struct {
     size_t bytes;
     uint64_t id;
     bool imported;
-    int descriptor;  /* the memfd behind SIM_DEVICE memory that is not imported; else -1 */
-    uint64_t origin; /* for SIM_DEVICE memory, the same in all processes that map it */
-    void *owner;     /* the stand-in's own, such as a context */
-    unsigned flags;  /* likewise */
-    char *backing;   /* where the bytes really are */
+    int descriptor;   /* the memfd behind SIM_DEVICE memory that is not imported; else -1 */
+    uint64_t origin;  /* for SIM_DEVICE memory, the same in all processes that map it */
+    void *owner;      /* the stand-in's own, such as a context */
+    unsigned flags;   /* likewise */
+    char *backing;    /* where the bytes really are */
+    uintptr_t source; /* of an import: its address in its owner */
+    bool is_virtual;  /* then it is a reservation, of which only these exist */
+    sim_mapping_t mappings[SIM_MOST_MAPPINGS];
 } sim_allocation_t;
 
 /* At the lowest free address. NULL when the device is full. */
@@ -64,6 +76,10 @@ sim_allocation_t *sim_allocate(sim_kind_t kind, int device, size_t bytes);
 void sim_free(sim_allocation_t *allocation);
 /* The allocation that a pointer lies in, or NULL. */
 sim_allocation_t *sim_find(const void *pointer);
+/* The mapping that a pointer lies in, or NULL. */
+sim_mapping_t *sim_find_mapping(const void *pointer);
+/* Within an allocation, which thereby is virtual memory. NULL if the range is not free for it. */
+sim_mapping_t *sim_map(const void *start, size_t bytes, unsigned devices);
 /* One that has that owner, or NULL. */
 sim_allocation_t *sim_find_owned(const void *owner);
 /* Whether the range is pageable host memory, or lies within one live allocation. */
@@ -73,12 +89,15 @@ typedef enum {
     SIM_IMPORTED,
     SIM_IMPORT_INVALID, /* the descriptor is no allocation's, or its owner has freed that */
     SIM_IMPORT_OWN,
+    SIM_IMPORT_HIDDEN,
     SIM_IMPORT_UNREACHABLE
 } sim_import_t;
 
 /* Maps the allocation behind another process's `descriptor`, which stays the caller's, for use on
  * `device`. That enables peer access to where it lies. */
 sim_import_t sim_import(int descriptor, int device, sim_allocation_t **allocation);
+/* Whether another import is still open that had some of this one's addresses in their owner. */
+bool sim_overlaps_stale(const sim_allocation_t *import);
 /* An import of that origin, or NULL. */
 sim_allocation_t *sim_find_import(uint64_t origin);
 
@@ -106,8 +125,9 @@ void sim_queue_destroy(sim_queue_t *queue); /* its work still runs, if something
 /* Each stand-in defines this: the queue behind a stream of its API. */
 sim_queue_t *sim_queue_of(void *stream);
 
-/* A range that is not valid is a violation, as are ranges that overlap. */
-void sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes);
+/* A range that is not valid is a violation, as are ranges that overlap. True: it is pageable
+ * memory, or both ends are the host's. */
+bool sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes);
 /* Copies `arguments` and `ranges`, which are all that the kernel touches. Pageable memory, or that
  * of a device without peer access, is a violation. The kernel runs in the default float mode. */
 void sim_launch(sim_queue_t *queue, sim_kernel_fn kernel, const void *arguments, size_t bytes,

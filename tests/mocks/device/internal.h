@@ -14,9 +14,13 @@ void *sim_zeroed(size_t bytes);
 bool sim_has_peer_access(int device, int peer);
 
 void sim_set_capacity(size_t bytes);
+void sim_hide(int device);
 /* Where the host finds a range. One that is not valid is a violation by `user`. */
 void *sim_resolve(const void *pointer, size_t bytes, const char *user);
 bool sim_is_stale(const sim_allocation_t *allocation);
+/* Whether mappings cover a range of virtual memory, which all of `devices` may use. */
+bool sim_is_mapped(const sim_allocation_t *allocation, const void *pointer, size_t bytes,
+                   unsigned devices);
 
 bool sim_is_in_use(const sim_allocation_t *allocation);
 int sim_queue_device(const sim_queue_t *queue);

@@ -18,7 +18,7 @@
 enum { GRANULE = 64 << 10, MAX_ALLOCATIONS = 16384, LITTER_BYTES = 4096 };
 
 typedef struct {
-    uint64_t magic, process, origin, bytes;
+    uint64_t magic, process, origin, base, bytes;
     int device;
     atomic_int freed;
 } allocation_label_t;
@@ -28,6 +28,12 @@ static sim_allocation_t *allocations[MAX_ALLOCATIONS]; /* by address */
 static int count;
 static uint64_t last_id, process;
 static size_t capacity = (size_t)4 << 30, used[STAND_IN_MAX_DEVICES];
+static unsigned hidden;
+
+void sim_hide(int device)
+{
+    hidden |= 1U << device;
+}
 
 void sim_set_capacity(size_t bytes)
 {
@@ -127,8 +133,9 @@ sim_allocation_t *sim_allocate(sim_kind_t kind, int device, size_t bytes)
             sim_violation("cannot back %zu bytes of device memory: %s", bytes, strerror(errno));
         map_backing(allocation, allocation->descriptor);
         allocation->origin = process + allocation->id;
-        *label_of(allocation) =
-            (allocation_label_t){LABEL_MAGIC, process, allocation->origin, bytes, device, 0};
+        *label_of(allocation) = (allocation_label_t){
+            LABEL_MAGIC, process, allocation->origin, (uintptr_t)allocation->base, bytes,
+            device,      0};
     } else {
         allocation->backing =
             map(allocation->base, bytes ?: 1, PROT_READ | PROT_WRITE, RESERVED | MAP_FIXED, -1);
@@ -150,6 +157,8 @@ sim_import_t sim_import(int descriptor, int device, sim_allocation_t **allocatio
         return SIM_IMPORT_INVALID;
     if (label.process == process)
         return SIM_IMPORT_OWN;
+    if (hidden >> label.device & 1)
+        return SIM_IMPORT_HIDDEN;
     if (!sim_can_reach(device, label.device))
         return SIM_IMPORT_UNREACHABLE;
     if (device != label.device)
@@ -157,6 +166,7 @@ sim_import_t sim_import(int descriptor, int device, sim_allocation_t **allocatio
     *allocation = place(SIM_DEVICE, label.device, label.bytes);
     (*allocation)->imported = true;
     (*allocation)->origin = label.origin;
+    (*allocation)->source = label.base;
     map_backing(*allocation, descriptor);
     sim_counters.handles_opened++;
     account(*allocation, 1);
@@ -211,6 +221,61 @@ sim_allocation_t *sim_find(const void *pointer)
     return allocations[index];
 }
 
+sim_mapping_t *sim_find_mapping(const void *pointer)
+{
+    sim_allocation_t *allocation = sim_find(pointer);
+
+    for (int i = 0; allocation && i < SIM_MOST_MAPPINGS; i++) {
+        sim_mapping_t *mapping = &allocation->mappings[i];
+
+        if ((uintptr_t)pointer - (uintptr_t)mapping->base < mapping->bytes)
+            return mapping;
+    }
+    return NULL;
+}
+
+sim_mapping_t *sim_map(const void *start, size_t bytes, unsigned devices)
+{
+    sim_allocation_t *allocation = sim_find(start);
+
+    if (!allocation || sim_find((const char *)start + bytes - 1) != allocation ||
+        sim_find_mapping(start))
+        return NULL;
+    allocation->is_virtual = true;
+    for (int i = 0; i < SIM_MOST_MAPPINGS; i++)
+        if (allocation->mappings[i].bytes == 0) {
+            allocation->mappings[i] = (sim_mapping_t){(char *)start, bytes, devices};
+            return &allocation->mappings[i];
+        }
+    return NULL;
+}
+
+bool sim_is_mapped(const sim_allocation_t *allocation, const void *pointer, size_t bytes,
+                   unsigned devices)
+{
+    for (const char *at = pointer; at < (const char *)pointer + bytes;) {
+        const sim_mapping_t *mapping = sim_find(at) == allocation ? sim_find_mapping(at) : NULL;
+
+        if (!mapping || (mapping->devices & devices) != devices)
+            return false;
+        at = mapping->base + mapping->bytes;
+    }
+    return true;
+}
+
+bool sim_overlaps_stale(const sim_allocation_t *import)
+{
+    for (int i = 0; i < count; i++) {
+        const sim_allocation_t *old = allocations[i];
+
+        if (sim_is_stale(old) && label_of(old)->process == label_of(import)->process &&
+            old->source < import->source + import->bytes &&
+            import->source < old->source + old->bytes)
+            return true;
+    }
+    return false;
+}
+
 sim_allocation_t *sim_find_owned(const void *owner)
 {
     for (int i = 0; i < count; i++)
@@ -236,6 +301,8 @@ bool sim_range_is_valid(const void *pointer, size_t bytes)
 {
     const sim_allocation_t *allocation = sim_find(pointer);
 
+    if (allocation && allocation->is_virtual)
+        return sim_is_mapped(allocation, pointer, bytes, 0);
     if (allocation)
         return bytes <= allocation->bytes - (size_t)((const char *)pointer - allocation->base);
     return pointer && (!arena || (uintptr_t)pointer - (uintptr_t)arena >= ARENA_BYTES);

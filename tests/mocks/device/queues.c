@@ -96,13 +96,14 @@ static bool on_device(const sim_allocation_t *allocation)
     return allocation && allocation->kind != SIM_PINNED;
 }
 
-void sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes)
+bool sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes)
 {
     const sim_allocation_t *target = sim_find(to), *source = sim_find(from);
     direction_t direction = 2 * on_device(source) + on_device(target);
+    bool pageable = !target || !source || direction == HOST_TO_HOST;
 
     if (bytes == 0)
-        return;
+        return false;
     if ((uintptr_t)to - (uintptr_t)from < bytes || (uintptr_t)from - (uintptr_t)to < bytes)
         sim_violation("a copy of %zu bytes from %p to %p overlaps itself", bytes, from, to);
 
@@ -111,9 +112,10 @@ void sim_copy(sim_queue_t *queue, void *to, const void *from, size_t bytes)
     work->copy = (stand_in_copy_t){direction, to, from, bytes, false};
     sim_counters.copies[direction]++;
     sim_counters.copied_bytes[direction] += bytes;
-    sim_counters.pageable_copies += !target || !source;
+    sim_counters.pageable_copies += pageable;
     if (observer)
         observer(&work->copy, observer_context);
+    return pageable;
 }
 
 void *sim_touch(int device, const void *pointer, size_t bytes)
@@ -123,6 +125,8 @@ void *sim_touch(int device, const void *pointer, size_t bytes)
 
     if (!allocation)
         sim_violation("a kernel uses pageable host memory at %p", pointer);
+    if (allocation->is_virtual && !sim_is_mapped(allocation, pointer, bytes, 1U << device))
+        sim_violation("a kernel on device %d uses virtual memory without access to it", device);
     if (allocation->kind == SIM_DEVICE && !sim_has_peer_access(device, allocation->device))
         sim_violation("a kernel on device %d uses memory of device %d without peer access", device,
                       allocation->device);

@@ -150,7 +150,10 @@ static ze_result_t set_argument(ze_kernel_handle_t kernel, uint32_t index, size_
         return ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_INDEX;
     if (bytes != (index == 0 ? sizeof kernel->fold : sizeof(void *)))
         return ZE_RESULT_ERROR_INVALID_KERNEL_ARGUMENT_SIZE;
-    memcpy(index == 0 ? (void *)&kernel->fold : &kernel->pointers[index - 1], value, bytes);
+    if (index == 0 ? !value : value && !*(void *const *)value) /* as the drivers of 2022 do */
+        return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+    memcpy(index == 0 ? (void *)&kernel->fold : &kernel->pointers[index - 1],
+           value ?: &(void *){NULL}, bytes);
     if (index > 0 && !map_pointer(((ze_module_handle_t)kernel->object.parent)->device,
                                   kernel->pointers[index - 1]))
         return ZE_RESULT_ERROR_INVALID_ARGUMENT;

@@ -3,6 +3,9 @@
  *
  *   STAND_IN_FLOAT64=n    its devices lack float64
  *   STAND_IN_IPC=fresh    each zeMemGetIpcHandle makes a descriptor, as early drivers did
+ *   STAND_IN_IPC=pid      a handle has a pid, from which its descriptor is fetched, as in late ones
+ *   STAND_IN_IPC=strange  it has something else that Tutti does not know
+ *   STAND_IN_IPC=half     it maps half of the allocation, as for one across two tiles
  *   STAND_IN_OPENCL=y     kernels run from their SPIR-V on OpenCL's first device
  */
 #pragma once
