@@ -6,6 +6,8 @@ libnccl_net_tutti_la_LDFLAGS = -module -avoid-version -shared -Wl,-z,nodelete \
 libnccl_net_tutti_la_SOURCES = \
 	plugins/nccl/abi.h \
 	plugins/nccl/collnet.c \
+	plugins/nccl/comm.h \
+	plugins/nccl/messages.c \
 	plugins/nccl/net.c \
 	plugins/nccl/plugin.c \
 	plugins/nccl/plugin.h \

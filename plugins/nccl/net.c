@@ -1,22 +1,7 @@
-/* NCCL's net: each of its comms is one of Tutti's channels. NCCL's tags only tell the members of a
- * grouped receive apart, and this plugin offers no groups. */
+/* The connections and memory of NCCL's net: each of its comms is one of Tutti's channels. */
 #include <stdlib.h>
 
-#include "plugin.h"
-
-_Static_assert(TUTTI_CHANNEL_SLOTS >= NCCL_MOST_REQUESTS, "a comm needs a slot for each request");
-
-typedef struct comm net_comm_t;
-
-typedef struct {
-    net_comm_t *comm;
-} net_request_t;
-
-struct comm {
-    tutti_channel_t *channel;
-    tutti_status_t logged;
-    net_request_t requests[TUTTI_CHANNEL_SLOTS]; /* by slot */
-};
+#include "comm.h"
 
 /* ---- Connections. Each listener and comm holds the network. ---- */
 
@@ -57,8 +42,6 @@ static tutti_status_t make_comm(tutti_channel_t *channel, void **made)
         return out_of_memory();
     }
     comm->channel = channel;
-    for (int slot = 0; slot < TUTTI_CHANNEL_SLOTS; slot++)
-        comm->requests[slot].comm = comm;
     *made = comm;
     return TUTTI_OK;
 }
@@ -89,6 +72,7 @@ nccl_result_t net_close(void *comm)
 {
     if (comm) {
         tutti_channel_close(((net_comm_t *)comm)->channel);
+        net_free_requests(comm);
         free(comm);
         plugin_release();
     }
@@ -117,81 +101,4 @@ nccl_result_t net_deregister(void *comm, void *region)
     (void)comm;
     tutti_region_close(region);
     return NCCL_SUCCESS;
-}
-
-/* ---- Messages ---- */
-
-static nccl_result_t post(net_comm_t *comm, const char *call, void *buffer, size_t bytes,
-                          const tutti_region_t *region, void **request)
-{
-    int slot;
-    tutti_status_t status =
-        bytes <= LARGEST_MESSAGE
-            ? tutti_channel_post(comm->channel, buffer, bytes, region, &slot)
-            : tutti_fail(TUTTI_ERR_INVALID, "a message has from 0 bytes to 1 GiB, not %zd",
-                         (ptrdiff_t)bytes);
-
-    *request = status == TUTTI_OK ? &comm->requests[slot] : NULL;
-    return report_once(&comm->logged, call, status);
-}
-
-nccl_result_t net_send(void *comm, void *buffer, size_t bytes, void *region, void **request)
-{
-    return post(comm, "isend", buffer, bytes, region, request);
-}
-
-static nccl_result_t refuse_group(const char *call, int count, void **request)
-{
-    *request = NULL;
-    return report(call,
-                  tutti_fail(TUTTI_ERR_INVALID, "a group of %d receives; maxRecvs is 1", count));
-}
-
-nccl_result_t net_receive(void *comm, int count, void **buffers, const size_t *bytes,
-                          void **regions, void **request)
-{
-    if (count != 1)
-        return refuse_group("irecv", count, request);
-    return post(comm, "irecv", buffers[0], bytes[0], regions ? regions[0] : NULL, request);
-}
-
-/* A NULL request here means that there is nothing to wait for, so it cannot mean "call again". */
-nccl_result_t net_flush(void *comm, int count, void **buffers, int *bytes, void **regions,
-                        void **request)
-{
-    net_comm_t *flushed = comm;
-    int slot;
-
-    if (count != 1)
-        return refuse_group("iflush", count, request);
-    *request = NULL;
-
-    const tutti_region_t *region = regions ? regions[0] : NULL;
-    if (tutti_region_memory(region) == TUTTI_MEMORY_HOST || bytes[0] == 0)
-        return NCCL_SUCCESS;
-
-    tutti_status_t status = tutti_channel_flush(flushed->channel, buffers[0], region, &slot);
-    if (status == TUTTI_OK)
-        *request = &flushed->requests[slot];
-    if (status == TUTTI_IN_PROGRESS)
-        status =
-            tutti_fail(TUTTI_ERR_STATE, "%d requests are in flight already", TUTTI_CHANNEL_SLOTS);
-    return report_once(&flushed->logged, "iflush", status);
-}
-
-nccl_result_t net_test(void *request, int *done, int *bytes)
-{
-    *done = 0;
-    if (!request)
-        return report("test", tutti_fail(TUTTI_ERR_INVALID, "the request is NULL"));
-
-    net_comm_t *comm = ((net_request_t *)request)->comm;
-    size_t length;
-    tutti_status_t status = tutti_channel_test(
-        comm->channel, (int)((net_request_t *)request - comm->requests), &length);
-
-    *done = status == TUTTI_OK;
-    if (*done && bytes)
-        *bytes = (int)length;
-    return report_once(&comm->logged, "test", status);
 }

@@ -10,6 +10,8 @@
 #define LARGEST_MESSAGE ((size_t)1 << 30)
 #define LARGEST_COLLECTIVE ((size_t)512 << 20)
 
+enum { MOST_GROUPED_RECEIVES = 8 }; /* as in NCCL's own InfiniBand transport */
+
 /* ---- plugin.c ---- */
 
 nccl_result_t plugin_init(nccl_logger_fn logger);
@@ -40,14 +42,18 @@ nccl_result_t net_connect(int device, void *handle, void **comm, void **offload)
 nccl_result_t net_accept(void *listener, void **comm, void **offload);
 nccl_result_t net_register(void *comm, void *buffer, size_t bytes, int pointer, void **region);
 nccl_result_t net_deregister(void *comm, void *region);
-nccl_result_t net_send(void *comm, void *buffer, size_t bytes, void *region, void **request);
+nccl_result_t net_close(void *comm);
+nccl_result_t net_close_listener(void *listener);
+
+/* ---- messages.c ---- */
+
+nccl_result_t net_send(void *comm, void *buffer, size_t bytes, int tag, void *region,
+                       void **request);
 nccl_result_t net_receive(void *comm, int count, void **buffers, const size_t *bytes,
-                          void **regions, void **request);
+                          const int *tags, void **regions, void **request);
 nccl_result_t net_flush(void *comm, int count, void **buffers, int *bytes, void **regions,
                         void **request);
 nccl_result_t net_test(void *request, int *done, int *bytes);
-nccl_result_t net_close(void *comm);
-nccl_result_t net_close_listener(void *listener);
 
 /* ---- window.c ---- */
 

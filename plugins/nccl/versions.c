@@ -1,4 +1,6 @@
 /* The tables that NCCL looks up, and what adapts each version to the one implementation. */
+#include <stdlib.h>
+
 #include "plugin.h"
 
 #define NAME "tutti" /* as NCCL_NET takes it */
@@ -12,7 +14,7 @@ enum { UNKNOWN_MEGABITS = 10000, MOST_COMMS = 65536 };
     .name = (device)->name, .pci_path = (device)->pci_path, .guid = (device)->card,                \
     .pointers = pointers_of(device, collnet), .port = (device)->port,                              \
     .megabits = (device)->megabits ? (device)->megabits : UNKNOWN_MEGABITS,                        \
-    .most_comms = MOST_COMMS, .most_grouped_receives = 1
+    .most_comms = MOST_COMMS, .most_grouped_receives = MOST_GROUPED_RECEIVES
 
 #define PROPERTIES_SINCE_V11(index)                                                                \
     .member_count = 1, .members = {index}, .largest_message = LARGEST_MESSAGE,                     \
@@ -57,6 +59,15 @@ DESCRIBER(collnet_properties_v8, 8, true)
 DESCRIBER(collnet_properties_v11, 11, true)
 DESCRIBER(collnet_properties_v12, 12, true)
 
+/* NCCL loads CollNet's table even where that is off, lists its devices first, and keeps the first
+ * answer for a device's kinds of memory. So the net gets no CUDA pointer unless this fails. */
+static nccl_result_t collnet_init(nccl_logger_fn logger)
+{
+    const char *asked = getenv("NCCL_COLLNET_ENABLE"); /* NCCL has put its files' settings there */
+
+    return asked && strtoll(asked, NULL, 0) == 1 ? plugin_init(logger) : NCCL_INVALID_USAGE;
+}
+
 /* An adapter's job is to drop arguments. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -65,15 +76,17 @@ DESCRIBER(collnet_properties_v12, 12, true)
 static nccl_result_t send_v8(void *comm, void *buffer, int bytes, int tag, void *region,
                              void **request)
 {
-    return net_send(comm, buffer, (size_t)bytes, region, request);
+    return net_send(comm, buffer, (size_t)bytes, tag, region, request);
 }
 
 static nccl_result_t receive_v8(void *comm, int count, void **buffers, int *bytes, int *tags,
                                 void **regions, void **request)
 {
-    size_t first = count > 0 ? (size_t)bytes[0] : 0;
+    size_t widened[MOST_GROUPED_RECEIVES];
 
-    return net_receive(comm, count, buffers, &first, regions, request);
+    for (int i = 0; i < count && count <= MOST_GROUPED_RECEIVES; i++)
+        widened[i] = (size_t)bytes[i];
+    return net_receive(comm, count, buffers, widened, tags, regions, request);
 }
 
 static nccl_result_t allreduce_v8(void *comm, void *src, void *dst, int count, int datatype, int op,
@@ -109,19 +122,23 @@ static nccl_result_t reduce_scatter_v8(void *comm, int part_count, nccl_part_v8_
 
 /* ---- Versions 11 and 12: each communicator has a context, which here is a reference ---- */
 
-static nccl_result_t collnet_init_v11(void **context, uint64_t communicator, nccl_logger_fn logger)
+static nccl_result_t give_context(nccl_result_t result, void **context)
 {
     static char held;
-    nccl_result_t result = plugin_init(logger);
 
     *context = result == NCCL_SUCCESS ? &held : NULL;
     return result;
 }
 
+static nccl_result_t collnet_init_v11(void **context, uint64_t communicator, nccl_logger_fn logger)
+{
+    return give_context(collnet_init(logger), context);
+}
+
 static nccl_result_t net_init_v11(void **context, uint64_t communicator, void *config,
                                   nccl_logger_fn logger, void *profiler)
 {
-    return collnet_init_v11(context, communicator, logger);
+    return give_context(plugin_init(logger), context);
 }
 
 static nccl_result_t finalize_v11(void *context)
@@ -145,13 +162,13 @@ static nccl_result_t net_connect_v11(void *context, int device, void *handle, vo
 static nccl_result_t send_v11(void *comm, void *buffer, size_t bytes, int tag, void *region,
                               void *profile, void **request)
 {
-    return net_send(comm, buffer, bytes, region, request);
+    return net_send(comm, buffer, bytes, tag, region, request);
 }
 
 static nccl_result_t receive_v11(void *comm, int count, void **buffers, size_t *bytes, int *tags,
                                  void **regions, void **profiles, void **request)
 {
-    return net_receive(comm, count, buffers, bytes, regions, request);
+    return net_receive(comm, count, buffers, bytes, tags, regions, request);
 }
 
 static nccl_result_t collnet_listen_v11(void *context, int device, void *handle, void **listener)
@@ -220,7 +237,7 @@ nccl_net_t ncclNetPlugin_v12 = {NET_ENTRIES_SINCE_V11, .properties = net_propert
 
 nccl_collnet_v8_t ncclCollNetPlugin_v8 = {COLLNET_ENTRIES,
                                           .properties = collnet_properties_v8,
-                                          .init = plugin_init,
+                                          .init = collnet_init,
                                           .listen = collnet_listen,
                                           .allreduce = allreduce_v8,
                                           .allgather = allgather_v8,

@@ -95,6 +95,8 @@ static tutti_status_t take_slot(tutti_channel_t *channel, const void *buffer, si
     peer_connection_t *connection = channel->connection;
 
     TRY(channel_check_buffer(channel, buffer, bytes, memory));
+    if (!channel->slots && !(channel->slots = calloc(TUTTI_CHANNEL_SLOTS, sizeof *channel->slots)))
+        return out_of_memory();
     peer_connection_mark_polled(connection);
     if (connection->failed)
         connection->moved_at = tutti_now();
@@ -132,6 +134,17 @@ tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t
     }
     peer_connection_unlock(channel->connection);
     return status;
+}
+
+int tutti_channel_free_slots(tutti_channel_t *channel)
+{
+    int count = TUTTI_CHANNEL_SLOTS;
+
+    peer_connection_lock_to_poll(channel->connection);
+    FOR_EACH_SLOT (slot, channel)
+        count -= slot->state != SLOT_FREE;
+    peer_connection_unlock(channel->connection);
+    return count;
 }
 
 tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
@@ -222,7 +235,8 @@ tutti_status_t tutti_channel_test(tutti_channel_t *channel, int slot, size_t *by
     peer_connection_t *connection = channel->connection;
 
     peer_connection_lock_to_poll(connection);
-    if (slot < 0 || slot >= TUTTI_CHANNEL_SLOTS || channel->slots[slot].state == SLOT_FREE) {
+    if (slot < 0 || slot >= TUTTI_CHANNEL_SLOTS || !channel->slots ||
+        channel->slots[slot].state == SLOT_FREE) {
         peer_connection_unlock(connection);
         return tutti_fail(TUTTI_ERR_INVALID, "the request has ended already");
     }

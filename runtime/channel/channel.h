@@ -22,7 +22,9 @@ typedef struct {
 /* One that is closed stays until the transport is done with it. */
 struct tutti_channel {
     uint64_t id;
-    LIST_ENTRY(tutti_channel) entry, closing_entry;
+    LIST_ENTRY(tutti_channel) entry, closing_entry, tag_entry;
+    LIST_HEAD(, tutti_channel) tags;           /* see tagged.h */
+    bool has_parent;                           /* in whose list it still is */
     STAILQ_ENTRY(tutti_channel) backlog_entry; /* under the network's lock */
     peer_connection_t *connection;
     uint64_t listener;
@@ -39,8 +41,16 @@ struct tutti_channel {
     uint64_t limit;                    /* from this number on, the caller's messages fail */
     tutti_transfer_t end_mark, sink;
     LIST_HEAD(, tutti_region) regions;
-    channel_slot_t slots[TUTTI_CHANNEL_SLOTS];
+    channel_slot_t *slots; /* from its first message on, which one that has tags may never see */
 };
+
+#define FOR_EACH_SLOT(slot, channel)                                                               \
+    for (channel_slot_t *slot = (channel)->slots;                                                  \
+         slot && slot < (channel)->slots + TUTTI_CHANNEL_SLOTS; slot++)
+
+#define FOR_EACH_TAG(tagged, parent)                                                               \
+    for (tutti_channel_t *tagged = LIST_FIRST(&(parent)->tags); tagged;                            \
+         tagged = LIST_NEXT(tagged, tag_entry))
 
 static inline bool is_running(const tutti_transfer_t *transfer)
 {

@@ -20,5 +20,7 @@ libruntime_la_SOURCES += \
 	runtime/channel/region.h \
 	runtime/channel/reject.c \
 	runtime/channel/reject.h \
+	runtime/channel/tagged.c \
+	runtime/channel/tagged.h \
 	runtime/channel/ticket.c \
 	runtime/channel/ticket.h

@@ -15,8 +15,7 @@ static bool holds_buffers(const tutti_channel_t *channel)
 {
     bool holds = false;
 
-    for (const channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
-         slot++)
+    FOR_EACH_SLOT (slot, channel)
         holds |= is_running(&slot->transfer) || is_running(&slot->flush_receive);
     return holds;
 }
@@ -26,8 +25,7 @@ static void cancel_receives(tutti_channel_t *channel, uint64_t from_number)
 {
     const peer_connection_t *connection = channel->connection;
 
-    for (channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
-         slot++) {
+    FOR_EACH_SLOT (slot, channel) {
         if (slot->state == SLOT_STARTED && slot->number >= from_number &&
             is_running(&slot->transfer) &&
             connection->route.tl->cancel(connection->route.context, &slot->transfer)) {
@@ -145,8 +143,7 @@ static void tear_down(peer_connection_t *connection)
     connection->up = false;
     for (channel = LIST_FIRST(&connection->channels); channel;
          channel = LIST_NEXT(channel, entry)) {
-        for (channel_slot_t *slot = channel->slots; slot < channel->slots + TUTTI_CHANNEL_SLOTS;
-             slot++) {
+        FOR_EACH_SLOT (slot, channel) {
             end_transfer(&slot->transfer);
             end_transfer(&slot->flush_receive);
         }
@@ -185,12 +182,10 @@ static void drain(tutti_channel_t *channel)
         tear_down(connection);
 }
 
-void channel_stop(tutti_channel_t *channel)
+static void announce_close(tutti_channel_t *channel)
 {
-    peer_connection_t *connection = channel->connection;
+    const peer_connection_t *connection = channel->connection;
 
-    if (channel->closed)
-        return;
     channel->closed = true;
     begin_closing(channel);
     if (connection->up && connection->end == RECEIVER) {
@@ -203,8 +198,25 @@ void channel_stop(tutti_channel_t *channel)
             start_end_mark(channel);
         protocol_send(channel, aborted ? CHANNEL_ABORTED : CHANNEL_CLOSED, channel->started);
     }
+}
+
+void channel_stop(tutti_channel_t *channel)
+{
+    if (channel->closed)
+        return;
+    FOR_EACH_TAG (tagged, channel)
+        announce_close(tagged);
+    announce_close(channel);
+    FOR_EACH_TAG (tagged, channel)
+        drain(tagged);
     drain(channel);
-    peer_connection_wake(connection);
+    peer_connection_wake(channel->connection);
+}
+
+static void release(tutti_channel_t *channel)
+{
+    channel->released = true;
+    begin_closing(channel);
 }
 
 void tutti_channel_close(tutti_channel_t *channel)
@@ -216,8 +228,9 @@ void tutti_channel_close(tutti_channel_t *channel)
     peer_connection_lock(connection);
     channel_stop(channel);
     regions_free(channel);
-    channel->released = true;
-    begin_closing(channel);
+    FOR_EACH_TAG (tagged, channel)
+        release(tagged);
+    release(channel);
     connection->users--;
     peer_connection_wake(connection);
     peer_connection_unlock(connection);

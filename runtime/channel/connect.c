@@ -6,6 +6,7 @@
 #include "channel/progress.h"
 #include "channel/protocol.h"
 #include "channel/reject.h"
+#include "channel/tagged.h"
 #include "channel/ticket.h"
 #include "net/handshake.h"
 
@@ -63,7 +64,7 @@ static tutti_channel_t *open_channel(peer_connection_t *connection, uint64_t lis
 {
     peer_connection_lock(connection);
 
-    tutti_channel_t *channel = peer_connection_add_channel(connection, ++connection->last_id);
+    tutti_channel_t *channel = peer_connection_add_channel(connection, tagged_next_id(connection));
     if (channel) {
         channel->listener = listener;
         channel->opening = TUTTI_IN_PROGRESS;

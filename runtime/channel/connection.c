@@ -29,13 +29,19 @@ peer_connection_t *peer_connection_create(tutti_network_t *network, const stream
     return connection;
 }
 
+static void free_channel(void *channel)
+{
+    free(((tutti_channel_t *)channel)->slots);
+    free(channel);
+}
+
 /* Every close of a channel has seen to its delivery, so this one need not wait. */
 void peer_connection_destroy(peer_connection_t *connection)
 {
     if (connection->link.state == LINK_OPEN)
         link_progress(&connection->link);
     route_close(&connection->route, 0);
-    tdestroy(connection->by_id, free);
+    tdestroy(connection->by_id, free_channel);
     link_close(&connection->link);
     pthread_mutex_destroy(&connection->lock);
     free(connection);
@@ -140,7 +146,11 @@ tutti_channel_t *peer_connection_find_channel(const peer_connection_t *connectio
 
 void peer_connection_drop_channel(tutti_channel_t *channel)
 {
+    FOR_EACH_TAG (tagged, channel)
+        tagged->has_parent = false;
+    if (channel->has_parent)
+        LIST_REMOVE(channel, tag_entry);
     tdelete(channel, &channel->connection->by_id, by_id);
     LIST_REMOVE(channel, entry);
-    free(channel);
+    free_channel(channel);
 }

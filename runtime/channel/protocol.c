@@ -8,6 +8,7 @@
 #include "channel/devices.h"
 #include "channel/listener.h"
 #include "channel/reject.h"
+#include "channel/tagged.h"
 
 enum { FRAMES_IN_A_ROW = 256 };
 
@@ -141,8 +142,11 @@ static void handle_open(peer_connection_t *connection, uint64_t id, uint64_t lis
 static void handle_for_channel(peer_connection_t *connection, uint64_t id, channel_message_t type,
                                uint64_t value)
 {
-    tutti_channel_t *channel = peer_connection_find_channel(connection, id);
+    tutti_channel_t *channel;
+    tutti_status_t status = tagged_find(connection, id, &channel);
 
+    if (status != TUTTI_OK)
+        protocol_reject(connection, status);
     if (!channel)
         return;
     if (type == CHANNEL_OPENED) {
@@ -158,6 +162,8 @@ static void handle_for_channel(peer_connection_t *connection, uint64_t id, chann
     } else if (type == CHANNEL_DELIVERED) {
         channel->awaits_delivery = false;
     } else {
+        FOR_EACH_TAG (tagged, channel)
+            channel_handle_close(tagged, 0, false);
         channel_handle_close(channel, value, type == CHANNEL_ABORTED);
     }
 }

@@ -65,14 +65,20 @@ void regions_free(tutti_channel_t *channel)
     LIST_INIT(&channel->regions);
 }
 
-static bool is_in_use(const tutti_region_t *region)
+static bool uses(const tutti_channel_t *channel, const tutti_region_t *region)
 {
-    const channel_slot_t *slots = region->channel->slots;
-
-    for (const channel_slot_t *slot = slots; slot < slots + TUTTI_CHANNEL_SLOTS; slot++)
+    FOR_EACH_SLOT (slot, channel)
         if (slot->region == region && (slot->state == SLOT_HELD || is_running(&slot->transfer)))
             return true;
     return false;
+}
+
+static bool is_in_use(const tutti_region_t *region)
+{
+    FOR_EACH_TAG (tagged, region->channel)
+        if (uses(tagged, region))
+            return true;
+    return uses(region->channel, region);
 }
 
 void tutti_region_close(tutti_region_t *region)

@@ -10,7 +10,7 @@
 #include "settings/core_settings.h"
 
 /* The first term of the checksum, and so also the protocol's version. */
-#define TICKET_SEED UINT64_C(0x7475747469630004)
+#define TICKET_SEED UINT64_C(0x7475747469630005)
 
 typedef struct {
     candidates_t candidates;

@@ -3,11 +3,26 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "harness/devices.h"
 #include "harness/hosts.h"
 #include "host.h"
 #include "team/team.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+
+#undef run_hosts
+#define run_hosts(variant, placement_, ...)                                                        \
+    run_with_collnet(variant, &(job_t){.placement = (placement_), .body = __VA_ARGS__})
+
+static const outcome_t *run_with_collnet(const variant_t *variant, job_t *job)
+{
+    setenv("NCCL_COLLNET_ENABLE", "1", 1);
+
+    const outcome_t *outcome = run_host_job(variant, job);
+
+    unsetenv("NCCL_COLLNET_ENABLE");
+    return outcome;
+}
 
 enum {
     INT8,
@@ -284,6 +299,48 @@ VARIANT_TEST(nccl_collnet, delivers_though_the_sender_calls_no_more, 12)
 
     hosts_shape(hosts, "200mbit");
     run_hosts(variant, "01", send_and_fall_silent, .hosts = hosts, .deadline = 10);
+}
+
+/* ---- Under NCCL's kernel, which spins on the device until the call is over ---- */
+
+static void reduce_under_a_kernel(int rank, int size, void *argument)
+{
+    const vendor_t *cuda = vendor_of(TUTTI_MEMORY_CUDA);
+    group_t group = {rank, size, NULL};
+
+    use_device_for_rank(cuda, rank);
+    join(&group);
+
+    /* NCCL's host buffers are pinned. A team is the first member of a comm. */
+    int32_t *src = cuda->allocate(TUTTI_RESIDENCE_PINNED, 2 * KIB * sizeof *src), *dst = src + KIB;
+    tutti_team_t *team = *(tutti_team_t **)group.comm;
+    tutti_call_t declared = {
+        sizeof declared, TUTTI_ALLREDUCE, TUTTI_INT32,  TUTTI_SUM,
+        .src = src,      .dst = dst,      .count = KIB, .memory = TUTTI_MEMORY_CUDA,
+        .timeout = 2};
+    stand_in_counters_t before = cuda->controls()->counters();
+
+    for (size_t i = 0; i < KIB; i++)
+        src[i] = rank + 1;
+    cuda->controls()->hold_all();
+    EXPECT_SUCCESS(allreduce(&group, src, dst, KIB, INT32, SUM));
+    EXPECT_EQUAL(dst[KIB - 1], 3);
+
+    /* On any other team this would queue its copies behind the kernel, and time out. */
+    EXPECT_ERROR(tutti_call(team, &declared), TUTTI_ERR_UNSUPPORTED, "may do no device work");
+    leave(&group);
+
+    stand_in_counters_t after = cuda->controls()->counters();
+    before.calls = after.calls;
+    assert_memory_equal(&before, &after, sizeof after);
+    cuda->controls()->let_go();
+}
+
+TEST(nccl, collnet_ends_its_calls_while_a_kernel_holds_the_device)
+{
+    require_devices(vendor_of(TUTTI_MEMORY_CUDA), 1);
+    require_stand_in(vendor_of(TUTTI_MEMORY_CUDA));
+    run_hosts(&over_tcp, "01", reduce_under_a_kernel);
 }
 
 /* ---- Settings ---- */

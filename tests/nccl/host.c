@@ -19,6 +19,7 @@ enum { MOST_RANKS = 8, MOST_PARTS = 8, LOG_BYTES = 16384 };
 void *plugin, *net_context, *collnet_context;
 nccl_net_t net;
 nccl_collnet_t collnet;
+bool has_collnet;
 
 static int job_version, own_rank;
 static struct {
@@ -166,7 +167,11 @@ static nccl_result_t send_v8(void *comm, void *buffer, size_t bytes, int tag, vo
 static nccl_result_t receive_v8(void *comm, int count, void **buffers, size_t *bytes, int *tags,
                                 void **regions, void **profiles, void **request)
 {
-    return net_v8->receive(comm, count, buffers, &(int){(int)*bytes}, tags, regions, request);
+    int narrowed[MOST_PARTS];
+
+    for (int i = 0; i < count && count <= MOST_PARTS; i++)
+        narrowed[i] = (int)bytes[i];
+    return net_v8->receive(comm, count, buffers, narrowed, tags, regions, request);
 }
 
 static nccl_result_t allreduce_v8(void *comm, void *src, void *dst, size_t count, int datatype,
@@ -270,11 +275,15 @@ void host_load(int version)
 
 nccl_result_t host_init(void)
 {
-    if (job_version == 8)
-        return net_v8->init(keep_line) ?: collnet_v8->init(keep_line);
-    EXPECT(net.init && collnet.init);
-    return net.init(&net_context, 1, &(int){-1}, keep_line, NULL)
-               ?: collnet.init(&collnet_context, 1, keep_line);
+    nccl_result_t result = job_version == 8
+                               ? net_v8->init(keep_line)
+                               : net.init(&net_context, 1, &(int){-1}, keep_line, NULL);
+
+    /* NCCL does without a CollNet that does not start. */
+    has_collnet = result == NCCL_SUCCESS &&
+                  (job_version == 8 ? collnet_v8->init(keep_line)
+                                    : collnet.init(&collnet_context, 1, keep_line)) == NCCL_SUCCESS;
+    return result;
 }
 
 void host_open(void)
@@ -290,7 +299,8 @@ void host_close(void)
         return;
     if (job_version != 8) {
         EXPECT_SUCCESS(net.finalize(net_context));
-        EXPECT_SUCCESS(collnet.finalize(collnet_context));
+        if (has_collnet)
+            EXPECT_SUCCESS(collnet.finalize(collnet_context));
     }
     EXPECT_EQUAL(dlclose(plugin), 0);
     plugin = NULL;
@@ -328,6 +338,11 @@ nccl_properties_v12_t host_properties(bool of_collnet, int device)
                                        .largest_collective = got.v11.largest_collective,
                                        .rail = -1};
     return got.v12;
+}
+
+int host_pointers(int device)
+{
+    return host_properties(has_collnet, device).pointers;
 }
 
 typedef struct {
@@ -417,11 +432,17 @@ void close_pair(void *comm)
     EXPECT_SUCCESS((own_rank == 0 ? net.close_send : net.close_receive)(comm));
 }
 
+/* NCCL's tag is the sender's rank. Tag 0 takes a way of its own, so one version has that. */
+static int usual_tag(void)
+{
+    return job_version == 8 ? 0 : 5;
+}
+
 void *post_send(void *comm, void *buffer, size_t bytes, void *region)
 {
     void *request;
 
-    EXPECT_SUCCESS(net.send(comm, buffer, bytes, own_rank, region, NULL, &request));
+    EXPECT_SUCCESS(net.send(comm, buffer, bytes, usual_tag(), region, NULL, &request));
     return request;
 }
 
@@ -430,8 +451,8 @@ void *post_receive(void *comm, void *buffer, size_t bytes, void *region)
 {
     void *request = (void *)1;
 
-    EXPECT_SUCCESS(
-        net.receive(comm, 1, &buffer, &bytes, &(int){0}, &region, &(void *){NULL}, &request));
+    EXPECT_SUCCESS(net.receive(comm, 1, &buffer, &bytes, &(int){usual_tag()}, &region,
+                               &(void *){NULL}, &request));
     EXPECT(request != (void *)1);
     return request;
 }

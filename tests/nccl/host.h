@@ -43,6 +43,7 @@ const outcome_t *run_host_job(const variant_t *variant, job_t *job);
 extern void *plugin, *net_context, *collnet_context;
 extern nccl_net_t net;
 extern nccl_collnet_t collnet;
+extern bool has_collnet; /* its init has succeeded */
 
 void host_load(int version);
 nccl_result_t host_init(void);
@@ -50,6 +51,10 @@ void host_open(void); /* both, at the job's version */
 void host_close(void);
 
 nccl_properties_v12_t host_properties(bool of_collnet, int device);
+
+/* The kinds of memory that NCCL gives the net. It lists CollNet's devices first, and keeps the
+ * first answer for a name. */
+int host_pointers(int device);
 
 /* Runs the functions, either of which may be NULL, on threads like NCCL's proxy service and proxy
  * progress. Meanwhile this one sets up and finalizes other communicators. */

@@ -1,7 +1,8 @@
 # The NCCL plugin, which a host of our own loads and drives as NCCL does.
 NCCL_HOST = tests/nccl/host.c tests/nccl/host.h
 SUITES += tests/nccl/net tests/nccl/collnet
-tests_nccl_net_SOURCES = tests/nccl/net.c tests/nccl/net_costs.c tests/nccl/net_faults.c $(NCCL_HOST)
+tests_nccl_net_SOURCES = tests/nccl/net.c tests/nccl/net_costs.c tests/nccl/net_faults.c \
+	tests/nccl/net_groups.c $(NCCL_HOST)
 tests_nccl_collnet_SOURCES = tests/nccl/collnet.c $(NCCL_HOST)
 
 check_LTLIBRARIES += tests/nccl/reaching/reaching.la

@@ -131,7 +131,7 @@ static void expect_device(const char *name)
     EXPECT(!properties.pci_path);
     EXPECT_EQUAL(properties.megabits, 10000);
     EXPECT_EQUAL(properties.pointers, NCCL_POINTER_HOST);
-    EXPECT_EQUAL(properties.most_grouped_receives, 1);
+    EXPECT_EQUAL(properties.most_grouped_receives, 8);
     EXPECT_EQUAL(properties.offload, 0);
     EXPECT_EQUAL(properties.member_count, 1);
     EXPECT_EQUAL(properties.largest_message, 1024 * MIB);
@@ -373,8 +373,7 @@ static void move_device_memory(int rank, int size, void *argument)
 {
     void *buffer = scratch_memory(KIB), *comm = connect_pair(), *region, *request;
 
-    EXPECT_EQUAL(host_properties(false, 0).pointers, NCCL_POINTER_HOST | NCCL_POINTER_CUDA);
-    EXPECT_EQUAL(host_properties(true, 0).pointers, NCCL_POINTER_HOST);
+    EXPECT_EQUAL(host_pointers(0), NCCL_POINTER_HOST | NCCL_POINTER_CUDA);
     EXPECT_SUCCESS(net.register_memory(comm, buffer, KIB, NCCL_POINTER_CUDA, &region));
     request = (rank == 0 ? post_send : post_receive)(comm, buffer, KIB, region);
     EXPECT_SUCCESS(await(net.test, request, NULL));

@@ -161,7 +161,6 @@ static void meet_new_peers(int rank, int size, void *leaving_rank)
         ranks_meet();
         if (rank == *(int *)leaving_rank) {
             EXPECT_SUCCESS(net.finalize(net_context));
-            EXPECT_SUCCESS(collnet.finalize(collnet_context));
             EXPECT_SUCCESS(host_init());
         }
         ranks_meet();

@@ -40,8 +40,10 @@ static void give_bad_input(int rank, int size, void *argument)
         EXPECT_REFUSAL(net.send(comm, NULL, 1, 0, NULL, NULL, &made), NCCL_INVALID_ARGUMENT,
                        "NULL");
     } else {
-        EXPECT_REFUSAL(net.receive(comm, 2, &buffer, &(size_t){1}, NULL, NULL, NULL, &made),
-                       NCCL_INVALID_ARGUMENT, "maxRecvs is 1");
+        EXPECT_REFUSAL(net.receive(comm, 9, &buffer, &(size_t){1}, NULL, NULL, NULL, &made),
+                       NCCL_INVALID_ARGUMENT, "maxRecvs is 8");
+        EXPECT_REFUSAL(net.receive(comm, 1, &buffer, &(size_t){1}, &(int){-1}, NULL, NULL, &made),
+                       NCCL_INVALID_ARGUMENT, "a tag is from 0");
     }
     EXPECT_REFUSAL(net.register_memory(comm, buffer, 8, NCCL_POINTER_CUDA, &made),
                    NCCL_INVALID_ARGUMENT, "does not reach");

@@ -75,6 +75,12 @@ void tutti_channel_close(tutti_channel_t *channel);
 /* A channel also sends at most that many messages, and 8 MiB, ahead of their receives. */
 #define TUTTI_CHANNEL_SLOTS 32
 
+#define TUTTI_CHANNEL_TAGS (1 << 20)
+
+/* Gives a channel to post and test on, whose messages match only those of that tag at the other
+ * end, and wait for no others. It uses this one's regions, and ends with it. Tag 0 is this one. */
+tutti_status_t tutti_channel_tagged(tutti_channel_t *channel, int tag, tutti_channel_t **tagged);
+
 /* Optional for host memory, where it saves registering for each message. Once a region is closed,
  * nothing touches its memory: if a message in it was under way, the channel has broken off as in a
  * close, and its calls give TUTTI_ERR_STATE. */
@@ -88,8 +94,10 @@ tutti_memory_t tutti_region_memory(const tutti_region_t *region); /* the host's 
 tutti_status_t tutti_channel_post(tutti_channel_t *channel, void *buffer, size_t bytes,
                                   const tutti_region_t *region, int *slot);
 
-/* Likewise starts a read of the buffer's first byte by the network device. Once that has ended, a
- * GPU sees all that was received there before. */
+int tutti_channel_free_slots(tutti_channel_t *channel);
+
+/* As a post does, starts a read of the buffer's first byte by the network device. Once that has
+ * ended, a GPU sees all that was received there before. */
 tutti_status_t tutti_channel_flush(tutti_channel_t *channel, void *buffer,
                                    const tutti_region_t *region, int *slot);
 
