@@ -13,6 +13,7 @@ include runtime/health/health.mk
 include runtime/interpreter/interpreter.mk
 include runtime/loader/loader.mk
 include runtime/lower/lower.mk
+include runtime/ipc/ipc.mk
 include runtime/memory/memory.mk
 include runtime/net/net.mk
 include runtime/plan/plan.mk

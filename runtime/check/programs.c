@@ -58,7 +58,8 @@ static tutti_status_t open_rank(const simulation_t *simulation, int rank, rank_m
                             &(memory_params_t){&own->routes, rank, memory.no_device_work,
                                                .cache_entries = simulation->size,
                                                .cache_bytes = SIZE_MAX, .find = mock_memory_find,
-                                               .owner = &own->memory, .single_copy = true},
+                                               .owner = &own->memory, .single_copy = true,
+                                               .is_simulated = true},
                             0);
 }
 

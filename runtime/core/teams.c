@@ -12,7 +12,7 @@ tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistic
     team_t *locked;
 
     TRY(team_lock_open(team, __func__, &locked));
-    *statistics = locked->engine.interpreter.memory->importer.cache.statistics;
+    *statistics = ipc_cache_statistics(&locked->engine.interpreter.memory->importer.cache);
     engine_unlock(&locked->engine);
     statistics->size = sizeof *statistics;
     return TUTTI_OK;

@@ -254,13 +254,14 @@ typedef void (*tutti_progress_fn)(void *context);
 tutti_status_t tutti_team_set_progress(tutti_team_t *team, tutti_progress_fn progress,
                                        void *context);
 
-/* A team's IPC handle cache, which holds the allocations of peers that this rank has mapped. */
+/* A team's use of the IPC handle cache, which holds the allocations that this process has mapped.
+ */
 typedef struct {
     size_t size;             /* the caller sets it to sizeof(tutti_ipc_statistics_t) */
     uint64_t hits, misses;   /* of messages; a miss opens a handle */
     uint64_t evictions;      /* to keep within the bounds */
     uint64_t invalidations;  /* because the owner had freed the memory */
-    uint64_t entries, bytes; /* held now */
+    uint64_t entries, bytes; /* held now, for all teams */
 } tutti_ipc_statistics_t;
 
 tutti_status_t tutti_team_ipc_statistics(tutti_team_t *team, tutti_ipc_statistics_t *statistics);

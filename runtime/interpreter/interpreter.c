@@ -5,6 +5,7 @@
 #include "base/report.h"
 #include "interpreter/fields.h"
 #include "interpreter/references.h"
+#include "memory/host_copy.h"
 #include "memory/waiting.h"
 
 enum { MESSAGES_IN_WINDOW = 1024, MOST_POLLS_OF_MEMORY = 16 };
@@ -142,6 +143,33 @@ static tutti_status_t await(interpreter_t *interpreter)
     return TUTTI_OK;
 }
 
+/* In a program whose work is queued. Only its MC can tell pinned from pageable memory, and a peer's
+ * buffer from a copy of it. */
+static tutti_status_t find_residence(const interpreter_t *interpreter, location_t location,
+                                     tutti_residence_t *residence)
+{
+    const device_context_t *device = interpreter->device;
+    tutti_allocation_t found = {.residence = TUTTI_RESIDENCE_DEVICE};
+
+    if (location.base <= BASE_DST ? !(interpreter->program->memory.on_device >> location.base & 1)
+                                  : location.base >= BASE_SLOT) {
+        found.residence = TUTTI_RESIDENCE_HOST;
+        TRY(device->mc->classify(device->mc_context, locate(interpreter, location), &found));
+    }
+    *residence = found.residence;
+    return TUTTI_OK;
+}
+
+static tutti_status_t find_memory(const interpreter_t *interpreter, location_t location,
+                                  tutti_memory_t *memory)
+{
+    tutti_residence_t residence;
+
+    TRY(find_residence(interpreter, location, &residence));
+    *memory = is_on_device(residence) ? interpreter->program->memory.type : TUTTI_MEMORY_HOST;
+    return TUTTI_OK;
+}
+
 static bank_entry_t *bank_entry_of(const interpreter_t *interpreter, const op_t *op)
 {
     return banks_entry(&interpreter->memory->banks, (size_t)op->count, op->to.offset);
@@ -149,10 +177,13 @@ static bank_entry_t *bank_entry_of(const interpreter_t *interpreter, const op_t 
 
 static tutti_status_t stage(const interpreter_t *interpreter, const op_t *op, size_t bytes)
 {
+    tutti_memory_t memory;
+
     if (bytes == 0)
         return TUTTI_OK;
+    TRY(find_memory(interpreter, op->from, &memory));
     return staged_fill(&bank_entry_of(interpreter, op)->staged, interpreter->device,
-                       locate(interpreter, op->from), interpreter->program->memory.type, bytes);
+                       locate(interpreter, op->from), memory, bytes);
 }
 
 static tutti_status_t post_staged(interpreter_t *interpreter, const op_t *op, size_t bytes)
@@ -160,13 +191,16 @@ static tutti_status_t post_staged(interpreter_t *interpreter, const op_t *op, si
     const route_t *route = &interpreter->routes[op->route];
     banks_t *banks = &interpreter->memory->banks;
     bank_entry_t *entry = bank_entry_of(interpreter, op);
+    tutti_memory_t memory = interpreter->program->memory.type;
     bool sends = op->code == OP_SEND_STAGED;
 
+    if (!sends && bytes > 0)
+        TRY(find_memory(interpreter, op->from, &memory));
     entry->transfer =
         (tutti_transfer_t){.bytes = bytes, .tag = tag_of(interpreter, op), .peer = op->peer};
-    TRY(sends
-            ? banks_send(banks, entry, route)
-            : banks_receive(banks, entry, route, bytes > 0 ? locate(interpreter, op->from) : NULL));
+    TRY(sends ? banks_send(banks, entry, route)
+              : banks_receive(banks, entry, route, bytes > 0 ? locate(interpreter, op->from) : NULL,
+                              memory));
     count_in_window(interpreter, op, sends, bytes);
     return TUTTI_OK;
 }
@@ -231,11 +265,18 @@ fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t byt
 static tutti_status_t queue_copy(const interpreter_t *interpreter, const op_t *op, size_t bytes)
 {
     device_context_t *device = interpreter->device;
+    tutti_residence_t to, from;
 
-    device->unmarked |= bytes > 0;
-    return op->code == OP_DEVICE_COPY_EC
-               ? copy(interpreter, device->ec->copy, device->ec_context, op, bytes)
-               : copy(interpreter, device->mc->copy, device->mc_context, op, bytes);
+    if (bytes == 0)
+        return TUTTI_OK;
+    if (op->code == OP_DEVICE_COPY_EC) {
+        device->unmarked = true;
+        return copy(interpreter, device->ec->copy, device->ec_context, op, bytes);
+    }
+    TRY(find_residence(interpreter, op->to, &to));
+    TRY(find_residence(interpreter, op->from, &from));
+    return host_copy_any(device, locate(interpreter, op->to), to, locate(interpreter, op->from),
+                         from, bytes);
 }
 
 static tutti_status_t queue_fold(const interpreter_t *interpreter, const op_t *op, size_t bytes)

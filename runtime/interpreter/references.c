@@ -4,6 +4,7 @@
 
 #include "base/report.h"
 #include "interpreter/fields.h"
+#include "memory/host_copy.h"
 #include "memory/waiting.h"
 
 static tutti_status_t publish_empty(interpreter_t *interpreter, const op_t *op, uint64_t form)
@@ -81,7 +82,8 @@ tutti_status_t reference_upload(interpreter_t *interpreter, const op_t *op, size
         return TUTTI_OK;
     TRY(device_workspace(interpreter->device, WORKSPACE_UPLOAD, interpreter->program->upload_bytes,
                          &workspace));
-    TRY(device_issue_copy(interpreter->device, workspace + op->from.offset, *message, bytes));
+    TRY(host_copy_any(interpreter->device, workspace + op->from.offset, TUTTI_RESIDENCE_DEVICE,
+                      *message, TUTTI_RESIDENCE_HOST, bytes));
     *message = workspace + op->from.offset;
     return TUTTI_OK;
 }

@@ -125,6 +125,27 @@ static int choose_ordinal(const buffer_attributes_t *attributes, const device_co
     return ordinal;
 }
 
+static tutti_status_t check_reach(const device_context_t *device, const buffer_range_t *buffer,
+                                  tutti_allocation_t *allocation)
+{
+    const tutti_mc_device_t *mc = &device->mc->device;
+    int ordinal = device->device.ordinal;
+    tutti_status_t status = TUTTI_OK;
+
+    if (allocation->device != ordinal)
+        status = mc->reach(device->mc_context, allocation->device);
+    if (status == TUTTI_OK && mc->span &&
+        (!allocation->exportable || buffer->bytes > bytes_from(allocation, buffer->start)))
+        status = mc->span(device->mc_context, buffer->start, buffer->bytes, allocation);
+    if (status != TUTTI_ERR_UNSUPPORTED)
+        return status;
+    return tutti_fail(TUTTI_ERR_INVALID,
+                      "%s is on %s device %d, which is unreachable from device %d, where the call "
+                      "runs: %s",
+                      buffer->name, memory_info[device->mc->memory].name, allocation->device,
+                      ordinal, tutti_last_error());
+}
+
 static tutti_status_t work_on_device(buffer_attributes_t *attributes, device_contexts_t *contexts,
                                      const buffer_range_t buffers[2])
 {
@@ -143,20 +164,9 @@ static tutti_status_t work_on_device(buffer_attributes_t *attributes, device_con
         return status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED ? TUTTI_ERR_SYSTEM
                                                                               : status;
 
-    for (int i = BUFFER_SRC; i <= BUFFER_DST; i++) {
-        const tutti_allocation_t *allocation = &attributes->allocations[i];
-
-        if (allocation->residence != TUTTI_RESIDENCE_DEVICE || allocation->device == ordinal)
-            continue;
-        status = device->mc->device.reach(device->mc_context, allocation->device);
-        if (status == TUTTI_ERR_UNSUPPORTED)
-            return tutti_fail(TUTTI_ERR_INVALID,
-                              "%s is on %s device %d, which is unreachable from device %d, where "
-                              "the call runs",
-                              buffers[i].name, memory_info[memory].name, allocation->device,
-                              ordinal);
-        TRY(status);
-    }
+    for (int i = BUFFER_SRC; i <= BUFFER_DST; i++)
+        if (attributes->allocations[i].residence == TUTTI_RESIDENCE_DEVICE)
+            TRY(check_reach(device, &buffers[i], &attributes->allocations[i]));
     attributes->device = device;
     return TUTTI_OK;
 }
@@ -196,9 +206,7 @@ tutti_status_t attributes_classify(buffer_attributes_t *attributes, device_conte
             TRY(check_host_buffer(&buffers[i], declared));
             continue;
         }
-        if (attributes_on_device(attributes, i))
-            TRY(check_length(&buffers[i], memory, &attributes->allocations[i]));
-        else if (!takes_pinned)
+        if (!attributes_on_device(attributes, i) && !takes_pinned)
             continue;
         if (attributes->memory != TUTTI_MEMORY_HOST && attributes->memory != memory)
             return tutti_fail(TUTTI_ERR_UNSUPPORTED,
@@ -208,8 +216,12 @@ tutti_status_t attributes_classify(buffer_attributes_t *attributes, device_conte
     }
     if (attributes->memory == TUTTI_MEMORY_HOST)
         return TUTTI_OK;
-    return no_device_work ? work_on_host(attributes, contexts)
-                          : work_on_device(attributes, contexts, buffers);
+    TRY(no_device_work ? work_on_host(attributes, contexts)
+                       : work_on_device(attributes, contexts, buffers));
+    for (int i = BUFFER_SRC; i <= BUFFER_DST; i++)
+        if (attributes_on_device(attributes, i))
+            TRY(check_length(&buffers[i], attributes->memory, &attributes->allocations[i]));
+    return TUTTI_OK;
 }
 
 bool attributes_find_shared(buffer_attributes_t *attributes, device_context_t *host,

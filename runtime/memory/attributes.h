@@ -41,9 +41,7 @@ bool attributes_find_shared(buffer_attributes_t *attributes, device_context_t *h
 
 static inline bool attributes_on_device(const buffer_attributes_t *attributes, int buffer)
 {
-    tutti_residence_t residence = attributes->allocations[buffer].residence;
-
-    return residence == TUTTI_RESIDENCE_DEVICE || residence == TUTTI_RESIDENCE_MANAGED;
+    return is_on_device(attributes->allocations[buffer].residence);
 }
 
 /* ---- For a request that has a device context ---- */

@@ -74,11 +74,12 @@ tutti_status_t banks_send(banks_t *banks, bank_entry_t *entry, const route_t *ro
 }
 
 tutti_status_t banks_receive(banks_t *banks, bank_entry_t *entry, const route_t *route,
-                             char *destination)
+                             char *destination, tutti_memory_t memory)
 {
     TRY(staged_bind(&entry->staged, banks->device, &entry->transfer));
     entry->route = route;
     entry->destination = destination;
+    entry->memory = memory;
     STAILQ_INSERT_TAIL(&banks->receiving, entry, link);
     route->tl->recv(route->context, &entry->transfer);
     return TUTTI_OK;
@@ -91,10 +92,9 @@ tutti_status_t banks_unstage(banks_t *banks, int *awaited)
         const tutti_transfer_t *transfer = &entry->transfer;
 
         TRY(awaiting(awaited, transfer->peer, transfer_poll(entry->route, transfer)));
+        TRY(staged_drain(&entry->staged, banks->device, entry->destination, entry->memory,
+                         transfer->bytes, STAILQ_NEXT(entry, link) != NULL));
         STAILQ_REMOVE_HEAD(&banks->receiving, link);
-        TRY(staged_drain(&entry->staged, banks->device, entry->destination,
-                         banks->device->mc->memory, transfer->bytes,
-                         !STAILQ_EMPTY(&banks->receiving)));
     }
     return TUTTI_OK;
 }

@@ -11,7 +11,8 @@ typedef struct bank_entry {
     staged_t staged;
     const route_t *route; /* of a send that is not known to be over, or of a receive */
     tutti_transfer_t transfer;
-    char *destination; /* of a receive */
+    char *destination;     /* of a receive */
+    tutti_memory_t memory; /* of that */
     STAILQ_ENTRY(bank_entry) link;
 } bank_entry_t;
 
@@ -39,7 +40,7 @@ bank_entry_t *banks_entry(banks_t *banks, size_t index, size_t offset);
  * been filled itself may send the bytes of an earlier one. */
 tutti_status_t banks_send(banks_t *banks, bank_entry_t *entry, const route_t *route);
 tutti_status_t banks_receive(banks_t *banks, bank_entry_t *entry, const route_t *route,
-                             char *destination);
+                             char *destination, tutti_memory_t memory);
 
 /* Waits for every receive, and queues the copy to its destination. */
 tutti_status_t banks_unstage(banks_t *banks, int *awaited);

@@ -76,6 +76,7 @@ static tutti_status_t add(device_contexts_t *contexts, tutti_memory_t memory,
         free(device);
         return status;
     }
+    device->host = &contexts->host;
     while (last->next)
         last = last->next;
     *added = last->next = device;

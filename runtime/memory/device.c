@@ -87,6 +87,8 @@ void device_close(device_context_t *device)
     if (device->stuck || !device->mc)
         return;
     device_unmark(device, &device->mark);
+    for (size_t i = 0; i < COUNT_OF(device->pageable.marks); i++)
+        device_unmark(device, &device->pageable.marks[i]);
     for (workspace_kind_t kind = 0; kind < WORKSPACES; kind++)
         free_workspace(device, kind);
     if (device->ec)

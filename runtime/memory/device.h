@@ -12,8 +12,9 @@ typedef enum {
     WORKSPACE_BOUNCE,  /* copies of the caller's blocks, where the EC or the peers reach them */
     WORKSPACE_UPLOAD,  /* copies of peers' messages, where the EC reaches them */
     WORKSPACE_SHARED,  /* the host's scratch, where peers map that */
-    WORKSPACE_STAGING, /* this and the next are pinned */
+    WORKSPACE_STAGING, /* this and the rest are pinned */
     WORKSPACE_EXPORTER,
+    WORKSPACE_PAGEABLE,
     WORKSPACES
 } workspace_kind_t;
 
@@ -23,6 +24,13 @@ typedef struct {
     bool shared;
     tutti_allocation_t allocation; /* zero, unless peers could map it */
 } workspace_t;
+
+/* See host_copy.h. */
+typedef struct {
+    size_t queued, taken; /* bytes of the copy under way */
+    size_t turns;
+    void *marks[2];
+} pageable_copy_t;
 
 typedef struct device_context {
     const tutti_mc_t *mc;
@@ -37,8 +45,15 @@ typedef struct device_context {
     workspace_t workspaces[WORKSPACES];
     size_t scratch_bytes; /* the team's bound on that, which no workspace starts above */
     loopback_t loopback;  /* stages a send or recv, where the host's context serves device memory */
+    pageable_copy_t pageable;
+    const struct device_context *host; /* NULL in the host's own */
     struct device_context *next;
 } device_context_t;
+
+static inline bool is_on_device(tutti_residence_t residence)
+{
+    return residence == TUTTI_RESIDENCE_DEVICE || residence == TUTTI_RESIDENCE_MANAGED;
+}
 
 /* What a stuck queue may still use is left as it is: freeing it could block for ever. */
 void device_close(device_context_t *device);

@@ -1,9 +1,9 @@
 /* Sends references, and then the handles or the bytes that their readers ask for. */
 #include "memory/exporter.h"
 
-#include <sys/param.h>
-
 #include "base/report.h"
+#include "ipc/cache.h"
+#include "ipc/exports.h"
 #include "memory/tags.h"
 #include "memory/waiting.h"
 
@@ -16,7 +16,8 @@ tutti_status_t exporter_lend(exporter_t *exporter, const lent_buffer_t *buffer, 
     const tutti_allocation_t *allocation = buffer->allocation;
     const tutti_mc_t *mc = exporter->device->mc;
     void *context = buffer->route->context;
-    reference_t reference = {.offset = (uintptr_t)buffer->start,
+    reference_t reference = {.process = exporter->ipc->process->id,
+                             .offset = (uintptr_t)buffer->start,
                              .index = (uint32_t)exporter->lent.count,
                              .on_host = !exporter->device->attached};
 
@@ -56,71 +57,57 @@ tutti_status_t exporter_reclaim(exporter_t *exporter, int *awaited)
 
 /* ---- Handles ---- */
 
-static tutti_status_t check_exported(const exporter_t *exporter, const exported_t *exported,
-                                     bool *ended)
+/* One that this team cannot look up, or whose reader is not in it, is left to another team. */
+static tutti_status_t check_export(void *context, const ipc_export_t *checked, bool *ended)
 {
-    const device_context_t *device = exported->device;
-    void *base = (void *)(uintptr_t)exported->key.base;
+    const exporter_t *exporter = context;
+    const device_context_t *device = exporter->host;
+    void *base = (void *)(uintptr_t)checked->key.base;
+    int peer = ipc_rank_in(exporter->ipc, checked->reader);
     tutti_allocation_t now = {0};
 
-    *ended = false;
+    while (device && device->mc->memory != checked->key.memory)
+        device = device->next;
+    if (!device || !device->mc->classify || peer < 0)
+        return TUTTI_OK;
     TRY(device->mc->classify(device->mc_context, base, &now));
-    if (now.base == base && now.id == exported->key.id)
+    if (now.base == base && now.id == checked->key.id)
         return TUTTI_OK;
 
     /* A peer whose messages have piled up is told on a later sweep. */
-    tutti_status_t status = ipc_try_send(
-        exporter->ipc, &(ipc_message_t){IPC_FREED, 0, exported->key, {.descriptor = -1}});
+    ipc_message_t notice = ipc_message(exporter->ipc, IPC_FREED, peer);
+    notice.key = checked->key;
+
+    tutti_status_t status = ipc_try_send(exporter->ipc, &notice);
     *ended = status == TUTTI_OK;
     return unless_waiting(status);
 }
 
-/* No driver says when memory is freed, so the allocations are looked up again, by turns. */
 tutti_status_t exporter_sweep(exporter_t *exporter, size_t most)
 {
-    for (size_t left = MIN(most, exporter->exported.count); left > 0; left--) {
-        size_t at = exporter->next_checked % exporter->exported.count;
-        exported_t *exported = &exporter->exported.items[at];
-        bool ended;
-
-        TRY(check_exported(exporter, exported, &ended));
-        if (ended)
-            memmove(exported, exported + 1, (--exporter->exported.count - at) * sizeof *exported);
-        exporter->next_checked = at + !ended;
-    }
-    return TUTTI_OK;
-}
-
-static tutti_status_t remember(exporter_t *exporter, const ipc_key_t *key)
-{
-    for (size_t i = 0; i < exporter->exported.count; i++)
-        if (memcmp(&exporter->exported.items[i].key, key, sizeof *key) == 0)
-            return TUTTI_OK;
-    return array_push(&exporter->exported, (exported_t){exporter->device, *key}) ? TUTTI_OK
-                                                                                 : out_of_memory();
+    return ipc_exports_sweep(exporter->ipc->process, &exporter->next_checked, most, check_export,
+                             exporter);
 }
 
 /* A peer that maps something new first hears of all that it can unmap. */
-static tutti_status_t send_handle(exporter_t *exporter, int peer,
+static tutti_status_t send_handle(exporter_t *exporter, const ipc_message_t *request,
                                   const tutti_allocation_t *allocation)
 {
     const device_context_t *device = exporter->device;
-    ipc_message_t reply = {IPC_HANDLE,
-                           .key = {peer, device->mc->memory, (uintptr_t)allocation->base,
-                                   allocation->bytes, allocation->id},
-                           .handle.descriptor = -1};
+    ipc_message_t reply = ipc_message(exporter->ipc, IPC_HANDLE, (int)request->peer);
 
+    reply.key = (ipc_key_t){reply.key.process, device->mc->memory, (uintptr_t)allocation->base,
+                            allocation->bytes, allocation->id};
     TRY(exporter_sweep(exporter, SIZE_MAX));
-    TRY(remember(exporter, &reply.key));
+    TRY(ipc_exports_add(exporter->ipc->process,
+                        (ipc_export_t){reply.key, request->key.process, exporter}));
 
     tutti_status_t status =
         device->mc->export_memory(device->mc_context, allocation, &reply.handle);
-    if (status == TUTTI_ERR_UNSUPPORTED) {
-        tutti_log(TUTTI_LOG_INFO, "rank %d's memory will go by way of the host: %s", exporter->rank,
-                  tutti_last_error());
+    if (status != TUTTI_OK) {
+        TRY(ipc_settle_for_staging(device->mc, status, exporter->rank));
         reply.kind = IPC_NO_HANDLE;
-    } else if (status != TUTTI_OK) {
-        return status;
+        reply.handle.descriptor = -1;
     }
     return ipc_send(exporter->ipc, &reply);
 }
@@ -132,9 +119,9 @@ tutti_status_t exporter_take_request(exporter_t *exporter, const ipc_message_t *
 
     if (!buffer || (request->kind == IPC_ASK_HANDLE && !buffer->allocation))
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d asks about a buffer that is not lent to it",
-                          request->key.peer);
+                          (int)request->peer);
     if (request->kind == IPC_ASK_HANDLE)
-        return send_handle(exporter, request->key.peer, buffer->allocation);
+        return send_handle(exporter, request, buffer->allocation);
     return array_push(&exporter->requests, *request) ? TUTTI_OK : out_of_memory();
 }
 
@@ -167,8 +154,8 @@ tutti_status_t exporter_progress(exporter_t *exporter, int *awaited)
         const lent_buffer_t *buffer = &exporter->lent.items[first->index];
 
         if (exporter->serving != SERVING_POSTED)
-            TRY(post_bytes(exporter, buffer, first->key.peer));
-        TRY(awaiting(awaited, first->key.peer, transfer_poll(buffer->route, &exporter->transfer)));
+            TRY(post_bytes(exporter, buffer, (int)first->peer));
+        TRY(awaiting(awaited, (int)first->peer, transfer_poll(buffer->route, &exporter->transfer)));
         exporter->serving = SERVING_IDLE;
         memmove(first, first + 1, --exporter->requests.count * sizeof *first);
     }
@@ -178,7 +165,7 @@ tutti_status_t exporter_progress(exporter_t *exporter, int *awaited)
 void exporter_free(exporter_t *exporter)
 {
     device_unmark(exporter->device, &exporter->staged.mark);
-    free(exporter->exported.items);
+    ipc_exports_drop(exporter->ipc->process, exporter);
     free(exporter->lent.items);
     free(exporter->requests.items);
 }

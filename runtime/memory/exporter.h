@@ -16,16 +16,10 @@ typedef struct {
     const tutti_allocation_t *allocation; /* NULL: it cannot be mapped */
 } lent_buffer_t;
 
-/* An allocation that the key's peer may have mapped. */
-typedef struct {
-    const device_context_t *device;
-    ipc_key_t key;
-} exported_t;
-
 typedef struct {
     ipc_t *ipc;
     int rank;
-    ARRAY(exported_t) exported;
+    const device_context_t *host; /* and the team's other contexts, which follow it */
     size_t next_checked;
 
     /* The call under way. */
@@ -49,7 +43,7 @@ tutti_status_t exporter_reclaim(exporter_t *exporter, int *awaited);
 tutti_status_t exporter_take_request(exporter_t *exporter, const ipc_message_t *request);
 tutti_status_t exporter_progress(exporter_t *exporter, int *awaited);
 
-/* Checks up to `most` exported allocations, and tells peers of those that have been freed. */
+/* Checks up to `most` of the process's exports, and tells peers of those that have been freed. */
 tutti_status_t exporter_sweep(exporter_t *exporter, size_t most);
 
 void exporter_free(exporter_t *exporter);

@@ -24,7 +24,7 @@ static held_message_t *hold(importer_t *importer, int peer)
 
 /* ---- Following a reference ---- */
 
-static bool can_map(const importer_t *importer, uint32_t memory)
+static bool can_map(const importer_t *importer, uint64_t memory)
 {
     return importer->device->mc->memory == memory && importer->device->mc->import_memory;
 }
@@ -32,22 +32,30 @@ static bool can_map(const importer_t *importer, uint32_t memory)
 static tutti_status_t ask(importer_t *importer, int peer, const reference_t *reference,
                           ipc_kind_t kind)
 {
+    ipc_message_t request = ipc_message(importer->ipc, kind, peer);
+
+    request.index = reference->index;
     importer->asked = kind == IPC_ASK_HANDLE ? ASKED_HANDLE : ASKED_BYTES;
-    return ipc_send(importer->ipc, &(ipc_message_t){kind, reference->index, .key.peer = peer,
-                                                    .handle.descriptor = -1});
+    return ipc_send(importer->ipc, &request);
+}
+
+static ipc_mapper_t mapper_of(const importer_t *importer)
+{
+    const device_context_t *device = importer->device;
+
+    return (ipc_mapper_t){device->mc, device->mc_context, &device->device};
 }
 
 tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *reply)
 {
-    const device_context_t *device = importer->device;
-
-    if (reply->kind == IPC_FREED) {
+    if (reply->kind == IPC_FREED)
         ipc_cache_forget(&importer->cache, &reply->key);
+    if (reply->kind == IPC_FREED || reply->kind == IPC_INTRODUCE)
         return TUTTI_OK;
-    }
     if (importer->asked != ASKED_HANDLE || !can_map(importer, reply->key.memory))
-        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d sent a handle unasked", reply->key.peer);
-    return ipc_cache_add(&importer->cache, &reply->key, device->mc, device->mc_context,
+        return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d sent a handle unasked", (int)reply->peer);
+    importer->asked = ANSWERED;
+    return ipc_cache_add(&importer->cache, &reply->key, (int)reply->peer, mapper_of(importer),
                          reply->kind == IPC_HANDLE ? &reply->handle : NULL);
 }
 
@@ -55,23 +63,25 @@ tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *re
 static tutti_status_t map(importer_t *importer, int peer, const reference_t *reference,
                           char **mapped)
 {
-    ipc_key_t key = {peer, reference->memory, reference->base, reference->bytes, reference->id};
+    ipc_key_t key = {reference->process, reference->memory, reference->base, reference->bytes,
+                     reference->id};
 
     *mapped = NULL;
     if (!can_map(importer, reference->memory) || importer->asked == ASKED_BYTES)
         return TUTTI_OK;
+    if (importer->asked == ASKED_HANDLE)
+        return TUTTI_IN_PROGRESS;
 
-    const ipc_mapping_t *entry =
-        ipc_cache_find(&importer->cache, &key, importer->device->mc_context);
-    if (!entry && importer->asked == ASKED_NOTHING) {
-        importer->cache.statistics.misses++;
+    tutti_status_t status = ipc_cache_find(&importer->cache, &key, mapper_of(importer), mapped);
+    if (status == TUTTI_IN_PROGRESS) {
+        importer->cache.counts.misses++;
         TRY(ask(importer, peer, reference, IPC_ASK_HANDLE));
     }
-    if (!entry)
-        return TUTTI_IN_PROGRESS;
-    importer->cache.statistics.hits += importer->asked == ASKED_NOTHING;
-    *mapped = entry->mapping ? entry->mapping + reference->offset : NULL;
-    return TUTTI_OK;
+    TRY(status);
+    importer->cache.counts.hits += importer->asked == ASKED_NOTHING;
+    if (*mapped)
+        *mapped += reference->offset;
+    return ipc_introduce(importer->ipc, peer);
 }
 
 static bool read_directly(const importer_t *importer, int peer, const reference_t *reference,

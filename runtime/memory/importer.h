@@ -2,6 +2,7 @@
  * as the device's queue may read it. It holds at most one message of each peer. */
 #pragma once
 
+#include "ipc/cache.h"
 #include "memory/device.h"
 #include "memory/ipc.h"
 
@@ -22,7 +23,12 @@ typedef struct {
     ARRAY(held_message_t) held;
     bool any_finished;
     bool refused; /* it has had to ask for the bytes of host memory */
-    enum { ASKED_NOTHING, ASKED_HANDLE, ASKED_BYTES } asked; /* about the latest reference */
+    enum {
+        ASKED_NOTHING,
+        ASKED_HANDLE,
+        ANSWERED,
+        ASKED_BYTES
+    } asked; /* about the latest reference */
     tutti_transfer_t fetch;
 } importer_t;
 
@@ -31,7 +37,7 @@ typedef struct {
 tutti_status_t importer_follow(importer_t *importer, int peer, const reference_t *reference,
                                size_t bytes, uint64_t tag, char *to, char **data);
 
-/* Takes an IPC_HANDLE, an IPC_NO_HANDLE or an IPC_FREED. */
+/* Takes any message that asks for nothing. */
 tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *reply);
 
 /* NULL: it holds no message of that peer. */

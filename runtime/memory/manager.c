@@ -18,7 +18,11 @@ tutti_status_t memory_manager_create(const memory_params_t *params, memory_manag
     manager->exporter.ipc = manager->importer.ipc = &manager->ipc;
     manager->exporter.rank = manager->loopback.rank = params->rank;
     manager->importer.reads = params->single_copy;
-    ipc_cache_init(&manager->importer.cache, (size_t)params->cache_entries, params->cache_bytes);
+    manager->exporter.host = &manager->contexts.host;
+    ipc_process_init(&manager->simulated_process, (uint64_t)params->rank + 1);
+    manager->ipc.process = params->is_simulated ? &manager->simulated_process : ipc_this_process();
+    manager->importer.cache = (ipc_cache_t){manager->ipc.process, (size_t)params->cache_entries,
+                                            .most_bytes = params->cache_bytes};
     TRY(contexts_open(&manager->contexts, params));
     manager->write_back.host = &manager->contexts.host;
     return TUTTI_OK;
@@ -34,7 +38,7 @@ static tutti_status_t exchange_messages(memory_manager_t *manager, int *failed_p
     while ((status = ipc_receive(&manager->ipc, &message)) == TUTTI_OK) {
         status = message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
                      ? exporter_take_request(&manager->exporter, &message)
-                     : awaiting(failed_peer, message.key.peer,
+                     : awaiting(failed_peer, (int)message.peer,
                                 importer_take_reply(&manager->importer, &message));
         ipc_discard(&message);
         TRY(status);
@@ -80,12 +84,12 @@ void memory_manager_destroy(memory_manager_t *manager)
         return;
 
     ipc_cache_t *cache = &manager->importer.cache;
-    if (cache->statistics.misses > 0)
+    if (cache->counts.misses > 0)
         tutti_log(TUTTI_LOG_INFO,
                   "rank %d's IPC handle cache had %" PRIu64 " hits, %" PRIu64 " misses, %" PRIu64
                   " evictions and %" PRIu64 " invalidations",
-                  manager->contexts.params.rank, cache->statistics.hits, cache->statistics.misses,
-                  cache->statistics.evictions, cache->statistics.invalidations);
+                  manager->contexts.params.rank, cache->counts.hits, cache->counts.misses,
+                  cache->counts.evictions, cache->counts.invalidations);
     contexts_quiesce(&manager->contexts);
     banks_free(&manager->banks);
     exporter_free(&manager->exporter);
@@ -93,7 +97,8 @@ void memory_manager_destroy(memory_manager_t *manager)
     ipc_free(&manager->ipc);
     free(manager->write_back.targets.items);
     for (device_context_t *device = &manager->contexts.host; device; device = device->next)
-        ipc_cache_clear(cache, device->mc_context, device->stuck);
+        ipc_cache_leave(cache, &device->device, device->stuck);
+    free(cache->pins.items);
     contexts_close(&manager->contexts);
     free(manager);
 }

@@ -10,6 +10,7 @@
 typedef struct {
     device_contexts_t contexts;
     ipc_t ipc;
+    ipc_process_t simulated_process;
     exporter_t exporter;
     importer_t importer;
     write_back_t write_back;

@@ -9,12 +9,12 @@ libruntime_la_SOURCES += \
 	runtime/memory/device.h \
 	runtime/memory/exporter.c \
 	runtime/memory/exporter.h \
+	runtime/memory/host_copy.c \
+	runtime/memory/host_copy.h \
 	runtime/memory/importer.c \
 	runtime/memory/importer.h \
 	runtime/memory/ipc.c \
 	runtime/memory/ipc.h \
-	runtime/memory/ipc_cache.c \
-	runtime/memory/ipc_cache.h \
 	runtime/memory/loopback.c \
 	runtime/memory/loopback.h \
 	runtime/memory/manager.c \

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/report.h"
+#include "memory/host_copy.h"
 
 #define LOOPBACK_TIMEOUT (5 * SECOND)
 
@@ -10,6 +11,8 @@
 static tutti_status_t copy(device_context_t *device, void *to, tutti_memory_t to_memory,
                            const void *from, tutti_memory_t from_memory, size_t bytes)
 {
+    if (device->attached && to_memory == from_memory)
+        return host_copy_within(device, to, from, bytes);
     if (device->attached || bytes == 0)
         return device_issue_copy(device, to, from, bytes);
 

@@ -12,8 +12,9 @@ typedef struct {
     void *mark;   /* after the latest copy into or out of it */
 } staged_t;
 
-/* Both only queue their copy. `memory` is the type of the other end. A drain that is `followed` by
- * another needs no mark of its own, if the owner always waits for both. */
+/* `memory` is the type of the other end. Both only queue their copy, unless that is the host's:
+ * then they wait for the queue. A drain that is `followed` by another needs no mark of its own, if
+ * the owner always waits for both. */
 tutti_status_t staged_fill(staged_t *staged, device_context_t *device, const void *from,
                            tutti_memory_t memory, size_t bytes);
 tutti_status_t staged_drain(staged_t *staged, device_context_t *device, void *to,

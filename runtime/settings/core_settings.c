@@ -68,7 +68,7 @@ const tutti_setting_t core_table[] = {
      .minimum = 64 << 10, .maximum = 1 << 30,
      .help = "The scratch memory of one rank in one team. Larger calls are cut into tiles."},
     {SETTING(ipc_cache_entries, INT), .preset = "1024", .minimum = 1, .maximum = 1 << 16,
-     .help = "How many of its peers' allocations a rank of a team keeps mapped between calls."},
+     .help = "How many of its peers' allocations a process keeps mapped after a call."},
     {SETTING(ipc_cache_size, SIZE), .preset = "256GiB", .maximum = INT64_C(1) << 50,
      .help = "How many bytes of them."},
     {SETTING(rank, INT), .maximum = TUTTI_MAX_TEAM_SIZE - 1,

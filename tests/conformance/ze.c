@@ -131,6 +131,30 @@ STAND_IN_TEST(export_closes_the_descriptors_that_a_driver_hands_over, "STAND_IN_
     export_often();
 }
 
+STAND_IN_TEST(a_freed_piece_of_a_pool_is_unknown, NULL)
+{
+    subject_t subject = subject_on_device(&ze_vendor, TUTTI_KIND_MC, 0);
+    void *memory = ze_vendor.allocate(TUTTI_RESIDENCE_DEVICE, 4096);
+
+    ze_vendor.release(memory);
+    EXPECT_EQUAL(classify(&subject, memory).residence, TUTTI_RESIDENCE_HOST);
+    close_subject(&subject);
+}
+
+/* That loader aborts in zeDriverGet. */
+STAND_IN_TEST(a_loader_that_has_it_is_started_by_init_drivers, NULL)
+{
+    tutti_config_t config = TUTTI_CONFIG_INIT;
+
+    putenv((char *)driver_environment(&ze_vendor)[0]);
+    EXPECT_THAT(dlopen(IN_BUILD("tests/mocks/ze/late/.libs/libze_loader.so.1"), RTLD_NOW), "%s",
+                dlerror());
+    config.memory = TUTTI_MEMORY_ZE;
+    config.device = 1;
+    EXPECT_OK(tutti_init(&config));
+    EXPECT_OK(tutti_finalize());
+}
+
 /* The stand-in aborts if an event is reset, signalled again or destroyed too early. */
 STAND_IN_TEST(events_of_a_busy_stream_are_reused_only_once_it_moves, NULL)
 {

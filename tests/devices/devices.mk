@@ -9,7 +9,10 @@ tests_devices_devices_SOURCES = \
 	tests/devices/failures.c \
 	tests/devices/handles.c \
 	tests/devices/messages.c \
+	tests/devices/pageable.c \
 	tests/devices/seed.h \
+	tests/devices/sharing.c \
 	tests/devices/staging.c \
 	tests/devices/streams.c \
-	tests/devices/teams.c
+	tests/devices/teams.c \
+	tests/devices/virtual.c

@@ -123,6 +123,14 @@ static bool gives_back(const char *call)
            strstr(call, "Release") || strstr(call, "Unload") || strstr(call, "Put");
 }
 
+static bool staged_instead;
+
+static void watch_for_staging(tutti_log_level_t level, const char *text)
+{
+    (void)level;
+    staged_instead |= strstr(text, "by way of the host") && strstr(text, " gave ");
+}
+
 static bool fail_once(injection_t *injection, const tutti_config_t *config, int rank,
                       int32_t *memory, int nth)
 {
@@ -131,11 +139,12 @@ static bool fail_once(injection_t *injection, const tutti_config_t *config, int 
     int32_t host[24] = {0};
     int descriptors = count_descriptors();
 
+    staged_instead = false;
     controls->fail(NULL, rank == 1 ? nth : 0);
 
     tutti_status_t status = work(config, rank, memory, host);
     const char *error = scratch_text("%s", tutti_last_error());
-    bool mattered = controls->failed() && !gives_back(controls->failed());
+    bool mattered = controls->failed() && !gives_back(controls->failed()) && !staged_instead;
 
     if (tutti_world())
         EXPECT_OK(tutti_finalize());
@@ -174,7 +183,8 @@ static void fail_in_turn(int rank, int size, void *argument)
 
     (void)size;
     use_device_for_rank(injection->vendor, rank);
-    config.settings = STRINGS("log_level=off");
+    tutti_set_log_sink(watch_for_staging);
+    config.settings = STRINGS("log_level=info");
     config.device_context = injection->vendor->context();
 
     int32_t *memory = ramp_upload(injection->vendor, COUNT, 0);
@@ -323,15 +333,14 @@ static void outlive_a_handle(int rank, int size, void *argument)
     if (exporter_aborts) {
         EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_ABORTED, "rank 0 has aborted");
     } else {
-        EXPECT_ERROR(tutti_request_wait(request), TUTTI_ERR_SYSTEM, "the handle is invalid");
-        EXPECT_CONTAINS(tutti_last_error(), "between rank 1 and rank 0");
+        EXPECT_OK(tutti_request_wait(request));
+        ramp_expect(vendor, call.dst, COUNT, 0, 1);
     }
     EXPECT_OK(tutti_request_free(request));
     EXPECT_OK(tutti_finalize());
 }
 
-/* In the first job the exporter is well, which shows that it is asked before anybody is blamed. */
-DEVICE_TEST(peers, whose_handle_cannot_be_imported_are_suspected_first)
+DEVICE_TEST(peers, whose_handle_cannot_be_imported_send_the_bytes_or_are_named)
 {
     exporter_aborts = false;
     run_ranks(2, outlive_a_handle, (void *)vendor);

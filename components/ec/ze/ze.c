@@ -29,9 +29,12 @@ static tutti_status_t set_pointers(ze_kernel_handle_t kernel, const fold_argumen
 {
     tutti_status_t status = TUTTI_OK;
 
-    for (uint32_t i = 0; !status && i < ADDRESS_COUNT; i++)
+    for (uint32_t i = 0; !status && i < ADDRESS_COUNT; i++) {
+        const uint64_t *address = (const uint64_t *)arguments + i;
+
         status = ZE_CALL(zeKernelSetArgumentValue, kernel, 1 + i, sizeof(void *),
-                         (const uint64_t *)arguments + i);
+                         *address ? address : NULL);
+    }
     return status;
 }
 

@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 typedef struct {
     size_t pool_size;
@@ -138,6 +139,51 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     return TUTTI_OK;
 }
 
+/* Peer access does not cover virtual memory or a pool's, which have their own lists of devices. */
+static tutti_status_t check_access(CUdeviceptr address)
+{
+    unsigned flags = 0;
+    tutti_status_t status =
+        CUDA_CALL(cuPointerGetAttribute, &flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, address);
+
+    if (status || flags == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE)
+        return status;
+    return tutti_fail(TUTTI_ERR_UNSUPPORTED,
+                      "neither cuMemSetAccess nor cuMemPoolSetAccess has let it read and write");
+}
+
+/* For virtual memory, classify has given the whole reservation. */
+static tutti_status_t walk_mappings(const cuda_t *cuda, CUdeviceptr start, size_t bytes,
+                                    tutti_allocation_t *allocation)
+{
+    CUdeviceptr end = start, first = (uintptr_t)allocation->base, base;
+    tutti_status_t status = TUTTI_OK;
+
+    for (size_t length; !status && end - start < bytes && end - first < allocation->bytes;) {
+        CUresult result = cuda_driver.cuMemGetAddressRange(&base, &length, end);
+
+        if (result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_INVALID_VALUE)
+            break;
+        status = cuda_check("cuMemGetAddressRange", result);
+        if (!status && allocation->device != cuda->ordinal)
+            status = check_access(end);
+        if (!status)
+            end = base + length;
+    }
+    allocation->bytes = MIN(allocation->bytes, end - first);
+    return status;
+}
+
+static tutti_status_t span(void *context, const void *start, size_t bytes,
+                           tutti_allocation_t *allocation)
+{
+    const cuda_t *cuda = context;
+
+    if (allocation->exportable)
+        return TUTTI_OK;
+    return CUDA_WITHIN(cuda->context, walk_mappings(cuda, (uintptr_t)start, bytes, allocation));
+}
+
 static const tutti_setting_t settings[] = {POOL_SETTING(cuda_settings_t), {0}};
 
 static const tutti_mc_t cuda_memory = {
@@ -161,7 +207,8 @@ static const tutti_mc_t cuda_memory = {
                .allocate_pinned = allocate_pinned,
                .mark = cuda_mark,
                .passed = cuda_passed,
-               .unmark = cuda_unmark},
+               .unmark = cuda_unmark,
+               .span = span},
 };
 
 TUTTI_MODULE(&cuda_memory.component);

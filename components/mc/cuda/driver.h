@@ -31,11 +31,13 @@
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
     X(cuMemFreeHost)                                                                               \
+    X(cuMemGetAddressRange)                                                                        \
     X(cuMemHostAlloc)                                                                              \
     X(cuMemcpyAsync)                                                                               \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
+    X(cuPointerGetAttribute)                                                                       \
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \

@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { MOST_DRIVERS = 8, MOST_TILES = 16, MOST_QUEUE_GROUPS = 16 };
 
@@ -30,25 +31,38 @@ static tutti_status_t find_devices(ze_t *ze)
     if (ze->driver)
         return TUTTI_OK;
 
-    ze_result_t result = level_zero.zeDriverGet(&count, drivers);
+    ze_result_t result = level_zero.zeInitDrivers
+                             ? level_zero.zeInitDrivers(&count, drivers, &GPU_DRIVERS)
+                             : level_zero.zeDriverGet(&count, drivers);
 
     /* Loaders differ in what they say before zeInit. */
     if (result == ZE_RESULT_ERROR_UNINITIALIZED || result == ZE_RESULT_ERROR_UNSUPPORTED_VERSION ||
         result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE)
         return TUTTI_OK;
 
-    tutti_status_t status = level_zero_check("zeDriverGet", result);
+    tutti_status_t status =
+        level_zero_check(level_zero.zeInitDrivers ? "zeInitDrivers" : "zeDriverGet", result);
 
     for (uint32_t i = 0; !status && !ze->driver && i < count; i++)
         status = adopt_if_of_gpus(ze, drivers[i]);
     return status;
 }
 
+/* zeInitDrivers cannot ask without starting. A loader that has it loads drivers only as they start,
+ * and those that ZE_ENABLE_ALT_DRIVERS names may have any name. */
+static bool may_look(ze_t *ze)
+{
+    if (ze->driver || !level_zero.zeInitDrivers || getenv("ZE_ENABLE_ALT_DRIVERS"))
+        return true;
+    tutti_watch_libraries(&ze->driver_watch, &(const char *){"libze_intel_gpu"}, 1);
+    return ze->driver_watch.found;
+}
+
 tutti_status_t ze_find_context(ze_t *ze)
 {
     ze_context_desc_t description = {.stype = ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     ze_context_handle_t made;
-    tutti_status_t status = find_devices(ze);
+    tutti_status_t status = may_look(ze) ? find_devices(ze) : TUTTI_OK;
 
     if (status || !ze->driver || ze->context)
         return status;
@@ -88,15 +102,18 @@ tutti_status_t ze_count(void *context, int *devices)
     if (status)
         return status;
 
-    ze_result_t result = level_zero.zeInit(ZE_INIT_FLAG_GPU_ONLY);
+    ze_result_t result = level_zero.zeInitDrivers
+                             ? level_zero.zeInitDrivers(&(uint32_t){0}, NULL, &GPU_DRIVERS)
+                             : level_zero.zeInit(ZE_INIT_FLAG_GPU_ONLY);
+    const char *call = level_zero.zeInitDrivers ? "zeInitDrivers" : "zeInit";
 
     if (result == ZE_RESULT_ERROR_UNINITIALIZED)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
-                          "Level Zero finds no device (zeInit gave %s); see that Intel's compute "
+                          "Level Zero finds no device (%s gave %s); see that Intel's compute "
                           "runtime is installed, that /dev/dri is open to you, and that it was not "
                           "started before a fork",
-                          level_zero_name(result));
-    status = level_zero_check("zeInit", result) ?: find_devices(ze);
+                          call, level_zero_name(result));
+    status = level_zero_check(call, result) ?: find_devices(ze);
     if (!status && !ze->driver)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "Level Zero finds no device; see ZE_AFFINITY_MASK");

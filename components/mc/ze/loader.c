@@ -17,7 +17,8 @@ TUTTI_FORK_HOOK(driver, TUTTI_FORK_COMPONENT, .lock = &lock)
 
 static tutti_status_t adopt(void *library)
 {
-    level_zero_t found = {.zeMemPutIpcHandle = dlsym(library, "zeMemPutIpcHandle")};
+    level_zero_t found = {.zeMemPutIpcHandle = dlsym(library, "zeMemPutIpcHandle"),
+                          .zeInitDrivers = dlsym(library, "zeInitDrivers")};
     const char *missing = NULL;
 
 #define FIND(name) missing = (found.name = dlsym(library, #name)) ? missing : #name;

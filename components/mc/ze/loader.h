@@ -48,10 +48,22 @@
 
 #define ZE_MEMBER(name) __typeof__(name) *(name);
 
+/* Version 1.10's ze_init_driver_type_desc_t, which older headers lack. */
+typedef struct {
+    uint32_t stype;
+    const void *next;
+    uint32_t flags;
+} driver_types_t;
+
+#define GPU_DRIVERS ((driver_types_t){0x20021, NULL, 1})
+
 typedef struct {
     EACH_ZE_CALL(ZE_MEMBER)
     /* NULL before version 1.6 of the API. */
     ze_result_t (*zeMemPutIpcHandle)(ze_context_handle_t context, ze_ipc_mem_handle_t handle);
+    /* NULL before 1.10. A program that uses it may not use zeDriverGet. */
+    ze_result_t (*zeInitDrivers)(uint32_t *count, ze_driver_handle_t *drivers,
+                                 driver_types_t *types);
 } level_zero_t;
 
 extern level_zero_t level_zero;

@@ -10,7 +10,7 @@ typedef struct mark mark_t;
 typedef struct mark_block mark_block_t;
 
 typedef struct {
-    tutti_library_watch_t watch;
+    tutti_library_watch_t watch, driver_watch;
     ze_driver_handle_t driver; /* NULL until its devices are known */
     ze_device_handle_t devices[MOST_DEVICES];
     int device_count, ordinal;

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, LEAST_MAPPING = 64 << 10 };
 
 typedef struct {
     size_t pool_size;
@@ -101,8 +101,12 @@ static tutti_status_t describe(const ze_t *ze, const void *pointer, tutti_alloca
     if (result != ZE_RESULT_SUCCESS || known.type == ZE_MEMORY_TYPE_UNKNOWN)
         return level_zero_check("zeMemGetAllocProperties", result);
 
-    tutti_status_t status =
-        ZE_CALL(zeMemGetAddressRange, ze->context, pointer, &found.base, &found.bytes);
+    /* A freed piece of one of the driver's pools keeps the pool's properties, but has no range. */
+    result = level_zero.zeMemGetAddressRange(ze->context, pointer, &found.base, &found.bytes);
+    if (result == ZE_RESULT_ERROR_UNKNOWN || result == ZE_RESULT_ERROR_INVALID_ARGUMENT)
+        return TUTTI_OK;
+
+    tutti_status_t status = level_zero_check("zeMemGetAddressRange", result);
 
     if (!status && device && known.type != ZE_MEMORY_TYPE_HOST)
         status = ze_find_ordinal(ze, device, &found.device);
@@ -131,6 +135,31 @@ static tutti_status_t classify(void *context, const void *pointer, tutti_allocat
     return status || !ze->context ? status : describe(ze, pointer, allocation);
 }
 
+static bool could_be_mapping(const tutti_allocation_t *allocation)
+{
+    return allocation->residence == TUTTI_RESIDENCE_DEVICE &&
+           ((uintptr_t)allocation->base | allocation->bytes) % LEAST_MAPPING == 0;
+}
+
+/* Intel's driver takes each mapping of virtual memory for an allocation. */
+static tutti_status_t span(void *context, const void *start, size_t bytes,
+                           tutti_allocation_t *allocation)
+{
+    size_t before = (uintptr_t)start - (uintptr_t)allocation->base;
+
+    while (allocation->bytes - before < bytes && could_be_mapping(allocation)) {
+        tutti_allocation_t next = {0};
+        tutti_status_t status =
+            describe(context, (const char *)allocation->base + allocation->bytes, &next);
+
+        if (status || !could_be_mapping(&next) || next.device != allocation->device)
+            return status;
+        allocation->bytes += next.bytes;
+        allocation->exportable = false;
+    }
+    return TUTTI_OK;
+}
+
 static const tutti_setting_t settings[] = {POOL_SETTING(level_zero_settings_t), {0}};
 
 static const tutti_mc_t ze_memory = {
@@ -154,7 +183,8 @@ static const tutti_mc_t ze_memory = {
                .allocate_pinned = allocate_pinned,
                .mark = ze_mark,
                .passed = ze_passed,
-               .unmark = ze_unmark},
+               .unmark = ze_unmark,
+               .span = span},
 };
 
 TUTTI_MODULE(&ze_memory.component);

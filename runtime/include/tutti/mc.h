@@ -88,6 +88,12 @@ typedef struct {
     /* Optional, and it may come before `attach`. Starts the driver, and writes a device's PCI
      * address as sysfs has it, "0000:3b:00.0", by which a rank gets the nearest RDMA port. */
     tutti_status_t (*locate)(void *context, int ordinal, char address[TUTTI_PCI_ADDRESS_BYTES]);
+
+    /* Optional, for virtual memory. It is asked about device memory that is not exportable, or that
+     * ends before `bytes`. It makes `allocation` end where the mappings from `start` on do, or once
+     * they cover `bytes`. TUTTI_ERR_UNSUPPORTED: the queue has no access to one of them. */
+    tutti_status_t (*span)(void *context, const void *start, size_t bytes,
+                           tutti_allocation_t *allocation);
 } tutti_mc_device_t;
 
 /* What an MC of host memory adds to serve tutti_mem_alloc. It classifies and exports these
@@ -123,7 +129,9 @@ typedef struct {
 
     /* All three or none. A mapping is of the whole allocation, and may outlive it. Export and
      * import give TUTTI_ERR_UNSUPPORTED where nothing is wrong but that the memory is out of the
-     * peer's reach, and the bytes then take another way. */
+     * peer's reach, and the bytes then take another way, as a device's do after any failure.
+     * Contexts on one device share their mappings, so unimport may be given another's, and may come
+     * while its own context is in use. */
     tutti_status_t (*export_memory)(void *context, const tutti_allocation_t *allocation,
                                     tutti_ipc_handle_t *handle);
     tutti_status_t (*import_memory)(void *context, const tutti_ipc_handle_t *handle, size_t bytes,

@@ -280,7 +280,7 @@ void Packer::copy_back()
     for (auto &[to, from] : copies_back_)
         to.copy_(from);
     if (stream)
-        stream->synchronize();
+        await_work_on(*stream);
 }
 
 } // namespace tutti

@@ -1,8 +1,12 @@
 /* Orders calls on CUDA and XPU tensors. */
 #include "placement.hpp"
 
+#include <c10/core/Event.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
+
+#include <mutex>
+#include <unordered_map>
 
 #include "gil.hpp"
 #include "releases.hpp"
@@ -75,11 +79,29 @@ std::optional<c10::Device> Placement::gpu() const
     return device_ && is_gpu(*device_) ? device_ : std::nullopt;
 }
 
+/* PyTorch deals the streams of a pool to all who ask, by turns. Programs seldom ask for high
+ * priority, and one that is kept does not walk over theirs. */
 std::optional<c10::Stream> Placement::side_stream() const
 {
+    static std::mutex mutex;
+    static auto &streams = *new std::unordered_map<c10::Device, c10::Stream>; /* outlives exit */
+
     if (!gpu())
         return std::nullopt;
-    return c10::impl::VirtualGuardImpl(device_->type()).getStreamFromGlobalPool(*device_);
+
+    std::lock_guard lock(mutex);
+    c10::impl::VirtualGuardImpl backend(device_->type());
+    if (!streams.count(*device_))
+        streams.emplace(*device_, backend.getStreamFromGlobalPool(*device_, true));
+    return streams.at(*device_);
+}
+
+void await_work_on(c10::Stream stream)
+{
+    c10::Event queued(stream.device_type());
+
+    queued.record(stream);
+    queued.synchronize();
 }
 
 } // namespace tutti

@@ -21,6 +21,9 @@ inline bool is_gpu(c10::Device device)
 /* Blocks until the calling thread's current stream on that GPU is idle. */
 void await_current_stream(c10::Device device);
 
+/* Blocks until what is on the stream now has run, whatever other threads add. */
+void await_work_on(c10::Stream stream);
+
 class Placement
 {
   public:
