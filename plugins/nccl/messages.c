@@ -133,10 +133,10 @@ nccl_result_t net_receive(void *comm, int count, void **buffers, const size_t *b
 static tutti_status_t flush(net_comm_t *comm, int count, void **buffers, const int *bytes,
                             void **regions, void **request)
 {
-    int last = count - 1;
+    int last = regions ? count - 1 : -1;
 
-    while (last >= 0 && (bytes[last] == 0 ||
-                         tutti_region_memory(regions ? regions[last] : NULL) == TUTTI_MEMORY_HOST))
+    while (last >= 0 &&
+           (bytes[last] == 0 || tutti_region_memory(regions[last]) == TUTTI_MEMORY_HOST))
         last--;
     if (last < 0)
         return TUTTI_OK;

@@ -1,5 +1,5 @@
-/* An installed Tutti for a test to use. `make install` relinks in the build tree, so the tests that
- * call it share one suite, and never run at once. */
+/* An installed Tutti for a test to use. `make install` relinks in the build tree, so whoever calls
+ * it locks that folder. */
 #pragma once
 
 #include "harness/harness.h"
@@ -34,7 +34,7 @@ static inline void install_and_move(const char *tools)
     static bool installed;
 
     if (!installed)
-        shell("make -C \"$build\" install DESTDIR=\"$PWD/first\"\n"
+        shell("flock \"$build\" make -C \"$build\" install DESTDIR=\"$PWD/first\"\n"
               "tar -c -C first -f \"$build/tests/abi/installed.tar\" .; rm -r first");
     installed = true;
     shell("mkdir moved; tar -x -C moved -f \"$build/tests/abi/installed.tar\"");

@@ -275,6 +275,8 @@ void host_load(int version)
 
 nccl_result_t host_init(void)
 {
+    EXPECT(job_version == 8 || (net.init && collnet.init));
+
     nccl_result_t result = job_version == 8
                                ? net_v8->init(keep_line)
                                : net.init(&net_context, 1, &(int){-1}, keep_line, NULL);
