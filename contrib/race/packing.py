@@ -40,7 +40,7 @@ FILES = {
         *("lib/libtcp-fi.so", "lib/librxm-fi.so", "opt/mpi/etc/*_shm.dat", "opt/mpi/etc/*generic*"),
     ),
 }
-WITH_DEBUGGING_DATA = ("libstdc++", "libuc", "hydra", "mpiexec")
+WITH_DEBUGGING_DATA = ("libstdc++", "libuc")  # strip would spoil Intel's programs
 FOLDERS = {"openmpi": "ompi", "ucc": "ompi", "intelmpi": "impi", "mpich": "mpich"}
 
 
@@ -57,8 +57,7 @@ def copy_peer(prefix: Path, copy: Path, by_content: dict[bytes, Path]) -> None:
         target = copy / file.relative_to(prefix)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, target)
-        is_compiled = file.read_bytes().startswith(b"\x7fELF")
-        if is_compiled and file.name.startswith(WITH_DEBUGGING_DATA):
+        if file.name.startswith(WITH_DEBUGGING_DATA):
             contenders.prepare("strip", "--strip-debug", target)
         twin = by_content.setdefault(hashlib.sha256(target.read_bytes()).digest(), target)
         if twin != target:
