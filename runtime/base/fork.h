@@ -12,7 +12,7 @@ typedef enum {
     FORK_TRANSPORTS, /* held while a network library starts or ends */
     FORK_CONTROL_THREAD, /* its start and end */
     FORK_CONTROL,        /* its links, and the health of all teams */
-    FORK_IPC,            /* held while an MC maps or unmaps */
+    FORK_IPC,            /* held while an MC classifies */
     FORK_COMPONENT,      /* TUTTI_FORK_COMPONENT */
     FORK_LEAF,           /* no lock is taken under these, but for closing a stream */
     FORK_TLS,            /* calls of OpenSSL */

@@ -11,9 +11,11 @@ typedef struct ipc_mapping {
     ipc_mapper_t mapper; /* that will unmap it */
     char *mapping;       /* NULL: it is out of reach, and not worth asking for again */
     int pins;
-    bool stale;            /* it goes with its last pin */
-    bool abandoned;        /* a stuck queue may yet read it */
-    bool orphaned;         /* its mapper has left, so the last to use it unmaps it */
+    bool stale;     /* it goes with its last pin */
+    bool abandoned; /* a stuck queue may yet read it */
+    bool orphaned;  /* its mapper has left, so the last to use it unmaps it */
+    bool dropped;   /* it stays in the list until it has been unmapped */
+    struct ipc_mapping *next_dropped;
     tutti_device_t device; /* the mapper's */
     TAILQ_ENTRY(ipc_mapping) link;
 } ipc_mapping_t;
@@ -38,30 +40,46 @@ tutti_status_t ipc_settle_for_staging(const tutti_mc_t *mc, tutti_status_t statu
 
 /* ---- Dropping ---- */
 
-static void drop(ipc_process_t *process, ipc_mapping_t *entry)
+static void drop(ipc_cache_t *cache, ipc_mapping_t *entry)
 {
-    if (entry->mapping && !entry->abandoned)
-        entry->mapper.mc->unimport_memory(entry->mapper.context, entry->mapping, entry->key.bytes);
-    process->bytes -= entry->mapping ? entry->key.bytes : 0;
-    process->entries--;
-    TAILQ_REMOVE(&process->mappings, entry, link);
-    free(entry);
+    cache->process->bytes -= entry->mapping ? entry->key.bytes : 0;
+    cache->process->entries--;
+    entry->dropped = true;
+    entry->next_dropped = cache->dropped;
+    cache->dropped = entry;
 }
 
-/* False: a call still uses it. */
-static bool retire(ipc_process_t *process, ipc_mapping_t *entry)
+static void unlock(ipc_cache_t *cache)
+{
+    ipc_process_t *process = cache->process;
+
+    for (ipc_mapping_t *entry; (entry = cache->dropped); free(entry)) {
+        const ipc_mapper_t *mapper = &entry->mapper;
+
+        cache->dropped = entry->next_dropped;
+        pthread_mutex_unlock(&process->lock);
+        if (entry->mapping && !entry->abandoned)
+            mapper->mc->unimport_memory(mapper->context, entry->mapping, entry->key.bytes);
+        pthread_mutex_lock(&process->lock);
+        TAILQ_REMOVE(&process->mappings, entry, link);
+        pthread_cond_broadcast(&process->unmapped);
+    }
+    pthread_mutex_unlock(&process->lock);
+}
+
+static void retire(ipc_cache_t *cache, ipc_mapping_t *entry)
 {
     entry->stale = true;
-    if (entry->pins > 0)
-        return false;
-    drop(process, entry);
-    return true;
+    if (entry->pins == 0)
+        drop(cache, entry);
 }
 
-static bool invalidate(ipc_cache_t *cache, ipc_mapping_t *entry)
+static void invalidate(ipc_cache_t *cache, ipc_mapping_t *entry)
 {
+    if (entry->dropped)
+        return;
     cache->counts.invalidations += !entry->stale;
-    return retire(cache->process, entry);
+    retire(cache, entry);
 }
 
 static void evict(ipc_cache_t *cache, size_t entries, size_t bytes)
@@ -73,14 +91,14 @@ static void evict(ipc_cache_t *cache, size_t entries, size_t bytes)
                     process->bytes + bytes > cache->most_bytes);
          oldest = newer) {
         newer = TAILQ_PREV(oldest, ipc_mapping_list, link);
-        if (oldest->pins == 0) {
+        if (oldest->pins == 0 && !oldest->dropped) {
             cache->counts.evictions++;
-            drop(process, oldest);
+            drop(cache, oldest);
         }
     }
 }
 
-static void release(ipc_process_t *process, const ipc_pin_t *pin)
+static void release(ipc_cache_t *cache, const ipc_pin_t *pin)
 {
     ipc_mapping_t *entry = pin->entry;
 
@@ -88,7 +106,7 @@ static void release(ipc_process_t *process, const ipc_pin_t *pin)
         return;
     if (entry->orphaned)
         entry->mapper = pin->mapper;
-    drop(process, entry);
+    drop(cache, entry);
 }
 
 /* ---- Finding and adding ---- */
@@ -107,7 +125,7 @@ static ipc_mapping_t *look_up(const ipc_process_t *process, const ipc_key_t *key
                               ipc_mapper_t mapper)
 {
     FOR_EACH_ENTRY (entry, process)
-        if (same_allocation(&entry->key, key) && entry->mapper.mc == mapper.mc &&
+        if (same_allocation(&entry->key, key) && !entry->dropped && entry->mapper.mc == mapper.mc &&
             entry->device.context == mapper.device->context &&
             entry->device.ordinal == mapper.device->ordinal)
             return entry;
@@ -129,47 +147,18 @@ static void pin(ipc_cache_t *cache, ipc_mapping_t *entry, ipc_mapper_t mapper)
 /* A driver may refuse to map an address whose old allocation is still mapped. False: one is. */
 static bool invalidate_overlaps(ipc_cache_t *cache, const ipc_key_t *key)
 {
-    bool all = true;
+    bool is_clear = true;
 
     FOR_EACH_ENTRY (entry, cache->process) {
         const ipc_key_t *old = &entry->key;
 
         if (same_owner(old, key) && old->id != key->id && old->base < key->base + key->bytes &&
-            key->base < old->base + old->bytes)
-            all &= invalidate(cache, entry);
+            key->base < old->base + old->bytes) {
+            is_clear &= entry->pins == 0 && !entry->dropped;
+            invalidate(cache, entry);
+        }
     }
-    return all;
-}
-
-static tutti_status_t add(ipc_cache_t *cache, const ipc_key_t *key, int peer, ipc_mapper_t mapper,
-                          const tutti_ipc_handle_t *handle)
-{
-    ipc_process_t *process = cache->process;
-    bool is_clear = invalidate_overlaps(cache, key);
-    ipc_mapping_t *entry = malloc(sizeof *entry);
-    void *mapping = NULL;
-
-    if (!entry)
-        return out_of_memory();
-    evict(cache, 1, key->bytes);
-
-    tutti_status_t status =
-        handle ? mapper.mc->import_memory(mapper.context, handle, key->bytes, &mapping) : TUTTI_OK;
-    if (status != TUTTI_OK) {
-        mapping = NULL;
-        status = ipc_settle_for_staging(mapper.mc, status, peer);
-    }
-    if (status != TUTTI_OK) {
-        free(entry);
-        return status;
-    }
-    *entry = (ipc_mapping_t){*key, mapper, mapping, .stale = !mapping && !is_clear,
-                             .device = *mapper.device};
-    TAILQ_INSERT_HEAD(&process->mappings, entry, link);
-    process->entries++;
-    process->bytes += mapping ? key->bytes : 0;
-    pin(cache, entry, mapper);
-    return TUTTI_OK;
+    return is_clear;
 }
 
 tutti_status_t ipc_cache_find(ipc_cache_t *cache, const ipc_key_t *key, ipc_mapper_t mapper,
@@ -184,27 +173,47 @@ tutti_status_t ipc_cache_find(ipc_cache_t *cache, const ipc_key_t *key, ipc_mapp
         pin(cache, entry, mapper);
         *mapping = entry->mapping;
     }
-    pthread_mutex_unlock(&cache->process->lock);
+    unlock(cache);
     return entry ? TUTTI_OK : TUTTI_IN_PROGRESS;
 }
 
-/* Another team may have mapped it since this one asked. */
+/* Another team may map it meanwhile. This one's mapping then serves only the call. */
 tutti_status_t ipc_cache_add(ipc_cache_t *cache, const ipc_key_t *key, int peer,
                              ipc_mapper_t mapper, const tutti_ipc_handle_t *handle)
 {
-    tutti_status_t status = TUTTI_OK;
+    ipc_process_t *process = cache->process;
+    ipc_mapping_t *entry =
+        array_reserve(&cache->pins, cache->pins.count + 1) ? malloc(sizeof *entry) : NULL;
+    void *mapping = NULL;
 
-    if (!array_reserve(&cache->pins, cache->pins.count + 1))
+    if (!entry)
         return out_of_memory();
-    pthread_mutex_lock(&cache->process->lock);
+    pthread_mutex_lock(&process->lock);
 
-    ipc_mapping_t *entry = look_up(cache->process, key, mapper);
-    if (entry)
-        pin(cache, entry, mapper);
-    else
-        status = add(cache, key, peer, mapper, handle);
-    pthread_mutex_unlock(&cache->process->lock);
-    return status;
+    bool is_clear = invalidate_overlaps(cache, key);
+    evict(cache, 1, key->bytes);
+    unlock(cache);
+
+    tutti_status_t status =
+        handle ? mapper.mc->import_memory(mapper.context, handle, key->bytes, &mapping) : TUTTI_OK;
+    if (status != TUTTI_OK) {
+        mapping = NULL;
+        status = ipc_settle_for_staging(mapper.mc, status, peer);
+    }
+    if (status != TUTTI_OK) {
+        free(entry);
+        return status;
+    }
+    pthread_mutex_lock(&process->lock);
+    *entry = (ipc_mapping_t){*key, mapper, mapping,
+                             .stale = (!mapping && !is_clear) || look_up(process, key, mapper),
+                             .device = *mapper.device};
+    TAILQ_INSERT_HEAD(&process->mappings, entry, link);
+    process->entries++;
+    process->bytes += mapping ? key->bytes : 0;
+    pin(cache, entry, mapper);
+    unlock(cache);
+    return TUTTI_OK;
 }
 
 /* ---- The ends of allocations, calls and contexts ---- */
@@ -215,7 +224,7 @@ void ipc_cache_forget(ipc_cache_t *cache, const ipc_key_t *key)
     FOR_EACH_ENTRY (entry, cache->process)
         if (same_allocation(&entry->key, key))
             invalidate(cache, entry);
-    pthread_mutex_unlock(&cache->process->lock);
+    unlock(cache);
 }
 
 void ipc_cache_unpin(ipc_cache_t *cache)
@@ -224,9 +233,17 @@ void ipc_cache_unpin(ipc_cache_t *cache)
         return;
     pthread_mutex_lock(&cache->process->lock);
     while (cache->pins.count > 0)
-        release(cache->process, &cache->pins.items[--cache->pins.count]);
+        release(cache, &cache->pins.items[--cache->pins.count]);
     evict(cache, 0, 0);
-    pthread_mutex_unlock(&cache->process->lock);
+    unlock(cache);
+}
+
+static bool is_unmapping(const ipc_process_t *process, const tutti_device_t *device)
+{
+    FOR_EACH_ENTRY (entry, process)
+        if (entry->dropped && entry->mapper.device == device)
+            return true;
+    return false;
 }
 
 void ipc_cache_leave(ipc_cache_t *cache, const tutti_device_t *device, bool abandoned)
@@ -238,17 +255,23 @@ void ipc_cache_leave(ipc_cache_t *cache, const tutti_device_t *device, bool aban
         if (left->mapper.device != device)
             continue;
         left->entry->abandoned |= abandoned;
-        release(cache->process, left);
+        release(cache, left);
         *left = cache->pins.items[--cache->pins.count];
     }
     FOR_EACH_ENTRY (entry, cache->process) {
-        if (entry->mapper.device == device && !entry->orphaned) {
+        if (entry->mapper.device == device && !entry->orphaned && !entry->dropped) {
             entry->abandoned |= abandoned;
             entry->orphaned = true;
-            retire(cache->process, entry);
+            retire(cache, entry);
         }
     }
-    pthread_mutex_unlock(&cache->process->lock);
+    unlock(cache);
+
+    /* Another team may be unmapping with this context. */
+    pthread_mutex_lock(&cache->process->lock);
+    while (is_unmapping(cache->process, device))
+        pthread_cond_wait(&cache->process->unmapped, &cache->process->lock);
+    unlock(cache);
 }
 
 tutti_ipc_statistics_t ipc_cache_statistics(ipc_cache_t *cache)
@@ -258,6 +281,6 @@ tutti_ipc_statistics_t ipc_cache_statistics(ipc_cache_t *cache)
     pthread_mutex_lock(&cache->process->lock);
     statistics.entries = cache->process->entries;
     statistics.bytes = cache->process->bytes;
-    pthread_mutex_unlock(&cache->process->lock);
+    unlock(cache);
     return statistics;
 }

@@ -22,6 +22,7 @@ typedef struct {
     ipc_process_t *process;
     size_t most_entries, most_bytes;
     ARRAY(ipc_pin_t) pins;
+    struct ipc_mapping *dropped;   /* to unmap, as the lock is given up */
     tutti_ipc_statistics_t counts; /* of what this team has done */
 } ipc_cache_t;
 

@@ -11,11 +11,10 @@ tutti_status_t ipc_exports_add(ipc_process_t *process, ipc_export_t added)
 
     pthread_mutex_lock(&process->lock);
     for (size_t i = 0; i < process->exports.count && !listed; i++) {
-        ipc_export_t *old = &process->exports.items[i];
+        const ipc_export_t *old = &process->exports.items[i];
 
-        listed = old->reader == added.reader && memcmp(&old->key, &added.key, sizeof old->key) == 0;
-        if (listed)
-            *old = added;
+        listed = old->reader == added.reader && old->exporter == added.exporter &&
+                 memcmp(&old->key, &added.key, sizeof old->key) == 0;
     }
     listed = listed || array_push(&process->exports, added);
     pthread_mutex_unlock(&process->lock);
@@ -31,9 +30,14 @@ tutti_status_t ipc_exports_sweep(ipc_process_t *process, size_t *next, size_t mo
     for (size_t left = MIN(most, process->exports.count); left > 0 && status == TUTTI_OK; left--) {
         size_t at = *next % process->exports.count;
         ipc_export_t *checked = &process->exports.items[at];
-        bool ended = false;
+        bool is_own = checked->exporter == exporter, ended = false;
 
-        status = check(exporter, checked, &ended);
+        /* Another team may go idle before its reader has heard, so the team's own tells it again.
+         */
+        if (is_own || !checked->reported)
+            status = check(exporter, checked, &ended);
+        checked->reported |= ended;
+        ended &= is_own;
         if (ended)
             memmove(checked, checked + 1, (--process->exports.count - at) * sizeof *checked);
         *next = at + !ended;

@@ -13,6 +13,7 @@ static ipc_process_t own = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static void empty(ipc_process_t *process, uint64_t id)
 {
     process->id = id;
+    process->unmapped = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     process->entries = process->bytes = process->exports.count = 0;
     TAILQ_INIT(&process->mappings);
 }

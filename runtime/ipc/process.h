@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/queue.h>
 
@@ -18,12 +19,14 @@ typedef struct {
 typedef struct {
     ipc_key_t key;
     uint64_t reader;
-    const void *exporter; /* the last that sent its handle */
+    const void *exporter; /* of the team that sent its handle */
+    bool reported;        /* as freed, through another team */
 } ipc_export_t;
 
 typedef struct {
-    uint64_t id; /* unlike a pid, it does not repeat among containers */
-    pthread_mutex_t lock;
+    uint64_t id;          /* unlike a pid, it does not repeat among containers */
+    pthread_mutex_t lock; /* not held while an MC maps or unmaps, which may wait for its device */
+    pthread_cond_t unmapped;
     TAILQ_HEAD(ipc_mapping_list, ipc_mapping) mappings; /* the latest to be used comes first */
     uint64_t entries, bytes;
     ARRAY(ipc_export_t) exports;

@@ -270,9 +270,12 @@ void attributes_release(buffer_attributes_t *attributes)
         staged_t *piece = &attributes->pieces[i];
 
         device_unmark(device, &piece->mark);
-        if (piece->pinned && !device->stuck)
+        if (piece->pageable)
+            free(piece->pinned);
+        else if (piece->pinned && !device->stuck)
             device->mc->release(device->mc_context, piece->pinned);
-        piece->pinned = NULL;
+        *piece = (staged_t){0};
     }
-    attributes->staged_bytes = 0;
+    device->piece_bytes -= attributes->pinned_bytes;
+    attributes->pinned_bytes = attributes->staged_bytes = 0;
 }

@@ -21,6 +21,7 @@ typedef struct {
     void *stream, *stream_mark;
 
     staged_t pieces[2];  /* see pieces.h */
+    size_t pinned_bytes; /* of those */
     size_t staged_bytes; /* whose copy has been queued */
 } buffer_attributes_t;
 

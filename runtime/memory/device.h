@@ -27,7 +27,8 @@ typedef struct {
 
 /* See host_copy.h. */
 typedef struct {
-    size_t queued, taken; /* bytes of the copy under way */
+    const void *to, *from; /* of the copy under way, or NULL */
+    size_t queued, taken;  /* its bytes */
     size_t turns;
     void *marks[2];
 } pageable_copy_t;
@@ -46,6 +47,7 @@ typedef struct device_context {
     size_t scratch_bytes; /* the team's bound on that, which no workspace starts above */
     loopback_t loopback;  /* stages a send or recv, where the host's context serves device memory */
     pageable_copy_t pageable;
+    size_t piece_bytes;                /* pinned for sends and receives */
     const struct device_context *host; /* NULL in the host's own */
     struct device_context *next;
 } device_context_t;

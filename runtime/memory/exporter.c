@@ -100,7 +100,7 @@ static tutti_status_t send_handle(exporter_t *exporter, const ipc_message_t *req
                             allocation->bytes, allocation->id};
     TRY(exporter_sweep(exporter, SIZE_MAX));
     TRY(ipc_exports_add(exporter->ipc->process,
-                        (ipc_export_t){reply.key, request->key.process, exporter}));
+                        (ipc_export_t){reply.key, request->key.process, .exporter = exporter}));
 
     tutti_status_t status =
         device->mc->export_memory(device->mc_context, allocation, &reply.handle);

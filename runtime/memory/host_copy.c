@@ -77,12 +77,16 @@ tutti_status_t host_copy_any(device_context_t *device, void *to, tutti_residence
 {
     if (!is_on_device(to_residence) && !is_on_device(from_residence))
         return host_copy_within(device, to, from, bytes);
-    if (from_residence == TUTTI_RESIDENCE_HOST)
-        TRY(upload(device, to, from, bytes));
-    else if (to_residence == TUTTI_RESIDENCE_HOST)
-        TRY(download(device, to, from, bytes));
-    else
-        TRY(device_issue_copy(device, to, from, bytes));
-    device->pageable.queued = device->pageable.taken = 0;
+    if (from_residence != TUTTI_RESIDENCE_HOST && to_residence != TUTTI_RESIDENCE_HOST)
+        return device_issue_copy(device, to, from, bytes);
+
+    pageable_copy_t *copy = &device->pageable;
+    if (copy->to && (copy->to != to || copy->from != from))
+        return TUTTI_IN_PROGRESS;
+    copy->to = to;
+    copy->from = from;
+    TRY((from_residence == TUTTI_RESIDENCE_HOST ? upload : download)(device, to, from, bytes));
+    copy->to = copy->from = NULL;
+    copy->queued = copy->taken = 0;
     return TUTTI_OK;
 }

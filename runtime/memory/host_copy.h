@@ -1,6 +1,6 @@
 /* A device context's copies to and from the caller's or a peer's host memory. A driver may block in
  * a copy of pageable memory, or between host buffers, and no failure would be seen meanwhile. So
- * the queue gets neither. A context has one such copy under way, which is repeated until it ends.
+ * the queue gets neither. A call is repeated until its copy ends, and meanwhile the others wait.
  */
 #pragma once
 

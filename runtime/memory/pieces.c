@@ -5,16 +5,29 @@
 
 #include "base/report.h"
 
+#define LEAST_COST ((size_t)512 << 10) /* so that the MC's pool can keep them all */
+
 static staged_t *piece_at(buffer_attributes_t *attributes, size_t done)
 {
     return &attributes->pieces[done / MESSAGE_PIECE_BYTES % 2];
 }
 
-/* The first piece in each buffer is its longest. */
-static tutti_status_t provide(const buffer_attributes_t *attributes, staged_t *piece, size_t bytes)
+/* The first piece in each buffer is its longest. No message may wait for another's buffer, since
+ * that one's peer may be waiting for it. So past the bound it takes ordinary memory. */
+static tutti_status_t provide(buffer_attributes_t *attributes, staged_t *piece, size_t bytes)
 {
-    return piece->pinned ? TUTTI_OK
-                         : device_allocate_staging(attributes->device, bytes, &piece->pinned);
+    device_context_t *device = attributes->device;
+    size_t cost = MAX(bytes, LEAST_COST);
+
+    if (piece->pinned)
+        return TUTTI_OK;
+    piece->pageable = device->attached && device->piece_bytes + cost > MOST_PINNED_FOR_PIECES;
+    if (piece->pageable)
+        return (piece->pinned = malloc(bytes)) ? TUTTI_OK : out_of_memory();
+    TRY(device_allocate_staging(device, bytes, &piece->pinned));
+    device->piece_bytes += cost;
+    attributes->pinned_bytes += cost;
+    return TUTTI_OK;
 }
 
 static bool goes_directly(const buffer_attributes_t *attributes, int buffer, const route_t *route,

@@ -7,6 +7,8 @@
 /* It is no round number, so that few messages end with an empty piece. */
 #define MESSAGE_PIECE_BYTES (((size_t)4 << 20) + 4096)
 
+#define MOST_PINNED_FOR_PIECES ((size_t)32 << 20) /* by all of a device context's messages */
+
 /* For a request that has a device context. Each is given the transfer of the piece that starts
  * `done` bytes into the buffer, and gives TUTTI_IN_PROGRESS until it can go on. The first two wait
  * for the caller's stream, and point the transfer at memory that the route reaches. */

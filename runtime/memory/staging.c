@@ -31,6 +31,9 @@ static tutti_status_t copy(device_context_t *device, void *to, tutti_memory_t to
 tutti_status_t staged_fill(staged_t *staged, device_context_t *device, const void *from,
                            tutti_memory_t memory, size_t bytes)
 {
+    if (staged->pageable)
+        return host_copy_any(device, staged->pinned, TUTTI_RESIDENCE_HOST, from,
+                             TUTTI_RESIDENCE_DEVICE, bytes);
     TRY(copy(device, staged->pinned, TUTTI_MEMORY_HOST, from, memory, bytes));
     return device_mark(device, &staged->mark);
 }
@@ -38,7 +41,9 @@ tutti_status_t staged_fill(staged_t *staged, device_context_t *device, const voi
 tutti_status_t staged_drain(staged_t *staged, device_context_t *device, void *to,
                             tutti_memory_t memory, size_t bytes, bool followed)
 {
-    TRY(copy(device, to, memory, staged->pinned, TUTTI_MEMORY_HOST, bytes));
+    TRY(staged->pageable ? host_copy_any(device, to, TUTTI_RESIDENCE_DEVICE, staged->pinned,
+                                         TUTTI_RESIDENCE_HOST, bytes)
+                         : copy(device, to, memory, staged->pinned, TUTTI_MEMORY_HOST, bytes));
     return followed ? TUTTI_OK : device_mark(device, &staged->mark);
 }
 

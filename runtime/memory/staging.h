@@ -8,8 +8,9 @@
 #include "memory/device.h"
 
 typedef struct {
-    char *pinned; /* the owner provides it */
-    void *mark;   /* after the latest copy into or out of it */
+    char *pinned;  /* the owner provides it */
+    bool pageable; /* it has had to make do with ordinary memory, and so waits for its copies */
+    void *mark;    /* after the latest copy into or out of it */
 } staged_t;
 
 /* `memory` is the type of the other end. Both only queue their copy, unless that is the host's:

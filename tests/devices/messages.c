@@ -81,3 +81,46 @@ DEVICE_TEST(messages, of_any_length_are_staged_in_little_memory)
     require_stand_in(vendor);
     run_ranks(2, send_much, (void *)vendor);
 }
+
+/* The receives are posted in the other order, beside a collective that needs the same buffers. */
+static void send_many(int rank, int size, void *argument)
+{
+    enum { MANY = 24 };
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    tutti_request_t *requests[MANY];
+    int32_t *buffers[MANY], *on_host = scratch_memory(MIB * sizeof *on_host);
+
+    for (int i = 0; i < MANY; i++)
+        buffers[i] = ramp_upload(vendor, PIECE + 9, rank ? -1 : i);
+
+    int32_t *summed = ramp_upload(vendor, MIB, rank);
+    stand_in_counters_t before = vendor->controls()->counters();
+    for (int i = 0; i < MANY; i++) {
+        int tag = rank ? MANY - 1 - i : i;
+        tutti_call_t call = sum_of(buffers[tag], PIECE + 9);
+
+        call.collective = rank ? TUTTI_RECV : TUTTI_SEND;
+        call.root = !rank;
+        call.tag = tag;
+        EXPECT_OK(tutti_post(team, &call, &requests[i]));
+    }
+    EXPECT_OK(tutti_allreduce(team, summed, on_host, MIB, TUTTI_INT32, TUTTI_SUM));
+    EXPECT_OK(tutti_team_synchronize(team));
+
+    stand_in_counters_t after = vendor->controls()->counters();
+    EXPECT(after.peak_pinned_bytes <= (int64_t)(48 * MIB));
+    EXPECT_EQUAL(after.pageable_copies, before.pageable_copies);
+    sum_expect(vendor, on_host, MIB, size);
+    for (int i = 0; i < MANY; i++) {
+        ramp_expect(vendor, buffers[i], PIECE + 9, i, 1);
+        EXPECT_OK(tutti_request_free(requests[i]));
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(messages, in_any_number_take_bounded_pinned_memory)
+{
+    require_stand_in(vendor);
+    run_ranks(2, send_many, (void *)vendor);
+}

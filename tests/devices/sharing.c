@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "buffers.h"
+#include "team/team.h"
 
 enum { COUNT = 300000 };
 
@@ -146,4 +147,37 @@ DEVICE_TEST(sharing, a_mapping_in_use_outlives_the_team_that_made_it)
 {
     require_stand_in(vendor);
     run_ranks(2, outlive_the_mapper, (void *)vendor);
+}
+
+/* ---- An MC that blocks as it unmaps ---- */
+
+static const tutti_mc_t *real_mc;
+static tutti_team_t *other_team;
+
+static void ask_the_other_team(void *context, void *base, size_t bytes)
+{
+    EXPECT_EQUAL(statistics_of(other_team).entries, 0); /* which needs the cache's lock */
+    other_team = NULL;
+    real_mc->unimport_memory(context, base, bytes);
+}
+
+static void unmap_slowly(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, STRINGS("ipc_cache_size=0"));
+    device_context_t *device = team_of(team)->engine.interpreter.memory->contexts.host.next;
+    tutti_mc_t mc = *(real_mc = device->mc);
+
+    (void)size;
+    EXPECT_OK(tutti_team_split(team, 0, rank, &other_team));
+    mc.unimport_memory = ask_the_other_team;
+    device->mc = &mc;
+    broadcast(team, vendor, ramp_upload(vendor, COUNT, rank), 0);
+    EXPECT_EQUAL(other_team == NULL, rank == 1);
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(sharing, a_team_that_unmaps_holds_up_no_other)
+{
+    run_ranks(2, unmap_slowly, (void *)vendor);
 }
