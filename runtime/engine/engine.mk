@@ -15,7 +15,9 @@ libruntime_la_SOURCES += \
 	runtime/engine/p2p/inbound.h \
 	runtime/engine/p2p/messages.c \
 	runtime/engine/p2p/messages.h \
+	runtime/engine/p2p/offers.c \
 	runtime/engine/p2p/protocol.h \
+	runtime/engine/p2p/reads.c \
 	runtime/engine/p2p/receives.c \
 	runtime/engine/p2p/sends.c \
 	runtime/engine/prepared.h \

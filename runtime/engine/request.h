@@ -23,8 +23,11 @@ typedef struct {
     summary_t summary; /* its maker sets it */
     int peer;          /* or TUTTI_ANY_PEER, until it is matched */
     bool matched;      /* a recv has its message; a send may go */
-    bool on_device;    /* what it last had to wait for, or failed in, was its device */
-    size_t done;       /* bytes: of a send, those in earlier pieces; of a recv, the message's */
+    enum { OFFER_NONE, OFFER_MADE, OFFER_ACCEPTED, OFFER_DECLINED, OFFER_LENT } offer;
+    TAILQ_ENTRY(tutti_request) offer_link;
+    int64_t offered_at; /* or when its stream was ready, if that was later */
+    bool on_device;     /* what it last had to wait for, or failed in, was its device */
+    size_t done;        /* bytes: of a send, those in earlier pieces; of a recv, the message's */
     int64_t first_looked_at, looked_at; /* by a thread that waits for it */
     unsigned calls_seen;                /* by then */
     TAILQ_ENTRY(tutti_request) link;

@@ -89,26 +89,33 @@ tutti_status_t exporter_sweep(exporter_t *exporter, size_t most)
                              exporter);
 }
 
-/* A peer that maps something new first hears of all that it can unmap. */
-static tutti_status_t send_handle(exporter_t *exporter, const ipc_message_t *request,
-                                  const tutti_allocation_t *allocation)
+tutti_status_t exporter_add_handle(exporter_t *exporter, const device_context_t *device,
+                                   const tutti_allocation_t *allocation, ipc_message_t *message)
 {
-    const device_context_t *device = exporter->device;
-    ipc_message_t reply = ipc_message(exporter->ipc, IPC_HANDLE, (int)request->peer);
+    uint64_t reader = exporter->ipc->peers.items[message->peer].process;
 
-    reply.key = (ipc_key_t){reply.key.process, device->mc->memory, (uintptr_t)allocation->base,
-                            allocation->bytes, allocation->id};
-    TRY(exporter_sweep(exporter, SIZE_MAX));
+    message->key = (ipc_key_t){message->key.process, device->mc->memory,
+                               (uintptr_t)allocation->base, allocation->bytes, allocation->id};
     TRY(ipc_exports_add(exporter->ipc->process,
-                        (ipc_export_t){reply.key, request->key.process, .exporter = exporter}));
+                        (ipc_export_t){message->key, reader, .exporter = exporter}));
 
     tutti_status_t status =
-        device->mc->export_memory(device->mc_context, allocation, &reply.handle);
-    if (status != TUTTI_OK) {
-        TRY(ipc_settle_for_staging(device->mc, status, exporter->rank));
-        reply.kind = IPC_NO_HANDLE;
-        reply.handle.descriptor = -1;
-    }
+        device->mc->export_memory(device->mc_context, allocation, &message->handle);
+    if (status == TUTTI_OK)
+        return TUTTI_OK;
+    message->kind = IPC_NO_HANDLE;
+    message->handle.descriptor = -1;
+    return ipc_settle_for_staging(device->mc, status, exporter->rank);
+}
+
+/* A peer that maps something new first hears of all that it can unmap. */
+static tutti_status_t send_handle(exporter_t *exporter, int peer,
+                                  const tutti_allocation_t *allocation)
+{
+    ipc_message_t reply = ipc_message(exporter->ipc, IPC_HANDLE, peer);
+
+    TRY(exporter_sweep(exporter, SIZE_MAX));
+    TRY(exporter_add_handle(exporter, exporter->device, allocation, &reply));
     return ipc_send(exporter->ipc, &reply);
 }
 
@@ -121,7 +128,7 @@ tutti_status_t exporter_take_request(exporter_t *exporter, const ipc_message_t *
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d asks about a buffer that is not lent to it",
                           (int)request->peer);
     if (request->kind == IPC_ASK_HANDLE)
-        return send_handle(exporter, request, buffer->allocation);
+        return send_handle(exporter, (int)request->peer, buffer->allocation);
     return array_push(&exporter->requests, *request) ? TUTTI_OK : out_of_memory();
 }
 

@@ -43,6 +43,10 @@ tutti_status_t exporter_reclaim(exporter_t *exporter, int *awaited);
 tutti_status_t exporter_take_request(exporter_t *exporter, const ipc_message_t *request);
 tutti_status_t exporter_progress(exporter_t *exporter, int *awaited);
 
+/* For a message to a peer that has been heard from. Without one, it becomes an IPC_NO_HANDLE. */
+tutti_status_t exporter_add_handle(exporter_t *exporter, const device_context_t *device,
+                                   const tutti_allocation_t *allocation, ipc_message_t *message);
+
 /* Checks up to `most` of the process's exports, and tells peers of those that have been freed. */
 tutti_status_t exporter_sweep(exporter_t *exporter, size_t most);
 

@@ -39,13 +39,6 @@ static tutti_status_t ask(importer_t *importer, int peer, const reference_t *ref
     return ipc_send(importer->ipc, &request);
 }
 
-static ipc_mapper_t mapper_of(const importer_t *importer)
-{
-    const device_context_t *device = importer->device;
-
-    return (ipc_mapper_t){device->mc, device->mc_context, &device->device};
-}
-
 tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *reply)
 {
     if (reply->kind == IPC_FREED)
@@ -55,7 +48,8 @@ tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *re
     if (importer->asked != ASKED_HANDLE || !can_map(importer, reply->key.memory))
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d sent a handle unasked", (int)reply->peer);
     importer->asked = ANSWERED;
-    return ipc_cache_add(&importer->cache, &reply->key, (int)reply->peer, mapper_of(importer),
+    return ipc_cache_add(&importer->cache, &reply->key, (int)reply->peer,
+                         device_mapper(importer->device),
                          reply->kind == IPC_HANDLE ? &reply->handle : NULL);
 }
 
@@ -72,7 +66,8 @@ static tutti_status_t map(importer_t *importer, int peer, const reference_t *ref
     if (importer->asked == ASKED_HANDLE)
         return TUTTI_IN_PROGRESS;
 
-    tutti_status_t status = ipc_cache_find(&importer->cache, &key, mapper_of(importer), mapped);
+    tutti_status_t status =
+        ipc_cache_find(&importer->cache, &key, device_mapper(importer->device), mapped);
     if (status == TUTTI_IN_PROGRESS) {
         importer->cache.counts.misses++;
         TRY(ask(importer, peer, reference, IPC_ASK_HANDLE));

@@ -32,6 +32,11 @@ typedef struct {
     tutti_transfer_t fetch;
 } importer_t;
 
+static inline ipc_mapper_t device_mapper(const device_context_t *device)
+{
+    return (ipc_mapper_t){device->mc, device->mc_context, &device->device};
+}
+
 /* Waits for `peer`, until `*data` is a mapping of its buffer or else a copy in host memory. The
  * copy is made at `to`, unless that is NULL. */
 tutti_status_t importer_follow(importer_t *importer, int peer, const reference_t *reference,

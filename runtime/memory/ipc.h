@@ -26,7 +26,12 @@ typedef enum {
     IPC_HANDLE,
     IPC_NO_HANDLE,
     IPC_FREED,
-    IPC_INTRODUCE /* from a reader that has another team's mapping, and so has not had to ask */
+    IPC_INTRODUCE, /* from a reader that has another team's mapping, and so has not had to ask */
+
+    /* About a send, as in engine/p2p/protocol.h. */
+    IPC_ANSWER, /* its key has the type of memory that the receiver can map, if any */
+    IPC_LENT,
+    IPC_READ
 } ipc_kind_t;
 
 typedef struct {
@@ -34,6 +39,7 @@ typedef struct {
     int64_t peer;         /* where the message goes, or where it came from */
     ipc_key_t key;        /* its process is always the sender's */
     tutti_ipc_handle_t handle;
+    uint64_t number, offset; /* of a send, and of its buffer in the allocation */
 } ipc_message_t;
 
 typedef struct {

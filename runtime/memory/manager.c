@@ -36,7 +36,10 @@ static tutti_status_t exchange_messages(memory_manager_t *manager, int *failed_p
 
     TRY(ipc_flush(&manager->ipc));
     while ((status = ipc_receive(&manager->ipc, &message)) == TUTTI_OK) {
-        status = message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
+        if (message.kind >= IPC_ANSWER && array_push(&manager->notes, message))
+            continue;
+        status = message.kind >= IPC_ANSWER ? out_of_memory()
+                 : message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
                      ? exporter_take_request(&manager->exporter, &message)
                      : awaiting(failed_peer, (int)message.peer,
                                 importer_take_reply(&manager->importer, &message));
@@ -46,11 +49,16 @@ static tutti_status_t exchange_messages(memory_manager_t *manager, int *failed_p
     return unless_waiting(status);
 }
 
+tutti_status_t memory_manager_listen(memory_manager_t *manager)
+{
+    return exchange_messages(manager, &(int){-1});
+}
+
 /* A transport drops the messages to an end that has never looked for any. */
 tutti_status_t memory_manager_begin(memory_manager_t *manager, device_context_t *device)
 {
     manager->exporter.device = manager->importer.device = device;
-    TRY(exchange_messages(manager, &(int){-1}));
+    TRY(memory_manager_listen(manager));
     return exporter_sweep(&manager->exporter, EXPORTS_CHECKED_BY_A_CALL);
 }
 
@@ -95,6 +103,9 @@ void memory_manager_destroy(memory_manager_t *manager)
     exporter_free(&manager->exporter);
     importer_free(&manager->importer);
     ipc_free(&manager->ipc);
+    for (size_t i = 0; i < manager->notes.count; i++)
+        ipc_discard(&manager->notes.items[i]);
+    free(manager->notes.items);
     free(manager->write_back.targets.items);
     for (device_context_t *device = &manager->contexts.host; device; device = device->next)
         ipc_cache_leave(cache, &device->device, device->stuck);

@@ -11,6 +11,7 @@ typedef struct {
     device_contexts_t contexts;
     ipc_t ipc;
     ipc_process_t simulated_process;
+    ARRAY(ipc_message_t) notes; /* about sends, for the engine to take and discard */
     exporter_t exporter;
     importer_t importer;
     write_back_t write_back;
@@ -25,6 +26,9 @@ void memory_manager_destroy(memory_manager_t *manager);
 
 /* Before a call's first use of the exporter or the importer. */
 tutti_status_t memory_manager_begin(memory_manager_t *manager, device_context_t *device);
+
+/* Sends and takes IPC messages, whether or not a call is under way. */
+tutti_status_t memory_manager_listen(memory_manager_t *manager);
 
 /* Whatever a call waits for, this goes on with all that other ranks may be waiting for. It does not
  * wait itself, and sets `*failed_peer` only with an error that came of a peer. */

@@ -9,6 +9,7 @@ tests_devices_devices_SOURCES = \
 	tests/devices/failures.c \
 	tests/devices/handles.c \
 	tests/devices/messages.c \
+	tests/devices/offers.c \
 	tests/devices/pageable.c \
 	tests/devices/seed.h \
 	tests/devices/sharing.c \

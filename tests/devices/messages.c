@@ -79,7 +79,7 @@ static void send_much(int rank, int size, void *argument)
 DEVICE_TEST(messages, of_any_length_are_staged_in_little_memory)
 {
     require_stand_in(vendor);
-    run_ranks(2, send_much, (void *)vendor);
+    run_ranks(2, send_much, (void *)vendor, OVER_WIRE);
 }
 
 /* The receives are posted in the other order, beside a collective that needs the same buffers. */
@@ -109,7 +109,8 @@ static void send_many(int rank, int size, void *argument)
     EXPECT_OK(tutti_team_synchronize(team));
 
     stand_in_counters_t after = vendor->controls()->counters();
-    EXPECT(after.peak_pinned_bytes <= (int64_t)(48 * MIB));
+    /* The pool rounds up by a quarter, and the collective has 18 MiB of its own. */
+    EXPECT(after.peak_pinned_bytes <= (int64_t)(MOST_PINNED_FOR_PIECES / 4 * 5 + 18 * MIB));
     EXPECT_EQUAL(after.pageable_copies, before.pageable_copies);
     sum_expect(vendor, on_host, MIB, size);
     for (int i = 0; i < MANY; i++) {
@@ -123,4 +124,5 @@ DEVICE_TEST(messages, in_any_number_take_bounded_pinned_memory)
 {
     require_stand_in(vendor);
     run_ranks(2, send_many, (void *)vendor);
+    run_ranks(2, send_many, (void *)vendor, OVER_WIRE);
 }

@@ -10,6 +10,8 @@ static void clear(messages_t *messages)
     TAILQ_INIT(&messages->requests);
     TAILQ_INIT(&messages->reading);
     TAILQ_INIT(&messages->sending);
+    TAILQ_INIT(&messages->offering);
+    TAILQ_INIT(&messages->reads);
     TAILQ_INIT(&messages->inbounds);
     TAILQ_INIT(&messages->deferred);
     TAILQ_INIT(&messages->bodies);
@@ -118,7 +120,7 @@ static void open_envelope(engine_t *engine, endpoint_t *endpoint, const packet_t
     } else {
         endpoint->credit += envelope->credit;
         if (envelope->kind == ENVELOPE_CTS)
-            send_clear(engine, endpoint, envelope->number);
+            send_clear(engine, envelope->number);
         else if (envelope->kind != ENVELOPE_CREDIT)
             receive_envelope(engine, endpoint, envelope, packet->payload);
     }
@@ -184,6 +186,9 @@ void messages_advance(engine_t *engine, bool idle)
     for (int i = 0; (idle || messages->any_receives > 0) && i < engine->team->routes.count; i++)
         probe_for_envelopes(engine, &engine->team->routes.routes[i], idle);
     sends_advance(engine);
+    /* After the envelopes: a peer that is seen there to have left has sent its last note. */
+    if (!TAILQ_EMPTY(&messages->offering) || !TAILQ_EMPTY(&messages->reads))
+        offers_advance(engine);
     receives_advance(engine, idle);
 }
 
@@ -199,6 +204,7 @@ void messages_submit(engine_t *engine, tutti_request_t *request)
     request->message.peer = peer;
     request->message.matched = request->message.on_device = false;
     request->message.packet = NULL;
+    request->message.offer = OFFER_NONE;
     TAILQ_INSERT_TAIL(&engine->messages.requests, request, message.link);
     if (request->kind == REQUEST_SEND)
         recorder->traffic[peer].sent++;
@@ -265,6 +271,7 @@ void messages_close(messages_t *messages, int ranks)
     free(messages->endpoints);
     free_packets(messages->spare_packets);
     tutti_table_clear(&messages->uncleared);
+    tutti_table_clear(&messages->offered);
     tutti_table_clear(&messages->receives);
     tutti_table_clear(&messages->unexpected);
     clear(messages);

@@ -9,6 +9,11 @@
  * or into a bounded buffer. So an unreceived message either counts against one of the two bounds,
  * or is a request that its sender still holds.
  *
+ * Device memory that a peer of the host could map is first offered. The receive that takes it
+ * answers, the sender lends it with its IPC handle, and the receiver copies and says that it has
+ * read it; these three are notes (memory/ipc.h). A receiver that cannot map it sends a CTS. If the
+ * answer is no, or is long in coming, the sender withdraws the offer by an ordinary envelope.
+ *
  * Credit returns on envelopes that go anyway, and in shared memory also on one of its own. A
  * network carries nothing unasked, since a sender may have closed its socket, and a kernel that
  * gets bytes for a closed socket drops what it has yet to send.
@@ -33,7 +38,13 @@ enum {
     UNDER_WAY_PER_PEER = 32 /* of envelopes, of eager bodies and of cleared ones; the rest queue */
 };
 
-typedef enum { ENVELOPE_EAGER, ENVELOPE_RTS, ENVELOPE_CTS, ENVELOPE_CREDIT } envelope_kind_t;
+typedef enum {
+    ENVELOPE_EAGER,
+    ENVELOPE_RTS,
+    ENVELOPE_CTS,
+    ENVELOPE_CREDIT,
+    ENVELOPE_OFFER
+} envelope_kind_t;
 
 typedef struct {
     uint64_t number; /* the send's */
@@ -58,6 +69,7 @@ typedef struct endpoint {
     request_list_t queued;       /* sends beyond UNDER_WAY_PER_PEER */
     int envelopes, eager_bodies; /* under way */
     size_t credit, owed;         /* this rank's; the peer's, which is yet to be returned */
+    int halvings;                /* of the patience of offers */
     message_envelope_t credit_envelope;
     tutti_transfer_t credit_transfer;
 
@@ -123,8 +135,25 @@ void message_finish(engine_t *engine, tutti_request_t *request, tutti_status_t s
 /* ---- sends.c ---- */
 
 void send_submit(engine_t *engine, tutti_request_t *request);
-void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number);
+void send_clear(engine_t *engine, uint64_t number);
 void sends_advance(engine_t *engine);
+/* For a send that waits for its receiver. For the second, its envelope must be over. */
+void send_stop_waiting(engine_t *engine, tutti_request_t *request);
+void send_withdraw_offer(engine_t *engine, tutti_request_t *request);
+
+/* ---- offers.c ---- */
+
+bool offer_suits(const engine_t *engine, const endpoint_t *endpoint,
+                 const tutti_request_t *request);
+void offer_begin(engine_t *engine, tutti_request_t *request);
+void offer_end(engine_t *engine, tutti_request_t *request); /* if it has one */
+/* Also those that this rank reads. */
+void offers_advance(engine_t *engine);
+
+/* ---- reads.c ---- */
+
+void read_begin(engine_t *engine, const ipc_message_t *note);
+void reads_advance(engine_t *engine);
 
 /* ---- receives.c ---- */
 

@@ -87,6 +87,7 @@ static void return_credit(const engine_t *engine, endpoint_t *endpoint,
 
 static void inbound_free(inbound_t *inbound)
 {
+    read_end(inbound);
     if (inbound->buffer != inbound->payload)
         free(inbound->buffer);
     free(inbound);
@@ -111,6 +112,8 @@ static void deliver(engine_t *engine, inbound_t *inbound, tutti_request_t *reque
     if (inbound->lost) {
         engine_report_error(engine, request,
                             tutti_fail(TUTTI_ERR_PEER_LOST, "the message broke off"));
+    } else if (inbound->envelope.kind == ENVELOPE_OFFER) {
+        read_match(engine, inbound);
     } else if (!inbound->in_transit && inbound->here && !request->attributes.device) {
         store(request, inbound->buffer);
         inbound_finish(engine, inbound);
@@ -128,7 +131,7 @@ static bool make_buffer(inbound_t *inbound)
 
 static bool could_be_granted(const message_envelope_t *envelope)
 {
-    return envelope->bytes <= MOST_GRANTED;
+    return envelope->bytes <= MOST_GRANTED && envelope->kind != ENVELOPE_OFFER;
 }
 
 /* In order, while there is room. A long message waits until the rank is idle, since its receive may
@@ -151,23 +154,27 @@ static void grant(engine_t *engine, bool idle)
     }
 }
 
-static void keep(engine_t *engine, inbound_t *inbound)
+static void find_room(engine_t *engine, inbound_t *inbound)
 {
-    messages_t *messages = &engine->messages;
-    const message_envelope_t *envelope = &inbound->envelope;
-
-    tutti_table_append(&messages->unexpected, &inbound->by_peer,
-                       key_of(inbound->endpoint->rank, envelope->tag));
-    tutti_table_append(&messages->unexpected, &inbound->by_tag,
-                       key_of(TUTTI_ANY_PEER, envelope->tag));
     if (!inbound->cleared) {
-        if (could_be_granted(envelope))
-            TAILQ_INSERT_TAIL(&messages->deferred, inbound, queue_link);
+        if (could_be_granted(&inbound->envelope))
+            TAILQ_INSERT_TAIL(&engine->messages.deferred, inbound, queue_link);
     } else if (!make_buffer(inbound)) {
         engine_report_error(engine, NULL, out_of_memory());
     } else if (!inbound->here) {
         body_start(engine, inbound);
     }
+}
+
+static void keep(engine_t *engine, inbound_t *inbound)
+{
+    messages_t *messages = &engine->messages;
+    uint64_t tag = inbound->envelope.tag;
+
+    tutti_table_append(&messages->unexpected, &inbound->by_peer,
+                       key_of(inbound->endpoint->rank, tag));
+    tutti_table_append(&messages->unexpected, &inbound->by_tag, key_of(TUTTI_ANY_PEER, tag));
+    find_room(engine, inbound);
 }
 
 static inbound_t *take_unexpected(messages_t *messages, const tutti_request_t *request)
@@ -230,9 +237,27 @@ void receive_submit(engine_t *engine, tutti_request_t *request)
         endpoint_expect(engine, &messages->endpoints[request->message.peer]);
 }
 
+/* True if the envelope withdraws an offer, whose place in the order the message keeps. */
+static bool replace_offer(engine_t *engine, const endpoint_t *endpoint,
+                          const message_envelope_t *envelope)
+{
+    inbound_t *inbound =
+        envelope->staged ? read_take_offer(engine, endpoint->rank, envelope->number) : NULL;
+
+    if (!inbound)
+        return false;
+    inbound->envelope = *envelope;
+    inbound->cleared |= envelope->kind == ENVELOPE_EAGER;
+    (inbound->request ? body_start : find_room)(engine, inbound);
+    return true;
+}
+
 void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_envelope_t *envelope,
                       const void *payload)
 {
+    if (replace_offer(engine, endpoint, envelope))
+        return;
+
     tutti_request_t *request = take_receive(&engine->messages, endpoint, envelope->tag);
     bool eager = envelope->kind == ENVELOPE_EAGER;
 
@@ -260,6 +285,8 @@ void receive_envelope(engine_t *engine, endpoint_t *endpoint, const message_enve
     if (carried > 0)
         memcpy(inbound->payload, payload, carried);
     TAILQ_INSERT_TAIL(&engine->messages.inbounds, inbound, link);
+    if (envelope->kind == ENVELOPE_OFFER)
+        read_expect(engine, inbound);
     if (request)
         deliver(engine, inbound, request);
     else

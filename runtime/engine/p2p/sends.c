@@ -53,10 +53,15 @@ static void post_envelope(engine_t *engine, endpoint_t *endpoint, tutti_request_
     }
 }
 
-static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *request)
+static void announce(engine_t *engine, endpoint_t *endpoint, tutti_request_t *request,
+                     bool may_offer)
 {
     message_envelope_t envelope = envelope_for(engine, endpoint, request);
 
+    if (may_offer && offer_suits(engine, endpoint, request)) {
+        envelope.kind = ENVELOPE_OFFER;
+        offer_begin(engine, request);
+    }
     request->message.matched = envelope.kind == ENVELOPE_EAGER;
     request->message.has_body = !envelope.inlined;
     request->message.eager_body = request->message.has_body && request->message.matched;
@@ -117,7 +122,7 @@ static tutti_status_t advance_envelope(engine_t *engine, endpoint_t *endpoint,
     engine->activity.events++;
     if (next) {
         TAILQ_REMOVE(&endpoint->queued, next, message.send_link);
-        announce(engine, endpoint, next);
+        announce(engine, endpoint, next, true);
     }
     return TUTTI_OK;
 }
@@ -160,7 +165,7 @@ void send_submit(engine_t *engine, tutti_request_t *request)
     if (engine->failure.halted_at)
         return;
     if (endpoint->envelopes < UNDER_WAY_PER_PEER) {
-        announce(engine, endpoint, request);
+        announce(engine, endpoint, request, true);
         if (!engine->failure.halted_at)
             advance_send(engine, request);
         if (endpoint->rank == engine->team->rank)
@@ -173,15 +178,27 @@ void send_submit(engine_t *engine, tutti_request_t *request)
     sends_advance(engine);
 }
 
-void send_clear(engine_t *engine, endpoint_t *endpoint, uint64_t number)
+void send_stop_waiting(engine_t *engine, tutti_request_t *request)
+{
+    tutti_table_remove(&engine->messages.uncleared, &request->message.table_link);
+    receiver_of(engine, request)->expected--;
+    offer_end(engine, request);
+    request->message.matched = true;
+}
+
+void send_withdraw_offer(engine_t *engine, tutti_request_t *request)
+{
+    send_stop_waiting(engine, request);
+    announce(engine, receiver_of(engine, request), request, false);
+}
+
+void send_clear(engine_t *engine, uint64_t number)
 {
     messages_t *messages = &engine->messages;
     tutti_table_link_t *link = tutti_table_oldest(&messages->uncleared, number);
     tutti_request_t *request = TUTTI_TABLE_ITEM(link, tutti_request_t, message.table_link);
 
-    tutti_table_remove(&messages->uncleared, link);
-    endpoint->expected--;
-    request->message.matched = true;
+    send_stop_waiting(engine, request);
     if (!request->message.packet)
         TAILQ_INSERT_TAIL(&messages->sending, request, message.send_link);
 }

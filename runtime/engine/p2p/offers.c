@@ -1,0 +1,123 @@
+/* The sender's side of a message of device memory within a host; protocol.h has the steps. */
+#include "base/clock.h"
+#include "engine/p2p/protocol.h"
+
+/* A program may count on sends that end before their receives are posted. Each of those costs the
+ * patience, so the first makes it short, and it grows again with every offer that is taken. */
+#define LONGEST_PATIENCE (50 * MILLISECOND)
+enum { MOST_HALVINGS = 8, EXPORTS_CHECKED_BY_A_SEND = 4 };
+
+bool offer_suits(const engine_t *engine, const endpoint_t *endpoint, const tutti_request_t *request)
+{
+    const buffer_attributes_t *attributes = &request->attributes;
+    const route_t *route = endpoint->route;
+
+    return attributes->device && attributes->device->attached &&
+           attributes->device->mc->export_memory &&
+           attributes->allocations[BUFFER_SRC].exportable && route->tl->lending.tell &&
+           !(route->memories >> attributes->memory & 1) && endpoint->rank != engine->team->rank;
+}
+
+void offer_begin(engine_t *engine, tutti_request_t *request)
+{
+    tutti_status_t status = memory_manager_listen(engine->interpreter.memory);
+
+    request->message.offer = OFFER_MADE;
+    request->message.offered_at = 0;
+    TAILQ_INSERT_TAIL(&engine->messages.offering, request, message.offer_link);
+    if (status != TUTTI_OK)
+        engine_report_error(engine, NULL, status);
+}
+
+void offer_end(engine_t *engine, tutti_request_t *request)
+{
+    if (request->message.offer != OFFER_NONE)
+        TAILQ_REMOVE(&engine->messages.offering, request, message.offer_link);
+    request->message.offer = OFFER_NONE;
+}
+
+static void take_note(engine_t *engine, const ipc_message_t *note)
+{
+    tutti_table_link_t *link = tutti_table_oldest(&engine->messages.uncleared, note->number);
+    tutti_request_t *request =
+        link ? TUTTI_TABLE_ITEM(link, tutti_request_t, message.table_link) : NULL;
+
+    if (request && note->kind == IPC_READ) {
+        send_stop_waiting(engine, request);
+        message_finish(engine, request, TUTTI_OK);
+    } else if (request && request->message.offer == OFFER_MADE) { /* else it has been withdrawn */
+        request->message.offer =
+            note->key.memory == request->attributes.memory ? OFFER_ACCEPTED : OFFER_DECLINED;
+    }
+}
+
+static tutti_status_t lend(engine_t *engine, tutti_request_t *request)
+{
+    memory_manager_t *memory = engine->interpreter.memory;
+    const tutti_allocation_t *allocation = &request->attributes.allocations[BUFFER_SRC];
+    ipc_message_t note = ipc_message(&memory->ipc, IPC_LENT, request->message.peer);
+
+    note.number = request->number;
+    note.offset = (uintptr_t)request->src - (uintptr_t)allocation->base;
+    TRY(exporter_sweep(&memory->exporter, EXPORTS_CHECKED_BY_A_SEND));
+    TRY(exporter_add_handle(&memory->exporter, request->attributes.device, allocation, &note));
+    request->message.offer = note.kind == IPC_LENT ? OFFER_LENT : OFFER_DECLINED;
+    return note.kind == IPC_LENT ? ipc_send(&memory->ipc, &note) : TUTTI_OK;
+}
+
+static tutti_status_t advance(engine_t *engine, tutti_request_t *request, int64_t now)
+{
+    endpoint_t *endpoint = &engine->messages.endpoints[request->message.peer];
+    message_request_t *message = &request->message;
+
+    if (message->offer == OFFER_LENT || message->packet)
+        return TUTTI_OK;
+    TRY(of_device(request, attributes_await_stream(&request->attributes)));
+    message->offered_at = message->offered_at ?: now;
+    if (message->offer == OFFER_MADE) {
+        if (now - message->offered_at < LONGEST_PATIENCE >> endpoint->halvings)
+            return TUTTI_OK;
+        endpoint->halvings = MOST_HALVINGS;
+    } else if (message->offer == OFFER_ACCEPTED) {
+        endpoint->halvings -= endpoint->halvings > 0;
+        TRY(lend(engine, request));
+    }
+    engine->activity.events++;
+    if (message->offer != OFFER_LENT)
+        send_withdraw_offer(engine, request);
+    return TUTTI_OK;
+}
+
+static void hear(engine_t *engine)
+{
+    memory_manager_t *memory = engine->interpreter.memory;
+    tutti_status_t status = memory_manager_listen(memory);
+
+    if (status != TUTTI_OK)
+        engine_report_error(engine, NULL, status);
+    for (size_t i = 0; i < memory->notes.count; i++) {
+        const ipc_message_t *note = &memory->notes.items[i];
+
+        engine->activity.events++;
+        if (!engine->failure.halted_at)
+            (note->kind == IPC_LENT ? read_begin : take_note)(engine, note);
+        ipc_discard(note);
+    }
+    memory->notes.count = 0;
+}
+
+void offers_advance(engine_t *engine)
+{
+    hear(engine);
+
+    int64_t now = tutti_now();
+    for (tutti_request_t *request = TAILQ_FIRST(&engine->messages.offering), *next;
+         request && !engine->failure.halted_at; request = next) {
+        next = TAILQ_NEXT(request, message.offer_link);
+
+        tutti_status_t status = advance(engine, request, now);
+        if (status < TUTTI_OK)
+            engine_report_error(engine, request, status);
+    }
+    reads_advance(engine);
+}
