@@ -139,6 +139,18 @@ TEST(resources, shared_memory_and_scratch_are_bounded)
               .environment = STRINGS(tune, "TUTTI_SCRATCH_SIZE=64k"));
 }
 
+/* malloc rounds each cached program's blocks as the heap's holes happen to lie, by about 1 KiB in
+ * all. One that the cache has lost stays in the count. */
+static size_t heap_without_cache(void)
+{
+    team_t *world = team_of(tutti_world());
+
+    engine_lock(&world->engine);
+    cache_clear(&world->cache);
+    engine_unlock(&world->engine);
+    return heap_in_use();
+}
+
 static void expect_flat(void (*work)(int step), int steps)
 {
     size_t heap = 0;
@@ -148,12 +160,13 @@ static void expect_flat(void (*work)(int step), int steps)
         if (step == steps / 5) {
             descriptors = count_descriptors();
             mappings = count_mappings("memfd");
-            heap = heap_in_use();
+            heap = heap_without_cache();
         }
         work(step);
     }
     /* Less than the smallest block for each of 80 steps. */
-    EXPECT_THAT(heap_in_use() < heap + 1024, "the heap grew from %zu to %zu", heap, heap_in_use());
+    EXPECT_THAT(heap_without_cache() < heap + 1024, "the heap grew from %zu to %zu", heap,
+                heap_in_use());
     EXPECT_EQUAL(count_descriptors(), descriptors);
     EXPECT_EQUAL(count_mappings("memfd"), mappings);
     ranks_meet(); /* a rank that leaves takes its connections along */
