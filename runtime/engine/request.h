@@ -23,7 +23,7 @@ typedef struct {
     summary_t summary; /* its maker sets it */
     int peer;          /* or TUTTI_ANY_PEER, until it is matched */
     bool matched;      /* a recv has its message; a send may go */
-    enum { OFFER_NONE, OFFER_MADE, OFFER_ACCEPTED, OFFER_DECLINED, OFFER_LENT } offer;
+    enum { OFFER_NONE, OFFER_MADE, OFFER_ACCEPTED, OFFER_DECLINED, OFFER_LENT, OFFER_READ } offer;
     TAILQ_ENTRY(tutti_request) offer_link;
     int64_t offered_at; /* or when its stream was ready, if that was later */
     bool on_device;     /* what it last had to wait for, or failed in, was its device */

@@ -152,6 +152,7 @@ static bool invalidate_overlaps(ipc_cache_t *cache, const ipc_key_t *key)
     FOR_EACH_ENTRY (entry, cache->process) {
         const ipc_key_t *old = &entry->key;
 
+        is_clear &= !(entry->dropped && same_allocation(old, key));
         if (same_owner(old, key) && old->id != key->id && old->base < key->base + key->bytes &&
             key->base < old->base + old->bytes) {
             is_clear &= entry->pins == 0 && !entry->dropped;

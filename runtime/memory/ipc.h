@@ -31,7 +31,8 @@ typedef enum {
     /* About a send, as in engine/p2p/protocol.h. */
     IPC_ANSWER, /* its key has the type of memory that the receiver can map, if any */
     IPC_LENT,
-    IPC_READ
+    IPC_READ,
+    IPC_CONFIRMED
 } ipc_kind_t;
 
 typedef struct {

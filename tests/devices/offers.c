@@ -1,4 +1,6 @@
 /* Send and recv by IPC, within a host. */
+#include <sys/resource.h>
+
 #include "buffers.h"
 #include "team/team.h"
 
@@ -21,11 +23,12 @@ static void end(tutti_request_t *request)
     EXPECT_OK(tutti_request_free(request));
 }
 
-/* Rank 0 sends, and is not driven again until rank 1 has answered, so its patience is no matter. */
+/* Rank 0 sends, and rank 1 answers. No offer of the team's is overdue from then on. */
 static tutti_request_t *start_accepted(tutti_team_t *team, int rank, void *memory, size_t count)
 {
-    tutti_request_t *request = post(team, rank == 0, !rank, memory, count);
+    team_of(team)->engine.messages.patience = TUTTI_FOREVER;
 
+    tutti_request_t *request = post(team, rank == 0, !rank, memory, count);
     ranks_meet();
     for (int i = 0; rank == 1 && i < 100; i++)
         EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
@@ -88,6 +91,66 @@ static void receive_late(int rank, int size, void *argument)
 DEVICE_TEST(offers, a_send_still_ends_before_its_receive_is_posted)
 {
     run_ranks(2, receive_late, (void *)vendor);
+}
+
+static void answer_and_leave(int rank, int size, void *argument)
+{
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    int64_t patience = team_of(team)->engine.messages.patience;
+
+    (void)size;
+    for (int copies = 0; copies < 2; copies++) {
+        int32_t *memory = ramp_upload(vendor, 100, rank);
+        tutti_request_t *request = start_accepted(team, rank, memory, 100);
+
+        while (copies &&
+               (rank == 0 ? request->message.offer != OFFER_LENT : statistics_of(team).misses == 0))
+            EXPECT_STATUS(tutti_request_test(request), TUTTI_IN_PROGRESS);
+        team_of(team)->engine.messages.patience = patience;
+        ranks_meet();
+        if (rank == 0) {
+            end(request);
+            device_copy(vendor, memory, scratch_memory(400), 400);
+        }
+        ranks_meet();
+        if (rank == 1) {
+            end(request);
+            ramp_expect(vendor, memory, 100, 0, 1);
+        }
+    }
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(offers, a_short_send_ends_though_its_receiver_answers_and_leaves)
+{
+    require_stand_in(vendor);
+    run_ranks(2, answer_and_leave, (void *)vendor);
+}
+
+static void send_hundreds(int rank, int size, void *argument)
+{
+    enum { MANY = 600 };
+    const vendor_t *vendor = argument;
+    tutti_team_t *team = join_on_device(vendor, rank, NULL);
+    int32_t *memory = ramp_upload(vendor, MANY, rank ? -1 : 0);
+    tutti_request_t *requests[MANY];
+
+    (void)size;
+    team_of(team)->engine.messages.patience = TUTTI_FOREVER;
+    EXPECT_EQUAL(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, 128}), 0);
+    for (int i = 0; i < MANY; i++)
+        requests[i] = post(team, rank == 0, !rank, memory + i, 1);
+    for (int i = 0; i < MANY; i++)
+        end(requests[i]);
+    ramp_expect(vendor, memory, MANY, 0, 1);
+    EXPECT_EQUAL(statistics_of(team).hits, rank * (MANY - 1));
+    EXPECT_OK(tutti_finalize());
+}
+
+DEVICE_TEST(offers, hundreds_at_once_take_few_descriptors)
+{
+    run_ranks(2, send_hundreds, (void *)vendor);
 }
 
 static void fail_to_map(int rank, int size, void *argument)

@@ -86,7 +86,8 @@ outcome_t mpirun(const flavour_t *flavour, int ranks, const char *program, const
     /* The MPIs leak, and neither UCX's hooks on mmap nor hwloc's plugins are for ASan. */
     const char *script =
         scratch_text("cd \"$0\" && rm -f stats calls && export TUTTI_STATS=stats TEST_CALLS=calls "
-                     "UCX_TLS=self,sm UCX_MEM_EVENTS=no HWLOC_PLUGINS_PATH=/nowhere ASAN_OPTIONS=detect_leaks=0 && "
+                     "UCX_TLS=self,sm UCX_MEM_EVENTS=no HWLOC_PLUGINS_PATH=/nowhere "
+                     "ASAN_OPTIONS=detect_leaks=0 && "
                      "exec $1 -n %d \"$2\" exec \"$3\" %s",
                      ranks, arguments);
 

@@ -96,7 +96,7 @@ TEST(gpu_check, fails_a_step_that_runs_out_of_time)
 static const char run_alone[] =
     "cd \"$1\" && mkdir tools && for tool in bash cat dirname env grep gzip lscpu "
     "mkdir mktemp nproc realpath rm sed sh tail tar tee timeout tr true uname unshare; do "
-    "ln -s \"$(command -v $tool)\" tools; done && "
+    "ln -s \"$(type -P $tool)\" tools; done && "
     "ln -s \"$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')\" "
     "tools/python3 && "
     "mkdir 'a place' && tar -xf bundle.tar.gz -C 'a place' && "
@@ -120,8 +120,9 @@ TEST(gpu_check, writes_a_bundle_that_runs_elsewhere_without_build_tools)
                 0);
 
     outcome_t alone = run_command(
-        STRINGS("unshare", "--mount", "sh", "-c", run_alone, "sh", place, BUILD_DIR, SOURCE_DIR),
-        STRINGS("CUDA_VISIBLE_DEVICES=-1", "LD_LIBRARY_PATH", "PYTHON"), .deadline = 300);
+        STRINGS("unshare", "--mount", "bash", "-c", run_alone, "sh", place, BUILD_DIR, SOURCE_DIR),
+        STRINGS("CUDA_VISIBLE_DEVICES=-1", "STAND_IN_DEVICES=2", "LD_LIBRARY_PATH", "PYTHON"),
+        .deadline = 300);
 
     EXPECT_EXIT(alone, 0);
     for (const char *const *part =

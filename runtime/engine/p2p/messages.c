@@ -20,6 +20,7 @@ static void clear(messages_t *messages)
 tutti_status_t messages_open(messages_t *messages, int ranks, bool networked)
 {
     clear(messages);
+    messages->patience = OFFER_PATIENCE;
     messages->packet_bytes = sizeof(packet_t) + (networked ? INLINE_BYTES : INLINE_BYTES_IN_MEMORY);
     messages->endpoints = calloc((size_t)ranks, sizeof *messages->endpoints);
     if (!messages->endpoints || !(messages->spare_packets = malloc(messages->packet_bytes)))

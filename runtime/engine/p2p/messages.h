@@ -18,6 +18,7 @@ typedef struct {
     request_list_t sending;  /* those that have a transfer under way, or wait for their device */
     tutti_table_t uncleared; /* sends that wait for their CTS, by number */
     request_list_t offering; /* those of them that are offers */
+    int64_t patience;        /* of an offer */
 
     tutti_table_t receives; /* that have no message yet, by peer and tag */
     int any_receives;       /* those of them that take any peer's */
@@ -26,6 +27,7 @@ typedef struct {
     inbound_list_t inbounds, deferred; /* all; the unexpected whose senders are held back */
     tutti_table_t offered;             /* by peer and number */
     inbound_list_t reads;              /* offers that have a receive */
+    int answered;                      /* of those */
     TAILQ_HEAD(, body) bodies;
     size_t granted; /* bytes that are held for unexpected messages beyond their senders' credit */
 } messages_t;

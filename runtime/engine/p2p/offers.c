@@ -1,10 +1,8 @@
 /* The sender's side of a message of device memory within a host; protocol.h has the steps. */
-#include "base/clock.h"
 #include "engine/p2p/protocol.h"
 
 /* A program may count on sends that end before their receives are posted. Each of those costs the
  * patience, so the first makes it short, and it grows again with every offer that is taken. */
-#define LONGEST_PATIENCE (50 * MILLISECOND)
 enum { MOST_HALVINGS = 8, EXPORTS_CHECKED_BY_A_SEND = 4 };
 
 bool offer_suits(const engine_t *engine, const endpoint_t *endpoint, const tutti_request_t *request)
@@ -42,13 +40,11 @@ static void take_note(engine_t *engine, const ipc_message_t *note)
     tutti_request_t *request =
         link ? TUTTI_TABLE_ITEM(link, tutti_request_t, message.table_link) : NULL;
 
-    if (request && note->kind == IPC_READ) {
-        send_stop_waiting(engine, request);
-        message_finish(engine, request, TUTTI_OK);
-    } else if (request && request->message.offer == OFFER_MADE) { /* else it has been withdrawn */
-        request->message.offer =
-            note->key.memory == request->attributes.memory ? OFFER_ACCEPTED : OFFER_DECLINED;
-    }
+    if (!request || request->message.offer == OFFER_NONE) /* it has been withdrawn */
+        return;
+    request->message.offer = note->kind == IPC_READ                           ? OFFER_READ
+                             : note->key.memory == request->attributes.memory ? OFFER_ACCEPTED
+                                                                              : OFFER_DECLINED;
 }
 
 static tutti_status_t lend(engine_t *engine, tutti_request_t *request)
@@ -65,26 +61,59 @@ static tutti_status_t lend(engine_t *engine, tutti_request_t *request)
     return note.kind == IPC_LENT ? ipc_send(&memory->ipc, &note) : TUTTI_OK;
 }
 
+static tutti_status_t confirm(engine_t *engine, endpoint_t *endpoint, tutti_request_t *request,
+                              int64_t now)
+{
+    const ipc_t *ipc = &engine->interpreter.memory->ipc;
+    ipc_message_t note = ipc_message(ipc, IPC_CONFIRMED, endpoint->rank);
+
+    note.number = request->number;
+    TRY(ipc_try_send(ipc, &note));
+    endpoint->halvings -= endpoint->halvings > 0;
+    endpoint->last_read = request->number;
+    endpoint->read_at = now;
+    send_stop_waiting(engine, request);
+    message_finish(engine, request, TUTTI_OK);
+    return TUTTI_OK;
+}
+
+/* A receiver that is reading older offers is not late. One that has answered may have left for
+ * something else, which must not hold up a send that could have been eager. */
+static bool is_overdue(const engine_t *engine, const endpoint_t *endpoint, tutti_request_t *request,
+                       int64_t now)
+{
+    message_request_t *message = &request->message;
+    int64_t patience = engine->messages.patience;
+
+    message->offered_at = message->offered_at ?: now;
+    if (endpoint->last_read < request->number)
+        message->offered_at = MAX(message->offered_at, endpoint->read_at);
+    if (message->offer == OFFER_MADE)
+        return now - message->offered_at >= patience >> endpoint->halvings;
+    return now - message->offered_at >= patience && send_could_be_eager(engine, request);
+}
+
 static tutti_status_t advance(engine_t *engine, tutti_request_t *request, int64_t now)
 {
     endpoint_t *endpoint = &engine->messages.endpoints[request->message.peer];
     message_request_t *message = &request->message;
 
-    if (message->offer == OFFER_LENT || message->packet)
+    if (message->packet)
         return TUTTI_OK;
     TRY(of_device(request, attributes_await_stream(&request->attributes)));
-    message->offered_at = message->offered_at ?: now;
-    if (message->offer == OFFER_MADE) {
-        if (now - message->offered_at < LONGEST_PATIENCE >> endpoint->halvings)
-            return TUTTI_OK;
-        endpoint->halvings = MOST_HALVINGS;
-    } else if (message->offer == OFFER_ACCEPTED) {
-        endpoint->halvings -= endpoint->halvings > 0;
+    if (message->offer == OFFER_READ)
+        return confirm(engine, endpoint, request, now);
+    if (message->offer == OFFER_ACCEPTED) {
+        message->offered_at = now;
         TRY(lend(engine, request));
     }
+    if (message->offer != OFFER_DECLINED) {
+        if (!is_overdue(engine, endpoint, request, now))
+            return TUTTI_OK;
+        endpoint->halvings = MOST_HALVINGS;
+    }
     engine->activity.events++;
-    if (message->offer != OFFER_LENT)
-        send_withdraw_offer(engine, request);
+    send_withdraw_offer(engine, request);
     return TUTTI_OK;
 }
 
@@ -100,7 +129,8 @@ static void hear(engine_t *engine)
 
         engine->activity.events++;
         if (!engine->failure.halted_at)
-            (note->kind == IPC_LENT ? read_begin : take_note)(engine, note);
+            (note->kind == IPC_LENT || note->kind == IPC_CONFIRMED ? read_take_note
+                                                                   : take_note)(engine, note);
         ipc_discard(note);
     }
     memory->notes.count = 0;

@@ -10,9 +10,10 @@
  * or is a request that its sender still holds.
  *
  * Device memory that a peer of the host could map is first offered. The receive that takes it
- * answers, the sender lends it with its IPC handle, and the receiver copies and says that it has
- * read it; these three are notes (memory/ipc.h). A receiver that cannot map it sends a CTS. If the
- * answer is no, or is long in coming, the sender withdraws the offer by an ordinary envelope.
+ * answers, the sender lends it with its IPC handle, the receiver says when it has read it, and the
+ * sender confirms; these four are notes (memory/ipc.h). Until then the sender may withdraw the
+ * offer by an ordinary envelope. It does if the receiver cannot map the memory, or is long in
+ * coming.
  *
  * Credit returns on envelopes that go anyway, and in shared memory also on one of its own. A
  * network carries nothing unasked, since a sender may have closed its socket, and a kernel that
@@ -22,6 +23,7 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "engine/engine.h"
 #include "memory/pieces.h"
 
@@ -29,6 +31,8 @@
 #define CREDIT_OF_ALL_SENDERS ((size_t)32 << 20)
 #define MOST_GRANTED ((size_t)64 << 20)
 #define LEAST_GRANT ((size_t)16 << 10)
+
+#define OFFER_PATIENCE (50 * MILLISECOND)
 
 enum {
     MESSAGE_OVERHEAD = 256, /* what a message costs its receiver beside its bytes */
@@ -70,6 +74,8 @@ typedef struct endpoint {
     int envelopes, eager_bodies; /* under way */
     size_t credit, owed;         /* this rank's; the peer's, which is yet to be returned */
     int halvings;                /* of the patience of offers */
+    uint64_t last_read;          /* the number of the latest offer to end, and when it did */
+    int64_t read_at;
     message_envelope_t credit_envelope;
     tutti_transfer_t credit_transfer;
 
@@ -140,6 +146,7 @@ void sends_advance(engine_t *engine);
 /* For a send that waits for its receiver. For the second, its envelope must be over. */
 void send_stop_waiting(engine_t *engine, tutti_request_t *request);
 void send_withdraw_offer(engine_t *engine, tutti_request_t *request);
+bool send_could_be_eager(const engine_t *engine, const tutti_request_t *request);
 
 /* ---- offers.c ---- */
 
@@ -152,7 +159,7 @@ void offers_advance(engine_t *engine);
 
 /* ---- reads.c ---- */
 
-void read_begin(engine_t *engine, const ipc_message_t *note);
+void read_take_note(engine_t *engine, const ipc_message_t *note);
 void reads_advance(engine_t *engine);
 
 /* ---- receives.c ---- */

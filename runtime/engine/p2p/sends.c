@@ -186,6 +186,11 @@ void send_stop_waiting(engine_t *engine, tutti_request_t *request)
     request->message.matched = true;
 }
 
+bool send_could_be_eager(const engine_t *engine, const tutti_request_t *request)
+{
+    return envelope_for(engine, receiver_of(engine, request), request).kind == ENVELOPE_EAGER;
+}
+
 void send_withdraw_offer(engine_t *engine, tutti_request_t *request)
 {
     send_stop_waiting(engine, request);
