@@ -175,12 +175,25 @@ static bool awaits_site_of(const monitor_t *monitor, int rank)
     return monitor->bad_message.due && monitor->bad_message.sender == rank;
 }
 
+/* A neighbour that leaves compares its last call with this rank's, if that has ended too. A verdict
+ * from here could come first, and would not be the error of its close. */
+static bool will_find_mismatch(const own_status_t *own, const rank_status_t *last)
+{
+    const call_record_t *its = status_call(last, last->finished);
+    call_record_t mine;
+
+    return last->is_orderly && last->question.serial == 0 && (!own->has_left || own->is_orderly) &&
+           own->recorder.finished == last->finished &&
+           own->recorder.calls.started == last->finished && its &&
+           status_recall(own, last->finished, &mine) && mine.signature != its->signature;
+}
+
 void monitor_hear_disconnect(monitor_t *monitor, const rank_status_t *last)
 {
     if (awaits_site_of(monitor, last->rank))
         declare_bad_message(monitor, last);
     leaving_hear_disconnect(monitor->leaving, last);
-    if (!has_failed(monitor->failure))
+    if (!has_failed(monitor->failure) && !will_find_mismatch(monitor->own, last))
         compare_calls(monitor, last);
 }
 
