@@ -21,8 +21,8 @@ typedef struct ipc_mapping {
 } ipc_mapping_t;
 
 #define FOR_EACH_ENTRY(entry, process)                                                             \
-    for (ipc_mapping_t *entry = TAILQ_FIRST(&(process)->mappings), *following;                     \
-         entry && (following = TAILQ_NEXT(entry, link), true); entry = following)
+    for (ipc_mapping_t *entry = TAILQ_FIRST(&(process)->mappings); entry;                          \
+         entry = TAILQ_NEXT(entry, link))
 
 /* Drivers refuse for many reasons, such as a device that the other process cannot see. If the
  * device itself has failed, the staging will. */
@@ -86,11 +86,10 @@ static void evict(ipc_cache_t *cache, size_t entries, size_t bytes)
 {
     ipc_process_t *process = cache->process;
 
-    for (ipc_mapping_t *oldest = TAILQ_LAST(&process->mappings, ipc_mapping_list), *newer;
+    for (ipc_mapping_t *oldest = TAILQ_LAST(&process->mappings, ipc_mapping_list);
          oldest && (process->entries + entries > cache->most_entries ||
                     process->bytes + bytes > cache->most_bytes);
-         oldest = newer) {
-        newer = TAILQ_PREV(oldest, ipc_mapping_list, link);
+         oldest = TAILQ_PREV(oldest, ipc_mapping_list, link)) {
         if (oldest->pins == 0 && !oldest->dropped) {
             cache->counts.evictions++;
             drop(cache, oldest);

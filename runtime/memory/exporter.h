@@ -47,6 +47,8 @@ tutti_status_t exporter_progress(exporter_t *exporter, int *awaited);
 tutti_status_t exporter_add_handle(exporter_t *exporter, const device_context_t *device,
                                    const tutti_allocation_t *allocation, ipc_message_t *message);
 
+enum { EXPORTS_CHECKED_BY_A_CALL = 4 };
+
 /* Checks up to `most` of the process's exports, and tells peers of those that have been freed. */
 tutti_status_t exporter_sweep(exporter_t *exporter, size_t most);
 

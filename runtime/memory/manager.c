@@ -6,8 +6,6 @@
 #include "base/report.h"
 #include "memory/waiting.h"
 
-enum { EXPORTS_CHECKED_BY_A_CALL = 4 };
-
 tutti_status_t memory_manager_create(const memory_params_t *params, memory_manager_t **made)
 {
     memory_manager_t *manager = *made = calloc(1, sizeof *manager);
@@ -36,13 +34,15 @@ static tutti_status_t exchange_messages(memory_manager_t *manager, int *failed_p
 
     TRY(ipc_flush(&manager->ipc));
     while ((status = ipc_receive(&manager->ipc, &message)) == TUTTI_OK) {
-        if (message.kind >= IPC_ANSWER && array_push(&manager->notes, message))
+        if (message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES)
+            status = exporter_take_request(&manager->exporter, &message);
+        else if (message.kind < IPC_ANSWER)
+            status = awaiting(failed_peer, (int)message.peer,
+                              importer_take_reply(&manager->importer, &message));
+        else if (array_push(&manager->notes, message))
             continue;
-        status = message.kind >= IPC_ANSWER ? out_of_memory()
-                 : message.kind == IPC_ASK_HANDLE || message.kind == IPC_ASK_BYTES
-                     ? exporter_take_request(&manager->exporter, &message)
-                     : awaiting(failed_peer, (int)message.peer,
-                                importer_take_reply(&manager->importer, &message));
+        else
+            status = out_of_memory();
         ipc_discard(&message);
         TRY(status);
     }

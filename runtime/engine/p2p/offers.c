@@ -3,7 +3,7 @@
 
 /* A program may count on sends that end before their receives are posted. Each of those costs the
  * patience, so the first makes it short, and it grows again with every offer that is taken. */
-enum { MOST_HALVINGS = 8, EXPORTS_CHECKED_BY_A_SEND = 4 };
+enum { MOST_HALVINGS = 8 };
 
 bool offer_suits(const engine_t *engine, const endpoint_t *endpoint, const tutti_request_t *request)
 {
@@ -55,7 +55,7 @@ static tutti_status_t lend(engine_t *engine, tutti_request_t *request)
 
     note.number = request->number;
     note.offset = (uintptr_t)request->src - (uintptr_t)allocation->base;
-    TRY(exporter_sweep(&memory->exporter, EXPORTS_CHECKED_BY_A_SEND));
+    TRY(exporter_sweep(&memory->exporter, EXPORTS_CHECKED_BY_A_CALL));
     TRY(exporter_add_handle(&memory->exporter, request->attributes.device, allocation, &note));
     request->message.offer = note.kind == IPC_LENT ? OFFER_LENT : OFFER_DECLINED;
     return note.kind == IPC_LENT ? ipc_send(&memory->ipc, &note) : TUTTI_OK;
