@@ -214,6 +214,8 @@ modules_lazy_mc_cuda_la_SOURCES = \
 	components/mc/cuda/marks.c \
 	components/mc/cuda/sharing.c \
 	components/mc/cuda/state.h \
+	components/mc/cuda/streams.c \
+	components/mc/cuda/versions.h \
 	components/mc/pool.c \
 	components/mc/pool.h
 

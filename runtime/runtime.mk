@@ -17,6 +17,7 @@ include runtime/ipc/ipc.mk
 include runtime/memory/memory.mk
 include runtime/net/net.mk
 include runtime/plan/plan.mk
+include runtime/proxy/proxy.mk
 include runtime/select/select.mk
 include runtime/settings/settings.mk
 include runtime/stats/stats.mk

@@ -1,4 +1,5 @@
 /* The blocking call by descriptor, which every other blocking call makes. */
+#include "core/ordered.h"
 #include "engine/wait.h"
 #include "team/requests.h"
 
@@ -12,6 +13,8 @@ tutti_status_t tutti_call(tutti_team_t *team, const tutti_call_t *call)
         return call_refusal(team, call);
 
     engine_lock(&found->engine);
+    if (__builtin_expect(found->proxy != NULL, 0) && team_is_usable(found, team))
+        return ordered_call(found, team, call);
     status = team_is_usable(found, team) ? request_describe(found, team, call, &request, true)
                                          : team_refusal(found, team);
     if (status == TUTTI_OK)

@@ -7,6 +7,8 @@ libruntime_la_SOURCES += \
 	runtime/core/join.c \
 	runtime/core/memory.c \
 	runtime/core/ops.c \
+	runtime/core/ordered.c \
+	runtime/core/ordered.h \
 	runtime/core/recovery.c \
 	runtime/core/requests.c \
 	runtime/core/statistics.c \

@@ -1,6 +1,7 @@
 /* Non-blocking and persistent requests: making, starting, waiting for and freeing them. */
 #include "team/requests.h"
 
+#include "core/ordered.h"
 #include "engine/wait.h"
 
 #define WAIT_OVERRUN (200 * MILLISECOND) /* a wait may begin and end that much late */
@@ -22,6 +23,9 @@ static tutti_status_t make_request(const tutti_team_t *handle, const tutti_call_
         return call_refusal(handle, call);
 
     engine_lock(&team->engine);
+    if (__builtin_expect(team->proxy != NULL, 0) && team_is_usable(team, handle))
+        return ordered_make_request(team, handle, call, start, request);
+
     tutti_status_t status = team_is_usable(team, handle)
                                 ? request_create(team, handle, call, start, request)
                                 : team_refusal(team, handle);
@@ -44,41 +48,89 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
     return make_request(team, call, false, request);
 }
 
-static tutti_status_t submit_again(engine_t *engine, tutti_request_t *request)
+static inline tutti_status_t check_start(const tutti_request_t *request, const tutti_team_t *handle)
 {
-    TRY(request_classify_again(team_of(request->handle), request));
-    if (request->shapes.count > 0)
-        recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
-    if (request->site)
-        record_keep_site(request_is_collective(request) ? &engine->recorder->calls
-                                                        : &engine->recorder->messages,
-                         request_site(request));
-    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
-    engine_submit(engine, request);
+    engine_t *engine = request->engine;
+
+    if (request->handle != handle)
+        return tutti_fail(TUTTI_ERR_INVALID, "requests that start together must be of one %s",
+                          process_term("team"));
+    if (engine->team->handle != handle)
+        return tutti_fail(TUTTI_ERR_STATE, "the request's %s has been %s", process_term("team"),
+                          process_term("destroyed or finalized"));
+    if (!engine_is_usable(engine))
+        return engine_refusal(engine);
+    if (!request_ended(request))
+        return tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
     return TUTTI_OK;
+}
+
+static inline tutti_status_t start_all(tutti_request_t *const *requests, size_t count)
+{
+    const tutti_team_t *handle = requests[0]->handle;
+    team_t *team = team_of(handle);
+    tutti_status_t status = TUTTI_OK;
+
+    engine_lock(&team->engine);
+    for (size_t i = 0; i < count && status == TUTTI_OK; i++)
+        status = check_start(requests[i], handle);
+    if (__builtin_expect(team->proxy != NULL, 0) && status == TUTTI_OK)
+        return proxy_start(team->proxy, requests, count, false);
+    for (size_t i = 0; i < count && status == TUTTI_OK; i++)
+        if ((status = request_classify_again(team, requests[i])) == TUTTI_OK)
+            engine_submit_again(&team->engine, requests[i]);
+    engine_unlock(&team->engine);
+    progress_thread_notify();
+    return status;
 }
 
 tutti_status_t tutti_request_start(tutti_request_t *request)
 {
-    if (!request)
+    return request ? start_all(&request, 1) : no_request(__func__);
+}
+
+static int by_address(const void *left, const void *right)
+{
+    uintptr_t a = *(const uintptr_t *)left, b = *(const uintptr_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+static tutti_status_t check_list(tutti_request_t *const *requests, size_t count)
+{
+    uintptr_t *sorted = calloc(count, sizeof *sorted);
+    bool repeats = false;
+
+    if (!sorted)
+        return out_of_memory();
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = (uintptr_t)requests[i];
+    qsort(sorted, count, sizeof *sorted, by_address);
+    for (size_t i = 0; i < count; i++)
+        repeats |= sorted[i] == (i > 0 ? sorted[i - 1] : 0);
+    free(sorted);
+    return repeats ? tutti_fail(TUTTI_ERR_INVALID,
+                                "tutti_request_start_all: a request is NULL, or is listed twice")
+                   : TUTTI_OK;
+}
+
+tutti_status_t tutti_request_start_all(tutti_request_t *const *requests, size_t count)
+{
+    if (count == 0)
+        return TUTTI_OK;
+    if (!requests)
         return no_request(__func__);
+    TRY(check_list(requests, count));
+    return start_all(requests, count);
+}
 
-    engine_t *engine = request->engine;
-    tutti_status_t status = TUTTI_OK;
-
-    engine_lock(engine);
-    if (engine->team->handle != request->handle)
-        status = tutti_fail(TUTTI_ERR_STATE, "the request's %s has been %s", process_term("team"),
-                            process_term("destroyed or finalized"));
-    else if (!engine_is_usable(engine))
-        status = engine_refusal(engine);
-    else if (!request_ended(request))
-        status = tutti_fail(TUTTI_ERR_STATE, "the request is running already; wait for it first");
-    else
-        status = submit_again(engine, request);
-    engine_unlock(engine);
-    progress_thread_notify();
-    return status;
+/* Under the lock. */
+static void extend(tutti_request_t *request, int64_t until)
+{
+    if (request->is_pending)
+        proxy_extend(team_of(request->handle)->proxy, request, until);
+    else if (request_is_queued(request))
+        timeouts_extend(request->engine, request, until);
 }
 
 /* A wait's limit holds above the team's timeout, though not above the call's own. It does so once,
@@ -88,9 +140,8 @@ static void hold_for_wait(tutti_request_t *request, int64_t longest_wait)
     engine_t *engine = request->engine;
 
     engine_lock(engine);
-    if (request_is_queued(request) && request->timeout == engine->team->timeout &&
-        request->held_until == 0)
-        timeouts_extend(engine, request, deadline_after(longest_wait + WAIT_OVERRUN));
+    if (request->timeout == engine->team->timeout && request->held_until == 0)
+        extend(request, deadline_after(longest_wait + WAIT_OVERRUN));
     engine_unlock(engine);
 }
 
@@ -155,8 +206,8 @@ tutti_status_t tutti_request_extend(tutti_request_t *request, double seconds)
     if (request_ended(request))
         return TUTTI_OK;
     engine_lock(request->engine);
-    if (request_is_queued(request) && !request->engine->failure.inherited)
-        timeouts_extend(request->engine, request, deadline_after(duration_of(seconds)));
+    if (!request->engine->failure.inherited)
+        extend(request, deadline_after(duration_of(seconds)));
     engine_unlock(request->engine);
     return TUTTI_OK;
 }
@@ -170,8 +221,18 @@ tutti_status_t tutti_request_diagnose(tutti_request_t *request)
     char text[ERROR_TEXT_MAX];
 
     engine_lock(engine);
-    bool asks = request_is_queued(request) && engine_hold_health(engine, request->handle);
-    stall_t stall = asks ? request_stall(engine, request, tutti_now()) : (stall_t){0};
+
+    bool is_pending = request->is_pending && engine_is_usable(engine);
+    const tutti_request_t *runs =
+        is_pending ? proxy_running(team_of(request->handle)->proxy) : request;
+    if (!runs) {
+        proxy_explain_stall(team_of(request->handle)->proxy);
+        engine_unlock(engine);
+        return TUTTI_ERR_TIMEOUT;
+    }
+
+    bool asks = request_is_queued(runs) && engine_hold_health(engine, request->handle);
+    stall_t stall = asks ? request_stall(engine, runs, tutti_now()) : (stall_t){0};
     engine_unlock(engine);
     if (asks) {
         health_diagnose(engine->health, &stall, text, sizeof text);

@@ -54,6 +54,10 @@ tutti_status_t tutti_team_synchronize(tutti_team_t *team)
     team_t *locked;
 
     TRY(team_lock_open(team, __func__, &locked));
+    if (locked->proxy) {
+        TRY(proxy_flush(locked->proxy));
+        TRY(team_lock_open(team, __func__, &locked));
+    }
 
     tutti_request_t flush;
     engine_flush(&locked->engine, &flush);

@@ -65,11 +65,40 @@ void engine_flush(engine_t *engine, tutti_request_t *flush)
     engine_end_flushes(engine);
 }
 
+void engine_add_pending(engine_t *engine, tutti_request_t *request)
+{
+    atomic_store_explicit(&request->status, TUTTI_IN_PROGRESS, memory_order_relaxed);
+    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
+    request->result = TUTTI_OK; /* so it does not count as queued */
+    request->held_until = 0;
+    request->is_pending = true;
+    engine_activate(engine);
+    queue_append(&engine->pending, request);
+}
+
+tutti_request_t *engine_take_pending(engine_t *engine)
+{
+    tutti_request_t *request = queue_take(&engine->pending);
+
+    request->is_pending = false;
+    return request;
+}
+
+void engine_end_pending(engine_t *engine, tutti_status_t status)
+{
+    tutti_request_t *request = engine_take_pending(engine);
+
+    engine_list_count_nonblocking(engine, 1);
+    engine_finish(engine, request, status);
+}
+
 void engine_end_requests(engine_t *engine)
 {
     while (engine->collectives.first)
         finish_collective(engine, engine->failure.status);
     messages_abandon(engine);
+    while (engine->pending.first)
+        engine_end_pending(engine, engine->failure.status);
     engine_end_flushes(engine);
 }
 
@@ -204,6 +233,18 @@ void engine_submit(engine_t *engine, tutti_request_t *request)
         submit_metered(engine, request);
     else
         submit(engine, request, !request->nonblocking);
+}
+
+void engine_submit_again(engine_t *engine, tutti_request_t *request)
+{
+    if (request->shapes.count > 0)
+        recorder_keep_shapes(engine->recorder, !request_is_collective(request), &request->shapes);
+    if (request->site)
+        record_keep_site(request_is_collective(request) ? &engine->recorder->calls
+                                                        : &engine->recorder->messages,
+                         site_texts(request->site));
+    atomic_store_explicit(&request->slept_on, false, memory_order_relaxed);
+    engine_submit(engine, request);
 }
 
 void engine_spin(engine_t *engine, const tutti_request_t *request)

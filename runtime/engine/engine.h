@@ -27,6 +27,7 @@ struct engine {
     request_queue_t collectives;
     request_queue_t finished; /* their callbacks run when the lock is given up */
     request_queue_t flushes;  /* they end once there is no other request */
+    request_queue_t pending;  /* they have started, and wait for a stream; see runtime/proxy */
     _Atomic int ending;       /* requests that are in `finished`, or were and have yet to end */
     int device_requests;      /* that run, and have a device context */
     uint64_t signature;       /* a hash of all the collectives that have started */
@@ -49,6 +50,9 @@ struct engine {
 
 void engine_lock_contended(engine_t *engine);
 void engine_unlock_and_call_back(engine_t *engine);
+
+/* Whether this thread is in a request's callback. */
+bool engine_is_calling_back(void);
 
 static inline bool engine_try_lock(engine_t *engine)
 {
@@ -131,6 +135,8 @@ static inline void engine_activate(engine_t *engine)
 /* Starts a collective, send or recv on a usable engine, and takes it as far as it goes. Only for a
  * blocking call does it poll, for a moment. */
 void engine_submit(engine_t *engine, tutti_request_t *request);
+/* The same for a persistent request, whose shapes and site go to the flight recorder. */
+void engine_submit_again(engine_t *engine, tutti_request_t *request);
 /* Makes `flush` a request of that kind, and starts it. */
 void engine_flush(engine_t *engine, tutti_request_t *flush);
 
@@ -142,6 +148,11 @@ bool engine_drive(engine_t *engine, int64_t now);
 
 /* Ends a request that is in no queue any more. */
 void engine_finish(engine_t *engine, tutti_request_t *request, tutti_status_t status);
+/* A pending request runs as far as the program can tell, but the engine does nothing for it, except
+ * to end it after a failure. The oldest is either taken, to be submitted, or ended. */
+void engine_add_pending(engine_t *engine, tutti_request_t *request);
+tutti_request_t *engine_take_pending(engine_t *engine);
+void engine_end_pending(engine_t *engine, tutti_status_t status);
 /* Ends all requests with the engine's status; and the flushes whose time has come. */
 void engine_end_requests(engine_t *engine);
 void engine_end_flushes(engine_t *engine);

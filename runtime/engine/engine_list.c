@@ -230,7 +230,7 @@ void engine_list_park_idle(int64_t now)
         if (!engine_try_lock(engine))
             continue;
         if (engine->open && !engine->entry.parked && !engine_is_busy(engine) &&
-            !engine->flushes.first && !engine_drive(engine, now) &&
+            !engine->flushes.first && !engine->pending.first && !engine_drive(engine, now) &&
             now - engine->activity.active_at > PARK_AFTER)
             park(engine, now);
         engine_unlock(engine);

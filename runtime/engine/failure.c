@@ -13,7 +13,7 @@ void failure_clear(failure_t *failure)
     failure->inherited = false;
     failure->claimed = false;
     failure->aborted = false;
-    failure->reported = false;
+    failure->reported = failure->seen = false;
     failure->status = TUTTI_OK;
 }
 
@@ -74,6 +74,17 @@ tutti_status_t engine_fail(engine_t *engine, tutti_status_t status)
     return engine_refusal(engine);
 }
 
+tutti_status_t engine_sort_error(engine_t *engine, const summary_t *summary, tutti_status_t status)
+{
+    const team_info_t *team = engine->team;
+
+    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
+        return tutti_fail(status, "%s on %s, rank %d: %s",
+                          collective_term(&team->wording, summary->collective), team->wording.title,
+                          team->rank, tutti_last_error());
+    return status == TUTTI_OK ? status : engine_fail(engine, status);
+}
+
 tutti_status_t engine_refusal(engine_t *engine)
 {
     if (engine->failure.inherited)
@@ -114,10 +125,12 @@ void request_explain(const tutti_request_t *request)
     engine_t *engine = request->engine;
 
     engine_lock(engine);
-    if (engine->team->handle == request->handle)
+    if (engine->team->handle == request->handle) {
+        engine->failure.seen = true;
         tutti_set_error("%s", engine->failure.text);
-    else
+    } else {
         tutti_set_error("the request failed, and its %s has since been destroyed",
                         process_term("team"));
+    }
     engine_unlock(engine);
 }

@@ -9,7 +9,8 @@ typedef struct {
     _Atomic tutti_status_t status; /* the first failure, which sticks */
     _Atomic bool claimed;          /* somebody writes `text`, or has */
     _Atomic bool aborted;  /* by this rank, so that its requests get no time to end by themselves */
-    _Atomic bool reported; /* a call has been told of it */
+    _Atomic bool reported; /* a call has been refused for it */
+    _Atomic bool seen;     /* or a request's end has told of it */
     _Atomic bool inherited; /* the team is that of the process that this one was forked from */
     int64_t halted_at;      /* it awaits a verdict; TUTTI_FOREVER once it is purged; else 0 */
     int64_t seen_at;        /* when a driver first saw `status`; else 0 */
@@ -31,6 +32,9 @@ void engine_report_bad_message(engine_t *engine, const tutti_request_t *request,
 /* Fails the team for this thread's last error, which a call has met before it could start. Returns
  * the team's refusal. */
 tutti_status_t engine_fail(engine_t *engine, tutti_status_t status);
+
+/* Sorts what a call has met into the caller's mistake, or the team's failure, as a driver's is. */
+tutti_status_t engine_sort_error(engine_t *engine, const summary_t *summary, tutti_status_t status);
 
 /* Why it is not usable, as this thread's error. */
 tutti_status_t engine_refusal(engine_t *engine);

@@ -19,6 +19,7 @@ void engine_open(engine_t *engine, team_info_t *team, const interpreter_t *inter
     queue_clear(&engine->collectives);
     queue_clear(&engine->finished);
     queue_clear(&engine->flushes);
+    queue_clear(&engine->pending);
     engine->interpreter = *interpreter;
     engine->health = health;
     engine->recorder = health_recorder(health);
@@ -62,6 +63,9 @@ bool engine_uses_memory(const engine_t *engine, const void *start, size_t bytes)
     const tutti_request_t *request;
 
     for (request = engine->collectives.first; request; request = request->next)
+        if (starts_in(request, start, bytes))
+            return true;
+    for (request = engine->pending.first; request; request = request->next)
         if (starts_in(request, start, bytes))
             return true;
     for (request = TAILQ_FIRST(&engine->messages.requests); request;

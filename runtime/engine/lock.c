@@ -20,6 +20,13 @@ void engine_lock_contended(engine_t *engine)
     }
 }
 
+static _Thread_local request_queue_t *outer; /* the callbacks that this thread is running */
+
+bool engine_is_calling_back(void)
+{
+    return outer != NULL;
+}
+
 static void call_back(tutti_request_t *request)
 {
     engine_t *engine = request->engine;
@@ -41,7 +48,6 @@ static void call_back(tutti_request_t *request)
  * outermost call here, so that a long chain does not use up the stack. */
 void engine_unlock_and_call_back(engine_t *engine)
 {
-    static _Thread_local request_queue_t *outer;
     request_queue_t due = engine->finished;
 
     queue_clear(&engine->finished);

@@ -46,8 +46,10 @@ struct tutti_request {
     engine_t *engine;
     const tutti_team_t *handle; /* the engine may since have gone to another team */
     request_kind_t kind;
-    bool nonblocking; /* no thread is bound to wait for it */
-    bool is_counted;  /* the engine sets this one, and only if it has a meter */
+    bool nonblocking;        /* no thread is bound to wait for it */
+    bool is_counted;         /* the engine sets this one, and only if it has a meter */
+    bool is_pending;         /* and this, of a non-blocking request: see engine_add_pending */
+    tutti_memory_t declared; /* on a stream-ordered team, whose engine sees only host memory */
     const void *src;
     void *dst;
     int64_t timeout;
@@ -102,6 +104,14 @@ static inline size_t request_dst_bytes(const tutti_request_t *request)
     if (request_is_collective(request))
         return request->collective.prepared->footprint.dst_bytes;
     return request->kind == REQUEST_RECV ? summary_bytes(&request->message.summary) : 0;
+}
+
+/* What errors call its buffers. */
+static inline const char *request_buffer_name(const summary_t *summary, const char *name)
+{
+    const tutti_collective_info_t *info = &collective_info[summary->collective];
+
+    return info->src == TUTTI_LAYOUT_NONE || info->dst == TUTTI_LAYOUT_NONE ? "the buffer" : name;
 }
 
 static inline void request_discard(tutti_request_t *request)

@@ -30,7 +30,8 @@ enum { LONG_YIELDS_FOR_A_SLEEP = 2 };
 
 typedef struct {
     int64_t moved_at, sleep_time;
-    bool polls; /* its wait is so brief that it counts as a test */
+    engine_t *only; /* NULL: it drives every team */
+    bool polls;     /* its wait is so brief that it counts as a test */
     sleeper_t sleeper;
     nfds_t watched_count;
     struct pollfd *watched;
@@ -106,11 +107,14 @@ static bool arm_routes(wait_state_t *waiter, const engine_t *engine)
  * missed. Returns how long it is safe to sleep. */
 static int64_t prepare_to_sleep(wait_state_t *waiter, int64_t now)
 {
-    bool armed = watch(waiter, engine_list_descriptor()), moved = false;
+    bool armed = waiter->only || watch(waiter, engine_list_descriptor()), moved = false;
 
-    engine_list_wake_parked();
-    engine_list_park_idle(now);
-    for (engine_t *engine = engine_list_first(); engine; engine = engine->entry.next_active) {
+    if (!waiter->only) {
+        engine_list_wake_parked();
+        engine_list_park_idle(now);
+    }
+    for (engine_t *engine = waiter->only ?: engine_list_first(); engine;
+         engine = waiter->only ? NULL : engine->entry.next_active) {
         if (!engine_try_lock(engine)) {
             armed = false;
             continue;
@@ -229,18 +233,19 @@ void wait_poll(tutti_request_t *request)
         metering_leave_wait(engine);
 }
 
-void wait_at_most(tutti_request_t *request, int64_t longest_wait)
+static inline void wait_driving(tutti_request_t *request, int64_t longest_wait, bool alone)
 {
     engine_t *engine = request->engine;
     struct pollfd watched[MOST_WATCHED];
     wait_state_t waiter = {.sleep_time = SHORTEST_SLEEP,
+                           .only = alone ? engine : NULL,
                            .polls = longest_wait < BRIEF_WAIT,
                            .sleeper.wakeup = -1,
                            .watched = watched};
     int64_t began = tutti_now(), now = began, hook_called_at = began;
     progress_hook_t hook = {0};
     bool moved = !(request->nonblocking && request->slept_on), yields = false;
-    bool is_metered = metering_enter_wait(engine);
+    bool is_metered = !alone && metering_enter_wait(engine);
 
     for (; !request_ended(request) && now - began <= longest_wait; now = tutti_now()) {
         if (moved) {
@@ -269,9 +274,9 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
             engine_list_nonblocking() == engine->entry.nonblocking)
             engine_spin(engine, request);
         yields = engine->team->crowded && gives_way(engine);
-        hook = engine->team->progress;
+        hook = alone ? hook : engine->team->progress;
         engine_unlock(engine);
-        moved |= drive_nonblocking(engine, now);
+        moved |= !alone && drive_nonblocking(engine, now);
     }
     if (!request_ended(request)) {
         request->slept_on = !hook.function && !moved && now - waiter.moved_at >= SLEEP_AFTER;
@@ -280,6 +285,16 @@ void wait_at_most(tutti_request_t *request, int64_t longest_wait)
     if (is_metered)
         metering_leave_wait(engine);
     sleeper_leave(&waiter.sleeper);
+}
+
+void wait_at_most(tutti_request_t *request, int64_t longest_wait)
+{
+    wait_driving(request, longest_wait, false);
+}
+
+void wait_alone(tutti_request_t *request)
+{
+    wait_driving(request, TUTTI_FOREVER, true);
 }
 
 void progress_thread_run(const _Atomic bool *stop)

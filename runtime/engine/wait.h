@@ -11,6 +11,9 @@ static inline void wait_for(tutti_request_t *request)
     wait_at_most(request, TUTTI_FOREVER);
 }
 
+/* The same, but it drives only the request's own team, and calls no progress hook. */
+void wait_alone(tutti_request_t *request);
+
 /* Without the lock: drives every team once. */
 void wait_poll(tutti_request_t *request);
 

@@ -162,6 +162,9 @@ tutti_status_t tutti_op_destroy(tutti_op_t op);
 #define TUTTI_EXPECT_SHARED_MEMORY 0x2U
 /* Unless TUTTI_TIMEOUT is set, the team's calls wait for ever, and only warn. */
 #define TUTTI_NO_DEFAULT_TIMEOUT 0x4U
+/* For a team on a CUDA device, and on all ranks or none. A call that has device memory or a stream
+ * is only enqueued there, and may be captured into a graph. docs/devices.md has the rules. */
+#define TUTTI_STREAM_ORDERED 0x8U
 
 typedef struct tutti_team tutti_team_t;
 
@@ -400,6 +403,10 @@ tutti_status_t tutti_post(tutti_team_t *team, const tutti_call_t *call, tutti_re
 tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call,
                                     tutti_request_t **request);
 tutti_status_t tutti_request_start(tutti_request_t *request);
+
+/* Starts requests of one team, in order. Under TUTTI_STREAM_ORDERED they are a group, which has one
+ * stream and advances together, as a send and a recv may have to. */
+tutti_status_t tutti_request_start_all(tutti_request_t *const *requests, size_t count);
 
 /* Both drive all of the process's teams. Test gives TUTTI_IN_PROGRESS, or the result. */
 tutti_status_t tutti_request_test(tutti_request_t *request);

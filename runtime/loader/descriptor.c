@@ -82,12 +82,17 @@ static const char *transport_problem(const tutti_tl_t *tl)
 static const char *memory_problem(const tutti_mc_t *mc)
 {
     const tutti_mc_device_t *device = &mc->device;
+    const tutti_mc_stream_t *stream = &mc->stream;
     int sharing = !!mc->export_memory + !!mc->import_memory + !!mc->unimport_memory;
     int shared = !!mc->shared.allocate + !!mc->shared.release + !!mc->shared.seclude +
                  !!mc->shared.is_secluded;
+    int ordering = !!stream->examine + !!stream->retain + !!stream->copy + !!stream->write_flag +
+                   !!stream->await_flag + !!stream->move_mark + !!stream->await_mark;
 
     if ((sharing != 0 && (sharing != 3 || !mc->classify)) || (shared != 0 && shared + sharing != 7))
         return "has only some of the operations that share memory";
+    if (ordering != 0 && (ordering != 7 || mc->memory == TUTTI_MEMORY_HOST))
+        return "has only some of the operations for streams";
     if (mc->memory > TUTTI_MEMORY_HOST &&
         !(mc->classify && device->count && device->attach && device->reach &&
           device->allocate_pinned && device->mark && device->passed && device->unmark))

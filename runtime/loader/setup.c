@@ -63,12 +63,17 @@ tutti_status_t setup_copy_config(const tutti_config_t *given, tutti_config_t *co
     TRY(abi_check_size("tutti_config_t", given->size, sizeof *given));
     *config = *given;
     if (config->constraints & ~(unsigned long)(TUTTI_NO_DEVICE_WORK | TUTTI_EXPECT_SHARED_MEMORY |
-                                               TUTTI_NO_DEFAULT_TIMEOUT))
+                                               TUTTI_NO_DEFAULT_TIMEOUT | TUTTI_STREAM_ORDERED))
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t has unknown constraints: %#lx",
                           config->constraints);
     if (!tutti_memory_name(config->memory) || config->device < 0)
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_config_t asks for device %d of memory type %d",
                           config->device, (int)config->memory);
+    if ((config->constraints & TUTTI_STREAM_ORDERED) &&
+        (config->memory <= TUTTI_MEMORY_HOST || (config->constraints & TUTTI_NO_DEVICE_WORK)))
+        return tutti_fail(TUTTI_ERR_INVALID,
+                          "TUTTI_STREAM_ORDERED is for a team that works on a device; set the "
+                          "config's memory and device, and leave out TUTTI_NO_DEVICE_WORK");
     return TUTTI_OK;
 }
 

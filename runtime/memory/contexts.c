@@ -111,10 +111,11 @@ tutti_status_t contexts_attach(device_contexts_t *contexts, tutti_memory_t memor
         return TUTTI_OK;
 
     device->device = (tutti_device_t){ordinal, .context = contexts->params.device.context};
-    TRY(open_ec(&contexts->params, device));
+    if (!contexts->params.only_copies)
+        TRY(open_ec(&contexts->params, device));
     TRY(device->mc->device.attach(device->mc_context, &device->device));
     device->attached = true;
-    return device->ec->attach(device->ec_context, &device->device);
+    return device->ec ? device->ec->attach(device->ec_context, &device->device) : TUTTI_OK;
 }
 
 /* ---- Closing ---- */

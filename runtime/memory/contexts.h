@@ -24,6 +24,7 @@ typedef struct {
     find_component_fn find;
     void *owner;
     bool single_copy;
+    bool only_copies;  /* a device gets no EC */
     bool is_simulated; /* the rank counts as a process of its own */
 } memory_params_t;
 

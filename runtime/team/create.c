@@ -31,6 +31,7 @@ typedef struct {
     place_t *places; /* by rank */
     routing_t routing;
     interpreter_t interpreter;
+    proxy_t *proxy;
     bool on_devices, has_shared_memory;
     selection_t *selection;
     unsigned background; /* the threads that it holds */
@@ -184,6 +185,11 @@ static tutti_status_t open_interpreter(const bootstrap_group_t *group, const tea
                               .owner = spec->setup,
                               .single_copy = core->single_copy != SINGLE_COPY_NEVER};
 
+    /* The device is then the proxy's alone. */
+    if (spec->constraints & TUTTI_STREAM_ORDERED) {
+        TRY(proxy_open(spec->setup, &params, &parts->team->engine, &parts->proxy));
+        params.device = (team_device_t){0};
+    }
     return interpreter_open(&parts->interpreter, &params,
                             parts->routing.topology.hosts > 1 ? group->size : 0);
 }
@@ -258,7 +264,9 @@ static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec
     setup_t *setup = spec->setup;
     char *team_wide;
 
-    if (asprintf(&team_wide, "%sTutti's version=%s\n", setup_team_wide(setup), PACKAGE_VERSION) < 0)
+    if (asprintf(&team_wide, "%sTutti's version=%s\nTUTTI_STREAM_ORDERED=%s\n",
+                 setup_team_wide(setup), PACKAGE_VERSION,
+                 spec->constraints & TUTTI_STREAM_ORDERED ? "set" : "") < 0)
         team_wide = NULL;
 
     tutti_status_t status = group_share_status(group, team_wide ? TUTTI_OK : out_of_memory());
@@ -338,6 +346,7 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
         .scratch_bytes = core->scratch_size,
         .depth = routing->depth,
     };
+    team->proxy = parts->proxy;
     team->selection = parts->selection;
     team->setup = setup_retain(spec->setup);
     team->constraints = spec->constraints;
@@ -397,6 +406,7 @@ static void discard(parts_t *parts)
     routing_discard(&parts->routing);
     health_close(parts->health);
     interpreter_close(&parts->interpreter);
+    proxy_close(parts->proxy);
     selection_destroy(parts->selection);
     background_release(parts->background);
     if (parts->holds_engine_list)

@@ -23,19 +23,6 @@ tutti_status_t request_set_timeout(tutti_request_t *request, double seconds)
     return TUTTI_OK;
 }
 
-/* Sorts an error into the caller's or the team's. A driver's failure fails the team. */
-static tutti_status_t outcome(const tutti_request_t *request, const summary_t *summary,
-                              tutti_status_t status)
-{
-    const team_info_t *team = request->engine->team;
-
-    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_UNSUPPORTED)
-        return tutti_fail(status, "%s on %s, rank %d: %s",
-                          collective_term(&team->wording, summary->collective), team->wording.title,
-                          team->rank, tutti_last_error());
-    return status == TUTTI_OK ? status : engine_fail(request->engine, status);
-}
-
 static tutti_status_t find_kernel(const device_context_t *device, const summary_t *summary,
                                   tutti_kernel_fn *kernel)
 {
@@ -54,9 +41,8 @@ static tutti_status_t buffers_classify(team_t *team, const summary_t *summary, s
 {
     device_contexts_t *contexts = &team->engine.interpreter.memory->contexts;
     const tutti_collective_info_t *info = &collective_info[summary->collective];
-    bool alone = info->src == TUTTI_LAYOUT_NONE || info->dst == TUTTI_LAYOUT_NONE;
-    buffer_range_t buffers[] = {{request->src, src_bytes, alone ? "the buffer" : "src"},
-                                {request->dst, dst_bytes, alone ? "the buffer" : "dst"}};
+    buffer_range_t buffers[] = {{request->src, src_bytes, request_buffer_name(summary, "src")},
+                                {request->dst, dst_bytes, request_buffer_name(summary, "dst")}};
     buffer_attributes_t *attributes = &request->attributes;
     bool seeks = summary->memory == TUTTI_MEMORY_AUTO && !was_just_driverless(team, request);
 
@@ -69,15 +55,16 @@ static tutti_status_t buffers_classify(team_t *team, const summary_t *summary, s
 
     if (status == TUTTI_OK && info->reduces)
         status = find_kernel(attributes->device ?: &contexts->host, summary, &attributes->kernel);
-    return outcome(request, summary, status);
+    return engine_sort_error(request->engine, summary, status);
 }
 
 /* The last step before engine_submit. */
 static tutti_status_t buffers_follow_stream(tutti_request_t *request)
 {
-    return request->attributes.device ? outcome(request, request_summary(request),
-                                                attributes_mark_stream(&request->attributes))
-                                      : TUTTI_OK;
+    return request->attributes.device
+               ? engine_sort_error(request->engine, request_summary(request),
+                                   attributes_mark_stream(&request->attributes))
+               : TUTTI_OK;
 }
 
 /* A call that cannot start for lack of something would leave the peers waiting. */
@@ -147,6 +134,7 @@ tutti_status_t request_create(team_t *team, const tutti_team_t *handle, const tu
     if (request_is_collective(request))
         request->collective.prepared->holders++;
     request->nonblocking = true;
+    request->is_pending = false;
     request->attributes.stream = call->stream;
     request->shapes.count = 0;
     request->site = NULL;

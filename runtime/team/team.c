@@ -94,17 +94,44 @@ tutti_status_t team_lock_open(const tutti_team_t *handle, const char *function, 
     return status;
 }
 
+/* On a stream-ordered team a call that has returned may be yet to run. It is not aborted with the
+ * requests, and nothing else is left to report its failure. */
+static tutti_status_t lock_for_destroy(const tutti_team_t *handle, team_t **team,
+                                       bool *has_lost_calls)
+{
+    TRY(team_lock_open(handle, "tutti_team_destroy", team));
+
+    proxy_t *proxy = (*team)->proxy;
+    if (proxy && engine_is_calling_back()) {
+        engine_unlock(&(*team)->engine);
+        return proxy_refuse_callback();
+    }
+    if (!proxy || !proxy_owes_calls(proxy)) {
+        *has_lost_calls = proxy && proxy_has_lost_calls(proxy);
+        return TUTTI_OK;
+    }
+    *has_lost_calls = proxy_flush(proxy) != TUTTI_OK;
+    return team_lock_open(handle, "tutti_team_destroy", team);
+}
+
 tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
 {
     team_t *team;
-    tutti_status_t status = team_lock_open(handle, "tutti_team_destroy", &team);
+    bool has_lost_calls = false;
+    tutti_status_t status = lock_for_destroy(handle, &team, &has_lost_calls);
     char error[ERROR_TEXT_MAX];
 
     if (ended)
         *ended = status == TUTTI_OK;
     if (status != TUTTI_OK)
         return status;
+
+    proxy_t *proxy = team->proxy;
+
+    team->proxy = NULL;
     status = engine_close(&team->engine);
+    if (has_lost_calls)
+        status = tutti_fail(team->engine.failure.status, "%s", team->engine.failure.text);
     if (status != TUTTI_OK) /* callbacks are yet to run, on this thread */
         memcpy(error, tutti_last_error(), strlen(tutti_last_error()) + 1);
     team->open_handle = NULL;
@@ -122,6 +149,7 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
 
     unsigned background = team->background;
     engine_unlock(&team->engine);
+    proxy_close(proxy);
     background_release(background);
     engine_list_release();
     team_retire(team);

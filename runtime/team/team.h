@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "interpreter/trials.h"
 #include "lower/lower.h"
+#include "proxy/proxy.h"
 #include "select/selection.h"
 #include "team/addresses.h"
 #include "team/cache.h"
@@ -16,6 +17,7 @@ enum { MOST_TEAMS = 1 << 18 };
 typedef struct team {
     team_info_t info;
     engine_t engine;
+    proxy_t *proxy;         /* only while a stream-ordered team is open */
     uint64_t driverless_at; /* a tick at which no device's driver was loaded */
     bool on_devices;        /* every rank has named one as the team's */
     bool crowded_anywhere;

@@ -87,6 +87,7 @@ CUDA_TEST(refuses_a_stream_that_is_being_captured)
     EXPECT_ERROR(MC(device.mark, stream, &mark), TUTTI_ERR_UNSUPPORTED, "CUDA graph");
     EXPECT_ERROR(MC(device.mark, NULL, &mark), TUTTI_ERR_UNSUPPORTED, "CUDA graph");
     EXPECT_CUDA(cuStreamEndCapture, stream, &graph);
+    EXPECT_CUDA(cuGraphDestroy, graph);
     cuda_vendor.stream_destroy(stream);
 }
 
@@ -99,6 +100,7 @@ CUDA_TEST(works_beside_the_capture_of_another_stream_and_does_not_spoil_it)
     EXPECT_CUDA(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     expect_working(subject);
     EXPECT_CUDA(cuStreamEndCapture, stream, &graph);
+    EXPECT_CUDA(cuGraphDestroy, graph);
     EXPECT_CUDA(cuThreadExchangeStreamCaptureMode, &mode);
     EXPECT_EQUAL(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
     cuda_vendor.stream_destroy(stream);

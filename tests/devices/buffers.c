@@ -75,16 +75,28 @@ void exercise_at(tutti_team_t *team, exercise_t exercise, buffer_memory_t where)
     device_call_verify_and_free(&made);
 }
 
-tutti_team_t *join_on_device(const vendor_t *vendor, int rank, const char *const *settings)
+static tutti_team_t *join(const vendor_t *vendor, int rank, const char *const *settings,
+                          unsigned long constraints)
 {
     tutti_config_t config = TUTTI_CONFIG_INIT;
 
+    config.constraints = constraints;
     config.settings = settings;
     config.memory = vendor->memory;
     config.device = use_device_for_rank(vendor, rank);
     config.device_context = vendor->context();
     EXPECT_OK(tutti_init(&config));
     return tutti_world();
+}
+
+tutti_team_t *join_on_device(const vendor_t *vendor, int rank, const char *const *settings)
+{
+    return join(vendor, rank, settings, 0);
+}
+
+tutti_team_t *join_ordered(const vendor_t *vendor, int rank, const char *const *settings)
+{
+    return join(vendor, rank, settings, TUTTI_STREAM_ORDERED);
 }
 
 tutti_team_t *join_beside_device(const vendor_t *vendor, int rank, const char *const *settings,

@@ -34,8 +34,9 @@ device_call_t device_call_make(tutti_team_t *team, exercise_t exercise, buffer_m
 void device_call_verify_and_free(device_call_t *made);
 void exercise_at(tutti_team_t *team, exercise_t exercise, buffer_memory_t where);
 
-/* Takes a device, and joins the job with a team that is on it, or is not. */
+/* Takes a device, and joins the job with a team that is on it, is stream-ordered, or is neither. */
 tutti_team_t *join_on_device(const vendor_t *vendor, int rank, const char *const *settings);
+tutti_team_t *join_ordered(const vendor_t *vendor, int rank, const char *const *settings);
 tutti_team_t *join_beside_device(const vendor_t *vendor, int rank, const char *const *settings,
                                  unsigned long constraints);
 

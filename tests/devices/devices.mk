@@ -17,3 +17,10 @@ tests_devices_devices_SOURCES = \
 	tests/devices/streams.c \
 	tests/devices/teams.c \
 	tests/devices/virtual.c
+if HAVE_CUDA
+tests_devices_devices_SOURCES += \
+	tests/devices/ordered/calls.c \
+	tests/devices/ordered/failures.c \
+	tests/devices/ordered/graphs.c \
+	tests/devices/ordered/ordered.h
+endif

@@ -10,6 +10,8 @@
 static const size_t buckets[] = {70000, 1000, 33333, 4096, 250, 16000};
 enum { BUCKETS = COUNT_OF(buckets), SETTLED_AFTER = 20 };
 
+static bool is_ordered;
+
 static void step(tutti_team_t *team, const vendor_t *vendor, int number)
 {
     int rank = tutti_team_rank(team), size = tutti_team_size(team);
@@ -50,6 +52,8 @@ static void validate(tutti_team_t *team, const vendor_t *vendor, int round)
 
     EXPECT_OK(tutti_allreduce(team, loss, loss, 1, TUTTI_INT32, TUTTI_MAX));
     EXPECT_OK(tutti_bcast(team, weights, 1024, TUTTI_FLOAT32, 0));
+    if (is_ordered)
+        vendor->synchronise(NULL);
     ramp_expect(vendor, loss, 1, round + size - 1, 1);
     ramp_expect(vendor, weights, 1024, round, 1);
     vendor->release(loss);
@@ -61,7 +65,8 @@ static void train(int rank, int size, void *argument)
     const vendor_t *vendor = argument;
     const char *wanted = getenv("EPOCH_STEPS");
     int steps = wanted ? (int)strtol(wanted, NULL, 10) : 200, descriptors = 0;
-    tutti_team_t *team = join_on_device(vendor, rank, STRINGS("ipc_cache_entries=8"));
+    tutti_team_t *team =
+        (is_ordered ? join_ordered : join_on_device)(vendor, rank, STRINGS("ipc_cache_entries=8"));
     const stand_in_t *controls = vendor->controls();
     stand_in_counters_t settled = {0};
 
@@ -80,7 +85,9 @@ static void train(int rank, int size, void *argument)
         validate(team, vendor, round);
 
     tutti_ipc_statistics_t cache = statistics_of(team);
-    EXPECT(cache.entries <= 8 && cache.evictions + cache.invalidations >= (uint64_t)steps);
+    EXPECT(cache.entries <= 8);
+    EXPECT(is_ordered ? cache.misses == 0
+                      : cache.evictions + cache.invalidations >= (uint64_t)steps);
     EXPECT(count_descriptors() <= descriptors);
     if (controls) {
         stand_in_counters_t now = controls->counters();
@@ -95,7 +102,21 @@ static void train(int rank, int size, void *argument)
     EXPECT(!controls || controls->counters().handles_open == 0);
 }
 
+static void turn(const vendor_t *vendor, bool ordered)
+{
+    is_ordered = ordered;
+    run_ranks(3, train, (void *)vendor, .deadline = getenv("EPOCH_STEPS") ? 3600 : 120);
+}
+
 DEVICE_TEST(epoch, turns_with_right_results_and_flat_resources)
 {
-    run_ranks(3, train, (void *)vendor, .deadline = getenv("EPOCH_STEPS") ? 3600 : 120);
+    turn(vendor, false);
+}
+
+TEST(epoch_cuda, turns_on_a_stream_ordered_team)
+{
+    const vendor_t *vendor = vendor_of(TUTTI_MEMORY_CUDA);
+
+    require_devices(vendor, 1);
+    turn(vendor, true);
 }

@@ -7,7 +7,7 @@ FUZZ_SEED = 1
 FUZZ_DIR = $(abs_srcdir)/tests/fuzz
 FUZZ_NAMES = $(basename $(notdir $(wildcard $(FUZZ_DIR)/*.c)))
 FUZZ_INCLUDED = $(wildcard $(srcdir)/runtime/*/*.h $(srcdir)/runtime/*/*/*.h) stock_sources.h
-FUZZ_UNREACHED = $(foreach folder,channel core engine health stats team,runtime/$(folder)/%)
+FUZZ_UNREACHED = $(foreach folder,channel core engine health proxy stats team,runtime/$(folder)/%)
 FUZZ_FILES = $(filter-out $(FUZZ_UNREACHED),$(filter %.c,$(libruntime_la_SOURCES)))
 FUZZ_OBJECTS = $(FUZZ_FILES:%.c=fuzzers/%.o)
 FUZZ_COMPILE = $(FUZZ_CC) $(DEFS) $(DEFAULT_INCLUDES) $(RUNTIME_CPPFLAGS) $(AM_CFLAGS) -g1 -O1 \

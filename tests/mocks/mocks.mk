@@ -95,7 +95,8 @@ tests_mocks_device_libdevice_la_SOURCES = \
 	tests/mocks/device/folds.h \
 	tests/mocks/device/internal.h \
 	tests/mocks/device/memory.c \
-	tests/mocks/device/queues.c
+	tests/mocks/device/queues.c \
+	tests/mocks/device/thread.c
 
 # Alone in its folder, which can therefore go on LD_LIBRARY_PATH.
 if HAVE_CUDA
@@ -105,7 +106,10 @@ tests_mocks_cuda_libcuda_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 tests_mocks_cuda_libcuda_la_LDFLAGS = -version-info 1 -rpath /nowhere
 tests_mocks_cuda_libcuda_la_LIBADD = tests/mocks/device/libdevice.la
 tests_mocks_cuda_libcuda_la_SOURCES = \
+	tests/mocks/cuda/captures.c \
 	tests/mocks/cuda/contexts.c \
+	tests/mocks/cuda/graphs.c \
+	tests/mocks/cuda/graphs.h \
 	tests/mocks/cuda/memory.c \
 	tests/mocks/cuda/modules.c \
 	tests/mocks/cuda/stand_in.h \

@@ -82,13 +82,9 @@ static void release(void *context, void *memory)
 
 static tutti_status_t copy(void *context, void *to, const void *from, size_t bytes, unsigned hints)
 {
-    const cuda_t *cuda = context;
-
     (void)hints;
-    if (bytes == 0)
-        return TUTTI_OK;
-    return CUDA_WITHIN(cuda->context, CUDA_CALL(cuMemcpyAsync, (uintptr_t)to, (uintptr_t)from,
-                                                bytes, cuda->stream));
+    return bytes > 0 ? cuda_copy_on(context, ((cuda_t *)context)->stream, to, from, bytes)
+                     : TUTTI_OK;
 }
 
 /* One call, which needs no current context and is no error for a pointer that it does not know. */
@@ -209,6 +205,13 @@ static const tutti_mc_t cuda_memory = {
                .passed = cuda_passed,
                .unmark = cuda_unmark,
                .span = span},
+    .stream = {.examine = cuda_examine,
+               .retain = cuda_retain,
+               .copy = cuda_copy_on,
+               .write_flag = cuda_write_flag,
+               .await_flag = cuda_await_flag,
+               .move_mark = cuda_move_mark,
+               .await_mark = cuda_await_mark},
 };
 
 TUTTI_MODULE(&cuda_memory.component);

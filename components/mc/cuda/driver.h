@@ -1,10 +1,11 @@
 /* The CUDA driver, reached through dlopen so that nothing links against it. */
 #pragma once
 
-#include <cuda.h>
 #include <tutti/mc.h>
 
-/* cuda.h turns some of these names into their _v2. Drivers have had them all since CUDA 11. */
+#include "versions.h"
+
+/* cuda.h turns some of these names into a later version's. Drivers have had all since CUDA 11.7. */
 #define EACH_CUDA_CALL(X)                                                                          \
     X(cuCtxEnablePeerAccess)                                                                       \
     X(cuCtxGetDevice)                                                                              \
@@ -20,9 +21,11 @@
     X(cuEventDestroy)                                                                              \
     X(cuEventQuery)                                                                                \
     X(cuEventRecord)                                                                               \
+    X(cuEventRecordWithFlags)                                                                      \
     X(cuFuncGetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphRetainUserObject)                                                                     \
     X(cuInit)                                                                                      \
     X(cuIpcCloseMemHandle)                                                                         \
     X(cuIpcGetMemHandle)                                                                           \
@@ -41,9 +44,15 @@
     X(cuPointerGetAttributes)                                                                      \
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCaptureInfo)                                                                      \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamIsCapturing)                                                                         \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuStreamWaitValue64)                                                                         \
+    X(cuStreamWriteValue32)                                                                        \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuUserObjectCreate)                                                                          \
+    X(cuUserObjectRelease)
 
 #define CUDA_MEMBER(name) __typeof__(name) *name;
 

@@ -28,11 +28,12 @@ static tutti_status_t examine(CUstream stream, CUcontext *context)
         (!status && capture != CU_STREAM_CAPTURE_STATUS_NONE))
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "the stream is being captured into a CUDA graph, which cannot hold a "
-                          "call that the host drives; make the call outside the capture");
+                          "call that the host drives; make the call outside the capture, or the "
+                          "team with TUTTI_STREAM_ORDERED");
     return status ?: CUDA_CALL(cuStreamGetCtx, stream, context);
 }
 
-static tutti_status_t record(mark_t *mark, CUstream stream)
+static tutti_status_t record(mark_t *mark, CUstream stream, bool external)
 {
     CUevent event = mark->event;
     tutti_status_t status =
@@ -41,31 +42,51 @@ static tutti_status_t record(mark_t *mark, CUstream stream)
     if (status)
         return status;
     mark->event = event;
-    return CUDA_CALL(cuEventRecord, event, stream);
+    return external ? CUDA_CALL(cuEventRecordWithFlags, event, stream, CU_EVENT_RECORD_EXTERNAL)
+                    : CUDA_CALL(cuEventRecord, event, stream);
+}
+
+static tutti_status_t make(cuda_t *cuda, CUcontext owner, CUstream stream, bool external,
+                           void **made)
+{
+    mark_t *mark = owner == cuda->context ? spares_take(&cuda->marks) : NULL;
+
+    if (!mark && !(mark = calloc(1, sizeof *mark)))
+        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
+    mark->context = owner;
+
+    tutti_status_t status = CUDA_WITHIN(owner, record(mark, stream, external));
+    if (status)
+        destroy(mark);
+    else
+        *made = mark;
+    return status;
 }
 
 tutti_status_t cuda_mark(void *context, void *stream, void **made)
 {
     cuda_t *cuda = context;
     CUcontext owner = cuda->context;
-    CUstream marked = stream ?: CU_STREAM_LEGACY;
+    CUstream marked = cuda_stream(stream);
     tutti_status_t status =
         marked == cuda->stream ? TUTTI_OK : CUDA_WITHIN(cuda->context, examine(marked, &owner));
 
-    if (status)
-        return status;
+    return status ?: make(cuda, owner, marked, false, made);
+}
 
-    mark_t *mark = owner == cuda->context ? spares_take(&cuda->marks) : NULL;
+tutti_status_t cuda_move_mark(void *context, void *stream, void **mark, bool external)
+{
+    cuda_t *cuda = context;
 
-    if (!mark && !(mark = calloc(1, sizeof *mark)))
-        return tutti_fail_errno(ENOMEM, "cannot allocate host memory");
-    mark->context = owner;
-    status = CUDA_WITHIN(owner, record(mark, marked));
-    if (status)
-        destroy(mark);
-    else
-        *made = mark;
-    return status;
+    return *mark ? CUDA_WITHIN(cuda->context, record(*mark, cuda_stream(stream), external))
+                 : make(cuda, cuda->context, cuda_stream(stream), external, mark);
+}
+
+tutti_status_t cuda_await_mark(void *context, void *stream, void *mark, bool external)
+{
+    return CUDA_WITHIN(((cuda_t *)context)->context,
+                       CUDA_CALL(cuStreamWaitEvent, cuda_stream(stream), ((mark_t *)mark)->event,
+                                 external ? CU_EVENT_WAIT_EXTERNAL : CU_EVENT_WAIT_DEFAULT));
 }
 
 static tutti_status_t query(const mark_t *mark)

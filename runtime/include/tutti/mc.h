@@ -96,6 +96,30 @@ typedef struct {
                            tutti_allocation_t *allocation);
 } tutti_mc_device_t;
 
+/* What an MC of device memory adds to serve TUTTI_STREAM_ORDERED: work on the caller's stream, or
+ * on the queue. None of it waits for the device, unless the stream is full. Flags are pinned
+ * memory. */
+typedef struct {
+    /* Comes before other work on a stream, and first for the queue. `capture` is 0, or the id of
+     * the capture that the stream is in. TUTTI_ERR_INVALID or TUTTI_ERR_UNSUPPORTED: the stream
+     * cannot take such work. */
+    tutti_status_t (*examine)(void *context, void *stream, uint64_t *capture);
+    /* Of a stream in a capture. `release` is called once, on any thread: when the graph and all
+     * that was made of it are gone and have stopped running, or soon if this fails. */
+    tutti_status_t (*retain)(void *context, void *stream, void (*release)(void *), void *argument);
+
+    /* Between device and pinned memory. */
+    tutti_status_t (*copy)(void *context, void *stream, void *to, const void *from, size_t bytes);
+    tutti_status_t (*write_flag)(void *context, void *stream, uint32_t *flag, uint32_t value);
+    /* The stream waits until that is positive. */
+    tutti_status_t (*await_flag)(void *context, void *stream, const int64_t *flag);
+
+    /* As `mark`, but one that is not NULL is moved. `external` is only for a stream in a capture,
+     * and makes each launch of the graph do it. Otherwise it only orders the graph's own nodes. */
+    tutti_status_t (*move_mark)(void *context, void *stream, void **mark, bool external);
+    tutti_status_t (*await_mark)(void *context, void *stream, void *mark, bool external);
+} tutti_mc_stream_t;
+
 /* What an MC of host memory adds to serve tutti_mem_alloc. It classifies and exports these
  * allocations, which belong to no context. Any thread may call at any time. */
 typedef struct {
@@ -140,6 +164,7 @@ typedef struct {
 
     tutti_mc_device_t device; /* unless `memory` is TUTTI_MEMORY_HOST */
     tutti_mc_shared_t shared; /* all or none */
+    tutti_mc_stream_t stream; /* likewise */
 } tutti_mc_t;
 
 #ifdef __cplusplus

@@ -58,7 +58,9 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
     switch (error) {
         NAME(SUCCESS);
         NAME(ERROR_ALREADY_MAPPED);
+        NAME(ERROR_CAPTURED_EVENT);
         NAME(ERROR_ECC_UNCORRECTABLE);
+        NAME(ERROR_ILLEGAL_STATE);
         NAME(ERROR_INVALID_CONTEXT);
         NAME(ERROR_INVALID_DEVICE);
         NAME(ERROR_INVALID_HANDLE);
@@ -72,6 +74,9 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
         NAME(ERROR_PEER_ACCESS_ALREADY_ENABLED);
         NAME(ERROR_PEER_ACCESS_UNSUPPORTED);
         NAME(ERROR_STREAM_CAPTURE_IMPLICIT);
+        NAME(ERROR_STREAM_CAPTURE_INVALIDATED);
+        NAME(ERROR_STREAM_CAPTURE_ISOLATION);
+        NAME(ERROR_STREAM_CAPTURE_MERGE);
         NAME(ERROR_STREAM_CAPTURE_UNSUPPORTED);
     default:
         *pStr = NULL;
@@ -120,7 +125,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
     } else if (attrib == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID) {
         *pi = STAND_IN_FIRST_BUS + dev;
     } else {
-        REQUIRE(attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, CUDA_ERROR_INVALID_VALUE);
+        REQUIRE(attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ||
+                    attrib == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS,
+                CUDA_ERROR_INVALID_VALUE);
         *pi = 1;
     }
     return CUDA_SUCCESS;
@@ -150,7 +157,7 @@ static CUcontext retain(CUcontext context, CUdevice device)
 {
     if (context->users++ == 0) {
         context->device = device;
-        context->legacy = (struct CUstream_st){context, sim_queue_create(device), true, false};
+        context->legacy = (struct CUstream_st){context, sim_queue_create(device), .blocking = true};
         sim_counters.contexts++;
     }
     return context;

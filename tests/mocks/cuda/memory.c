@@ -1,4 +1,4 @@
-/* The CUDA stand-in's memory: allocations, their attributes, copies and IPC handles. */
+/* The CUDA stand-in's memory: allocations, their attributes and IPC handles. */
 #include "stand_in.h"
 
 #include <fcntl.h>
@@ -15,6 +15,8 @@ typedef struct {
 static CUresult allocate(sim_kind_t kind, size_t bytes, void *address)
 {
     REQUIRE(bytes > 0, CUDA_ERROR_INVALID_VALUE);
+    if (kind == SIM_PINNED)
+        sim_await_flags();
 
     sim_allocation_t *allocation = sim_allocate(kind, current_context()->device, bytes);
 
@@ -131,20 +133,6 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
     for (unsigned i = 0; i < numAttributes && result == CUDA_SUCCESS; i++)
         result = answer(found, attributes[i], data[i]);
     return result;
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
-{
-    CALL(NEEDS_CONTEXT);
-    REQUIRE(ByteCount == 0 || (sim_range_is_valid(POINTER(dst), ByteCount) &&
-                               sim_range_is_valid(POINTER(src), ByteCount)),
-            CUDA_ERROR_INVALID_VALUE);
-
-    sim_queue_t *queue = queue_for_work(find_stream(hStream));
-
-    if (sim_copy(queue, POINTER(dst), POINTER(src), ByteCount))
-        sim_finish(sim_end(queue));
-    return CUDA_SUCCESS;
 }
 
 /* ---- IPC. An import's `flags` count how often it is open. ---- */

@@ -6,13 +6,24 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
+#include "../../../components/mc/cuda/versions.h"
 #include "../device/device.h"
 
 /* Handles point into tables, so that the use of a dead one shows. */
 struct CUstream_st {
     CUcontext context; /* NULL where the slot is free */
     sim_queue_t *queue;
-    bool blocking, capturing;
+    bool blocking;
+    CUgraph capture; /* that it is in, or NULL */
+    int lane;        /* there */
+};
+
+struct CUevent_st {
+    CUcontext context; /* NULL where the slot is free */
+    unsigned uses;     /* of the slot */
+    sim_point_t point;
+    uint64_t capture; /* the id of the one that it was last recorded in, or 0 */
+    int node;         /* there */
 };
 
 struct CUctx_st {
@@ -52,5 +63,9 @@ bool spoils_capture(void); /* for a call that is UNSAFE */
 
 /* The stream behind a handle; NULL for a default stream while no context is current. */
 CUstream find_stream(CUstream handle);
+#define FIND_STREAM(handle)                                                                        \
+    CUstream stream = find_stream(handle);                                                         \
+    REQUIRE(stream, CUDA_ERROR_INVALID_CONTEXT)
+
 /* Its queue, ready for more work: the legacy stream and blocking ones wait for each other. */
 sim_queue_t *queue_for_work(CUstream stream);

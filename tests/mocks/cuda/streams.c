@@ -1,12 +1,7 @@
-/* The CUDA stand-in's streams and events. */
-#include "stand_in.h"
+/* The CUDA stand-in's streams, their copies and flags, and events. */
+#include "graphs.h"
 
 enum { MAX_STREAMS = 512, MAX_EVENTS = 8192 };
-
-struct CUevent_st {
-    CUcontext context; /* NULL where the slot is free */
-    sim_point_t point;
-};
 
 static struct CUstream_st streams[MAX_STREAMS];
 static struct CUevent_st events[MAX_EVENTS];
@@ -32,8 +27,9 @@ sim_queue_t *queue_for_work(CUstream stream)
 {
     CUstream legacy = &stream->context->legacy;
 
-    if (stream->capturing)
-        sim_violation("work joins a stream that is being captured");
+    if (stream->capture)
+        sim_violation("a stream that is being captured is waited for, or is given a kernel");
+    sim_make_room(stream->queue);
     if (stream != legacy && stream->blocking)
         sim_wait(stream->queue, sim_end(legacy->queue));
     for (int i = 0; stream == legacy && i < MAX_STREAMS; i++)
@@ -49,7 +45,7 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
     for (int i = 0; i < MAX_STREAMS; i++)
         if (!streams[i].context) {
             streams[i] = (struct CUstream_st){
-                current_context(), sim_queue_create(current_context()->device), !Flags, false};
+                current_context(), sim_queue_create(current_context()->device), .blocking = !Flags};
             *phStream = &streams[i];
             return CUDA_SUCCESS;
         }
@@ -64,10 +60,6 @@ CUresult cuStreamDestroy(CUstream hStream)
     hStream->context = NULL;
     return verdict;
 }
-
-#define FIND_STREAM(handle)                                                                        \
-    CUstream stream = find_stream(handle);                                                         \
-    REQUIRE(stream, CUDA_ERROR_INVALID_CONTEXT)
 
 CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
 {
@@ -92,61 +84,52 @@ CUresult cuStreamSynchronize(CUstream hStream)
     return CUDA_SUCCESS;
 }
 
-/* ---- Captures, which can only be empty and in the global mode here ---- */
+/* ---- Work that a graph can hold ---- */
 
-static int captures, blocking_captures;
-static bool spoiled;
-static __thread CUstreamCaptureMode thread_mode;
-
-bool spoils_capture(void)
+static CUresult add_work(CUstream handle, node_t node)
 {
-    bool spoils = captures > 0 && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    FIND_STREAM(handle);
+    if (stream->capture)
+        return capture_add(stream, node);
+    REQUIRE(!is_captured_implicitly(stream), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 
-    spoiled |= spoils;
-    return spoils;
+    sim_queue_t *queue = queue_for_work(stream);
+    if (node_run(&node, queue))
+        sim_finish(sim_end(queue));
+    return CUDA_SUCCESS;
 }
 
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
 {
     CALL(NEEDS_CONTEXT);
-    CUstreamCaptureMode old = thread_mode;
-
-    thread_mode = *mode;
-    *mode = old;
-    return CUDA_SUCCESS;
+    REQUIRE(ByteCount == 0 || (sim_range_is_valid(POINTER(dst), ByteCount) &&
+                               sim_range_is_valid(POINTER(src), ByteCount)),
+            CUDA_ERROR_INVALID_VALUE);
+    return add_work(hStream,
+                    (node_t){NODE_COPY, .to = POINTER(dst), .from = POINTER(src), ByteCount});
 }
 
-CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
+static bool is_flag(CUdeviceptr address, size_t bytes)
 {
-    CALL(0);
-    FIND_STREAM(hStream);
-    REQUIRE(mode == CU_STREAM_CAPTURE_MODE_GLOBAL, CUDA_ERROR_INVALID_VALUE);
-    stream->capturing = true;
-    spoiled &= captures++ > 0;
-    blocking_captures += stream->blocking;
-    return CUDA_SUCCESS;
+    const sim_allocation_t *found = sim_find(POINTER(address));
+
+    return found && found->kind != SIM_MANAGED && address % bytes == 0;
 }
 
-CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
 {
-    CALL(0);
-    FIND_STREAM(hStream);
-    stream->capturing = false;
-    captures--;
-    blocking_captures -= stream->blocking;
-    *phGraph = NULL;
-    return spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+    CALL(NEEDS_CONTEXT);
+    REQUIRE(is_flag(addr, sizeof value) && flags == CU_STREAM_WRITE_VALUE_DEFAULT,
+            CUDA_ERROR_INVALID_VALUE);
+    return add_work(stream, (node_t){NODE_WRITE_FLAG, .to = POINTER(addr), .value = value});
 }
 
-CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+CUresult cuStreamWaitValue64(CUstream stream, CUdeviceptr addr, cuuint64_t value, unsigned flags)
 {
-    CALL(0);
-    FIND_STREAM(hStream);
-    REQUIRE(stream != &stream->context->legacy || blocking_captures == 0,
-            CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
-    *captureStatus =
-        stream->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return CUDA_SUCCESS;
+    CALL(NEEDS_CONTEXT);
+    REQUIRE(is_flag(addr, sizeof value) && flags == CU_STREAM_WAIT_VALUE_GEQ,
+            CUDA_ERROR_INVALID_VALUE);
+    return add_work(stream, (node_t){NODE_AWAIT_FLAG, .from = POINTER(addr), .value = value});
 }
 
 /* ---- Events ---- */
@@ -166,7 +149,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
     REQUIRE(Flags <= (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), CUDA_ERROR_INVALID_VALUE);
     for (int i = 0; i < MAX_EVENTS; i++)
         if (!events[i].context) {
-            events[i] = (struct CUevent_st){.context = current_context()};
+            events[i] = (struct CUevent_st){current_context(), .uses = events[i].uses + 1};
             sim_counters.events++;
             *phEvent = &events[i];
             return CUDA_SUCCESS;
@@ -182,25 +165,41 @@ CUresult cuEventDestroy(CUevent hEvent)
     return verdict;
 }
 
+static CUresult record(CUevent event, CUstream handle, unsigned flags)
+{
+    FIND_STREAM(handle);
+    REQUIRE(find_event(event)->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(flags <= CU_EVENT_RECORD_EXTERNAL, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(!flags || stream->capture, CUDA_ERROR_ILLEGAL_STATE);
+    if (stream->capture && !flags)
+        return capture_record(stream, event);
+    return add_work(handle, (node_t){NODE_RECORD, .event = event, event->uses});
+}
+
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
     CALL(0);
-    FIND_STREAM(hStream);
-    REQUIRE(find_event(hEvent)->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
-    hEvent->point = sim_mark(queue_for_work(stream));
-    return CUDA_SUCCESS;
+    return record(hEvent, hStream, CU_EVENT_RECORD_DEFAULT);
+}
+
+CUresult cuEventRecordWithFlags(CUevent hEvent, CUstream hStream, unsigned flags)
+{
+    CALL(0);
+    return record(hEvent, hStream, flags);
 }
 
 CUresult cuEventQuery(CUevent hEvent)
 {
     CALL(UNSAFE);
-    return sim_poll(find_event(hEvent)->point) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    REQUIRE(!find_event(hEvent)->capture, CUDA_ERROR_CAPTURED_EVENT);
+    return sim_poll(hEvent->point) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent hEvent)
 {
     CALL(UNSAFE);
-    sim_finish(find_event(hEvent)->point);
+    REQUIRE(!find_event(hEvent)->capture, CUDA_ERROR_CAPTURED_EVENT);
+    sim_finish(hEvent->point);
     return CUDA_SUCCESS;
 }
 
@@ -208,7 +207,9 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
 {
     CALL(0);
     FIND_STREAM(hStream);
-    REQUIRE(Flags == 0, CUDA_ERROR_INVALID_VALUE);
-    sim_wait(queue_for_work(stream), find_event(hEvent)->point);
-    return CUDA_SUCCESS;
+    REQUIRE(Flags <= CU_EVENT_WAIT_EXTERNAL, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(!Flags || stream->capture, CUDA_ERROR_ILLEGAL_STATE);
+    if ((find_event(hEvent)->capture || stream->capture) && !Flags)
+        return capture_wait(stream, hEvent);
+    return add_work(hStream, (node_t){NODE_WAIT, .event = hEvent, hEvent->uses});
 }

@@ -45,7 +45,8 @@ void sim_pause(int64_t *since)
     clock_gettime(CLOCK_MONOTONIC, &now);
     *since = *since ?: now.tv_sec;
     if (now.tv_sec - *since > BLOCKED_SECONDS)
-        sim_violation("deadlock: a call has waited %d s for a spinning kernel", BLOCKED_SECONDS);
+        sim_violation("deadlock: a call has waited %d s for a spinning kernel or a flag",
+                      BLOCKED_SECONDS);
     pthread_mutex_unlock(&mutex);
     usleep(200);
     pthread_mutex_lock(&mutex);
@@ -77,6 +78,7 @@ sim_verdict_t sim_call(const char *name)
     sim_counters.calls++;
     if (forked)
         return SIM_FORKED;
+    sim_await_turn(name);
     if (failure.countdown <= 0 || (failure.name[0] && strcmp(name, failure.name) != 0) ||
         --failure.countdown > 0)
         return SIM_PROCEED;
@@ -211,6 +213,12 @@ static void let_go(void)
     sim_let_go();
 }
 
+static void serialise(void)
+{
+    SIM_LOCKED;
+    sim_serialise();
+}
+
 static void transfer(void *to, const void *from, size_t bytes)
 {
     SIM_LOCKED;
@@ -238,6 +246,7 @@ __attribute__((visibility("default"))) const stand_in_t stand_in_controls = {
     .hold = hold,
     .hold_all = hold_all,
     .let_go = let_go,
+    .serialise = serialise,
     .transfer = transfer,
     .is_device_memory = is_device_memory,
 };

@@ -28,7 +28,7 @@ typedef struct {
 
     /* What is held now. */
     int64_t device_bytes, pinned_bytes, imported_bytes;
-    int64_t handles_open, contexts, queues, events, modules;
+    int64_t handles_open, contexts, queues, events, modules, user_objects;
     int64_t queued; /* work that has yet to run */
 
     int64_t peak_device_bytes, peak_pinned_bytes, peak_handles_open;
@@ -66,6 +66,9 @@ typedef struct {
     /* The same, with a kernel that leaves no room for work on any queue. */
     void (*hold_all)(void);
     void (*let_go)(void);
+    /* From now on all streams share one hardware queue, as under CUDA_DEVICE_MAX_CONNECTIONS=1. So
+     * work waits for all that was queued before it. */
+    void (*serialise)(void);
 
     /* For a TL that reaches the device as an RDMA card would: a copy between any two kinds of
      * memory, at once, which is no device work and is not counted. */

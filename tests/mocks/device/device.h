@@ -1,6 +1,7 @@
 /* The simulated device under both stand-in drivers, each of which links a copy of it.
  *
- * Device pointers fault in the process. Queues run in order, late, and only while they are polled.
+ * Device pointers fault in the process. Queues run in order, late, and only while they are polled,
+ * except that a thread runs them as far as their last flag.
  * What a real driver would refuse, the stand-in refuses with the vendor's code. What would be
  * undefined there is a violation here, which says what happened and aborts the process.
  *
@@ -134,6 +135,17 @@ void sim_launch(sim_queue_t *queue, sim_kernel_fn kernel, const void *arguments,
                 const sim_range_t *ranges, int range_count);
 /* Later work on `queue` waits for `point`. */
 void sim_wait(sim_queue_t *queue, sim_point_t point);
+
+/* Flags lie in pinned memory. A wait is until (int64_t)(*flag - value) >= 0. */
+void sim_write_flag(sim_queue_t *queue, uint32_t *flag, uint32_t value);
+void sim_await_flag(sim_queue_t *queue, const uint64_t *flag, uint64_t value);
+/* The device's thread calls it when the queue gets there. It must not call the driver. */
+void sim_call_back(sim_queue_t *queue, void (*function)(void *), void *argument);
+
+/* Blocks while a queue that has flags is full, and so does every other thread's call meanwhile. */
+void sim_make_room(const sim_queue_t *queue);
+/* For a call that allocates or loads: it may have to wait for all work that has flags. */
+void sim_await_flags(void);
 
 /* The end of the work that is queued now. */
 sim_point_t sim_end(sim_queue_t *queue);

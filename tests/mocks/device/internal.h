@@ -29,3 +29,14 @@ void *sim_touch(int device, const void *pointer, size_t bytes);
 void sim_observe(stand_in_observer_fn observer, void *context);
 void sim_hold(sim_queue_t *queue); /* NULL holds all */
 void sim_let_go(void);
+void sim_serialise(void);
+
+/* Work that needs no polling: flags and callbacks. */
+size_t sim_prompt_work(const sim_queue_t *queue); /* NULL: of all queues */
+size_t sim_backlog(const sim_queue_t *queue);
+/* Runs the queues as far as they get towards their last such work. */
+void sim_run_prompt_work(void);
+void sim_wake_thread(void);
+/* At the start of every call. */
+void sim_await_turn(const char *name);
+bool sim_is_own_thread(void);

@@ -1,4 +1,5 @@
-/* The simulated device's queues. Work runs only when something polls a point behind it. */
+/* The simulated device's queues. Work runs only when something polls a point behind it, which
+ * thread.c does for flags and callbacks. */
 #include "internal.h"
 
 #include <fenv.h>
@@ -7,12 +8,23 @@
 
 enum { MAX_QUEUES = 1024 };
 
-typedef enum { WORK_WAIT, WORK_COPY, WORK_KERNEL, WORK_SPIN } work_kind_t;
+typedef enum {
+    WORK_WAIT,
+    WORK_COPY,
+    WORK_KERNEL,
+    WORK_SPIN,
+    WORK_WRITE,
+    WORK_FLAG,
+    WORK_CALL
+} work_kind_t;
 
 typedef struct work {
     struct work *next;
     work_kind_t kind;
     sim_point_t awaited;
+    sim_point_t ahead; /* in its hardware queue */
+    uint64_t value;    /* of a flag */
+    void (*function)(void *), *function_argument;
     uint64_t era; /* a kernel spins until the test starts the next */
     stand_in_copy_t copy;
     sim_kernel_fn kernel;
@@ -26,13 +38,16 @@ struct sim_queue {
     bool live;
     int device;
     uint64_t queued, done;
+    size_t prompt; /* its work from WORK_WRITE on */
     work_t *first, *last;
 };
 
 static sim_queue_t queues[MAX_QUEUES];
 static int slots_used;
 static uint64_t era;
-static bool spinning, all_held;
+static bool spinning, all_held, is_serial;
+static sim_point_t latest;
+static size_t prompt;
 static stand_in_observer_fn observer;
 static void *observer_context;
 
@@ -59,7 +74,7 @@ void sim_queue_destroy(sim_queue_t *queue)
     sim_counters.queues--;
     /* Marks alone would keep the slot for ever. */
     while (queue->first && queue->first->kind == WORK_WAIT && !all_held &&
-           sim_passed(queue->first->awaited))
+           sim_passed(queue->first->awaited) && sim_passed(queue->first->ahead))
         sim_poll(sim_end(queue));
 }
 
@@ -82,12 +97,23 @@ static work_t *append(sim_queue_t *queue, work_kind_t kind, const sim_range_t *r
     for (int i = 0; i < count; i++) {
         work->ranges[i] = ranges[i];
         work->addresses[i] = sim_resolve(ranges[i].pointer, ranges[i].bytes,
-                                         kind == WORK_COPY ? "a copy" : "a kernel");
+                                         kind == WORK_COPY     ? "a copy"
+                                         : kind == WORK_KERNEL ? "a kernel"
+                                                               : "a flag");
     }
     *(queue->first ? &queue->last->next : &queue->first) = work;
     queue->last = work;
     queue->queued++;
     sim_counters.queued++;
+    if (is_serial) {
+        work->ahead = latest;
+        latest = sim_end(queue);
+    }
+    if (kind >= WORK_WRITE) {
+        queue->prompt++;
+        prompt++;
+        sim_wake_thread();
+    }
     return work;
 }
 
@@ -153,6 +179,24 @@ void sim_wait(sim_queue_t *queue, sim_point_t point)
         append(queue, WORK_WAIT, NULL, 0)->awaited = point;
 }
 
+void sim_write_flag(sim_queue_t *queue, uint32_t *flag, uint32_t value)
+{
+    append(queue, WORK_WRITE, &(sim_range_t){flag, sizeof *flag}, 1)->value = value;
+}
+
+void sim_await_flag(sim_queue_t *queue, const uint64_t *flag, uint64_t value)
+{
+    append(queue, WORK_FLAG, &(sim_range_t){flag, sizeof *flag}, 1)->value = value;
+}
+
+void sim_call_back(sim_queue_t *queue, void (*function)(void *), void *argument)
+{
+    work_t *work = append(queue, WORK_CALL, NULL, 0);
+
+    work->function = function;
+    work->function_argument = argument;
+}
+
 sim_point_t sim_end(sim_queue_t *queue)
 {
     return (sim_point_t){queue, queue->queued};
@@ -187,20 +231,40 @@ static void perform(work_t *work)
         fesetenv(FE_DFL_ENV);
         work->kernel(work->arguments, work->addresses);
         fesetenv(&callers);
+    } else if (work->kind == WORK_WRITE) {
+        __atomic_store_n((uint32_t *)work->addresses[0], (uint32_t)work->value, __ATOMIC_RELEASE);
+    } else if (work->kind == WORK_CALL) {
+        work->function(work->function_argument);
     }
+}
+
+static bool is_held(const work_t *work)
+{
+    if (work->kind == WORK_SPIN)
+        return work->era == era;
+    if (work->kind == WORK_CALL)
+        return !sim_is_own_thread();
+    if (all_held && work->kind != WORK_WAIT)
+        return true;
+    return work->kind == WORK_FLAG &&
+           (int64_t)(__atomic_load_n((uint64_t *)work->addresses[0], __ATOMIC_ACQUIRE) -
+                     work->value) < 0;
 }
 
 /* Runs the first work of the queue, or of the one that this waits for. False if that is held. */
 static bool step(sim_queue_t *queue)
 {
-    while (!sim_passed(queue->first->awaited))
-        queue = queue->first->awaited.queue;
+    while (!sim_passed(queue->first->awaited) || !sim_passed(queue->first->ahead))
+        queue =
+            (sim_passed(queue->first->awaited) ? queue->first->ahead : queue->first->awaited).queue;
 
     work_t *work = queue->first;
 
-    if (work->kind == WORK_SPIN ? work->era == era : all_held && work->kind != WORK_WAIT)
+    if (is_held(work))
         return false;
     perform(work);
+    queue->prompt -= work->kind >= WORK_WRITE;
+    prompt -= work->kind >= WORK_WRITE;
     queue->first = work->next;
     queue->done++;
     sim_counters.queued--;
@@ -229,10 +293,27 @@ void sim_finish(sim_point_t point)
             sim_pause(&since);
 }
 
+size_t sim_prompt_work(const sim_queue_t *queue)
+{
+    return queue ? queue->prompt : prompt;
+}
+
+size_t sim_backlog(const sim_queue_t *queue)
+{
+    return queue->queued - queue->done;
+}
+
+void sim_run_prompt_work(void)
+{
+    for (int slot = 0; slot < slots_used; slot++)
+        while (queues[slot].prompt > 0 && step(&queues[slot]))
+            continue;
+}
+
 void sim_stall(void)
 {
     sim_counters.device_synchronisations++;
-    for (int64_t since = 0; spinning;)
+    for (int64_t since = 0; spinning || prompt > 0;)
         sim_pause(&since);
 }
 
@@ -269,6 +350,11 @@ void sim_hold(sim_queue_t *queue)
         append(queue, WORK_SPIN, NULL, 0)->era = era;
     else
         all_held = true;
+}
+
+void sim_serialise(void)
+{
+    is_serial = true;
 }
 
 void sim_let_go(void)
