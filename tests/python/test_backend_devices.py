@@ -39,9 +39,9 @@ def collectives_give_their_results(rank, size, device):
     same(data, size * block(rank))
     dist.all_to_all_single(exchanged := block(-1, size), block(rank, size))
     same(exchanged, 1000 * block(0, size) + rank)
-    send = dist.isend(block(rank), (rank + 1) % size)
-    dist.recv(data, (rank - 1) % size)
-    send.wait()
+    send = dist.P2POp(dist.isend, block(rank), (rank + 1) % size)
+    for work in dist.batch_isend_irecv([send, dist.P2POp(dist.irecv, data, (rank - 1) % size)]):
+        work.wait()
     same(data, block((rank - 1) % size))
     dist.all_reduce(on_host := torch.ones(3))
     same(on_host, torch.full((3,), float(size)))
@@ -79,7 +79,20 @@ def ddp_averages_gradients(rank, size, device):
         same(model.module.weight.grad, torch.full((1, 4), (size + 1) / 2, device=device))
 
 
-def take_steps(rank, size, kind, bound):
+def a_graph_replays_its_calls(rank, size, device):
+    given, graph = torch.zeros(COUNT, device=device), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        dist.all_reduce(data := given + rank)
+        doubled = 2 * data
+    for step in range(3):
+        given.fill_(step)
+        graph.replay()
+        same(doubled, torch.full_like(given, size * (2 * step + size - 1)))
+
+
+def take_steps(rank, size, kind, manner):
+    bound, ordered = manner == "with_device_id", manner == "ordered"
+    tutti_ccl.torch.order_on_streams(ordered)
     tutti_ccl.torch.register()  # contrib/gpu-check does not install the package
     device = torch.device(kind)
     if kind != "cpu":
@@ -96,15 +109,17 @@ def take_steps(rank, size, kind, bound):
     calls_follow_the_current_stream(rank, size, device)
     dropped_inputs_are_not_reused(rank, size, device)
     ddp_averages_gradients(rank, size, device)
+    if ordered:
+        a_graph_replays_its_calls(rank, size, device)
     dist.destroy_process_group()
 
 
 @pytest.mark.parametrize(
-    "case", ["cpu", "cuda", "cuda_with_device_id", "xpu", "xpu_with_device_id"]
+    "case", ["cpu", "cuda", "cuda_with_device_id", "cuda_ordered", "xpu", "xpu_with_device_id"]
 )
 def test_tensors_on(case):
-    kind, _, bound = case.partition("_")
+    kind, _, manner = case.partition("_")
     if not getattr(torch, kind).is_available():
         pytest.skip(f"PyTorch sees no {kind} device, so the backend is untested on one")
     built()
-    run_ranks(2, take_steps, kind, bool(bound))
+    run_ranks(2, take_steps, kind, manner)

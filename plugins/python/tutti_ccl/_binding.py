@@ -14,8 +14,8 @@ from . import _errors, _library
 IN_PROGRESS = 1
 ID_BYTES = 128
 JOB_NAME_BYTES = 320
-MEMORY_AUTO, MEMORY_HOST = 0, 1
-EXPECT_SHARED_MEMORY = 0x2
+MEMORY_AUTO, MEMORY_HOST, MEMORY_CUDA = 0, 1, 2
+EXPECT_SHARED_MEMORY, STREAM_ORDERED = 0x2, 0x8
 
 Path: TypeAlias = str | os.PathLike[str]
 Settings: TypeAlias = Mapping[str, object]

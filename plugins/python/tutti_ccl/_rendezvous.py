@@ -74,7 +74,7 @@ class Rendezvous:
         prepare: Callable[[], bytes],
         settings: Settings,
         store_host: str | None,
-        constraints: int = 0,
+        configure: Callable[[Config], None] = lambda _: None,
     ) -> int:
         """Returns the team's handle. `prepare` returns the job's name, and all hear if it fails."""
         identity = b""
@@ -88,7 +88,7 @@ class Rendezvous:
             routes = self._agree(FINE + route)
             settings = {**settings, "job": _job_name.setting(self._name, self.job)}
             config = make_config(self._name[:LONGEST_NAME], None, settings)
-            config.constraints = constraints
+            configure(config)
             if self._rank == 0:
                 identity = make_public_id(config, _routes.choose(routes))
                 self._store.set(self._key("verdict"), FINE + identity)

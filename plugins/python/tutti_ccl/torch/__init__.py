@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     from pathlib import Path
     from types import ModuleType
 
-__all__ = ["build", "register", "zeros"]
+__all__ = ["build", "order_on_streams", "register", "zeros"]
 
 _extension: ModuleType | None = None
+_orders_on_streams = False
 
 
 def register() -> None:
@@ -38,6 +39,12 @@ def build() -> Path:
     from . import _build
 
     return _build.build()
+
+
+def order_on_streams(enabled: bool = True) -> None:
+    """In the groups that are made from now on, `wait()` orders CUDA streams and does not block."""
+    global _orders_on_streams
+    _orders_on_streams = enabled
 
 
 def zeros(shape: int | Sequence[int], dtype: Any = None, group: Any = None) -> Any:
@@ -97,7 +104,9 @@ def _create(group: Any, options: object) -> Any:
 
     making = _making.find()
     place = group.store, group.group_rank, group.group_size, group.timeout.total_seconds()
-    backend = _groups.join(_groups.Membership(*place, group.group_id).known_from(making), options)
+    device = making.cuda_device() if making and _orders_on_streams else -1
+    membership = _groups.Membership(*place, group.group_id, ordered_device=device)
+    backend = _groups.join(membership.known_from(making), options)
     if making and making.stands_alone(dict.fromkeys(_devices(), "tutti")):
         return _load().wrap(group.store, backend, _devices())
     if making:

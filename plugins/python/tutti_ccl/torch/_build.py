@@ -81,7 +81,7 @@ def first_writable(folders: list[Path]) -> Path:
 def fingerprint() -> str:
     """Covers all that the binary depends on. Of Tutti that is its header, whatever the version."""
     digest = hashlib.sha256(f"{torch.version.git_version} {abi_flags()}".encode())
-    for source in [*sorted(SOURCES.glob("*.[ch]pp")), _library.prefix() / "include/tutti.h"]:
+    for source in [*sorted(SOURCES.rglob("*.[ch]pp")), _library.prefix() / "include/tutti.h"]:
         digest.update(source.read_bytes())
     # Two distributors' builds of one release differ.
     digest.update(b"%d" % (Path(torch.__file__).parent / "lib/libtorch_python.so").stat().st_size)
@@ -139,7 +139,8 @@ def compile_to(target: Path) -> None:
         f"-L{Path(torch.__file__).parent / 'lib'}",
         *[f"-l{library}" for library in LIBRARIES],
     ]
-    unit = "".join(f'#include "{source.name}"\n' for source in sorted(SOURCES.glob("*.cpp")))
+    sources = [source.relative_to(SOURCES) for source in sorted(SOURCES.rglob("*.cpp"))]
+    unit = "".join(f'#include "{source}"\n' for source in sources)
     print(f"tutti: compiling the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
     run = functools.partial(
         subprocess.run, input=unit, capture_output=True, text=True, errors="replace"

@@ -10,7 +10,7 @@ from torch._C import _distributed_c10d as stores
 from torch.distributed import distributed_c10d
 
 from .. import _ending, _job_name
-from .._binding import EXPECT_SHARED_MEMORY
+from .._binding import EXPECT_SHARED_MEMORY, MEMORY_CUDA, STREAM_ORDERED, Config
 from .._errors import AbortedError, Error, InvalidError, TimedOutError
 from .._rendezvous import Rendezvous
 from . import _load, _patches
@@ -38,6 +38,7 @@ class Membership(NamedTuple):
     interfaces: str = ""
     description: str = ""
     global_ranks: Sequence[int] = ()
+    ordered_device: int = -1
 
     def known_from(self, making: Making | None) -> "Membership":
         if making is None:
@@ -55,7 +56,7 @@ def join(
 ) -> Any:
     """Returns the backend, or what `make` gives for the arguments of its class."""
     global _world_job
-    store, rank, size, timeout, name, _, interfaces, description, global_ranks = membership
+    store, rank, size, timeout, name, _, interfaces, description, global_ranks, device = membership
     if not 0 <= rank < size:
         raise ValueError(f"rank {rank} is not in a group of {size}")
     if timeout <= 0:
@@ -68,6 +69,12 @@ def join(
         _load()
         return _job_name.UNKNOWN if of_any_job else _job_of(store, size)
 
+    def configure(config: Config) -> None:
+        config.constraints = EXPECT_SHARED_MEMORY
+        if device >= 0:
+            config.constraints |= STREAM_ORDERED
+            config.memory, config.device = MEMORY_CUDA, device
+
     settings = {"timeout": f"{max(timeout, 0.001):f}s", "progress_thread": "y"}
     if interfaces:
         settings["iface"] = f"={interfaces}"
@@ -77,7 +84,7 @@ def join(
     rendezvous = Rendezvous(store, rank, size, timeout, name, watch, title)
     TERMS.adopt()
     try:
-        team = rendezvous.make_team(prepare, settings, _place_of(store)[0], EXPECT_SHARED_MEMORY)
+        team = rendezvous.make_team(prepare, settings, _place_of(store)[0], configure)
         TERMS.describe(team, title, global_ranks)
     except InvalidError as error:
         raise ValueError(str(error)) from None

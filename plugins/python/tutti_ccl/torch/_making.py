@@ -4,6 +4,7 @@ nothing, so this reads the variables of the function that makes it."""
 import sys
 from typing import Any
 
+import torch
 from torch._C._distributed_c10d import DebugLevel, ProcessGroup, get_debug_level
 from torch.distributed import distributed_c10d
 
@@ -26,6 +27,13 @@ class Making:
             and self._group.bound_device_id is None
             and get_debug_level() != DebugLevel.DETAIL
         )
+
+    def cuda_device(self) -> int:
+        """The one whose tensors it gives to the backend "tutti", or -1."""
+        if self._backends.get("cuda") != "tutti":
+            return -1
+        bound = self._group.bound_device_id
+        return torch.cuda.current_device() if bound is None else int(bound.index)
 
     def has_others(self) -> bool:
         """Whether it has another backend beside Gloo."""

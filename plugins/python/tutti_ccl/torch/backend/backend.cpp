@@ -21,6 +21,9 @@ Backend::Backend(const Membership &membership, tutti_team_t *team)
 {
     try {
         Completer::get().adopt(team_, membership.as_gloo);
+        if (membership.ordered_device >= 0)
+            stream_ =
+                take_stream({c10::kCUDA, static_cast<c10::DeviceIndex>(membership.ordered_device)});
         init();
         await_members();
     } catch (...) {
@@ -196,7 +199,7 @@ Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorLis
     std::string full_title = profiled ? c10::str(name_of(membership_), ":", title) : "";
 
     return c10::make_intrusive<Work>(Work::Origin{team_, backlog_, hooks_, rank_, timeout_, limit_,
-                                                  timeout, membership_.as_gloo},
+                                                  timeout, membership_.as_gloo, stream_},
                                      type, profiled ? full_title.c_str() : nullptr, inputs,
                                      std::move(results));
 }
@@ -230,6 +233,8 @@ Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
     work->sequence = collective ? ++sequence_ : sequence_.load();
     if (has_ephemerals_)
         work->lengthen(ephemeral_timeout_of(work));
+    if (work->packer.placement.is_ordered())
+        return enqueue(std::move(work), asynchronous);
     asynchronous = asynchronous && !(collective && Completer::is_calling());
     if (!collective || !backlog_->take(work))
         work->launch(asynchronous);
@@ -240,19 +245,59 @@ Backend::Handle Backend::launch(Work::Pointer work, bool asynchronous)
     return work;
 }
 
-/* Operations start when they are called, which cannot deadlock. A batch only joins their ends. */
+/* Which collectives are deferred differs from rank to rank, so none may be overtaken. */
+void Backend::await_deferred()
+{
+    WithoutGil unlocked;
+
+    if (Work::Pointer last = backlog_->last_deferred())
+        while (!last->drive(deadline_after(SLICE)))
+            check_signals();
+}
+
+Backend::Handle Backend::enqueue(Work::Pointer work, bool asynchronous)
+{
+    auto ordered = batch_ ? ordered_batch_ : nullptr;
+
+    if (!ordered && stream_)
+        ordered = c10::make_intrusive<OrderedWork>(
+            rank_, batch_ ? c10d::OpType::COALESCED : work->retrieveOpType(), *stream_);
+    ordered->add(std::move(work));
+    if (batch_)
+        return ordered_batch_ = ordered;
+    await_deferred();
+    ordered->enqueue();
+    if (!asynchronous)
+        ordered->wait(kNoTimeout);
+    return ordered;
+}
+
+/* It decides whether batch_isend_irecv makes a batch. */
+bool Backend::supportsCoalescing() const
+{
+    return stream_.has_value();
+}
+
+/* Operations start when they are called, which cannot deadlock, and a batch only joins their ends.
+ * Those on a stream would hold up the later ones, so they start together at the end. */
 void Backend::startCoalescing()
 {
     batch_ = begin(c10d::OpType::COALESCED, "coalesced", {}, {});
+    ordered_batch_.reset();
 }
 
 Backend::Handle Backend::endCoalescing()
 {
     Work::Pointer batch = std::move(batch_);
+    c10::intrusive_ptr<OrderedWork> ordered = std::move(ordered_batch_);
 
     TORCH_CHECK(batch, "coalescing was never started");
-    batch->launch(true);
-    return batch;
+    if (ordered) {
+        await_deferred();
+        ordered->enqueue();
+    }
+    batch->launch(!ordered);
+    return ordered ? Handle(ordered) : Handle(batch);
 }
 
 /* ---- Arguments ---- */

@@ -8,6 +8,7 @@
 #include "backlog.hpp"
 #include "package.hpp"
 #include "releases.hpp"
+#include "streams/ordered_work.hpp"
 #include "work.hpp"
 
 namespace tutti
@@ -62,6 +63,7 @@ class Backend final : public c10d::Backend
     void unregisterCompletionHook(int64_t id) override;
 #endif
 
+    bool supportsCoalescing() const override;
     void startCoalescing() override;
     Handle endCoalescing() override;
 
@@ -142,6 +144,8 @@ class Backend final : public c10d::Backend
     Work::Pointer begin(c10d::OpType type, const char *title, at::TensorList inputs,
                         Tensors results, std::chrono::milliseconds timeout = c10d::kUnsetTimeout);
     Handle launch(Work::Pointer work, bool asynchronous);
+    Handle enqueue(Work::Pointer work, bool asynchronous);
+    void await_deferred();
     std::chrono::milliseconds ephemeral_timeout_of(const Work::Pointer &work);
     void await_members();
     void monitor_arrivals(c10d::BarrierOptions options, bool all_ranks);
@@ -175,6 +179,8 @@ class Backend final : public c10d::Backend
     std::atomic<std::chrono::milliseconds> limit_; /* the group's timeout, as PyTorch knows it */
     std::atomic<uint64_t> sequence_ = 0;           /* collectives so far */
     Work::Pointer batch_;                          /* between startCoalescing and endCoalescing */
+    c10::intrusive_ptr<OrderedWork> ordered_batch_; /* its works that are ordered, if it has any */
+    std::optional<c10::Stream> stream_; /* of a stream-ordered group */
     std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
     std::shared_ptr<Hooks> hooks_ = std::make_shared<Hooks>();
 

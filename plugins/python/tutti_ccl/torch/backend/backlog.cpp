@@ -72,6 +72,13 @@ Work::Pointer Backlog::newest()
     return newest_;
 }
 
+Work::Pointer Backlog::last_deferred()
+{
+    std::scoped_lock lock(mutex_);
+
+    return deferred_.empty() ? Work::Pointer() : deferred_.back();
+}
+
 void Backlog::note_arrival(Work &receive)
 {
     std::scoped_lock lock(arrivals_mutex_);

@@ -25,6 +25,9 @@ class Backlog
     /* The collective that started last, unless that is delivered. All deferred ones wait for it. */
     Work::Pointer newest();
 
+    /* The collective that will start last, if any is deferred. */
+    Work::Pointer last_deferred();
+
     /* From Tutti's callback: a receive has its message, but has yet to copy it back. */
     void note_arrival(Work &receive);
     void deliver_arrivals();

@@ -33,6 +33,11 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
     /* Programs that name their GPU expect a barrier to cover its kernels, as NCCL's does. */
     if (std::optional<c10::Device> bound = getBoundDeviceId(); bound && is_gpu(*bound))
         await_current_stream(*bound);
+    if (stream_) {
+        WithoutGil unlocked;
+
+        await_work_on(*stream_); /* the copies back of earlier works */
+    }
     work->add(call_of(TUTTI_BARRIER), {}, {});
     return launch(std::move(work), is_async(options));
 }

@@ -16,6 +16,7 @@ struct Membership {
     std::string interfaces;        /* those that Gloo was to use, or empty */
     std::string description;       /* PyTorch's, for errors */
     std::vector<int> global_ranks; /* empty if the group is no part of the world */
+    int ordered_device;            /* the CUDA device of a stream-ordered group; otherwise -1 */
 };
 
 /* Makes a group of this backend. It gives up once `is_given_up` says so. */

@@ -6,6 +6,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 
 #include <algorithm>
 
@@ -230,10 +231,35 @@ Blocks Packer::spread(at::TensorList tensors, Access access, const Buffer &own, 
     return blocks_of(pack(tensors, access, type), tensors);
 }
 
+void run_copies(const Copies &copies)
+{
+    at::AutoDispatchBelowADInplaceOrView unrecorded;
+
+    for (const auto &[to, from] : copies)
+        to.copy_(from);
+}
+
+void Packer::move_to_group_stream()
+{
+    placement.move_to_group_stream();
+
+    auto record = [stream = placement.stream()](const c10::Storage &storage) {
+        if (stream && storage.device() == stream->device())
+            c10::impl::VirtualGuardImpl(stream->device_type())
+                .recordDataPtrOnStream(storage.data_ptr(), *stream);
+    };
+
+    std::ranges::for_each(held_, record);
+    for (const auto &[_, from] : copies_)
+        record(from.storage());
+    for (const auto &[to, _] : copies_back_)
+        record(to.storage());
+}
+
 void Packer::copy_in_early(const std::function<bool(Span)> &is_pending)
 {
     at::AutoDispatchBelowADInplaceOrView unrecorded;
-    decltype(copies_) later;
+    Copies later;
 
     for (auto &[to, from] : copies_) {
         if (is_pending(span_of(from, Access::READ)))
@@ -256,8 +282,7 @@ void Packer::copy_in()
     at::AutoDispatchBelowADInplaceOrView unrecorded;
     c10::OptionalStreamGuard callers(placement.stream());
 
-    for (auto &[to, from] : copies_)
-        to.copy_(from);
+    run_copies(copies_);
     for (auto &[buffer, factor] : scalings_) {
         if (at::isFloat8Type(buffer.scalar_type()))
             buffer.copy_(buffer.to(at::kFloat).mul_(factor.item()));
@@ -272,13 +297,10 @@ void Packer::copy_back()
     if (copies_back_.empty())
         return;
 
-    /* As with a tensor that Tutti fills itself, autograd is not told. */
-    at::AutoDispatchBelowADInplaceOrView unrecorded;
     std::optional<c10::Stream> stream = placement.side_stream();
     c10::OptionalStreamGuard aside(stream);
 
-    for (auto &[to, from] : copies_back_)
-        to.copy_(from);
+    run_copies(copies_back_);
     if (stream)
         await_work_on(*stream);
 }

@@ -9,7 +9,7 @@
 #include <functional>
 #include <vector>
 
-#include "placement.hpp"
+#include "streams/placement.hpp"
 
 namespace tutti
 {
@@ -49,9 +49,18 @@ struct Blocks : Buffer {
 /* Throws unless all are dense tensors, of the datatype and on the device of `like`. */
 void check_tensors(at::TensorList tensors, const at::Tensor &like);
 
+using Copies = std::vector<std::pair<at::Tensor, at::Tensor>>; /* to, from */
+
+/* On the current stream. As with a tensor that Tutti fills itself, autograd is not told. */
+void run_copies(const Copies &copies);
+
 class Packer
 {
   public:
+    explicit Packer(Placement placement) : placement(placement)
+    {
+    }
+
     /* With `reduced`, in a datatype that Tutti can reduce. The buffer refers to `tensor`. */
     Buffer buffer_of(const at::Tensor &tensor, Access access, bool reduced = false);
 
@@ -66,6 +75,14 @@ class Packer
     /* Fills the buffers that are not tensors, and afterwards the tensors from those. */
     void copy_in();
     void copy_back();
+
+    /* For a work that is ordered, whose memory the caching allocator must keep for that stream. */
+    void move_to_group_stream();
+    /* Instead of `copy_back`. */
+    Copies take_copies_back()
+    {
+        return std::exchange(copies_back_, {});
+    }
 
     /* Ahead of `copy_in`: reads the tensors that no earlier call has yet to write. */
     void copy_in_early(const std::function<bool(Span)> &is_pending);
@@ -89,8 +106,8 @@ class Packer
 
     /* Storages and aliases, since `tensor.data = other` lets go of the memory under a tensor. */
     c10::SmallVector<c10::Storage, 2> held_;
-    std::vector<std::pair<at::Tensor, at::Tensor>> copies_, copies_back_; /* to, from */
-    std::vector<std::pair<at::Tensor, at::Tensor>> scalings_;             /* buffer, factor */
+    Copies copies_, copies_back_;
+    std::vector<std::pair<at::Tensor, at::Tensor>> scalings_; /* buffer, factor */
 };
 
 } // namespace tutti

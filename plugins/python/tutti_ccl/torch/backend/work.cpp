@@ -14,7 +14,8 @@ namespace tutti
 Work::Work(Origin origin, c10d::OpType type, const char *title, at::TensorList inputs,
            Tensors results)
     : c10d::Work(origin.rank, type, title, title ? std::optional(inputs.vec()) : std::nullopt),
-      team(origin.team), backlog_(std::move(origin.backlog)), hooks_(std::move(origin.hooks)),
+      team(origin.team), packer(Placement(origin.group_stream)),
+      backlog_(std::move(origin.backlog)), hooks_(std::move(origin.hooks)),
       as_gloo_(origin.as_gloo), timeout_(origin.timeout), limit_(origin.limit),
       own_timeout_(origin.own_timeout), results_(std::move(results)),
       site_(is_exiting() ? nullptr : find_call_site())
@@ -125,10 +126,16 @@ void Work::note_end()
     release_in_passing();
 }
 
+void Work::hold_own_timeout()
+{
+    if (has_own_timeout() && !requests_.empty())
+        tutti_request_extend(requests_.back(), std::chrono::duration<double>(limit_).count());
+}
+
 /* False if nothing runs on. A call that fails here gets no callback, or has had it. */
 bool Work::start(bool asynchronous)
 {
-    bool running = !parts_.empty(), has_own_timeout = own_timeout_ > kNoTimeout || lengthened_;
+    bool running = !parts_.empty();
 
     try {
         if (prologue && !refusal_)
@@ -137,7 +144,7 @@ bool Work::start(bool asynchronous)
             std::rethrow_exception(refusal_);
         packer.copy_in();
         for (tutti_request_t *request : requests_) {
-            running |= asynchronous || has_own_timeout;
+            running |= asynchronous || has_own_timeout();
             holds_++;
 
             tutti_status_t status =
@@ -145,8 +152,7 @@ bool Work::start(bool asynchronous)
             holds_ -= running && status < TUTTI_OK;
             running |= checked(status) == TUTTI_IN_PROGRESS;
         }
-        if (has_own_timeout && !requests_.empty())
-            tutti_request_extend(requests_.back(), std::chrono::duration<double>(limit_).count());
+        hold_own_timeout();
     } catch (const std::exception &) {
         refusal_ = std::current_exception();
     }
@@ -158,7 +164,37 @@ void Work::launch(bool asynchronous)
 {
     WithoutGil unlocked;
 
-    if (!start(asynchronous) || holds_ == 1) {
+    finish_launch(start(asynchronous), asynchronous);
+}
+
+/* A group that fails to start has started none of its calls. */
+void Work::launch_together(const std::vector<Pointer> &works)
+{
+    std::vector<tutti_request_t *> requests;
+
+    for (const Pointer &work : works) {
+        if (work->refusal_)
+            work->launch(true); /* it throws */
+        requests.insert(requests.end(), work->requests_.begin(), work->requests_.end());
+        work->holds_ += work->requests_.size();
+    }
+
+    tutti_status_t status = tutti_request_start_all(requests.data(), requests.size());
+    for (const Pointer &work : works) {
+        try {
+            work->checked(status);
+            work->hold_own_timeout();
+        } catch (const std::exception &) {
+            work->refusal_ = std::current_exception();
+        }
+        work->started_ = true;
+        work->finish_launch(!work->refusal_, true);
+    }
+}
+
+void Work::finish_launch(bool running, bool asynchronous)
+{
+    if (!running || holds_ == 1) {
         /* If the team has failed, the calls that did start are about to end. */
         deliver();
         holds_ = 0;

@@ -33,6 +33,7 @@ class Work final : public c10d::Work
         std::chrono::milliseconds limit;       /* the group's timeout, as PyTorch knows it */
         std::chrono::milliseconds own_timeout; /* if positive, the operation was given it */
         bool as_gloo;
+        std::optional<c10::Stream> group_stream; /* of a stream-ordered group */
     };
 
     /* ---- work.cpp ---- */
@@ -54,6 +55,9 @@ class Work final : public c10d::Work
     /* Starts all the calls, and unless `asynchronous`, sees them to their end. */
     void launch(bool asynchronous);
 
+    /* Instead of their launches, for works whose inputs are ready: starts all calls as a group. */
+    static void launch_together(const std::vector<Pointer> &works);
+
     /* Instead of a launch: it counts as running, but its calls start only with `resume`. */
     void defer();
     void resume();
@@ -68,6 +72,10 @@ class Work final : public c10d::Work
     int rank() const
     {
         return rank_;
+    }
+    const Tensors &results() const
+    {
+        return results_;
     }
     bool is_settled() const
     {
@@ -139,12 +147,19 @@ class Work final : public c10d::Work
 
     tutti_status_t checked(tutti_status_t status);
     bool start(bool asynchronous);
+    void hold_own_timeout();
+    void finish_launch(bool running, bool asynchronous);
     void note_end();
     void fill_tensors();
     bool release();
     void release_in_passing();
     void report_result();
     void complete(c10::ivalue::Future &future);
+
+    bool has_own_timeout() const
+    {
+        return own_timeout_ > kNoTimeout || lengthened_;
+    }
 
     bool has_ended();
     bool drive_earlier(Clock::time_point deadline);

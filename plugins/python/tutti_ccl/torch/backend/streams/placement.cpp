@@ -2,21 +2,29 @@
 #include "placement.hpp"
 
 #include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <dlfcn.h>
 
 #include <mutex>
 #include <unordered_map>
 
-#include "gil.hpp"
-#include "releases.hpp"
+#include "../gil.hpp"
+#include "../releases.hpp"
 
 namespace tutti
 {
 
-static c10::Stream current_stream(c10::Device device)
+c10::Stream current_stream(c10::Device device)
 {
     return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+/* PyTorch deals the streams of a pool to all who ask, by turns. Programs seldom ask for high
+ * priority, and one that is kept does not walk over theirs. */
+c10::Stream take_stream(c10::Device device)
+{
+    return c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, true);
 }
 
 /* Older releases tell it only through their C interface, whose library a build for CPUs lacks. */
@@ -45,6 +53,10 @@ void await_current_stream(c10::Device device)
 
 void Placement::admit(c10::Device device)
 {
+    TORCH_CHECK_VALUE(!group_stream_ || !is_gpu(device) || device == group_stream_->device(),
+                      "the group is ordered on the streams of ", group_stream_->device(),
+                      ", and the tensor is on ", device,
+                      "; give init_process_group a device_id, or set the device before it");
     if (!device_ && is_gpu(device))
         stream_ = current_stream(device);
     if (!device_)
@@ -59,12 +71,26 @@ void Placement::prepare(tutti_call_t &call) const
     if (!gpu()) {
         call.memory = TUTTI_MEMORY_HOST;
     } else if (device_->is_cuda()) {
+        c10::OptionalStreamGuard aside(group_stream_);
+
         call.memory = TUTTI_MEMORY_CUDA;
         call.stream = current_cuda_stream(*device_);
     } else {
         call.memory = TUTTI_MEMORY_ZE;
         await_current_stream(*device_);
     }
+}
+
+void Placement::move_to_group_stream()
+{
+    if (!stream_ || !group_stream_)
+        return;
+
+    c10::Event queued(stream_->device_type());
+
+    queued.record(*stream_);
+    queued.block(*group_stream_);
+    stream_ = group_stream_;
 }
 
 /* On CUDA a call follows the stream as of its start. */
@@ -79,8 +105,6 @@ std::optional<c10::Device> Placement::gpu() const
     return device_ && is_gpu(*device_) ? device_ : std::nullopt;
 }
 
-/* PyTorch deals the streams of a pool to all who ask, by turns. Programs seldom ask for high
- * priority, and one that is kept does not walk over theirs. */
 std::optional<c10::Stream> Placement::side_stream() const
 {
     static std::mutex mutex;
@@ -90,9 +114,8 @@ std::optional<c10::Stream> Placement::side_stream() const
         return std::nullopt;
 
     std::lock_guard lock(mutex);
-    c10::impl::VirtualGuardImpl backend(device_->type());
     if (!streams.count(*device_))
-        streams.emplace(*device_, backend.getStreamFromGlobalPool(*device_, true));
+        streams.emplace(*device_, take_stream(*device_));
     return streams.at(*device_);
 }
 

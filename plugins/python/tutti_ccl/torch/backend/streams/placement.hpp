@@ -2,7 +2,7 @@
  * a GPU's, so it builds against any PyTorch. It has not yet run on a GPU.
  *
  * A work holds its storages until the device is done with them, so the caching allocator needs no
- * recordStream. */
+ * recordStream, except on a stream-ordered group. */
 #pragma once
 
 #include <c10/core/Stream.h>
@@ -18,6 +18,11 @@ inline bool is_gpu(c10::Device device)
     return device.is_cuda() || device.is_xpu();
 }
 
+c10::Stream current_stream(c10::Device device);
+
+/* Of high priority, from PyTorch's pool. */
+c10::Stream take_stream(c10::Device device);
+
 /* Blocks until the calling thread's current stream on that GPU is idle. */
 void await_current_stream(c10::Device device);
 
@@ -27,11 +32,24 @@ void await_work_on(c10::Stream stream);
 class Placement
 {
   public:
+    /* The stream is that of a stream-ordered group. */
+    explicit Placement(std::optional<c10::Stream> group_stream) : group_stream_(group_stream)
+    {
+    }
+
     /* Throws if the work has a tensor on another device. */
     void admit(c10::Device device);
 
     /* Declares the memory, and orders the call after all that is on the current stream. */
     void prepare(tutti_call_t &call) const;
+
+    bool is_ordered() const
+    {
+        return group_stream_ && gpu();
+    }
+
+    /* Of a work that is ordered: the group's stream follows its own, and takes that one's place. */
+    void move_to_group_stream();
 
     /* On a GPU, the stream that was current when the work was made. */
     std::optional<c10::Stream> stream() const
@@ -50,7 +68,7 @@ class Placement
 
   private:
     std::optional<c10::Device> device_;
-    std::optional<c10::Stream> stream_;
+    std::optional<c10::Stream> stream_, group_stream_;
 };
 
 } // namespace tutti
