@@ -23,6 +23,8 @@ tutti_status_t tutti_team_abandon(tutti_team_t *team)
 
     TRY(team_lock_open(team, __func__, &locked));
     health_abandon(locked->engine.health);
+    if (locked->proxy)
+        proxy_abandon(locked->proxy);
     engine_unlock(&locked->engine);
     return TUTTI_OK;
 }

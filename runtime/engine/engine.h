@@ -38,6 +38,10 @@ struct engine {
     _Atomic bool health_is_open; /* and it stays so for those who hold it */
     _Atomic int health_holders;
 
+    /* NULL, or what the program's threads call now and then as they wait. It gives up the lock. */
+    void (*_Atomic watch_device)(void *context);
+    void *watch_context;
+
     messages_t messages;
     engine_activity_t activity;
     engine_list_entry_t entry;

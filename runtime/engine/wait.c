@@ -158,9 +158,22 @@ static void note_progress(wait_state_t *waiter, int64_t now)
     waiter->sleep_time = SHORTEST_SLEEP;
 }
 
+static void watch_device(engine_t *engine)
+{
+    if (!atomic_load_explicit(&engine->watch_device, memory_order_relaxed) ||
+        !engine_try_lock(engine))
+        return;
+    if (engine->watch_device)
+        engine->watch_device(engine->watch_context);
+    else
+        engine_unlock(engine);
+}
+
 /* True if it found work instead. `request`, if any, may be ended by another thread meanwhile. */
 static bool sleep_once(wait_state_t *waiter, tutti_request_t *request, int64_t now, int64_t longest)
 {
+    if (request && !waiter->only)
+        watch_device(request->engine);
     sleeper_arm(&waiter->sleeper);
     waiter->watched_count = 0;
 
@@ -224,6 +237,7 @@ void wait_poll(tutti_request_t *request)
         timeouts_check_message(engine, request, now, true);
         engine_unlock(engine);
     }
+    watch_device(engine);
     moved |= drive_nonblocking(engine, now);
     engine_list_park_idle(now); /* a rank that never sleeps must still take other teams' messages */
     /* A loop of tests would keep the peer that it waits for off the core. */

@@ -405,7 +405,7 @@ tutti_status_t tutti_request_create(tutti_team_t *team, const tutti_call_t *call
 tutti_status_t tutti_request_start(tutti_request_t *request);
 
 /* Starts requests of one team, in order. Under TUTTI_STREAM_ORDERED they are a group, which has one
- * stream and advances together, as a send and a recv may have to. */
+ * stream and advances together, as a send and a recv may have to. None may use another's result. */
 tutti_status_t tutti_request_start_all(tutti_request_t *const *requests, size_t count);
 
 /* Both drive all of the process's teams. Test gives TUTTI_IN_PROGRESS, or the result. */

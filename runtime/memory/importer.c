@@ -1,6 +1,8 @@
 /* Maps, reads or fetches what peers lend, and releases it once it has been read. */
 #include "memory/importer.h"
 
+#include <stdio.h>
+
 #include "base/report.h"
 #include "memory/waiting.h"
 
@@ -48,9 +50,12 @@ tutti_status_t importer_take_reply(importer_t *importer, const ipc_message_t *re
     if (importer->asked != ASKED_HANDLE || !can_map(importer, reply->key.memory))
         return tutti_fail(TUTTI_ERR_SYSTEM, "rank %d sent a handle unasked", (int)reply->peer);
     importer->asked = ANSWERED;
-    return ipc_cache_add(&importer->cache, &reply->key, (int)reply->peer,
-                         device_mapper(importer->device),
-                         reply->kind == IPC_HANDLE ? &reply->handle : NULL);
+    importer->failure = ipc_cache_add(&importer->cache, &reply->key, (int)reply->peer,
+                                      device_mapper(importer->device),
+                                      reply->kind == IPC_HANDLE ? &reply->handle : NULL);
+    if (importer->failure != TUTTI_OK)
+        snprintf(importer->error, sizeof importer->error, "%s", tutti_last_error());
+    return TUTTI_OK;
 }
 
 /* `*mapped` is NULL if the memory is out of reach. */
@@ -65,6 +70,8 @@ static tutti_status_t map(importer_t *importer, int peer, const reference_t *ref
         return TUTTI_OK;
     if (importer->asked == ASKED_HANDLE)
         return TUTTI_IN_PROGRESS;
+    if (importer->failure != TUTTI_OK)
+        return tutti_fail(importer->failure, "%s", importer->error);
 
     tutti_status_t status =
         ipc_cache_find(&importer->cache, &key, device_mapper(importer->device), mapped);

@@ -30,6 +30,8 @@ typedef struct {
         ASKED_BYTES
     } asked; /* about the latest reference */
     tutti_transfer_t fetch;
+    tutti_status_t failure; /* to map the answer, which whoever polls for messages may have taken */
+    char error[256];
 } importer_t;
 
 static inline ipc_mapper_t device_mapper(const device_context_t *device)

@@ -37,11 +37,16 @@ static size_t bytes_of(const tutti_request_t *request, int buffer)
     return buffer == BUFFER_SRC ? request_src_bytes(request) : request_dst_bytes(request);
 }
 
+static bool is_in_place(const tutti_request_t *request)
+{
+    return request_is_collective(request) && request->collective.prepared->in_place;
+}
+
 /* In place, the one buffer lies within the other, and does so in the image too. */
 static void place(batch_t *batch, batch_call_t *call)
 {
     const tutti_request_t *request = &call->request;
-    bool in_place = request_is_collective(request) && request->collective.prepared->in_place;
+    bool in_place = is_in_place(request);
     uintptr_t lowest = MIN((uintptr_t)request->src, (uintptr_t)request->dst);
     size_t start = batch->image_bytes;
 
@@ -93,16 +98,77 @@ static bool add_blocks(batch_copies_t *ranges, const batch_call_t *call, int buf
     return true;
 }
 
+static bool has_dst_as_source(const batch_call_t *call, const team_info_t *team)
+{
+    const summary_t *summary = request_summary(&call->request);
+
+    return tutti_root_dst_is_source(&collective_info[summary->collective]) &&
+           summary->root == team->rank;
+}
+
 /* A recv keeps what lies beyond a short message. */
 static bool add_call(batch_t *batch, const batch_call_t *call, const team_info_t *team)
 {
-    const summary_t *summary = request_summary(&call->request);
-    bool dst_is_source = tutti_root_dst_is_source(&collective_info[summary->collective]) &&
-                         summary->root == team->rank;
+    bool dst_is_source = has_dst_as_source(call, team);
     bool reads_dst = dst_is_source || call->request.kind == REQUEST_RECV;
 
     return add_blocks(&batch->in, call, reads_dst ? BUFFER_DST : BUFFER_SRC, team->size) &&
            (dst_is_source || add_blocks(&batch->out, call, BUFFER_DST, team->size));
+}
+
+/* Each byte once: in place, the larger buffer stands for both. A root that scatters only reads. */
+static bool add_uses(batch_copies_t *read, batch_copies_t *written, const batch_call_t *call,
+                     const team_info_t *team)
+{
+    const tutti_request_t *request = &call->request;
+    bool scatters = collective_info[request_summary(request)->collective].src_at_root_only;
+
+    if (is_in_place(request))
+        return add_blocks(scatters ? read : written, call,
+                          request_src_bytes(request) > request_dst_bytes(request) ? BUFFER_SRC
+                                                                                  : BUFFER_DST,
+                          team->size);
+    return add_blocks(read, call, BUFFER_SRC, team->size) &&
+           add_blocks(has_dst_as_source(call, team) ? read : written, call, BUFFER_DST, team->size);
+}
+
+static int by_address(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const batch_copy_t *)left)->device;
+    uintptr_t b = (uintptr_t)((const batch_copy_t *)right)->device;
+
+    return (a > b) - (a < b);
+}
+
+static int by_overlap(const void *left, const void *right)
+{
+    const batch_copy_t *a = left, *b = right;
+
+    return ((uintptr_t)a->device >= (uintptr_t)b->device + b->bytes) -
+           ((uintptr_t)b->device >= (uintptr_t)a->device + a->bytes);
+}
+
+/* A group's inputs all leave the device before any of its calls runs. */
+static tutti_status_t check_independent(const batch_t *batch, const team_info_t *team)
+{
+    batch_copies_t read = {0}, written = {0};
+    bool fits = array_reserve(&written, 1), overlaps = false;
+
+    for (size_t i = 0; fits && i < batch->count; i++)
+        fits = add_uses(&read, &written, &batch->calls[i], team);
+    if (fits)
+        qsort(written.items, written.count, sizeof *written.items, by_address);
+    for (size_t i = 1; fits && i < written.count; i++)
+        overlaps |= by_overlap(&written.items[i - 1], &written.items[i]) == 0;
+    for (size_t i = 0; fits && !overlaps && i < read.count; i++)
+        overlaps = bsearch(&read.items[i], written.items, written.count, sizeof *written.items,
+                           by_overlap);
+    free(read.items);
+    free(written.items);
+    if (overlaps)
+        return tutti_fail(TUTTI_ERR_INVALID, "one call of the group writes device memory that "
+                                             "another uses; start them one after the other");
+    return fits ? TUTTI_OK : out_of_memory();
 }
 
 /* Packs the ranges into the pinned memory, in steps from `*step` on, which becomes the last. */
@@ -137,6 +203,8 @@ tutti_status_t batch_lay_out(batch_t *batch, const team_info_t *team, size_t pin
         place(batch, &batch->calls[i]);
         fits = add_call(batch, &batch->calls[i], team);
     }
+    if (fits && batch->on_stream && batch->count > 1)
+        TRY(check_independent(batch, team));
     batch->is_pinned = batch->image_bytes <= pinned_bytes;
     fits = fits && (batch->is_pinned || cut(&batch->in, pinned_bytes, &step));
     batch->run_step = step;

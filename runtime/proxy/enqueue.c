@@ -3,6 +3,8 @@
 
 #include "engine/wait.h"
 
+#define WATCH_EVERY (100 * MILLISECOND)
+
 tutti_status_t proxy_refuse_callback(void)
 {
     return tutti_fail(TUTTI_ERR_STATE,
@@ -245,6 +247,9 @@ static tutti_status_t start_batch(proxy_t *proxy, batch_t *batch, tutti_request_
     void *stream;
     tutti_status_t status = batch ? find_stream(proxy, batch, &stream, summary) : out_of_memory();
 
+    if (status == TUTTI_OK && batch->on_stream && may_return && requests[0]->callback)
+        status = tutti_fail(TUTTI_ERR_INVALID, "the call returns before it has run, and so takes "
+                                               "no callback; use tutti_post");
     if (status != TUTTI_OK || (!batch->on_stream && proxy_is_idle(proxy))) {
         *sequel = status == TUTTI_OK ? SUBMIT : REFUSE;
         batch_free(batch);
@@ -281,7 +286,7 @@ tutti_status_t proxy_start(proxy_t *proxy, tutti_request_t *const *requests, siz
         start_batch(proxy, batch_create(requests, count), requests, may_return, &summary, &sequel);
 
     leave(proxy);
-    if (status != TUTTI_OK || sequel != LEAVE_PENDING)
+    if (status != TUTTI_OK || sequel == SUBMIT)
         status = outcome(engine, &summary, status);
     if (status == TUTTI_OK && sequel != LEAVE_PENDING)
         start_at_once(engine, requests, count, sequel == SUBMIT);
@@ -303,16 +308,28 @@ tutti_status_t proxy_flush(proxy_t *proxy)
     return status ?: request_result(&flush);
 }
 
-bool proxy_owes_calls(const proxy_t *proxy)
+/* A device that has faulted writes no more flags, and only the driver can tell. */
+void proxy_watch_device(void *context)
 {
-    return engine_is_usable(proxy->engine) &&
-           (proxy->returned_count > 0 || proxy->unreleased_count > 0);
-}
+    proxy_t *proxy = context;
+    engine_t *engine = proxy->engine;
+    int64_t now = tutti_now();
 
-bool proxy_has_lost_calls(const proxy_t *proxy)
-{
-    const failure_t *failure = &proxy->engine->failure;
+    if (now - proxy->watched_at < WATCH_EVERY || proxy_is_idle(proxy) || engine_is_calling_back() ||
+        pthread_mutex_trylock(&proxy->driver_lock) != 0) {
+        engine_unlock(engine);
+        return;
+    }
+    proxy->watched_at = now;
+    proxy->callers++;
+    engine_unlock(engine);
 
-    return failure->status != TUTTI_OK && !failure->reported && !failure->seen &&
-           !failure->aborted && (proxy->returned_count > 0 || proxy->captured_count > 0);
+    tutti_status_t status =
+        proxy->device->mc->device.passed(proxy->device->mc_context, proxy->chain);
+
+    leave(proxy);
+    if (status < TUTTI_OK && engine_is_usable(engine))
+        health_fail(engine->health, NULL, status, "the device of rank %d has failed: %s",
+                    engine->team->rank, tutti_last_error());
+    engine_unlock(engine);
 }

@@ -110,6 +110,29 @@ tutti_status_t proxy_open(setup_t *setup, const memory_params_t *params, engine_
     return TUTTI_OK;
 }
 
+proxy_debt_t proxy_debt(const proxy_t *proxy)
+{
+    if (!engine_is_usable(proxy->engine) || proxy->is_abandoned)
+        return OWES_NOTHING;
+    if (proxy->returned_count > 0)
+        return OWES_RETURNED_CALLS;
+    return proxy->unreleased_count > 0 && !proxy->engine->pending.first ? OWES_GRAPHS
+                                                                        : OWES_NOTHING;
+}
+
+void proxy_abandon(proxy_t *proxy)
+{
+    proxy->is_abandoned = true;
+}
+
+bool proxy_has_lost_calls(const proxy_t *proxy)
+{
+    const failure_t *failure = &proxy->engine->failure;
+
+    return failure->status != TUTTI_OK && !failure->reported && !failure->seen &&
+           !failure->aborted && (proxy->returned_count > 0 || proxy->captured_count > 0);
+}
+
 static void drop_calls(proxy_t *proxy)
 {
     batch_t *batch;

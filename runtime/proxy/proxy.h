@@ -33,11 +33,18 @@ tutti_status_t proxy_start(proxy_t *proxy, tutti_request_t *const *requests, siz
 /* Waits until the streams are through all calls so far, also those of graphs that were launched. */
 tutti_status_t proxy_flush(proxy_t *proxy);
 
+/* For the engine's `watch_device`: fails the team if the device has. */
+void proxy_watch_device(void *context);
+
 /* ---- Under the lock ---- */
 
-/* Whether calls may yet run that no request stands for. */
-bool proxy_owes_calls(const proxy_t *proxy);
-/* Whether the team has failed while there were such, and the program has not heard of it. */
+/* What a destroy must wait for, since no request stands for it. Only a flush finds out about
+ * graphs, and that would wait behind requests too, which the destroy is to abort. */
+typedef enum { OWES_NOTHING, OWES_RETURNED_CALLS, OWES_GRAPHS } proxy_debt_t;
+proxy_debt_t proxy_debt(const proxy_t *proxy);
+void proxy_abandon(proxy_t *proxy); /* it then owes nothing */
+
+/* Whether the team has failed while there were such calls, and the program has not heard of it. */
 bool proxy_has_lost_calls(const proxy_t *proxy);
 
 /* Neither that pending request nor any call ahead of it times out before `until`. */

@@ -48,7 +48,8 @@ struct proxy {
     size_t captured_count;
     size_t returned_count; /* of the enqueued, those that have no requests */
     batch_t *current;
-    int64_t held_until;
+    int64_t held_until, watched_at;
+    bool is_abandoned;
 
     _Atomic size_t enqueued_count, unreleased_count; /* the latter, of the captured */
 

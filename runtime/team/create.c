@@ -346,7 +346,8 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
         .scratch_bytes = core->scratch_size,
         .depth = routing->depth,
     };
-    team->proxy = parts->proxy;
+    team->engine.watch_context = team->proxy = parts->proxy;
+    team->engine.watch_device = parts->proxy ? proxy_watch_device : NULL;
     team->selection = parts->selection;
     team->setup = setup_retain(spec->setup);
     team->constraints = spec->constraints;

@@ -100,17 +100,22 @@ static tutti_status_t lock_for_destroy(const tutti_team_t *handle, team_t **team
                                        bool *has_lost_calls)
 {
     TRY(team_lock_open(handle, "tutti_team_destroy", team));
-
-    proxy_t *proxy = (*team)->proxy;
-    if (proxy && engine_is_calling_back()) {
+    if (!(*team)->proxy)
+        return TUTTI_OK;
+    if (engine_is_calling_back()) {
         engine_unlock(&(*team)->engine);
         return proxy_refuse_callback();
     }
-    if (!proxy || !proxy_owes_calls(proxy)) {
-        *has_lost_calls = proxy && proxy_has_lost_calls(proxy);
+    while (proxy_debt((*team)->proxy) == OWES_RETURNED_CALLS) {
+        proxy_watch_device((*team)->proxy);
+        nanosleep(&(struct timespec){.tv_nsec = 100 * MICROSECOND}, NULL);
+        TRY(team_lock_open(handle, "tutti_team_destroy", team));
+    }
+    if (proxy_debt((*team)->proxy) == OWES_NOTHING) {
+        *has_lost_calls = proxy_has_lost_calls((*team)->proxy);
         return TUTTI_OK;
     }
-    *has_lost_calls = proxy_flush(proxy) != TUTTI_OK;
+    *has_lost_calls = proxy_flush((*team)->proxy) != TUTTI_OK;
     return team_lock_open(handle, "tutti_team_destroy", team);
 }
 
@@ -129,6 +134,7 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
     proxy_t *proxy = team->proxy;
 
     team->proxy = NULL;
+    team->engine.watch_device = NULL;
     status = engine_close(&team->engine);
     if (has_lost_calls)
         status = tutti_fail(team->engine.failure.status, "%s", team->engine.failure.text);

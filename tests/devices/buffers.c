@@ -138,6 +138,13 @@ void ramp_expect(const vendor_t *vendor, const void *memory, size_t count, int32
     free(host);
 }
 
+void ramp_broadcast(tutti_team_t *team, const vendor_t *vendor, int32_t *memory, size_t count,
+                    int32_t first)
+{
+    EXPECT_OK(tutti_bcast(team, memory, count, TUTTI_INT32, 0));
+    ramp_expect(vendor, memory, count, first, 1);
+}
+
 tutti_call_t sum_of(void *memory, size_t count)
 {
     return (tutti_call_t){sizeof(tutti_call_t), TUTTI_ALLREDUCE, TUTTI_INT32,   TUTTI_SUM,

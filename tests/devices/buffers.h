@@ -45,6 +45,10 @@ int32_t *ramp_upload(const vendor_t *vendor, size_t count, int32_t first);
 void ramp_expect(const vendor_t *vendor, const void *memory, size_t count, int32_t first,
                  int32_t step);
 
+/* Rank 0's ramp from `first` reaches every rank. */
+void ramp_broadcast(tutti_team_t *team, const vendor_t *vendor, int32_t *memory, size_t count,
+                    int32_t first);
+
 /* An allreduce in place of each rank's ramp from `rank`, and the check of its result. */
 tutti_call_t sum_of(void *memory, size_t count);
 void sum_expect(const vendor_t *vendor, const void *memory, size_t count, int size);

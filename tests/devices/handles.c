@@ -71,12 +71,6 @@ DEVICE_TEST(handles, peers_buffers_are_folded_where_they_lie)
     run_ranks(3, fold_in_place, (void *)vendor);
 }
 
-static void broadcast(tutti_team_t *team, const vendor_t *vendor, int32_t *memory, int32_t first)
-{
-    EXPECT_OK(tutti_bcast(team, memory, 1000, TUTTI_INT32, 0));
-    ramp_expect(vendor, memory, 1000, first, 1);
-}
-
 static void reallocate(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
@@ -89,7 +83,7 @@ static void reallocate(int rank, int size, void *argument)
 
         EXPECT(real_drivers() || rank > 0 || !address || address == memory);
         address = memory;
-        broadcast(team, vendor, memory, round);
+        ramp_broadcast(team, vendor, memory, 1000, round);
         vendor->release(memory);
     }
     EXPECT_EQUAL(statistics_of(team).entries, rank);
@@ -110,13 +104,13 @@ static void free_for_good(int rank, int size, void *argument)
 
     (void)size;
     for (int i = 0; i < 30; i++)
-        broadcast(team, vendor, buffers[i] = ramp_upload(vendor, 1000, i), i);
+        ramp_broadcast(team, vendor, buffers[i] = ramp_upload(vendor, 1000, i), 1000, i);
     EXPECT_EQUAL(statistics_of(team).entries, 30 * rank);
     ranks_meet();
     for (int i = 1; i < 30; i++)
         vendor->release(buffers[i]);
     for (int call = 0; call < 30; call++)
-        broadcast(team, vendor, buffers[0], 0);
+        ramp_broadcast(team, vendor, buffers[0], 1000, 0);
     EXPECT_EQUAL(statistics_of(team).entries, rank);
     EXPECT_EQUAL(statistics_of(team).evictions, 0);
     EXPECT_OK(tutti_finalize());
@@ -203,7 +197,7 @@ static void lack_ipc(int rank, int size, void *argument)
     refusing.export_memory = refuse;
     device->mc = &refusing;
     for (int i = 0; i < 3; i++)
-        broadcast(team, vendor, memory, 0);
+        ramp_broadcast(team, vendor, memory, 1000, 0);
     EXPECT_EQUAL(refusals, rank == 0);
     exercise_at(team, (exercise_t){TUTTI_ALLREDUCE, 40001, size - 1, true, 0, 0},
                 on_device(vendor, false));

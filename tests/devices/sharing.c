@@ -76,12 +76,6 @@ TEST(sharing_ze, a_handle_of_half_an_allocation_is_not_used)
 
 /* ---- Two teams ---- */
 
-static void broadcast(tutti_team_t *team, const vendor_t *vendor, int32_t *memory, int32_t first)
-{
-    EXPECT_OK(tutti_bcast(team, memory, COUNT, TUTTI_INT32, 0));
-    ramp_expect(vendor, memory, COUNT, first, 1);
-}
-
 static void leave_one_idle(int rank, int size, void *argument)
 {
     const vendor_t *vendor = argument;
@@ -90,26 +84,26 @@ static void leave_one_idle(int rank, int size, void *argument)
 
     (void)size;
     EXPECT_OK(tutti_team_split(busy, 0, rank, &idle));
-    broadcast(idle, vendor, kept, 0);
-    broadcast(idle, vendor, freed, 0);
-    broadcast(busy, vendor, kept, 0);
+    ramp_broadcast(idle, vendor, kept, COUNT, 0);
+    ramp_broadcast(idle, vendor, freed, COUNT, 0);
+    ramp_broadcast(busy, vendor, kept, COUNT, 0);
     EXPECT_EQUAL(statistics_of(busy).misses, 0);
     EXPECT_EQUAL(statistics_of(busy).entries, 2 * rank);
 
     /* The busy team has never carried a handle, and still passes the news on. */
     vendor->release(freed);
     for (int i = 0; i < 4; i++)
-        broadcast(busy, vendor, kept, 0);
+        ramp_broadcast(busy, vendor, kept, COUNT, 0);
     EXPECT_EQUAL(statistics_of(idle).entries, rank);
 
     vendor->release(kept);
     kept = ramp_upload(vendor, COUNT, 7 + rank);
-    broadcast(busy, vendor, kept, 7);
+    ramp_broadcast(busy, vendor, kept, COUNT, 7);
     EXPECT_EQUAL(statistics_of(busy).entries, rank);
     EXPECT_EQUAL(statistics_of(busy).bytes > 0, rank);
 
     EXPECT_OK(tutti_team_destroy(idle));
-    broadcast(busy, vendor, kept, 7);
+    ramp_broadcast(busy, vendor, kept, COUNT, 7);
     EXPECT_EQUAL(statistics_of(busy).misses, rank);
     EXPECT_OK(tutti_finalize());
     EXPECT(real_drivers() || vendor->controls()->counters().handles_open == 0);
@@ -130,7 +124,7 @@ static void outlive_the_mapper(int rank, int size, void *argument)
 
     (void)size;
     EXPECT_OK(tutti_team_split(reader, 0, rank, &mapper));
-    broadcast(mapper, vendor, call.dst, 0);
+    ramp_broadcast(mapper, vendor, call.dst, COUNT, 0);
     call.collective = TUTTI_BCAST;
     EXPECT_OK(tutti_post(reader, &call, &request));
     while (statistics_of(reader).hits == 0 && tutti_request_test(request) == TUTTI_IN_PROGRESS)
@@ -172,7 +166,7 @@ static void unmap_slowly(int rank, int size, void *argument)
     EXPECT_OK(tutti_team_split(team, 0, rank, &other_team));
     mc.unimport_memory = ask_the_other_team;
     device->mc = &mc;
-    broadcast(team, vendor, ramp_upload(vendor, COUNT, rank), 0);
+    ramp_broadcast(team, vendor, ramp_upload(vendor, COUNT, rank), COUNT, 0);
     EXPECT_EQUAL(other_team == NULL, rank == 1);
     EXPECT_OK(tutti_finalize());
 }

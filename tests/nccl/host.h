@@ -112,3 +112,11 @@ void seal(char *buffer, size_t bytes);
 /* Collective over two ranks: the other stops, as in a debugger, until this rank resumes it. */
 void stop_rank(int stopped);
 void resume_rank(void);
+
+/* ---- version8.c ---- */
+
+extern const nccl_net_v8_t *net_v8;
+extern const nccl_collnet_v8_t *collnet_v8;
+
+/* Fills in `net` and `collnet`, but for their `init`. */
+void host_adapt_v8(const nccl_net_v8_t *old, const nccl_collnet_v8_t *group);

@@ -1,5 +1,5 @@
 # The NCCL plugin, which a host of our own loads and drives as NCCL does.
-NCCL_HOST = tests/nccl/host.c tests/nccl/host.h
+NCCL_HOST = tests/nccl/host.c tests/nccl/host.h tests/nccl/version8.c
 SUITES += tests/nccl/net tests/nccl/collnet
 tests_nccl_net_SOURCES = tests/nccl/net.c tests/nccl/net_costs.c tests/nccl/net_faults.c \
 	tests/nccl/net_groups.c $(NCCL_HOST)

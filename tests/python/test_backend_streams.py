@@ -8,6 +8,7 @@ import ctypes
 import os
 import re
 import subprocess
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Device:
         self._mock.stand_in_is_recorded.restype = ctypes.c_bool
         self._stream = ctypes.c_void_p(self._mock.stand_in_use_new_stream())
         torch.cuda.current_device = lambda: 0
+        torch.cuda.get_device_capability = lambda _: (9, 0)
 
     def ramp(self, first, count=5):
         on_host = torch.arange(first, first + count)
@@ -81,7 +83,8 @@ def take_part(rank, size, body, libraries, ordered):
     tutti_ccl.torch.order_on_streams(ordered)
     dist.init_process_group("cpu:tutti,cuda:tutti", timeout=timedelta(seconds=PATIENCE))
     body(rank, size, device)
-    dist.destroy_process_group()
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def collectives(rank, size, device):
@@ -107,6 +110,9 @@ def collectives(rank, size, device):
     for work in dist.batch_isend_irecv(exchange):
         work.wait()
     expect(got, 1 - rank)
+    with dist._coalescing_manager(device=got.device):
+        dist.broadcast(got, 1)
+    expect(got, 0)
 
 
 @pytest.mark.parametrize("ordered", [False, True])
@@ -123,9 +129,11 @@ def waits(rank, size, device):
     dist.all_reduce(strided)
     if rank == 0:
         assert device.is_busy() and not work.is_completed()
+        barrier = dist.barrier(async_op=True)
         with pytest.raises(dist.DistBackendError, match="timed out after 200 ms.*rank 1"):
             work.wait(timedelta(milliseconds=200))
         announce("returned")
+    (barrier if rank == 0 else dist.barrier(async_op=True)).wait()
     assert device.is_recorded(data) and device.is_recorded(strided)
     expect(strided, 1, 2 * size)
     expect(data, 1, size)
@@ -168,3 +176,34 @@ def mismatch(rank, size, device):
 
 def test_a_failure_frees_the_stream_and_comes_from_the_next_wait_or_call(libraries):
     run_ranks(2, take_part, mismatch, libraries, True)
+
+
+def last_recv(rank, size, device):
+    data = device.ramp(10 * rank)
+    if rank == 0:
+        hear("received")
+        time.sleep(0.2)  # so that the peer is in its destroy
+        dist.send(data, 1)
+    else:
+        dist.recv(data, 0)
+        announce("received")
+    dist.destroy_process_group()
+    expect(data, 0)
+
+
+def test_a_destroy_waits_for_what_a_stream_follows(libraries):
+    run_ranks(2, take_part, last_recv, libraries, True)
+
+
+def last_call_fails(rank, size, device):
+    if rank == 1:
+        hear("returned")
+        os._exit(3)
+    dist.all_reduce(device.ramp(0))
+    announce("returned")
+    with pytest.raises(dist.DistBackendError, match=r"rank 1.*TUTTI_ERR_PEER_LOST"):
+        dist.destroy_process_group()
+
+
+def test_a_destroy_raises_what_no_wait_or_call_has(libraries):
+    run_ranks(2, take_part, last_call_fails, libraries, True, exits={1: 3})

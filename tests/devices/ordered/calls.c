@@ -1,4 +1,6 @@
 /* Calls on a stream-ordered team, outside graphs. */
+#include <poll.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "ordered.h"
@@ -168,6 +170,7 @@ static void persist(int rank, int size, void *argument)
     (void)argument;
     call.callback = call_back;
     call.context = team;
+    EXPECT_ERROR(tutti_call(team, &call), TUTTI_ERR_INVALID, "takes no callback");
     EXPECT_OK(tutti_request_create(team, &call, &request));
     for (int i = 1; i <= 5; i++) {
         cuda->copy(call.stream, call.dst, input, BYTES);
@@ -202,10 +205,15 @@ static void ring(int rank, int size, void *argument)
     tutti_request_t *group[] = {
         message(team, TUTTI_RECV, got, LONG + SPARE, TUTTI_ANY_PEER, stream),
         message(team, TUTTI_SEND, sent, LONG, (rank + 1) % size, stream),
-        message(team, TUTTI_SEND, sent, 1, rank, NULL)};
+        message(team, TUTTI_SEND, sent, 1, rank, NULL),
+        message(team, TUTTI_SEND, got + LONG, 1, rank, stream),
+        message(team, TUTTI_RECV, got + 7, 1, rank, stream)};
 
     (void)argument;
     EXPECT_ERROR(tutti_request_start_all(group, 3), TUTTI_ERR_INVALID, "must have one stream");
+    for (int i = 3; i < 5; i++)
+        EXPECT_ERROR(tutti_request_start_all((tutti_request_t *[]){group[0], group[i]}, 2),
+                     TUTTI_ERR_INVALID, "writes device memory that another uses");
     EXPECT_OK(tutti_request_start_all(group, 2));
     cuda->synchronise(stream);
     ramp_expect(cuda, got, LONG, previous, 1);
@@ -213,7 +221,7 @@ static void ring(int rank, int size, void *argument)
     EXPECT_OK(tutti_team_synchronize(team));
     EXPECT_OK(tutti_request_received(group[0], &peer, &count));
     EXPECT(peer == previous && count == LONG);
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 5; i++)
         EXPECT_OK(tutti_request_free(group[i]));
     EXPECT_OK(tutti_finalize());
 }
@@ -224,27 +232,42 @@ ORDERED_TEST(the_messages_of_a_group_advance_together)
     run_ranks(2, ring, .placement = "01");
 }
 
+static void *meet_once_blocked(void *unused)
+{
+    while (cuda->controls()->counters().full_queues == 0)
+        poll(NULL, 0, 1);
+    ranks_meet();
+    return unused;
+}
+
 /* The stand-in's driver lets no thread in while one waits for room in a stream. */
 static void fill_the_stream(int rank, int size, void *argument)
 {
-    enum { CALLS = 600 };
+    enum { CALLS = 400 };
     tutti_team_t *team = join_ordered(cuda, rank, NULL);
-    int32_t *memory = ramp_upload(cuda, COUNT, rank);
-    tutti_call_t call = on_stream(sum_of(memory, COUNT), cuda->stream_create());
-    int64_t pinned = cuda->controls() ? cuda->controls()->counters().pinned_bytes : 0;
+    int32_t *memory = ramp_upload(cuda, CALLS, rank);
+    void *stream = cuda->stream_create();
+    int64_t pinned = cuda->controls()->counters().pinned_bytes;
+    pthread_t watcher;
 
     (void)argument;
-    call.op = TUTTI_MAX;
+    if (rank == 0)
+        EXPECT_EQUAL(pthread_create(&watcher, NULL, meet_once_blocked, NULL), 0);
+    else
+        ranks_meet();
     for (int i = 0; i < CALLS; i++)
-        EXPECT_OK(tutti_call(team, &call));
-    EXPECT(!cuda->controls() || cuda->controls()->counters().peak_pinned_bytes == pinned);
+        enqueue_sum(team, memory + i, 1, stream);
+    if (rank == 0)
+        pthread_join(watcher, NULL);
+    EXPECT_EQUAL(cuda->controls()->counters().peak_pinned_bytes, pinned);
     EXPECT_OK(tutti_finalize()); /* it waits for them */
-    ramp_expect(cuda, memory, COUNT, size - 1, 1);
+    sum_expect(cuda, memory, CALLS, size);
     expect_nothing_held();
 }
 
 ORDERED_TEST(calls_go_on_while_the_caller_is_blocked_by_a_full_stream)
 {
+    require_stand_in(cuda);
     run_ranks(2, fill_the_stream);
 }
 

@@ -114,6 +114,71 @@ ORDERED_TEST(a_destroy_waits_for_calls_that_have_returned_and_aborts_requests)
     run_ranks(2, destroy_first, "a request");
 }
 
+/* The peer makes no call, and stays until the destroy is over. */
+static void leave_behind(int rank, int size, void *abandons)
+{
+    tutti_team_t *team = join_ordered(cuda, rank, NULL);
+    int32_t *memory = ramp_upload(cuda, COUNT, rank);
+    void *stream = cuda->stream_create();
+    tutti_request_t *recv = message(team, TUTTI_RECV, memory, COUNT, 1 - rank, stream);
+
+    (void)size;
+    capture_begin(stream);
+    enqueue_sum(team, memory, COUNT, stream);
+
+    CUgraphExec graph = capture_end(stream);
+    if (!abandons)
+        enqueue_sum(team, memory, COUNT, stream);
+    if (rank == 1) {
+        ranks_meet();
+    } else if (abandons) {
+        EXPECT_CUDA(cuGraphLaunch, graph, stream);
+        EXPECT_OK(tutti_team_abandon(team));
+    } else {
+        EXPECT_OK(tutti_request_start(recv));
+    }
+    tutti_finalize();
+    cuda->synchronise(stream);
+    if (rank == 0) {
+        EXPECT_STATUS(tutti_request_test(recv), abandons ? TUTTI_OK : TUTTI_ERR_ABORTED);
+        ranks_meet();
+    }
+    EXPECT_OK(tutti_request_free(recv));
+    EXPECT_CUDA(cuGraphExecDestroy, graph);
+}
+
+ORDERED_TEST(a_destroy_waits_neither_behind_a_request_nor_after_an_abandon)
+{
+    run_ranks(2, leave_behind, .environment = STRINGS("TUTTI_TIMEOUT=600"));
+    run_ranks(2, leave_behind, "abandons", .environment = STRINGS("TUTTI_TIMEOUT=600"));
+}
+
+static void fault_on_device(int rank, int size, void *argument)
+{
+    tutti_team_t *team = join_ordered(cuda, rank, NULL);
+    void *stream = cuda->stream_create();
+
+    (void)size;
+    if (rank == 1)
+        cuda->controls()->hold(stream);
+    enqueue_sum(team, ramp_upload(cuda, COUNT, 0), COUNT, stream);
+    if (rank == 1)
+        cuda->controls()->fail("cuEventQuery", 1);
+    EXPECT_ERROR(argument ? tutti_finalize() : tutti_team_synchronize(team), TUTTI_ERR_SYSTEM,
+                 "the device of rank 1 has failed: cuEventQuery");
+    if (!argument)
+        tutti_finalize();
+    cuda->controls()->let_go();
+    cuda->synchronise(stream);
+}
+
+ORDERED_TEST(a_thread_that_waits_finds_a_device_that_has_faulted)
+{
+    require_stand_in(cuda);
+    run_ranks(2, fault_on_device);
+    run_ranks(2, fault_on_device, "in the destroy");
+}
+
 static void never_arrive(int rank, int size, void *argument)
 {
     tutti_team_t *team = join_ordered(cuda, rank, NULL);

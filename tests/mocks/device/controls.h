@@ -24,6 +24,7 @@ typedef struct {
     int64_t pageable_copies;            /* also between host buffers; CUDA blocks in these */
     int64_t kernel_host_bytes;          /* pinned memory that kernels read or wrote */
     int64_t device_synchronisations;    /* also calls that imply one, such as cuMemFree */
+    int64_t full_queues;                /* calls that have had to wait for room */
     int64_t stale_uses;                 /* work on a mapping whose owner had freed the memory */
 
     /* What is held now. */

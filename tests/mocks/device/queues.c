@@ -233,6 +233,9 @@ static void perform(work_t *work)
         fesetenv(&callers);
     } else if (work->kind == WORK_WRITE) {
         __atomic_store_n((uint32_t *)work->addresses[0], (uint32_t)work->value, __ATOMIC_RELEASE);
+    } else if (work->kind == WORK_FLAG) {
+        /* ThreadSanitizer pairs a release only with an acquire at the same address. */
+        __atomic_load_n((uint32_t *)work->addresses[0] + 1, __ATOMIC_ACQUIRE);
     } else if (work->kind == WORK_CALL) {
         work->function(work->function_argument);
     }

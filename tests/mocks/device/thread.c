@@ -58,6 +58,7 @@ void sim_make_room(const sim_queue_t *queue)
     if (sim_prompt_work(queue) == 0 || sim_backlog(queue) < QUEUE_DEPTH)
         return;
     driver_is_blocked = true;
+    sim_counters.full_queues++;
     for (int64_t since = 0; sim_prompt_work(queue) > 0 && sim_backlog(queue) >= QUEUE_DEPTH;)
         sim_pause(&since);
     driver_is_blocked = false;

@@ -130,9 +130,9 @@ def join_from_parent(membership: Membership, is_given_up: Callable[[], bool]) ->
     return join(membership, watch=watch)
 
 
-def raise_mismatch(text: str) -> None:
+def raise_from_destroy(text: str) -> None:
     """An exception cuts destroy_process_group short, so that is first run again, to its end."""
-    error = dist.DistBackendError(f"{text} (TUTTI_ERR_MISMATCH)")
+    error = dist.DistBackendError(text)
     if _ending.is_failing() or getattr(_destroying, "again", False):
         return _ending.report(error)
     caller = sys._getframe(1)

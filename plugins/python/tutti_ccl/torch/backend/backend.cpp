@@ -111,6 +111,7 @@ uint64_t Backend::getSequenceNumberForGroup()
 void Backend::abort()
 {
     ends_++;
+    hooks_->note_raised();
     if (!membership_.as_gloo)
         tutti_team_abort(team_);
     hooks_->note_failure(TUTTI_ERR_ABORTED);
@@ -141,8 +142,11 @@ void Backend::shutdown()
         completer.close(team_);
         throw;
     }
-    if (std::string mismatch = completer.close(team_); !mismatch.empty())
-        raise_mismatch(mismatch);
+
+    std::string unraised = hooks_->unraised_failure(), failure = completer.close(team_);
+    hooks_->note_raised();
+    if (!unraised.empty() || !failure.empty())
+        raise_from_destroy(unraised.empty() ? failure : unraised);
 }
 
 /* ---- Hooks ---- */

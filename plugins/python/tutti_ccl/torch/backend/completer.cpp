@@ -5,6 +5,8 @@
 
 #include <cstdio>
 
+#include "status.hpp"
+
 namespace tutti
 {
 
@@ -115,6 +117,8 @@ static bool is_owed(Work &work)
 {
     c10d::OpType type = work.retrieveOpType();
 
+    if (work.is_promised)
+        return true;
     return work.is_message() ? type == c10d::OpType::SEND : type != c10d::OpType::COALESCED;
 }
 
@@ -143,6 +147,8 @@ void Completer::linger(tutti_team_t *team, bool failing, void (*pause)())
     for (const Work::Pointer &work : owed) {
         bool ended = false;
         auto until = [&] {
+            if (work->is_promised && !failing)
+                return Clock::time_point::max();
             if (!patient || work->is_message())
                 return deadline;
             return work->is_awaited() ? Clock::time_point() : Clock::time_point::max();
@@ -166,7 +172,8 @@ std::string Completer::close(tutti_team_t *team)
         return {};
     lock.unlock();
 
-    std::string mismatch = tutti_team_destroy(team) == TUTTI_ERR_MISMATCH ? tutti_last_error() : "";
+    tutti_status_t status = tutti_team_destroy(team);
+    std::string failure = status == TUTTI_OK || status == TUTTI_ERR_STATE ? "" : describe(status);
 
     lock.lock();
     closed_at_ = Clock::now();
@@ -177,7 +184,7 @@ std::string Completer::close(tutti_team_t *team)
         if (--open_ == 0)
             stop_threads(lock);
     }
-    return mismatch;
+    return failure;
 }
 
 void Completer::close_and_report(tutti_team_t *team, bool failing)
@@ -189,8 +196,8 @@ void Completer::close_and_report(tutti_team_t *team, bool failing)
     }
     if (failing)
         tutti_team_abandon(team);
-    if (std::string mismatch = close(team); !mismatch.empty())
-        static_cast<void>(std::fprintf(stderr, "tutti: %s\n", mismatch.c_str()));
+    if (std::string failure = close(team); !failure.empty())
+        static_cast<void>(std::fprintf(stderr, "tutti: %s\n", failure.c_str()));
 }
 
 void Completer::close_all(bool failing)

@@ -43,6 +43,21 @@ void Hooks::note_failure(tutti_status_t status)
     }
 }
 
+void Hooks::note_late_failure(std::string text)
+{
+    std::scoped_lock lock(late_mutex_);
+
+    if (late_failure_.empty())
+        late_failure_ = std::move(text);
+}
+
+std::string Hooks::unraised_failure()
+{
+    std::scoped_lock lock(late_mutex_);
+
+    return raised_ ? "" : late_failure_;
+}
+
 void Hooks::close()
 {
     closed_ = true;

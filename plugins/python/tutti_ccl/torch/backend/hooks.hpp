@@ -21,6 +21,14 @@ class Hooks
     /* The first call runs the abort hooks, and other threads' calls wait for that. */
     void note_failure(tutti_status_t status);
 
+    /* A work on a stream may fail after its wait. The destroy then raises what nothing else has. */
+    void note_late_failure(std::string text);
+    void note_raised()
+    {
+        raised_ = true;
+    }
+    std::string unraised_failure();
+
     /* The calls that a destroy cancels are no failures. */
     void close();
 
@@ -39,7 +47,9 @@ class Hooks
     std::recursive_mutex mutex_; /* a hook may call the group */
     std::map<int64_t, std::function<void()>> abort_hooks_;
     std::atomic<c10d::ErrorType> error_ = c10d::ErrorType::SUCCESS;
-    std::atomic<bool> closed_ = false;
+    std::atomic<bool> closed_ = false, raised_ = false;
+    std::mutex late_mutex_;
+    std::string late_failure_;
 
 #if HAS_COMPLETION_HOOKS
     std::mutex completion_mutex_;

@@ -34,9 +34,10 @@ Backend::Handle Backend::barrier(const c10d::BarrierOptions &options)
     if (std::optional<c10::Device> bound = getBoundDeviceId(); bound && is_gpu(*bound))
         await_current_stream(*bound);
     if (stream_) {
-        WithoutGil unlocked;
+        auto copied_back = std::make_shared<c10::Event>(stream_->device_type());
 
-        await_work_on(*stream_); /* the copies back of earlier works */
+        copied_back->record(*stream_);
+        work->epilogue = [copied_back] { copied_back->synchronize(); };
     }
     work->add(call_of(TUTTI_BARRIER), {}, {});
     return launch(std::move(work), is_async(options));

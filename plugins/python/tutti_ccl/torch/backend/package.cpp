@@ -38,11 +38,11 @@ bool program_is_failing()
     return find_function("tutti_ccl._ending", "is_failing")().cast<bool>();
 }
 
-void raise_mismatch(const std::string &text)
+void raise_from_destroy(const std::string &text)
 {
     pybind11::gil_scoped_acquire gil;
 
-    find_function("tutti_ccl.torch._groups", "raise_mismatch")(text);
+    find_function("tutti_ccl.torch._groups", "raise_from_destroy")(text);
 }
 
 } // namespace tutti

@@ -27,6 +27,6 @@ c10::intrusive_ptr<c10d::Backend> join(const Membership &membership,
 bool program_is_failing();
 
 /* From a destroy. It returns, having printed the text, where raising would hide another error. */
-void raise_mismatch(const std::string &text);
+void raise_from_destroy(const std::string &text);
 
 } // namespace tutti

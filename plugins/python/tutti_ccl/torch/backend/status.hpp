@@ -12,12 +12,16 @@
 namespace tutti
 {
 
+inline std::string describe(tutti_status_t status)
+{
+    return c10::str(tutti_last_error(), " (", tutti_status_name(status), ")");
+}
+
 /* A bad argument is a ValueError, and any other failure a DistBackendError. */
 inline tutti_status_t check(tutti_status_t status, const std::string &remark = {})
 {
     TORCH_CHECK_VALUE(status != TUTTI_ERR_INVALID, tutti_last_error());
-    TORCH_CHECK_WITH(DistBackendError, status >= TUTTI_OK, tutti_last_error(), " (",
-                     tutti_status_name(status), ")", remark);
+    TORCH_CHECK_WITH(DistBackendError, status >= TUTTI_OK, describe(status), remark);
     return status;
 }
 

@@ -62,7 +62,9 @@ void Work::add(tutti_call_t call, const Buffer &src, const Buffer &dst)
     call.src = src.data;
     call.dst = dst.data;
     call.timeout = timeout_;
-    call.callback = [](tutti_status_t, void *work) { static_cast<Work *>(work)->note_end(); };
+    call.callback = [](tutti_status_t status, void *work) {
+        static_cast<Work *>(work)->note_end(status);
+    };
     call.context = this;
     packer.placement.prepare(call);
 
@@ -119,8 +121,10 @@ void Work::release_in_passing()
 }
 
 /* Tutti's callback. */
-void Work::note_end()
+void Work::note_end(tutti_status_t status)
 {
+    if (status != TUTTI_OK && packer.placement.is_ordered())
+        hooks_->note_late_failure(describe(status));
     if (is_message() && packer.copies_back())
         backlog_->note_arrival(*this);
     release_in_passing();
@@ -203,7 +207,7 @@ void Work::finish_launch(bool running, bool asynchronous)
         /* What a prologue finds comes from the wait, as it would had the work been deferred. On
          * Gloo so does a failure of the group. */
         if (refusal_ && !(asynchronous && (prologue || (as_gloo_ && status_ != TUTTI_OK))))
-            std::rethrow_exception(refusal_);
+            rethrow_failure();
         return;
     }
     Completer::get().remember(*this);
@@ -258,6 +262,8 @@ void Work::deliver()
 
 void Work::rethrow_failure() const
 {
+    if (failure_ && status_ != TUTTI_OK)
+        hooks_->note_raised();
     if (failure_)
         std::rethrow_exception(failure_);
 }

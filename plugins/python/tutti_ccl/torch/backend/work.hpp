@@ -138,6 +138,7 @@ class Work final : public c10d::Work
     tutti_team_t *const team;
     uint64_t turn = UINT64_MAX; /* among the group's collectives, if it is one */
     uint64_t sequence = 0;      /* the group's collectives so far, with this one */
+    std::atomic<bool> is_promised = false; /* a stream follows it, so the program counts on it */
     Packer packer;
     std::function<void()> prologue; /* runs as it starts, and may add calls */
     std::function<void()> epilogue; /* runs after the copies back */
@@ -149,7 +150,7 @@ class Work final : public c10d::Work
     bool start(bool asynchronous);
     void hold_own_timeout();
     void finish_launch(bool running, bool asynchronous);
-    void note_end();
+    void note_end(tutti_status_t status);
     void fill_tensors();
     bool release();
     void release_in_passing();

@@ -35,24 +35,30 @@ void OrderedWork::enqueue()
         run_copies(copies);
     end_.record(stream_);
     future_->markCompleted(results_);
+    for (c10::Stream follower : std::exchange(followers_, {}))
+        end_.block(follower);
 }
 
-void OrderedWork::check_enqueued() const
+void OrderedWork::promise()
 {
-    TORCH_CHECK(end_.was_marked_for_recording(), "the work starts only at the end of its batch");
+    for (const tutti::Work::Pointer &part : parts_)
+        part->is_promised = true;
 }
 
 void OrderedWork::synchronize()
 {
-    check_enqueued();
-    end_.block(current_stream(stream_.device()));
+    promise();
+    if (end_.was_marked_for_recording())
+        end_.block(current_stream(stream_.device()));
+    else
+        followers_.push_back(current_stream(stream_.device()));
 }
 
 bool OrderedWork::wait(std::chrono::milliseconds timeout)
 {
     synchronize();
     for (const tutti::Work::Pointer &part : parts_)
-        if (timeout > kNoTimeout || part->isCompleted())
+        if (end_.was_marked_for_recording() && (timeout > kNoTimeout || part->isCompleted()))
             part->wait(timeout);
     return true;
 }
@@ -80,7 +86,7 @@ std::exception_ptr OrderedWork::exception() const
 /* Only the host's side of the receive knows. */
 int OrderedWork::sourceRank() const
 {
-    check_enqueued();
+    TORCH_CHECK(end_.was_marked_for_recording(), "the recv starts only at the end of its batch");
     parts_.front()->wait(kNoTimeout);
     return parts_.front()->sourceRank();
 }
@@ -92,6 +98,7 @@ Tensors OrderedWork::result()
 
 c10::intrusive_ptr<c10::ivalue::Future> OrderedWork::getFuture()
 {
+    promise();
     return future_;
 }
 

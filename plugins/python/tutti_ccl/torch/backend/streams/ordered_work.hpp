@@ -49,11 +49,12 @@ class OrderedWork final : public c10d::Work
 #endif
 
   private:
-    void check_enqueued() const;
+    void promise();
 
     c10::Stream stream_;
     c10::Event end_;
     std::vector<tutti::Work::Pointer> parts_;
+    std::vector<c10::Stream> followers_; /* that have waited for it before the end of its batch */
     Tensors results_;
     c10::intrusive_ptr<c10::ivalue::Future> future_;
 };
