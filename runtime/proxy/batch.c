@@ -182,8 +182,10 @@ static bool cut(batch_copies_t *ranges, size_t pinned_bytes, size_t *step)
         const batch_copy_t *range = &ranges->items[i];
 
         for (size_t done = 0, bytes; fits && done < range->bytes; done += bytes, filled += bytes) {
-            *step += filled == pinned_bytes;
-            filled %= pinned_bytes;
+            if (filled == pinned_bytes) {
+                ++*step;
+                filled = 0;
+            }
             bytes = MIN(range->bytes - done, pinned_bytes - filled);
             fits = array_push(&pieces, (batch_copy_t){range->device + done, range->image + done,
                                                       filled, bytes, *step});

@@ -42,7 +42,7 @@ static void destroy(proxy_t *proxy)
     tutti_table_clear(&proxy->batches);
     if (proxy->device)
         device_unmark(proxy->device, &proxy->chain);
-    if (proxy->flags)
+    if (proxy->device && proxy->flags)
         proxy->device->mc->release(proxy->device->mc_context, proxy->flags);
     contexts_close(&proxy->contexts);
     setup_release(proxy->setup);

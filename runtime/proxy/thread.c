@@ -255,10 +255,11 @@ static bool begin_batch(proxy_t *proxy)
     tutti_table_link_t *link = tutti_table_oldest(&proxy->batches, proxy->flags->ready);
     batch_t *batch = link ? TUTTI_TABLE_ITEM(link, batch_t, link) : NULL;
 
-    if (batch && (batch->capture || batch == TAILQ_FIRST(&proxy->enqueued)))
-        proxy->current = batch;
+    if (batch && !batch->capture && batch != TAILQ_FIRST(&proxy->enqueued))
+        batch = NULL;
+    proxy->current = batch;
     engine_unlock(proxy->engine);
-    if (proxy->current)
+    if (batch)
         return make_room(proxy, batch);
     return fail_team(proxy, tutti_fail(TUTTI_ERR_SYSTEM, "the device ran its calls out of order"));
 }

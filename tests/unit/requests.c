@@ -408,3 +408,34 @@ TEST(split, orders_by_key_and_rank_and_outlives_its_parent)
 {
     run_ranks(7, init_and_split);
 }
+
+static void start_all(int rank, int size, void *argument)
+{
+    int data = 1;
+    tutti_call_t call = sum_of(&data);
+    tutti_team_t *other = duplicate(tutti_world());
+    tutti_request_t *first, *second, *foreign;
+
+    (void)rank, (void)argument;
+    EXPECT_OK(tutti_request_create(tutti_world(), &call, &first));
+    EXPECT_OK(tutti_request_create(tutti_world(), &call, &second));
+    EXPECT_OK(tutti_request_create(other, &call, &foreign));
+    EXPECT_ERROR(tutti_request_start_all((tutti_request_t *[]){first, second, first}, 3),
+                 TUTTI_ERR_INVALID, "listed twice");
+    EXPECT_ERROR(tutti_request_start_all((tutti_request_t *[]){first, NULL}, 2), TUTTI_ERR_INVALID,
+                 "NULL");
+    EXPECT_ERROR(tutti_request_start_all((tutti_request_t *[]){first, foreign}, 2),
+                 TUTTI_ERR_INVALID, "of one team");
+    EXPECT_OK(tutti_request_start_all(NULL, 0));
+    EXPECT_OK(tutti_request_start_all((tutti_request_t *[]){first, second}, 2));
+    finish(first);
+    finish(second);
+    finish(foreign);
+    EXPECT_EQUAL(data, size * size);
+    EXPECT_OK(tutti_team_destroy(other));
+}
+
+TEST(requests, start_together_in_order_or_not_at_all)
+{
+    run_world(3, start_all);
+}
