@@ -7,6 +7,7 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/derived.h \
 	runtime/bootstrap/exchange.h \
 	runtime/bootstrap/id.c \
+	runtime/bootstrap/id.h \
 	runtime/bootstrap/job_name.c \
 	runtime/bootstrap/job_name.h \
 	runtime/bootstrap/job_size.c \
@@ -14,6 +15,13 @@ libruntime_la_SOURCES += \
 	runtime/bootstrap/launcher.c \
 	runtime/bootstrap/launcher_kinds.c \
 	runtime/bootstrap/launcher_kinds.h \
+	runtime/bootstrap/newcomers/listening.c \
+	runtime/bootstrap/newcomers/newcomer.c \
+	runtime/bootstrap/newcomers/newcomer.h \
+	runtime/bootstrap/newcomers/protocol.h \
+	runtime/bootstrap/newcomers/queue.c \
+	runtime/bootstrap/newcomers/queue.h \
+	runtime/bootstrap/newcomers/state.h \
 	runtime/bootstrap/rendezvous.c \
 	runtime/bootstrap/rendezvous.h \
 	runtime/bootstrap/root.c \

@@ -44,6 +44,10 @@ typedef struct {
     const char *job;
     bool one_host;              /* an id need not serve other hosts */
     const address_t *preferred; /* what an id offers them first; may be NULL */
+    /* May be NULL. Rank 0 calls it while it waits, and an error ends the wait for all. Those that
+     * come late hear of it in another way. */
+    tutti_status_t (*check)(void *context);
+    void *check_context;
 } join_options_t;
 
 /* The launcher's job, or a job of one rank where there is no launcher. */
@@ -58,6 +62,7 @@ void launcher_place(const char *root, const char *launcher, int *rank, int *size
 
 /* The id keeps listening, in this process, until rank 0 joins with it. */
 tutti_status_t exchange_create_id(const join_options_t *options, bool is_public, tutti_id_t *id);
+void exchange_destroy_id(const tutti_id_t *id); /* unless it takes newcomers */
 tutti_status_t exchange_from_id(const join_options_t *options, const tutti_id_t *id, int rank,
                                 int size, exchange_t **exchange);
 

@@ -10,7 +10,7 @@
 #include "base/hash.h"
 #include "base/report.h"
 #include "bootstrap/bare_options.h"
-#include "bootstrap/rendezvous.h"
+#include "bootstrap/id.h"
 
 enum { ID_VERSION = 2, LOCAL_NAME_BYTES = 16 };
 
@@ -25,15 +25,6 @@ typedef struct {
 
 _Static_assert(sizeof(id_fields_t) == sizeof(tutti_id_t), "an id has no padding");
 _Static_assert(offsetof(id_fields_t, zero) == TUTTI_ID_USED_BYTES, "an id ends in zeros");
-
-typedef struct open_id {
-    LIST_ENTRY(open_id) entry;
-    secret_t secret;
-    bool serving; /* rank 0 has taken it, and is the one to close it */
-    atomic_bool cancelled;
-    auth_t auth; /* rank 0 sets it, before any handshake */
-    listener_t listener;
-} open_id_t;
 
 /* The ids that wait for their rank 0. A forked child inherits them, and so may be that rank. */
 static LIST_HEAD(, open_id) open_ids;
@@ -117,12 +108,24 @@ static open_id_t *claim(const secret_t *secret)
     return id;
 }
 
-tutti_status_t tutti_id_destroy(const tutti_id_t *id)
+open_id_t *id_detach(const tutti_id_t *id)
+{
+    id_fields_t fields;
+    open_id_t *opened = unpack(id, &fields) ? claim(&fields.secret) : NULL;
+
+    pthread_mutex_lock(&open_ids_lock);
+    if (opened)
+        LIST_REMOVE(opened, entry);
+    pthread_mutex_unlock(&open_ids_lock);
+    return opened;
+}
+
+void exchange_destroy_id(const tutti_id_t *id)
 {
     id_fields_t fields;
 
-    if (!id || !unpack(id, &fields))
-        return tutti_id_check(id);
+    if (!unpack(id, &fields))
+        return;
     pthread_mutex_lock(&open_ids_lock);
 
     open_id_t *opened = find(&fields.secret);
@@ -131,7 +134,6 @@ tutti_status_t tutti_id_destroy(const tutti_id_t *id)
     else if (opened)
         forget(opened);
     pthread_mutex_unlock(&open_ids_lock);
-    return TUTTI_OK;
 }
 
 static tutti_status_t open_id(const join_options_t *options, id_fields_t *fields, open_id_t *id)
@@ -221,6 +223,32 @@ static key_scope_t scope_of(const id_fields_t *fields, const char *job)
     "on another host than rank 0, whose id serves its own host alone; set TUTTI_IFACE on rank 0 "  \
     "to an interface that others can reach"
 
+rendezvous_t id_rendezvous(const join_options_t *options, const tutti_id_t *id)
+{
+    id_fields_t fields;
+
+    unpack(id, &fields);
+    return (rendezvous_t){.options = options,
+                          .kind = ROOT_READY,
+                          .candidates = fields.candidates,
+                          .key = key_options_of_user(options->key, options->launcher),
+                          .scope = scope_of(&fields, options->job)};
+}
+
+tutti_status_t id_aim(const tutti_id_t *id, rendezvous_t *rendezvous)
+{
+    id_fields_t fields;
+
+    unpack(id, &fields);
+    if (fields.network == host_key(NULL)) {
+        rendezvous->addresses = (address_list_t){{address_unix(fields.local_name)}, 1};
+        rendezvous->candidates = (candidates_t){0};
+    } else if (fields.candidates.count == 0) {
+        return tutti_fail(TUTTI_ERR_CONFIG, "%s is " BEYOND_THE_ID, joiner_name(rendezvous).text);
+    }
+    return TUTTI_OK;
+}
+
 static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, int rank, int size,
                            tutti_status_t failure, exchange_t **exchange)
 {
@@ -232,23 +260,14 @@ static tutti_status_t join(const join_options_t *options, const tutti_id_t *id, 
                           "rank %d was given an id that is damaged or did not come from "
                           "%s; hand all %zu of its bytes to every rank",
                           rank, process_term("tutti_id_create"), sizeof *id);
-    rendezvous_t rendezvous = {.options = options,
-                               .rank = rank,
-                               .size = size,
-                               .kind = ROOT_READY,
-                               .candidates = fields.candidates,
-                               .key = key_options_of_user(options->key, options->launcher),
-                               .scope = scope_of(&fields, options->job),
-                               .failure = failure};
+    rendezvous_t rendezvous = id_rendezvous(options, id);
 
+    rendezvous.rank = rank;
+    rendezvous.size = size;
+    rendezvous.failure = failure;
     if (rank == 0)
         return run_root(&rendezvous, &fields.secret, exchange);
-    if (fields.network == host_key(NULL)) {
-        rendezvous.addresses = (address_list_t){{address_unix(fields.local_name)}, 1};
-        rendezvous.candidates = (candidates_t){0};
-    } else if (fields.candidates.count == 0) {
-        return tutti_fail(TUTTI_ERR_CONFIG, "rank %d is " BEYOND_THE_ID, rank);
-    }
+    TRY(id_aim(id, &rendezvous));
     return rendezvous_run(&rendezvous, exchange);
 }
 

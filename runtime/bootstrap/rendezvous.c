@@ -32,6 +32,15 @@ tutti_status_t exchange_alone(exchange_t **exchange)
     return TUTTI_OK;
 }
 
+joiner_name_t joiner_name(const rendezvous_t *rendezvous)
+{
+    joiner_name_t name = {"this newcomer"};
+
+    if (rendezvous->rank != NEWCOMER)
+        snprintf(name.text, sizeof name.text, "rank %d", rendezvous->rank);
+    return name;
+}
+
 hello_t rendezvous_hello(const rendezvous_t *rendezvous)
 {
     hello_t hello = {.rank = rendezvous->rank,

@@ -45,6 +45,14 @@ typedef struct {
     const atomic_bool *cancelled; /* rank 0's, if another thread may end its wait */
 } rendezvous_t;
 
+enum { NEWCOMER = -1 }; /* the rank of one that has none yet */
+
+typedef struct {
+    char text[24];
+} joiner_name_t;
+
+joiner_name_t joiner_name(const rendezvous_t *rendezvous); /* "rank 3", or "this newcomer" */
+
 static inline int64_t deadline_within(const rendezvous_t *rendezvous, int64_t duration)
 {
     int64_t deadline = deadline_after(duration);

@@ -95,6 +95,7 @@ static tutti_status_t blame_missing(root_t *root)
 static tutti_status_t collect(root_t *root)
 {
     int64_t next_question = deadline_after(10 * MILLISECOND), stall = deadline_after(JOIN_STALL);
+    const join_options_t *options = root->rendezvous->options;
     const atomic_bool *cancelled = root->rendezvous->cancelled;
     tutti_status_t status = TUTTI_OK;
 
@@ -110,7 +111,8 @@ static tutti_status_t collect(root_t *root)
         } else if (status == TUTTI_OK && cancelled && *cancelled) {
             status = tutti_fail(TUTTI_ERR_ABORTED, "rank 0 destroyed the id before all had joined");
         } else if (status == TUTTI_OK && tutti_now() >= next_question) {
-            status = rendezvous_ask_launcher(root->rendezvous);
+            status = options->check ? options->check(options->check_context)
+                                    : rendezvous_ask_launcher(root->rendezvous);
             next_question = deadline_after(10 * MILLISECOND);
         }
         if (status == TUTTI_OK && root->hellos < root->self.size && tutti_now() >= stall) {
@@ -155,8 +157,8 @@ tutti_status_t rendezvous_run_root(const rendezvous_t *rendezvous, listener_t *l
 
     tutti_status_t status = root.tree && root.missing ? listener_start(listener) : out_of_memory();
     status = status == TUTTI_OK ? run(&root) : blame_self(0, status);
-    if (status == TUTTI_ERR_CONFIG || is_local_failure(status) ||
-        (status == TUTTI_ERR_PEER_LOST && !rendezvous->launcher))
+    if (!rendezvous->options->check && (status == TUTTI_ERR_CONFIG || is_local_failure(status) ||
+                                        (status == TUTTI_ERR_PEER_LOST && !rendezvous->launcher)))
         rendezvous_reject_late_ranks(rendezvous, listener, rendezvous->size - root.hellos, status);
     listener_shutdown(listener); /* before any rank goes on, and dials for the next rendezvous */
     free(root.missing);

@@ -90,7 +90,8 @@ static explanation_t explain(const rendezvous_t *rendezvous, const dialing_t *di
 
 static tutti_status_t refuse_key(const rendezvous_t *rendezvous)
 {
-    return tutti_fail(TUTTI_ERR_CONFIG, "rank %d and rank 0 share no secret; %s", rendezvous->rank,
+    return tutti_fail(TUTTI_ERR_CONFIG, "%s and rank 0 share no secret; %s",
+                      joiner_name(rendezvous).text,
                       rendezvous->scope.nonce_is_secret ? ID_CURE : KEY_CURE);
 }
 
@@ -100,13 +101,13 @@ static tutti_status_t judge_key(const rendezvous_t *rendezvous, dialing_t *diali
 {
     if (dial_met_error(dial, ENOKEY))
         return ran_out ? TUTTI_ERR_SYSTEM
-                       : tutti_fail(TUTTI_ERR_CONFIG, "rank %d cannot join another host: %s",
-                                    rendezvous->rank, tutti_last_error());
+                       : tutti_fail(TUTTI_ERR_CONFIG, "%s cannot join another host: %s",
+                                    joiner_name(rendezvous).text, tutti_last_error());
     if (dial_met_error(dial, EREMOTEIO))
         return tutti_fail(TUTTI_ERR_CONFIG,
-                          "rank %d and rank 0 share no secret, since rank 0 cannot get its key or "
+                          "%s and rank 0 share no secret, since rank 0 cannot get its key or "
                           "OpenSSL; see its output, and " KEY_CURE,
-                          rendezvous->rank);
+                          joiner_name(rendezvous).text);
     if (dial_met_error(dial, EKEYREJECTED) && rendezvous->kind != ROOT_DERIVED)
         return refuse_key(rendezvous);
     if (dial_met_error(dial, EKEYREJECTED) && dialing->wrong_key_at == 0)
@@ -125,17 +126,18 @@ static tutti_status_t judge_dial(const rendezvous_t *rendezvous, const dialing_t
     if ((rendezvous->kind == ROOT_NAMED && is_foreign) ||
         (rendezvous->kind == ROOT_READY &&
          (error == EUSERS || (error == ENXIO && rendezvous->options->job))))
-        return tutti_fail(TUTTI_ERR_CONFIG, "rank %d cannot join the root at %s%s",
-                          rendezvous->rank, dialing->tried.text, explain(rendezvous, dialing).text);
+        return tutti_fail(TUTTI_ERR_CONFIG, "%s cannot join the root at %s%s",
+                          joiner_name(rendezvous).text, dialing->tried.text,
+                          explain(rendezvous, dialing).text);
     if (rendezvous->kind != ROOT_READY || !(stream_was_refused(error) || error == ECONNREFUSED))
         return TUTTI_OK;
     if (earlier == ECONNRESET)
-        return tutti_fail(TUTTI_ERR_PEER_LOST, "rank 0 died or gave up before rank %d had joined",
-                          rendezvous->rank);
+        return tutti_fail(TUTTI_ERR_PEER_LOST, "rank 0 died or gave up before %s had joined",
+                          joiner_name(rendezvous).text);
     return tutti_fail(TUTTI_ERR_INVALID,
-                      "rank %d finds no rank 0 at %s: the id has already served a %s, or the "
+                      "%s finds no rank 0 at %s: the id has already served a %s, or the "
                       "process that made it has exited; make a new id for each %s%s",
-                      rendezvous->rank, dial_text(dial).text, process_term("team"),
+                      joiner_name(rendezvous).text, dial_text(dial).text, process_term("team"),
                       process_term("team"),
                       rendezvous->candidates.count > 0 ? ", or else " DIAL_HINT : "");
 }
@@ -250,12 +252,12 @@ static int64_t stall_of(const dialing_t *dialing)
 static void warn_of_root(const rendezvous_t *rendezvous, const dialing_t *dialing)
 {
     if (!knows_address(rendezvous, dialing))
-        tutti_log(TUTTI_LOG_WARN, "rank %d still %s; %s", rendezvous->rank, tutti_last_error(),
-                  rendezvous->hint);
+        tutti_log(TUTTI_LOG_WARN, "%s still %s; %s", joiner_name(rendezvous).text,
+                  tutti_last_error(), rendezvous->hint);
     else
-        tutti_log(TUTTI_LOG_WARN, "rank %d is still trying to reach rank 0 at %s%s; %s",
-                  rendezvous->rank, dialing->tried.text, explain(rendezvous, dialing).text,
-                  cure(rendezvous, dialing).text);
+        tutti_log(TUTTI_LOG_WARN, "%s is still trying to reach rank 0 at %s%s; %s",
+                  joiner_name(rendezvous).text, dialing->tried.text,
+                  explain(rendezvous, dialing).text, cure(rendezvous, dialing).text);
 }
 
 tutti_status_t rendezvous_reach_root(const rendezvous_t *rendezvous, stream_t *stream)
@@ -273,8 +275,8 @@ tutti_status_t rendezvous_reach_root(const rendezvous_t *rendezvous, stream_t *s
         if (status != TUTTI_IN_PROGRESS)
             return status;
         if (is_out_of_reach(rendezvous, &dialing))
-            return tutti_fail(TUTTI_ERR_PEER_LOST, "rank %d cannot reach rank 0 at %s; " DIAL_HINT,
-                              rendezvous->rank, dialing.tried.text);
+            return tutti_fail(TUTTI_ERR_PEER_LOST, "%s cannot reach rank 0 at %s; " DIAL_HINT,
+                              joiner_name(rendezvous).text, dialing.tried.text);
         if (port + 1 < rendezvous->port_count && tutti_now() < deadline)
             continue;
         if (dialing.wrong_key_at && tutti_now() - dialing.wrong_key_at >= WRONG_KEY_GRACE)
@@ -291,10 +293,10 @@ tutti_status_t rendezvous_reach_root(const rendezvous_t *rendezvous, stream_t *s
     if (dialing.wrong_key_at)
         return refuse_key(rendezvous);
     if (!knows_address(rendezvous, &dialing))
-        return tutti_fail(TUTTI_ERR_TIMEOUT, "timed out while joining: rank %d %s; %s",
-                          rendezvous->rank, tutti_last_error(), rendezvous->hint);
+        return tutti_fail(TUTTI_ERR_TIMEOUT, "timed out while joining: %s %s; %s",
+                          joiner_name(rendezvous).text, tutti_last_error(), rendezvous->hint);
     return tutti_fail(TUTTI_ERR_TIMEOUT,
-                      "timed out while joining: rank %d could not reach rank 0 at %s%s; %s",
-                      rendezvous->rank, dialing.tried.text, explain(rendezvous, &dialing).text,
-                      cure(rendezvous, &dialing).text);
+                      "timed out while joining: %s could not reach rank 0 at %s%s; %s",
+                      joiner_name(rendezvous).text, dialing.tried.text,
+                      explain(rendezvous, &dialing).text, cure(rendezvous, &dialing).text);
 }

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "bootstrap/job_name.h"
 #include "core/callback_id.h"
+#include "core/joining.h"
 #include "team/bootstrap_group.h"
 #include "team/split.h"
-#include "team/team.h"
 
 typedef enum { WORLD_ABSENT, WORLD_CHANGING, WORLD_PRESENT } world_state_t;
 
@@ -15,13 +15,25 @@ static _Atomic(tutti_team_t *) world; /* the latest */
 static _Atomic world_state_t world_state;
 static _Atomic uint64_t world_job; /* 0 without a world */
 
-typedef struct {
-    team_spec_t spec;
-    join_options_t options;
-} joining_t;
+join_options_t joining_options(const setup_t *setup, int64_t deadline)
+{
+    const core_settings_t *core = setup_core(setup);
 
-/* Everything that can be refused without waiting for anybody. */
-static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *joining)
+    return (join_options_t){.rank = core->rank,
+                            .size = core->size,
+                            .root = core->root,
+                            .launcher = core->launcher,
+                            .iface = core->iface,
+                            .deadline = deadline,
+                            .host_id = core->host_id,
+                            .link_timeout = core->link_timeout,
+                            .key = {core->token, core->token_file, core->trust_network},
+                            .ports = port_range_of(core->port_range),
+                            .job = core->job,
+                            .one_host = core->launcher && !core->iface}; /* `tutti run` has one */
+}
+
+tutti_status_t joining_begin(const tutti_config_t *given, joining_t *joining)
 {
     tutti_config_t config;
     setup_t *setup = NULL;
@@ -35,19 +47,7 @@ static tutti_status_t begin_joining(const tutti_config_t *given, joining_t *join
     const core_settings_t *core = setup_core(setup);
     int64_t deadline = deadline_after(core->timeout);
 
-    joining->options =
-        (join_options_t){.rank = core->rank,
-                         .size = core->size,
-                         .root = core->root,
-                         .launcher = core->launcher,
-                         .iface = core->iface,
-                         .deadline = deadline,
-                         .host_id = core->host_id,
-                         .link_timeout = core->link_timeout,
-                         .key = {core->token, core->token_file, core->trust_network},
-                         .ports = port_range_of(core->port_range),
-                         .job = core->job,
-                         .one_host = core->launcher && !core->iface}; /* `tutti run` has one */
+    joining->options = joining_options(setup, deadline);
     joining->spec = (team_spec_t){setup,
                                   NULL,
                                   deadline,
@@ -78,7 +78,7 @@ tutti_status_t tutti_init(const tutti_config_t *config)
         return tutti_fail(TUTTI_ERR_STATE, "%s has been called already; call %s before the next",
                           process_term("tutti_init"), process_term("tutti_finalize"));
 
-    tutti_status_t status = begin_joining(config, &joining);
+    tutti_status_t status = joining_begin(config, &joining);
     if (status == TUTTI_OK) {
         if (!joining.spec.name)
             joining.spec.name = "world";
@@ -129,7 +129,7 @@ static tutti_status_t create_id(const tutti_config_t *config, bool is_public, co
         return tutti_fail(TUTTI_ERR_INVALID, "there is no place for the new id: the id is NULL");
     if (address)
         TRY(address_resolve(address, "the address for a new id", &found));
-    TRY(begin_joining(config, &joining));
+    TRY(joining_begin(config, &joining));
     if (address) {
         joining.options.preferred = &found.items[0];
         joining.options.one_host = address_is_loopback(&found.items[0]);
@@ -151,6 +151,14 @@ tutti_status_t tutti_id_create_public(const tutti_config_t *config, const char *
     return create_id(config, true, address, id);
 }
 
+tutti_status_t tutti_id_destroy(const tutti_id_t *id)
+{
+    TRY(tutti_id_check(id));
+    exchange_destroy_id(id);
+    newcomers_close_id(id);
+    return TUTTI_OK;
+}
+
 tutti_status_t tutti_job_name_read(const tutti_config_t *config, int size, tutti_job_name_t *name)
 {
     joining_t joining;
@@ -158,7 +166,7 @@ tutti_status_t tutti_job_name_read(const tutti_config_t *config, int size, tutti
     if (!name || size < 1)
         return tutti_fail(TUTTI_ERR_INVALID, "tutti_job_name_read: the name is NULL, or the size "
                                              "is below 1");
-    TRY(begin_joining(config, &joining));
+    TRY(joining_begin(config, &joining));
     job_name_t own =
         job_name_read_for_framework(size, joining.options.job, joining.options.host_id);
 
@@ -178,7 +186,7 @@ static tutti_status_t begin_team(const tutti_config_t *config, int rank, int siz
                           TUTTI_MAX_TEAM_SIZE, size);
     if (rank < 0 || rank >= size)
         return tutti_fail(TUTTI_ERR_INVALID, "rank %d is not in a team of %d", rank, size);
-    return begin_joining(config, joining);
+    return joining_begin(config, joining);
 }
 
 /* `status` is that of making the exchange. */

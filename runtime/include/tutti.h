@@ -216,7 +216,8 @@ tutti_status_t tutti_id_check(const tutti_id_t *id); /* TUTTI_ERR_INVALID if it 
 int tutti_id_is_public(const tutti_id_t *id);
 
 /* Local, and from any thread: closes the sockets of an id that this process made and that has
- * served no team, and ignores any other. Ranks that wait at it get TUTTI_ERR_ABORTED. */
+ * served no team or takes newcomers, and ignores any other. Ranks that wait at it get
+ * TUTTI_ERR_ABORTED. */
 tutti_status_t tutti_id_destroy(const tutti_id_t *id);
 
 /* Gathers `bytes` from every rank into `all`, in rank order, and returns 0 on success. */
@@ -241,6 +242,21 @@ tutti_status_t tutti_team_abandon(tutti_team_t *team);
 /* Collective over the ranks that have neither died nor destroyed the team, which has usually
  * failed. They get a new team, in the same order. The old one must still be destroyed. */
 tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors);
+
+/* Collective: a new team of the same ranks, followed by the `newcomers` that have waited longest at
+ * the id. Only rank 0's id counts, which it has made. All that live get the new team or none, and
+ * whatever becomes of a newcomer, the old team stays usable until it is destroyed. */
+tutti_status_t tutti_team_grow(tutti_team_t *team, const tutti_id_t *id, int newcomers,
+                               tutti_team_t **larger);
+
+/* A newcomer waits at the id until a team grows by it. It needs no tutti_init. */
+tutti_status_t tutti_team_join(const tutti_config_t *config, const tutti_id_t *id,
+                               tutti_team_t **larger);
+
+/* Collective, at the cost of a small bcast: how many newcomers wait at rank 0's id. After this or a
+ * grow, the id stays open for more. It closes once the team, and those that have grown or shrunk
+ * from it, have each been destroyed or given another id; or by tutti_id_destroy. */
+tutti_status_t tutti_team_waiting(tutti_team_t *team, const tutti_id_t *id, int *newcomers);
 
 /* Local: peers still finish the calls that this rank has finished. Its running requests end with
  * TUTTI_ERR_ABORTED, and must still be freed. */

@@ -192,6 +192,19 @@ tutti_status_t listener_accept(listener_t *listener, stream_t *stream)
     return advance(listener, stream, (pending_t){.arrived_at = tutti_now()});
 }
 
+bool listener_has_work(const listener_t *listener)
+{
+    return poll_until(&(struct pollfd){listener->descriptor, POLLIN, 0}, 1, 0) > 0;
+}
+
+bool listener_has_handshakes(const listener_t *listener)
+{
+    for (int i = 0; i < LISTENER_PENDING; i++)
+        if (listener->pending[i].stream.state != STREAM_CLOSED)
+            return true;
+    return false;
+}
+
 typedef struct {
     int listening;
     const auth_t *auth;

@@ -38,6 +38,10 @@ void listener_pause(listener_t *listener);
  * fails only for a shortage, which may have cost a client its connection. */
 tutti_status_t listener_accept(listener_t *listener, stream_t *stream);
 
+/* Whether listener_accept has work now, and whether it awaits more from a caller. */
+bool listener_has_work(const listener_t *listener);
+bool listener_has_handshakes(const listener_t *listener);
+
 /* For a process that may be out of descriptors or memory, and must still say so. It waits for one
  * connection, and then for its handshake. `reject` takes the stream over, and closes it; it may be
  * called on another thread, with no other descriptor. Returns whether it was. */

@@ -11,6 +11,8 @@ libruntime_la_SOURCES += \
 	runtime/settings/core_settings.h \
 	runtime/settings/layers.c \
 	runtime/settings/layers.h \
+	runtime/settings/listing.c \
+	runtime/settings/listing.h \
 	runtime/settings/port_range.c \
 	runtime/settings/port_range.h \
 	runtime/settings/quantity.c \

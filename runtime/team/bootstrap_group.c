@@ -8,8 +8,9 @@
 
 #include "base/hash.h"
 #include "base/report.h"
+#include "settings/listing.h"
 
-enum { VALUES_SHOWN = 4, VALUE_WIDTH = 200 };
+enum { VALUES_SHOWN = 4 };
 
 /* A rank that has no memory left must still take part in each allgather, so what all need in order
  * to learn of that is on the stack: this much, or else a byte for each rank. */
@@ -100,6 +101,19 @@ tutti_status_t group_share_status(const bootstrap_group_t *group, tutti_status_t
     return gather_with_status(group, status, "", 0, NULL);
 }
 
+tutti_status_t group_first_failure(const bootstrap_group_t *group, tutti_status_t status,
+                                   tutti_status_t *first, char text[ERROR_TEXT_MAX])
+{
+    char statuses[group->size];
+    size_t rank = 0;
+
+    TRY(allgather(group, &(char){(char)-status}, statuses, 1));
+    while (rank < sizeof statuses && statuses[rank] == 0)
+        rank++;
+    *first = rank < sizeof statuses ? -statuses[rank] : TUTTI_OK;
+    return *first == TUTTI_OK ? TUTTI_OK : share_reason(group, (int)rank, text, statuses);
+}
+
 tutti_status_t group_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status)
 {
     status = group_share_status(
@@ -151,56 +165,25 @@ tutti_status_t group_gather_uneven(const bootstrap_group_t *group, tutti_status_
     return status;
 }
 
-/* The first line of either text that the other lacks. */
-static const char *first_difference(const char *a, const char *b)
-{
-    for (size_t length; *a && *b; a += length, b += length) {
-        length = strcspn(a, "\n") + 1;
-
-        int order = strncmp(a, b, length);
-        if (order != 0)
-            return order < 0 ? a : b;
-    }
-    return *a ? a : b;
-}
-
-typedef struct {
-    const char *text;
-    int length;
-} setting_text_t;
-
-/* `key` ends with its "=". */
-static setting_text_t value_in(const char *settings, const char *key, size_t key_length)
-{
-    for (const char *line = settings; *line; line += strcspn(line, "\n") + 1)
-        if (strncmp(line, key, key_length) == 0)
-            return (setting_text_t){line + key_length, (int)strcspn(line + key_length, "\n")};
-    return (setting_text_t){"", 0};
-}
-
 /* `scratch` has two flags for each rank, all false. */
 static tutti_status_t describe_difference(const char *all, size_t stride, int size, int other,
                                           bool *scratch)
 {
-    const char *key = first_difference(all, all + (size_t)other * stride);
-    size_t key_length = strcspn(key, "=") + 1;
+    listing_key_t key = listing_first_difference(all, all + (size_t)other * stride);
     bool *named = scratch, *alike = scratch + size;
 
-    tutti_set_error("ranks disagree on %.*s", (int)key_length - 1, key);
+    tutti_set_error("ranks disagree on %.*s", key.length, key.text);
     for (int rank = 0, shown = 0; rank < size && shown < VALUES_SHOWN; rank++) {
+        const char *listing = all + (size_t)rank * stride;
+
         if (named[rank])
             continue;
-
-        setting_text_t value = value_in(all + (size_t)rank * stride, key, key_length);
         for (int peer = 0; peer < size; peer++) {
-            setting_text_t its = value_in(all + (size_t)peer * stride, key, key_length);
-
-            alike[peer] = its.length == value.length && !memcmp(its.text, value.text, its.length);
+            alike[peer] = listing_agrees(listing, all + (size_t)peer * stride, key);
             named[peer] |= alike[peer];
         }
-        tutti_set_error("%s%s %s%.*s%s on %s", tutti_last_error(), shown++ ? "," : ": it is",
-                        value.length ? "\"" : "unset", MIN(value.length, VALUE_WIDTH), value.text,
-                        value.length ? "\"" : "", rank_list(alike, size).text);
+        tutti_set_error("%s%s %s on %s", tutti_last_error(), shown++ ? "," : ": it is",
+                        listing_show(listing, key).text, rank_list(alike, size).text);
     }
     return tutti_fail(TUTTI_ERR_CONFIG, "%s; give every rank the same value", tutti_last_error());
 }

@@ -27,6 +27,11 @@ tutti_status_t group_gather_uneven(const bootstrap_group_t *group, tutti_status_
 /* If `status` is an error on any rank, the first such rank's error becomes everyone's. */
 tutti_status_t group_share_status(const bootstrap_group_t *group, tutti_status_t status);
 
+/* Finds the lowest rank whose `status` is an error, and puts that rank's `text` in place of each
+ * one's own. It fails only if the exchange does. */
+tutti_status_t group_first_failure(const bootstrap_group_t *group, tutti_status_t status,
+                                   tutti_status_t *first, char text[ERROR_TEXT_MAX]);
+
 /* In place of making a team, whose first step is group_share_status. It closes the exchange. */
 tutti_status_t group_decline(exchange_t *exchange, int64_t deadline, tutti_status_t status);
 

@@ -258,17 +258,22 @@ static tutti_status_t make_local_parts(const bootstrap_group_t *group, const tea
     return TUTTI_OK;
 }
 
+char *team_wide_listing(const team_spec_t *spec)
+{
+    char *listing;
+
+    return asprintf(&listing, "%sTutti's version=%s\nTUTTI_STREAM_ORDERED=%s\n",
+                    setup_team_wide(spec->setup), PACKAGE_VERSION,
+                    spec->constraints & TUTTI_STREAM_ORDERED ? "set" : "") < 0
+               ? NULL
+               : listing;
+}
+
 static tutti_status_t make_parts(const bootstrap_group_t *group, const team_spec_t *spec,
                                  parts_t *parts)
 {
     setup_t *setup = spec->setup;
-    char *team_wide;
-
-    if (asprintf(&team_wide, "%sTutti's version=%s\nTUTTI_STREAM_ORDERED=%s\n",
-                 setup_team_wide(setup), PACKAGE_VERSION,
-                 spec->constraints & TUTTI_STREAM_ORDERED ? "set" : "") < 0)
-        team_wide = NULL;
-
+    char *team_wide = team_wide_listing(spec);
     tutti_status_t status = group_share_status(group, team_wide ? TUTTI_OK : out_of_memory());
     if (status == TUTTI_OK)
         status = group_compare(group, team_wide);
@@ -358,6 +363,7 @@ static tutti_team_t *assemble(const bootstrap_group_t *group, const team_spec_t 
     team->on_devices = parts->on_devices;
     team->driverless_at = 0;
     team->splits = 0;
+    team->newcomers = newcomers_hold(spec->newcomers);
     team->background = parts->background;
     engine_open(&team->engine, &team->info, &parts->interpreter, parts->health);
     team->rank = group->rank;
@@ -399,7 +405,7 @@ team_spec_t team_spec_like(const team_t *team, const char *name)
                          team->device,
                          health_job(team->engine.health),
                          team->addresses,
-                         team->link_rate};
+                         .link_rate = team->link_rate};
 }
 
 static void discard(parts_t *parts)

@@ -154,8 +154,12 @@ tutti_status_t team_destroy(tutti_team_t *handle, bool *ended)
     setup_release(team->setup);
 
     unsigned background = team->background;
+    newcomer_queue_t *newcomers = team->newcomers;
+
+    team->newcomers = NULL;
     engine_unlock(&team->engine);
     proxy_close(proxy);
+    newcomers_release(newcomers);
     background_release(background);
     engine_list_release();
     team_retire(team);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bootstrap/exchange.h"
+#include "bootstrap/newcomers/queue.h"
 #include "engine/engine.h"
 #include "interpreter/trials.h"
 #include "lower/lower.h"
@@ -35,9 +36,10 @@ typedef struct team {
     unsigned long constraints;
     team_device_t device;
     team_addresses_t addresses;
-    int64_t link_rate;   /* as in topology_t */
-    int splits;          /* so far, for the names of the parts */
-    unsigned background; /* the threads that it holds */
+    int64_t link_rate;           /* as in topology_t */
+    int splits;                  /* so far, for the names of the parts */
+    unsigned background;         /* the threads that it holds */
+    newcomer_queue_t *newcomers; /* that it holds, or NULL */
 
     /* For those without the lock. */
     _Atomic(const tutti_team_t *) open_handle;
@@ -98,14 +100,18 @@ typedef struct {
     const char *name;
     unsigned long constraints;
     team_device_t device;
-    uint64_t job;               /* as in health_params_t */
-    team_addresses_t addresses; /* of the team that it descends from, if any */
-    int64_t link_rate;          /* likewise */
+    uint64_t job;                /* as in health_params_t */
+    team_addresses_t addresses;  /* of the team that it descends from, if any */
+    int64_t link_rate;           /* likewise */
+    newcomer_queue_t *newcomers; /* for the team to hold, or NULL */
 } team_spec_t;
 
 /* Under the lock: for a team that descends from this one. It lacks the exchange, and holds the
  * setup, which the caller releases. */
 team_spec_t team_spec_like(const team_t *team, const char *name);
+
+/* What all ranks must have alike, to be freed. NULL without memory. */
+char *team_wide_listing(const team_spec_t *spec);
 
 /* Collective over the exchange: it succeeds on every rank, or on none. */
 tutti_status_t team_create(const team_spec_t *spec, tutti_team_t **handle);

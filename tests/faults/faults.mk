@@ -8,6 +8,7 @@ SUITES += tests/faults/loss tests/faults/late_ranks tests/faults/aborts
 SUITES += tests/faults/mismatch tests/faults/shrink tests/faults/terms
 EXTRA_DIST += tests/faults/failing.h tests/faults/joining.h tests/faults/processes.h
 SUITES += tests/faults/chaos tests/faults/cuts tests/faults/endings
+SUITES += tests/faults/grow tests/faults/grow_chaos
 SUITES += tests/faults/stragglers tests/faults/numbers tests/faults/control
 SUITES += tests/faults/changed_bytes
 tests_faults_changed_bytes_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
