@@ -14,3 +14,5 @@ SUITES += tests/faults/changed_bytes
 tests_faults_changed_bytes_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
 SUITES += tests/faults/late_bytes
 tests_faults_late_bytes_LDFLAGS = $(AM_LDFLAGS) -export-dynamic
+SUITES += tests/faults/grow_deaths
+tests_faults_grow_deaths_LDFLAGS = $(AM_LDFLAGS) -export-dynamic

@@ -1,0 +1,133 @@
+/* A process dies just before one of its sends in a grow, at each of the last ones in turn. There,
+ * some ranks have made the new team and others have not. GROW_DEATHS sets how many. */
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+#include "harness/exercise.h"
+
+enum { MEMBERS = 3 };
+
+static struct {
+    tutti_id_t first, id;
+    int sends;          /* that the victim made, if it lived */
+    _Atomic int taken;  /* a bit for each process that got the new team */
+    _Atomic int joined; /* the sum of the sizes of the teams in which they went on */
+} * shared;
+
+static int victim, fatal_send;
+static _Thread_local int sends = -1; /* of the thread that grows */
+
+static void count_send(void)
+{
+    if (sends >= 0 && ++sends == fatal_send)
+        EXPECT(raise(SIGKILL) == 0);
+}
+
+#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+__attribute__((visibility("default"))) ssize_t send(int fd, const void *buf, size_t n, int flags)
+{
+    count_send();
+    return NEXT(send)(fd, buf, n, flags);
+}
+
+__attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msghdr *message,
+                                                       int flags)
+{
+    count_send();
+    return NEXT(sendmsg)(fd, message, flags);
+}
+
+static void go_on(tutti_team_t *team)
+{
+    while (tutti_barrier(team) != TUTTI_OK || tutti_barrier(team) != TUTTI_OK) {
+        tutti_team_t *survivors;
+
+        EXPECT_OK(tutti_team_shrink(team, &survivors));
+        EXPECT_OK(tutti_team_destroy(team));
+        team = survivors;
+    }
+
+    int ranks = 1;
+    EXPECT_OK(tutti_allreduce(team, &ranks, &ranks, 1, TUTTI_INT32, TUTTI_SUM));
+    shared->joined += ranks;
+    EXPECT_OK(tutti_team_destroy(team));
+}
+
+static void grow(int rank, int size, void *argument)
+{
+    tutti_team_t *team = NULL, *larger;
+
+    (void)size, (void)argument;
+    if (rank == 0) {
+        EXPECT_OK(tutti_id_create(&shared->first));
+        EXPECT_OK(tutti_id_create(&shared->id));
+    }
+    ranks_meet();
+    if (rank < MEMBERS)
+        EXPECT_OK(tutti_team_create(NULL, &shared->first, rank, MEMBERS, &team));
+    for (int waiting = 0; team && waiting == 0 && !tutti_team_waiting(team, &shared->id, &waiting);)
+        continue;
+    sends = rank == victim ? 0 : -1;
+
+    tutti_status_t status = team ? tutti_team_grow(team, &shared->id, 1, &larger)
+                                 : tutti_team_join(NULL, &shared->id, &larger);
+    if (rank == victim) {
+        shared->sends = sends;
+        EXPECT(raise(SIGKILL) == 0);
+    }
+    EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST, "%s", tutti_last_error());
+    if (status == TUTTI_OK) {
+        shared->taken |= 1 << rank;
+        EXPECT(!team || tutti_team_destroy(team) == TUTTI_OK);
+        team = larger;
+    }
+    if (team)
+        go_on(team);
+}
+
+/* Returns whether the members took the new team. */
+static bool die_at(int send_number)
+{
+    int members = ((1 << MEMBERS) - 1) & ~(1 << victim);
+
+    shared = scratch_shared(sizeof *shared);
+    fatal_send = send_number;
+    run_ranks(MEMBERS + 1, grow, .may_die = 1U << victim);
+
+    int going_on = __builtin_popcount(members | shared->taken);
+    EXPECT_THAT(shared->taken == 0 || (shared->taken & members) == members,
+                "after a death at send %d, only the processes %#x have the new team", send_number,
+                shared->taken);
+    EXPECT_EQUAL(shared->joined, going_on * going_on);
+    return shared->taken != 0;
+}
+
+static void die_at_each(int rank, int usual)
+{
+    const char *wanted = getenv("GROW_DEATHS");
+    int deaths = wanted ? (int)strtol(wanted, NULL, 10) : usual, refusals = 0;
+
+    victim = rank;
+    EXPECT(die_at(0));
+    for (int last = shared->sends, i = 0; i < deaths && last - i > 2; i++)
+        refusals += !die_at(last - i);
+    EXPECT(refusals > 0); /* so the deaths have reached back into the making of the team */
+}
+
+TEST(grow_deaths, of_rank_0_leave_the_members_in_one_team)
+{
+    die_at_each(0, 36);
+}
+
+TEST(grow_deaths, of_another_member_leave_the_members_in_one_team)
+{
+    die_at_each(1, 20);
+}
+
+TEST(grow_deaths, of_the_newcomer_leave_the_members_in_one_team)
+{
+    die_at_each(MEMBERS, 4);
+}
