@@ -23,7 +23,18 @@ from ._errors import (
 )
 from ._ops import UserOp
 from ._request import Received, Request
-from ._team import Team, create_id, create_team, finalize, init, version, world, write_trace
+from ._team import (
+    Team,
+    create_id,
+    create_team,
+    destroy_id,
+    finalize,
+    init,
+    join,
+    version,
+    world,
+    write_trace,
+)
 
 __all__ = [
     "ANY_PEER",
@@ -46,8 +57,10 @@ __all__ = [
     "UserOp",
     "create_id",
     "create_team",
+    "destroy_id",
     "finalize",
     "init",
+    "join",
     "version",
     "world",
     "write_trace",

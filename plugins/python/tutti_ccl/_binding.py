@@ -93,6 +93,7 @@ WORDS = {
     "tutti_init": "init",
     "tutti_mem_alloc": "allocating shared memory",
     "tutti_team_destroy": "team.destroy()",
+    "tutti_team_join": "join",
     "tutti_team_shrink": "team.shrink()",
     "tutti_trace_write": "write_trace",
 }
@@ -125,6 +126,9 @@ PROTOTYPES: dict[str, list[Any]] = {
     "tutti_team_create": [c_int, POINTER(Config), c_char_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_split": [c_int, c_void_p, c_int, c_int, POINTER(c_void_p)],
     "tutti_team_set_next_site": [c_int, c_void_p, c_void_p],
+    "tutti_team_grow": [c_int, c_void_p, c_char_p, c_int, POINTER(c_void_p)],
+    "tutti_team_join": [c_int, POINTER(Config), c_char_p, POINTER(c_void_p)],
+    "tutti_team_waiting": [c_int, c_void_p, c_char_p, POINTER(c_int)],
     "tutti_team_shrink": [c_int, c_void_p, POINTER(c_void_p)],
     "tutti_team_abandon": [c_int, c_void_p],
     "tutti_team_abort": [c_int, c_void_p],

@@ -63,7 +63,7 @@ class Requests(Calls[Request, Request]):
 
 
 class Team(Calls[None, Received]):
-    """Ranks that call collectives together. It comes from init, create_team, split or shrink.
+    """Ranks that call collectives together. It comes from init, create_team, join or another team.
 
     Its calls block. Those of `post` return a running request, and those of `persistent` a request
     to start any number of times. Leaving a `with` block destroys it.
@@ -71,7 +71,7 @@ class Team(Calls[None, Received]):
 
     def __init__(self, handle: c_void_p) -> None:
         if not isinstance(handle, c_void_p) or not handle.value:
-            raise TypeError("a team comes from init, create_team, split or shrink")
+            raise TypeError("a team comes from init, create_team, join or another team")
         self.rank = library().tutti_team_rank(handle)
         self.size = library().tutti_team_size(handle)
         self._own_handle, self._pid = handle.value, os.getpid()
@@ -167,6 +167,28 @@ class Team(Calls[None, Received]):
         """Collective over the ranks that are left. The old team must still be destroyed."""
         with self._aborted_if_interrupted() as handle:
             return _formed(lambda survivors: library().tutti_team_shrink(handle, survivors))
+
+    def grow(self, id: bytes | None, newcomers: int) -> "Team":
+        """Collective. A new team with that many of those that `join` at rank 0's id, which the
+        other ranks need not have. Whatever becomes of a newcomer, this team stays usable.
+        """
+        arguments = self._own_id(id), to_int("number of newcomers", newcomers)
+        self._begin("grow")
+        with self._aborted_if_interrupted() as handle:
+            return _formed(lambda larger: library().tutti_team_grow(handle, *arguments, larger))
+
+    def waiting(self, id: bytes | None) -> int:
+        """Collective, and cheap. How many newcomers wait at rank 0's id."""
+        plain, count = self._own_id(id), ctypes.c_int()
+        self._begin("waiting")
+        with self._aborted_if_interrupted() as handle:
+            Blocking(lambda: check(library().tutti_team_waiting(handle, plain, count))).result()
+        return count.value
+
+    def _own_id(self, id: bytes | None) -> bytes | None:
+        """Rank 0 passes a bad one on as a damaged one, so that all hear of it."""
+        plain = bytes(memoryview(id)) if id is not None and self.rank == 0 else b""
+        return plain if len(plain) == ID_BYTES else None
 
     def synchronize(self) -> None:
         """Local: waits until none of the team's requests runs. After Ctrl-C they still do."""
@@ -296,7 +318,7 @@ def finalize() -> None:
 
 
 def create_id(*, public: bool = False) -> bytes:
-    """On rank 0: bytes to hand to the other ranks by any means. They serve one team.
+    """On rank 0: bytes to hand to others by any means. They serve one team, or its newcomers.
 
     They hold a secret that admits to it. A `public` id holds none, and its ranks need the same key.
     """
@@ -321,13 +343,36 @@ def create_team(
 
     `public` refuses any other kind of id: ask for it where strangers could have written the id.
     """
+    plain = _checked_id(id, public)
+    arguments = make_config(name, file, settings), plain, to_int("rank", rank), to_int("size", size)
+    return _formed(lambda team: library().tutti_team_create(*arguments, team))
+
+
+def join(
+    id: bytes,
+    *,
+    public: bool = False,
+    name: str | None = None,
+    file: Path | None = None,
+    settings: Settings | None = None,
+) -> Team:
+    """Waits at the id until a team grows by this process. The keywords are those of create_team."""
+    arguments = make_config(name, file, settings), _checked_id(id, public)
+    return _formed(lambda team: library().tutti_team_join(*arguments, team))
+
+
+def destroy_id(id: bytes) -> None:
+    """Closes an id that this process has made. Those that wait at it get AbortedError."""
+    check(library().tutti_id_destroy(_checked_id(id, public=False)))
+
+
+def _checked_id(id: bytes, public: bool) -> bytes:
     plain = bytes(memoryview(id))
     if len(plain) != ID_BYTES:
         raise InvalidError(f"an id has {ID_BYTES} bytes, not {len(plain)}")
     if public and not is_public_id(plain):
         raise InvalidError("the id is damaged, or did not come from create_id(public=True)")
-    arguments = make_config(name, file, settings), plain, to_int("rank", rank), to_int("size", size)
-    return _formed(lambda team: library().tutti_team_create(*arguments, team))
+    return plain
 
 
 def write_trace(folder: Path | None = None) -> None:
