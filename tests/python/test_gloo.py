@@ -169,15 +169,6 @@ def test_the_profiler_has_gloos_names(rank, size):
     assert "gloo:all_reduce" in [event.name for event in profile.function_events]
 
 
-@since("2.14", "no group can be reconfigured")
-@TUTTI_ALONE
-@as_gloo(1, joined=False)
-def test_a_group_that_is_to_be_reconfigured_is_left_to_gloo_with_a_warning(rank, size, folder):
-    with pytest.warns(UserWarning, match="Gloo serves this one"):
-        backend = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, enable_reconfigure=True)
-    assert isinstance(backend, dist.ProcessGroupGloo) and backend.supports_reconfigure
-
-
 # ---- monitored_barrier ----
 
 

@@ -22,7 +22,8 @@ C_ONLY = """
     tutti_team_shrink: the place | the team is NULL, as | tutti_job_name_read: the name is NULL
     tutti_job_name_compare: a name is NULL | tutti_path_expand: a path is NULL | tutti_mem_free:
     tutti_mc_open needs | tutti_check needs | tutti_config_t has unknown | tutti_config_t asks for
-    tutti_team_prefer | tutti_post | tutti_request_create | tutti_op_create: an argument is NULL
+    tutti_team_prefer | tutti_post | tutti_request_start_all | tutti_request_create
+    tutti_op_create: an argument is NULL
 """
 # A name that goes to one of these is for the dynamic linker, or for such a text.
 C_CALLERS = r"(dlsym|abi_check_size|team_lock_open|asm|__asm__)\([^;\"]*$"

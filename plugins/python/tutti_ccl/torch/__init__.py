@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from datetime import timedelta
     from pathlib import Path
     from types import ModuleType
 
-__all__ = ["build", "order_on_streams", "register", "zeros"]
+__all__ = ["build", "make_group", "order_on_streams", "register", "zeros"]
 
 _extension: ModuleType | None = None
 _orders_on_streams = False
@@ -39,6 +40,19 @@ def build() -> Path:
     from . import _build
 
     return _build.build()
+
+
+def make_group(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+    """A process group of the ranks that share `store`, whatever has launched them.
+
+    It needs no init_process_group, and ends with its last reference.
+    """
+    from . import _groups
+
+    place = store, rank, size, timeout.total_seconds(), "tutti"
+    return _load().wrap(
+        store, _groups.join(_groups.Membership(*place, of_any_job=True)), _devices()
+    )
 
 
 def order_on_streams(enabled: bool = True) -> None:
@@ -106,7 +120,8 @@ def _create(group: Any, options: object) -> Any:
     place = group.store, group.group_rank, group.group_size, group.timeout.total_seconds()
     device = making.cuda_device() if making and _orders_on_streams else -1
     membership = _groups.Membership(*place, group.group_id, ordered_device=device)
-    backend = _groups.join(membership.known_from(making), options)
+    meet = _groups.await_reconfigure if getattr(group, "enable_reconfigure", 0) else _groups.join
+    backend = meet(membership.known_from(making), options)
     if making and making.stands_alone(dict.fromkeys(_devices(), "tutti")):
         return _load().wrap(group.store, backend, _devices())
     if making:

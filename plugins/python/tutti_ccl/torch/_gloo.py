@@ -6,7 +6,6 @@ themselves. So the class is replaced, and that one change serves every way of as
 
 import functools
 import os
-import warnings
 import weakref
 from collections import deque
 from datetime import timedelta
@@ -93,13 +92,6 @@ def _construct(
     if options is None:
         options = Gloo._Options()
         options._timeout = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
-    if enable_reconfigure or getattr(options, "enable_reconfigure", False):
-        if instance is not None:
-            raise NotImplementedError("Tutti cannot reconfigure a group")
-        warnings.warn("Tutti cannot reconfigure a group, so Gloo serves this one", stacklevel=3)
-        if options._devices:
-            return Gloo(store, rank, size, options)
-        return Gloo(store, rank, size, options._timeout, True)
 
     def make(*arguments: Any) -> Any:
         backend_class = _load().Backend
@@ -114,7 +106,10 @@ def _construct(
     place = store, rank, size, options._timeout.total_seconds(), making.name if making else "gloo"
     membership = _groups.Membership(*place, as_gloo=True, interfaces=_interfaces_of(options))
     # A program makes the class by itself to join the ranks of several jobs, as torchft does.
-    return _groups.join(membership.known_from(making), of_any_job=making is None, make=make)
+    membership = membership.known_from(making)._replace(of_any_job=making is None)
+    if enable_reconfigure or getattr(options, "enable_reconfigure", False):
+        return _groups.await_reconfigure(membership, make=make)
+    return _groups.join(membership, make=make)
 
 
 def _interfaces_of(options: Any) -> str:

@@ -23,7 +23,8 @@ LONGEST_TIMEOUT = 100 * 365 * 86400.0
 
 _destroying = threading.local()
 # Rank 0's name for the latest world's job, so that ranks it has admitted never refuse each other.
-_world_job = _job_name.UNKNOWN
+# None for a world that takes ranks of any job.
+_world_job: bytes | None = _job_name.UNKNOWN
 
 
 class Membership(NamedTuple):
@@ -39,6 +40,7 @@ class Membership(NamedTuple):
     description: str = ""
     global_ranks: Sequence[int] = ()
     ordered_device: int = -1
+    of_any_job: bool = False
 
     def known_from(self, making: Making | None) -> "Membership":
         if making is None:
@@ -51,12 +53,12 @@ def join(
     options: object = None,
     *,
     watch: Callable[[], None] = lambda: None,
-    of_any_job: bool = False,
     make: Callable[..., Any] | None = None,
 ) -> Any:
     """Returns the backend, or what `make` gives for the arguments of its class."""
     global _world_job
-    store, rank, size, timeout, name, _, interfaces, description, global_ranks, device = membership
+    store, rank, size, timeout, name, _, interfaces, description, global_ranks = membership[:9]
+    device, of_any_job = membership.ordered_device, membership.of_any_job
     if not 0 <= rank < size:
         raise ValueError(f"rank {rank} is not in a group of {size}")
     if timeout <= 0:
@@ -64,8 +66,7 @@ def join(
     timeout = min(timeout, LONGEST_TIMEOUT)
 
     def prepare() -> bytes:
-        if options is not None:
-            raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
+        _refuse_options(options)
         _load()
         return _job_name.UNKNOWN if of_any_job else _job_of(store, size)
 
@@ -95,7 +96,27 @@ def join(
         raise dist.DistBackendError(f"{error}{hint}") from None
     if not dist.is_initialized() and not of_any_job:
         _world_job = rendezvous.job
-    membership = membership._replace(timeout=timeout, global_ranks=list(global_ranks))
+    return _backend_of(membership._replace(timeout=timeout, global_ranks=global_ranks), team, make)
+
+
+def await_reconfigure(
+    membership: Membership, options: object = None, make: Callable[..., Any] | None = None
+) -> Any:
+    """A backend that meets nobody yet. Newcomers to a world come from launchers of their own."""
+    global _world_job
+    _refuse_options(options)
+    if membership.description == DEFAULT_DESCRIPTION:
+        _world_job = None
+    return _backend_of(membership, 0, make)
+
+
+def _refuse_options(options: object) -> None:
+    if options is not None:
+        raise ValueError('the backend "tutti" takes no pg_options; use the TUTTI_* variables')
+
+
+def _backend_of(membership: Membership, team: int, make: Callable[..., Any] | None) -> Any:
+    membership = membership._replace(global_ranks=list(membership.global_ranks))
     backend = (make or _load().Backend)(*membership, team)
     _ending.note_team(_load().leave)
     _patches.prepare_for_groups()
@@ -115,13 +136,13 @@ def _job_of(store: Any, size: int) -> bytes:
     """A group at another store than the world's is there to join the ranks of several jobs."""
     if not dist.is_initialized():
         return _job_name.read(size)
-    if _place_of(store) != _place_of(c10d._get_default_store()):
+    if _world_job is None or _place_of(store) != _place_of(c10d._get_default_store()):
         return _job_name.UNKNOWN
     return _world_job or _job_name.read(dist.get_world_size())
 
 
 def join_from_parent(membership: Membership, is_given_up: Callable[[], bool]) -> Any:
-    """For a split, a merge or a shrink."""
+    """For a split, a merge, a shrink or a reconfigure."""
 
     def watch() -> None:
         if is_given_up():

@@ -17,8 +17,13 @@ static const char *name_of(const Membership &membership)
 Backend::Backend(const Membership &membership, tutti_team_t *team)
     : c10d::Backend(membership.rank, membership.size),
       shown_options(c10::make_intrusive<Options>(name_of(membership), membership.timeout)),
-      membership_(membership), team_(team), limit_(membership.timeout)
+      membership_(membership), team_(team), closed_(!team), handle_(make_handle(membership)),
+      limit_(membership.timeout)
 {
+    if (!team) {
+        init();
+        return;
+    }
     try {
         Completer::get().adopt(team_, membership.as_gloo);
         if (membership.ordered_device >= 0)
@@ -111,10 +116,10 @@ uint64_t Backend::getSequenceNumberForGroup()
 void Backend::abort()
 {
     ends_++;
-    hooks_->note_raised();
+    hooks()->note_raised();
     if (!membership_.as_gloo)
         tutti_team_abort(team_);
-    hooks_->note_failure(TUTTI_ERR_ABORTED);
+    hooks()->note_failure(TUTTI_ERR_ABORTED);
     if (membership_.as_gloo) {
         closed_ = true;
         tutti_team_abandon(team_);
@@ -131,7 +136,7 @@ void Backend::shutdown()
     if (membership_.as_gloo && !failing)
         return;
     ends_++;
-    closed_ = true;
+    closed_ = destroyed_ = true;
     hooks_->close();
     try {
         completer.linger(team_, failing, check_signals);
@@ -151,9 +156,16 @@ void Backend::shutdown()
 
 /* ---- Hooks ---- */
 
+std::shared_ptr<Hooks> Backend::hooks()
+{
+    std::scoped_lock lock(hooks_mutex_);
+
+    return hooks_;
+}
+
 c10d::ErrorType Backend::getError()
 {
-    return hooks_->error();
+    return hooks()->error();
 }
 
 #if PYTORCH_SINCE(2, 14)
@@ -197,7 +209,10 @@ void Backend::unregisterCompletionHook(int64_t id)
 Work::Pointer Backend::begin(c10d::OpType type, const char *title, at::TensorList inputs,
                              Tensors results, std::chrono::milliseconds timeout)
 {
-    TORCH_CHECK_WITH(DistBackendError, !closed_, "the group has been destroyed");
+    TORCH_CHECK_WITH(DistBackendError, !closed_,
+                     team_ || destroyed_
+                         ? "the group has been destroyed"
+                         : "the group has not been initialized; reconfigure it first");
 
     bool profiled = at::hasCallbacks();
     std::string full_title = profiled ? c10::str(name_of(membership_), ":", title) : "";

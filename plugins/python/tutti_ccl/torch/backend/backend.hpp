@@ -4,6 +4,7 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 #include <list>
+#include <set>
 
 #include "backlog.hpp"
 #include "package.hpp"
@@ -23,7 +24,7 @@ class Backend final : public c10d::Backend
 
     /* ---- backend.cpp ---- */
 
-    /* Takes over the team, which its members have just made. */
+    /* Takes over the team, which its members have just made. With none, it awaits a reconfigure. */
     Backend(const Membership &membership, tutti_team_t *team);
     ~Backend() override;
 
@@ -43,7 +44,7 @@ class Backend final : public c10d::Backend
 
     tutti_team_t *team() const
     {
-        return closed_ ? nullptr : team_;
+        return closed_ ? nullptr : team_.load();
     }
 
     void abort() override;
@@ -86,6 +87,12 @@ class Backend final : public c10d::Backend
     bool supportsShrinking() const override;
     c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<int64_t> &excluded, int flags,
                                              const c10::intrusive_ptr<Options> &options) override;
+#endif
+
+#if PYTORCH_SINCE(2, 14)
+    bool supportsReconfigure() const override;
+    c10d::ReconfigureHandle get_reconfigure_handle() const override;
+    Handle reconfigure(const c10d::ReconfigureOptions &options) override;
 #endif
 
     /* ---- gloo.cpp ---- */
@@ -148,6 +155,9 @@ class Backend final : public c10d::Backend
     void await_deferred();
     std::chrono::milliseconds ephemeral_timeout_of(const Work::Pointer &work);
     void await_members();
+    std::shared_ptr<Hooks> hooks();
+    void leave_team();
+    void take_over(Backend &other);
     void monitor_arrivals(c10d::BarrierOptions options, bool all_ranks);
 
 #if PYTORCH_SINCE(2, 9)
@@ -171,9 +181,11 @@ class Backend final : public c10d::Backend
         Work::Pointer first;
     };
 
-    const Membership membership_;
-    tutti_team_t *const team_; /* safe to pass once the team is gone */
-    std::atomic<bool> closed_ = false;
+    Membership membership_;
+    std::atomic<tutti_team_t *> team_; /* safe to pass once the team is gone, or if it is null */
+    std::atomic<bool> closed_ = false, destroyed_ = false;
+    const std::string handle_; /* for a reconfigure */
+    std::set<int64_t> uuids_;  /* that those have used */
     std::atomic<unsigned> ends_ = 0;               /* calls of abort and shutdown */
     std::atomic<double> timeout_ = 0;              /* in seconds; 0 leaves it to the team */
     std::atomic<std::chrono::milliseconds> limit_; /* the group's timeout, as PyTorch knows it */
@@ -183,11 +195,15 @@ class Backend final : public c10d::Backend
     std::optional<c10::Stream> stream_; /* of a stream-ordered group */
     std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
     std::shared_ptr<Hooks> hooks_ = std::make_shared<Hooks>();
+    std::mutex hooks_mutex_; /* for threads that watch or abort the group during a reconfigure */
 
     std::mutex ephemerals_mutex_;
     std::list<Ephemeral> ephemerals_;
     std::atomic<bool> has_ephemerals_ = false;
 };
+
+/* No other backend of any process has the same. */
+std::string make_handle(const Membership &membership);
 
 /* `outputs` has passed check_list. */
 void add_allgather(Work &work, const Tensors &outputs, const at::Tensor &input);

@@ -34,7 +34,7 @@ void Hooks::note_failure(tutti_status_t status)
     if (error_ != c10d::ErrorType::SUCCESS)
         return;
     error_ = status == TUTTI_ERR_TIMEOUT ? c10d::ErrorType::TIMEOUT : c10d::ErrorType::COMM_ERROR;
-    for (auto &[id, hook] : std::exchange(abort_hooks_, {})) {
+    for (auto &[id, hook] : std::map(abort_hooks_)) {
         try {
             hook();
         } catch (const std::exception &error) {
@@ -56,6 +56,22 @@ std::string Hooks::unraised_failure()
     std::scoped_lock lock(late_mutex_);
 
     return raised_ ? "" : late_failure_;
+}
+
+std::shared_ptr<Hooks> Hooks::successor()
+{
+    WithoutGil unlocked;
+    auto next = std::make_shared<Hooks>();
+    std::scoped_lock lock(mutex_);
+
+    next->abort_hooks_ = std::move(abort_hooks_);
+    abort_hooks_.clear();
+#if HAS_COMPLETION_HOOKS
+    std::scoped_lock completion_lock(completion_mutex_);
+
+    next->completion_hooks_ = completion_hooks_;
+#endif
+    return next;
 }
 
 void Hooks::close()

@@ -32,6 +32,9 @@ class Hooks
     /* The calls that a destroy cancels are no failures. */
     void close();
 
+    /* For the group's next team: the hooks that are registered, and no failure. */
+    std::shared_ptr<Hooks> successor();
+
     c10d::ErrorType error() const
     {
         return error_;

@@ -1,10 +1,12 @@
-/* The groups that come of a group. Their ranks meet anew, at the store, so that ranks which are
- * left out need take no part. */
+/* The groups that come of a group, or take its place. Their ranks meet anew, at the store, so that
+ * ranks which are left out need take no part. */
+#include <c10/util/hash.h>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
-#include <set>
+#include <random>
 
 #include "backend.hpp"
+#include "completer.hpp"
 
 namespace tutti
 {
@@ -103,6 +105,110 @@ c10::intrusive_ptr<c10d::Backend> Backend::shrink(const std::vector<int64_t> &ex
     if (flags & SHRINK_ABORT)
         abort();
     return join(shrunk, [this, ends = ends_.load()] { return ends_ != ends; });
+}
+#endif
+
+/* ---- Reconfiguring ---- */
+
+/* The rank comes first and has one width, so that a set of handles keeps the old order. */
+std::string make_handle(const Membership &membership)
+{
+    std::random_device random;
+    std::array<char, 40> text{};
+
+    static_cast<void>(std::snprintf(text.data(), text.size(), "tutti:%06d:%08x%08x",
+                                    membership.rank, random(), random()));
+    return text.data();
+}
+
+/* A peer that is still in a call of the old team hears that this rank has left. */
+void Backend::leave_team()
+{
+    std::shared_ptr<Hooks> next = hooks_->successor();
+    tutti_team_t *team = team_.exchange(nullptr);
+
+    closed_ = true;
+    hooks_->close();
+    tutti_team_abandon(team);
+    Completer::get().close(team);
+    backlog_ = std::make_shared<Backlog>();
+
+    std::scoped_lock lock(hooks_mutex_);
+    hooks_.swap(next);
+}
+
+void Backend::take_over(Backend &other)
+{
+    other.closed_ = true;
+    membership_.rank = other.membership_.rank;
+    membership_.size = other.membership_.size;
+    membership_.global_ranks = other.membership_.global_ranks;
+    membership_.of_any_job = true;
+    stream_ = other.stream_;
+    sequence_ = 0;
+    team_ = other.team_.load();
+    closed_ = false;
+}
+
+#if PYTORCH_SINCE(2, 14)
+bool Backend::supportsReconfigure() const
+{
+    return true;
+}
+
+c10d::ReconfigureHandle Backend::get_reconfigure_handle() const
+{
+    return handle_;
+}
+
+static std::vector<std::string> in_rank_order(const c10d::ReconfigureOptions &options)
+{
+    auto handles = std::visit(
+        [](const auto &given) { return std::vector(given.begin(), given.end()); }, options.handles);
+
+    if (!std::holds_alternative<std::vector<std::string>>(options.handles))
+        std::ranges::sort(handles);
+    TORCH_CHECK(!handles.empty(), "a reconfigure needs at least one handle");
+    TORCH_CHECK(std::set(handles.begin(), handles.end()).size() == handles.size(),
+                "the handles of a reconfigure must be unique");
+    for (const std::string &handle : handles)
+        TORCH_CHECK(handle.starts_with("tutti:"), "\"", handle, "\" is no handle of Tutti's");
+    return handles;
+}
+
+/* Ranks that were given unlike lists do not meet. A reconfigure that fails leaves no team. */
+Backend::Handle Backend::reconfigure(const c10d::ReconfigureOptions &options)
+{
+    WithoutGil unlocked;
+    std::vector<std::string> handles = in_rank_order(options);
+    auto own = std::ranges::find(handles, handle_);
+    Membership next = membership_;
+
+    TORCH_CHECK_WITH(DistBackendError, !destroyed_, "the group has been destroyed");
+    TORCH_CHECK(own != handles.end(), "this rank's handle is not part of the new group");
+    TORCH_CHECK(!uuids_.contains(options.uuid), "the uuid ", options.uuid,
+                " was already used; each reconfigure needs a new one");
+    next.rank = static_cast<int>(own - handles.begin());
+    next.size = static_cast<int>(handles.size());
+    next.timeout = options.timeout.value_or(limit_);
+    next.global_ranks.clear();
+    next.of_any_job = true;
+    next.store = c10::make_intrusive<c10d::PrefixStore>(
+        c10::str("reconfigure/", options.uuid, "/", c10::sha1(c10::Join(" ", handles)).str()),
+        membership_.store);
+    leave_team();
+
+    auto made = join(next, [this, ends = ends_.load()] { return ends_ != ends; });
+    take_over(dynamic_cast<Backend &>(*made));
+    rank_ = next.rank;
+    size_ = next.size;
+    uuids_.insert(options.uuid);
+    if (next.timeout != limit_.load())
+        setTimeout(limit_);
+
+    Work::Pointer done = begin(c10d::OpType::UNKNOWN, "reconfigure", {}, {});
+    done->launch(false);
+    return done;
 }
 #endif
 

@@ -15,7 +15,7 @@ static c10::intrusive_ptr<Backend> create(c10::intrusive_ptr<c10d::Store> store,
                                           std::chrono::duration<double> timeout, std::string name,
                                           bool as_gloo, std::string interfaces,
                                           std::string description, std::vector<int> global_ranks,
-                                          int ordered_device, uintptr_t team)
+                                          int ordered_device, bool of_any_job, uintptr_t team)
 {
     WithoutGil unlocked;
     auto limit = std::chrono::ceil<std::chrono::milliseconds>(
@@ -24,7 +24,7 @@ static c10::intrusive_ptr<Backend> create(c10::intrusive_ptr<c10d::Store> store,
     return c10::make_intrusive<Backend>(Membership{std::move(store), rank, size, limit,
                                                    std::move(name), as_gloo, std::move(interfaces),
                                                    std::move(description), std::move(global_ranks),
-                                                   ordered_device},
+                                                   ordered_device, of_any_job},
                                         std::bit_cast<tutti_team_t *>(team));
 }
 

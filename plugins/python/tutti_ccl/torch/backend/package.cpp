@@ -18,11 +18,11 @@ c10::intrusive_ptr<c10d::Backend> join(const Membership &membership,
                                        const std::function<bool()> &is_given_up)
 {
     pybind11::gil_scoped_acquire gil;
-    auto [store, rank, size, timeout, name, as_gloo, interfaces, description, global_ranks,
-          device] = membership;
+    auto [store, rank, size, timeout, name, as_gloo, interfaces, description, global_ranks, device,
+          of_any_job] = membership;
     pybind11::object passed = find_function("tutti_ccl.torch._groups", "Membership")(
         store, rank, size, std::chrono::duration<double>(timeout).count(), name, as_gloo,
-        interfaces, description, global_ranks, device);
+        interfaces, description, global_ranks, device, of_any_job);
 
     return find_function("tutti_ccl.torch._groups", "join_from_parent")(passed, is_given_up)
         .cast<c10::intrusive_ptr<c10d::Backend>>();

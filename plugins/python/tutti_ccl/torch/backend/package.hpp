@@ -17,6 +17,7 @@ struct Membership {
     std::string description;       /* PyTorch's, for errors */
     std::vector<int> global_ranks; /* empty if the group is no part of the world */
     int ordered_device;            /* the CUDA device of a stream-ordered group; otherwise -1 */
+    bool of_any_job;               /* its ranks need not have one launcher */
 };
 
 /* Makes a group of this backend. It gives up once `is_given_up` says so. */
