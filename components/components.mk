@@ -104,6 +104,7 @@ modules_ec_cpu_la_SOURCES = \
 	components/ec/cpu/avx2.c \
 	components/ec/cpu/avx512.c \
 	components/ec/cpu/baseline.c \
+	components/ec/cpu/compressed.h \
 	components/ec/cpu/cpu.c \
 	components/ec/cpu/ends.h \
 	components/ec/cpu/float_mode.h \
@@ -192,8 +193,11 @@ modules_cl_hier_la_SOURCES = \
 
 # The kernels of devices, and the side of them that each device's executor builds in.
 DEVICE_KERNEL_FILES = \
+	components/ec/compress.h \
+	components/ec/compressed_group.h \
 	components/ec/device/arguments.h \
 	components/ec/device/chunk.h \
+	components/ec/device/compressed.h \
 	components/ec/device/dialect.h \
 	components/ec/device/formats.h \
 	components/ec/device/kernels.h \

@@ -113,6 +113,14 @@ static void adopt_blocks(const check_scenario_t *scenario, sim_buffers_t *buffer
     }
 }
 
+/* Where a sum is compressed is lowering's choice too, and all ranks that get it must agree. */
+static void adopt_roundings(sim_buffers_t *buffers, const sim_buffers_t *model)
+{
+    for (size_t i = 0; i < buffers->dst.length; i++)
+        buffers->wanted[buffers->dst.start + i] |=
+            model->memory[model->dst.start + i] & ROUNDING_MASK;
+}
+
 tutti_status_t sim_buffers_verify(sim_buffers_t *buffers, const sim_buffers_t *root,
                                   const check_scenario_t *scenario, int rank)
 {
@@ -124,6 +132,8 @@ tutti_status_t sim_buffers_verify(sim_buffers_t *buffers, const sim_buffers_t *r
         adopt_blocks(scenario, buffers, buffers, rank);
     else if (dst->layout == TUTTI_LAYOUT_VECTOR)
         adopt_blocks(scenario, buffers, root, scenario->team->root);
+    if (scenario->compression.format)
+        adopt_roundings(buffers, tutti_replicates_fold(scenario->team->info) ? root : buffers);
     while (at < buffers->length && buffers->memory[at] == buffers->wanted[at])
         at++;
     if (at == buffers->length)
@@ -142,7 +152,8 @@ lowering_call_t sim_buffers_call(const sim_buffers_t *buffers, const check_scena
     const tutti_collective_info_t *info = scenario->team->info;
     lowering_call_t call = {.element_bytes = sizeof(element_t),
                             .count = info->uneven ? 0 : scenario->count,
-                            .in_place = buffers->in_place};
+                            .in_place = buffers->in_place,
+                            .compression = scenario->compression};
 
     if (tutti_has_root_counts(info))
         call.count = *(info->src == TUTTI_LAYOUT_OWN ? buffers->src.counts : buffers->dst.counts);

@@ -49,7 +49,7 @@ tutti_status_t check_layer(const tutti_cl_t *cl, const void *settings,
 /* Says whose data a value is made of, and by which tree of folds. */
 typedef uint64_t symbol_t;
 
-enum { SYMBOL_BITS = 40 };
+enum { SYMBOL_BITS = 32 };
 
 static inline symbol_t symbol_join(symbol_t left, symbol_t right)
 {

@@ -5,20 +5,33 @@
 
 /* ---- The work itself ---- */
 
+static element_t with_rounding(element_t element, uint64_t hash)
+{
+    return (element & ~ROUNDING_MASK) | (hash & ROUNDING_MASK);
+}
+
+static element_t start_sum(element_t first, int divisor)
+{
+    return element_of(symbol_of_fold(divisor > 1), first & POSITION_MASK);
+}
+
+static element_t add_to_sum(element_t sum, element_t element)
+{
+    element_t joined =
+        element_of(symbol_join(element_symbol(sum), element_symbol(element)), sum & POSITION_MASK);
+
+    if ((sum ^ element) & POSITION_MASK)
+        return GARBAGE;
+    return with_rounding(joined, 3 * (sum & ROUNDING_MASK) + (element & ROUNDING_MASK));
+}
+
 static element_t fold_element(const tutti_fold_t *fold, size_t at)
 {
-    const element_t position_mask = element_of(1, 0) - 1;
-    element_t position = ((const element_t *)fold->inputs[0])[at] & position_mask;
-    symbol_t symbol = symbol_of_fold(fold->divisor > 1);
+    element_t sum = start_sum(((const element_t *)fold->inputs[0])[at], fold->divisor);
 
-    for (int input = 0; input < fold->input_count; input++) {
-        element_t element = ((const element_t *)fold->inputs[input])[at];
-
-        if ((element & position_mask) != position)
-            return GARBAGE;
-        symbol = symbol_join(symbol, element_symbol(element));
-    }
-    return element_of(symbol, position);
+    for (int input = 0; input < fold->input_count; input++)
+        sum = add_to_sum(sum, ((const element_t *)fold->inputs[input])[at]);
+    return sum;
 }
 
 static void run_fold(const tutti_fold_t *fold)
@@ -27,6 +40,40 @@ static void run_fold(const tutti_fold_t *fold)
         ((element_t *)fold->output)[at] = fold_element(fold, at);
     if (fold->second_output)
         memmove(fold->second_output, fold->output, fold->bytes);
+}
+
+static element_t read_group(const tutti_compressed_fold_t *fold, int input, size_t group,
+                            bool whole)
+{
+    const element_t *elements = fold->inputs[input];
+
+    if (input != fold->uncompressed_input)
+        return elements[group];
+    elements += group * MOCK_GROUP_ELEMENTS;
+    return !whole || elements[1] == elements[0] + 1 ? elements[0] : GARBAGE;
+}
+
+/* A conversion is no fold of the plan's. */
+static void run_compressed_fold(const tutti_compressed_fold_t *fold)
+{
+    size_t count = fold->bytes / sizeof(element_t);
+    bool converts = fold->input_count == 1 && fold->divisor <= 1 &&
+                    (fold->uncompressed_input == 0 || !fold->compresses_output);
+    element_t *output = fold->output;
+
+    for (size_t at = 0; at < count; at += MOCK_GROUP_ELEMENTS) {
+        size_t group = at / MOCK_GROUP_ELEMENTS;
+        bool whole = at + 1 < count;
+        element_t first = read_group(fold, 0, group, whole);
+        element_t sum = converts ? first : start_sum(first, fold->divisor);
+
+        for (int input = 0; !converts && input < fold->input_count; input++)
+            sum = add_to_sum(sum, read_group(fold, input, group, whole));
+        if (fold->compresses_output)
+            output[group] = with_rounding(sum, hash_mix(sum >> POSITION_BITS, 0));
+        for (size_t i = 0; !fold->compresses_output && i <= whole; i++)
+            output[at + i] = sum + i;
+    }
 }
 
 static tutti_status_t check_reach(const void *address, bool on_device)
@@ -46,6 +93,17 @@ static tutti_status_t check_fold(const tutti_fold_t *fold, bool on_device)
     }
     if (fold->second_output)
         TRY(check_reach(fold->second_output, on_device));
+    return check_reach(fold->output, on_device);
+}
+
+static tutti_status_t check_compressed_fold(const tutti_compressed_fold_t *fold, bool on_device)
+{
+    for (int i = 0; i < fold->input_count; i++) {
+        TRY(check_reach(fold->inputs[i], on_device));
+        if (fold->inputs[i] == fold->output &&
+            (i == fold->uncompressed_input) == fold->compresses_output)
+            return tutti_fail(TUTTI_ERR_INVALID, "a fold's output is an input of the other form");
+    }
     return check_reach(fold->output, on_device);
 }
 
@@ -103,6 +161,14 @@ static tutti_status_t fold_on_host(void *context, const tutti_fold_t *fold)
     (void)context;
     TRY(check_fold(fold, false));
     run_fold(fold);
+    return TUTTI_OK;
+}
+
+static tutti_status_t fold_compressed_on_host(void *context, const tutti_compressed_fold_t *fold)
+{
+    (void)context;
+    TRY(check_compressed_fold(fold, false));
+    run_compressed_fold(fold);
     return TUTTI_OK;
 }
 
@@ -213,7 +279,7 @@ static tutti_status_t queue_copy(void *context, void *to, const void *from, size
                                  unsigned hints)
 {
     mock_memory_t *memory = context;
-    queued_work_t copy = {{.bytes = bytes, .output = host_address(to)}, host_address(from), 0};
+    queued_work_t copy = {{.bytes = bytes, .output = host_address(to)}, .from = host_address(from)};
 
     (void)hints;
     TRY(check_copy(copy.fold.output, copy.from, bytes));
@@ -227,18 +293,33 @@ static tutti_status_t queue_ec_copy(void *context, void *to, const void *from, s
     return queue_copy(context, to, from, bytes, hints);
 }
 
+static tutti_status_t queue_on_inputs(mock_memory_t *memory, queued_work_t work,
+                                      const void *const *inputs, int count)
+{
+    work.first_input = memory->inputs.count;
+    for (int i = 0; i < count; i++)
+        if (!array_push(&memory->inputs, host_address(inputs[i])))
+            return out_of_memory();
+    return array_push(&memory->queue, work) ? TUTTI_OK : out_of_memory();
+}
+
+static tutti_status_t queue_compressed_fold(void *context, const tutti_compressed_fold_t *fold)
+{
+    queued_work_t work = {.compressed = *fold};
+
+    TRY(check_compressed_fold(fold, true));
+    work.compressed.output = host_address(fold->output);
+    return queue_on_inputs(context, work, fold->inputs, fold->input_count);
+}
+
 static tutti_status_t queue_fold(void *context, const tutti_fold_t *fold)
 {
-    mock_memory_t *memory = context;
-    queued_work_t work = {*fold, NULL, memory->inputs.count};
+    queued_work_t work = {.fold = *fold};
 
     TRY(check_fold(fold, true));
     work.fold.output = host_address(fold->output);
     work.fold.second_output = host_address(fold->second_output);
-    for (int i = 0; i < fold->input_count; i++)
-        if (!array_push(&memory->inputs, host_address(fold->inputs[i])))
-            return out_of_memory();
-    return array_push(&memory->queue, work) ? TUTTI_OK : out_of_memory();
+    return queue_on_inputs(context, work, fold->inputs, fold->input_count);
 }
 
 static tutti_kernel_fn find_device_kernel(void *context, tutti_dtype_t dtype, tutti_op_t op)
@@ -282,6 +363,9 @@ void mock_memory_run_queue(mock_memory_t *memory)
 
         if (work->from) {
             memcpy(work->fold.output, work->from, work->fold.bytes);
+        } else if (work->compressed.output) {
+            work->compressed.inputs = memory->inputs.items + work->first_input;
+            run_compressed_fold(&work->compressed);
         } else {
             work->fold.inputs = memory->inputs.items + work->first_input;
             run_fold(&work->fold);
@@ -309,10 +393,11 @@ static const tutti_mc_t mcs[] = {
                 .passed = passed,
                 .unmark = unmark}}};
 
-static const tutti_ec_t ecs[] = {
-    {EC(TUTTI_MEMORY_HOST), .kernel = find_host_kernel, .copy = copy_on_host},
-    {EC(MOCK_DEVICE_MEMORY), .kernel = find_device_kernel, .copy = queue_ec_copy,
-     .attach = attach_ec}};
+static const tutti_ec_t ecs[] = {{EC(TUTTI_MEMORY_HOST), .kernel = find_host_kernel,
+                                  .copy = copy_on_host, .fold_compressed = fold_compressed_on_host},
+                                 {EC(MOCK_DEVICE_MEMORY), .kernel = find_device_kernel,
+                                  .copy = queue_ec_copy, .attach = attach_ec,
+                                  .fold_compressed = queue_compressed_fold}};
 
 tutti_status_t mock_memory_find(void *memory, tutti_kind_t kind, tutti_memory_t type,
                                 const void **descriptor, const void **settings)

@@ -7,21 +7,28 @@
 
 #include "check/check.h"
 
-/* A symbol, and below it the element's position in the ranks' data. */
+/* A symbol; a hash of where in its tree the value was compressed, which is 0 for nowhere; and the
+ * element's position in the ranks' data. */
 typedef uint64_t element_t;
 
-enum { POSITION_BITS = 64 - SYMBOL_BITS };
+enum { ROUNDING_BITS = 8, POSITION_BITS = 64 - SYMBOL_BITS - ROUNDING_BITS };
+
+#define POSITION_MASK ((UINT64_C(1) << POSITION_BITS) - 1)
+#define ROUNDING_MASK (((UINT64_C(1) << ROUNDING_BITS) - 1) << POSITION_BITS)
+
+/* Neighbours have one symbol, so the first stands for both. */
+enum { MOCK_GROUP_ELEMENTS = 2 };
 
 #define GARBAGE UINT64_MAX
 
 static inline element_t element_of(symbol_t symbol, size_t position)
 {
-    return symbol << POSITION_BITS | position;
+    return symbol << (64 - SYMBOL_BITS) | position;
 }
 
 static inline symbol_t element_symbol(element_t element)
 {
-    return element >> POSITION_BITS;
+    return element >> (64 - SYMBOL_BITS);
 }
 
 static inline void poison(void *memory, size_t bytes)
@@ -58,6 +65,7 @@ typedef struct {
     tutti_fold_t fold; /* a copy has no inputs, and `from` */
     const void *from;
     size_t first_input;
+    tutti_compressed_fold_t compressed; /* in place of `fold`, if it has an output */
 } queued_work_t;
 
 typedef struct {

@@ -135,7 +135,14 @@ static tutti_status_t post(symbolic_run_t *run, const tutti_step_t *step, int pe
     int count = spread ? step->from.count / step->peers.count : step->from.count;
     pair_queue_t *pair = &run->pairs[(size_t)run->rank * run->size + peer];
     uint32_t number = (uint32_t)run->messages.count;
+    const int *host_of = run->team->host_of;
 
+    if (host_of && host_of[peer] != host_of[run->rank] &&
+        !plan_round_is_on_network(plan_of(run, run->rank), run->round))
+        return BROKEN(run,
+                      "claims TUTTI_FINAL_STAGE_ON_NETWORK, but another stage sends to rank %d, on "
+                      "another host",
+                      peer);
     if (pair->sent == PLAN_MESSAGES_PER_PAIR)
         return BROKEN(run, "sends more than %d messages to rank %d", PLAN_MESSAGES_PER_PAIR, peer);
     if (!array_push(&run->messages,

@@ -7,7 +7,7 @@
 #include "check/mock_memory.h"
 #include "lower/tiling.h"
 
-enum { RANKS_PER_HOST = 3 };
+enum { RANKS_PER_HOST = 3, COMPRESSED_ONE_IN = 3 };
 
 _Static_assert(CHECK_PLAIN_SCENARIOS == TRANSPORTS * RANK_CHOICES * 2,
                "each with one tile and with several");
@@ -76,8 +76,20 @@ static void choose_target(check_scenario_t *scenario, const plan_outline_t *outl
     target->streaming_bytes = draw(&scenario->seed, 2) ? 0 : SIZE_MAX;
     target->slot_bytes = (large ? sizeof(element_t) : piece_bytes) * MAX(outline->sent, 1);
     target->scratch_bytes =
-        large ? piece_bytes * tiling_scratch_pieces(scenario->team->plans, outline, target)
+        large ? piece_bytes * tiling_scratch_pieces(scenario->team->plans, outline, target,
+                                                    &scenario->compression)
               : SIZE_MAX;
+}
+
+static void choose_compression(check_scenario_t *scenario)
+{
+    if (!may_compress(scenario->team->info) || scenario->team->size == 1 ||
+        scenario->transport == TRANSPORT_LENDING || hash_mix(scenario->seed, 0) % COMPRESSED_ONE_IN)
+        return;
+    scenario->compression =
+        (compression_t){TUTTI_COMPRESS_INT8, TUTTI_UINT64, MOCK_GROUP_ELEMENTS * sizeof(element_t),
+                        sizeof(element_t), .averages = true};
+    scenario->piece = roundup(scenario->piece, MOCK_GROUP_ELEMENTS);
 }
 
 check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *outline, int number)
@@ -92,6 +104,7 @@ check_scenario_t scenario_make(const sim_team_t *team, const plan_outline_t *out
     if (team->host_of)
         scenario.transport = TRANSPORT_MIXED;
     scenario.piece = pieces[least + (small ? draw(&scenario.seed, COUNT_OF(pieces) - least) : 0)];
+    choose_compression(&scenario);
 
     /* More tiles than slots make a sender wait for its readers. */
     size_t tile = scenario.piece * (team->info->dst == TUTTI_LAYOUT_VECTOR ? team->blocks : 1);
@@ -180,7 +193,7 @@ tutti_status_t scenario_fail(const check_scenario_t *scenario, int rank, int rou
 
     return check_fail(scenario->team, rank, round,
                       "%s (lowered for %zu elements in pieces of %zu, depth %d, %s transport, %s, "
-                      "copies by %s%s%s%s)",
+                      "copies by %s%s%s%s%s)",
                       what, scenario->count, scenario->piece, scenario->target.depth,
                       transports[scenario->transport], in_place[scenario->in_place],
                       copiers[scenario->target.copier],
@@ -188,5 +201,6 @@ tutti_status_t scenario_fail(const check_scenario_t *scenario, int rank, int rou
                           ? ", in a trial"
                           : memories[scenario->memory],
                       scenario->large_tiles ? ", in large tiles" : "",
-                      scenario->barrier ? ", with a barrier" : "");
+                      scenario->barrier ? ", with a barrier" : "",
+                      scenario->compression.format ? ", compressed" : "");
 }

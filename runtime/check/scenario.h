@@ -27,6 +27,7 @@ typedef struct {
     memory_mix_t memory;
     rank_choice_t in_place;
     bool large_tiles, barrier;
+    compression_t compression;
     size_t piece, count;      /* elements: of a block in a full tile, and of the call */
     lowering_target_t target; /* all but `route_of` */
 } check_scenario_t;

@@ -240,6 +240,27 @@ static tutti_status_t copy_by_loopback(const interpreter_t *interpreter, const o
                          memory_of(interpreter, op, OP_FROM_DEVICE), bytes);
 }
 
+/* The inputs have been located. */
+__attribute__((noinline)) static tutti_status_t fold_compressed(const interpreter_t *interpreter,
+                                                                const op_t *op, size_t bytes)
+{
+    const compression_t *compression = &interpreter->program->compression;
+    const tutti_compressed_fold_t work = {
+        .inputs = interpreter->inputs.items,
+        .input_count = op->count,
+        .divisor = op->flags & OP_FINAL && compression->averages ? interpreter->program->ranks : 1,
+        .bytes = bytes,
+        .output = locate(interpreter, op->to),
+        .uncompressed_input = op->flags & OP_UNCOMPRESSED_INPUT ? (int)op->from.offset : -1,
+        .compresses_output = !(op->flags & OP_UNCOMPRESSED_OUTPUT),
+        .compression = compression->format,
+        .dtype = compression->dtype};
+
+    return op->code == OP_FOLD
+               ? interpreter->ec->fold_compressed(interpreter->ec_context, &work)
+               : interpreter->device->ec->fold_compressed(interpreter->device->ec_context, &work);
+}
+
 __attribute__((always_inline)) static inline tutti_status_t
 fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t bytes)
 {
@@ -251,6 +272,8 @@ fold(const interpreter_t *interpreter, void *context, const op_t *op, size_t byt
         return TUTTI_OK;
     for (int i = 0; i < op->count; i++)
         interpreter->inputs.items[i] = locate(interpreter, locations[i]);
+    if (__builtin_expect(op->flags & OP_COMPRESSED, 0))
+        return fold_compressed(interpreter, op, bytes);
 
     tutti_fold_t work = {.inputs = interpreter->inputs.items,
                          .input_count = op->count,

@@ -106,6 +106,11 @@ static tutti_status_t provide(interpreter_t *interpreter, const program_t *progr
                                    !array_reserve(&memory->importer.held, (size_t)program->bases))))
         return out_of_memory();
     interpreter->device = program->memory.queued ? attributes->device : host;
+    if (program->compression.format && !interpreter->device->ec->fold_compressed)
+        return tutti_fail(TUTTI_ERR_CONFIG,
+                          "TUTTI_COMPRESS is set, and ec/%s cannot compress; unset it, or choose "
+                          "another executor with TUTTI_ECS",
+                          interpreter->device->ec->component.name);
     TRY(device_workspace(interpreter->device, scratch_of(program), program_scratch_bytes(program),
                          scratch));
     interpreter->host_scratch = host->workspaces[WORKSPACE_SCRATCH].memory;

@@ -84,6 +84,13 @@ static tutti_status_t fill(setup_t *setup, const tutti_config_t *config)
     TRY(layers_read(&setup->layers, config, &core_table[0]));
     TRY(layers_bind(&setup->layers, "", core_table, &setup->core, &catalog->core));
     log_set_level((tutti_log_level_t)setup->core.log_level);
+    if (setup->core.compress && setup->core.reproducible)
+        return tutti_fail(
+            TUTTI_ERR_CONFIG,
+            "TUTTI_COMPRESS=%s, from %s, rounds a sum where it crosses a network, which "
+            "TUTTI_REPRODUCIBLE, from %s, rules out; unset one of them",
+            compression_names[setup->core.compress], setup_origin(setup, "compress"),
+            setup_origin(setup, "reproducible"));
     TRY(catalog_scan(catalog, setup->core.component_path));
     for (int kind = 0; kind < KIND_COUNT; kind++) {
         TRY(catalog_list(catalog, (tutti_kind_t)kind, DEMAND_NONE, &setup->at_start[kind]));

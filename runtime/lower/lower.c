@@ -10,30 +10,15 @@
 #include "lower/lowering.h"
 #include "lower/passes.h"
 
-static const plan_step_t *first_step_of(const tutti_plan_t *plan, int round)
-{
-    size_t low = 0, high = plan->steps.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (plan->steps.items[middle].round < round)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return plan->steps.items + low;
-}
-
 /* The next round's first send, if it lends just what `fold` makes: the fold then writes straight
  * into the slot as well, which saves a pass over the data. */
 static const plan_step_t *send_to_forward(const lowering_t *lowering, const plan_step_t *fold)
 {
     const tutti_plan_t *plan = lowering->plan;
-    const plan_step_t *send = fold + 1, *end = first_step_of(plan, fold->round + 2);
+    const plan_step_t *send = fold + 1, *end = plan_first_step_of(plan, fold->round + 2);
 
     if (fold->step.kind != TUTTI_STEP_REDUCE || lowering->program->depth > 1 ||
-        lowering->program->by_reference)
+        lowering->program->by_reference || lowering_compresses(lowering, fold))
         return NULL;
     while (send != end && (send->round == fold->round ? send->step.kind == TUTTI_STEP_SEND ||
                                                             send->step.kind == TUTTI_STEP_COPY
@@ -55,8 +40,8 @@ static const plan_step_t *send_to_forward(const lowering_t *lowering, const plan
 
 static void lower_round(lowering_t *lowering, int round)
 {
-    const plan_step_t *first = first_step_of(lowering->plan, round);
-    const plan_step_t *end = first_step_of(lowering->plan, round + 1);
+    const plan_step_t *first = plan_first_step_of(lowering->plan, round);
+    const plan_step_t *end = plan_first_step_of(lowering->plan, round + 1);
     const plan_step_t *sent = lowering->forwarded;
 
     lowering->round = round;
@@ -143,9 +128,9 @@ static void save_source(void *lowering, const block_t *block, location_t to)
     lower_move(lowering, PHASE_SNAPSHOT, block, to);
 }
 
-tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
-                     const lowering_target_t *target, const lowering_call_t *call,
-                     program_t *program)
+static tutti_status_t lower_plan(const tutti_plan_t *plan, const plan_outline_t *outline,
+                                 const lowering_target_t *target, const lowering_call_t *call,
+                                 program_t *program)
 {
     lowering_target_t sizing = *target;
 
@@ -169,7 +154,8 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
                            .bases = BASE_PEEKED,
                            .ranks = plan->size,
                            .memory = call->memory,
-                           .by_reference = call->memory.queued || call->large_tiles};
+                           .by_reference = call->memory.queued || call->large_tiles,
+                           .compression = call->compression};
     if (placement_make(&lowering.placement, &lowering.tiling, save_source, &lowering))
         lower_rounds(&lowering, rounds_per_stage);
     else
@@ -186,4 +172,20 @@ tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
     free(lowering.segments.items);
     free(lowering.operands.items);
     return lowering.out_of_memory ? out_of_memory() : TUTTI_OK;
+}
+
+tutti_status_t lower(const tutti_plan_t *plan, const plan_outline_t *outline,
+                     const lowering_target_t *target, const lowering_call_t *call,
+                     program_t *program)
+{
+    if (!call->compression.format)
+        return lower_plan(plan, outline, target, call, program);
+
+    tutti_plan_t compressed;
+    tutti_status_t status = compress_plan(plan, &compressed)
+                                ? lower_plan(&compressed, outline, target, call, program)
+                                : out_of_memory();
+
+    free(compressed.steps.items);
+    return status;
 }

@@ -28,8 +28,15 @@ typedef struct {
     bool large_tiles; /* only the scratch bounds them, and it lends by reference; all ranks alike */
     bool write_back;  /* with those, on mappable host memory */
     bool streams;     /* however small its output */
-    size_t fold_bytes; /* 0, or an element of a user's op, which no tile may cut */
+    size_t fold_bytes;         /* 0, or an element of a user's op, which no tile may cut */
+    compression_t compression; /* all ranks alike */
 } lowering_call_t;
+
+/* What tiles are whole numbers of. */
+static inline size_t lowering_uncut_bytes(const lowering_call_t *call)
+{
+    return call->compression.group_bytes ?: call->fold_bytes ?: MAX(call->element_bytes, 1);
+}
 
 /* The same call, for when every rank's buffers are host memory that its peers can map. */
 static inline lowering_call_t lowering_zero_copy(lowering_call_t call, bool write_back)

@@ -1,4 +1,7 @@
 libruntime_la_SOURCES += \
+	runtime/lower/compressed_plan.c \
+	runtime/lower/compressed_plan.h \
+	runtime/lower/compression.h \
 	runtime/lower/lower.c \
 	runtime/lower/lower.h \
 	runtime/lower/lowering.h \

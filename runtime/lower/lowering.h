@@ -11,7 +11,8 @@
 
 typedef enum { PHASE_SNAPSHOT, PHASE_POST, PHASE_SEND, PHASE_COPY, PHASE_TAKE, PHASES } phase_t;
 
-/* Adjacent blocks that one operation covers. */
+/* Adjacent blocks that one operation covers. A compressed fold's has one, and its uncompressed
+ * size. */
 typedef struct {
     location_t from, to;
     size_t at; /* in their message */
@@ -49,4 +50,10 @@ void lower_move(lowering_t *lowering, phase_t phase, const block_t *block, locat
 static inline bool lowering_lends_to(const lowering_t *lowering, int peer)
 {
     return lowering->target->lending_routes >> lowering->target->route_of[peer] & 1;
+}
+
+static inline bool lowering_compresses(const lowering_t *lowering, const plan_step_t *step)
+{
+    return lowering->program->compression.format &&
+           plan_round_is_on_network(lowering->plan, step->round);
 }

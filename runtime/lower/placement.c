@@ -58,6 +58,14 @@ static void lay_out(placement_t *placement, const tiling_t *tiling, tutti_buffer
                       .read_in = -1,
                       .written_in = -1};
         end += extent.limit;
+        if (call->compression.format) {
+            block_t *compressed = &placement->blocks[buffer + PLAN_BUFFERS][i];
+
+            extent = tiling_compressed_extent(tiling, extent);
+            *compressed = placement->blocks[buffer][i];
+            compressed->bytes = extent.bytes;
+            compressed->limit = extent.limit;
+        }
     }
 }
 
@@ -86,7 +94,7 @@ static location_t lasting_scratch(placement_t *placement, size_t bytes)
 
 static void place_temporaries(placement_t *placement, tutti_buffer_t buffer)
 {
-    for (int i = 0; i < plan_buffer_blocks(placement->plan, buffer); i++) {
+    for (int i = 0; i < plan_buffer_blocks(placement->plan, buffer % PLAN_BUFFERS); i++) {
         block_t *block = &placement->blocks[buffer][i];
 
         block->location =
@@ -137,13 +145,16 @@ bool placement_make(placement_t *placement, const tiling_t *tiling,
     const tutti_plan_t *plan = tiling->plan;
     size_t each = (size_t)plan->blocks + 1;
     tutti_buffer_t last = plan->embeds ? TUTTI_BUFFER_INNER_DST : TUTTI_BUFFER_TMP;
-    block_t *all = malloc((last + 1) * each * sizeof *all);
+    bool compresses = tiling->call->compression.format;
+    block_t *all = malloc((compresses ? LOWERED_BUFFERS : last + 1) * each * sizeof *all);
 
     *placement = (placement_t){plan, {all}, 0};
     if (!all)
         return false;
     for (tutti_buffer_t buffer = TUTTI_BUFFER_SRC; buffer <= last; buffer++) {
         placement->blocks[buffer] = all + buffer * each;
+        placement->blocks[buffer + PLAN_BUFFERS] =
+            compresses ? all + (buffer + PLAN_BUFFERS) * each : NULL;
         lay_out(placement, tiling, buffer);
     }
 
@@ -167,6 +178,8 @@ bool placement_make(placement_t *placement, const tiling_t *tiling,
             sources[i].aliased = false;
         }
     }
+    for (tutti_buffer_t buffer = TUTTI_BUFFER_SRC; compresses && buffer <= last; buffer++)
+        place_temporaries(placement, buffer + PLAN_BUFFERS);
     return true;
 }
 
@@ -179,6 +192,8 @@ void placement_enter_round(const placement_t *placement, const plan_step_t *step
                            const plan_step_t *end)
 {
     for (const plan_step_t *at = steps; at != end; at++) {
+        if (is_conversion(&at->step))
+            continue;
         for (int i = 0; i < at->step.from.count; i++)
             if (!placement_copy_is_idle(placement, &at->step, i))
                 placement_memory(placement, at->step.from, i)->read_in = at->round;

@@ -2,6 +2,7 @@
  * being overwritten before they are read. In-place is known here, and nowhere else in lowering. */
 #pragma once
 
+#include "lower/compressed_plan.h"
 #include "lower/tiling.h"
 
 typedef struct {
@@ -18,8 +19,8 @@ typedef struct {
 
 typedef struct {
     const tutti_plan_t *plan;
-    block_t *blocks[PLAN_BUFFERS];
-    size_t lasting_bytes; /* of scratch, for TMP and for saved sources */
+    block_t *blocks[LOWERED_BUFFERS];
+    size_t lasting_bytes; /* of scratch, for TMP, compressed blocks and saved sources */
 } placement_t;
 
 /* A source that an in-place call overwrites before its last read moves to scratch. `save` is told
@@ -37,6 +38,7 @@ block_t *placement_memory(const placement_t *placement, tutti_blocks_t blocks, i
 /* Whether position i of a COPY would copy memory onto itself. */
 bool placement_copy_is_idle(const placement_t *placement, const tutti_step_t *step, int i);
 
-/* Records what a round reads and writes, in its blocks' read_in, written_in, by and position. */
+/* Records what a round reads and writes, in its blocks' read_in, written_in, by and position. A
+ * conversion has the round to itself, and is left out. */
 void placement_enter_round(const placement_t *placement, const plan_step_t *steps,
                            const plan_step_t *end);

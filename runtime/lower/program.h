@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/array.h"
+#include "lower/compression.h"
 
 /* The pointers that offsets count from. */
 enum {
@@ -90,7 +91,12 @@ enum {
     OP_WRITTEN_TO = 0x40,  /* the message that is peeked at may have been written back to `from` */
     OP_FROM_DEVICE = 0x80, /* of a tagged transfer or a loopback: that end is in device memory */
     OP_TO_DEVICE = 0x100,
-    OP_READ_TO = 0x200 /* a buffer that the peeked message refers to may be copied to `from` */
+    OP_READ_TO = 0x200, /* a buffer that the peeked message refers to may be copied to `from` */
+
+    /* A fold whose inputs and output are compressed, though `bytes` counts uncompressed ones, */
+    OP_COMPRESSED = 0x400,
+    OP_UNCOMPRESSED_INPUT = 0x800,  /* but for the input whose index is the offset of `from`, */
+    OP_UNCOMPRESSED_OUTPUT = 0x1000 /* or for the output */
 };
 
 /* In tile t an operation covers min(bytes, limit - t * stride) bytes, or none. */
@@ -139,6 +145,7 @@ typedef struct {
     program_memory_t memory;
     bool by_reference; /* it lends with OP_LEND */
     bool writable;     /* some buffer that it lends is */
+    compression_t compression;
 
     /* What the interpreter must provide. */
     size_t tile_scratch_bytes, bounce_bytes, upload_bytes;

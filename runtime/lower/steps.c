@@ -97,7 +97,10 @@ static op_t find_segments(lowering_t *lowering, share_t share)
     tutti_blocks_t sized_by = step->to.count > 0 ? step->to : step->from;
     op_t message = {.limit = NO_LIMIT};
     bool in_a_row = share.count == 1 || lowering->tiling.vector;
+    bool converts = step->kind == TUTTI_STEP_REDUCE && lowering_compresses(lowering, share.step);
 
+    if (converts)
+        sized_by = blocks_as(lowering->plan, sized_by, true);
     lowering->segments.count = 0;
     for (int i = share.first; i < share.first + share.count; i++) {
         const block_t *block = placement_block(&lowering->placement, sized_by, i);
@@ -112,12 +115,19 @@ static op_t find_segments(lowering_t *lowering, share_t share)
         if (step->from.count > 0)
             next.from = readable(lowering, share.step, i);
         if (step->to.count > 0) {
-            next.to = block->location;
+            next.to = placement_block(&lowering->placement, step->to, i)->location;
             next.streaming = streams(lowering, block);
+        }
+        if (converts) {
+            block = placement_block(&lowering->placement,
+                                    blocks_as(lowering->plan, sized_by, false), i);
+            next.bytes = block->bytes;
+            next.limit = block->limit;
         }
 
         size_t count = lowering->segments.count;
-        if (count > 0 && continues(lowering, step, &lowering->segments.items[count - 1], &next)) {
+        if (count > 0 && !converts &&
+            continues(lowering, step, &lowering->segments.items[count - 1], &next)) {
             segment_t *last = &lowering->segments.items[count - 1];
 
             last->bytes += next.bytes;
@@ -334,11 +344,20 @@ static void emit_fold(lowering_t *lowering, const segment_t *segment, int self, 
         operand_t operand = lowering->operands.items[i];
         bool own = operand.index == self;
 
+        if (own && (flags & OP_UNCOMPRESSED_INPUT))
+            fold.from = (location_t){0, i};
         lowering->out_of_memory |= !array_push(
             &program->inputs, own ? segment->from : shifted(operand.location, segment->at));
     }
     program->widest_fold = MAX(program->widest_fold, fold.count);
     emit(lowering, PHASE_TAKE, fold);
+}
+
+static unsigned compression_flags(const tutti_step_t *step)
+{
+    return OP_COMPRESSED |
+           (step->from.count > 0 && !is_compressed(step->from) ? OP_UNCOMPRESSED_INPUT : 0) |
+           (is_compressed(step->to) ? 0 : OP_UNCOMPRESSED_OUTPUT);
 }
 
 static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t *forward)
@@ -348,6 +367,8 @@ static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t 
 
     lowering->forwarded = forward;
     op_t message = find_segments(lowering, share), result = message;
+    unsigned flags = (step->flags & TUTTI_STEP_FINAL ? OP_FINAL : 0) | (forward ? OP_FORWARD : 0) |
+                     (lowering_compresses(lowering, share.step) ? compression_flags(step) : 0);
 
     if (!array_reserve(&lowering->operands, (size_t)step->peers.count + 1)) {
         lowering->out_of_memory = true;
@@ -369,12 +390,33 @@ static void lower_reduce(lowering_t *lowering, share_t share, const plan_step_t 
     qsort(lowering->operands.items, lowering->operands.count, sizeof(operand_t), by_index);
 
     FOR_EACH_SEGMENT (segment, lowering)
-        emit_fold(lowering, segment, share.step->self,
-                  (step->flags & TUTTI_STEP_FINAL ? OP_FINAL : 0) | (forward ? OP_FORWARD : 0));
+        emit_fold(lowering, segment, share.step->self, flags);
     if (forward)
         emit_addressed(lowering, PHASE_TAKE, result, OP_PUBLISH);
     for (int i = 0; i < step->peers.count; i++)
         release(lowering, message, plan_peer(plan, step->peers, i));
+}
+
+/* Of one block: a fold of that alone. */
+static void lower_conversion(lowering_t *lowering, const tutti_step_t *step)
+{
+    program_t *program = lowering->program;
+    const block_t *from = placement_block(&lowering->placement, step->from, 0);
+    const block_t *to = placement_block(&lowering->placement, step->to, 0);
+    bool compresses = is_compressed(step->to);
+
+    if (from->bytes == 0)
+        return;
+    emit(lowering, compresses ? PHASE_SNAPSHOT : PHASE_TAKE,
+         (op_t){.code = OP_FOLD,
+                .flags = (uint16_t)compression_flags(step),
+                .first = (int32_t)program->inputs.count,
+                .count = 1,
+                .to = to->location,
+                .bytes = (compresses ? from : to)->bytes,
+                .limit = (compresses ? from : to)->limit});
+    lowering->out_of_memory |= !array_push(&program->inputs, from->location);
+    program->widest_fold = MAX(program->widest_fold, 1);
 }
 
 /* Who copies a rank's own block is decided here, for every algorithm. */
@@ -425,7 +467,10 @@ void lower_step(lowering_t *lowering, const plan_step_t *step, const plan_step_t
         lower_reduce(lowering, (share_t){step, 0, to}, forward);
         break;
     case TUTTI_STEP_COPY:
-        lower_copy(lowering, (share_t){step, 0, to});
+        if (is_conversion(&step->step))
+            lower_conversion(lowering, &step->step);
+        else
+            lower_copy(lowering, (share_t){step, 0, to});
         break;
     }
 }

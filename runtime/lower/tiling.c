@@ -19,14 +19,20 @@ int tiling_depth(const tutti_plan_t *plan, const lowering_target_t *target)
 }
 
 /* TMP, messages being packed or awaited, snapshots of them, and the sources that an in-place call
- * overwrites too early, for all tiles in flight. */
+ * overwrites too early, for all tiles in flight. Three buffers may be there compressed: what the
+ * rounds on the network take, what they give, and TMP. */
 size_t tiling_scratch_pieces(const tutti_plan_t *plan, const plan_outline_t *outline,
-                             const lowering_target_t *target)
+                             const lowering_target_t *target, const compression_t *compression)
 {
     bool all_sources = tutti_is_all_to_all(&collective_info[plan->collective]);
+    size_t compressed =
+        compression->format
+            ? divide_up(3 * (size_t)plan->blocks * compression->compressed_group_bytes,
+                        compression->group_bytes)
+            : 0;
 
     return (size_t)tiling_depth(plan, target) *
-           ((size_t)outline->scratch + (all_sources ? (size_t)plan->blocks : 1) +
+           ((size_t)outline->scratch + compressed + (all_sources ? (size_t)plan->blocks : 1) +
             2 * ((size_t)outline->sent + (size_t)outline->received));
 }
 
@@ -38,10 +44,12 @@ static size_t whole_lines(size_t element_bytes)
 
 /* A round's sends must fit a slot. */
 size_t tiling_largest_piece(const tutti_plan_t *plan, const plan_outline_t *outline,
-                            const lowering_target_t *target, size_t element_bytes)
+                            const lowering_target_t *target, const lowering_call_t *call)
 {
+    size_t element_bytes = lowering_uncut_bytes(call);
     size_t piece = MIN(target->slot_bytes / (size_t)MAX(outline->sent, 1),
-                       target->scratch_bytes / tiling_scratch_pieces(plan, outline, target));
+                       target->scratch_bytes /
+                           tiling_scratch_pieces(plan, outline, target, &call->compression));
     size_t lines = whole_lines(element_bytes);
 
     return piece >= lines ? piece - piece % lines
@@ -86,8 +94,8 @@ tiling_t tiling_make(const tutti_plan_t *plan, const plan_outline_t *outline,
 {
     const tutti_collective_info_t *info = &collective_info[plan->collective];
     size_t element_bytes = MAX(call->element_bytes, 1);
-    size_t uncut = call->fold_bytes ?: element_bytes;
-    size_t largest = tiling_largest_piece(plan, outline, target, uncut);
+    size_t uncut = lowering_uncut_bytes(call);
+    size_t largest = tiling_largest_piece(plan, outline, target, call);
     tiling_t tiling = {plan, call, .vector = info->dst == TUTTI_LAYOUT_VECTOR,
                        .output_bytes = output_elements(plan, call) * element_bytes};
     size_t elements = call->count;
@@ -131,4 +139,19 @@ extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
     }
     extent.bytes = MIN(extent.limit, tiling->piece);
     return extent;
+}
+
+/* A piece is whole groups, and shrinks. The stride stays, so only the part of a limit that lies in
+ * the last tile does. */
+extent_t tiling_compressed_extent(const tiling_t *tiling, extent_t extent)
+{
+    const compression_t *compression = &tiling->call->compression;
+    size_t before = tiling->vector ? extent.offset : 0, end = before + extent.limit;
+    size_t rest = end % tiling->stride;
+
+    if (extent.limit == 0)
+        return extent;
+    return (extent_t){.bytes = compressed_bytes(compression, extent.bytes),
+                      .limit = end - rest + compressed_bytes(compression, rest) -
+                               compressed_bytes(compression, before)};
 }

@@ -195,6 +195,10 @@ void plan_write(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank
     if (plan->status == TUTTI_OK && plan->steps.count > 0 &&
         plan->steps.items[plan->steps.count - 1].round == plan->rounds)
         plan->rounds++;
+    if (!(candidate->claims & TUTTI_FINAL_STAGE_ON_NETWORK)) {
+        plan->network_rounds.first = 0;
+        plan->network_rounds.end = plan->rounds;
+    }
 }
 
 tutti_status_t plan_build(tutti_plan_t *plan, const tutti_candidate_t *candidate, int rank,
@@ -215,6 +219,21 @@ void plan_free(tutti_plan_t *plan)
     free_lists(plan);
     free(plan->steps.items);
     *plan = (tutti_plan_t){0};
+}
+
+const plan_step_t *plan_first_step_of(const tutti_plan_t *plan, int round)
+{
+    size_t low = 0, high = plan->steps.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (plan->steps.items[middle].round < round)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return plan->steps.items + low;
 }
 
 bool plan_passes_scratch_on(const tutti_plan_t *plan)

@@ -239,4 +239,8 @@ void tutti_plan_embed(tutti_plan_t *plan, const tutti_plan_t *inner,
         allow_for(&plan->allowance, inner, embedder.map.widest);
     if (plan->status == TUTTI_OK)
         plan->rounds = first_round + MAX(inner->rounds, 1);
+    if (embedder.map.final) {
+        plan->network_rounds.first = first_round;
+        plan->network_rounds.end = plan->rounds;
+    }
 }

@@ -30,6 +30,9 @@ struct tutti_plan {
     int blocks; /* of TMP, and of the larger buffer */
     int rounds;
     ARRAY(plan_step_t) steps; /* in the order of their rounds */
+    struct {
+        int first, end;
+    } network_rounds; /* all, unless the candidate claims TUTTI_FINAL_STAGE_ON_NETWORK */
     bool embeds;
     plan_outline_t allowance;    /* what an embedded plan may take on a rank that is not surveyed */
     int inner_allowance;         /* likewise, of INNER_SRC and INNER_DST */
@@ -88,6 +91,14 @@ static inline int plan_block(const tutti_plan_t *plan, tutti_blocks_t blocks, in
     int count = blocks.window.count ?: plan_buffer_blocks(plan, blocks.buffer);
 
     return window_at(blocks.window, wrap_index(index, count));
+}
+
+/* Or else the first of a later round, or the end of the steps. */
+const plan_step_t *plan_first_step_of(const tutti_plan_t *plan, int round);
+
+static inline bool plan_round_is_on_network(const tutti_plan_t *plan, int round)
+{
+    return round >= plan->network_rounds.first && round < plan->network_rounds.end;
 }
 
 /* Whether a round writes one block of TMP at most, which only the next round reads, as in a ring.

@@ -10,6 +10,7 @@
 
 #define CALL_NS 50.0        /* what every call costs, so that no time is 0 */
 #define PASS_NS 0.01        /* for a byte that a copy or a fold reads from its own core's memory */
+#define COMPRESSING_NS 0.1  /* for an uncompressed byte that a compressed fold reads or writes */
 #define TASK_SWITCH_NS 3000 /* for a wait, where ranks are crowded */
 #define CROWDED_SLOWDOWN 2  /* of all work, a network's too, where ranks are crowded */
 #define LINK_SHARE 0.25     /* of a message's cost, for which a host's ranks queue at its link */
@@ -44,11 +45,13 @@ typedef struct {
 typedef struct {
     load_t most;
     link_traffic_t largest_host;
+    bool folds_on_network;
 } round_t;
 
 typedef struct {
     const survey_t *survey;
     const topology_t *topology;
+    const compression_t *compression;
     ARRAY(round_t) rounds;
     linear_t busiest;                /* the most work of any rank, over all rounds */
     link_traffic_t most_traffic;     /* likewise */
@@ -130,6 +133,20 @@ static void add_receive(load_t *load, const topology_t *topology, const tutti_st
         load->latency_ns = MAX(load->latency_ns, topology->remote.latency_ns);
 }
 
+/* Each block that comes in is decompressed, by its fold or at the end, and about as many are
+ * compressed. */
+static void compress_load(load_t *load, const compression_t *compression, double blocks_received)
+{
+    double share = (double)compression->compressed_group_bytes / (double)compression->group_bytes;
+
+    load->sending.per_byte *= share;
+    load->receiving.per_byte =
+        load->receiving.per_byte * share + 2 * blocks_received * COMPRESSING_NS;
+    load->traffic.out *= share;
+    load->traffic.in *= share;
+    load->blocks_sent *= share;
+}
+
 /* Takes the steps of one round from *next on. `fold` is the plan's latest REDUCE, or NULL. */
 static load_t round_load(const cost_totals_t *totals, const tutti_plan_t *plan, size_t *next,
                          const plan_step_t **fold)
@@ -137,6 +154,7 @@ static load_t round_load(const cost_totals_t *totals, const tutti_plan_t *plan, 
     const plan_step_t *steps = plan->steps.items, *earlier = *fold;
     int round = steps[*next].round;
     load_t load = {0};
+    double received = 0;
 
     for (; *next < plan->steps.count && steps[*next].round == round; ++*next) {
         const tutti_step_t *step = &steps[*next].step;
@@ -152,7 +170,11 @@ static load_t round_load(const cost_totals_t *totals, const tutti_plan_t *plan, 
             add_receive(&load, totals->topology, step, local);
         if (step->kind == TUTTI_STEP_REDUCE)
             *fold = &steps[*next];
+        received +=
+            step->to.count * (step->kind == TUTTI_STEP_REDUCE ? (double)step->peers.count : 1);
     }
+    if (totals->compression->format && plan_round_is_on_network(plan, round))
+        compress_load(&load, totals->compression, received);
     return load;
 }
 
@@ -190,9 +212,12 @@ static tutti_status_t add_plan(void *context, const tutti_plan_t *plan, double s
         if (!array_push(&totals->rounds, (round_t){0}))
             return out_of_memory();
     for (size_t next = 0; next < plan->steps.count;) {
-        round_t *round = &totals->rounds.items[plan->steps.items[next].round];
+        int number = plan->steps.items[next].round;
+        round_t *round = &totals->rounds.items[number];
         load_t load = round_load(totals, plan, &next, &fold);
 
+        round->folds_on_network |=
+            fold && fold->round == number && plan_round_is_on_network(plan, number);
         round->most.latency_ns = MAX(round->most.latency_ns, load.latency_ns);
         round->most.sending = linear_max(round->most.sending, load.sending);
         round->most.receiving = linear_max(round->most.receiving, load.receiving);
@@ -268,6 +293,7 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
     double slowdown = slowdown_of(topology);
     linear_t path = {0};
     link_traffic_t host_traffic = {0};
+    int folds_on_network = 0;
 
     for (size_t i = 0; i < totals->rounds.count; i++) {
         const round_t *round = &totals->rounds.items[i];
@@ -281,6 +307,7 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
         path.fixed += link.messages * HEADER_BYTES * link_byte_ns(topology);
         path.per_byte += slowdown * work.per_byte + wire_ns(totals, link, round->most.traffic);
         traffic_add(&host_traffic, round->largest_host, 1);
+        folds_on_network += round->folds_on_network;
     }
 
     double wire = wire_ns(totals, busiest_link(totals, totals->most_traffic, host_traffic),
@@ -291,6 +318,7 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
 
     return (cost_t){.rounds = (int)totals->rounds.count,
                     .blocks = totals->blocks,
+                    .folds_on_network = folds_on_network,
                     .blocks_sent = totals->blocks_sent,
                     .first_tile = {CALL_NS + path.fixed, path.per_byte},
                     .tile_bytes = tile,
@@ -298,11 +326,12 @@ static cost_t price(const cost_totals_t *totals, double tile, int tiles_in_fligh
 }
 
 tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t scratch_bytes,
-                           const tutti_candidate_t *candidate, plan_outline_t *outline,
-                           cost_t *cost)
+                           const tutti_candidate_t *candidate, const compression_t *compression,
+                           plan_outline_t *outline, cost_t *cost)
 {
     const link_cost_t *link = topology->hosts > 1 ? &topology->remote : &topology->local;
-    cost_totals_t totals = {.survey = survey, .topology = topology};
+    cost_totals_t totals = {.survey = survey, .topology = topology, .compression = compression};
+    const lowering_call_t call = {.compression = *compression};
     tutti_status_t status = survey_candidate(survey, candidate, add_plan, &totals, outline);
     lowering_target_t target = {.slot_bytes = MIN(link->slot_bytes, topology->local.slot_bytes),
                                 .scratch_bytes = scratch_bytes,
@@ -312,7 +341,7 @@ tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t 
     bool runs_ahead = link->lends && (info->rooted || info->prefix);
 
     if (status == TUTTI_OK)
-        *cost = price(&totals, (double)tiling_largest_piece(&survey->plan, outline, &target, 1),
+        *cost = price(&totals, (double)tiling_largest_piece(&survey->plan, outline, &target, &call),
                       runs_ahead ? TUTTI_LEND_SLOTS : tiling_depth(&survey->plan, &target));
     free(totals.rounds.items);
     return status;

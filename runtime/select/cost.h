@@ -3,6 +3,7 @@
  * and is compiled without fused multiply-adds. */
 #pragma once
 
+#include "lower/compression.h"
 #include "plan/survey.h"
 #include "select/topology.h"
 
@@ -13,15 +14,16 @@ typedef struct {
 
 typedef struct {
     int rounds, blocks;
-    double blocks_sent;  /* by the rank that sends most, counting each peer */
-    linear_t first_tile; /* through every round */
-    double tile_bytes;   /* of one block */
-    double next_byte_ns; /* for each byte of a block past the first tile */
+    int folds_on_network; /* rounds with one */
+    double blocks_sent;   /* by the rank that sends most, counting each peer */
+    linear_t first_tile;  /* through every round */
+    double tile_bytes;    /* of one block */
+    double next_byte_ns;  /* for each byte of a block past the first tile */
 } cost_t;
 
 tutti_status_t cost_survey(survey_t *survey, const topology_t *topology, size_t scratch_bytes,
-                           const tutti_candidate_t *candidate, plan_outline_t *outline,
-                           cost_t *cost);
+                           const tutti_candidate_t *candidate, const compression_t *compression,
+                           plan_outline_t *outline, cost_t *cost);
 
 static inline double cost_ns(const cost_t *cost, double block_bytes)
 {

@@ -181,7 +181,8 @@ static int score_of(const rating_t *rating, double fastest_ns)
                                               : BEST_MODELLED_SCORE + rating->rule->score;
 }
 
-static tutti_verdict_t verdict_of(const rating_t *rating, double fastest_ns)
+static tutti_verdict_t verdict_of(const rating_t *rating, const compression_t *compression,
+                                  double fastest_ns)
 {
     const offer_t *offer = rating->offer;
     tutti_verdict_t verdict = {.name = offer->choice.candidate.name,
@@ -192,11 +193,13 @@ static tutti_verdict_t verdict_of(const rating_t *rating, double fastest_ns)
 
     if (!rating->refusal) {
         verdict.score = score_of(rating, fastest_ns);
-        verdict.rounds = offer->cost.rounds;
-        verdict.blocks = offer->cost.blocks;
-        verdict.bytes_sent = offer->cost.blocks_sent * rating->block_bytes;
+        verdict.rounds = rating->cost->rounds;
+        verdict.blocks = rating->cost->blocks;
+        verdict.bytes_sent = rating->cost->blocks_sent * rating->block_bytes;
         verdict.modelled_ns = rating->modelled_ns;
         verdict.handicap = rating->handicap;
+        verdict.compression = compression->format ? compression_names[compression->format] : NULL;
+        verdict.error_bound = compression_error(compression, rating->cost->folds_on_network + 1);
     }
     return verdict;
 }
@@ -212,11 +215,13 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
     size_t count = offers->of[query.collective].count;
     rating_t winner;
 
+    query.is_no_sum = question->op != TUTTI_SUM && question->op != TUTTI_AVG;
     TRY(selection_rate_all(selection, &query, &winner));
 
     rating_t *ratings = calloc(count, sizeof *ratings);
     tutti_explanation_t *made = calloc(1, sizeof *made + count * sizeof *made->verdicts);
     double fastest_ns = winner.weighted_ns;
+    compression_t compression = scores_compression(offers, &query);
 
     if (!ratings || !made) {
         free(ratings);
@@ -231,7 +236,7 @@ tutti_status_t selection_explain(selection_t *selection, const tutti_question_t 
     qsort(ratings, count, sizeof *ratings, by_rating);
     *made = (tutti_explanation_t){selection, winner.offer, (int)count, false};
     for (size_t i = 0; i < count; i++)
-        made->verdicts[i] = verdict_of(&ratings[i], fastest_ns);
+        made->verdicts[i] = verdict_of(&ratings[i], &compression, fastest_ns);
     free(ratings);
     *explanation = made;
     return TUTTI_OK;

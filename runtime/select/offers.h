@@ -13,6 +13,7 @@ typedef struct {
     bool unproved;   /* it is from outside the tree, and may not run yet */
     bool warned;     /* of its failure, or that of another offer of its algorithm */
     cost_t cost;
+    cost_t compressed_costs[2];  /* of 16-bit floats and of float32, where those are compressed */
     char *failure;               /* why its plan did not build or has no proof, or NULL */
     ARRAY(const rule_t *) rules; /* those that cover it, in their order of precedence */
     ARRAY(const rule_t *) tuned; /* the measured choices that name it, likewise */
@@ -28,9 +29,10 @@ typedef struct offers {
     ARRAY(tutti_cl_algorithm_t) algorithms;
     ARRAY(open_cl_t) cls;
     ARRAY(offer_t) of[TUTTI_MAX_COLLECTIVES];
-    unsigned priced; /* a bit for each collective whose offers have their cost */
-    tune_t tune;     /* TUTTI_TUNE */
-    tune_t tuned;    /* the measured choices */
+    tutti_compression_t compression; /* none on one host */
+    unsigned priced;                 /* a bit for each collective whose offers have their cost */
+    tune_t tune;                     /* TUTTI_TUNE */
+    tune_t tuned;                    /* the measured choices */
     char *tuned_text;
 } offers_t;
 

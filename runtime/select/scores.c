@@ -11,7 +11,8 @@
  * pair. */
 #define NOMINAL_BLOCK_BYTES 16384.0
 
-/* How much faster a plan must be before 8- and 16-bit floats are rounded more than once for it. */
+/* How much faster a plan must be before 8- and 16-bit floats are rounded more than once for it,
+ * or a compressed sum more than twice. */
 #define ROUNDING_HANDICAP_ONE_HOST 1e9
 #define ROUNDING_HANDICAP 2.0
 
@@ -24,6 +25,17 @@ score_query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_
         .memory = tutti_has_data(&collective_info[collective]) ? memory : TUTTI_MEMORY_HOST,
         .dtype = tutti_has_data(&collective_info[collective]) ? dtype : TUTTI_FLOAT32,
         .small_float = collective_info[collective].reduces && dtype_info[dtype].small_float};
+}
+
+compression_t scores_compression(const offers_t *offers, const score_query_t *query)
+{
+    const tutti_collective_info_t *info = &collective_info[query->collective];
+    size_t blocks = info->sized_by_block ? (size_t)offers->shape.ranks : 1;
+
+    return may_compress(info) && !query->is_no_sum &&
+                   query->bytes >= howmany(LEAST_COMPRESSED_BYTES, blocks)
+               ? compression_of(offers->compression, query->dtype)
+               : (compression_t){0};
 }
 
 static double block_bytes(const cost_t *cost, const score_query_t *query)
@@ -41,18 +53,23 @@ static bool holds_call(const rule_t *rule, const score_query_t *query)
            rule->memories >> query->memory & 1 && rule->dtypes >> query->dtype & 1;
 }
 
-static bool rounds_again(const offer_t *offer, const score_query_t *query)
+/* The stages within a host round a small float far less than compression does. */
+static bool rounds_again(const rating_t *rating, const score_query_t *query)
 {
-    return query->small_float && !(offer->choice.candidate.claims & TUTTI_SINGLE_FOLD);
+    if (rating->cost != &rating->offer->cost)
+        return rating->cost->folds_on_network > 1;
+    return query->small_float && !(rating->offer->choice.candidate.claims & TUTTI_SINGLE_FOLD);
 }
 
 /* A choice that names no datatype was measured on float32, which is no reason to round a small
  * float more than once. */
-static const rule_t *tuned_choice(const offer_t *offer, const score_query_t *query)
+static const rule_t *tuned_choice(const rating_t *rating, const score_query_t *query)
 {
+    const offer_t *offer = rating->offer;
+
     for (size_t i = 0; i < offer->tuned.count; i++)
         if (holds_call(offer->tuned.items[i], query) &&
-            (offer->tuned.items[i]->names_dtypes || !rounds_again(offer, query)))
+            (offer->tuned.items[i]->names_dtypes || !rounds_again(rating, query)))
             return offer->tuned.items[i];
     return NULL;
 }
@@ -81,13 +98,17 @@ static void apply_rules(rating_t *rating, const score_query_t *query)
 rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_query_t *query)
 {
     const tutti_candidate_t *candidate = &offer->choice.candidate;
-    rating_t rating = {.offer = offer, .refusal = candidate->refusal};
+    rating_t rating = {.offer = offer,
+                       .refusal = candidate->refusal,
+                       .cost = scores_compression(offers, query).format
+                                   ? &offer->compressed_costs[query->dtype == TUTTI_FLOAT32]
+                                   : &offer->cost};
 
     if (rating.refusal && !offer->failure)
         return rating;
 
     apply_rules(&rating, query);
-    rating.tuned = tuned_choice(offer, query);
+    rating.tuned = tuned_choice(&rating, query);
     if (offer->failure)
         return rating;
     if (rating.disabled)
@@ -98,10 +119,10 @@ rating_t rating_of(const offers_t *offers, const offer_t *offer, const score_que
              !(candidate->claims & (TUTTI_SINGLE_FOLD | TUTTI_RANK_ORDER)))
         rating.refusal = "does not fold in rank order, as the op needs";
 
-    rating.block_bytes = block_bytes(&offer->cost, query);
-    rating.modelled_ns = cost_ns(&offer->cost, rating.block_bytes);
+    rating.block_bytes = block_bytes(rating.cost, query);
+    rating.modelled_ns = cost_ns(rating.cost, rating.block_bytes);
     rating.handicap = 1;
-    if (rounds_again(offer, query))
+    if (rounds_again(&rating, query))
         rating.handicap = offers->shape.hosts == 1 ? ROUNDING_HANDICAP_ONE_HOST : ROUNDING_HANDICAP;
     rating.weighted_ns = rating.modelled_ns / offer->weight * rating.handicap;
     return rating;

@@ -10,11 +10,14 @@ typedef struct score_query {
     tutti_dtype_t dtype;
     bool small_float;
     bool in_rank_order; /* the op does not commute */
+    bool is_no_sum;     /* nor an average */
 } score_query_t;
 
 /* Leaves out what does not count for the collective. */
 score_query_t query_of(tutti_collective_t collective, size_t bytes, tutti_dtype_t dtype,
                        tutti_memory_t memory);
+
+compression_t scores_compression(const offers_t *offers, const score_query_t *query);
 
 typedef struct rating {
     const offer_t *offer;
@@ -22,6 +25,7 @@ typedef struct rating {
     const rule_t *rule;  /* that names it and gives it a score above 0, or NULL */
     const rule_t *tuned; /* the measured choice that names it for this call, or NULL */
     bool disabled;       /* by a rule */
+    const cost_t *cost;  /* the offer's, for this call */
     double block_bytes, modelled_ns;
     double handicap;    /* as in tutti_verdict_t */
     double weighted_ns; /* after that and its components' scores */

@@ -66,9 +66,19 @@ static tutti_status_t price_offer(const selection_t *selection, survey_t *survey
     if (candidate->refusal)
         return TUTTI_OK;
 
-    tutti_status_t status =
-        cost_survey(survey, &selection->topology, setup_core(selection->setup)->scratch_size,
-                    candidate, &offer->choice.outline, &offer->cost);
+    size_t scratch_bytes = setup_core(selection->setup)->scratch_size;
+    tutti_status_t status = cost_survey(survey, &selection->topology, scratch_bytes, candidate,
+                                        &(compression_t){0}, &offer->choice.outline, &offer->cost);
+
+    for (int wide = 0; wide < 2 && status == TUTTI_OK; wide++) {
+        compression_t compression =
+            compression_of(selection->offers.compression, wide ? TUTTI_FLOAT32 : TUTTI_FLOAT16);
+
+        if (compression.format && may_compress(&collective_info[candidate->collective]))
+            status =
+                cost_survey(survey, &selection->topology, scratch_bytes, candidate, &compression,
+                            &offer->choice.outline, &offer->compressed_costs[wide]);
+    }
     /* Only this rank ran out of memory, so that must not change its table. */
     if (status == TUTTI_OK || status == TUTTI_ERR_NO_MEMORY)
         return status;
@@ -179,6 +189,8 @@ static tutti_status_t fill(selection_t *selection, const topology_t *topology, b
         memcpy(selection->host_of, topology->host_of, topology->ranks * sizeof(int));
     selection->topology = *topology;
     selection->topology.host_of = selection->host_of;
+    if (topology->hosts > 1)
+        selection->offers.compression = setup_core(selection->setup)->compress;
 
     TRY(parse_tune(selection->setup, topology->ranks, &selection->offers.tune));
     TRY(offers_open(&selection->offers, selection->setup, &selection->topology));
@@ -224,15 +236,30 @@ void selection_destroy(selection_t *selection)
     free(selection);
 }
 
-tutti_status_t selection_choose(selection_t *selection, const selected_call_t *call,
-                                const choice_t **choice)
+static score_query_t query_for(const selection_t *selection, const selected_call_t *call)
 {
     size_t bytes =
         message_bytes(call->collective, call->count, call->dtype, selection->topology.ranks);
     score_query_t query = query_of(call->collective, bytes, call->dtype, call->memory);
-    rating_t winner;
 
     query.in_rank_order = call->in_rank_order;
+    query.is_no_sum = call->is_no_sum;
+    return query;
+}
+
+compression_t selection_compression(const selection_t *selection, const selected_call_t *call)
+{
+    score_query_t query = query_for(selection, call);
+
+    return scores_compression(&selection->offers, &query);
+}
+
+tutti_status_t selection_choose(selection_t *selection, const selected_call_t *call,
+                                const choice_t **choice)
+{
+    score_query_t query = query_for(selection, call);
+    rating_t winner;
+
     TRY(selection_price(selection, 1U << call->collective));
     TRY(proofs_find_winner(&selection->prover, &query, &winner));
     *choice = &winner.offer->choice;

@@ -6,6 +6,7 @@
 #include <tutti/explain.h>
 
 #include "loader/setup.h"
+#include "lower/compression.h"
 #include "select/choice.h"
 #include "select/topology.h"
 
@@ -28,7 +29,11 @@ typedef struct {
     tutti_dtype_t dtype;
     tutti_memory_t memory;
     bool in_rank_order; /* its op does not commute */
+    bool is_no_sum;     /* nor an average */
 } selected_call_t;
+
+/* All ranks find alike. */
+compression_t selection_compression(const selection_t *selection, const selected_call_t *call);
 
 /* The choice lives as long as the selection. One from outside the tree is proved first. */
 tutti_status_t selection_choose(selection_t *selection, const selected_call_t *call,

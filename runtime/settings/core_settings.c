@@ -9,6 +9,7 @@
 
 static const char *const self_copies[] = {"auto", "mc", "ec", "loopback", NULL};
 static const char *const single_copies[] = {"auto", "always", "never", NULL};
+const char *const compression_names[] = {"none", "int8", "fp8", "bf16", NULL};
 static const char *const checks[] = {"normal", "strict", NULL};
 static const char *const level_uses[] = {"auto", "always", "never", NULL};
 static const char *const log_levels[] = {"off", "error", "warn", "info", "debug", NULL};
@@ -45,6 +46,10 @@ const tutti_setting_t core_table[] = {
              "auto, where a team measures that to be faster."},
     {SETTING(reproducible, BOOL), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "no",
      .help = "Reduce in rank order, whatever the size, the transport or the placement of ranks."},
+    {SETTING(compress, CHOICE), .flags = TUTTI_SETTING_TEAM_WIDE, .preset = "none",
+     .choices = compression_names,
+     .help = "The format in which large sums and averages of floats cross a network. It loses "
+             "precision."},
     {SETTING(progress_thread, BOOL), .preset = "no",
      .help = "Drive non-blocking calls from a thread of the library's own."},
     {SETTING(timeout, DURATION), .preset = "30m", .minimum = MILLISECOND, .maximum = TUTTI_FOREVER,

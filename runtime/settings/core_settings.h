@@ -19,6 +19,7 @@ typedef struct {
     const char *tune, *tuned_layout, *tuned_choices;
     int self_copy;   /* a self_copy_t */
     int single_copy; /* a single_copy_t */
+    int compress;    /* a tutti_compression_t */
     bool tune_v_forms, reproducible, progress_thread, encrypt;
     int proof_limit;
     int host_levels;   /* a host_levels_t */
@@ -39,3 +40,6 @@ typedef struct {
 
 /* It begins with config_file. */
 extern const tutti_setting_t core_table[];
+
+/* By tutti_compression_t. */
+extern const char *const compression_names[];

@@ -78,12 +78,14 @@ static tutti_status_t lower_zero_copy(const team_t *team, const tutti_plan_t *pl
 }
 
 static lowering_call_t call_to_lower(const team_t *team, const arguments_t *arguments,
-                                     program_memory_t memory, const plan_outline_t *outline)
+                                     program_memory_t memory, const plan_outline_t *outline,
+                                     compression_t compression)
 {
     const summary_t *summary = &arguments->summary;
     const tutti_collective_info_t *info = &collective_info[summary->collective];
     size_t fold_bytes = arguments->user_op ? arguments_fold_bytes(arguments) : 0;
-    bool outgrows_slot = fold_bytes * (size_t)outline->sent > team->target.slot_bytes;
+    bool outgrows_slot =
+        (compression.group_bytes ?: fold_bytes) * (size_t)outline->sent > team->target.slot_bytes;
 
     return (lowering_call_t){.element_bytes = dtype_info[summary->dtype].bytes,
                              .count = info->uneven && !info->rooted ? 0 : summary->count,
@@ -95,7 +97,8 @@ static lowering_call_t call_to_lower(const team_t *team, const arguments_t *argu
                              .memory = memory,
                              .large_tiles = takes_large_tiles(team, summary) || outgrows_slot,
                              .streams = tries_streaming(team, summary),
-                             .fold_bytes = fold_bytes};
+                             .fold_bytes = fold_bytes,
+                             .compression = compression};
 }
 
 static tutti_status_t make_programs(const team_t *team, const arguments_t *arguments,
@@ -103,9 +106,13 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
 {
     program_t *program = &prepared->program;
     const summary_t *summary = &arguments->summary;
-    selected_call_t selected = {summary->collective, summary->count, summary->dtype,
+    selected_call_t selected = {summary->collective,
+                                summary->count,
+                                summary->dtype,
                                 summary->memory,
-                                arguments->user_op && !arguments->user_op->given.commutes};
+                                arguments->user_op && !arguments->user_op->given.commutes,
+                                .is_no_sum = summary->op != TUTTI_SUM && summary->op != TUTTI_AVG};
+    compression_t compression = selection_compression(team->selection, &selected);
     const choice_t *choice;
     tutti_plan_t plan = {0};
 
@@ -114,16 +121,18 @@ static tutti_status_t make_programs(const team_t *team, const arguments_t *argum
     if (choice->fingerprint)
         prepared->hash = hash_mix(prepared->hash, choice->fingerprint);
 
-    lowering_call_t call = call_to_lower(team, arguments, memory, &choice->outline);
+    compression.averages = summary->op == TUTTI_AVG;
+
+    lowering_call_t call = call_to_lower(team, arguments, memory, &choice->outline, compression);
     tutti_status_t status =
         plan_build(&plan, &choice->candidate, team->info.rank, team->info.size, summary->root);
     if (status == TUTTI_OK)
         status = lower(&plan, &choice->outline, &team->target, &call, program);
     if (status == TUTTI_OK)
-        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles",
+        tutti_log(TUTTI_LOG_DEBUG, "rank %d: %s of %zu %s runs as %s, in %zu tiles%s",
                   team->info.rank, tutti_collective_name(summary->collective),
                   (size_t)summary->count, tutti_dtype_name(summary->dtype), choice->candidate.name,
-                  program->tiles);
+                  program->tiles, compression.format ? ", compressed" : "");
     if (status == TUTTI_OK && team->vote.tiles > 0 && takes_vote(team, summary) && memory.type == 0)
         status = lower_zero_copy(team, &plan, choice, call, prepared);
     if (status == TUTTI_OK && may_go_by_reference(team, summary)) {

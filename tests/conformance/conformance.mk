@@ -5,12 +5,17 @@ SUBJECT_FILES = tests/conformance/subject.c tests/conformance/subject.h
 tests_conformance_mc_SOURCES = tests/conformance/mc.c $(SUBJECT_FILES)
 tests_conformance_ec_SOURCES = \
 	tests/conformance/ec.c \
+	tests/conformance/ec_compressed.c \
 	tests/conformance/reference.c \
 	tests/conformance/reference.h \
 	tests/conformance/trial.c \
 	tests/conformance/trial.h \
 	$(SUBJECT_FILES)
 tests_conformance_ec_LDADD = $(WITH_RUNTIME) -lm
+
+SUITES += tests/conformance/compression
+tests_conformance_compression_SOURCES = tests/conformance/compression.c tests/conformance/reference.c
+tests_conformance_compression_LDADD = $(WITH_RUNTIME) -lm
 
 if HAVE_ZE
 SUITES += tests/conformance/ze

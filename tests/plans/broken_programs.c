@@ -45,6 +45,24 @@ static void record(op_t *op)
     flags_seen |= op->flags;
 }
 
+/* The rank then folds its input as it is, and its peers fold it compressed. Only the bits differ.
+ */
+static void spare_own_input(op_t *op)
+{
+    if (op->code == OP_FOLD && (op->flags & OP_COMPRESSED) && op->count > 1 &&
+        damaged->memory.type == 0) {
+        op->flags |= OP_UNCOMPRESSED_INPUT;
+        op->from.offset = damaged_rank;
+        damaged->inputs.items[op->first + damaged_rank] = (location_t){BASE_SRC, 0};
+    }
+}
+
+TEST(checker, finds_ranks_that_compress_a_sum_in_different_places)
+{
+    expect_caught(TUTTI_ALLREDUCE, "one_shot", spare_own_input, "of DST is wrong");
+    EXPECT_CONTAINS(tutti_last_error(), ", compressed)");
+}
+
 TEST(checker, has_scenarios_for_every_opcode_and_flag)
 {
     tutti_candidate_t candidates[] = {stock_candidate(TUTTI_ALLREDUCE, "two_shot"),
@@ -55,7 +73,7 @@ TEST(checker, has_scenarios_for_every_opcode_and_flag)
         for (int size = 2; size <= 5; size++)
             EXPECT_OK(check_on(&candidates[i], size));
     EXPECT_EQUAL(codes_seen, (UINT64_C(2) << OP_UNSTAGE) - 1);
-    EXPECT_EQUAL(flags_seen, 2 * OP_READ_TO - 1);
+    EXPECT_EQUAL(flags_seen, 2 * OP_UNCOMPRESSED_OUTPUT - 1);
 }
 
 static void cancel(op_t *op)

@@ -105,7 +105,10 @@ static tutti_status_t offer_entry(const hier_offering_t *offering, const hier_en
         .parameter_name = algorithm->parameter.name,
         .parameter = between->parameter,
         .score = (int)MIN((int64_t)between->score * PREFERENCE_PERCENT / 100, INT_MAX),
-        .claims = algorithm->claims & TUTTI_SAME_ORDER,
+        .claims =
+            (algorithm->claims & TUTTI_SAME_ORDER) |
+            (tutti_collective_info(served[kind].collective)->reduces ? TUTTI_FINAL_STAGE_ON_NETWORK
+                                                                     : 0),
         .refusal = refusal_of(&entry->scheme, kind, served[kind].collective),
         .build = stages_build,
         .state = &entry->scheme,

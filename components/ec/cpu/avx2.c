@@ -6,10 +6,16 @@
 
 #define VECTOR_BYTES 32
 #define TARGET __attribute__((target("avx2,f16c")))
+#include "compressed.h"
 #include "ends.h"
 #include "kernels.h"
 
-const kernel_table_t avx2_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
+const kernel_table_t avx2_kernels = {{EACH_REDUCTION(TABLE_ENTRY)}, avx2_fold_compressed};
+
+void avx2_fold_compressed(const tutti_compressed_fold_t *fold)
+{
+    fold_in_default_mode(fold);
+}
 
 INLINE void stream(char *to, vector_t value)
 {

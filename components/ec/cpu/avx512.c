@@ -8,7 +8,7 @@
 #define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl")))
 #include "kernels.h"
 
-const kernel_table_t avx512_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
+const kernel_table_t avx512_kernels = {{EACH_REDUCTION(TABLE_ENTRY)}, avx2_fold_compressed};
 
 INLINE void stream(char *to, vector_t value)
 {

@@ -9,10 +9,11 @@
 
 #define VECTOR_BYTES 16
 #define TARGET
+#include "compressed.h"
 #include "ends.h"
 #include "kernels.h"
 
-const kernel_table_t baseline_kernels = {EACH_REDUCTION(TABLE_ENTRY)};
+const kernel_table_t baseline_kernels = {{EACH_REDUCTION(TABLE_ENTRY)}, fold_in_default_mode};
 
 #ifdef __x86_64__
 INLINE void stream(char *to, vector_t value)

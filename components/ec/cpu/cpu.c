@@ -80,9 +80,16 @@ static void close_executor(void *context)
 
 static tutti_kernel_fn find_kernel(void *context, tutti_dtype_t dtype, tutti_op_t op)
 {
-    kernel_table_t *kernels = context;
+    const kernel_table_t *kernels = context;
 
-    return (unsigned)dtype < DTYPE_LIMIT && (unsigned)op < OP_LIMIT ? (*kernels)[dtype][op] : NULL;
+    return (unsigned)dtype < DTYPE_LIMIT && (unsigned)op < OP_LIMIT ? kernels->folds[dtype][op]
+                                                                    : NULL;
+}
+
+static tutti_status_t fold_compressed(void *context, const tutti_compressed_fold_t *fold)
+{
+    ((const kernel_table_t *)context)->fold_compressed(fold);
+    return TUTTI_OK;
 }
 
 static const tutti_ec_t executor = {
@@ -94,6 +101,7 @@ static const tutti_ec_t executor = {
     .close = close_executor,
     .kernel = find_kernel,
     .copy = tutti_copy_host,
+    .fold_compressed = fold_compressed,
 };
 
 TUTTI_MODULE(&executor.component);

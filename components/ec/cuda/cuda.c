@@ -122,6 +122,7 @@ static const tutti_ec_t cuda_executor = {
     .kernel = find_device_kernel,
     .copy = copy_by_kernel,
     .attach = attach,
+    .fold_compressed = launch_compressed_fold,
 };
 
 TUTTI_MODULE(&cuda_executor.component);

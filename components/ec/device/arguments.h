@@ -3,11 +3,14 @@
 
 #include <stdint.h>
 
+#include "../compressed_group.h"
+
 /* A kernel serves one format in memory and takes the op as data. Every thread branches alike, which
- * costs little beside the loads, and there are 16 kernels to build and load in place of 90. Some
+ * costs little beside the loads, and there are 17 kernels to build and load in place of 90. Some
  * devices lack float64, and refuse a whole module that mentions it. */
 #define EACH_BASIC_KERNEL(X)                                                                       \
     X(list_inputs)                                                                                 \
+    X(fold_compressed)                                                                             \
     X(fold_uint8)                                                                                  \
     X(fold_uint16)                                                                                 \
     X(fold_uint32)                                                                                 \
@@ -56,4 +59,12 @@ typedef struct {
     uint32_t op;
     int32_t input_count;
     int32_t divisor; /* divides if above 1 */
+
+    /* Of a compressed fold, whose `bytes` are uncompressed ones. */
+    int32_t compressed_format, uncompressed_format, output_format;
+    int32_t uncompressed_input;
 } fold_arguments_t;
+
+#define INPUT_FORMAT(fold, input)                                                                  \
+    ((input) == (fold)->uncompressed_input ? (fold)->uncompressed_format                           \
+                                           : (fold)->compressed_format)

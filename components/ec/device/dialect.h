@@ -69,7 +69,11 @@ typedef uint4 wide_t;
                                             given.skew,                                            \
                                             given.op,                                              \
                                             given.input_count,                                     \
-                                            given.divisor};                                        \
+                                            given.divisor,                                         \
+                                            given.compressed_format,                               \
+                                            given.uncompressed_format,                             \
+                                            given.output_format,                                   \
+                                            given.uncompressed_input};                             \
                                                                                                    \
         run_##name(&arguments, get_global_id(0), get_global_size(0));                              \
     }
@@ -77,13 +81,12 @@ typedef uint4 wide_t;
 #else
 
 #define AS(lanes, value)                                                                           \
-    ({                                                                                             \
-        __auto_type from = (value);                                                                \
-        lanes to;                                                                                  \
-        _Static_assert(sizeof to == sizeof from, "the sizes differ");                              \
-        __builtin_memcpy(&to, &from, sizeof to);                                                   \
-        to;                                                                                        \
-    })
+    (((union {                                                                                     \
+         __typeof__(value) from;                                                                   \
+         lanes to;                                                                                 \
+         _Static_assert(sizeof(lanes) == sizeof(value), "the sizes differ");                       \
+     }){value})                                                                                    \
+         .to)
 #define INLINE __attribute__((unused)) static inline
 #define UNROLLED_FOR for
 #define ROLLED_FOR for
@@ -100,3 +103,9 @@ typedef struct {
     }
 
 #endif
+
+INLINE uint64_t input_address(const fold_arguments_t *fold, int index)
+{
+    return fold->input_count > DIRECT_INPUTS ? AT(const uint64_t, fold->list + 8 * (uint64_t)index)
+                                             : fold->inputs[index];
+}

@@ -1,13 +1,8 @@
 /* The one kernel body for devices, and its instances: the file that each compiler is given.
  * -DEACH_BUILT_KERNEL=EACH_FLOAT64_KERNEL, say, builds only some. */
 #include "chunk.h"
+#include "compressed.h"
 #include "formats.h"
-
-INLINE uint64_t input_address(const fold_arguments_t *fold, int index)
-{
-    return fold->input_count > DIRECT_INPUTS ? AT(const uint64_t, fold->list + 8 * (uint64_t)index)
-                                             : fold->inputs[index];
-}
 
 INLINE void run_list_inputs(const fold_arguments_t *fold, uint64_t thread, uint64_t threads)
 {

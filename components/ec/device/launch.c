@@ -23,30 +23,44 @@ static void set_inputs(fold_arguments_t *arguments, const void *const *inputs, i
 }
 
 /* The queue itself writes the list, so it changes only after earlier folds have read it. */
-static tutti_status_t list_inputs(kernel_launcher_t *launcher, const tutti_fold_t *fold)
+static tutti_status_t list_inputs(kernel_launcher_t *launcher, const void *const *inputs, int count)
 {
     tutti_status_t status = TUTTI_OK;
 
-    if (fold->input_count > MOST_INPUTS)
+    if (count > MOST_INPUTS)
         return tutti_fail(TUTTI_ERR_UNSUPPORTED,
                           "a device folds at most %d inputs at once, and this call has %d; "
                           "choose another algorithm with TUTTI_TUNE",
-                          MOST_INPUTS, fold->input_count);
-    for (int first = 0; first < fold->input_count && status == TUTTI_OK; first += DIRECT_INPUTS) {
+                          MOST_INPUTS, count);
+    for (int first = 0; first < count && status == TUTTI_OK; first += DIRECT_INPUTS) {
         fold_arguments_t arguments = {.output = launcher->input_list + first * sizeof(uint64_t)};
-        int left = fold->input_count - first;
+        int left = count - first;
 
-        set_inputs(&arguments, fold->inputs + first, left < DIRECT_INPUTS ? left : DIRECT_INPUTS);
+        set_inputs(&arguments, inputs + first, left < DIRECT_INPUTS ? left : DIRECT_INPUTS);
         status = launcher->launch(launcher, KERNEL_list_inputs, 1, &arguments);
     }
     return status;
 }
 
-static unsigned count_groups(const kernel_launcher_t *launcher, const fold_arguments_t *arguments)
+/* `units` is what there is to share out among the threads. */
+static tutti_status_t launch_on_inputs(kernel_launcher_t *launcher, device_kernel_t kernel,
+                                       fold_arguments_t *arguments, const void *const *inputs,
+                                       uint64_t units)
 {
-    uint64_t groups = (arguments->skew + arguments->bytes - 1) / CHUNK_BYTES / GROUP_THREADS + 1;
+    uint64_t groups = (units - 1) / GROUP_THREADS + 1;
 
-    return groups < launcher->most_groups ? (unsigned)groups : launcher->most_groups;
+    if (arguments->input_count <= DIRECT_INPUTS) {
+        set_inputs(arguments, inputs, arguments->input_count);
+    } else {
+        tutti_status_t status = list_inputs(launcher, inputs, arguments->input_count);
+
+        if (status != TUTTI_OK)
+            return status;
+        arguments->list = launcher->input_list;
+    }
+    return launcher->launch(
+        launcher, kernel, groups < launcher->most_groups ? (unsigned)groups : launcher->most_groups,
+        arguments);
 }
 
 static tutti_status_t launch_fold(kernel_launcher_t *launcher, const tutti_fold_t *fold,
@@ -64,18 +78,26 @@ static tutti_status_t launch_fold(kernel_launcher_t *launcher, const tutti_fold_
     arguments.op = choice.op;
     if (arguments.output % choice.element_bytes == 0)
         arguments.skew = arguments.output % CHUNK_BYTES;
+    return launch_on_inputs(launcher, choice.kernel, &arguments, fold->inputs,
+                            (arguments.skew + arguments.bytes - 1) / CHUNK_BYTES + 1);
+}
 
-    if (fold->input_count <= DIRECT_INPUTS) {
-        set_inputs(&arguments, fold->inputs, fold->input_count);
-    } else {
-        tutti_status_t status = list_inputs(launcher, fold);
+tutti_status_t launch_compressed_fold(void *context, const tutti_compressed_fold_t *fold)
+{
+    int compressed = GROUP_OF_COMPRESSION(fold->compression);
+    int uncompressed = GROUP_OF_DTYPE(fold->dtype);
+    fold_arguments_t arguments = {.output = (uintptr_t)fold->output,
+                                  .bytes = fold->bytes,
+                                  .input_count = fold->input_count,
+                                  .divisor = fold->divisor,
+                                  .compressed_format = compressed,
+                                  .uncompressed_format = uncompressed,
+                                  .output_format =
+                                      fold->compresses_output ? compressed : uncompressed,
+                                  .uncompressed_input = fold->uncompressed_input};
 
-        if (status != TUTTI_OK)
-            return status;
-        arguments.list = launcher->input_list;
-    }
-    return launcher->launch(launcher, choice.kernel, count_groups(launcher, &arguments),
-                            &arguments);
+    return launch_on_inputs(context, KERNEL_fold_compressed, &arguments, fold->inputs,
+                            (fold->bytes - 1) / GROUP_BYTES(uncompressed) + 1);
 }
 
 tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t bytes,

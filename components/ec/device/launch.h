@@ -24,7 +24,8 @@ typedef struct {
 /* The names of the kernels' entry points. */
 extern const char *const device_kernel_names[KERNEL_COUNT];
 
-/* An executor's `kernel` and `copy`. */
+/* An executor's `kernel`, `copy` and `fold_compressed`. */
 tutti_kernel_fn find_device_kernel(void *context, tutti_dtype_t dtype, tutti_op_t op);
 tutti_status_t copy_by_kernel(void *context, void *to, const void *from, size_t bytes,
                               unsigned hints);
+tutti_status_t launch_compressed_fold(void *context, const tutti_compressed_fold_t *fold);

@@ -193,6 +193,7 @@ static const tutti_ec_t ze_executor = {
     .kernel = find_device_kernel,
     .copy = copy_by_kernel,
     .attach = attach,
+    .fold_compressed = launch_compressed_fold,
 };
 
 TUTTI_MODULE(&ze_executor.component);

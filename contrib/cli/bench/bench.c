@@ -38,7 +38,7 @@ static bool fill(const bench_t *bench, const tutti_call_t *call, int round)
     return buffers_upload(&bench->buffers, bench->row.bytes) == TUTTI_OK;
 }
 
-static bool time_calls(const bench_t *bench, const tutti_call_t *call, bench_result_t *result)
+static bool time_calls(bench_t *bench, const tutti_call_t *call, bench_result_t *result)
 {
     tutti_team_t *team = bench->buffers.team;
     tutti_call_t placed = buffers_place(&bench->buffers, call);

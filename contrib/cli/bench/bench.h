@@ -81,6 +81,7 @@ typedef struct {
     bool shared;
     int root, rank, size;
     size_t count, bytes; /* elements in a block, and bytes in the larger buffer */
+    double error_bound;  /* as in tutti_verdict_t */
 } bench_case_t;
 
 void case_resize(bench_case_t *row, size_t bytes);
@@ -89,8 +90,9 @@ tutti_call_t case_describe(const bench_case_t *row, const bench_buffers_t *buffe
 tutti_call_t case_send(const bench_case_t *row, const tutti_call_t *receive); /* of sendrecv */
 tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call);
 
-/* The candidate that the team runs for this call, as TUTTI_TUNE names it; "" for sendrecv. */
-tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
+/* The candidate that the team runs for this call, as TUTTI_TUNE names it; "" for sendrecv. It
+ * sets the row's error bound. */
+tutti_status_t case_algorithm(bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
                               label_t *name);
 void case_fill(const bench_case_t *row, const bench_buffers_t *buffers, const tutti_call_t *call,
                int round);

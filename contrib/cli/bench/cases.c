@@ -135,7 +135,7 @@ tutti_status_t case_call(const bench_case_t *row, tutti_team_t *team, const tutt
     return status != TUTTI_OK ? status : sent;
 }
 
-tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
+tutti_status_t case_algorithm(bench_case_t *row, tutti_team_t *team, const tutti_call_t *call,
                               label_t *name)
 {
     bool by_block = row->collective->sized_by_block && !row->collective->uneven;
@@ -143,10 +143,12 @@ tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const
                                  .collective = call->collective,
                                  .dtype = call->dtype,
                                  .memory = call->memory,
-                                 .bytes = by_block ? row->bytes / row->size : row->bytes};
+                                 .bytes = by_block ? row->bytes / row->size : row->bytes,
+                                 .op = call->op};
     tutti_explanation_t *explanation;
 
     *name = (label_t){""};
+    row->error_bound = 0;
     if (row->collective->point_to_point)
         return TUTTI_OK;
 
@@ -154,6 +156,7 @@ tutti_status_t case_algorithm(const bench_case_t *row, tutti_team_t *team, const
     if (status != TUTTI_OK)
         return status;
     *name = verdict_label(tutti_explanation_verdict(explanation, 0));
+    row->error_bound = tutti_explanation_verdict(explanation, 0)->error_bound;
     tutti_explanation_free(explanation);
     return TUTTI_OK;
 }

@@ -215,13 +215,16 @@ static double complex float_result(const bench_case_t *row, uint64_t element)
     return row->op == TUTTI_AVG ? a / row->size : a;
 }
 
-/* Only an average is rounded, and it may be off by one unit in the last place. */
+/* Only an average or a compressed sum is rounded, and it may be off by one unit in the last place
+ * beside what compression loses. */
 static bool float_is_right(const bench_case_t *row, const char *actual, double wanted)
 {
     const format_t *format = &formats[row->dtype];
     double unit = ldexp(1, MAX(ilogb(wanted), 1 - exponent_bias(format)) - format->mantissa_bits);
+    double lost = row->error_bound * LARGEST_INPUT * (row->op == TUTTI_AVG ? 1 : row->size);
 
-    return fabs(load_float(format, actual) - wanted) <= (row->op == TUTTI_AVG ? unit : 0);
+    return fabs(load_float(format, actual) - wanted) <=
+           (row->op == TUTTI_AVG || lost > 0 ? unit + lost : 0);
 }
 
 /* ---- Pairs ---- */

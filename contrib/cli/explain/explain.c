@@ -161,6 +161,8 @@ static void print_ranking(const tutti_explanation_t *explanation, const tutti_qu
         printf(" of %d socket%s with %d cache%s each", question->sockets,
                question->sockets == 1 ? "" : "s", question->caches,
                question->caches == 1 ? "" : "s");
+    if (verdict->compression)
+        printf(", as a sum in %s", verdict->compression);
     printf(":\n  %-22s %-6s %6s %7s %11s %14s\n", "candidate", "CL", "score", "rounds",
            "bytes sent", "modelled time");
     for (int i = 0; (verdict = tutti_explanation_verdict(explanation, i)); i++)

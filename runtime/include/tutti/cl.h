@@ -87,6 +87,10 @@ typedef struct {
     bool final; /* the inner plan's final folds are the outer one's */
 } tutti_embedding_t;
 
+/* A claim for a candidate that reduces: only a rank's `final` embedding has messages between hosts,
+ * and no two of those fold the same data. TUTTI_COMPRESS then leaves the other stages exact. */
+#define TUTTI_FINAL_STAGE_ON_NETWORK 0x10U
+
 /* Builds an inner plan with the parameter of `plan`, which owns it. A mistake spoils `plan`. */
 const tutti_plan_t *tutti_plan_nest(tutti_plan_t *plan, const tutti_algorithm_t *algorithm,
                                     int rank, int size, int root);

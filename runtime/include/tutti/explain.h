@@ -20,6 +20,7 @@ typedef struct {
     /* Of each host, and the last-level caches of each socket; 0 is 1. Pinned ranks fill them as
      * they do the hosts. */
     int sockets, caches;
+    tutti_op_t op; /* it decides only whether TUTTI_COMPRESS applies */
 } tutti_question_t;
 
 typedef struct {
@@ -31,7 +32,9 @@ typedef struct {
     int rounds, blocks;  /* `blocks` is the count of TMP, and of the larger buffer */
     double bytes_sent;   /* by the rank that sends most */
     double modelled_ns;
-    double handicap; /* 1, or how much faster it must be since it rounds a small float again */
+    double handicap;         /* 1, or how much faster it must be since it rounds again */
+    const char *compression; /* as TUTTI_COMPRESS names it; NULL for an exact call */
+    double error_bound;      /* of that, as a part of the sum of the ranks' largest magnitudes */
 } tutti_verdict_t;
 
 typedef struct tutti_explanation tutti_explanation_t;

@@ -38,25 +38,41 @@ int sim_find_kernel(const char *name)
     return -1;
 }
 
+/* Of an input, or with -1 of the output. */
+static size_t bytes_of(const launch_t *launch, int input)
+{
+    const fold_arguments_t *fold = &launch->fold;
+    int format = input < 0 ? fold->output_format : INPUT_FORMAT(fold, input);
+
+    if (launch->kernel != KERNEL_fold_compressed || format == fold->uncompressed_format)
+        return fold->bytes;
+    return ((fold->bytes - 1) / GROUP_BYTES(fold->uncompressed_format) + 1) * GROUP_BYTES(format);
+}
+
 /* The members that are addresses of memory which the kernel touches, and how much of it. */
 static int find_addresses(launch_t *launch, uint64_t **members, sim_range_t *ranges)
 {
     fold_arguments_t *fold = &launch->fold;
     bool folds = launch->kernel != KERNEL_list_inputs;
-    int count = 0;
+    size_t bytes[DIRECT_INPUTS + 2], list_bytes = fold->input_count * sizeof(uint64_t);
+    int count = 1;
 
-    members[count++] = &fold->output;
-    if (folds && fold->second_output)
-        members[count++] = &fold->second_output;
-    if (folds && fold->input_count > DIRECT_INPUTS)
-        members[count++] = &fold->list;
-    else
-        for (int i = 0; folds && i < fold->input_count; i++)
-            members[count++] = &fold->inputs[i];
+    members[0] = &fold->output;
+    bytes[0] = folds ? bytes_of(launch, -1) : list_bytes;
+    if (folds && fold->second_output) {
+        members[count] = &fold->second_output;
+        bytes[count++] = fold->bytes;
+    }
+    if (folds && fold->input_count > DIRECT_INPUTS) {
+        members[count] = &fold->list;
+        bytes[count++] = list_bytes;
+    }
+    for (int i = 0; folds && fold->input_count <= DIRECT_INPUTS && i < fold->input_count; i++) {
+        members[count] = &fold->inputs[i];
+        bytes[count++] = bytes_of(launch, i);
+    }
     for (int i = 0; i < count; i++)
-        ranges[i] = (sim_range_t){POINTER(*members[i]), folds && members[i] != &fold->list
-                                                            ? fold->bytes
-                                                            : fold->input_count * sizeof(uint64_t)};
+        ranges[i] = (sim_range_t){POINTER(*members[i]), bytes[i]};
     return count;
 }
 
@@ -74,7 +90,7 @@ static void run(void *arguments, void *const *addresses)
         list = sim_zeroed(fold->input_count * sizeof *list);
         memcpy(list, POINTER(fold->list), fold->input_count * sizeof *list);
         for (int i = 0; i < fold->input_count; i++)
-            list[i] = (uintptr_t)sim_touch(launch->device, POINTER(list[i]), fold->bytes);
+            list[i] = (uintptr_t)sim_touch(launch->device, POINTER(list[i]), bytes_of(launch, i));
         fold->list = (uintptr_t)list;
     }
     sim_fold_runner(launch->kernel, fold, launch->threads);
