@@ -6,6 +6,7 @@
  *   load_lanes(from, width, count)    `count` numbers of `width` bytes, at most LANE_COUNT, and
  * zeros store_lanes(to, width, count, a)  likewise load_scale, store_scale           the 16 bits at
  * an address largest_lane(a)                   of int32_lanes
+ *   float16_in_lanes, float16_of_lanes  as decode_float16 and encode_float16
  *
  * A group of int8 or fp8 is 8 words and a scale. Element i has byte i / 8 of word i % 8, so that no
  * lane needs another's. The scale is the group's largest finite magnitude as a float32, without its
@@ -165,7 +166,7 @@ DEFINE_SCALED(fp8, FP8_LIMIT)
     }
 
 DEFINE_FLOATS(float32, 4, AS(float32_lanes, code), AS(uint32_lanes, value))
-DEFINE_FLOATS(float16, 2, decode_float16(code), encode_float16(value))
+DEFINE_FLOATS(float16, 2, float16_in_lanes(code), float16_of_lanes(value))
 DEFINE_FLOATS(bfloat16, 2, AS(float32_lanes, code << 16), round_to_bfloat16(value) >> 16)
 
 /* A finite value that would round to infinity is cut instead. */

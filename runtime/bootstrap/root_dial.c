@@ -159,6 +159,8 @@ static int64_t prepare_round(const rendezvous_t *rendezvous, dialing_t *dialing,
         dial_init_list(dial, &dialing->answered, &rendezvous->auth, 0);
     }
     dial->connect_timeout = ATTEMPT + extra;
+    if (rendezvous->rank == NEWCOMER) /* it may wait in rank 0's kernel for hours */
+        dial->timeout = rendezvous->options->link_timeout;
     if (rendezvous->kind != ROOT_READY)
         dial->patience = PATIENCE + MIN(extra, SECOND);
     return rendezvous->port_count > 1 || dialing->found.count > 1 ? limit : deadline;
@@ -202,6 +204,8 @@ static bool is_out_of_reach(const rendezvous_t *rendezvous, const dialing_t *dia
 
     if (rendezvous->candidates.count == 0 || dialing->was_answered)
         return false;
+    if (dialing->had_route && tutti_now() >= rendezvous->options->deadline)
+        return false; /* rank 0's kernel may have held the connection all that time */
     if (!dialing->had_route)
         return waited >= NO_ROUTE_LIMIT;
     return rendezvous->size <= SURE_BACKLOG && waited >= rendezvous->options->link_timeout;
@@ -236,6 +240,8 @@ static explanation_t cure(const rendezvous_t *rendezvous, const dialing_t *diali
                              "raise TUTTI_TIMEOUT"
                            : "check that rank 0 has started and that the address is its host's, or "
                              "raise TUTTI_TIMEOUT";
+    else if (rendezvous->rank == NEWCOMER)
+        check = "the members have not asked for newcomers at this id yet, or else " DIAL_HINT;
     else if (rendezvous->candidates.count > 0)
         check = DIAL_HINT;
     snprintf(result.text, sizeof result.text, "%s%s%s", check, is_derived ? "; " : "",

@@ -238,7 +238,7 @@ static void discard(tutti_team_t **team)
     if (!*team)
         return;
     snprintf(error, sizeof error, "%s", tutti_last_error());
-    tutti_team_abandon(*team);
+    health_abandon(team_of(*team)->engine.health, false);
     team_destroy(*team, NULL);
     *team = NULL;
     tutti_set_error("%s", error);

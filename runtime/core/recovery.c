@@ -24,7 +24,7 @@ tutti_status_t tutti_team_abandon(tutti_team_t *team)
     team_t *locked;
 
     TRY(team_lock_open(team, __func__, &locked));
-    health_abandon(locked->engine.health);
+    health_abandon(locked->engine.health, true);
     if (locked->proxy)
         proxy_abandon(locked->proxy);
     engine_unlock(&locked->engine);
@@ -86,7 +86,8 @@ tutti_status_t recovery_agree(tutti_team_t *team, tutti_status_t status, int64_t
     if (status != TUTTI_OK)
         snprintf(agreement.own_text, sizeof agreement.own_text, "%s", tutti_last_error());
     TRY(run_survivors(&team_of(team)->engine, team,
-                      &(team_factory_t){gather_outcomes, discard_nothing, &agreement}, deadline));
+                      &(team_factory_t){gather_outcomes, discard_nothing, &agreement, true},
+                      deadline));
     return agreement.agreed == TUTTI_OK ? TUTTI_OK
                                         : tutti_fail(agreement.agreed, "%s", agreement.text);
 }
@@ -131,7 +132,7 @@ tutti_status_t tutti_team_shrink(tutti_team_t *team, tutti_team_t **survivors)
     engine_unlock(engine); /* it runs callbacks, which may take the lock, so the hold comes after */
 
     tutti_status_t status =
-        run_survivors(engine, team, &(team_factory_t){make_shrunk, discard_shrunk, &shrunk},
+        run_survivors(engine, team, &(team_factory_t){make_shrunk, discard_shrunk, &shrunk, false},
                       shrunk.spec.deadline);
 
     newcomers_release(shrunk.spec.newcomers);

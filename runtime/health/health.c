@@ -178,11 +178,11 @@ void health_attach(health_t *health, failure_fn on_failure, void *context)
     control_unlock();
 }
 
-void health_abandon(health_t *health)
+void health_abandon(health_t *health, bool after_error)
 {
     control_lock();
     health->skips_comparison = true;
-    if (health->peers.announcing)
+    if (after_error && health->peers.announcing)
         announce_own_failure(0);
     control_unlock();
 }
@@ -313,7 +313,8 @@ void health_abort_shrink(health_t *health, bool aborted)
 tutti_status_t health_shrink(health_t *health, const team_factory_t *factory, int64_t deadline)
 {
     control_lock();
-    health->skips_comparison = true;
+    health->skips_comparison |= !factory->only_agrees;
+    health->view.verdict = factory->only_agrees ? &health->failure.verdict.status : NULL;
     failure_from_losses(&health->failure);
 
     tutti_status_t status = shrink_run(&health->view, factory, deadline);

@@ -50,9 +50,9 @@ void health_attach(health_t *health, failure_fn on_failure, void *context);
  * Otherwise, and for a team that was never attached, the thread's error stays as it is. */
 tutti_status_t health_close(health_t *health);
 
-/* The close will compare no numbers of calls, here or on any other rank. A team that announces
- * waits for the neighbours to have done so. */
-void health_abandon(health_t *health);
+/* The close will compare no numbers of calls, here or on any other rank. `after_error`: a team
+ * that announces waits for the neighbours to have done so. */
+void health_abandon(health_t *health, bool after_error);
 
 recorder_t *health_recorder(health_t *health);
 uint64_t health_job(const health_t *health);

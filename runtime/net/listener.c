@@ -150,6 +150,7 @@ static tutti_status_t advance(listener_t *listener, stream_t *stream, pending_t 
         listener->rejections++;
         listener->last_rejection = errno;
     }
+    listener->breaks += errno == ECONNRESET || errno == EPIPE;
     if (errno == EUSERS)
         listener->last_user = stream->peer_user;
     if (errno != EAGAIN)

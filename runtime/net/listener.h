@@ -20,6 +20,7 @@ typedef struct {
     bool started;
     int descriptor;     /* once it has started: polls readable when listener_accept has work */
     int rejections;     /* of clients with another key, identity or user */
+    int breaks;         /* handshakes that the client left */
     int last_rejection; /* its errno */
     uid_t last_user;    /* of the last EUSERS */
     pending_t pending[LISTENER_PENDING];

@@ -23,6 +23,8 @@ static tutti_status_t take_offer(void *context, const tutti_candidate_t *candida
         return tutti_fail(TUTTI_ERR_INVALID,
                           "cl/%s offers a candidate without a collective, a name or a plan",
                           offer.choice.cl);
+    if (!source->cl->stock) /* the checker proves only half of it */
+        offer.choice.candidate.claims &= ~TUTTI_FINAL_STAGE_ON_NETWORK;
     /* The builder writes a lone rank's plan itself. */
     offer.unproved =
         (!source->cl->stock || candidate->outside_algorithm) && source->offers->shape.ranks > 1;

@@ -53,12 +53,12 @@ static bool holds_call(const rule_t *rule, const score_query_t *query)
            rule->memories >> query->memory & 1 && rule->dtypes >> query->dtype & 1;
 }
 
-/* The stages within a host round a small float far less than compression does. */
 static bool rounds_again(const rating_t *rating, const score_query_t *query)
 {
-    if (rating->cost != &rating->offer->cost)
-        return rating->cost->folds_on_network > 1;
-    return query->small_float && !(rating->offer->choice.candidate.claims & TUTTI_SINGLE_FOLD);
+    bool compressed = rating->cost != &rating->offer->cost;
+
+    return (compressed && rating->cost->folds_on_network > 1) ||
+           (query->small_float && !(rating->offer->choice.candidate.claims & TUTTI_SINGLE_FOLD));
 }
 
 /* A choice that names no datatype was measured on float32, which is no reason to round a small

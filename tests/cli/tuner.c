@@ -232,6 +232,24 @@ TEST(tuner, gives_each_small_float_its_own_choices)
     EXPECT_CONTAINS(job.out, "one_shot               basic    1001");
 }
 
+TEST(tuner, keeps_what_it_finds_for_a_compressed_sum_from_other_datatypes)
+{
+    tune_cell_t items[2] = {{.bytes = 16 << 10}, {.bytes = 32 << 10, .compressed = true}};
+    char rule[RULE_MAX];
+    int next = 0;
+
+    for (tune_cell_t *cell = items; cell != items + 2; cell++) {
+        cell->row = (bench_case_t){tutti_collective_info(TUTTI_ALLREDUCE), TUTTI_FLOAT32,
+                                   .memory = TUTTI_MEMORY_HOST};
+        cell->state = CELL_KEPT;
+        strcpy(cell->better, "ring");
+    }
+    EXPECT(cells_next_rule(&(cells_t){items, 2}, &next, rule));
+    EXPECT_TEXT(rule, "allreduce:12k-24k:host:@ring");
+    EXPECT(cells_next_rule(&(cells_t){items, 2}, &next, rule));
+    EXPECT_TEXT(rule, "allreduce:24k-48k:host:float32:@ring");
+}
+
 TEST(tuner, rounds_a_small_float_once_on_a_host)
 {
     EXPECT_EXIT(run_command(TUNE("2", "allreduce", "-d", "BF16, half", "-b", "1k", "-e", "1k", "-o",

@@ -386,6 +386,45 @@ TEST(compression, leaves_a_team_on_one_host_exact)
     run_world(3, check_what_is_exact, NULL, STRINGS("TUTTI_COMPRESS=int8"));
 }
 
+static void scatter_at_the_threshold(int rank, int size, void *argument)
+{
+    size_t least = LEAST_BYTES / sizeof(float) / size;
+
+    (void)argument;
+    for (size_t count = least - 1; count <= least; count++) {
+        float *data = scratch_memory(LEAST_BYTES), *own = data + rank * count;
+
+        for (size_t i = 0; i < size * count; i++)
+            data[i] = (float)(i % count % 41);
+        EXPECT_OK(tutti_reduce_scatter(tutti_world(), data, own, count, TUTTI_FLOAT32, TUTTI_SUM));
+        EXPECT_EQUAL(own[1] == (float)size, size * count * 4 < LEAST_BYTES);
+    }
+}
+
+TEST(compression, measures_a_reduce_scatter_by_its_source)
+{
+    run_world(2, scatter_at_the_threshold, NULL, STRINGS("TUTTI_COMPRESS=int8"), .placement = "01");
+}
+
+/* A stage within a host stores its sum as the datatype, which may not hold it. */
+TEST(compression, small_floats_still_prefer_a_single_fold)
+{
+    tutti_config_t config = TUTTI_CONFIG_INIT;
+
+    config.settings = STRINGS("compress=int8", "tune=@hier_two_shot");
+    for (int small = 0; small < 2; small++) {
+        tutti_question_t question = {
+            sizeof question, TUTTI_ALLREDUCE, small ? TUTTI_FLOAT16 : TUTTI_FLOAT32,
+            .bytes = MIB,    .ranks = 4,      .hosts = 2};
+        tutti_explanation_t *explanation;
+
+        EXPECT_OK(tutti_explain(&config, &question, &explanation));
+        EXPECT_TEXT(tutti_explanation_verdict(explanation, 0)->compression, "int8");
+        EXPECT(tutti_explanation_verdict(explanation, 0)->handicap == 1 + small);
+        tutti_explanation_free(explanation);
+    }
+}
+
 static void count_bytes(int rank, int size, void *hosts)
 {
     float *data = scratch_memory(4 * MIB);

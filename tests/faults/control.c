@@ -142,7 +142,7 @@ static void shrink_slowly(int rank, int size, void *argument)
     control_lock();
     health_t *world = (health_t *)registry_next(NULL);
     control_unlock();
-    EXPECT_OK(health_shrink(world, &(team_factory_t){gather_late, discard_nothing, ranks},
+    EXPECT_OK(health_shrink(world, &(team_factory_t){gather_late, discard_nothing, ranks, false},
                             deadline_after(15 * SECOND)));
     for (int peer = 0; peer < size; peer++)
         EXPECT_EQUAL(ranks[peer], peer);

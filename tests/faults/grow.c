@@ -98,6 +98,43 @@ TEST(grow, from_one_host_to_several)
     is_public = false;
 }
 
+/* A message is under way all through the grow, and rank 1 later makes one call too few. */
+static void grow_world(int rank, int size, void *argument)
+{
+    tutti_call_t message = {sizeof message, TUTTI_RECV, TUTTI_INT32, .dst = &(int){0}, .count = 1};
+    tutti_team_t *larger;
+    tutti_request_t *request;
+
+    (void)argument;
+    begin(rank);
+    if (rank == size - 1) {
+        EXPECT_OK(tutti_team_join(NULL, &shared->id, &larger));
+        use_and_destroy(larger);
+        return;
+    }
+    EXPECT(setenv("TUTTI_SIZE", "2", 1) == 0);
+    join_world();
+    if (rank == 1)
+        EXPECT_OK(tutti_post(tutti_world(), &message, &request));
+    EXPECT_OK(tutti_team_grow(tutti_world(), &shared->id, 1, &larger));
+    if (rank == 0) {
+        EXPECT_OK(tutti_send(tutti_world(), &(int){7}, 1, TUTTI_INT32, 1, 0));
+        EXPECT_OK(tutti_bcast(tutti_world(), &(int){0}, 1, TUTTI_INT32, 0));
+    } else {
+        EXPECT_OK(tutti_request_wait(request));
+        EXPECT_EQUAL(*(int *)message.dst, 7);
+        tutti_request_free(request);
+    }
+    use_and_destroy(larger);
+    shared->arrived += tutti_finalize() == TUTTI_ERR_MISMATCH;
+}
+
+TEST(grow, the_world_keeps_its_requests_and_its_check_of_the_last_calls)
+{
+    run_growing(0, 3, grow_world);
+    EXPECT(shared->arrived > 0);
+}
+
 /* Ranks 2 and 3 come in that order, and are taken one by one. */
 static void take_in_turn(int rank, int size, void *argument)
 {
@@ -215,11 +252,62 @@ TEST(grow, a_newcomer_that_dies_harms_nobody)
     run_growing(3, 5, meet_bad, &bad, .may_die = 1 << 3);
 }
 
+static void die_unseen(int rank, int size, void *argument)
+{
+    tutti_team_t *team = begin(rank), *larger;
+
+    (void)size, (void)argument;
+    if (!team) {
+        EXPECT(setenv("TUTTI_TIMEOUT", "2.2", 1) == 0 && setenv("TUTTI_LINK_TIMEOUT", "2", 1) == 0);
+        EXPECT_ERROR(tutti_team_join(NULL, &shared->id, &larger), TUTTI_ERR_TIMEOUT,
+                     "the members have not asked");
+        ranks_meet();
+        return;
+    }
+    ranks_meet();
+    EXPECT_ERROR(tutti_team_grow(team, &shared->id, 1, &larger), TUTTI_ERR_PEER_LOST,
+                 "a newcomer has died or given up");
+    use_and_destroy(team);
+}
+
+TEST(grow, a_newcomer_that_is_gone_before_the_first_call_is_not_waited_for)
+{
+    run_growing(2, 3, die_unseen);
+    run_growing(2, 3, die_unseen, .hosts = hosts_make(2, AF_INET), .placement = "001");
+}
+
+static void lose_host(int rank, int size, void *hosts)
+{
+    tutti_team_t *team = begin(rank), *larger;
+
+    (void)size;
+    if (team) {
+        while (!strstr(read_file("/proc/net/tcp6"), " 01 ") &&
+               !strstr(read_file("/proc/net/tcp"), " 01 "))
+            poll(NULL, 0, 10);
+        hosts_cut(hosts, 0);
+    } else {
+        EXPECT_ERROR(tutti_team_join(NULL, &shared->id, &larger), TUTTI_ERR_PEER_LOST,
+                     "cannot reach rank 0");
+    }
+    ranks_meet();
+    use_and_destroy(team);
+}
+
+TEST(grow, a_newcomer_that_nobody_has_seen_notices_the_loss_of_rank_0s_host)
+{
+    const hosts_t *hosts = hosts_make(2, AF_INET);
+
+    run_growing(1, 2, lose_host, (void *)hosts, STRINGS("TUTTI_TIMEOUT=1h", "TUTTI_LINK_TIMEOUT=2"),
+                .hosts = hosts, .placement = "01");
+}
+
 TEST(grow, a_newcomer_that_is_stopped_harms_nobody)
 {
     bad_newcomer_t bad = {NULL, SIGSTOP, TUTTI_ERR_TIMEOUT, .text = "rank 2 of 3 never joined"};
 
-    run_growing(2, 4, meet_bad, &bad, .may_die = 1 << 2, .environment = STRINGS("TUTTI_TIMEOUT=2"));
+    run_growing(2, 4, meet_bad, &bad, .may_die = 1 << 2, .deadline = 40,
+                .environment = STRINGS("TUTTI_TIMEOUT=1h", "TUTTI_LINK_TIMEOUT=2"));
 }
 
 TEST(grow, a_newcomer_that_never_comes_harms_nobody)

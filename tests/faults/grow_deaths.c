@@ -1,6 +1,8 @@
 /* A process dies just before one of its sends in a grow, at each of the last ones in turn. There,
  * some ranks have made the new team and others have not. GROW_DEATHS sets how many. */
 #include <dlfcn.h>
+#include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
@@ -19,10 +21,25 @@ static struct {
 static int victim, fatal_send;
 static _Thread_local int sends = -1; /* of the thread that grows */
 
+static tutti_team_t *to_abort; /* in place of the death */
+
+/* On a thread of its own, since the sender may hold locks. */
+static void *abort_team(void *argument)
+{
+    tutti_team_abort(to_abort);
+    return argument;
+}
+
 static void count_send(void)
 {
-    if (sends >= 0 && ++sends == fatal_send)
+    pthread_t thread;
+
+    if (sends < 0 || ++sends != fatal_send)
+        return;
+    if (!to_abort)
         EXPECT(raise(SIGKILL) == 0);
+    EXPECT(pthread_create(&thread, NULL, abort_team, NULL) == 0 && pthread_detach(thread) == 0);
+    poll(NULL, 0, 20);
 }
 
 #define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
@@ -56,11 +73,11 @@ static void go_on(tutti_team_t *team)
     EXPECT_OK(tutti_team_destroy(team));
 }
 
-static void grow(int rank, int size, void *argument)
+/* NULL on the newcomer. */
+static tutti_team_t *prepare(int rank)
 {
-    tutti_team_t *team = NULL, *larger;
+    tutti_team_t *team = NULL;
 
-    (void)size, (void)argument;
     if (rank == 0) {
         EXPECT_OK(tutti_id_create(&shared->first));
         EXPECT_OK(tutti_id_create(&shared->id));
@@ -70,6 +87,14 @@ static void grow(int rank, int size, void *argument)
         EXPECT_OK(tutti_team_create(NULL, &shared->first, rank, MEMBERS, &team));
     for (int waiting = 0; team && waiting == 0 && !tutti_team_waiting(team, &shared->id, &waiting);)
         continue;
+    return team;
+}
+
+static void grow(int rank, int size, void *argument)
+{
+    tutti_team_t *team = prepare(rank), *larger;
+
+    (void)size, (void)argument;
     sends = rank == victim ? 0 : -1;
 
     tutti_status_t status = team ? tutti_team_grow(team, &shared->id, 1, &larger)
@@ -115,6 +140,43 @@ static void die_at_each(int rank, int usual)
     for (int last = shared->sends, i = 0; i < deaths && last - i > 2; i++)
         refusals += !die_at(last - i);
     EXPECT(refusals > 0); /* so the deaths have reached back into the making of the team */
+}
+
+/* Rank 1 aborts the old team late in the grow, and keeps it until the others have returned. */
+static void abort_late(int rank, int size, void *argument)
+{
+    tutti_team_t *team = prepare(rank), *larger;
+
+    (void)size, (void)argument;
+    to_abort = team;
+    sends = rank == 1 ? 0 : -1;
+
+    tutti_status_t status = team ? tutti_team_grow(team, &shared->id, 1, &larger)
+                                 : tutti_team_join(NULL, &shared->id, &larger);
+    if (rank == 1)
+        shared->sends = sends;
+    sends = -1;
+    EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_ABORTED || !team, "%s",
+                tutti_last_error());
+    shared->taken |= (status == TUTTI_OK) << rank;
+    ranks_meet();
+    tutti_team_destroy(larger);
+    tutti_team_destroy(team);
+}
+
+TEST(grow_deaths, an_abort_ends_the_grow_on_every_member)
+{
+    int aborted = 0;
+
+    shared = scratch_shared(sizeof *shared);
+    fatal_send = 0;
+    run_ranks(MEMBERS + 1, abort_late);
+    for (fatal_send = shared->sends; fatal_send > 2 && aborted < 4; fatal_send -= 3) {
+        shared = scratch_shared(sizeof *shared);
+        run_ranks(MEMBERS + 1, abort_late, .environment = STRINGS("TUTTI_TIMEOUT=1h"));
+        aborted += shared->taken == 0;
+    }
+    EXPECT_EQUAL(aborted, 4);
 }
 
 TEST(grow_deaths, of_rank_0_leave_the_members_in_one_team)

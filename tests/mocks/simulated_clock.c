@@ -5,6 +5,7 @@
  * SIMULATED_END=interrupt. */
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -32,13 +33,25 @@ static bool is_set_to(const char *variable, const char *text)
     return value && text && strcmp(value, text) == 0;
 }
 
+/* The variable is as in "allreduce:@ring", and the choice has its datatype in between. */
+static bool names_choice(const char *variable, const char *choice)
+{
+    char untyped[128];
+
+    if (!choice || !strchr(choice, '@'))
+        return false;
+    (void)snprintf(untyped, sizeof untyped, "%.*s:%s", (int)strcspn(choice, ":"), choice,
+                   strchr(choice, '@'));
+    return is_set_to(variable, untyped);
+}
+
 tutti_status_t simulated_prefer(tutti_team_t *team, const char *choices)
 {
     static const tutti_team_t *first_team;
 
     first_team = first_team ?: team;
-    fast = is_set_to("SIMULATED_FAST", choices);
-    lucky = is_set_to("SIMULATED_LUCKY", choices) && team == first_team;
+    fast = names_choice("SIMULATED_FAST", choices);
+    lucky = names_choice("SIMULATED_LUCKY", choices) && team == first_team;
     return real_prefer(team, choices);
 }
 

@@ -163,6 +163,16 @@ TEST(outsider, serves_between_hosts_unchanged)
     EXPECT(coverage.teams > 50 && coverage.largest_run == 64);
 }
 
+TEST(outsider, that_claims_to_cross_hosts_in_one_stage_is_held_to_it)
+{
+    tutti_candidate_t candidate = stock_candidate(TUTTI_ALLREDUCE, "ring");
+    tutti_shape_t shape = {sizeof shape, .ranks = 3, .hosts = 2, .host_of = (const int[]){0, 0, 1}};
+
+    candidate.claims |= TUTTI_FINAL_STAGE_ON_NETWORK;
+    EXPECT_ERROR(check_candidate(&candidate, &shape, &(coverage_t){0}), TUTTI_ERR_INVALID,
+                 "another stage sends to rank 2, on another host");
+}
+
 TEST(outsider, that_is_wrong_is_found_with_the_shape_that_shows_it)
 {
     EXPECT_ERROR(check_between_hosts(ALLREDUCE_BY(build_wrong_on_three), &(coverage_t){0}),

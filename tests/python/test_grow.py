@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +58,35 @@ def grow_by_one(rank, size, folder):
 
 def test_a_newcomer_follows_the_members(tmp_path):
     run_ranks(3, grow_by_one, tmp_path)
+
+
+def give_up_twice(rank, size, folder):
+    def interrupt(*_):
+        raise TimeoutError
+
+    if rank == 1:
+        signal.signal(signal.SIGALRM, interrupt)
+        for _ in range(2):
+            identity = read(folder / "id")
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            with pytest.raises(TimeoutError):
+                tutti_ccl.join(identity)
+        (folder / "gave up").touch()
+        eventually((folder / "ended").exists)
+        return
+    with tutti_ccl.create_team(tutti_ccl.create_id(), 0, 1) as team:
+        publish(folder / "id", identity := tutti_ccl.create_id())
+        eventually(lambda: team.waiting(identity) and (folder / "gave up").exists())
+        assert team.waiting(identity) == 1
+        with team.grow(identity, 1) as larger:
+            with pytest.raises(tutti_ccl.PeerLostError):
+                larger.barrier()
+            larger.shrink().destroy()
+    (folder / "ended").touch()
+
+
+def test_an_interrupted_join_counts_once_and_is_only_a_lost_rank(tmp_path):
+    run_ranks(2, give_up_twice, tmp_path)
 
 
 def undisturbed_loss(steps):

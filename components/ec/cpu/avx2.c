@@ -76,4 +76,34 @@ INLINE vector_t narrow_float16(twice_lanes settled)
     return (vector_t)_mm256_set_m128i(_mm256_cvtps_ph(settled.high, _MM_FROUND_TO_NEAREST_INT),
                                       _mm256_cvtps_ph(settled.low, _MM_FROUND_TO_NEAREST_INT));
 }
+
+INLINE uint32_lanes widen_halves(halves_t halves)
+{
+    return (uint32_lanes)_mm256_cvtepu16_epi32((__m128i)halves);
+}
+
+INLINE halves_t narrow_halves(uint32_lanes words)
+{
+    return (halves_t)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)words),
+                                      _mm256_extracti128_si256((__m256i)words, 1));
+}
+
+INLINE int32_t largest_lane(int32_lanes a)
+{
+    __m128i four =
+        _mm_max_epi32(_mm256_castsi256_si128((__m256i)a), _mm256_extracti128_si256((__m256i)a, 1));
+    __m128i two = _mm_max_epi32(four, _mm_shuffle_epi32(four, 0x4E));
+
+    return _mm_cvtsi128_si32(_mm_max_epi32(two, _mm_shuffle_epi32(two, 0xB1)));
+}
+
+INLINE float32_lanes float16_in_lanes(uint32_lanes code)
+{
+    return _mm256_cvtph_ps((__m128i)narrow_halves(code));
+}
+
+INLINE uint32_lanes float16_of_lanes(float32_lanes settled)
+{
+    return widen_halves((halves_t)_mm256_cvtps_ph(settled, _MM_FROUND_TO_NEAREST_INT));
+}
 #endif

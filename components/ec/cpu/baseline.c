@@ -81,6 +81,32 @@ INLINE void store_short(char *to, size_t bytes, vector_t value)
     store_ends(to, bytes, (ends_t)value);
 }
 
+INLINE uint32_lanes widen_halves(halves_t halves)
+{
+    return __builtin_convertvector(halves, uint32_lanes);
+}
+
+INLINE halves_t narrow_halves(uint32_lanes words)
+{
+    return __builtin_convertvector(words, halves_t);
+}
+
+INLINE int32_t largest_lane(int32_lanes a)
+{
+    a = max_int32(a, (int32_lanes){a[2], a[3], a[0], a[1]});
+    return a[0] > a[1] ? a[0] : a[1];
+}
+
+INLINE float32_lanes float16_in_lanes(uint32_lanes code)
+{
+    return decode_float16(code);
+}
+
+INLINE uint32_lanes float16_of_lanes(float32_lanes settled)
+{
+    return encode_float16(settled);
+}
+
 #ifdef __aarch64__
 INLINE twice_lanes widen_float16(vector_t halves)
 {

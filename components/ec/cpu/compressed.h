@@ -13,6 +13,13 @@
 
 typedef uint16_t halves_t __attribute__((vector_size(VECTOR_BYTES / 2)));
 
+/* The includer defines these too. The last two have the float16 in each lane's lower half. */
+INLINE uint32_lanes widen_halves(halves_t halves);
+INLINE halves_t narrow_halves(uint32_lanes words);
+INLINE int32_t largest_lane(int32_lanes a);
+INLINE float32_lanes float16_in_lanes(uint32_lanes code);
+INLINE uint32_lanes float16_of_lanes(float32_lanes settled);
+
 INLINE size_t bytes_in_lanes(int width, int count)
 {
     return (size_t)width * (size_t)(count < 0 ? 0 : count < LANE_COUNT ? count : LANE_COUNT);
@@ -25,12 +32,12 @@ INLINE uint32_lanes load_lanes(uint64_t from, int width, int count)
 
     memcpy(width == 4 ? (void *)&words : &halves, (const void *)(uintptr_t)from,
            bytes_in_lanes(width, count));
-    return width == 4 ? words : __builtin_convertvector(halves, uint32_lanes);
+    return width == 4 ? words : widen_halves(halves);
 }
 
 INLINE void store_lanes(uint64_t to, int width, int count, uint32_lanes words)
 {
-    halves_t halves = __builtin_convertvector(words, halves_t);
+    halves_t halves = narrow_halves(words);
 
     memcpy((void *)(uintptr_t)to, width == 4 ? (void *)&words : &halves,
            bytes_in_lanes(width, count));
@@ -47,15 +54,6 @@ INLINE uint32_t load_scale(uint64_t from)
 INLINE void store_scale(uint64_t to, uint32_t scale)
 {
     memcpy((void *)(uintptr_t)to, &(uint16_t){(uint16_t)scale}, sizeof(uint16_t));
-}
-
-INLINE int32_t largest_lane(int32_lanes a)
-{
-    int32_t largest = a[0];
-
-    for (int i = 1; i < LANE_COUNT; i++)
-        largest = a[i] > largest ? a[i] : largest;
-    return largest;
 }
 
 #include "../compress.h"

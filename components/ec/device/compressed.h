@@ -28,6 +28,8 @@ INLINE void store_lanes(uint64_t to, int width, int count, uint32_t value)
 #define load_scale(from) load_lanes(from, 2, 1)
 #define store_scale(to, scale) store_lanes(to, 2, 1, scale)
 #define largest_lane(a) (a)
+#define float16_in_lanes decode_float16
+#define float16_of_lanes encode_float16
 
 #include "../compress.h"
 

@@ -110,7 +110,7 @@ static const char *choice_of(const tune_cell_t *cell)
 
 static bool keeps_the_same(const tune_cell_t *cell, const tune_cell_t *other)
 {
-    return same_series(cell, other) && choice_of(other) &&
+    return same_series(cell, other) && other->compressed == cell->compressed && choice_of(other) &&
            strcmp(choice_of(other), choice_of(cell)) == 0;
 }
 
@@ -119,7 +119,7 @@ static bool is_changed_for_float32(const cells_t *cells, const tune_cell_t *cell
     for (const tune_cell_t *other = cells->items; other < cells->items + cells->count; other++)
         if (other->row.collective == cell->row.collective && other->row.dtype == TUTTI_FLOAT32 &&
             other->bytes == cell->bytes)
-            return other->state == CELL_KEPT;
+            return other->state == CELL_KEPT && !other->compressed;
     return false;
 }
 
@@ -156,7 +156,7 @@ bool cells_next_rule(const cells_t *cells, int *next, char rule[RULE_MAX])
         return false;
 
     const tune_cell_t *first = &cells->items[*next], *last = first;
-    bool typed = first->row.dtype != TUTTI_FLOAT32;
+    bool typed = first->row.dtype != TUTTI_FLOAT32 || first->compressed;
 
     while (++*next < cells->count && keeps_the_same(first, &cells->items[*next]))
         last++;

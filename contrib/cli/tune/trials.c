@@ -55,10 +55,12 @@ static tutti_status_t repeat(const trial_t *trial, int times)
 
 static tutti_status_t take_turn(const trial_t *trial, int candidate, double *seconds)
 {
+    const bench_case_t *row = &trial->cell->row;
     char choice[RULE_MAX];
 
-    snprintf(choice, sizeof choice, "%s:@%s", trial->cell->row.collective->name,
-             trial->candidates[candidate].name);
+    /* Without its datatype, a choice that rounds again would be passed over. */
+    snprintf(choice, sizeof choice, "%s:%s:@%s", row->collective->name,
+             tutti_dtype_name(row->dtype), trial->candidates[candidate].name);
 
     tutti_status_t status = tutti_team_prefer(trial->trials->team, candidate > 0 ? choice : NULL);
     if (status == TUTTI_OK)
@@ -105,6 +107,7 @@ static tutti_status_t add_candidates(trial_t *trial, tune_cell_t *cell)
     const tutti_verdict_t *usual = tutti_explanation_verdict(explanation, 0);
 
     cell->modelled_seconds = usual->modelled_ns * 1e-9;
+    cell->compressed = usual->compression != NULL;
     for (int i = 0; usual->score <= FORCED_ABOVE && trial->count < MOST_CANDIDATES; i++) {
         const tutti_verdict_t *verdict = tutti_explanation_verdict(explanation, i);
 

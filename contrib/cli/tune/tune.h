@@ -58,6 +58,7 @@ typedef struct {
     double usual_seconds, better_seconds, gain; /* medians of the latest run */
     double modelled_seconds;                    /* of the usual candidate */
     double handicap;                            /* of `better` */
+    bool compressed;                            /* so it speaks for no other datatype */
     bool keeps_usual; /* it needs a rule for that, since float32's would cover it */
 } tune_cell_t;
 

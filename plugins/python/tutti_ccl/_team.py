@@ -35,14 +35,14 @@ from ._request import Received, Request, Runs
 _teams: dict[int, "Team"] = {}
 # tutti_finalize takes no handle, so no other world may come between the check and the call.
 _finalizing = threading.RLock()
-# The latest init, by its arguments. It cannot be stopped, so the next may take it up.
-_inits: dict[str, Blocking[int | None]] = {}
+# The latest init or join, by its arguments. It cannot be stopped, so the next may take it up.
+_resumable: dict[str, Blocking[int | None]] = {}
 
 
 def _forget_parent() -> None:
     global _finalizing
     _finalizing = threading.RLock()
-    _inits.clear()
+    _resumable.clear()
 
 
 os.register_at_fork(after_in_child=_forget_parent)
@@ -253,7 +253,9 @@ def adopt(handle: int) -> Team:
     return Team(c_void_p(handle))
 
 
-def _making(make: Callable[[c_void_p], int]) -> Blocking[int | None]:
+def _making(
+    make: Callable[[c_void_p], int], discard: Callable[[int | None], None] = discard_team
+) -> Blocking[int | None]:
     def call() -> int | None:
         handle = c_void_p()
         check(make(handle))
@@ -261,7 +263,7 @@ def _making(make: Callable[[c_void_p], int]) -> Blocking[int | None]:
 
     refuse_inside_op()
     _terms.OWN.adopt()
-    return Blocking(call, discard_team)
+    return Blocking(call, discard)
 
 
 def _take(making: Blocking[int | None], started: bool = False) -> Team | None:
@@ -283,6 +285,15 @@ def _formed(make: Callable[[c_void_p], int]) -> Team:
     return team
 
 
+def _resumed(arguments: str, fresh: Blocking[int | None]) -> Team:
+    resumed = (making := _resumable.get(arguments)) is not None and making.resume()
+    if making is None or not resumed:
+        making = _resumable[arguments] = fresh
+    team = _take(making, started=resumed)
+    assert team is not None
+    return team
+
+
 def init(
     *, name: str | None = None, file: Path | None = None, settings: Settings | None = None
 ) -> Team:
@@ -297,12 +308,7 @@ def init(
         handle.value = library().tutti_world()
         return status
 
-    resumed = (making := _inits.get(arguments)) is not None and making.resume()
-    if making is None or not resumed:
-        making = _inits[arguments] = _making(make)
-    team = _take(making, started=resumed)
-    assert team is not None
-    return team
+    return _resumed(arguments, _making(make))
 
 
 def world() -> Team | None:
@@ -358,7 +364,17 @@ def join(
 ) -> Team:
     """Waits at the id until a team grows by this process. The keywords are those of create_team."""
     arguments = make_config(name, file, settings), _checked_id(id, public)
-    return _formed(lambda team: library().tutti_team_join(*arguments, team))
+    making = _making(lambda team: library().tutti_team_join(*arguments, team), _abandon)
+    key = repr((arguments[1], name, file, settings))
+    team = _resumed(key, making)
+    _resumable.pop(key, None)
+    return team
+
+
+def _abandon(team: int | None) -> None:
+    """The members lose a newcomer that has stopped waiting, as they would one that died."""
+    library().tutti_team_abandon(team)
+    library().tutti_team_destroy(team)
 
 
 def destroy_id(id: bytes) -> None:

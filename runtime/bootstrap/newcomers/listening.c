@@ -74,6 +74,19 @@ static void note_rejections(newcomer_queue_t *queue, const listener_t *listener)
     newcomers_note_loss(queue, TUTTI_ERR_CONFIG);
 }
 
+/* A newcomer that dials several addresses drops all connections but one, so a broken handshake
+ * shows a loss only where none has come through. */
+static void note_breaks(newcomer_queue_t *queue, const listener_t *listener)
+{
+    if (queue->has_settled || queue->is_accepting)
+        return;
+    queue->has_settled = true;
+    if (listener->breaks > 0 && queue->length == 0 && queue->loss == TUTTI_OK)
+        newcomers_note_loss(queue, tutti_fail(TUTTI_ERR_PEER_LOST,
+                                              "a newcomer has died or given up before rank 0 "
+                                              "could learn its name; see its output"));
+}
+
 static void on_listener(watcher_t *watcher)
 {
     newcomer_queue_t *queue = WATCHER_OWNER(watcher, newcomer_queue_t, watcher);
@@ -89,6 +102,7 @@ static void on_listener(watcher_t *watcher)
     pthread_mutex_lock(&newcomers_lock);
     queue->is_accepting = goes_on && (is_busy || listener_has_handshakes(listener));
     note_rejections(queue, listener);
+    note_breaks(queue, listener);
     pthread_mutex_unlock(&newcomers_lock);
     warn_of_rejections(listener, &queue->rejections);
 }

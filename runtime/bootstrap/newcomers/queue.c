@@ -140,7 +140,7 @@ static tutti_status_t check_settings(const newcomer_t *newcomer, const char *set
                       listing_show(newcomer->settings, key).text, listing_show(settings, key).text);
 }
 
-/* A loss from long ago says nothing of those that are awaited now. */
+/* A loss that was noticed long ago says nothing of those that are awaited now. */
 static tutti_status_t blame_shortfall(newcomer_queue_t *queue, int come, int count,
                                       int64_t deadline)
 {

@@ -26,6 +26,7 @@ struct newcomer_queue {
     credentials_t credentials;
     watcher_t watcher;
     int rejections;
+    bool has_settled; /* it is through those that came before it opened */
 
     bool is_closed;
     bool is_accepting; /* callers may be in the middle of their handshakes */

@@ -35,7 +35,8 @@ tutti_status_t shrink_check(shrink_t *shrink)
 {
     TRY(peers_check_shortage(shrink->peers));
     TRY(check_peers_errors(shrink));
-    if (shrink->view->is_aborted)
+    if (shrink->view->is_aborted ||
+        (shrink->view->verdict && *shrink->view->verdict == TUTTI_ERR_ABORTED))
         return members_blame(shrink->view, TUTTI_ERR_ABORTED);
     return tutti_now() < shrink->deadline ? TUTTI_OK
                                           : members_blame(shrink->view, TUTTI_ERR_TIMEOUT);

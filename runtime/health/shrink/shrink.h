@@ -10,6 +10,7 @@ typedef struct {
     tutti_status_t (*make)(void *context, exchange_t *exchange);
     void (*discard)(void *context);
     void *context;
+    bool only_agrees; /* no team is made, and the old one is to go on */
 } team_factory_t;
 
 /* As health_shrink. It gives up the lock while it waits, and while the factory works. */

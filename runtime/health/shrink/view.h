@@ -63,6 +63,7 @@ struct shrink_view {
     shrink_status_t *own;
     view_entry_t *ranks;
     bool is_running, is_aborted;
+    const tutti_status_t *verdict; /* NULL, or the team's, where any rank's abort ends the call */
     int64_t began_at;
     uint64_t serial, fresh_from; /* of questions */
     uint64_t published;          /* a hash of `own` */

@@ -88,7 +88,8 @@ typedef struct {
 } tutti_embedding_t;
 
 /* A claim for a candidate that reduces: only a rank's `final` embedding has messages between hosts,
- * and no two of those fold the same data. TUTTI_COMPRESS then leaves the other stages exact. */
+ * and no two of those fold the same data. TUTTI_COMPRESS then leaves the other stages exact. The
+ * checker proves only the first half, so a team takes this claim from a stock CL alone. */
 #define TUTTI_FINAL_STAGE_ON_NETWORK 0x10U
 
 /* Builds an inner plan with the parameter of `plan`, which owns it. A mistake spoils `plan`. */

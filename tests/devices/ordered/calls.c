@@ -37,6 +37,33 @@ ORDERED_TEST(a_call_only_enqueues_and_later_work_sees_its_result)
     run_ranks(3, enqueue_alone, &(size_t){LARGE_COUNT}, .placement = "011");
 }
 
+static void sum_compressed(int rank, int size, void *argument)
+{
+    tutti_team_t *team = join_ordered(cuda, rank, STRINGS(SMALL_SCRATCH, "compress=bf16"));
+    float *values = scratch_memory(LARGE_COUNT * sizeof *values);
+
+    (void)argument;
+    for (size_t i = 0; i < LARGE_COUNT; i++)
+        values[i] = 1.001F;
+
+    tutti_call_t call =
+        sum_of(device_upload(cuda, values, LARGE_COUNT * sizeof *values), LARGE_COUNT);
+
+    call.dtype = TUTTI_FLOAT32;
+    call.stream = cuda->stream_create();
+    EXPECT_OK(tutti_call(team, &call));
+    cuda->synchronise(call.stream);
+    values = device_download(cuda, call.dst, LARGE_COUNT * sizeof *values);
+    for (size_t i = 0; i < LARGE_COUNT; i++)
+        EXPECT(values[i] == (float)size);
+    EXPECT_OK(tutti_finalize());
+}
+
+ORDERED_TEST(a_sum_between_hosts_is_compressed_as_any_other)
+{
+    run_ranks(2, sum_compressed, .placement = "01");
+}
+
 static void every_call(int rank, int size, void *argument)
 {
     static const tutti_residence_t residences[] = {TUTTI_RESIDENCE_DEVICE, TUTTI_RESIDENCE_HOST,

@@ -129,7 +129,6 @@ void Backend::leave_team()
 
     closed_ = true;
     hooks_->close();
-    tutti_team_abandon(team);
     Completer::get().close(team);
     backlog_ = std::make_shared<Backlog>();
 
@@ -180,6 +179,7 @@ static std::vector<std::string> in_rank_order(const c10d::ReconfigureOptions &op
 Backend::Handle Backend::reconfigure(const c10d::ReconfigureOptions &options)
 {
     WithoutGil unlocked;
+    auto is_ended = [this, ends = ends_.load()] { return ends_ != ends; };
     std::vector<std::string> handles = in_rank_order(options);
     auto own = std::ranges::find(handles, handle_);
     Membership next = membership_;
@@ -198,8 +198,14 @@ Backend::Handle Backend::reconfigure(const c10d::ReconfigureOptions &options)
         membership_.store);
     leave_team();
 
-    auto made = join(next, [this, ends = ends_.load()] { return ends_ != ends; });
+    auto made = join(next, is_ended);
     take_over(dynamic_cast<Backend &>(*made));
+    if (is_ended()) { /* by a thread that found no team to end */
+        tutti_team_abort(team_);
+        leave_team();
+        TORCH_CHECK_WITH(DistBackendError, false,
+                         "the group was aborted or destroyed during its reconfigure");
+    }
     rank_ = next.rank;
     size_ = next.size;
     uuids_.insert(options.uuid);
