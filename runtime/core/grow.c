@@ -139,6 +139,10 @@ static tutti_status_t check_team(const member_t *member)
 {
     team_t *team = team_of(member->team);
 
+    if (engine_hold_health(&team->engine, member->team)) {
+        health_needs_all(team->engine.health);
+        engine_release_health(&team->engine);
+    }
     if (team_is_usable(team, member->team))
         return TUTTI_OK;
     engine_lock(&team->engine);

@@ -300,6 +300,13 @@ void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, 
     control_unlock();
 }
 
+void health_needs_all(health_t *health)
+{
+    control_lock();
+    failure_from_losses(&health->failure);
+    control_unlock();
+}
+
 /* ---- Going on ---- */
 
 void health_abort_shrink(health_t *health, bool aborted)

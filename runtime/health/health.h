@@ -93,6 +93,9 @@ void health_met_bad_message(health_t *health, const stall_t *stall, uint64_t num
 void health_transfer_failed(health_t *health, const stall_t *stall, tutti_status_t status,
                             const char *reason);
 
+/* For a wait outside any call that needs every rank: one that has ended now fails the team. */
+void health_needs_all(health_t *health);
+
 /* A failure that needs no inquiry: the verdict, unless there is one already, is given at once. */
 void health_fail(health_t *health, const stall_t *stall, tutti_status_t status, const char *format,
                  ...) __attribute__((format(printf, 4, 5)));

@@ -133,6 +133,7 @@ static _Noreturn void work(int slot, bool is_founder)
 
 static const hosts_t *hosts;
 static unsigned seed;
+static int64_t longest_round;
 
 static void start(int slot, bool is_founder)
 {
@@ -205,6 +206,7 @@ static int64_t run_round(int spared_ranks)
         start(slot, false);
     }
     await_one_team();
+    longest_round = MAX(longest_round, tutti_now() - killed_at);
     return stood_still;
 }
 
@@ -257,10 +259,12 @@ static void supervise(int rank, int size, void *argument)
     qsort(stills, (size_t)rounds, sizeof *stills, by_value);
     printf(
         "%d rounds, %d with a new rank 0. From a death to the next step: median %.0f ms, at most "
-        "%.0f ms. A grow: %.0f ms. Descriptors: %jd, then %jd. Heap: %jd KiB, then %jd KiB.",
+        "%.0f ms. A grow: %.0f ms. The longest round: %.0f ms. "
+        "Descriptors: %jd, then %jd. Heap: %jd KiB, then %jd KiB.",
         rounds, shared->ids_made - 1, (double)stills[rounds / 2] / MILLISECOND,
         (double)stills[rounds - 1] / MILLISECOND, (double)shared->grow_took / MILLISECOND,
-        (intmax_t)early[0], (intmax_t)late[0], (intmax_t)early[1] >> 10, (intmax_t)late[1] >> 10);
+        (double)longest_round / MILLISECOND, (intmax_t)early[0], (intmax_t)late[0],
+        (intmax_t)early[1] >> 10, (intmax_t)late[1] >> 10);
     EXPECT(fflush(stdout) == 0);
     EXPECT(shared->ids_made > 1);
     EXPECT(late[0] <= early[0] + 2);
@@ -277,7 +281,7 @@ static void run_rounds(const hosts_t *on, int usual_rounds)
     EXPECT(rounds >= 40 && rounds <= IDS / 4);
     printf("[   NOTE   ] %s\n",
            run_ranks(1, supervise, &rounds, .deadline = 60 + 2 * rounds,
-                     .environment = STRINGS("TUTTI_TIMEOUT=15", "TUTTI_RANK", "TUTTI_SIZE"))
+                     .environment = STRINGS("TUTTI_TIMEOUT=1h", "TUTTI_RANK", "TUTTI_SIZE"))
                ->out);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "harness/exercise.h"
+#include "harness/hosts.h"
 
 enum { MEMBERS = 3 };
 
@@ -19,6 +20,7 @@ static struct {
 } * shared;
 
 static int victim, fatal_send;
+static const hosts_t *hosts;
 static _Thread_local int sends = -1; /* of the thread that grows */
 
 static tutti_team_t *to_abort; /* in place of the death */
@@ -103,7 +105,10 @@ static void grow(int rank, int size, void *argument)
         shared->sends = sends;
         EXPECT(raise(SIGKILL) == 0);
     }
-    EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST, "%s", tutti_last_error());
+    /* A newcomer that has no rank yet waits on, until the survivors end and so close the id. */
+    EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST ||
+                    (!team && status == TUTTI_ERR_ABORTED),
+                "%s", tutti_last_error());
     if (status == TUTTI_OK) {
         shared->taken |= 1 << rank;
         EXPECT(!team || tutti_team_destroy(team) == TUTTI_OK);
@@ -120,7 +125,9 @@ static bool die_at(int send_number)
 
     shared = scratch_shared(sizeof *shared);
     fatal_send = send_number;
-    run_ranks(MEMBERS + 1, grow, .may_die = 1U << victim);
+    run_ranks(MEMBERS + 1, grow, .may_die = 1U << victim, .hosts = hosts,
+              .placement = hosts ? "0123" : NULL, .deadline = 40,
+              .environment = STRINGS("TUTTI_TIMEOUT=1h"));
 
     int going_on = __builtin_popcount(members | shared->taken);
     EXPECT_THAT(shared->taken == 0 || (shared->taken & members) == members,
@@ -136,6 +143,7 @@ static void die_at_each(int rank, int usual)
     int deaths = wanted ? (int)strtol(wanted, NULL, 10) : usual, refusals = 0;
 
     victim = rank;
+    hosts = NULL;
     EXPECT(die_at(0));
     for (int last = shared->sends, i = 0; i < deaths && last - i > 2; i++)
         refusals += !die_at(last - i);
@@ -187,6 +195,15 @@ TEST(grow_deaths, of_rank_0_leave_the_members_in_one_team)
 TEST(grow_deaths, of_another_member_leave_the_members_in_one_team)
 {
     die_at_each(1, 20);
+}
+
+/* Only on its own host does the kernel tell how a process has ended. */
+TEST(grow_deaths, of_a_member_on_another_host_are_not_waited_out)
+{
+    hosts = hosts_make(MEMBERS + 1, AF_INET);
+    victim = 1;
+    for (int send_number = 1; send_number <= 6; send_number++)
+        EXPECT(!die_at(send_number));
 }
 
 TEST(grow_deaths, of_the_newcomer_leave_the_members_in_one_team)
