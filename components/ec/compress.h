@@ -61,7 +61,8 @@ INLINE uint32_lanes encode_fp8(float32_lanes value)
 {
     int32_lanes magnitude = magnitude_of(value);
     int32_lanes subnormal = AS(int32_lanes, AS(float32_lanes, magnitude) + 0x1p14F) & 0xF;
-    int32_lanes code = ROUND_AT(magnitude - E4M3_REBIAS, 20) >> 20;
+    int32_lanes code =
+        AS(int32_lanes, ROUND_AT(AS(uint32_lanes, magnitude) - E4M3_REBIAS, 20) >> 20);
 
     code = SELECT(int32_lanes, magnitude < E4M3_LEAST_NORMAL, subnormal, code);
     return SELECT(uint32_lanes, magnitude < FLOAT32_INFINITY,

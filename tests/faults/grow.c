@@ -103,7 +103,7 @@ static void grow_world(int rank, int size, void *argument)
 {
     tutti_call_t message = {sizeof message, TUTTI_RECV, TUTTI_INT32, .dst = &(int){0}, .count = 1};
     tutti_team_t *larger;
-    tutti_request_t *request;
+    tutti_request_t *request = NULL;
 
     (void)argument;
     begin(rank);

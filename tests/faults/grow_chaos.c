@@ -95,7 +95,9 @@ static tutti_status_t take_in(job_state_t *job)
     if (status != TUTTI_OK || waiting == 0)
         return status;
 
-    int64_t began_at = shared->grow_began_at = tutti_now();
+    int64_t began_at = tutti_now();
+
+    shared->grow_began_at = began_at;
     status = tutti_team_grow(job->team, job->id, waiting, &larger);
     EXPECT_THAT(status == TUTTI_OK || status == TUTTI_ERR_PEER_LOST, "%s", tutti_last_error());
     if (status != TUTTI_OK)
@@ -238,7 +240,7 @@ static int by_value(const void *left, const void *right)
 /* In the second half ranks 0 and 1 are spared, so that a leak can show. */
 static void supervise(int rank, int size, void *argument)
 {
-    int rounds = *(int *)argument, eighth = rounds / 8;
+    int rounds = *(int *)argument, eighth = rounds / 8, middle = rounds / 2;
     int64_t *stills = scratch_memory(rounds * sizeof *stills);
     int64_t early[2] = {INT64_MAX, INT64_MAX}, late[2] = {INT64_MAX, INT64_MAX};
 
@@ -248,7 +250,7 @@ static void supervise(int rank, int size, void *argument)
         start(slot, true);
     await_one_team();
     for (int round = 0; round < rounds; round++) {
-        stills[round] = run_round(round < rounds / 2 ? 0 : 2);
+        stills[round] = run_round(round < middle ? 0 : 2);
         if (round >= rounds - 3 * eighth && round < rounds - 2 * eighth)
             measure(early);
         if (round >= rounds - eighth)
@@ -261,7 +263,7 @@ static void supervise(int rank, int size, void *argument)
         "%d rounds, %d with a new rank 0. From a death to the next step: median %.0f ms, at most "
         "%.0f ms. A grow: %.0f ms. The longest round: %.0f ms. "
         "Descriptors: %jd, then %jd. Heap: %jd KiB, then %jd KiB.",
-        rounds, shared->ids_made - 1, (double)stills[rounds / 2] / MILLISECOND,
+        rounds, shared->ids_made - 1, (double)stills[middle] / MILLISECOND,
         (double)stills[rounds - 1] / MILLISECOND, (double)shared->grow_took / MILLISECOND,
         (double)longest_round / MILLISECOND, (intmax_t)early[0], (intmax_t)late[0],
         (intmax_t)early[1] >> 10, (intmax_t)late[1] >> 10);

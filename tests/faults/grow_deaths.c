@@ -59,9 +59,10 @@ __attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msgh
     return NEXT(sendmsg)(fd, message, flags);
 }
 
+/* A victim that has grown the team dies before any call, so no barrier with it ends. */
 static void go_on(tutti_team_t *team)
 {
-    while (tutti_barrier(team) != TUTTI_OK || tutti_barrier(team) != TUTTI_OK) {
+    while (tutti_barrier(team) != TUTTI_OK) {
         tutti_team_t *survivors;
 
         EXPECT_OK(tutti_team_shrink(team, &survivors));

@@ -81,12 +81,13 @@ typedef uint4 wide_t;
 #else
 
 #define AS(lanes, value)                                                                           \
-    (((union {                                                                                     \
-         __typeof__(value) from;                                                                   \
-         lanes to;                                                                                 \
-         _Static_assert(sizeof(lanes) == sizeof(value), "the sizes differ");                       \
-     }){value})                                                                                    \
-         .to)
+    ({                                                                                             \
+        __auto_type given = (value);                                                               \
+        lanes same;                                                                                \
+        _Static_assert(sizeof same == sizeof given, "the sizes differ");                           \
+        __builtin_memcpy(&same, &given, sizeof same);                                              \
+        same;                                                                                      \
+    })
 #define INLINE __attribute__((unused)) static inline
 #define UNROLLED_FOR for
 #define ROLLED_FOR for

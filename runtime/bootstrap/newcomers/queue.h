@@ -9,7 +9,7 @@ typedef struct newcomer_queue newcomer_queue_t;
 /* Holds the id's queue, which the first call opens. TUTTI_ERR_INVALID: the id is not one that this
  * process has open. */
 tutti_status_t newcomers_open(const join_options_t *options, const tutti_id_t *id,
-                              newcomer_queue_t **queue);
+                              newcomer_queue_t **opened);
 newcomer_queue_t *newcomers_hold(newcomer_queue_t *queue); /* both take NULL */
 void newcomers_release(newcomer_queue_t *queue);           /* under no lock */
 

@@ -184,15 +184,15 @@ class Backend final : public c10d::Backend
     Membership membership_;
     std::atomic<tutti_team_t *> team_; /* safe to pass once the team is gone, or if it is null */
     std::atomic<bool> closed_ = false, destroyed_ = false;
-    const std::string handle_; /* for a reconfigure */
-    std::set<int64_t> uuids_;  /* that those have used */
-    std::atomic<unsigned> ends_ = 0;               /* calls of abort and shutdown */
-    std::atomic<double> timeout_ = 0;              /* in seconds; 0 leaves it to the team */
-    std::atomic<std::chrono::milliseconds> limit_; /* the group's timeout, as PyTorch knows it */
-    std::atomic<uint64_t> sequence_ = 0;           /* collectives so far */
-    Work::Pointer batch_;                          /* between startCoalescing and endCoalescing */
+    const std::string handle_;                      /* for a reconfigure */
+    std::set<int64_t> uuids_;                       /* that those have used */
+    std::atomic<unsigned> ends_ = 0;                /* calls of abort and shutdown */
+    std::atomic<double> timeout_ = 0;               /* in seconds; 0 leaves it to the team */
+    std::atomic<std::chrono::milliseconds> limit_;  /* the group's timeout, as PyTorch knows it */
+    std::atomic<uint64_t> sequence_ = 0;            /* collectives so far */
+    Work::Pointer batch_;                           /* between startCoalescing and endCoalescing */
     c10::intrusive_ptr<OrderedWork> ordered_batch_; /* its works that are ordered, if it has any */
-    std::optional<c10::Stream> stream_; /* of a stream-ordered group */
+    std::optional<c10::Stream> stream_;             /* of a stream-ordered group */
     std::shared_ptr<Backlog> backlog_ = std::make_shared<Backlog>();
     std::shared_ptr<Hooks> hooks_ = std::make_shared<Hooks>();
     std::mutex hooks_mutex_; /* for threads that watch or abort the group during a reconfigure */

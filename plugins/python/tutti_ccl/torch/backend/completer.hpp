@@ -28,7 +28,8 @@ class Completer
      * timeout unless the rank is `failing`, and none if a daemon thread waits for it. */
     void linger(tutti_team_t *team, bool failing, void (*pause)());
 
-    /* Destroys the team, and returns the text of any error, as where its ranks end after unequal calls. In a forked child these ignore the parent's teams. */
+    /* Destroys the team, and returns the text of any error, as where its ranks end after unequal
+     * calls. In a forked child these ignore the parent's teams. */
     std::string close(tutti_team_t *team);
 
     /* Both, for where nothing can be raised. A rank that is `failing` abandons the team. */

@@ -136,8 +136,8 @@ class Work final : public c10d::Work
     bool wait(std::chrono::milliseconds timeout) override;
 
     tutti_team_t *const team;
-    uint64_t turn = UINT64_MAX; /* among the group's collectives, if it is one */
-    uint64_t sequence = 0;      /* the group's collectives so far, with this one */
+    uint64_t turn = UINT64_MAX;            /* among the group's collectives, if it is one */
+    uint64_t sequence = 0;                 /* the group's collectives so far, with this one */
     std::atomic<bool> is_promised = false; /* a stream follows it, so the program counts on it */
     Packer packer;
     std::function<void()> prologue; /* runs as it starts, and may add calls */

@@ -1,6 +1,6 @@
 /* What a program gets for GPU tensors on a stream-ordered group: works that lie on the group's
- * stream, with all their copies. As with NCCL, its future is complete at once, and a wait only makes
- * the current stream follow. The works inside it end, fail and settle as any others. */
+ * stream, with all their copies. As with NCCL, its future is complete at once, and a wait only
+ * makes the current stream follow. The works inside it end, fail and settle as any others. */
 #pragma once
 
 #include <c10/core/Event.h>
