@@ -1,6 +1,7 @@
 """What Gloo's callers expect of Tutti in its place. With TEST_REAL_GLOO=y these run on Gloo."""
 
 import functools
+import importlib.util
 import json
 import os
 import signal
@@ -107,6 +108,23 @@ def test_the_class_as_torchft_and_vllm_make_it(rank, size, folder):
         check_is_gloos(group)
         options = group._get_backend(CPU).options
         assert (options.global_ranks_in_group, options._timeout) == ([4, 9], LONG)
+
+
+@pytest.mark.skipif(REAL_GLOO, reason="Gloo has no extension to load")
+@as_gloo(1, joined=False)
+def test_threads_that_make_the_first_groups_load_the_extension_once(rank, size, folder):
+    create, loads, store = importlib.util.module_from_spec, [], dist.HashStore()
+
+    def create_slowly(spec):
+        if spec.name == "tutti_backend":
+            loads.append(spec)
+            time.sleep(0.5)
+        return create(spec)
+
+    importlib.util.module_from_spec = create_slowly
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda rank: dist.ProcessGroupGloo(store, rank, 2, LONG), range(2)))
+    assert len(loads) == 1
 
 
 @as_gloo(1, joined=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,6 +17,16 @@ __all__ = ["build", "make_group", "order_on_streams", "register", "zeros"]
 
 _extension: ModuleType | None = None
 _orders_on_streams = False
+# A second thread would get the extension before the first had filled it.
+_loading = threading.Lock()
+
+
+def _forget_loader() -> None:
+    global _loading
+    _loading = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_forget_loader)
 
 
 def register() -> None:
@@ -106,10 +117,12 @@ def _load() -> ModuleType:
         ctypes.CDLL(os.fspath(_library.shared_object()))
         spec = importlib.util.spec_from_file_location("tutti_backend", build())
         assert spec is not None and spec.loader is not None
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        module.set_library_files(TERMS.libraries, TERMS.entries)
-        _extension = module
+        with _loading:
+            if _extension is None:
+                module = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(module)
+                module.set_library_files(TERMS.libraries, TERMS.entries)
+                _extension = module
     return _extension
 
 
