@@ -7,6 +7,7 @@
 #include "lower/compressed_plan.h"
 
 #include <limits.h>
+#include <sys/param.h>
 
 /* What the rounds on the network do with a block. Its input is the value that it has before. */
 typedef struct {
@@ -57,7 +58,7 @@ static void find_uses(const rewriter_t *rewriter)
             use->last_read = at->round;
         }
         FOR_EACH_USE (use, rewriter, at->step.to)
-            use->first_write = use->first_write < at->round ? use->first_write : at->round;
+            use->first_write = MIN(use->first_write, at->round);
     }
     for (const plan_step_t *at = rewriter->end; at != plan->steps.items + plan->steps.count; at++)
         FOR_EACH_USE (use, rewriter, at->step.from)

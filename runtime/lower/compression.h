@@ -1,4 +1,4 @@
-/* Which calls TUTTI_COMPRESS applies to, and how long their compressed data is. */
+/* Which calls TUTTI_COMPRESS applies to, and what it may cost them in precision. */
 #pragma once
 
 #include <tutti/ec.h>
@@ -33,13 +33,6 @@ static inline compression_t compression_of(tutti_compression_t format, tutti_dty
                    compression.compressed_group_bytes < compression.group_bytes
                ? compression
                : (compression_t){0};
-}
-
-static inline size_t compressed_bytes(const compression_t *compression, size_t bytes)
-{
-    size_t groups = bytes / compression->group_bytes + (bytes % compression->group_bytes != 0);
-
-    return groups * compression->compressed_group_bytes;
 }
 
 /* The most that `roundings` of them, one after another, add to a sum's error, as a part of the sum

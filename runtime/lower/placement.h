@@ -39,6 +39,6 @@ block_t *placement_memory(const placement_t *placement, tutti_blocks_t blocks, i
 bool placement_copy_is_idle(const placement_t *placement, const tutti_step_t *step, int i);
 
 /* Records what a round reads and writes, in its blocks' read_in, written_in, by and position. A
- * conversion has the round to itself, and is left out. */
+ * conversion runs before or after all the rest of its round, and is left out. */
 void placement_enter_round(const placement_t *placement, const plan_step_t *steps,
                            const plan_step_t *end);

@@ -115,12 +115,13 @@ static op_t find_segments(lowering_t *lowering, share_t share)
         if (step->from.count > 0)
             next.from = readable(lowering, share.step, i);
         if (step->to.count > 0) {
-            next.to = placement_block(&lowering->placement, step->to, i)->location;
+            next.to = block->location;
             next.streaming = streams(lowering, block);
         }
         if (converts) {
             block = placement_block(&lowering->placement,
                                     blocks_as(lowering->plan, sized_by, false), i);
+            next.to = is_compressed(step->to) ? next.to : block->location;
             next.bytes = block->bytes;
             next.limit = block->limit;
         }

@@ -141,6 +141,11 @@ extent_t tiling_extent(const tiling_t *tiling, tutti_buffer_t buffer, int block)
     return extent;
 }
 
+static size_t compressed_bytes(const compression_t *compression, size_t bytes)
+{
+    return divide_up(bytes, compression->group_bytes) * compression->compressed_group_bytes;
+}
+
 /* A piece is whole groups, and shrinks. The stride stays, so only the part of a limit that lies in
  * the last tile does. */
 extent_t tiling_compressed_extent(const tiling_t *tiling, extent_t extent)
