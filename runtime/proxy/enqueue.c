@@ -123,11 +123,7 @@ static void free_released(proxy_t *proxy)
         }
     }
     engine_unlock(proxy->engine);
-    for (batch_t *batch = TAILQ_FIRST(&gone), *next; batch; batch = next) {
-        next = TAILQ_NEXT(batch, list_link);
-        device_unmark(proxy->device, &batch->mark);
-        batch_free(batch);
-    }
+    proxy_free_batches(proxy, &gone);
 }
 
 /* The end of the batch before it in its capture, if there is one. */

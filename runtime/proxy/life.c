@@ -25,7 +25,7 @@ static bool is_unused(proxy_t *proxy)
                                                               proxy->chain) != TUTTI_IN_PROGRESS);
 }
 
-static void free_batches(proxy_t *proxy, batch_list_t *list)
+void proxy_free_batches(proxy_t *proxy, batch_list_t *list)
 {
     for (batch_t *batch = TAILQ_FIRST(list), *next; batch; batch = next) {
         next = TAILQ_NEXT(batch, list_link);
@@ -37,8 +37,8 @@ static void free_batches(proxy_t *proxy, batch_list_t *list)
 /* The MC's close takes the pinned memory back. */
 static void destroy(proxy_t *proxy)
 {
-    free_batches(proxy, &proxy->enqueued);
-    free_batches(proxy, &proxy->captured);
+    proxy_free_batches(proxy, &proxy->enqueued);
+    proxy_free_batches(proxy, &proxy->captured);
     tutti_table_clear(&proxy->batches);
     if (proxy->device)
         device_unmark(proxy->device, &proxy->chain);

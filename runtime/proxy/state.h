@@ -75,3 +75,6 @@ void proxy_wake(proxy_t *proxy);
 
 /* Under the engine's lock: takes a batch out of the table and its list. */
 void proxy_forget(proxy_t *proxy, batch_t *batch);
+
+/* It calls the driver, so not under the engine's lock. */
+void proxy_free_batches(proxy_t *proxy, batch_list_t *list);
